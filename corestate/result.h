@@ -1,0 +1,60 @@
+// Failures that a person will read. Paths that only report to a program return a negative errno.
+#pragma once
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+
+// For states that only a mistake of ours could produce; never for input.
+#define ARCKFS_CHECK(condition) \
+  ((condition) ? void() : ::arckfs_internal::check_failed(#condition, __FILE__, __LINE__))
+
+// `arckfs` names the C API's pool type, so the namespace cannot have that name.
+namespace arckfs_internal {
+
+[[noreturn]] inline void check_failed(const char* condition, const char* file, int line) {
+  std::fprintf(stderr, "arckfs: %s:%d: check failed: %s\n", file, line, condition);
+  std::abort();
+}
+
+struct Failure {
+  int code;           // a positive errno
+  std::string cause;  // one line; it leaves naming the pool to whoever prints it
+};
+
+// The failure of the system call just made, as "`doing`: reason".
+inline Failure system_failure(const std::string& doing) {
+  const int code = errno;
+  return {code, doing + ": " + strerrordesc_np(code)};
+}
+
+template <typename T>
+class [[nodiscard]] Result {
+ public:
+  Result(T value) : state_(std::move(value)) {}            // NOLINT(google-explicit-constructor)
+  Result(Failure failure) : state_(std::move(failure)) {}  // NOLINT(google-explicit-constructor)
+
+  bool ok() const { return state_.index() == 0; }
+  const Failure& failure() const { return *checked(std::get_if<1>(&state_)); }
+  T& operator*() { return *checked(std::get_if<0>(&state_)); }
+  T* operator->() { return &**this; }
+
+ private:
+  template <typename U>
+  static U* checked(U* part) {
+    ARCKFS_CHECK(part != nullptr);
+    return part;
+  }
+
+  std::variant<T, Failure> state_;
+};
+
+using Status = Result<std::monostate>;
+inline constexpr std::monostate kOk;
+
+}  // namespace arckfs_internal

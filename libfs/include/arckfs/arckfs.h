@@ -1,0 +1,165 @@
+/* libarckfs: file operations on an ArckFS pool, done by the calling thread with loads and stores.
+ *
+ * Calls follow their POSIX namesakes, take the same O_*, AT_* and RENAME_* flags, and return a
+ * negative errno on failure. Each is thread-safe. One that changes something is durable when it
+ * returns, and after a crash has happened wholly or not at all; only timestamps may lag.
+ *
+ * A path starts at `dir`, or at the pool's root if it begins with '/'. With AT_EMPTY_PATH, the
+ * empty path names `dir` itself, which may then be any open file.
+ *
+ * Any call may fail with
+ *   EUCLEAN  the verifier rolled back changes of this process (reported once for each rollback);
+ *   ESTALE   the open file was among those changes;
+ *   EIO      the medium failed, or the verifier cannot be started.
+ *
+ * Open files survive fork() and share their offsets with the child, as descriptors do.
+ */
+#ifndef ARCKFS_ARCKFS_H
+#define ARCKFS_ARCKFS_H
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct arckfs arckfs;           /* an attached pool */
+typedef struct arckfs_file arckfs_file; /* an open file: what a descriptor refers to */
+
+/* ---- Pools ---- */
+
+typedef struct arckfs_options {
+  size_t size;    /* sizeof(arckfs_options) */
+  uint64_t flags; /* zero, or flags from <arckfs/process.h> */
+} arckfs_options;
+
+/* Starts the pool's verifier if it is not running. On failure see arckfs_attach_error(). */
+int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckfs** out);
+/* One line naming the cause of this thread's last failed arckfs_attach(). */
+const char* arckfs_attach_error(void);
+/* Closes the files that are still open. No other call on `fs` may be running. */
+void arckfs_detach(arckfs* fs);
+/* Opens the root directory, for reading if its mode allows and otherwise as O_PATH. */
+int arckfs_root(arckfs* fs, arckfs_file** out);
+int arckfs_statvfs(arckfs* fs, struct statvfs* out);
+/* Sets the creation mask, at first the process's own, and returns the previous one. */
+mode_t arckfs_umask(arckfs* fs, mode_t mask);
+
+typedef struct arckfs_status {
+  size_t size;             /* the caller sets this to sizeof(arckfs_status) */
+  const char* controller;  /* "hosted" */
+  const char* persistence; /* "flush", "eadr", "msync" or "volatile" */
+  uint64_t emulated;       /* nonzero if the medium is less durable than `persistence` says */
+  uint64_t bytes_total;
+  uint64_t bytes_free;
+  uint64_t daemon_pid;
+  uint64_t clients;         /* not counting the caller */
+  uint64_t handoffs;        /* write leases that ended for another client, or by an exit */
+  uint64_t verifications;   /* verdicts, of either kind */
+  uint64_t rollbacks;       /* verdicts that restored a checkpoint */
+  uint64_t waiting_for_pid; /* a process that is holding up a hand-off, or zero */
+  /* The latest rollback, if there was one. */
+  const char* rollback_rule; /* such as "I1: duplicate name" */
+  uint64_t rollback_inode;
+  uint64_t rollback_pid;
+  uint64_t rollback_uid;
+} arckfs_status;
+
+int arckfs_get_status(arckfs* fs, arckfs_status* out);
+
+/* ---- Open files ---- */
+
+/* Special files can be opened only with O_PATH (else ENXIO). O_TMPFILE gives EOPNOTSUPP. */
+int arckfs_open(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out);
+/* Opens the same file afresh, as opening /proc/self/fd/N does. */
+int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out);
+/* Frees `file` whatever it returns. No other call on `file` may be running. */
+int arckfs_close(arckfs_file* file);
+/* F_GETFL and F_SETFL. */
+int arckfs_get_flags(arckfs_file* file);
+int arckfs_set_flags(arckfs_file* file, int flags);
+/* Writes the file's path from the pool's root ("/", "/a/b") and a NUL, and returns its length.
+ * ERANGE if it does not fit. ENOENT if the file was removed, or is not a directory and has left
+ * the directory in which it was opened. */
+ssize_t arckfs_path(arckfs_file* file, char* to, size_t room);
+
+/* Has the verifier check this process's changes to `file` now, rather than at the next hand-off.
+ * Returns 0 if they passed. Durability never needs it. */
+int arckfs_commit(arckfs_file* file);
+/* Makes the timestamps durable; everything else already is. */
+int arckfs_fsync(arckfs_file* file);
+
+/* ---- Data ---- */
+
+/* A write is never short, and a read never returns part of a write. */
+ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset);
+ssize_t arckfs_pwrite(arckfs_file* file, const void* from, size_t bytes, off_t offset);
+ssize_t arckfs_read(arckfs_file* file, void* to, size_t bytes);
+ssize_t arckfs_write(arckfs_file* file, const void* from, size_t bytes);
+/* As preadv2() and pwritev2(): offset -1 means the file's own, and `flags` are RWF_* flags. */
+ssize_t arckfs_preadv(arckfs_file* file, const struct iovec* parts, int count, off_t offset,
+                      int flags);
+ssize_t arckfs_pwritev(arckfs_file* file, const struct iovec* parts, int count, off_t offset,
+                       int flags);
+off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence);
+int arckfs_ftruncate(arckfs_file* file, off_t size);
+/* `mode` is 0 or FALLOC_FL_KEEP_SIZE; any other gives EOPNOTSUPP. */
+int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes);
+
+/* ---- Names ---- */
+
+int arckfs_mkdir(arckfs_file* dir, const char* path, mode_t mode);
+int arckfs_mknod(arckfs_file* dir, const char* path, mode_t mode, dev_t device);
+int arckfs_symlink(const char* target, arckfs_file* dir, const char* path);
+/* The empty path reads a link that was opened with O_PATH | O_NOFOLLOW. */
+ssize_t arckfs_readlink(arckfs_file* dir, const char* path, char* to, size_t room);
+int arckfs_link(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, const char* to,
+                int flags);
+/* With AT_REMOVEDIR, removes a directory. */
+int arckfs_unlink(arckfs_file* dir, const char* path, int flags);
+/* `flags` is 0 or RENAME_NOREPLACE. */
+int arckfs_rename(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, const char* to,
+                  unsigned flags);
+
+/* Laid out as the kernel's linux_dirent64. */
+typedef struct arckfs_dirent {
+  uint64_t inode;
+  int64_t next;   /* the offset of the following entry, for arckfs_lseek() */
+  uint16_t bytes; /* from this entry to the next in the buffer */
+  uint8_t type;   /* DT_* */
+  char name[256]; /* ends with a NUL; the entry ends soon after it */
+} arckfs_dirent;
+
+/* As getdents64(): packs entries into `to`, which is aligned to 8 bytes, and returns the number of
+ * bytes filled, or 0 at the end. */
+ssize_t arckfs_readdir(arckfs_file* dir, void* to, size_t room);
+
+/* ---- Attributes. `flags` may hold AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. ---- */
+
+int arckfs_fstat(arckfs_file* file, struct stat* out);
+int arckfs_stat(arckfs_file* dir, const char* path, struct stat* out, int flags);
+int arckfs_access(arckfs_file* dir, const char* path, int mode, int flags); /* and AT_EACCESS */
+int arckfs_chmod(arckfs_file* dir, const char* path, mode_t mode, int flags);
+int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int flags);
+int arckfs_utimens(arckfs_file* dir, const char* path, const struct timespec times_or_null[2],
+                   int flags);
+
+/* ---- Advisory locks. A wait ends with EINTR when a signal handler runs. ---- */
+
+/* `command` is F_GETLK, F_SETLK, F_SETLKW or one of their F_OFD_ forms. */
+int arckfs_lock(arckfs_file* file, int command, struct flock* lock);
+int arckfs_flock(arckfs_file* file, int operation);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

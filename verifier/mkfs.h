@@ -1,0 +1,30 @@
+// Makes an empty pool.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+
+#include "corestate/persistence.h"
+#include "corestate/result.h"
+
+namespace arckfs_internal {
+
+struct FormatOptions {
+  uint64_t bytes = 0;  // rounded down to 2 MiB; zero takes the whole of a DAX device
+  Persistence persistence = Persistence::kAuto;
+  mode_t mode = 0600;  // who may open the pool; the root directory lets the same people in
+  bool force = false;  // overwrite what is there, unless it is a pool in use
+};
+
+struct Formatted {
+  uint64_t bytes;
+  Persistence persistence;  // never kAuto
+  bool emulated;            // the medium is less durable than `persistence` says
+};
+
+// A new file appears under `path` complete or not at all. Fails with EEXIST if something is there.
+Result<Formatted> format_pool(const std::string& path, const FormatOptions& options);
+
+}  // namespace arckfs_internal
