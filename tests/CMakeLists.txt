@@ -1,0 +1,45 @@
+# The test suites, and the function that declares one.
+if(NOT BUILD_TESTING)
+  return()
+endif()
+
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_custom_target(concurrent-tests)
+
+# arckfs_test(name [LABELS label...] SOURCES file... [LIBRARIES target...])
+#
+# Builds the GoogleTest program bin/<name>, beside the verifier that it will start, and makes each
+# of its cases a CTest test. It links tests/support and, unless LIBRARIES has arckfs-static, the
+# shared library. The label `concurrent` also adds it to the target concurrent-tests.
+function(arckfs_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LABELS;SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} arckfs-test-support GTest::gtest_main)
+  if("concurrent" IN_LIST arg_LABELS)
+    add_dependencies(concurrent-tests ${name})
+  endif()
+
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       TEST_LIST cases_of_${name})
+  # Set when CTest runs: gtest_discover_tests() cannot pass on a list of labels, and the limit that
+  # ends a hung test depends on ARCKFS_LONG.
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}-properties.cmake)
+  file(CONFIGURE OUTPUT ${script} @ONLY CONTENT [[
+set(seconds 600)
+if("$ENV{ARCKFS_LONG}" STREQUAL "1")
+  set(seconds 14400)
+endif()
+if(cases_of_@name@)
+  set_tests_properties(${cases_of_@name@} PROPERTIES LABELS "@arg_LABELS@" TIMEOUT ${seconds})
+endif()
+]])
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()
+
+foreach(folder support library storm command preload verifier crash attacks fuzz model)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
