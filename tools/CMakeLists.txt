@@ -1,0 +1,16 @@
+# The `arckfs` command.
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(arckfs-command
+  main.cc bench.cc fsck.cc mkfs.cc run.cc status.cc stop.cc
+  attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc size.cc)
+set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
+target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
+target_link_libraries(arckfs-command PRIVATE
+  arckfs-static arckfs-verification arckfs-workloads
+  absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# Parsing arguments is never hot, and optimising CLI11 would triple this file's build time.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS "-O0;-g1")
+add_dependencies(arckfs-command arckfs-workload)
+install(TARGETS arckfs-command)

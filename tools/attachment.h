@@ -1,0 +1,28 @@
+// The command's own hold on a pool, which keeps the verifier running.
+#pragma once
+
+#include <arckfs/arckfs.h>
+
+#include <memory>
+#include <string>
+
+#include "corestate/result.h"
+
+namespace arckfs_internal {
+
+// Failures name the pool.
+class Attachment {
+ public:
+  static Result<Attachment> attach(const std::string& pool);
+
+  // The strings in the result last as long as this attachment.
+  Result<arckfs_status> status() const;
+
+ private:
+  Attachment(std::string pool, arckfs* fs) : pool_(std::move(pool)), fs_(fs, arckfs_detach) {}
+
+  std::string pool_;
+  std::unique_ptr<arckfs, void (*)(arckfs*)> fs_;
+};
+
+}  // namespace arckfs_internal

@@ -1,0 +1,179 @@
+// Where `arckfs bench` runs its workloads, and how it cleans up however it ends.
+#include "tools/bench_arena.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/ascii.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <spawn.h>
+#include <sys/statfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <sstream>
+#include <thread>
+
+#include "controller/hosted/stop.h"
+#include "tools/installation.h"
+#include "tools/messages.h"
+#include "verifier/mkfs.h"
+
+namespace arckfs_internal {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr std::array kEndingSignals{SIGINT, SIGTERM, SIGHUP};
+constexpr auto kSettlingLimit = 60s;
+
+std::atomic<int> caught_signal;
+std::atomic<pid_t> running_child;
+
+void note_signal(int number) {
+  const int saved_errno = errno;
+  caught_signal = number;
+  if (const pid_t child = running_child; child != 0) kill(child, SIGKILL);
+  errno = saved_errno;
+}
+
+// A signal that was being ignored, as under nohup(1), stays ignored.
+void handle_ending_signals(sighandler_t handler) {
+  for (const int number : kEndingSignals) {
+    if (signal(number, handler) == SIG_IGN) signal(number, SIG_IGN);
+  }
+}
+
+// Runs a program to its end. What it printed is the result, or the cause if it failed.
+Result<std::string> capture(std::vector<std::string> words) {
+  std::vector<char*> argv(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return system_failure("making a pipe");
+  const absl::Cleanup close_pipe = [&] { close(ends[0]); };
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (error != 0) return about(words[0], {error, strerrordesc_np(error)});
+
+  running_child = child;
+  std::string output;
+  char chunk[256];
+  for (ssize_t bytes; (bytes = read(ends[0], chunk, sizeof chunk)) > 0;)
+    output.append(chunk, bytes);
+  running_child = 0;  // before the wait frees its pid for reuse
+  int status = 0;
+  if (waitpid(child, &status, 0) < 0) return system_failure("waiting for the workload");
+  if (WIFSIGNALED(status)) return Failure{EIO, strsignal(WTERMSIG(status))};
+  absl::StripTrailingAsciiWhitespace(&output);
+  if (WEXITSTATUS(status) != 0) return Failure{EIO, output};
+  return output;
+}
+
+}  // namespace
+
+Arena::Arena() { handle_ending_signals(note_signal); }
+
+Arena::~Arena() {
+  if (attachment_) {
+    // A workload that was killed counts as attached until the verifier has settled it.
+    (void)wait_until_settled();
+    attachment_.reset();
+    if (Result<bool> stopped = stop_verifier(pool()); !stopped.ok()) {
+      complain(about(pool(), stopped.failure()).cause);
+    }
+  }
+  std::error_code error;
+  if (!scratch_.empty()) fs::remove_all(scratch_, error);
+  if (error) complain("removing " + scratch_ + ": " + error.message());
+  handle_ending_signals(SIG_DFL);
+  if (caught_signal != 0) raise(caught_signal);
+}
+
+Status Arena::prepare(const std::string& parent, uint64_t pool_bytes) {
+  const char* preloads = getenv("LD_PRELOAD");
+  if (preloads != nullptr && strstr(preloads, basename(kPreloadPart)) != nullptr) {
+    return Failure{EINVAL, "bench cannot measure tmpfs fairly under 'arckfs run'"};
+  }
+  Result<std::string> program = find_part(kWorkloadPart);
+  if (!program.ok()) return program.failure();
+  program_ = *program;
+
+  struct statfs medium {};
+  if (statfs(parent.c_str(), &medium) != 0) return system_failure(parent);
+  if (medium.f_type != TMPFS_MAGIC) return Failure{EINVAL, parent + " is not on a tmpfs"};
+  std::string scratch = fs::canonical(parent) / "arckfs-bench-XXXXXX";
+  if (mkdtemp(scratch.data()) == nullptr) return system_failure("making a directory in " + parent);
+  scratch_ = scratch;
+  fs::create_directory(scratch_ + "/tmpfs");
+
+  Result<Formatted> made =
+      format_pool(pool(), {.bytes = pool_bytes, .persistence = Persistence::kFlush});
+  if (!made.ok()) return about(pool(), made.failure());
+  Result<Attachment> attached = Attachment::attach(pool());
+  if (!attached.ok()) return attached.failure();
+  attachment_ = std::move(*attached);
+  return kOk;
+}
+
+Result<Turn> Arena::take_turn(Side side, const Workload& workload, const Scale& scale) {
+  const std::string doing =
+      fmt::format("{} on {}", workload.title, side == Side::kTmpfs ? "tmpfs" : "ArckFS");
+  Result<std::string> output =
+      run_program(side, {workload.name, std::to_string(scale.file_bytes),
+                         std::to_string(scale.names), std::to_string(scale.calls)});
+  const uint64_t settled_ns = monotonic_ns();
+  if (!output.ok()) return about(doing, output.failure());
+
+  Timing timing{};
+  uint64_t ended_ns = 0;
+  if (!(std::istringstream(*output) >> timing.calls >> timing.elapsed_ns >> ended_ns)) {
+    return about(doing, {EIO, "unexpected output: " + *output});
+  }
+  if (Result<std::string> cleared = run_program(side, {"clear"}); !cleared.ok()) {
+    return about("clearing up after " + doing, cleared.failure());
+  }
+  const double calls = timing.calls;
+  return Turn{timing.elapsed_ns / calls, (settled_ns - ended_ns) / calls};
+}
+
+Result<std::string> Arena::run_program(Side side, const std::vector<std::string>& arguments) {
+  if (caught_signal != 0) return Failure{EINTR, "interrupted"};
+  // The kernel has no such directory, so a preload that failed to load cannot go unnoticed.
+  const std::string at = scratch_ + "/arckfs";
+  std::vector<std::string> words{program_, scratch_ + "/tmpfs"};
+  if (side == Side::kArckfs) {
+    words = {command_path(), "run", "--pool", pool(), "--at", at, "--", program_, at};
+  }
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  Result<std::string> output = capture(std::move(words));
+  if (!output.ok()) return output;
+  if (Status settled = wait_until_settled(); !settled.ok()) return settled.failure();
+  return output;
+}
+
+Status Arena::wait_until_settled() {
+  const auto deadline = std::chrono::steady_clock::now() + kSettlingLimit;
+  while (std::chrono::steady_clock::now() < deadline) {
+    Result<arckfs_status> status = attachment_->status();
+    if (!status.ok()) return status.failure();
+    if (status->clients == 0) {
+      if (status->rollbacks == 0) return kOk;
+      return Failure{EUCLEAN, fmt::format("rolled back for {}", status->rollback_rule)};
+    }
+    std::this_thread::sleep_for(100us);
+  }
+  return Failure{ETIMEDOUT, "the verifier did not settle a process that had exited"};
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,32 @@
+// The subcommands. Each prints its own result or complaint, and returns the exit status.
+#pragma once
+
+#include <string>
+
+#include "tools/pool_choice.h"
+#include "verifier/mkfs.h"
+
+namespace arckfs_internal {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+
+// `run` exits as env(1) does.
+inline constexpr int kRunFailed = 125;
+inline constexpr int kRunCannotExecute = 126;
+inline constexpr int kRunNotFound = 127;
+
+// `fsck` exits as fsck(8) does.
+inline constexpr int kFsckDamaged = 4;
+inline constexpr int kFsckFailed = 8;
+inline constexpr int kFsckUsage = 16;
+
+int mkfs_command(const std::string& pool, const FormatOptions& options);
+// `command` ends with a null pointer. Returns only if it could not be executed.
+int run_command(const NamedPool& named, const std::string& at, char* const* command);
+int status_command(const NamedPool& named, bool json);
+int stop_command(const NamedPool& named);
+int fsck_command(const NamedPool& named);
+int bench_command(bool quick, bool json);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,22 @@
+// Finds the other parts of ArckFS from this executable, so that a build tree or an installed one
+// works wherever it is moved.
+#pragma once
+
+#include <string>
+
+#include "corestate/result.h"
+
+namespace arckfs_internal {
+
+// Paths from the directory that holds the command.
+inline constexpr const char* kPreloadPart = "../lib/libarckfs-preload.so";
+inline constexpr const char* kVerifierPart = "arckfs-verifier";
+inline constexpr const char* kWorkloadPart = "../libexec/arckfs-workload";
+
+// The absolute path of this executable.
+std::string command_path();
+
+// The absolute path of a part. Fails, naming it, if it is missing.
+Result<std::string> find_part(const char* part);
+
+}  // namespace arckfs_internal

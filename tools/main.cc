@@ -1,0 +1,235 @@
+// The `arckfs` command's grammar and help. This is the only file that knows CLI11.
+#include <absl/strings/str_join.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <functional>
+#include <string_view>
+
+#include "tools/commands.h"
+#include "tools/messages.h"
+#include "tools/size.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr const char* kPoolHelp = "The pool; else $ARCKFS_POOL, else your default pool";
+
+// A script whose variable is unset must not fall back on the default pool.
+std::string refuse_empty(const std::string& path) {
+  return path.empty() ? "the path is empty" : "";
+}
+
+Result<mode_t> parse_mode(const std::string& text) {
+  mode_t mode = 0;
+  const char* const end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, mode, 8);
+  if (parsed.ec != std::errc{} || parsed.ptr != end || mode > 0777) {
+    return Failure{EINVAL, "'" + text + "' is not an octal mode such as 600 or 660"};
+  }
+  return mode;
+}
+
+Result<Persistence> parse_persistence(const std::string& text) {
+  const auto* found = std::find(kPersistenceNames.begin(), kPersistenceNames.end(), text);
+  if (found == kPersistenceNames.end()) {
+    return Failure{EINVAL,
+                   "'" + text + "' is not one of " + absl::StrJoin(kPersistenceNames, ", ")};
+  }
+  return static_cast<Persistence>(found - kPersistenceNames.begin());
+}
+
+template <typename T>
+CLI::Option* add_parsed(CLI::App* app, const char* name, T& value,
+                        Result<T> (*parse)(const std::string&), const char* help) {
+  const auto store = [name, &value, parse](const std::string& text) {
+    Result<T> parsed = parse(text);
+    if (!parsed.ok()) throw CLI::ValidationError(name, parsed.failure().cause);
+    value = *parsed;
+  };
+  return app->add_option_function<std::string>(name, store, help);
+}
+
+class CommandLine {
+ public:
+  CommandLine(int argc, char** argv) : argv_(argv), end_(argv + argc), options_end_(end_) {
+    app_.set_version_flag("--version", "arckfs " ARCKFS_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->column_width(24);
+    add_mkfs();
+    add_run();
+    add_status();
+    add_stop();
+    add_fsck();
+    add_bench();
+    app_.footer(R"(Examples:
+  arckfs run -- bash                     a shell with a scratch pool at /arckfs
+  arckfs mkfs /mnt/pmem/pool --size 4G
+  arckfs run --pool /mnt/pmem/pool -- cp -r src /arckfs/
+  arckfs mkfs --help                     each subcommand has its own help)");
+  }
+
+  int execute() {
+    // What follows "--" is another program's command line, which CLI11 must not interpret.
+    if (end_ - argv_ > 1 && argv_[1] == std::string_view("run")) {
+      options_end_ = std::find(argv_, end_, std::string_view("--"));
+    }
+    try {
+      const int status = parse_and_dispatch();
+      if (std::fflush(stdout) == 0 && !std::ferror(stdout)) return status;
+      return fail(system_failure("writing the output"), chosen().failure_status);
+    } catch (const CLI::ParseError& error) {
+      const Subcommand& subcommand = chosen();
+      const std::string name = subcommand.app == &app_ ? "" : subcommand.app->get_name() + " ";
+      complain(error.what() + ("; see 'arckfs " + name + "--help'"));
+      return subcommand.usage_status;
+    } catch (const std::exception& error) {
+      complain(error.what());
+      return chosen().failure_status;
+    }
+  }
+
+ private:
+  struct Subcommand {
+    CLI::App* app;
+    std::function<int()> action;
+    int failure_status = kExitFailure;
+    int usage_status = kExitUsage;
+  };
+
+  int parse_and_dispatch() {
+    try {
+      app_.parse(options_end_ - argv_, argv_);
+    } catch (const CLI::Success& help_or_version) {
+      return app_.exit(help_or_version);
+    }
+    return chosen().action();
+  }
+
+  const Subcommand& chosen() const {
+    const auto found = std::find_if(subcommands_.begin(), subcommands_.end(),
+                                    [](const Subcommand& each) { return each.app->parsed(); });
+    return found == subcommands_.end() ? none_ : *found;
+  }
+
+  void add_pool(CLI::App* app, const char* name) {
+    app->add_option(name, pool_, kPoolHelp)->type_name("PATH")->check(refuse_empty);
+  }
+
+  void add_mkfs() {
+    CLI::App* app = app_.add_subcommand("mkfs", "Make an empty pool");
+    add_pool(app, "POOL");
+    app->get_option("POOL")->required()->description("A new file, or a DAX device");
+    add_parsed(app, "--size", format_.bytes, parse_size,
+               "Such as 512M, 4GiB or 1.5T; leave out for a DAX device")
+        ->type_name("SIZE");
+    add_parsed(app, "--persistence", format_.persistence, parse_persistence,
+               "auto (the default), flush, eadr, msync or volatile")
+        ->type_name("MODE");
+    add_parsed(app, "--mode", format_.mode, parse_mode, "Who may open the pool (default 600)")
+        ->type_name("OCTAL");
+    app->add_flag("--force", format_.force, "Overwrite what is there");
+    app->footer(R"(Examples:
+  arckfs mkfs /mnt/pmem/pool --size 4G
+  arckfs mkfs /mnt/pmem/team --size 1.5T --mode 660        shared with a group
+  arckfs mkfs /dev/shm/pool --size 1G --persistence flush  emulated persistence)");
+    subcommands_.push_back({app, [this] { return mkfs_command(*pool_, format_); }});
+  }
+
+  void add_run() {
+    CLI::App* app = app_.add_subcommand("run", "Run a program with a pool at a directory");
+    add_pool(app, "--pool");
+    app->add_option("--at", at_, "Where it appears (default /arckfs); need not exist")
+        ->type_name("DIR")
+        ->check(refuse_empty);
+    app->prefix_command();
+    auto formatter = std::make_shared<CLI::Formatter>();
+    formatter->column_width(app_.get_formatter()->get_column_width());
+    formatter->label("OPTIONS", "OPTIONS] -- COMMAND [ARGUMENT...");  // goes between brackets
+    app->formatter(formatter);
+    app->footer(R"(The default pool is made on first use, in shared memory, and is volatile.
+Exits as COMMAND does; or with 125 if arckfs fails, 126 if COMMAND cannot be
+executed, and 127 if it is not found.
+
+Examples:
+  arckfs run -- bash
+  arckfs run --pool /mnt/pmem/pool --at /data -- sqlite3 /data/app.db)");
+    subcommands_.push_back({app, [this, app] { return run_command(pool_, at_, program(*app)); },
+                            kRunFailed, kRunFailed});
+  }
+
+  // The program starts at the first word that `run` did not recognise, or else after "--".
+  char** program(const CLI::App& run) const {
+    char** const first = options_end_ - run.remaining().size();
+    if (first == options_end_) {
+      if (end_ - first < 2) throw CLI::RequiredError("A command");
+      return first + 1;
+    }
+    const std::string word = run.remaining().front();
+    if (word.starts_with('-')) throw CLI::ExtrasError({word});
+    return first;
+  }
+
+  void add_status() {
+    CLI::App* app = app_.add_subcommand("status", "Show a pool's space, clients and rollbacks");
+    add_pool(app, "POOL");
+    app->add_flag("--json", json_, "Print one JSON object");
+    app->footer(R"(Examples:
+  arckfs status
+  arckfs status /mnt/pmem/pool --json | jq .bytes_free)");
+    subcommands_.push_back({app, [this] { return status_command(pool_, json_); }});
+  }
+
+  void add_stop() {
+    CLI::App* app = app_.add_subcommand("stop", "Settle a pool and end its verifier");
+    add_pool(app, "POOL");
+    app->footer(R"(Fails while programs are using the pool. The files stay in it.
+
+Examples:
+  arckfs stop /mnt/pmem/pool && cp /mnt/pmem/pool backup)");
+    subcommands_.push_back({app, [this] { return stop_command(pool_); }});
+  }
+
+  void add_fsck() {
+    CLI::App* app = app_.add_subcommand("fsck", "Check a whole pool");
+    add_pool(app, "POOL");
+    app->footer(R"(Exits with 0 if the pool is clean, 4 if it is damaged, 8 if it could not be
+checked, and 16 for a mistake in the arguments.
+
+Examples:
+  arckfs fsck /mnt/pmem/pool)");
+    subcommands_.push_back({app, [this] { return fsck_command(pool_); }, kFsckFailed, kFsckUsage});
+  }
+
+  void add_bench() {
+    CLI::App* app = app_.add_subcommand("bench", "Compare ArckFS's speed with tmpfs's");
+    app->add_flag("--quick", quick_, "A smaller file and fewer turns");
+    app->add_flag("--json", json_, "Print one JSON object");
+    app->footer(R"(Works on a pool of its own in /dev/shm (or $ARCKFS_SHM_DIR), and removes it.
+
+Examples:
+  arckfs bench --quick
+  arckfs bench --json > figures.json)");
+    subcommands_.push_back({app, [this] { return bench_command(quick_, json_); }});
+  }
+
+  char** const argv_;
+  char** const end_;
+  char** options_end_;
+
+  CLI::App app_{"ArckFS: a user-space file system for persistent and shared memory", "arckfs"};
+  std::vector<Subcommand> subcommands_;
+  const Subcommand none_{&app_, []() -> int { throw CLI::RequiredError("A subcommand"); }};
+
+  NamedPool pool_;
+  FormatOptions format_;
+  std::string at_ = "/arckfs";
+  bool json_ = false;
+  bool quick_ = false;
+};
+
+}  // namespace
+}  // namespace arckfs_internal
+
+int main(int argc, char** argv) { return arckfs_internal::CommandLine(argc, argv).execute(); }

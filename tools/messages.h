@@ -1,0 +1,26 @@
+// Turns bytes, such as file names, into lines that a terminal or a JSON reader can take.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "corestate/result.h"
+
+namespace arckfs_internal {
+
+// Valid UTF-8 without control characters: any other byte, and a backslash, gets its C escape.
+std::string printable(std::string_view bytes);
+
+// Prints "arckfs: `message`" on standard error, as one printable line.
+void complain(std::string_view message);
+
+// The same failure, as "`subject`: cause".
+Failure about(const std::string& subject, const Failure& failure);
+
+// Complains of `failure` and returns `exit_status`.
+int fail(const Failure& failure, int exit_status);
+
+// A persistence mode, with a warning if the medium cannot honour it.
+std::string describe_persistence(std::string_view mode, bool emulated);
+
+}  // namespace arckfs_internal

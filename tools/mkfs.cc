@@ -1,0 +1,18 @@
+// `arckfs mkfs`: makes an empty pool.
+#include <fmt/core.h>
+
+#include "tools/commands.h"
+#include "tools/messages.h"
+#include "tools/size.h"
+
+namespace arckfs_internal {
+
+int mkfs_command(const std::string& pool, const FormatOptions& options) {
+  Result<Formatted> made = format_pool(pool, options);
+  if (!made.ok()) return fail(about(pool, made.failure()), kExitFailure);
+  fmt::print("{}: made a pool of {}, persistence {}\n", printable(pool), format_size(made->bytes),
+             describe_persistence(name_of(made->persistence), made->emulated));
+  return 0;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,79 @@
+// `arckfs run`: becomes a program that sees a pool at a directory, through the preloaded library.
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "tools/attachment.h"
+#include "tools/commands.h"
+#include "tools/installation.h"
+#include "tools/messages.h"
+
+namespace arckfs_internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPreloadSeparators = " :";
+
+// Absolute, and without ".", ".." or a spare slash: the preload matches paths against it as text.
+Result<std::string> normalise_mount_point(const std::string& at) {
+  std::string path = ("/" / fs::absolute(at).relative_path()).lexically_normal();
+  if (path.ends_with('/')) path.pop_back();
+  if (path.empty()) return Failure{EINVAL, "--at: a pool cannot take the place of /"};
+  return path;
+}
+
+// LD_PRELOAD with `library` last, because sanitizer run-times insist on being first. Any other
+// copy of it is dropped: two cannot both rewrite libc.
+Result<std::string> preload_list(const std::string& library) {
+  if (library.find_first_of(kPreloadSeparators) != std::string::npos) {
+    return Failure{EINVAL, library +
+                               ": LD_PRELOAD cannot name a path with a space or a colon; "
+                               "move ArckFS to one without"};
+  }
+  std::string list;
+  for (const absl::string_view part :
+       absl::StrSplit(absl::NullSafeStringView(getenv("LD_PRELOAD")),
+                      absl::ByAnyChar(kPreloadSeparators), absl::SkipEmpty())) {
+    const std::string entry(part);
+    if (fs::path(entry).filename() != fs::path(library).filename()) list += entry + ":";
+  }
+  return list + library;
+}
+
+Status prepare_environment(const NamedPool& named, const std::string& at) {
+  Result<std::string> mount_point = normalise_mount_point(at);
+  if (!mount_point.ok()) return mount_point.failure();
+  Result<std::string> library = find_part(kPreloadPart);
+  if (!library.ok()) return library.failure();
+  Result<std::string> preloads = preload_list(*library);
+  if (!preloads.ok()) return preloads.failure();
+  Result<std::string> verifier = find_part(kVerifierPart);
+  if (!verifier.ok()) return verifier.failure();
+  Result<std::string> pool = choose_or_make_pool(named);
+  if (!pool.ok()) return pool.failure();
+
+  // The program would learn of a bad pool only as an errno, so attach once where the cause can be
+  // told. That may start the verifier, which must not inherit the preload.
+  setenv("ARCKFS_VERIFIER", verifier->c_str(), 1);
+  if (Result<Attachment> trial = Attachment::attach(*pool); !trial.ok()) return trial.failure();
+
+  setenv("ARCKFS_POOL", fs::canonical(*pool).c_str(), 1);
+  setenv("ARCKFS_AT", mount_point->c_str(), 1);
+  setenv("LD_PRELOAD", preloads->c_str(), 1);
+  return kOk;
+}
+
+}  // namespace
+
+int run_command(const NamedPool& named, const std::string& at, char* const* command) {
+  if (Status ready = prepare_environment(named, at); !ready.ok()) {
+    return fail(ready.failure(), kRunFailed);
+  }
+  execvp(command[0], command);
+  const Failure failure = system_failure(command[0]);
+  return fail(failure, failure.code == ENOENT ? kRunNotFound : kRunCannotExecute);
+}
+
+}  // namespace arckfs_internal

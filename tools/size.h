@@ -1,0 +1,20 @@
+// Sizes as people type and read them. Every unit is a power of 1024.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "corestate/result.h"
+
+namespace arckfs_internal {
+
+inline constexpr uint64_t kMebibyte = uint64_t{1} << 20;
+
+// Reads "4096", "512m", "4G", "4GB", "4 GiB" or "1.5G", rounding down to a byte. Refuses zero, and
+// anything too large for a file's size.
+Result<uint64_t> parse_size(const std::string& text);
+
+// Such as "512 B", "64 MiB" or "1.5 GiB".
+std::string format_size(uint64_t bytes);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,20 @@
+// `arckfs stop`: ends a pool's verifier now, rather than when it has been idle for a while.
+#include "controller/hosted/stop.h"
+
+#include <fmt/core.h>
+
+#include "tools/commands.h"
+#include "tools/messages.h"
+
+namespace arckfs_internal {
+
+int stop_command(const NamedPool& named) {
+  Result<std::string> pool = choose_pool(named);
+  if (!pool.ok()) return fail(pool.failure(), kExitFailure);
+  Result<bool> was_running = stop_verifier(*pool);
+  if (!was_running.ok()) return fail(about(*pool, was_running.failure()), kExitFailure);
+  fmt::print("{}: {}\n", printable(*pool), *was_running ? "stopped" : "already stopped");
+  return 0;
+}
+
+}  // namespace arckfs_internal
