@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# What the scripts share: the Debian packages that each job needs, and installing them.
+# Sourcing this moves to the top of the repository.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+declare -A packages_for=(
+  [build]="build-essential cmake ninja-build pkg-config libpmem2-dev libabsl-dev libtbb-dev
+           libcli11-dev libzydis-dev nlohmann-json3-dev libfmt-dev libxxhash-dev"
+  [test]="libgtest-dev libgmock-dev fio sqlite3 rsync strace libjemalloc2 python3 spin clang
+          libclang-rt-14-dev"
+  [lint]="git clang-format clang-tidy shellcheck jq python3-venv"
+)
+
+heading() { printf '\n== %s\n' "$*"; }
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# install_packages JOB...: installs those of the jobs' packages that are missing. Nothing else in
+# the scripts uses sudo.
+install_packages() {
+  local job package missing=() as_root=()
+  for job; do
+    for package in ${packages_for[$job]}; do
+      if ! dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed; then
+        missing+=("$package")
+      fi
+    done
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt-get here; going on as if you had the equivalents of: ${missing[*]}" >&2
+    return 0
+  fi
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "have root run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  heading "Installing ${missing[*]}"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${as_root[@]}" apt-get -q update || echo "Trying with the package lists as they are." >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -q install --yes --no-install-recommends "${missing[@]}"
+}
+
+# configure PRESET [CMAKE-ARGUMENT...]: quiet unless something is wrong.
+configure() { cmake --log-level=WARNING --preset "$@" >/dev/null; }

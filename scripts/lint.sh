@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# Runs clang-format, clang-tidy, shellcheck and ruff; any finding is a failure.
+#
+#   scripts/lint.sh            the whole repository
+#   scripts/lint.sh PATH...    only these files and folders, named from the top of the repository
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+readonly work=build/lint
+readonly ruff_version=0.6.9
+
+install_packages build test lint
+configure release
+mkdir -p "$work"
+git ls-files --cached --others --exclude-standard -- "$@" >"$work/files"
+[[ -s $work/files ]] || die "no files match: $*"
+
+failed=()
+
+# lint NAME PATTERN COMMAND...: runs COMMAND on the files that match, with their names on its input.
+lint() {
+  local name=$1 files
+  files=$(grep -E "$2" "$work/files") || return 0
+  shift 2
+  heading "$name"
+  "$@" <<<"$files" || failed+=("$name")
+}
+
+clang_tidy() {
+  # clang-tidy would check a file once for each target that compiles it.
+  jq 'unique_by(.file)' build/compile_commands.json >"$work/compile_commands.json" || return
+  # The build's flags are GCC's, some of which mean nothing to Clang.
+  xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$work" --quiet \
+    --extra-arg={-Wno-unknown-warning-option,-Wno-ignored-optimization-argument} \
+    --extra-arg={-Qunused-arguments,-fno-caret-diagnostics}
+}
+
+ruff() {
+  local program=$work/ruff-$ruff_version/bin/ruff files
+  mapfile -t files
+  if [[ ! -x $program ]]; then
+    echo "Installing ruff $ruff_version in $work"
+    python3 -m venv "${program%/bin/*}" || return
+    "${program%/*}/pip" install --quiet "ruff==$ruff_version" || return
+  fi
+  "$program" check "${files[@]}" && "$program" format --diff "${files[@]}"
+}
+
+lint clang-format '\.(c|cc|h|hpp)$' xargs -d '\n' clang-format --dry-run --Werror
+lint shellcheck '\.sh$|^\.ci/run$' xargs -d '\n' shellcheck --external-sources
+lint ruff '\.py$' ruff
+lint clang-tidy '\.(c|cc)$' clang_tidy
+
+((${#failed[@]} == 0)) || die "findings from: ${failed[*]}"
