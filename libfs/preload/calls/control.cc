@@ -1,0 +1,166 @@
+// fcntl(), ioctl() and flock(). Probes get the answers that tmpfs gives.
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include "libfs/preload/call.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+constexpr long kFirstPauseNs = 50'000;
+constexpr long kLongestPauseNs = 10'000'000;
+
+// Repeats `attempt(FileRef&)` until the lock is free. Between attempts the thread holds nothing, so
+// a signal handler may use the pool or jump away, and the thread may be cancelled.
+template <typename Attempt>
+long wait_for_lock(int descriptor, Attempt attempt) {
+  const unsigned interruptions = this_thread.interruptions.load();
+  for (timespec pause{0, kFirstPauseNs};;
+       pause.tv_nsec = std::min(2 * pause.tv_nsec, kLongestPauseNs)) {
+    const long result = on_descriptor(descriptor, attempt);
+    if (result != -EAGAIN && result != -EACCES) return result;
+    // libc's, which is a cancellation point.
+    clock_nanosleep(CLOCK_MONOTONIC, 0, &pause, nullptr);
+    if (this_thread.interruptions.load() != interruptions) return -EINTR;
+  }
+}
+
+long lock_whole_file(Call& call) {
+  const int operation = call[1];
+  const auto attempt = [&](FileRef& file) { return arckfs_flock(file.get(), operation | LOCK_NB); };
+  return (operation & LOCK_NB) != 0 ? on_descriptor(call[0], attempt)
+                                    : wait_for_lock(call[0], attempt);
+}
+
+int lock_range(FileRef& file, int command, struct flock* range) {
+  if (!plausible(range)) return -EFAULT;
+  if (command == F_SETLK) {
+    // libarckfs would take a vfork child's lock for its parent's.
+    if (this_process().shares_memory) return -ENOLCK;
+    this_process().used_record_locks.store(true, std::memory_order_relaxed);
+  }
+  return arckfs_lock(file.get(), command, range);
+}
+
+int exchange_write_hint(FileRef& file, int command, uint64_t* hint) {
+  if (!plausible(hint)) return -EFAULT;
+  if (command == F_GET_RW_HINT) {
+    *hint = file.shared()->write_hint;
+  } else if (*hint <= RWH_WRITE_LIFE_EXTREME) {
+    file.shared()->write_hint = *hint;
+  } else {
+    return -EINVAL;
+  }
+  return 0;
+}
+
+long control_open_file(Call& call, FileRef& file) {
+  switch (const int command = call[1]) {
+    case F_SETFL:
+      return arckfs_set_flags(file.get(), call[2]);
+    case F_GETLK:
+    case F_SETLK:
+    case F_OFD_GETLK:
+    case F_OFD_SETLK:
+      return lock_range(file, command, call[2]);
+    case F_GET_RW_HINT:
+    case F_SET_RW_HINT:
+      return exchange_write_hint(file, command, call[2]);
+    case F_GETLEASE:
+      return F_UNLCK;
+    case F_GETPIPE_SZ:
+    case F_SETPIPE_SZ:
+      return -EBADF;
+    // A regular file only remembers these, and the stand-in does that as well.
+    case F_GETOWN:
+    case F_SETOWN:
+    case F_GETOWN_EX:
+    case F_SETOWN_EX:
+    case F_GETSIG:
+    case F_SETSIG:
+      return kPass;
+    default:
+      return -EINVAL;
+  }
+}
+
+long control_file(Call& call) {
+  const int descriptor = call[0];
+  const int command = call[1];
+  if (command == F_SETLKW || command == F_OFD_SETLKW) {
+    return wait_for_lock(descriptor, [&](FileRef& file) {
+      return lock_range(file, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, call[2]);
+    });
+  }
+  const bool duplicates = command == F_DUPFD || command == F_DUPFD_CLOEXEC;
+  const long result = on_descriptor(descriptor, [&](FileRef& file) -> long {
+    Descriptors& table = descriptors();
+    if (duplicates) return table.duplicate(descriptor, call[2], command == F_DUPFD_CLOEXEC);
+    switch (command) {
+      case F_GETFD:
+        return table.closes_on_exec(descriptor) ? FD_CLOEXEC : 0;
+      case F_SETFD:
+        table.set_close_on_exec(descriptor, (call.integer(2) & FD_CLOEXEC) != 0);
+        return 0;
+      case F_GETFL:
+        return arckfs_get_flags(file.get());
+      default:
+        return is_path_only(file) ? -EBADF : control_open_file(call, file);
+    }
+  });
+  return result == kPass && duplicates ? pass_without_spares(call) : result;
+}
+
+int set_nonblocking(arckfs_file* file, const int* wanted) {
+  if (!plausible(wanted)) return -EFAULT;
+  const int flags = arckfs_get_flags(file) & ~O_NONBLOCK;
+  return arckfs_set_flags(file, *wanted != 0 ? flags | O_NONBLOCK : flags);
+}
+
+int count_unread(arckfs_file* file, int* out) {
+  struct stat status {};
+  if (const int error = arckfs_fstat(file, &status); error < 0) return error;
+  if (!S_ISREG(status.st_mode)) return -ENOTTY;
+  if (!plausible(out)) return -EFAULT;
+  *out = static_cast<int>(status.st_size - arckfs_lseek(file, 0, SEEK_CUR));
+  return 0;
+}
+
+long control_device(Call& call) {
+  return on_open_descriptor(call[0], [&](FileRef& file) {
+    switch (const unsigned request = call[1]) {
+      case FIOCLEX:
+      case FIONCLEX:
+        descriptors().set_close_on_exec(call[0], request == FIOCLEX);
+        return 0;
+      case FIONBIO:
+        return set_nonblocking(file.get(), call[2]);
+      case FIONREAD:
+        return count_unread(file.get(), call[2]);
+      case FICLONE:
+        return descriptors().claims(call[2]) ? -EOPNOTSUPP : -EXDEV;
+      case FICLONERANGE:
+      case FIDEDUPERANGE:
+      case FS_IOC_FIEMAP:
+        return -EOPNOTSUPP;
+      default:
+        return -ENOTTY;
+    }
+  });
+}
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {SYS_fcntl, control_file},
+    {SYS_ioctl, control_device},
+    {SYS_flock, lock_whole_file},
+});
+
+}  // namespace
+
+Routes control_routes() { return kRoutes; }
+
+}  // namespace arckfs_internal::preload

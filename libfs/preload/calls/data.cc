@@ -1,0 +1,89 @@
+// Calls on the contents of an open file.
+#include "libfs/preload/call.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// For calls whose remaining arguments libarckfs takes as they are.
+template <auto kFunction, size_t... kIndices>
+long forward(Call& call) {
+  return on_descriptor(call[0],
+                       [&](FileRef& file) { return kFunction(file.get(), call[kIndices]...); });
+}
+
+// The same where the first of them is a buffer, and the second its size.
+template <auto kFunction, size_t... kIndices>
+long with_buffer(Call& call) {
+  if (!plausible(call[1]) && call.arguments[2] != 0) {
+    return on_open_descriptor(call[0], [](FileRef& /*file*/) { return -EFAULT; });
+  }
+  return forward<kFunction, 1, 2, kIndices...>(call);
+}
+
+template <auto kFunction>
+long vector_at_own_offset(Call& call) {
+  return on_descriptor(
+      call[0], [&](FileRef& file) { return kFunction(file.get(), call[1], call[2], -1, 0); });
+}
+
+template <auto kFunction>
+long vector_at_given_offset(Call& call) {
+  return on_descriptor(call[0], [&](FileRef& file) {
+    const off_t offset = call[3];
+    return offset < 0 ? -EINVAL : kFunction(file.get(), call[1], call[2], offset, 0);
+  });
+}
+
+// Data is durable already, and there is no cache to fill, so these have only arguments to check.
+long done_if(Call& call, bool valid) {
+  return on_open_descriptor(call[0], [&](FileRef& /*file*/) { return valid ? 0 : -EINVAL; });
+}
+
+long sync_data(Call& call) { return done_if(call, true); }
+
+long sync_range(Call& call) {
+  constexpr int kKnown =
+      SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+  return done_if(
+      call, call.arguments[1] >= 0 && call.arguments[2] >= 0 && (call.integer(3) & ~kKnown) == 0);
+}
+
+long advise(Call& call) {
+  const int advice = call[3];
+  return done_if(call, call.arguments[2] >= 0 && advice >= 0 && advice <= POSIX_FADV_NOREUSE);
+}
+
+long read_ahead(Call& call) {
+  return on_open_descriptor(call[0], [](FileRef& file) {
+    return (arckfs_get_flags(file.get()) & O_ACCMODE) == O_WRONLY ? -EBADF : 0;
+  });
+}
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {SYS_read, with_buffer<arckfs_read>},
+    {SYS_write, with_buffer<arckfs_write>},
+    {SYS_pread64, with_buffer<arckfs_pread, 3>},
+    {SYS_pwrite64, with_buffer<arckfs_pwrite, 3>},
+    {SYS_readv, vector_at_own_offset<arckfs_preadv>},
+    {SYS_writev, vector_at_own_offset<arckfs_pwritev>},
+    {SYS_preadv, vector_at_given_offset<arckfs_preadv>},
+    {SYS_pwritev, vector_at_given_offset<arckfs_pwritev>},
+    {SYS_preadv2, with_buffer<arckfs_preadv, 3, 5>},
+    {SYS_pwritev2, with_buffer<arckfs_pwritev, 3, 5>},
+    {SYS_getdents64, with_buffer<arckfs_readdir>},
+    {SYS_lseek, forward<arckfs_lseek, 1, 2>},
+    {SYS_ftruncate, forward<arckfs_ftruncate, 1>},
+    {SYS_fallocate, forward<arckfs_fallocate, 1, 2, 3>},
+    {SYS_fsync, forward<arckfs_fsync>},
+    {SYS_syncfs, forward<arckfs_fsync>},
+    {SYS_fdatasync, sync_data},
+    {SYS_sync_file_range, sync_range},
+    {SYS_fadvise64, advise},
+    {SYS_readahead, read_ahead},
+});
+
+}  // namespace
+
+Routes data_routes() { return kRoutes; }
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,104 @@
+// Calls that make, read, move and remove names.
+#include "libfs/preload/paths.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
+
+// For calls that take a directory and a path, then arguments that libarckfs takes as they are.
+template <auto kFunction, size_t... kIndices>
+long forward(Call& call) {
+  return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
+    return kFunction(place.directory, place.path, call[kIndices]...);
+  });
+}
+
+long make_symbolic_link(Call& call) {
+  if (!plausible(call[0])) return kPass;
+  return on_path(call, {call[1], 2, kNoFollow}, [&](const Place& place) {
+    return arckfs_symlink(call[0], place.directory, place.path);
+  });
+}
+
+long read_magic_link(Call& call, const Entrance& entrance) {
+  const Section section;
+  const Place place(entrance);
+  if (place.error != 0) return place.error;
+  std::string path;
+  if (const int error = visible_path(place.directory, path); error < 0) return error;
+  return static_cast<long>(path.copy(call[2], call.integer(3)));
+}
+
+long read_link(Call& call) {
+  const char* path = call[1];
+  if (call.integer(3) <= 0) return kPass;
+  const Entrance entrance = find_entrance(call[0], path, 0);
+  if (!entrance) return kPass;
+  if (!plausible(call[2])) return -EFAULT;
+  // /dev/stdout and its like are ordinary links to magic ones.
+  if (entrance.ends_at_magic_link() && std::string_view(path).find("/std") == std::string::npos) {
+    return read_magic_link(call, entrance);
+  }
+  return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
+    return arckfs_readlink(place.directory, place.path, call[2], call.integer(3));
+  });
+}
+
+// Runs `serve(from, to)` if both paths are in the pool. Only `from` may be followed or empty.
+template <typename Serve>
+long on_two_paths(Call& call, int from_flags, Serve serve) {
+  const std::array<PathArgument, 2> arguments{{{call[0], 1, from_flags}, {call[2], 3, kNoFollow}}};
+  const std::array entrances{find_entrance(call[0], call[1], from_flags),
+                             find_entrance(call[2], call[3], kNoFollow)};
+  if (!entrances[0] && !entrances[1]) return kPass;
+  if (!plausible(call[1]) || !plausible(call[3])) return -EFAULT;
+  const Section section;
+  const bool both = entrances[0] && entrances[1];
+  if (both) {
+    const Place from(entrances[0]);
+    const Place to(entrances[1]);
+    if (from.error != 0 || to.error != 0) return from.error != 0 ? from.error : to.error;
+    if (const long result = serve(from, to); result != -EREMOTE) return result;
+  }
+  long failure = both ? kAgain : -EXDEV;
+  for (size_t index = 0; index < entrances.size(); ++index) {
+    if (!entrances[index]) continue;
+    const Place place(entrances[index]);
+    const long detour = place.error != 0 ? place.error : take_detour(call, arguments[index], place);
+    if (detour == kAgain) return kAgain;
+    if (detour != 0) failure = detour;
+  }
+  return failure;
+}
+
+long make_link(Call& call) {
+  const int flags = call[4];
+  const int from_flags =
+      (flags & AT_EMPTY_PATH) | ((flags & AT_SYMLINK_FOLLOW) != 0 ? 0 : kNoFollow);
+  return on_two_paths(call, from_flags, [&](const Place& from, const Place& to) {
+    return arckfs_link(from.directory, from.path, to.directory, to.path, flags | from.flags);
+  });
+}
+
+long rename(Call& call) {
+  return on_two_paths(call, kNoFollow, [&](const Place& from, const Place& to) {
+    return arckfs_rename(from.directory, from.path, to.directory, to.path, call[4]);
+  });
+}
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {SYS_mkdirat, forward<arckfs_mkdir, 2>},
+    {SYS_mknodat, forward<arckfs_mknod, 2, 3>},
+    {SYS_unlinkat, forward<arckfs_unlink, 2>},
+    {SYS_symlinkat, make_symbolic_link},
+    {SYS_readlinkat, read_link},
+    {SYS_linkat, make_link},
+    {SYS_renameat2, rename},
+});
+
+}  // namespace
+
+Routes name_routes() { return kRoutes; }
+
+}  // namespace arckfs_internal::preload

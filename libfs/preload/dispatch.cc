@@ -1,0 +1,65 @@
+// Routes each system call to its handler by number.
+#include "libfs/preload/call.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// The kernel's limit on the links that one path may follow.
+constexpr int kMostRounds = 40;
+
+constinit std::array<Handler, kCallNumbers> handlers{};
+
+Handler handler_for(long number) {
+  return static_cast<size_t>(number) < handlers.size() ? handlers[number] : nullptr;
+}
+
+[[gnu::noinline]] long dispatch_again(Call& call) {
+  long result = kAgain;
+  for (int round = 0; result == kAgain; ++round) {
+    result = round <= kMostRounds ? handler_for(call.number)(call) : -ELOOP;
+  }
+  if (call.detours == decltype(call.detours){}) return result;
+  if (result == kPass) result = call.to_kernel();
+  const Section section;
+  for (const char* path : call.detours) delete[] path;
+  return result;
+}
+
+long dispatch(Handler handler, Call& call) {
+  const long result = handler(call);
+  return result == kAgain ? dispatch_again(call) : result;
+}
+
+}  // namespace
+
+CallSet install_routes() {
+  CallSet calls;
+  for (const Routes routes :
+       {alias_routes(), attribute_routes(), control_routes(), data_routes(), descriptor_routes(),
+        directory_routes(), exec_routes(), fork_routes(), identity_routes(), name_routes(),
+        open_routes(), poll_routes(), refused_routes(), signal_routes(), transfer_routes()}) {
+    for (const Route& route : routes) {
+      handlers[route.number] = route.handler;
+      calls[route.number] = true;
+    }
+  }
+  return calls;
+}
+
+long perform(Call call) {
+  const long result = dispatch(handler_for(call.number), call);
+  return result == kPass ? call.to_kernel() : result;
+}
+
+extern "C" long arckfs_preload_hook(Frame* frame) {
+  const Handler handler = handler_for(static_cast<int>(frame->number));
+  if (handler == nullptr || this_thread.inside.load(std::memory_order_relaxed)) return kPass;
+  // Word by word: wider loads would wait for the pushes that built the frame.
+  const volatile long* saved = frame->arguments.data();
+  Call call{static_cast<int>(frame->number),
+            {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
+            frame->slot};
+  return dispatch(handler, call);
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,156 @@
+// The text is a header (the pool, the process, the keeper) and then a record for each thing
+// carried.
+//
+// A program without the preload may have run in between, and closed, moved or replaced anything.
+// So each record has the identity of the host object that stood in, and is ignored if that differs.
+// A stand-in that nobody takes up stays a descriptor whose every use fails.
+#include "libfs/preload/inheritance.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "libfs/preload/call.h"
+#include "libfs/preload/fields.h"
+#include "libfs/preload/pool.h"
+#include "libfs/preload/settings.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// What a record is for, if not a descriptor or (AT_FDCWD) the working directory.
+constexpr int kRecordLocks = -1;
+// Shells take numbers up to 255, and a much higher one would make the kernel's table grow.
+constexpr rlim_t kKeeperFloor = 300;
+
+struct Heirloom {
+  int holder;
+  FileRef file;
+};
+
+std::vector<Heirloom> gather(Process& process) {
+  std::vector<Heirloom> heirlooms;
+  Descriptors& table = process.descriptors;
+  table.release_spares();
+  for (int descriptor = 0; descriptor < table.end(); ++descriptor) {
+    FileRef file = table.get(descriptor);
+    if (!file) continue;
+    const bool closes = table.closes_on_exec(descriptor);
+    kernel(SYS_fcntl, descriptor, F_SETFD, closes ? FD_CLOEXEC : 0);
+    if (!closes) {
+      heirlooms.push_back({descriptor, std::move(file)});
+    } else if (process.used_record_locks && !is_path_only(file)) {
+      arckfs_drop_locks(file.get());
+    }
+  }
+  if (process.used_record_locks && !heirlooms.empty()) heirlooms.push_back({kRecordLocks, {}});
+  if (FileRef directory = process.directory.get()) {
+    heirlooms.push_back({AT_FDCWD, std::move(directory)});
+  }
+  return heirlooms;
+}
+
+// Moves the keeper out of the program's way, and lets it survive the exec.
+int move_high(int keeper) {
+  rlimit limit{};
+  kernel(SYS_getrlimit, RLIMIT_NOFILE, &limit);
+  const long moved = kernel(SYS_fcntl, keeper, F_DUPFD, std::min(kKeeperFloor, limit.rlim_cur - 1));
+  if (moved < 0) {
+    kernel(SYS_fcntl, keeper, F_SETFD, 0);
+    return keeper;
+  }
+  kernel(SYS_close, keeper);
+  return static_cast<int>(moved);
+}
+
+class Heir {
+ public:
+  explicit Heir(bool same_process) : same_process_(same_process) {}
+
+  void take(int holder, const Identity& stand_in, const arckfs_ticket& ticket) {
+    if (holder == kRecordLocks) {
+      arckfs_file* none = nullptr;
+      main_process.used_record_locks =
+          same_process_ && pool.attach() == 0 && arckfs_import(pool.fs(), &ticket, &none) == 0;
+      return;
+    }
+    if (!stand_in || identify(holder) != stand_in) return;
+    FileRef file = open(ticket);
+    if (!file) return;
+    if (holder == AT_FDCWD) {
+      main_process.directory.put(std::move(file));
+    } else {
+      main_process.descriptors.inherit(holder, std::move(file));
+    }
+  }
+
+ private:
+  // Duplicates share one file.
+  FileRef open(const arckfs_ticket& ticket) {
+    for (const auto& [earlier, file] : opened_) {
+      if (std::ranges::equal(earlier.opaque, ticket.opaque)) return FileRef::share(file.shared());
+    }
+    arckfs_file* file = nullptr;
+    if (pool.attach() < 0 || arckfs_import(pool.fs(), &ticket, &file) < 0 || file == nullptr) {
+      return {};
+    }
+    return FileRef::share(opened_.emplace_back(ticket, FileRef::wrap(file)).second.shared());
+  }
+
+  bool same_process_;
+  std::vector<std::pair<arckfs_ticket, FileRef>> opened_;
+};
+
+}  // namespace
+
+int bequeath(Inheritance& out) {
+  const std::vector<Heirloom> heirlooms = gather(this_process());
+  if (heirlooms.empty()) return 0;
+  std::vector<arckfs_file*> files;
+  std::vector<size_t> file_index;
+  for (const Heirloom& heirloom : heirlooms) {
+    arckfs_file* file = heirloom.file ? heirloom.file.get() : nullptr;
+    file_index.push_back(std::ranges::find(files, file) - files.begin());
+    if (file_index.back() == files.size()) files.push_back(file);
+  }
+  std::vector<arckfs_ticket> tickets(files.size());
+  const int keeper = arckfs_export(pool.fs(), files.data(), files.size(), tickets.data());
+  if (keeper < 0) return keeper;
+  out.keeper = move_high(keeper);
+
+  const Identity keeper_identity = identify(out.keeper);
+  write_fields(out.text, fingerprint(settings->pool), kernel(SYS_getpid), out.keeper,
+               keeper_identity.device, keeper_identity.inode);
+  for (size_t index = 0; index < heirlooms.size(); ++index) {
+    const int holder = heirlooms[index].holder;
+    const Identity stand_in = holder != kRecordLocks ? identify(holder) : Identity();
+    const arckfs_ticket& ticket = tickets[file_index[index]];
+    write_fields(out.text, static_cast<unsigned>(holder), stand_in.device, stand_in.inode,
+                 ticket.opaque[0], ticket.opaque[1]);
+  }
+  return 0;
+}
+
+void inherit(std::string_view text) {
+  uint64_t pool_print = 0;
+  long pid = 0;
+  int keeper = -1;
+  Identity keeper_identity;
+  if (!read_fields(text, pool_print, pid, keeper, keeper_identity.device, keeper_identity.inode)) {
+    return;
+  }
+  if (pool_print == fingerprint(settings->pool)) {
+    Heir heir(pid == kernel(SYS_getpid));
+    int holder = 0;
+    Identity stand_in;
+    arckfs_ticket ticket{};
+    while (read_fields(text, holder, stand_in.device, stand_in.inode, ticket.opaque[0],
+                       ticket.opaque[1])) {
+      heir.take(holder, stand_in, ticket);
+    }
+  }
+  if (keeper_identity && identify(keeper) == keeper_identity) kernel(SYS_close, keeper);
+}
+
+}  // namespace arckfs_internal::preload

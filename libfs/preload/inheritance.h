@@ -1,0 +1,20 @@
+// Carries open files, record locks and the working directory across exec. Inside a Section.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace arckfs_internal::preload {
+
+struct Inheritance {
+  std::string text;  // For the new program's environment. Empty if there is nothing to carry.
+  int keeper = -1;   // A descriptor that must survive the exec, and be closed if that fails.
+};
+
+// Readies the stand-ins for an exec, and describes what survives it. Returns 0 or a negative errno.
+int bequeath(Inheritance& out);
+
+// Takes up as much of `text` as still describes this process.
+void inherit(std::string_view text);
+
+}  // namespace arckfs_internal::preload

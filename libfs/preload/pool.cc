@@ -1,0 +1,30 @@
+// Attaches the pool. It is never detached: a process's end settles what it held.
+#include "libfs/preload/pool.h"
+
+#include <cerrno>
+#include <mutex>
+#include <utility>
+
+#include "libfs/preload/settings.h"
+
+namespace arckfs_internal::preload {
+
+int Pool::attach_slowly() {
+  const std::lock_guard guard(attach_lock_);
+  if (fs() != nullptr) return 0;
+  const arckfs_options options{sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK};
+  arckfs* attached = nullptr;
+  if (const int error = arckfs_attach(settings->pool.c_str(), &options, &attached); error < 0) {
+    if (!std::exchange(complained_, true)) complain(settings->at, arckfs_attach_error());
+    // ENOENT and its like would be taken as facts about the caller's own path.
+    return error == -EACCES ? error : -EIO;
+  }
+  if (const int error = arckfs_root(attached, &root_); error < 0) {
+    arckfs_detach(attached);
+    return error;
+  }
+  fs_.store(attached, std::memory_order_release);
+  return 0;
+}
+
+}  // namespace arckfs_internal::preload

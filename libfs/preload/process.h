@@ -1,0 +1,43 @@
+// What the kernel would keep for a process, had it served these calls itself.
+//
+// A vfork child shares its parent's memory but none of this, so it gets a copy, and runs on the
+// parent's suspended thread as its "borrower".
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+#include "libfs/preload/descriptors.h"
+#include "libfs/preload/section.h"
+
+namespace arckfs_internal::preload {
+
+class Environment;
+
+struct SignalHandler {
+  void (*function)(int, siginfo_t*, void*);
+  unsigned long flags;
+};
+
+struct Process {
+  Descriptors descriptors;
+  FileCell directory;  // The working directory, while that is in the pool.
+  std::array<SignalHandler, NSIG> handlers{};
+  Lock lock;  // For writers of the two above.
+
+  std::atomic<bool> used_record_locks{false};
+  bool shares_memory = false;     // With its parent, whose record locks are not its own.
+  bool changed_identity = false;  // Its umask or credentials, which libarckfs keeps in that memory.
+  Environment* environment = nullptr;  // Of its exec; left in that memory for the parent to free.
+};
+
+inline constinit Process main_process;
+
+inline Process& this_process() {
+  return this_thread.borrower != nullptr ? *this_thread.borrower : main_process;
+}
+
+inline Descriptors& descriptors() { return this_process().descriptors; }
+
+}  // namespace arckfs_internal::preload

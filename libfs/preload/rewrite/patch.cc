@@ -1,0 +1,89 @@
+// Carries out a plan. Whatever can fail does so before the first byte of libc changes, and from
+// then until the last has, no code of libc's runs but memcpy and memset, which hold no site.
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "libfs/preload/rewrite/plan.h"
+
+// In entry.S.
+extern "C" {
+extern bool arckfs_preload_wide_vectors;
+extern uint8_t arckfs_preload_slots[];
+void arckfs_preload_entry();
+}
+
+namespace arckfs_internal::preload {
+namespace {
+
+constexpr std::string_view kJump = "\xe9";
+constexpr std::string_view kLoadR11 = "\x4c\x8d\x1d";
+constexpr std::string_view kPaddedSyscall = "\x66\x66\x90\x0f\x05";
+constexpr uint8_t kTrap = 0xcc;
+constexpr long kPageBytes = 4096;
+
+static_assert(kMostDisplaced + kLoadR11.size() + 4 + kJumpBytes <= SLOT_PASS);
+static_assert(SLOT_PASS + kPaddedSyscall.size() == SLOT_SERVED);
+static_assert(SLOT_SERVED + kMostDisplaced + kJumpBytes <= SLOT_CALLER);
+
+// These return the address after what they wrote.
+uint8_t* emit(uint8_t* at, const void* bytes, size_t count) {
+  std::memcpy(at, bytes, count);
+  return at + count;
+}
+
+uint8_t* emit_relative(uint8_t* at, std::string_view opcode, const void* target) {
+  at = emit(at, opcode.data(), opcode.size());
+  const auto distance = static_cast<int32_t>(to_word(target) - to_word(at + 4));
+  return emit(at, &distance, sizeof(distance));
+}
+
+void fill_slot(uint8_t* slot, const uint8_t* syscall, const Site& site) {
+  uint8_t* at = emit(slot, syscall - site.before, site.before);
+  at = emit_relative(at, kLoadR11, slot);
+  emit_relative(at, kJump, reinterpret_cast<const void*>(&arckfs_preload_entry));
+
+  const uint8_t* next = syscall + kSyscall.size();
+  emit(slot + SLOT_CALLER, &next, sizeof(next));
+  if (site.after == 0) {
+    at = emit_relative(slot + SLOT_PASS, kJump, syscall);
+    emit_relative(at, kJump, next);
+  } else {
+    at = emit(slot + SLOT_PASS, kPaddedSyscall.data(), kPaddedSyscall.size());
+    at = emit(at, next, site.after - kSyscall.size());
+    emit_relative(at, kJump, syscall + site.after);
+  }
+}
+
+void protect(std::span<uint8_t> code, int protection) {
+  const long start = to_word(code.data()) & -kPageBytes;
+  if (kernel(SYS_mprotect, start, to_word(code.data() + code.size()) - start, protection) < 0) {
+    cannot_rewrite("this process may not change its code");
+  }
+}
+
+}  // namespace
+
+void patch(const Image& libc, const Plan& plan) {
+  const std::span slots(arckfs_preload_slots, size_t{plan.count} * SLOT_BYTES);
+  const long distance = to_word(slots.data()) - to_word(libc.text.data());
+  if (std::abs(distance) + libc.text.size() + slots.size() > INT32_MAX) {
+    cannot_rewrite("libc is loaded over 2 GiB away");
+  }
+  arckfs_preload_wide_vectors = plan.wide_vectors;
+  for (uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
+    fill_slot(slot, &libc.text[site.syscall], site);
+    slot += SLOT_BYTES;
+  }
+  protect(slots, PROT_READ | PROT_EXEC);
+
+  protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC);
+  for (const uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
+    uint8_t* rest = emit_relative(&libc.text[site.syscall - site.before], kJump, slot);
+    std::memset(rest, kTrap, site.before + site.after - kJumpBytes);
+    slot += SLOT_BYTES;
+  }
+  protect(libc.text, PROT_READ | PROT_EXEC);
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,56 @@
+// The steps of rewriting: find libc, plan every site, and only then patch.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "libfs/preload/rewrite/hook.h"
+
+namespace arckfs_internal::preload {
+
+constexpr std::string_view kSyscall = "\x0f\x05";
+constexpr unsigned kJumpBytes = 5;
+// The most that a slot holds from either side of a syscall.
+constexpr unsigned kMostDisplaced = 16;
+
+[[noreturn]] inline void cannot_rewrite(std::string_view why) {
+  give_up("cannot reach this program's system calls", why);
+}
+
+// libc as it is loaded. Offsets are from the start of `text`.
+struct Image {
+  std::span<uint8_t> text;
+  std::span<const uint8_t> constants;     // The segment that holds the jump tables.
+  const uint8_t* unwind_index = nullptr;  // .eh_frame_hdr
+  std::string_view build_id;              // Empty if there is none.
+};
+
+Image find_libc();
+
+// Whole instructions, which run as well elsewhere, and which no branch enters but at the first.
+// They end just before the syscall if that can be, since glibc 2.41 cancels a blocked thread only
+// at the instruction's own address; otherwise they include it.
+struct Site {
+  uint32_t syscall;
+  uint8_t before;  // Bytes displaced from before the syscall.
+  uint8_t after;   // Bytes displaced from the syscall on: none, or at least its own two.
+};
+
+struct Plan {
+  // Whether libc was compiled to use AVX. If not, it keeps nothing beyond %xmm0-15 across a
+  // syscall; nor do its callers, to whom every vector register is volatile.
+  bool wide_vectors;
+  uint32_t count;
+  std::array<Site, SLOT_COUNT> room;
+
+  [[nodiscard]] std::span<const Site> sites() const { return {room.data(), count}; }
+};
+
+// Finds each site that may make one of `calls`, in order of address, or gives up. Loads Zydis.
+void make_plan(const Image& libc, const CallSet& calls, Plan& plan);
+
+void patch(const Image& libc, const Plan& plan);
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,67 @@
+// Reads the environment.
+#include "libfs/preload/settings.h"
+
+#include <link.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "libfs/preload/system.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// dladdr() would also search the symbols.
+const char* own_path() {
+  const link_map* object = _r_debug.r_map;
+  while (object->l_ld != _DYNAMIC) object = object->l_next;
+  return object->l_name;
+}
+
+std::string variable_or(std::string_view name, const char* otherwise) {
+  const char* value = find_variable(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+}  // namespace
+
+const char* value_of(const char* entry, std::string_view name) {
+  const bool matches =
+      std::strncmp(entry, name.data(), name.size()) == 0 && entry[name.size()] == '=';
+  return matches ? entry + name.size() + 1 : nullptr;
+}
+
+const char* find_variable(std::string_view name) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (const char* value = value_of(*entry, name)) return value;
+  }
+  return nullptr;
+}
+
+Settings* read_settings() {
+  const std::string pool = variable_or(kPoolVariable, "");
+  if (pool.empty()) return nullptr;
+  const std::string at = variable_or(kAtVariable, "/arckfs");
+  if (at.front() != '/' || at.back() == '/') {
+    give_up(kAtVariable, "must be an absolute path that does not end with a slash");
+  }
+  const size_t name = at.rfind('/') + 1;
+  return new Settings{.preload = own_path(),
+                      .pool = pool,
+                      .at = at,
+                      .verifier = variable_or(kVerifierVariable, ""),
+                      .sites = variable_or(kSitesVariable, ""),
+                      .at_parent = at.substr(0, name),
+                      .at_name = at.substr(name)};
+}
+
+// The linker sends libarckfs's getenv() here, so that it can start the verifier even after the
+// program has cleared its environment.
+extern "C" const char* __wrap_getenv(const char* name) {
+  if (settings != nullptr && name == kVerifierVariable && !settings->verifier.empty()) {
+    return settings->verifier.c_str();
+  }
+  return find_variable(name);
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,32 @@
+// Start-up. The library is linked with -z initfirst, so this runs before every other constructor,
+// libc's included, and theirs may already use the pool. There is one thread, and no malloc.
+#include <unistd.h>
+
+#include "libfs/preload/call.h"
+#include "libfs/preload/calls/directory.h"
+#include "libfs/preload/inheritance.h"
+#include "libfs/preload/settings.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// The earliest priority: the static libstdc++'s constructor calls malloc, which may read settings.
+[[gnu::constructor(101)]] void find_environment(int /*count*/, char** /*arguments*/,
+                                                char** environment) {
+  if (environ == nullptr) environ = environment;
+}
+
+[[gnu::constructor]] void start() {
+  {
+    const Section section;
+    Settings* found = read_settings();
+    if (found == nullptr) return;
+    settings = found;
+    found->sites = rewrite_libc(install_routes(), found->sites);
+    if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);
+  }
+  leave_hidden_directory();
+}
+
+}  // namespace
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,29 @@
+// Small services built on bare system calls. They work before libc has been initialised.
+#include "libfs/preload/system.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+namespace arckfs_internal::preload {
+
+Identity identify(int descriptor, const char* path) {
+  struct stat status {};
+  if (kernel(SYS_newfstatat, descriptor, path, &status, AT_EMPTY_PATH) < 0) return {};
+  return {status.st_dev, status.st_ino};
+}
+
+void complain(std::string_view what, std::string_view why) {
+  const auto part = [](std::string_view text) {
+    return iovec{const_cast<char*>(text.data()), text.size()};
+  };
+  const std::array parts{part("arckfs: "), part(what), part(": "), part(why), part("\n")};
+  kernel(SYS_writev, STDERR_FILENO, parts.data(), parts.size());
+}
+
+void give_up(std::string_view what, std::string_view why) {
+  complain(what, why);
+  for (;;) kernel(SYS_exit_group, 126);
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,63 @@
+// The kernel, reached without libc: these calls are never dispatched and leave errno alone.
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace arckfs_internal::preload {
+
+using Arguments = std::array<long, 6>;
+
+template <typename T>
+long to_word(T value) {
+  if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
+    return reinterpret_cast<long>(value);
+  } else {
+    return static_cast<long>(value);
+  }
+}
+
+template <typename T>
+T from_word(long word) {
+  if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<T>(word);
+  } else {
+    return static_cast<T>(word);
+  }
+}
+
+// In rewrite/entry.S. Returns a negative errno on failure.
+extern "C" long arckfs_preload_kernel(long number, const long* arguments);
+
+template <typename... Words>
+long kernel(long number, Words... words) {
+  const Arguments arguments{to_word(words)...};
+  return arckfs_preload_kernel(number, arguments.data());
+}
+
+// False for the pointers that programs pass in order to get EFAULT, such as null and -1.
+inline bool plausible(const void* pointer) { return to_word(pointer) >= 4096; }
+
+// Tells host files apart. All zero if the file could not be examined.
+struct Identity {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+
+  explicit operator bool() const { return inode != 0; }
+  bool operator==(const Identity&) const = default;
+};
+
+// The empty path names `descriptor` itself, or with AT_FDCWD the kernel's working directory.
+Identity identify(int descriptor, const char* path = "");
+
+// Writes "arckfs: <what>: <why>" to the kernel's standard error.
+void complain(std::string_view what, std::string_view why);
+// Complains, and exits as a shell does for a command that it cannot run.
+[[noreturn]] void give_up(std::string_view what, std::string_view why);
+
+}  // namespace arckfs_internal::preload
