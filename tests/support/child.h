@@ -81,7 +81,7 @@ class Shared {
 // Something that happens once, in any thread or process of the test.
 class Event {
  public:
-  void set() { *happened_ = true; }
+  void set() const { *happened_ = true; }
   bool is_set() const { return *happened_; }
   void wait() const {
     wait_until([this] { return is_set(); });

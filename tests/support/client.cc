@@ -58,6 +58,20 @@ std::string contents(const arck::File& file) {
   return read_at(file, 0, static_cast<size_t>(file.stat().value().st_size) + 1);
 }
 
+Names names_in(const arck::File& directory) {
+  const arck::File reader = must(directory.reopen(O_RDONLY | O_DIRECTORY), "open", "a directory");
+  Names names;
+  for (;;) {
+    const std::vector<arck::Entry> batch = must(reader.readdir(), "read", "a directory");
+    if (batch.empty()) break;
+    for (const arck::Entry& entry : batch) {
+      if (entry.name != "." && entry.name != "..") names.push_back(entry.name);
+    }
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
 void write_at(const arck::File& file, off_t offset, std::string_view data) {
   must_write(file.pwrite(data.data(), data.size(), offset), data.size());
 }
@@ -92,20 +106,6 @@ bool Client::exists(const std::string& path) const {
   if (found.error() == ENOENT) return false;
   must(found, "stat", path);
   return true;
-}
-
-Names Client::list(const std::string& path) const {
-  const arck::File directory = open(path, O_RDONLY | O_DIRECTORY);
-  Names names;
-  for (;;) {
-    const std::vector<arck::Entry> batch = must(directory.readdir(), "readdir", path);
-    if (batch.empty()) break;
-    for (const arck::Entry& entry : batch) {
-      if (entry.name != "." && entry.name != "..") names.push_back(entry.name);
-    }
-  }
-  std::sort(names.begin(), names.end());
-  return names;
 }
 
 }  // namespace arckfs_test

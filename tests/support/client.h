@@ -30,6 +30,8 @@ std::string pattern(uint64_t seed, size_t bytes);
 // Up to `bytes` from `offset`, in one call.
 std::string read_at(const arck::File& file, off_t offset, size_t bytes);
 std::string contents(const arck::File& file);
+// Sorted, without "." and "..".
+Names names_in(const arck::File& directory);
 // All of `data`, in one call.
 void write_at(const arck::File& file, off_t offset, std::string_view data);
 void write_next(const arck::File& file, std::string_view data);
@@ -49,8 +51,7 @@ class Client {
   std::string read(const std::string& path) const;
   struct stat stat(const std::string& path) const;
   bool exists(const std::string& path) const;
-  // Sorted, without "." and "..".
-  Names list(const std::string& path) const;
+  Names list(const std::string& path) const { return names_in(open(path, O_PATH)); }
 
  private:
   arck::Pool pool_;

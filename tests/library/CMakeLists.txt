@@ -1,0 +1,20 @@
+# Tests of libarckfs through its public headers.
+arckfs_test(library-test LABELS library
+  SOURCES cpp_api_test.cc examples_test.cc files_test.cc fork_test.cc full_pool_test.cc
+          graft_test.cc handoff_test.cc limits_test.cc locks_test.cc pool_test.cc tickets_test.cc
+          users_test.cc)
+if(TARGET arckfs-static)
+  add_dependencies(library-test arckfs-static)
+endif()
+set_property(SOURCE examples_test.cc PROPERTY COMPILE_DEFINITIONS
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" SANITIZE="${ARCKFS_SANITIZE}"
+  C_COMPILER="${CMAKE_C_COMPILER}" CXX_COMPILER="${CMAKE_CXX_COMPILER}")
+
+arckfs_test(differential-test LABELS library
+  SOURCES differential/actor.cc differential/attribute_calls.cc differential/choices.cc
+          differential/data_calls.cc differential/differential_test.cc differential/name_calls.cc
+          differential/open_calls.cc differential/side.cc differential/transcript.cc)
+
+arckfs_test(concurrent-test LABELS library concurrent
+  SOURCES concurrent/data_races_test.cc concurrent/name_races_test.cc
+          concurrent/whole_writes_test.cc)

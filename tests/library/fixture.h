@@ -1,0 +1,37 @@
+// The usual scene of a focused test: a fresh pool and two clients of it.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "tests/support/child.h"
+#include "tests/support/client.h"
+
+namespace arckfs_test {
+
+struct TwoClients : testing::Test {
+  TempPool pool;
+  Client one{pool};
+  Client two{pool};
+};
+
+// For INSTANTIATE_TEST_SUITE_P: a name for each value.
+inline auto named(const Names& names) {
+  return [names](const auto& test) { return names.at(test.index); };
+}
+
+// For arck::File::lock(). A length of zero reaches to the end of any file.
+inline struct flock range(int16_t type, off_t start = 0, off_t length = 0) {
+  struct flock lock {};
+  lock.l_type = type;
+  lock.l_whence = SEEK_SET;
+  lock.l_start = start;
+  lock.l_len = length;
+  return lock;
+}
+
+inline int64_t free_bytes(const Client& client) {
+  const struct statvfs space = client.pool().statvfs().value();
+  return static_cast<int64_t>(space.f_bavail * space.f_frsize);
+}
+
+}  // namespace arckfs_test

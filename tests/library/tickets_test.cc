@@ -1,0 +1,124 @@
+// Tickets carry open files and locks to another client, for as long as their descriptor is open.
+#include <arckfs/process.h>
+#include <sys/file.h>
+
+#include "tests/library/fixture.h"
+
+namespace arckfs_test {
+namespace {
+
+// A ticket for one file, or with null for the client's F_SETLK locks, and its descriptor.
+class Exported {
+ public:
+  Exported(const Client& client, arckfs_file* file)
+      : keeper_(arckfs_export(client.pool().get(), &file, 1, &ticket_)) {
+    arck::Result<void>(keeper_).value();
+  }
+  ~Exported() { close(keeper_); }
+  Exported(const Exported&) = delete;
+  Exported& operator=(const Exported&) = delete;
+
+  const arckfs_ticket& ticket() const { return ticket_; }
+  int keeper() const { return keeper_; }
+
+ private:
+  arckfs_ticket ticket_{};
+  int keeper_;
+};
+
+arck::Result<arck::File> redeem(const Client& client, const arckfs_ticket& ticket) {
+  arckfs_file* file = nullptr;
+  const int returned = arckfs_import(client.pool().get(), &ticket, &file);
+  return {returned, arck::File(file)};
+}
+
+using Tickets = TwoClients;
+
+TEST_F(Tickets, CarryTheOffsetAndTheFlags) {
+  one.create("f", "abcd");
+  const arck::File file = one.open("f", O_WRONLY);
+  write_next(file, "1");
+  const Exported exported(one, file.get());
+  EXPECT_EQ(fcntl(exported.keeper(), F_GETFD), FD_CLOEXEC);
+
+  const arck::File twin = redeem(two, exported.ticket()).value();
+  EXPECT_EQ(twin.flags().value() & O_ACCMODE, O_WRONLY);
+  write_next(twin, "2");
+  write_next(file, "3");
+  EXPECT_EQ(two.read("f"), "123d");
+}
+
+TEST_F(Tickets, ComeSeveralAtOnce) {
+  one.mkdir("d");
+  const arck::File dir = one.open("d", O_PATH);
+  const arck::File file = one.create("d/f", "text");
+  const std::array files{dir.get(), file.get()};
+  std::array<arckfs_ticket, 2> tickets{};
+  const int keeper = arckfs_export(one.pool().get(), files.data(), files.size(), tickets.data());
+  ASSERT_GE(keeper, 0);
+  EXPECT_EQ(names_in(redeem(two, tickets[0]).value()), Names{"f"});
+  EXPECT_EQ(contents(redeem(two, tickets[1]).value()), "text");
+  close(keeper);
+}
+
+TEST_F(Tickets, KeepAFileAndItsLockAfterTheNameAndTheExporterAreGone) {
+  std::optional<Exported> exported;
+  arck::File rival;
+  {
+    const Client exporter(pool);
+    const arck::File file = exporter.create("f", "text");
+    ASSERT_OK(file.flock(LOCK_EX));
+    rival = one.open("f");
+    ASSERT_OK(exporter.root().unlink("f"));
+    exported.emplace(exporter, file.get());
+  }
+  EXPECT_FAILS(rival.flock(LOCK_EX | LOCK_NB), EWOULDBLOCK);
+  ASSERT_OK(rival.close());
+  one.create("other", pattern(1, kMiB));
+
+  const arck::File file = redeem(two, exported->ticket()).value();
+  exported.reset();
+  EXPECT_EQ(contents(file), "text");
+  EXPECT_FAILS(file.reopen(O_RDONLY)->flock(LOCK_EX | LOCK_NB), EWOULDBLOCK);
+}
+
+TEST_F(Tickets, CarryTheLocksOfAProcess) {
+  std::optional<Exported> locks;
+  std::optional<Exported> file;
+  {
+    const Client before(pool);
+    // Left for the detach to close, as exec leaves it.
+    arck::File locked = before.create("f");
+    ASSERT_OK(locked.lock(F_SETLK, range(F_WRLCK, 5, 10)));
+    file.emplace(before, locked.get());
+    locks.emplace(before, nullptr);
+    (void)locked.release();
+  }
+  const arck::File rival = one.open("f");
+  EXPECT_FAILS(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)), EAGAIN);
+
+  const arck::File heir = redeem(two, file->ticket()).value();
+  EXPECT_FALSE(redeem(two, locks->ticket()).value());
+  file.reset();
+  locks.reset();
+  EXPECT_FAILS(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)), EAGAIN);
+  ASSERT_OK(heir.lock(F_SETLK, range(F_UNLCK)));
+  EXPECT_OK(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)));
+}
+
+TEST_F(Tickets, GoStaleWithTheirDescriptor) {
+  const arckfs_ticket ticket = Exported(one, one.create("f").get()).ticket();
+  EXPECT_FAILS(redeem(two, ticket), ESTALE);
+  // Not even a later export revives it.
+  const arck::File other = one.create("g");
+  const Exported later(one, other.get());
+  EXPECT_FAILS(redeem(two, ticket), ESTALE);
+}
+
+TEST_F(Tickets, CannotBeMadeUp) {
+  EXPECT_FAILS(redeem(one, {{0, 0}}), ESTALE);
+  EXPECT_FAILS(redeem(one, {{UINT64_MAX, UINT64_MAX}}), ESTALE);
+}
+
+}  // namespace
+}  // namespace arckfs_test

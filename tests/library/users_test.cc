@@ -1,0 +1,95 @@
+// Permissions between users, and a change of user within one process.
+#include "tests/library/users.h"
+
+#include <arckfs/process.h>
+
+#include "tests/library/fixture.h"
+
+namespace arckfs_test {
+namespace {
+
+struct Users : testing::Test {
+  void SetUp() override {
+    if (!is_root()) GTEST_SKIP() << "needs root, to become other users";
+    admin.pool().umask(0);
+    ASSERT_OK(admin.root().chmod("/", 01777));
+  }
+
+  void as(const User& user, const std::function<void(const Client&)>& body) const {
+    in_child([&] {
+      become(user);
+      body(Client(pool));
+    });
+  }
+
+  TempPool pool{{.bytes = 64 * kMiB, .mode = 0666}};
+  Client admin{pool};
+};
+
+TEST_F(Users, AStickyDirectoryProtectsEachOwnersNames) {
+  as(alice(), [](const Client& client) { client.create("hers"); });
+  as(bob(), [](const Client& client) {
+    const arck::File& root = client.root();
+    client.create("his");
+    EXPECT_FAILS(root.unlink("hers"), EPERM);
+    EXPECT_FAILS(root.rename("hers", root, "taken"), EPERM);
+    EXPECT_FAILS(root.rename("his", root, "hers"), EPERM);
+    EXPECT_OK(root.rename("his", root, "still his"));
+  });
+  as(alice(), [](const Client& client) { EXPECT_OK(client.root().unlink("hers")); });
+  EXPECT_EQ(admin.list("/"), Names{"still his"});
+}
+
+TEST_F(Users, ADropBoxTakesFilesButShowsNone) {
+  ASSERT_OK(admin.root().mkdir("box", 0733));
+  admin.create("box/known", "text");
+  as(alice(), [](const Client& client) {
+    EXPECT_FAILS(client.root().open("box", O_RDONLY), EACCES);
+    EXPECT_EQ(client.read("box/known"), "text");
+    client.create("box/letter", "hello");
+  });
+  EXPECT_EQ(admin.read("box/letter"), "hello");
+  EXPECT_EQ(admin.stat("box/letter").st_uid, alice().uid);
+}
+
+TEST_F(Users, AnOpenFileKeepsItsAccessThroughAChangeOfUser) {
+  ASSERT_OK(admin.root().mkdir("private", 0700));
+  in_child([&] {
+    const Client client(pool);
+    const arck::File log = client.root().open("log", O_RDWR | O_CREAT, 0600).value();
+    write_next(log, "as root");
+    client.create("private/f");
+    become(alice());
+    ASSERT_EQ(arckfs_refresh_credentials(client.pool().get()), 0);
+    write_next(log, ", as alice");
+    EXPECT_FAILS(client.root().open("log", O_RDONLY), EACCES);
+    EXPECT_FAILS(log.reopen(O_RDONLY), EACCES);
+    EXPECT_FAILS(client.root().stat("private/f"), EACCES);
+    client.create("hers");
+  });
+  EXPECT_EQ(admin.read("log"), "as root, as alice");
+  EXPECT_EQ(admin.stat("log").st_uid, 0U);
+  EXPECT_EQ(admin.stat("hers").st_uid, alice().uid);
+}
+
+TEST_F(Users, AccessAsksForTheRealUserUnlessToldOtherwise) {
+  ASSERT_OK(admin.root().mknod("secret", S_IFREG | 0600));
+  in_child([&] {
+    require(setresuid(alice().uid, 0, 0) == 0, "setresuid");
+    const Client client(pool);
+    EXPECT_FAILS(client.root().access("secret", W_OK), EACCES);
+    EXPECT_OK(client.root().access("secret", W_OK, AT_EACCESS));
+  });
+}
+
+TEST_F(Users, ThePoolsOwnModeSaysWhoMayAttach) {
+  const TempPool closed;
+  const Client owner(closed);
+  in_child([&] {
+    become(alice());
+    EXPECT_FAILS(arck::Pool::attach(closed.path()), EACCES);
+  });
+}
+
+}  // namespace
+}  // namespace arckfs_test
