@@ -1,0 +1,208 @@
+// Honest clients lose nothing, whoever is killed or stopped.
+//
+// The seed fixes every choice, but not the scheduler, so a replay may need several tries.
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+#include <memory>
+
+#include "tests/storm/worker.h"
+#include "tests/support/child.h"
+#include "tests/support/client.h"
+#include "tests/support/seed.h"
+
+namespace arckfs_test {
+namespace {
+
+constexpr uint64_t kKillsInStorm = 100;
+
+using Tally = std::map<std::string, uint64_t>;
+
+// The pool's present verifier, held by a descriptor so that no signal can reach a reused pid.
+class Daemon {
+ public:
+  explicit Daemon(const TempPool& pool) {
+    const arck::Pool client = arck::Pool::attach(pool.path()).value();
+    const uint64_t pid = client.status()->daemon_pid;
+    process_ = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
+    require(process_ >= 0, "pidfd_open");
+    promise(client.status()->daemon_pid == pid, "the verifier died by itself");
+  }
+  ~Daemon() { close(process_); }
+  Daemon(const Daemon&) = delete;
+  Daemon& operator=(const Daemon&) = delete;
+
+  void stop() const { send(SIGSTOP); }
+  void resume() const { send(SIGCONT); }
+  void kill() const {
+    send(SIGKILL);
+    has_ended(-1);
+  }
+  bool has_ended(int timeout_ms = 0) const {
+    pollfd ended{process_, POLLIN, 0};
+    return TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) > 0;
+  }
+
+ private:
+  void send(int signal) const {
+    require(syscall(SYS_pidfd_send_signal, process_, signal, nullptr, 0) == 0,
+            "signal the verifier");
+  }
+
+  int process_;
+};
+
+class Storm {
+ public:
+  Storm(uint64_t seed, Tally& tally)
+      : random_(seed),
+        tally_(tally),
+        pool_({.bytes = 64 * kMiB,
+               .persistence = random_.pick({Persistence::kFlush, Persistence::kVolatile})}) {}
+
+  void run() {
+    prepare_pool(pool_);
+    for (size_t role = 0; role < kWorkers; ++role) start(role);
+    while (kills_ < kKillsInStorm) {
+      if (!let_work(random_.below(kWorkers), random_.pick({0, 1, 5, 30}))) return;
+      disturb();
+    }
+    // Everyone who is left carries on without an error.
+    for (size_t role = 0; role < kWorkers; ++role) {
+      if (!let_work(role, 10)) return;
+    }
+    finish();
+    audit(pool_, *ledger_);
+    for (size_t i = 0; i < kCountNames.size(); ++i)
+      tally_[kCountNames.at(i)] += ledger_->counts.at(i);
+  }
+
+ private:
+  void start(size_t role) {
+    const uint64_t seed = random_.next();
+    workers_.at(role) = std::make_unique<Child>([&] { work(pool_, *ledger_, role, seed); });
+  }
+
+  // Waits for a worker to take some steps. False if any has failed.
+  bool let_work(size_t role, uint64_t steps) {
+    const uint64_t goal = ledger_->steps.at(role) + steps;
+    const auto all_running = [&] {
+      return std::ranges::all_of(workers_, [](const auto& worker) { return worker->running(); });
+    };
+    wait_until([&] { return ledger_->steps.at(role) >= goal || !all_running(); });
+    linger();
+    return all_running() && !testing::Test::HasFailure();
+  }
+
+  // Brief, because a process that is stopped inside an operation holds up the others.
+  void linger() { usleep(static_cast<useconds_t>(random_.below(random_.pick({100U, 3000U})))); }
+
+  void disturb() {
+    const size_t role = random_.below(kWorkers);
+    const uint64_t choice = random_.below(20);
+    if (choice < 9) {
+      // Usually once it is past its start.
+      if (!random_.one_in(5)) let_work(role, 1);
+      replace(role);
+    } else if (choice < 12) {
+      kill_daemon();
+    } else if (choice < 18) {
+      stop_worker(role);
+    } else {
+      stop_daemon(role);
+    }
+  }
+
+  void replace(size_t role) {
+    workers_.at(role)->kill();
+    ++kills_;
+    ++tally_[role < kWriters ? "kills of writers" : "kills of readers"];
+    start(role);
+  }
+
+  // Finding it takes requests, so no process may be stopped.
+  const Daemon& daemon() {
+    if (!daemon_) daemon_ = std::make_unique<Daemon>(pool_);
+    promise(!daemon_->has_ended(), "the verifier died by itself");
+    return *daemon_;
+  }
+
+  void kill_daemon() {
+    const Daemon& victim = daemon();
+    linger();
+    victim.kill();
+    daemon_.reset();
+    ++kills_;
+    ++tally_["kills of the verifier"];
+  }
+
+  // Others queue up behind the stopped one, and then it or the verifier may die.
+  void stop_worker(size_t role) {
+    const uint64_t sequel = random_.below(5);
+    if (sequel == 0) daemon();
+    workers_.at(role)->stop();
+    ++tally_[role < kWriters ? "stops of writers" : "stops of readers"];
+    linger();
+    if (sequel == 1) return replace(role);
+    if (sequel == 0) kill_daemon();
+    linger();
+    workers_.at(role)->resume();
+  }
+
+  // Requests queue up, and then their sender or the verifier may die.
+  void stop_daemon(size_t role) {
+    const Daemon& stopped = daemon();
+    stopped.stop();
+    ++tally_["stops of the verifier"];
+    linger();
+    if (random_.one_in(3)) replace(role);
+    if (random_.one_in(4)) return kill_daemon();
+    stopped.resume();
+  }
+
+  // Either everyone leaves in good order, or everything dies at once.
+  void finish() {
+    if (random_.one_in(2)) {
+      ledger_->over = true;
+      for (const auto& worker : workers_) worker->join();
+      return;
+    }
+    daemon().stop();
+    for (const auto& worker : workers_) worker->kill();
+    kill_daemon();
+  }
+
+  Random random_;
+  Tally& tally_;
+  TempPool pool_;
+  Shared<Ledger> ledger_;
+  std::array<std::unique_ptr<Child>, kWorkers> workers_;
+  std::unique_ptr<Daemon> daemon_;
+  uint64_t kills_ = 0;
+};
+
+TEST(KillStorm, LosesNothingAndTearsNothing) {
+  const uint64_t first_seed = test_seed();
+  const uint64_t storms = scaled(400, 10'000) / kKillsInStorm;
+  Tally tally;
+  for (uint64_t seed = first_seed; seed < first_seed + storms; ++seed) {
+    SCOPED_TRACE("this storm comes first with ARCKFS_SEED=" + std::to_string(seed));
+    ASSERT_NO_THROW(Storm(seed, tally).run());
+    ASSERT_FALSE(HasFailure());
+  }
+  const uint64_t kills =
+      tally["kills of writers"] + tally["kills of readers"] + tally["kills of the verifier"];
+  std::cout << kills << " kills, with nothing lost\n";
+  EXPECT_GE(kills, storms * kKillsInStorm);
+  for (const auto& [what, count] : tally) {
+    std::cout << std::setw(10) << count << "  " << what << '\n';
+    // Where a kill lands is luck, which only a long run evens out.
+    EXPECT_TRUE(count > 0 || (what.starts_with("interrupted") && !long_run())) << what;
+  }
+}
+
+}  // namespace
+}  // namespace arckfs_test

@@ -1,0 +1,74 @@
+// What writers and readers do at each step.
+#include "tests/storm/worker.h"
+
+#include "tests/storm/estate.h"
+#include "tests/storm/shared_files.h"
+
+namespace arckfs_test {
+namespace {
+
+void write_step(SharedFiles& shared, Estate& estate, size_t writer, Random& random) {
+  const uint64_t choice = random.below(100);
+  if (choice < 12) return shared.overwrite(writer);
+  if (choice < 26) return shared.append(writer);
+  if (choice < 33) return shared.publish(writer);
+  if (choice < 34) return estate.check();
+  estate.change(random);
+}
+
+// Takes leases from the writers. A name may be gone by the time that it is opened.
+void browse(const arck::File& directory) {
+  for (const std::string& name : names_in(directory)) {
+    const auto file = directory.open(name, O_RDONLY);
+    if (file.error() != ENOENT && S_ISREG(file->stat()->st_mode)) contents(file.value());
+  }
+}
+
+void read_step(SharedFiles& shared, const std::vector<arck::File>& directories, Random& random) {
+  const uint64_t choice = random.below(10);
+  if (choice < 4) return shared.check_region(random.below(kWriters));
+  if (choice < 7) return shared.check_edition(random.below(kWriters));
+  if (choice < 9) return shared.check_log();
+  browse(directories.at(random.below(kDirectories)));
+}
+
+}  // namespace
+
+void prepare_pool(const TempPool& pool) {
+  const Client client(pool);
+  make_directories(client);
+  SharedFiles::set_up(client);
+}
+
+void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed) {
+  const Client client(pool);
+  const std::vector<arck::File> directories = open_directories(client);
+  SharedFiles shared(client, ledger);
+  Random random(seed);
+  if (role >= kWriters) {
+    for (; !ledger.over; ++ledger.steps.at(role)) {
+      read_step(shared, directories, random);
+      ledger.count(Count::kCheck);
+    }
+    return;
+  }
+  Estate estate(directories, ledger, role);
+  estate.check();
+  shared.check_region(role);
+  for (; !ledger.over; ++ledger.steps.at(role)) write_step(shared, estate, role, random);
+}
+
+void audit(const TempPool& pool, Ledger& ledger) {
+  const Client client(pool);
+  promise(client.list("/") == Names{"0", "1", "2", "log", "regions"}, "the root's names changed");
+  const std::vector<arck::File> directories = open_directories(client);
+  SharedFiles shared(client, ledger);
+  shared.check_log();
+  for (size_t writer = 0; writer < kWriters; ++writer) {
+    shared.check_region(writer);
+    shared.check_edition(writer);
+    Estate(directories, ledger, writer).check();
+  }
+}
+
+}  // namespace arckfs_test
