@@ -1,0 +1,5 @@
+# An object library, so that libarckfs.a is complete in itself.
+add_library(arckfs-corestate OBJECT cpu.cc mapping.cc medium.cc redo.cc superblock.cc)
+
+add_library(arckfs-device STATIC device.cc)
+target_link_libraries(arckfs-device PRIVATE PkgConfig::pmem2 absl::cleanup)

@@ -1,0 +1,261 @@
+/*
+ * Every persistent byte of a pool. docs/format.md says what the bytes mean.
+ *
+ * Little-endian. An aligned store of 8 bytes is atomic across a power cut, and stores to one line
+ * reach the medium in order. Spare fields are zero.
+ */
+#ifndef ARCKFS_FORMAT_H
+#define ARCKFS_FORMAT_H
+
+#ifdef __KERNEL__
+#include <linux/build_bug.h>
+#include <linux/types.h>
+#else
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#ifndef __cplusplus
+#define static_assert _Static_assert
+#endif
+#endif
+
+#define ARCKFS_MAGIC 0x1a0a53466b637241ULL /* "ArckFS\n\x1a" */
+
+enum {
+	ARCKFS_FORMAT_VERSION = 1,
+	ARCKFS_PAGE_BYTES = 4096,
+	ARCKFS_LINE_BYTES = 64,
+	ARCKFS_PAGE_LINES = ARCKFS_PAGE_BYTES / ARCKFS_LINE_BYTES,
+	ARCKFS_SUPERBLOCKS = 2, /* pages 0 and 1 */
+	ARCKFS_MAX_REGIONS = 64,
+	ARCKFS_MAX_CLIENTS = 1024,
+};
+
+/* ---- Superblock ---- */
+
+/* A run of pages on one device, with its share of the per-page tables. All are page numbers. */
+struct arckfs_region {
+	uint32_t first;
+	uint32_t end;
+	uint32_t bitmaps; /* ARCKFS_BITMAPS of them, each of bitmap_pages */
+	uint32_t bitmap_pages;
+	uint32_t owners;
+	uint32_t inodes;
+	uint32_t usable; /* the first page that can be granted */
+	uint32_t spare[5];
+};
+
+struct arckfs_geometry {
+	uint32_t owner_bytes; /* sizes of table entries */
+	uint32_t inode_record_bytes;
+	uint32_t client_bytes;
+	uint32_t lease_bytes;
+	uint32_t state; /* page numbers */
+	uint32_t clients;
+	uint32_t leases;
+	uint32_t journal;
+	uint32_t lease_count;
+	uint32_t journal_pages;
+	uint32_t root;
+	uint32_t region_count;
+	struct arckfs_region regions[ARCKFS_MAX_REGIONS];
+};
+
+struct arckfs_superblock {
+	uint64_t magic;
+	uint64_t checksum; /* XXH64 of the rest of the page */
+	uint32_t version;
+	uint32_t persistence;
+	uint64_t sequence; /* of two good copies, the higher wins */
+	uint8_t uuid[16];
+	uint64_t compatible; /* feature masks; no feature is defined */
+	uint64_t read_only_compatible;
+	uint64_t incompatible;
+	uint32_t spare_roots[14];
+	struct arckfs_geometry geometry;
+	uint8_t spare[848];
+};
+static_assert(sizeof(struct arckfs_superblock) == ARCKFS_PAGE_BYTES, "one page");
+
+/* ---- The controller's area. Only the journal changes it. ---- */
+
+enum arckfs_role {
+	ARCKFS_FREE,	   /* holds zeros */
+	ARCKFS_GRANTED,	   /* owner: a client's number */
+	ARCKFS_LOG,	   /* the same; the first page of a redo log */
+	ARCKFS_CHECKPOINT, /* owner: the page that it is a copy of */
+	ARCKFS_INODE,	   /* owner, from here on: an inode number */
+	ARCKFS_INDEX,
+	ARCKFS_DIRECTORY,
+	ARCKFS_DATA,
+	ARCKFS_ROLES
+};
+
+struct arckfs_owner {
+	uint32_t owner;
+	/* In a checkpoint, its next page. In a file's metadata, where it was last copied to. */
+	uint32_t link;
+	uint8_t role;
+	uint8_t spare[7]; /* for a reference count and a checksum */
+};
+static_assert(sizeof(struct arckfs_owner) == 16, "four to a line");
+
+/* A bit for each page. They summarise the other tables, so that recovery need not scan those. */
+enum arckfs_bitmap {
+	ARCKFS_MAP_USED,    /* not free */
+	ARCKFS_MAP_GRANTED, /* owned by a client */
+	ARCKFS_MAP_ORPHAN,  /* an inode with no links */
+	ARCKFS_BITMAPS
+};
+
+/* The truth about a file. It has a meaning only while its page's role is ARCKFS_INODE. */
+struct arckfs_inode_record {
+	uint64_t generation; /* the creator's serial number, then 32 bits of its choosing */
+	int64_t ctime_ns;
+	uint32_t mode;
+	uint32_t links;
+	uint32_t uid;
+	uint32_t gid;
+	uint32_t data_pages;
+	uint32_t metadata_pages; /* the size of a checkpoint */
+	uint32_t parent;	 /* directories only */
+	uint32_t spare[5];	 /* for a project and a snapshot epoch */
+};
+static_assert(sizeof(struct arckfs_inode_record) == ARCKFS_LINE_BYTES, "one line");
+
+struct arckfs_client_record {
+	uint32_t serial; /* zero: unused */
+	uint32_t pid;	 /* for messages only */
+	uint32_t uid;
+	uint32_t gid;
+	uint64_t rollbacks;
+	uint64_t spare;
+};
+
+/* A write lease. Those of one client with the same `set` pass or roll back together. */
+struct arckfs_lease_record {
+	uint32_t inode; /* zero: unused */
+	uint32_t checkpoint;
+	uint16_t client;
+	uint16_t slot;
+	uint16_t set;
+	uint16_t spare;
+};
+
+struct arckfs_rollback_record {
+	uint32_t rule;
+	uint32_t inode;
+	uint32_t pid;
+	uint32_t uid;
+};
+
+struct arckfs_state {
+	uint64_t journal; /* records committed, perhaps with ARCKFS_JOURNAL_FREEING; or zero */
+	uint64_t spare[7];
+	uint64_t secret[2]; /* the key of handles' proofs */
+	uint64_t last_serial;
+	uint64_t last_call[2]; /* the latest call carried out: its client and worker, its number */
+	uint64_t largest;      /* metadata pages << 32 | inode, of the largest file seen */
+	uint64_t handoffs;
+	uint64_t verifications;
+	uint64_t rollbacks;
+	struct arckfs_rollback_record last_rollback;
+};
+
+/* Everything but ARCKFS_DO_FREE has been applied, and must not be again. */
+#define ARCKFS_JOURNAL_FREEING (1ULL << 63)
+
+enum arckfs_action {
+	ARCKFS_DO_OWN = 1, /* `count` pages get `role`, and link << 32 | owner from `value` */
+	ARCKFS_DO_FREE,	   /* `count` pages are zeroed and freed, after every other record */
+	ARCKFS_DO_STORE,   /* `value` goes to byte `count` of the page */
+	ARCKFS_DO_COPY,	   /* the page becomes a copy of page `value` */
+	ARCKFS_DO_LINKS,   /* the inode gets `value` links */
+};
+
+struct arckfs_journal_record {
+	uint8_t action;
+	uint8_t role;
+	uint16_t count;
+	uint32_t page;
+	uint64_t value;
+};
+
+/* ---- Pages that clients write ---- */
+
+/* One page of a file. Zero is a hole. */
+struct arckfs_entry {
+	uint64_t pages; /* shadow << 32 | home */
+	uint64_t map;	/* bit n: line n is in the shadow */
+};
+
+enum {
+	ARCKFS_DIRECT_ENTRIES = 128,
+	ARCKFS_LEAF_ENTRIES = ARCKFS_PAGE_BYTES / sizeof(struct arckfs_entry),
+	ARCKFS_BRANCH_ENTRIES = ARCKFS_PAGE_BYTES / sizeof(uint32_t),
+	/* An inode's subtrees, in file order, by height. One of height 1 is a leaf. */
+	ARCKFS_SUBTREES_1 = 256,
+	ARCKFS_SUBTREES_2 = 128,
+	ARCKFS_SUBTREES_3 = 16,
+	ARCKFS_SUBTREES = ARCKFS_SUBTREES_1 + ARCKFS_SUBTREES_2 + ARCKFS_SUBTREES_3,
+};
+
+#define ARCKFS_MAX_FILE_BYTES (0xffffffffULL * ARCKFS_PAGE_BYTES)
+
+struct arckfs_inode_head {
+	uint64_t size; /* zero for directories and special files */
+	int64_t atime_ns;
+	int64_t mtime_ns;
+	int64_t ctime_ns; /* the later of this and the record's counts */
+	/* What the creator asks for. Adoption checks these, and they never change after it. */
+	uint64_t generation;
+	uint64_t owner; /* gid << 32 | uid */
+	uint64_t mode;
+	uint64_t device;
+};
+static_assert(sizeof(struct arckfs_inode_head) == ARCKFS_LINE_BYTES, "one line");
+
+struct arckfs_inode_page {
+	struct arckfs_inode_head head;
+	uint64_t spare[48]; /* for an extended-attribute page */
+	struct arckfs_entry direct[ARCKFS_DIRECT_ENTRIES];
+	uint32_t subtrees[ARCKFS_SUBTREES];
+};
+static_assert(sizeof(struct arckfs_inode_page) == ARCKFS_PAGE_BYTES, "one page");
+
+enum {
+	ARCKFS_NAME_MAX = 255,
+	ARCKFS_LINE_NAME_BYTES = 56,
+	ARCKFS_SYMLINK_MAX = 4095,
+	ARCKFS_LINK_MAX = 1 << 30,
+};
+
+/*
+ * A record is one to five lines of one page, and is live while its first line's word is nonzero.
+ * From bit 0, that commit word holds: inode (32), name length (8), type (4), name hash (20).
+ */
+struct arckfs_name_line {
+	uint64_t word; /* stored last; zero in later lines */
+	char name[ARCKFS_LINE_NAME_BYTES];
+};
+static_assert(sizeof(struct arckfs_name_line) == ARCKFS_LINE_BYTES, "one line");
+
+static inline uint32_t arckfs_word_inode(uint64_t word)
+{
+	return (uint32_t)word;
+}
+
+enum {
+	ARCKFS_LOG_WORDS = 510
+};
+
+/* Each entry is a word, length << 48 | offset in the pool, then the bytes, padded to a word. */
+struct arckfs_log_page {
+	uint64_t checksum; /* XXH64 from `used` to the last used word, | 1; zero when retired */
+	uint32_t used;	   /* words */
+	uint32_t next;	   /* an overflow page */
+	uint64_t words[ARCKFS_LOG_WORDS];
+};
+static_assert(sizeof(struct arckfs_log_page) == ARCKFS_PAGE_BYTES, "one page");
+
+#endif

@@ -1,0 +1,74 @@
+// Descriptors and memory mappings that release themselves.
+#pragma once
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <utility>
+
+#include "corestate/result.h"
+
+namespace arckfs_internal {
+
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(other.release()) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (fd_ >= 0) close(fd_);
+  }
+
+  bool valid() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
+
+ private:
+  int fd_;
+};
+
+class Mapping {
+ public:
+  enum Kind { kPlain, kSynchronous /* MAP_SYNC: a file on a DAX file system */ };
+
+  // Shared and writable.
+  static Result<Mapping> of_file(int fd, size_t bytes, off_t offset);
+  // Private zeros, which take memory only once touched.
+  static Mapping of_zeros(size_t bytes);
+  // Shared and writable, from offset 0, placed so that the kernel can use huge pages.
+  static Result<Mapping> of_pool(int fd, size_t bytes, Kind kind);
+
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept { swap(other); }
+  Mapping& operator=(Mapping other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Mapping();
+
+  std::byte* base() const { return base_; }
+  size_t bytes() const { return bytes_; }
+  // Lets go without unmapping.
+  void forget() { base_ = nullptr; }
+
+ private:
+  Mapping(void* base, size_t bytes) : base_(static_cast<std::byte*>(base)), bytes_(bytes) {}
+  void swap(Mapping& other) {
+    std::swap(base_, other.base_);
+    std::swap(bytes_, other.bytes_);
+  }
+
+  std::byte* base_ = nullptr;
+  size_t bytes_ = 0;
+};
+
+bool is_dax_device(const struct stat& info);
+
+// Backs part of a mapping now, so that a full tmpfs gives an error here and not SIGBUS later.
+bool populate(const void* from, size_t bytes);
+
+}  // namespace arckfs_internal

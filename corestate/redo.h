@@ -1,0 +1,50 @@
+// The redo log: makes several stores happen all together or not at all.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "corestate/pool.h"
+
+namespace arckfs_internal {
+
+// The stores of one change. Whatever they make visible must be durable before commit().
+class Change {
+ public:
+  explicit Change(Pool& pool) : pool_(pool) {}
+
+  // How many overflow pages a change of this many store() calls needs.
+  static constexpr size_t overflow_pages(size_t stores) {
+    return stores == 0 ? 0 : (stores - 1) / (ARCKFS_LOG_WORDS / 2);
+  }
+
+  void store(uint64_t& word, uint64_t value) {
+    words_.push_back(header(&word, sizeof word));
+    words_.push_back(value);
+  }
+  // At most a line's worth, in a change that needs no overflow page.
+  void copy(void* to, const void* from, size_t bytes);
+
+  // Whether it is one store or none, and so atomic without a log.
+  bool simple() const { return words_.empty() || (words_.size() == 2 && words_[0] >> 48 == 8); }
+  size_t overflow_pages() const { return overflow_pages(words_.size() / 2); }
+  void clear() { words_.clear(); }
+
+  // Makes the stores, in order and durably, and clears the change. `log` is unused if simple().
+  void commit(PageNumber log, std::span<const PageNumber> overflow = {});
+
+ private:
+  uint64_t header(const void* to, size_t bytes) const {
+    return uint64_t{bytes} << 48 | pool_.offset_of(to);
+  }
+
+  Pool& pool_;
+  std::vector<uint64_t> words_;
+};
+
+// Finishes the change in a dead client's log, and retires the log. One that is torn, or that stores
+// to or continues in a page for which may_write() is false, is dropped whole.
+void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write);
+
+}  // namespace arckfs_internal
