@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "corestate/mapping.h"
 #include "corestate/result.h"
 
 namespace arckfs_internal {
@@ -10,5 +11,8 @@ namespace arckfs_internal {
 // Has the pool's verifier settle everything, remove its shared memory and exit, and waits for that.
 // Says whether one was running. Fails with EBUSY while programs are attached.
 Result<bool> stop_verifier(const std::string& path);
+
+// The same for any file, pool or not. Clients and verifiers stay out while `fd` is open.
+Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd);
 
 }  // namespace arckfs_internal

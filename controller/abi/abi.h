@@ -1,0 +1,285 @@
+/*
+ * What a client and the controller say to each other, and the memory that they share. None of it
+ * is persistent. The controller trusts nothing that a client can write.
+ */
+#ifndef ARCKFS_ABI_H
+#define ARCKFS_ABI_H
+
+#include "corestate/format/format.h"
+
+enum {
+	ARCKFS_ABI_VERSION = 1,
+	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
+	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
+	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
+	ARCKFS_MAX_SHARES = 1 << 16,
+	ARCKFS_MAX_LOCKS = 1 << 16,
+	ARCKFS_MAX_EXTENTS = 48,
+};
+
+/* ---- Leases ---- */
+
+enum arckfs_lease_mode {
+	ARCKFS_READ = 1,
+	/* Read, and keep other clients away until a directory settles: for a file being unlinked.
+	 */
+	ARCKFS_CLAIM,
+	ARCKFS_WRITE,
+};
+
+/*
+ * The controller publishes each lease in a slot, as serial << 24 | set << 8 | mode, and recalls it
+ * by storing zero. The client's ticket is serial << 24 | slot << 8. Serials are never reused.
+ *
+ * Slot 0 is the lease on the client's granted pages.
+ */
+enum {
+	ARCKFS_GRANT_SLOT = 0,
+	ARCKFS_SERIAL_SHIFT = 24
+};
+
+static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint32_t mode)
+{
+	return serial << ARCKFS_SERIAL_SHIFT | (uint64_t)number << 8 | mode;
+}
+
+/* The slot of a ticket, or the set of a slot's word. */
+static inline uint32_t arckfs_lease_number(uint64_t word)
+{
+	return word >> 8 & 0xffff;
+}
+
+/* The mode in which a slot's word honours a ticket, or zero. */
+static inline uint32_t arckfs_honoured(uint64_t word, uint64_t ticket)
+{
+	return (word ^ ticket) >> ARCKFS_SERIAL_SHIFT ? 0 : word & 3;
+}
+
+/*
+ * Lets a client lease a file that it has reached before. No proof is needed for the root, or by the
+ * file's creator, who has full access to it as if it had never closed it.
+ */
+struct arckfs_handle {
+	uint32_t inode;
+	uint32_t access; /* ARCKFS_MAY_*, whatever the mode has become since */
+	uint64_t generation;
+	uint64_t proof;
+};
+
+/* ---- The control area: one for each client, outliving a hosted controller ---- */
+
+/* Announced by a reader that has been interrupted once, to be given time to finish. */
+#define ARCKFS_LONG_READ 0xffffffffU
+
+struct arckfs_worker {
+	/* 1 + the slot of a lease under which a change is being made; otherwise zero. */
+	uint32_t announced;
+	uint32_t unused;
+	/* While a call that has made a request is running: when it made the first, in ns. */
+	uint64_t call;
+	uint64_t padding[14];
+};
+
+/* An open file, which stays alive without a name. A process's lock owner has no inode. */
+struct arckfs_opened {
+	uint64_t generation;
+	uint32_t inode;
+	uint32_t share; /* set by the controller, cleared by the client */
+};
+
+struct arckfs_control {
+	uint64_t last_serial; /* the controller's */
+	uint32_t leases_used; /* the controller's; entries past each count are zero */
+	uint32_t workers_used;
+	uint32_t opens_used;
+	uint32_t padding[27];
+	struct arckfs_worker workers[ARCKFS_MAX_WORKERS];
+	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
+	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
+};
+
+/* An open file that several clients have, or one that owns locks. Share 0 is none. */
+struct arckfs_share {
+	uint64_t key; /* secret; zero while unused */
+	int64_t offset;
+	uint32_t flags;
+	uint32_t type;
+	struct arckfs_handle file;
+	struct arckfs_handle directory; /* in which it was opened */
+	uint64_t padding[7];
+};
+
+/* ---- Requests ---- */
+
+enum arckfs_op {
+	ARCKFS_OP_IDENTIFY = 1, /* start, or start afresh under new credentials */
+	ARCKFS_OP_LEASE,
+	ARCKFS_OP_JOIN,	     /* make two write leases settle as one */
+	ARCKFS_OP_COMMIT,    /* settle one */
+	ARCKFS_OP_SURRENDER, /* settle all, have open files adopted, return unused pages */
+	ARCKFS_OP_GRANT,
+	ARCKFS_OP_CALL, /* a change that the verifier makes */
+	ARCKFS_OP_SHARE,
+	ARCKFS_OP_IMPORT,
+	ARCKFS_OP_LOCK,
+	ARCKFS_OP_STATUS,
+};
+
+struct arckfs_lease_request {
+	struct arckfs_handle file; /* only the inode, when asking by name */
+	uint64_t parent;	   /* by name: the directory's ticket, and where the record is */
+	uint32_t page;
+	uint32_t line;
+	uint64_t join; /* the ticket of a write lease to join, or zero */
+	uint32_t mode;
+};
+
+enum arckfs_grant_purpose {
+	ARCKFS_TO_GROW,
+	ARCKFS_TO_OVERWRITE, /* may use the reserve */
+	ARCKFS_TO_LOG,	     /* one page; may use the reserve */
+};
+
+struct arckfs_grant_request {
+	uint32_t purpose;
+	uint32_t need; /* fewer may come in one reply, but ENOSPC means that there are fewer */
+	uint32_t want;
+	uint32_t collected; /* pages already in hand for the same change */
+};
+
+enum {
+	ARCKFS_SET_MODE = 1,
+	ARCKFS_SET_OWNER = 2, /* uid and gid, of which -1 leaves one as it is */
+	ARCKFS_SET_ATIME = 4,
+	ARCKFS_SET_MTIME = 8,
+	ARCKFS_SET_TOUCH = 16, /* both times, to the present: write access is enough */
+};
+
+struct arckfs_attribute_change {
+	uint32_t which;
+	uint32_t mode;
+	uint32_t uid;
+	uint32_t gid;
+	int64_t atime_ns;
+	int64_t mtime_ns;
+};
+
+/* A name, and the inode that the client found under it, or zero. */
+struct arckfs_place {
+	struct arckfs_handle directory;
+	uint32_t inode;
+	uint8_t name_bytes;
+	char name[ARCKFS_NAME_MAX];
+};
+
+enum arckfs_call_kind {
+	ARCKFS_CALL_SET = 1, /* file, change */
+	ARCKFS_CALL_LINK,    /* file, to */
+	ARCKFS_CALL_RMDIR,   /* from */
+	ARCKFS_CALL_MOVE,    /* a directory: from, to */
+};
+
+struct arckfs_call {
+	uint32_t kind;
+	struct arckfs_handle file;
+	struct arckfs_attribute_change change;
+	struct arckfs_place from;
+	struct arckfs_place to;
+};
+
+struct arckfs_share_request {
+	uint32_t open;	 /* the entry in the control area that is to list it */
+	uint32_t number; /* to import, with contents.key */
+	struct arckfs_share contents;
+};
+
+enum arckfs_lock_type {
+	ARCKFS_UNLOCKED,
+	ARCKFS_SHARED,
+	ARCKFS_EXCLUSIVE
+};
+
+struct arckfs_lock_record {
+	uint32_t share; /* its owner */
+	uint32_t inode;
+	uint64_t generation;
+	int64_t first;
+	int64_t last;
+	int32_t pid; /* for F_GETLK */
+	uint8_t type;
+	uint8_t whole_file; /* from flock(): these and record locks ignore each other */
+};
+
+struct arckfs_lock_request {
+	struct arckfs_handle file;
+	struct arckfs_lock_record lock;
+	uint64_t key; /* of the share */
+	uint32_t only_test;
+};
+
+struct arckfs_request {
+	uint32_t op;
+	uint32_t forget; /* to surrender read leases as well */
+	union {
+		struct arckfs_lease_request lease;
+		uint64_t tickets[2];
+		struct arckfs_grant_request grant;
+		struct arckfs_call call;
+		struct arckfs_share_request share;
+		struct arckfs_lock_request lock;
+	};
+};
+
+/* ---- Replies. A result of -EAGAIN says that what the client saw is out of date. ---- */
+
+struct arckfs_lease_reply {
+	uint64_t ticket;
+	struct arckfs_inode_record record;
+	struct arckfs_handle file;
+	struct arckfs_handle parent; /* of a directory */
+};
+
+struct arckfs_extent {
+	uint32_t first;
+	uint32_t count;
+};
+
+struct arckfs_grant_reply {
+	uint64_t ticket;
+	uint32_t from_reserve;
+	uint32_t count;
+	struct arckfs_extent extents[ARCKFS_MAX_EXTENTS];
+};
+
+struct arckfs_share_reply {
+	uint32_t number;
+	uint64_t key;
+};
+
+struct arckfs_status_reply {
+	uint64_t pages;
+	uint64_t free_pages;
+	uint64_t reserved_pages;
+	uint64_t handoffs;
+	uint64_t verifications;
+	uint64_t rollbacks;
+	struct arckfs_rollback_record last_rollback;
+	uint32_t clients;
+	uint32_t waiting_for_pid;
+};
+
+struct arckfs_reply {
+	int32_t result;
+	uint32_t serial;    /* the client's */
+	uint64_t rollbacks; /* of this client, so far */
+	union {
+		struct arckfs_lease_reply lease;
+		struct arckfs_grant_reply grant;
+		struct arckfs_share_reply share;
+		struct arckfs_lock_record
+			lock; /* the one in the way; otherwise of type ARCKFS_UNLOCKED */
+		struct arckfs_status_reply status;
+	};
+};
+
+#endif

@@ -1,0 +1,78 @@
+/*
+ * The controller's core: who may touch which page. It knows tables, never contents.
+ *
+ * Nothing here blocks. A request that cannot be served yet starts whatever recalls it needs and
+ * returns ARCKFS_WAIT; its caller offers it again in the next pass.
+ */
+#ifndef ARCKFS_CORE_H
+#define ARCKFS_CORE_H
+
+#include "controller/core/tables.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+	ARCKFS_WAIT = 1
+};
+
+/* State that must last as long as the clients do. The platform supplies it, at first zeroed. */
+struct arckfs_sharing {
+	uint32_t shares_used; /* entries past each count are zero */
+	uint32_t locks_used;
+	uint32_t padding[30];
+	struct arckfs_share shares[ARCKFS_MAX_SHARES];
+	struct arckfs_lock_record locks[ARCKFS_MAX_LOCKS];
+};
+
+struct arckfs_identity {
+	struct arckfs_credentials credentials;
+	uint32_t pid;
+};
+
+/* Where a request comes from. */
+struct arckfs_origin {
+	uint32_t client;
+	uint32_t worker;
+	uint64_t sequence;		 /* tells this request from the worker's others */
+	uint64_t call;			 /* from the worker: the lower, the more senior */
+	uint64_t arrived_ns;		 /* by arckfs_now_ns() */
+	struct arckfs_identity identity; /* needed only to identify */
+};
+
+struct arckfs_core;
+
+/* Takes over `tables->relinked`. Null if there is no memory. */
+struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
+				       struct arckfs_tables *tables,
+				       struct arckfs_sharing *sharing);
+void arckfs_core_destroy(struct arckfs_core *core);
+
+/* Admits a living client: a new one, or before recovery one that outlived its controller. */
+int arckfs_core_admit(struct arckfs_core *core, uint32_t client, struct arckfs_control *control,
+		      const struct arckfs_identity *identity);
+
+/*
+ * Recalls the leases of the clients admitted so far, and settles those of all others.
+ * -EUCLEAN if the tables are damaged.
+ */
+int arckfs_core_recover(struct arckfs_core *core);
+
+/* Starts a pass, in which the waiting requests are offered in order of seniority. */
+void arckfs_core_begin_pass(struct arckfs_core *core);
+
+/* Returns ARCKFS_WAIT, or 0 with the reply filled in. `request` is the caller's own copy. */
+int arckfs_core_serve(struct arckfs_core *core, const struct arckfs_origin *origin,
+		      const struct arckfs_request *request, struct arckfs_reply *reply);
+
+/*
+ * Does what nobody is waiting for: buries the dead, finishes recalls, frees orphans. Returns
+ * whether anything is left that needs a controller.
+ */
+bool arckfs_core_tend(struct arckfs_core *core);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

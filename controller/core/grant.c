@@ -1,0 +1,147 @@
+/* Hands out free pages, keeps a reserve, and takes unused pages back. */
+#include "controller/core/internal.h"
+
+enum {
+	/* The shadows of a 1 MiB overwrite with its log, and small checkpoints. */
+	RESERVE_PAGES = 320,
+	/* A directory page holds at least this many names, each with an inode page. */
+	NAMES_PER_PAGE = 12,
+	MAX_GRANT_PAGES = 0xffff,
+};
+
+/* What growth leaves free, so that a full pool can still be overwritten, and deleted from. */
+uint32_t arckfs_reserve(const struct arckfs_core *core)
+{
+	const struct arckfs_tables *tables = core->tables;
+	uint32_t largest = arckfs_min(tables->state->largest >> 32, tables->end / 4);
+
+	return RESERVE_PAGES + (largest > tables->end / 128 ? largest : tables->end / 128);
+}
+
+/* Granted pages may by now be a directory larger than any that has been seen. */
+static uint32_t room_for(const struct arckfs_core *core, uint32_t purpose, uint32_t collected)
+{
+	uint32_t free = arckfs_free_pages(core->tables);
+	uint32_t granted = core->tables->set_bits[ARCKFS_MAP_GRANTED];
+	uint32_t kept = 0;
+
+	if (purpose == ARCKFS_TO_GROW)
+		kept = arckfs_reserve(core) +
+		       (granted - arckfs_min(granted, collected)) / NAMES_PER_PAGE;
+	return free > kept ? free - kept : 0;
+}
+
+/*
+ * Gets back all that can be had from other clients. The asker keeps what it has: it surrenders that
+ * itself, when it can start its call afresh.
+ */
+int arckfs_make_room(struct arckfs_core *core, const struct asker *asker)
+{
+	bool waiting = false;
+
+	arckfs_bury_the_dead(core, asker);
+	for (uint32_t i = 0; i < core->clients_used; i++) {
+		struct client *client = core->clients[i];
+
+		if (client && client != asker->client &&
+		    arckfs_surrender(core, client, false, asker))
+			waiting = true;
+	}
+	if (waiting && arckfs_is_patient(asker)) {
+		core->space_wanted = true;
+		return ARCKFS_WAIT;
+	}
+	arckfs_reap_orphans(core);
+	return 0;
+}
+
+/* The first page from `from` on that is the client's, or the end of the pool. */
+uint32_t arckfs_next_granted(const struct arckfs_core *core, const struct client *client,
+			     uint32_t from)
+{
+	const struct arckfs_tables *tables = core->tables;
+
+	if (from < client->granted_from)
+		from = client->granted_from;
+	for (; from < client->granted_to; from++) {
+		uint64_t word = tables->bitmaps[ARCKFS_MAP_GRANTED][from / 64] >> from % 64;
+
+		if (!word)
+			from |= 63;
+		else if (word & 1 && (arckfs_owns(tables, client->number, ARCKFS_GRANTED, from) ||
+				      arckfs_owns(tables, client->number, ARCKFS_LOG, from)))
+			return from;
+	}
+	return tables->end;
+}
+
+/* The client has no write lease left, so no file uses these pages. */
+void arckfs_free_grant(struct arckfs_core *core, struct client *client)
+{
+	struct arckfs_journal_record *end = core->records;
+
+	for (uint32_t page = arckfs_next_granted(core, client, 0); page < core->tables->end;
+	     page = arckfs_next_granted(core, client, page + 1)) {
+		if (end != core->records && end[-1].page + end[-1].count == page &&
+		    end[-1].count < MAX_GRANT_PAGES) {
+			end[-1].count++;
+			continue;
+		}
+		if (end == core->records + BATCH) {
+			arckfs_commit_records(core, end);
+			end = core->records;
+		}
+		*end++ = (struct arckfs_journal_record){ARCKFS_DO_FREE, 0, 1, page, 0};
+	}
+	arckfs_commit_records(core, end);
+	client->granted_from = core->tables->end;
+	client->granted_to = 0;
+}
+
+static void take_pages(struct arckfs_core *core, struct client *client, uint32_t pages,
+		       uint8_t role, struct arckfs_grant_reply *reply)
+{
+	while (pages && reply->count < ARCKFS_MAX_EXTENTS) {
+		struct arckfs_extent extent = arckfs_find_free(core->tables, pages);
+
+		core->records[reply->count] = (struct arckfs_journal_record){
+			ARCKFS_DO_OWN, role, extent.count, extent.first, client->number};
+		reply->extents[reply->count++] = extent;
+		pages -= extent.count;
+		client->granted_from = arckfs_min(client->granted_from, extent.first);
+		if (client->granted_to < extent.first + extent.count)
+			client->granted_to = extent.first + extent.count;
+	}
+	arckfs_commit_records(core, core->records + reply->count);
+}
+
+int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
+		       const struct arckfs_grant_request *request, struct arckfs_grant_reply *reply)
+{
+	const bool log = request->purpose == ARCKFS_TO_LOG;
+	uint32_t pages;
+
+	if (request->purpose > ARCKFS_TO_LOG || !request->need || (log && request->need != 1))
+		return -EINVAL;
+	if (request->need > core->tables->end)
+		return -ENOSPC;
+	if (room_for(core, request->purpose, request->collected) < request->need) {
+		if (arckfs_make_room(core, asker))
+			return ARCKFS_WAIT;
+		if (room_for(core, request->purpose, request->collected) < request->need)
+			return -ENOSPC;
+	}
+	/* More than is needed only while there is plenty. */
+	pages = log ? 0
+		    : arckfs_min(request->want,
+				 room_for(core, ARCKFS_TO_GROW, request->collected) / 8);
+	if (pages < request->need)
+		pages = request->need;
+
+	reply->ticket = arckfs_lease_word(asker->client->grant_serial, ARCKFS_GRANT_SLOT, 0);
+	reply->from_reserve =
+		!log && room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;
+	take_pages(core, asker->client, arckfs_min(pages, MAX_GRANT_PAGES),
+		   log ? ARCKFS_LOG : ARCKFS_GRANTED, reply);
+	return 0;
+}

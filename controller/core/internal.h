@@ -1,0 +1,206 @@
+/* The core's own state. All of it can be rebuilt from the pool and the control areas. */
+#ifndef ARCKFS_INTERNAL_H
+#define ARCKFS_INTERNAL_H
+
+#include "controller/core/core.h"
+
+#define LOAD_ONCE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
+#define STORE_ONCE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
+
+enum {
+	LEASES_PER_CHUNK = 64,
+	MAX_LEASE_BUCKETS = 1 << 18,
+	MAX_WANTED = 64,
+	BATCH = 256, /* records that the core itself commits at once */
+	NO_RECORD = 0x7fffffff,
+};
+
+/* How long a request defers to others before it stops being polite. */
+#define LEASE_TERM_NS 2000000000ULL
+
+struct client;
+
+/*
+ * Write leases and claims form sets, which settle as one. A set is a ring, and the state of the
+ * whole is kept in its leader, whose slot is the set's number.
+ */
+struct lease {
+	struct client *client;
+	struct lease *same_bucket; /* or, when unused, the next unused */
+	struct lease *leader;	   /* null for a read lease */
+	struct lease *ring;
+	uint64_t serial;
+	uint32_t inode; /* zero: unused */
+	uint32_t record;
+	uint16_t slot;
+	uint8_t mode;
+
+	bool recalled;
+	uint32_t members;
+	uint64_t granted_ns;
+	uint64_t keep_until_ns;
+};
+
+/* A call that has been given something, and must get the chance to use it. */
+struct shield {
+	uint32_t worker;
+	uint64_t call;
+	uint64_t until_ns;
+};
+
+struct client {
+	uint32_t number;
+	struct arckfs_control *control; /* null once dead */
+	struct arckfs_identity identity;
+	struct shield shield;
+
+	uint64_t grant_serial; /* zero while the grant is being taken back */
+	uint32_t granted_from; /* bounds on the pages that it may have */
+	uint32_t granted_to;
+
+	struct lease *chunks[ARCKFS_MAX_LEASES / LEASES_PER_CHUNK];
+	struct lease *unused;
+	uint32_t slots_used;
+	uint32_t eviction_hand;
+	uint32_t sets;
+	uint32_t recalled_sets;
+};
+
+struct arckfs_core {
+	struct arckfs_platform *platform;
+	struct arckfs_tables *tables;
+	struct arckfs_sharing *sharing;
+
+	struct client *clients[ARCKFS_MAX_CLIENTS];
+	uint32_t clients_used; /* entries past this are null */
+	struct lease **buckets;
+	uint32_t bucket_count;
+	struct lease **writers; /* by lease record */
+	uint32_t record_hand;
+	uint32_t records_taken;
+	uint32_t *scratch;		       /* lease_count numbers */
+	struct arckfs_journal_record *records; /* enough to relabel every lease, and a batch */
+	uint64_t slice_ns;
+
+	/* What senior requests are waiting for in this pass. */
+	uint32_t wanted[MAX_WANTED];
+	uint32_t wanted_count;
+	bool space_wanted;
+	uint32_t waiting_for_pid;
+};
+
+/* A request being served. Housekeeping has none, and passes null. */
+struct asker {
+	struct client *client;
+	const struct arckfs_origin *origin;
+};
+
+static inline struct lease *arckfs_lease_at(const struct client *client, uint32_t slot)
+{
+	struct lease *chunk = client->chunks[slot / LEASES_PER_CHUNK];
+
+	return chunk && chunk[slot % LEASES_PER_CHUNK].inode ? &chunk[slot % LEASES_PER_CHUNK]
+							     : NULL;
+}
+
+static inline bool arckfs_is_patient(const struct asker *asker)
+{
+	return arckfs_now_ns() - asker->origin->arrived_ns < LEASE_TERM_NS;
+}
+
+static inline uint32_t arckfs_min(uint32_t a, uint32_t b)
+{
+	return a < b ? a : b;
+}
+
+/* lease_table.c */
+struct lease *arckfs_first_lease(const struct arckfs_core *core, uint32_t inode);
+struct lease *arckfs_next_lease(const struct lease *lease);
+struct lease *arckfs_lease_of(const struct arckfs_core *core, const struct client *client,
+			      uint32_t inode);
+struct lease *arckfs_lease_by_ticket(const struct client *client, uint64_t ticket);
+struct lease *arckfs_add_lease(struct arckfs_core *core, struct client *client, uint32_t inode);
+struct lease *arckfs_restore_lease(struct arckfs_core *core, struct client *client, uint32_t slot,
+				   uint32_t inode);
+void arckfs_drop_lease(struct arckfs_core *core, struct lease *lease);
+void arckfs_enter_set(struct lease *lease, struct lease *leader);
+void arckfs_join_sets(struct arckfs_core *core, struct lease *one, struct lease *other);
+void arckfs_publish(const struct lease *lease);
+uint64_t arckfs_next_serial(struct client *client);
+
+/* recall.c */
+void arckfs_shield(const struct asker *asker);
+bool arckfs_shielded(const struct client *client, const struct asker *asker);
+bool arckfs_announced(const struct client *client, const struct lease *leader);
+void arckfs_start_recall(struct lease *leader);
+int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct asker *asker);
+int arckfs_clear_file(struct arckfs_core *core, uint32_t inode, const struct lease *spared,
+		      bool readers_too, const struct asker *asker);
+int arckfs_finish_recalls(struct arckfs_core *core, struct client *client,
+			  const struct asker *asker);
+int arckfs_await(struct arckfs_core *core, struct client *client, const struct lease *leader,
+		 const struct asker *asker);
+void arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff);
+
+/* handle.c */
+void arckfs_sign(const struct arckfs_core *core, struct arckfs_handle *handle);
+struct arckfs_handle arckfs_make_handle(const struct arckfs_core *core, uint32_t inode,
+					uint32_t access);
+int arckfs_proven_access(const struct arckfs_core *core, const struct client *client,
+			 const struct arckfs_handle *handle);
+int arckfs_resolve(struct arckfs_core *core, const struct asker *asker,
+		   struct arckfs_handle *handle);
+
+/* lease.c */
+int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
+		       const struct arckfs_lease_request *request,
+		       struct arckfs_lease_reply *reply);
+int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker,
+		      const uint64_t tickets[2]);
+int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uint64_t ticket);
+
+/* grant.c */
+uint32_t arckfs_reserve(const struct arckfs_core *core);
+int arckfs_make_room(struct arckfs_core *core, const struct asker *asker);
+uint32_t arckfs_next_granted(const struct arckfs_core *core, const struct client *client,
+			     uint32_t from);
+void arckfs_free_grant(struct arckfs_core *core, struct client *client);
+int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
+		       const struct arckfs_grant_request *request,
+		       struct arckfs_grant_reply *reply);
+
+/* client.c */
+void arckfs_release_client(struct arckfs_core *core, struct client *client);
+void arckfs_bury(struct arckfs_core *core, struct client *client);
+void arckfs_bury_the_dead(struct arckfs_core *core, const struct asker *asker);
+int arckfs_surrender(struct arckfs_core *core, struct client *client, bool forget,
+		     const struct asker *asker);
+int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker);
+bool arckfs_read_open(const struct client *client, uint32_t index, struct arckfs_opened *open);
+
+/* orphan.c */
+void arckfs_reap_orphans(struct arckfs_core *core);
+
+/* share.c */
+bool arckfs_sweep_shares(struct arckfs_core *core);
+struct arckfs_share *arckfs_share_by_key(const struct arckfs_core *core, uint32_t number,
+					 uint64_t key);
+int arckfs_serve_share(struct arckfs_core *core, const struct asker *asker,
+		       const struct arckfs_share_request *request,
+		       struct arckfs_share_reply *reply);
+int arckfs_serve_import(struct arckfs_core *core, const struct asker *asker,
+			const struct arckfs_share_request *request);
+
+/* lock.c */
+void arckfs_drop_unowned_locks(struct arckfs_core *core);
+int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_lock_request *request, struct arckfs_lock_record *reply);
+
+/* The verifier's verdicts are checked; the core's own records are in bounds by construction. */
+static inline void arckfs_commit_records(struct arckfs_core *core,
+					 const struct arckfs_journal_record *end)
+{
+	arckfs_journal_commit(core->tables, core->records, end - core->records);
+}
+
+#endif

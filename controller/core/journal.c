@@ -1,0 +1,208 @@
+/*
+ * The journal. One store commits a list of records; they are then applied, and again after a crash.
+ * Applying twice is harmless, because no record reads what another writes, except that pages being
+ * freed may be the source of a copy. So freeing comes last, behind a mark of its own.
+ */
+#include "controller/core/tables.h"
+
+static bool in_journal(const struct arckfs_tables *tables, uint32_t page)
+{
+	const struct arckfs_journal_record *at = (void *)arckfs_page(tables, page);
+
+	return at >= tables->journal && at < tables->journal + tables->journal_capacity;
+}
+
+static bool in_bounds(const struct arckfs_tables *tables,
+		      const struct arckfs_journal_record *record)
+{
+	bool usable = arckfs_is_usable(tables, record->page);
+	bool run_usable = usable && (uint64_t)record->page + record->count <= tables->end;
+
+	switch (record->action) {
+	case ARCKFS_DO_OWN:
+		return run_usable && record->role != ARCKFS_FREE && record->role < ARCKFS_ROLES;
+	case ARCKFS_DO_FREE:
+		return run_usable;
+	case ARCKFS_DO_STORE:
+		return record->page >= ARCKFS_SUPERBLOCKS && record->page < tables->end &&
+		       !in_journal(tables, record->page) && record->count < ARCKFS_PAGE_BYTES &&
+		       record->count % sizeof(uint64_t) == 0;
+	case ARCKFS_DO_COPY:
+		return usable && arckfs_is_usable(tables, record->value) &&
+		       record->value != record->page;
+	case ARCKFS_DO_LINKS:
+		return usable && record->value <= ARCKFS_LINK_MAX;
+	default:
+		return false;
+	}
+}
+
+static bool all_in_bounds(const struct arckfs_tables *tables,
+			  const struct arckfs_journal_record *records, uint64_t count)
+{
+	if (count > tables->journal_capacity)
+		return false;
+	for (uint64_t i = 0; i < count; i++)
+		if (!in_bounds(tables, &records[i]))
+			return false;
+	return true;
+}
+
+/*
+ * A store to a line that is being written back stalls, and neighbouring records mostly store to the
+ * same lines. So each table's latest line is written back only when the stores move on from it.
+ */
+enum {
+	OWNERS = ARCKFS_BITMAPS,
+	OTHER,
+	STREAMS
+};
+
+struct writer {
+	struct arckfs_tables *tables;
+	const char *dirty[STREAMS];
+};
+
+static void move_to(struct writer *writer, int stream, const void *at)
+{
+	const char *line = (const char *)((uintptr_t)at & -(uintptr_t)ARCKFS_LINE_BYTES);
+
+	if (writer->dirty[stream] && writer->dirty[stream] != line)
+		arckfs_medium_write_back(writer->tables->medium, writer->dirty[stream],
+					 ARCKFS_LINE_BYTES, ARCKFS_HERE);
+	writer->dirty[stream] = line;
+}
+
+static void put(struct writer *writer, int stream, void *to, const void *from, size_t bytes)
+{
+	move_to(writer, stream, to);
+	arckfs_medium_put(writer->tables->medium, to, from, bytes);
+}
+
+static void finish(struct writer *writer)
+{
+	for (int stream = 0; stream < STREAMS; stream++)
+		move_to(writer, stream, NULL);
+	arckfs_medium_fence(writer->tables->medium, ARCKFS_HERE);
+}
+
+static void set_bit(struct writer *writer, enum arckfs_bitmap map, uint32_t page, bool value)
+{
+	struct arckfs_tables *tables = writer->tables;
+	uint64_t *word = &tables->bitmaps[map][page / 64];
+
+	/* Even if it is right already: a dead verifier may have left it in the cache alone. */
+	move_to(writer, map, word);
+	if (arckfs_test_bit(tables->bitmaps[map], page) == value)
+		return;
+	arckfs_medium_put_word(tables->medium, word, *word ^ 1ULL << page % 64);
+	tables->set_bits[map] += value ? 1 : -1;
+}
+
+static void set_owners(struct writer *writer, const struct arckfs_journal_record *record,
+		       struct arckfs_owner owner)
+{
+	for (uint32_t page = record->page; page < record->page + record->count; page++) {
+		put(writer, OWNERS, &writer->tables->owners[page], &owner, sizeof(owner));
+		set_bit(writer, ARCKFS_MAP_USED, page, owner.role != ARCKFS_FREE);
+		set_bit(writer, ARCKFS_MAP_GRANTED, page,
+			owner.role == ARCKFS_GRANTED || owner.role == ARCKFS_LOG);
+		if (owner.role == ARCKFS_FREE)
+			set_bit(writer, ARCKFS_MAP_ORPHAN, page, false);
+	}
+}
+
+static void apply(struct writer *writer, const struct arckfs_journal_record *record)
+{
+	struct arckfs_tables *tables = writer->tables;
+	char *page = arckfs_page(tables, record->page);
+	uint32_t low = record->value;
+
+	switch (record->action) {
+	case ARCKFS_DO_OWN:
+		set_owners(writer, record,
+			   (struct arckfs_owner){
+				   .owner = low,
+				   .link = record->value >> 32,
+				   .role = record->role,
+			   });
+		break;
+	case ARCKFS_DO_FREE:
+		arckfs_medium_zero(tables->medium, page, (size_t)record->count * ARCKFS_PAGE_BYTES,
+				   ARCKFS_HERE);
+		set_owners(writer, record, (struct arckfs_owner){.role = ARCKFS_FREE});
+		break;
+	case ARCKFS_DO_STORE:
+		move_to(writer, OTHER, page + record->count);
+		arckfs_medium_put_word(tables->medium, (uint64_t *)(page + record->count),
+				       record->value);
+		break;
+	case ARCKFS_DO_COPY:
+		arckfs_medium_copy(tables->medium, page, arckfs_page(tables, low),
+				   ARCKFS_PAGE_BYTES, ARCKFS_HERE);
+		break;
+	default:
+		put(writer, OTHER, &tables->inodes[record->page].links, &low, sizeof(low));
+		set_bit(writer, ARCKFS_MAP_ORPHAN, record->page, !low);
+		if (tables->relinked)
+			tables->relinked(tables->listener, record->page);
+	}
+}
+
+static void mark(struct arckfs_tables *tables, uint64_t value)
+{
+	arckfs_medium_put_word(tables->medium, &tables->state->journal, value);
+	arckfs_medium_write_back(tables->medium, &tables->state->journal, sizeof(value),
+				 ARCKFS_HERE);
+	arckfs_medium_fence(tables->medium, ARCKFS_HERE);
+}
+
+static void play(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
+		 uint64_t count, bool freeing)
+{
+	struct writer writer = {.tables = tables};
+	bool frees_remain = false;
+
+	for (uint64_t i = 0; i < count; i++) {
+		if ((records[i].action == ARCKFS_DO_FREE) == freeing)
+			apply(&writer, &records[i]);
+		else if (!freeing)
+			frees_remain = true;
+	}
+	finish(&writer);
+	mark(tables, frees_remain ? count | ARCKFS_JOURNAL_FREEING : 0);
+}
+
+int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
+			  uint64_t count)
+{
+	if (!all_in_bounds(tables, records, count))
+		return -EINVAL;
+	if (!count)
+		return 0;
+	arckfs_medium_copy(tables->medium, tables->journal, records, count * sizeof(*records),
+			   ARCKFS_HERE);
+	/* This also makes durable whatever the caller stored in preparation. */
+	arckfs_medium_fence(tables->medium, ARCKFS_HERE);
+	mark(tables, count);
+	play(tables, records, count, false);
+	if (tables->state->journal)
+		play(tables, records, count, true);
+	return 0;
+}
+
+int arckfs_journal_recover(struct arckfs_tables *tables)
+{
+	uint64_t word = tables->state->journal;
+	uint64_t count = word & ~ARCKFS_JOURNAL_FREEING;
+
+	if (!all_in_bounds(tables, tables->journal, count))
+		return -EUCLEAN;
+	/* A verifier that was killed may have left the mark in the cache alone. */
+	mark(tables, word);
+	if (count && word == count)
+		play(tables, tables->journal, count, false);
+	if (tables->state->journal)
+		play(tables, tables->journal, count, true);
+	return 0;
+}

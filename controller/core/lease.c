@@ -1,0 +1,233 @@
+/* Decides requests for leases: one writer or many readers, and only ever of verified state. */
+#include "controller/core/internal.h"
+
+static bool is_live(const struct lease *lease)
+{
+	return lease && !(lease->leader && lease->leader->recalled);
+}
+
+static struct lease *live_writer(const struct client *client, uint64_t ticket)
+{
+	struct lease *lease = arckfs_lease_by_ticket(client, ticket);
+
+	return is_live(lease) && lease->mode == ARCKFS_WRITE ? lease : NULL;
+}
+
+static uint32_t allowed(const struct client *client, const struct arckfs_inode_record *record)
+{
+	return arckfs_allowed(&client->identity.credentials, record->mode, record->uid,
+			      record->gid);
+}
+
+/* Checks the record that the client points to, in the directory's verified state. */
+static int check_name(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_lease_request *request)
+{
+	const struct arckfs_tables *tables = core->tables;
+	struct lease *parent = arckfs_lease_by_ticket(asker->client, request->parent);
+	const struct arckfs_name_line *lines;
+	uint32_t page = request->page;
+
+	if (!is_live(parent))
+		return -EAGAIN;
+	if (request->line >= ARCKFS_PAGE_LINES)
+		return -EINVAL;
+	if (!(allowed(asker->client, &tables->inodes[parent->inode]) & ARCKFS_MAY_EXECUTE))
+		return -EACCES;
+	if (!arckfs_owns(tables, parent->inode, ARCKFS_DIRECTORY, page))
+		page = 0;
+	else if (parent->mode == ARCKFS_WRITE)
+		page = arckfs_checkpoint_of(tables, page);
+
+	lines = (void *)arckfs_page(tables, page);
+	if (page &&
+	    arckfs_word_inode(LOAD_ONCE(lines[request->line].word)) == request->file.inode &&
+	    arckfs_inode(tables, request->file.inode))
+		return 0;
+	if (parent->mode != ARCKFS_WRITE)
+		return -EIO;
+	return arckfs_recall(core, parent, asker) ? ARCKFS_WAIT : -EAGAIN;
+}
+
+static int check_write(const struct client *client, const struct arckfs_inode_record *record,
+		       uint32_t proven)
+{
+	if (!arckfs_is_directory(record->mode))
+		return arckfs_is_regular(record->mode) &&
+				       (proven | allowed(client, record)) & ARCKFS_MAY_WRITE
+			       ? 0
+			       : -EACCES;
+	if (!record->links)
+		return -ENOENT;
+	return arckfs_may_change_names(allowed(client, record)) ? 0 : -EACCES;
+}
+
+/* Makes sure of an unused slot and, for a writer, an unused lease record, by ending old leases. */
+static int make_place(struct arckfs_core *core, const struct asker *asker, uint32_t mode)
+{
+	struct client *client = asker->client;
+
+	if (!client->unused && client->slots_used == ARCKFS_MAX_LEASES) {
+		client->eviction_hand = client->eviction_hand % (ARCKFS_MAX_LEASES - 1) + 1;
+		if (arckfs_recall(core, arckfs_lease_at(client, client->eviction_hand), asker))
+			return ARCKFS_WAIT;
+	}
+	if (mode == ARCKFS_WRITE && core->records_taken == core->tables->lease_count) {
+		core->record_hand = (core->record_hand + 1) % core->tables->lease_count;
+		if (arckfs_recall(core, core->writers[core->record_hand], asker))
+			return ARCKFS_WAIT;
+	}
+	return 0;
+}
+
+/* Checkpoints the file, so that it can be rolled back. */
+static int start_writing(struct arckfs_core *core, struct lease *lease, struct lease *leader,
+			 uint32_t mode_after)
+{
+	const struct arckfs_lease_record record = {
+		.inode = lease->inode,
+		.client = lease->client->number,
+		.slot = lease->slot,
+		.set = leader->slot,
+	};
+	int error;
+
+	while (core->writers[core->record_hand])
+		core->record_hand = (core->record_hand + 1) % core->tables->lease_count;
+	error = arckfs_verifier_checkpoint(core->platform, core->record_hand, &record, mode_after);
+	if (error)
+		return error;
+	lease->record = core->record_hand;
+	core->writers[lease->record] = lease;
+	core->records_taken++;
+	return 0;
+}
+
+/* No other client's lease is in the way, and nothing from here on ends one. */
+static int grant(struct arckfs_core *core, struct client *client, uint32_t inode, uint32_t mode,
+		 struct lease *joined, uint32_t mode_after)
+{
+	struct lease *held = arckfs_lease_of(core, client, inode);
+	struct lease *lease = held ? held : arckfs_add_lease(core, client, inode);
+	struct lease *leader;
+
+	if (!lease)
+		return -ENOMEM;
+	leader = lease->leader ? lease->leader : joined ? joined->leader : lease;
+	if (mode == ARCKFS_WRITE && lease->mode != ARCKFS_WRITE) {
+		int error = start_writing(core, lease, leader, mode_after);
+
+		if (error) {
+			if (!held)
+				arckfs_drop_lease(core, lease);
+			return error;
+		}
+	}
+	if (mode > lease->mode)
+		lease->mode = mode;
+	if (mode != ARCKFS_READ && !lease->leader)
+		arckfs_enter_set(lease, leader);
+	if (joined)
+		arckfs_join_sets(core, joined, lease);
+	arckfs_publish(lease);
+	return 0;
+}
+
+static void describe(const struct arckfs_core *core, const struct lease *lease,
+		     struct arckfs_lease_reply *reply)
+{
+	reply->ticket = arckfs_lease_word(lease->serial, lease->slot, 0);
+	reply->record = core->tables->inodes[lease->inode];
+	reply->file =
+		arckfs_make_handle(core, lease->inode, allowed(lease->client, &reply->record));
+	if (arckfs_is_directory(reply->record.mode) && reply->record.links &&
+	    arckfs_inode(core->tables, reply->record.parent))
+		reply->parent = arckfs_make_handle(core, reply->record.parent, 0);
+}
+
+int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
+		       const struct arckfs_lease_request *request, struct arckfs_lease_reply *reply)
+{
+	struct client *client = asker->client;
+	struct arckfs_handle file = request->file;
+	const uint32_t mode = request->mode;
+	const struct arckfs_inode_record *record;
+	struct lease *joined = NULL;
+	struct lease *held;
+	uint32_t mode_after;
+	int error;
+
+	if (mode < ARCKFS_READ || mode > ARCKFS_WRITE || (mode == ARCKFS_READ && request->join) ||
+	    (mode == ARCKFS_CLAIM && !request->join) || (request->parent && mode != ARCKFS_READ))
+		return -EINVAL;
+	error = request->parent ? check_name(core, asker, request)
+				: arckfs_resolve(core, asker, &file);
+	if (error)
+		return error;
+	record = &core->tables->inodes[file.inode];
+	mode_after = record->mode;
+	if (mode == ARCKFS_WRITE) {
+		error = check_write(client, record, file.access);
+		if (error)
+			return error;
+		mode_after = arckfs_mode_after_write(&client->identity.credentials, record->mode,
+						     record->gid);
+	}
+	if (request->join && !live_writer(client, request->join))
+		return -EAGAIN;
+
+	held = arckfs_lease_of(core, client, file.inode);
+	if (!held || held->mode < mode) {
+		if (mode == ARCKFS_WRITE &&
+		    arckfs_free_pages(core->tables) < record->metadata_pages) {
+			error = arckfs_make_room(core, asker);
+			/* That may have freed the file itself, so its handle is checked again. */
+			if (error || !arckfs_inode(core->tables, file.inode))
+				return ARCKFS_WAIT;
+		}
+		if (make_place(core, asker, mode))
+			return ARCKFS_WAIT;
+	}
+	/* The client keeps what it has cached under its lease, so a new mode needs a new lease. */
+	held = arckfs_lease_of(core, client, file.inode);
+	if (!is_live(held) || mode_after != record->mode)
+		held = NULL;
+	if (arckfs_clear_file(core, file.inode, held, mode != ARCKFS_READ, asker))
+		return ARCKFS_WAIT;
+	/* Settling others can have recalled the client's own lease on the file. */
+	held = arckfs_lease_of(core, client, file.inode);
+	if (held && !is_live(held))
+		return ARCKFS_WAIT;
+	if (request->join) {
+		joined = live_writer(client, request->join);
+		if (!joined)
+			return -EAGAIN;
+	}
+
+	error = grant(core, client, file.inode, mode, joined, mode_after);
+	if (!error)
+		describe(core, arckfs_lease_of(core, client, file.inode), reply);
+	return error;
+}
+
+int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker,
+		      const uint64_t tickets[2])
+{
+	struct lease *one = live_writer(asker->client, tickets[0]);
+	struct lease *other = live_writer(asker->client, tickets[1]);
+
+	if (!one || !other)
+		return -EAGAIN;
+	arckfs_join_sets(core, one, other);
+	return 0;
+}
+
+int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uint64_t ticket)
+{
+	struct lease *lease = arckfs_lease_by_ticket(asker->client, ticket);
+
+	if (lease && lease->leader && arckfs_recall(core, lease, asker))
+		return ARCKFS_WAIT;
+	arckfs_reap_orphans(core);
+	return 0;
+}

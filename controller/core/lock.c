@@ -1,0 +1,161 @@
+/*
+ * Advisory locks, for fcntl() and flock().
+ *
+ * The table outlives a hosted controller, which may be killed at any line here. So a lock appears
+ * with one store, what is added is added before anything is trimmed, and serving the request again
+ * finishes the job.
+ */
+#include "controller/core/internal.h"
+
+static uint32_t locks_used(const struct arckfs_core *core)
+{
+	return arckfs_min(core->sharing->locks_used, ARCKFS_MAX_LOCKS);
+}
+
+void arckfs_drop_unowned_locks(struct arckfs_core *core)
+{
+	struct arckfs_sharing *sharing = core->sharing;
+	uint32_t end = 0;
+
+	for (uint32_t i = 0; i < locks_used(core); i++) {
+		uint32_t share = sharing->locks[i].share;
+
+		if (share && share < ARCKFS_MAX_SHARES && sharing->shares[share].key)
+			end = i + 1;
+		else
+			STORE_ONCE(sharing->locks[i].share, 0);
+	}
+	STORE_ONCE(sharing->locks_used, end);
+}
+
+static bool same_file(const struct arckfs_lock_record *held,
+		      const struct arckfs_lock_record *wanted)
+{
+	return held->share && held->inode == wanted->inode &&
+	       held->generation == wanted->generation && held->whole_file == wanted->whole_file;
+}
+
+static bool overlap(const struct arckfs_lock_record *a, const struct arckfs_lock_record *b)
+{
+	return a->first <= b->last && b->first <= a->last;
+}
+
+static const struct arckfs_lock_record *find_conflict(const struct arckfs_core *core,
+						      const struct arckfs_lock_record *wanted)
+{
+	for (uint32_t i = 0; wanted->type != ARCKFS_UNLOCKED && i < locks_used(core); i++) {
+		const struct arckfs_lock_record *held = &core->sharing->locks[i];
+
+		if (same_file(held, wanted) && held->share != wanted->share &&
+		    overlap(held, wanted) &&
+		    (held->type == ARCKFS_EXCLUSIVE || wanted->type == ARCKFS_EXCLUSIVE))
+			return held;
+	}
+	return NULL;
+}
+
+static struct arckfs_lock_record *add(struct arckfs_core *core, struct arckfs_lock_record lock)
+{
+	struct arckfs_lock_record *locks = core->sharing->locks;
+	uint32_t share = lock.share;
+	uint32_t i = 0;
+
+	while (i < locks_used(core) && locks[i].share)
+		i++;
+	if (i == locks_used(core)) {
+		if (i == ARCKFS_MAX_LOCKS || !arckfs_back(&locks[i], sizeof(lock)))
+			return NULL;
+		STORE_ONCE(core->sharing->locks_used, i + 1);
+	}
+	lock.share = 0;
+	locks[i] = lock;
+	STORE_ONCE(locks[i].share, share);
+	return &locks[i];
+}
+
+static bool same_owner(const struct arckfs_lock_record *held,
+		       const struct arckfs_lock_record *wanted)
+{
+	return same_file(held, wanted) && held->share == wanted->share;
+}
+
+/* Widens a lock over the owner's touching ones of the same type. */
+static void absorb_neighbours(const struct arckfs_core *core, struct arckfs_lock_record *wanted)
+{
+	for (uint32_t i = 0; i < locks_used(core); i++) {
+		const struct arckfs_lock_record held = core->sharing->locks[i];
+
+		if (!same_owner(&held, wanted) || held.type != wanted->type || held.first < 0 ||
+		    held.first - 1 > wanted->last || wanted->first - 1 > held.last)
+			continue;
+		if (held.first < wanted->first)
+			wanted->first = held.first;
+		if (held.last > wanted->last)
+			wanted->last = held.last;
+	}
+}
+
+static int set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted)
+{
+	struct arckfs_lock_record *added = NULL;
+
+	absorb_neighbours(core, &wanted);
+	if (wanted.type != ARCKFS_UNLOCKED) {
+		added = add(core, wanted);
+		if (!added)
+			return -ENOLCK;
+	}
+	for (uint32_t i = 0; i < locks_used(core); i++) {
+		struct arckfs_lock_record *held = &core->sharing->locks[i];
+		struct arckfs_lock_record tail = *held;
+
+		if (held == added || !same_owner(held, &wanted) || !overlap(held, &wanted))
+			continue;
+		if (held->first < wanted.first && held->last > wanted.last) {
+			tail.first = wanted.last + 1;
+			/* A lock that must be split is the only one touched, so this undoes all. */
+			if (!add(core, tail)) {
+				if (added)
+					STORE_ONCE(added->share, 0);
+				return -ENOLCK;
+			}
+		}
+		if (held->first < wanted.first)
+			STORE_ONCE(held->last, wanted.first - 1);
+		else if (held->last > wanted.last)
+			STORE_ONCE(held->first, wanted.last + 1);
+		else
+			STORE_ONCE(held->share, 0);
+	}
+	return 0;
+}
+
+int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_lock_request *request, struct arckfs_lock_record *reply)
+{
+	struct arckfs_lock_record wanted = request->lock;
+
+	if (wanted.first < 0 || wanted.last < wanted.first || wanted.type > ARCKFS_EXCLUSIVE ||
+	    !arckfs_share_by_key(core, wanted.share, request->key))
+		return -EINVAL;
+	if (arckfs_proven_access(core, asker->client, &request->file) < 0)
+		return -EACCES;
+	wanted.inode = request->file.inode;
+	wanted.generation = request->file.generation;
+
+	/* Nobody reports a close or a death, so the lock in the way may have no owner. */
+	if (find_conflict(core, &wanted)) {
+		const struct arckfs_lock_record *held;
+
+		arckfs_bury_the_dead(core, asker);
+		arckfs_sweep_shares(core);
+		if (!arckfs_share_by_key(core, wanted.share, request->key))
+			return -EINVAL;
+		held = find_conflict(core, &wanted);
+		if (held) {
+			*reply = *held;
+			return 0;
+		}
+	}
+	return request->only_test ? 0 : set_lock(core, wanted);
+}

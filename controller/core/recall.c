@@ -1,0 +1,189 @@
+/*
+ * Takes leases away.
+ *
+ * A client's thread announces a slot, makes a full fence, and then checks its lease. A recall
+ * zeroes the slots of a whole set, makes a full fence, and then looks for announcements. So either
+ * the thread sees the recall or the recall sees the thread. Readers check after reading, and are
+ * never waited for.
+ */
+#include "controller/core/internal.h"
+
+/* Long enough for a thread that has been answered to be scheduled. */
+#define SHIELD_NS 20000000
+#define MIN_SLICE_NS 100000
+#define MAX_SLICE_NS 50000000
+
+static bool still_running(const struct client *client, const struct shield *shield)
+{
+	const struct arckfs_worker *worker = &client->control->workers[shield->worker];
+
+	return LOAD_ONCE(worker->call) == shield->call &&
+	       (arckfs_now_ns() < shield->until_ns ||
+		LOAD_ONCE(worker->announced) == ARCKFS_LONG_READ);
+}
+
+/*
+ * A call may need several requests. Until it ends, younger calls take nothing from its client, so
+ * the oldest call always finishes.
+ */
+void arckfs_shield(const struct asker *asker)
+{
+	struct shield *shield = &asker->client->shield;
+
+	if (asker->origin->call <= shield->call || !still_running(asker->client, shield))
+		*shield = (struct shield){asker->origin->worker, asker->origin->call,
+					  arckfs_now_ns() + SHIELD_NS};
+}
+
+bool arckfs_shielded(const struct client *client, const struct asker *asker)
+{
+	return asker && client->shield.call < asker->origin->call &&
+	       still_running(client, &client->shield) && arckfs_is_patient(asker);
+}
+
+/* Whether a thread is making a change under this set, or under any if `leader` is null. */
+bool arckfs_announced(const struct client *client, const struct lease *leader)
+{
+	uint32_t workers = arckfs_min(LOAD_ONCE(client->control->workers_used), ARCKFS_MAX_WORKERS);
+
+	for (uint32_t i = 0; i < workers; i++) {
+		uint32_t slot = LOAD_ONCE(client->control->workers[i].announced) - 1;
+		const struct lease *lease;
+
+		if (slot >= ARCKFS_MAX_LEASES)
+			continue;
+		lease = arckfs_lease_at(client, slot);
+		if (!leader || (lease && lease->leader == leader))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Returns 0 if no thread is in the way. A client that died in the way is buried, which ends all its
+ * leases; so ARCKFS_WAIT means that the caller must touch neither again in this pass.
+ */
+int arckfs_await(struct arckfs_core *core, struct client *client, const struct lease *leader,
+		 const struct asker *asker)
+{
+	if (!arckfs_announced(client, leader))
+		return 0;
+	if (asker && asker->client == client)
+		return ARCKFS_WAIT;
+	if (!arckfs_client_alive(core->platform, client->number))
+		arckfs_bury(core, client);
+	else if (asker)
+		core->waiting_for_pid = client->identity.pid;
+	return ARCKFS_WAIT;
+}
+
+void arckfs_start_recall(struct lease *leader)
+{
+	struct lease *lease = leader;
+
+	if (leader->recalled)
+		return;
+	leader->recalled = true;
+	leader->client->recalled_sets++;
+	if (!leader->client->control)
+		return;
+	do {
+		STORE_ONCE(leader->client->control->leases[lease->slot], 0);
+		lease = lease->ring;
+	} while (lease != leader);
+	arckfs_full_fence();
+}
+
+/* The set has been recalled, and no thread is in it. */
+void arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff)
+{
+	struct client *client = leader->client;
+	struct lease *lease = leader;
+	uint64_t start_ns = arckfs_now_ns();
+	uint64_t slice_ns;
+	uint32_t count = 0;
+
+	do {
+		if (lease->record != NO_RECORD)
+			core->scratch[count++] = lease->record;
+		lease = lease->ring;
+	} while (lease != leader);
+	arckfs_verifier_settle(core->platform, client->number, &client->identity.credentials,
+			       core->scratch, count, handoff);
+	do {
+		struct lease *next = lease->ring;
+
+		arckfs_drop_lease(core, lease);
+		lease = next;
+	} while (lease != leader);
+
+	slice_ns = MIN_SLICE_NS + 4 * (arckfs_now_ns() - start_ns);
+	core->slice_ns = slice_ns < MAX_SLICE_NS ? slice_ns : MAX_SLICE_NS;
+}
+
+/* A holder found at work keeps its lease for a few hand-offs' time, so that rivals both advance. */
+static bool keeps_slice(const struct arckfs_core *core, struct lease *leader)
+{
+	if (!leader->keep_until_ns && arckfs_announced(leader->client, leader))
+		leader->keep_until_ns = leader->granted_ns + core->slice_ns;
+	return arckfs_now_ns() < leader->keep_until_ns;
+}
+
+/* Returns 0 when the lease, and any joined to it, has ended. */
+int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct asker *asker)
+{
+	struct lease *leader = lease->leader;
+	struct client *client = lease->client;
+	bool rival = asker && asker->client != client;
+
+	if (!(leader && leader->recalled) && arckfs_shielded(client, asker))
+		return ARCKFS_WAIT;
+	if (!leader) {
+		arckfs_drop_lease(core, lease);
+		arckfs_full_fence();
+		return 0;
+	}
+	if (!leader->recalled && rival && keeps_slice(core, leader))
+		return ARCKFS_WAIT;
+	arckfs_start_recall(leader);
+	if (arckfs_await(core, client, leader, asker))
+		return ARCKFS_WAIT;
+	arckfs_settle(core, leader, rival);
+	return 0;
+}
+
+/* Ends the leases on a file. While it waits, junior requests for the file wait behind it. */
+int arckfs_clear_file(struct arckfs_core *core, uint32_t inode, const struct lease *spared,
+		      bool readers_too, const struct asker *asker)
+{
+	struct lease *lease = arckfs_first_lease(core, inode);
+
+	for (uint32_t i = 0; asker && i < core->wanted_count; i++)
+		if (core->wanted[i] == inode)
+			return ARCKFS_WAIT;
+	while (lease) {
+		if (lease == spared || (!readers_too && lease->mode == ARCKFS_READ)) {
+			lease = arckfs_next_lease(lease);
+		} else if (arckfs_recall(core, lease, asker)) {
+			if (asker && core->wanted_count < MAX_WANTED)
+				core->wanted[core->wanted_count++] = inode;
+			return ARCKFS_WAIT;
+		} else {
+			lease = arckfs_first_lease(core, inode);
+		}
+	}
+	return 0;
+}
+
+int arckfs_finish_recalls(struct arckfs_core *core, struct client *client,
+			  const struct asker *asker)
+{
+	for (uint32_t slot = 0; client->recalled_sets && slot < client->slots_used; slot++) {
+		struct lease *lease = arckfs_lease_at(client, slot);
+
+		if (lease && lease->leader == lease && lease->recalled &&
+		    arckfs_recall(core, lease, asker))
+			return ARCKFS_WAIT;
+	}
+	return 0;
+}

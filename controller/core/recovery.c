@@ -1,0 +1,128 @@
+/*
+ * Starts the core from what the pool and the control areas say. Every write lease is recalled, so
+ * recovery is only settling: now for the dead, and for the living when they are out of the way.
+ */
+#include "controller/core/internal.h"
+
+/* Leases show a file's link count, so they end with it; a writer's when it can be settled. */
+static void end_stale_leases(void *listener, uint32_t inode)
+{
+	struct arckfs_core *core = listener;
+	struct lease *lease = arckfs_first_lease(core, inode);
+
+	while (lease) {
+		struct lease *next = arckfs_next_lease(lease);
+
+		if (lease->leader)
+			arckfs_start_recall(lease->leader);
+		else
+			arckfs_drop_lease(core, lease);
+		lease = next;
+	}
+}
+
+struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
+				       struct arckfs_tables *tables, struct arckfs_sharing *sharing)
+{
+	struct arckfs_core *core = arckfs_alloc(sizeof(*core));
+
+	if (!core)
+		return NULL;
+	core->platform = platform;
+	core->tables = tables;
+	core->sharing = sharing;
+	core->bucket_count = arckfs_min(tables->end / 8, MAX_LEASE_BUCKETS);
+	core->buckets = arckfs_alloc(core->bucket_count * sizeof(void *));
+	core->writers = arckfs_alloc(tables->lease_count * sizeof(void *));
+	core->scratch = arckfs_alloc(tables->lease_count * sizeof(*core->scratch));
+	core->records = arckfs_alloc((tables->lease_count + BATCH) * sizeof(*core->records));
+	if (!core->buckets || !core->writers || !core->scratch || !core->records) {
+		arckfs_core_destroy(core);
+		return NULL;
+	}
+	tables->relinked = end_stale_leases;
+	tables->listener = core;
+	return core;
+}
+
+void arckfs_core_destroy(struct arckfs_core *core)
+{
+	while (core->clients_used)
+		arckfs_release_client(core, core->clients[core->clients_used - 1]);
+	core->tables->relinked = NULL;
+	arckfs_free(core->records);
+	arckfs_free(core->scratch);
+	arckfs_free((void *)core->writers);
+	arckfs_free((void *)core->buckets);
+	arckfs_free(core);
+}
+
+static int restore_client(struct arckfs_core *core, uint32_t number)
+{
+	const struct arckfs_client_record *record = &core->tables->clients[number];
+	const struct arckfs_identity recorded = {{record->uid, record->gid, 0, NULL}, record->pid};
+	int error = arckfs_core_admit(core, number, NULL, &recorded);
+	struct client *client = core->clients[number];
+	uint32_t slots;
+
+	if (error)
+		return error;
+	client->identity.credentials.uid = record->uid;
+	client->identity.credentials.gid = record->gid;
+	client->granted_from = core->tables->usable;
+	client->granted_to = core->tables->end;
+	if (!client->control)
+		return 0;
+	client->grant_serial =
+		LOAD_ONCE(client->control->leases[ARCKFS_GRANT_SLOT]) >> ARCKFS_SERIAL_SHIFT;
+	slots = arckfs_min(LOAD_ONCE(client->control->leases_used), ARCKFS_MAX_LEASES);
+	for (uint32_t slot = ARCKFS_GRANT_SLOT + 1; slot < slots; slot++)
+		STORE_ONCE(client->control->leases[slot], 0);
+	arckfs_full_fence();
+	return 0;
+}
+
+static int restore_writer(struct arckfs_core *core, uint32_t index, bool leaders)
+{
+	const struct arckfs_lease_record record = core->tables->leases[index];
+	struct client *client;
+	struct lease *lease;
+	struct lease *leader;
+
+	if (!record.inode || (record.set == record.slot) != leaders)
+		return 0;
+	if (record.client >= ARCKFS_MAX_CLIENTS || !core->tables->clients[record.client].serial ||
+	    !arckfs_inode(core->tables, record.inode) || arckfs_first_lease(core, record.inode))
+		return -EUCLEAN;
+	client = core->clients[record.client];
+	lease = arckfs_restore_lease(core, client, record.slot, record.inode);
+	leader = arckfs_lease_at(client, record.set);
+	if (!lease || !leader || (!leaders && leader->leader != leader))
+		return -EUCLEAN;
+	lease->mode = ARCKFS_WRITE;
+	lease->record = index;
+	core->writers[index] = lease;
+	core->records_taken++;
+	arckfs_enter_set(lease, leader);
+	arckfs_start_recall(leader);
+	return 0;
+}
+
+int arckfs_core_recover(struct arckfs_core *core)
+{
+	int error = 0;
+
+	for (uint32_t i = 0; !error && i < ARCKFS_MAX_CLIENTS; i++)
+		if (core->tables->clients[i].serial)
+			error = restore_client(core, i);
+	for (uint32_t i = 0; !error && i < core->tables->lease_count; i++)
+		error = restore_writer(core, i, true);
+	for (uint32_t i = 0; !error && i < core->tables->lease_count; i++)
+		error = restore_writer(core, i, false);
+	if (error)
+		return error;
+	/* Before a share's number is reused: a sweep may have been cut short. */
+	arckfs_drop_unowned_locks(core);
+	arckfs_core_tend(core);
+	return 0;
+}

@@ -1,0 +1,150 @@
+/* Takes each request to the code that decides it. */
+#include "controller/core/internal.h"
+
+/* For one more directory page, and index pages to reach it. */
+static bool has_room(const struct arckfs_core *core)
+{
+	return arckfs_free_pages(core->tables) >= arckfs_reserve(core) + 4;
+}
+
+/* The verifier changes files only while nobody has a lease on them. */
+static int serve_call(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_call *request)
+{
+	const struct arckfs_origin *origin = asker->origin;
+	const uint64_t *last = core->tables->state->last_call;
+	const uint64_t id[2] = {
+		(uint64_t)core->tables->clients[origin->client].serial << 32 | origin->worker,
+		origin->sequence,
+	};
+	struct arckfs_call call = *request;
+	struct arckfs_handle *handles[] = {&call.file, &call.from.directory, &call.to.directory};
+	const uint32_t inodes[] = {call.file.inode, call.from.directory.inode, call.from.inode,
+				   call.to.directory.inode, call.to.inode};
+
+	/* The previous controller died between doing this and saying so. */
+	if (last[0] == id[0] && last[1] == id[1])
+		return 0;
+	if (call.to.directory.inode && !has_room(core) && arckfs_make_room(core, asker))
+		return ARCKFS_WAIT;
+	for (size_t i = 0; i < sizeof(handles) / sizeof(*handles); i++) {
+		int error = handles[i]->inode ? arckfs_resolve(core, asker, handles[i]) : 0;
+
+		if (error)
+			return error;
+	}
+	for (size_t i = 0; i < sizeof(inodes) / sizeof(*inodes); i++)
+		if (inodes[i] && arckfs_clear_file(core, inodes[i], NULL, true, asker))
+			return ARCKFS_WAIT;
+	return arckfs_verifier_call(core->platform, &asker->client->identity.credentials, &call, id,
+				    has_room(core));
+}
+
+static int serve_status(struct arckfs_core *core, const struct asker *asker,
+			struct arckfs_status_reply *reply)
+{
+	const struct arckfs_tables *tables = core->tables;
+
+	reply->waiting_for_pid = core->waiting_for_pid;
+	arckfs_bury_the_dead(core, asker);
+	arckfs_reap_orphans(core);
+	reply->pages = tables->end - tables->usable;
+	reply->free_pages = arckfs_free_pages(tables);
+	reply->reserved_pages = arckfs_reserve(core);
+	reply->handoffs = tables->state->handoffs;
+	reply->verifications = tables->state->verifications;
+	reply->rollbacks = tables->state->rollbacks;
+	reply->last_rollback = tables->state->last_rollback;
+	for (uint32_t i = 0; i < core->clients_used; i++)
+		reply->clients += core->clients[i] && core->clients[i] != asker->client;
+	return 0;
+}
+
+static int dispatch(struct arckfs_core *core, const struct asker *asker,
+		    const struct arckfs_request *request, struct arckfs_reply *reply)
+{
+	if (request->op == ARCKFS_OP_IDENTIFY)
+		return arckfs_serve_identify(core, asker);
+	if (!core->tables->clients[asker->client->number].serial)
+		return -EPROTO;
+	if (!asker->client->grant_serial && arckfs_surrender(core, asker->client, false, asker))
+		return ARCKFS_WAIT;
+
+	switch (request->op) {
+	case ARCKFS_OP_LEASE:
+		if (core->space_wanted && request->lease.mode == ARCKFS_WRITE)
+			return ARCKFS_WAIT;
+		return arckfs_serve_lease(core, asker, &request->lease, &reply->lease);
+	case ARCKFS_OP_JOIN:
+		return arckfs_serve_join(core, asker, request->tickets);
+	case ARCKFS_OP_COMMIT:
+		return arckfs_serve_commit(core, asker, request->tickets[0]);
+	case ARCKFS_OP_SURRENDER:
+		if (arckfs_surrender(core, asker->client, request->forget, asker))
+			return ARCKFS_WAIT;
+		arckfs_reap_orphans(core);
+		return 0;
+	case ARCKFS_OP_GRANT:
+		if (core->space_wanted)
+			return ARCKFS_WAIT;
+		return arckfs_serve_grant(core, asker, &request->grant, &reply->grant);
+	case ARCKFS_OP_CALL:
+		return serve_call(core, asker, &request->call);
+	case ARCKFS_OP_SHARE:
+		return arckfs_serve_share(core, asker, &request->share, &reply->share);
+	case ARCKFS_OP_IMPORT:
+		return arckfs_serve_import(core, asker, &request->share);
+	case ARCKFS_OP_LOCK:
+		return arckfs_serve_lock(core, asker, &request->lock, &reply->lock);
+	case ARCKFS_OP_STATUS:
+		return serve_status(core, asker, &reply->status);
+	default:
+		return -EINVAL;
+	}
+}
+
+void arckfs_core_begin_pass(struct arckfs_core *core)
+{
+	core->wanted_count = 0;
+	core->space_wanted = false;
+	core->waiting_for_pid = 0;
+}
+
+int arckfs_core_serve(struct arckfs_core *core, const struct arckfs_origin *origin,
+		      const struct arckfs_request *request, struct arckfs_reply *reply)
+{
+	struct asker asker = {.origin = origin};
+
+	__builtin_memset(reply, 0, sizeof(*reply));
+	if (origin->client < ARCKFS_MAX_CLIENTS && origin->worker < ARCKFS_MAX_WORKERS)
+		asker.client = core->clients[origin->client];
+	if (!asker.client) {
+		reply->result = -EPROTO;
+		return 0;
+	}
+	reply->result = dispatch(core, &asker, request, reply);
+	if (reply->result == ARCKFS_WAIT)
+		return ARCKFS_WAIT;
+	arckfs_shield(&asker);
+	reply->serial = core->tables->clients[origin->client].serial;
+	reply->rollbacks = core->tables->clients[origin->client].rollbacks;
+	return 0;
+}
+
+bool arckfs_core_tend(struct arckfs_core *core)
+{
+	bool shared;
+
+	arckfs_bury_the_dead(core, NULL);
+	for (uint32_t i = 0; i < core->clients_used; i++) {
+		struct client *client = core->clients[i];
+
+		if (client && !client->grant_serial)
+			arckfs_surrender(core, client, false, NULL);
+		else if (client)
+			arckfs_finish_recalls(core, client, NULL);
+	}
+	shared = arckfs_sweep_shares(core);
+	arckfs_reap_orphans(core);
+	return shared || core->clients_used;
+}

@@ -1,0 +1,90 @@
+#include "controller/core/tables.h"
+
+/* The compiler's builtin would call into a library that the kernel lacks. */
+static uint32_t count_bits(uint64_t word)
+{
+	word -= word >> 1 & 0x5555555555555555;
+	word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+	return ((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
+		       const struct arckfs_geometry *geometry)
+{
+	const struct arckfs_region *region = &geometry->regions[0];
+	int error;
+
+	*tables = (struct arckfs_tables){
+		.medium = medium,
+		.base = base,
+		.usable = region->usable,
+		.end = region->end,
+		.root = geometry->root,
+		.lease_count = geometry->lease_count,
+		.journal_capacity = (uint64_t)geometry->journal_pages * ARCKFS_PAGE_BYTES /
+				    sizeof(struct arckfs_journal_record),
+		.cursor = region->usable,
+	};
+	tables->state = (void *)arckfs_page(tables, geometry->state);
+	tables->clients = (void *)arckfs_page(tables, geometry->clients);
+	tables->leases = (void *)arckfs_page(tables, geometry->leases);
+	tables->journal = (void *)arckfs_page(tables, geometry->journal);
+	tables->owners = (void *)arckfs_page(tables, region->owners);
+	tables->inodes = (void *)arckfs_page(tables, region->inodes);
+	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++)
+		tables->bitmaps[map] =
+			(void *)arckfs_page(tables, region->bitmaps + map * region->bitmap_pages);
+
+	error = arckfs_journal_recover(tables);
+	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++) {
+		tables->set_bits[map] = 0;
+		for (uint32_t word = tables->usable / 64; word < tables->end / 64; word++)
+			tables->set_bits[map] += count_bits(tables->bitmaps[map][word]);
+	}
+	return error;
+}
+
+uint32_t arckfs_next_bit(const struct arckfs_tables *tables, enum arckfs_bitmap map, uint32_t from,
+			 bool value)
+{
+	for (; from < tables->end; from = (from | 63) + 1) {
+		uint64_t word = tables->bitmaps[map][from / 64];
+
+		word = (value ? word : ~word) >> from % 64;
+		if (word)
+			return from + __builtin_ctzll(word);
+	}
+	return tables->end;
+}
+
+struct arckfs_extent arckfs_find_free(struct arckfs_tables *tables, uint32_t want)
+{
+	struct arckfs_extent found = {
+		.first = arckfs_next_bit(tables, ARCKFS_MAP_USED, tables->cursor, 0),
+	};
+
+	if (found.first == tables->end)
+		found.first = arckfs_next_bit(tables, ARCKFS_MAP_USED, tables->usable, 0);
+	while (found.count < want && found.first + found.count < tables->end &&
+	       !arckfs_test_bit(tables->bitmaps[ARCKFS_MAP_USED], found.first + found.count))
+		found.count++;
+	tables->cursor = found.first + found.count;
+	return found;
+}
+
+struct arckfs_journal_record *arckfs_store_records(const struct arckfs_tables *tables,
+						   struct arckfs_journal_record *out,
+						   const void *to, const void *from, size_t bytes)
+{
+	for (size_t done = 0; done < bytes; done += sizeof(out->value), out++) {
+		uint64_t offset = (const char *)to - tables->base + done;
+
+		*out = (struct arckfs_journal_record){
+			.action = ARCKFS_DO_STORE,
+			.count = offset % ARCKFS_PAGE_BYTES,
+			.page = offset / ARCKFS_PAGE_BYTES,
+		};
+		__builtin_memcpy(&out->value, (const char *)from + done, sizeof(out->value));
+	}
+	return out;
+}

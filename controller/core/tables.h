@@ -1,0 +1,105 @@
+/* The controller's area of a pool, and the journal through which all of it changes. */
+#ifndef ARCKFS_TABLES_H
+#define ARCKFS_TABLES_H
+
+#include "controller/core/platform.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct arckfs_tables {
+	struct arckfs_medium *medium;
+	char *base;
+	uint32_t usable;
+	uint32_t end;
+	uint32_t root;
+	uint32_t lease_count;
+	uint64_t journal_capacity;
+
+	struct arckfs_state *state;
+	struct arckfs_client_record *clients;
+	struct arckfs_lease_record *leases;
+	struct arckfs_journal_record *journal;
+	uint64_t *bitmaps[ARCKFS_BITMAPS];
+	struct arckfs_owner *owners;
+	struct arckfs_inode_record *inodes;
+
+	uint32_t set_bits[ARCKFS_BITMAPS];
+	uint32_t cursor; /* where the search for free pages resumes */
+
+	/* Told when an inode's links change, so that leases showing the old count can end. */
+	void (*relinked)(void *listener, uint32_t inode);
+	void *listener;
+};
+
+/* The geometry has been checked. Finishes the journal; -EUCLEAN if that is damaged. */
+int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
+		       const struct arckfs_geometry *geometry);
+
+/* Applies the records all or none, durably. -EINVAL if one is out of bounds. */
+int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
+			  uint64_t count);
+int arckfs_journal_recover(struct arckfs_tables *tables);
+
+/* The first page from `from` on whose bit is `value`, or the end of the pool. */
+uint32_t arckfs_next_bit(const struct arckfs_tables *tables, enum arckfs_bitmap map, uint32_t from,
+			 bool value);
+
+/*
+ * Finds up to `want` adjacent free pages. Nothing is taken until the journal says so, but the
+ * search goes round the pool, and so finds every free page before it finds one twice.
+ */
+struct arckfs_extent arckfs_find_free(struct arckfs_tables *tables, uint32_t want);
+
+static inline uint32_t arckfs_free_pages(const struct arckfs_tables *tables)
+{
+	return tables->end - tables->usable - tables->set_bits[ARCKFS_MAP_USED];
+}
+
+static inline bool arckfs_is_usable(const struct arckfs_tables *tables, uint64_t page)
+{
+	return page >= tables->usable && page < tables->end;
+}
+
+static inline bool arckfs_test_bit(const uint64_t *bitmap, uint32_t page)
+{
+	return bitmap[page / 64] >> page % 64 & 1;
+}
+
+static inline bool arckfs_owns(const struct arckfs_tables *tables, uint32_t owner,
+			       enum arckfs_role role, uint32_t page)
+{
+	return arckfs_is_usable(tables, page) && tables->owners[page].role == role &&
+	       tables->owners[page].owner == owner;
+}
+
+/* Null unless `inode` is an adopted file. */
+static inline struct arckfs_inode_record *arckfs_inode(const struct arckfs_tables *tables,
+						       uint32_t inode)
+{
+	return arckfs_owns(tables, inode, ARCKFS_INODE, inode) ? &tables->inodes[inode] : NULL;
+}
+
+/* The checkpoint's copy of a metadata page, or zero. */
+static inline uint32_t arckfs_checkpoint_of(const struct arckfs_tables *tables, uint32_t page)
+{
+	uint32_t copy = tables->owners[page].link;
+
+	return arckfs_owns(tables, page, ARCKFS_CHECKPOINT, copy) ? copy : 0;
+}
+
+static inline char *arckfs_page(const struct arckfs_tables *tables, uint32_t page)
+{
+	return tables->base + (uint64_t)page * ARCKFS_PAGE_BYTES;
+}
+
+/* Records that store `bytes`, whole words, at `to`. Returns the end of those written to `out`. */
+struct arckfs_journal_record *arckfs_store_records(const struct arckfs_tables *tables,
+						   struct arckfs_journal_record *out,
+						   const void *to, const void *from, size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

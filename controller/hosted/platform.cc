@@ -1,0 +1,71 @@
+#include "controller/hosted/platform.h"
+
+#include <sys/random.h>
+
+#include "corestate/hash.h"
+#include "corestate/mapping.h"
+#include "corestate/pool.h"
+
+namespace {
+
+arckfs_internal::Medium& from(arckfs_medium* medium) {
+  return *reinterpret_cast<arckfs_internal::Medium*>(medium);
+}
+
+}  // namespace
+
+void* arckfs_alloc(size_t bytes) { return std::calloc(1, bytes); }
+void arckfs_free(void* memory) { std::free(memory); }
+uint64_t arckfs_now_ns() { return arckfs_internal::now_ns(CLOCK_MONOTONIC); }
+void arckfs_full_fence() { arckfs_internal::cpu::full_fence(); }
+
+// Whoever can open a hosted pool can read the key, so this catches mistakes, not forgeries.
+uint64_t arckfs_keyed_hash(const uint64_t key[2], const void* from, size_t bytes) {
+  return XXH3_64bits_withSeed(from, bytes, key[0] ^ key[1]);
+}
+
+uint64_t arckfs_random() {
+  uint64_t value = 0;
+  ARCKFS_CHECK(getentropy(&value, sizeof value) == 0);
+  return value;
+}
+
+void arckfs_medium_put(arckfs_medium* medium, void* to, const void* source, size_t bytes) {
+  from(medium).put(to, source, bytes);
+}
+
+void arckfs_medium_put_word(arckfs_medium* medium, uint64_t* to, uint64_t value) {
+  from(medium).put(*to, value);
+}
+
+void arckfs_medium_write_back(arckfs_medium* medium, const void* source, size_t bytes,
+                              const char* file, int line) {
+  from(medium).write_back(source, bytes, {file, line});
+}
+
+void arckfs_medium_copy(arckfs_medium* medium, void* to, const void* source, size_t bytes,
+                        const char* file, int line) {
+  from(medium).copy(to, source, bytes, {file, line});
+}
+
+void arckfs_medium_zero(arckfs_medium* medium, void* to, size_t bytes, const char* file, int line) {
+  from(medium).zero(to, bytes, {file, line});
+}
+
+void arckfs_medium_fence(arckfs_medium* medium, const char* file, int line) {
+  from(medium).fence({file, line});
+}
+
+bool arckfs_client_alive(arckfs_platform* platform, uint32_t client) {
+  return platform->host != nullptr && platform->host->client_alive(client);
+}
+
+void arckfs_client_buried(arckfs_platform* platform, uint32_t client) {
+  if (platform->host != nullptr) platform->host->client_buried(client);
+}
+
+bool arckfs_share_kept(arckfs_platform* platform, uint32_t share) {
+  return platform->host != nullptr && platform->host->share_kept(share);
+}
+
+bool arckfs_back(const void* from, size_t bytes) { return arckfs_internal::populate(from, bytes); }

@@ -1,0 +1,30 @@
+// The core's surroundings in user space.
+#pragma once
+
+#include "controller/core/core.h"
+#include "corestate/medium.h"
+
+namespace arckfs_internal {
+
+class Verifier;
+
+// Whoever has the clients. The functions are those of controller/core/platform.h.
+class Host {
+ public:
+  virtual ~Host() = default;
+  virtual arckfs_sharing& sharing() = 0;
+  virtual bool client_alive(uint32_t client) = 0;
+  virtual void client_buried(uint32_t client) = 0;
+  virtual bool share_kept(uint32_t share) = 0;
+};
+
+inline arckfs_medium* as_medium(Medium& medium) {
+  return reinterpret_cast<arckfs_medium*>(&medium);
+}
+
+}  // namespace arckfs_internal
+
+struct arckfs_platform {
+  arckfs_internal::Host* host;  // null if there are no clients
+  arckfs_internal::Verifier* verifier;
+};

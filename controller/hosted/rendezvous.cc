@@ -1,0 +1,84 @@
+#include "controller/hosted/rendezvous.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <climits>
+
+#include "corestate/hash.h"
+
+namespace arckfs_internal::hosted {
+namespace {
+
+struct flock range(short type, off_t byte, off_t count) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = count, .l_pid = 0};
+}
+
+timespec duration(int64_t ns) { return {ns / kNanosecondsPerSecond, ns % kNanosecondsPerSecond}; }
+
+bool only_for_users_of(const struct stat& control, const struct stat& pool) {
+  if ((pool.st_mode & S_IWOTH) != 0) return true;
+  const bool same_group = control.st_gid == pool.st_gid && (pool.st_mode & S_IWGRP) != 0;
+  const bool trusted_owner = same_group || control.st_uid == 0 || control.st_uid == pool.st_uid ||
+                             control.st_uid == geteuid();
+  return trusted_owner && (control.st_mode & (same_group ? S_IWOTH : S_IWOTH | S_IWGRP)) == 0;
+}
+
+}  // namespace
+
+bool try_lock(int fd, short type, off_t byte) {
+  struct flock lock = range(type, byte, 1);
+  return fcntl(fd, F_OFD_SETLK, &lock) == 0;
+}
+
+bool is_locked(int fd, off_t byte, off_t count) {
+  struct flock lock = range(F_WRLCK, byte, count);
+  return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+bool wait_on(uint32_t& word, uint32_t value, int64_t timeout_ns) {
+  const timespec timeout = duration(timeout_ns);
+  return syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout) == 0 || errno != ETIMEDOUT;
+}
+
+void wake(uint32_t& word) { syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX); }
+
+// Not nanosleep(), at which a thread can be cancelled.
+void sleep_ns(int64_t duration_ns) {
+  uint32_t never = 0;
+  wait_on(never, 0, duration_ns);
+}
+
+Result<PoolFile> PoolFile::open(const std::string& path) {
+  PoolFile pool{
+      Descriptor(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)), {}, {}};
+  if (!pool.fd.valid() || fstat(pool.fd.get(), &pool.info) != 0) {
+    return system_failure("cannot open the pool");
+  }
+  Result<arckfs_superblock> superblock = read_superblock(pool.fd.get());
+  if (!superblock.ok()) return superblock.failure();
+  pool.superblock = *superblock;
+  return pool;
+}
+
+// A copy of a pool has the same UUID, and must not share its control file.
+std::string PoolFile::control_path() const {
+  return "/dev/shm/arckfs-control-" + std::to_string(info.st_dev) + "-" +
+         std::to_string(info.st_ino) + "-" +
+         std::to_string(checksum(superblock.uuid, sizeof superblock.uuid));
+}
+
+Result<Descriptor> PoolFile::open_control(int flags) const {
+  const std::string path = control_path();
+  Descriptor control(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  struct stat found {};
+  if (!control.valid() || fstat(control.get(), &found) != 0) {
+    return system_failure("cannot open the verifier's shared memory, " + path);
+  }
+  if (!S_ISREG(found.st_mode) || !only_for_users_of(found, info)) {
+    return Failure{EPERM, path + " is open to users who may not use the pool"};
+  }
+  return control;
+}
+
+}  // namespace arckfs_internal::hosted

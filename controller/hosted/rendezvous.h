@@ -1,0 +1,93 @@
+// How the clients of a hosted pool and its verifier find each other.
+//
+// They share a control file in /dev/shm. Who is alive is told by open-file-description locks on the
+// pool's own file, which the kernel drops with the last descriptor or mapping, and which mean the
+// same in every namespace.
+#pragma once
+
+#include <fcntl.h>
+
+#include <string>
+
+#include "controller/core/core.h"
+#include "corestate/mapping.h"
+#include "corestate/superblock.h"
+
+namespace arckfs_internal::hosted {
+
+// Bytes of the pool's file.
+inline constexpr off_t kVerifierLock = 0;  // exclusive: the verifier, or fsck or mkfs
+inline constexpr off_t kGateLock = 1;      // shared by clients; exclusive to keep them out
+inline constexpr off_t kReadyLock = 2;     // the verifier, once the control file can be used
+inline constexpr off_t kClientLocks = 16;  // one for each client
+
+bool try_lock(int fd, short type, off_t byte);
+// By another open file description. An error counts as locked, so that nobody is taken for dead.
+bool is_locked(int fd, off_t byte, off_t count = 1);
+
+// Returns early if `word` no longer holds `value`, or on a signal. False if the time ran out.
+bool wait_on(uint32_t& word, uint32_t value, int64_t timeout_ns);
+void wake(uint32_t& word);
+void sleep_ns(int64_t duration_ns);
+
+struct Mailbox {
+  alignas(64) uint64_t posted;  // requests so far
+  arckfs_request request;
+  alignas(64) uint32_t answered;  // the low half of `posted`, once there is a reply
+  uint32_t sleeping;
+  arckfs_reply reply;
+};
+
+inline constexpr uint32_t kMaxGroups = 65536;
+
+// One client's part of the control file. It is all zeros when the client claims it.
+struct alignas(ARCKFS_PAGE_BYTES) Area {
+  uint64_t pending[ARCKFS_MAX_WORKERS / 64];
+  uint32_t uid;
+  uint32_t gid;
+  uint32_t pid;
+  uint32_t group_count;
+  alignas(128) arckfs_control control;
+  Mailbox mailboxes[ARCKFS_MAX_WORKERS];
+  uint32_t groups[kMaxGroups];
+};
+
+struct alignas(ARCKFS_PAGE_BYTES) Header {
+  uint32_t abi;  // stored last when the file is made
+  Persistence persistence;
+  uint32_t emulated;
+  uint32_t synchronous;
+  uint32_t daemon_pid;
+  uint32_t stop;                  // set to ask the verifier to leave; it clears this if it cannot
+  alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
+  alignas(64) uint64_t pending[ARCKFS_MAX_CLIENTS / 64];
+  // Set by a client that holds the slot's lock; cleared by the verifier when it has buried it.
+  uint8_t claimed[ARCKFS_MAX_CLIENTS];
+  alignas(128) arckfs_sharing sharing;
+
+  void ring() {
+    if (__atomic_load_n(&sleeping, __ATOMIC_SEQ_CST) != 0 &&
+        __atomic_exchange_n(&sleeping, 0, __ATOMIC_SEQ_CST) != 0) {
+      wake(sleeping);
+    }
+  }
+};
+
+constexpr off_t area_offset(uint32_t client) { return sizeof(Header) + client * sizeof(Area); }
+inline constexpr size_t kControlBytes = area_offset(ARCKFS_MAX_CLIENTS);
+// What must be backed before anyone uses the header.
+inline constexpr size_t kHeaderBytes = offsetof(Header, sharing) + offsetof(arckfs_sharing, shares);
+
+struct PoolFile {
+  static Result<PoolFile> open(const std::string& path);
+
+  std::string control_path() const;
+  // Refuses one that somebody without access to the pool could have made, or could write.
+  Result<Descriptor> open_control(int flags = O_RDWR) const;
+
+  Descriptor fd;
+  struct stat info;
+  arckfs_superblock superblock;
+};
+
+}  // namespace arckfs_internal::hosted

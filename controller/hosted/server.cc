@@ -1,0 +1,225 @@
+#include "controller/hosted/server.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace arckfs_internal::hosted {
+namespace {
+
+constexpr int64_t kSpinNs = 200'000;  // after a request, since waking costs fifty microseconds
+constexpr int64_t kTendNs = 100'000'000;
+constexpr int64_t kIdleNs = 5 * kNanosecondsPerSecond;
+
+// Clears the bits, and calls visit(number) for each that was set.
+template <size_t kWords, typename Visit>
+void drain(uint64_t (&words)[kWords], Visit visit) {
+  for (size_t i = 0; i < kWords; ++i) {
+    if (load_once(words[i]) == 0) continue;
+    for (uint64_t bits = __atomic_exchange_n(&words[i], 0, __ATOMIC_SEQ_CST); bits != 0;
+         bits &= bits - 1) {
+      visit(i * 64 + std::countr_zero(bits));
+    }
+  }
+}
+
+// Open to those who can write the pool.
+Result<Descriptor> create_control(const PoolFile& pool) {
+  const std::string path = pool.control_path();
+  Descriptor control(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!control.valid()) return system_failure("cannot create " + path);
+  mode_t writers = S_IWUSR | (pool.info.st_mode & (S_IWGRP | S_IWOTH));
+  if (fchown(control.get(), pool.info.st_uid, pool.info.st_gid) != 0 &&
+      fchown(control.get(), -1, pool.info.st_gid) != 0 && (writers & S_IWOTH) == 0) {
+    writers = S_IWUSR;
+  }
+  if (fchmod(control.get(), writers | writers << 1) != 0) {
+    return system_failure("cannot set the mode of " + path);
+  }
+  return control;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Device& device) {
+  const bool has_clients = is_locked(pool.fd.get(), kClientLocks, ARCKFS_MAX_CLIENTS);
+  const Failure unreachable{EBUSY,
+                            "programs are attached through shared memory that is gone, is "
+                            "in another /dev/shm, or is of another version of ArckFS"};
+  Result<Descriptor> control = pool.open_control();
+  if (!control.ok() && control.failure().code == ENOENT) {
+    if (has_clients) return unreachable;
+    control = create_control(pool);
+  }
+  if (!control.ok()) return control.failure();
+
+  uint32_t abi = 0;
+  if (pread(control->get(), &abi, sizeof abi, 0) < 0 || abi != ARCKFS_ABI_VERSION) {
+    if (has_clients) return unreachable;
+    if (ftruncate(control->get(), 0) != 0 || ftruncate(control->get(), kControlBytes) != 0 ||
+        fallocate(control->get(), 0, 0, kHeaderBytes) != 0) {
+      const Failure failure = system_failure("cannot make room in /dev/shm");
+      unlink(pool.control_path().c_str());
+      return failure;
+    }
+  }
+  Result<Mapping> memory = Mapping::of_file(control->get(), kControlBytes, 0);
+  if (!memory.ok()) return memory.failure();
+  madvise(memory->base(), kControlBytes, MADV_DONTDUMP);
+
+  std::unique_ptr<Server> server(new Server(pool));
+  server->control_ = std::move(*control);
+  server->memory_ = std::move(*memory);
+  const auto asked = static_cast<Persistence>(pool.superblock.persistence);
+  Header& header = server->header();
+  header.persistence = device.resolve(asked);
+  header.emulated = device.emulates(asked) ? 1 : 0;
+  header.synchronous = device.synchronous() ? 1 : 0;
+  header.stop = 0;
+  store_once(header.abi, ARCKFS_ABI_VERSION);
+  return server;
+}
+
+arckfs_identity Server::identity(uint32_t client) const {
+  const Area& from = area(client);
+  return {{load_once(from.uid), load_once(from.gid),
+           std::min(load_once(from.group_count), kMaxGroups), from.groups},
+          load_once(from.pid)};
+}
+
+bool Server::admit(arckfs_core* core, uint32_t client) {
+  if (load_once(header().claimed[client]) == 0) return false;
+  const arckfs_identity who = identity(client);
+  ARCKFS_CHECK(arckfs_core_admit(core, client, &area(client).control, &who) == 0);
+  return true;
+}
+
+void Server::admit_clients(arckfs_core* core) {
+  for (uint32_t client = 0; client < ARCKFS_MAX_CLIENTS; ++client) admit(core, client);
+}
+
+void Server::announce() {
+  // An earlier verifier may have cleared a request's bits, and died before it answered.
+  for (uint32_t client = 0; client < ARCKFS_MAX_CLIENTS; ++client) {
+    if (load_once(header().claimed[client]) == 0) continue;
+    for (uint64_t& word : area(client).pending) store_once(word, ~uint64_t{0});
+    __atomic_fetch_or(&header().pending[client / 64], uint64_t{1} << client % 64, __ATOMIC_SEQ_CST);
+  }
+  store_once(header().daemon_pid, getpid());
+  ARCKFS_CHECK(try_lock(pool_.fd.get(), F_WRLCK, kReadyLock));
+}
+
+bool Server::client_alive(uint32_t client) {
+  return is_locked(pool_.fd.get(), kClientLocks + client);
+}
+
+void Server::client_buried(uint32_t client) {
+  for (Waiting& waiting : waiting_) waiting.over |= waiting.origin.client == client;
+  if (load_once(header().claimed[client]) == 0) return;  // it predates this control file
+  ARCKFS_CHECK(madvise(&area(client), sizeof(Area), MADV_REMOVE) == 0);
+  store_once(header().claimed[client], 0);
+}
+
+bool Server::share_kept(uint32_t share) { return is_locked(control_.get(), share); }
+
+void Server::take(uint32_t client, uint32_t worker) {
+  const Area& from = area(client);
+  if (worker >= load_once(from.control.workers_used)) return;
+  const Mailbox& mailbox = from.mailboxes[worker];
+  const uint64_t sequence = load_once(mailbox.posted);
+  const auto same = [&](const Waiting& other) {
+    return !other.over && other.origin.client == client && other.origin.worker == worker;
+  };
+  if (low_half(sequence) == load_once(mailbox.answered) || std::ranges::any_of(waiting_, same)) {
+    return;
+  }
+  const arckfs_origin origin{client,          worker,
+                             sequence,        load_once(from.control.workers[worker].call),
+                             arckfs_now_ns(), identity(client)};
+  const auto place = std::ranges::upper_bound(
+      waiting_, origin.call, {}, [](const Waiting& other) { return other.origin.call; });
+  waiting_.insert(place, {origin, mailbox.request, false});
+}
+
+void Server::collect(arckfs_core* core) {
+  drain(header().pending, [&](uint32_t client) {
+    if (!admit(core, client)) return;
+    drain(area(client).pending, [&](uint32_t worker) { take(client, worker); });
+  });
+}
+
+// Returns whether any was answered.
+bool Server::serve_waiting(arckfs_core* core, const Medium& medium) {
+  arckfs_core_begin_pass(core);
+  for (Waiting& waiting : waiting_) {
+    arckfs_reply reply;
+    if (waiting.over ||
+        arckfs_core_serve(core, &waiting.origin, &waiting.request, &reply) == ARCKFS_WAIT) {
+      continue;
+    }
+    if (medium.failed()) reply.result = -EIO;
+    Mailbox& mailbox = area(waiting.origin.client).mailboxes[waiting.origin.worker];
+    mailbox.reply = reply;
+    store_fenced(mailbox.answered, low_half(waiting.origin.sequence));
+    if (load_once(mailbox.sleeping) != 0) wake(mailbox.answered);
+    waiting.over = true;
+  }
+  return std::erase_if(waiting_, [](const Waiting& waiting) { return waiting.over; }) != 0;
+}
+
+// Holding the gate keeps clients out until this process has gone.
+bool Server::try_to_leave(arckfs_core* core) {
+  if (!try_lock(pool_.fd.get(), F_WRLCK, kGateLock)) return false;
+  admit_clients(core);
+  if (arckfs_core_tend(core)) {
+    try_lock(pool_.fd.get(), F_UNLCK, kGateLock);
+    return false;
+  }
+  unlink(pool_.control_path().c_str());
+  return true;
+}
+
+void Server::doze(int64_t timeout_ns) {
+  store_fenced(header().sleeping, 1);
+  if (load_once(header().stop) == 0 &&
+      std::ranges::all_of(header().pending, [](uint64_t& word) { return load_once(word) == 0; })) {
+    wait_on(header().sleeping, 1, timeout_ns);
+  }
+  store_once(header().sleeping, 0);
+}
+
+void Server::run(arckfs_core* core, const Medium& medium, bool leave_when_idle,
+                 const volatile sig_atomic_t& interrupted) {
+  int64_t answered_ns = now_ns(CLOCK_MONOTONIC);
+  int64_t tended_ns = answered_ns;
+  int64_t needed_ns = answered_ns;
+  while (interrupted == 0) {
+    collect(core);
+    const bool answered = serve_waiting(core, medium);
+    const int64_t now = now_ns(CLOCK_MONOTONIC);
+    if (answered) answered_ns = needed_ns = now;
+
+    if (now - tended_ns >= kTendNs) {
+      tended_ns = now;
+      admit_clients(core);
+      if (arckfs_core_tend(core)) needed_ns = now;
+      if (leave_when_idle && now - needed_ns > kIdleNs && try_to_leave(core)) return;
+    }
+    if (load_once(header().stop) != 0) {
+      if (try_to_leave(core)) return;
+      store_once(header().stop, 0);
+    }
+
+    // Nothing says when a holder gets out of the way, so a waiting request is polled for.
+    const int64_t quiet_ns = now - answered_ns;
+    if (quiet_ns < kSpinNs) {
+      cpu::relax();
+    } else {
+      doze(waiting_.empty() ? kTendNs : std::min<int64_t>(quiet_ns / 8, 2'000'000));
+    }
+  }
+  try_to_leave(core);
+}
+
+}  // namespace arckfs_internal::hosted

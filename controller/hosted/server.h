@@ -1,0 +1,59 @@
+// The hosted controller: takes requests from the control file to the core, on one thread.
+#pragma once
+
+#include <csignal>
+#include <vector>
+
+#include "controller/hosted/platform.h"
+#include "controller/hosted/rendezvous.h"
+#include "corestate/device.h"
+
+namespace arckfs_internal::hosted {
+
+class Server : public Host {
+ public:
+  // The caller holds kVerifierLock. Takes over the control file that a dead verifier left, if any.
+  static Result<std::unique_ptr<Server>> open(const PoolFile& pool, const Device& device);
+
+  // Admits every client that has claimed a slot.
+  void admit_clients(arckfs_core* core);
+  // Lets new clients in.
+  void announce();
+  // Returns when the pool has been idle for a while, if `leave_when_idle`; when asked to stop and
+  // no client is attached; or at once when `interrupted` is set.
+  void run(arckfs_core* core, const Medium& medium, bool leave_when_idle,
+           const volatile sig_atomic_t& interrupted);
+
+  arckfs_sharing& sharing() override { return header().sharing; }
+  bool client_alive(uint32_t client) override;
+  void client_buried(uint32_t client) override;
+  bool share_kept(uint32_t share) override;
+
+ private:
+  struct Waiting {
+    arckfs_origin origin;
+    arckfs_request request;
+    bool over;
+  };
+
+  explicit Server(const PoolFile& pool) : pool_(pool) {}
+
+  Header& header() const { return *reinterpret_cast<Header*>(memory_.base()); }
+  Area& area(uint32_t client) const {
+    return *reinterpret_cast<Area*>(memory_.base() + area_offset(client));
+  }
+  arckfs_identity identity(uint32_t client) const;
+  bool admit(arckfs_core* core, uint32_t client);
+  void collect(arckfs_core* core);
+  void take(uint32_t client, uint32_t worker);
+  bool serve_waiting(arckfs_core* core, const Medium& medium);
+  bool try_to_leave(arckfs_core* core);
+  void doze(int64_t timeout_ns);
+
+  const PoolFile& pool_;
+  Descriptor control_;
+  Mapping memory_;
+  std::vector<Waiting> waiting_;  // most senior first
+};
+
+}  // namespace arckfs_internal::hosted
