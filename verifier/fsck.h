@@ -9,6 +9,8 @@
 
 namespace arckfs_internal {
 
+class Engine;
+
 struct FsckReport {
   std::vector<std::string> problems;  // one line each; the first thousand
   uint64_t problem_count = 0;         // zero for a clean pool
@@ -21,5 +23,8 @@ struct FsckReport {
 // Stops an idle verifier and finishes any recovery, as opening the pool would; changes nothing
 // else. Fails with EBUSY while programs are attached.
 Result<FsckReport> check_pool(const std::string& path);
+
+// The check itself, of a pool that has been recovered and has no clients.
+FsckReport check_settled(Engine& engine);
 
 }  // namespace arckfs_internal

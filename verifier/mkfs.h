@@ -27,4 +27,7 @@ struct Formatted {
 // A new file appears under `path` complete or not at all. Fails with EEXIST if something is there.
 Result<Formatted> format_pool(const std::string& path, const FormatOptions& options);
 
+// Formats memory that holds zeros, and is of a valid size. `mode` is how to make that durable.
+void format_memory(std::byte* base, uint64_t bytes, Persistence mode, const FormatOptions& options);
+
 }  // namespace arckfs_internal

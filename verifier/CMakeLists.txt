@@ -1,0 +1,12 @@
+add_library(arckfs-verification STATIC
+  acceptance.cc checkpoint.cc engine.cc fsck.cc mkfs.cc settle.cc verdict.cc
+  calls/call.cc calls/directory_edit.cc
+  checks/fields.cc checks/links.cc checks/names.cc checks/ownership.cc checks/pages.cc)
+target_link_libraries(arckfs-verification
+  PUBLIC absl::flat_hash_map absl::flat_hash_set
+  PRIVATE arckfs-core arckfs-hosted arckfs-rendezvous arckfs-corestate arckfs-device TBB::tbb)
+
+add_executable(arckfs-verifier main.cc)
+target_link_libraries(arckfs-verifier PRIVATE arckfs-verification CLI11::CLI11)
+target_compile_definitions(arckfs-verifier PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
+install(TARGETS arckfs-verifier)

@@ -1,0 +1,176 @@
+#include "verifier/acceptance.h"
+
+#include <algorithm>
+
+namespace arckfs_internal {
+
+Acceptance::Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
+                       const arckfs_credentials& who)
+    : pool_(pool),
+      tables_(tables),
+      source_{pool, tables, client, seen, &marked_},
+      writer_{tables.clients[client].serial, who, {}},
+      links_(tables),
+      verdict_(tables),
+      largest_(tables.state->largest) {}
+
+Acceptance::~Acceptance() {
+  for (const PageNumber page : marked_) source_.seen.erase(page);
+}
+
+Rule Acceptance::check_set(std::span<const InodeNumber> inodes) {
+  for (const InodeNumber inode : inodes) {
+    const arckfs_inode_record& record = tables_.inodes[inode];
+    if (S_ISDIR(record.mode) && (record.mode & S_ISGID) != 0) {
+      writer_.inherited_gids.push_back(record.gid);
+    }
+  }
+  for (const InodeNumber inode : inodes) ARCKFS_ALSO(check_leased(inode));
+  // In the order of their names, which is mostly that of their pages. The list grows meanwhile.
+  for (size_t next = 0; next < newcomers_.size();) ARCKFS_ALSO(check_new(newcomers_[next++]));
+  ARCKFS_ALSO(links_.balance(culprit_));
+  accept_links();
+  verdict_.store(tables_.state->largest, largest_);
+  return Rule::kNone;
+}
+
+// Its group may come from a directory that has since been settled. That is harmless in a file which
+// can never get a name, and so never be run.
+Rule Acceptance::check_orphan(const arckfs_opened& file) {
+  const arckfs_inode_head head = pool_.at<arckfs_inode_page>(file.inode).head;
+  if (head.generation != file.generation) return Rule::kForgedGeneration;
+  writer_.inherited_gids.push_back(high_half(head.owner));
+  ARCKFS_ALSO(check_new({CommitWord::make({}, file.inode, head.mode), 0}));
+  if (!file_.names_gained.empty()) return Rule::kDirectoryRemoved;
+  verdict_.set_links(file.inode, 0);
+  return Rule::kNone;
+}
+
+Rule Acceptance::check_leased(InodeNumber inode) {
+  arckfs_inode_record record = tables_.inodes[inode];
+  const auto* before = pool_.find<arckfs_inode_page>(arckfs_checkpoint_of(&tables_, inode));
+  culprit_ = inode;
+  if (before == nullptr) return Rule::kForeignPage;  // the tables themselves are damaged
+  file_.reset(inode, record.mode);
+  ARCKFS_ALSO(check_file(source_, before, file_));
+  ARCKFS_ALSO(check_fixed_fields(before->head, file_.head));
+  for (const Record lost : file_.names_lost) {
+    if (const arckfs_inode_record* child = arckfs_inode(&tables_, lost.word.inode())) {
+      ARCKFS_ALSO(check_removal(writer_, record, *child));
+      links_.lose(lost.word.inode());
+    }
+  }
+  ARCKFS_ALSO(follow_names(record));
+  accept_pages(record);
+  verdict_.store(tables_.inodes[inode], record);
+  return Rule::kNone;
+}
+
+Rule Acceptance::check_new(Newcomer file) {
+  const InodeNumber inode = file.word.inode();
+  culprit_ = inode;
+  ARCKFS_ALSO(claim_page(source_, inode, inode, ARCKFS_INODE));
+  file_.reset(inode, file.word.type());
+  ARCKFS_ALSO(check_file(source_, nullptr, file_));
+  ARCKFS_ALSO(check_creator(writer_, file_.head));
+
+  const bool directory = S_ISDIR(file_.type);
+  arckfs_inode_record record{};
+  record.generation = file_.head.generation;
+  record.ctime_ns = file_.head.ctime_ns;
+  record.mode = file_.head.mode;
+  record.links = directory ? 2 : 1;
+  record.uid = low_half(file_.head.owner);
+  record.gid = high_half(file_.head.owner);
+  record.metadata_pages = 1;
+  record.parent = directory ? file.parent : 0;
+  if (!directory && (record.mode & S_IXGRP) != 0 && !arckfs_may_set_gid(&writer_.who, record.gid)) {
+    record.mode &= ~S_ISGID;
+  }
+  ARCKFS_ALSO(follow_names(record));
+  verdict_.own(inode, ARCKFS_INODE, inode);
+  pool_.write_back(&pool_.at(inode), kPageBytes);
+  accept_pages(record);
+  pool_.copy(&tables_.inodes[inode], &record, sizeof record);
+  return Rule::kNone;
+}
+
+Rule Acceptance::follow_names(arckfs_inode_record& directory) {
+  for (const Record gained : file_.names_gained) {
+    const InodeNumber child = gained.word.inode();
+    if (arckfs_inode(&tables_, child) != nullptr) {
+      ARCKFS_ALSO(check_target(tables_, file_.inode, gained.word));
+      links_.gain(child);
+      continue;
+    }
+    if (!arckfs_owns(&tables_, source_.client.value_or(0), ARCKFS_GRANTED, child)) {
+      return Rule::kForeignInode;  // claim_page() would say so too, but blame the child
+    }
+    newcomers_.push_back({gained.word, file_.inode});
+    if (S_ISDIR(gained.word.type())) ++directory.links;
+  }
+  return Rule::kNone;
+}
+
+void Acceptance::accept_pages(arckfs_inode_record& record) {
+  for (const Difference::Gained& gained : file_.gained) {
+    verdict_.own(gained.page, gained.role, file_.inode);
+    if (gained.role != ARCKFS_DATA) {
+      // What was checked is what the cache holds. The medium might hold anything.
+      pool_.write_back(&pool_.at(gained.page), kPageBytes);
+    }
+  }
+  for (const Difference::Shadowed& shadowed : file_.shadowed) fold(shadowed);
+  for (const PageNumber page : file_.lost) verdict_.free(page);
+
+  // A page that was granted may hold another file's data past this one's end.
+  const PageIndex last = file_.head.size / kPageBytes;
+  for (const Difference::Gained& gained : file_.gained) {
+    if (gained.role == ARCKFS_DATA && gained.index >= last) zero_slack(gained.page, gained.index);
+  }
+
+  record.data_pages += file_.data_pages;
+  record.metadata_pages += file_.metadata_pages;
+  if (record.metadata_pages > high_half(largest_) || file_.inode == low_half(largest_)) {
+    largest_ = join_halves(file_.inode, record.metadata_pages);
+  }
+}
+
+// Keeps whichever copy has more of the current lines.
+void Acceptance::fold(const Difference::Shadowed& shadowed) {
+  const DataPage page(pool_, shadowed.entry.pages, shadowed.entry.map);
+  const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
+  const bool swap = whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2;
+  std::byte* const kept = swap ? page.shadow : page.home;
+  page.for_each_stretch(0, kPageBytes, [&](std::byte* current, std::byte*, size_t from, size_t to) {
+    if (current != kept) pool_.copy(kept + from, current + from, to - from);
+  });
+  if (!whole) zero_slack(pool_.page_of(kept), shadowed.index);
+  if (swap) verdict_.own(pool_.page_of(kept), ARCKFS_DATA, file_.inode);
+  verdict_.store(*shadowed.where, {pool_.page_of(kept), 0});
+  verdict_.free(pool_.page_of(swap ? page.home : page.shadow));
+}
+
+void Acceptance::zero_slack(PageNumber home, PageIndex index) {
+  const uint64_t start = index * kPageBytes;
+  const uint64_t used = std::min(kPageBytes, std::max(file_.head.size, start) - start);
+  const std::span slack(&pool_.at(home) + used, kPageBytes - used);
+  if (slack.empty()) return;
+  if (slack[0] == std::byte{0} && std::memcmp(&slack[0], &slack[0] + 1, slack.size() - 1) == 0) {
+    pool_.write_back(slack.data(), slack.size());
+  } else {
+    pool_.zero(slack.data(), slack.size());
+  }
+}
+
+// Last, because a file that loses a name may itself be in the set, with its record rewritten.
+void Acceptance::accept_links() {
+  for (const auto& [inode, change] : links_.changes()) {
+    if (change == 0) continue;
+    const arckfs_inode_record& record = tables_.inodes[inode];
+    verdict_.store(record.ctime_ns, file_time_ns());
+    verdict_.set_links(inode, std::clamp<int64_t>(record.links + change, 0, ARCKFS_LINK_MAX));
+  }
+}
+
+}  // namespace arckfs_internal

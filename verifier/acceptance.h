@@ -1,0 +1,56 @@
+// Checks what one client did, and builds the verdict that accepts it.
+//
+// Until that verdict is committed nothing visible changes: the only direct stores are to lines that
+// are not current, to bytes past a file's end, and to the records of inodes that do not yet exist.
+#pragma once
+
+#include <span>
+
+#include "verifier/checks/checks.h"
+#include "verifier/verdict.h"
+
+namespace arckfs_internal {
+
+class Acceptance {
+ public:
+  Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
+             const arckfs_credentials& who);
+  Acceptance(const Acceptance&) = delete;
+  ~Acceptance();
+
+  // A set of write-leased files, and the new files beneath them.
+  Rule check_set(std::span<const InodeNumber> inodes);
+  // A new file with no name.
+  Rule check_orphan(const arckfs_opened& file);
+
+  InodeNumber culprit() const { return culprit_; }
+  Verdict& verdict() { return verdict_; }
+
+ private:
+  struct Newcomer {
+    CommitWord word;
+    InodeNumber parent;
+  };
+
+  Rule check_leased(InodeNumber inode);
+  Rule check_new(Newcomer file);
+  Rule follow_names(arckfs_inode_record& directory);
+  void accept_pages(arckfs_inode_record& record);
+  void fold(const Difference::Shadowed& shadowed);
+  void zero_slack(PageNumber home, PageIndex index);
+  void accept_links();
+
+  Pool& pool_;
+  arckfs_tables& tables_;
+  std::vector<PageNumber> marked_;
+  const Source source_;
+  Writer writer_;
+  LinkLedger links_;
+  Verdict verdict_;
+  Difference file_;
+  std::vector<Newcomer> newcomers_;
+  uint64_t largest_;
+  InodeNumber culprit_ = 0;
+};
+
+}  // namespace arckfs_internal

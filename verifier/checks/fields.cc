@@ -1,0 +1,48 @@
+// I1: the fields of an inode page hold values that a client can act on.
+#include <algorithm>
+
+#include "verifier/checks/checks.h"
+
+namespace arckfs_internal {
+
+Rule check_fields(const arckfs_inode_page& now, mode_t type) {
+  const uint64_t least = S_ISLNK(type) ? 1 : 0;
+  const uint64_t most = S_ISREG(type) ? ARCKFS_MAX_FILE_BYTES : least * ARCKFS_SYMLINK_MAX;
+  ARCKFS_REQUIRE(now.head.size >= least && now.head.size <= most, kBadSize);
+  ARCKFS_REQUIRE(std::ranges::all_of(now.spare, std::logical_not{}), kSpareBits);
+  return Rule::kNone;
+}
+
+Rule check_new_fields(const arckfs_inode_head& head, mode_t named_type) {
+  const mode_t type = head.mode & S_IFMT;
+  const bool device = S_ISCHR(type) || S_ISBLK(type);
+  ARCKFS_REQUIRE(
+      device || S_ISREG(type) || S_ISDIR(type) || S_ISLNK(type) || S_ISFIFO(type) || S_ISSOCK(type),
+      kBadType);
+  ARCKFS_REQUIRE(head.mode <= (S_IFMT | 07777) && (device || head.device == 0), kSpareBits);
+  ARCKFS_REQUIRE(type == named_type, kWrongType);
+  return Rule::kNone;
+}
+
+void Difference::reset(InodeNumber number, mode_t mode) {
+  inode = number;
+  type = mode & S_IFMT;
+  data_pages = metadata_pages = 0;
+  gained.clear();
+  lost.clear();
+  shadowed.clear();
+  directory.clear();
+  names_gained.clear();
+  names_lost.clear();
+}
+
+Rule check_file(const Source& source, const arckfs_inode_page* before, Difference& difference) {
+  const arckfs_inode_page now = source.pool.at<arckfs_inode_page>(difference.inode);
+  difference.head = now.head;
+  if (before == nullptr) ARCKFS_ALSO(check_new_fields(now.head, difference.type));
+  ARCKFS_ALSO(check_fields(now, difference.type));
+  ARCKFS_ALSO(check_pages(source, before, now, difference));
+  return S_ISDIR(difference.type) ? check_names(difference) : Rule::kNone;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,26 @@
+// I3: the tree stays a tree, and link counts stay true.
+//
+// By itself a client may rename, move and remove the names of files, and rename a directory within
+// its parent. It asks the verifier for anything else, so here a file may only lose names, and a
+// directory must end with the one that it had. That rules out cycles and lost subtrees.
+#include "verifier/checks/checks.h"
+
+namespace arckfs_internal {
+
+Rule check_target(const arckfs_tables& tables, InodeNumber directory, CommitWord word) {
+  const arckfs_inode_record& file = tables.inodes[word.inode()];
+  ARCKFS_REQUIRE((file.mode & S_IFMT) == word.type(), kWrongType);
+  ARCKFS_REQUIRE(!S_ISDIR(file.mode) || file.parent == directory, kDirectoryMoved);
+  return Rule::kNone;
+}
+
+Rule LinkLedger::balance(InodeNumber& culprit) const {
+  for (const auto& [inode, change] : changes_) {
+    culprit = inode;
+    ARCKFS_REQUIRE(change <= 0, kExtraName);
+    ARCKFS_REQUIRE(change >= 0 || !S_ISDIR(tables_.inodes[inode].mode), kDirectoryRemoved);
+  }
+  return Rule::kNone;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,35 @@
+// I4: the writer gave itself nothing that the kernel would have refused it.
+#include <algorithm>
+
+#include "verifier/checks/checks.h"
+
+namespace arckfs_internal {
+
+Rule check_fixed_fields(const arckfs_inode_head& before, const arckfs_inode_head& now) {
+  ARCKFS_REQUIRE(now.generation == before.generation && now.owner == before.owner &&
+                     now.mode == before.mode && now.device == before.device,
+                 kFixedField);
+  return Rule::kNone;
+}
+
+// Supplementary groups do not count, because recovery would not know them. A client that wants one
+// for a new file has the file adopted first, and then asks.
+Rule check_creator(const Writer& writer, const arckfs_inode_head& head) {
+  ARCKFS_REQUIRE(high_half(head.generation) == writer.serial, kForgedGeneration);
+  if (writer.who.uid == 0) return Rule::kNone;
+  const uint32_t gid = high_half(head.owner);
+  ARCKFS_REQUIRE(low_half(head.owner) == writer.who.uid, kForgedOwner);
+  ARCKFS_REQUIRE(gid == writer.who.gid || std::ranges::count(writer.inherited_gids, gid) != 0,
+                 kForgedOwner);
+  ARCKFS_REQUIRE(!S_ISCHR(head.mode) && !S_ISBLK(head.mode), kForgedDevice);
+  return Rule::kNone;
+}
+
+Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
+                   const arckfs_inode_record& file) {
+  ARCKFS_REQUIRE(arckfs_sticky_allows(&writer.who, directory.mode, directory.uid, file.uid),
+                 kSticky);
+  return Rule::kNone;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,67 @@
+#include "verifier/engine.h"
+
+namespace arckfs_internal {
+
+Engine::Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode, Host* host)
+    : pool_(base, geometry, mode), verifier_(pool_, tables_), platform_{host, &verifier_} {}
+
+Engine::~Engine() {
+  if (core_ != nullptr) arckfs_core_destroy(core_);
+  arckfs_free(own_sharing_);
+}
+
+Result<std::unique_ptr<Engine>> Engine::open(std::byte* base, const arckfs_geometry& geometry,
+                                             Persistence mode, Host* host) {
+  std::unique_ptr<Engine> engine(new Engine(base, geometry, mode, host));
+  if (arckfs_tables_open(&engine->tables_, as_medium(engine->pool_), base, &geometry) != 0) {
+    return Failure{EUCLEAN, "the pool's journal is damaged"};
+  }
+  if (host == nullptr) {
+    engine->own_sharing_ = static_cast<arckfs_sharing*>(arckfs_alloc(sizeof(arckfs_sharing)));
+  }
+  arckfs_sharing* sharing = host != nullptr ? &host->sharing() : engine->own_sharing_;
+  if (sharing != nullptr) {
+    engine->core_ = arckfs_core_create(&engine->platform_, &engine->tables_, sharing);
+  }
+  if (engine->core_ == nullptr) return Failure{ENOMEM, "out of memory"};
+  return engine;
+}
+
+Status Engine::recover() {
+  const int error = arckfs_core_recover(core_);
+  if (error == -ENOMEM) return Failure{ENOMEM, "out of memory"};
+  if (error != 0) return Failure{EUCLEAN, "the pool's table of leases is damaged"};
+  if (pool_.failed()) return Failure{EIO, "cannot write to the pool"};
+  return kOk;
+}
+
+}  // namespace arckfs_internal
+
+int arckfs_verifier_checkpoint(arckfs_platform* platform, uint32_t record,
+                               const arckfs_lease_record* lease, uint32_t mode) {
+  return platform->verifier->checkpoint(record, *lease, mode);
+}
+
+void arckfs_verifier_replay(arckfs_platform* platform, uint32_t client, uint32_t log) {
+  platform->verifier->replay(client, log);
+}
+
+void arckfs_verifier_settle(arckfs_platform* platform, uint32_t client,
+                            const arckfs_credentials* who, const uint32_t* records, uint32_t count,
+                            bool handoff) {
+  platform->verifier->settle(client, *who, {records, count}, handoff);
+}
+
+void arckfs_verifier_adopt(arckfs_platform* platform, uint32_t client,
+                           const arckfs_credentials* who, const arckfs_opened* file) {
+  platform->verifier->adopt(client, *who, *file);
+}
+
+void arckfs_verifier_destroy(arckfs_platform* platform, const uint32_t* inodes, uint32_t count) {
+  platform->verifier->destroy({inodes, count});
+}
+
+int arckfs_verifier_call(arckfs_platform* platform, const arckfs_credentials* who,
+                         const arckfs_call* call, const uint64_t id[2], bool may_grow) {
+  return platform->verifier->call(*who, *call, id, may_grow);
+}

@@ -1,0 +1,40 @@
+// The trusted side of one mapped pool: its tables, the controller's core, and the verifier.
+#pragma once
+
+#include <memory>
+
+#include "controller/core/core.h"
+#include "controller/hosted/platform.h"
+#include "corestate/result.h"
+#include "verifier/verifier.h"
+
+namespace arckfs_internal {
+
+class Engine {
+ public:
+  // Finishes the journal. With no `host` there are no clients, so recovery buries every one.
+  static Result<std::unique_ptr<Engine>> open(std::byte* base, const arckfs_geometry& geometry,
+                                              Persistence mode, Host* host = nullptr);
+  Engine(const Engine&) = delete;
+  ~Engine();
+
+  // Call after admitting the clients that are still alive.
+  Status recover();
+
+  Pool& pool() { return pool_; }
+  arckfs_tables& tables() { return tables_; }
+  Verifier& verifier() { return verifier_; }
+  arckfs_core* core() const { return core_; }
+
+ private:
+  Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode, Host* host);
+
+  Pool pool_;
+  arckfs_tables tables_{};
+  Verifier verifier_;
+  arckfs_platform platform_;
+  arckfs_sharing* own_sharing_ = nullptr;
+  arckfs_core* core_ = nullptr;
+};
+
+}  // namespace arckfs_internal

@@ -1,0 +1,84 @@
+// Ends write leases with a verdict, and deals with files that have no name.
+#include <absl/container/flat_hash_set.h>
+
+#include "corestate/redo.h"
+#include "verifier/acceptance.h"
+#include "verifier/verifier.h"
+
+namespace arckfs_internal {
+
+void Verifier::replay(uint32_t client, PageNumber log) {
+  if (pool_.at<arckfs_log_page>(log).checksum == 0) return;
+  absl::flat_hash_set<InodeNumber> leased;
+  for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
+    if (lease.inode != 0 && lease.client == client) leased.insert(lease.inode);
+  }
+  replay_log(pool_, log, [&](PageNumber page) {
+    const arckfs_owner& owner = tables_.owners[page];
+    return owner.role == ARCKFS_GRANTED
+               ? owner.owner == client
+               : owner.role >= ARCKFS_INODE && leased.contains(owner.owner);
+  });
+}
+
+void Verifier::settle(uint32_t client, const arckfs_credentials& who,
+                      std::span<const uint32_t> records, bool handoff) {
+  std::vector<InodeNumber> inodes;
+  for (const uint32_t record : records) inodes.push_back(tables_.leases[record].inode);
+  Acceptance acceptance(pool_, tables_, seen_, client, who);
+  const Rule rule = acceptance.check_set(inodes);
+  const bool passed = rule == Rule::kNone;
+
+  Verdict rollback(tables_);
+  Verdict& verdict = passed ? acceptance.verdict() : rollback;
+  for (const uint32_t record : records) {
+    for_each_copy(tables_.leases[record], [&](PageNumber original, PageNumber copy) {
+      if (passed) {
+        pool_.write_back(&pool_.at(original), kPageBytes);  // the cache is what was checked
+      } else {
+        verdict.copy(original, copy);
+      }
+      verdict.free(copy);
+    });
+    verdict.store(tables_.leases[record], {});
+  }
+
+  const arckfs_state& state = *tables_.state;
+  const arckfs_client_record& offender = tables_.clients[client];
+  verdict.store(state.verifications, state.verifications + 1);
+  verdict.store(state.handoffs, state.handoffs + (handoff ? 1 : 0));
+  if (!passed) {
+    verdict.store(state.rollbacks, state.rollbacks + 1);
+    verdict.store(offender.rollbacks, offender.rollbacks + 1);
+    verdict.store(state.last_rollback,
+                  {static_cast<uint32_t>(rule), acceptance.culprit(), offender.pid, offender.uid});
+  }
+  verdict.commit();
+  if (!passed && on_rollback) on_rollback(state.last_rollback);
+}
+
+void Verifier::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {
+  Acceptance acceptance(pool_, tables_, seen_, client, who);
+  if (acceptance.check_orphan(file) == Rule::kNone) acceptance.verdict().commit();
+}
+
+void Verifier::destroy(std::span<const InodeNumber> inodes) {
+  std::vector<PageNumber> marked;
+  const Source source{pool_, tables_, std::nullopt, seen_, &marked};
+  Verdict verdict(tables_);
+  Difference file;
+  for (const InodeNumber inode : inodes) {
+    file.reset(inode, tables_.inodes[inode].mode);
+    list_pages(source, file);
+    verdict.free(inode);
+    std::ranges::sort(file.lost);
+    for (size_t i = 0; i < file.lost.size(); ++i) {
+      if (i == 0 || file.lost[i] != file.lost[i - 1]) verdict.free(file.lost[i]);
+    }
+    if (inode == low_half(tables_.state->largest)) verdict.store(tables_.state->largest, 0);
+  }
+  verdict.commit();
+  for (const PageNumber page : marked) seen_.erase(page);
+}
+
+}  // namespace arckfs_internal

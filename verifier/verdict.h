@@ -1,0 +1,46 @@
+// Collects changes to the pool, which the journal then makes all at once.
+#pragma once
+
+#include <vector>
+
+#include "controller/core/tables.h"
+#include "corestate/pool.h"
+
+namespace arckfs_internal {
+
+class Verdict {
+ public:
+  explicit Verdict(arckfs_tables& tables) : tables_(tables) {}
+
+  // A zeroed page for the verdict to own(). The caller has made sure that enough are free.
+  PageNumber take_free_page();
+
+  void own(PageNumber page, arckfs_role role, uint32_t owner, PageNumber link = 0) {
+    add_run({ARCKFS_DO_OWN, static_cast<uint8_t>(role), 1, page, join_halves(owner, link)});
+  }
+  void free(PageNumber page) { add_run({ARCKFS_DO_FREE, 0, 1, page, 0}); }
+  void copy(PageNumber to, PageNumber from) {
+    records_.push_back({ARCKFS_DO_COPY, 0, 0, to, from});
+  }
+  void set_links(InodeNumber inode, uint32_t links) {
+    records_.push_back({ARCKFS_DO_LINKS, 0, 0, inode, links});
+  }
+
+  // Whole words are stored, if they differ from what the pool holds now. So a verdict must not
+  // store twice to one word.
+  void store_bytes(const void* to, const void* from, size_t bytes);
+  template <typename T>
+  void store(const T& field, const std::type_identity_t<T>& value) {
+    store_bytes(&field, &value, sizeof value);
+  }
+
+  void commit();
+
+ private:
+  void add_run(const arckfs_journal_record& record);
+
+  arckfs_tables& tables_;
+  std::vector<arckfs_journal_record> records_;
+};
+
+}  // namespace arckfs_internal

@@ -1,0 +1,44 @@
+// The part of the trusted side that looks inside files. It serves the core's upcalls, which
+// controller/core/platform.h describes.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "verifier/checks/checks.h"
+#include "verifier/verdict.h"
+
+namespace arckfs_internal {
+
+class Verifier {
+ public:
+  Verifier(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables), seen_(pool.end()) {}
+
+  // checkpoint.cc
+  int checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mode);
+
+  // settle.cc
+  void replay(uint32_t client, PageNumber log);
+  void settle(uint32_t client, const arckfs_credentials& who, std::span<const uint32_t> records,
+              bool handoff);
+  void adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file);
+  void destroy(std::span<const InodeNumber> inodes);
+
+  // calls/call.cc
+  int call(const arckfs_credentials& who, const arckfs_call& call, const uint64_t id[2],
+           bool may_grow);
+
+  // Told of each rollback, after it is durable.
+  std::function<void(const arckfs_rollback_record&)> on_rollback;
+
+ private:
+  // Calls visit(original, copy) for each page of a lease's checkpoint.
+  void for_each_copy(const arckfs_lease_record& lease,
+                     const std::function<void(PageNumber, PageNumber)>& visit) const;
+
+  Pool& pool_;
+  arckfs_tables& tables_;
+  PageSet seen_;  // empty between upcalls
+};
+
+}  // namespace arckfs_internal
