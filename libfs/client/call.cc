@@ -1,0 +1,130 @@
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr int kMostSurrenders = 2;  // in one call, before ENOSPC is believed
+constexpr uint64_t kMostPagesAwaitingCommit = 16384;
+
+}  // namespace
+
+int Call::request(const arckfs_request& request, arckfs_reply& reply) {
+  if (!std::exchange(has_asked_, true)) store_once(worker.shared.call, now_ns(CLOCK_MONOTONIC));
+  client.channel->request(worker.number, request, reply);
+  return reply.result;
+}
+
+int Call::report_rollback(const arckfs_reply& reply) {
+  uint64_t reported = client.rollbacks_reported.load();
+  while (reported < reply.rollbacks) {
+    if (client.rollbacks_reported.compare_exchange_weak(reported, reply.rollbacks)) return -EUCLEAN;
+  }
+  return reply.result;
+}
+
+int Call::commit(uint64_t ticket) {
+  arckfs_request commit = new_request(ARCKFS_OP_COMMIT);
+  commit.tickets[0] = ticket;
+  arckfs_reply reply;
+  request(commit, reply);
+  return report_rollback(reply);
+}
+
+int Call::surrender(bool forget_read_leases) {
+  arckfs_request surrender = new_request(ARCKFS_OP_SURRENDER);
+  surrender.forget = forget_read_leases ? 1 : 0;
+  arckfs_reply reply;
+  client.pages_awaiting_commit = 0;
+  return request(surrender, reply);
+}
+
+// Returns what the call should: kRetry, an error, or zero for the attempt's own result.
+int Call::conclude(int error) {
+  if (pool.failed()) return -EIO;
+  if (std::exchange(has_chores_, false)) {
+    // The call itself has succeeded, so a rollback is left for the next one to report.
+    if (const uint64_t ticket = std::exchange(commit_afterwards_, 0)) {
+      arckfs_request commit = new_request(ARCKFS_OP_COMMIT);
+      commit.tickets[0] = ticket;
+      arckfs_reply reply;
+      request(commit, reply);
+    }
+    trim_cache();
+  }
+  if (error == kRetry) {
+    if (std::exchange(turned_away_, false)) error = wait_for_grant();
+    if (lacking_.need != 0) error = fetch_pages(std::exchange(lacking_, {}));
+    if (error == 0) return kRetry;
+  }
+  // The controller has taken back what it can from others. This client's turn comes last.
+  if (error == -ENOSPC && surrenders_++ < kMostSurrenders) {
+    error = surrender();
+    return error != 0 ? error : kRetry;
+  }
+  return error;
+}
+
+int Call::wait_for_grant() {
+  { const std::lock_guard wait(client.credentials_mutex); }
+  arckfs_reply reply;
+  // Any request is answered only once the grant has been renewed.
+  return client.grant_serial() != 0 ? 0 : request(new_request(ARCKFS_OP_COMMIT), reply);
+}
+
+int Call::fetch_pages(arckfs_grant_request lacking) {
+  PageCache& pages = worker.pages;
+  const bool log = lacking.purpose == ARCKFS_TO_LOG;
+  // Pages from the reserve go back before anything grows.
+  if (lacking.purpose == ARCKFS_TO_GROW && client.indebted_grant == pages.serial()) {
+    return surrender();
+  }
+  if (!log) pages.draw_from_depot(lacking.need);
+  while (log ? pages.log == 0 : pages.count() < lacking.need) {
+    arckfs_request grant = new_request(ARCKFS_OP_GRANT);
+    grant.grant = lacking;
+    if (!log) {
+      grant.grant.collected = pages.count();
+      grant.grant.need -= pages.count();
+      grant.grant.want = pages.next_want();
+    }
+    arckfs_reply reply;
+    if (const int error = request(grant, reply)) return error;
+    pages.belong_to(reply.grant.ticket >> ARCKFS_SERIAL_SHIFT);
+    if (reply.grant.from_reserve != 0) client.indebted_grant = pages.serial();
+    if (log) {
+      pages.log = reply.grant.extents[0].first;
+    } else {
+      for (uint32_t i = reply.grant.count; i-- != 0;) pages.add(reply.grant.extents[i]);
+    }
+  }
+  return 0;
+}
+
+void Call::commit_change() {
+  if (worker.change.overflow_pages() == 0) return worker.change.commit(worker.pages.log);
+  std::vector<PageNumber> overflow(worker.change.overflow_pages());
+  for (PageNumber& page : overflow) page = worker.pages.take().number;
+  worker.change.commit(worker.pages.log, overflow);
+  for (const PageNumber page : overflow) worker.pages.give_back(page);
+}
+
+void Call::release(uint64_t ticket, PageNumber page) {
+  if (!pool.usable(page)) return;
+  if ((ticket & kNewFile) != 0 || client.added_under.get(page) == ticket) {
+    worker.pages.give_back(page);
+  } else {
+    await_commit(ticket, 1);
+  }
+}
+
+void Call::await_commit(uint64_t ticket, uint64_t pages) {
+  if (commit_afterwards_ != 0 ||
+      (client.pages_awaiting_commit += pages) < kMostPagesAwaitingCommit) {
+    return;
+  }
+  client.pages_awaiting_commit = 1;  // other sets may have some too
+  commit_afterwards_ = ticket;
+  has_chores_ = true;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,167 @@
+// One call of the API, from start to end.
+//
+// A call is a series of attempts. An attempt that lacks a lease or pages changes nothing, lets go
+// of its locks and its announcement, and returns kRetry. No request is ever made while holding
+// either, so nobody who waits for this thread also waits for a third party.
+#pragma once
+
+#include "libfs/client/client.h"
+
+namespace arckfs_internal {
+
+inline constexpr int kRetry = -ERESTART;
+
+inline arckfs_request new_request(arckfs_op op) {
+  arckfs_request request;
+  std::memset(&request, 0, sizeof request);
+  request.op = op;
+  return request;
+}
+
+class Call {
+ public:
+  explicit Call(Client& owner) : client(owner), pool(owner.pool), worker(owner.borrow_worker()) {}
+  Call(const Call&) = delete;
+  ~Call() {
+    if (has_asked_) [[unlikely]] {
+      store_once(worker.shared.call, 0);
+    }
+    worker.epoch.store(0, std::memory_order_release);
+  }
+
+  // Repeats attempt() until it gives a result.
+  template <typename Attempt>
+  auto run(Attempt attempt) {
+    for (;;) {
+      decltype(attempt()) result = attempt();
+      if (result >= 0 && !has_chores_ && !pool.failed()) [[likely]] {
+        return result;
+      }
+      if (const int verdict = conclude(result < 0 ? static_cast<int>(result) : 0)) result = verdict;
+      if (result != kRetry) return result;
+    }
+  }
+
+  const arckfs_credentials& who() const { return client.credentials().effective; }
+  uint32_t allowed(const Node& node) const {
+    return arckfs_allowed(&who(), node.mode, node.uid, node.gid);
+  }
+
+  // ---- Requests, in call.cc. ----
+
+  int request(const arckfs_request& request, arckfs_reply& reply);
+  // Settles the set that a ticket belongs to.
+  int commit(uint64_t ticket);
+  int surrender(bool forget_read_leases = false);
+
+  // ---- Leases, in leases.cc. Each returns 0, kRetry or an error. ----
+
+  // `handle` is that of an open file, which may prove more than the node's.
+  int need(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle = nullptr) {
+    if (client.mode_of(node.ticket) >= mode) [[likely]] {
+      return 0;
+    }
+    return renew(node, mode, handle, 0);
+  }
+  // The same, in one set with the write lease that `writer` is the ticket of.
+  int need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer);
+  // Finds or makes the node of a file, with a read lease.
+  int reach(const arckfs_handle& handle, Node*& out);
+  // Leases the file that a record in `directory` names.
+  int lease_named(Node& directory, const arckfs_name_line* line, InodeNumber inode);
+  // Has a new file adopted, so that the verifier can act on it.
+  int need_adopted(const Node& node);
+
+  // ---- Nodes, in nodes.cc. ----
+
+  void cache(Node* node);
+  // Returns whichever node is then in that place. A node that it makes has no lease.
+  Node* cache_if_absent(InodeNumber inode, mode_t type, uint64_t generation);
+  // The caller holds node.lock.
+  void uncache(Node& node);
+  void trim_cache();
+  uint64_t new_generation();
+
+  // ---- Under an announcement. These note what is lacking, and run() then fetches it. ----
+
+  bool has_pages(size_t count, arckfs_grant_purpose purpose) {
+    if (worker.pages.count() >= count && (purpose != ARCKFS_TO_GROW || count == 0 ||
+                                          client.indebted_grant.load(std::memory_order_relaxed) !=
+                                              worker.pages.serial())) [[likely]] {
+      return true;
+    }
+    lacking_ = {purpose, static_cast<uint32_t>(std::min<size_t>(count, UINT32_MAX)), 0, 0};
+    return false;
+  }
+  bool has_log() {
+    if (worker.pages.log == 0) lacking_ = {ARCKFS_TO_LOG, 1, 0, 0};
+    return worker.pages.log != 0;
+  }
+  // Commits worker.change. Its log and overflow pages are in hand.
+  void commit_change();
+
+  // A page that a checkpoint names is freed by the verifier; any other can be reused at once.
+  void note_added(uint64_t ticket, PageNumber page) {
+    if ((ticket & kNewFile) == 0) {
+      client.added_under.at(page).store(ticket, std::memory_order_relaxed);
+    }
+  }
+  void release(uint64_t ticket, PageNumber page);
+  void await_commit(uint64_t ticket, uint64_t pages);
+
+  Client& client;
+  Pool& pool;
+  Worker& worker;
+
+ private:
+  friend class Announcement;
+
+  int conclude(int error);
+  int fetch_pages(arckfs_grant_request lacking);
+  int wait_for_grant();
+  int report_rollback(const arckfs_reply& reply);
+  int renew(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle, uint64_t join);
+  int ask_for_lease(const arckfs_lease_request& lease);
+  void install(const arckfs_lease_reply& reply);
+  void count_nodes(int32_t more);
+
+  bool has_asked_ = false;
+  bool has_chores_ = false;
+  bool turned_away_ = false;
+  int surrenders_ = 0;
+  arckfs_grant_request lacking_{};
+  uint64_t commit_afterwards_ = 0;
+  std::array<const Node*, 2> stale_{};
+};
+
+// While one that succeeded lives, the ticket's set cannot settle, and the grant stays the client's.
+class Announcement {
+ public:
+  Announcement(Call& call, uint64_t ticket) : announced_(call.worker.shared.announced) {
+    store_fenced(announced_, arckfs_lease_number(ticket) + 1);
+    const uint64_t grant = call.client.grant_serial();
+    const bool open = grant != 0 && !call.client.changing_user.load();
+    good_ = open && call.client.mode_of(ticket) == ARCKFS_WRITE;
+    if (open) [[likely]] {
+      call.worker.pages.belong_to(grant);
+    } else {
+      call.turned_away_ = true;
+    }
+  }
+  Announcement(const Announcement&) = delete;
+  ~Announcement() { store_once(announced_, 0); }
+
+  explicit operator bool() const { return good_; }
+
+ private:
+  uint32_t& announced_;
+  bool good_;
+};
+
+// Stamps a file as changed. The times reach the medium when they may.
+inline void touch(Pool& pool, arckfs_inode_head& head, int64_t now) {
+  if (load_once(head.mtime_ns) != now) pool.put(head.mtime_ns, now);
+  if (load_once(head.ctime_ns) != now) pool.put(head.ctime_ns, now);
+}
+
+}  // namespace arckfs_internal

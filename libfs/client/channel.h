@@ -1,0 +1,62 @@
+// A client's connection to a controller. Destroying it is the client's death.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "controller/abi/abi.h"
+#include "controller/abi/permission.h"
+#include "corestate/result.h"
+#include "corestate/superblock.h"
+
+namespace arckfs_internal {
+
+struct Credentials {
+  static std::unique_ptr<Credentials> of_process();
+  bool same_as(const Credentials& other) const;
+
+  arckfs_credentials effective{};
+  arckfs_credentials real{};
+  std::vector<uint32_t> groups;
+};
+
+class Channel {
+ public:
+  struct Facts {
+    const char* controller;
+    std::byte* base;
+    arckfs_superblock superblock;
+    Persistence persistence;
+    bool emulated;
+    arckfs_control* control;
+    arckfs_share* shares;
+  };
+
+  virtual ~Channel() = default;
+  virtual const Facts& facts() const = 0;
+  virtual uint32_t daemon_pid() const = 0;
+
+  // Called before a worker's first request. False if there is no memory for it.
+  virtual bool prepare(uint32_t worker) = 0;
+  // Called before ARCKFS_OP_IDENTIFY, for a controller that cannot see who is asking.
+  virtual bool introduce(const arckfs_credentials& who) = 0;
+  // Waits for the reply, across any restart of the controller.
+  virtual void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) = 0;
+  // A descriptor that keeps these shares alive, or a negative errno.
+  virtual int keep(std::span<const uint32_t> shares) = 0;
+  // In a forked child, before the destructor: the parent's life is not the child's to end.
+  virtual void disown() = 0;
+};
+
+// Makes a new client of one pool, each time it is asked.
+class Connector {
+ public:
+  virtual ~Connector() = default;
+  virtual Result<std::unique_ptr<Channel>> connect(const arckfs_credentials& who) = 0;
+};
+
+Result<std::unique_ptr<Connector>> hosted_connector(const char* pool);
+
+}  // namespace arckfs_internal

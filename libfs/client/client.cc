@@ -1,0 +1,135 @@
+#include "libfs/client/client.h"
+
+#include <sys/sysmacros.h>
+
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr size_t kRetiredBytes = 64 << 10;  // between attempts to free them
+
+// The kernel numbers its own anonymous devices from the bottom of this range.
+dev_t device_number(const uint8_t* uuid) {
+  return makedev(0, 0x80000 | (uuid[0] & 7) << 16 | uuid[1] << 8 | uuid[2]);
+}
+
+}  // namespace
+
+Worker::~Worker() {
+  for (const Retired& old : retired) old.destroy(old.object);
+}
+
+Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials)
+    : channel(std::move(connection)),
+      control(*channel->facts().control),
+      pool(channel->facts().base, channel->facts().superblock.geometry,
+           channel->facts().persistence),
+      device(device_number(channel->facts().superblock.uuid)),
+      nodes(pool.end()),
+      added_under(pool.end()),
+      stripes_(Mapping::of_zeros((RangeLock::kStripes + kNameStripes) * sizeof(Stripe))),
+      credentials_(credentials.release()) {}
+
+Client::~Client() {
+  nodes.for_each_nonzero([](Node* node) { delete node; });
+  for (std::atomic<Worker*>& worker : workers_) delete worker.load();
+  delete credentials_.load();
+}
+
+void Client::abandon() {
+  channel->disown();
+  channel.reset();
+  stripes_ = {};
+}
+
+Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
+                                                std::unique_ptr<Credentials> credentials) {
+  Result<std::unique_ptr<Channel>> channel = connector.connect(credentials->effective);
+  if (!channel.ok()) return channel.failure();
+  std::unique_ptr<Client> client(new Client(std::move(*channel), std::move(credentials)));
+  if (client->stripes() == nullptr || !client->nodes.valid() || !client->added_under.valid() ||
+      !client->add_worker(0)) {
+    return Failure{ENOMEM, "out of memory"};
+  }
+  arckfs_reply reply;
+  const int error = Call(*client).request(new_request(ARCKFS_OP_IDENTIFY), reply);
+  client->serial = reply.serial;
+  errno = -error;
+  if (errno != 0) return system_failure("the verifier did not admit this process");
+  return client;
+}
+
+// The controller settles what was done as the old user first. A change that began before the flag
+// was set is part of that, and none begins after it until both sides know the new user.
+int Client::change_credentials(std::unique_ptr<Credentials> fresh) {
+  const std::lock_guard lock(credentials_mutex);
+  if (fresh->same_as(credentials())) return 0;
+  changing_user = true;
+  Call call(*this);
+  arckfs_reply reply;
+  const int error = channel->introduce(fresh->effective)
+                        ? call.request(new_request(ARCKFS_OP_IDENTIFY), reply)
+                        : -ENOMEM;
+  if (error == 0) {
+    retire(call.worker, const_cast<Credentials*>(credentials_.exchange(fresh.release())));
+  }
+  changing_user = false;
+  return error;
+}
+
+uint64_t Client::unused_pages() const {
+  uint64_t pages = depot_.serial == grant_serial() ? depot_.count.load() : 0;
+  for (const std::atomic<Worker*>& slot : workers_) {
+    const Worker* worker = slot.load();
+    if (worker != nullptr && worker->pages.serial() == grant_serial())
+      pages += worker->pages.count();
+  }
+  return pages;
+}
+
+// Workers are added in order.
+bool Client::add_worker(uint32_t number) {
+  const std::lock_guard lock(workers_mutex_);
+  if (workers_[number].load() != nullptr) return true;
+  if (!channel->prepare(number)) return false;
+  store_fenced(control.workers_used, number + 1);
+  workers_[number] = new Worker(number, control.workers[number], pool, depot_);
+  return true;
+}
+
+// With every worker busy, a call waits for one.
+Worker& Client::find_worker() {
+  for (;; hosted::sleep_ns(50'000)) {
+    for (uint32_t number = 0; number < workers_.size(); ++number) {
+      if (workers_[number].load() == nullptr && !add_worker(number)) break;
+      Worker& worker = *workers_[number].load();
+      uint64_t idle = 0;
+      if (worker.epoch.load() == 0 && worker.epoch.compare_exchange_strong(idle, epoch_.load())) {
+        worker_hint = number;
+        return worker;
+      }
+    }
+  }
+}
+
+void Client::retire(Worker& worker, void* object, size_t weight, void (*destroy)(void*)) {
+  // The store that unlinked the object must be visible before the epoch is read.
+  store_fenced(worker.retired_weight, worker.retired_weight + weight);
+  worker.retired.push_back({epoch_.load(), object, destroy});
+  if (worker.retired_weight < kRetiredBytes) return;
+  worker.retired_weight = 0;
+
+  uint64_t oldest = ++epoch_;
+  for (const std::atomic<Worker*>& slot : workers_) {
+    const Worker* other = slot.load();
+    if (other == nullptr) break;
+    if (const uint64_t epoch = other->epoch.load()) oldest = std::min(oldest, epoch);
+  }
+  for (; !worker.retired.empty() && worker.retired.front().epoch < oldest;
+       worker.retired.pop_front()) {
+    worker.retired.front().destroy(worker.retired.front().object);
+  }
+}
+
+}  // namespace arckfs_internal

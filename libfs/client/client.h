@@ -1,0 +1,149 @@
+// One client of a pool: its connection, its workers, and what it has cached.
+#pragma once
+
+#include <deque>
+
+#include "corestate/redo.h"
+#include "libfs/client/channel.h"
+#include "libfs/client/node.h"
+#include "libfs/client/page_cache.h"
+#include "libfs/client/page_map.h"
+
+namespace arckfs_internal {
+
+// What a call needs to itself. A thread borrows one for each call, mostly the same one, so nothing
+// has to be done when a thread starts or ends.
+struct alignas(128) Worker {
+  struct Retired {
+    uint64_t epoch;
+    void* object;
+    void (*destroy)(void*);
+  };
+
+  Worker(uint32_t index, arckfs_worker& in_control, Pool& pool, PageDepot& depot)
+      : number(index), shared(in_control), pages(pool, depot), change(pool) {}
+  ~Worker();
+
+  // Zero while idle. Nothing retired in this epoch or later is freed while the call runs.
+  std::atomic<uint64_t> epoch = 0;
+  const uint32_t number;
+  arckfs_worker& shared;
+  PageCache pages;
+  Change change;
+  std::vector<PageNumber> scratch;
+  std::deque<Retired> retired;
+  size_t retired_weight = 0;
+  uint64_t next_generation = 0;
+  int32_t uncounted_nodes = 0;
+};
+
+class Client {
+ public:
+  static Result<std::unique_ptr<Client>> connect(Connector& connector,
+                                                 std::unique_ptr<Credentials> credentials);
+  Client(const Client&) = delete;
+  ~Client();
+  // In a forked child, in place of the destructor: unmaps what it can, and touches nothing else.
+  void abandon();
+
+  // ---- Leases. A ticket is honoured in some mode, or in none. ----
+
+  uint64_t lease_word(uint64_t ticket) const {
+    return load_once(control.leases[arckfs_lease_number(ticket)]);
+  }
+  uint32_t mode_of(uint64_t ticket) const { return arckfs_honoured(lease_word(ticket), ticket); }
+  bool holds(const Node& node) const { return mode_of(node.ticket) != 0; }
+  // Whether what was just read under `ticket` is good.
+  bool still_holds(const Node& node, uint64_t ticket) const {
+    cpu::order_loads();
+    return node.ticket == ticket && mode_of(ticket) != 0;
+  }
+  // Whether `other` is held exclusively, in the same set as `writer`.
+  bool joined(uint64_t writer, uint64_t other) const {
+    const uint64_t word = lease_word(other);
+    const uint64_t writer_word = lease_word(writer);
+    return arckfs_honoured(word, other) >= ARCKFS_CLAIM &&
+           arckfs_honoured(writer_word, writer) == ARCKFS_WRITE &&
+           arckfs_lease_number(word) == arckfs_lease_number(writer_word);
+  }
+  // Zero while the grant is being taken back.
+  uint64_t grant_serial() const {
+    return load_once(control.leases[ARCKFS_GRANT_SLOT]) >> ARCKFS_SERIAL_SHIFT;
+  }
+
+  // ---- Locks ----
+
+  RangeLock range_lock(const Node& node, uint64_t from, uint64_t to) const {
+    return {stripes(), node.inode, from, to};
+  }
+  Stripe& name_lock(const Node& directory, uint64_t hash) const {
+    return stripes()[RangeLock::kStripes + (hash + directory.inode) % kNameStripes];
+  }
+
+  // ---- The rest ----
+
+  arckfs_inode_page& inode_page(const Node& node) const {
+    return pool.at<arckfs_inode_page>(node.inode);
+  }
+  const Credentials& credentials() const { return *credentials_.load(std::memory_order_acquire); }
+  int change_credentials(std::unique_ptr<Credentials> fresh);
+  uint64_t unused_pages() const;
+
+  Worker& borrow_worker();
+  // Frees the object once every call now running has ended.
+  template <typename T>
+  void retire(Worker& worker, T* object, size_t bytes = sizeof(T)) {
+    retire(worker, object, bytes, [](void* retired) { delete static_cast<T*>(retired); });
+  }
+
+  std::unique_ptr<Channel> channel;
+  arckfs_control& control;
+  Pool pool;
+  const dev_t device;  // st_dev
+  const pid_t pid = getpid();
+  uint32_t serial = 0;
+  PageMap<Node*> nodes;
+  // For a page of an adopted file: the serial of the lease under which it was added, if any.
+  PageMap<uint64_t> added_under;
+
+  // Held while the user changes. No change to the pool starts while the flag is set.
+  std::mutex credentials_mutex;
+  std::atomic<bool> changing_user = false;
+
+  alignas(128) std::atomic<uint64_t> rollbacks_reported = 0;
+  std::atomic<uint32_t> generations = 0;
+  std::atomic<int64_t> node_count = 0;
+  std::atomic<uint64_t> pages_awaiting_commit = 0;  // freed, but named by a checkpoint
+  std::atomic<uint64_t> indebted_grant = 0;         // a grant that has drawn on the reserve
+
+ private:
+  static constexpr size_t kNameStripes = 256;
+
+  Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials);
+  Stripe* stripes() const { return reinterpret_cast<Stripe*>(stripes_.base()); }
+  bool add_worker(uint32_t number);
+  Worker& find_worker();
+  void retire(Worker& worker, void* object, size_t weight, void (*destroy)(void*));
+
+  alignas(128) Mapping stripes_;
+  std::atomic<const Credentials*> credentials_;
+  std::atomic<uint64_t> epoch_ = 1;
+  std::array<std::atomic<Worker*>, ARCKFS_MAX_WORKERS> workers_{};
+  std::mutex workers_mutex_;
+  PageDepot depot_;
+};
+
+// The worker that this thread last used, in whichever client.
+inline constinit thread_local uint8_t worker_hint [[gnu::tls_model("initial-exec")]] = 0;
+static_assert(ARCKFS_MAX_WORKERS == 1 << 8);
+
+inline Worker& Client::borrow_worker() {
+  Worker* worker = workers_[worker_hint].load(std::memory_order_acquire);
+  uint64_t idle = 0;
+  if (worker != nullptr && worker->epoch.compare_exchange_strong(idle, epoch_.load())) [[likely]] {
+    return *worker;
+  }
+  return find_worker();
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,305 @@
+// The client's end of the hosted controller. It keeps no descriptor open: the locks that show it to
+// be alive are held by a mapping, which ends with the process or its next exec.
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+
+#include "controller/hosted/rendezvous.h"
+#include "libfs/client/channel.h"
+#include "libfs/client/launch.h"
+
+namespace arckfs_internal {
+namespace {
+
+using namespace hosted;  // NOLINT(google-build-using-namespace)
+
+constexpr int64_t kSpinNs = 80'000;
+constexpr int64_t kPollNs = 500'000;
+constexpr int64_t kFirstDoubtNs = 5'000'000;  // then ask whether the verifier is alive
+constexpr int64_t kLastDoubtNs = 500'000'000;
+constexpr int64_t kGateNs = 2 * kNanosecondsPerSecond;
+constexpr int kLaunches = 8;
+
+// open(), close() and others are points at which a thread can be cancelled.
+class NoCancel {
+ public:
+  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancel(const NoCancel&) = delete;
+  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+// The caller holds the gate, so a verifier that is ready stays unless it is killed.
+Status await_verifier(const PoolFile& pool, const std::string& path) {
+  Status launched = kOk;
+  for (int launches = 0; !is_locked(pool.fd.get(), kReadyLock);) {
+    if (is_locked(pool.fd.get(), kVerifierLock)) {
+      sleep_ns(kPollNs);
+      continue;
+    }
+    if (!launched.ok() && (launched.failure().code != EINTR || launches >= kLaunches)) {
+      return Failure{launched.failure().code == EINTR ? EIO : launched.failure().code,
+                     launched.failure().cause};
+    }
+    if (launches++ >= kLaunches) return Failure{EIO, "the verifier exits as soon as it starts"};
+    launched = launch_verifier(path);
+  }
+  return kOk;
+}
+
+// The pool that was first opened under a path, or nothing.
+class Address {
+ public:
+  Address(std::string path, const PoolFile& pool)
+      : path_(std::move(path)), control_path_(pool.control_path()) {}
+
+  const std::string& path() const { return path_; }
+
+  Result<PoolFile> open() const {
+    Result<PoolFile> pool = PoolFile::open(path_);
+    if (pool.ok() && pool->control_path() != control_path_) {
+      return Failure{ESTALE, "the pool has been replaced"};
+    }
+    return pool;
+  }
+
+ private:
+  std::string path_;
+  std::string control_path_;
+};
+
+class HostedChannel : public Channel {
+ public:
+  explicit HostedChannel(Address address) : address_(std::move(address)) {}
+
+  Status open(const arckfs_credentials& who) {
+    Result<PoolFile> pool = address_.open();
+    if (!pool.ok()) return pool.failure();
+    if (Status entered = enter(*pool); !entered.ok()) return entered;
+    if (Status ready = await_verifier(*pool, address_.path()); !ready.ok()) return ready;
+
+    Result<Descriptor> control = pool->open_control();
+    if (!control.ok()) return control.failure();
+    Result<Mapping> header = Mapping::of_file(control->get(), sizeof(Header), 0);
+    if (!header.ok()) return header.failure();
+    header_ = std::move(*header);
+    if (load_once(this->header().abi) != ARCKFS_ABI_VERSION) {
+      return Failure{EPROTO, "the pool's verifier is of another version of ArckFS"};
+    }
+    if (Status mapped = map_pool(); !mapped.ok()) return mapped;
+    if (Status claimed = claim(*pool, *control, who); !claimed.ok()) return claimed;
+
+    facts_ = {"hosted",
+              pool_.base(),
+              pool->superblock,
+              this->header().persistence,
+              this->header().emulated != 0,
+              &area().control,
+              this->header().sharing.shares};
+    if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
+      return Failure{EPROTO, "the verifier's shared memory is damaged"};
+    }
+    return kOk;
+  }
+
+  const Facts& facts() const override { return facts_; }
+  uint32_t daemon_pid() const override { return load_once(header().daemon_pid); }
+
+  bool prepare(uint32_t worker) override {
+    return populate(&area().control.workers[worker], sizeof(arckfs_worker)) &&
+           populate(&area().mailboxes[worker], sizeof(Mailbox));
+  }
+
+  bool introduce(const arckfs_credentials& who) override {
+    const size_t bytes = who.group_count * sizeof *who.groups;
+    if (who.group_count > kMaxGroups || (bytes != 0 && !populate(area().groups, bytes))) {
+      return false;
+    }
+    std::copy_n(who.groups, who.group_count, area().groups);
+    store_once(area().group_count, who.group_count);
+    store_once(area().uid, who.uid);
+    store_once(area().gid, who.gid);
+    store_once(area().pid, getpid());
+    return true;
+  }
+
+  void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
+    Mailbox& mailbox = area().mailboxes[worker];
+    // A request that was given up on may still be served, so its mailbox is never reused.
+    if (load_once(mailbox.answered) == low_half(mailbox.posted)) {
+      const uint64_t sequence = mailbox.posted + 1;
+      cpu::copy(&mailbox.request, &request, bytes_used(request));
+      store_once(mailbox.posted, sequence);
+      set_bit(area().pending, worker);
+      set_bit(header().pending, slot_);
+      header().ring();
+      if (await(mailbox, low_half(sequence)))
+        return cpu::copy(&reply, &mailbox.reply, sizeof reply);
+    } else if (await(mailbox, low_half(mailbox.posted))) {
+      return this->request(worker, request, reply);
+    }
+    reply = {};
+    reply.result = -EIO;
+  }
+
+  int keep(std::span<const uint32_t> shares) override {
+    const NoCancel no_cancel;
+    Result<PoolFile> pool = address_.open();
+    Result<Descriptor> control = pool.ok() ? pool->open_control(O_RDONLY) : pool.failure();
+    if (!control.ok()) return -control.failure().code;
+    for (const uint32_t share : shares) {
+      if (!try_lock(control->get(), F_RDLCK, share)) return -errno;
+    }
+    return control->release();
+  }
+
+  void disown() override { life_.forget(); }
+
+ private:
+  Header& header() const { return *reinterpret_cast<Header*>(header_.base()); }
+  Area& area() const { return *reinterpret_cast<Area*>(area_.base()); }
+
+  static void set_bit(uint64_t* words, uint32_t bit) {
+    __atomic_fetch_or(&words[bit / 64], uint64_t{1} << bit % 64, __ATOMIC_SEQ_CST);
+  }
+
+  // The commonest requests are the smallest.
+  static size_t bytes_used(const arckfs_request& request) {
+    return request.op <= ARCKFS_OP_GRANT ? offsetof(arckfs_request, lease) + sizeof request.lease
+                                         : sizeof request;
+  }
+
+  // A verifier on its way out holds the gate for a moment; fsck and mkfs hold it for longer.
+  static Status enter(const PoolFile& pool) {
+    for (int64_t waited_ns = 0; !try_lock(pool.fd.get(), F_RDLCK, kGateLock);
+         waited_ns += kPollNs) {
+      if (errno != EAGAIN) return system_failure("cannot lock the pool");
+      if (waited_ns > kGateNs) return Failure{EBUSY, "the pool is being checked or formatted"};
+      sleep_ns(kPollNs);
+    }
+    return kOk;
+  }
+
+  // Through another open file description: a child inherits this mapping, and must not get locks.
+  Status map_pool() {
+    Result<PoolFile> pool = address_.open();
+    if (!pool.ok()) return pool.failure();
+    Result<Mapping> mapping =
+        Mapping::of_pool(pool->fd.get(), pool_bytes(pool->superblock),
+                         header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain);
+    if (!mapping.ok()) return mapping.failure();
+    pool_ = std::move(*mapping);
+    return kOk;
+  }
+
+  Status claim(const PoolFile& pool, const Descriptor& control, const arckfs_credentials& who) {
+    if (Status found = lock_slot(pool); !found.ok()) return found;
+    Result<Mapping> life = Mapping::of_pool(pool.fd.get(), kHugePageBytes, Mapping::kPlain);
+    if (!life.ok()) return life.failure();
+    life_ = std::move(*life);
+    if (mprotect(life_.base(), life_.bytes(), PROT_NONE) != 0 ||
+        madvise(life_.base(), life_.bytes(), MADV_DONTFORK) != 0) {
+      return system_failure("cannot map the pool");
+    }
+    Result<Mapping> mapping = Mapping::of_file(control.get(), sizeof(Area), area_offset(slot_));
+    if (!mapping.ok()) return mapping.failure();
+    area_ = std::move(*mapping);
+    if (!populate(&area(), 1) || !populate(area().control.leases, 1) || !introduce(who)) {
+      return Failure{ENOSPC, "there is no room in /dev/shm"};
+    }
+    store_once(header().claimed[slot_], 1);
+    return kOk;
+  }
+
+  // The dead keep their slots until the verifier next looks, which is worth waiting for.
+  Status lock_slot(const PoolFile& pool) {
+    for (int64_t waited_ns = 0; waited_ns < kLastDoubtNs; waited_ns += kFirstDoubtNs) {
+      for (slot_ = 0; slot_ < ARCKFS_MAX_CLIENTS; ++slot_) {
+        const uint8_t& claimed = header().claimed[slot_];
+        if (load_once(claimed) != 0 || !try_lock(pool.fd.get(), F_WRLCK, kClientLocks + slot_)) {
+          continue;
+        }
+        if (load_once(claimed) == 0) return kOk;
+        try_lock(pool.fd.get(), F_UNLCK, kClientLocks + slot_);
+      }
+      sleep_ns(kFirstDoubtNs);
+    }
+    return Failure{EUSERS,
+                   "the pool has its limit of " + std::to_string(ARCKFS_MAX_CLIENTS) + " clients"};
+  }
+
+  // False if the verifier is gone and cannot be brought back.
+  bool await(Mailbox& mailbox, uint32_t sequence) {
+    const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+    for (unsigned spins = 1; spins % 16 != 0 || now_ns(CLOCK_MONOTONIC) - start_ns < kSpinNs;
+         ++spins) {
+      if (load_once(mailbox.answered) == sequence) return true;
+      cpu::relax();
+    }
+    store_fenced(mailbox.sleeping, 1);
+    bool hopeful = true;
+    for (int64_t doubt_ns = kFirstDoubtNs; hopeful && load_once(mailbox.answered) != sequence;) {
+      const int64_t asleep_ns = now_ns(CLOCK_MONOTONIC);
+      // Signals that keep ending the wait early must not put the doubt off for ever.
+      for (int64_t left_ns = doubt_ns; left_ns > 0 && load_once(mailbox.answered) != sequence;
+           left_ns = asleep_ns + doubt_ns - now_ns(CLOCK_MONOTONIC)) {
+        wait_on(mailbox.answered, sequence - 1, left_ns);
+      }
+      hopeful = load_once(mailbox.answered) == sequence || revive();
+      doubt_ns = std::min(doubt_ns * 2, kLastDoubtNs);
+    }
+    store_once(mailbox.sleeping, 0);
+    return load_once(mailbox.answered) == sequence;
+  }
+
+  bool revive() {
+    const NoCancel no_cancel;
+    header().ring();
+    wake(header().sleeping);  // whoever cleared the word may have died before waking anyone
+    Result<PoolFile> pool = address_.open();
+    // A process that can no longer open the pool can still be served, but cannot start a verifier.
+    if (!pool.ok()) return kill(static_cast<pid_t>(daemon_pid()), 0) == 0 || errno == EPERM;
+    return await_verifier(*pool, address_.path()).ok();
+  }
+
+  const Address address_;
+  Mapping life_;  // first, so that it ends last
+  Mapping pool_;
+  Mapping header_;
+  Mapping area_;
+  uint32_t slot_ = 0;
+  Facts facts_{};
+};
+
+class HostedConnector : public Connector {
+ public:
+  explicit HostedConnector(Address address) : address_(std::move(address)) {}
+
+  Result<std::unique_ptr<Channel>> connect(const arckfs_credentials& who) override {
+    const NoCancel no_cancel;
+    auto channel = std::make_unique<HostedChannel>(address_);
+    if (Status opened = channel->open(who); !opened.ok()) return opened.failure();
+    return std::unique_ptr<Channel>(std::move(channel));
+  }
+
+ private:
+  const Address address_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Connector>> hosted_connector(const char* pool) {
+  const NoCancel no_cancel;
+  std::array<char, PATH_MAX> path{};
+  if (realpath(pool, path.data()) == nullptr) return system_failure("cannot open the pool");
+  Result<PoolFile> file = PoolFile::open(path.data());
+  if (!file.ok()) return file.failure();
+  return std::unique_ptr<Connector>(std::make_unique<HostedConnector>(Address(path.data(), *file)));
+}
+
+}  // namespace arckfs_internal

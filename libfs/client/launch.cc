@@ -1,0 +1,87 @@
+#include "libfs/client/launch.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <climits>
+#include <csignal>
+
+#include "corestate/mapping.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr const char* kProgram = "arckfs-verifier";
+
+std::string beside(const std::string& file, const char* folder) {
+  const size_t slash = file.rfind('/');
+  if (slash == file.npos) return {};
+  const std::string path = file.substr(0, slash) + folder + kProgram;
+  return access(path.c_str(), X_OK) == 0 ? path : std::string();
+}
+
+std::string find_verifier() {
+  if (const char* named = secure_getenv("ARCKFS_VERIFIER")) return named;
+  std::array<char, PATH_MAX> self{};
+  Dl_info library{};
+  std::string found;
+  if (readlink("/proc/self/exe", self.data(), self.size() - 1) > 0)
+    found = beside(self.data(), "/");
+  if (found.empty() && dladdr(reinterpret_cast<void*>(&find_verifier), &library) != 0 &&
+      library.dli_fname[0] == '/') {
+    found = beside(library.dli_fname, "/../bin/");
+  }
+  if (!found.empty()) return found;
+  // A set-id program must not run what its caller's PATH names.
+  return secure_getenv("PATH") != nullptr ? kProgram : ARCKFS_INSTALLED_VERIFIER;
+}
+
+// In a session of its own, with default signals and no environment, so no preload follows it.
+int spawn(pid_t& child, const std::string& program, const std::string& pool, int report) {
+  posix_spawnattr_t attributes;
+  sigset_t signals;
+  posix_spawnattr_init(&attributes);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+  const std::string option = "--on-demand=" + std::to_string(report);
+  const std::array<const char*, 4> arguments{kProgram, option.c_str(), pool.c_str(), nullptr};
+  const std::array<char*, 1> environment{};
+  const int error = posix_spawnp(&child, program.c_str(), nullptr, &attributes,
+                                 const_cast<char* const*>(arguments.data()), environment.data());
+  posix_spawnattr_destroy(&attributes);
+  return error;
+}
+
+}  // namespace
+
+Status launch_verifier(const std::string& pool) {
+  // Not close-on-exec: a file action to pass it on would call malloc(), perhaps inside fork().
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_NONBLOCK) != 0) return system_failure("cannot start the verifier");
+  const Descriptor from(ends[0]);
+  const Descriptor to(ends[1]);
+
+  const std::string program = find_verifier();
+  pid_t child = 0;
+  errno = spawn(child, program, pool, to.get());
+  if (errno != 0) return system_failure("cannot start the verifier, " + program);
+  int status = 0;  // as it stays if the program's own SIGCHLD handler reaps the child
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+
+  std::array<char, 512> cause{};
+  if (read(from.get(), cause.data(), cause.size() - 1) > 0) {
+    return Failure{WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : EIO, cause.data()};
+  }
+  if (status != 0) return Failure{EINTR, "the verifier, " + program + ", died as it started"};
+  return kOk;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,112 @@
+// Gets leases, and brings nodes up to date with what comes with them.
+#include "libfs/client/call.h"
+#include "libfs/dir/name_table.h"
+
+namespace arckfs_internal {
+
+int Call::ask_for_lease(const arckfs_lease_request& lease) {
+  arckfs_request asking = new_request(ARCKFS_OP_LEASE);
+  asking.lease = lease;
+  arckfs_reply reply;
+  if (request(asking, reply) == 0) install(reply.lease);
+  const int error = report_rollback(reply);
+  return error == -EAGAIN ? kRetry : error;
+}
+
+void Call::install(const arckfs_lease_reply& reply) {
+  const arckfs_inode_record& record = reply.record;
+  // While the lease holds the file exists, so a node of another generation is a dead file's.
+  while (client.mode_of(reply.ticket) != 0) {
+    Node* node = cache_if_absent(reply.file.inode, record.mode, record.generation);
+    const std::lock_guard lock(node->lock);
+    if (!node->cached) continue;
+    if (node->generation != record.generation) {
+      if (client.mode_of(reply.ticket) != 0) uncache(*node);
+      continue;
+    }
+    // Under the same lease the node knows more than the record: what has changed since.
+    if (node->ticket >> ARCKFS_SERIAL_SHIFT >= reply.ticket >> ARCKFS_SERIAL_SHIFT) return;
+    node->ticket = 0;
+    if (NameTable* names = node->names) {
+      node->names = nullptr;
+      client.retire(worker, names, names->bytes());
+    }
+    node->searches = 0;
+    node->mode = record.mode;
+    node->uid = record.uid;
+    node->gid = record.gid;
+    node->links = record.links;
+    node->ctime_ns = record.ctime_ns;
+    node->data_pages = record.data_pages;
+    node->access = reply.file.access;
+    node->proof = reply.file.proof;
+    if (reply.parent.inode != 0) node->parent.store(reply.parent);
+    node->ticket = reply.ticket;
+    return;
+  }
+}
+
+int Call::renew(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle, uint64_t join) {
+  arckfs_lease_request lease{};
+  lease.file = handle != nullptr ? *handle : handle_of(node);
+  lease.mode = mode;
+  lease.join = join;
+  const int error = client.nodes.get(node.inode) == &node ? ask_for_lease(lease) : -ESTALE;
+  if (error != -ESTALE) return error != 0 || client.mode_of(node.ticket) >= mode ? error : kRetry;
+
+  // The file is gone. Once forgotten, it can be met again only as an argument of this call.
+  if (std::ranges::count(stale_, &node) != 0) return -ESTALE;
+  stale_ = {&node, stale_[0]};
+  const std::lock_guard lock(node.lock);
+  uncache(node);
+  return kRetry;
+}
+
+int Call::need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer) {
+  const uint64_t ticket = node.ticket;
+  const uint32_t held = client.mode_of(ticket);
+  if (held >= mode && client.joined(writer, ticket)) return 0;
+  if (held != ARCKFS_WRITE) return renew(node, mode, nullptr, writer);
+
+  arckfs_request join = new_request(ARCKFS_OP_JOIN);
+  join.tickets[0] = writer;
+  join.tickets[1] = ticket;
+  arckfs_reply reply;
+  const int error = request(join, reply);
+  return error == -EAGAIN ? kRetry : error;
+}
+
+int Call::reach(const arckfs_handle& handle, Node*& out) {
+  for (;;) {
+    out = client.nodes.get(handle.inode);
+    if (out != nullptr && out->generation == handle.generation && client.holds(*out)) return 0;
+    arckfs_lease_request lease{};
+    lease.file = handle;
+    lease.mode = ARCKFS_READ;
+    if (const int error = ask_for_lease(lease)) return error;
+  }
+}
+
+int Call::lease_named(Node& directory, const arckfs_name_line* line, InodeNumber inode) {
+  if (Node* known = client.nodes.get(inode); known != nullptr && known->ticket != 0) {
+    return need(*known, ARCKFS_READ);
+  }
+  if (const int error = need_adopted(directory)) return error;
+  arckfs_lease_request lease{};
+  lease.file.inode = inode;
+  lease.parent = directory.ticket;
+  lease.page = pool.page_of(line);
+  lease.line = pool.offset_of(line) % kPageBytes / kLineBytes;
+  lease.mode = ARCKFS_READ;
+  if (lease.parent == 0) return kRetry;
+  return ask_for_lease(lease);
+}
+
+int Call::need_adopted(const Node& node) {
+  const uint64_t ticket = node.ticket;
+  if ((ticket & kNewFile) == 0) return 0;
+  const int error = arckfs_lease_number(ticket) == ARCKFS_GRANT_SLOT ? surrender() : commit(ticket);
+  return error != 0 ? error : kRetry;
+}
+
+}  // namespace arckfs_internal

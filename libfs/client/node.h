@@ -1,0 +1,87 @@
+// What a client remembers about one file. It is good for as long as its ticket is.
+#pragma once
+
+#include <atomic>
+
+#include "controller/abi/attributes.h"
+#include "libfs/client/version_lock.h"
+
+namespace arckfs_internal {
+
+class NameTable;
+
+// For a field that is written under a VersionLock and read without it.
+template <typename T>
+class Watched {
+ public:
+  operator T() const { return load_once(value_); }  // NOLINT(google-explicit-constructor)
+  Watched& operator=(T value) {
+    store_once(value_, value);
+    return *this;
+  }
+
+ private:
+  T value_{};
+};
+
+struct WatchedHandle {
+  arckfs_handle load() const { return {inode, access, generation, proof}; }
+  void store(const arckfs_handle& handle) {
+    inode = handle.inode;
+    access = handle.access;
+    generation = handle.generation;
+    proof = handle.proof;
+  }
+
+  Watched<uint32_t> inode;
+  Watched<uint32_t> access;
+  Watched<uint64_t> generation;
+  Watched<uint64_t> proof;
+};
+
+// A new file, which only its creator knows of, has no lease of its own. It has the ticket of the
+// adopted directory above it, with this bit set; once unlinked, that of the grant.
+inline constexpr uint64_t kNewFile = 1;
+
+struct Node {
+  Node(InodeNumber number, mode_t file_type, uint64_t born)
+      : inode(number), type(file_type & S_IFMT), generation(born) {}
+  Node(const Node&) = delete;
+  ~Node();
+
+  bool is_directory() const { return S_ISDIR(type); }
+  bool is_new() const { return (ticket & kNewFile) != 0; }
+  arckfs_ownership ownership() const { return {mode, uid, gid}; }
+  arckfs_handle handle() const { return {inode, access, generation, proof}; }
+
+  const InodeNumber inode;
+  const mode_t type;
+  const uint64_t generation;
+
+  // Guards what follows, a file's size and holes, and changes to a directory's table. Taken after
+  // the locks of names, and before those of ranges.
+  VersionLock lock;
+  Watched<uint64_t> ticket;
+  Watched<uint32_t> mode;
+  Watched<uint32_t> uid;
+  Watched<uint32_t> gid;
+  Watched<uint32_t> links;
+  Watched<int64_t> ctime_ns;
+  Watched<uint32_t> data_pages;
+  Watched<uint32_t> access;  // of its handle
+  Watched<uint64_t> proof;
+  WatchedHandle parent;  // of a directory
+  Watched<NameTable*> names;
+  uint32_t opens = 0;
+  bool cached = true;         // it is freed once it is neither cached nor open
+  bool has_subtrees = false;  // known only of a new file
+
+  std::atomic<uint8_t> searches = 0;        // of a directory that has no table yet
+  std::atomic<bool> may_be_locked = false;  // by this process, with F_SETLK
+};
+
+inline arckfs_handle handle_of(Node& node) {
+  return read_consistently(node.lock, [&] { return node.handle(); });
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,79 @@
+#include "libfs/client/page_cache.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr size_t kDepotBatch = 8192;
+
+}  // namespace
+
+void PageCache::reset(uint64_t serial) {
+  fresh_.clear();
+  used_.clear();
+  inodes_.clear();
+  log = 0;
+  want_ = kFirstWanted;
+  count_.store(0, std::memory_order_relaxed);
+  serial_.store(serial, std::memory_order_relaxed);
+}
+
+void PageCache::add(arckfs_extent extent) {
+  fresh_.push_back(extent);
+  add_to_count(extent.count);
+}
+
+PageNumber PageCache::pop(std::vector<PageNumber>& list) {
+  const PageNumber page = list.back();
+  list.pop_back();
+  add_to_count(-1);
+  return page;
+}
+
+PageNumber PageCache::pop_fresh() {
+  arckfs_extent& extent = fresh_.back();
+  const PageNumber page = extent.first++;
+  if (--extent.count == 0) fresh_.pop_back();
+  add_to_count(-1);
+  return page;
+}
+
+PageCache::Page PageCache::take() {
+  if (!used_.empty()) return {pop(used_), false};
+  if (!fresh_.empty()) return {pop_fresh(), true};
+  return {pop(inodes_), false};
+}
+
+PageNumber PageCache::take_zeroed() {
+  if (!fresh_.empty()) return pop_fresh();
+  const size_t dirty_bytes = inodes_.empty() ? kPageBytes : kLineBytes;
+  const PageNumber page = pop(inodes_.empty() ? used_ : inodes_);
+  pool_.zero(&pool_.at(page), dirty_bytes);
+  return page;
+}
+
+PageNumber PageCache::take_inode() { return inodes_.empty() ? take_zeroed() : pop(inodes_); }
+
+void PageCache::keep(std::vector<PageNumber>& list, PageNumber page) {
+  list.push_back(page);
+  add_to_count(1);
+  if (list.size() < 16 * kDepotBatch) return;
+
+  const std::lock_guard lock(depot_.mutex);
+  if (depot_.serial.exchange(serial()) != serial()) depot_.pages.clear();
+  for (size_t i = 0; i < kDepotBatch; ++i) depot_.pages.push_back(pop(list));
+  depot_.count = depot_.pages.size();
+}
+
+void PageCache::draw_from_depot(size_t need) {
+  if (depot_.count == 0) return;
+  const std::lock_guard lock(depot_.mutex);
+  if (depot_.serial < serial()) depot_.pages.clear();
+  while (depot_.serial == serial() && !depot_.pages.empty() && count() < need + kDepotBatch) {
+    used_.push_back(depot_.pages.back());
+    depot_.pages.pop_back();
+    add_to_count(1);
+  }
+  depot_.count = depot_.pages.size();
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,79 @@
+// One worker's share of the client's granted pages. They are usable only under an announcement.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "controller/abi/abi.h"
+#include "corestate/pool.h"
+
+namespace arckfs_internal {
+
+// Where workers that free more than they use leave pages for the others.
+struct PageDepot {
+  std::mutex mutex;
+  std::atomic<uint64_t> serial = 0;
+  std::vector<PageNumber> pages;
+  std::atomic<size_t> count = 0;
+};
+
+class PageCache {
+ public:
+  PageCache(Pool& pool, PageDepot& depot) : pool_(pool), depot_(depot) {}
+
+  // Forgets everything if the controller has taken back the grant that it came from.
+  void belong_to(uint64_t serial) {
+    if (serial != serial_.load(std::memory_order_relaxed)) [[unlikely]] {
+      reset(serial);
+    }
+  }
+  // These two may be called by any thread.
+  uint64_t serial() const { return serial_.load(std::memory_order_relaxed); }
+  size_t count() const { return count_.load(std::memory_order_relaxed); }
+
+  void add(arckfs_extent extent);
+  // Tries to reach `need` pages without asking the controller.
+  void draw_from_depot(size_t need);
+  // Grants grow with use.
+  uint32_t next_want() { return std::exchange(want_, std::min(want_ * 2, kMostWanted)); }
+
+  // Each of these needs count() to be nonzero.
+  struct Page {
+    PageNumber number;
+    bool zero;
+  };
+  Page take();
+  // These two are zero after the next fence; the second but for its first line.
+  PageNumber take_zeroed();
+  PageNumber take_inode();
+
+  // Nothing durable points to the page any more.
+  void give_back(PageNumber page) { keep(used_, page); }
+  // The same for an inode page whose index has been durably cleared.
+  void give_back_inode(PageNumber page) { keep(inodes_, page); }
+
+  PageNumber log = 0;  // this worker's redo log
+
+ private:
+  static constexpr uint32_t kFirstWanted = 16;
+  static constexpr uint32_t kMostWanted = 4096;
+
+  void reset(uint64_t serial);
+  void keep(std::vector<PageNumber>& list, PageNumber page);
+  PageNumber pop(std::vector<PageNumber>& list);
+  PageNumber pop_fresh();
+  void add_to_count(int64_t pages) { count_.store(count() + pages, std::memory_order_relaxed); }
+
+  Pool& pool_;
+  PageDepot& depot_;
+  std::atomic<uint64_t> serial_ = 0;
+  std::atomic<size_t> count_ = 0;
+  uint32_t want_ = kFirstWanted;
+  std::vector<arckfs_extent> fresh_;  // zero, as granted
+  std::vector<PageNumber> used_;
+  std::vector<PageNumber> inodes_;
+};
+
+}  // namespace arckfs_internal

@@ -1,0 +1,112 @@
+// Makes files and links. A new file is built in granted pages, and one store gives it a name.
+#include "libfs/dir/edit.h"
+#include "libfs/dir/names.h"
+#include "libfs/file/attributes.h"
+
+namespace arckfs_internal {
+namespace {
+
+arckfs_ownership ownership_in(const Node& directory, const arckfs_credentials& who, mode_t mode) {
+  if ((directory.mode & S_ISGID) == 0) return {mode, who.uid, who.gid};
+  if (S_ISDIR(mode)) {
+    mode |= S_ISGID;
+  } else if ((mode & S_IXGRP) != 0 && !arckfs_may_set_gid(&who, directory.gid)) {
+    mode &= ~S_ISGID;
+  }
+  return {mode, who.uid, directory.gid};
+}
+
+// Durable after the next fence.
+Node* build_file(Call& call, const Node& directory, const Creation& creation) {
+  Pool& pool = call.pool;
+  const arckfs_ownership ownership = ownership_in(directory, call.who(), creation.mode);
+  auto* node = new Node(call.worker.pages.take_inode(), creation.mode, call.new_generation());
+  node->mode = ownership.mode;
+  node->uid = ownership.uid;
+  node->gid = ownership.gid;
+  node->links = node->is_directory() ? 2 : 1;
+  if (node->is_directory()) node->parent.store(directory.handle());
+
+  const int64_t now = file_time_ns();
+  const arckfs_inode_head head{creation.target.size(),
+                               now,
+                               now,
+                               now,
+                               node->generation,
+                               join_halves(ownership.uid, ownership.gid),
+                               ownership.mode,
+                               creation.device};
+  arckfs_inode_page& inode = call.client.inode_page(*node);
+  pool.copy(&inode.head, &head, sizeof head);
+  if (!creation.target.empty()) {
+    const PageNumber page = call.worker.pages.take().number;
+    pool.copy(&pool.at(page), creation.target.data(), creation.target.size());
+    pool.store(inode.direct[0].pages, page);
+    node->data_pages = 1;
+  }
+  return node;
+}
+
+}  // namespace
+
+int check_vacant(Walk& walk, const Place& place, mode_t type) {
+  if (place.kind != Place::kName) return -EEXIST;
+  Node* found = nullptr;
+  if (const int error = walk.look_at(place, found)) return error;
+  if (found != nullptr) return -EEXIST;
+  return place.slash && !S_ISDIR(type) ? -ENOENT : 0;
+}
+
+int create(Call& call, const Place& place, const Creation& creation, Node*& out) {
+  Node& directory = *place.directory;
+  Pool& pool = call.pool;
+  if (const int error = check_edit(call, directory)) return error;
+  if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
+  const uint64_t ticket = directory.ticket;
+  const Announcement announcement(call, ticket);
+  if (!announcement) return kRetry;
+  if ((S_ISCHR(creation.mode) || S_ISBLK(creation.mode)) && call.who().uid != 0) return -EPERM;
+
+  const std::lock_guard lock(call.client.name_lock(directory, place.name.hash));
+  NameEdit edit(call, place, ticket);
+  if (const int error = edit.open(nullptr)) return error;
+  if (const int error = edit.reserve(creation.target.empty() ? 1 : 2)) return error;
+
+  out = build_file(call, directory, creation);
+  arckfs_name_line* const line = edit.record().line;
+  spread_name(line, place.name.text,
+              [&](char* to, std::string_view part) { pool.put(to, part.data(), part.size()); });
+  // The first line goes to the medium with its commit word.
+  pool.write_back(line + 1, (lines_for(place.name.text.size()) - 1) * kLineBytes);
+  pool.fence();  // a crash here leaves free lines, and pages that are still only granted
+  pool.store(line->word, CommitWord::make(place.name, out->inode, creation.mode).bits);
+  pool.fence();
+
+  out->ticket = ticket | kNewFile;
+  if (creation.open != nullptr) {
+    out->opens = 1;
+    list_open(*creation.open, *out);
+  }
+  call.cache(out);
+  edit.added(out->is_directory() ? 1 : 0);
+  return 0;
+}
+
+int link(Call& call, Node& file, const Place& place) {
+  if (const int error = call.need(file, ARCKFS_READ)) return error;
+  const arckfs_ownership ownership = file.ownership();
+  if (!arckfs_may_link(&call.who(), &ownership)) return -EPERM;
+  if (const int error = check_edit(call, *place.directory)) return error;
+  if (file.is_directory()) return -EPERM;
+  if (file.links == 0) return -ENOENT;
+  if (const int error = call.need_adopted(file)) return error;
+  if (const int error = call.need_adopted(*place.directory)) return error;
+
+  arckfs_request request = new_request(ARCKFS_OP_CALL);
+  request.call.kind = ARCKFS_CALL_LINK;
+  request.call.file = handle_of(file);
+  describe(place, nullptr, request.call.to);
+  return call_verifier(call, request);
+}
+
+}  // namespace arckfs_internal

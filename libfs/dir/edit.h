@@ -1,0 +1,59 @@
+// What the calls that change a directory have in common.
+#pragma once
+
+#include "libfs/dir/walk.h"
+
+namespace arckfs_internal {
+
+// Whether names may be added to and removed from the directory.
+int check_edit(Call& call, const Node& directory);
+// The same, and whether this file's name may be removed.
+int check_removal(Call& call, const Node& directory, const Node& file);
+
+// Takes the lease that lets a file lose its name in the directory of `writer`. Until that settles
+// nobody else sees the file, so nobody sees a stale link count.
+inline int claim(Call& call, Node& file, uint64_t writer) {
+  return call.need_joined(file, ARCKFS_CLAIM, writer);
+}
+
+// Describes a name to the verifier.
+void describe(const Place& place, const Node* file, arckfs_place& out);
+
+// One name, while its directory is announced and the name is locked.
+class NameEdit {
+ public:
+  NameEdit(Call& call, const Place& place, uint64_t ticket)
+      : call_(call), directory_(*place.directory), name_(place.name), ticket_(ticket) {}
+
+  // Checks that the name still leads to `expected`, which may be null, and may still be changed.
+  int open(const Node* expected);
+  const Record& record() const { return entry_.record; }
+
+  // Sets lines aside for a new record, leaving `spare_pages` pages in hand.
+  int reserve(size_t spare_pages);
+  // These follow the durable change.
+  void added(int subdirectories);
+  void removed(int subdirectories);
+  void replaced(int subdirectories);
+
+ private:
+  void count(int subdirectories);
+
+  Call& call_;
+  Node& directory_;
+  const Name& name_;
+  const uint64_t ticket_;
+  NameTable* names_ = nullptr;
+  Entry entry_;
+};
+
+// Closes a new directory to new names, if it is empty. It must then lose its own.
+int close_if_empty(Call& call, Node& directory);
+
+// Follows the durable removal of one of the file's names.
+void drop_link(Call& call, Node& file, uint64_t writer);
+
+// Frees a new file that has no name and is not open. It is announced, and its lock is held.
+void destroy(Call& call, Node& file);
+
+}  // namespace arckfs_internal

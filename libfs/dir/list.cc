@@ -1,0 +1,136 @@
+// Lists directories, and finds a file's path. A cookie is a record's position, after "." and "..".
+#include <arckfs/arckfs.h>
+
+#include "libfs/dir/names.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr int64_t kFirstPosition = 2;
+
+class Packer {
+ public:
+  explicit Packer(std::span<std::byte> to) : to_(to) {}
+
+  bool add(std::string_view name, InodeNumber inode, mode_t type, int64_t next) {
+    const size_t start = offsetof(arckfs_dirent, name);
+    const size_t bytes = divide_up(start + name.size() + 1, 8) * 8;
+    full = bytes > to_.size() - used;
+    if (full) return false;
+    arckfs_dirent entry;
+    entry.inode = inode;
+    entry.next = next;
+    entry.bytes = bytes;
+    entry.type = type >> 12;
+    std::byte* const out = &to_[used];
+    std::memset(out + bytes - 8, 0, 8);
+    std::memcpy(out, &entry, start);
+    std::memcpy(out + start, name.data(), name.size());
+    used += bytes;
+    return true;
+  }
+
+  size_t used = 0;
+  bool full = false;
+
+ private:
+  const std::span<std::byte> to_;
+};
+
+// The record's name, if the record is durably there. Otherwise another thread is changing it, and
+// `record` has been read again.
+std::optional<std::string_view> settled_name(Call& call, Node& directory, Record& record,
+                                             NameBuffer& buffer) {
+  const Name name(record.name(buffer));
+  const Record seen = record;
+  const bool same = read_consistently(call.client.name_lock(directory, name.hash), [&] {
+    record = record_at(*seen.line);
+    return record.word.bits == seen.word.bits && record.has(name);
+  });
+  return same ? std::optional(name.text) : std::nullopt;
+}
+
+// Calls visit(name, record, position) from `from` on, while it returns true.
+template <typename Visit>
+void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
+  const DirectoryView view(call.pool, directory.inode);
+  size_t line = from % ARCKFS_PAGE_LINES;
+  for (PageIndex index = from / ARCKFS_PAGE_LINES; call.client.holds(directory); ++index) {
+    DirectoryPage* page = view.page(index);
+    const auto visit_record = [&](Record record) {
+      NameBuffer buffer;
+      // A name that is being replaced must not be missed. A record that stays wrong is damaged.
+      for (int tries = 0; tries < 1000 && record.word.bits != 0 && record.fits(); ++tries) {
+        if (const auto name = settled_name(call, directory, record, buffer)) {
+          return visit(*name, record, index * ARCKFS_PAGE_LINES + (record.line - page->data()));
+        }
+      }
+      return true;
+    };
+    if (page == nullptr || !for_each_record(*page, std::exchange(line, 0), visit_record)) return;
+  }
+}
+
+}  // namespace
+
+ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to) {
+  if (const int error = call.need(directory, ARCKFS_READ)) return error;
+  const uint64_t ticket = directory.ticket;
+  const bool removed = directory.links == 0;
+  Packer packer(to);
+  int64_t next = cookie;
+  if (next == 0 && packer.add(".", directory.inode, S_IFDIR, 1)) next = 1;
+  if (next == 1 && packer.add("..", directory.parent.inode, S_IFDIR, 2)) next = 2;
+  if (next >= kFirstPosition) {
+    for_each_name(call, directory, next - kFirstPosition,
+                  [&](std::string_view name, Record record, int64_t position) {
+                    const int64_t after = kFirstPosition + position + 1;
+                    if (!packer.add(name, record.word.inode(), record.word.type(), after)) {
+                      return false;
+                    }
+                    next = after;
+                    return true;
+                  });
+  }
+  if (!call.client.still_holds(directory, ticket)) return kRetry;
+  if (removed) return -ENOENT;
+  if (packer.full && packer.used == 0) return -EINVAL;
+  cookie = next;
+  return static_cast<ssize_t>(packer.used);
+}
+
+int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out) {
+  out.clear();
+  for (Node* node = &file; node->inode != call.pool.root();) {
+    if (const int error = call.need(*node, ARCKFS_READ)) return error;
+    const uint64_t node_ticket = node->ticket;
+    if (node->links == 0) return node == &file ? -ENOENT : kRetry;
+    Node* parent = nullptr;
+    if (const int error = node->is_directory()   ? parent_of(call, *node, parent)
+                          : directory.inode != 0 ? call.reach(directory, parent)
+                                                 : -ESTALE) {
+      return error == -ESTALE ? -ENOENT : error;
+    }
+    const uint64_t ticket = parent->ticket;
+    const size_t before = out.size();
+    Record record = DirectoryView(call.pool, parent->inode).find_if([&](Record candidate) {
+      return candidate.word.inode() == node->inode;
+    });
+    NameBuffer buffer;
+    if (record) {
+      const auto name = settled_name(call, *parent, record, buffer);
+      if (!name) return kRetry;
+      out.insert(0, *name).insert(0, 1, '/');
+    }
+    if (!call.client.still_holds(*parent, ticket) || !call.client.still_holds(*node, node_ticket)) {
+      return kRetry;
+    }
+    if (out.size() == before) return -ENOENT;
+    if (out.size() > 64 * PATH_MAX) return -ENAMETOOLONG;
+    node = parent;
+  }
+  if (out.empty()) out = "/";
+  return 0;
+}
+
+}  // namespace arckfs_internal

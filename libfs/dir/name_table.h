@@ -1,0 +1,90 @@
+// A directory's names, by hash, and its free lines. Names themselves stay in the pool.
+//
+// find() takes no lock; its caller validates the result against the name's lock. The rest needs the
+// directory's node lock.
+#pragma once
+
+#include <memory>
+
+#include "corestate/directory.h"
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+
+// A record's page in its directory, times 64, plus its line.
+using Position = uint32_t;
+
+struct Entry {
+  Record record;
+  Position position = 0;
+};
+
+class NameTable {
+ public:
+  // Null if the lease ended meanwhile.
+  static std::unique_ptr<NameTable> build(Call& call, Node& directory);
+  ~NameTable();
+
+  Entry find(const Name& name) const;
+
+  bool empty() const { return records_ == 0; }
+  size_t bytes() const { return (slots_.load()->mask + 1) * sizeof(uint64_t); }
+  PageIndex pages() const { return rooms_.size(); }
+  bool can_grow() const { return pages() < (uint64_t{1} << 32) / ARCKFS_PAGE_LINES - 1; }
+
+  // Sets lines aside for a record. Nothing if no page has room.
+  std::optional<Position> reserve(size_t lines);
+  void add_page(uint64_t free_lines = ~uint64_t{0});
+  arckfs_name_line* line_at(Position position) const {
+    DirectoryPage* page = view_.page(position / ARCKFS_PAGE_LINES);
+    return page != nullptr ? &(*page)[position % ARCKFS_PAGE_LINES] : nullptr;
+  }
+
+  // Once the record is durable.
+  void insert(Call& call, uint64_t hash, Position position);
+  // Once its removal is. Frees its lines.
+  void erase(const Name& name, Position position);
+
+ private:
+  // Open addressing. A slot is hash << 32 | position + 1.
+  struct Slots {
+    explicit Slots(size_t count) : mask(count - 1), at(new std::atomic<uint64_t>[count]()) {}
+    const size_t mask;
+    const std::unique_ptr<std::atomic<uint64_t>[]> at;
+  };
+  static constexpr uint64_t kErased = uint64_t{1} << 32;
+
+  struct Room {
+    uint64_t free;
+    uint8_t listed;  // bit n: it is in with_room_[n]
+  };
+
+  NameTable(const Pool& pool, InodeNumber inode) : view_(pool, inode), slots_(new Slots(16)) {}
+  static bool place(Slots& slots, uint64_t value);
+  void list(uint32_t page);
+
+  const DirectoryView view_;
+  std::atomic<Slots*> slots_;
+  size_t slots_used_ = 0;  // erased ones too
+  size_t records_ = 0;     // reserved ones too
+  std::vector<Room> rooms_;
+  // Every page with room for a record of n + 1 lines, and some that have since filled.
+  std::array<std::vector<uint32_t>, kMaxRecordLines> with_room_;
+};
+
+inline Entry NameTable::find(const Name& name) const {
+  const Slots& slots = *slots_.load(std::memory_order_acquire);
+  const uint32_t hash = high_half(name.hash);
+  for (size_t i = hash;; ++i) {
+    const uint64_t slot = slots.at[i & slots.mask].load(std::memory_order_acquire);
+    if (slot == 0) return {};
+    if (high_half(slot) != hash || slot == kErased) continue;
+    if (arckfs_name_line* line = line_at(low_half(slot) - 1)) {
+      if (const Record record = record_at(*line); record.has(name)) {
+        return {record, low_half(slot) - 1};
+      }
+    }
+  }
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,39 @@
+// The calls on names. Each function is one attempt, as call.h describes.
+#pragma once
+
+#include "libfs/dir/walk.h"
+
+namespace arckfs_internal {
+
+// create.cc
+struct Creation {
+  mode_t mode;  // with its type; the umask has been applied
+  dev_t device = 0;
+  std::string_view target = {};   // of a symbolic link
+  arckfs_opened* open = nullptr;  // where to list it, to leave it open
+};
+// The name was just found to be absent.
+int create(Call& call, const Place& place, const Creation& creation, Node*& out);
+// Checks that a place is one where a file of this type could be made.
+int check_vacant(Walk& walk, const Place& place, mode_t type);
+int link(Call& call, Node& file, const Place& place);
+
+// remove.cc
+int unlink(Call& call, const Place& place);
+int remove_directory(Call& call, const Place& place);
+
+// rename.cc
+int rename(Call& call, const Place& from, const Place& to, bool may_replace);
+
+// list.cc. Packs arckfs_dirents from `cookie` on, and moves it past them.
+ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to);
+// Puts the file's path, by way of `directory` if it is not one itself, in `out`.
+int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out);
+
+// Tells the controller that a file is open, before its lease is next checked.
+inline void list_open(arckfs_opened& entry, const Node& node) {
+  store_once(entry.generation, node.generation);
+  store_fenced(entry.inode, node.inode);
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,159 @@
+// Renames. The old name goes and the new one comes in one redo-logged change, under write leases
+// that are joined, so that the two directories pass or roll back together.
+#include "libfs/dir/edit.h"
+#include "libfs/dir/names.h"
+#include "libfs/file/attributes.h"
+
+namespace arckfs_internal {
+namespace {
+
+// Returns `error` if `directory` is `ancestor` or lies beneath it.
+int refuse_within(Call& call, Node* directory, const Node& ancestor, int error) {
+  for (PageNumber steps = 0; directory != &ancestor; ++steps) {
+    if (directory->inode == call.pool.root() || directory->links == 0) return 0;
+    if (steps == call.pool.end()) return kRetry;  // others keep moving what lies above
+    if (const int failure = parent_of(call, *directory, directory)) return failure;
+  }
+  return error;
+}
+
+class Rename {
+ public:
+  Rename(Call& call, const Place& from, const Place& to) : call_(call), from_(from), to_(to) {}
+
+  int run(bool may_replace) {
+    if (const int error = look_up(call_, *from_.directory, from_.name, moved_)) return error;
+    if (moved_ == nullptr) return -ENOENT;
+    if (const int error = look_up(call_, *to_.directory, to_.name, replaced_)) return error;
+    if (replaced_ != nullptr && !may_replace) return -EEXIST;
+    if (const int error = check_shape()) return error;
+    if (moved_ == replaced_) return 0;
+    if (const int error = check_permission()) return error;
+
+    // Only the verifier can see that no cycle forms, and that an adopted directory is empty.
+    const bool local = !moved_->is_directory() ||
+                       (same_directory() && (replaced_ == nullptr || replaced_->is_new()));
+    return local ? by_ourselves() : by_the_verifier();
+  }
+
+ private:
+  bool same_directory() const { return from_.directory == to_.directory; }
+
+  int check_shape() const {
+    if (to_.directory->links == 0) return -ENOENT;
+    if (!moved_->is_directory() && (from_.slash || to_.slash)) return -ENOTDIR;
+    if (same_directory()) return 0;
+    if (moved_->is_directory()) {
+      if (const int error = refuse_within(call_, to_.directory, *moved_, -EINVAL)) return error;
+    }
+    return replaced_ != nullptr && replaced_->is_directory()
+               ? refuse_within(call_, from_.directory, *replaced_, -ENOTEMPTY)
+               : 0;
+  }
+
+  int check_permission() const {
+    if (const int error = check_removal(call_, *from_.directory, *moved_)) return error;
+    if (const int error = replaced_ != nullptr ? check_removal(call_, *to_.directory, *replaced_)
+                                               : check_edit(call_, *to_.directory)) {
+      return error;
+    }
+    if (replaced_ != nullptr && replaced_->is_directory() != moved_->is_directory()) {
+      return moved_->is_directory() ? -ENOTDIR : -EISDIR;
+    }
+    const bool new_parent = moved_->is_directory() && !same_directory();
+    return new_parent && (call_.allowed(*moved_) & ARCKFS_MAY_WRITE) == 0 ? -EACCES : 0;
+  }
+
+  int by_the_verifier() const {
+    for (const Node* node : {moved_, replaced_, from_.directory, to_.directory}) {
+      if (const int error = node != nullptr ? call_.need_adopted(*node) : 0) return error;
+    }
+    arckfs_request request = new_request(ARCKFS_OP_CALL);
+    request.call.kind = ARCKFS_CALL_MOVE;
+    describe(from_, moved_, request.call.from);
+    describe(to_, replaced_, request.call.to);
+    return call_verifier(call_, request);
+  }
+
+  int by_ourselves() {
+    Client& client = call_.client;
+    if (const int error = call_.need(*from_.directory, ARCKFS_WRITE)) return error;
+    const uint64_t ticket = from_.directory->ticket;
+    if (const int error = call_.need_joined(*to_.directory, ARCKFS_WRITE, ticket)) return error;
+    // The verifier will apply the sticky rule to the owner that the file has then.
+    const bool sticky = (from_.directory->mode & S_ISVTX) != 0;
+    const std::array claimed{replaced_, sticky ? moved_ : nullptr};
+    for (Node* node : claimed) {
+      if (const int error = node != nullptr ? claim(call_, *node, ticket) : 0) return error;
+    }
+
+    const Announcement announcement(call_, ticket);
+    const uint64_t to_ticket = to_.directory->ticket;
+    const auto is_claimed = [&](Node* node) {
+      return !node || client.joined(ticket, node->ticket);
+    };
+    if (!announcement || !client.joined(ticket, to_ticket) ||
+        client.mode_of(to_ticket) != ARCKFS_WRITE || !std::ranges::all_of(claimed, is_claimed) ||
+        !call_.has_log()) {
+      return kRetry;
+    }
+
+    const auto [first, second] = std::minmax({&client.name_lock(*from_.directory, from_.name.hash),
+                                              &client.name_lock(*to_.directory, to_.name.hash)});
+    const std::lock_guard first_lock(*first);
+    std::unique_lock second_lock(*second, std::defer_lock);
+    if (second != first) second_lock.lock();
+    return move(ticket, to_ticket);
+  }
+
+  int move(uint64_t from_ticket, uint64_t to_ticket) {
+    NameEdit from(call_, from_, from_ticket);
+    NameEdit to(call_, to_, to_ticket);
+    if (const int error = from.open(moved_)) return error;
+    if (const int error = to.open(replaced_)) return error;
+
+    Change& change = call_.worker.change;
+    if (replaced_ == nullptr) {
+      if (const int error = to.reserve(0)) return error;
+      spread_name(to.record().line, to_.name.text, [&](char* line, std::string_view part) {
+        change.copy(line, part.data(), part.size());
+      });
+    } else if (replaced_->is_directory()) {
+      if (const int error = replaced_->is_new() ? close_if_empty(call_, *replaced_) : kRetry) {
+        return error;
+      }
+    }
+    change.store(to.record().line->word,
+                 CommitWord::make(to_.name, moved_->inode, moved_->type).bits);
+    change.store(from.record().line->word, 0);
+    call_.commit_change();
+
+    if (replaced_ == nullptr) {
+      to.added(0);
+    } else {
+      to.replaced(replaced_->is_directory() ? -1 : 0);
+      drop_link(call_, *replaced_, from_ticket);
+    }
+    from.removed(0);
+    if (moved_->is_new()) {
+      call_.pool.put(call_.client.inode_page(*moved_).head.ctime_ns, file_time_ns());
+    }
+    return 0;
+  }
+
+  Call& call_;
+  const Place& from_;
+  const Place& to_;
+  Node* moved_ = nullptr;
+  Node* replaced_ = nullptr;
+};
+
+}  // namespace
+
+int rename(Call& call, const Place& from, const Place& to, bool may_replace) {
+  if (from.kind != Place::kName) return -EBUSY;
+  if (to.kind != Place::kName) return may_replace ? -EBUSY : -EEXIST;
+  return Rename(call, from, to).run(may_replace);
+}
+
+}  // namespace arckfs_internal

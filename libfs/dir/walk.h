@@ -1,0 +1,60 @@
+// Resolves paths, with no lock and no request while the leases hold.
+#pragma once
+
+#include <climits>
+#include <forward_list>
+#include <string>
+
+#include "libfs/dir/name_table.h"
+
+namespace arckfs_internal {
+
+// The directory's table, built if need be; null if the lease has ended. Takes the node's lock.
+NameTable* names_of(Call& call, Node& directory);
+
+// The file of that name, with a read lease; or null. Checks search permission.
+int look_up(Call& call, Node& directory, const Name& name, Node*& out);
+int parent_of(Call& call, Node& directory, Node*& out);
+// Copies a symbolic link's target, and returns its length.
+ssize_t read_link(Call& call, Node& link, char* to, size_t room);
+
+// Where a path ends.
+struct Place {
+  enum Kind { kName, kDot, kDotDot, kRoot };
+
+  Node* directory = nullptr;
+  Name name;
+  Kind kind = kName;
+  bool slash = false;  // follows the last component
+};
+
+// One path in one attempt. A Place refers to its memory.
+class Walk {
+ public:
+  // A grafted walk stops with EREMOTE where it would leave the pool.
+  Walk(Call& call, bool grafted) : call_(call), grafted_(grafted) {}
+
+  // Walks all but the last component.
+  int to_place(Node& start, std::string_view path, Place& out);
+  // The file that a place names, or null. No link is followed.
+  int look_at(const Place& place, Node*& out);
+  // The same, following links if `follow` or a slash says so, which moves `place` along.
+  int resolve(Place& place, bool follow, Node*& out);
+  // All of the above, for a file that must exist.
+  int to_file(Node& start, std::string_view path, bool follow, Node*& out);
+
+  // After EREMOTE: what was left of the path.
+  std::string_view outside() const { return outside_; }
+
+ private:
+  int root(Node*& out);
+  int splice(Node& link, std::string_view rest, std::string_view& path);
+
+  Call& call_;
+  const bool grafted_;
+  int links_ = 0;
+  std::forward_list<std::string> spliced_;
+  std::string_view outside_;
+};
+
+}  // namespace arckfs_internal

@@ -1,0 +1,111 @@
+#include "libfs/file/attributes.h"
+
+namespace arckfs_internal {
+namespace {
+
+timespec as_timespec(int64_t ns) {
+  const int64_t rest = ns % kNanosecondsPerSecond;
+  return {ns / kNanosecondsPerSecond - (rest < 0 ? 1 : 0),
+          rest + (rest < 0 ? kNanosecondsPerSecond : 0)};
+}
+
+bool same(const arckfs_ownership& a, const arckfs_ownership& b) {
+  return a.mode == b.mode && a.uid == b.uid && a.gid == b.gid;
+}
+
+// For a new file, or for only the times of one that is write-leased.
+int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_change& change) {
+  const Announcement announcement(call, ticket);
+  if (!announcement) return kRetry;
+  const std::lock_guard lock(node.lock);
+  if (node.ticket != ticket) return kRetry;
+  arckfs_ownership after = node.ownership();
+  if (const int error = arckfs_change_attributes(&call.who(), &change, &after)) return error;
+  const bool new_owner = after.uid != node.uid || after.gid != node.gid;
+  const bool new_mode = after.mode != node.mode;
+  if (new_owner && new_mode && !call.has_log()) return kRetry;
+
+  Pool& pool = call.pool;
+  arckfs_inode_head& head = call.client.inode_page(node).head;
+  const int64_t now = file_time_ns();
+  const bool touch = (change.which & ARCKFS_SET_TOUCH) != 0;
+  pool.put(head.ctime_ns, now);
+  if (touch || (change.which & ARCKFS_SET_ATIME) != 0) {
+    pool.put(head.atime_ns, touch ? now : change.atime_ns);
+  }
+  if (touch || (change.which & ARCKFS_SET_MTIME) != 0) {
+    pool.put(head.mtime_ns, touch ? now : change.mtime_ns);
+  }
+  if (new_owner) call.worker.change.store(head.owner, join_halves(after.uid, after.gid));
+  if (new_mode) call.worker.change.store(head.mode, after.mode);
+  if (new_owner || new_mode) {
+    call.commit_change();
+  } else {
+    pool.write_back(&head, sizeof head);
+    pool.fence();
+  }
+  node.mode = after.mode;
+  node.uid = after.uid;
+  node.gid = after.gid;
+  return 0;
+}
+
+}  // namespace
+
+int get_attributes(Call& call, Node& node, struct stat& out) {
+  if (const int error = call.need(node, ARCKFS_READ)) return error;
+  const arckfs_inode_head& head = call.client.inode_page(node).head;
+  out = {};
+  out.st_dev = call.client.device;
+  out.st_ino = node.inode;
+  out.st_blksize = kPageBytes;
+  return read_consistently(node.lock, [&] {
+    const uint64_t ticket = node.ticket;
+    out.st_mode = node.mode;
+    out.st_nlink = node.links;
+    out.st_uid = node.uid;
+    out.st_gid = node.gid;
+    out.st_rdev = load_once(head.device);
+    out.st_size = node.is_directory() ? kPageBytes : load_once(head.size);
+    out.st_blocks = (node.is_directory() ? 1 : node.data_pages) * (kPageBytes / S_BLKSIZE);
+    out.st_atim = as_timespec(load_once(head.atime_ns));
+    out.st_mtim = as_timespec(load_once(head.mtime_ns));
+    out.st_ctim = as_timespec(std::max<int64_t>(load_once(head.ctime_ns), node.ctime_ns));
+    return call.client.still_holds(node, ticket) ? 0 : kRetry;
+  });
+}
+
+int call_verifier(Call& call, const arckfs_request& request) {
+  arckfs_reply reply;
+  const int error = call.request(request, reply);
+  return error == -EAGAIN || error == -ESTALE ? kRetry : error;
+}
+
+int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change) {
+  if (const int error = call.need(node, ARCKFS_READ)) return error;
+  const auto [ticket, before] = read_consistently(
+      node.lock, [&] { return std::pair(uint64_t{node.ticket}, node.ownership()); });
+  if (!call.client.still_holds(node, ticket)) return kRetry;
+  const arckfs_credentials& who = call.who();
+  arckfs_ownership after = before;
+  if (const int error = arckfs_change_attributes(&who, &change, &after)) return error;
+
+  const bool only_times = (change.which & (ARCKFS_SET_MODE | ARCKFS_SET_OWNER)) == 0;
+  if ((ticket & kNewFile) != 0) {
+    // Adoption accepts no supplementary group.
+    const bool provable = who.uid == 0 || after.gid == before.gid || after.gid == who.gid;
+    return provable ? set_locally(call, node, ticket, change) : call.need_adopted(node);
+  }
+  if (only_times && call.client.mode_of(ticket) == ARCKFS_WRITE) {
+    return set_locally(call, node, ticket, change);
+  }
+  if (!only_times && same(before, after)) return 0;
+
+  arckfs_request request = new_request(ARCKFS_OP_CALL);
+  request.call.kind = ARCKFS_CALL_SET;
+  request.call.file = handle_of(node);
+  request.call.change = change;
+  return call_verifier(call, request);
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,16 @@
+// Reads and changes a file's attributes. Each function is one attempt, as call.h describes.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+
+int get_attributes(Call& call, Node& node, struct stat& out);
+int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change);
+
+// Sends a request of type ARCKFS_OP_CALL.
+int call_verifier(Call& call, const arckfs_request& request);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,64 @@
+// The data of regular files. Each function is one attempt, as call.h describes.
+#pragma once
+
+#include <sys/uio.h>
+
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+
+// A place in the caller's buffers.
+class Buffers {
+ public:
+  Buffers(const iovec* parts, size_t total) : bytes(total), part_(parts) {}
+
+  // Calls visit(address, count) for each piece of the next `count` bytes.
+  template <typename Visit>
+  void take(size_t count, Visit visit) {
+    while (count != 0) {
+      if (used_ == part_->iov_len) {
+        ++part_;
+        used_ = 0;
+        continue;
+      }
+      const size_t piece = std::min(count, part_->iov_len - used_);
+      visit(static_cast<std::byte*>(part_->iov_base) + used_, piece);
+      used_ += piece;
+      count -= piece;
+    }
+  }
+
+  const size_t bytes;
+
+ private:
+  const iovec* part_;
+  size_t used_ = 0;
+};
+
+// An open file, as the data path sees it.
+struct Target {
+  Node& node;
+  const arckfs_handle& handle;
+};
+
+struct WritePlace {
+  int64_t offset;   // unless one of the others applies
+  int64_t* cursor;  // the file's own offset, to use and advance
+  bool append;
+};
+
+// read.cc
+ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset);
+// SEEK_DATA and SEEK_HOLE.
+int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole);
+
+// write.cc
+ssize_t write_data(Call& call, Target file, Buffers from, WritePlace place);
+
+// resize.cc
+int truncate_data(Call& call, Target file, uint64_t size);
+int allocate_data(Call& call, Target file, uint64_t from, uint64_t to, bool keep_size);
+// Under an announcement and no lock, before a change to the data.
+void note_modification(Call& call, Node& node, uint64_t ticket);
+
+}  // namespace arckfs_internal

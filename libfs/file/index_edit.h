@@ -1,0 +1,22 @@
+// Changes to the index of a file or directory. The caller has announced `ticket`, and holds the
+// node's lock.
+#pragma once
+
+#include "corestate/index.h"
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+
+// How many index pages it takes to describe the first `count` pages of a run that has none.
+size_t index_pages_missing(const Run& run, PageIndex count);
+
+// Adds any index pages that are missing on the way to `index`. They are in hand.
+Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index);
+
+// Durably removes every page from `first` on, and releases them.
+void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first);
+
+// Zeroes, as of the next fence, what pages the file has in [from, to), which lies past its end.
+void zero_gap(Call& call, Node& node, uint64_t from, uint64_t to);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,113 @@
+// Versioned reads. A reader copies first, and then checks that no writer of this process had the
+// range and that the lease still holds. Until then everything that it has read may be garbage.
+#include "corestate/index.h"
+#include "libfs/file/data.h"
+
+namespace arckfs_internal {
+namespace {
+
+void fill_zeros(Buffers& to, size_t bytes) {
+  to.take(bytes, [](std::byte* out, size_t count) { std::memset(out, 0, count); });
+}
+
+// Adjacent pages are copied in one piece, which lets memcpy choose its fastest way.
+class Copier {
+ public:
+  explicit Copier(Buffers& to) : to_(to) {}
+
+  void add(const std::byte* from, size_t bytes) {
+    if (from != from_ + bytes_) {
+      finish();
+      from_ = from;
+    }
+    bytes_ += bytes;
+  }
+  void finish() {
+    to_.take(std::exchange(bytes_, 0), [&](std::byte* out, size_t count) {
+      cpu::copy(out, from_, count);
+      from_ += count;
+    });
+  }
+
+ private:
+  Buffers& to_;
+  const std::byte* from_ = nullptr;
+  size_t bytes_ = 0;
+};
+
+bool copy_out(const Pool& pool, arckfs_inode_page& inode, Buffers to, uint64_t at, uint64_t end) {
+  Copier copier(to);
+  while (at < end) {
+    const Run run = run_at(pool, inode, at / kPageBytes);
+    if (run.damaged()) return false;
+    for (PageIndex i = 0; i < run.count && at < end; ++i) {
+      const size_t from = at % kPageBytes;
+      const size_t bytes = std::min(kPageBytes - from, end - at);
+      at += bytes;
+      const uint64_t pages = run.entries != nullptr ? load_once(run.entries[i].pages) : 0;
+      if (pages == 0) {
+        copier.finish();
+        fill_zeros(to, bytes);
+        continue;
+      }
+      const DataPage page(pool, pages, load_once(run.entries[i].map));
+      if (page.damaged()) return false;
+      page.for_each_stretch(from, from + bytes,
+                            [&](const std::byte* current, std::byte*, size_t begin, size_t stop) {
+                              copier.add(current + begin, stop - begin);
+                            });
+    }
+  }
+  copier.finish();
+  return true;
+}
+
+uint64_t size_of(const arckfs_inode_page& inode) {
+  return std::min<uint64_t>(load_once(inode.head.size), ARCKFS_MAX_FILE_BYTES);
+}
+
+}  // namespace
+
+ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset) {
+  // A read that follows a request tells the controller so, and keeps its lease until it is done.
+  const bool renewing = !call.client.holds(node);
+  if (const int error = call.need(node, ARCKFS_READ)) return error;
+  if (renewing) store_once(call.worker.shared.announced, ARCKFS_LONG_READ);
+
+  const uint64_t ticket = node.ticket;
+  arckfs_inode_page& inode = call.client.inode_page(node);
+  const uint64_t end = std::min(offset + to.bytes, size_of(inode));
+  ssize_t result = 0;
+  if (offset < end) {
+    RangeLock range = call.client.range_lock(node, offset, end);
+    result = read_consistently(range, [&]() -> ssize_t {
+      if (std::min(offset + to.bytes, size_of(inode)) != end) return kRetry;
+      return copy_out(call.pool, inode, to, offset, end) ? static_cast<ssize_t>(end - offset)
+                                                         : -EIO;
+    });
+  }
+  if (!call.client.still_holds(node, ticket)) result = kRetry;
+  if (renewing) store_once(call.worker.shared.announced, 0);
+  return result;
+}
+
+int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
+  if (const int error = call.need(node, ARCKFS_READ)) return error;
+  const std::lock_guard lock(node.lock);
+  const uint64_t ticket = node.ticket;
+  arckfs_inode_page& inode = call.client.inode_page(node);
+  const uint64_t size = size_of(inode);
+  PageIndex next = offset / kPageBytes;
+  bool found_data = false;
+  for_each_entry(call.pool, inode, next, divide_up(size, kPageBytes),
+                 [&](PageIndex index, const arckfs_entry&) {
+                   found_data = true;
+                   if (!hole) next = index;
+                   return hole && index == next && ++next != 0;
+                 });
+  if (!call.client.still_holds(node, ticket)) return kRetry;
+  if (offset >= size || (!hole && !found_data)) return -ENXIO;
+  return static_cast<int64_t>(std::clamp(next * kPageBytes, offset, size));
+}
+
+}  // namespace arckfs_internal

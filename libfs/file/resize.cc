@@ -1,0 +1,100 @@
+// Truncation and preallocation. Each commits by storing the size.
+#include "libfs/file/data.h"
+#include "libfs/file/index_edit.h"
+
+namespace arckfs_internal {
+namespace {
+
+void set_size(Call& call, arckfs_inode_head& head, uint64_t size) {
+  touch(call.pool, head, file_time_ns());
+  call.pool.store(head.size, size);
+  call.pool.fence();
+}
+
+// Calls change(ticket, size) with the file announced, and locked from `from` or its end to `to` or
+// its end, whichever is wider.
+template <typename Change>
+int resize(Call& call, Target file, uint64_t from, uint64_t to, Change change) {
+  Node& node = file.node;
+  if (to > ARCKFS_MAX_FILE_BYTES) return -EFBIG;
+  if (const int error = call.need(node, ARCKFS_WRITE, &file.handle)) return error;
+  const uint64_t ticket = node.ticket;
+  const Announcement announcement(call, ticket);
+  if (!announcement) return kRetry;
+  note_modification(call, node, ticket);
+
+  const std::lock_guard lock(node.lock);
+  const uint64_t size = load_once(call.client.inode_page(node).head.size);
+  if (size > ARCKFS_MAX_FILE_BYTES) return -EIO;
+  RangeLock range = call.client.range_lock(node, std::min(from, size), std::max(to, size) + 1);
+  const std::lock_guard range_lock(range);
+  return change(ticket, size);
+}
+
+}  // namespace
+
+// An adopted file loses its set-id bits as the controller grants the write lease.
+void note_modification(Call& call, Node& node, uint64_t ticket) {
+  if ((node.mode & (S_ISUID | S_ISGID)) == 0 || (ticket & kNewFile) == 0) [[likely]] {
+    return;
+  }
+  const std::lock_guard lock(node.lock);
+  const uint32_t mode = arckfs_mode_after_write(&call.who(), node.mode, node.gid);
+  if (mode == node.mode) return;
+  call.pool.store(call.client.inode_page(node).head.mode, mode);
+  call.pool.fence();
+  node.mode = mode;
+}
+
+int truncate_data(Call& call, Target file, uint64_t size) {
+  return resize(call, file, size, size, [&](uint64_t ticket, uint64_t before) {
+    if (size > before) {
+      zero_gap(call, file.node, before, size);
+      call.pool.fence();
+    }
+    set_size(call, call.client.inode_page(file.node).head, size);
+    // A crash here leaves pages past the end, which belong to the file until it is next cut.
+    if (size <= before) cut_index(call, file.node, ticket, divide_up(size, kPageBytes));
+    return 0;
+  });
+}
+
+int allocate_data(Call& call, Target file, uint64_t from, uint64_t to, bool keep_size) {
+  return resize(call, file, from, to, [&](uint64_t ticket, uint64_t size) {
+    Node& node = file.node;
+    arckfs_inode_page& inode = call.client.inode_page(node);
+    const PageIndex first = from / kPageBytes;
+    const PageIndex end = divide_up(to, kPageBytes);
+    size_t needed = end - first;
+    for (PageIndex index = first; index < end;) {
+      const Run run = run_at(call.pool, inode, index);
+      const PageIndex count = std::min(run.count, end - index);
+      if (run.damaged()) return -EIO;
+      if (run.entries == nullptr) needed += index_pages_missing(run, count);
+      for (PageIndex i = 0; run.entries != nullptr && i < count; ++i) {
+        if (load_once(run.entries[i].pages) != 0) --needed;
+      }
+      index += count;
+    }
+    if (!call.has_pages(needed, ARCKFS_TO_GROW)) return kRetry;
+
+    const bool extends = !keep_size && to > size;
+    if (extends) zero_gap(call, node, size, to);
+    // A page of zeros reads as the hole did, so these need not appear together.
+    std::vector<std::pair<arckfs_entry*, PageNumber>> filled;
+    for (PageIndex index = first; index < end; ++index) {
+      arckfs_entry* entry = make_run(call, node, ticket, index).entries;
+      if (load_once(entry->pages) != 0) continue;
+      filled.emplace_back(entry, call.worker.pages.take_zeroed());
+      call.note_added(ticket, filled.back().second);
+    }
+    call.pool.fence();
+    for (const auto& [entry, page] : filled) call.pool.store(entry->pages, page);
+    node.data_pages = node.data_pages + filled.size();
+    call.pool.fence();
+    if (extends) set_size(call, inode.head, to);
+    return 0;
+  });
+}
+
+}  // namespace arckfs_internal

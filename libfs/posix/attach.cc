@@ -1,0 +1,163 @@
+// The calls on a pool as a whole.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "corestate/rules.h"
+#include "libfs/posix/handles.h"
+
+namespace arckfs_internal {
+namespace {
+
+thread_local std::array<char, 512> attach_error;
+
+int fail(const Failure& failure) {
+  std::snprintf(attach_error.data(), attach_error.size(), "%s", failure.cause.c_str());
+  return -failure.code;
+}
+
+// umask() can read the mask only by changing it, under every other thread's feet.
+mode_t process_umask() {
+  const Descriptor status(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
+  std::array<char, 256> text{};
+  const char* line = status.valid() && read(status.get(), text.data(), text.size() - 1) > 0
+                         ? std::strstr(text.data(), "\nUmask:")
+                         : nullptr;
+  return line != nullptr ? std::strtoul(line + std::strlen("\nUmask:"), nullptr, 8) : 077;
+}
+
+// A structure that begins with its size may come from a newer header, if the rest of it is zero.
+int read_options(const arckfs_options* given, arckfs_options& options) {
+  if (given == nullptr) return 0;
+  if (given->size < sizeof options || given->size > kPageBytes) {
+    return fail({EINVAL, "arckfs_options.size is not the size of that structure"});
+  }
+  options = *given;
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if ((options.flags & ~uint64_t{ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK}) != 0 ||
+      !std::all_of(bytes + sizeof options, bytes + given->size, std::logical_not{})) {
+    return fail({EINVAL, "arckfs_options asks for something unknown to this version"});
+  }
+  return 0;
+}
+
+int ask_status(arckfs* fs, bool settle_frees, arckfs_status_reply& out) {
+  Client* client = fs != nullptr ? fs->client() : nullptr;
+  if (client == nullptr) return fs == nullptr ? -EINVAL : -EIO;
+  Call call(*client);
+  if (settle_frees && client->pages_awaiting_commit != 0) {
+    if (const int error = call.surrender()) return error;
+  }
+  arckfs_reply reply;
+  if (const int error = call.request(new_request(ARCKFS_OP_STATUS), reply)) return error;
+  out = reply.status;
+  out.free_pages = std::min(out.pages, out.free_pages + client->unused_pages());
+  return 0;
+}
+
+}  // namespace
+
+Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options) {
+  const bool automatic = (options & ARCKFS_MANUAL_FORK) == 0;
+  if (automatic) watch_forks();
+  const std::lock_guard lock(attach_mutex());
+  Result<std::unique_ptr<Client>> client = Client::connect(*connector, Credentials::of_process());
+  if (!client.ok()) return client.failure();
+  auto* fs = new arckfs;
+  fs->connector = std::move(connector);
+  fs->client_ = client->release();
+  fs->options = options;
+  fs->umask = process_umask();
+  if (automatic) carry_across_forks(fs);
+  return fs;
+}
+
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+Client* arckfs::reconnect() {
+  const std::lock_guard lock(attach_mutex());
+  if (client_ == nullptr) {
+    Result<std::unique_ptr<Client>> client = Client::connect(*connector, Credentials::of_process());
+    if (client.ok()) client_ = client->release();
+  }
+  return client_;
+}
+
+int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckfs** out) {
+  if (pool == nullptr || out == nullptr) return fail({EINVAL, "a null argument"});
+  arckfs_options options{};
+  if (const int error = read_options(options_or_null, options)) return error;
+  Result<std::unique_ptr<Connector>> connector = hosted_connector(pool);
+  if (!connector.ok()) return fail(connector.failure());
+  Result<arckfs*> fs = attach(std::move(*connector), options.flags);
+  if (!fs.ok()) return fail(fs.failure());
+  *out = *fs;
+  return 0;
+}
+
+const char* arckfs_attach_error(void) { return attach_error.data(); }
+
+// To the controller this is a death like any other.
+void arckfs_detach(arckfs* fs) {
+  if (fs == nullptr) return;
+  {
+    const std::lock_guard lock(attach_mutex());
+    leave_at_forks(fs);
+  }
+  for (arckfs_file& file : fs->files) {
+    if (file.node() != nullptr) arckfs_close(&file);
+  }
+  delete fs->client_.load();
+  delete fs;
+}
+
+mode_t arckfs_umask(arckfs* fs, mode_t mask) { return fs->umask.exchange(mask & 0777); }
+
+int arckfs_refresh_credentials(arckfs* fs) {
+  if (fs == nullptr) return -EINVAL;
+  Client* client = fs->client_;  // one that attaches later will take those of that time
+  return client != nullptr ? client->change_credentials(Credentials::of_process()) : 0;
+}
+
+int arckfs_statvfs(arckfs* fs, struct statvfs* out) {
+  if (out == nullptr) return -EFAULT;
+  arckfs_status_reply status{};
+  if (const int error = ask_status(fs, true, status)) return error;
+  const uint64_t available = status.free_pages - std::min(status.free_pages, status.reserved_pages);
+  *out = {};
+  out->f_bsize = out->f_frsize = kPageBytes;
+  out->f_blocks = out->f_files = status.pages;  // any page can be an inode
+  out->f_bfree = out->f_ffree = status.free_pages;
+  out->f_bavail = out->f_favail = available;
+  out->f_fsid = fs->client()->device;
+  out->f_flag = ST_NOATIME | ST_NODEV;
+  out->f_namemax = ARCKFS_NAME_MAX;
+  return 0;
+}
+
+int arckfs_get_status(arckfs* fs, arckfs_status* out) {
+  if (out == nullptr || out->size < sizeof *out) return -EINVAL;
+  arckfs_status_reply status{};
+  if (const int error = ask_status(fs, false, status)) return error;
+  const Channel& channel = *fs->client()->channel;
+  const arckfs_rollback_record& rollback = status.last_rollback;
+  *out = {sizeof *out,
+          channel.facts().controller,
+          name_of(channel.facts().persistence),
+          channel.facts().emulated ? 1U : 0U,
+          status.pages * kPageBytes,
+          status.free_pages * kPageBytes,
+          channel.daemon_pid(),
+          status.clients,
+          status.handoffs,
+          status.verifications,
+          status.rollbacks,
+          status.waiting_for_pid,
+          status.rollbacks != 0 ? name_of(static_cast<Rule>(rollback.rule)) : nullptr,
+          rollback.inode,
+          rollback.pid,
+          rollback.uid};
+  return 0;
+}

@@ -1,0 +1,80 @@
+// The calls on attributes.
+#include "libfs/file/attributes.h"
+
+#include <unistd.h>
+
+#include "libfs/posix/paths.h"
+
+namespace arckfs_internal {
+namespace {
+
+int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute_change& change) {
+  return with_path(dir, path, flags, [&](Call& call, Node& file) {
+    if ((change.which & ARCKFS_SET_MODE) != 0 && S_ISLNK(file.type)) return -EOPNOTSUPP;
+    return set_attributes(call, file, change);
+  });
+}
+
+// Clamped to what 64 bits of nanoseconds hold: the years 1678 to 2262.
+int64_t as_nanoseconds(const timespec& time) {
+  if (time.tv_nsec == UTIME_NOW) return file_time_ns();
+  const __int128 ns = static_cast<__int128>(time.tv_sec) * kNanosecondsPerSecond + time.tv_nsec;
+  return static_cast<int64_t>(std::clamp<__int128>(ns, INT64_MIN, INT64_MAX));
+}
+
+bool is_valid(const timespec& time) {
+  return time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT ||
+         (time.tv_nsec >= 0 && time.tv_nsec < kNanosecondsPerSecond);
+}
+
+}  // namespace
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_fstat(arckfs_file* file, struct stat* out) {
+  return with_node(file, [&](Call& call, Node& node) {
+    return out != nullptr ? get_attributes(call, node, *out) : -EFAULT;
+  });
+}
+
+int arckfs_stat(arckfs_file* dir, const char* path, struct stat* out, int flags) {
+  return with_path(dir, path, flags & ~AT_NO_AUTOMOUNT, [&](Call& call, Node& file) {
+    return out != nullptr ? get_attributes(call, file, *out) : -EFAULT;
+  });
+}
+
+int arckfs_access(arckfs_file* dir, const char* path, int mode, int flags) {
+  if ((mode & ~(R_OK | W_OK | X_OK)) != 0) return -EINVAL;
+  return with_path(dir, path, flags & ~AT_EACCESS, [&](Call& call, Node& file) {
+    struct stat info {};
+    if (const int error = get_attributes(call, file, info)) return error;
+    const Credentials& who = call.client.credentials();
+    const int allowed = arckfs_allowed((flags & AT_EACCESS) != 0 ? &who.effective : &who.real,
+                                       info.st_mode, info.st_uid, info.st_gid);
+    return (allowed & mode) == mode ? 0 : -EACCES;
+  });
+}
+
+int arckfs_chmod(arckfs_file* dir, const char* path, mode_t mode, int flags) {
+  return change(dir, path, flags, {ARCKFS_SET_MODE, mode, 0, 0, 0, 0});
+}
+
+int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int flags) {
+  return change(dir, path, flags, {ARCKFS_SET_OWNER, 0, uid, gid, 0, 0});
+}
+
+int arckfs_utimens(arckfs_file* dir, const char* path, const timespec times_or_null[2], int flags) {
+  const timespec* times = times_or_null;
+  if (times == nullptr || (times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW)) {
+    return change(dir, path, flags, {ARCKFS_SET_TOUCH, 0, 0, 0, 0, 0});
+  }
+  const uint32_t which = (times[0].tv_nsec != UTIME_OMIT ? ARCKFS_SET_ATIME : 0) |
+                         (times[1].tv_nsec != UTIME_OMIT ? ARCKFS_SET_MTIME : 0);
+  if (which == 0) return 0;
+  if (!is_valid(times[0]) || !is_valid(times[1])) {
+    return with_path(dir, path, flags, [](Call&, Node&) { return -EINVAL; });
+  }
+  return change(dir, path, flags,
+                {which, 0, 0, 0, as_nanoseconds(times[0]), as_nanoseconds(times[1])});
+}

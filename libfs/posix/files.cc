@@ -1,0 +1,100 @@
+// The table of open files, and the end of each.
+#include "libfs/dir/edit.h"
+#include "libfs/posix/handles.h"
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+arckfs_file* arckfs::new_file(Client& client) {
+  const std::lock_guard lock(files_mutex);
+  if (!unused_files.empty()) {
+    arckfs_file* file = unused_files.back();
+    if (!list_reaches(client, file->number)) return nullptr;
+    unused_files.pop_back();
+    return file;
+  }
+  if (files.size() == ARCKFS_MAX_OPENS || !list_reaches(client, files.size())) return nullptr;
+  arckfs_file& file = files.emplace_back();
+  file.fs = this;
+  file.number = files.size() - 1;
+  return &file;
+}
+
+Node* arckfs::free_file(arckfs_file* file) {
+  const std::lock_guard lock(files_mutex);
+  Node* const node = file->node();
+  if (Client* client = client_; client != nullptr && file->number < client->control.opens_used) {
+    store_once(client->control.opens[file->number].inode, 0);
+    store_once(client->control.opens[file->number].share, 0);
+  }
+  file->opened.store(nullptr, std::memory_order_relaxed);
+  file->shared.store(&file->own, std::memory_order_relaxed);
+  file->share = 0;
+  unused_files.push_back(file);
+  return node;
+}
+
+void arckfs::publish(arckfs_file* file, Node* node, int flags) {
+  file->path_only = (flags & O_PATH) != 0;
+  file->readable = !file->path_only && ((flags + 1) & 1) != 0;
+  file->writable = !file->path_only && ((flags + 1) & 2) != 0;
+  file->opened = node;
+  // Either the fork sees this file, or this call does not return until the fork is over.
+  if (forking) {
+    const std::lock_guard wait(files_mutex);
+  }
+}
+
+namespace arckfs_internal {
+
+bool list_reaches(Client& client, uint32_t number) {
+  constexpr uint32_t kStep = 64;
+  arckfs_control& control = client.control;
+  if (number < control.opens_used) return true;
+  const uint32_t used = (number / kStep + 1) * kStep;
+  if (!populate(&control.opens[control.opens_used],
+                (used - control.opens_used) * sizeof(arckfs_opened))) {
+    return false;
+  }
+  store_once(control.opens_used, used);
+  return true;
+}
+
+bool add_opener(Node& node) {
+  const std::lock_guard lock(node.lock);
+  if (!node.cached && node.opens == 0) return false;
+  ++node.opens;
+  return true;
+}
+
+void drop_opener(Call& call, Node& node) {
+  const std::lock_guard lock(node.lock);
+  if (--node.opens != 0) return;
+  if (!node.cached) return call.client.retire(call.worker, &node);
+  if (!node.is_new() || node.links != 0) return;
+  // If the grant is being taken back, the controller frees the file.
+  const Announcement announcement(call, node.ticket);
+  announcement ? destroy(call, node) : call.uncache(node);
+}
+
+}  // namespace arckfs_internal
+
+int arckfs_close(arckfs_file* file) {
+  if (file == nullptr) return -EBADF;
+  const int error = file->node() != nullptr ? arckfs_drop_locks(file) : 0;
+  arckfs* fs = file->fs;
+  if (Node* node = fs->free_file(file)) {
+    Call call(*fs->client());
+    drop_opener(call, *node);
+  }
+  return error;
+}
+
+int arckfs_get_flags(arckfs_file* file) { return file != nullptr ? file->status() : -EBADF; }
+
+int arckfs_set_flags(arckfs_file* file, int flags) {
+  constexpr int kSettable = O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME;
+  if (file == nullptr || file->path_only) return -EBADF;
+  const std::lock_guard lock(file->offset_lock);
+  store_once(file->state().flags, (file->status() & ~kSettable) | (flags & kSettable));
+  return 0;
+}

@@ -1,0 +1,105 @@
+// A fork makes a new client. The child keeps its open files, through shares, and nothing else: the
+// parent's leases, pages and half-finished calls are not its own.
+#include <pthread.h>
+
+#include "libfs/posix/handles.h"
+
+namespace arckfs_internal {
+namespace {
+
+// Guarded by attach_mutex(). Never destroyed, since a fork may follow exit handlers.
+std::vector<arckfs*>& watched() {
+  static auto* const pools = new std::vector<arckfs*>;
+  return *pools;
+}
+
+void begin(arckfs& fs) {
+  fs.files_mutex.lock();
+  fs.forking = true;
+  std::vector<arckfs_file*> open;
+  for (arckfs_file& file : fs.files) {
+    if (file.opened.load() != nullptr) open.push_back(&file);
+  }
+  fs.fork_keeper = open.empty() ? -1 : export_files(*fs.client_, open, nullptr);
+}
+
+// A file that cannot be passed on stays without a node, and so fails with EIO.
+void start_afresh(arckfs& fs) {
+  struct Inherited {
+    arckfs_file* file;
+    uint32_t share;
+    uint64_t key;
+  };
+  std::vector<Inherited> inherited;
+  for (arckfs_file& file : fs.files) {
+    if (file.opened.exchange(nullptr) != nullptr && file.is_shared() && fs.fork_keeper >= 0) {
+      inherited.push_back({&file, file.share, file.state().key});
+    }
+    file.shared = &file.own;
+    std::construct_at(&file.offset_lock);
+  }
+  if (arckfs_file* owner = fs.lock_owner.exchange(nullptr)) fs.unused_files.push_back(owner);
+  fs.locks_inherited = false;
+
+  // Other threads may have been in the middle of anything, so the rest is left where it lies.
+  if (Client* parents = fs.client_.exchange(nullptr)) parents->abandon();
+  if (inherited.empty()) return;
+  Result<std::unique_ptr<Client>> client =
+      Client::connect(*fs.connector, Credentials::of_process());
+  if (!client.ok()) return;
+  fs.client_ = client->release();
+  Call call(*fs.client_);
+  for (const auto& [file, share, key] : inherited) {
+    Node* node = nullptr;
+    if (list_reaches(call.client, file->number) && take_share(call, *file, share, key, node) == 0) {
+      file->opened = node;
+    }
+  }
+}
+
+void end(arckfs& fs, bool in_child) {
+  const int error = errno;
+  if (in_child) start_afresh(fs);
+  if (fs.fork_keeper >= 0) close(std::exchange(fs.fork_keeper, -1));
+  fs.forking = false;
+  fs.files_mutex.unlock();
+  errno = error;
+}
+
+void begin_all() {
+  attach_mutex().lock();
+  for (arckfs* fs : watched()) begin(*fs);
+}
+
+template <bool kInChild>
+void end_all() {
+  for (arckfs* fs : watched()) end(*fs, kInChild);
+  attach_mutex().unlock();
+}
+
+}  // namespace
+
+std::mutex& attach_mutex() {
+  static constinit std::mutex mutex;
+  return mutex;
+}
+
+void watch_forks() {
+  static const int error = pthread_atfork(begin_all, end_all<false>, end_all<true>);
+  ARCKFS_CHECK(error == 0);
+}
+
+void carry_across_forks(arckfs* fs) { watched().push_back(fs); }
+void leave_at_forks(arckfs* fs) { std::erase(watched(), fs); }
+
+}  // namespace arckfs_internal
+
+void arckfs_fork_begin(arckfs* fs) {
+  arckfs_internal::attach_mutex().lock();
+  arckfs_internal::begin(*fs);
+}
+
+void arckfs_fork_end(arckfs* fs, int in_child) {
+  arckfs_internal::end(*fs, in_child != 0);
+  arckfs_internal::attach_mutex().unlock();
+}

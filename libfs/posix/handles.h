@@ -1,0 +1,100 @@
+// What the API's two opaque types are.
+#pragma once
+
+#include <arckfs/process.h>
+
+#include "libfs/client/call.h"
+
+struct arckfs_file {
+  // Its offset and status flags: in `own`, until another process or a lock needs to know the file.
+  arckfs_share& state() const { return *shared.load(std::memory_order_acquire); }
+  bool is_shared() const { return &state() != &own; }
+  int status() const { return static_cast<int>(arckfs_internal::load_once(state().flags)); }
+  // Null in the child of a fork that could not attach.
+  arckfs_internal::Node* node() const { return opened.load(std::memory_order_acquire); }
+
+  arckfs* fs = nullptr;
+  uint32_t number = 0;  // its entry in the control area
+  bool readable = false;
+  bool writable = false;
+  bool path_only = false;
+  std::atomic<arckfs_internal::Node*> opened = nullptr;
+  std::atomic<arckfs_share*> shared = &own;
+  uint32_t share = 0;
+  arckfs_internal::VersionLock offset_lock;  // also guards `share`; taken before any other
+  arckfs_share own{};                        // its handles never change
+};
+
+struct arckfs {
+  using Client = arckfs_internal::Client;
+
+  // Null if the child of a fork cannot attach.
+  Client* client() {
+    Client* attached = client_.load(std::memory_order_acquire);
+    return attached != nullptr ? attached : reconnect();
+  }
+  Client* reconnect();
+
+  // An unused file, or null if there is none. Never called under an announcement.
+  arckfs_file* new_file(Client& client);
+  // Takes it off the controller's list too. Returns its node.
+  arckfs_internal::Node* free_file(arckfs_file* file);
+  // The file is complete: from now on a fork passes it on.
+  void publish(arckfs_file* file, arckfs_internal::Node* node, int flags);
+
+  std::unique_ptr<arckfs_internal::Connector> connector;
+  std::atomic<Client*> client_ = nullptr;
+  uint64_t options = 0;
+  std::atomic<mode_t> umask = 0;
+
+  // Owns this process's F_SETLK locks. It has a share and no node.
+  std::atomic<arckfs_file*> lock_owner = nullptr;
+  std::atomic<bool> locks_inherited = false;  // so nodes cannot say which files have some
+
+  std::mutex files_mutex;  // held across a fork
+  std::deque<arckfs_file> files;
+  std::vector<arckfs_file*> unused_files;
+  std::atomic<bool> forking = false;
+  int fork_keeper = -1;
+};
+
+namespace arckfs_internal {
+
+// attach.cc. What arckfs_attach() does once it has a connector.
+Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options);
+
+// fork.cc
+std::mutex& attach_mutex();  // held while a descriptor that a child must not inherit is open
+void watch_forks();
+// These two need attach_mutex().
+void carry_across_forks(arckfs* fs);
+void leave_at_forks(arckfs* fs);
+
+// locks.cc
+int need_lock_owner(arckfs& fs, arckfs_file*& out);
+
+// files.cc. Makes the list of open files long enough for this entry. Needs files_mutex.
+bool list_reaches(Client& client, uint32_t number);
+// Counts one more open file on the node; false if it has been forgotten.
+bool add_opener(Node& node);
+// Undoes that, once the file is off the controller's list.
+void drop_opener(Call& call, Node& node);
+
+// sharing.cc. Gives the file a share, if it has none. Needs its offset_lock.
+int share(Call& call, arckfs_file& file);
+// Lists `file`, which is new to this client, as holding that share.
+int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node);
+int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets);
+
+// Runs attempt(call, node) until it gives a result.
+template <typename Attempt>
+auto with_node(arckfs_file* file, Attempt attempt) {
+  using Value = decltype(attempt(std::declval<Call&>(), std::declval<Node&>()));
+  if (file == nullptr) return Value{-EBADF};
+  Node* node = file->node();
+  if (node == nullptr) return Value{-EIO};
+  Call call(*file->fs->client_.load(std::memory_order_acquire));
+  return call.run([&] { return attempt(call, *node); });
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,161 @@
+// Opens files.
+#include "libfs/dir/names.h"
+#include "libfs/file/data.h"
+#include "libfs/posix/paths.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr int kPathOnlyFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
+constexpr int kStatusFlags = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_ASYNC | O_DIRECT |
+                             O_NOATIME | O_DIRECTORY | O_NOFOLLOW;
+constexpr int kLargeFile = 0100000;  // Linux always reports it; the C library calls it zero
+
+class Open {
+ public:
+  Open(Call& call, arckfs_file& file, int flags, mode_t mode)
+      : call_(call),
+        file_(file),
+        entry_(call.client.control.opens[file.number]),
+        flags_(flags),
+        mode_(mode) {}
+
+  int by_path(const arckfs_file& dir, const char* text) {
+    Path path(call_, dir, text);
+    Place place;
+    if (const int error = path.to_place(place)) return error;
+    const bool follow = !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL);
+    if (has(O_CREAT) && place.kind == Place::kName && place.slash) return -EISDIR;
+    Node* node = nullptr;
+    if (const int error = path.walk.resolve(place, follow, node)) return error;
+    if (has(O_CREAT) && place.kind == Place::kName && place.slash) return -EISDIR;
+    file_.own.directory = handle_of(*place.directory);
+
+    if (node == nullptr) return has(O_CREAT) ? make(place) : -ENOENT;
+    if (has(O_CREAT | O_EXCL)) return -EEXIST;
+    if (has(O_CREAT) && node->is_directory()) return -EISDIR;
+    if (place.slash && !node->is_directory()) return -ENOTDIR;
+    return existing(*node, place.kind == Place::kName);
+  }
+
+  // A file that was found by name must still have one, or it may be being freed.
+  int existing(Node& node, bool by_name) {
+    if (const int error = call_.need(node, ARCKFS_READ)) return error;
+    if (!add_opener(node)) return kRetry;
+    list_open(entry_, node);
+    const int error = read_consistently(node.lock, [&] {
+      const uint64_t ticket = node.ticket;
+      const int refusal = by_name && node.links == 0 ? kRetry : check(node);
+      file_.own.file = node.handle();
+      return call_.client.still_holds(node, ticket) ? refusal : kRetry;
+    });
+    if (error != 0) {
+      store_once(entry_.inode, 0);
+      drop_opener(call_, node);
+      return error;
+    }
+    opened = &node;
+    truncate = has(O_TRUNC) && S_ISREG(node.type);
+    return 0;
+  }
+
+  Node* opened = nullptr;
+  bool truncate = false;
+
+ private:
+  bool has(int flags) const { return (flags_ & flags) == flags; }
+
+  int check(const Node& node) const {
+    if (has(O_DIRECTORY) && !node.is_directory()) return -ENOTDIR;
+    if (has(O_PATH)) return 0;
+    if (S_ISLNK(node.type)) return -ELOOP;
+    const int access = flags_ & O_ACCMODE;
+    const uint32_t wanted = (access != O_WRONLY ? ARCKFS_MAY_READ : 0) |
+                            (access != O_RDONLY || has(O_TRUNC) ? ARCKFS_MAY_WRITE : 0);
+    if (node.is_directory() && (wanted & ARCKFS_MAY_WRITE) != 0) return -EISDIR;
+    if ((call_.allowed(node) & wanted) != wanted) return -EACCES;
+    if (has(O_NOATIME) && !arckfs_acts_as(&call_.who(), node.uid)) return -EPERM;
+    return node.is_directory() || S_ISREG(node.type) ? 0 : -ENXIO;
+  }
+
+  int make(const Place& place) {
+    const Creation creation{.mode = S_IFREG | (mode_ & 07777 & ~file_.fs->umask), .open = &entry_};
+    if (const int error = create(call_, place, creation, opened)) return error;
+    file_.own.file = {opened->inode, 0, opened->generation, 0};
+    return 0;
+  }
+
+  Call& call_;
+  arckfs_file& file_;
+  arckfs_opened& entry_;
+  const int flags_;
+  const mode_t mode_;
+};
+
+// find(open) is one attempt.
+template <typename Find>
+int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) {
+  if (out == nullptr) return -EFAULT;
+  if ((flags & O_PATH) != 0) flags &= kPathOnlyFlags;
+  if ((flags & O_TMPFILE) == O_TMPFILE) return -EOPNOTSUPP;
+  if ((flags & O_CREAT) != 0 && (flags & O_DIRECTORY) != 0) return -EINVAL;
+  Client* client = fs->client();
+  if (client == nullptr) return -EIO;
+  arckfs_file* file = fs->new_file(*client);
+  if (file == nullptr) return -EMFILE;
+  file->own.offset = 0;
+  file->own.flags = (flags & O_PATH) != 0 ? flags : (flags & kStatusFlags) | kLargeFile;
+  file->own.directory = {};
+
+  Node* node = nullptr;
+  int error = 0;
+  {
+    Call call(*client);
+    Open open(call, *file, flags, mode);
+    error = call.run([&] { return find(call, open, *file); });
+    node = open.opened;
+    if (error == 0 && open.truncate) {
+      error = call.run([&] { return truncate_data(call, {*node, file->own.file}, 0); });
+    }
+  }
+  if (node != nullptr) fs->publish(file, node, flags);
+  if (error == 0) {
+    *out = file;
+  } else {
+    arckfs_close(file);
+  }
+  return error;
+}
+
+}  // namespace
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_open(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out) {
+  if (dir == nullptr) return -EBADF;
+  return open_file(dir->fs, flags, mode, out,
+                   [&](Call&, Open& open, arckfs_file&) { return open.by_path(*dir, path); });
+}
+
+int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
+  if (file == nullptr) return -EBADF;
+  Node* node = file->node();
+  if (node == nullptr) return -EIO;
+  if ((flags & (O_PATH | O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) return -EEXIST;
+  return open_file(file->fs, flags & ~O_CREAT, 0, out, [&](Call&, Open& open, arckfs_file& fresh) {
+    fresh.own.directory = file->own.directory;
+    return open.existing(*node, false);
+  });
+}
+
+int arckfs_root(arckfs* fs, arckfs_file** out) {
+  if (fs == nullptr) return -EINVAL;
+  const auto root = [](Call& call, Open& open, arckfs_file&) {
+    Node* node = nullptr;
+    if (const int error = call.reach({call.pool.root(), 0, 0, 0}, node)) return error;
+    return open.existing(*node, false);
+  };
+  const int error = open_file(fs, O_RDONLY | O_DIRECTORY, 0, out, root);
+  return error == -EACCES ? open_file(fs, O_PATH | O_DIRECTORY, 0, out, root) : error;
+}

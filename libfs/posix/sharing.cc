@@ -1,0 +1,135 @@
+// Passes open files to other processes.
+#include "libfs/dir/names.h"
+#include "libfs/posix/handles.h"
+
+namespace arckfs_internal {
+namespace {
+
+// The node of a file that the controller keeps alive. It has no lease until it is first used.
+Node* open_node(Call& call, const arckfs_share& share) {
+  for (;;) {
+    Node* node = call.cache_if_absent(share.file.inode, share.type, share.file.generation);
+    const std::lock_guard lock(node->lock);
+    if (!node->cached) continue;
+    if (node->generation != share.file.generation) {
+      // One of the two is dead. If it is the share's, its handle will be found stale.
+      if (call.client.holds(*node)) return nullptr;
+      call.uncache(*node);
+      continue;
+    }
+    if (node->ticket == 0) {
+      node->access = share.file.access;
+      node->proof = share.file.proof;
+    }
+    ++node->opens;
+    return node;
+  }
+}
+
+}  // namespace
+
+int share(Call& call, arckfs_file& file) {
+  if (file.is_shared()) return 0;
+  arckfs_request request = new_request(ARCKFS_OP_SHARE);
+  request.share.open = file.number;
+  request.share.contents = file.own;
+  request.share.contents.type = file.node() != nullptr ? file.node()->type : 0;
+  arckfs_reply reply;
+  if (const int error = call.request(request, reply)) return error;
+  file.share = reply.share.number;
+  file.shared = &call.client.channel->facts().shares[file.share];
+  return 0;
+}
+
+int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node) {
+  arckfs_request request = new_request(ARCKFS_OP_IMPORT);
+  request.share.open = file.number;
+  request.share.number = number;
+  request.share.contents.key = key;
+  arckfs_reply reply;
+  if (const int error = call.request(request, reply)) return error;
+  file.share = number;
+  file.shared = &call.client.channel->facts().shares[number];
+  file.own.file = file.state().file;
+  file.own.directory = file.state().directory;
+  if (file.own.file.inode == 0) return 0;
+  node = call.pool.usable(file.own.file.inode) ? open_node(call, file.state()) : nullptr;
+  if (node == nullptr) return -ESTALE;
+  list_open(call.client.control.opens[file.number], *node);
+  return 0;
+}
+
+int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets) {
+  std::vector<uint32_t> numbers;
+  bool any_new = false;
+  for (arckfs_file* file : files) {
+    const std::lock_guard lock(file->offset_lock);
+    Call call(client);
+    if (const int error = share(call, *file)) return error;
+    numbers.push_back(file->share);
+    if (tickets != nullptr) *tickets++ = {{file->share, file->state().key}};
+    // One whose lease has ended may not have been adopted yet. Leasing it waits for that.
+    Node* node = file->node();
+    if (node != nullptr && node->is_new()) call.run([&] { return call.need(*node, ARCKFS_READ); });
+    any_new |= node != nullptr && node->is_new();
+  }
+  const int keeper = client.channel->keep(numbers);
+  if (keeper < 0) return keeper;
+  // The controller must hear a request while the keeper and this client both hold the shares.
+  Call call(client);
+  arckfs_reply reply;
+  const int error = any_new ? call.surrender() : call.request(new_request(ARCKFS_OP_COMMIT), reply);
+  if (error != 0) close(keeper);
+  return error != 0 ? error : keeper;
+}
+
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_export(arckfs* fs, arckfs_file* const* files, size_t count, arckfs_ticket* tickets) {
+  if (fs == nullptr || (count != 0 && (files == nullptr || tickets == nullptr))) return -EINVAL;
+  Client* client = fs->client();
+  if (client == nullptr) return -EIO;
+  std::vector<arckfs_file*> all(files, files + count);
+  for (arckfs_file*& file : all) {
+    if (file == nullptr) {
+      if (const int error = need_lock_owner(*fs, file)) return error;
+    } else if (file->fs != fs || file->node() == nullptr) {
+      return -EBADF;
+    }
+  }
+  return export_files(*client, all, tickets);
+}
+
+int arckfs_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out) {
+  if (fs == nullptr || ticket == nullptr || out == nullptr) return -EINVAL;
+  if (ticket->opaque[0] >= ARCKFS_MAX_SHARES) return -ESTALE;
+  Client* client = fs->client();
+  if (client == nullptr) return -EIO;
+  arckfs_file* file = fs->new_file(*client);
+  if (file == nullptr) return -EMFILE;
+  Node* node = nullptr;
+  const int error = [&] {
+    Call call(*client);
+    return take_share(call, *file, ticket->opaque[0], ticket->opaque[1], node);
+  }();
+  if (error != 0) {
+    fs->free_file(file);
+    return error;
+  }
+  if (node != nullptr) {
+    fs->publish(file, node, file->status());
+    *out = file;
+    return 0;
+  }
+  arckfs_file* none = nullptr;
+  if (!fs->lock_owner.compare_exchange_strong(none, file)) {
+    const bool same = none->share == file->share;
+    fs->free_file(file);
+    if (!same) return -EBUSY;  // this process has taken locks of its own
+  }
+  fs->locks_inherited = true;
+  *out = nullptr;
+  return 0;
+}
