@@ -38,7 +38,7 @@ endif()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-foreach(folder support library storm command preload verifier crash attacks fuzz model)
+foreach(folder support rig library storm command preload verifier crash attacks fuzz model)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,2 @@
+add_library(arckfs-test-rig STATIC rig.cc)
+target_link_libraries(arckfs-test-rig PUBLIC arckfs-static arckfs-verification)
