@@ -9,7 +9,12 @@ namespace arckfs_internal {
 
 int mkfs_command(const std::string& pool, const FormatOptions& options) {
   Result<Formatted> made = format_pool(pool, options);
-  if (!made.ok()) return fail(about(pool, made.failure()), kExitFailure);
+  if (!made.ok()) {
+    Failure failure = about(pool, made.failure());
+    if (failure.code == EEXIST) failure.cause += "; --force overwrites it";
+    if (failure.code == EINVAL && options.bytes == 0) failure.cause += "; give it a --size";
+    return fail(failure, kExitFailure);
+  }
   fmt::print("{}: made a pool of {}, persistence {}\n", printable(pool), format_size(made->bytes),
              describe_persistence(name_of(made->persistence), made->emulated));
   return 0;

@@ -1,0 +1,90 @@
+"""`arckfs bench`: its report and its tidiness, never its figures."""
+
+import json
+import os
+import signal
+import statistics
+import subprocess
+from pathlib import Path
+
+from harness import MIB, CommandTest
+
+ROWS = "read_4k write_4k write_256 append_4k create open stat rename unlink".split()
+
+
+class Bench(CommandTest):
+    def processes_in_scratch(self):
+        found = []
+        for path in Path("/proc").glob("[0-9]*/maps"):
+            try:
+                if f"{self.scratch}/" in path.read_text(errors="replace"):
+                    found.append(path.parent.name)
+            except OSError:
+                continue  # it has exited, or is another user's
+        return found
+
+    def assert_nothing_left(self):
+        self.assertEqual(os.listdir(self.scratch), [])
+        self.assertEqual(self.processes_in_scratch(), [])
+
+    def replace_workload(self, script):
+        (self.install() / "libexec/arckfs-workload").write_text(f"#!/bin/sh\n{script}\n")
+
+    def test_json_has_every_row_and_nothing_is_left(self):
+        report = json.loads(self.arckfs("bench", "--quick", "--json"))
+        self.assertEqual((report["persistence"], report["emulated"]), ("flush", True))
+        self.assertEqual([row["name"] for row in report["rows"]], ROWS)
+        for row in report["rows"]:
+            for side in ["tmpfs", "arckfs"]:
+                self.assertEqual(len(row[f"{side}_turns_ns"]), report["turns"])
+                self.assertEqual(row[f"{side}_ns"], statistics.median(row[f"{side}_turns_ns"]))
+            self.assertAlmostEqual(row["speedup"], row["tmpfs_ns"] / row["arckfs_ns"])
+            self.assertGreater(row["deferred_ns"], 0)
+        self.assert_nothing_left()
+
+    def test_the_table_shrinks_to_a_small_shared_memory(self):
+        self.limit_room("64M")
+        table = self.arckfs("bench", "--quick")
+        self.assertRegex(table, r"\n4 KiB append +\d+ +\d+ +[\d.]+x +\d+\n")
+        self.assertIn("8 MiB file", table)
+        self.assertIn("emulated", table)
+
+    def test_too_little_room_is_named(self):
+        self.limit_room("16M")
+        self.refused(1, "has 16 MiB free; bench needs", "bench")
+
+    def test_a_failed_workload_is_named_and_nothing_is_left(self):
+        self.replace_workload("echo went wrong >&2; exit 1")
+        self.refused(1, "4 KiB random read on tmpfs: went wrong", "bench", "--quick")
+        self.assert_nothing_left()
+
+    def test_a_signal_leaves_nothing(self):
+        # Stalls on the ArckFS side, with a file open in the pool.
+        self.replace_workload(
+            '[ -z "$ARCKFS_AT" ] && echo 1 1 1 && exit\n'
+            'exec 3> "$1/file"; : > stalled; exec sleep 1000'
+        )
+        stalled = self.scratch / "stalled"
+        for number in [signal.SIGINT, signal.SIGTERM]:
+            # A test run in the background starts with SIGINT ignored.
+            self.command = ["env", "--default-signal", self.command[-1]]
+            bench = self.start("bench", "--quick")
+            self.wait_until(lambda bench=bench: stalled.exists() or bench.poll() is not None)
+            bench.send_signal(number)
+            self.assertEqual(self.finish(bench, -number), ("", ""))
+            stalled.unlink()
+            self.assert_nothing_left()
+
+    def test_is_refused_under_run(self):
+        run = ["run", "--pool", self.make_pool(), "--"]
+        self.refused(1, "under 'arckfs run'", *run, *self.command, "bench", "--quick")
+
+    def test_workloads_notice_lost_writes(self):
+        # strace answers the tenth pwrite itself, so the data never reaches the file.
+        workload = self.command[0].parents[1] / "libexec/arckfs-workload"
+        strace = ["strace", "-o", "/dev/null", "-e", "inject=pwrite64:retval=256:when=10"]
+        if subprocess.run([*strace, "true"]).returncode != 0:
+            self.skipTest("strace cannot trace here")
+        self.command = [*strace, workload]
+        _, errors = self.finish(self.start(".", "write_256", str(MIB), "1", "10"), 1)
+        self.assertIn("does not hold what was written", errors)

@@ -1,0 +1,33 @@
+"""The command as `cmake --install` leaves it."""
+
+from harness import CommandTest
+
+
+class Install(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.environment["ARCKFS_POOL"] = self.make_pool()
+
+    def test_an_installed_tree_uses_only_its_own_parts(self):
+        prefix = self.install()
+        script = "echo $LD_PRELOAD $ARCKFS_VERIFIER > /arckfs/parts; cat /arckfs/parts"
+        parts = [str(prefix / "lib/libarckfs-preload.so"), str(prefix / "bin/arckfs-verifier")]
+        self.assertEqual(self.arckfs("run", "--", "sh", "-c", script).split(), parts)
+        self.assertTrue((prefix / "libexec/arckfs-workload").is_file())
+
+    def test_a_link_to_the_command_finds_the_parts(self):
+        prefix = self.install()
+        link = prefix.parent / "link"
+        link.symlink_to(prefix / "bin/arckfs")
+        self.command = [link]
+        self.arckfs("run", "--", "test", "-d", "/arckfs")
+
+    def test_a_missing_part_is_named(self):
+        prefix = self.install()
+        for part in ["bin/arckfs-verifier", "lib/libarckfs-preload.so"]:
+            (prefix / part).unlink()
+            self.refused(125, f"incomplete installation: .*{part}", "run", "--", "true")
+
+    def test_a_prefix_that_cannot_be_preloaded_is_named(self):
+        self.install("with space")
+        self.refused(125, "space or a colon", "run", "--", "true")

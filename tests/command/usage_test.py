@@ -1,0 +1,49 @@
+"""Help, mistakes in the arguments, and the form of messages."""
+
+import os
+
+from harness import CommandTest
+
+
+class Usage(CommandTest):
+    def test_version_is_printed(self):
+        self.assertRegex(self.arckfs("--version"), r"\Aarckfs \d+\.\d+\.\d+\n\Z")
+
+    def test_every_subcommand_has_help_with_an_example(self):
+        overview = self.arckfs("--help")
+        for name in ["mkfs", "run", "status", "stop", "fsck", "bench"]:
+            self.assertIn(f"\n  {name} ", overview)
+            self.assertIn(f"Examples:\n  arckfs {name}", self.arckfs(name, "--help"))
+
+    def test_mistakes_get_one_line_and_the_subcommands_status(self):
+        self.refused(2, "subcommand is required")
+        self.refused(2, "frobnicate", "frobnicate")
+        self.refused(2, "POOL is required.*arckfs mkfs --help", "mkfs")
+        self.refused(2, "--yaml", "status", "--yaml")
+        self.refused(2, "extra", "stop", "pool", "extra")
+        self.refused(16, "--fast", "fsck", "--fast")
+        self.refused(125, "--fast", "run", "--fast", "--", "true")
+        self.refused(125, "command is required", "run")
+        self.refused(125, "command is required", "run", "--")
+        self.assertEqual(os.listdir(self.scratch), [])
+
+    def test_an_empty_path_does_not_mean_the_default(self):
+        self.refused(125, "empty", "run", "--pool", "", "--", "true")
+        self.refused(125, "empty", "run", "--at", "", "--", "true")
+        self.refused(16, "empty", "fsck", "")
+
+    def test_any_bytes_in_a_name_stay_text(self):
+        name = os.fsdecode("é\n\033\\\u009b".encode() + b"\xff\xc3")
+        shown = r"é\n\x1b\\\xc2\x9b\xff\xc3"
+        _, errors = self.finish(self.start("status", name), 1)
+        self.assertTrue(errors.startswith(f"arckfs: {shown}: "), errors)
+        self.assertTrue(self.arckfs("mkfs", name, "--size", "64M").startswith(shown))
+        self.assertEqual(self.status(name)["pool"], shown)
+        self.assertEqual(
+            self.arckfs("run", "--pool", name, "--", "ls", "-d", "/arckfs"), "/arckfs\n"
+        )
+        self.assertTrue(self.arckfs("fsck", name).startswith(shown))
+
+    def test_lost_output_is_a_failure(self):
+        with open("/dev/full", "w") as full:
+            self.refused(1, "No space", "status", self.make_pool(), stdout=full)
