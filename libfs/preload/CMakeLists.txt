@@ -53,7 +53,7 @@ target_link_options(arckfs-preload PRIVATE
   -static-libstdc++
   -static-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  LINKER:--wrap=getenv
+  LINKER:--wrap=secure_getenv
   LINKER:--no-undefined
   LINKER:-z,initfirst)
 set_target_properties(arckfs-preload PROPERTIES

@@ -2,6 +2,7 @@
 #include "libfs/preload/settings.h"
 
 #include <link.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -40,7 +41,8 @@ const char* find_variable(std::string_view name) {
 
 Settings* read_settings() {
   const std::string pool = variable_or(kPoolVariable, "");
-  if (pool.empty()) return nullptr;
+  // A set-id program must not run a verifier that its caller names.
+  if (pool.empty() || getauxval(AT_SECURE) != 0) return nullptr;
   const std::string at = variable_or(kAtVariable, "/arckfs");
   if (at.front() != '/' || at.back() == '/') {
     give_up(kAtVariable, "must be an absolute path that does not end with a slash");
@@ -55,10 +57,10 @@ Settings* read_settings() {
                       .at_name = at.substr(name)};
 }
 
-// The linker sends libarckfs's getenv() here, so that it can start the verifier even after the
-// program has cleared its environment.
-extern "C" const char* __wrap_getenv(const char* name) {
-  if (settings != nullptr && name == kVerifierVariable && !settings->verifier.empty()) {
+// The linker sends libarckfs's secure_getenv() here, so that it can start the verifier even after
+// the program has cleared its environment.
+extern "C" const char* __wrap_secure_getenv(const char* name) {
+  if (name == kVerifierVariable && !settings->verifier.empty()) {
     return settings->verifier.c_str();
   }
   return find_variable(name);

@@ -1,0 +1,206 @@
+// Every way of asking reaches the same file, and what is not served fails.
+#include <dirent.h>
+#include <linux/fs.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/un.h>
+#include <sys/xattr.h>
+#include <termios.h>
+#include <utime.h>
+
+#include <fstream>
+
+#include "tests/preload/harness.h"
+
+extern "C" int old_stat(int version, const char* path, struct stat* out);
+asm(".symver old_stat, __xstat@GLIBC_2.2.5");
+
+namespace arckfs_test {
+namespace {
+
+PRELOADED_TEST(FileCalls, StdioAndStreamsAgree) {
+  std::ofstream("f") << "first\n";
+  FILE* stream = fopen("f", "r+");
+  ASSERT_NE(stream, nullptr);
+  std::array<char, 16> line{};
+  EXPECT_STREQ(fgets(line.data(), line.size(), stream), "first\n");
+  fseek(stream, 0, SEEK_END);
+  fprintf(stream, "%d\n", 22);
+  EXPECT_WORKS(fflush(stream));
+  struct stat status {};
+  EXPECT_WORKS(fstat(fileno(stream), &status));
+  EXPECT_EQ(status.st_size, 9);
+  EXPECT_WORKS(fsync(fileno(stream)));
+  ASSERT_NE(freopen("g", "w", stream), nullptr);
+  fputs("other", stream);
+  EXPECT_WORKS(fclose(stream));
+  EXPECT_EQ(contents_of("f") + contents_of("g"), "first\n22\nother");
+}
+
+PRELOADED_TEST(FileCalls, ADirectoryStreamListsAndSeeks) {
+  for (int index = 0; index < 3000; ++index) close(create("name-" + std::to_string(index)));
+  DIR* stream = opendir(".");
+  ASSERT_NE(stream, nullptr);
+  int count = 0;
+  for (; count < 2000; ++count) ASSERT_NE(readdir(stream), nullptr);
+  const long position = telldir(stream);
+  const std::string next = readdir(stream)->d_name;
+  seekdir(stream, position);
+  EXPECT_EQ(readdir(stream)->d_name, next);
+  while (readdir(stream) != nullptr) ++count;
+  EXPECT_EQ(count + 1, 3002);
+  closedir(stream);
+}
+
+PRELOADED_TEST(FileCalls, TheStatFamilyAgrees) {
+  const int file = create("f", "12345");
+  std::array<struct stat, 7> all{};
+  EXPECT_WORKS(stat("f", &all[0]));
+  EXPECT_WORKS(old_stat(1, "f", &all[1]));
+  EXPECT_WORKS(fstat(file, &all[2]));
+  EXPECT_WORKS(fstatat(file, "", &all[3], AT_EMPTY_PATH));
+  EXPECT_WORKS(syscall(SYS_stat, "f", &all[4]));
+  EXPECT_WORKS(syscall(SYS_lstat, in_pool("f").c_str(), &all[5]));
+  EXPECT_WORKS(syscall(SYS_fstat, file, &all[6]));
+  struct statx extended {};
+  EXPECT_WORKS(syscall(SYS_statx, open(".", O_PATH), "f", 0, STATX_BASIC_STATS, &extended));
+  EXPECT_EQ(extended.stx_size, 5U);
+  for (const struct stat& status : all) {
+    EXPECT_EQ(status.st_size, 5);
+    EXPECT_EQ(status.st_ino, extended.stx_ino);
+    EXPECT_EQ(status.st_dev, makedev(extended.stx_dev_major, extended.stx_dev_minor));
+  }
+}
+
+PRELOADED_TEST(FileCalls, EachWayOfSettingTimesWorks) {
+  const int file = create("f");
+  const auto modified = [] {
+    struct stat status {};
+    stat("f", &status);
+    return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+  };
+  const utimbuf seconds{1, 2};
+  EXPECT_WORKS(syscall(SYS_utime, "f", &seconds));
+  EXPECT_EQ(modified(), 2'000'000'000);
+  const std::array<timeval, 2> microseconds{{{1, 0}, {3, 4}}};
+  EXPECT_WORKS(syscall(SYS_utimes, "f", microseconds.data()));
+  EXPECT_EQ(modified(), 3'000'004'000);
+  const std::array<timespec, 2> nanoseconds{{{1, 0}, {5, 6}}};
+  EXPECT_WORKS(futimens(file, nanoseconds.data()));
+  EXPECT_EQ(modified(), 5'000'000'006);
+}
+
+PRELOADED_TEST(FileCalls, FreeSpaceFallsAfterAWrite) {
+  struct statfs before {};
+  struct statvfs after {};
+  EXPECT_WORKS(statfs(".", &before));
+  EXPECT_WORKS(fstatvfs(create("f", pattern(1, 16 * kMiB)), &after));
+  EXPECT_LT(after.f_bfree, before.f_bfree);
+  EXPECT_EQ(pathconf(".", _PC_NAME_MAX), 255);
+  EXPECT_ERRNO(statfs("missing", &before), ENOENT);
+}
+
+std::vector<std::string> answers_to_probes(const std::string& path) {
+  const int file = create(path, "data", O_DSYNC);
+  const int path_only = open(path.c_str(), O_PATH);
+  std::vector<std::string> answers;
+  const auto note = [&](long result) {
+    answers.push_back(result < 0 ? error_name(errno) : std::to_string(result));
+  };
+  uint64_t hint = RWH_WRITE_LIFE_SHORT;
+  termios terminal{};
+  int unread = 0;
+  for (const int descriptor : {file, path_only}) {
+    note(fallocate(descriptor, 0, 0, 8192));
+    note(fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, 65536));
+    note(ioctl(descriptor, FIONREAD, &unread));
+    note(unread);
+    note(lseek(descriptor, 0, SEEK_END));
+    note(sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE));
+    note(sync_file_range(descriptor, -1, 0, 0));
+    note(fdatasync(descriptor));
+    note(posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED));
+    note(posix_fallocate(descriptor, 0, 100));
+    note(readahead(descriptor, 0, 4096));
+    note(fcntl(descriptor, F_SET_RW_HINT, &hint));
+    note(fcntl(descriptor, F_GETPIPE_SZ));
+    note(ioctl(descriptor, FICLONE, file));
+    note(ioctl(descriptor, TCGETS, &terminal));
+    note(ioctl(descriptor, FIOCLEX));
+    note(fchmod(descriptor, 0600));
+    note(syscall(SYS_write, descriptor, nullptr, 1));
+    note(syscall(SYS_fstat, descriptor, nullptr));
+  }
+  note(truncate(path.c_str(), 3));
+  note(truncate(path.c_str(), -1));
+  note(syscall(SYS_openat, file, nullptr, O_RDONLY));
+  note(openat(file, "x", O_RDONLY));
+  note(fchdir(file));
+  return answers;
+}
+
+PRELOADED_TEST(FileCalls, HintsAndProbesGetTheAnswersOfTmpfs) {
+  EXPECT_EQ(answers_to_probes("f"), answers_to_probes(on_host("f")));
+}
+
+PRELOADED_TEST(FileCalls, CopiesMoveBytesAndOffsets) {
+  const std::string data = pattern(2, 700'000);
+  const int source = create("source", data);
+  const int within = create("within");
+  const int host = create(on_host("out"));
+  const int back = create("back");
+  lseek(source, 0, SEEK_SET);
+  EXPECT_EQ(copy_file_range(source, nullptr, within, nullptr, kGiB, 0), std::ssize(data));
+  EXPECT_EQ(copy_file_range(source, nullptr, within, nullptr, kGiB, 0), 0);
+  off_t offset = 0;
+  EXPECT_ERRNO(copy_file_range(source, &offset, host, nullptr, 1, 0), EXDEV);
+  EXPECT_EQ(sendfile(host, within, &offset, kGiB), std::ssize(data));
+  EXPECT_EQ(offset, std::ssize(data));
+  lseek(host, 0, SEEK_SET);
+  EXPECT_EQ(sendfile(back, host, nullptr, kGiB), std::ssize(data));
+  EXPECT_EQ(contents_of("back"), data);
+}
+
+PRELOADED_TEST(FileCalls, SendfileAdvancesOnlyByWhatWasSent) {
+  const std::string data = pattern(3, 4 * kMiB);
+  const int file = create("f", data);
+  lseek(file, 0, SEEK_SET);
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
+  std::string received;
+  while (received.size() < data.size()) {
+    const ssize_t sent = sendfile(ends[0], file, nullptr, data.size());
+    ASSERT_GT(sent, 0);
+    received += get(ends[1], sent);
+    ASSERT_EQ(lseek(file, 0, SEEK_CUR), std::ssize(received));
+  }
+  EXPECT_EQ(received, data);
+}
+
+PRELOADED_TEST(FileCalls, WhatIsNotServedFails) {
+  const int file = create("f", "#!/bin/sh\n");
+  fchmod(file, 0755);
+  EXPECT_ERRNO(syscall(SYS_mmap, nullptr, 4096, PROT_READ, MAP_SHARED, file, 0), ENODEV);
+  EXPECT_ERRNO(setxattr("f", "user.a", "b", 1, 0), EOPNOTSUPP);
+  EXPECT_ERRNO(fgetxattr(file, "user.a", nullptr, 0), EOPNOTSUPP);
+  EXPECT_ERRNO(listxattr("missing", nullptr, 0), ENOENT);
+  EXPECT_ERRNO(inotify_add_watch(inotify_init(), "f", IN_MODIFY), EOPNOTSUPP);
+  EXPECT_ERRNO(execl("./f", "f", nullptr), EACCES);
+  EXPECT_ERRNO(execl("./missing", "missing", nullptr), ENOENT);
+  const sockaddr_un address{AF_UNIX, "socket"};
+  EXPECT_ERRNO(bind(socket(AF_UNIX, SOCK_STREAM, 0), reinterpret_cast<const sockaddr*>(&address),
+                    sizeof(address)),
+               EOPNOTSUPP);
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  EXPECT_ERRNO(splice(file, nullptr, ends[1], nullptr, 1, 0), EINVAL);
+}
+
+}  // namespace
+}  // namespace arckfs_test

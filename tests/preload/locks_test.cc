@@ -1,0 +1,85 @@
+// fcntl() and flock() locks, as descriptors and processes come and go.
+#include <sys/file.h>
+#include <sys/time.h>
+
+#include <csignal>
+
+#include "tests/preload/harness.h"
+
+namespace arckfs_test {
+namespace {
+
+int lock(int file, int command) {
+  struct flock whole {};
+  whole.l_type = F_WRLCK;
+  return fcntl(file, command, &whole);
+}
+
+bool locked_for_others() {
+  const Shared<bool> locked;
+  in_child([&] { *locked = lock(open("f", O_RDWR), F_SETLK) != 0; });
+  return *locked;
+}
+
+void tick(void (*handler)(int), int flags) {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  sigaction(SIGALRM, &action, nullptr);
+  const itimerval often{{0, 2000}, {0, 2000}};
+  setitimer(ITIMER_REAL, &often, nullptr);
+}
+
+PRELOADED_TEST(Locks, ClosingAnyDescriptorDropsRecordLocks) {
+  const int file = create("f");
+  EXPECT_WORKS(lock(file, F_SETLK));
+  EXPECT_EQ(output_of("cat f"), "");
+  EXPECT_TRUE(locked_for_others());
+  close(dup(file));
+  EXPECT_FALSE(locked_for_others());
+}
+
+PRELOADED_TEST(Locks, AVforkChildCannotDropItsParents) {
+  const int file = create("f");
+  EXPECT_WORKS(lock(file, F_SETLK));
+  const pid_t child = vfork();
+  if (child == 0) _exit(close(file));
+  EXPECT_EQ(wait_for(child), 0);
+  EXPECT_TRUE(locked_for_others());
+}
+
+PRELOADED_TEST(Locks, TheyCrossExecAndEndWithTheHolder) {
+  const int file = create("f");
+  Child holder([&] {
+    EXPECT_WORKS(lock(file, F_SETLK));
+    execl("/bin/sh", "sh", "-c", ": >ready; exec sleep 600", nullptr);
+  });
+  wait_until([&] { return access("ready", F_OK) == 0 || !holder.running(); });
+  EXPECT_ERRNO(lock(file, F_SETLK), EAGAIN);
+  holder.kill();
+  EXPECT_WORKS(lock(file, F_SETLKW));
+}
+
+PRELOADED_TEST(Locks, FlockBelongsToTheOpenFile) {
+  const int file = create("f");
+  const int other = open("f", O_RDONLY);
+  EXPECT_EQ(output_of("flock -n " + std::to_string(file) + " && echo taken"), "taken\n");
+  EXPECT_ERRNO(flock(other, LOCK_SH | LOCK_NB), EWOULDBLOCK);
+  close(file);
+  EXPECT_WORKS(flock(other, LOCK_EX));
+}
+
+PRELOADED_TEST(Locks, AHandlerEndsAWaitUnlessItRestarts) {
+  static const int held = create("f");
+  const int waiting = open("f", O_RDWR);
+  EXPECT_WORKS(lock(held, F_OFD_SETLK));
+  EXPECT_WORKS(flock(held, LOCK_EX));
+  tick([](int /*signal*/) {}, 0);
+  EXPECT_ERRNO(lock(waiting, F_SETLKW), EINTR);
+  EXPECT_ERRNO(flock(waiting, LOCK_EX), EINTR);
+  tick([](int /*signal*/) { flock(held, LOCK_UN); }, SA_RESTART);
+  EXPECT_WORKS(flock(waiting, LOCK_EX));
+}
+
+}  // namespace
+}  // namespace arckfs_test

@@ -1,0 +1,47 @@
+// Stock programs on a pool. Each script checks its own results; the pool must then be clean, with
+// hand-offs and no rollback.
+#include <sys/statvfs.h>
+
+#include <filesystem>
+
+#include "tests/preload/harness.h"
+
+namespace arckfs_test {
+namespace {
+
+void run_script(const std::string& name, uint64_t pool_bytes = 128 * kMiB) {
+  struct statvfs room {};
+  require(statvfs("/dev/shm", &room) == 0, "statvfs");
+  if (room.f_bavail * room.f_frsize < pool_bytes + 64 * kMiB) {
+    GTEST_SKIP() << "/dev/shm has no room for a pool of " << pool_bytes / kMiB << " MiB";
+  }
+  const TempPool pool({.bytes = pool_bytes});
+  run_on(pool, {"bash", SCRIPTS "/" + name + ".sh"});
+  if (!testing::Test::IsSkipped()) {
+    EXPECT_GT(Client(pool).pool().status()->handoffs, 0U);
+  }
+}
+
+uint64_t room_for(const char* tree) {
+  uint64_t bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(tree)) {
+    bytes += 12 * kKiB + (entry.is_regular_file() ? entry.file_size() : 0);
+  }
+  return (bytes / kMiB + 128) * kMiB;
+}
+
+TEST(Programs, ShellsRedirectAndPipe) { run_script("shells"); }
+TEST(Programs, CoreutilsAgreeWithTheHost) { run_script("coreutils"); }
+TEST(Programs, TarExtractsTheSystemHeaders) { run_script("tar", room_for("/usr/include")); }
+TEST(Programs, RsyncCopiesInAndOut) { run_script("rsync"); }
+TEST(Programs, FioVerifiesInThreadsAndForkedJobs) { run_script("fio", 256 * kMiB); }
+TEST(Programs, TwoSqliteWritersLoseNoRow) { run_script("sqlite"); }
+TEST(Programs, PythonSubprocessLeavesItsParentAlone) { run_script("python"); }
+TEST(Programs, AMillionCallsMakeFewSystemCalls) { run_script("system_calls"); }
+TEST(Programs, ConstructorsAndDestructorsUseThePool) { run_script("constructors"); }
+TEST(Programs, JemallocMayComeFirstOrLast) { run_script("jemalloc"); }
+TEST(Programs, OneWithoutThePreloadHarmsNothing) { run_script("without_preload"); }
+TEST(Programs, StartUpCopesWithItsEnvironment) { run_script("start_up"); }
+
+}  // namespace
+}  // namespace arckfs_test
