@@ -101,7 +101,7 @@ void print_table(const Plan& plan, const std::vector<Row>& rows) {
                median(row.tmpfs_ns), median(row.arckfs_ns), speedup(row), median(row.deferred_ns));
   }
   fmt::print(R"(
-Time per call, median of {} turns; a {} file; {} names five directories deep.
+Time per call, median of {} turns; {} file; {} names five directories deep.
 Deferred: ArckFS's exit and settling after a turn, set-up included, per timed
 call. The speed column leaves it out.
 The persistent memory is emulated: ArckFS writes back and fences, but in DRAM.
