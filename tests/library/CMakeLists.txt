@@ -3,9 +3,7 @@ arckfs_test(library-test LABELS library
   SOURCES cpp_api_test.cc examples_test.cc files_test.cc fork_test.cc full_pool_test.cc
           graft_test.cc handoff_test.cc limits_test.cc locks_test.cc pool_test.cc tickets_test.cc
           users_test.cc)
-if(TARGET arckfs-static)
-  add_dependencies(library-test arckfs-static)
-endif()
+add_dependencies(library-test arckfs-static)
 set_property(SOURCE examples_test.cc PROPERTY COMPILE_DEFINITIONS
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" SANITIZE="${ARCKFS_SANITIZE}"
   C_COMPILER="${CMAKE_C_COMPILER}" CXX_COMPILER="${CMAKE_CXX_COMPILER}")

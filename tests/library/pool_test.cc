@@ -76,13 +76,11 @@ TEST_F(Status, DescribesThePool) {
   EXPECT_GT(status.bytes_free, 48U * kMiB);
 }
 
-TEST_F(Status, FillsNoMoreThanAnOlderCallerHasRoomFor) {
+TEST_F(Status, IsRefusedIfTheCallerHasTooLittleRoom) {
   arckfs_status status{};
   status.size = offsetof(arckfs_status, clients);
-  status.clients = 12345;
-  ASSERT_EQ(arckfs_get_status(one.pool().get(), &status), 0);
-  EXPECT_NE(status.daemon_pid, 0U);
-  EXPECT_EQ(status.clients, 12345U);
+  EXPECT_EQ(arckfs_get_status(one.pool().get(), &status), -EINVAL);
+  EXPECT_EQ(status.clients, 0U);
 }
 
 TEST_F(Status, FreeSpaceFallsWithAWrite) {

@@ -7,7 +7,7 @@
 namespace arckfs_test {
 namespace {
 
-// A ticket for one file, or with null for the client's F_SETLK locks, and its descriptor.
+// A ticket for one file and its descriptor.
 class Exported {
  public:
   Exported(const Client& client, arckfs_file* file)
@@ -82,25 +82,28 @@ TEST_F(Tickets, KeepAFileAndItsLockAfterTheNameAndTheExporterAreGone) {
   EXPECT_FAILS(file.reopen(O_RDONLY)->flock(LOCK_EX | LOCK_NB), EWOULDBLOCK);
 }
 
-TEST_F(Tickets, CarryTheLocksOfAProcess) {
-  std::optional<Exported> locks;
-  std::optional<Exported> file;
-  {
-    const Client before(pool);
-    // Left for the detach to close, as exec leaves it.
-    arck::File locked = before.create("f");
+TEST_F(Tickets, CarryTheLocksOfAProcessAcrossExec) {
+  const Shared<std::array<arckfs_ticket, 2>> tickets;
+  std::array<int, 2> until_exec{};
+  require(pipe2(until_exec.data(), O_CLOEXEC) == 0, "pipe2");
+  Child exporter([&] {
+    const arck::File locked = one.create("f");
     ASSERT_OK(locked.lock(F_SETLK, range(F_WRLCK, 5, 10)));
-    file.emplace(before, locked.get());
-    locks.emplace(before, nullptr);
-    (void)locked.release();
-  }
+    const std::array<arckfs_file*, 2> files{locked.get(), nullptr};
+    const int keeper = arckfs_export(one.pool().get(), files.data(), 2, tickets->data());
+    require(fcntl(keeper, F_SETFD, 0) == 0, "keep the descriptor");
+    require(execlp("sleep", "sleep", "infinity", nullptr) == 0, "sleep");
+  });
+  close(until_exec[1]);
+  char nothing = 0;
+  ASSERT_EQ(read(until_exec[0], &nothing, 1), 0);
+  close(until_exec[0]);
   const arck::File rival = one.open("f");
   EXPECT_FAILS(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)), EAGAIN);
 
-  const arck::File heir = redeem(two, file->ticket()).value();
-  EXPECT_FALSE(redeem(two, locks->ticket()).value());
-  file.reset();
-  locks.reset();
+  const arck::File heir = redeem(two, tickets->front()).value();
+  EXPECT_FALSE(redeem(two, tickets->back()).value());
+  exporter.kill();
   EXPECT_FAILS(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)), EAGAIN);
   ASSERT_OK(heir.lock(F_SETLK, range(F_UNLCK)));
   EXPECT_OK(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)));

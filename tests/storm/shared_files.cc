@@ -13,7 +13,8 @@ constexpr std::array<size_t, kWriters> kRegionBytes{100, 9001, 530'003};
 constexpr size_t kEditionBytes = 6000;
 
 off_t region_offset(size_t writer) {
-  return std::accumulate(kRegionBytes.begin(), kRegionBytes.begin() + writer, off_t{7});
+  return static_cast<off_t>(
+      std::accumulate(kRegionBytes.begin(), kRegionBytes.begin() + writer, size_t{7}));
 }
 
 std::string edition_path(size_t writer) { return "0/edition" + std::to_string(writer); }

@@ -2,6 +2,4 @@
 add_library(arckfs-test-support STATIC child.cc client.cc seed.cc temp_directory.cc temp_pool.cc)
 target_link_libraries(arckfs-test-support PUBLIC arckfs arckfs-verification GTest::gtest
                                                  Threads::Threads)
-if(TARGET arckfs-verifier)
-  add_dependencies(arckfs-test-support arckfs-verifier)
-endif()
+add_dependencies(arckfs-test-support arckfs-verifier)
