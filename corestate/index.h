@@ -121,6 +121,13 @@ struct DataPage {
       from = end;
     }
   }
+
+  // Makes one of the copies wholly current, as of the next fence. No current line changes.
+  void fold_into(Pool& pool, std::byte* kept) const {
+    for_each_stretch(0, kPageBytes, [&](std::byte* current, std::byte*, size_t from, size_t to) {
+      if (current != kept) pool.copy(kept + from, current + from, to - from);
+    });
+  }
 };
 
 }  // namespace arckfs_internal

@@ -1,6 +1,7 @@
 #include "verifier/acceptance.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace arckfs_internal {
 
@@ -14,8 +15,8 @@ Acceptance::Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_
       verdict_(tables),
       largest_(tables.state->largest) {}
 
-Acceptance::~Acceptance() {
-  for (const PageNumber page : marked_) source_.seen.erase(page);
+void Acceptance::forget_pages() {
+  for (const PageNumber page : std::exchange(marked_, {})) source_.seen.erase(page);
 }
 
 Rule Acceptance::check_set(std::span<const InodeNumber> inodes) {
@@ -43,6 +44,18 @@ Rule Acceptance::check_orphan(const arckfs_opened& file) {
   ARCKFS_ALSO(check_new({CommitWord::make({}, file.inode, head.mode), 0}));
   if (!file_.names_gained.empty()) return Rule::kDirectoryRemoved;
   verdict_.set_links(file.inode, 0);
+  return Rule::kNone;
+}
+
+// Its group too may come from elsewhere. It gets a name, so a doubtful group is replaced.
+Rule Acceptance::check_stray(CommitWord word) {
+  const InodeNumber inode = word.inode();
+  writer_.inherited_gids.push_back(high_half(pool_.at<arckfs_inode_head>(inode).owner));
+  ARCKFS_ALSO(check_new({word, 0}));
+  arckfs_inode_record record = tables_.inodes[inode];
+  if (!arckfs_may_set_gid(&writer_.who, record.gid)) record.gid = writer_.who.gid;
+  record.mode &= ~(S_ISUID | S_ISGID);
+  verdict_.store(tables_.inodes[inode], record);
   return Rule::kNone;
 }
 
@@ -142,9 +155,7 @@ void Acceptance::fold(const Difference::Shadowed& shadowed) {
   const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
   const bool swap = whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2;
   std::byte* const kept = swap ? page.shadow : page.home;
-  page.for_each_stretch(0, kPageBytes, [&](std::byte* current, std::byte*, size_t from, size_t to) {
-    if (current != kept) pool_.copy(kept + from, current + from, to - from);
-  });
+  page.fold_into(pool_, kept);
   if (!whole) zero_slack(pool_.page_of(kept), shadowed.index);
   if (swap) verdict_.own(pool_.page_of(kept), ARCKFS_DATA, file_.inode);
   verdict_.store(*shadowed.where, {pool_.page_of(kept), 0});

@@ -16,13 +16,17 @@ class Acceptance {
   Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
              const arckfs_credentials& who);
   Acceptance(const Acceptance&) = delete;
-  ~Acceptance();
+  ~Acceptance() { forget_pages(); }
 
   // A set of write-leased files, and the new files beneath them.
   Rule check_set(std::span<const InodeNumber> inodes);
   // A new file with no name.
   Rule check_orphan(const arckfs_opened& file);
+  // A new file, not a directory, that is to be given a name in lost+found.
+  Rule check_stray(CommitWord word);
 
+  // Empties the set of pages seen, for the next check.
+  void forget_pages();
   InodeNumber culprit() const { return culprit_; }
   Verdict& verdict() { return verdict_; }
 

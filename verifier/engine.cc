@@ -65,3 +65,7 @@ int arckfs_verifier_call(arckfs_platform* platform, const arckfs_credentials* wh
                          const arckfs_call* call, const uint64_t id[2], bool may_grow) {
   return platform->verifier->call(*who, *call, id, may_grow);
 }
+
+int64_t arckfs_verifier_rehome(arckfs_platform* platform, uint32_t cleared) {
+  return platform->verifier->lost_and_found().rehome(cleared);
+}

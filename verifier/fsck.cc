@@ -9,6 +9,7 @@
 #include "controller/hosted/stop.h"
 #include "corestate/device.h"
 #include "verifier/engine.h"
+#include "verifier/repair.h"
 
 namespace arckfs_internal {
 namespace {
@@ -22,8 +23,12 @@ bool is_zero(const void* from, size_t bytes) {
 
 class Check {
  public:
-  explicit Check(Engine& engine)
-      : pool_(engine.pool()), tables_(engine.tables()), seen_(pool_.end()), names_(pool_.end()) {}
+  Check(Engine& engine, const FsckOptions& options)
+      : options_(options),
+        pool_(engine.pool()),
+        tables_(engine.tables()),
+        seen_(pool_.end()),
+        names_(pool_.end()) {}
 
   FsckReport run() {
     const arckfs_inode_record* root = arckfs_inode(&tables_, pool_.root());
@@ -31,11 +36,13 @@ class Check {
       problem("inode", pool_.root(), "the root is not a directory");
     }
     names_[pool_.root()] = 1;
-    for_each_page([&](PageNumber page, Difference& scratch) {
+    if (tables_.state->homeless != 0)
+      problem("inode", tables_.state->homeless, "salvaged, but not in lost+found");
+    for_each_page("checking files", [&](PageNumber page, Difference& scratch) {
       check_tables(page);
       if (arckfs_inode(&tables_, page) != nullptr) check_inode(page, scratch);
     });
-    for_each_page([&](PageNumber page, Difference&) { check_references(page); });
+    for_each_page("checking links", [&](PageNumber page, Difference&) { check_references(page); });
 
     std::ranges::sort(report_.problems);
     report_.files = files_;
@@ -47,10 +54,14 @@ class Check {
 
  private:
   template <typename Visit>
-  void for_each_page(Visit visit) {
+  void for_each_page(const char* stage, Visit visit) {
+    double done = 0;
     const auto visit_all = [&](const tbb::blocked_range<PageNumber>& pages) {
       Difference scratch;
       for (PageNumber page = pages.begin(); page != pages.end(); ++page) visit(page, scratch);
+      const std::lock_guard lock(mutex_);
+      done += static_cast<double>(pages.size());
+      if (options_.progress) options_.progress(stage, done / (pool_.end() - pool_.first()));
     };
     const tbb::blocked_range<PageNumber> all(pool_.first(), pool_.end(), 8192);
 #ifdef __SANITIZE_THREAD__
@@ -144,6 +155,7 @@ class Check {
     return rooted;
   }
 
+  const FsckOptions& options_;
   const Pool& pool_;
   const arckfs_tables& tables_;
   PageSet seen_;
@@ -155,11 +167,48 @@ class Check {
   FsckReport report_;
 };
 
+Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& superblock,
+                                     Persistence mode, const FsckOptions& options) {
+  Result<std::unique_ptr<Engine>> engine = Engine::open(base, superblock.geometry, mode);
+  const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
+  if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();
+
+  FsckReport report = engine.ok() ? Check(**engine, options).run() : FsckReport{};
+  const auto add = [&](const std::string& problem) {
+    report.problems.insert(report.problems.begin(), problem);
+    ++report.problem_count;
+  };
+  if (!recovered.ok()) add(recovered.failure().cause);
+  if (!std::ranges::all_of(*reinterpret_cast<Superblocks*>(base), is_intact)) {
+    add("one copy of the superblock is damaged");
+  }
+  return report;
+}
+
 }  // namespace
 
-FsckReport check_settled(Engine& engine) { return Check(engine).run(); }
+FsckReport check_settled(Engine& engine, const FsckOptions& options) {
+  return Check(engine, options).run();
+}
 
-Result<FsckReport> check_pool(const std::string& path) {
+Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superblock,
+                                Persistence mode, const FsckOptions& options) {
+  Result<FsckReport> found = recover_and_check(base, superblock, mode, options);
+  if (!found.ok() || found->problem_count == 0 || !options.repair) return found;
+
+  Result<uint64_t> saved = repair(base, superblock, mode, options);
+  if (!saved.ok()) return saved.failure();
+  Result<FsckReport> after = recover_and_check(base, superblock, mode, options);
+  if (!after.ok()) return after;
+  if (after->problem_count != 0) return Failure{EUCLEAN, "cannot repair: " + after->problems[0]};
+  after->problems = std::move(found->problems);
+  after->problem_count = found->problem_count;
+  after->repaired = true;
+  after->files_in_lost_and_found = *saved;
+  return after;
+}
+
+Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options) {
   Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
   if (!pool.ok()) return pool.failure();
   if (Result<bool> stopped = take_out_of_service(path, pool->fd); !stopped.ok()) {
@@ -170,22 +219,9 @@ Result<FsckReport> check_pool(const std::string& path) {
   if (device->bytes() < pool_bytes(pool->superblock)) {
     return Failure{EUCLEAN, "the pool is truncated"};
   }
-  Result<std::unique_ptr<Engine>> engine =
-      Engine::open(device->base(), pool->superblock.geometry,
-                   device->resolve(static_cast<Persistence>(pool->superblock.persistence)));
-  const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
-  if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();
-
-  FsckReport report = engine.ok() ? check_settled(**engine) : FsckReport{};
-  const auto add = [&](const std::string& problem) {
-    report.problems.insert(report.problems.begin(), problem);
-    ++report.problem_count;
-  };
-  if (!recovered.ok()) add(recovered.failure().cause);
-  if (!std::ranges::all_of(*reinterpret_cast<Superblocks*>(device->base()), is_intact)) {
-    add("one copy of the superblock is damaged");
-  }
-  return report;
+  return check_memory(device->base(), pool->superblock,
+                      device->resolve(static_cast<Persistence>(pool->superblock.persistence)),
+                      options);
 }
 
 }  // namespace arckfs_internal

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "corestate/format/format.h"
+#include "corestate/persistence.h"
 #include "corestate/result.h"
 
 namespace arckfs_internal {
@@ -14,17 +17,29 @@ class Engine;
 struct FsckReport {
   std::vector<std::string> problems;  // one line each; the first thousand
   uint64_t problem_count = 0;         // zero for a clean pool
+  bool repaired = false;              // the problems were found, and are gone
+  uint64_t files_in_lost_and_found = 0;
   uint64_t files = 0;
   uint64_t directories = 0;
   uint64_t bytes_used = 0;
   uint64_t bytes_total = 0;
 };
 
+struct FsckOptions {
+  bool repair = false;
+  // Told of each stage and the fraction of it that is done, by one thread at a time.
+  std::function<void(const char* stage, double done)> progress;
+};
+
 // Stops an idle verifier and finishes any recovery, as opening the pool would; changes nothing
-// else. Fails with EBUSY while programs are attached.
-Result<FsckReport> check_pool(const std::string& path);
+// else unless asked to repair. Fails with EBUSY while programs are attached.
+Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options = {});
+
+// The same, of a pool that is mapped and out of service.
+Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superblock,
+                                Persistence mode, const FsckOptions& options);
 
 // The check itself, of a pool that has been recovered and has no clients.
-FsckReport check_settled(Engine& engine);
+FsckReport check_settled(Engine& engine, const FsckOptions& options = {});
 
 }  // namespace arckfs_internal

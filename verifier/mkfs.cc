@@ -10,7 +10,7 @@
 #include "controller/hosted/stop.h"
 #include "corestate/device.h"
 #include "corestate/superblock.h"
-#include "verifier/verdict.h"
+#include "verifier/calls/directory_edit.h"
 
 namespace arckfs_internal {
 namespace {
@@ -119,21 +119,9 @@ void format_memory(std::byte* base, uint64_t bytes, Persistence mode,
   Pool pool(base, superblock.geometry, mode);
   arckfs_tables tables{};
   ARCKFS_CHECK(arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry) == 0);
-  const int64_t now = file_time_ns();
-  arckfs_inode_record root{};
-  root.ctime_ns = now;
-  root.mode = root_mode(options.mode);
-  root.links = 2;
-  root.uid = geteuid();
-  root.gid = getegid();
-  root.metadata_pages = 1;
-  root.parent = pool.root();
-
   Verdict verdict(tables);
-  verdict.own(pool.root(), ARCKFS_INODE, pool.root());
-  verdict.store(tables.inodes[pool.root()], root);
-  verdict.store(pool.at<arckfs_inode_head>(pool.root()),
-                {0, now, now, now, 0, join_halves(root.uid, root.gid), root.mode, 0});
+  make_directory(pool, tables, verdict, pool.root(),
+                 {root_mode(options.mode), geteuid(), getegid()}, pool.root());
   for (const uint64_t& half : tables.state->secret) verdict.store(half, arckfs_random());
   verdict.commit();
 

@@ -27,6 +27,7 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
   for (const uint32_t record : records) inodes.push_back(tables_.leases[record].inode);
   Acceptance acceptance(pool_, tables_, seen_, client, who);
   const Rule rule = acceptance.check_set(inodes);
+  acceptance.forget_pages();
   const bool passed = rule == Rule::kNone;
 
   Verdict rollback(tables_);
@@ -53,8 +54,13 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
     verdict.store(state.last_rollback,
                   {static_cast<uint32_t>(rule), acceptance.culprit(), offender.pid, offender.uid});
   }
+  if (passed) return verdict.commit();
+
+  std::erase_if(inodes, [&](InodeNumber inode) { return !S_ISDIR(tables_.inodes[inode].mode); });
+  const std::vector<Stray> strays = find_strays(client, std::move(inodes));
   verdict.commit();
-  if (!passed && on_rollback) on_rollback(state.last_rollback);
+  if (on_rollback) on_rollback(state.last_rollback);
+  salvage(client, who, strays);
 }
 
 void Verifier::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {

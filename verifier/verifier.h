@@ -6,6 +6,7 @@
 #include <span>
 
 #include "verifier/checks/checks.h"
+#include "verifier/lost_and_found.h"
 #include "verifier/verdict.h"
 
 namespace arckfs_internal {
@@ -28,6 +29,8 @@ class Verifier {
   int call(const arckfs_credentials& who, const arckfs_call& call, const uint64_t id[2],
            bool may_grow);
 
+  LostAndFound lost_and_found() { return {pool_, tables_}; }
+
   // Told of each rollback, after it is durable.
   std::function<void(const arckfs_rollback_record&)> on_rollback;
 
@@ -35,6 +38,14 @@ class Verifier {
   // Calls visit(original, copy) for each page of a lease's checkpoint.
   void for_each_copy(const arckfs_lease_record& lease,
                      const std::function<void(PageNumber, PageNumber)>& visit) const;
+
+  // salvage.cc. New files are found before a rollback takes their names, and saved after it.
+  struct Stray {
+    std::string name;
+    CommitWord word;
+  };
+  std::vector<Stray> find_strays(uint32_t client, std::vector<InodeNumber> directories) const;
+  void salvage(uint32_t client, const arckfs_credentials& who, std::span<const Stray> strays);
 
   Pool& pool_;
   arckfs_tables& tables_;

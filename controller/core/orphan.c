@@ -1,5 +1,5 @@
 /*
- * Frees files that have no name, once nobody has them open.
+ * Files that have no name: frees orphans once nobody has them open, and names what was salvaged.
  *
  * A client lists a file as open, makes a full fence, and then checks its lease. The leases on a
  * file end when its last link goes, before the lists are read. So no file is freed under an opener.
@@ -33,7 +33,31 @@ static void mark_open_files(const struct arckfs_core *core, uint64_t *kept)
 	}
 }
 
-void arckfs_reap_orphans(struct arckfs_core *core)
+/* Unlike arckfs_clear_file() it never buries a client, which might be one that is being served. */
+static bool try_to_clear(struct arckfs_core *core, uint32_t inode)
+{
+	struct lease *lease = arckfs_first_lease(core, inode);
+
+	if (lease && lease->leader) {
+		arckfs_start_recall(lease->leader);
+		if (arckfs_announced(lease->client, lease->leader))
+			return false;
+		arckfs_settle(core, lease->leader, false);
+	}
+	return !arckfs_clear_file(core, inode, NULL, true, NULL);
+}
+
+/* What cannot be done now is tried again later. */
+static void rehome_salvage(struct arckfs_core *core)
+{
+	int64_t needed = 0;
+
+	while (core->tables->state->homeless && needed >= 0 &&
+	       try_to_clear(core, core->tables->root) && (!needed || try_to_clear(core, needed)))
+		needed = arckfs_verifier_rehome(core->platform, needed);
+}
+
+static void free_orphans(struct arckfs_core *core)
 {
 	struct arckfs_tables *tables = core->tables;
 	uint32_t batch[BATCH / 4];
@@ -55,18 +79,10 @@ void arckfs_reap_orphans(struct arckfs_core *core)
 	     inode < tables->end;
 	     inode = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, inode + 1, true)) {
 		const struct arckfs_inode_record *record = arckfs_inode(tables, inode);
-		struct lease *lease = arckfs_first_lease(core, inode);
 
-		if (arckfs_test_bit(kept, inode) || !record || record->links)
+		if (arckfs_test_bit(kept, inode) || !record || record->links ||
+		    !try_to_clear(core, inode))
 			continue;
-		/* Not arckfs_recall(), which could bury a client that is being served. */
-		if (lease && lease->leader) {
-			arckfs_start_recall(lease->leader);
-			if (arckfs_announced(lease->client, lease->leader))
-				continue;
-			arckfs_settle(core, lease->leader, false);
-		}
-		arckfs_clear_file(core, inode, NULL, true, NULL);
 		batch[count++] = inode;
 		if (count == sizeof(batch) / sizeof(*batch)) {
 			arckfs_verifier_destroy(core->platform, batch, count);
@@ -76,4 +92,10 @@ void arckfs_reap_orphans(struct arckfs_core *core)
 	if (count)
 		arckfs_verifier_destroy(core->platform, batch, count);
 	arckfs_free(kept);
+}
+
+void arckfs_reap_orphans(struct arckfs_core *core)
+{
+	free_orphans(core);
+	rehome_salvage(core);
 }

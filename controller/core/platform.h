@@ -66,6 +66,11 @@ void arckfs_verifier_adopt(struct arckfs_platform *platform, uint32_t client,
 /* Frees orphans. */
 void arckfs_verifier_destroy(struct arckfs_platform *platform, const uint32_t *inodes,
 			     uint32_t count);
+/*
+ * Moves a salvaged directory into lost+found, given that nobody has a lease on the root or on
+ * `cleared`. Returns 0, a negative errno, or a further inode that must be free of leases.
+ */
+int64_t arckfs_verifier_rehome(struct arckfs_platform *platform, uint32_t cleared);
 /* Carries out a call whose handles are good, storing `id` as the state's last call. */
 int arckfs_verifier_call(struct arckfs_platform *platform, const struct arckfs_credentials *who,
 			 const struct arckfs_call *call, const uint64_t id[2], bool may_grow);

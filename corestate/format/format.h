@@ -156,6 +156,7 @@ struct arckfs_state {
 	uint64_t last_serial;
 	uint64_t last_call[2]; /* the latest call carried out: its client and worker, its number */
 	uint64_t largest;      /* metadata pages << 32 | inode, of the largest file seen */
+	uint64_t homeless;     /* salvaged directories not yet in lost+found, chained by `parent` */
 	uint64_t handoffs;
 	uint64_t verifications;
 	uint64_t rollbacks;

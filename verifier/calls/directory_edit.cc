@@ -2,6 +2,26 @@
 
 namespace arckfs_internal {
 
+void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNumber inode,
+                    const arckfs_ownership& ownership, InodeNumber parent) {
+  const int64_t now = file_time_ns();
+  arckfs_inode_record record{};
+  // No client has the serial number zero. The root's handle needs no proof, and has no generation.
+  record.generation = inode == pool.root() ? 0 : low_half(arckfs_random());
+  record.ctime_ns = now;
+  record.mode = ownership.mode;
+  record.links = 2;
+  record.uid = ownership.uid;
+  record.gid = ownership.gid;
+  record.metadata_pages = 1;
+  record.parent = parent;
+  pool.copy(&tables.inodes[inode], &record, sizeof record);
+  verdict.own(inode, ARCKFS_INODE, inode);
+  verdict.store(
+      pool.at<arckfs_inode_head>(inode),
+      {0, now, now, now, record.generation, join_halves(record.uid, record.gid), record.mode, 0});
+}
+
 int DirectoryEdit::open(const arckfs_credentials& who) {
   if (arckfs_inode(&tables_, inode()) == nullptr || !S_ISDIR(record().mode) ||
       !is_valid_name(name_.text)) {

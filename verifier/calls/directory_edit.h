@@ -11,6 +11,10 @@ inline arckfs_ownership ownership_of(const arckfs_inode_record& record) {
   return {record.mode, record.uid, record.gid};
 }
 
+// An empty directory with no name yet, in a free page. Its record is written at once.
+void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNumber inode,
+                    const arckfs_ownership& ownership, InodeNumber parent);
+
 class DirectoryEdit {
  public:
   DirectoryEdit(const Pool& pool, const arckfs_tables& tables, Verdict& verdict,

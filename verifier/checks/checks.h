@@ -93,6 +93,10 @@ Rule check_new_fields(const arckfs_inode_head& head, mode_t named_type);
 // I1, in names.cc. Fills in the names gained and lost.
 Rule check_names(Difference& difference);
 
+constexpr PageIndex most_data_pages(mode_t type) {
+  return S_ISREG(type) ? kMaxFilePages : S_ISLNK(type) ? 1 : 0;
+}
+
 // I2, in pages.cc.
 Rule claim_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role);
 // `before` is a page of the checkpoint, or null. Fills in the pages gained and lost.

@@ -114,8 +114,7 @@ class Walk {
 
   Rule data_entry(PageNumber before, const arckfs_entry& now, PageIndex index) {
     const PageNumber shadow = shadow_of(now.pages);
-    const PageIndex limit = S_ISREG(out_.type) ? kMaxFilePages : S_ISLNK(out_.type) ? 1 : 0;
-    ARCKFS_REQUIRE(now.pages == 0 || index < limit, kBadEntry);
+    ARCKFS_REQUIRE(now.pages == 0 || index < most_data_pages(out_.type), kBadEntry);
     ARCKFS_REQUIRE(shadow == 0 ? now.map == 0 : home_of(now.pages) != 0, kBadEntry);
     ARCKFS_ALSO(replace(before, home_of(now.pages), ARCKFS_DATA, index));
     return shadow != 0 ? claim_page(source_, out_.inode, shadow, ARCKFS_DATA) : Rule::kNone;

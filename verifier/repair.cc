@@ -1,0 +1,312 @@
+// Walks the files, cutting out whatever the checks would refuse, and then rewrites the tables from
+// what is left. The old table of owners only settles disputes: a page is never given to one file
+// while the table credibly says that it is another's, so a repair exposes nothing.
+#include "verifier/repair.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "controller/hosted/platform.h"
+#include "corestate/superblock.h"
+#include "verifier/checks/checks.h"
+#include "verifier/lost_and_found.h"
+
+namespace arckfs_internal {
+namespace {
+
+bool is_valid_mode(uint64_t mode) {
+  arckfs_inode_head head{};
+  head.mode = mode;
+  return check_new_fields(head, mode & S_IFMT) == Rule::kNone;
+}
+
+class Repair {
+ public:
+  Repair(Pool& pool, arckfs_tables& tables, const FsckOptions& options)
+      : pool_(pool), tables_(tables), options_(options), owners_(pool.end()) {}
+
+  // Returns the files that no name leads to.
+  std::vector<InodeNumber> run() {
+    take_inode(pool_.root(), pool_.root());
+    walk();
+    std::vector<InodeNumber> lost;
+    for (const bool directories : {true, false}) {
+      for (PageNumber page = pool_.first(); page < pool_.end(); ++page) {
+        while (is_lost(page) && S_ISDIR(tables_.inodes[page].mode) == directories) {
+          lost.push_back(directories ? highest_lost(page) : page);
+          take_inode(lost.back(), 0);
+          walk();
+        }
+      }
+    }
+    rewrite_tables();
+    return lost;
+  }
+
+ private:
+  // Stores only what differs, since most of a damaged pool is sound.
+  template <typename T>
+  void mend(T& field, const std::type_identity_t<T>& value) {
+    if (std::memcmp(&field, &value, sizeof value) != 0) pool_.copy(&field, &value, sizeof value);
+  }
+
+  bool taken(PageNumber page) const { return owners_[page].role != ARCKFS_FREE; }
+  bool has_record(PageNumber page) const {
+    return arckfs_inode(&tables_, page) != nullptr && is_valid_mode(tables_.inodes[page].mode);
+  }
+  bool is_lost(PageNumber page) const {
+    if (!pool_.usable(page) || taken(page) || arckfs_inode(&tables_, page) == nullptr) return false;
+    return has_record(page) && tables_.inodes[page].links != 0;
+  }
+  bool may_take(PageNumber page, InodeNumber inode) const {
+    if (!pool_.usable(page) || taken(page)) return false;
+    const arckfs_owner& old = tables_.owners[page];
+    if (old.role == ARCKFS_CHECKPOINT) return false;
+    return old.owner == inode ? page == inode || old.role != ARCKFS_INODE
+                              : old.role < ARCKFS_INODE || !has_record(old.owner);
+  }
+  bool take(PageNumber page, InodeNumber inode, arckfs_role role) {
+    if (!may_take(page, inode)) return false;
+    owners_[page] = {inode, 0, static_cast<uint8_t>(role), {}};
+    if (options_.progress && ++pages_taken_ % 4096 == 0) {
+      options_.progress("repairing files", std::min(1.0, static_cast<double>(pages_taken_) /
+                                                             tables_.set_bits[ARCKFS_MAP_USED]));
+    }
+    return true;
+  }
+
+  InodeNumber highest_lost(InodeNumber directory) const {
+    absl::flat_hash_set<InodeNumber> passed;
+    for (;;) {
+      const InodeNumber parent = tables_.inodes[directory].parent;
+      if (!is_lost(parent) || !S_ISDIR(tables_.inodes[parent].mode) ||
+          !passed.insert(directory).second) {
+        return directory;
+      }
+      directory = parent;
+    }
+  }
+
+  // Whether a record that names `inode` as of this type can be believed.
+  bool is_inode(InodeNumber inode, mode_t type) const {
+    if (!may_take(inode, inode)) return false;
+    if (has_record(inode)) return true;
+    const arckfs_inode_head& head = pool_.at<arckfs_inode_head>(inode);
+    return check_new_fields(head, type) == Rule::kNone && head.generation != 0;
+  }
+
+  void take_inode(InodeNumber inode, InodeNumber parent) {
+    arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode);
+    const arckfs_inode_record& old = tables_.inodes[inode];
+    const bool is_root = inode == pool_.root();
+    arckfs_inode_record record{};
+    if (has_record(inode) || (old.generation == page.head.generation && is_valid_mode(old.mode))) {
+      record = {old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, {}};
+    } else {
+      // The page holds the mode that the file was made with, which may since have been narrowed.
+      record.generation = page.head.generation;
+      record.mode = page.head.mode & (S_IFMT | S_IRWXU);
+      record.uid = low_half(page.head.owner);
+      record.gid = high_half(page.head.owner);
+    }
+    if (is_root) record.generation = 0;
+    if (is_root && !S_ISDIR(record.mode)) record.mode = S_IFDIR | S_IRWXU;
+    const mode_t type = record.mode & S_IFMT;
+    record.links = S_ISDIR(type) ? 2 : 1;
+    record.parent = S_ISDIR(type) ? parent : 0;
+    record.metadata_pages = 1;
+    mend(tables_.inodes[inode], record);
+    owners_[inode] = {inode, 0, ARCKFS_INODE, {}};
+
+    arckfs_inode_head head = page.head;
+    head.generation = record.generation;
+    if (!S_ISCHR(type) && !S_ISBLK(type)) head.device = 0;
+    if (check_new_fields(head, type) != Rule::kNone) head.mode = record.mode;
+    mend(page.head, head);
+    mend(page.spare, {});
+    pending_.push_back(inode);
+  }
+
+  void walk() {
+    while (!pending_.empty()) {
+      inode_ = pending_.back();
+      pending_.pop_back();
+      record_ = tables_.inodes[inode_];
+      slots_.clear();
+      directory_pages_.clear();
+      end_of_data_ = 0;
+
+      arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode_);
+      mend_entries(page.direct, 0);
+      for_each_subtree([&](Subtree tree) {
+        mend_subtree(page.subtrees[tree.number], tree.height, tree.first);
+        return true;
+      });
+      if (check_fields(page, record_.mode) != Rule::kNone) {
+        mend(page.head.size, S_ISREG(record_.mode) ? end_of_data_ : S_ISLNK(record_.mode) ? 1 : 0);
+      }
+      if (S_ISDIR(record_.mode)) mend_directory();
+      mend(tables_.inodes[inode_], record_);
+    }
+  }
+
+  void mend_subtree(uint32_t& pointer, int height, PageIndex first) {
+    if (!take(pointer, inode_, ARCKFS_INDEX)) return mend(pointer, 0);
+    ++record_.metadata_pages;
+    if (height == 1)
+      return mend_entries({&pool_.at<arckfs_entry>(pointer), ARCKFS_LEAF_ENTRIES}, first);
+    for (size_t i = 0; i < ARCKFS_BRANCH_ENTRIES; ++i) {
+      mend_subtree((&pool_.at<uint32_t>(pointer))[i], height - 1, first + i * span_of(height - 1));
+    }
+  }
+
+  void mend_entries(std::span<arckfs_entry> entries, PageIndex index) {
+    for (arckfs_entry& entry : entries) {
+      const PageNumber home = home_of(entry.pages);
+      if (S_ISDIR(record_.mode)) {
+        if (take(home, inode_, ARCKFS_DIRECTORY)) directory_pages_.push_back(home);
+        index == slots_.size() ? slots_.push_back(&entry) : mend(entry, {});
+      } else if (index < most_data_pages(record_.mode) && take(home, inode_, ARCKFS_DATA)) {
+        fold(entry);
+        ++record_.data_pages;
+        end_of_data_ = (index + 1) * kPageBytes;
+      } else {
+        mend(entry, {});
+      }
+      ++index;
+    }
+  }
+
+  // Unsettled work has shadows, if the tables were too damaged to settle it.
+  void fold(arckfs_entry& entry) {
+    if (may_take(shadow_of(entry.pages), inode_)) {
+      DataPage(pool_, entry).fold_into(pool_, &pool_.at(home_of(entry.pages)));
+      pool_.fence();
+    }
+    mend(entry, {home_of(entry.pages), 0});
+  }
+
+  // Closes up any holes, and follows the names.
+  void mend_directory() {
+    for (; directory_pages_.size() > slots_.size(); directory_pages_.pop_back()) {
+      owners_[directory_pages_.back()] = {};
+    }
+    record_.metadata_pages += directory_pages_.size();
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      mend(*slots_[i], {i < directory_pages_.size() ? directory_pages_[i] : 0, 0});
+    }
+    absl::flat_hash_set<std::string> names;
+    for (const PageNumber number : directory_pages_) {
+      DirectoryPage& page = pool_.at<DirectoryPage>(number);
+      for (size_t line = 0, covered = 0; line < page.size(); ++line) {
+        const Record record = record_at(page[line]);
+        if (record.word.bits == 0) continue;
+        const CommitWord word = line >= covered ? follow(record, names) : CommitWord{};
+        mend(page[line].word, word.bits);
+        if (word.bits != 0) covered = line + word.lines();
+      }
+    }
+  }
+
+  // The word that the record should have, which is zero if it must go.
+  CommitWord follow(Record record, absl::flat_hash_set<std::string>& names) {
+    if (!record.fits()) return {};
+    NameBuffer buffer;
+    const Name name(record.name(buffer));
+    const InodeNumber child = record.word.inode();
+    if (!is_valid_name(name.text) || !record.word.may_name(name) || !pool_.usable(child) ||
+        names.contains(std::string(name.text))) {
+      return {};
+    }
+    arckfs_inode_record& file = tables_.inodes[child];
+    if (owners_[child].role == ARCKFS_INODE) {
+      if (S_ISDIR(file.mode) || file.links == ARCKFS_LINK_MAX) return {};
+      mend(file.links, file.links + 1);
+    } else if (is_inode(child, record.word.type())) {
+      take_inode(child, inode_);
+      if (S_ISDIR(file.mode)) ++record_.links;
+    } else {
+      return {};
+    }
+    names.emplace(name.text);
+    return CommitWord::make(name, child, file.mode);
+  }
+
+  void rewrite_tables() {
+    pool_.fence();  // nothing points to a page by the time that it is zeroed
+    for (PageNumber first = pool_.first(); first < pool_.end(); first += 64) {
+      uint64_t used = 0;
+      for (PageNumber page = first; page < first + 64; ++page) {
+        mend(tables_.owners[page], owners_[page]);
+        if (!taken(page)) mend(pool_.at<std::array<uint64_t, kPageBytes / 8>>(page), {});
+        used |= uint64_t{taken(page)} << page % 64;
+      }
+      for (int map = 0; map < ARCKFS_BITMAPS; ++map) {
+        mend(tables_.bitmaps[map][first / 64], map == ARCKFS_MAP_USED ? used : 0);
+      }
+      if (options_.progress && first % 4096 == 0) {
+        options_.progress("rewriting tables", static_cast<double>(first) / pool_.end());
+      }
+    }
+    pool_.fence();
+  }
+
+  Pool& pool_;
+  arckfs_tables& tables_;
+  const FsckOptions& options_;
+  std::vector<arckfs_owner> owners_;  // the new table
+  uint64_t pages_taken_ = 0;
+  std::vector<InodeNumber> pending_;
+
+  // Of the file being walked.
+  InodeNumber inode_ = 0;
+  arckfs_inode_record record_{};
+  uint64_t end_of_data_ = 0;
+  std::vector<arckfs_entry*> slots_;  // a directory's entries, up to the first missing index page
+  std::vector<PageNumber> directory_pages_;
+};
+
+// Recovery has finished with these if it could. What it could not settle is taken as it stands.
+void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
+  arckfs_state& state = pool.at<arckfs_state>(geometry.state);
+  pool.store(state.journal, 0);
+  pool.store(state.homeless, 0);
+  pool.store(state.largest, 0);
+  pool.zero(&pool.at(geometry.clients), (geometry.journal - geometry.clients) * kPageBytes);
+  pool.fence();
+}
+
+}  // namespace
+
+Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
+                        const FsckOptions& options) {
+  Pool pool(base, superblock.geometry, mode);
+  for (arckfs_superblock& copy : *reinterpret_cast<Superblocks*>(base)) {
+    if (!is_intact(copy)) pool.copy(&copy, &superblock, sizeof copy);
+  }
+  forget_clients(pool, superblock.geometry);
+  arckfs_tables tables{};
+  const auto open_tables = [&] {
+    ARCKFS_CHECK(arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry) == 0);
+  };
+  open_tables();
+  std::vector<InodeNumber> lost = Repair(pool, tables, options).run();
+  open_tables();
+
+  // A lost file may have been behind a directory that hid it, so it goes to its owner alone.
+  std::ranges::sort(lost, {}, [&](InodeNumber inode) { return tables.inodes[inode].uid; });
+  LostAndFound place(pool, tables);
+  for (const InodeNumber inode : lost) {
+    if (!place.prepare(tables.inodes[inode].uid, tables.inodes[inode].gid)) {
+      return Failure{ENOSPC, "cannot repair: there is no room to name the lost files"};
+    }
+    Verdict verdict(tables);
+    place.add(verdict, inode);
+    verdict.commit();
+  }
+  if (pool.failed()) return Failure{EIO, "cannot write to the pool"};
+  return lost.size();
+}
+
+}  // namespace arckfs_internal
