@@ -66,7 +66,14 @@ void Actor::rename() {
   const Place from = some_place(kind, Want::kPresent);
   const Place to = some_place(kind, random_.pick({Want::kPresent, Want::kAbsent}));
   const unsigned flags = random_.one_in(6) ? RENAME_NOREPLACE : 0;
-  note(join("rename", from, to, flags), side_.rename(from.dir, from.path, to.dir, to.path, flags));
+  const auto moved =
+      foresee({from.slot, from.dir, from.path.substr(0, from.path.find_last_not_of('/') + 1),
+               AT_SYMLINK_NOFOLLOW});
+  const bool slash = from.path.ends_with('/') || to.path.ends_with('/');
+  int64_t returned = side_.rename(from.dir, from.path, to.dir, to.path, flags);
+  // A file moved over its own ancestor, with a slash, has two faults. Kernels differ on the first.
+  if (returned == -ENOTEMPTY && slash && moved && !S_ISDIR(moved->st_mode)) returned = -ENOTDIR;
+  note(join("rename", from, to, flags), returned);
 }
 
 // Adds or removes enough names, of every length, for a directory to span pages and reuse lines.
