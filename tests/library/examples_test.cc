@@ -8,32 +8,30 @@ namespace arckfs_test {
 namespace {
 
 // As if the build tree were installed. The compilers are the build's, with its warnings.
-constexpr const char* kPreamble =
-    "export PKG_CONFIG_PATH='" BUILD_DIR "/lib/pkgconfig' PATH='" BUILD_DIR
-    "/bin':$PATH\n"
-    "export ARCKFS_VERIFIER='" BUILD_DIR
-    "/bin/arckfs-verifier'\n"
-    "sanitize='" SANITIZE
-    "'\n"
-    "flags=\"-Wall -Wextra -Wpedantic -Werror ${sanitize:+-fsanitize=$sanitize}\"\n"
-    "cc() { '" C_COMPILER
-    "' $flags \"$@\"; }\n"
-    "c++() { '" CXX_COMPILER "' $flags \"$@\"; }\n";
+constexpr const char* kPreamble = R"sh(
+exec >output 2>&1
+build=$1 c_compiler=$2 cxx_compiler=$3
+flags="-Wall -Wextra -Wpedantic -Werror ${4:+-fsanitize=$4}"
+export PKG_CONFIG_PATH=$build/lib/pkgconfig
+cc() { "$c_compiler" $flags "$@"; }
+c++() { "$cxx_compiler" $flags "$@"; }
+)sh";
 
 enum class Linking { kShared, kStatic };
 
 struct Examples : TwoClients, testing::WithParamInterface<Linking> {
   // Runs bash in the pool's directory, and returns what it printed.
   std::string shell(const std::string& script) const {
-    const std::string output = pool.directory() + "/output";
-    const std::string whole = kPreamble + ("exec >" + output + " 2>&1\n") + script;
+    const std::string whole = kPreamble + script;
     Child bash([&] {
       require(chdir(pool.directory().c_str()) == 0, "chdir");
-      require(execlp("bash", "bash", "-ec", whole.c_str(), nullptr) == 0, "bash");
+      require(execlp("bash", "bash", "-ec", whole.c_str(), "bash", BUILD_DIR, C_COMPILER,
+                     CXX_COMPILER, SANITIZE, nullptr) == 0,
+              "bash");
     });
     bash.join();
     std::ostringstream text;
-    text << std::ifstream(output).rdbuf();
+    text << std::ifstream(pool.directory() + "/output").rdbuf();
     return text.str();
   }
 
@@ -57,8 +55,7 @@ struct Examples : TwoClients, testing::WithParamInterface<Linking> {
 
   // Only a program built for the shared library is told where that is.
   std::string run(const std::string& command) const {
-    const char* setting =
-        GetParam() == Linking::kShared ? "LD_LIBRARY_PATH='" BUILD_DIR "/lib' " : "";
+    const char* setting = GetParam() == Linking::kShared ? "LD_LIBRARY_PATH=$build/lib " : "";
     return shell(setting + ("programs/" + command));
   }
 

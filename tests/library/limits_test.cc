@@ -119,6 +119,16 @@ TEST_F(Limits, AClientKeepsManyFilesOpen) {
   for (size_t i = 0; i < kFiles; ++i) ASSERT_EQ(contents(files[i]), std::to_string(i));
 }
 
+TEST_F(Limits, AClientHasUpTo65536OpenFiles) {
+  std::vector<arck::File> files;
+  files.push_back(one.create("f"));
+  while (files.size() + 1 < 65536) files.push_back(one.open("f"));  // and the root
+  EXPECT_FAILS(one.root().open("g", O_RDWR | O_CREAT), EMFILE);
+  EXPECT_EQ(two.list("/"), Names{"f"});
+  files.pop_back();
+  EXPECT_OK(one.root().open("g", O_RDWR | O_CREAT));
+}
+
 TEST_F(Limits, ManyClientsShareASmallPool) {
   std::vector<Client> clients;
   for (size_t i = 0; i < 64; ++i) clients.emplace_back(pool).create(std::to_string(i), "text");
