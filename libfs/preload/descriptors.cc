@@ -2,6 +2,7 @@
 // descriptor of that number is a stand-in.
 #include "libfs/preload/descriptors.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -19,7 +20,7 @@ constexpr size_t kTableBytes = kMostDescriptors * sizeof(FileCell);
 
 // Flags of a cell with a file.
 constexpr unsigned kCloseOnExec = 1;
-// Its stand-in is a duplicate, and so never a spare: no two files may share a stand-in's inode.
+// Its stand-in has had a copy, and so is never a spare: no two files may share a stand-in's inode.
 constexpr unsigned kDuplicate = 2;
 // States of a cell without one.
 constexpr unsigned kReserved = 4;
@@ -27,12 +28,19 @@ constexpr unsigned kSpare = 5;
 
 constexpr unsigned exec_flag(bool close_on_exec) { return close_on_exec ? kCloseOnExec : 0; }
 
+FileCell* map_table() {
+  void* table = map_pages(kTableBytes);
+  // Few of its pages are ever touched.
+  if (table != nullptr) kernel(SYS_madvise, table, kTableBytes, MADV_NOHUGEPAGE);
+  return static_cast<FileCell*>(table);
+}
+
 }  // namespace
 
 // Makes sure that a new stand-in has a cell, or else closes it. Passes errors through.
 int Descriptors::cover(long descriptor) {
   if (descriptor < end()) return static_cast<int>(descriptor);
-  if (cells_ == nullptr) cells_ = static_cast<FileCell*>(map_pages(kTableBytes));
+  if (cells_ == nullptr) cells_ = map_table();
   if (cells_ == nullptr || descriptor >= kMostDescriptors) {
     kernel(SYS_close, descriptor);
     return cells_ == nullptr ? -ENOMEM : -EMFILE;
@@ -49,6 +57,11 @@ void Descriptors::make_spare(int descriptor) {
   cells_[descriptor].put({}, kSpare);
   first_spare_ = has_spares() ? std::min(first_spare_, descriptor) : descriptor;
   count_spares(1);
+}
+
+void Descriptors::note_copied(int descriptor) {
+  FileCell& cell = cells_[descriptor];
+  if (cell.holds_file()) cell.set_flags(cell.flags() | kDuplicate);
 }
 
 int Descriptors::make_stand_in() {
@@ -95,7 +108,9 @@ int Descriptors::duplicate(int descriptor, int lowest, bool close_on_exec) {
   if (!file) return -EBADF;
   const std::lock_guard guard(lock_);
   const int copy = cover(kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, lowest));
-  if (copy >= 0) cells_[copy].put(std::move(file), kDuplicate | exec_flag(close_on_exec));
+  if (copy < 0) return copy;
+  note_copied(descriptor);
+  cells_[copy].put(std::move(file), kDuplicate | exec_flag(close_on_exec));
   return copy;
 }
 
@@ -109,6 +124,7 @@ int Descriptors::duplicate_onto(int from, int to, int flags, FileRef& displaced)
   if (result < 0 || (!file && !claims(to))) return static_cast<int>(result);
   if (const int error = cover(to); error < 0) return error;
   if (state == kSpare) count_spares(-1);
+  if (file) note_copied(from);
   const unsigned new_flags = file ? kDuplicate | exec_flag((flags & O_CLOEXEC) != 0) : 0;
   displaced = cells_[to].put(std::move(file), new_flags);
   return to;
@@ -157,10 +173,15 @@ void Descriptors::note_closed(int descriptor) {
   }
 }
 
-void Descriptors::copy_from(Descriptors& parent) {
-  const std::lock_guard guard(parent.lock_);
+void Descriptors::cancel_reservations() {
+  for (int descriptor = 0; descriptor < end(); ++descriptor) {
+    if (cells_[descriptor].flags() == kReserved) make_spare(descriptor);
+  }
+}
+
+void Descriptors::copy_from(const Descriptors& parent) {
   if (parent.end() == 0) return;
-  cells_ = static_cast<FileCell*>(map_pages(kTableBytes));
+  cells_ = map_table();
   if (cells_ == nullptr) give_up("cannot start a process", "out of memory");
   end_.store(parent.end());
   for (int descriptor = 0; descriptor < end(); ++descriptor) {

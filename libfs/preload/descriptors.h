@@ -54,8 +54,11 @@ class Descriptors {
   // Must be told when the kernel is about to free a number.
   void note_closed(int descriptor);
 
-  // For a vfork child, which has its own descriptors in its parent's memory.
-  void copy_from(Descriptors& parent);
+  // For a new process, which lacks the threads that made them.
+  void cancel_reservations();
+  // For a vfork child, which has its own descriptors in its parent's memory. The caller holds the
+  // parent's lock.
+  void copy_from(const Descriptors& parent);
   // Drops every reference and leaves the stand-ins alone. No other thread may be using this.
   void discard();
 
@@ -65,6 +68,7 @@ class Descriptors {
   int cover(long descriptor);
   int make_stand_in();
   void make_spare(int descriptor);
+  void note_copied(int descriptor);
   void count_spares(int change);
 
   Lock lock_;

@@ -30,6 +30,15 @@ long dispatch(Handler handler, Call& call) {
   return result == kAgain ? dispatch_again(call) : result;
 }
 
+long dispatch_frame(Frame* frame) {
+  // Word by word: wider loads would wait for the pushes that built the frame.
+  const volatile long* saved = frame->arguments.data();
+  Call call{static_cast<int>(frame->number),
+            {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
+            frame->slot};
+  return dispatch(handlers[call.number], call);
+}
+
 }  // namespace
 
 CallSet install_routes() {
@@ -52,14 +61,17 @@ long perform(Call call) {
 }
 
 extern "C" long arckfs_preload_hook(Frame* frame) {
-  const Handler handler = handler_for(static_cast<int>(frame->number));
-  if (handler == nullptr || this_thread.inside.load(std::memory_order_relaxed)) return kPass;
-  // Word by word: wider loads would wait for the pushes that built the frame.
-  const volatile long* saved = frame->arguments.data();
-  Call call{static_cast<int>(frame->number),
-            {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
-            frame->slot};
-  return dispatch(handler, call);
+  if (handler_for(static_cast<int>(frame->number)) == nullptr ||
+      this_thread.inside.load(std::memory_order_relaxed)) {
+    return kPass;
+  }
+  // A signal handler's call may find the spare stack taken, and is then already on it.
+  SpareStack* stack = this_thread.borrower != nullptr ? this_thread.borrower->stack : nullptr;
+  if (stack == nullptr || stack->in_use) return dispatch_frame(frame);
+  stack->in_use = true;
+  const long result = arckfs_preload_on_stack(frame, dispatch_frame, stack->bytes.end());
+  stack->in_use = false;
+  return result;
 }
 
 }  // namespace arckfs_internal::preload

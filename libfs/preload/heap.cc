@@ -34,7 +34,8 @@ struct alignas(64) SizeClass {
 
 constexpr size_t kSmallestBlock = 64;
 constexpr size_t kLargestBlock = size_t{256} << 10;
-constexpr size_t kArenaBytes = size_t{2} << 20;
+// Less than a huge page, which every process would have to zero as it starts.
+constexpr size_t kArenaBytes = size_t{1} << 20;
 
 // There are four classes to each doubling, so under a fifth of a block is wasted.
 constexpr unsigned step_bits(size_t bytes) { return std::bit_width(bytes - 1) - 3; }

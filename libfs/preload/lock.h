@@ -2,10 +2,10 @@
 // It is held only inside a Section, so a signal handler never waits for its own thread.
 #pragma once
 
-#include <linux/futex.h>
 #include <sys/single_threaded.h>
 
 #include <atomic>
+#include <ctime>
 
 #include "libfs/preload/system.h"
 
@@ -14,34 +14,28 @@ namespace arckfs_internal::preload {
 // Cannot turn false during a Section, since nothing in one starts a thread.
 inline bool single_threaded() { return __libc_single_threaded != 0; }
 
+// Nearly every hold lasts nanoseconds, so a waiter polls, and unlocking is a plain store.
 class Lock {
  public:
   void lock() {
     if (single_threaded()) return;
-    for (int spins = 0; spins < kSpins; ++spins) {
-      int expected = kFree;
-      if (state_.compare_exchange_weak(expected, kHeld, std::memory_order_acquire)) return;
-      __builtin_ia32_pause();
-    }
-    while (state_.exchange(kAwaited, std::memory_order_acquire) != kFree) {
-      kernel(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, kAwaited, nullptr);
-    }
+    while (held_.exchange(true, std::memory_order_acquire)) wait();
   }
 
-  void unlock() {
-    if (state_.load(std::memory_order_relaxed) == kFree) return;
-    if (state_.exchange(kFree, std::memory_order_release) == kAwaited) {
-      kernel(SYS_futex, &state_, FUTEX_WAKE_PRIVATE, 1);
-    }
-  }
+  void unlock() { held_.store(false, std::memory_order_release); }
 
  private:
-  static constexpr int kFree = 0;
-  static constexpr int kHeld = 1;
-  static constexpr int kAwaited = 2;
-  static constexpr int kSpins = 100;
+  static constexpr int kSpins = 1000;
+  static constexpr timespec kPause{0, 20'000};
 
-  std::atomic<int> state_{kFree};
+  void wait() const {
+    for (int spins = 0; spins < kSpins && held_.load(std::memory_order_relaxed); ++spins) {
+      __builtin_ia32_pause();
+    }
+    while (held_.load(std::memory_order_relaxed)) kernel(SYS_nanosleep, &kPause, nullptr);
+  }
+
+  std::atomic<bool> held_{false};
 };
 
 }  // namespace arckfs_internal::preload

@@ -20,6 +20,12 @@ struct SignalHandler {
   unsigned long flags;
 };
 
+// posix_spawn() gives its child 32 KiB of stack, which is too little for libarckfs.
+struct alignas(16) SpareStack {
+  std::array<char, size_t{128} << 10> bytes;
+  bool in_use = false;
+};
+
 struct Process {
   Descriptors descriptors;
   FileCell directory;  // The working directory, while that is in the pool.
@@ -29,6 +35,7 @@ struct Process {
   std::atomic<bool> used_record_locks{false};
   bool shares_memory = false;     // With its parent, whose record locks are not its own.
   bool changed_identity = false;  // Its umask or credentials, which libarckfs keeps in that memory.
+  SpareStack* stack = nullptr;
   Environment* environment = nullptr;  // Of its exec; left in that memory for the parent to free.
 };
 

@@ -30,6 +30,9 @@ struct Thread {
 
 inline constinit thread_local Thread this_thread;
 
+// Set when libc installs its handler, as it does before the first pthread_cancel().
+inline constinit std::atomic<bool> cancellation_used{false};
+
 class Section {
  public:
   Section() : errno_(errno) {
@@ -40,7 +43,7 @@ class Section {
   ~Section() {
     errno = errno_;
     set_inside(false);
-    if (cancel_state_ != PTHREAD_CANCEL_DISABLE) pthread_setcancelstate(cancel_state_, nullptr);
+    if (cancel_state_ != PTHREAD_CANCEL_DISABLE) allow_cancellation();
     if (this_thread.deferred.load(std::memory_order_relaxed) != 0) {
       const SignalMask deferred = this_thread.deferred.exchange(0);
       kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &deferred, nullptr, sizeof(deferred));
@@ -55,6 +58,15 @@ class Section {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     this_thread.inside.store(inside, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  // glibc 2.36 makes cancellation asynchronous around a site. If enabling it then acts on a
+  // request, pthread_join() gets null; if changing the type does, PTHREAD_CANCELED.
+  static void allow_cancellation() {
+    int type = PTHREAD_CANCEL_DEFERRED;
+    if (cancellation_used.load()) pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, nullptr);
+    if (type != PTHREAD_CANCEL_DEFERRED) pthread_setcanceltype(type, nullptr);
   }
 
   int errno_;

@@ -16,6 +16,7 @@ namespace {
   if (environ == nullptr) environ = environment;
 }
 
+// May call libarckfs, which has no constructors to wait for.
 [[gnu::constructor]] void start() {
   {
     const Section section;

@@ -1,6 +1,7 @@
 // Descriptors, the working directory and credentials across fork, vfork, posix_spawn and exec.
 #include <sched.h>
 #include <spawn.h>
+#include <sys/mman.h>
 
 #include <filesystem>
 #include <thread>
@@ -39,7 +40,12 @@ PRELOADED_TEST(Processes, ForkIsSafeWhileOtherThreadsWork) {
     });
   }
   for (int round = 0; round < 50; ++round) {
-    in_child([] { close(create("child", "forked")); });
+    in_child([] {
+      closefrom(3);
+      for (int number = 3; number < 8; ++number)
+        EXPECT_EQ(fcntl(open("/dev/null", O_RDONLY), F_GETFD), 0);
+      close(create("child", "forked"));
+    });
     EXPECT_EQ(output_of("cat child"), "forked");
   }
 }
@@ -73,6 +79,19 @@ PRELOADED_TEST(Processes, ExecLeavesNoOtherDescriptorBehind) {
   put(kept, "still open");
   // The last is the one that ls reads.
   EXPECT_EQ(output_of("ls /proc/self/fd"), "0\n1\n2\n3\n4\n");
+}
+
+PRELOADED_TEST(Processes, ASharingChildNeedsLittleStack) {
+  constexpr size_t kStackBytes = 8 * kKiB;
+  constexpr size_t kGuardBytes = 256 * kKiB;
+  auto* guard = static_cast<char*>(
+      mmap(nullptr, kGuardBytes + kStackBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_EQ(mprotect(guard + kGuardBytes, kStackBytes, PROT_READ | PROT_WRITE), 0);
+  const auto body = [](void* /*unused*/) { return execl("/bin/mkdir", "mkdir", "made", nullptr); };
+  EXPECT_EQ(wait_for(clone(body, guard + kGuardBytes + kStackBytes,
+                           CLONE_VM | CLONE_VFORK | SIGCHLD, nullptr)),
+            0);
+  EXPECT_WORKS(rmdir("made"));
 }
 
 PRELOADED_TEST(Processes, AVforkChildChangesOnlyItself) {

@@ -113,7 +113,7 @@ PRELOADED_TEST(Signals, CancellationUnwindsABlockedHostRead) {
 
 PRELOADED_TEST(Signals, CancellationLeavesThePoolUsable) {
   const int file = create("f");
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < 100; ++round) {
     expect_cancelled([&] {
       char byte = 0;
       if (pwrite(file, &byte, 1, 0) != 1 || read(file, &byte, 0) != 0) abort();

@@ -23,6 +23,7 @@ struct Fork {
   Process* child;   // Null unless it shares memory.
   Process* parent;  // The thread's borrower before the call.
   Fork* outer;      // A vfork child may fork in its turn.
+  Lock* held;       // What copy_for_child() locked, until the child starts or the call fails.
 };
 
 constinit thread_local Fork* latest_fork = nullptr;
@@ -44,18 +45,22 @@ void unlock_everything(Process& process, bool in_child) {
   if (pool.fs() != nullptr) arckfs_fork_end(pool.fs(), in_child ? 1 : 0);
   pool.attach_lock().unlock();
   if (in_child) {
+    process.descriptors.cancel_reservations();
     process.shares_memory = false;
     process.used_record_locks = false;
   }
 }
 
+// Leaves the parent's descriptors locked, so that the kernel copies the same ones.
 Process* copy_for_child(Process& parent) {
   auto* child = new Process;
   child->shares_memory = true;
-  child->descriptors.copy_from(parent.descriptors);
+  child->stack = new SpareStack;
   child->directory.put(parent.directory.get());
   const std::lock_guard guard(parent.lock);
   child->handlers = parent.handlers;
+  parent.descriptors.lock().lock();
+  child->descriptors.copy_from(parent.descriptors);
   return child;
 }
 
@@ -64,6 +69,7 @@ void discard(Process* child) {
   child->descriptors.discard();
   child->directory.put({});
   delete child->environment;
+  delete child->stack;
   delete child;
 }
 
@@ -77,7 +83,9 @@ long begin(const Call& call, uint64_t flags) {
   kernel(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
   const Section section;
   Process* child = shares_memory ? copy_for_child(this_process()) : nullptr;
-  latest_fork = new Fork{call.slot, mask, child, this_thread.borrower, latest_fork};
+  latest_fork = new Fork{call.slot,   mask,
+                         child,       this_thread.borrower,
+                         latest_fork, shares_memory ? &descriptors().lock() : nullptr};
   if (!shares_memory) lock_everything(this_process());
   return kPassFork;
 }
@@ -88,6 +96,7 @@ SignalMask end(Frame& frame) {
   Fork* fork = latest_fork;
   const SignalMask mask = fork->mask;
   frame.slot = fork->slot;
+  if (Lock* held = std::exchange(fork->held, nullptr)) held->unlock();
   if (fork->child != nullptr && in_child) {
     this_thread.borrower = fork->child;
     return mask;

@@ -13,6 +13,8 @@
 namespace arckfs_internal::preload {
 namespace {
 
+constexpr int kCancelSignal = __SIGRTMIN;
+
 // The kernel's struct sigaction.
 struct Action {
   SignalHandler handler;
@@ -68,6 +70,7 @@ long set_action(Call& call) {
   Action action = wanted != nullptr ? *wanted : Action{};
   const long function = to_word(action.handler.function);
   if (function != to_word(SIG_DFL) && function != to_word(SIG_IGN)) {
+    if (signal == kCancelSignal) cancellation_used = true;
     process.handlers[signal] = action.handler;
     action.handler = {on_signal, action.handler.flags | SA_SIGINFO};
   }

@@ -142,6 +142,22 @@ global arckfs_preload_kernel, function
 	.cfi_endproc
 	.size arckfs_preload_kernel, . - arckfs_preload_kernel
 
+/* long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top) */
+global arckfs_preload_on_stack, function
+	.cfi_startproc
+	save rbp
+	.cfi_rel_offset %rbp, 0
+	mov %rsp, %rbp
+	.cfi_def_cfa_register %rbp
+	mov %rdx, %rsp
+	call *%rsi
+	leave
+	.cfi_def_cfa %rsp, 8
+	.cfi_restore %rbp
+	ret
+	.cfi_endproc
+	.size arckfs_preload_on_stack, . - arckfs_preload_on_stack
+
 	.bss
 global arckfs_preload_wide_vectors, object
 	.skip 1

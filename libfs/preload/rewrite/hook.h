@@ -28,6 +28,9 @@ extern "C" long arckfs_preload_hook(Frame* frame);
 // Follows kPassFork. `number` holds the result, which this returns; it must restore `slot`.
 extern "C" long arckfs_preload_forked(Frame* frame);
 
+// Calls `function(frame)` on another stack, whose top is aligned to 16 bytes.
+extern "C" long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top);
+
 // Sends every one of `calls` that libc makes to the hook, or changes nothing and gives up. The
 // process must have one thread. Returns a note which, as `earlier_note`, spares another process the
 // disassembly; one that is damaged, or was made for another libc or other calls, is ignored.
