@@ -1,0 +1,297 @@
+// Each operation makes its call, and the same change to the model.
+#include "tests/crash/operations.h"
+
+#include <linux/falloc.h>
+#include <sys/sysmacros.h>
+
+#include <cstring>
+
+#include "corestate/directory.h"
+#include "libfs/posix/handles.h"
+#include "tests/support/seed.h"
+
+namespace arckfs_test::op {
+namespace {
+
+using Inode = Model::Inode;
+
+std::string word(const std::string& path) { return brief(path); }
+std::string word(uint64_t number) { return std::to_string(number); }
+
+template <typename... Arguments>
+std::string text(const char* call, const Arguments&... arguments) {
+  return (std::string(call) + ... + (" " + word(arguments)));
+}
+
+arckfs_file* root(const World& world) { return world.caller->root(); }
+
+bool add(World& world, const std::string& path, Inode inode) {
+  inode.uid = inode.gid = world.caller->uid;
+  return world.model.add(path, std::make_shared<Inode>(std::move(inode)));
+}
+
+// A long write is zeros but for a word in each page. Images then cost little, and still show
+// which pages arrived.
+std::string fresh_bytes(World& world, size_t count) {
+  Random random(++world.writes);
+  std::string bytes(count, '\0');
+  const size_t stride = count > 16 * kPageBytes ? kPageBytes : sizeof(uint64_t);
+  for (size_t at = 0; at < count; at += stride) {
+    const uint64_t value = random.next() | 0x0101010101010101;
+    std::memcpy(&bytes[at], &value, std::min(sizeof value, count - at));
+  }
+  return bytes;
+}
+
+// Calls change(file, inode), which returns the call's result, if there is such a regular file.
+template <typename Change>
+Operation on_file(std::string description, const std::string& file, Change change) {
+  return {std::move(description), [=](World& world) {
+            if (const auto held = world.held.find(file); held != world.held.end()) {
+              World::agree(true, change(world, held->second.file.get(), *held->second.inode));
+            } else if (const auto inode = world.model.find(file); inode && S_ISREG(inode->mode)) {
+              World::agree(true, change(world, open_file(root(world), file, O_RDWR).get(), *inode));
+            }
+          }};
+}
+
+// The set-user-id bit goes first, in a step of its own, so new bytes never have the privilege.
+ssize_t write_to(World& world, arckfs_file* file, Inode& inode, std::optional<uint64_t> offset,
+                 size_t count) {
+  if (world.caller->uid != 0 && (inode.mode & S_ISUID) != 0) {
+    inode.mode &= ~S_ISUID;
+    world.also_allowed.push_back(world.model.tree());
+  }
+  std::string bytes = fresh_bytes(world, count);
+  inode.write(offset.value_or(inode.size), bytes);
+  const std::array<iovec, 2> parts{
+      {{bytes.data(), count / 3}, {&bytes[count / 3], count - count / 3}}};
+  return offset ? arckfs_pwrite(file, bytes.data(), count, *offset)
+                : arckfs_pwritev(file, parts.data(), parts.size(), 0, RWF_APPEND);
+}
+
+int put_slash_in_a_name(arckfs_internal::Call& call, arckfs_internal::Node& directory) {
+  using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+  if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
+  const Record victim =
+      DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });
+  if (!victim) return -ENOENT;
+  call.pool.store(victim.line->name[0], '/');
+  call.pool.fence();
+  return 0;
+}
+
+int commit_path(World& world, const std::string& path) {
+  return arckfs_commit(open_file(root(world), path, O_PATH | O_NOFOLLOW).get());
+}
+
+}  // namespace
+
+Operation create(const std::string& path) {
+  return {text("create", path), [=](World& world) {
+            arckfs_file* file = nullptr;
+            const int result =
+                arckfs_open(root(world), path.c_str(), O_CREAT | O_EXCL | O_RDWR, 0666, &file);
+            const OpenFile closer(file);
+            World::agree(add(world, path, {.mode = S_IFREG | 0666}), result);
+          }};
+}
+
+Operation mkdir(const std::string& path) {
+  return {text("mkdir", path), [=](World& world) {
+            World::agree(add(world, path, {.mode = S_IFDIR | 0777}),
+                         arckfs_mkdir(root(world), path.c_str(), 0777));
+          }};
+}
+
+Operation mknod(const std::string& path) {
+  return {text("mknod", path), [=](World& world) {
+            const Inode inode{.mode = S_IFCHR | 0600, .device = makedev(1, 3)};
+            World::agree(add(world, path, inode),
+                         arckfs_mknod(root(world), path.c_str(), inode.mode, inode.device));
+          }};
+}
+
+Operation symlink(const std::string& path, size_t target_bytes) {
+  return {text("symlink", path, target_bytes), [=](World& world) {
+            const std::string target(target_bytes, 't');
+            Inode inode{.mode = S_IFLNK | 0777};
+            inode.write(0, target);
+            World::agree(add(world, path, inode),
+                         arckfs_symlink(target.c_str(), root(world), path.c_str()));
+          }};
+}
+
+Operation link(const std::string& from, const std::string& to) {
+  return {text("link", from, to), [=](World& world) {
+            World::agree(world.model.link(from, to),
+                         arckfs_link(root(world), from.c_str(), root(world), to.c_str(), 0));
+          }};
+}
+
+Operation unlink(const std::string& path) {
+  return {text("unlink", path), [=](World& world) {
+            World::agree(world.model.remove(path, false),
+                         arckfs_unlink(root(world), path.c_str(), 0));
+          }};
+}
+
+Operation rmdir(const std::string& path) {
+  return {text("rmdir", path), [=](World& world) {
+            World::agree(world.model.remove(path, true),
+                         arckfs_unlink(root(world), path.c_str(), AT_REMOVEDIR));
+          }};
+}
+
+Operation rename(const std::string& from, const std::string& to) {
+  return {text("rename", from, to), [=](World& world) {
+            World::agree(world.model.rename(from, to),
+                         arckfs_rename(root(world), from.c_str(), root(world), to.c_str(), 0));
+          }};
+}
+
+Operation hold(const std::string& path, const std::string& name) {
+  return {text("hold", path, name), [=](World& world) {
+            const auto inode = world.model.find(path);
+            if (!inode || !S_ISREG(inode->mode)) return;
+            world.held[name] = {open_file(root(world), path, O_RDWR), inode};
+          }};
+}
+
+Operation release(const std::string& name) {
+  return {text("release", name), [=](World& world) { world.held.erase(name); }};
+}
+
+Operation write(const std::string& file, uint64_t offset, size_t bytes) {
+  return on_file(text("write", file, offset, bytes), file,
+                 [=](World& world, arckfs_file* open, Inode& inode) {
+                   return write_to(world, open, inode, offset, bytes);
+                 });
+}
+
+Operation append(const std::string& file, size_t bytes) {
+  return on_file(text("append", file, bytes), file,
+                 [=](World& world, arckfs_file* open, Inode& inode) {
+                   return write_to(world, open, inode, std::nullopt, bytes);
+                 });
+}
+
+Operation truncate(const std::string& file, uint64_t size) {
+  return on_file(text("truncate", file, size), file, [=](World&, arckfs_file* open, Inode& inode) {
+    inode.resize(size);
+    return arckfs_ftruncate(open, size);
+  });
+}
+
+Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bool keep_size) {
+  return on_file(
+      text(keep_size ? "fallocate, keeping the size," : "fallocate", file, offset, bytes), file,
+      [=](World&, arckfs_file* open, Inode& inode) {
+        inode.resize(std::max(inode.size, keep_size ? 0 : offset + bytes));
+        return arckfs_fallocate(open, keep_size ? FALLOC_FL_KEEP_SIZE : 0, offset, bytes);
+      });
+}
+
+Operation fsync(const std::string& file) {
+  return on_file(text("fsync", file), file, [](World&, arckfs_file* open, Inode& inode) {
+    struct stat info {};
+    must(arckfs_fstat(open, &info), "fstat");
+    inode.durable_mtime = info.st_mtim.tv_sec;
+    return arckfs_fsync(open);
+  });
+}
+
+Operation chmod(const std::string& path, mode_t mode) {
+  return {text("chmod", path, mode), [=](World& world) {
+            const auto inode = world.model.find(path);
+            if (inode && S_ISLNK(inode->mode)) return;
+            if (inode) inode->mode = (inode->mode & S_IFMT) | mode;
+            World::agree(inode != nullptr, arckfs_chmod(root(world), path.c_str(), mode, 0));
+          }};
+}
+
+Operation chown(const std::string& path, uid_t uid, gid_t gid) {
+  return {text("chown", path, uid, gid), [=](World& world) {
+            const auto inode = world.model.find(path);
+            if (inode) {
+              inode->uid = uid;
+              inode->gid = gid;
+              if (!S_ISDIR(inode->mode)) inode->mode &= ~S_ISUID;
+            }
+            World::agree(inode != nullptr,
+                         arckfs_chown(root(world), path.c_str(), uid, gid, AT_SYMLINK_NOFOLLOW));
+          }};
+}
+
+Operation set_mtime(const std::string& file, int64_t seconds) {
+  return on_file(text("utimens", file, seconds), file,
+                 [=](World&, arckfs_file* open, Inode& inode) {
+                   const std::array<timespec, 2> times{{{0, UTIME_OMIT}, {seconds, 0}}};
+                   inode.durable_mtime = seconds;
+                   return arckfs_utimens(open, "", times.data(), AT_EMPTY_PATH);
+                 });
+}
+
+Operation commit(const std::string& path) {
+  return {text("commit", path), [=](World& world) {
+            if (path == "." || world.model.find(path)) World::agree(true, commit_path(world, path));
+          }};
+}
+
+Operation hand_off() {
+  return {"hand off", [](World& world) {
+            const std::string wrong = differences(world.model.tree(), world.other->read_tree());
+            if (!wrong.empty()) throw Violation("the other client sees another tree:\n" + wrong);
+          }};
+}
+
+Operation change_places() {
+  return {"change places", [](World& world) { std::swap(world.caller, world.other); }};
+}
+
+Operation detach(uid_t successor) {
+  return {text("detach, then attach as", successor), [=](World& world) {
+            std::erase_if(world.held,
+                          [&](auto& entry) { return entry.second.file->fs == world.caller->fs(); });
+            world.caller.reset();
+            world.rig->bury();
+            world.caller = std::make_unique<Process>(world.memory, *world.rig, successor);
+          }};
+}
+
+Operation dirty_the_grant(const std::string& directory) {
+  return {"dirty the grant", [=](World& world) {
+            constexpr size_t kFewestPages = 12;
+            const std::string path = directory + "/dirt";
+            const std::string dirt(kPageBytes, kDirt);
+            const OpenFile file = open_file(root(world), path, O_CREAT | O_WRONLY, 0600);
+            must(arckfs_unlink(root(world), path.c_str(), 0), "unlink", path);
+            const arckfs_internal::Client& client = *world.caller->fs()->client();
+            for (size_t pages = 0; pages < kFewestPages || client.unused_pages() != 0; ++pages) {
+              must(arckfs_write(file.get(), dirt.data(), dirt.size()), "write", path);
+            }
+          }};
+}
+
+Operation checkpoint() {
+  return {"checkpoint", [](World& world) {
+            hand_off().run(world);
+            world.model.checkpoint();
+          }};
+}
+
+Operation damage(const std::string& directory) {
+  return {text("damage", directory), [=](World& world) {
+            const OpenFile open = open_file(root(world), directory, O_RDONLY | O_DIRECTORY);
+            World::agree(true, arckfs_internal::with_node(open.get(), put_slash_in_a_name));
+            world.model.roll_back();
+          }};
+}
+
+Operation commit_damaged(const std::string& directory) {
+  return {text("commit the damaged", directory), [=](World& world) {
+            if (commit_path(world, directory) != -EUCLEAN) throw Violation("expected EUCLEAN");
+          }};
+}
+
+}  // namespace arckfs_test::op

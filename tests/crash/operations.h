@@ -1,0 +1,55 @@
+// The operations that workloads are made of. One that cannot succeed must fail and change nothing.
+#pragma once
+
+#include "tests/crash/world.h"
+
+namespace arckfs_test::op {
+
+// ---- Names ----
+
+Operation create(const std::string& path);
+Operation mkdir(const std::string& path);
+Operation mknod(const std::string& path);
+Operation symlink(const std::string& path, size_t target_bytes);
+Operation link(const std::string& from, const std::string& to);
+Operation unlink(const std::string& path);
+Operation rmdir(const std::string& path);
+Operation rename(const std::string& from, const std::string& to);
+
+// ---- Data. `file` is a path, which is opened for the one call, or the name given to hold(). ----
+
+Operation hold(const std::string& path, const std::string& name);
+Operation release(const std::string& name);
+Operation write(const std::string& file, uint64_t offset, size_t bytes);
+Operation append(const std::string& file, size_t bytes);
+Operation truncate(const std::string& file, uint64_t size);
+Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bool keep_size);
+Operation fsync(const std::string& file);
+
+// ---- Attributes ----
+
+Operation chmod(const std::string& path, mode_t mode);
+Operation chown(const std::string& path, uid_t uid, gid_t gid);
+Operation set_mtime(const std::string& file, int64_t seconds);
+
+// ---- Clients ----
+
+Operation commit(const std::string& path);
+// The other client reads the whole tree, which settles every lease and must match the model.
+Operation hand_off();
+// The other client makes the calls from now on.
+Operation change_places();
+// The caller dies and is buried. A new process of that user takes its place.
+Operation detach(uid_t successor = 0);
+// Leaves the caller no page that is still zero, by filling a file in `directory` and removing it.
+Operation dirty_the_grant(const std::string& directory);
+
+// ---- Rollback ----
+
+// A hand-off, and the state that damage() will lead back to.
+Operation checkpoint();
+// Stores a '/' into a name. Every name changed since checkpoint() must be in this directory's set.
+Operation damage(const std::string& directory);
+Operation commit_damaged(const std::string& directory);
+
+}  // namespace arckfs_test::op

@@ -1,0 +1,17 @@
+// Operations during which a second thread of the same process makes calls of its own.
+#pragma once
+
+#include "tests/crash/world.h"
+
+namespace arckfs_test::op {
+
+enum class Look { kStat, kList, kRead };
+
+// The second thread looks at `path` after each step of a short operation. It must see what was
+// there before or what is there afterwards, and once it has seen the latter no cut may undo that.
+Operation watched(const Operation& operation, Look look, const std::string& path);
+
+// The second thread starts at the first one's first step, and overtakes it as soon as it can.
+Operation create_two_at_once(const std::string& first, const std::string& second);
+
+}  // namespace arckfs_test::op

@@ -1,0 +1,271 @@
+// The starting trees, the moves, and the ways they are combined.
+#include "tests/crash/workloads.h"
+
+#include "tests/crash/operations.h"
+#include "tests/crash/two_threads.h"
+
+namespace arckfs_test {
+namespace {
+
+using namespace op;  // NOLINT(google-build-using-namespace)
+
+constexpr uint64_t kPage = kPageBytes;
+// Where an inode's subtrees of each height begin.
+constexpr uint64_t kHeight1 = ARCKFS_DIRECT_ENTRIES * kPage;
+constexpr uint64_t kLeafBytes = ARCKFS_LEAF_ENTRIES * kPage;
+constexpr uint64_t kHeight2 = kHeight1 + ARCKFS_SUBTREES_1 * kLeafBytes;
+constexpr uint64_t kHeight3 = kHeight2 + kLeafBytes * ARCKFS_SUBTREES_2 * ARCKFS_BRANCH_ENTRIES;
+// A log page holds the stores of a write to fewer pages than this.
+constexpr uint64_t kOverflowBytes = (ARCKFS_LOG_WORDS / 2 + 2) * kPage;
+// Of the longest kind, in a directory page.
+constexpr size_t kNamesPerPage = 12;
+
+std::string long_name(const std::string& start, size_t bytes = ARCKFS_NAME_MAX) {
+  return start + std::string(bytes - start.size(), 'n');
+}
+
+Operations operator+(Operations first, const Operations& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Operations labelled(const std::string& label, Operations operations) {
+  for (Operation& operation : operations) operation.label = label;
+  return operations;
+}
+
+Operations fill(const std::string& directory, size_t names) {
+  Operations operations{mkdir(directory)};
+  for (size_t i = 0; i < names; ++i) {
+    operations.push_back(mknod(directory + "/" + long_name(std::to_string(i))));
+  }
+  return operations;
+}
+
+struct Start {
+  std::string name;
+  Operations setup;
+};
+
+// f has two pages of data, a hole, and a last page that it ends in the middle of a line of. Bytes
+// that were cut off lie past that end. g has a leaf, and is mostly holes.
+const std::vector<Start>& starts() {
+  static const std::vector<Start> all = [] {
+    const Operations tree = Operations{create("f"),
+                                       write("f", 0, 2 * kPage),
+                                       write("f", 3 * kPage, 2000),
+                                       truncate("f", 3 * kPage + 1001),
+                                       create("g"),
+                                       write("g", 0, 300),
+                                       write("g", kHeight1 + kPage, 100),
+                                       truncate("g", 2 * kOverflowBytes + kPage),
+                                       mkdir("d"),
+                                       mkdir("d/sub"),
+                                       create("d/x"),
+                                       mkdir("empty"),
+                                       hold("f", "held")} +
+                            fill("full", kNamesPerPage);
+    const Operations adopt{hand_off(), detach(), hold("f", "held")};
+    const Operations recycle{dirty_the_grant("d")};
+    return std::vector<Start>{{"new files", tree},
+                              {"adopted files", tree + adopt},
+                              {"new files, recycled pages", tree + recycle},
+                              {"adopted files, recycled pages", tree + adopt + recycle}};
+  }();
+  return all;
+}
+
+const std::vector<Operations>& moves() {
+  static const std::vector<Operations> all{
+      labelled("create", {create("new")}),
+      labelled("create", {create("d/" + long_name("new", 57))}),
+      labelled("create in a new page", {create("empty/new")}),
+      labelled("create in a new page", {create("full/" + long_name("new"))}),
+      labelled("mkdir", {mkdir("d/new")}),
+      labelled("symlink", {symlink("symlink", 700)}),
+      labelled("mknod", {mknod(long_name("device", 130))}),
+      labelled("link", {link("f", "d/link")}),
+      labelled("link", {link("f", "full/" + long_name("link"))}),
+      labelled("unlink", {unlink("g")}),
+      labelled("unlink", {unlink("d/x")}),
+      labelled("unlink an open file", {unlink("f")}),
+      labelled("rmdir", {rmdir("empty")}),
+      labelled("rename", {rename("g", long_name("renamed", 200))}),
+      labelled("rename over a file", {rename("f", "g")}),
+      labelled("rename over a file", {rename("d/x", "f")}),
+      labelled("rename across directories", {rename("g", "d/moved")}),
+      labelled("rename across directories", {rename("d/x", "full/" + long_name("moved"))}),
+      labelled("rename a directory", {rename("d", "renamed")}),
+      labelled("rename over a directory", {rename("d", "empty")}),
+      labelled("rename over a directory", {rename("d/sub", "empty")}),
+      labelled("move a directory", {rename("d", "empty/moved")}),
+      labelled("overwrite", {write("f", 70, 100)}),
+      labelled("overwrite", {write("held", 0, kPage)}),
+      labelled("overwrite several pages", {write("f", 100, 3 * kPage)}),
+      labelled("overwrite and extend", {write("f", 3 * kPage + 900, kPage)}),
+      labelled("append", {append("f", 77)}),
+      labelled("append", {append("held", 2 * kPage)}),
+      labelled("write in a hole", {write("f", 2 * kPage + 1000, 130)}),
+      labelled("write past the end", {write("f", 3 * kPage + 1500, 10)}),
+      labelled("write past the end", {write("f", 5 * kPage + 33, 200)}),
+      labelled("write with new index pages", {write("f", kHeight1 - 50, 100)}),
+      labelled("write with new index pages", {write("d/x", kHeight3 + 5, 64)}),
+      labelled("write with new index pages", {write("g", kHeight1 + kLeafBytes, 64)}),
+      labelled("write with a long log", {write("g", 10, kOverflowBytes)}),
+      labelled("truncate down", {truncate("f", kPage + 10)}),
+      labelled("truncate down", {truncate("g", 0)}),
+      labelled("truncate up", {truncate("f", 6 * kPage + 1)}),
+      labelled("fallocate", {fallocate("f", kPage, 4 * kPage, false)}),
+      labelled("fallocate", {fallocate("f", 2 * kPage, 4 * kPage, true)}),
+      labelled("fallocate", {fallocate("d/x", kHeight1 - kPage, 2 * kPage, false)}),
+      labelled("chmod", {chmod("f", 04750)}),
+      labelled("chmod", {chmod("d", 01777)}),
+      labelled("chown", {chown("f", 7, 8)}),
+      labelled("utimens", {set_mtime("f", 12345)}),
+      labelled("fsync", {write("f", 5, 1), fsync("f")}),
+      labelled("close", {release("held")}),
+      labelled("commit", {commit("f")}),
+      labelled("commit", {commit(".")}),
+      labelled("hand-off", {hand_off()}),
+      labelled("hand-off", {change_places(), append("f", 10)}),
+      labelled("detach", {detach()}),
+  };
+  return all;
+}
+
+std::string describe(const Operations& operations) {
+  std::string text;
+  for (const Operation& operation : operations) text += "; " + operation.text;
+  return text;
+}
+
+Workload from(const Start& start, const Operations& before, const Operations& explored) {
+  return {start.name + describe(before + explored), start.setup + before, explored};
+}
+
+Operation random_operation(Random& random) {
+  const auto path = [&] {
+    return std::string(random.pick({"", "", "d/", "empty/", "full/", "d/sub/"})) +
+           random.pick<std::string>({"f", "g", "x", "sub", long_name("a", 113), long_name("b")});
+  };
+  const std::string file = random.pick({"f", "f", "g", "d/x", "held"});
+  const uint64_t region =
+      random.pick<uint64_t>({0, 0, 0, 0, kHeight1 - 2 * kPage, kHeight2 - kPage});
+  const uint64_t offset = region + random.below(5 * kPage);
+  const uint64_t bytes = random.between(1, random.pick<uint64_t>({130, kPage, 3 * kPage}));
+  const std::string first = path();
+  const std::string second = path();
+  const bool keep_size = random.one_in(2);
+  return random.pick({write(file, offset, bytes), write(file, offset, bytes), append(file, bytes),
+                      truncate(file, offset), fallocate(file, offset, bytes, keep_size),
+                      create(first), mkdir(first), unlink(first), rmdir(first), link(file, first),
+                      rename(first, second), rename(file, first), change_places()});
+}
+
+}  // namespace
+
+std::vector<Workload> single_moves() {
+  std::vector<Workload> workloads;
+  for (const Start& start : starts()) {
+    for (const Operations& move : moves()) workloads.push_back(from(start, {}, move));
+  }
+  return workloads;
+}
+
+size_t pair_count() { return starts().size() * moves().size() * moves().size(); }
+
+Workload pair_of_moves(size_t number) {
+  const size_t count = moves().size();
+  return from(starts()[number / count / count], moves()[number / count % count],
+              moves()[number % count]);
+}
+
+std::vector<Workload> special_cases() {
+  std::vector<Workload> workloads;
+  const auto add = [&](const char* label, const Operations& before, const Operations& explored) {
+    for (const Start& start : starts()) {
+      workloads.push_back(from(start, before, labelled(label, explored)));
+    }
+  };
+  const Operations changes{checkpoint(), unlink("d/x"), rename("f", "d/moved"), create("d/new"),
+                           append("d/new", 100)};
+  add("rollback", changes, {damage("d"), commit_damaged("d"), create("d/after")});
+  add("rollback", changes + Operations{damage("d")}, {detach()});
+  add("rollback", {checkpoint(), create("full/" + long_name("new"))},
+      {damage("full"), commit_damaged("full")});
+
+  add("open unlinked file", {unlink("f")},
+      {append("held", kPage), hand_off(), write("held", 10, 100), release("held"), commit(".")});
+  add("two descriptors", {change_places(), hold("f", "second")},
+      {write("held", 0, 200), write("second", 100, 200), append("held", 5), append("second", 5)});
+  add("chown", {chmod("f", 04755)}, {chown("f", 7, 8)});
+  const Operations set_id{detach(1000), create("tool"), append("tool", 100), chmod("tool", 04755)};
+  add("write to a set-id file", set_id, {write("tool", 0, 50)});
+  add("write to a set-id file", set_id + Operations{hand_off()}, {append("tool", 50)});
+
+  // The second log's overflow page is the first one's, still with a good checksum.
+  add("write with a long log", {write("g", 0, kOverflowBytes), write("g", 0, kOverflowBytes)},
+      {write("g", 0, kOverflowBytes)});
+  add("write with a long log", {}, {write("g", 0, 2 * kOverflowBytes)});
+  add("reuse of freed pages", {write("f", 0, 2 * kPage), write("f", kHeight1, 10)},
+      {truncate("f", 10), append("d/x", 3 * kPage), unlink("g"), mkdir("new"), create("new/a")});
+  add("hand-off", {write("f", 10, kPage + 100), write("f", 3 * kPage, 900)}, {hand_off()});
+
+  // A name, a size or a byte that any thread has seen survives a cut at that moment.
+  const char* const racing = "two threads";
+  add(racing, {}, {watched(create("d/new"), Look::kStat, "d/new")});
+  add(racing, {}, {watched(create("empty/new"), Look::kList, "empty/new")});
+  add(racing, {}, {watched(unlink("d/x"), Look::kStat, "d/x")});
+  add(racing, {}, {watched(rename("d/x", "d/new"), Look::kList, "d/new")});
+  add(racing, {}, {watched(rename("g", "d/x"), Look::kStat, "d/x")});
+  add(racing, {}, {watched(append("f", 100), Look::kStat, "f")});
+  add(racing, {}, {watched(append("f", 100), Look::kRead, "f")});
+  add(racing, {}, {watched(write("f", 10, 100), Look::kRead, "f")});
+  add(racing, {}, {watched(truncate("f", 10), Look::kStat, "f")});
+  add(racing, {}, {create_two_at_once("empty/first", "empty/second")});
+
+  const std::string name = "wide/" + long_name("new");
+  const Start wide{
+      "a directory whose direct pages are full",
+      fill("wide", kNamesPerPage * ARCKFS_DIRECT_ENTRIES) + Operations{create("f"), hand_off()}};
+  workloads.push_back(from(wide, {}, labelled("create in a new page", {create(name)})));
+  workloads.push_back(from(wide, {}, labelled("link", {link("f", name)})));
+  return workloads;
+}
+
+std::vector<Workload> kill_cases() {
+  const Start bare{"an adopted file", {create("old"), append("old", 100), hand_off()}};
+  const Operations made{dirty_the_grant("."), create("f"), append("f", 100)};
+  std::vector<Workload> workloads;
+  for (const Operation& last :
+       {append("old", 10), rename("old", long_name("renamed")), append("f", 10),
+        truncate("f", kPage), create("d/new"), hand_off()}) {
+    workloads.push_back(
+        from(bare, Operations{mkdir("d")} + made, labelled("calls that are also killed", {last})));
+  }
+  return workloads;
+}
+
+Workload small_write(size_t number) {
+  const uint64_t offset = number % kLineBytes;
+  const uint64_t bytes = 1 + number / kLineBytes;
+  const Start start{"small files",
+                    {create("over"), append("over", 256), create("end"), append("end", offset + 1),
+                     truncate("end", offset), create("past"), dirty_the_grant(".")}};
+  return from(start, {},
+              labelled("small write", {write("over", offset, bytes), append("end", bytes),
+                                       write("past", offset, bytes)}));
+}
+
+Workload random_sequence(Random& random) {
+  const Start& start = starts()[random.below(starts().size())];
+  Operations operations;
+  for (int i = 0; i < 12; ++i) {
+    operations =
+        operations + (random.one_in(2) ? random.pick(moves())
+                                       : labelled("random arguments", {random_operation(random)}));
+  }
+  return from(start, {}, operations);
+}
+
+}  // namespace arckfs_test

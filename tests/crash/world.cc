@@ -1,0 +1,75 @@
+// Sets up the clients, and records a workload one operation at a time.
+#include "tests/crash/world.h"
+
+namespace arckfs_test {
+
+std::unique_ptr<Rig> recover(Memory& memory) {
+  memory.record_next();
+  arckfs_internal::Result<std::unique_ptr<Rig>> rig = Rig::open(memory.bytes());
+  if (!rig.ok()) throw Violation("recovery failed: " + rig.failure().cause);
+  return std::move(*rig);
+}
+
+Process::Process(Memory& memory, Rig& rig, uid_t user) : uid(user), recorder(memory.record_next()) {
+  fs_.reset(rig.attach(user, user));
+  must(arckfs_root(fs(), &root_), "open the root");
+}
+
+World::World(Memory& pool)
+    : memory(pool),
+      rig(recover(pool)),
+      caller(std::make_unique<Process>(pool, *rig, 0)),
+      other(std::make_unique<Process>(pool, *rig, 0)) {}
+
+void World::agree(bool should_succeed, int64_t result) {
+  if (should_succeed) {
+    must(result, "the call failed");
+  } else if (result >= 0) {
+    throw Violation("the call should have failed");
+  }
+}
+
+History record(Memory& memory, const Workload& workload) {
+  History history;
+  const Excursion excursion(memory);
+  memory.trace_into(&history.trace);
+  int64_t seconds = 0;
+  set_file_time(seconds);
+  World world(memory);
+  const auto run = [&](const Operation& operation) {
+    set_file_time(++seconds);
+    world.also_allowed.clear();
+    world.sighting.reset();
+    try {
+      operation.run(world);
+    } catch (const Violation& violation) {
+      throw Violation("with no cut, in " + operation.text + ": " + violation.what());
+    }
+  };
+
+  for (const Operation& operation : workload.setup) run(operation);
+  history.setup_end = history.trace.size();
+  for (const Operation& operation : workload.explored) {
+    Tree before = world.model.tree();
+    run(operation);
+    memory.check_all_recorded();
+    const Tree after = world.model.tree();
+    std::vector<Tree> allowed = world.also_allowed;
+    allowed.push_back(std::move(before));
+    allowed.push_back(after);
+    for (Tree& tree : allowed) tree.mtimes.clear();  // they may lag, or lead, until it returns
+    if (const auto& sighting = world.sighting) {
+      Stretch unseen{&operation, sighting->events, allowed, {}};
+      std::erase_if(allowed, [&](const Tree& tree) {
+        return file_at(tree, sighting->path) != file_at(after, sighting->path);
+      });
+      unseen.afterwards = allowed;
+      history.stretches.push_back(std::move(unseen));
+    }
+    history.stretches.push_back({&operation, history.trace.size(), std::move(allowed), {after}});
+  }
+  memory.trace_into(nullptr);
+  return history;
+}
+
+}  // namespace arckfs_test

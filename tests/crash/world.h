@@ -1,0 +1,94 @@
+// Runs a workload on the product and on the model, and keeps what the explorer needs of it.
+#pragma once
+
+#include <functional>
+
+#include "tests/crash/memory.h"
+#include "tests/crash/model.h"
+#include "tests/rig/rig.h"
+
+namespace arckfs_test {
+
+// What pages are filled with before they are recycled. No file that lasts is ever given a line of
+// it.
+inline constexpr char kDirt = '\xdd';
+
+// Recovers the pool, under a recorder.
+std::unique_ptr<Rig> recover(Memory& memory);
+
+// A recorded client with its root directory open. It dies when destroyed.
+class Process {
+ public:
+  Process(Memory& memory, Rig& rig, uid_t user);
+
+  arckfs* fs() const { return fs_.get(); }
+  arckfs_file* root() const { return root_; }
+  Tree read_tree() const { return arckfs_test::read_tree(fs(), root_); }
+
+  const uid_t uid;  // and its gid
+  const arckfs_internal::Recorder* const recorder;
+
+ private:
+  std::unique_ptr<arckfs, void (*)(arckfs*)> fs_{nullptr, arckfs_detach};
+  arckfs_file* root_ = nullptr;
+};
+
+struct World {
+  struct Held {
+    OpenFile file;
+    std::shared_ptr<Model::Inode> inode;
+  };
+
+  explicit World(Memory& pool);
+  // Throws unless the call and the model agree on whether it succeeds.
+  static void agree(bool should_succeed, int64_t result);
+
+  Memory& memory;
+  std::unique_ptr<Rig> rig;
+  std::unique_ptr<Process> caller;
+  std::unique_ptr<Process> other;
+  std::map<std::string, Held> held;  // descriptors that outlast an operation
+  Model model;
+  // States besides those before and after the running operation that a cut may leave.
+  std::vector<Tree> also_allowed;
+  // Set by an operation if, part of the way through, a thread learned how `path` ends up.
+  struct Sighting {
+    size_t events;
+    std::string path;
+  };
+  std::optional<Sighting> sighting;
+  uint64_t writes = 0;  // so that each has bytes of its own
+};
+
+// At most one call that changes the tree.
+struct Operation {
+  std::string text;
+  std::function<void(World&)> run;
+  std::string label{};  // what its images are counted under
+};
+using Operations = std::vector<Operation>;
+
+struct Workload {
+  std::string name;
+  Operations setup;  // no cut falls in these
+  Operations explored;
+};
+
+// A stretch of a trace, and the states that a cut in it may leave.
+struct Stretch {
+  const Operation* operation;
+  size_t end;
+  std::vector<Tree> allowed;
+  std::vector<Tree> afterwards;  // once it has ended, with their times
+};
+
+struct History {
+  Trace trace;
+  size_t setup_end = 0;
+  std::vector<Stretch> stretches;
+};
+
+// Leaves the memory as it found it.
+History record(Memory& memory, const Workload& workload);
+
+}  // namespace arckfs_test
