@@ -142,9 +142,9 @@ PRELOADED_TEST(Descriptors, AFileIsAlwaysReadyAndNoSocket) {
 }
 
 PRELOADED_TEST(Descriptors, EightThreadsNeverMixThemUp) {
-  std::vector<std::jthread> threads;
+  std::array<std::jthread, 8> threads;
   for (int id = 0; id < 8; ++id) {
-    threads.emplace_back([id] {
+    threads[id] = std::jthread([id] {
       const std::string name = std::to_string(id);
       for (int round = 0; round < 2000; ++round) {
         const std::string path = round % 5 == 0 ? on_host(name) : name;
