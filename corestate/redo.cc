@@ -104,7 +104,12 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
     if (page.used > ARCKFS_LOG_WORDS || page.checksum != checksum_of(page)) break;
     if (!for_each_store({page.words, page.used}, in_bounds)) break;
     words.insert(words.end(), page.words, page.words + page.used);
-    if (page.next == 0) make_stores(pool, words);
+    // A client that was killed may have left its log in the cache alone.
+    pool.write_back(&pool.at(number), kPageBytes);
+    if (page.next == 0) {
+      pool.fence();
+      make_stores(pool, words);
+    }
     if (!allowed(page.next)) break;
     number = page.next;
   }

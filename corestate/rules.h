@@ -27,6 +27,7 @@ enum class Rule : uint32_t {
   kForgedDevice,
   kFixedField,
   kSticky,
+  kReserveSpent,
 };
 
 inline constexpr std::array kRuleNames{
@@ -50,8 +51,9 @@ inline constexpr std::array kRuleNames{
     "I4: device made without privilege",
     "I4: owner, mode or generation was rewritten",
     "I4: name taken from a sticky directory",
+    "I4: the reserve was spent on growth",
 };
-static_assert(kRuleNames.size() == static_cast<size_t>(Rule::kSticky) + 1);
+static_assert(kRuleNames.size() == static_cast<size_t>(Rule::kReserveSpent) + 1);
 
 constexpr const char* name_of(Rule rule) {
   const auto number = static_cast<size_t>(rule);

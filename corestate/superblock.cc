@@ -96,20 +96,24 @@ Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t 
   return *best;
 }
 
-Result<arckfs_superblock> read_superblock(int fd) {
+Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
   struct stat info {};
   if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
-  Superblocks copies{};
+  const auto copies = std::make_unique<Superblocks>();
   if (S_ISREG(info.st_mode)) {
-    if (pread(fd, &copies, sizeof copies, 0) < 0) return system_failure("cannot read the pool");
-    return choose_superblock(copies, info.st_size);
+    if (pread(fd, copies.get(), sizeof *copies, 0) < 0)
+      return system_failure("cannot read the pool");
+  } else {
+    // A DAX device can only be mapped. Its size is checked by the verifier, which asks libpmem2.
+    if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
+    Result<Mapping> start = Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain);
+    if (!start.ok()) return start.failure();
+    std::memcpy(copies.get(), start->base(), sizeof *copies);
   }
-  // A DAX device can only be mapped. Its size is checked by the verifier, which asks libpmem2.
-  if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
-  Result<Mapping> start = Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain);
-  if (!start.ok()) return start.failure();
-  std::memcpy(&copies, start->base(), sizeof copies);
-  return choose_superblock(copies, kMaxPoolBytes);
+  Result<arckfs_superblock> chosen =
+      choose_superblock(*copies, S_ISREG(info.st_mode) ? info.st_size : kMaxPoolBytes);
+  if (!chosen.ok()) return chosen.failure();
+  return std::make_unique<arckfs_superblock>(*chosen);
 }
 
 }  // namespace arckfs_internal

@@ -1,7 +1,7 @@
 // Lays a pool out, and reads a superblock without trusting it.
 #pragma once
 
-#include <span>
+#include <memory>
 
 #include "corestate/pool.h"
 #include "corestate/result.h"
@@ -25,7 +25,7 @@ inline uint64_t pool_bytes(const arckfs_superblock& superblock) {
 // The better copy, if this version can use it on a medium of that size.
 Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t medium_bytes);
 
-// The same, from an open file or DAX device.
-Result<arckfs_superblock> read_superblock(int fd);
+// The same, from an open file or DAX device. It spares the stack, which may be a signal handler's.
+Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd);
 
 }  // namespace arckfs_internal

@@ -17,6 +17,7 @@ inline constexpr int kRunCannotExecute = 126;
 inline constexpr int kRunNotFound = 127;
 
 // `fsck` exits as fsck(8) does.
+inline constexpr int kFsckRepaired = 1;
 inline constexpr int kFsckDamaged = 4;
 inline constexpr int kFsckFailed = 8;
 inline constexpr int kFsckUsage = 16;
@@ -26,7 +27,7 @@ int mkfs_command(const std::string& pool, const FormatOptions& options);
 int run_command(const NamedPool& named, const std::string& at, char* const* command);
 int status_command(const NamedPool& named, bool json);
 int stop_command(const NamedPool& named);
-int fsck_command(const NamedPool& named);
+int fsck_command(const NamedPool& named, bool repair);
 int bench_command(bool quick, bool json);
 
 }  // namespace arckfs_internal

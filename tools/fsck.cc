@@ -2,6 +2,7 @@
 #include "verifier/fsck.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "tools/commands.h"
 #include "tools/messages.h"
@@ -14,25 +15,42 @@ std::string counted(uint64_t count, const char* one, const char* many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
+// Rewrites one line of the terminal, when it would change.
+FsckOptions with_progress(bool repair) {
+  if (isatty(STDERR_FILENO) == 0) return {repair};
+  return {repair, [shown = std::string()](const char* stage, double done) mutable {
+            const std::string line = fmt::format("\r{}: {:.0f}%\033[K", stage, 100 * done);
+            if (std::exchange(shown, line) != line) fmt::print(stderr, "{}", line);
+          }};
+}
+
 }  // namespace
 
-int fsck_command(const NamedPool& named) {
+int fsck_command(const NamedPool& named, bool repair) {
   Result<std::string> pool = choose_pool(named);
   if (!pool.ok()) return fail(pool.failure(), kFsckFailed);
-  Result<FsckReport> report = check_pool(*pool);
+  const FsckOptions options = with_progress(repair);
+  Result<FsckReport> report = check_pool(*pool, options);
+  if (options.progress) fmt::print(stderr, "\r\033[K");
   if (!report.ok()) return fail(about(*pool, report.failure()), kFsckFailed);
 
   for (const std::string& problem : report->problems) fmt::print("{}\n", printable(problem));
   if (report->problem_count > report->problems.size()) {
     fmt::print("and {} more\n", report->problem_count - report->problems.size());
   }
+  if (report->files_in_lost_and_found != 0) {
+    fmt::print("{} now in lost+found\n",
+               counted(report->files_in_lost_and_found, "file is", "files are"));
+  }
   const bool clean = report->problem_count == 0;
   fmt::print("{}: {}; {}, {}, {} of {} used\n", printable(*pool),
-             clean ? "clean" : counted(report->problem_count, "problem", "problems"),
+             clean ? "clean"
+                   : counted(report->problem_count, "problem", "problems") +
+                         (report->repaired ? " repaired" : ""),
              counted(report->files, "file", "files"),
              counted(report->directories, "directory", "directories"),
              format_size(report->bytes_used), format_size(report->bytes_total));
-  return clean ? 0 : kFsckDamaged;
+  return clean ? 0 : report->repaired ? kFsckRepaired : kFsckDamaged;
 }
 
 }  // namespace arckfs_internal

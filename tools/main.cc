@@ -194,12 +194,16 @@ Examples:
   void add_fsck() {
     CLI::App* app = app_.add_subcommand("fsck", "Check a whole pool");
     add_pool(app, "POOL");
-    app->footer(R"(Exits with 0 if the pool is clean, 4 if it is damaged, 8 if it could not be
-checked, and 16 for a mistake in the arguments.
+    app->add_flag("--repair", repair_,
+                  "Mend what is wrong; files that lose their name go to lost+found");
+    app->footer(R"(Exits with 0 if the pool is clean, 1 if it was repaired, 4 if it is damaged, 8 if
+it could not be checked or repaired, and 16 for a mistake in the arguments.
 
 Examples:
-  arckfs fsck /mnt/pmem/pool)");
-    subcommands_.push_back({app, [this] { return fsck_command(pool_); }, kFsckFailed, kFsckUsage});
+  arckfs fsck /mnt/pmem/pool
+  arckfs fsck /mnt/pmem/pool --repair)");
+    subcommands_.push_back(
+        {app, [this] { return fsck_command(pool_, repair_); }, kFsckFailed, kFsckUsage});
   }
 
   void add_bench() {
@@ -227,6 +231,7 @@ Examples:
   std::string at_ = "/arckfs";
   bool json_ = false;
   bool quick_ = false;
+  bool repair_ = false;
 };
 
 }  // namespace

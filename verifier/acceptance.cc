@@ -32,7 +32,7 @@ Rule Acceptance::check_set(std::span<const InodeNumber> inodes) {
   ARCKFS_ALSO(links_.balance(culprit_));
   accept_links();
   verdict_.store(tables_.state->largest, largest_);
-  return Rule::kNone;
+  return check_reserve();
 }
 
 // Its group may come from a directory that has since been settled. That is harmless in a file which
@@ -44,7 +44,7 @@ Rule Acceptance::check_orphan(const arckfs_opened& file) {
   ARCKFS_ALSO(check_new({CommitWord::make({}, file.inode, head.mode), 0}));
   if (!file_.names_gained.empty()) return Rule::kDirectoryRemoved;
   verdict_.set_links(file.inode, 0);
-  return Rule::kNone;
+  return check_reserve();
 }
 
 // Its group too may come from elsewhere. It gets a name, so a doubtful group is replaced.
@@ -56,7 +56,7 @@ Rule Acceptance::check_stray(CommitWord word) {
   if (!arckfs_may_set_gid(&writer_.who, record.gid)) record.gid = writer_.who.gid;
   record.mode &= ~(S_ISUID | S_ISGID);
   verdict_.store(tables_.inodes[inode], record);
-  return Rule::kNone;
+  return check_reserve();
 }
 
 Rule Acceptance::check_leased(InodeNumber inode) {
@@ -102,6 +102,7 @@ Rule Acceptance::check_new(Newcomer file) {
   }
   ARCKFS_ALSO(follow_names(record));
   verdict_.own(inode, ARCKFS_INODE, inode);
+  ++pages_gained_;
   pool_.write_back(&pool_.at(inode), kPageBytes);
   accept_pages(record);
   pool_.copy(&tables_.inodes[inode], &record, sizeof record);
@@ -116,9 +117,8 @@ Rule Acceptance::follow_names(arckfs_inode_record& directory) {
       links_.gain(child);
       continue;
     }
-    if (!arckfs_owns(&tables_, source_.client.value_or(0), ARCKFS_GRANTED, child)) {
-      return Rule::kForeignInode;  // claim_page() would say so too, but blame the child
-    }
+    ARCKFS_REQUIRE(arckfs_owns(&tables_, source_.client.value_or(0), ARCKFS_GRANTED, child),
+                   kForeignInode);
     newcomers_.push_back({gained.word, file_.inode});
     if (S_ISDIR(gained.word.type())) ++directory.links;
   }
@@ -139,14 +139,13 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   // A page that was granted may hold another file's data past this one's end.
   const PageIndex last = file_.head.size / kPageBytes;
   for (const Difference::Gained& gained : file_.gained) {
-    if (gained.role == ARCKFS_DATA && gained.index >= last) zero_slack(gained.page, gained.index);
+    if (gained.role == ARCKFS_DATA && gained.index >= last) note_slack(gained.page, gained.index);
   }
 
+  pages_gained_ += file_.data_pages + file_.metadata_pages;
   record.data_pages += file_.data_pages;
   record.metadata_pages += file_.metadata_pages;
-  if (record.metadata_pages > high_half(largest_) || file_.inode == low_half(largest_)) {
-    largest_ = join_halves(file_.inode, record.metadata_pages);
-  }
+  largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
 }
 
 // Keeps whichever copy has more of the current lines.
@@ -155,23 +154,37 @@ void Acceptance::fold(const Difference::Shadowed& shadowed) {
   const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
   const bool swap = whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2;
   std::byte* const kept = swap ? page.shadow : page.home;
-  page.fold_into(pool_, kept);
-  if (!whole) zero_slack(pool_.page_of(kept), shadowed.index);
+  folds_.emplace_back(page, kept);
+  if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
   if (swap) verdict_.own(pool_.page_of(kept), ARCKFS_DATA, file_.inode);
   verdict_.store(*shadowed.where, {pool_.page_of(kept), 0});
   verdict_.free(pool_.page_of(swap ? page.home : page.shadow));
 }
 
-void Acceptance::zero_slack(PageNumber home, PageIndex index) {
+void Acceptance::note_slack(PageNumber home, PageIndex index) {
   const uint64_t start = index * kPageBytes;
   const uint64_t used = std::min(kPageBytes, std::max(file_.head.size, start) - start);
-  const std::span slack(&pool_.at(home) + used, kPageBytes - used);
-  if (slack.empty()) return;
-  if (slack[0] == std::byte{0} && std::memcmp(&slack[0], &slack[0] + 1, slack.size() - 1) == 0) {
-    pool_.write_back(slack.data(), slack.size());
-  } else {
-    pool_.zero(slack.data(), slack.size());
+  if (used != kPageBytes) slack_.emplace_back(&pool_.at(home) + used, kPageBytes - used);
+}
+
+void Acceptance::commit() {
+  // Which lines are current, and where a file ends, may so far be known to the cache alone.
+  if (!folds_.empty() || !slack_.empty()) pool_.fence();
+  for (const auto& [page, kept] : folds_) page.fold_into(pool_, kept);
+  for (const std::span<std::byte> slack : slack_) pool_.zero(slack.data(), slack.size());
+  verdict_.commit();
+}
+
+// Pages are granted from the reserve for shadows and logs, which settling gives back.
+Rule Acceptance::check_reserve() const {
+  int64_t left =
+      int64_t{arckfs_free_pages(&tables_)} + tables_.set_bits[ARCKFS_MAP_GRANTED] - pages_gained_;
+  if (pages_gained_ <= 0 || left >= ARCKFS_RESERVE_PAGES) return Rule::kNone;
+  for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
+    if (pool_.usable(lease.inode)) left += tables_.inodes[lease.inode].metadata_pages;
   }
+  ARCKFS_REQUIRE(left >= ARCKFS_RESERVE_PAGES, kReserveSpent);
+  return Rule::kNone;
 }
 
 // Last, because a file that loses a name may itself be in the set, with its record rewritten.

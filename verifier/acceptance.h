@@ -29,6 +29,8 @@ class Acceptance {
   void forget_pages();
   InodeNumber culprit() const { return culprit_; }
   Verdict& verdict() { return verdict_; }
+  // After a check that passed, once the leased files' metadata has been written back.
+  void commit();
 
  private:
   struct Newcomer {
@@ -41,7 +43,8 @@ class Acceptance {
   Rule follow_names(arckfs_inode_record& directory);
   void accept_pages(arckfs_inode_record& record);
   void fold(const Difference::Shadowed& shadowed);
-  void zero_slack(PageNumber home, PageIndex index);
+  void note_slack(PageNumber home, PageIndex index);
+  Rule check_reserve() const;
   void accept_links();
 
   Pool& pool_;
@@ -53,6 +56,9 @@ class Acceptance {
   Verdict verdict_;
   Difference file_;
   std::vector<Newcomer> newcomers_;
+  std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
+  std::vector<std::span<std::byte>> slack_;
+  int64_t pages_gained_ = 0;
   uint64_t largest_;
   InodeNumber culprit_ = 0;
 };

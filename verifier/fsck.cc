@@ -92,7 +92,10 @@ class Check {
         bit(ARCKFS_MAP_ORPHAN, page)) {
       problem("page", page, "the bitmaps disagree with the table of owners");
     }
-    if (free && !is_zero(&pool_.at(page), kPageBytes)) problem("page", page, "free, but not zero");
+    if (free && !(options_.known_zero && options_.known_zero(page)) &&
+        !is_zero(&pool_.at(page), kPageBytes)) {
+      problem("page", page, "free, but not zero");
+    }
   }
 
   void check_inode(InodeNumber inode, Difference& file) {
@@ -216,11 +219,11 @@ Result<FsckReport> check_pool(const std::string& path, const FsckOptions& option
   }
   Result<Device> device = Device::map(pool->fd.get());
   if (!device.ok()) return device.failure();
-  if (device->bytes() < pool_bytes(pool->superblock)) {
+  if (device->bytes() < pool_bytes(*pool->superblock)) {
     return Failure{EUCLEAN, "the pool is truncated"};
   }
-  return check_memory(device->base(), pool->superblock,
-                      device->resolve(static_cast<Persistence>(pool->superblock.persistence)),
+  return check_memory(device->base(), *pool->superblock,
+                      device->resolve(static_cast<Persistence>(pool->superblock->persistence)),
                       options);
 }
 

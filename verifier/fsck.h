@@ -28,7 +28,9 @@ struct FsckReport {
 struct FsckOptions {
   bool repair = false;
   // Told of each stage and the fraction of it that is done, by one thread at a time.
-  std::function<void(const char* stage, double done)> progress;
+  std::function<void(const char* stage, double done)> progress = nullptr;
+  // Spares the reading of a free page, for a caller that has watched every store to the pool.
+  std::function<bool(uint32_t page)> known_zero = nullptr;
 };
 
 // Stops an idle verifier and finishes any recovery, as opening the pool would; changes nothing

@@ -15,8 +15,7 @@ constexpr arckfs_credentials kRoot{};
 
 }  // namespace
 
-// For two directories, each with a page and the index to reach it.
-bool LostAndFound::has_room() const { return arckfs_free_pages(&tables_) >= 16; }
+bool LostAndFound::has_room() const { return arckfs_free_pages(&tables_) >= ARCKFS_NAMING_PAGES; }
 
 bool LostAndFound::prepare(uint32_t uid, uint32_t gid) {
   if (!has_room()) return false;

@@ -30,14 +30,14 @@ Status serve(const std::string& path, bool on_demand, const std::function<void()
   }
   Result<Device> device = Device::map(pool->fd.get());
   if (!device.ok()) return device.failure();
-  if (device->bytes() < pool_bytes(pool->superblock)) {
+  if (device->bytes() < pool_bytes(*pool->superblock)) {
     return Failure{EUCLEAN, "the pool is truncated"};
   }
   Result<std::unique_ptr<hosted::Server>> server = hosted::Server::open(*pool, *device);
   if (!server.ok()) return server.failure();
   Result<std::unique_ptr<Engine>> opened = Engine::open(
-      device->base(), pool->superblock.geometry,
-      device->resolve(static_cast<Persistence>(pool->superblock.persistence)), server->get());
+      device->base(), pool->superblock->geometry,
+      device->resolve(static_cast<Persistence>(pool->superblock->persistence)), server->get());
   if (!opened.ok()) return opened.failure();
 
   Engine& engine = **opened;

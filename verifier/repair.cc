@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <span>
 
 #include "controller/hosted/platform.h"
 #include "corestate/superblock.h"
@@ -148,6 +149,8 @@ class Repair {
       }
       if (S_ISDIR(record_.mode)) mend_directory();
       mend(tables_.inodes[inode_], record_);
+      mend(tables_.state->largest,
+           std::max<uint64_t>(tables_.state->largest, record_.metadata_pages));
     }
   }
 

@@ -48,9 +48,12 @@ void Verifier::salvage(uint32_t client, const arckfs_credentials& who,
   for (const Stray& stray : strays) {
     Acceptance acceptance(pool_, tables_, seen_, client, who);
     if (acceptance.check_stray(stray.word) != Rule::kNone) continue;
-    if (!place.prepare(who.uid, who.gid)) return;
+    if (arckfs_free_pages(&tables_) < ARCKFS_RESERVE_PAGES + ARCKFS_NAMING_PAGES ||
+        !place.prepare(who.uid, who.gid)) {
+      return;
+    }
     place.add(acceptance.verdict(), stray.word.inode(), stray.name);
-    acceptance.verdict().commit();
+    acceptance.commit();
   }
 }
 

@@ -54,7 +54,7 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
     verdict.store(state.last_rollback,
                   {static_cast<uint32_t>(rule), acceptance.culprit(), offender.pid, offender.uid});
   }
-  if (passed) return verdict.commit();
+  if (passed) return acceptance.commit();
 
   std::erase_if(inodes, [&](InodeNumber inode) { return !S_ISDIR(tables_.inodes[inode].mode); });
   const std::vector<Stray> strays = find_strays(client, std::move(inodes));
@@ -65,7 +65,7 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
 
 void Verifier::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {
   Acceptance acceptance(pool_, tables_, seen_, client, who);
-  if (acceptance.check_orphan(file) == Rule::kNone) acceptance.verdict().commit();
+  if (acceptance.check_orphan(file) == Rule::kNone) acceptance.commit();
 }
 
 void Verifier::destroy(std::span<const InodeNumber> inodes) {
@@ -81,7 +81,6 @@ void Verifier::destroy(std::span<const InodeNumber> inodes) {
     for (size_t i = 0; i < file.lost.size(); ++i) {
       if (i == 0 || file.lost[i] != file.lost[i - 1]) verdict.free(file.lost[i]);
     }
-    if (inode == low_half(tables_.state->largest)) verdict.store(tables_.state->largest, 0);
   }
   verdict.commit();
   for (const PageNumber page : marked) seen_.erase(page);

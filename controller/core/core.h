@@ -59,6 +59,12 @@ int arckfs_core_admit(struct arckfs_core *core, uint32_t client, struct arckfs_c
  */
 int arckfs_core_recover(struct arckfs_core *core);
 
+/*
+ * Whether an earlier controller carried this request out, and died before it could say so. Such a
+ * request must be served before any other, which might make the pool forget it.
+ */
+bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_origin *origin);
+
 /* Starts a pass, in which the waiting requests are offered in order of seniority. */
 void arckfs_core_begin_pass(struct arckfs_core *core);
 

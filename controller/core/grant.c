@@ -2,8 +2,6 @@
 #include "controller/core/internal.h"
 
 enum {
-	/* The shadows of a 1 MiB overwrite with its log, and small checkpoints. */
-	RESERVE_PAGES = 320,
 	/* A directory page holds at least this many names, each with an inode page. */
 	NAMES_PER_PAGE = 12,
 	MAX_GRANT_PAGES = 0xffff,
@@ -13,9 +11,9 @@ enum {
 uint32_t arckfs_reserve(const struct arckfs_core *core)
 {
 	const struct arckfs_tables *tables = core->tables;
-	uint32_t largest = arckfs_min(tables->state->largest >> 32, tables->end / 4);
+	uint32_t largest = arckfs_min(tables->state->largest, tables->end / 4);
 
-	return RESERVE_PAGES + (largest > tables->end / 128 ? largest : tables->end / 128);
+	return ARCKFS_RESERVE_PAGES + (largest > tables->end / 128 ? largest : tables->end / 128);
 }
 
 /* Granted pages may by now be a directory larger than any that has been seen. */

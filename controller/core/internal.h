@@ -81,6 +81,7 @@ struct arckfs_core {
 	uint32_t *scratch;		       /* lease_count numbers */
 	struct arckfs_journal_record *records; /* enough to relabel every lease, and a batch */
 	uint64_t slice_ns;
+	bool cannot_rehome; /* the pool is damaged; trying again would only disturb the root */
 
 	/* What senior requests are waiting for in this pass. */
 	uint32_t wanted[MAX_WANTED];

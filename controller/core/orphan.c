@@ -1,8 +1,8 @@
 /*
  * Files that have no name: frees orphans once nobody has them open, and names what was salvaged.
  *
- * A client lists a file as open, makes a full fence, and then checks its lease. The leases on a
- * file end when its last link goes, before the lists are read. So no file is freed under an opener.
+ * A client lists a file as open, makes a full fence, and then checks its lease. An orphan's leases
+ * end before the lists are read. So no file is freed under an opener.
  */
 #include "controller/core/internal.h"
 
@@ -50,11 +50,28 @@ static bool try_to_clear(struct arckfs_core *core, uint32_t inode)
 /* What cannot be done now is tried again later. */
 static void rehome_salvage(struct arckfs_core *core)
 {
+	struct arckfs_tables *tables = core->tables;
 	int64_t needed = 0;
 
-	while (core->tables->state->homeless && needed >= 0 &&
-	       try_to_clear(core, core->tables->root) && (!needed || try_to_clear(core, needed)))
+	while (tables->state->homeless && !core->cannot_rehome &&
+	       arckfs_free_pages(tables) >= ARCKFS_NAMING_PAGES &&
+	       try_to_clear(core, tables->root) && (!needed || try_to_clear(core, needed))) {
 		needed = arckfs_verifier_rehome(core->platform, needed);
+		core->cannot_rehome = needed < 0 && needed != -ENOSPC;
+		if (needed < 0)
+			break;
+	}
+}
+
+static uint32_t next_doomed(const struct arckfs_tables *tables, const uint64_t *kept, uint32_t from)
+{
+	for (;; from++) {
+		from = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, from, true);
+		if (from == tables->end ||
+		    (!arckfs_test_bit(kept, from) && arckfs_inode(tables, from) &&
+		     !tables->inodes[from].links))
+			return from;
+	}
 }
 
 static void free_orphans(struct arckfs_core *core)
@@ -70,18 +87,16 @@ static void free_orphans(struct arckfs_core *core)
 	kept = arckfs_alloc(tables->end / 8);
 	if (!kept)
 		return;
-	/* Only those that are orphans already: settling, below, can make more. */
+	/* The first look only spares open files the loss of their leases. */
 	mark_open_files(core, kept);
-	for (uint32_t word = tables->usable / 64; word < tables->end / 64; word++)
-		kept[word] |= ~tables->bitmaps[ARCKFS_MAP_ORPHAN][word];
+	for (uint32_t inode = next_doomed(tables, kept, tables->usable); inode < tables->end;
+	     inode = next_doomed(tables, kept, inode + 1))
+		try_to_clear(core, inode);
+	mark_open_files(core, kept);
 
-	for (uint32_t inode = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, tables->usable, true);
-	     inode < tables->end;
-	     inode = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, inode + 1, true)) {
-		const struct arckfs_inode_record *record = arckfs_inode(tables, inode);
-
-		if (arckfs_test_bit(kept, inode) || !record || record->links ||
-		    !try_to_clear(core, inode))
+	for (uint32_t inode = next_doomed(tables, kept, tables->usable); inode < tables->end;
+	     inode = next_doomed(tables, kept, inode + 1)) {
+		if (arckfs_first_lease(core, inode))
 			continue;
 		batch[count++] = inode;
 		if (count == sizeof(batch) / sizeof(*batch)) {

@@ -19,7 +19,8 @@ static bool still_running(const struct client *client, const struct shield *shie
 
 	return LOAD_ONCE(worker->call) == shield->call &&
 	       (arckfs_now_ns() < shield->until_ns ||
-		LOAD_ONCE(worker->announced) == ARCKFS_LONG_READ);
+		(LOAD_ONCE(worker->announced) == ARCKFS_LONG_READ &&
+		 arckfs_now_ns() < shield->until_ns + LEASE_TERM_NS));
 }
 
 /*

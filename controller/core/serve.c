@@ -1,30 +1,52 @@
 /* Takes each request to the code that decides it. */
 #include "controller/core/internal.h"
 
-/* For one more directory page, and index pages to reach it. */
 static bool has_room(const struct arckfs_core *core)
 {
-	return arckfs_free_pages(core->tables) >= arckfs_reserve(core) + 4;
+	return arckfs_free_pages(core->tables) >= arckfs_reserve(core) + ARCKFS_NAMING_PAGES;
+}
+
+static uint64_t caller_of(const struct arckfs_core *core, const struct arckfs_origin *origin)
+{
+	return (uint64_t)core->tables->clients[origin->client].serial << 32 | origin->worker;
+}
+
+bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_origin *origin)
+{
+	const uint64_t *last = core->tables->state->last_call;
+
+	return last[0] && last[0] == caller_of(core, origin) && last[1] == origin->sequence;
+}
+
+/* While one file is being waited for, the leases on the others are left alone. */
+static int clear_files(struct arckfs_core *core, const struct asker *asker,
+		       const struct arckfs_call *call)
+{
+	const uint32_t inodes[] = {call->file.inode, call->from.inode, call->to.inode,
+				   call->from.directory.inode, call->to.directory.inode};
+	const size_t count = sizeof(inodes) / sizeof(*inodes);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct lease *lease = arckfs_first_lease(core, inodes[i]);
+
+		if (lease && lease->leader && lease->leader->recalled &&
+		    arckfs_clear_file(core, inodes[i], NULL, true, asker))
+			return ARCKFS_WAIT;
+	}
+	for (size_t i = 0; i < count; i++)
+		if (inodes[i] && arckfs_clear_file(core, inodes[i], NULL, true, asker))
+			return ARCKFS_WAIT;
+	return 0;
 }
 
 /* The verifier changes files only while nobody has a lease on them. */
 static int serve_call(struct arckfs_core *core, const struct asker *asker,
 		      const struct arckfs_call *request)
 {
-	const struct arckfs_origin *origin = asker->origin;
-	const uint64_t *last = core->tables->state->last_call;
-	const uint64_t id[2] = {
-		(uint64_t)core->tables->clients[origin->client].serial << 32 | origin->worker,
-		origin->sequence,
-	};
+	const uint64_t id[2] = {caller_of(core, asker->origin), asker->origin->sequence};
 	struct arckfs_call call = *request;
 	struct arckfs_handle *handles[] = {&call.file, &call.from.directory, &call.to.directory};
-	const uint32_t inodes[] = {call.file.inode, call.from.directory.inode, call.from.inode,
-				   call.to.directory.inode, call.to.inode};
 
-	/* The previous controller died between doing this and saying so. */
-	if (last[0] == id[0] && last[1] == id[1])
-		return 0;
 	if (call.to.directory.inode && !has_room(core) && arckfs_make_room(core, asker))
 		return ARCKFS_WAIT;
 	for (size_t i = 0; i < sizeof(handles) / sizeof(*handles); i++) {
@@ -33,9 +55,8 @@ static int serve_call(struct arckfs_core *core, const struct asker *asker,
 		if (error)
 			return error;
 	}
-	for (size_t i = 0; i < sizeof(inodes) / sizeof(*inodes); i++)
-		if (inodes[i] && arckfs_clear_file(core, inodes[i], NULL, true, asker))
-			return ARCKFS_WAIT;
+	if (clear_files(core, asker, &call))
+		return ARCKFS_WAIT;
 	return arckfs_verifier_call(core->platform, &asker->client->identity.credentials, &call, id,
 				    has_room(core));
 }
@@ -63,6 +84,8 @@ static int serve_status(struct arckfs_core *core, const struct asker *asker,
 static int dispatch(struct arckfs_core *core, const struct asker *asker,
 		    const struct arckfs_request *request, struct arckfs_reply *reply)
 {
+	if (arckfs_core_has_done(core, asker->origin))
+		return 0;
 	if (request->op == ARCKFS_OP_IDENTIFY)
 		return arckfs_serve_identify(core, asker);
 	if (!core->tables->clients[asker->client->number].serial)

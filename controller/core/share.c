@@ -118,7 +118,8 @@ int arckfs_serve_import(struct arckfs_core *core, const struct asker *asker,
 
 	if (!arckfs_read_open(asker->client, request->open, &open))
 		return -EINVAL;
-	if (!arckfs_share_by_key(core, request->number, request->contents.key))
+	if (!arckfs_share_by_key(core, request->number, request->contents.key) ||
+	    !arckfs_share_kept(core->platform, request->number))
 		return -ESTALE;
 	STORE_ONCE(asker->client->control->opens[request->open].share, request->number);
 	return 0;

@@ -8,6 +8,14 @@
 extern "C" {
 #endif
 
+enum {
+	/* Never part of a file: for the shadows of a 1 MiB overwrite, logs and small checkpoints.
+	 */
+	ARCKFS_RESERVE_PAGES = 320,
+	/* For two new directories, each with a page and the index to reach it. */
+	ARCKFS_NAMING_PAGES = 16,
+};
+
 struct arckfs_tables {
 	struct arckfs_medium *medium;
 	char *base;

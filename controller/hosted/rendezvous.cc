@@ -55,9 +55,9 @@ Result<PoolFile> PoolFile::open(const std::string& path) {
   if (!pool.fd.valid() || fstat(pool.fd.get(), &pool.info) != 0) {
     return system_failure("cannot open the pool");
   }
-  Result<arckfs_superblock> superblock = read_superblock(pool.fd.get());
+  Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(pool.fd.get());
   if (!superblock.ok()) return superblock.failure();
-  pool.superblock = *superblock;
+  pool.superblock = std::move(*superblock);
   return pool;
 }
 
@@ -65,7 +65,7 @@ Result<PoolFile> PoolFile::open(const std::string& path) {
 std::string PoolFile::control_path() const {
   return "/dev/shm/arckfs-control-" + std::to_string(info.st_dev) + "-" +
          std::to_string(info.st_ino) + "-" +
-         std::to_string(checksum(superblock.uuid, sizeof superblock.uuid));
+         std::to_string(checksum(superblock->uuid, sizeof superblock->uuid));
 }
 
 Result<Descriptor> PoolFile::open_control(int flags) const {

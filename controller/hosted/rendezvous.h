@@ -87,7 +87,7 @@ struct PoolFile {
 
   Descriptor fd;
   struct stat info;
-  arckfs_superblock superblock;
+  std::unique_ptr<arckfs_superblock> superblock;
 };
 
 }  // namespace arckfs_internal::hosted

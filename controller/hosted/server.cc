@@ -24,20 +24,24 @@ void drain(uint64_t (&words)[kWords], Visit visit) {
   }
 }
 
-// Open to those who can write the pool.
 Result<Descriptor> create_control(const PoolFile& pool) {
   const std::string path = pool.control_path();
   Descriptor control(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!control.valid()) return system_failure("cannot create " + path);
-  mode_t writers = S_IWUSR | (pool.info.st_mode & (S_IWGRP | S_IWOTH));
-  if (fchown(control.get(), pool.info.st_uid, pool.info.st_gid) != 0 &&
-      fchown(control.get(), -1, pool.info.st_gid) != 0 && (writers & S_IWOTH) == 0) {
+  return control;
+}
+
+// Empties the file, and opens it to those who can write the pool.
+bool prepare_control(int control, const struct stat& pool) {
+  mode_t writers = S_IWUSR | (pool.st_mode & (S_IWGRP | S_IWOTH));
+  if (fchown(control, pool.st_uid, pool.st_gid) != 0 && fchown(control, -1, pool.st_gid) != 0 &&
+      (writers & S_IWOTH) == 0) {
     writers = S_IWUSR;
   }
-  if (fchmod(control.get(), writers | writers << 1) != 0) {
-    return system_failure("cannot set the mode of " + path);
-  }
-  return control;
+  // Another user's file has had its mode set, or this user could not have opened it.
+  return (fchmod(control, writers | writers << 1) == 0 || errno == EPERM) &&
+         ftruncate(control, 0) == 0 && ftruncate(control, kControlBytes) == 0 &&
+         fallocate(control, 0, 0, kHeaderBytes) == 0;
 }
 
 }  // namespace
@@ -57,8 +61,7 @@ Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Device&
   uint32_t abi = 0;
   if (pread(control->get(), &abi, sizeof abi, 0) < 0 || abi != ARCKFS_ABI_VERSION) {
     if (has_clients) return unreachable;
-    if (ftruncate(control->get(), 0) != 0 || ftruncate(control->get(), kControlBytes) != 0 ||
-        fallocate(control->get(), 0, 0, kHeaderBytes) != 0) {
+    if (!prepare_control(control->get(), pool.info)) {
       const Failure failure = system_failure("cannot make room in /dev/shm");
       unlink(pool.control_path().c_str());
       return failure;
@@ -71,7 +74,7 @@ Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Device&
   std::unique_ptr<Server> server(new Server(pool));
   server->control_ = std::move(*control);
   server->memory_ = std::move(*memory);
-  const auto asked = static_cast<Persistence>(pool.superblock.persistence);
+  const auto asked = static_cast<Persistence>(pool.superblock->persistence);
   Header& header = server->header();
   header.persistence = device.resolve(asked);
   header.emulated = device.emulates(asked) ? 1 : 0;
@@ -123,7 +126,7 @@ void Server::client_buried(uint32_t client) {
 
 bool Server::share_kept(uint32_t share) { return is_locked(control_.get(), share); }
 
-void Server::take(uint32_t client, uint32_t worker) {
+void Server::take(arckfs_core* core, uint32_t client, uint32_t worker) {
   const Area& from = area(client);
   if (worker >= load_once(from.control.workers_used)) return;
   const Mailbox& mailbox = from.mailboxes[worker];
@@ -134,9 +137,10 @@ void Server::take(uint32_t client, uint32_t worker) {
   if (low_half(sequence) == load_once(mailbox.answered) || std::ranges::any_of(waiting_, same)) {
     return;
   }
-  const arckfs_origin origin{client,          worker,
-                             sequence,        load_once(from.control.workers[worker].call),
-                             arckfs_now_ns(), identity(client)};
+  arckfs_origin origin{client,          worker,
+                       sequence,        load_once(from.control.workers[worker].call),
+                       arckfs_now_ns(), identity(client)};
+  if (arckfs_core_has_done(core, &origin)) origin.call = 0;
   const auto place = std::ranges::upper_bound(
       waiting_, origin.call, {}, [](const Waiting& other) { return other.origin.call; });
   waiting_.insert(place, {origin, mailbox.request, false});
@@ -145,7 +149,7 @@ void Server::take(uint32_t client, uint32_t worker) {
 void Server::collect(arckfs_core* core) {
   drain(header().pending, [&](uint32_t client) {
     if (!admit(core, client)) return;
-    drain(area(client).pending, [&](uint32_t worker) { take(client, worker); });
+    drain(area(client).pending, [&](uint32_t worker) { take(core, client, worker); });
   });
 }
 

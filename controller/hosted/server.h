@@ -45,7 +45,7 @@ class Server : public Host {
   arckfs_identity identity(uint32_t client) const;
   bool admit(arckfs_core* core, uint32_t client);
   void collect(arckfs_core* core);
-  void take(uint32_t client, uint32_t worker);
+  void take(arckfs_core* core, uint32_t client, uint32_t worker);
   bool serve_waiting(arckfs_core* core, const Medium& medium);
   bool try_to_leave(arckfs_core* core);
   void doze(int64_t timeout_ns);

@@ -3,7 +3,7 @@
 namespace arckfs_internal {
 namespace {
 
-constexpr int kMostSurrenders = 2;  // in one call, before ENOSPC is believed
+constexpr int kMostSurrenders = 3;  // in one call, before ENOSPC is believed
 constexpr uint64_t kMostPagesAwaitingCommit = 16384;
 
 }  // namespace
@@ -58,6 +58,7 @@ int Call::conclude(int error) {
   }
   // The controller has taken back what it can from others. This client's turn comes last.
   if (error == -ENOSPC && surrenders_++ < kMostSurrenders) {
+    if (!scarcity_) scarcity_ = std::unique_lock(client.scarcity_mutex);
     error = surrender();
     return error != 0 ? error : kRetry;
   }
@@ -65,7 +66,7 @@ int Call::conclude(int error) {
 }
 
 int Call::wait_for_grant() {
-  { const std::lock_guard wait(client.credentials_mutex); }
+  if (const std::lock_guard wait(client.credentials_mutex); client.changing_user) return -EIO;
   arckfs_reply reply;
   // Any request is answered only once the grant has been renewed.
   return client.grant_serial() != 0 ? 0 : request(new_request(ARCKFS_OP_COMMIT), reply);
@@ -79,6 +80,8 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
     return surrender();
   }
   if (!log) pages.draw_from_depot(lacking.need);
+  std::unique_lock turn(client.scarcity_mutex, std::defer_lock);
+  if (!scarcity_) turn.lock();
   while (log ? pages.log == 0 : pages.count() < lacking.need) {
     arckfs_request grant = new_request(ARCKFS_OP_GRANT);
     grant.grant = lacking;

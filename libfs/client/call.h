@@ -115,6 +115,7 @@ class Call {
 
  private:
   friend class Announcement;
+  friend class LongRead;
 
   int conclude(int error);
   int fetch_pages(arckfs_grant_request lacking);
@@ -129,6 +130,7 @@ class Call {
   bool has_chores_ = false;
   bool turned_away_ = false;
   int surrenders_ = 0;
+  std::unique_lock<std::mutex> scarcity_;
   arckfs_grant_request lacking_{};
   uint64_t commit_afterwards_ = 0;
   std::array<const Node*, 2> stale_{};
@@ -156,6 +158,22 @@ class Announcement {
  private:
   uint32_t& announced_;
   bool good_;
+};
+
+// Once a call has had to ask for a lease, this keeps it from losing the lease in mid-read.
+class LongRead {
+ public:
+  explicit LongRead(Call& call)
+      : announced_(call.has_asked_ ? &call.worker.shared.announced : nullptr) {
+    if (announced_ != nullptr) store_once(*announced_, ARCKFS_LONG_READ);
+  }
+  LongRead(const LongRead&) = delete;
+  ~LongRead() {
+    if (announced_ != nullptr) store_once(*announced_, 0);
+  }
+
+ private:
+  uint32_t* const announced_;
 };
 
 // Stamps a file as changed. The times reach the medium when they may.

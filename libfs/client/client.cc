@@ -63,19 +63,19 @@ Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
 // The controller settles what was done as the old user first. A change that began before the flag
 // was set is part of that, and none begins after it until both sides know the new user.
 int Client::change_credentials(std::unique_ptr<Credentials> fresh) {
+  Call call(*this);  // first: calls that wait for the mutex keep their workers
   const std::lock_guard lock(credentials_mutex);
-  if (fresh->same_as(credentials())) return 0;
+  if (!changing_user && fresh->same_as(credentials())) return 0;
   changing_user = true;
-  Call call(*this);
   arckfs_reply reply;
   const int error = channel->introduce(fresh->effective)
                         ? call.request(new_request(ARCKFS_OP_IDENTIFY), reply)
                         : -ENOMEM;
-  if (error == 0) {
-    retire(call.worker, const_cast<Credentials*>(credentials_.exchange(fresh.release())));
-  }
+  // After a failure the controller may know either user, so changes stay refused.
+  if (error != 0) return error;
+  retire(call.worker, const_cast<Credentials*>(credentials_.exchange(fresh.release())));
   changing_user = false;
-  return error;
+  return 0;
 }
 
 uint64_t Client::unused_pages() const {

@@ -110,6 +110,9 @@ class Client {
   std::mutex credentials_mutex;
   std::atomic<bool> changing_user = false;
 
+  // Held by a call that has met ENOSPC, so that other threads do not take what it frees.
+  std::mutex scarcity_mutex;
+
   alignas(128) std::atomic<uint64_t> rollbacks_reported = 0;
   std::atomic<uint32_t> generations = 0;
   std::atomic<int64_t> node_count = 0;

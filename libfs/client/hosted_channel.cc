@@ -96,7 +96,7 @@ class HostedChannel : public Channel {
 
     facts_ = {"hosted",
               pool_.base(),
-              pool->superblock,
+              *pool->superblock,
               this->header().persistence,
               this->header().emulated != 0,
               &area().control,
@@ -190,7 +190,7 @@ class HostedChannel : public Channel {
     Result<PoolFile> pool = address_.open();
     if (!pool.ok()) return pool.failure();
     Result<Mapping> mapping =
-        Mapping::of_pool(pool->fd.get(), pool_bytes(pool->superblock),
+        Mapping::of_pool(pool->fd.get(), pool_bytes(*pool->superblock),
                          header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain);
     if (!mapping.ok()) return mapping.failure();
     pool_ = std::move(*mapping);
@@ -250,20 +250,23 @@ class HostedChannel : public Channel {
            left_ns = asleep_ns + doubt_ns - now_ns(CLOCK_MONOTONIC)) {
         wait_on(mailbox.answered, sequence - 1, left_ns);
       }
-      hopeful = load_once(mailbox.answered) == sequence || revive();
+      hopeful = load_once(mailbox.answered) == sequence || revive(asleep_ns - start_ns);
       doubt_ns = std::min(doubt_ns * 2, kLastDoubtNs);
     }
     store_once(mailbox.sleeping, 0);
     return load_once(mailbox.answered) == sequence;
   }
 
-  bool revive() {
+  bool revive(int64_t waited_ns) {
     const NoCancel no_cancel;
     header().ring();
     wake(header().sleeping);  // whoever cleared the word may have died before waking anyone
     Result<PoolFile> pool = address_.open();
     // A process that can no longer open the pool can still be served, but cannot start a verifier.
-    if (!pool.ok()) return kill(static_cast<pid_t>(daemon_pid()), 0) == 0 || errno == EPERM;
+    if (!pool.ok()) {
+      return waited_ns < kGateNs || kill(static_cast<pid_t>(daemon_pid()), 0) == 0 ||
+             errno == EPERM;
+    }
     return await_verifier(*pool, address_.path()).ok();
   }
 

@@ -47,6 +47,8 @@ void Call::install(const arckfs_lease_reply& reply) {
 }
 
 int Call::renew(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle, uint64_t join) {
+  const uint64_t before = node.ticket;
+  if (join == 0 && client.mode_of(before) >= mode) return 0;
   arckfs_lease_request lease{};
   lease.file = handle != nullptr ? *handle : handle_of(node);
   lease.mode = mode;
@@ -54,10 +56,12 @@ int Call::renew(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle,
   const int error = client.nodes.get(node.inode) == &node ? ask_for_lease(lease) : -ESTALE;
   if (error != -ESTALE) return error != 0 || client.mode_of(node.ticket) >= mode ? error : kRetry;
 
+  const std::lock_guard lock(node.lock);
+  // Another thread has unlinked a new file, which now lives under the grant.
+  if (node.cached && node.ticket != before) return kRetry;
   // The file is gone. Once forgotten, it can be met again only as an argument of this call.
   if (std::ranges::count(stale_, &node) != 0) return -ESTALE;
   stale_ = {&node, stale_[0]};
-  const std::lock_guard lock(node.lock);
   uncache(node);
   return kRetry;
 }

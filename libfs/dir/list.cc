@@ -76,6 +76,7 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
 ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to) {
   if (const int error = call.need(directory, ARCKFS_READ)) return error;
   const uint64_t ticket = directory.ticket;
+  const LongRead reading(call);
   const bool removed = directory.links == 0;
   Packer packer(to);
   int64_t next = cookie;
@@ -92,7 +93,10 @@ ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> 
                     return true;
                   });
   }
-  if (!call.client.still_holds(directory, ticket)) return kRetry;
+  if (!call.client.still_holds(directory, ticket)) {
+    std::memset(to.data(), 0, packer.used);  // the pages may have been another file's by then
+    return kRetry;
+  }
   if (removed) return -ENOENT;
   if (packer.full && packer.used == 0) return -EINVAL;
   cookie = next;
@@ -112,6 +116,7 @@ int find_path(Call& call, Node& file, const arckfs_handle& directory, std::strin
       return error == -ESTALE ? -ENOENT : error;
     }
     const uint64_t ticket = parent->ticket;
+    const LongRead reading(call);
     const size_t before = out.size();
     Record record = DirectoryView(call.pool, parent->inode).find_if([&](Record candidate) {
       return candidate.word.inode() == node->inode;

@@ -25,6 +25,7 @@ class Rename {
     if (const int error = look_up(call_, *from_.directory, from_.name, moved_)) return error;
     if (moved_ == nullptr) return -ENOENT;
     if (const int error = look_up(call_, *to_.directory, to_.name, replaced_)) return error;
+    if (const int error = replaced_ == moved_ ? check_both_names() : 0) return error;
     if (replaced_ != nullptr && !may_replace) return -EEXIST;
     if (const int error = check_shape()) return error;
     if (moved_ == replaced_) return 0;
@@ -38,6 +39,14 @@ class Rename {
 
  private:
   bool same_directory() const { return from_.directory == to_.directory; }
+
+  // Both names led to one file. Somebody else may have made this very rename between the lookups.
+  int check_both_names() const {
+    if (same_directory() && from_.name.text == to_.name.text) return 0;
+    Node* again = nullptr;
+    if (const int error = look_up(call_, *from_.directory, from_.name, again)) return error;
+    return again == moved_ && !moved_->is_directory() && moved_->links > 1 ? 0 : kRetry;
+  }
 
   int check_shape() const {
     if (to_.directory->links == 0) return -ENOENT;
@@ -135,7 +144,7 @@ class Rename {
       drop_link(call_, *replaced_, from_ticket);
     }
     from.removed(0);
-    if (moved_->is_new()) {
+    if (moved_->is_new() && call_.client.joined(from_ticket, moved_->ticket)) {
       call_.pool.put(call_.client.inode_page(*moved_).head.ctime_ns, file_time_ns());
     }
     return 0;

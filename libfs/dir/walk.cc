@@ -35,7 +35,8 @@ int look_up(Call& call, Node& directory, const Name& name, Node*& out) {
   for (;;) {
     const uint64_t ticket = directory.ticket;
     if (const int error = check_search(call, directory)) return error;
-    if (name.text.size() > ARCKFS_NAME_MAX) return -ENAMETOOLONG;
+    if (name.text.size() > ARCKFS_NAME_MAX) return directory.links == 0 ? -ENOENT : -ENAMETOOLONG;
+    const LongRead reading(call);
     if (directory.names == nullptr && directory.searches++ >= kColdSearches) {
       names_of(call, directory);
     }
@@ -141,8 +142,9 @@ int Walk::look_at(const Place& place, Node*& out) {
   return place.kind == Place::kDot ? 0 : parent_of(call_, *place.directory, out);
 }
 
-int Walk::resolve(Place& place, bool follow, Node*& out) {
+int Walk::resolve(Place& place, bool follow, Node*& out, bool creating) {
   for (;;) {
+    if (creating && place.kind == Place::kName && place.slash) return -EISDIR;
     if (const int error = look_at(place, out)) return error;
     if (out == nullptr || !S_ISLNK(out->type) || !(follow || place.slash)) return 0;
     std::string_view path;

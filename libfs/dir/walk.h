@@ -39,7 +39,7 @@ class Walk {
   // The file that a place names, or null. No link is followed.
   int look_at(const Place& place, Node*& out);
   // The same, following links if `follow` or a slash says so, which moves `place` along.
-  int resolve(Place& place, bool follow, Node*& out);
+  int resolve(Place& place, bool follow, Node*& out, bool creating = false);
   // All of the above, for a file that must exist.
   int to_file(Node& start, std::string_view path, bool follow, Node*& out);
 

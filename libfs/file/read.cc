@@ -69,25 +69,25 @@ uint64_t size_of(const arckfs_inode_page& inode) {
 }  // namespace
 
 ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset) {
-  // A read that follows a request tells the controller so, and keeps its lease until it is done.
-  const bool renewing = !call.client.holds(node);
+  if (to.bytes == 0) return 0;
   if (const int error = call.need(node, ARCKFS_READ)) return error;
-  if (renewing) store_once(call.worker.shared.announced, ARCKFS_LONG_READ);
-
+  const LongRead reading(call);
   const uint64_t ticket = node.ticket;
   arckfs_inode_page& inode = call.client.inode_page(node);
-  const uint64_t end = std::min(offset + to.bytes, size_of(inode));
-  ssize_t result = 0;
-  if (offset < end) {
-    RangeLock range = call.client.range_lock(node, offset, end);
-    result = read_consistently(range, [&]() -> ssize_t {
-      if (std::min(offset + to.bytes, size_of(inode)) != end) return kRetry;
-      return copy_out(call.pool, inode, to, offset, end) ? static_cast<ssize_t>(end - offset)
-                                                         : -EIO;
-    });
-  }
+  RangeLock range = call.client.range_lock(node, offset, offset + to.bytes);
+  size_t touched = 0;
+  ssize_t result = read_consistently(range, [&]() -> ssize_t {
+    const uint64_t end = std::clamp(size_of(inode), offset, offset + to.bytes);
+    touched = std::max(touched, end - offset);
+    return copy_out(call.pool, inode, to, offset, end) ? static_cast<ssize_t>(end - offset) : -EIO;
+  });
   if (!call.client.still_holds(node, ticket)) result = kRetry;
-  if (renewing) store_once(call.worker.shared.announced, 0);
+
+  // What a discarded try copied may have been another file's by then.
+  if (const size_t good = std::max<ssize_t>(result, 0); good < touched) [[unlikely]] {
+    to.take(good, [](std::byte*, size_t) {});
+    fill_zeros(to, touched - good);
+  }
   return result;
 }
 

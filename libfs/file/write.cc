@@ -24,10 +24,10 @@ class Write {
 
   // The range is locked. Changing the size or filling a hole needs the node's lock too.
   int run(bool node_locked) {
+    if (end_ > size_ && !node_locked) return kNeedsNodeLock;
     Needs needs;
     if (!survey(needs)) return -EIO;
-    const bool grows = end_ > size_ || needs.holes != 0;
-    if (grows && !node_locked) return kNeedsNodeLock;
+    if (needs.holes != 0 && !node_locked) return kNeedsNodeLock;
     const size_t stores = needs.visible_pages + (end_ > size_ ? 1 : 0);
     if (!call_.has_pages(needs.pages + Change::overflow_pages(stores),
                          needs.holes != 0 ? ARCKFS_TO_GROW : ARCKFS_TO_OVERWRITE) ||
@@ -173,7 +173,8 @@ ssize_t write_data(Call& call, Target file, Buffers from, WritePlace place) {
   note_modification(call, node, ticket);
 
   // Read under the lease, a shared offset moves atomically with the write.
-  uint64_t offset = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
+  int64_t start = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
+  uint64_t offset = start;
   const uint64_t& size = call.client.inode_page(node).head.size;
   const auto write = [&](uint64_t lock_from, bool node_locked) {
     if (offset > ARCKFS_MAX_FILE_BYTES - from.bytes) return -EFBIG;
@@ -190,7 +191,10 @@ ssize_t write_data(Call& call, Target file, Buffers from, WritePlace place) {
     error = write(std::min(offset, load_once(size)), true);
   }
   if (error != 0) return error;
-  if (place.cursor != nullptr) store_once(*place.cursor, static_cast<int64_t>(offset + from.bytes));
+  if (place.cursor != nullptr) {  // a seek by another process meanwhile counts as the later
+    __atomic_compare_exchange_n(place.cursor, &start, static_cast<int64_t>(offset + from.bytes),
+                                false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+  }
   return static_cast<ssize_t>(from.bytes);
 }
 

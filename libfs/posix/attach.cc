@@ -60,7 +60,7 @@ int ask_status(arckfs* fs, bool settle_frees, arckfs_status_reply& out) {
 Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options) {
   const bool automatic = (options & ARCKFS_MANUAL_FORK) == 0;
   if (automatic) watch_forks();
-  const std::lock_guard lock(attach_mutex());
+  const AttachLock lock;
   Result<std::unique_ptr<Client>> client = Client::connect(*connector, Credentials::of_process());
   if (!client.ok()) return client.failure();
   auto* fs = new arckfs;
@@ -77,7 +77,7 @@ Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options) {
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
 Client* arckfs::reconnect() {
-  const std::lock_guard lock(attach_mutex());
+  const AttachLock lock;
   if (client_ == nullptr) {
     Result<std::unique_ptr<Client>> client = Client::connect(*connector, Credentials::of_process());
     if (client.ok()) client_ = client->release();
@@ -103,7 +103,7 @@ const char* arckfs_attach_error(void) { return attach_error.data(); }
 void arckfs_detach(arckfs* fs) {
   if (fs == nullptr) return;
   {
-    const std::lock_guard lock(attach_mutex());
+    const AttachLock lock;
     leave_at_forks(fs);
   }
   for (arckfs_file& file : fs->files) {

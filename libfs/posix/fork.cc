@@ -7,7 +7,7 @@
 namespace arckfs_internal {
 namespace {
 
-// Guarded by attach_mutex(). Never destroyed, since a fork may follow exit handlers.
+// Guarded by the AttachLock. Never destroyed, since a fork may follow exit handlers.
 std::vector<arckfs*>& watched() {
   static auto* const pools = new std::vector<arckfs*>;
   return *pools;
@@ -67,21 +67,29 @@ void end(arckfs& fs, bool in_child) {
 }
 
 void begin_all() {
-  attach_mutex().lock();
+  AttachLock::lock();
   for (arckfs* fs : watched()) begin(*fs);
 }
 
 template <bool kInChild>
 void end_all() {
   for (arckfs* fs : watched()) end(*fs, kInChild);
-  attach_mutex().unlock();
+  AttachLock::unlock();
 }
 
 }  // namespace
 
-std::mutex& attach_mutex() {
-  static constinit std::mutex mutex;
-  return mutex;
+namespace {
+constinit std::mutex attach_mutex;
+constinit thread_local int attach_depth [[gnu::tls_model("initial-exec")]] = 0;
+}  // namespace
+
+void AttachLock::lock() {
+  if (attach_depth++ == 0) attach_mutex.lock();
+}
+
+void AttachLock::unlock() {
+  if (--attach_depth == 0) attach_mutex.unlock();
 }
 
 void watch_forks() {
@@ -95,11 +103,11 @@ void leave_at_forks(arckfs* fs) { std::erase(watched(), fs); }
 }  // namespace arckfs_internal
 
 void arckfs_fork_begin(arckfs* fs) {
-  arckfs_internal::attach_mutex().lock();
+  arckfs_internal::AttachLock::lock();
   arckfs_internal::begin(*fs);
 }
 
 void arckfs_fork_end(arckfs* fs, int in_child) {
   arckfs_internal::end(*fs, in_child != 0);
-  arckfs_internal::attach_mutex().unlock();
+  arckfs_internal::AttachLock::unlock();
 }

@@ -64,9 +64,17 @@ namespace arckfs_internal {
 Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options);
 
 // fork.cc
-std::mutex& attach_mutex();  // held while a descriptor that a child must not inherit is open
+// Held across a fork, and while a descriptor that a child must not inherit is open. It may be taken
+// again by its holder, even in the child, which a recursive mutex does not allow.
+struct AttachLock {
+  AttachLock() { lock(); }
+  AttachLock(const AttachLock&) = delete;
+  ~AttachLock() { unlock(); }
+  static void lock();
+  static void unlock();
+};
 void watch_forks();
-// These two need attach_mutex().
+// These two need the AttachLock.
 void carry_across_forks(arckfs* fs);
 void leave_at_forks(arckfs* fs);
 

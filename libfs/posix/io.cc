@@ -119,6 +119,8 @@ ssize_t arckfs_write(arckfs_file* file, const void* from, size_t bytes) {
 
 ssize_t arckfs_preadv(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags) {
   if (const int error = check_vector_call(offset, flags)) return error;
+  // Linux lets a vector of nothing be read from a directory.
+  if (file != nullptr && file->readable && check_buffers(parts, count, offset) == 0) return 0;
   return read_parts(file, parts, count, offset);
 }
 

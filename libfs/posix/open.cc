@@ -25,10 +25,8 @@ class Open {
     Place place;
     if (const int error = path.to_place(place)) return error;
     const bool follow = !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL);
-    if (has(O_CREAT) && place.kind == Place::kName && place.slash) return -EISDIR;
     Node* node = nullptr;
-    if (const int error = path.walk.resolve(place, follow, node)) return error;
-    if (has(O_CREAT) && place.kind == Place::kName && place.slash) return -EISDIR;
+    if (const int error = path.walk.resolve(place, follow, node, has(O_CREAT))) return error;
     file_.own.directory = handle_of(*place.directory);
 
     if (node == nullptr) return has(O_CREAT) ? make(place) : -ENOENT;

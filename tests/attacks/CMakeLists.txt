@@ -1,0 +1,8 @@
+# The fuzzers use these too.
+add_library(arckfs-test-attacks STATIC scene.cc generated.cc damage.cc)
+target_link_libraries(arckfs-test-attacks PUBLIC arckfs-test-rig)
+
+arckfs_test(arckfs-attacks LABELS attacks SOURCES attacks.cc attacks_test.cc
+            LIBRARIES arckfs-test-attacks)
+target_compile_definitions(arckfs-attacks PRIVATE
+                           ARCKFS_VERIFIER_SOURCE="${PROJECT_SOURCE_DIR}/verifier")

@@ -1,0 +1,261 @@
+// The attack suite: a client that lies is caught, or harms nothing but what it may write.
+#include "tests/attacks/attacks.h"
+
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "tests/attacks/generated.h"
+#include "tests/support/seed.h"
+
+namespace arckfs_test {
+namespace {
+
+class Tally {
+ public:
+  void add(const std::string& row) { ++counts_[row]; }
+  void add(const Outcome& outcome) {
+    add(outcome.rule == Rule::kNone ? "harmless" : name_of(outcome.rule));
+  }
+  size_t of(const std::string& row) { return counts_[row]; }
+
+  size_t print(const char* title) const {
+    size_t total = 0;
+    for (const auto& [row, count] : counts_) {
+      std::printf("  %-48s %7zu\n", row.c_str(), count);
+      total += count;
+    }
+    std::printf("  %-48s %7zu\n", title, total);
+    return total;
+  }
+
+ private:
+  std::map<std::string, size_t> counts_;
+};
+
+Choose chooser(Random& random) {
+  return [&random](uint64_t bound) { return bound != 0 ? random.below(bound) : random.next(); };
+}
+
+// What differs from a rollback to the checkpoints, but for data, which may be what the offender
+// left.
+std::string compare_with_checkpoint(Tree after) {
+  std::erase_if(after, [](const auto& file) { return file.first.starts_with("/lost+found"); });
+  for (const auto& [path, was] : Scene::before()) {
+    const size_t compared = path == "/mine/small" ? was.find(':') : was.npos;
+    if (after[path].substr(0, compared) != was.substr(0, compared)) return path + " differs";
+  }
+  return after.size() == Scene::before().size() ? "" : "a new name survived";
+}
+
+std::string judge(const Attack& attack, Scene::Ending ending, Outcome& outcome) {
+  Scene scene;
+  attack.run(scene);
+  outcome = scene.finish(ending);
+  if (!outcome.harm.empty()) return outcome.harm;
+  if (outcome.rule != attack.rule) return std::string("its verdict was ") + name_of(outcome.rule);
+  return attack.rule != Rule::kNone ? compare_with_checkpoint(outcome.after) : "";
+}
+
+TEST(Attacks, HandWritten) {
+  for (const Attack& attack : hand_written_attacks()) {
+    Outcome outcome;
+    EXPECT_EQ(judge(attack, Scene::kDeath, outcome), "") << attack.name;
+    if (!attack.needs_death) {
+      EXPECT_EQ(judge(attack, Scene::kCommit, outcome), "") << attack.name;
+    }
+    std::printf("  %-38s %s\n", attack.name,
+                outcome.rule == Rule::kNone ? "no effect" : name_of(outcome.rule));
+  }
+  std::printf("  %zu hand-written attacks\n", hand_written_attacks().size());
+}
+
+TEST(Attacks, TheSceneItselfIsAccepted) {
+  Outcome outcome = Scene().finish(Scene::kCommit);
+  EXPECT_EQ(outcome.harm, "");
+  EXPECT_EQ(outcome.rule, Rule::kNone);
+  EXPECT_TRUE(outcome.after["/mine/newdir/inner"].ends_with(kNewText));
+}
+
+TEST(Attacks, WhatChecksOutIsInLostAndFoundForTheOffenderAlone) {
+  Scene scene;
+  const InodeNumber saved = scene.number("mine/newdir/inner");
+  scene.inode("mine/new").direct[0].pages = scene.first_page("victim/secret");
+  const Outcome outcome = scene.finish(Scene::kCommit);
+  ASSERT_EQ(outcome.harm, "");
+
+  const auto found_by = [&](uid_t uid) {
+    Tree files;
+    for (const auto& [path, text] : Visitor(*scene.rig, uid).tree()) {
+      if (path.starts_with("/lost+found/uid2000-") && std::ranges::count(path, '/') == 3) {
+        files[path.substr(path.rfind('/') + 1)] = text;
+      }
+    }
+    return files;
+  };
+  Tree files = found_by(kAttacker);
+  EXPECT_EQ(files.size(), 2U);  // and the link, but not the file with the stolen page
+  EXPECT_TRUE(files[std::to_string(saved) + "-inner"].ends_with(kNewText));
+  EXPECT_TRUE(found_by(kVictim).empty());
+}
+
+TEST(Attacks, ARollbackLeavesAMovedFileWithOneName) {
+  Scene scene;
+  scene.attacker->root.rename("mine/small", scene.attacker->root, "other/small").value();
+  scene.inode("mine").spare[0] = 1;
+  const Outcome outcome = scene.finish(Scene::kCommit);
+  EXPECT_EQ(outcome.harm, "");
+  EXPECT_EQ(compare_with_checkpoint(outcome.after), "");
+}
+
+TEST(Attacks, APageKeepsNothingOfItsPastBeyondTheEndOfAFile) {
+  Scene scene;
+  const std::span page(&scene.pool().at<char>(scene.first_page("mine/new")), kPageBytes);
+  std::ranges::fill(page.subspan(kNewText.size()), 'p');
+  ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
+  EXPECT_EQ(std::ranges::count(page, '\0'), kPageBytes - kNewText.size());
+}
+
+TEST(Attacks, EveryFieldSingly) {
+  Random random(test_seed());
+  Tally tally;
+  size_t fields = 1;
+  for (size_t field = 0; field < fields; ++field) {
+    for (size_t way = 0; way < Arsenal::kWays; ++way) {
+      Scene scene;
+      const Arsenal arsenal(scene);
+      fields = arsenal.fields().size();
+      arsenal.corrupt(arsenal.fields()[field], way, chooser(random));
+      const Outcome outcome = scene.finish(random.pick({Scene::kCommit, Scene::kDeath}));
+      ASSERT_EQ(outcome.harm, "") << arsenal.fields()[field].name << ", way " << way;
+      if (outcome.rule != Rule::kNone) {
+        ASSERT_EQ(compare_with_checkpoint(outcome.after), "") << arsenal.fields()[field].name;
+      }
+      tally.add(outcome);
+    }
+  }
+  std::printf("  %zu fields\n", fields);
+  EXPECT_GT(tally.print("single corruptions"), 2000U);
+}
+
+void run_many(const char* title, size_t count, void (Arsenal::*attack)(const Choose&) const) {
+  Random random(test_seed());
+  Tally tally;
+  for (size_t round = 0; round < scaled(count, 20 * count); ++round) {
+    Scene scene;
+    (Arsenal(scene).*attack)(chooser(random));
+    const Outcome outcome = scene.finish(Scene::kDeath);
+    ASSERT_EQ(outcome.harm, "") << "round " << round;
+    tally.add(outcome);
+  }
+  tally.print(title);
+}
+
+TEST(Attacks, FieldsInCombination) { run_many("combinations", 500, &Arsenal::corrupt_some_fields); }
+TEST(Attacks, ForgedLogs) { run_many("forged logs", 250, &Arsenal::forge_log); }
+TEST(Attacks, GarbageRequests) {
+  run_many("runs of garbage requests", 250, &Arsenal::send_requests);
+}
+
+TEST(Repair, AnyDamageEndsInACleanPoolOrARefusal) {
+  Random random(test_seed());
+  Tally tally;
+  for (size_t round = 0; round < scaled(500, 20'000); ++round) {
+    std::string result;
+    ASSERT_EQ(damage_and_repair(chooser(random), result), "") << "round " << round;
+    tally.add(result);
+  }
+  tally.print("damaged pools");
+  EXPECT_GT(tally.of("repaired"), tally.of("refused"));
+}
+
+TEST(Repair, FilesCutOffByDamageAreInLostAndFoundForTheirOwner) {
+  Scene scene;
+  const PageNumber wiped = scene.first_page("victim");
+  const std::span memory = scene.memory();
+  ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
+  scene.rig->bury();
+  scene.rig.reset();
+  std::ranges::fill(memory.subspan(wiped * kPageBytes, kPageBytes), std::byte{0xff});
+
+  Result<FsckReport> report =
+      check_memory(memory.data(), *reinterpret_cast<const arckfs_superblock*>(memory.data()),
+                   Persistence::kVolatile, {true, nullptr});
+  ASSERT_TRUE(report.ok()) << report.failure().cause;
+  EXPECT_TRUE(report->repaired);
+  EXPECT_EQ(report->files_in_lost_and_found, 2U);  // the secret, and inner with its file
+  scene.rig = std::move(*Rig::open(memory));
+  const auto secrets_seen_by = [&](uid_t uid) {
+    return std::ranges::count_if(Visitor(*scene.rig, uid).tree(), [](const auto& file) {
+      return file.first.starts_with("/lost+found") &&
+             file.second.find("secret") != std::string::npos;
+    });
+  };
+  EXPECT_EQ(secrets_seen_by(kVictim), 2);
+  EXPECT_EQ(secrets_seen_by(kAttacker), 0);
+}
+
+// ---- Mutants: without any one of the verifier's checks, some attack gets a wrong verdict. ----
+
+using Check = std::pair<std::string, int>;
+std::map<Check, std::vector<const Attack*>> attacks_caught_by;
+const Attack* running = nullptr;
+Check disabled;
+
+size_t checks_in_the_source() {
+  size_t count = 0;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(ARCKFS_VERIFIER_SOURCE)) {
+    std::ifstream source(file.path());
+    for (std::string line; file.path().extension() == ".cc" && std::getline(source, line);) {
+      count += line.find("ARCKFS_REQUIRE(") != line.npos ? 1 : 0;
+    }
+  }
+  return count;
+}
+
+// In a child, since the verifier may now crash or loop.
+bool survives(const Check& check, const Attack& attack) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit second{1, 1};
+    setrlimit(RLIMIT_CPU, &second);
+    disabled = check;
+    check_is_disabled = [](Site site) { return Check(site.file, site.line) == disabled; };
+    Outcome outcome;
+    try {
+      _exit(judge(attack, Scene::kDeath, outcome).empty() ? 0 : 1);
+    } catch (const std::system_error&) {
+      _exit(1);
+    }
+  }
+  int status = 0;
+  return waitpid(child, &status, 0) != child || status == 0;
+}
+
+TEST(Attacks, EveryCheckIsNeeded) {
+  check_is_disabled = [](Site site) {
+    attacks_caught_by[{site.file, site.line}].push_back(running);
+    return false;
+  };
+  for (const Attack& attack : hand_written_attacks()) {
+    running = &attack;
+    Outcome outcome;
+    judge(attack, Scene::kDeath, outcome);
+  }
+  check_is_disabled = nullptr;
+
+  EXPECT_EQ(attacks_caught_by.size(), checks_in_the_source()) << "no attack reaches some check";
+  for (const auto& caught : attacks_caught_by) {
+    EXPECT_FALSE(std::ranges::all_of(
+        caught.second, [&](const Attack* attack) { return survives(caught.first, *attack); }))
+        << "nothing fails without the check at " << caught.first.first << ":"
+        << caught.first.second;
+  }
+  std::printf("  %zu checks, each disabled in turn\n", attacks_caught_by.size());
+}
+
+}  // namespace
+}  // namespace arckfs_test

@@ -1,0 +1,104 @@
+// A pool in memory with two users, one of whom is about to misbehave, and the means to judge what
+// comes of it.
+//
+//     /victim    0700  secret, inner/deep
+//     /public    0755  notice                 the victim's, as is all above
+//     /shared    1777  theirs                 sticky; the file is the victim's
+//     /mine      0755  small, sparse, full/file, empty/, link, a long name      the attacker's
+//     /other     0755  file
+//
+// The attacker holds /mine, /mine/small, /mine/sparse, /mine/full, /other and /shared in one set,
+// and has honestly made /mine/{new, newdir/inner, newlink} and overwritten part of /mine/small.
+#pragma once
+
+#include <arckfs/arckfs.hpp>
+#include <map>
+#include <string>
+
+#include "corestate/rules.h"
+#include "libfs/posix/handles.h"
+#include "tests/rig/rig.h"
+
+namespace arckfs_test {
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+inline constexpr uid_t kVictim = 1000;
+inline constexpr uid_t kAttacker = 2000;
+inline constexpr std::string_view kNewText = "made by the attacker";
+inline const std::string kLongName(200, 'n');
+
+// Path to type, mode, owner, links and contents.
+using Tree = std::map<std::string, std::string>;
+
+// A client of a rig, and its root.
+struct Visitor {
+  Visitor(Rig& rig, uid_t uid);
+  ~Visitor();
+  Visitor(const Visitor&) = delete;
+
+  // Everything that this user can reach. Of a file, its first pages.
+  Tree tree() const;
+  void write(const std::string& path, std::string_view data, off_t offset = 0,
+             mode_t mode = 0644) const;
+
+  arckfs* fs;
+  arck::File root;
+};
+
+struct Outcome {
+  Rule rule = Rule::kNone;  // by which it was rolled back
+  std::string harm;         // empty if there was none
+  Tree after;
+};
+
+class Scene {
+ public:
+  enum Ending { kCommit, kDeath };
+
+  // Only one may exist at a time.
+  Scene();
+
+  // The pool as it is before the attacker arrives, and what is in it.
+  static std::span<const std::byte> pristine();
+  static const Tree& before();
+
+  Pool& pool() { return attacker->fs->client()->pool; }
+  const arckfs_tables& tables() { return rig->engine().tables(); }
+  std::span<std::byte> memory() { return {pool().base(), kMinPoolBytes}; }
+
+  // An attacker may know where anything is.
+  InodeNumber number(std::string_view path);
+  arckfs_inode_page& inode(std::string_view path) {
+    return pool().at<arckfs_inode_page>(number(path));
+  }
+  Record record(std::string_view path);
+  PageNumber first_page(std::string_view path) { return home_of(inode(path).direct[0].pages); }
+
+  // A zeroed page of the attacker's grant.
+  PageNumber granted_page();
+  arckfs_log_page& log();
+  // Writes a record, with no check, in the first page of a directory.
+  arckfs_name_line& add_name(std::string_view directory, std::string_view name, InodeNumber inode,
+                             mode_t type);
+  // Writes a log whose checksum is right. If `next` is 1, the log continues in itself.
+  void forge_log(std::span<const uint64_t> words, PageNumber next = 0);
+  arckfs_reply ask(const arckfs_request& request);
+  // The attacker's own, for a file that it can reach.
+  arckfs_handle handle(const std::string& path);
+  uint64_t ticket() const { return held_.get()->node()->ticket; }
+
+  // Ends the attack, and looks for harm.
+  Outcome finish(Ending ending);
+
+  std::unique_ptr<Rig> rig;
+  std::unique_ptr<Visitor> attacker;
+
+ private:
+  void take_leases();
+  std::string find_harm();
+
+  arck::File held_;
+};
+
+}  // namespace arckfs_test
