@@ -8,20 +8,23 @@ namespace {
 
 constexpr int64_t kTimeOfRecovery = 1'000'000;
 
-void check_clean(Rig& rig, const char* when) {
-  const arckfs_internal::FsckReport report = rig.fsck();
+void check_clean(const Memory& memory, Rig& rig, const char* when) {
+  arckfs_internal::FsckOptions options;
+  options.known_zero = [&](uint32_t page) { return memory.is_zero(page); };
+  rig.bury();
+  const arckfs_internal::FsckReport report = check_settled(rig.engine(), options);
   if (report.problem_count == 0) return;
   throw Violation("fsck " + std::string(when) + " found " + std::to_string(report.problem_count) +
                   " problems, such as " + report.problems.front());
 }
 
 // Whoever may read a file may map its pages whole, past its end too.
-void check_no_dirt(Rig& rig) {
+void check_no_dirt(const Memory& memory, Rig& rig) {
   const arckfs_internal::Pool& pool = rig.engine().pool();
   Line dirt;
   std::memset(&dirt, kDirt, sizeof dirt);
   for (uint32_t page = pool.first(); page < pool.end(); ++page) {
-    if (rig.engine().tables().owners[page].role != ARCKFS_DATA) continue;
+    if (memory.is_zero(page) || rig.engine().tables().owners[page].role != ARCKFS_DATA) continue;
     for (const Line& line : std::span(&pool.at<Line>(page), ARCKFS_PAGE_LINES)) {
       if (line != dirt) continue;
       throw Violation("data page " + std::to_string(page) + " holds a removed file's bytes");
@@ -51,6 +54,7 @@ void add_and_remove_a_name(arckfs_file* root, const std::string& directory) {
 
 // Writes to every file and directory, in ways that leave the tree as it was.
 void write_again(const Process& process, const Tree& tree) {
+  if (tree.files.contains(kBallast)) open_file(process.root(), kBallast, O_WRONLY | O_TRUNC);
   add_and_remove_a_name(process.root(), ".");
   for (const auto& [path, file] : tree.files) {
     if (S_ISREG(file.mode)) grow_and_shrink(process.root(), path, file.size);
@@ -84,15 +88,15 @@ const Tree& Inspector::inspect(Trace* recovery) {
 }
 
 Tree Inspector::examine(Rig& rig) {
-  check_clean(rig, "after recovery");
-  check_no_dirt(rig);
+  check_clean(memory_, rig, "after recovery");
+  check_no_dirt(memory_, rig);
   Tree tree;
   {
     const Process process(memory_, rig, 0);
     tree = process.read_tree();
     write_again(process, tree);
   }
-  check_clean(rig, "after recovery and more writes");
+  check_clean(memory_, rig, "after recovery and more writes");
   if (rig.state().rollbacks != tree.rollbacks) {
     throw Violation("writes after recovery were rolled back");
   }

@@ -1,6 +1,7 @@
 // Each operation makes its call, and the same change to the model.
 #include "tests/crash/operations.h"
 
+#include <absl/strings/str_format.h>
 #include <linux/falloc.h>
 #include <sys/sysmacros.h>
 
@@ -56,12 +57,15 @@ Operation on_file(std::string description, const std::string& file, Change chang
 }
 
 // The set-user-id bit goes first, in a step of its own, so new bytes never have the privilege.
+void drop_privilege(World& world, Inode& inode) {
+  if (world.caller->uid == 0 || (inode.mode & S_ISUID) == 0) return;
+  inode.mode &= ~S_ISUID;
+  world.also_allowed.push_back(world.model.tree());
+}
+
 ssize_t write_to(World& world, arckfs_file* file, Inode& inode, std::optional<uint64_t> offset,
                  size_t count) {
-  if (world.caller->uid != 0 && (inode.mode & S_ISUID) != 0) {
-    inode.mode &= ~S_ISUID;
-    world.also_allowed.push_back(world.model.tree());
-  }
+  drop_privilege(world, inode);
   std::string bytes = fresh_bytes(world, count);
   inode.write(offset.value_or(inode.size), bytes);
   const std::array<iovec, 2> parts{
@@ -177,10 +181,12 @@ Operation append(const std::string& file, size_t bytes) {
 }
 
 Operation truncate(const std::string& file, uint64_t size) {
-  return on_file(text("truncate", file, size), file, [=](World&, arckfs_file* open, Inode& inode) {
-    inode.resize(size);
-    return arckfs_ftruncate(open, size);
-  });
+  return on_file(text("truncate", file, size), file,
+                 [=](World& world, arckfs_file* open, Inode& inode) {
+                   drop_privilege(world, inode);
+                   inode.resize(size);
+                   return arckfs_ftruncate(open, size);
+                 });
 }
 
 Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bool keep_size) {
@@ -202,7 +208,7 @@ Operation fsync(const std::string& file) {
 }
 
 Operation chmod(const std::string& path, mode_t mode) {
-  return {text("chmod", path, mode), [=](World& world) {
+  return {text("chmod", path) + absl::StrFormat(" %o", mode), [=](World& world) {
             const auto inode = world.model.find(path);
             if (inode && S_ISLNK(inode->mode)) return;
             if (inode) inode->mode = (inode->mode & S_IFMT) | mode;
@@ -269,6 +275,36 @@ Operation dirty_the_grant(const std::string& directory) {
             const arckfs_internal::Client& client = *world.caller->fs()->client();
             for (size_t pages = 0; pages < kFewestPages || client.unused_pages() != 0; ++pages) {
               must(arckfs_write(file.get(), dirt.data(), dirt.size()), "write", path);
+            }
+          }};
+}
+
+// The ballast's own checkpoint takes room, which a second, small file then uses up.
+Operation fill_the_pool() {
+  return {"fill the pool", [](World& world) {
+            const std::array paths{kBallast, "topping"};
+            for (const char* path : paths) create(path).run(world);
+            for (const char* path : paths) {
+              const OpenFile file = open_file(root(world), path, O_WRONLY);
+              off_t end = 0;
+              for (const off_t bytes : {256 * kPageBytes, 16 * kPageBytes, kPageBytes}) {
+                while (arckfs_fallocate(file.get(), FALLOC_FL_KEEP_SIZE, end, bytes) == 0) {
+                  end += bytes;
+                }
+              }
+            }
+          }};
+}
+
+Operation fail_to_grow(const std::string& file, const std::string& empty_directory) {
+  return {text("fail to grow", file, empty_directory), [=](World& world) {
+            const OpenFile open = open_file(root(world), file, O_WRONLY);
+            const std::string bytes = fresh_bytes(world, 16 * kPageBytes);
+            const std::string name = empty_directory + "/new";
+            for (const int64_t result :
+                 {arckfs_pwrite(open.get(), bytes.data(), bytes.size(), 0),
+                  int64_t{arckfs_symlink("target", root(world), name.c_str())}}) {
+              if (result != -ENOSPC) throw Violation("expected ENOSPC");
             }
           }};
 }

@@ -44,6 +44,12 @@ Operation detach(uid_t successor = 0);
 // Leaves the caller no page that is still zero, by filling a file in `directory` and removing it.
 Operation dirty_the_grant(const std::string& directory);
 
+// ---- A full pool ----
+
+Operation fill_the_pool();
+// Tries to add pages to `file` and names to `empty_directory`. Each try must fail with ENOSPC.
+Operation fail_to_grow(const std::string& file, const std::string& empty_directory);
+
 // ---- Rollback ----
 
 // A hand-off, and the state that damage() will lead back to.

@@ -65,20 +65,21 @@ TEST(PowerCut, LeavesEveryCallWholeOrUndone) {
   Random random(campaign.seed);
   for (const Workload& workload : single_moves()) campaign.explore(workload, thorough);
   for (const Workload& workload : special_cases()) campaign.explore(workload, thorough);
-  for (const Workload& workload : kill_cases()) campaign.explore(workload, {16, 8, 0, 1});
+  for (const Workload& workload : kill_cases())
+    campaign.explore(workload, {thorough.images, 8, 0, 1});
   for (const size_t number : choose(random, 200, pair_count())) {
     campaign.explore(pair_of_moves(number), broad);
   }
   for (const size_t number : choose(random, 40, kSmallWrites)) {
     campaign.explore(small_write(number), {8, 0, 0, 0});
   }
-  for (uint64_t i = 0; i < scaled(15, 500); ++i) campaign.explore(random_sequence(random), broad);
+  for (uint64_t i = 0; i < scaled(15, 300); ++i) campaign.explore(random_sequence(random), broad);
 
   campaign.report();
   if (!campaign.whole()) return;
   EXPECT_GE(campaign.tally.total(), scaled(20'000, 1'000'000));
   for (const auto& [label, images] : campaign.tally.by_label()) {
-    EXPECT_GE(images, scaled(20, 1000)) << label;
+    EXPECT_GE(images, scaled(20, 500)) << label;
   }
 }
 

@@ -3,6 +3,7 @@
 #include "tests/crash/two_threads.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
 #include <semaphore.h>
 
 #include <thread>
@@ -75,7 +76,7 @@ std::string look_at(arckfs_file* root, Look look, const std::string& path) {
   if (look == Look::kStat) {
     struct stat info {};
     const int error = arckfs_stat(root, path.c_str(), &info, 0);
-    return error != 0 ? "" : std::to_string(info.st_ino) + " " + std::to_string(info.st_size);
+    return error != 0 ? "" : absl::StrCat(info.st_ino, " ", info.st_mode, " ", info.st_size);
   }
   std::string bytes(4 * kPageBytes, '\0');
   if (look == Look::kRead) {
@@ -107,6 +108,15 @@ Operation watched(const Operation& operation, Look look, const std::string& path
             });
             if (seen != see()) throw Violation("the second thread saw part of the change");
           }};
+}
+
+Operation on_second_thread(const Operation& operation) {
+  return {operation.text + ", on a second thread",
+          [=](World& world) {
+            Turns::run(
+                world, [] {}, [&] { operation.run(world); });
+          },
+          operation.label};
 }
 
 Operation create_two_at_once(const std::string& first, const std::string& second) {

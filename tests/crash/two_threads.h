@@ -11,6 +11,9 @@ enum class Look { kStat, kList, kRead };
 // there before or what is there afterwards, and once it has seen the latter no cut may undo that.
 Operation watched(const Operation& operation, Look look, const std::string& path);
 
+// The first thread is idle meanwhile, so what it has not fenced stays unfenced.
+Operation on_second_thread(const Operation& operation);
+
 // The second thread starts at the first one's first step, and overtakes it as soon as it can.
 Operation create_two_at_once(const std::string& first, const std::string& second);
 

@@ -88,7 +88,7 @@ const std::vector<Operations>& moves() {
       labelled("link", {link("f", "full/" + long_name("link"))}),
       labelled("unlink", {unlink("g")}),
       labelled("unlink", {unlink("d/x")}),
-      labelled("unlink an open file", {unlink("f")}),
+      labelled("unlink or close an open file", {unlink("f")}),
       labelled("rmdir", {rmdir("empty")}),
       labelled("rename", {rename("g", long_name("renamed", 200))}),
       labelled("rename over a file", {rename("f", "g")}),
@@ -123,7 +123,7 @@ const std::vector<Operations>& moves() {
       labelled("chown", {chown("f", 7, 8)}),
       labelled("utimens", {set_mtime("f", 12345)}),
       labelled("fsync", {write("f", 5, 1), fsync("f")}),
-      labelled("close", {release("held")}),
+      labelled("unlink or close an open file", {release("held")}),
       labelled("commit", {commit("f")}),
       labelled("commit", {commit(".")}),
       labelled("hand-off", {hand_off()}),
@@ -211,6 +211,9 @@ std::vector<Workload> special_cases() {
       {truncate("f", 10), append("d/x", 3 * kPage), unlink("g"), mkdir("new"), create("new/a")});
   add("hand-off", {write("f", 10, kPage + 100), write("f", 3 * kPage, 900)}, {hand_off()});
 
+  add("full pool", {fill_the_pool()},
+      {fail_to_grow("f", "empty"), write("f", 100, kPage), truncate("f", 10), unlink("g")});
+
   // A name, a size or a byte that any thread has seen survives a cut at that moment.
   const char* const racing = "two threads";
   add(racing, {}, {watched(create("d/new"), Look::kStat, "d/new")});
@@ -222,6 +225,9 @@ std::vector<Workload> special_cases() {
   add(racing, {}, {watched(append("f", 100), Look::kRead, "f")});
   add(racing, {}, {watched(write("f", 10, 100), Look::kRead, "f")});
   add(racing, {}, {watched(truncate("f", 10), Look::kStat, "f")});
+  add(racing, set_id, {watched(truncate("tool", 100), Look::kStat, "tool")});
+  add(racing, {rename("d/x", "d/y")}, {on_second_thread(unlink("d/y"))});
+  add(racing, {fallocate("d/x", 0, kPage, true)}, {on_second_thread(append("d/x", 100))});
   add(racing, {}, {create_two_at_once("empty/first", "empty/second")});
 
   const std::string name = "wide/" + long_name("new");
@@ -237,9 +243,9 @@ std::vector<Workload> kill_cases() {
   const Start bare{"an adopted file", {create("old"), append("old", 100), hand_off()}};
   const Operations made{dirty_the_grant("."), create("f"), append("f", 100)};
   std::vector<Workload> workloads;
-  for (const Operation& last :
-       {append("old", 10), rename("old", long_name("renamed")), append("f", 10),
-        truncate("f", kPage), create("d/new"), hand_off()}) {
+  for (const Operation& last : {append("old", 10), write("old", 0, 90), truncate("f", 10),
+                                rename("old", long_name("renamed")), append("f", 10),
+                                truncate("f", kPage), create("d/new"), hand_off()}) {
     workloads.push_back(
         from(bare, Operations{mkdir("d")} + made, labelled("calls that are also killed", {last})));
   }
@@ -264,6 +270,7 @@ Workload random_sequence(Random& random) {
     operations =
         operations + (random.one_in(2) ? random.pick(moves())
                                        : labelled("random arguments", {random_operation(random)}));
+    if (random.one_in(5)) operations.back() = on_second_thread(operations.back());
   }
   return from(start, {}, operations);
 }

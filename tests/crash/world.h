@@ -13,6 +13,9 @@ namespace arckfs_test {
 // it.
 inline constexpr char kDirt = '\xdd';
 
+// An empty file that has every spare page allocated past its end.
+inline constexpr const char* kBallast = "ballast";
+
 // Recovers the pool, under a recorder.
 std::unique_ptr<Rig> recover(Memory& memory);
 

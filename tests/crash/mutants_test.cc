@@ -1,0 +1,142 @@
+// Shows that the explorer bites: without any one fence or write-back, some workload fails.
+//
+// A mutant needs no rebuild. The cache model ignores the steps that were asked for at one site.
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <regex>
+#include <set>
+
+#include "tests/crash/explorer.h"
+#include "tests/crash/workloads.h"
+
+namespace arckfs_test {
+namespace {
+
+// A site that no workload misses, known by its file and some of the text of its line.
+struct Excuse {
+  std::string_view file;
+  std::string_view text;
+  std::string_view reason;
+};
+
+constexpr std::array kExcuses{
+    Excuse{"libfs/file/write.cc", "copy(other + begin, current + begin",
+           "the old bytes share their lines with new ones, which are written back after them"},
+};
+
+// The sites in these must all be reached. Elsewhere, those that are reached are mutated.
+constexpr std::array kSearched{"corestate/redo.cc", "libfs/client/", "libfs/dir/", "libfs/file/",
+                               "libfs/posix/"};
+
+// Fixed, so that whether a mutant dies is no matter of luck.
+constexpr uint64_t kSeed = 1;
+
+std::vector<std::string> lines_of(const std::string& file) {
+  std::ifstream in(ARCKFS_SOURCE_DIR "/" + file);
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(in, line);) lines.push_back(line);
+  return lines;
+}
+
+std::set<std::string> sites_in_the_source() {
+  const std::regex step(R"(pool_?\.(fence|write_back|store|copy|zero)\()");
+  std::set<std::string> sites;
+  for (const char* top : {"corestate", "libfs"}) {
+    const std::filesystem::path source = ARCKFS_SOURCE_DIR;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(source / top)) {
+      const std::string file = entry.path().lexically_relative(source);
+      const auto covers = [&](const char* start) { return file.starts_with(start); };
+      if (!entry.is_regular_file() || std::ranges::none_of(kSearched, covers)) continue;
+      int number = 0;
+      for (const std::string& line : lines_of(file)) {
+        ++number;
+        if (std::regex_search(line, step)) sites.insert(name_of({file.c_str(), number}));
+      }
+    }
+  }
+  return sites;
+}
+
+std::string text_at(const std::string& site) {
+  const size_t colon = site.rfind(':');
+  return lines_of(site.substr(0, colon)).at(std::stoul(site.substr(colon + 1)) - 1);
+}
+
+const Excuse* excuse_for(const std::string& site) {
+  const auto found = std::ranges::find_if(kExcuses, [&](const Excuse& excuse) {
+    return site.starts_with(excuse.file) && text_at(site).find(excuse.text) != std::string::npos;
+  });
+  return found != kExcuses.end() ? &*found : nullptr;
+}
+
+class Hunt {
+ public:
+  struct Mutant {
+    std::string killer;  // the first workload that failed without the site, if one did
+    uint64_t tries = 0;
+  };
+
+  // Tries each mutant that is still alive, if the workload reaches its site.
+  void try_on(const Workload& workload, const Effort& effort) {
+    Explorer explorer(memory_, workload, tally_);
+    // A failure means nothing unless this passes. It also finds the sites that recovery reaches.
+    const auto explore_unchanged = [&] { explorer.explore(kSeed, effort); };
+    if (effort.kill_odds != 0) explore_unchanged();
+    for (const Site site : std::vector(explorer.sites())) {
+      const std::string name = name_of(site);
+      if (name.starts_with("tests/")) continue;
+      Mutant& mutant = mutants[name];
+      if (!mutant.killer.empty()) continue;
+      if (++mutant.tries > scaled(4, 200) && excuse_for(name) != nullptr) continue;
+      try {
+        explorer.explore(kSeed, effort, site);
+      } catch (const Violation&) {
+        explore_unchanged();
+        mutant.killer = workload.name;
+      }
+    }
+  }
+
+  std::map<std::string, Mutant> mutants;  // by site
+
+ private:
+  Memory memory_;
+  Tally tally_;
+};
+
+TEST(Mutants, EveryFenceAndWriteBackIsMissedWhenIgnored) {
+  Hunt hunt;
+  for (const Workload& workload : kill_cases()) hunt.try_on(workload, {8, 8, 0, 1});
+  // Backwards, since recycled pages show the most.
+  for (const std::vector<Workload>& workloads : {single_moves(), special_cases()}) {
+    for (auto at = workloads.rbegin(); at != workloads.rend(); ++at)
+      hunt.try_on(*at, {16, 0, 0, 0});
+  }
+
+  size_t killed = 0;
+  std::set<const Excuse*> used;
+  for (const auto& [site, mutant] : hunt.mutants) {
+    if (!mutant.killer.empty()) {
+      ++killed;
+      std::cout << site << " is missed by: " << mutant.killer << '\n';
+    } else if (const Excuse* excuse = excuse_for(site)) {
+      used.insert(excuse);
+      std::cout << site << " is excused: " << excuse->reason << '\n';
+    } else {
+      ADD_FAILURE() << "nothing fails without " << site << '\n' << text_at(site);
+    }
+  }
+  std::cout << killed << " of " << hunt.mutants.size() << " mutants were killed\n";
+  EXPECT_EQ(used.size(), kExcuses.size()) << "an excuse is no longer needed";
+
+  const std::set<std::string> sites = sites_in_the_source();
+  EXPECT_FALSE(sites.empty());
+  for (const std::string& site : sites) {
+    EXPECT_TRUE(hunt.mutants.contains(site)) << "nothing reaches " << site << '\n' << text_at(site);
+  }
+}
+
+}  // namespace
+}  // namespace arckfs_test
