@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs the tests: the concurrent ones under the sanitizers,
-# then all of them in the release build. With --long, random and exhaustive tests do their full
-# share, however long that takes.
+# Installs what is missing, builds, and runs the tests: the concurrent ones and the fuzzers under
+# the sanitizers, then all the rest in the release build. With --long, random and exhaustive tests
+# do their full share, however long that takes.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"

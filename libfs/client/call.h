@@ -130,6 +130,7 @@ class Call {
   bool has_chores_ = false;
   bool turned_away_ = false;
   int surrenders_ = 0;
+  int attempts_ = 0;
   std::unique_lock<std::mutex> scarcity_;
   arckfs_grant_request lacking_{};
   uint64_t commit_afterwards_ = 0;
