@@ -126,8 +126,9 @@ class Write {
     const DataPage page(pool_, entry);
     const size_t first_line = from / kLineBytes;
     const size_t end_line = divide_up(to, kLineBytes);
+    // These bytes share their lines with new ones, and are written back with them.
     const auto carry_over = [&](std::byte* current, std::byte* other, size_t begin, size_t end) {
-      pool_.copy(other + begin, current + begin, end - begin);
+      pool_.put(other + begin, current + begin, end - begin);
     };
     page.for_each_stretch(first_line * kLineBytes, from, carry_over);
     page.for_each_stretch(to, end_line * kLineBytes, carry_over);
