@@ -6,3 +6,7 @@ target_link_libraries(arckfs-workload PRIVATE arckfs-workloads)
 set_target_properties(arckfs-workload PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 install(TARGETS arckfs-workload DESTINATION libexec)
+
+add_executable(arckfs-recovery-bench recovery.cc)
+target_link_libraries(arckfs-recovery-bench PRIVATE arckfs-static arckfs-verification)
+add_dependencies(arckfs-recovery-bench arckfs-verifier)

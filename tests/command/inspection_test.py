@@ -38,6 +38,7 @@ class Inspection(CommandTest):
         self.assertEqual(status["last_rollback"]["uid"], os.geteuid())
         self.assertRegex(status["last_rollback"]["rule"], "^I1")
         self.assertIn(status["last_rollback"]["rule"], self.arckfs("status", "pool"))
+        self.assertEqual(self.arckfs("run", "--pool", "pool", "--", "ls", "/arckfs/dir"), "name\n")
         self.assertIn(": clean", self.arckfs("fsck", "pool"))
 
     def test_stop_and_fsck_refuse_a_pool_in_use(self):
@@ -59,6 +60,12 @@ class Inspection(CommandTest):
         *problems, summary = self.arckfs("fsck", "pool", status=4).splitlines()
         self.assertRegex(summary, f"^pool: {len(problems)} problem")
         self.assertIn("I1", problems[0])
+
+        repaired = self.arckfs("fsck", "pool", "--repair", status=1)
+        self.assertIn("1 file is now in lost+found", repaired)
+        self.assertIn(": clean", self.arckfs("fsck", "pool"))
+        found = self.arckfs("run", "--pool", "pool", "--", "find", "/arckfs", "-type", "f")
+        self.assertRegex(found, r"^/arckfs/lost\+found/uid\d+-\d+/\d+\n$")
 
     def test_what_is_no_pool_is_named(self):
         self.refused_by_all("No such file", "absent")

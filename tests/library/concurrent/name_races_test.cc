@@ -36,6 +36,35 @@ TEST_P(NameRace, OneCreatorAndOneRemoverWin) {
   EXPECT_EQ(witness().list("/"), Names{});
 }
 
+TEST_P(NameRace, OneRenamerClaimsEachJob) {
+  const int jobs = rounds(1000);
+  for (int i = 0; i < jobs; ++i) host().create(std::to_string(i));
+  std::atomic<int> claimed = 0;
+  race([&](const Client& client, int) {
+    for (int i = 0; i < jobs; ++i) {
+      const std::string job = std::to_string(i);
+      claimed += won(client.root().rename(job, client.root(), job + ".taken").error(), {ENOENT});
+    }
+  });
+  EXPECT_EQ(claimed, jobs);
+}
+
+TEST_P(NameRace, AnUnlinkedFileSurvivesBeingReopenedAndRecalled) {
+  race([&](const Client& client, int racer) {
+    const std::string name = std::to_string(racer);
+    for (int i = 0; i < rounds(50); ++i) {
+      arck::File file = client.create(name, name);
+      if (i % 2 == 0) file.commit().value();
+      std::jthread remover([&] { EXPECT_OK(client.root().unlink(name)); });
+      for (int turn = 0; turn < 200; ++turn) {
+        file = file.reopen(O_RDONLY).value();
+        ASSERT_EQ(contents(file), name);
+        if (turn % 50 == racer) client.root().commit().value();
+      }
+    }
+  });
+}
+
 TEST_P(NameRace, CreatorsOfOneNameGetOneFile) {
   race([&](const Client& client, int racer) {
     for (int i = 0; i < rounds(300); ++i) {

@@ -1,0 +1,8 @@
+arckfs_test(corestate-test LABELS verifier SOURCES corestate_test.cc LIBRARIES arckfs-test-rig)
+
+# Beyond its own platform interface, the core may need only what a freestanding compiler may call.
+if(NOT ARCKFS_SANITIZE)
+  add_test(NAME Core.IsFreestanding COMMAND_EXPAND_LISTS
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/freestanding.sh $<TARGET_OBJECTS:arckfs-core>)
+  set_tests_properties(Core.IsFreestanding PROPERTIES LABELS verifier)
+endif()
