@@ -2,6 +2,7 @@
 #include "tests/crash/explorer.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace arckfs_test {
 namespace {
@@ -25,10 +26,14 @@ void in_context(Step step, Where where) {
 
 }  // namespace
 
+// The compiler may have been given the file by any path, so this finds the end of it that is ours.
 std::string name_of(Site site) {
-  std::string_view file = site.file;
-  if (file.starts_with(ARCKFS_SOURCE_DIR)) file.remove_prefix(sizeof ARCKFS_SOURCE_DIR);
-  return std::string(file) + ":" + std::to_string(site.line);
+  const std::string path = "/" + std::string(site.file);
+  size_t slash = path.rfind('/');
+  while (slash != 0 && !std::filesystem::exists(ARCKFS_SOURCE_DIR + path.substr(slash))) {
+    slash = path.rfind('/', slash - 1);
+  }
+  return path.substr(slash + 1) + ":" + std::to_string(site.line);
 }
 
 Explorer::Explorer(Memory& memory, const Workload& workload, Tally& tally)

@@ -16,7 +16,7 @@ namespace {
 int64_t file_seconds = 0;
 thread_local bool second_thread = false;
 
-// These two are inlined where the array's own comparison would call memcmp().
+// Inlined, where the array's own comparison would call memcmp().
 bool same(const Line& a, const Line& b) {
   uint64_t different = 0;
   for (size_t word = 0; word < a.size(); ++word) different |= a[word] ^ b[word];

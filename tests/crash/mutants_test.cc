@@ -14,20 +14,8 @@
 namespace arckfs_test {
 namespace {
 
-// A site that no workload misses, known by its file and some of the text of its line.
-struct Excuse {
-  std::string_view file;
-  std::string_view text;
-  std::string_view reason;
-};
-
-constexpr std::array kExcuses{
-    Excuse{"libfs/file/write.cc", "copy(other + begin, current + begin",
-           "the old bytes share their lines with new ones, which are written back after them"},
-};
-
 // The sites in these must all be reached. Elsewhere, those that are reached are mutated.
-constexpr std::array kSearched{"corestate/redo.cc", "libfs/client/", "libfs/dir/", "libfs/file/",
+constexpr std::array kSearched{"corestate/", "libfs/client/", "libfs/dir/", "libfs/file/",
                                "libfs/posix/"};
 
 // Fixed, so that whether a mutant dies is no matter of luck.
@@ -64,20 +52,8 @@ std::string text_at(const std::string& site) {
   return lines_of(site.substr(0, colon)).at(std::stoul(site.substr(colon + 1)) - 1);
 }
 
-const Excuse* excuse_for(const std::string& site) {
-  const auto found = std::ranges::find_if(kExcuses, [&](const Excuse& excuse) {
-    return site.starts_with(excuse.file) && text_at(site).find(excuse.text) != std::string::npos;
-  });
-  return found != kExcuses.end() ? &*found : nullptr;
-}
-
 class Hunt {
  public:
-  struct Mutant {
-    std::string killer;  // the first workload that failed without the site, if one did
-    uint64_t tries = 0;
-  };
-
   // Tries each mutant that is still alive, if the workload reaches its site.
   void try_on(const Workload& workload, const Effort& effort) {
     Explorer explorer(memory_, workload, tally_);
@@ -87,19 +63,19 @@ class Hunt {
     for (const Site site : std::vector(explorer.sites())) {
       const std::string name = name_of(site);
       if (name.starts_with("tests/")) continue;
-      Mutant& mutant = mutants[name];
-      if (!mutant.killer.empty()) continue;
-      if (++mutant.tries > scaled(4, 200) && excuse_for(name) != nullptr) continue;
+      std::string& killer = killers[name];
+      if (!killer.empty()) continue;
       try {
         explorer.explore(kSeed, effort, site);
       } catch (const Violation&) {
         explore_unchanged();
-        mutant.killer = workload.name;
+        killer = workload.name;
       }
     }
   }
 
-  std::map<std::string, Mutant> mutants;  // by site
+  // For each site that was reached, the first workload that failed without it, if one did.
+  std::map<std::string, std::string> killers;
 
  private:
   Memory memory_;
@@ -116,25 +92,22 @@ TEST(Mutants, EveryFenceAndWriteBackIsMissedWhenIgnored) {
   }
 
   size_t killed = 0;
-  std::set<const Excuse*> used;
-  for (const auto& [site, mutant] : hunt.mutants) {
-    if (!mutant.killer.empty()) {
-      ++killed;
-      std::cout << site << " is missed by: " << mutant.killer << '\n';
-    } else if (const Excuse* excuse = excuse_for(site)) {
-      used.insert(excuse);
-      std::cout << site << " is excused: " << excuse->reason << '\n';
+  for (const auto& [site, killer] : hunt.killers) {
+    if (killer.empty()) {
+      ADD_FAILURE() << "nothing fails without " << site
+                    << "; either a workload is missing, or the step is redundant\n"
+                    << text_at(site);
     } else {
-      ADD_FAILURE() << "nothing fails without " << site << '\n' << text_at(site);
+      ++killed;
+      std::cout << site << " is missed by: " << killer << '\n';
     }
   }
-  std::cout << killed << " of " << hunt.mutants.size() << " mutants were killed\n";
-  EXPECT_EQ(used.size(), kExcuses.size()) << "an excuse is no longer needed";
+  std::cout << killed << " of " << hunt.killers.size() << " mutants were killed\n";
 
   const std::set<std::string> sites = sites_in_the_source();
   EXPECT_FALSE(sites.empty());
   for (const std::string& site : sites) {
-    EXPECT_TRUE(hunt.mutants.contains(site)) << "nothing reaches " << site << '\n' << text_at(site);
+    EXPECT_TRUE(hunt.killers.contains(site)) << "nothing reaches " << site << '\n' << text_at(site);
   }
 }
 

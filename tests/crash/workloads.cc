@@ -200,8 +200,12 @@ std::vector<Workload> special_cases() {
       {write("held", 0, 200), write("second", 100, 200), append("held", 5), append("second", 5)});
   add("chown", {chmod("f", 04755)}, {chown("f", 7, 8)});
   const Operations set_id{detach(1000), create("tool"), append("tool", 100), chmod("tool", 04755)};
-  add("write to a set-id file", set_id, {write("tool", 0, 50)});
-  add("write to a set-id file", set_id + Operations{hand_off()}, {append("tool", 50)});
+  for (const Operation& change : {write("tool", 0, 50), append("tool", 50),
+                                  write("tool", 10, 2 * kPage), truncate("tool", 2 * kPage)}) {
+    for (const Operations& before : {set_id, set_id + Operations{hand_off()}}) {
+      add("write to a set-id file", before, {change});
+    }
+  }
 
   // The second log's overflow page is the first one's, still with a good checksum.
   add("write with a long log", {write("g", 0, kOverflowBytes), write("g", 0, kOverflowBytes)},
