@@ -57,7 +57,7 @@ class MetadataList {
 int Verifier::checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mode) {
   const MetadataList metadata(pool_, tables_, lease.inode);
   if (!metadata.sound()) return -EIO;
-  if (arckfs_free_pages(&tables_) < metadata.pages().size()) return -ENOSPC;
+  if (!arckfs_has_free(&tables_, metadata.pages().size())) return -ENOSPC;
 
   Verdict verdict(tables_);
   for (const PageNumber original : metadata.pages()) {

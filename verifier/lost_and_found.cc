@@ -15,7 +15,7 @@ constexpr arckfs_credentials kRoot{};
 
 }  // namespace
 
-bool LostAndFound::has_room() const { return arckfs_free_pages(&tables_) >= ARCKFS_NAMING_PAGES; }
+bool LostAndFound::has_room() const { return arckfs_has_free(&tables_, ARCKFS_NAMING_PAGES); }
 
 bool LostAndFound::prepare(uint32_t uid, uint32_t gid) {
   if (!has_room()) return false;

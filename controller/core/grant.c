@@ -135,11 +135,13 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 				 room_for(core, ARCKFS_TO_GROW, request->collected) / 8);
 	if (pages < request->need)
 		pages = request->need;
+	pages = arckfs_min(pages, MAX_GRANT_PAGES);
+	if (!arckfs_has_free(core->tables, pages))
+		return -ENOSPC;
 
 	reply->ticket = arckfs_lease_word(asker->client->grant_serial, ARCKFS_GRANT_SLOT, 0);
 	reply->from_reserve =
 		!log && room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;
-	take_pages(core, asker->client, arckfs_min(pages, MAX_GRANT_PAGES),
-		   log ? ARCKFS_LOG : ARCKFS_GRANTED, reply);
+	take_pages(core, asker->client, pages, log ? ARCKFS_LOG : ARCKFS_GRANTED, reply);
 	return 0;
 }

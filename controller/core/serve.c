@@ -3,7 +3,8 @@
 
 static bool has_room(const struct arckfs_core *core)
 {
-	return arckfs_free_pages(core->tables) >= arckfs_reserve(core) + ARCKFS_NAMING_PAGES;
+	return arckfs_has_free(core->tables, ARCKFS_NAMING_PAGES) &&
+	       arckfs_free_pages(core->tables) >= arckfs_reserve(core) + ARCKFS_NAMING_PAGES;
 }
 
 static uint64_t caller_of(const struct arckfs_core *core, const struct arckfs_origin *origin)
@@ -45,11 +46,12 @@ static int serve_call(struct arckfs_core *core, const struct asker *asker,
 {
 	const uint64_t id[2] = {caller_of(core, asker->origin), asker->origin->sequence};
 	struct arckfs_call call = *request;
-	struct arckfs_handle *handles[] = {&call.file, &call.from.directory, &call.to.directory};
+	struct arckfs_handle *handles[] = {&call.file, &call.from.directory, &call.to.directory,
+					   NULL};
 
 	if (call.to.directory.inode && !has_room(core) && arckfs_make_room(core, asker))
 		return ARCKFS_WAIT;
-	for (size_t i = 0; i < sizeof(handles) / sizeof(*handles); i++) {
+	for (size_t i = 0; handles[i]; i++) {
 		int error = handles[i]->inode ? arckfs_resolve(core, asker, handles[i]) : 0;
 
 		if (error)

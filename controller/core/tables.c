@@ -72,6 +72,29 @@ struct arckfs_extent arckfs_find_free(struct arckfs_tables *tables, uint32_t wan
 	return found;
 }
 
+bool arckfs_has_free(struct arckfs_tables *tables, uint32_t pages)
+{
+	const uint32_t cursor = tables->cursor;
+	uint32_t confirmed = 0;
+
+	while (confirmed < pages && pages <= arckfs_free_pages(tables)) {
+		const uint32_t page = arckfs_find_free(tables, 1).first;
+		uint64_t *word = &tables->bitmaps[ARCKFS_MAP_USED][page / 64];
+
+		if (page == tables->end)
+			break;
+		if (tables->owners[page].role == ARCKFS_FREE) {
+			confirmed++;
+			continue;
+		}
+		/* If this does not reach the medium, it will be done again. */
+		arckfs_medium_put_word(tables->medium, word, *word | 1ULL << page % 64);
+		tables->set_bits[ARCKFS_MAP_USED]++;
+	}
+	tables->cursor = cursor;
+	return confirmed == pages;
+}
+
 struct arckfs_journal_record *arckfs_store_records(const struct arckfs_tables *tables,
 						   struct arckfs_journal_record *out,
 						   const void *to, const void *from, size_t bytes)

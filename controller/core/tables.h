@@ -55,6 +55,12 @@ uint32_t arckfs_next_bit(const struct arckfs_tables *tables, enum arckfs_bitmap 
 			 bool value);
 
 /*
+ * Whether this many pages are free; ask before looking for them. It confirms each in the table of
+ * owners and corrects the bitmap, so that a damaged bit cannot give away a page that is in use.
+ */
+bool arckfs_has_free(struct arckfs_tables *tables, uint32_t pages);
+
+/*
  * Finds up to `want` adjacent free pages. Nothing is taken until the journal says so, but the
  * search goes round the pool, and so finds every free page before it finds one twice.
  */

@@ -6,7 +6,7 @@ namespace {
 constexpr int kMostSurrenders = 3;  // in one call, before ENOSPC is believed
 // The most senior call always finishes, so only a damaged pool can contradict itself this often.
 constexpr int kMostAttempts = 1 << 16;
-constexpr int kHastyAttempts = 256;
+constexpr int kAttemptsPerYield = 1 << 12;
 constexpr uint64_t kMostPagesAwaitingCommit = 16384;
 
 }  // namespace
@@ -56,7 +56,7 @@ int Call::conclude(int error) {
   }
   if (error == kRetry) {
     if (++attempts_ == kMostAttempts) return -EIO;
-    if (attempts_ > kHastyAttempts) sched_yield();
+    if (attempts_ % kAttemptsPerYield == 0) sched_yield();
     if (std::exchange(turned_away_, false)) error = wait_for_grant();
     if (lacking_.need != 0) error = fetch_pages(std::exchange(lacking_, {}));
     if (error == 0) return kRetry;

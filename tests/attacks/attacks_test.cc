@@ -198,6 +198,31 @@ TEST(Repair, FilesCutOffByDamageAreInLostAndFoundForTheirOwner) {
   EXPECT_EQ(secrets_seen_by(kAttacker), 0);
 }
 
+TEST(Repair, ADamagedBitmapGivesAwayNoPageInUse) {
+  Scene scene;
+  ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
+  arckfs_tables& tables = scene.rig->engine().tables();
+  std::fill_n(tables.bitmaps[ARCKFS_MAP_USED], tables.end / 64, 0);
+  tables.set_bits[ARCKFS_MAP_USED] = 0;
+  tables.cursor = tables.usable;
+
+  const Visitor administrator(*scene.rig, 0);
+  administrator.write("large", std::string(1 << 20, 'x'));
+  administrator.root.commit().value();
+  Tree after = administrator.tree();
+  for (const char* path : {"/victim/secret", "/victim/inner/deep", "/other/file"}) {
+    EXPECT_EQ(after[path], Scene::before().at(path));
+  }
+}
+
+TEST(Repair, ANamedFileWithNoLinksGivesAnErrorAndNoEndlessRetry) {
+  Scene scene;
+  const InodeNumber inode = scene.number("public/notice");
+  ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
+  scene.tables().inodes[inode].links = 0;
+  EXPECT_EQ(Visitor(*scene.rig, 0).root.open("public/notice", O_RDONLY).error(), EIO);
+}
+
 // ---- Mutants: without any one of the verifier's checks, some attack gets a wrong verdict. ----
 
 using Check = std::pair<std::string, int>;
