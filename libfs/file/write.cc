@@ -69,9 +69,10 @@ class Write {
       }
       for (PageIndex i = 0; run.entries != nullptr && i < count; ++i) {
         const DataPage page(pool_, run.entries[i]);
-        if (load_once(run.entries[i].pages) == 0) {
+        const uint64_t pages = load_once(run.entries[i].pages);
+        if (pages == 0) {
           ++needs.holes;
-        } else if (page.damaged()) {
+        } else if (page.damaged() || (page.shadow == nullptr && shadow_of(pages) != 0)) {
           return false;
         } else if (page.shadow == nullptr && std::max(offset_, (index + i) * kPageBytes) < size_) {
           ++needs.pages;

@@ -223,6 +223,13 @@ TEST(Repair, ANamedFileWithNoLinksGivesAnErrorAndNoEndlessRetry) {
   EXPECT_EQ(Visitor(*scene.rig, 0).root.open("public/notice", O_RDONLY).error(), EIO);
 }
 
+TEST(Repair, AShadowOutsideThePoolGivesAnErrorAndIsNotWritten) {
+  Scene scene;
+  arckfs_entry& entry = scene.inode("mine/new").direct[0];
+  entry.pages |= join_halves(0, scene.pool().end());
+  EXPECT_EQ(scene.attacker->root.open("mine/new", O_RDWR)->pwrite("x", 1, 1).error(), EIO);
+}
+
 // ---- Mutants: without any one of the verifier's checks, some attack gets a wrong verdict. ----
 
 using Check = std::pair<std::string, int>;
