@@ -40,7 +40,5 @@ pkg_check_modules(pmem2 REQUIRED IMPORTED_TARGET libpmem2)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 
 foreach(folder corestate controller verifier libfs libfs/preload bench tools demo examples tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

@@ -39,7 +39,5 @@ endif()
 endfunction()
 
 foreach(folder support rig library storm command preload verifier crash attacks fuzz model)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

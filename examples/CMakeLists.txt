@@ -1,0 +1,7 @@
+# The tests build these by the lines in their own comments. Declaring them here as well gives the
+# linters and editors their flags.
+foreach(source notes.c settings.cc)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example-${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(example-${name} PRIVATE arckfs)
+endforeach()
