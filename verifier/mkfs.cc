@@ -51,11 +51,11 @@ Status allocate(int fd, uint64_t bytes) {
 
 Result<Formatted> format_open(int fd, bool dax, const FormatOptions& options) {
   uint64_t bytes = options.bytes & -kHugePageBytes;
-  if (!dax) {
-    if (Status fits = check_size(bytes); !fits.ok()) return fits.failure();
-    if (Status allocated = allocate(fd, bytes); !allocated.ok()) return allocated.failure();
-  }
+  // Whatever can refuse does so before anything is destroyed.
+  if (Status fits = dax ? kOk : check_size(bytes); !fits.ok()) return fits.failure();
   if (fchmod(fd, options.mode) != 0) return system_failure("cannot set the mode");
+  if (Status allocated = dax ? kOk : allocate(fd, bytes); !allocated.ok())
+    return allocated.failure();
   Result<Device> device = Device::map(fd);
   if (!device.ok()) return device.failure();
   const Persistence mode = device->resolve(options.persistence);

@@ -63,9 +63,9 @@ class Repair {
   bool may_take(PageNumber page, InodeNumber inode) const {
     if (!pool_.usable(page) || taken(page)) return false;
     const arckfs_owner& old = tables_.owners[page];
-    if (old.role == ARCKFS_CHECKPOINT) return false;
-    return old.owner == inode ? page == inode || old.role != ARCKFS_INODE
-                              : old.role < ARCKFS_INODE || !has_record(old.owner);
+    if (old.owner == inode) return true;
+    if (old.role == ARCKFS_INODE) return page == inode;  // if so, the entry contradicts itself
+    return old.role < ARCKFS_CHECKPOINT || (old.role > ARCKFS_INODE && !has_record(old.owner));
   }
   bool take(PageNumber page, InodeNumber inode, arckfs_role role) {
     if (!may_take(page, inode)) return false;

@@ -19,6 +19,7 @@ OpenFile* take_unused() {
 FileRef FileRef::wrap(arckfs_file* file) {
   OpenFile* open = take_unused();
   open->file = file;
+  ++open->uses;
   open->write_hint.store(0, std::memory_order_relaxed);
   open->references.store(1, std::memory_order_release);
   return FileRef(open);

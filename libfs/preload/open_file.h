@@ -16,6 +16,7 @@ struct alignas(64) OpenFile {
   std::atomic<long> references{0};
   arckfs_file* file = nullptr;
   std::atomic<uint64_t> write_hint{0};  // F_SET_RW_HINT
+  uint64_t uses = 0;                    // Tells this file from earlier ones at the same address.
   OpenFile* next_unused = nullptr;
 };
 

@@ -116,6 +116,10 @@ Entrance find_entrance(int directory, const char* path, int flags) {
 }
 
 Place::Place(const Entrance& entrance) : path(entrance.rest) {
+  if (this_process().changed_user) {
+    error = -EACCES;
+    return;
+  }
   if (entrance.kind == Entrance::kRoot) {
     error = pool.attach();
     if (error == 0) directory = pool.root();
@@ -133,12 +137,22 @@ Place::Place(const Entrance& entrance) : path(entrance.rest) {
 
 long take_detour(Call& call, const PathArgument& argument, const Place& place) {
   if (*place.path == '\0') return 0;
+  // A slash makes other calls follow a last link, but never a rename.
+  std::string asked = place.path;
+  const bool slash = call.number == SYS_renameat2 && asked.size() > 1 && asked.back() == '/';
+  while (slash && asked.size() > 1 && asked.back() == '/') asked.pop_back();
   std::string path(PATH_MAX, '\0');
-  const ssize_t length = arckfs_path_outside(
-      place.directory, place.path, argument.flags & AT_SYMLINK_NOFOLLOW, path.data(), path.size());
+  const ssize_t length =
+      arckfs_path_outside(place.directory, asked.c_str(), argument.flags & AT_SYMLINK_NOFOLLOW,
+                          path.data(), path.size());
   if (length <= 0) return length == -ERANGE ? -ENAMETOOLONG : length;
   path.resize(length);
-  if (path.front() != '/') path.replace(0, std::strlen("../"), settings->at_parent);
+  if (slash) path += '/';
+  if (path.front() != '/') {
+    path.replace(0, std::strlen("../"), settings->at_parent);
+    // A last ".." is no name, and must not become one that can be removed or renamed.
+    if (path.find_first_not_of('/', settings->at_parent.size()) == path.npos) path += '.';
+  }
 
   // The call's other path may own the first buffer.
   const bool first =

@@ -33,8 +33,11 @@ struct Process {
   Lock lock;  // For writers of the two above.
 
   std::atomic<bool> used_record_locks{false};
-  bool shares_memory = false;     // With its parent, whose record locks are not its own.
-  bool changed_identity = false;  // Its umask or credentials, which libarckfs keeps in that memory.
+  bool shares_memory = false;  // With its parent, whose record locks are not its own.
+  // libarckfs keeps the parent's identity in that memory, so such a child's own is kept here.
+  bool changed_user = false;
+  mode_t mask = 0;
+  long parents_mask = -1;  // If the child changed it before anyone had attached.
   SpareStack* stack = nullptr;
   Environment* environment = nullptr;  // Of its exec; left in that memory for the parent to free.
 };

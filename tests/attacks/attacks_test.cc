@@ -230,6 +230,26 @@ TEST(Repair, AShadowOutsideThePoolGivesAnErrorAndIsNotWritten) {
   EXPECT_EQ(scene.attacker->root.open("mine/new", O_RDWR)->pwrite("x", 1, 1).error(), EIO);
 }
 
+TEST(Repair, AFileOutlivesDamageToItsEntriesInTheTableOfOwners) {
+  Scene scene;
+  const InodeNumber inode = scene.number("victim/secret");
+  const PageNumber data = scene.first_page("victim/secret");
+  const InodeNumber other = scene.number("mine");
+  const std::span memory = scene.memory();
+  ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
+  scene.rig->bury();
+  scene.tables().owners[inode].owner = other;
+  scene.tables().owners[data].role = ARCKFS_INODE;
+  scene.rig.reset();
+
+  ASSERT_TRUE(check_memory(memory.data(),
+                           *reinterpret_cast<const arckfs_superblock*>(memory.data()),
+                           Persistence::kVolatile, {true})
+                  ->repaired);
+  scene.rig = std::move(*Rig::open(memory));
+  EXPECT_EQ(Visitor(*scene.rig, 0).tree()["/victim/secret"], Scene::before().at("/victim/secret"));
+}
+
 // ---- Mutants: without any one of the verifier's checks, some attack gets a wrong verdict. ----
 
 using Check = std::pair<std::string, int>;

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from harness import MIB, CommandTest
+from harness import MIB, CommandTest, needs_root
 
 
 class Mkfs(CommandTest):
@@ -42,6 +42,13 @@ class Mkfs(CommandTest):
         self.refused(1, "in use|attached", "mkfs", "pool", "--size=64M", "--force")
         self.finish(holder)
         self.arckfs("run", "--pool", "pool", "--", "test", "-f", "/arckfs/held")
+
+    @needs_root
+    def test_force_spares_a_pool_that_it_cannot_take_over(self):
+        self.arckfs("mkfs", "pool", "--size=64M", "--mode=666")
+        self.become_ordinary_user()
+        self.refused(1, "mode", "mkfs", "pool", "--size=64M", "--force")
+        self.assertIn("clean", self.arckfs("fsck", "pool"))
 
     def test_mode_says_who_may_open_the_pool(self):
         self.make_pool("private")

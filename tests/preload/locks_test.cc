@@ -1,8 +1,10 @@
 // fcntl() and flock() locks, as descriptors and processes come and go.
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include <csignal>
+#include <thread>
 
 #include "tests/preload/harness.h"
 
@@ -19,6 +21,23 @@ bool locked_for_others() {
   const Shared<bool> locked;
   in_child([&] { *locked = lock(open("f", O_RDWR), F_SETLK) != 0; });
   return *locked;
+}
+
+PRELOADED_TEST(Locks, AWaitNeverEndsByLockingAnotherFile) {
+  ASSERT_EQ(flock(create("f"), LOCK_EX), 0);
+  const int waiting = open("f", O_RDWR);
+  const int host = create(on_host("h"));
+  std::atomic<pid_t> waiter = 0;
+  const std::jthread thread([&] {
+    waiter = gettid();
+    EXPECT_ERRNO(flock(waiting, LOCK_EX), EBADF);
+  });
+  // It sleeps between tries, and only then.
+  wait_until([&] {
+    return waiter != 0 && contents_of("/proc/self/task/" + std::to_string(waiter) + "/syscall")
+                              .starts_with(std::to_string(SYS_clock_nanosleep) + " ");
+  });
+  EXPECT_WORKS(dup2(host, waiting));
 }
 
 void tick(void (*handler)(int), int flags) {

@@ -34,6 +34,15 @@ PRELOADED_TEST(Paths, NamesThatOnlyLookAlikeStayOnTheHost) {
   EXPECT_ERRNO(syscall(SYS_access, -1L, F_OK), EFAULT);
 }
 
+PRELOADED_TEST(Paths, ALastLinkOrDotDotNeverRenamesWhatItLeadsTo) {
+  fs::create_directory(on_host("h"));
+  fs::create_directory_symlink(on_host("h"), "link");
+  EXPECT_EQ(rename("link/", on_host("moved").c_str()), -1);
+  EXPECT_TRUE(fs::exists(on_host("h")));
+  EXPECT_ERRNO(rename("..", on_host("moved").c_str()), EBUSY);
+  EXPECT_ERRNO(rmdir(".."), EINVAL);
+}
+
 PRELOADED_TEST(Paths, LinksAndDotDotLeadOutAndBackIn) {
   close(create(on_host("h"), "host"));
   close(create("f", "pool"));

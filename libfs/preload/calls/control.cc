@@ -19,9 +19,17 @@ constexpr long kLongestPauseNs = 10'000'000;
 template <typename Attempt>
 long wait_for_lock(int descriptor, Attempt attempt) {
   const unsigned interruptions = this_thread.interruptions.load();
+  // Another thread may give the number to another file meanwhile.
+  std::pair<OpenFile*, uint64_t> first{};
+  const auto attempt_same = [&](FileRef& file) -> long {
+    const std::pair now(file.shared(), file.shared()->uses);
+    if (first.first == nullptr) first = now;
+    return now == first ? attempt(file) : -EBADF;
+  };
   for (timespec pause{0, kFirstPauseNs};;
        pause.tv_nsec = std::min(2 * pause.tv_nsec, kLongestPauseNs)) {
-    const long result = on_descriptor(descriptor, attempt);
+    const long result = on_descriptor(descriptor, attempt_same);
+    if (result == kPass && first.first != nullptr) return -EBADF;
     if (result != -EAGAIN && result != -EACCES) return result;
     // libc's, which is a cancellation point.
     clock_nanosleep(CLOCK_MONOTONIC, 0, &pause, nullptr);

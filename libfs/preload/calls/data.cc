@@ -39,8 +39,6 @@ long done_if(Call& call, bool valid) {
   return on_open_descriptor(call[0], [&](FileRef& /*file*/) { return valid ? 0 : -EINVAL; });
 }
 
-long sync_data(Call& call) { return done_if(call, true); }
-
 long sync_range(Call& call) {
   constexpr int kKnown =
       SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
@@ -76,7 +74,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {SYS_fallocate, forward<arckfs_fallocate, 1, 2, 3>},
     {SYS_fsync, forward<arckfs_fsync>},
     {SYS_syncfs, forward<arckfs_fsync>},
-    {SYS_fdatasync, sync_data},
+    {SYS_fdatasync, forward<arckfs_fsync>},
     {SYS_sync_file_range, sync_range},
     {SYS_fadvise64, advise},
     {SYS_readahead, read_ahead},

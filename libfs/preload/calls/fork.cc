@@ -65,7 +65,7 @@ Process* copy_for_child(Process& parent) {
 }
 
 void discard(Process* child) {
-  if (child->changed_identity) restore_identity();
+  if (child->parents_mask >= 0) restore_mask(child->parents_mask);
   child->descriptors.discard();
   child->directory.put({});
   delete child->environment;

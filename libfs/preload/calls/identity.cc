@@ -22,16 +22,29 @@ long change_identity(const Call& call, Tell tell) {
   const Section section;
   const std::lock_guard guard(pool.attach_lock());
   const long result = call.to_kernel();
-  this_process().changed_identity = true;
   if (result >= 0 && pool.fs() != nullptr) tell();
   return result;
 }
 
 long set_mask(Call& call) {
-  return change_identity(call, [&] { arckfs_umask(pool.fs(), call.integer(0) & ACCESSPERMS); });
+  const mode_t mask = call.integer(0) & ACCESSPERMS;
+  Process& process = this_process();
+  if (!process.shares_memory) return change_identity(call, [&] { arckfs_umask(pool.fs(), mask); });
+  const long before = call.to_kernel();
+  process.mask = mask;
+  if (pool.fs() == nullptr && process.parents_mask < 0) process.parents_mask = before;
+  return before;
 }
 
-long set_credentials(Call& call) { return change_identity(call, refresh_credentials); }
+long set_credentials(Call& call) {
+  Process& process = this_process();
+  if (!process.shares_memory) return change_identity(call, refresh_credentials);
+  const auto ids = [] { return std::pair(kernel(SYS_geteuid), kernel(SYS_getegid)); };
+  const auto before = ids();
+  const long result = call.to_kernel();
+  process.changed_user |= ids() != before || (call.number == SYS_setgroups && result == 0);
+  return result;
+}
 
 constexpr auto kRoutes = std::to_array<Route>({
     {SYS_umask, set_mask},
@@ -50,13 +63,9 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 Routes identity_routes() { return kRoutes; }
 
-void restore_identity() {
-  if (pool.fs() == nullptr) return;
-  // The mask can only be read by setting it. Meanwhile other threads make private files.
-  const long mask = kernel(SYS_umask, ACCESSPERMS & ~S_IRWXU);
-  kernel(SYS_umask, mask);
-  arckfs_umask(pool.fs(), mask);
-  refresh_credentials();
+void restore_mask(mode_t mask) {
+  const std::lock_guard guard(pool.attach_lock());
+  if (pool.fs() != nullptr) arckfs_umask(pool.fs(), mask);
 }
 
 }  // namespace arckfs_internal::preload

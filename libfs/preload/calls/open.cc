@@ -33,8 +33,9 @@ PathArgument path_to_open(const Call& call, int flags) {
 
 long open_with(Call& call, int flags, mode_t mode) {
   const long result = on_path(call, path_to_open(call, flags), [&](const Place& place) {
-    return open_descriptor(flags,
-                           [&](arckfs_file** out) { return open_place(place, flags, mode, out); });
+    return open_descriptor(flags, [&](arckfs_file** out) {
+      return open_place(place, flags, mode & ~this_process().mask, out);
+    });
   });
   return result == kPass ? pass_without_spares(call) : result;
 }
