@@ -4,7 +4,7 @@ add_library(arckfs-verification STATIC
   calls/call.cc calls/directory_edit.cc
   checks/fields.cc checks/links.cc checks/names.cc checks/ownership.cc checks/pages.cc)
 target_link_libraries(arckfs-verification
-  PUBLIC absl::flat_hash_map absl::flat_hash_set
+  PUBLIC absl::btree absl::flat_hash_map absl::flat_hash_set
   PRIVATE arckfs-core arckfs-hosted arckfs-rendezvous arckfs-corestate arckfs-device TBB::tbb)
 
 add_executable(arckfs-verifier main.cc)

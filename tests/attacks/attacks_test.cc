@@ -155,6 +155,7 @@ void run_many(const char* title, size_t count, void (Arsenal::*attack)(const Cho
 }
 
 TEST(Attacks, FieldsInCombination) { run_many("combinations", 500, &Arsenal::corrupt_some_fields); }
+TEST(Attacks, RearrangedNames) { run_many("rearrangements", 500, &Arsenal::rearrange_names); }
 TEST(Attacks, ForgedLogs) { run_many("forged logs", 250, &Arsenal::forge_log); }
 TEST(Attacks, GarbageRequests) {
   run_many("runs of garbage requests", 250, &Arsenal::send_requests);

@@ -114,6 +114,28 @@ void Arsenal::corrupt_some_fields(const Choose& choose) const {
   }
 }
 
+void Arsenal::rearrange_names(const Choose& choose) const {
+  constexpr std::array kDirectories{"mine", "mine/full", "mine/newdir", "other", "shared"};
+  constexpr std::array kHeld{"mine/small",  "mine/full", "mine/empty", "mine/full/file", "mine/new",
+                             "mine/newdir", "mine/link", "other/file", "shared/theirs"};
+  constexpr std::array kOthers{"victim", "victim/secret", "public/notice", "mine"};
+  constexpr std::array<mode_t, 4> kTypes{S_IFREG, S_IFDIR, S_IFBLK, S_IFMT};
+  const bool held = choose(4) != 0;
+  const Record record = scene_.record(held ? pick(choose, kHeld) : pick(choose, kOthers));
+  const InodeNumber inode = record.word.inode();
+  const char* name = pick(choose, std::array{"fresh", "fresh", "fresh", "file", "small"});
+  if (choose(6) == 0) {
+    const PageNumber page = scene_.granted_page();
+    arckfs_inode_head& head = scene_.pool().at<arckfs_inode_head>(page);
+    head = scene_.inode("mine/newdir").head;
+    head.mode = pick(choose, kTypes) | 0600;
+    scene_.add_name(pick(choose, kDirectories), name, page, head.mode);
+    return;
+  }
+  if (choose(4) != 0) scene_.add_name(pick(choose, kDirectories), name, inode, record.word.type());
+  if (held && choose(3) != 0) record.line->word = 0;
+}
+
 void Arsenal::forge_log(const Choose& choose) const {
   std::vector<uint64_t> words;
   for (uint64_t left = 1 + choose(4); left != 0; --left) {

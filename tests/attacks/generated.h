@@ -29,6 +29,8 @@ class Arsenal {
   void corrupt(const Field& field, size_t way, const Choose& choose) const;
 
   void corrupt_some_fields(const Choose& choose) const;
+  // Well-formed names and types, which get past I1 to the rules that random bytes seldom reach.
+  void rearrange_names(const Choose& choose) const;
   void forge_log(const Choose& choose) const;
   // Requests, and a control area, that are part sense and part garbage.
   void send_requests(const Choose& choose) const;

@@ -2,6 +2,7 @@
 // differs. A new file, or any file in fsck, is compared with nothing.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <atomic>
@@ -121,11 +122,12 @@ class LinkLedger {
   // Leaves the file at fault in `culprit`.
   Rule balance(InodeNumber& culprit) const;
 
-  const absl::flat_hash_map<InodeNumber, int64_t>& changes() const { return changes_; }
+  const absl::btree_map<InodeNumber, int64_t>& changes() const { return changes_; }
 
  private:
   const arckfs_tables& tables_;
-  absl::flat_hash_map<InodeNumber, int64_t> changes_;
+  // In order, so that the same history always gives the same verdict.
+  absl::btree_map<InodeNumber, int64_t> changes_;
 };
 
 // I4, in ownership.cc.
