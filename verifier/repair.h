@@ -5,7 +5,7 @@
 
 namespace arckfs_internal {
 
-// Returns how many files it put in lost+found. If it is interrupted, running it again finishes.
+// Returns how many files it put in lost+found.
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
                         const FsckOptions& options);
 
