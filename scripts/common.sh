@@ -6,7 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 declare -A packages_for=(
   [build]="build-essential cmake ninja-build pkg-config libpmem2-dev libabsl-dev libtbb-dev
-           libcli11-dev libzydis-dev nlohmann-json3-dev libfmt-dev libxxhash-dev"
+           libcli11-dev libzydis-dev nlohmann-json3-dev libfmt-dev libxxhash-dev
+           systemtap-sdt-dev libsystemd-dev"
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync strace libjemalloc2 python3 spin clang
           libclang-rt-14-dev"
   [lint]="git clang-format clang-tidy shellcheck jq python3-venv"

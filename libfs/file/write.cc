@@ -1,6 +1,7 @@
 // Shadow-log writes. The data goes where no reader and no recovery would look: to lines that are
 // not current, to pages that nothing points to, or past the end of the file. After a fence, the
 // stores that make it visible are committed, all or none: usually there is just one.
+#include "libfs/client/probes.h"
 #include "libfs/file/data.h"
 #include "libfs/file/index_edit.h"
 
@@ -197,6 +198,7 @@ ssize_t write_data(Call& call, Target file, Buffers from, WritePlace place) {
     __atomic_compare_exchange_n(place.cursor, &start, static_cast<int64_t>(offset + from.bytes),
                                 false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
   }
+  probe::write(call.client, from.bytes);
   return static_cast<ssize_t>(from.bytes);
 }
 

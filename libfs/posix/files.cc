@@ -84,6 +84,7 @@ int arckfs_close(arckfs_file* file) {
   arckfs* fs = file->fs;
   if (Node* node = fs->free_file(file)) {
     Call call(*fs->client());
+    probe::call(call.client);
     drop_opener(call, *node);
   }
   return error;

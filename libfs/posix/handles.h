@@ -4,6 +4,7 @@
 #include <arckfs/process.h>
 
 #include "libfs/client/call.h"
+#include "libfs/client/probes.h"
 
 struct arckfs_file {
   // Its offset and status flags: in `own`, until another process or a lock needs to know the file.
@@ -102,6 +103,7 @@ auto with_node(arckfs_file* file, Attempt attempt) {
   Node* node = file->node();
   if (node == nullptr) return Value{-EIO};
   Call call(*file->fs->client_.load(std::memory_order_acquire));
+  probe::call(call.client);
   return call.run([&] { return attempt(call, *node); });
 }
 

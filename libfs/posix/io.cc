@@ -46,16 +46,23 @@ ssize_t read_parts(arckfs_file* file, const iovec* parts, int count, off_t offse
     if (node.is_directory()) return -EISDIR;
     return read_data(call, node, {parts, static_cast<size_t>(bytes)}, at);
   };
+  const auto reported = [](const Call& call, ssize_t result) {
+    if (result > 0) probe::read(call.client, result);
+    return result;
+  };
   if (offset != kOwnOffset) {
-    return with_node(file, [&](Call& call, Node& node) { return read_at(call, node, offset); });
+    return with_node(file, [&](Call& call, Node& node) {
+      return reported(call, read_at(call, node, offset));
+    });
   }
   const std::lock_guard lock(file->offset_lock);
   return with_node(file, [&](Call& call, Node& node) {
-    return at_own_offset(*file, [&](int64_t& at) {
+    const auto step = [&](int64_t& at) {
       const ssize_t result = read_at(call, node, at);
       at += std::max<ssize_t>(result, 0);
       return result;
-    });
+    };
+    return reported(call, at_own_offset(*file, step));
   });
 }
 

@@ -109,6 +109,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
   int error = 0;
   {
     Call call(*client);
+    probe::call(*client);
     Open open(call, *file, flags, mode);
     error = call.run([&] { return find(call, open, *file); });
     node = open.opened;
