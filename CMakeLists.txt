@@ -39,6 +39,14 @@ find_package(TBB REQUIRED)
 pkg_check_modules(pmem2 REQUIRED IMPORTED_TARGET libpmem2)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 
+# arckfs_precompile(target [header...]): parsing the standard headers is most of a file's build time.
+function(arckfs_precompile target)
+  foreach(header algorithm array atomic deque functional map memory mutex optional span string
+                 variant vector ${ARGN})
+    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
+endfunction()
+
 foreach(folder corestate controller verifier libfs libfs/preload bench tools demo examples tests)
   add_subdirectory(${folder})
 endforeach()

@@ -5,6 +5,7 @@ add_library(arckfs-libfs OBJECT
   file/attributes.cc file/index_edit.cc file/read.cc file/resize.cc file/write.cc
   posix/attach.cc posix/attributes.cc posix/files.cc posix/fork.cc posix/io.cc posix/locks.cc
   posix/names.cc posix/open.cc posix/sharing.cc)
+arckfs_precompile(arckfs-libfs)
 set_source_files_properties(client/launch.cc PROPERTIES COMPILE_DEFINITIONS
   ARCKFS_INSTALLED_VERIFIER="${CMAKE_INSTALL_FULL_BINDIR}/arckfs-verifier")
 

@@ -11,8 +11,8 @@ readonly work=build/lint
 readonly ruff_version=0.6.9
 
 install_packages build test lint
-configure release
-mkdir -p "$work"
+# Clang cannot read GCC's precompiled headers, and they would hide a missing #include.
+configure release -B "$work" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 git ls-files --cached --others --exclude-standard -- "$@" >"$work/files"
 [[ -s $work/files ]] || die "no files match: $*"
 
@@ -29,9 +29,10 @@ lint() {
 
 clang_tidy() {
   # clang-tidy would check a file once for each target that compiles it.
-  jq 'unique_by(.file)' build/compile_commands.json >"$work/compile_commands.json" || return
+  mkdir -p "$work/once"
+  jq 'unique_by(.file)' "$work/compile_commands.json" >"$work/once/compile_commands.json" || return
   # The build's flags are GCC's, some of which mean nothing to Clang.
-  xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$work" --quiet \
+  xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$work/once" --quiet \
     --extra-arg={-Wno-unknown-warning-option,-Wno-ignored-optimization-argument} \
     --extra-arg={-Qunused-arguments,-fno-caret-diagnostics}
 }

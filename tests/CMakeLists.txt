@@ -7,6 +7,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_custom_target(concurrent-tests)
+add_compile_options(-Og -g1)  # twice as quick to build; a suite that computes much asks for more
 
 # arckfs_test(name [LABELS label...] SOURCES file... [LIBRARIES target...])
 #
@@ -17,6 +18,10 @@ function(arckfs_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LABELS;SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} arckfs-test-support GTest::gtest_main)
+  list(LENGTH arg_SOURCES files)
+  if(files GREATER 2)
+    arckfs_precompile(${name} filesystem gtest/gtest.h thread)
+  endif()
   if("concurrent" IN_LIST arg_LABELS)
     add_dependencies(concurrent-tests ${name})
   endif()

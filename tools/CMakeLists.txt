@@ -10,7 +10,8 @@ target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERS
 target_link_libraries(arckfs-command PRIVATE
   arckfs-static arckfs-verification arckfs-workloads
   absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-# Parsing arguments is never hot, and optimising CLI11 would triple this file's build time.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS "-O0;-g1")
+# Nothing here is hot, and optimising CLI11 and the JSON library would triple the build time.
+target_compile_options(arckfs-command PRIVATE -O0 -g1)
+arckfs_precompile(arckfs-command filesystem fmt/core.h)
 add_dependencies(arckfs-command arckfs-workload)
 install(TARGETS arckfs-command)

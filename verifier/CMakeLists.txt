@@ -6,8 +6,11 @@ add_library(arckfs-verification STATIC
 target_link_libraries(arckfs-verification
   PUBLIC absl::btree absl::flat_hash_map absl::flat_hash_set
   PRIVATE arckfs-core arckfs-hosted arckfs-rendezvous arckfs-corestate arckfs-device TBB::tbb)
+arckfs_precompile(arckfs-verification absl/container/btree_map.h absl/container/flat_hash_map.h
+                  absl/container/flat_hash_set.h)
 
 add_executable(arckfs-verifier main.cc)
 target_link_libraries(arckfs-verifier PRIVATE arckfs-verification CLI11::CLI11)
 target_compile_definitions(arckfs-verifier PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
+target_compile_options(arckfs-verifier PRIVATE -O0 -g1)  # optimising CLI11 takes long
 install(TARGETS arckfs-verifier)

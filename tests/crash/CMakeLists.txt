@@ -6,3 +6,4 @@ arckfs_test(crash-test LABELS crash
             absl::strings)
 target_compile_definitions(crash-test PRIVATE ARCKFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_options(crash-test PRIVATE LINKER:--wrap=clock_gettime,--wrap=sched_yield)
+target_compile_options(crash-test PRIVATE -O1)
