@@ -10,7 +10,8 @@ declare -A packages_for=(
            systemtap-sdt-dev libsystemd-dev"
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync strace libjemalloc2 python3 spin clang
           libclang-rt-14-dev"
-  [lint]="git clang-format clang-tidy shellcheck jq python3-venv"
+  [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"
+  [lint]="git clang-format clang-tidy shellcheck jq python3-venv sparse"
 )
 
 heading() { printf '\n== %s\n' "$*"; }

@@ -1,16 +1,18 @@
 #!/usr/bin/env bash
-# Runs clang-format, clang-tidy, shellcheck and ruff; any finding is a failure.
+# Runs clang-format, clang-tidy, sparse, shellcheck and ruff; any finding is a failure.
 #
 #   scripts/lint.sh            the whole repository
 #   scripts/lint.sh PATH...    only these files and folders, named from the top of the repository
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/guest/kernel.sh
+source scripts/guest/kernel.sh
 
 readonly work=build/lint
 readonly ruff_version=0.6.9
 
-install_packages build test lint
+install_packages build test guest lint
 # Clang cannot read GCC's precompiled headers, and they would hide a missing #include.
 configure release -B "$work" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 git ls-files --cached --others --exclude-standard -- "$@" >"$work/files"
@@ -32,9 +34,21 @@ clang_tidy() {
   mkdir -p "$work/once"
   jq 'unique_by(.file)' "$work/compile_commands.json" >"$work/once/compile_commands.json" || return
   # The build's flags are GCC's, some of which mean nothing to Clang.
-  xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$work/once" --quiet \
-    --extra-arg={-Wno-unknown-warning-option,-Wno-ignored-optimization-argument} \
-    --extra-arg={-Qunused-arguments,-fno-caret-diagnostics}
+  sed '\|^controller/kernel/|d' |
+    xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$work/once" --quiet \
+      --extra-arg={-Wno-unknown-warning-option,-Wno-ignored-optimization-argument} \
+      --extra-arg={-Qunused-arguments,-fno-caret-diagnostics}
+}
+
+# On the whole module, whichever of its files were named. sparse exits with 0 whatever it finds.
+sparse() {
+  [[ -f controller/kernel/Kbuild ]] || return 0
+  if ! fetch_kernel 6.1; then
+    echo "Skipped: cannot fetch the kernel's headers."
+    return 0
+  fi
+  locked "$(module_directory 6.1)" kbuild 6.1 C=2 >"$work/sparse" 2>&1 || echo failed >>"$work/sparse"
+  ! grep . "$work/sparse"
 }
 
 ruff() {
@@ -49,8 +63,9 @@ ruff() {
 }
 
 lint clang-format '\.(c|cc|h|hpp)$' xargs -d '\n' clang-format --dry-run --Werror
-lint shellcheck '\.sh$|^\.ci/run$' xargs -d '\n' shellcheck --external-sources
+lint shellcheck '\.sh$|^\.ci/run$|^scripts/guest/init$' xargs -d '\n' shellcheck --external-sources
 lint ruff '\.py$' ruff
+lint sparse '^(controller|corestate)/.*\.[ch]$' sparse
 lint clang-tidy '\.(c|cc)$' clang_tidy
 
 ((${#failed[@]} == 0)) || die "findings from: ${failed[*]}"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests: the concurrent ones and the fuzzers under
-# the sanitizers, then all the rest in the release build. With --long, random and exhaustive tests
-# do their full share, however long that takes.
+# the sanitizers, then all the rest in the release build, the module's in a QEMU guest. With --long,
+# random and exhaustive tests do their full share, on both kernels, however long that takes.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -16,7 +16,7 @@ case "$*" in
 esac
 ctest_options=(--parallel "$(nproc)" --timeout "$timeout_seconds")
 
-install_packages build test
+install_packages build test guest
 
 heading "Building the release preset"
 configure release

@@ -9,19 +9,27 @@ include(GoogleTest)
 add_custom_target(concurrent-tests)
 add_compile_options(-Og -g1)  # twice as quick to build; a suite that computes much asks for more
 
-# arckfs_test(name [LABELS label...] SOURCES file... [LIBRARIES target...])
+# arckfs_test_program(name SOURCES file... [LIBRARIES target...])
 #
-# Builds the GoogleTest program bin/<name>, beside the verifier that it will start, and makes each
-# of its cases a CTest test. It links tests/support and, unless LIBRARIES has arckfs-static, the
-# shared library. The label `concurrent` also adds it to the target concurrent-tests.
-function(arckfs_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LABELS;SOURCES;LIBRARIES")
+# Builds the GoogleTest program bin/<name>, beside the verifier that it will start. It links
+# tests/support and, unless LIBRARIES has arckfs-static, the shared library.
+function(arckfs_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} arckfs-test-support GTest::gtest_main)
   list(LENGTH arg_SOURCES files)
   if(files GREATER 2)
     arckfs_precompile(${name} filesystem gtest/gtest.h thread)
   endif()
+endfunction()
+
+# arckfs_test(name [LABELS label...] SOURCES file... [LIBRARIES target...])
+#
+# Builds such a program, and makes each of its cases a CTest test. The label `concurrent` also adds
+# it to the target concurrent-tests.
+function(arckfs_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LABELS;SOURCES;LIBRARIES")
+  arckfs_test_program(${name} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES})
   if("concurrent" IN_LIST arg_LABELS)
     add_dependencies(concurrent-tests ${name})
   endif()
@@ -43,6 +51,6 @@ endif()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-foreach(folder support rig library storm command preload verifier crash attacks fuzz model)
+foreach(folder support rig library storm command preload verifier crash attacks fuzz model guest)
   add_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,35 @@
+# The tests that need the module, and so run in a QEMU guest.
+
+# arckfs_guest_test(name [ON_HOST] [OPTIONS vm-option...] COMMAND word...)
+#
+# Makes the test guest.<name>.<kernel>, labelled `guest`, which boots a guest with scripts/vm.sh and
+# runs COMMAND there, in this source folder, with the build's programs in PATH. With ON_HOST,
+# COMMAND runs here and boots its own guests. Status 77 is a skip. The kernel is
+# ARCKFS_GUEST_KERNEL, or 6.1; with ARCKFS_LONG=1 there is a test for each.
+function(arckfs_guest_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "ON_HOST" "" "OPTIONS;COMMAND")
+  if(NOT arg_ON_HOST)
+    list(PREPEND arg_COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm.sh --build ${PROJECT_BINARY_DIR}
+         ${arg_OPTIONS} --)
+  endif()
+  list(JOIN arg_COMMAND "]=] [=[" words)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}-tests.cmake)
+  file(CONFIGURE OUTPUT ${script} @ONLY CONTENT [[
+set(kernels 6.1)
+set(seconds 900)
+if("$ENV{ARCKFS_LONG}" STREQUAL "1")
+  set(kernels 6.1 6.12)
+  set(seconds 14400)
+endif()
+if(DEFINED ENV{ARCKFS_GUEST_KERNEL})
+  set(kernels $ENV{ARCKFS_GUEST_KERNEL})
+endif()
+foreach(kernel ${kernels})
+  add_test(guest.@name@.${kernel} [=[@words@]=])
+  set_tests_properties(guest.@name@.${kernel} PROPERTIES
+    LABELS guest TIMEOUT ${seconds} SKIP_RETURN_CODE 77 ENVIRONMENT ARCKFS_GUEST_KERNEL=${kernel}
+    WORKING_DIRECTORY "@CMAKE_CURRENT_SOURCE_DIR@")
+endforeach()
+]])
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()
