@@ -1,0 +1,112 @@
+// Paths for inodes, in a pool that is sound, being written, or damaged.
+#include "verifier/locate.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/attacks/scene.h"
+#include "tests/support/seed.h"
+
+namespace arckfs_test {
+namespace {
+
+class Locate : public testing::Test {
+ protected:
+  std::string path_of(InodeNumber inode) {
+    return locate(scene.pool(), geometry, inode).value_or("nowhere");
+  }
+  InodeNumber number(const std::string& path) { return scene.number(path.substr(1)); }
+
+  Scene scene;
+  const arckfs_geometry geometry = plan_geometry(kMinPoolBytes / kPageBytes);
+};
+
+TEST_F(Locate, FindsEveryVerifiedFile) {
+  EXPECT_EQ(path_of(scene.pool().root()), "/");
+  ASSERT_GT(Scene::before().size(), 10U);
+  for (const auto& [path, about] : Scene::before()) EXPECT_EQ(path_of(number(path)), path);
+}
+
+TEST_F(Locate, FindsNothingForAnyOtherPage) {
+  size_t found = 0;
+  for (PageNumber page = 0; page <= scene.pool().end(); ++page) found += path_of(page) != "nowhere";
+  EXPECT_EQ(found, Scene::before().size() + 1);
+  EXPECT_EQ(path_of(UINT32_MAX), "nowhere");
+}
+
+TEST_F(Locate, ANameCountsOnceItIsVerified) {
+  const InodeNumber small = number("/mine/small");
+  const InodeNumber fresh = number("/mine/newdir/inner");
+  const arck::File& root = scene.attacker->root;
+  root.rename("mine/small", root, "other/\xff\n").value();
+  EXPECT_EQ(path_of(small), "/mine/small");
+  EXPECT_EQ(path_of(fresh), "nowhere");
+
+  root.open("mine", O_RDONLY)->commit().value();
+  EXPECT_EQ(path_of(small), "/other/\xff\n");
+  EXPECT_EQ(path_of(fresh), "/mine/newdir/inner");
+}
+
+TEST_F(Locate, ALoopOfParentsEnds) {
+  const InodeNumber outer = number("/victim");
+  const InodeNumber inner = number("/victim/inner");
+  scene.add_name("victim", "self", outer, S_IFDIR);
+  scene.tables().inodes[outer].parent = outer;
+  EXPECT_EQ(path_of(inner), "nowhere");
+}
+
+TEST_F(Locate, ReadsOnlySoManyDirectoryPages) {
+  const InodeNumber inner = number("/victim/inner");
+  const InodeNumber deep = number("/victim/inner/deep");
+  const arckfs_entry empty{scene.granted_page(), 0};
+  // Each of the two directories above `inner` gets half of the limit, with its names at the end.
+  for (const InodeNumber directory : {number("/victim"), number("/")}) {
+    auto& inode = scene.pool().at<arckfs_inode_page>(directory);
+    const arckfs_entry names = inode.direct[0];
+    for (PageIndex index = 0; index < kLocateDirectoryPages / 2; ++index) {
+      arckfs_internal::Run run{};
+      while ((run = run_at(scene.pool(), inode, index)).entries == nullptr) {
+        *run.missing = scene.granted_page();
+      }
+      *run.entries = index + 1 < kLocateDirectoryPages / 2 ? empty : names;
+    }
+  }
+  EXPECT_EQ(path_of(inner), "/victim/inner");
+  EXPECT_EQ(path_of(deep), "nowhere");
+}
+
+TEST_F(Locate, GivesAWellFormedPathOrNoneWhateverThePoolHolds) {
+  Random random(test_seed());
+  std::vector<InodeNumber> inodes;
+  for (const auto& [path, about] : Scene::before()) inodes.push_back(number(path));
+  const std::span words(&scene.pool().at<uint32_t>(0), kMinPoolBytes / sizeof(uint32_t));
+  std::vector<uint32_t*> in_use;
+  for (uint32_t& word : words) {
+    const PageNumber page = scene.pool().page_of(&word);
+    if (word != 0 && page >= geometry.regions[0].owners &&
+        scene.tables().owners[page].role != ARCKFS_DATA) {
+      in_use.push_back(&word);
+    }
+  }
+
+  size_t lost = 0;
+  for (uint64_t round = scaled(1000, 100'000); round != 0; --round) {
+    std::map<uint32_t*, uint32_t> originals;
+    for (uint64_t count = random.between(1, 40); count != 0; --count) {
+      uint32_t* const word = random.pick(in_use);
+      originals.emplace(word, *word);
+      *word = random.one_in(2) ? *random.pick(in_use) : random.next() >> random.below(64);
+    }
+    const std::optional<std::string> path = locate(scene.pool(), geometry, random.pick(inodes));
+    for (const auto& [word, original] : originals) *word = original;
+
+    lost += !path;
+    if (!path) continue;
+    ASSERT_TRUE(path->starts_with('/') && path->size() < PATH_MAX) << *path;
+    ASSERT_EQ(path->find("//"), path->npos) << *path;
+    ASSERT_EQ(path->find('\0'), path->npos) << *path;
+  }
+  EXPECT_GT(lost, 0U);
+}
+
+}  // namespace
+}  // namespace arckfs_test
