@@ -32,7 +32,7 @@ Status check_size(uint64_t bytes) {
 }
 
 // Every page is allocated now: a store to a hole in a full file system would kill the program.
-Status allocate(int fd, uint64_t bytes) {
+Status allocate(int fd, uint64_t bytes, mode_t mode) {
   struct statvfs room {};
   struct stat info {};
   if (fstatvfs(fd, &room) != 0 || fstat(fd, &info) != 0) {
@@ -43,7 +43,10 @@ Status allocate(int fd, uint64_t bytes) {
     return Failure{ENOSPC, "too little room: the file system has " + in_mebibytes(free) +
                                " free, and the pool needs " + in_mebibytes(bytes)};
   }
-  if (ftruncate(fd, 0) != 0) return system_failure("cannot empty the file");
+  // The new mode must never apply to the old contents, so the first call only tries the right.
+  if (fchmod(fd, info.st_mode) != 0) return system_failure("cannot set the mode");
+  if (ftruncate(fd, 0) != 0 || fsync(fd) != 0) return system_failure("cannot empty the file");
+  if (fchmod(fd, mode) != 0) return system_failure("cannot set the mode");
   errno = posix_fallocate(fd, 0, static_cast<off_t>(bytes));
   if (errno != 0) return system_failure("cannot allocate " + in_mebibytes(bytes));
   return kOk;
@@ -52,10 +55,11 @@ Status allocate(int fd, uint64_t bytes) {
 Result<Formatted> format_open(int fd, bool dax, const FormatOptions& options) {
   uint64_t bytes = options.bytes & -kHugePageBytes;
   // Whatever can refuse does so before anything is destroyed.
-  if (Status fits = dax ? kOk : check_size(bytes); !fits.ok()) return fits.failure();
-  if (fchmod(fd, options.mode) != 0) return system_failure("cannot set the mode");
-  if (Status allocated = dax ? kOk : allocate(fd, bytes); !allocated.ok())
+  const bool whole = dax && options.bytes == 0;
+  if (Status fits = whole ? kOk : check_size(bytes); !fits.ok()) return fits.failure();
+  if (Status allocated = dax ? kOk : allocate(fd, bytes, options.mode); !allocated.ok()) {
     return allocated.failure();
+  }
   Result<Device> device = Device::map(fd);
   if (!device.ok()) return device.failure();
   const Persistence mode = device->resolve(options.persistence);
@@ -63,12 +67,9 @@ Result<Formatted> format_open(int fd, bool dax, const FormatOptions& options) {
     if (bytes > device->bytes()) {
       return Failure{ENOSPC, "too little room: the device holds " + in_mebibytes(device->bytes())};
     }
-    bytes = device->bytes();
+    if (whole) bytes = device->bytes();
     if (Status fits = check_size(bytes); !fits.ok()) return fits.failure();
-    Medium medium(device->base(), bytes, mode);
-    medium.zero(device->base(), sizeof(Superblocks));
-    medium.fence();  // from here on, a crash leaves no pool rather than a damaged one
-    medium.zero(device->base(), bytes);
+    erase_memory(device->base(), bytes, mode);
   }
   device->gather_huge_pages();
   format_memory(device->base(), bytes, mode, options);
@@ -106,10 +107,16 @@ Result<Formatted> create(const std::string& path, const FormatOptions& options) 
 
 }  // namespace
 
+void erase_memory(std::byte* base, uint64_t bytes, Persistence mode) {
+  Medium medium(base, bytes, mode);
+  for (arckfs_superblock& copy : *reinterpret_cast<Superblocks*>(base)) medium.store(copy.magic, 0);
+  medium.fence();  // from here on, a crash leaves no pool rather than a damaged one
+  medium.zero(base, bytes);
+}
+
 void format_memory(std::byte* base, uint64_t bytes, Persistence mode,
                    const FormatOptions& options) {
   arckfs_superblock superblock{};
-  superblock.magic = ARCKFS_MAGIC;
   superblock.version = ARCKFS_FORMAT_VERSION;
   superblock.persistence = static_cast<uint32_t>(options.persistence);
   superblock.geometry = plan_geometry(bytes / kPageBytes);
@@ -125,9 +132,10 @@ void format_memory(std::byte* base, uint64_t bytes, Persistence mode,
   for (const uint64_t& half : tables.state->secret) verdict.store(half, arckfs_random());
   verdict.commit();
 
-  for (PageNumber copy = 0; copy < ARCKFS_SUPERBLOCKS; ++copy) {
-    pool.copy(&pool.at(copy), &superblock, sizeof superblock);
-  }
+  Superblocks& copies = *reinterpret_cast<Superblocks*>(base);
+  for (arckfs_superblock& copy : copies) pool.copy(&copy, &superblock, sizeof copy);
+  pool.fence();  // it is no pool until one store makes it a whole one
+  for (arckfs_superblock& copy : copies) pool.store(copy.magic, ARCKFS_MAGIC);
   pool.fence();
 }
 

@@ -14,7 +14,9 @@ namespace arckfs_internal {
 struct FormatOptions {
   uint64_t bytes = 0;  // rounded down to 2 MiB; zero takes the whole of a DAX device
   Persistence persistence = Persistence::kAuto;
-  mode_t mode = 0600;  // who may open the pool; the root directory lets the same people in
+  // Who may open the pool; the root directory lets the same people in. A DAX device keeps its own
+  // mode, since whoever opens that goes around the controller.
+  mode_t mode = 0600;
   bool force = false;  // overwrite what is there, unless it is a pool in use
 };
 
@@ -26,6 +28,9 @@ struct Formatted {
 
 // A new file appears under `path` complete or not at all. Fails with EEXIST if something is there.
 Result<Formatted> format_pool(const std::string& path, const FormatOptions& options);
+
+// Zeroes memory that may hold a pool. A crash leaves all of that pool, or no pool.
+void erase_memory(std::byte* base, uint64_t bytes, Persistence mode);
 
 // Formats memory that holds zeros, and is of a valid size. `mode` is how to make that durable.
 void format_memory(std::byte* base, uint64_t bytes, Persistence mode, const FormatOptions& options);
