@@ -12,6 +12,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-ftls-model=initi
 add_library(arckfs-rewrite OBJECT
   rewrite/entry.S
   rewrite/image.cc
+  rewrite/note.cc
   rewrite/patch.cc
   rewrite/planner.cc
   rewrite/rewrite.cc

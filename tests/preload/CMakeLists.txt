@@ -19,8 +19,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(mixed-calls helpers/mixed_calls.c)
 add_library(early-and-late MODULE helpers/early_and_late.c)
+add_library(meddler MODULE helpers/meddler.c)
+target_link_options(meddler PRIVATE LINKER:-z,initfirst)
 add_executable(without-preload helpers/without_preload.c)
 target_link_options(without-preload PRIVATE -static)
 
 add_dependencies(preload-tests
-  arckfs-command arckfs-preload early-and-late mixed-calls without-preload)
+  arckfs-command arckfs-preload early-and-late meddler mixed-calls without-preload)

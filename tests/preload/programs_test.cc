@@ -48,6 +48,8 @@ TEST(Programs, JemallocMayComeFirstOrLast) { run_script("jemalloc"); }
 TEST(Programs, OneWithoutThePreloadHarmsNothing) { run_script("without_preload"); }
 TEST(Programs, OneRunAsAnotherUserKeepsItsDescriptors) { run_script("another_user"); }
 TEST(Programs, StartUpCopesWithItsEnvironment) { run_script("start_up"); }
+TEST(Programs, StartUpCopesWithALibcThatIsInUse) { run_script("rewriting"); }
+TEST(Programs, StartUpWorksUnderADebugger) { run_script("debugger"); }
 
 }  // namespace
 }  // namespace arckfs_test

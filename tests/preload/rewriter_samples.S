@@ -1,6 +1,7 @@
 /* Small stand-ins for libc, each with the unwind index that the planner reads. */
 
-/* sample NAME ... end_sample NAME: one function, between NAME and NAME_end, indexed by NAME_index. */
+/* sample NAME ... end_sample NAME: one function, between NAME and NAME_end, indexed by NAME_index.
+ * With `end_sample NAME, COLD`, the index has a second function, from the label COLD on. */
 .macro sample name
 	.text
 	.balign 16
@@ -8,14 +9,17 @@
 \name:
 .endm
 
-.macro end_sample name
+.macro end_sample name, cold
 \name\()_end:
 	.section .rodata
 	.balign 4
 \name\()_index:
 	.byte 1, 0x1b, 3, 0x3b
-	.long 0, 1
-	.long \name - \name\()_index, .Ldescription - \name\()_index
+	.long 0, (9f - 8f) / 8
+8:	.irp start, \name \cold
+	.long \start - \name\()_index, .Ldescription - \name\()_index
+	.endr
+9:
 .endm
 
 	.section .rodata
@@ -51,10 +55,10 @@ sample joined
 	ret
 end_sample joined
 
-/* The same, by way of a switch's table. */
+/* The same, by way of a switch's table, whose first case is in the function's cold part. */
 sample switched
 	lea switched_table(%rip), %rdx
-	movslq (%rdx), %rcx
+	movslq 4(%rdx), %rcx
 	add %rdx, %rcx
 	mov $GETPID, %eax
 	jmp *%rcx
@@ -62,10 +66,46 @@ sample switched
 .Lcase:	syscall
 	add $1000000000, %rax
 	ret
-end_sample switched
+.Lcold:	ud2
+end_sample switched, .Lcold
 	.globl switched_table
 switched_table:
-	.long .Lcase - switched_table
+	.long .Lcold - switched_table, .Lcase - switched_table
+
+/* The same, by way of a branch that skips a lock prefix. */
+sample unlocked
+	mov $GETPID, %eax
+	test %edi, %edi
+	jnz 1f
+	mov $GETPPID, %eax
+	lock
+1:	incl -8(%rsp)
+	syscall
+	add $1000000000, %rax
+	ret
+end_sample unlocked
+
+/* Traps, then makes a call at each kind of site. All the while %rbp equals %rsp. */
+sample stepped
+	.cfi_startproc
+	push %rbp
+	.cfi_adjust_cfa_offset 8
+	.cfi_rel_offset %rbp, 0
+	mov %rsp, %rbp
+	int3
+	mov $GETPID, %eax
+	syscall
+	mov $GETPID, %eax
+	jmp 1f
+1:	syscall
+	add $1000000000, %rax
+	.globl stepped_last
+stepped_last:
+	pop %rbp
+	.cfi_adjust_cfa_offset -8
+	ret
+	.cfi_endproc
+end_sample stepped
 
 /* The second site has no room on either side. */
 sample cramped

@@ -3,7 +3,9 @@
 #include <gnu/libc-version.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
+#include <unwind.h>
 
+#include <csignal>
 #include <cstring>
 #include <set>
 
@@ -14,16 +16,18 @@
 #define DECLARE_SAMPLE(name) extern "C" uint8_t name[], name##_end[], name##_index[]
 #define SAMPLE(name)                                          \
   Image {                                                     \
-    {name, name##_end}, {switched_table, 4}, name##_index, {} \
+    {name, name##_end}, {switched_table, 8}, name##_index, {} \
   }
 
 DECLARE_SAMPLE(decoy);
 DECLARE_SAMPLE(joined);
 DECLARE_SAMPLE(switched);
+DECLARE_SAMPLE(unlocked);
+DECLARE_SAMPLE(stepped);
 DECLARE_SAMPLE(cramped);
 DECLARE_SAMPLE(narrow);
 DECLARE_SAMPLE(wide);
-extern "C" const uint8_t switched_table[];
+extern "C" const uint8_t switched_table[], stepped_last[];
 
 namespace arckfs_internal::preload {
 namespace {
@@ -41,6 +45,7 @@ extern "C" long arckfs_preload_hook(Frame* frame) {
   asm volatile("pxor %xmm0, %xmm0; pxor %xmm15, %xmm15");
   asm volatile("xor %%edx, %%edx; xor %%r8d, %%r8d; xor %%r9d, %%r9d; xor %%r10d, %%r10d" ::
                    : "rdx", "r8", "r9", "r10");
+  asm volatile("xor %%r11d, %%r11d" ::: "r11");
   return frame->number == SYS_getpid && serving ? kServed : kPass;
 }
 
@@ -85,8 +90,88 @@ TEST(Rewriter, SoDoesACaseOfASwitch) {
   });
 }
 
+TEST(Rewriter, SoDoesABranchPastALockPrefix) {
+  in_child([] {
+    patch(SAMPLE(unlocked), plan_for(SAMPLE(unlocked)));
+    EXPECT_EQ(run(SAMPLE(unlocked), 1), kServed + kAdded);
+    EXPECT_EQ(run(SAMPLE(unlocked), 0), getppid() + kAdded);
+  });
+}
+
 TEST(Rewriter, OneSiteWithoutRoomStopsItAll) {
   EXPECT_EXIT(plan_for(SAMPLE(cramped)), testing::ExitedWithCode(126), "arckfs: .*no room");
+}
+
+TEST(Rewriter, ANoteWithAGoodSealIsStillChecked) {
+  Image image = SAMPLE(stepped);
+  image.build_id = "sample";
+  const Plan good = plan_for(image);
+  ASSERT_EQ(good.count, 2U);
+  const auto accepted = [&](const Plan& plan) {
+    Plan copy{};
+    return read_note(write_note(image, {}, plan), image, {}, copy);
+  };
+  const auto accepted_with = [&](std::initializer_list<Site> sites) {
+    Plan plan{};
+    for (const Site& site : sites) plan.room[plan.count++] = site;
+    plan.code = code_at_sites(image, plan);
+    return accepted(plan);
+  };
+  const Site first = good.room[0];
+  EXPECT_TRUE(accepted_with({first, good.room[1]}));
+  EXPECT_FALSE(accepted_with({})) << "no sites";
+  EXPECT_FALSE(accepted_with({{first.syscall, 4, 0}})) << "no room for a jump";
+  EXPECT_FALSE(accepted_with({{first.syscall, 5, 1}})) << "half a syscall";
+  EXPECT_FALSE(accepted_with({first, first})) << "overlapping";
+  EXPECT_FALSE(accepted_with({{good.room[1].syscall, 0, kMostDisplaced}})) << "past the end";
+  Plan other = good;
+  other.room[0] = {2, 5, 0};
+  EXPECT_FALSE(accepted(other)) << "before the start";
+  other.room[0] = {first.syscall + 1, first.before, first.after};
+  EXPECT_FALSE(accepted(other)) << "other code";
+}
+
+int steps = 0;
+int steps_unwound = 0;
+
+// Single-steps `stepped`, and at each instruction unwinds as cancellation would.
+void on_step(int /*signal*/, siginfo_t* /*info*/, void* context) {
+  constexpr greg_t kTrapFlag = 0x100;
+  constexpr int kRbp = 6;
+  greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
+  registers[REG_EFL] |= kTrapFlag;
+  if (registers[REG_RIP] == to_word(+stepped_last)) registers[REG_EFL] &= ~kTrapFlag;
+  ++steps;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* /*unused*/) {
+        if (from_word<uint8_t*>(to_word(_Unwind_GetRegionStart(frame))) != +stepped) {
+          return _URC_NO_REASON;
+        }
+        if (_Unwind_GetGR(frame, kRbp) == _Unwind_GetCFA(frame)) ++steps_unwound;
+        return _URC_NORMAL_STOP;
+      },
+      nullptr);
+}
+
+void expect_unwinding(bool wide_vectors) {
+  Plan plan = plan_for(SAMPLE(stepped));
+  plan.wide_vectors = wide_vectors;
+  patch(SAMPLE(stepped), plan);
+  struct sigaction action {};
+  action.sa_sigaction = on_step;
+  action.sa_flags = SA_SIGINFO;
+  ASSERT_EQ(sigaction(SIGTRAP, &action, nullptr), 0);
+  for (const bool served : {true, false}) {
+    serving = served;
+    EXPECT_EQ(run(SAMPLE(stepped)), (served ? kServed : getpid()) + kAdded);
+  }
+  EXPECT_GT(steps, 200);
+  EXPECT_EQ(steps_unwound, steps);
+}
+
+TEST(Rewriter, EveryInstructionUnwindsToTheSite) {
+  in_child([] { expect_unwinding(false); });
+  if (__builtin_cpu_supports("avx")) in_child([] { expect_unwinding(true); });
 }
 
 struct State {

@@ -31,8 +31,8 @@ extern "C" long arckfs_preload_forked(Frame* frame);
 // Calls `function(frame)` on another stack, whose top is aligned to 16 bytes.
 extern "C" long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top);
 
-// Sends every one of `calls` that libc makes to the hook, or changes nothing and gives up. The
-// process must have one thread. Returns a note which, as `earlier_note`, spares another process the
+// Sends every one of `calls` that libc makes to the hook, or changes nothing and gives up, as it
+// does if there are threads. Returns a note which, as `earlier_note`, spares another process the
 // disassembly; one that is damaged, or was made for another libc or other calls, is ignored.
 std::string rewrite_libc(const CallSet& calls, std::string_view earlier_note);
 

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "libfs/preload/fields.h"
 #include "libfs/preload/rewrite/plan.h"
 
 // In entry.S.
@@ -20,7 +21,6 @@ constexpr std::string_view kJump = "\xe9";
 constexpr std::string_view kLoadR11 = "\x4c\x8d\x1d";
 constexpr std::string_view kPaddedSyscall = "\x66\x66\x90\x0f\x05";
 constexpr uint8_t kTrap = 0xcc;
-constexpr long kPageBytes = 4096;
 
 static_assert(kMostDisplaced + kLoadR11.size() + 4 + kJumpBytes <= SLOT_PASS);
 static_assert(SLOT_PASS + kPaddedSyscall.size() == SLOT_SERVED);
@@ -64,7 +64,20 @@ void protect(std::span<uint8_t> code, int protection) {
 
 }  // namespace
 
+uint64_t code_at_sites(const Image& libc, const Plan& plan) {
+  const char* text = reinterpret_cast<const char*>(libc.text.data());
+  uint64_t code = fingerprint({});
+  for (const Site& site : plan.sites()) {
+    code = fingerprint({text + site.start(), text + site.end()}, code);
+  }
+  return code;
+}
+
 void patch(const Image& libc, const Plan& plan) {
+  // Neither a trap nor a jump would work in a slot, and its owner may yet put the old bytes back.
+  if (code_at_sites(libc, plan) != plan.code) {
+    cannot_rewrite("a breakpoint, a probe or another library has already changed one in libc");
+  }
   const std::span slots(arckfs_preload_slots, size_t{plan.count} * SLOT_BYTES);
   const long distance = to_word(slots.data()) - to_word(libc.text.data());
   if (std::abs(distance) + libc.text.size() + slots.size() > INT32_MAX) {
@@ -79,7 +92,7 @@ void patch(const Image& libc, const Plan& plan) {
 
   protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC);
   for (const uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
-    uint8_t* rest = emit_relative(&libc.text[site.syscall - site.before], kJump, slot);
+    uint8_t* rest = emit_relative(&libc.text[site.start()], kJump, slot);
     std::memset(rest, kTrap, site.before + site.after - kJumpBytes);
     slot += SLOT_BYTES;
   }

@@ -12,6 +12,7 @@ namespace arckfs_internal::preload {
 
 constexpr std::string_view kSyscall = "\x0f\x05";
 constexpr unsigned kJumpBytes = 5;
+constexpr long kPageBytes = 4096;
 // The most that a slot holds from either side of a syscall.
 constexpr unsigned kMostDisplaced = 16;
 
@@ -36,12 +37,16 @@ struct Site {
   uint32_t syscall;
   uint8_t before;  // Bytes displaced from before the syscall.
   uint8_t after;   // Bytes displaced from the syscall on: none, or at least its own two.
+
+  [[nodiscard]] uint32_t start() const { return syscall - before; }
+  [[nodiscard]] uint32_t end() const { return syscall + (after != 0 ? after : kSyscall.size()); }
 };
 
 struct Plan {
   // Whether libc was compiled to use AVX. If not, it keeps nothing beyond %xmm0-15 across a
   // syscall; nor do its callers, to whom every vector register is volatile.
   bool wide_vectors;
+  uint64_t code;  // What code_at_sites() gave the planner.
   uint32_t count;
   std::array<Site, SLOT_COUNT> room;
 
@@ -51,6 +56,14 @@ struct Plan {
 // Finds each site that may make one of `calls`, in order of address, or gives up. Loads Zydis.
 void make_plan(const Image& libc, const CallSet& calls, Plan& plan);
 
+// A fingerprint of the bytes that are at the sites now.
+uint64_t code_at_sites(const Image& libc, const Plan& plan);
+
+// A plan as text. Reading fails unless patch() can carry out the result.
+std::string write_note(const Image& libc, const CallSet& calls, const Plan& plan);
+bool read_note(std::string_view note, const Image& libc, const CallSet& calls, Plan& plan);
+
+// Gives up if the sites no longer hold the code that was planned for.
 void patch(const Image& libc, const Plan& plan);
 
 }  // namespace arckfs_internal::preload

@@ -146,14 +146,25 @@ class Planner {
   }
 
   // Likewise any constant whose address the function takes counts as a switch's table of offsets,
-  // for as long as its entries lead into the function.
+  // for as long as its entries lead to code. Some may lead to the function's cold part.
   void mark_table_targets(int64_t table, const Function& function) {
     for (int64_t at = table + (libc_.text.data() - libc_.constants.data());
          at >= 0 && at + 4 <= std::ssize(libc_.constants); at += 4) {
       const int64_t target = table + load_int32(&libc_.constants[at]);
-      if (target < function.start || target >= function.end) return;
-      mark(target);
+      if (target < 0 || target >= std::ssize(libc_.text)) return;
+      if (target >= function.start && target < function.end) mark(target);
     }
+  }
+
+  // A branch may also lead into an instruction: glibc skips a lock prefix that way.
+  [[nodiscard]] bool any_target(uint32_t from, uint32_t until) const {
+    const auto end = targets_.begin() + until;
+    return std::find(targets_.begin() + from, end, true) != end;
+  }
+
+  // Whether the only way to an instruction is through the whole of the one before.
+  [[nodiscard]] bool only_follows(size_t index) const {
+    return index > 0 && !any_target(starts_[index - 1] + 1, starts_[index] + 1);
   }
 
   void plan_function(const Function& function) {
@@ -185,13 +196,13 @@ class Planner {
       if (!site) cannot_rewrite("one of libc's leaves no room for a jump");
       if (plan_.count == plan_.room.size()) cannot_rewrite("libc has too many");
       plan_.room[plan_.count++] = *site;
-      taken_until_ = site->syscall + std::max<uint32_t>(site->after, kSyscall.size());
+      taken_until_ = site->end();
     }
   }
 
   // The call's number, if the only way to it loads a constant.
   [[nodiscard]] std::optional<uint64_t> number_at(size_t index) const {
-    for (; index > 0 && !targets_[starts_[index]]; --index) {
+    for (; only_follows(index); --index) {
       const Decoded earlier = zydis_.decode(starts_[index - 1]);
       if (earlier.branches()) break;
       if (earlier.writes({ZYDIS_REGISTER_AL, ZYDIS_REGISTER_AH, ZYDIS_REGISTER_AX})) break;
@@ -208,7 +219,7 @@ class Planner {
   [[nodiscard]] std::optional<Site> find_room(size_t syscall) const {
     const uint32_t at = starts_[syscall];
     size_t first = syscall;
-    while (at - starts_[first] < kJumpBytes && first > 0 && !targets_[starts_[first]] &&
+    while (at - starts_[first] < kJumpBytes && only_follows(first) &&
            starts_[first - 1] >= taken_until_ && at - starts_[first - 1] <= kMostDisplaced &&
            zydis_.decode(starts_[first - 1]).movable()) {
       --first;
@@ -218,7 +229,7 @@ class Planner {
 
     size_t end = syscall + 1;
     for (; starts_[end] - starts_[first] < kJumpBytes; ++end) {
-      if (end + 1 == starts_.size() || targets_[starts_[end]] ||
+      if (end + 1 == starts_.size() || any_target(starts_[end], starts_[end + 1]) ||
           starts_[end + 1] - at > kMostDisplaced || !zydis_.decode(starts_[end]).movable()) {
         return std::nullopt;
       }
@@ -241,6 +252,7 @@ void make_plan(const Image& libc, const CallSet& calls, Plan& plan) {
   plan.wide_vectors = false;
   plan.count = 0;
   Planner(libc, calls, plan).run();
+  plan.code = code_at_sites(libc, plan);
 }
 
 }  // namespace arckfs_internal::preload

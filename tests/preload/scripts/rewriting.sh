@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# The preload may not be the first to touch libc. The program then works, or says why it cannot.
+# shellcheck source=tests/preload/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+static=$HELPERS/without-preload
+meddled=LD_PRELOAD=$LD_PRELOAD:$HELPERS/libmeddler.so
+cp "${LD_PRELOAD##*:}" copy.so
+
+for sites in "ARCKFS_SITES=$(printenv ARCKFS_SITES)" ARCKFS_SITES=; do
+  start=("$static" set "$sites")
+  fails "already changed" "${start[@]}" set "$meddled" exec /bin/mkdir break-mkdir
+  fails "already changed" "${start[@]}" set "LD_PRELOAD=$LD_PRELOAD:$PWD/copy.so" exec /bin/true
+  fails "already started a thread" "${start[@]}" set "$meddled" exec /bin/true start-thread
+
+  # A breakpoint away from the sites does no harm.
+  "${start[@]}" set "$meddled" exec /bin/mkdir break-getppid "$M/made"
+  rmdir break-getppid "$M/made"
+done
+
+# The planner's exit status is lost if SIGCHLD is ignored.
+env --ignore-signal=CHLD "$static" set ARCKFS_SITES= exec /bin/mkdir "$M/made"
+rmdir "$M/made"
