@@ -47,6 +47,7 @@ function(arckfs_precompile target)
   endforeach()
 endfunction()
 
-foreach(folder corestate controller verifier libfs libfs/preload bench tools demo examples tests)
+foreach(folder corestate controller verifier libfs libfs/preload bench tools demo examples
+               packaging tests)
   add_subdirectory(${folder})
 endforeach()

@@ -19,7 +19,7 @@ the ARCKFS_* and GTEST_* variables.
   --kernel 6.1|6.12   which of Debian's kernels (default $ARCKFS_GUEST_KERNEL, or 6.1)
   --bare              only load the module: no systemd, pool or service, and no build
   --build DIR         use the programs in DIR/bin as they are; install and build nothing else
-  --nvdimm FILE       keep the NVDIMM in FILE, which is made if it is missing
+  --nvdimm FILE       keep the NVDIMM in FILE, which is made and formatted if it is missing
   --second FILE       add an NVDIMM, /dev/dax1.0, kept in FILE; with "-", it is not kept
   --size SIZE         of a new NVDIMM (default 512M)
   --share DIR         let the guest write to DIR
@@ -81,8 +81,10 @@ prepare_host() {
 # Tells scripts/guest/boot.sh what to do.
 write_orders() {
   local source=$PWD kernel=$cache/$series command=("$@") environment term=${TERM:-dumb}
+  local blank=1
+  [[ ! -s $nvdimm ]] || blank=''
   mapfile -d '' environment < <(env -0 | grep -zE '^(ARCKFS|GTEST)_')
-  declare -p source kernel command environment term caller_directory build bare share \
+  declare -p source kernel command environment term caller_directory build bare share blank \
     >"$exchange/orders"
   cp scripts/guest/boot.sh "$exchange/boot"
 }
@@ -153,6 +155,7 @@ judge() {
   exit "$(<"$exchange/status")"
 }
 
+# shellcheck disable=SC2317 # the trap calls it
 clean_up() {
   if [[ -n $qemu_pid ]]; then
     kill -KILL "$qemu_pid" || true

@@ -2,7 +2,7 @@
 # Runs in the guest as /run/vm/boot, and follows the orders of scripts/vm.sh: first as process 1,
 # and then, unless the guest is bare, again as a service of systemd.
 set -euo pipefail
-declare source kernel command environment term caller_directory build bare share
+declare source kernel command environment term caller_directory build bare share blank
 # shellcheck source=/dev/null
 source /run/vm/orders
 export PATH=$build/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
@@ -16,9 +16,9 @@ power_off() {
 
 set_up_machine() {
   echo arckfs-guest >/proc/sys/kernel/hostname
-  mkdir -p /lib/modules # for modprobe
-  mount --bind "$kernel/lib/modules" /lib/modules
-  if [[ -n $share ]]; then mount -t 9p -o trans=virtio,msize=512000 share "$share"; fi
+  /bin/busybox mkdir -p /lib/modules # for modprobe
+  /bin/busybox mount --bind "$kernel/lib/modules" /lib/modules
+  if [[ -n $share ]]; then /bin/busybox mount -t 9p -o trans=virtio,msize=512000 share "$share"; fi
   if [[ -e /run/vm/arckfs.ko ]]; then /bin/busybox insmod /run/vm/arckfs.ko; fi
 }
 
@@ -28,12 +28,10 @@ start_systemd() {
   mkdir -p "$units" /run/udev/rules.d
   cp /lib/systemd/system/systemd-{journald{.service,.socket,-dev-log.socket},udevd*} \
     "$source"/scripts/guest/units/* "$units"
-  sed 's|@bindir@|/usr/local/bin|' "$source/packaging/arckfs-verifier@.service.in" \
+  sed "s|@bindir@|$build/bin|" "$source/packaging/arckfs-verifier@.service.in" \
     >"$units/arckfs-verifier@.service"
-  sed 's|@bindir@|/usr/local/bin|' "$source/packaging/70-arckfs.rules.in" \
+  sed "s|@bindir@|$build/bin|" "$source/packaging/70-arckfs.rules.in" \
     >/run/udev/rules.d/70-arckfs.rules
-  touch /usr/local/bin/arckfs-verifier # the service's sandbox may hide the build tree
-  mount --bind "$build/bin/arckfs-verifier" /usr/local/bin/arckfs-verifier
   mount -t tmpfs logs /var/log
   /bin/busybox tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
   SYSTEMD_UNIT_PATH=/run/systemd/transient:$units SYSTEMD_GENERATOR_PATH=/nonexistent \
@@ -42,7 +40,7 @@ start_systemd() {
 }
 
 start_service() {
-  arckfs-verifier --probe "$device" >/dev/null 2>&1 || arckfs mkfs "$device" >/dev/null
+  [[ -z $blank ]] || arckfs mkfs --force --mode 666 "$device" >/dev/null
   if ! systemctl start arckfs-verifier@dev-dax0.0; then
     journalctl --no-pager --unit arckfs-verifier@dev-dax0.0
     return 1

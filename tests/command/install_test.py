@@ -1,5 +1,8 @@
 """The command as `cmake --install` leaves it."""
 
+import shutil
+import subprocess
+
 from harness import CommandTest
 
 
@@ -14,6 +17,17 @@ class Install(CommandTest):
         parts = [str(prefix / "lib/libarckfs-preload.so"), str(prefix / "bin/arckfs-verifier")]
         self.assertEqual(self.arckfs("run", "--", "sh", "-c", script).split(), parts)
         self.assertTrue((prefix / "libexec/arckfs-workload").is_file())
+
+    def test_the_unit_and_the_rule_name_the_installed_verifier(self):
+        if not shutil.which("systemd-analyze"):
+            self.skipTest("needs systemd-analyze")
+        moved = self.install()
+        prefix = moved.rename(moved.with_name("first"))
+        unit = prefix / "lib/systemd/system/arckfs-verifier@.service"
+        for file in [unit, prefix / "lib/udev/rules.d/70-arckfs.rules"]:
+            self.assertIn(f"{prefix}/bin/arckfs-verifier", file.read_text())
+        verify = ["systemd-analyze", "verify", f"{unit}:arckfs-verifier@dev-dax0.0.service"]
+        self.assertEqual(subprocess.check_output(verify, stderr=subprocess.STDOUT), b"")
 
     def test_a_link_to_the_command_finds_the_parts(self):
         prefix = self.install()

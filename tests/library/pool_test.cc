@@ -2,7 +2,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "controller/hosted/stop.h"
 #include "tests/library/fixture.h"
 
 namespace arckfs_test {
@@ -16,6 +15,7 @@ void expect_refused(const std::string& path) {
 }
 
 TEST(Attach, RefusesWhatIsNoPoolAndSaysWhy) {
+  if (on_device()) GTEST_SKIP() << "copies the pool's file";
   const TempPool pool({.bytes = 32 * kMiB});
   const std::string other = pool.directory() + "/other";
   EXPECT_FAILS(arck::Pool::attach(other), ENOENT);
@@ -56,8 +56,8 @@ TEST(Attach, KeepsTwoPoolsApart) {
 TEST(Attach, FindsOnePoolUnderAnyOfItsNames) {
   const TempPool pool;
   const Client client(pool);
-  const std::string alias = pool.directory() + "/alias";
-  std::filesystem::create_hard_link(pool.path(), alias);
+  const std::string alias = on_device() ? pool.medium() : pool.directory() + "/alias";
+  if (!on_device()) std::filesystem::create_hard_link(pool.path(), alias);
   const arck::Pool same = arck::Pool::attach(alias).value();
   EXPECT_EQ(same.status()->daemon_pid, client.pool().status()->daemon_pid);
 }
@@ -66,8 +66,8 @@ using Status = TwoClients;
 
 TEST_F(Status, DescribesThePool) {
   const arckfs_status status = one.pool().status().value();
-  EXPECT_STREQ(status.controller, "hosted");
-  EXPECT_STREQ(status.persistence, "volatile");
+  EXPECT_STREQ(status.controller, on_device() ? "kernel" : "hosted");
+  EXPECT_STREQ(status.persistence, on_device() ? "flush" : "volatile");
   EXPECT_EQ(status.clients, 1U);
   EXPECT_EQ(status.waiting_for_pid, 0U);
   EXPECT_GE(getpgid(static_cast<pid_t>(status.daemon_pid)), 0) << "no such process";
@@ -104,7 +104,8 @@ TEST_P(EachPersistence, KeepsEveryByteAcrossARestart) {
     const Client client(pool);
     const arckfs_status status = client.pool().status().value();
     EXPECT_STREQ(status.persistence, name_of(GetParam()));
-    EXPECT_EQ(status.emulated != 0, GetParam() != Persistence::kVolatile);
+    const bool native = on_device() && GetParam() == Persistence::kFlush;
+    EXPECT_EQ(status.emulated != 0, !native && GetParam() != Persistence::kVolatile);
     client.mkdir("d");
     const arck::File file = client.create("draft", expected);
     // Every short length at every place in a line, around a page's end.
@@ -119,7 +120,7 @@ TEST_P(EachPersistence, KeepsEveryByteAcrossARestart) {
     EXPECT_TRUE(contents(file) == expected);
     ASSERT_OK(client.root().rename("draft", client.root(), "d/final"));
   }
-  ASSERT_TRUE(arckfs_internal::stop_verifier(pool.path()).ok());
+  pool.restart_verifier();
   const Client client(pool);
   EXPECT_EQ(client.list("/"), Names{"d"});
   EXPECT_TRUE(client.read("d/final") == expected);

@@ -8,14 +8,11 @@
 #include <string>
 
 namespace arckfs_test {
-namespace {
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread sets one
   return value != nullptr ? value : "";
 }
-
-}  // namespace
 
 uint64_t test_seed() {
   const std::string given = variable("ARCKFS_SEED");

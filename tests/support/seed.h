@@ -5,8 +5,12 @@
 #include <cstdint>
 #include <iterator>
 #include <random>
+#include <string>
 
 namespace arckfs_test {
+
+// From the environment; empty if it is not set.
+std::string variable(const char* name);
 
 // ARCKFS_SEED, or else a fresh number. Prints it, with the way to replay the running test.
 uint64_t test_seed();

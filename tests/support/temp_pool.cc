@@ -4,31 +4,79 @@
 #include <gtest/gtest.h>
 
 #include <arckfs/arckfs.hpp>
+#include <set>
+#include <sstream>
 #include <stdexcept>
 
+#include "controller/hosted/stop.h"
+#include "tests/support/seed.h"
 #include "verifier/fsck.h"
 
 namespace arckfs_test {
+namespace {
 
-TempPool::TempPool(const FormatOptions& options) : path_(directory_.path() + "/pool") {
-  const auto formatted = arckfs_internal::format_pool(path_, options);
-  if (!formatted.ok()) throw std::runtime_error(path_ + ": " + formatted.failure().cause);
+std::set<std::string> devices_in_use;
+
+std::string free_device() {
+  std::istringstream devices(variable("ARCKFS_TEST_DEVICE"));
+  for (std::string device; std::getline(devices, device, ',');) {
+    if (!devices_in_use.contains(device)) return device;
+  }
+  throw std::runtime_error("this test needs more devices than ARCKFS_TEST_DEVICE names");
 }
 
-TempPool::~TempPool() {
-  // First, because fsck settles what dead clients left, and that may roll something back.
-  expect_clean();
-  expect_no_other_rollbacks();
+}  // namespace
+
+bool on_device() { return !variable("ARCKFS_TEST_DEVICE").empty(); }
+
+void format(const std::string& medium, FormatOptions options) {
+  options.force = true;
+  const auto formatted = arckfs_internal::format_pool(medium, options);
+  if (!formatted.ok()) throw std::runtime_error(medium + ": " + formatted.failure().cause);
 }
 
-uint64_t TempPool::expect_clean() const {
-  auto report = arckfs_internal::check_pool(path_);
+uint64_t expect_clean(const std::string& medium) {
+  auto report = arckfs_internal::check_pool(medium);
   if (!report.ok()) {
     ADD_FAILURE() << "fsck: " << report.failure().cause;
     return 0;
   }
   EXPECT_EQ(report->problem_count, 0U) << "fsck: " << testing::PrintToString(report->problems);
   return report->bytes_used;
+}
+
+TempPool::TempPool(const FormatOptions& options, Arguments verifier_options)
+    : medium_(on_device() ? free_device() : directory_.path() + "/pool"),
+      path_(on_device() ? node_of(medium_) : medium_),
+      verifier_options_(std::move(verifier_options)) {
+  format(medium_, options);
+  if (!on_device()) return;
+  restart_verifier();
+  devices_in_use.insert(medium_);
+}
+
+TempPool::~TempPool() {
+  // First, because fsck settles what dead clients left, and that may roll something back.
+  if (!medium_.empty()) {
+    EXPECT_NO_THROW(expect_clean());
+  }
+  expect_no_other_rollbacks();
+  devices_in_use.erase(medium_);
+}
+
+void TempPool::restart_verifier() const {
+  if (path_ == medium_) {
+    EXPECT_TRUE(arckfs_internal::stop_verifier(medium_).ok());
+    return;
+  }
+  verifier_.reset();
+  verifier_ = std::make_unique<Verifier>(medium_, verifier_options_);
+}
+
+uint64_t TempPool::expect_clean() const {
+  const uint64_t bytes_used = arckfs_test::expect_clean(medium_);
+  if (verifier_) restart_verifier();
+  return bytes_used;
 }
 
 void TempPool::expect_no_other_rollbacks() const {

@@ -4,9 +4,11 @@
 #include <arckfs/arckfs.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "tests/support/temp_directory.h"
+#include "tests/support/verifier.h"
 #include "verifier/mkfs.h"
 
 namespace arckfs_test {
@@ -18,17 +20,37 @@ inline constexpr int64_t kKiB = 1024;
 inline constexpr int64_t kMiB = 1024 * kKiB;
 inline constexpr int64_t kGiB = 1024 * kMiB;
 
+// Whether ARCKFS_TEST_DEVICE names DAX devices, with commas between them. Each TempPool then
+// overwrites a free one and is served through the module. Otherwise it is a hosted file.
+bool on_device();
+
+// Overwrites whatever is there; throws if it cannot.
+void format(const std::string& medium, FormatOptions options);
+// Runs fsck, which takes the pool out of service, and returns the bytes in use.
+uint64_t expect_clean(const std::string& medium);
+
+// A pool that something else has made and serves.
+struct Served {
+  std::string path;
+};
+
 // Declare it before its clients and child processes, so that they end first. Its destructor fails
 // the test unless fsck is clean and nothing was rolled back, then stops the verifier and removes
 // the directory.
 class TempPool {
  public:
-  explicit TempPool(const FormatOptions& options = {.bytes = 64 * kMiB});
+  // A hosted pool's verifier starts on demand, and gets no options.
+  explicit TempPool(const FormatOptions& options = {.bytes = 64 * kMiB},
+                    Arguments verifier_options = evict_nobody());
+  // Checks only for rollbacks, and leaves the pool in service.
+  explicit TempPool(Served pool) : path_(std::move(pool.path)) {}
   ~TempPool();
   TempPool(const TempPool&) = delete;
   TempPool& operator=(const TempPool&) = delete;
 
   const std::string& path() const { return path_; }
+  // The file or device that holds the pool's bytes.
+  const std::string& medium() const { return medium_; }
   // The directory that holds the pool; a test may put its own files there.
   const std::string& directory() const { return directory_.path(); }
 
@@ -38,11 +60,19 @@ class TempPool {
   // Runs fsck now, and returns the bytes in use. No client may be attached.
   uint64_t expect_clean() const;
 
+  // Only on a device.
+  Child& verifier() const { return verifier_->process(); }
+  // A hosted pool must have no clients.
+  void restart_verifier() const;
+
  private:
   void expect_no_other_rollbacks() const;
 
   TempDirectory directory_;
+  std::string medium_;
   std::string path_;
+  Arguments verifier_options_;
+  mutable std::unique_ptr<Verifier> verifier_;
   uint64_t expected_rollbacks_ = 0;
 };
 
