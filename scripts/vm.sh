@@ -108,13 +108,14 @@ add_nvdimm() {
 describe_machine() {
   local verbosity=loglevel=5
   [[ -z $log ]] || verbosity=ignore_loglevel
+  # With norandmaps, code that was translated for one process serves the next.
   # shellcheck disable=SC2054
   qemu=(qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot
     -accel tcg,thread=multi -cpu max,la57=off -smp 2 -machine q35,nvdimm=on,sata=off
     -m 2G,slots=2,maxmem=256G
     -kernel "$cache/$series/vmlinux" -initrd "$initramfs" -serial "file:$exchange/console"
     -append "console=ttyS0 $verbosity panic=-1 oops=panic mitigations=off cryptomgr.notests
-             no_timer_check tsc=reliable random.trust_cpu=on $append")
+             no_timer_check tsc=reliable random.trust_cpu=on norandmaps init_on_alloc=0 $append")
   add_nvdimm 0 "$nvdimm"
   [[ -z $second ]] || add_nvdimm 1 "$second"
   export_directory host / ,readonly=on

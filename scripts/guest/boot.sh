@@ -32,6 +32,7 @@ start_systemd() {
     >"$units/arckfs-verifier@.service"
   sed "s|@bindir@|$build/bin|" "$source/packaging/70-arckfs.rules.in" \
     >/run/udev/rules.d/70-arckfs.rules
+  rm -f /etc/hostname
   mount -t tmpfs logs /var/log
   /bin/busybox tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
   SYSTEMD_UNIT_PATH=/run/systemd/transient:$units SYSTEMD_GENERATOR_PATH=/nonexistent \
