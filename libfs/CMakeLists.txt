@@ -4,7 +4,7 @@ add_library(arckfs-libfs OBJECT
   dir/create.cc dir/edit.cc dir/list.cc dir/name_table.cc dir/remove.cc dir/rename.cc dir/walk.cc
   file/attributes.cc file/index_edit.cc file/read.cc file/resize.cc file/write.cc
   posix/attach.cc posix/attributes.cc posix/files.cc posix/fork.cc posix/io.cc posix/locks.cc
-  posix/names.cc posix/open.cc posix/sharing.cc)
+  posix/names.cc posix/open.cc posix/sharing.cc client/probes.cc)
 arckfs_precompile(arckfs-libfs)
 set_source_files_properties(client/launch.cc PROPERTIES COMPILE_DEFINITIONS
   ARCKFS_INSTALLED_VERIFIER="${CMAKE_INSTALL_FULL_BINDIR}/arckfs-verifier")

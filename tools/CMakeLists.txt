@@ -2,9 +2,12 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+add_subdirectory(top)
+
 add_executable(arckfs-command
-  main.cc bench.cc fsck.cc mkfs.cc run.cc status.cc stop.cc
-  attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc size.cc)
+  main.cc bench.cc fsck.cc mkfs.cc run.cc status.cc stop.cc top.cc
+  attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc size.cc
+  top/monitor.cc top/report.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(arckfs-command PRIVATE
@@ -13,5 +16,5 @@ target_link_libraries(arckfs-command PRIVATE
 # Nothing here is hot, and optimising CLI11 and the JSON library would triple the build time.
 target_compile_options(arckfs-command PRIVATE -O0 -g1)
 arckfs_precompile(arckfs-command filesystem fmt/core.h)
-add_dependencies(arckfs-command arckfs-workload)
+add_dependencies(arckfs-command arckfs arckfs-tracer arckfs-workload)
 install(TARGETS arckfs-command)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "tools/pool_choice.h"
 #include "verifier/mkfs.h"
@@ -22,10 +23,18 @@ inline constexpr int kFsckDamaged = 4;
 inline constexpr int kFsckFailed = 8;
 inline constexpr int kFsckUsage = 16;
 
+struct TopOptions {
+  bool once = false;
+  bool json = false;
+  double interval_seconds = 1;
+  std::vector<std::string> probes;  // files that hold a copy of the library
+};
+
 int mkfs_command(const std::string& pool, const FormatOptions& options);
 // `command` ends with a null pointer. Returns only if it could not be executed.
 int run_command(const NamedPool& named, const std::string& at, char* const* command);
 int status_command(const NamedPool& named, bool json);
+int top_command(const NamedPool& named, const TopOptions& options);
 int stop_command(const NamedPool& named);
 int fsck_command(const NamedPool& named, bool repair);
 int bench_command(bool quick, bool json);

@@ -1,4 +1,5 @@
 // The `arckfs` command's grammar and help. This is the only file that knows CLI11.
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
 #include <CLI/CLI.hpp>
@@ -31,6 +32,14 @@ Result<mode_t> parse_mode(const std::string& text) {
   return mode;
 }
 
+Result<double> parse_interval(const std::string& text) {
+  double seconds = 0;
+  if (!absl::SimpleAtod(text, &seconds) || !(seconds >= 0.1 && seconds <= 86400)) {
+    return Failure{EINVAL, "'" + text + "' is not a number of seconds from 0.1 to 86400"};
+  }
+  return seconds;
+}
+
 Result<Persistence> parse_persistence(const std::string& text) {
   const auto* found = std::find(kPersistenceNames.begin(), kPersistenceNames.end(), text);
   if (found == kPersistenceNames.end()) {
@@ -60,6 +69,7 @@ class CommandLine {
     add_mkfs();
     add_run();
     add_status();
+    add_top();
     add_stop();
     add_fsck();
     add_bench();
@@ -181,6 +191,27 @@ Examples:
     subcommands_.push_back({app, [this] { return status_command(pool_, json_); }});
   }
 
+  void add_top() {
+    CLI::App* app = app_.add_subcommand("top", "Show what each process is doing with a pool");
+    add_pool(app, "POOL");
+    app->add_flag("--once", top_.once, "Report on one interval, and exit");
+    app->add_flag("--json", top_.json, "Print each report as one line of JSON");
+    add_parsed(app, "--interval", top_.interval_seconds, parse_interval,
+               "Between reports (default 1)")
+        ->type_name("SECONDS");
+    app->add_option("--probes", top_.probes, "Also watch this program or copy of the library")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    app->footer(
+        R"(Needs root, for BPF; other users see only the controller's counters. While it runs,
+every call that a program makes is slower.
+
+Examples:
+  arckfs top /dev/arckfs-dax0.0
+  arckfs top /mnt/pmem/pool --once --json --interval 10 | jq '.files[0].path')");
+    subcommands_.push_back({app, [this] { return top_command(pool_, top_); }});
+  }
+
   void add_stop() {
     CLI::App* app = app_.add_subcommand("stop", "Settle a pool and end its verifier");
     add_pool(app, "POOL");
@@ -228,6 +259,7 @@ Examples:
 
   NamedPool pool_;
   FormatOptions format_;
+  TopOptions top_;
   std::string at_ = "/arckfs";
   bool json_ = false;
   bool quick_ = false;

@@ -1,4 +1,6 @@
 // `arckfs status`: a pool's space, clients and verdicts, for a person or as JSON.
+#include "tools/status.h"
+
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -15,8 +17,9 @@ bool names_a_rollback(const arckfs_status& status) {
   return status.rollbacks != 0 && status.rollback_rule != nullptr;
 }
 
-void print_json(const std::string& pool, const arckfs_status& status) {
-  using Json = nlohmann::ordered_json;
+}  // namespace
+
+Json status_as_json(const std::string& pool, const arckfs_status& status) {
   Json last_rollback;
   if (names_a_rollback(status)) {
     last_rollback = {{"rule", status.rollback_rule},
@@ -24,7 +27,7 @@ void print_json(const std::string& pool, const arckfs_status& status) {
                      {"pid", status.rollback_pid},
                      {"uid", status.rollback_uid}};
   }
-  const Json report = {
+  return {
       {"pool", printable(pool)},
       {"controller", status.controller},
       {"persistence", status.persistence},
@@ -39,12 +42,12 @@ void print_json(const std::string& pool, const arckfs_status& status) {
       {"waiting_for_pid", status.waiting_for_pid != 0 ? Json(status.waiting_for_pid) : Json()},
       {"last_rollback", last_rollback},
   };
-  fmt::print("{}\n", report.dump(2));
 }
 
-void print_text(const std::string& pool, const arckfs_status& status) {
-  const auto line = [](const char* label, const auto& value) {
-    fmt::print("{:<15}{}\n", label, value);
+std::string status_as_text(const std::string& pool, const arckfs_status& status) {
+  std::string text;
+  const auto line = [&](const char* label, const auto& value) {
+    text += fmt::format("{:<15}{}\n", label, value);
   };
   line("pool", printable(pool));
   line("controller", fmt::format("{}, in process {}", status.controller, status.daemon_pid));
@@ -63,9 +66,8 @@ void print_text(const std::string& pool, const arckfs_status& status) {
     line("waiting for",
          fmt::format("process {}, which is holding up a hand-off", status.waiting_for_pid));
   }
+  return text;
 }
-
-}  // namespace
 
 int status_command(const NamedPool& named, bool json) {
   Result<std::string> pool = choose_pool(named);
@@ -74,7 +76,8 @@ int status_command(const NamedPool& named, bool json) {
   if (!attachment.ok()) return fail(attachment.failure(), kExitFailure);
   Result<arckfs_status> status = attachment->status();
   if (!status.ok()) return fail(status.failure(), kExitFailure);
-  (json ? print_json : print_text)(*pool, *status);
+  fmt::print("{}",
+             json ? status_as_json(*pool, *status).dump(2) + "\n" : status_as_text(*pool, *status));
   return 0;
 }
 

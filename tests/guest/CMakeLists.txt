@@ -33,3 +33,7 @@ endforeach()
 ]])
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
+
+arckfs_guest_test(top OPTIONS --bare
+  COMMAND env ARCKFS_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=../command
+          python3 -B -m unittest -v top_test)

@@ -1,0 +1,130 @@
+// Loads the tracer, and turns its samples into rows.
+#include "tools/top/monitor.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "tools/installation.h"
+#include "tools/messages.h"
+#include "verifier/locate.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr size_t kMostFiles = 10;
+
+// CAP_BPF and CAP_PERFMON are not enough for a uprobe on every kernel.
+bool may_trace() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
+}
+
+Result<std::unique_ptr<Tracer>> load_tracer(const TracedPool& pool) {
+  Result<std::string> path = find_part(kTracerPart);
+  if (!path.ok()) return path.failure();
+  void* const library = dlopen(path->c_str(), RTLD_NOW);
+  const void* const start = library != nullptr ? dlsym(library, kStartTracerSymbol) : nullptr;
+  if (start == nullptr) return Failure{ELIBACC, dlerror()};
+  return (*static_cast<const StartTracer*>(start))(pool);
+}
+
+// An idle holder's leases are settled on other processes' threads, so no event gives its name.
+std::optional<std::string> command_of(const Activity::Row& process) {
+  const auto& noted = process.tally.command;
+  if (noted[0] != '\0') return std::string(noted, strnlen(noted, sizeof noted));
+  std::ifstream file("/proc/" + std::to_string(process.number) + "/comm");
+  std::string line;
+  if (!std::getline(file, line, '\0')) return {};
+  return line.substr(0, line.size() - 1);
+}
+
+// The greatest weight(counts) first.
+template <typename Weight>
+std::vector<Activity::Row> ranked(const Tallies& tallies, Weight weight) {
+  std::vector<Activity::Row> rows;
+  for (const auto& [number, tally] : tallies) rows.push_back({number, {}, tally});
+  std::ranges::stable_sort(rows, std::greater(),
+                           [&](const Activity::Row& row) { return weight(row.tally.counts); });
+  return rows;
+}
+
+}  // namespace
+
+Result<Monitor> Monitor::start(const std::string& pool, const Attachment& attachment) {
+  if (!may_trace()) return Failure{EPERM, "BPF needs root (CAP_SYS_ADMIN)"};
+  Result<dev_t> st_dev = attachment.st_dev();
+  if (!st_dev.ok()) return st_dev.failure();
+  const TracedPool traced{*st_dev, {}};
+
+  Monitor monitor;
+  if (Status mapped = monitor.map_medium(pool); !mapped.ok()) return about(pool, mapped.failure());
+  Result<std::unique_ptr<Tracer>> tracer = load_tracer(traced);
+  if (!tracer.ok()) return tracer.failure();
+  monitor.tracer_ = std::move(*tracer);
+  for (const char* part : {kLibraryPart, kPreloadPart}) {
+    Result<std::string> path = find_part(part);
+    if (!path.ok()) return path.failure();
+    if (Status watched = monitor.watch(*path); !watched.ok()) return watched.failure();
+  }
+  return monitor;
+}
+
+Status Monitor::watch(const std::string& path) {
+  struct stat info {};
+  if (stat(path.c_str(), &info) != 0) return system_failure(path);
+  if (!S_ISREG(info.st_mode)) return Failure{EINVAL, path + ": not a regular file"};
+  if (!watched_.emplace(info.st_dev, info.st_ino).second) return kOk;
+  // libbpf would look for a bare name in $PATH.
+  return tracer_->watch(path.find('/') == path.npos ? "./" + path : path);
+}
+
+Result<Activity> Monitor::take_activity() {
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> elapsed = now - std::exchange(sampled_, now).value_or(now);
+  Result<Sample> sample = tracer_->take_sample();
+  if (!sample.ok()) return sample.failure();
+  sample->processes.erase(getpid());
+
+  const auto business = [](const auto& counts) {
+    return counts[TOP_CALLS] + counts[TOP_REQUESTS] + counts[TOP_VERIFICATIONS];
+  };
+  const auto contention = [](const auto& counts) {
+    return std::pair(counts[TOP_HANDOFFS] + counts[TOP_RECALL_WAITS],
+                     counts[TOP_RECALL_WAIT_NS] + counts[TOP_VERIFICATION_NS]);
+  };
+  Activity activity{elapsed.count(), ranked(sample->processes, business),
+                    ranked(sample->files, contention), sample->dropped_events, sample->measured};
+  activity.files.resize(std::min(activity.files.size(), kMostFiles));
+  for (Activity::Row& process : activity.processes) process.name = command_of(process);
+  for (Activity::Row& file : activity.files) file.name = path_of(file.number);
+  return activity;
+}
+
+Status Monitor::map_medium(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (!file.valid()) return system_failure("cannot open the pool");
+  Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(file.get());
+  if (!superblock.ok()) return superblock.failure();
+  Result<Mapping> medium = Mapping::of_pool(file.get(), pool_bytes(**superblock), Mapping::kPlain);
+  if (!medium.ok()) return medium.failure();
+  if (mprotect(medium->base(), medium->bytes(), PROT_READ) != 0) {
+    return system_failure("cannot map the pool");
+  }
+  medium_ = std::move(*medium);
+  geometry_ = (*superblock)->geometry;
+  return kOk;
+}
+
+std::optional<std::string> Monitor::path_of(InodeNumber inode) const {
+  return locate(Pool(medium_.base(), geometry_, Persistence::kVolatile), geometry_, inode);
+}
+
+}  // namespace arckfs_internal
