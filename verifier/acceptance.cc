@@ -75,6 +75,7 @@ Rule Acceptance::check_leased(InodeNumber inode) {
   }
   ARCKFS_ALSO(follow_names(record));
   accept_pages(record);
+  if (S_ISREG(record.mode)) note_truncated(before->head.size);
   verdict_.store(tables_.inodes[inode], record);
   return Rule::kNone;
 }
@@ -165,6 +166,22 @@ void Acceptance::note_slack(PageNumber home, PageIndex index) {
   const uint64_t start = index * kPageBytes;
   const uint64_t used = std::min(kPageBytes, std::max(file_.head.size, start) - start);
   if (used != kPageBytes) slack_.emplace_back(&pool_.at(home) + used, kPageBytes - used);
+}
+
+// Whoever may read a file maps whole pages of it, and must not find what was cut off.
+void Acceptance::note_truncated(uint64_t size_before) {
+  const uint64_t size = file_.head.size;
+  const auto note = [&](PageIndex index, const arckfs_entry& entry) {
+    const PageNumber home = home_of(entry.pages);
+    if (entry.pages != home || !arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, home)) return true;
+    const std::span page(&pool_.at<char>(home), kPageBytes);
+    const size_t used = index == size / kPageBytes ? size % kPageBytes : 0;
+    if (!std::ranges::all_of(page.subspan(used), std::logical_not{})) note_slack(home, index);
+    return true;
+  };
+  const uint64_t longest = std::min<uint64_t>(std::max(size, size_before), ARCKFS_MAX_FILE_BYTES);
+  for_each_entry(pool_, pool_.at<arckfs_inode_page>(file_.inode), size / kPageBytes,
+                 divide_up(longest, kPageBytes), note);
 }
 
 void Acceptance::commit() {

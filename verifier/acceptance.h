@@ -44,6 +44,7 @@ class Acceptance {
   void accept_pages(arckfs_inode_record& record);
   void fold(const Difference::Shadowed& shadowed);
   void note_slack(PageNumber home, PageIndex index);
+  void note_truncated(uint64_t size_before);
   Rule check_reserve() const;
   void accept_links();
 

@@ -21,7 +21,9 @@ Result<std::unique_ptr<Engine>> Engine::open(std::byte* base, const arckfs_geome
   }
   arckfs_sharing* sharing = host != nullptr ? &host->sharing() : engine->own_sharing_;
   if (sharing != nullptr) {
-    engine->core_ = arckfs_core_create(&engine->platform_, &engine->tables_, sharing);
+    const arckfs_policy policy{host != nullptr && host->enforcing(), ARCKFS_DEFAULT_TERM_NS,
+                               UINT32_MAX, UINT32_MAX, UINT32_MAX};
+    engine->core_ = arckfs_core_create(&engine->platform_, &engine->tables_, sharing, &policy);
   }
   if (engine->core_ == nullptr) return Failure{ENOMEM, "out of memory"};
   return engine;
@@ -37,28 +39,34 @@ Status Engine::recover() {
 
 }  // namespace arckfs_internal
 
+bool arckfs_verifier_present(arckfs_platform*) { return true; }
+
 int arckfs_verifier_checkpoint(arckfs_platform* platform, uint32_t record,
                                const arckfs_lease_record* lease, uint32_t mode) {
   return platform->verifier->checkpoint(record, *lease, mode);
 }
 
-void arckfs_verifier_replay(arckfs_platform* platform, uint32_t client, uint32_t log) {
+int arckfs_verifier_replay(arckfs_platform* platform, uint32_t client, uint32_t log) {
   platform->verifier->replay(client, log);
+  return 0;
 }
 
-void arckfs_verifier_settle(arckfs_platform* platform, uint32_t client,
-                            const arckfs_credentials* who, const uint32_t* records, uint32_t count,
-                            bool handoff) {
+int arckfs_verifier_settle(arckfs_platform* platform, uint32_t client,
+                           const arckfs_credentials* who, const uint32_t* records, uint32_t count,
+                           bool handoff) {
   platform->verifier->settle(client, *who, {records, count}, handoff);
+  return 0;
 }
 
-void arckfs_verifier_adopt(arckfs_platform* platform, uint32_t client,
-                           const arckfs_credentials* who, const arckfs_opened* file) {
+int arckfs_verifier_adopt(arckfs_platform* platform, uint32_t client, const arckfs_credentials* who,
+                          const arckfs_opened* file) {
   platform->verifier->adopt(client, *who, *file);
+  return 0;
 }
 
-void arckfs_verifier_destroy(arckfs_platform* platform, const uint32_t* inodes, uint32_t count) {
+int arckfs_verifier_destroy(arckfs_platform* platform, const uint32_t* inodes, uint32_t count) {
   platform->verifier->destroy({inodes, count});
+  return 0;
 }
 
 int arckfs_verifier_call(arckfs_platform* platform, const arckfs_credentials* who,
@@ -66,6 +74,10 @@ int arckfs_verifier_call(arckfs_platform* platform, const arckfs_credentials* wh
   return platform->verifier->call(*who, *call, id, may_grow);
 }
 
-int64_t arckfs_verifier_rehome(arckfs_platform* platform, uint32_t cleared) {
-  return platform->verifier->lost_and_found().rehome(cleared);
+int arckfs_verifier_rehome(arckfs_platform* platform, uint32_t* cleared) {
+  return platform->verifier->rehome(*cleared);
+}
+
+int arckfs_verifier_find(arckfs_platform* platform, arckfs_place* place) {
+  return platform->verifier->find(*place);
 }

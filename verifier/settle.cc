@@ -86,4 +86,10 @@ void Verifier::destroy(std::span<const InodeNumber> inodes) {
   for (const PageNumber page : marked) seen_.erase(page);
 }
 
+int Verifier::rehome(InodeNumber& cleared) {
+  const int64_t result = lost_and_found().rehome(cleared);
+  cleared = std::max<int64_t>(result, 0);
+  return static_cast<int>(std::min<int64_t>(result, 0));
+}
+
 }  // namespace arckfs_internal

@@ -24,10 +24,14 @@ class Verifier {
               bool handoff);
   void adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file);
   void destroy(std::span<const InodeNumber> inodes);
+  int rehome(InodeNumber& cleared);
 
   // calls/call.cc
   int call(const arckfs_credentials& who, const arckfs_call& call, const uint64_t id[2],
            bool may_grow);
+
+  // calls/find.cc
+  int find(arckfs_place& place) const;
 
   LostAndFound lost_and_found() { return {pool_, tables_}; }
 

@@ -21,8 +21,7 @@ enum {
 
 enum arckfs_lease_mode {
 	ARCKFS_READ = 1,
-	/* Read, and keep other clients away until a directory settles: for a file being unlinked.
-	 */
+	/* Read, and keep others away until a directory settles: for a file being unlinked. */
 	ARCKFS_CLAIM,
 	ARCKFS_WRITE,
 };
@@ -35,7 +34,9 @@ enum arckfs_lease_mode {
  */
 enum {
 	ARCKFS_GRANT_SLOT = 0,
-	ARCKFS_SERIAL_SHIFT = 24
+	ARCKFS_SERIAL_SHIFT = 24,
+	/* Beside the mode: the client may not read the file, and sees only its inode page. */
+	ARCKFS_BLIND = 4,
 };
 
 static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint32_t mode)
@@ -56,8 +57,8 @@ static inline uint32_t arckfs_honoured(uint64_t word, uint64_t ticket)
 }
 
 /*
- * Lets a client lease a file that it has reached before. No proof is needed for the root, or by the
- * file's creator, who has full access to it as if it had never closed it.
+ * Lets one client lease a file that it has reached before. No proof is needed for the root, or by
+ * the file's creator, who has full access to it as if it had never closed it.
  */
 struct arckfs_handle {
 	uint32_t inode;
@@ -65,6 +66,9 @@ struct arckfs_handle {
 	uint64_t generation;
 	uint64_t proof;
 };
+
+/* In a handle's access: it is good for ARCKFS_OP_NAME alone. */
+#define ARCKFS_ONLY_NAME 8U
 
 /* ---- The control area: one for each client, outliving a hosted controller ---- */
 
@@ -80,19 +84,26 @@ struct arckfs_worker {
 	uint64_t padding[14];
 };
 
-/* An open file, which stays alive without a name. A process's lock owner has no inode. */
+/*
+ * An open file, which stays alive without a name, and its handle, which the controller renews when
+ * the client changes user. A process's lock owner has no inode.
+ */
 struct arckfs_opened {
 	uint64_t generation;
 	uint32_t inode;
-	uint32_t share; /* set by the controller, cleared by the client */
+	uint16_t share; /* set by the controller, cleared by the client */
+	uint8_t access;
+	uint8_t needed; /* the part of its access that it was opened for, and may pass on */
+	uint64_t proof;
 };
 
 struct arckfs_control {
 	uint64_t last_serial; /* the controller's */
+	uint64_t evicted;     /* the controller's: grants up to this serial were taken by force */
 	uint32_t leases_used; /* the controller's; entries past each count are zero */
 	uint32_t workers_used;
 	uint32_t opens_used;
-	uint32_t padding[27];
+	uint32_t padding[25];
 	struct arckfs_worker workers[ARCKFS_MAX_WORKERS];
 	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
 	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
@@ -103,8 +114,8 @@ struct arckfs_share {
 	uint64_t key; /* secret; zero while unused */
 	int64_t offset;
 	uint32_t flags;
-	uint32_t type;
-	struct arckfs_handle file;
+	uint32_t uid;			/* whose limit it counts against */
+	struct arckfs_handle file;	/* these two have no proof */
 	struct arckfs_handle directory; /* in which it was opened */
 	uint64_t padding[7];
 };
@@ -122,6 +133,8 @@ enum arckfs_op {
 	ARCKFS_OP_SHARE,
 	ARCKFS_OP_IMPORT,
 	ARCKFS_OP_LOCK,
+	ARCKFS_OP_LOOKUP, /* a name, in a directory that the client may search but not read */
+	ARCKFS_OP_NAME,	  /* of a file that the client has a handle on, in such a directory */
 	ARCKFS_OP_STATUS,
 };
 
@@ -187,6 +200,16 @@ struct arckfs_call {
 	struct arckfs_place to;
 };
 
+/*
+ * A lookup gives the directory and the name, and gets the file. The reverse gives the file and,
+ * unless it is one, its directory; it gets the name, and a handle with which to ask for the
+ * directory's.
+ */
+struct arckfs_finding {
+	struct arckfs_handle file;
+	struct arckfs_place place;
+};
+
 struct arckfs_share_request {
 	uint32_t open;	 /* the entry in the control area that is to list it */
 	uint32_t number; /* to import, with contents.key */
@@ -225,12 +248,18 @@ struct arckfs_request {
 		uint64_t tickets[2];
 		struct arckfs_grant_request grant;
 		struct arckfs_call call;
+		struct arckfs_finding finding;
 		struct arckfs_share_request share;
 		struct arckfs_lock_request lock;
 	};
 };
 
-/* ---- Replies. A result of -EAGAIN says that what the client saw is out of date. ---- */
+/*
+ * ---- Replies ----
+ *
+ * -EAGAIN says that what the client saw is out of date, -EKEYREJECTED that a handle is not this
+ * client's, and -EKEYEXPIRED that the caller is no longer the user that the client identified as.
+ */
 
 struct arckfs_lease_reply {
 	uint64_t ticket;
@@ -253,7 +282,8 @@ struct arckfs_grant_reply {
 
 struct arckfs_share_reply {
 	uint32_t number;
-	uint64_t key;
+	uint32_t type; /* of an imported file */
+	struct arckfs_share contents;
 };
 
 struct arckfs_status_reply {
@@ -275,6 +305,7 @@ struct arckfs_reply {
 	union {
 		struct arckfs_lease_reply lease;
 		struct arckfs_grant_reply grant;
+		struct arckfs_finding finding;
 		struct arckfs_share_reply share;
 		struct arckfs_lock_record
 			lock; /* the one in the way; otherwise of type ARCKFS_UNLOCKED */

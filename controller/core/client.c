@@ -1,35 +1,42 @@
-/* A client's life: arrival, a change of user, giving everything up, and death. */
+/* A client's life: arrival, a change of user, giving everything up, eviction and death. */
 #include "controller/core/internal.h"
 
-static int set_identity(struct client *client, const struct arckfs_identity *identity)
+static uint32_t *copy_groups(const struct arckfs_identity *identity)
 {
 	size_t bytes = identity->credentials.group_count * sizeof(uint32_t);
 	uint32_t *groups = arckfs_alloc(bytes + 1);
 
-	if (!groups)
-		return -ENOMEM;
-	if (bytes)
+	if (groups && bytes)
 		__builtin_memcpy(groups, identity->credentials.groups, bytes);
+	return groups;
+}
+
+static void set_identity(struct client *client, const struct arckfs_identity *identity,
+			 const uint32_t *groups)
+{
 	arckfs_free((void *)client->identity.credentials.groups);
 	client->identity = *identity;
 	client->identity.credentials.groups = groups;
-	return 0;
 }
 
 int arckfs_core_admit(struct arckfs_core *core, uint32_t number, struct arckfs_control *control,
 		      const struct arckfs_identity *identity)
 {
 	struct client *client;
+	uint32_t *groups;
 
 	if (number >= ARCKFS_MAX_CLIENTS)
 		return -EINVAL;
 	if (core->clients[number])
 		return 0;
 	client = arckfs_alloc(sizeof(*client));
-	if (!client || set_identity(client, identity)) {
+	groups = client ? copy_groups(identity) : NULL;
+	if (!groups) {
 		arckfs_free(client);
 		return -ENOMEM;
 	}
+	set_identity(client, identity, groups);
+	client->fallen = !control;
 	client->number = number;
 	client->control = control;
 	client->granted_from = core->tables->end;
@@ -50,36 +57,38 @@ void arckfs_release_client(struct arckfs_core *core, struct client *client)
 	arckfs_free(client);
 }
 
-/* Copies an entry of the client's list of open files. False past the end. */
-bool arckfs_read_open(const struct client *client, uint32_t index, struct arckfs_opened *open)
-{
-	const struct arckfs_opened *entry;
-
-	if (!client->control ||
-	    index >= arckfs_min(LOAD_ONCE(client->control->opens_used), ARCKFS_MAX_OPENS))
-		return false;
-	entry = &client->control->opens[index];
-	open->inode = LOAD_ONCE(entry->inode);
-	open->generation = LOAD_ONCE(entry->generation);
-	open->share = LOAD_ONCE(entry->share);
-	return true;
-}
-
 /* No thread of the client is making a change, and none can start one. */
-static void end_leases(struct arckfs_core *core, struct client *client, bool readers_too,
-		       bool handoff)
+static int give_up(struct arckfs_core *core, struct client *client, bool readers_too, bool handoff)
 {
+	struct arckfs_opened open;
+
 	for (uint32_t slot = 0; (readers_too || client->sets) && slot < client->slots_used;
 	     slot++) {
 		struct lease *lease = arckfs_lease_at(client, slot);
 
 		if (lease && lease->leader) {
 			arckfs_start_recall(lease->leader);
-			arckfs_settle(core, lease->leader, handoff);
+			if (arckfs_settle(core, lease->leader, handoff))
+				return ARCKFS_WAIT;
 		} else if (lease && readers_too) {
 			arckfs_drop_lease(core, lease);
 		}
 	}
+	arckfs_set_reach(core->platform, client->number, 0, ARCKFS_REACH_NONE);
+	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
+		if (arckfs_owns(core->tables, client->number, ARCKFS_GRANTED, open.inode) &&
+		    arckfs_verifier_adopt(core->platform, client->number,
+					  &client->identity.credentials, &open))
+			return ARCKFS_WAIT;
+	arckfs_free_grant(core, client);
+	return 0;
+}
+
+static void recall_grant(struct client *client)
+{
+	client->grant_serial = 0;
+	client->grant_recalled_ns = arckfs_now_ns();
+	STORE_ONCE(client->control->leases[ARCKFS_GRANT_SLOT], 0);
 }
 
 /*
@@ -89,29 +98,27 @@ static void end_leases(struct arckfs_core *core, struct client *client, bool rea
 int arckfs_surrender(struct arckfs_core *core, struct client *client, bool forget,
 		     const struct asker *asker)
 {
-	uint64_t *slot = &client->control->leases[ARCKFS_GRANT_SLOT];
-	struct arckfs_opened open;
+	const bool rival = asker && asker->client != client;
 
+	if (client->fallen)
+		return arckfs_await(core, client, NULL, asker);
+	if (client->evicted && rival)
+		return 0;
 	if (client->grant_serial) {
 		if (!forget && !client->sets && !client->granted_to)
 			return 0;
-		if (arckfs_shielded(client, asker))
+		if ((client->sets && !arckfs_verifier_present(core->platform)) ||
+		    arckfs_shielded(core, client, true, asker))
 			return ARCKFS_WAIT;
-		client->grant_serial = 0;
-		STORE_ONCE(*slot, 0);
+		recall_grant(client);
 	}
 	arckfs_full_fence();
-	if (arckfs_await(core, client, NULL, asker))
+	if (arckfs_await(core, client, NULL, asker) || give_up(core, client, forget, rival))
 		return ARCKFS_WAIT;
-
-	end_leases(core, client, forget, asker && asker->client != client);
-	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
-		if (arckfs_owns(core->tables, client->number, ARCKFS_GRANTED, open.inode))
-			arckfs_verifier_adopt(core->platform, client->number,
-					      &client->identity.credentials, &open);
-	arckfs_free_grant(core, client);
+	client->evicted = false;
 	client->grant_serial = arckfs_next_serial(client);
-	STORE_ONCE(*slot, arckfs_lease_word(client->grant_serial, 0, ARCKFS_WRITE));
+	STORE_ONCE(client->control->leases[ARCKFS_GRANT_SLOT],
+		   arckfs_lease_word(client->grant_serial, 0, ARCKFS_WRITE));
 	return 0;
 }
 
@@ -123,15 +130,24 @@ int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker)
 	const struct arckfs_identity *identity = &asker->origin->identity;
 	struct arckfs_journal_record *end = core->records;
 	uint64_t serial = tables->state->last_serial;
+	uint32_t *groups;
 
 	/* What was done as the old user is checked as the old user. */
 	if (arckfs_surrender(core, client, true, asker))
 		return ARCKFS_WAIT;
-	if (set_identity(client, identity))
+	groups = copy_groups(identity);
+	if (!groups)
 		return -ENOMEM;
 	record = tables->clients[client->number];
-	while (!record.serial)
-		record.serial = ++serial;
+	/* A new number voids the old user's handles. The list of open files is not journalled, so
+	 * this is only for a controller that cannot be killed. */
+	if (!record.serial || core->policy.enforcing) {
+		do
+			record.serial = ++serial;
+		while (!record.serial);
+		arckfs_renew_opens(core, client, record.serial);
+	}
+	set_identity(client, identity, groups);
 	record.pid = identity->pid;
 	record.uid = identity->credentials.uid;
 	record.gid = identity->credentials.gid;
@@ -143,7 +159,40 @@ int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker)
 	return 0;
 }
 
-/* Each step can be repeated, and the client's record, which makes recovery do so, goes last. */
+/* Finishes the changes that the client had committed to, and settles. Each step can be repeated. */
+static int wind_up(struct arckfs_core *core, struct client *client)
+{
+	const struct arckfs_tables *tables = core->tables;
+
+	arckfs_cut_off(core->platform, client->number);
+	for (uint32_t page = arckfs_next_granted(core, client, 0); page < tables->end;
+	     page = arckfs_next_granted(core, client, page + 1))
+		if (tables->owners[page].role == ARCKFS_LOG &&
+		    arckfs_verifier_replay(core->platform, client->number, page))
+			return ARCKFS_WAIT;
+	return give_up(core, client, true, true);
+}
+
+/* As if it had died, but for its open files. It is told before it loses a page. */
+void arckfs_evict(struct arckfs_core *core, struct client *client)
+{
+	client->evicted = true;
+	STORE_ONCE(client->control->evicted, LOAD_ONCE(client->control->last_serial));
+	recall_grant(client);
+	for (uint32_t slot = 0; slot < client->slots_used; slot++) {
+		struct lease *lease = arckfs_lease_at(client, slot);
+
+		if (lease && lease->leader)
+			arckfs_start_recall(lease->leader);
+		else if (lease)
+			arckfs_drop_lease(core, lease);
+	}
+	client->fallen = true;
+	if (!wind_up(core, client))
+		client->fallen = false;
+}
+
+/* The client's record, which makes recovery do this again, goes last. */
 void arckfs_bury(struct arckfs_core *core, struct client *client)
 {
 	static const struct arckfs_client_record unused;
@@ -151,12 +200,9 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 	uint32_t number = client->number;
 
 	client->control = NULL;
-	for (uint32_t page = arckfs_next_granted(core, client, 0); page < tables->end;
-	     page = arckfs_next_granted(core, client, page + 1))
-		if (tables->owners[page].role == ARCKFS_LOG)
-			arckfs_verifier_replay(core->platform, number, page);
-	end_leases(core, client, true, true);
-	arckfs_free_grant(core, client);
+	client->fallen = true;
+	if (wind_up(core, client))
+		return;
 	arckfs_commit_records(core,
 			      arckfs_store_records(tables, core->records, &tables->clients[number],
 						   &unused, sizeof(unused)));

@@ -13,9 +13,18 @@
 extern "C" {
 #endif
 
-enum {
-	ARCKFS_WAIT = 1
+struct arckfs_policy {
+	/* Whether the platform keeps clients to their pages, so that they need not be trusted. */
+	bool enforcing;
+	/* How long a request defers to others, and then waits for a stuck writer to be evicted. */
+	uint64_t term_ns;
+	/* For each user but root. Past the first, a client's new leases end its old ones. */
+	uint32_t most_leases;
+	uint32_t most_shares;
+	uint32_t most_locks;
 };
+
+#define ARCKFS_DEFAULT_TERM_NS 2000000000ULL
 
 /* State that must last as long as the clients do. The platform supplies it, at first zeroed. */
 struct arckfs_sharing {
@@ -45,8 +54,8 @@ struct arckfs_core;
 
 /* Takes over `tables->relinked`. Null if there is no memory. */
 struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
-				       struct arckfs_tables *tables,
-				       struct arckfs_sharing *sharing);
+				       struct arckfs_tables *tables, struct arckfs_sharing *sharing,
+				       const struct arckfs_policy *policy);
 void arckfs_core_destroy(struct arckfs_core *core);
 
 /* Admits a living client: a new one, or before recovery one that outlived its controller. */
@@ -71,6 +80,9 @@ void arckfs_core_begin_pass(struct arckfs_core *core);
 /* Returns ARCKFS_WAIT, or 0 with the reply filled in. `request` is the caller's own copy. */
 int arckfs_core_serve(struct arckfs_core *core, const struct arckfs_origin *origin,
 		      const struct arckfs_request *request, struct arckfs_reply *reply);
+
+/* The file that the request just offered has waited for, or taken from another client; or zero. */
+uint32_t arckfs_core_contended(const struct arckfs_core *core);
 
 /*
  * Does what nobody is waiting for: buries the dead, finishes recalls, frees orphans. Returns

@@ -37,6 +37,8 @@ int arckfs_make_room(struct arckfs_core *core, const struct asker *asker)
 {
 	bool waiting = false;
 
+	if (!arckfs_verifier_present(core->platform))
+		return ARCKFS_WAIT;
 	arckfs_bury_the_dead(core, asker);
 	for (uint32_t i = 0; i < core->clients_used; i++) {
 		struct client *client = core->clients[i];
@@ -45,7 +47,7 @@ int arckfs_make_room(struct arckfs_core *core, const struct asker *asker)
 		    arckfs_surrender(core, client, false, asker))
 			waiting = true;
 	}
-	if (waiting && arckfs_is_patient(asker)) {
+	if (waiting && arckfs_waited_ns(asker) < core->policy.term_ns) {
 		core->space_wanted = true;
 		return ARCKFS_WAIT;
 	}
@@ -111,6 +113,7 @@ static void take_pages(struct arckfs_core *core, struct client *client, uint32_t
 			client->granted_to = extent.first + extent.count;
 	}
 	arckfs_commit_records(core, core->records + reply->count);
+	arckfs_set_reach(core->platform, client->number, 0, ARCKFS_REACH_WRITE);
 }
 
 int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,

@@ -1,39 +1,58 @@
 /*
  * Handles. A proof is a keyed hash, so the controller keeps nothing for it, and it holds across a
- * fork, an exec and a restart. It gives no more than keeping the file open would have.
+ * restart. It is bound to one client's serial number, so it gives no more than keeping the file
+ * open would have.
  */
 #include "controller/core/internal.h"
 
-static uint64_t proof_of(const struct arckfs_core *core, const struct arckfs_handle *handle)
+void arckfs_sign(const struct arckfs_core *core, uint32_t serial, struct arckfs_handle *handle)
 {
-	return arckfs_keyed_hash(core->tables->state->secret, handle,
-				 offsetof(struct arckfs_handle, proof));
+	handle->proof = serial;
+	handle->proof = arckfs_keyed_hash(core->tables->state->secret, handle, sizeof(*handle));
 }
 
-void arckfs_sign(const struct arckfs_core *core, struct arckfs_handle *handle)
+bool arckfs_is_signed(const struct arckfs_core *core, const struct client *client,
+		      const struct arckfs_handle *handle)
 {
-	handle->proof = proof_of(core, handle);
+	struct arckfs_handle genuine = *handle;
+
+	arckfs_sign(core, arckfs_serial_of(core, client), &genuine);
+	return handle->proof == genuine.proof;
 }
 
 /* For an adopted file. */
-struct arckfs_handle arckfs_make_handle(const struct arckfs_core *core, uint32_t inode,
-					uint32_t access)
+struct arckfs_handle arckfs_make_handle(const struct arckfs_core *core, const struct client *client,
+					uint32_t inode, uint32_t access)
 {
 	struct arckfs_handle handle = {inode, access, core->tables->inodes[inode].generation, 0};
 
-	arckfs_sign(core, &handle);
+	arckfs_sign(core, arckfs_serial_of(core, client), &handle);
 	return handle;
 }
 
-/* The access that the handle proves, whether or not the file still exists; or -EACCES. */
+/* Anyone can make serial numbers wrap, and from then on the number alone proves nothing. */
+static bool is_creator(const struct arckfs_core *core, const struct client *client,
+		       const struct arckfs_handle *handle)
+{
+	const struct arckfs_inode_record *record = arckfs_inode(core->tables, handle->inode);
+
+	if (handle->generation >> 32 != arckfs_serial_of(core, client))
+		return false;
+	if (!(core->tables->state->last_serial >> 32))
+		return true;
+	return record ? arckfs_acts_as(&client->identity.credentials, record->uid)
+		      : arckfs_owns(core->tables, client->number, ARCKFS_GRANTED, handle->inode);
+}
+
+/* The access that the handle proves, whether or not the file still exists; or -EKEYREJECTED. */
 int arckfs_proven_access(const struct arckfs_core *core, const struct client *client,
 			 const struct arckfs_handle *handle)
 {
-	if (handle->generation >> 32 == core->tables->clients[client->number].serial)
+	if (is_creator(core, client, handle))
 		return ARCKFS_MAY_READ | ARCKFS_MAY_WRITE;
-	if (handle->proof == proof_of(core, handle))
-		return (int)(handle->access & 7);
-	return handle->inode == core->tables->root && !handle->generation ? 0 : -EACCES;
+	if (handle->access < ARCKFS_ONLY_NAME && arckfs_is_signed(core, client, handle))
+		return (int)handle->access;
+	return handle->inode == core->tables->root && !handle->generation ? 0 : -EKEYREJECTED;
 }
 
 /* Checks that the handle names an adopted file, and leaves in it only the access that it proves. */

@@ -10,13 +10,11 @@
 enum {
 	LEASES_PER_CHUNK = 64,
 	MAX_LEASE_BUCKETS = 1 << 18,
+	ASSURED_LEASES = 4096, /* of one client, however many its user has */
 	MAX_WANTED = 64,
 	BATCH = 256, /* records that the core itself commits at once */
 	NO_RECORD = 0x7fffffff,
 };
-
-/* How long a request defers to others before it stops being polite. */
-#define LEASE_TERM_NS 2000000000ULL
 
 struct client;
 
@@ -34,10 +32,11 @@ struct lease {
 	uint32_t record;
 	uint16_t slot;
 	uint8_t mode;
+	bool blind;
 
 	bool recalled;
 	uint32_t members;
-	uint64_t granted_ns;
+	uint64_t since_ns; /* when it was granted; then, when it was recalled */
 	uint64_t keep_until_ns;
 };
 
@@ -54,6 +53,13 @@ struct client {
 	struct arckfs_identity identity;
 	struct shield shield;
 
+	/* Dead or evicted, and what it held has yet to be settled. */
+	bool fallen;
+	/* It gets nothing until the changes that it was making have ended. */
+	bool evicted;
+	uint64_t excused_ns; /* when its threads were last held up by a long verification */
+
+	uint64_t grant_recalled_ns;
 	uint64_t grant_serial; /* zero while the grant is being taken back */
 	uint32_t granted_from; /* bounds on the pages that it may have */
 	uint32_t granted_to;
@@ -70,6 +76,7 @@ struct arckfs_core {
 	struct arckfs_platform *platform;
 	struct arckfs_tables *tables;
 	struct arckfs_sharing *sharing;
+	struct arckfs_policy policy;
 
 	struct client *clients[ARCKFS_MAX_CLIENTS];
 	uint32_t clients_used; /* entries past this are null */
@@ -88,6 +95,7 @@ struct arckfs_core {
 	uint32_t wanted_count;
 	bool space_wanted;
 	uint32_t waiting_for_pid;
+	uint32_t contended;
 };
 
 /* A request being served. Housekeeping has none, and passes null. */
@@ -104,9 +112,26 @@ static inline struct lease *arckfs_lease_at(const struct client *client, uint32_
 							     : NULL;
 }
 
-static inline bool arckfs_is_patient(const struct asker *asker)
+static inline uint64_t arckfs_waited_ns(const struct asker *asker)
 {
-	return arckfs_now_ns() - asker->origin->arrived_ns < LEASE_TERM_NS;
+	return arckfs_now_ns() - asker->origin->arrived_ns;
+}
+
+static inline uint32_t arckfs_uid_of(const struct client *client)
+{
+	return client->identity.credentials.uid;
+}
+
+static inline uint32_t arckfs_serial_of(const struct arckfs_core *core, const struct client *client)
+{
+	return core->tables->clients[client->number].serial;
+}
+
+static inline uint32_t arckfs_allowed_to(const struct client *client,
+					 const struct arckfs_inode_record *record)
+{
+	return arckfs_allowed(&client->identity.credentials, record->mode, record->uid,
+			      record->gid);
 }
 
 static inline uint32_t arckfs_min(uint32_t a, uint32_t b)
@@ -130,8 +155,9 @@ void arckfs_publish(const struct lease *lease);
 uint64_t arckfs_next_serial(struct client *client);
 
 /* recall.c */
-void arckfs_shield(const struct asker *asker);
-bool arckfs_shielded(const struct client *client, const struct asker *asker);
+void arckfs_shield(const struct arckfs_core *core, const struct asker *asker);
+bool arckfs_shielded(const struct arckfs_core *core, const struct client *client, bool writer,
+		     const struct asker *asker);
 bool arckfs_announced(const struct client *client, const struct lease *leader);
 void arckfs_start_recall(struct lease *leader);
 int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct asker *asker);
@@ -141,16 +167,33 @@ int arckfs_finish_recalls(struct arckfs_core *core, struct client *client,
 			  const struct asker *asker);
 int arckfs_await(struct arckfs_core *core, struct client *client, const struct lease *leader,
 		 const struct asker *asker);
-void arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff);
+int arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff);
 
 /* handle.c */
-void arckfs_sign(const struct arckfs_core *core, struct arckfs_handle *handle);
-struct arckfs_handle arckfs_make_handle(const struct arckfs_core *core, uint32_t inode,
-					uint32_t access);
+void arckfs_sign(const struct arckfs_core *core, uint32_t serial, struct arckfs_handle *handle);
+bool arckfs_is_signed(const struct arckfs_core *core, const struct client *client,
+		      const struct arckfs_handle *handle);
+struct arckfs_handle arckfs_make_handle(const struct arckfs_core *core, const struct client *client,
+					uint32_t inode, uint32_t access);
 int arckfs_proven_access(const struct arckfs_core *core, const struct client *client,
 			 const struct arckfs_handle *handle);
 int arckfs_resolve(struct arckfs_core *core, const struct asker *asker,
 		   struct arckfs_handle *handle);
+
+/* opens.c */
+bool arckfs_read_open(const struct client *client, uint32_t index, struct arckfs_opened *open);
+int arckfs_opened_file(const struct arckfs_core *core, const struct client *client,
+		       const struct arckfs_opened *open, struct arckfs_handle *file);
+void arckfs_write_open(const struct arckfs_core *core, const struct client *client, uint32_t index,
+		       uint32_t serial, struct arckfs_handle file);
+void arckfs_renew_opens(const struct arckfs_core *core, const struct client *client,
+			uint32_t serial);
+
+/* find.c */
+int arckfs_serve_lookup(struct arckfs_core *core, const struct asker *asker,
+			struct arckfs_finding *finding);
+int arckfs_serve_name(struct arckfs_core *core, const struct asker *asker,
+		      struct arckfs_finding *finding);
 
 /* lease.c */
 int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
@@ -173,11 +216,11 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 /* client.c */
 void arckfs_release_client(struct arckfs_core *core, struct client *client);
 void arckfs_bury(struct arckfs_core *core, struct client *client);
+void arckfs_evict(struct arckfs_core *core, struct client *client);
 void arckfs_bury_the_dead(struct arckfs_core *core, const struct asker *asker);
 int arckfs_surrender(struct arckfs_core *core, struct client *client, bool forget,
 		     const struct asker *asker);
 int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker);
-bool arckfs_read_open(const struct client *client, uint32_t index, struct arckfs_opened *open);
 
 /* orphan.c */
 void arckfs_reap_orphans(struct arckfs_core *core);
@@ -190,7 +233,8 @@ int arckfs_serve_share(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_share_request *request,
 		       struct arckfs_share_reply *reply);
 int arckfs_serve_import(struct arckfs_core *core, const struct asker *asker,
-			const struct arckfs_share_request *request);
+			const struct arckfs_share_request *request,
+			struct arckfs_share_reply *reply);
 
 /* lock.c */
 void arckfs_drop_unowned_locks(struct arckfs_core *core);

@@ -13,10 +13,12 @@ static struct lease *live_writer(const struct client *client, uint64_t ticket)
 	return is_live(lease) && lease->mode == ARCKFS_WRITE ? lease : NULL;
 }
 
-static uint32_t allowed(const struct client *client, const struct arckfs_inode_record *record)
+/* Its owner could make it readable. */
+static bool may_see(const struct arckfs_core *core, const struct client *client,
+		    const struct arckfs_inode_record *record, uint32_t access)
 {
-	return arckfs_allowed(&client->identity.credentials, record->mode, record->uid,
-			      record->gid);
+	return !core->policy.enforcing || access & ARCKFS_MAY_READ ||
+	       arckfs_uid_of(client) == record->uid;
 }
 
 /* Checks the record that the client points to, in the directory's verified state. */
@@ -32,7 +34,8 @@ static int check_name(struct arckfs_core *core, const struct asker *asker,
 		return -EAGAIN;
 	if (request->line >= ARCKFS_PAGE_LINES)
 		return -EINVAL;
-	if (!(allowed(asker->client, &tables->inodes[parent->inode]) & ARCKFS_MAY_EXECUTE))
+	if (parent->blind || !(arckfs_allowed_to(asker->client, &tables->inodes[parent->inode]) &
+			       ARCKFS_MAY_EXECUTE))
 		return -EACCES;
 	if (!arckfs_owns(tables, parent->inode, ARCKFS_DIRECTORY, page))
 		page = 0;
@@ -49,17 +52,30 @@ static int check_name(struct arckfs_core *core, const struct asker *asker,
 	return arckfs_recall(core, parent, asker) ? ARCKFS_WAIT : -EAGAIN;
 }
 
-static int check_write(const struct client *client, const struct arckfs_inode_record *record,
-		       uint32_t proven)
+/* An MMU cannot let a client write what it cannot read. */
+static int check_write(const struct arckfs_core *core, const struct client *client,
+		       const struct arckfs_inode_record *record, uint32_t access)
 {
-	if (!arckfs_is_directory(record->mode))
-		return arckfs_is_regular(record->mode) &&
-				       (proven | allowed(client, record)) & ARCKFS_MAY_WRITE
-			       ? 0
-			       : -EACCES;
-	if (!record->links)
-		return -ENOENT;
-	return arckfs_may_change_names(allowed(client, record)) ? 0 : -EACCES;
+	bool allowed = arckfs_is_regular(record->mode) && access & ARCKFS_MAY_WRITE;
+
+	if (arckfs_is_directory(record->mode)) {
+		if (!record->links)
+			return -ENOENT;
+		allowed = arckfs_may_change_names(arckfs_allowed_to(client, record));
+	}
+	return allowed && may_see(core, client, record, access) ? 0 : -EACCES;
+}
+
+static bool may_have_more_slots(const struct arckfs_core *core, const struct client *client)
+{
+	uint32_t slots = 0;
+
+	if (client->slots_used < ASSURED_LEASES || !arckfs_uid_of(client))
+		return client->slots_used < ARCKFS_MAX_LEASES;
+	for (uint32_t i = 0; i < core->clients_used; i++)
+		if (core->clients[i] && arckfs_uid_of(core->clients[i]) == arckfs_uid_of(client))
+			slots += core->clients[i]->slots_used;
+	return client->slots_used < ARCKFS_MAX_LEASES && slots < core->policy.most_leases;
 }
 
 /* Makes sure of an unused slot and, for a writer, an unused lease record, by ending old leases. */
@@ -67,8 +83,8 @@ static int make_place(struct arckfs_core *core, const struct asker *asker, uint3
 {
 	struct client *client = asker->client;
 
-	if (!client->unused && client->slots_used == ARCKFS_MAX_LEASES) {
-		client->eviction_hand = client->eviction_hand % (ARCKFS_MAX_LEASES - 1) + 1;
+	if (!client->unused && !may_have_more_slots(core, client)) {
+		client->eviction_hand = client->eviction_hand % (client->slots_used - 1) + 1;
 		if (arckfs_recall(core, arckfs_lease_at(client, client->eviction_hand), asker))
 			return ARCKFS_WAIT;
 	}
@@ -103,28 +119,40 @@ static int start_writing(struct arckfs_core *core, struct lease *lease, struct l
 	return 0;
 }
 
+static bool put_in_reach(const struct arckfs_core *core, const struct lease *lease)
+{
+	const enum arckfs_reach reach = lease->mode == ARCKFS_WRITE ? ARCKFS_REACH_WRITE
+					: lease->blind		    ? ARCKFS_REACH_INODE
+								    : ARCKFS_REACH_READ;
+
+	return arckfs_set_reach(core->platform, lease->client->number, lease->inode, reach);
+}
+
 /* No other client's lease is in the way, and nothing from here on ends one. */
 static int grant(struct arckfs_core *core, struct client *client, uint32_t inode, uint32_t mode,
-		 struct lease *joined, uint32_t mode_after)
+		 bool blind, struct lease *joined, uint32_t mode_after)
 {
 	struct lease *held = arckfs_lease_of(core, client, inode);
 	struct lease *lease = held ? held : arckfs_add_lease(core, client, inode);
 	struct lease *leader;
+	int error;
 
 	if (!lease)
 		return -ENOMEM;
 	leader = lease->leader ? lease->leader : joined ? joined->leader : lease;
-	if (mode == ARCKFS_WRITE && lease->mode != ARCKFS_WRITE) {
-		int error = start_writing(core, lease, leader, mode_after);
-
-		if (error) {
-			if (!held)
-				arckfs_drop_lease(core, lease);
-			return error;
-		}
+	/* What can fail for lack of memory does so before there is a checkpoint. */
+	error = held || put_in_reach(core, lease) ? 0 : -ENOMEM;
+	if (!error && mode == ARCKFS_WRITE && lease->mode != ARCKFS_WRITE)
+		error = start_writing(core, lease, leader, mode_after);
+	if (error) {
+		if (!held)
+			arckfs_drop_lease(core, lease);
+		return error;
 	}
 	if (mode > lease->mode)
 		lease->mode = mode;
+	lease->blind &= blind;
+	put_in_reach(core, lease);
 	if (mode != ARCKFS_READ && !lease->leader)
 		arckfs_enter_set(lease, leader);
 	if (joined)
@@ -133,16 +161,15 @@ static int grant(struct arckfs_core *core, struct client *client, uint32_t inode
 	return 0;
 }
 
-static void describe(const struct arckfs_core *core, const struct lease *lease,
+static void describe(const struct arckfs_core *core, const struct lease *lease, uint32_t access,
 		     struct arckfs_lease_reply *reply)
 {
 	reply->ticket = arckfs_lease_word(lease->serial, lease->slot, 0);
 	reply->record = core->tables->inodes[lease->inode];
-	reply->file =
-		arckfs_make_handle(core, lease->inode, allowed(lease->client, &reply->record));
+	reply->file = arckfs_make_handle(core, lease->client, lease->inode, access);
 	if (arckfs_is_directory(reply->record.mode) && reply->record.links &&
 	    arckfs_inode(core->tables, reply->record.parent))
-		reply->parent = arckfs_make_handle(core, reply->record.parent, 0);
+		reply->parent = arckfs_make_handle(core, lease->client, reply->record.parent, 0);
 }
 
 int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
@@ -155,6 +182,7 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 	struct lease *joined = NULL;
 	struct lease *held;
 	uint32_t mode_after;
+	uint32_t access;
 	int error;
 
 	if (mode < ARCKFS_READ || mode > ARCKFS_WRITE || (mode == ARCKFS_READ && request->join) ||
@@ -165,9 +193,10 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 	if (error)
 		return error;
 	record = &core->tables->inodes[file.inode];
+	access = arckfs_allowed_to(client, record) | (request->parent ? 0 : file.access);
 	mode_after = record->mode;
 	if (mode == ARCKFS_WRITE) {
-		error = check_write(client, record, file.access);
+		error = check_write(core, client, record, access);
 		if (error)
 			return error;
 		mode_after = arckfs_mode_after_write(&client->identity.credentials, record->mode,
@@ -178,6 +207,9 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 
 	held = arckfs_lease_of(core, client, file.inode);
 	if (!held || held->mode < mode) {
+		/* Readers keep their leases until there can be a checkpoint. */
+		if (mode == ARCKFS_WRITE && !arckfs_verifier_present(core->platform))
+			return ARCKFS_WAIT;
 		if (mode == ARCKFS_WRITE &&
 		    arckfs_free_pages(core->tables) < record->metadata_pages) {
 			error = arckfs_make_room(core, asker);
@@ -204,9 +236,10 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 			return -EAGAIN;
 	}
 
-	error = grant(core, client, file.inode, mode, joined, mode_after);
+	error = grant(core, client, file.inode, mode, !may_see(core, client, record, access),
+		      joined, mode_after);
 	if (!error)
-		describe(core, arckfs_lease_of(core, client, file.inode), reply);
+		describe(core, arckfs_lease_of(core, client, file.inode), access, reply);
 	return error;
 }
 

@@ -96,12 +96,13 @@ static struct lease *take(struct arckfs_core *core, struct client *client, struc
 		.record = NO_RECORD,
 		.slot = lease->slot,
 		.mode = ARCKFS_READ,
+		.blind = true,
 	};
 	*bucket_of(core, inode) = lease;
 	return lease;
 }
 
-/* An unpublished read lease. Null if there is no memory, or every slot is taken. */
+/* An unpublished read lease, as yet blind. Null if there is no memory, or every slot is taken. */
 struct lease *arckfs_add_lease(struct arckfs_core *core, struct client *client, uint32_t inode)
 {
 	struct lease *lease;
@@ -134,6 +135,7 @@ void arckfs_drop_lease(struct arckfs_core *core, struct lease *lease)
 
 	if (client->control)
 		STORE_ONCE(client->control->leases[lease->slot], 0);
+	arckfs_set_reach(core->platform, client->number, lease->inode, ARCKFS_REACH_NONE);
 	while (*link != lease)
 		link = &(*link)->same_bucket;
 	*link = lease->same_bucket;
@@ -153,7 +155,8 @@ void arckfs_publish(const struct lease *lease)
 	uint32_t set = lease->leader ? lease->leader->slot : 0;
 
 	STORE_ONCE(lease->client->control->leases[lease->slot],
-		   arckfs_lease_word(lease->serial, set, lease->mode));
+		   arckfs_lease_word(lease->serial, set,
+				     lease->mode | (lease->blind ? ARCKFS_BLIND : 0)));
 }
 
 /* `lease` is in no set. It starts one if it is its own leader. */
@@ -162,7 +165,7 @@ void arckfs_enter_set(struct lease *lease, struct lease *leader)
 	lease->leader = leader;
 	if (lease == leader) {
 		lease->ring = lease;
-		lease->granted_ns = arckfs_now_ns();
+		lease->since_ns = arckfs_now_ns();
 		lease->client->sets++;
 	} else {
 		lease->ring = leader->ring;

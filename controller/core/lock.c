@@ -54,12 +54,30 @@ static const struct arckfs_lock_record *find_conflict(const struct arckfs_core *
 	return NULL;
 }
 
+static bool is_at_limit(const struct arckfs_core *core, uint32_t share)
+{
+	const struct arckfs_sharing *sharing = core->sharing;
+	const uint32_t uid = sharing->shares[share].uid;
+	uint32_t count = 0;
+
+	if (!uid || locks_used(core) < core->policy.most_locks)
+		return false;
+	for (uint32_t i = 0; i < locks_used(core); i++) {
+		const uint32_t owner = sharing->locks[i].share % ARCKFS_MAX_SHARES;
+
+		count += owner && sharing->shares[owner].uid == uid;
+	}
+	return count >= core->policy.most_locks;
+}
+
 static struct arckfs_lock_record *add(struct arckfs_core *core, struct arckfs_lock_record lock)
 {
 	struct arckfs_lock_record *locks = core->sharing->locks;
 	uint32_t share = lock.share;
 	uint32_t i = 0;
 
+	if (is_at_limit(core, share))
+		return NULL;
 	while (i < locks_used(core) && locks[i].share)
 		i++;
 	if (i == locks_used(core)) {
@@ -130,16 +148,27 @@ static int set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted)
 	return 0;
 }
 
+/* The access of which some is needed. Without this anyone could lock out a file's users. */
+static uint32_t access_for(const struct arckfs_lock_request *request)
+{
+	if (request->only_test || request->lock.whole_file)
+		return ARCKFS_MAY_READ | ARCKFS_MAY_WRITE;
+	return request->lock.type == ARCKFS_SHARED ? ARCKFS_MAY_READ : ARCKFS_MAY_WRITE;
+}
+
 int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		      const struct arckfs_lock_request *request, struct arckfs_lock_record *reply)
 {
 	struct arckfs_lock_record wanted = request->lock;
+	const int access = arckfs_proven_access(core, asker->client, &request->file);
 
 	if (wanted.first < 0 || wanted.last < wanted.first || wanted.type > ARCKFS_EXCLUSIVE ||
 	    !arckfs_share_by_key(core, wanted.share, request->key))
 		return -EINVAL;
-	if (arckfs_proven_access(core, asker->client, &request->file) < 0)
-		return -EACCES;
+	if (access < 0)
+		return access;
+	if (wanted.type != ARCKFS_UNLOCKED && !(access & access_for(request)))
+		return -EBADF;
 	wanted.inode = request->file.inode;
 	wanted.generation = request->file.generation;
 
@@ -153,7 +182,11 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 			return -EINVAL;
 		held = find_conflict(core, &wanted);
 		if (held) {
-			*reply = *held;
+			/* Field by field: the padding is another client's. */
+			reply->first = held->first;
+			reply->last = held->last;
+			reply->pid = held->pid;
+			reply->type = held->type;
 			return 0;
 		}
 	}

@@ -40,9 +40,9 @@ static bool try_to_clear(struct arckfs_core *core, uint32_t inode)
 
 	if (lease && lease->leader) {
 		arckfs_start_recall(lease->leader);
-		if (arckfs_announced(lease->client, lease->leader))
+		if (arckfs_announced(lease->client, lease->leader) ||
+		    arckfs_settle(core, lease->leader, false))
 			return false;
-		arckfs_settle(core, lease->leader, false);
 	}
 	return !arckfs_clear_file(core, inode, NULL, true, NULL);
 }
@@ -51,14 +51,15 @@ static bool try_to_clear(struct arckfs_core *core, uint32_t inode)
 static void rehome_salvage(struct arckfs_core *core)
 {
 	struct arckfs_tables *tables = core->tables;
-	int64_t needed = 0;
+	uint32_t needed = 0;
 
 	while (tables->state->homeless && !core->cannot_rehome &&
 	       arckfs_free_pages(tables) >= ARCKFS_NAMING_PAGES &&
 	       try_to_clear(core, tables->root) && (!needed || try_to_clear(core, needed))) {
-		needed = arckfs_verifier_rehome(core->platform, needed);
-		core->cannot_rehome = needed < 0 && needed != -ENOSPC;
-		if (needed < 0)
+		const int error = arckfs_verifier_rehome(core->platform, &needed);
+
+		core->cannot_rehome = error < 0 && error != -ENOSPC;
+		if (error)
 			break;
 	}
 }
@@ -111,6 +112,8 @@ static void free_orphans(struct arckfs_core *core)
 
 void arckfs_reap_orphans(struct arckfs_core *core)
 {
+	if (!arckfs_verifier_present(core->platform))
+		return;
 	free_orphans(core);
 	rehome_salvage(core);
 }

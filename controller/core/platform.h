@@ -14,6 +14,10 @@
 extern "C" {
 #endif
 
+enum {
+	ARCKFS_WAIT = 1
+};
+
 struct arckfs_platform;
 struct arckfs_medium;
 
@@ -41,6 +45,26 @@ void arckfs_medium_fence(struct arckfs_medium *medium, const char *file, int lin
 bool arckfs_client_alive(struct arckfs_platform *platform, uint32_t client);
 /* Nothing is left of the client, and its number may be reused. */
 void arckfs_client_buried(struct arckfs_platform *platform, uint32_t client);
+
+/* Which of a file's pages a client can touch. */
+enum arckfs_reach {
+	ARCKFS_REACH_NONE,
+	ARCKFS_REACH_INODE, /* that one page, to read */
+	ARCKFS_REACH_READ,
+	ARCKFS_REACH_WRITE,
+};
+
+/* In force on return. Inode 0 is the client's granted pages. Only a file's first can fail. */
+bool arckfs_set_reach(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
+		      enum arckfs_reach reach);
+/* Takes away every page at one instant, so that what a running thread leaves is as after a crash.
+ */
+void arckfs_cut_off(struct arckfs_platform *platform, uint32_t client);
+
+/* Lets a client use a share's offset and flags until it is freed. False if there is no memory. */
+bool arckfs_share_give(struct arckfs_platform *platform, uint32_t client, uint32_t share);
+bool arckfs_share_given(struct arckfs_platform *platform, uint32_t client, uint32_t share);
+void arckfs_share_freed(struct arckfs_platform *platform, uint32_t share);
 /* Whether a descriptor keeps this share for a process that is between two clients. */
 bool arckfs_share_kept(struct arckfs_platform *platform, uint32_t share);
 /* Backs shared memory before its first use. */
@@ -48,29 +72,35 @@ bool arckfs_back(const void *from, size_t bytes);
 
 /*
  * Upcalls. The verifier looks inside files, and answers with a verdict that it passes to
- * arckfs_journal_commit(). No client is writing to the files concerned.
+ * arckfs_journal_commit(). No client is writing to the files concerned, and one whose granted pages
+ * are being read cannot touch them meanwhile.
+ *
+ * Each returns ARCKFS_WAIT, having changed nothing, if the verifier is absent or has just died.
  */
+bool arckfs_verifier_present(struct arckfs_platform *platform);
 
 /* Copies the file's metadata to free pages, and fills in the lease record. */
 int arckfs_verifier_checkpoint(struct arckfs_platform *platform, uint32_t record,
 			       const struct arckfs_lease_record *lease, uint32_t mode);
 /* Replays a dead client's redo log. */
-void arckfs_verifier_replay(struct arckfs_platform *platform, uint32_t client, uint32_t log);
+int arckfs_verifier_replay(struct arckfs_platform *platform, uint32_t client, uint32_t log);
 /* Accepts or rolls back a set of write leases, and clears their records. */
-void arckfs_verifier_settle(struct arckfs_platform *platform, uint32_t client,
-			    const struct arckfs_credentials *who, const uint32_t *records,
-			    uint32_t count, bool handoff);
+int arckfs_verifier_settle(struct arckfs_platform *platform, uint32_t client,
+			   const struct arckfs_credentials *who, const uint32_t *records,
+			   uint32_t count, bool handoff);
 /* Adopts a new file that is open and has no name, if it checks out. */
-void arckfs_verifier_adopt(struct arckfs_platform *platform, uint32_t client,
-			   const struct arckfs_credentials *who, const struct arckfs_opened *file);
+int arckfs_verifier_adopt(struct arckfs_platform *platform, uint32_t client,
+			  const struct arckfs_credentials *who, const struct arckfs_opened *file);
 /* Frees orphans. */
-void arckfs_verifier_destroy(struct arckfs_platform *platform, const uint32_t *inodes,
-			     uint32_t count);
+int arckfs_verifier_destroy(struct arckfs_platform *platform, const uint32_t *inodes,
+			    uint32_t count);
 /*
  * Moves a salvaged directory into lost+found, given that nobody has a lease on the root or on
- * `cleared`. Returns 0, a negative errno, or a further inode that must be free of leases.
+ * `*cleared`. Sets that to a further inode that must first be free of leases, or to zero.
  */
-int64_t arckfs_verifier_rehome(struct arckfs_platform *platform, uint32_t cleared);
+int arckfs_verifier_rehome(struct arckfs_platform *platform, uint32_t *cleared);
+/* Fills in the name of the place's inode; or, if that is zero, the inode of its name. */
+int arckfs_verifier_find(struct arckfs_platform *platform, struct arckfs_place *place);
 /* Carries out a call whose handles are good, storing `id` as the state's last call. */
 int arckfs_verifier_call(struct arckfs_platform *platform, const struct arckfs_credentials *who,
 			 const struct arckfs_call *call, const uint64_t id[2], bool may_grow);

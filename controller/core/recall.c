@@ -13,40 +13,49 @@
 #define MIN_SLICE_NS 100000
 #define MAX_SLICE_NS 50000000
 
-static bool still_running(const struct client *client, const struct shield *shield)
+static bool still_running(const struct arckfs_core *core, const struct client *client)
 {
+	const struct shield *shield = &client->shield;
 	const struct arckfs_worker *worker = &client->control->workers[shield->worker];
 
 	return LOAD_ONCE(worker->call) == shield->call &&
 	       (arckfs_now_ns() < shield->until_ns ||
 		(LOAD_ONCE(worker->announced) == ARCKFS_LONG_READ &&
-		 arckfs_now_ns() < shield->until_ns + LEASE_TERM_NS));
+		 arckfs_now_ns() < shield->until_ns + core->policy.term_ns));
 }
 
 /*
  * A call may need several requests. Until it ends, younger calls take nothing from its client, so
  * the oldest call always finishes.
  */
-void arckfs_shield(const struct asker *asker)
+void arckfs_shield(const struct arckfs_core *core, const struct asker *asker)
 {
 	struct shield *shield = &asker->client->shield;
 
-	if (asker->origin->call <= shield->call || !still_running(asker->client, shield))
+	if (asker->origin->call <= shield->call || !still_running(core, asker->client))
 		*shield = (struct shield){asker->origin->worker, asker->origin->call,
 					  arckfs_now_ns() + SHIELD_NS};
 }
 
-bool arckfs_shielded(const struct client *client, const struct asker *asker)
+/* A writer that can be evicted is shielded for a quarter of the term, and awaited for the rest. */
+bool arckfs_shielded(const struct arckfs_core *core, const struct client *client, bool writer,
+		     const struct asker *asker)
 {
-	return asker && client->shield.call < asker->origin->call &&
-	       still_running(client, &client->shield) && arckfs_is_patient(asker);
+	const uint64_t patience_ns =
+		core->policy.term_ns / (writer && core->policy.enforcing ? 4 : 1);
+
+	return asker && !client->fallen && client->shield.call < asker->origin->call &&
+	       still_running(core, client) && arckfs_waited_ns(asker) < patience_ns;
 }
 
-/* Whether a thread is making a change under this set, or under any if `leader` is null. */
+/* Whether a change is unfinished under this set, or under any if `leader` is null. */
 bool arckfs_announced(const struct client *client, const struct lease *leader)
 {
-	uint32_t workers = arckfs_min(LOAD_ONCE(client->control->workers_used), ARCKFS_MAX_WORKERS);
+	uint32_t workers;
 
+	if (client->fallen)
+		return true;
+	workers = arckfs_min(LOAD_ONCE(client->control->workers_used), ARCKFS_MAX_WORKERS);
 	for (uint32_t i = 0; i < workers; i++) {
 		uint32_t slot = LOAD_ONCE(client->control->workers[i].announced) - 1;
 		const struct lease *lease;
@@ -60,20 +69,34 @@ bool arckfs_announced(const struct client *client, const struct lease *leader)
 	return false;
 }
 
+static bool is_overdue(const struct arckfs_core *core, const struct client *client,
+		       const struct lease *leader, const struct asker *asker)
+{
+	const uint64_t term_ns = core->policy.term_ns;
+	uint64_t since_ns = leader ? leader->since_ns : client->grant_recalled_ns;
+
+	if (since_ns < client->excused_ns)
+		since_ns = client->excused_ns;
+	return core->policy.enforcing && arckfs_waited_ns(asker) >= term_ns &&
+	       arckfs_now_ns() - since_ns >= term_ns - term_ns / 4;
+}
+
 /*
- * Returns 0 if no thread is in the way. A client that died in the way is buried, which ends all its
+ * Returns 0 if no thread is in the way. A client that is dead or stuck in the way loses all its
  * leases; so ARCKFS_WAIT means that the caller must touch neither again in this pass.
  */
 int arckfs_await(struct arckfs_core *core, struct client *client, const struct lease *leader,
 		 const struct asker *asker)
 {
+	const bool own = asker && asker->client == client;
+
 	if (!arckfs_announced(client, leader))
 		return 0;
-	if (asker && asker->client == client)
-		return ARCKFS_WAIT;
-	if (!arckfs_client_alive(core->platform, client->number))
+	if (!own && !(client->control && arckfs_client_alive(core->platform, client->number)))
 		arckfs_bury(core, client);
-	else if (asker)
+	else if (client->fallen || (asker && !own && is_overdue(core, client, leader, asker)))
+		arckfs_evict(core, client);
+	else if (asker && !own)
 		core->waiting_for_pid = client->identity.pid;
 	return ARCKFS_WAIT;
 }
@@ -85,6 +108,7 @@ void arckfs_start_recall(struct lease *leader)
 	if (leader->recalled)
 		return;
 	leader->recalled = true;
+	leader->since_ns = arckfs_now_ns();
 	leader->client->recalled_sets++;
 	if (!leader->client->control)
 		return;
@@ -95,38 +119,56 @@ void arckfs_start_recall(struct lease *leader)
 	arckfs_full_fence();
 }
 
-/* The set has been recalled, and no thread is in it. */
-void arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff)
+/*
+ * A client's other threads cannot touch its granted pages while a set of its own is verified, and
+ * must not be evicted for that. The excuse is rationed, or it could put eviction off for ever.
+ */
+static void note_duration(struct arckfs_core *core, struct client *client, uint64_t start_ns)
+{
+	const uint64_t now_ns = arckfs_now_ns();
+	const uint64_t slice_ns = MIN_SLICE_NS + 4 * (now_ns - start_ns);
+
+	core->slice_ns = slice_ns < MAX_SLICE_NS ? slice_ns : MAX_SLICE_NS;
+	if (now_ns - start_ns > core->policy.term_ns / 4 &&
+	    now_ns - client->excused_ns > 2 * core->policy.term_ns)
+		client->excused_ns = now_ns;
+}
+
+/* The set has been recalled, and no thread is in it. It stays so if the verifier is away. */
+int arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff)
 {
 	struct client *client = leader->client;
 	struct lease *lease = leader;
 	uint64_t start_ns = arckfs_now_ns();
-	uint64_t slice_ns;
 	uint32_t count = 0;
+	int error;
 
 	do {
+		arckfs_set_reach(core->platform, client->number, lease->inode, ARCKFS_REACH_NONE);
 		if (lease->record != NO_RECORD)
 			core->scratch[count++] = lease->record;
 		lease = lease->ring;
 	} while (lease != leader);
-	arckfs_verifier_settle(core->platform, client->number, &client->identity.credentials,
-			       core->scratch, count, handoff);
+	error = arckfs_verifier_settle(core->platform, client->number,
+				       &client->identity.credentials, core->scratch, count,
+				       handoff);
+	note_duration(core, client, start_ns);
+	if (error)
+		return ARCKFS_WAIT;
 	do {
 		struct lease *next = lease->ring;
 
 		arckfs_drop_lease(core, lease);
 		lease = next;
 	} while (lease != leader);
-
-	slice_ns = MIN_SLICE_NS + 4 * (arckfs_now_ns() - start_ns);
-	core->slice_ns = slice_ns < MAX_SLICE_NS ? slice_ns : MAX_SLICE_NS;
+	return 0;
 }
 
 /* A holder found at work keeps its lease for a few hand-offs' time, so that rivals both advance. */
 static bool keeps_slice(const struct arckfs_core *core, struct lease *leader)
 {
 	if (!leader->keep_until_ns && arckfs_announced(leader->client, leader))
-		leader->keep_until_ns = leader->granted_ns + core->slice_ns;
+		leader->keep_until_ns = leader->since_ns + core->slice_ns;
 	return arckfs_now_ns() < leader->keep_until_ns;
 }
 
@@ -137,7 +179,10 @@ int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct as
 	struct client *client = lease->client;
 	bool rival = asker && asker->client != client;
 
-	if (!(leader && leader->recalled) && arckfs_shielded(client, asker))
+	/* A writer keeps working for as long as nobody could verify its work. */
+	if (leader && !arckfs_verifier_present(core->platform))
+		return ARCKFS_WAIT;
+	if (!(leader && leader->recalled) && arckfs_shielded(core, client, leader, asker))
 		return ARCKFS_WAIT;
 	if (!leader) {
 		arckfs_drop_lease(core, lease);
@@ -149,29 +194,39 @@ int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct as
 	arckfs_start_recall(leader);
 	if (arckfs_await(core, client, leader, asker))
 		return ARCKFS_WAIT;
-	arckfs_settle(core, leader, rival);
-	return 0;
+	return arckfs_settle(core, leader, rival);
 }
 
-/* Ends the leases on a file. While it waits, junior requests for the file wait behind it. */
+/*
+ * Ends the leases on a file. While it waits for another client, junior requests for the file wait
+ * behind it; not while it waits for its own, which nothing would evict.
+ */
 int arckfs_clear_file(struct arckfs_core *core, uint32_t inode, const struct lease *spared,
 		      bool readers_too, const struct asker *asker)
 {
 	struct lease *lease = arckfs_first_lease(core, inode);
 
-	for (uint32_t i = 0; asker && i < core->wanted_count; i++)
-		if (core->wanted[i] == inode)
+	for (uint32_t i = 0; asker && i < core->wanted_count; i++) {
+		if (core->wanted[i] == inode) {
+			core->contended = inode;
 			return ARCKFS_WAIT;
+		}
+	}
 	while (lease) {
+		const bool rival = asker && asker->client != lease->client;
+
 		if (lease == spared || (!readers_too && lease->mode == ARCKFS_READ)) {
 			lease = arckfs_next_lease(lease);
-		} else if (arckfs_recall(core, lease, asker)) {
-			if (asker && core->wanted_count < MAX_WANTED)
+			continue;
+		}
+		if (rival)
+			core->contended = inode;
+		if (arckfs_recall(core, lease, asker)) {
+			if (rival && core->wanted_count < MAX_WANTED)
 				core->wanted[core->wanted_count++] = inode;
 			return ARCKFS_WAIT;
-		} else {
-			lease = arckfs_first_lease(core, inode);
 		}
+		lease = arckfs_first_lease(core, inode);
 	}
 	return 0;
 }

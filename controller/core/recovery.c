@@ -22,7 +22,8 @@ static void end_stale_leases(void *listener, uint32_t inode)
 }
 
 struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
-				       struct arckfs_tables *tables, struct arckfs_sharing *sharing)
+				       struct arckfs_tables *tables, struct arckfs_sharing *sharing,
+				       const struct arckfs_policy *policy)
 {
 	struct arckfs_core *core = arckfs_alloc(sizeof(*core));
 
@@ -31,6 +32,7 @@ struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
 	core->platform = platform;
 	core->tables = tables;
 	core->sharing = sharing;
+	core->policy = *policy;
 	core->bucket_count = arckfs_min(tables->end / 8, MAX_LEASE_BUCKETS);
 	core->buckets = arckfs_alloc(core->bucket_count * sizeof(void *));
 	core->writers = arckfs_alloc(tables->lease_count * sizeof(void *));

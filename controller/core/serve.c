@@ -49,6 +49,8 @@ static int serve_call(struct arckfs_core *core, const struct asker *asker,
 	struct arckfs_handle *handles[] = {&call.file, &call.from.directory, &call.to.directory,
 					   NULL};
 
+	if (!arckfs_verifier_present(core->platform))
+		return ARCKFS_WAIT;
 	if (call.to.directory.inode && !has_room(core) && arckfs_make_room(core, asker))
 		return ARCKFS_WAIT;
 	for (size_t i = 0; handles[i]; i++) {
@@ -79,7 +81,8 @@ static int serve_status(struct arckfs_core *core, const struct asker *asker,
 	reply->rollbacks = tables->state->rollbacks;
 	reply->last_rollback = tables->state->last_rollback;
 	for (uint32_t i = 0; i < core->clients_used; i++)
-		reply->clients += core->clients[i] && core->clients[i] != asker->client;
+		reply->clients += core->clients[i] && core->clients[i]->control &&
+				  core->clients[i] != asker->client;
 	return 0;
 }
 
@@ -118,9 +121,15 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 	case ARCKFS_OP_SHARE:
 		return arckfs_serve_share(core, asker, &request->share, &reply->share);
 	case ARCKFS_OP_IMPORT:
-		return arckfs_serve_import(core, asker, &request->share);
+		return arckfs_serve_import(core, asker, &request->share, &reply->share);
 	case ARCKFS_OP_LOCK:
 		return arckfs_serve_lock(core, asker, &request->lock, &reply->lock);
+	case ARCKFS_OP_LOOKUP:
+		reply->finding = request->finding;
+		return arckfs_serve_lookup(core, asker, &reply->finding);
+	case ARCKFS_OP_NAME:
+		reply->finding = request->finding;
+		return arckfs_serve_name(core, asker, &reply->finding);
 	case ARCKFS_OP_STATUS:
 		return serve_status(core, asker, &reply->status);
 	default:
@@ -139,21 +148,32 @@ int arckfs_core_serve(struct arckfs_core *core, const struct arckfs_origin *orig
 		      const struct arckfs_request *request, struct arckfs_reply *reply)
 {
 	struct asker asker = {.origin = origin};
+	int result;
 
 	__builtin_memset(reply, 0, sizeof(*reply));
 	if (origin->client < ARCKFS_MAX_CLIENTS && origin->worker < ARCKFS_MAX_WORKERS)
 		asker.client = core->clients[origin->client];
-	if (!asker.client) {
+	core->contended = 0;
+	if (!asker.client || !asker.client->control) {
 		reply->result = -EPROTO;
 		return 0;
 	}
-	reply->result = dispatch(core, &asker, request, reply);
-	if (reply->result == ARCKFS_WAIT)
+	result = dispatch(core, &asker, request, reply);
+	if (result == ARCKFS_WAIT)
 		return ARCKFS_WAIT;
-	arckfs_shield(&asker);
+	/* How far a refused request had got is not the client's to know. */
+	if (result)
+		__builtin_memset(reply, 0, sizeof(*reply));
+	reply->result = result;
+	arckfs_shield(core, &asker);
 	reply->serial = core->tables->clients[origin->client].serial;
 	reply->rollbacks = core->tables->clients[origin->client].rollbacks;
 	return 0;
+}
+
+uint32_t arckfs_core_contended(const struct arckfs_core *core)
+{
+	return core->contended;
 }
 
 bool arckfs_core_tend(struct arckfs_core *core)

@@ -32,13 +32,18 @@ bool arckfs_sweep_shares(struct arckfs_core *core)
 	for (uint32_t i = 0; i < core->clients_used; i++)
 		for (uint32_t j = 0;
 		     core->clients[i] && arckfs_read_open(core->clients[i], j, &open); j++)
-			if (open.share < used)
+			if (open.share && open.share < used &&
+			    arckfs_share_given(core->platform, i, open.share))
 				listed[open.share] = true;
 	for (uint32_t i = 1; i < used; i++) {
-		if (sharing->shares[i].key && (listed[i] || arckfs_share_kept(core->platform, i)))
+		if (!sharing->shares[i].key)
+			continue;
+		if (listed[i] || arckfs_share_kept(core->platform, i)) {
 			last = i;
-		else
+		} else {
 			STORE_ONCE(sharing->shares[i].key, 0);
+			arckfs_share_freed(core->platform, i);
+		}
 	}
 	arckfs_free(listed);
 	arckfs_drop_unowned_locks(core);
@@ -56,15 +61,29 @@ static uint32_t first_unused(const struct arckfs_sharing *sharing)
 	return number;
 }
 
+static bool is_at_limit(const struct arckfs_core *core, uint32_t uid)
+{
+	const uint32_t used = arckfs_min(core->sharing->shares_used, ARCKFS_MAX_SHARES);
+	uint32_t count = 0;
+
+	for (uint32_t i = 1; uid && used > core->policy.most_shares && i < used; i++)
+		count += core->sharing->shares[i].key && core->sharing->shares[i].uid == uid;
+	return count >= core->policy.most_shares;
+}
+
 /* Zero if there is none. Sweeps each time that the table doubles, so that it stays small. */
 static uint32_t unused_share(struct arckfs_core *core, const struct asker *asker)
 {
 	struct arckfs_sharing *sharing = core->sharing;
+	const uint32_t uid = arckfs_uid_of(asker->client);
 	uint32_t number = first_unused(sharing);
 
-	if (number >= sharing->shares_used && number >= 256 && !(number & (number - 1))) {
+	if ((number >= sharing->shares_used && number >= 256 && !(number & (number - 1))) ||
+	    is_at_limit(core, uid)) {
 		arckfs_bury_the_dead(core, asker);
 		arckfs_sweep_shares(core);
+		if (is_at_limit(core, uid))
+			return 0;
 		number = first_unused(sharing);
 	}
 	if (number < arckfs_min(sharing->shares_used, ARCKFS_MAX_SHARES))
@@ -76,51 +95,68 @@ static uint32_t unused_share(struct arckfs_core *core, const struct asker *asker
 	return number;
 }
 
-/* A creator's claim to a file is not one that another client could make, so it becomes a proof. */
-static int make_portable(const struct arckfs_core *core, const struct client *client,
-			 struct arckfs_handle *handle)
-{
-	int access = handle->inode ? arckfs_proven_access(core, client, handle) : 0;
-
-	if (access < 0)
-		return access;
-	handle->access = access;
-	arckfs_sign(core, handle);
-	return 0;
-}
-
 int arckfs_serve_share(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_share_request *request, struct arckfs_share_reply *reply)
 {
-	struct arckfs_share share = request->contents;
+	const struct client *client = asker->client;
+	const struct arckfs_share *given = &request->contents;
+	struct arckfs_share contents = {
+		.offset = given->offset,
+		.flags = given->flags,
+		.uid = arckfs_uid_of(client),
+		.directory = {given->directory.inode, 0, given->directory.generation, 0},
+	};
+	struct arckfs_share *share;
 	struct arckfs_opened open;
+	int error;
 
-	if (!arckfs_read_open(asker->client, request->open, &open))
+	if (!arckfs_read_open(client, request->open, &open))
 		return -EINVAL;
-	if (make_portable(core, asker->client, &share.file) ||
-	    make_portable(core, asker->client, &share.directory))
-		return -EACCES;
+	error = arckfs_opened_file(core, client, &open, &contents.file);
+	if (error)
+		return error;
 	reply->number = unused_share(core, asker);
 	if (!reply->number)
 		return -ENFILE;
-	reply->key = arckfs_random() | 1;
-	share.key = 0;
-	core->sharing->shares[reply->number] = share;
-	STORE_ONCE(core->sharing->shares[reply->number].key, reply->key);
-	STORE_ONCE(asker->client->control->opens[request->open].share, reply->number);
+	share = &core->sharing->shares[reply->number];
+	*share = contents;
+	STORE_ONCE(share->key, arckfs_random() | 1);
+	if (!arckfs_share_give(core->platform, client->number, reply->number))
+		return -ENOMEM; /* and the next sweep frees it */
+	reply->contents = *share;
+	STORE_ONCE(client->control->opens[request->open].share, reply->number);
 	return 0;
 }
 
 int arckfs_serve_import(struct arckfs_core *core, const struct asker *asker,
-			const struct arckfs_share_request *request)
+			const struct arckfs_share_request *request,
+			struct arckfs_share_reply *reply)
 {
+	const struct client *client = asker->client;
+	const struct arckfs_share *share =
+		arckfs_share_by_key(core, request->number, request->contents.key);
+	const struct arckfs_handle *file = &reply->contents.file;
+	const struct arckfs_inode_record *record;
+	struct arckfs_opened *entry;
 	struct arckfs_opened open;
 
-	if (!arckfs_read_open(asker->client, request->open, &open))
+	if (!arckfs_read_open(client, request->open, &open))
 		return -EINVAL;
-	if (!arckfs_share_by_key(core, request->number, request->contents.key) ||
-	    !arckfs_share_kept(core->platform, request->number))
+	if (!share || !arckfs_share_kept(core->platform, request->number))
 		return -ESTALE;
-	STORE_ONCE(asker->client->control->opens[request->open].share, request->number);
+	reply->contents = *share;
+	record = arckfs_inode(core->tables, file->inode);
+	if (file->inode && !(record && record->generation == file->generation))
+		return -ESTALE;
+	if (!arckfs_share_give(core->platform, client->number, request->number))
+		return -ENOMEM;
+	reply->number = request->number;
+	reply->type = record ? record->mode & ARCKFS_TYPE_BITS : 0;
+	arckfs_write_open(core, client, request->open, arckfs_serial_of(core, client), *file);
+	entry = &client->control->opens[request->open];
+	STORE_ONCE(entry->needed, file->access);
+	STORE_ONCE(entry->generation, file->generation);
+	STORE_ONCE(entry->inode, file->inode);
+	STORE_ONCE(entry->share, request->number);
 	return 0;
 }

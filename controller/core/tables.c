@@ -8,11 +8,10 @@ static uint32_t count_bits(uint64_t word)
 	return ((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
 }
 
-int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
-		       const struct arckfs_geometry *geometry)
+void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
+			  const struct arckfs_geometry *geometry)
 {
 	const struct arckfs_region *region = &geometry->regions[0];
-	int error;
 
 	*tables = (struct arckfs_tables){
 		.medium = medium,
@@ -34,7 +33,14 @@ int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *mediu
 	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++)
 		tables->bitmaps[map] =
 			(void *)arckfs_page(tables, region->bitmaps + map * region->bitmap_pages);
+}
 
+int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
+		       const struct arckfs_geometry *geometry)
+{
+	int error;
+
+	arckfs_tables_locate(tables, medium, base, geometry);
 	error = arckfs_journal_recover(tables);
 	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++) {
 		tables->set_bits[map] = 0;

@@ -38,10 +38,15 @@ struct arckfs_tables {
 
 	/* Told when an inode's links change, so that leases showing the old count can end. */
 	void (*relinked)(void *listener, uint32_t inode);
+	/* Set by a verifier whose controller is elsewhere, to have its verdicts committed there. */
+	int (*forward)(void *listener, const struct arckfs_journal_record *records, uint64_t count);
 	void *listener;
 };
 
-/* The geometry has been checked. Finishes the journal; -EUCLEAN if that is damaged. */
+/* Finds the tables, and touches nothing. The geometry has been checked. */
+void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
+			  const struct arckfs_geometry *geometry);
+/* The same, and finishes the journal; -EUCLEAN if that is damaged. */
 int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 		       const struct arckfs_geometry *geometry);
 

@@ -64,6 +64,13 @@ void arckfs_client_buried(arckfs_platform* platform, uint32_t client) {
   if (platform->host != nullptr) platform->host->client_buried(client);
 }
 
+// Every client maps the whole pool, and every share.
+bool arckfs_set_reach(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) { return true; }
+void arckfs_cut_off(arckfs_platform*, uint32_t) {}
+bool arckfs_share_give(arckfs_platform*, uint32_t, uint32_t) { return true; }
+bool arckfs_share_given(arckfs_platform*, uint32_t, uint32_t) { return true; }
+void arckfs_share_freed(arckfs_platform*, uint32_t) {}
+
 bool arckfs_share_kept(arckfs_platform* platform, uint32_t share) {
   return platform->host != nullptr && platform->host->share_kept(share);
 }

@@ -16,6 +16,8 @@ class Host {
   virtual bool client_alive(uint32_t client) = 0;
   virtual void client_buried(uint32_t client) = 0;
   virtual bool share_kept(uint32_t share) = 0;
+  // Whether to decide requests as if clients could not reach past their leases.
+  virtual bool enforcing() const { return false; }
 };
 
 inline arckfs_medium* as_medium(Medium& medium) {

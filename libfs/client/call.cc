@@ -14,6 +14,10 @@ constexpr uint64_t kMostPagesAwaitingCommit = 16384;
 int Call::request(const arckfs_request& request, arckfs_reply& reply) {
   if (!std::exchange(has_asked_, true)) store_once(worker.shared.call, now_ns(CLOCK_MONOTONIC));
   client.channel->request(worker.number, request, reply);
+  if (reply.result == -EKEYEXPIRED) {
+    user_changed_ = true;
+    reply.result = -EAGAIN;
+  }
   return reply.result;
 }
 
@@ -43,7 +47,7 @@ int Call::surrender(bool forget_read_leases) {
 
 // Returns what the call should: kRetry, an error, or zero for the attempt's own result.
 int Call::conclude(int error) {
-  if (pool.failed()) return -EIO;
+  if (pool.failed() || (std::exchange(evicted_, false) && error != kRetry)) return -EIO;
   if (std::exchange(has_chores_, false)) {
     // The call itself has succeeded, so a rollback is left for the next one to report.
     if (const uint64_t ticket = std::exchange(commit_afterwards_, 0)) {
@@ -57,6 +61,10 @@ int Call::conclude(int error) {
   if (error == kRetry) {
     if (++attempts_ == kMostAttempts) return -EIO;
     if (attempts_ % kAttemptsPerYield == 0) sched_yield();
+    if (std::exchange(user_changed_, false)) {
+      if (const int failure = client.change_credentials(*this, Credentials::of_process()))
+        return failure;
+    }
     if (std::exchange(turned_away_, false)) error = wait_for_grant();
     if (lacking_.need != 0) error = fetch_pages(std::exchange(lacking_, {}));
     if (error == 0) return kRetry;

@@ -56,17 +56,26 @@ class Call {
 
   // ---- Leases, in leases.cc. Each returns 0, kRetry or an error. ----
 
-  // `handle` is that of an open file, which may prove more than the node's.
-  int need(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle = nullptr) {
+  int need(Node& node, arckfs_lease_mode mode) {
     if (client.mode_of(node.ticket) >= mode) [[likely]] {
       return 0;
     }
-    return renew(node, mode, handle, 0);
+    return renew(node, mode, 0);
+  }
+  // A read lease that is not blind. It is good under the `ticket` that it gives.
+  int need_contents(Node& node, uint64_t& ticket) {
+    ticket = node.ticket;
+    if (client.sees(ticket)) [[likely]] {
+      return 0;
+    }
+    return uncover(node, ticket);
   }
   // The same, in one set with the write lease that `writer` is the ticket of.
   int need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer);
-  // Finds or makes the node of a file, with a read lease.
+  // Finds or makes the node of a file, with a read lease. ESTALE if the handle is no longer good.
   int reach(const arckfs_handle& handle, Node*& out);
+  // ARCKFS_OP_LOOKUP or ARCKFS_OP_NAME.
+  int find(arckfs_op op, arckfs_finding& finding);
   // Leases the file that a record in `directory` names.
   int lease_named(Node& directory, const arckfs_name_line* line, InodeNumber inode);
   // Has a new file adopted, so that the verifier can act on it.
@@ -121,7 +130,9 @@ class Call {
   int fetch_pages(arckfs_grant_request lacking);
   int wait_for_grant();
   int report_rollback(const arckfs_reply& reply);
-  int renew(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle, uint64_t join);
+  int renew(Node& node, arckfs_lease_mode mode, uint64_t join);
+  int uncover(Node& node, uint64_t& ticket);
+  int ask_as_opener(arckfs_lease_request lease, uint32_t needed, int refusal);
   int ask_for_lease(const arckfs_lease_request& lease);
   void install(const arckfs_lease_reply& reply);
   void count_nodes(int32_t more);
@@ -129,6 +140,8 @@ class Call {
   bool has_asked_ = false;
   bool has_chores_ = false;
   bool turned_away_ = false;
+  bool evicted_ = false;
+  bool user_changed_ = false;
   int surrenders_ = 0;
   int attempts_ = 0;
   std::unique_lock<std::mutex> scarcity_;
@@ -137,27 +150,35 @@ class Call {
   std::array<const Node*, 2> stale_{};
 };
 
-// While one that succeeded lives, the ticket's set cannot settle, and the grant stays the client's.
+// While one that succeeded lives, the ticket's set cannot settle, and the grant stays the client's;
+// unless it lives so long that the client is evicted. From then on the pool reads as garbage.
 class Announcement {
  public:
-  Announcement(Call& call, uint64_t ticket) : announced_(call.worker.shared.announced) {
-    store_fenced(announced_, arckfs_lease_number(ticket) + 1);
-    const uint64_t grant = call.client.grant_serial();
-    const bool open = grant != 0 && !call.client.changing_user.load();
+  Announcement(Call& call, uint64_t ticket) : call_(call) {
+    store_fenced(call.worker.shared.announced, arckfs_lease_number(ticket) + 1);
+    grant_ = call.client.grant_serial();
+    const bool open = grant_ != 0 && !call.client.changing_user.load();
     good_ = open && call.client.mode_of(ticket) == ARCKFS_WRITE;
     if (open) [[likely]] {
-      call.worker.pages.belong_to(grant);
+      call.worker.pages.belong_to(grant_);
     } else {
       call.turned_away_ = true;
     }
   }
   Announcement(const Announcement&) = delete;
-  ~Announcement() { store_once(announced_, 0); }
+  ~Announcement() {
+    cpu::order_loads();
+    if (good_ && load_once(call_.client.control.evicted) >= grant_) [[unlikely]] {
+      call_.evicted_ = call_.has_chores_ = true;
+    }
+    store_once(call_.worker.shared.announced, 0);
+  }
 
   explicit operator bool() const { return good_; }
 
  private:
-  uint32_t& announced_;
+  Call& call_;
+  uint64_t grant_;
   bool good_;
 };
 

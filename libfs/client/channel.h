@@ -1,6 +1,8 @@
 // A client's connection to a controller. Destroying it is the client's death.
 #pragma once
 
+#include <pthread.h>
+
 #include <memory>
 #include <span>
 #include <string>
@@ -31,7 +33,12 @@ class Channel {
     Persistence persistence;
     bool emulated;
     arckfs_control* control;
-    arckfs_share* shares;
+    std::byte* shares;
+    size_t share_stride;
+
+    arckfs_share& share(uint32_t number) const {
+      return *reinterpret_cast<arckfs_share*>(shares + number * share_stride);
+    }
   };
 
   virtual ~Channel() = default;
@@ -57,6 +64,19 @@ class Connector {
   virtual Result<std::unique_ptr<Channel>> connect(const arckfs_credentials& who) = 0;
 };
 
+// For whichever controller serves the pool.
+Result<std::unique_ptr<Connector>> connector_for(const char* pool);
 Result<std::unique_ptr<Connector>> hosted_connector(const char* pool);
+
+// open(), close() and others are points at which a thread can be cancelled.
+class NoCancel {
+ public:
+  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancel(const NoCancel&) = delete;
+  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
 
 }  // namespace arckfs_internal

@@ -62,8 +62,7 @@ Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
 
 // The controller settles what was done as the old user first. A change that began before the flag
 // was set is part of that, and none begins after it until both sides know the new user.
-int Client::change_credentials(std::unique_ptr<Credentials> fresh) {
-  Call call(*this);  // first: calls that wait for the mutex keep their workers
+int Client::change_credentials(Call& call, std::unique_ptr<Credentials> fresh) {
   const std::lock_guard lock(credentials_mutex);
   if (!changing_user && fresh->same_as(credentials())) return 0;
   changing_user = true;
@@ -73,9 +72,15 @@ int Client::change_credentials(std::unique_ptr<Credentials> fresh) {
                         : -ENOMEM;
   // After a failure the controller may know either user, so changes stay refused.
   if (error != 0) return error;
+  serial = reply.serial;
   retire(call.worker, const_cast<Credentials*>(credentials_.exchange(fresh.release())));
   changing_user = false;
   return 0;
+}
+
+int Client::change_credentials(std::unique_ptr<Credentials> fresh) {
+  Call call(*this);  // first: calls that wait for the mutex keep their workers
+  return change_credentials(call, std::move(fresh));
 }
 
 uint64_t Client::unused_pages() const {
@@ -94,7 +99,7 @@ bool Client::add_worker(uint32_t number) {
   if (workers_[number].load() != nullptr) return true;
   if (!channel->prepare(number)) return false;
   store_fenced(control.workers_used, number + 1);
-  workers_[number] = new Worker(number, control.workers[number], pool, depot_);
+  workers_[number] = new Worker(number, control, pool, depot_);
   return true;
 }
 

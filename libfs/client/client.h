@@ -11,6 +11,8 @@
 
 namespace arckfs_internal {
 
+class Call;
+
 // What a call needs to itself. A thread borrows one for each call, mostly the same one, so nothing
 // has to be done when a thread starts or ends.
 struct alignas(128) Worker {
@@ -20,8 +22,11 @@ struct alignas(128) Worker {
     void (*destroy)(void*);
   };
 
-  Worker(uint32_t index, arckfs_worker& in_control, Pool& pool, PageDepot& depot)
-      : number(index), shared(in_control), pages(pool, depot), change(pool) {}
+  Worker(uint32_t index, arckfs_control& control, Pool& pool, PageDepot& depot)
+      : number(index),
+        shared(control.workers[index]),
+        pages(pool, depot, control.evicted),
+        change(pool) {}
   ~Worker();
 
   // Zero while idle. Nothing retired in this epoch or later is freed while the call runs.
@@ -53,6 +58,11 @@ class Client {
   }
   uint32_t mode_of(uint64_t ticket) const { return arckfs_honoured(lease_word(ticket), ticket); }
   bool holds(const Node& node) const { return mode_of(node.ticket) != 0; }
+  // Whether the ticket is honoured, and for more than the inode page.
+  bool sees(uint64_t ticket) const {
+    const uint64_t word = lease_word(ticket);
+    return arckfs_honoured(word, ticket) != 0 && (word & ARCKFS_BLIND) == 0;
+  }
   // Whether what was just read under `ticket` is good.
   bool still_holds(const Node& node, uint64_t ticket) const {
     cpu::order_loads();
@@ -87,6 +97,7 @@ class Client {
   }
   const Credentials& credentials() const { return *credentials_.load(std::memory_order_acquire); }
   int change_credentials(std::unique_ptr<Credentials> fresh);
+  int change_credentials(Call& call, std::unique_ptr<Credentials> fresh);
   uint64_t unused_pages() const;
 
   Worker& borrow_worker();
@@ -101,7 +112,7 @@ class Client {
   Pool pool;
   const dev_t device;  // st_dev
   const pid_t pid = getpid();
-  uint32_t serial = 0;
+  std::atomic<uint32_t> serial = 0;
   PageMap<Node*> nodes;
   // For a page of an adopted file: the serial of the lease under which it was added, if any.
   PageMap<uint64_t> added_under;

@@ -1,6 +1,5 @@
 // The client's end of the hosted controller. It keeps no descriptor open: the locks that show it to
 // be alive are held by a mapping, which ends with the process or its next exec.
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -22,17 +21,6 @@ constexpr int64_t kFirstDoubtNs = 5'000'000;  // then ask whether the verifier i
 constexpr int64_t kLastDoubtNs = 500'000'000;
 constexpr int64_t kGateNs = 2 * kNanosecondsPerSecond;
 constexpr int kLaunches = 8;
-
-// open(), close() and others are points at which a thread can be cancelled.
-class NoCancel {
- public:
-  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  NoCancel(const NoCancel&) = delete;
-  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = 0;
-};
 
 // The caller holds the gate, so a verifier that is ready stays unless it is killed.
 Status await_verifier(const PoolFile& pool, const std::string& path) {
@@ -100,7 +88,8 @@ class HostedChannel : public Channel {
               this->header().persistence,
               this->header().emulated != 0,
               &area().control,
-              this->header().sharing.shares};
+              reinterpret_cast<std::byte*>(this->header().sharing.shares),
+              sizeof(arckfs_share)};
     if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
       return Failure{EPROTO, "the verifier's shared memory is damaged"};
     }

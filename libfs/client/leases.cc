@@ -46,14 +46,46 @@ void Call::install(const arckfs_lease_reply& reply) {
   }
 }
 
-int Call::renew(Node& node, arckfs_lease_mode mode, const arckfs_handle* handle, uint64_t join) {
+// An open file's handle may prove more than the node's, and outlives a change of user.
+int Call::ask_as_opener(arckfs_lease_request lease, uint32_t needed, int refusal) {
+  for (const arckfs_opened& entry :
+       std::span(client.control.opens, load_once(client.control.opens_used))) {
+    const arckfs_handle handle = handle_in(entry);
+    if (handle.inode != lease.file.inode || handle.generation != lease.file.generation ||
+        (load_once(entry.needed) & needed) != needed) {
+      continue;
+    }
+    lease.file = handle;
+    const int error = ask_for_lease(lease);
+    if (error != -EKEYREJECTED) return error;
+    refusal = kRetry;  // the entry is changing
+  }
+  return refusal;
+}
+
+int Call::uncover(Node& node, uint64_t& ticket) {
+  if (const int error = need(node, ARCKFS_READ)) return error;
+  ticket = node.ticket;
+  if (client.sees(ticket)) return 0;
+  if (client.mode_of(ticket) == 0) return kRetry;
+  arckfs_lease_request lease{};
+  lease.file = handle_of(node);
+  lease.mode = ARCKFS_READ;
+  const int error = ask_as_opener(lease, ARCKFS_MAY_READ, -EACCES);
+  return error != 0 ? error : kRetry;
+}
+
+int Call::renew(Node& node, arckfs_lease_mode mode, uint64_t join) {
   const uint64_t before = node.ticket;
   if (join == 0 && client.mode_of(before) >= mode) return 0;
   arckfs_lease_request lease{};
-  lease.file = handle != nullptr ? *handle : handle_of(node);
+  lease.file = handle_of(node);
   lease.mode = mode;
   lease.join = join;
-  const int error = client.nodes.get(node.inode) == &node ? ask_for_lease(lease) : -ESTALE;
+  int error = client.nodes.get(node.inode) == &node ? ask_for_lease(lease) : -ESTALE;
+  if (error == -EKEYREJECTED) error = ask_as_opener(lease, 0, -ESTALE);
+  if (error == -EACCES && mode == ARCKFS_WRITE)
+    error = ask_as_opener(lease, ARCKFS_MAY_WRITE, error);
   if (error != -ESTALE) return error != 0 || client.mode_of(node.ticket) >= mode ? error : kRetry;
 
   const std::lock_guard lock(node.lock);
@@ -70,7 +102,7 @@ int Call::need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer) {
   const uint64_t ticket = node.ticket;
   const uint32_t held = client.mode_of(ticket);
   if (held >= mode && client.joined(writer, ticket)) return 0;
-  if (held != ARCKFS_WRITE) return renew(node, mode, nullptr, writer);
+  if (held != ARCKFS_WRITE) return renew(node, mode, writer);
 
   arckfs_request join = new_request(ARCKFS_OP_JOIN);
   join.tickets[0] = writer;
@@ -87,8 +119,17 @@ int Call::reach(const arckfs_handle& handle, Node*& out) {
     arckfs_lease_request lease{};
     lease.file = handle;
     lease.mode = ARCKFS_READ;
-    if (const int error = ask_for_lease(lease)) return error;
+    if (const int error = ask_for_lease(lease)) return error == -EKEYREJECTED ? -ESTALE : error;
   }
+}
+
+int Call::find(arckfs_op op, arckfs_finding& finding) {
+  arckfs_request asking = new_request(op);
+  asking.finding = finding;
+  arckfs_reply reply;
+  const int error = request(asking, reply);
+  finding = reply.finding;
+  return error == -EAGAIN || error == -ESTALE || error == -EKEYREJECTED ? kRetry : error;
 }
 
 int Call::lease_named(Node& directory, const arckfs_name_line* line, InodeNumber inode) {

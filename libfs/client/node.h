@@ -84,4 +84,9 @@ inline arckfs_handle handle_of(Node& node) {
   return read_consistently(node.lock, [&] { return node.handle(); });
 }
 
+inline arckfs_handle handle_in(const arckfs_opened& entry) {
+  return {load_once(entry.inode), load_once(entry.access), load_once(entry.generation),
+          load_once(entry.proof)};
+}
+
 }  // namespace arckfs_internal

@@ -1,5 +1,7 @@
 #include "libfs/client/page_cache.h"
 
+#include "corestate/result.h"
+
 namespace arckfs_internal {
 namespace {
 
@@ -22,7 +24,13 @@ void PageCache::add(arckfs_extent extent) {
   add_to_count(extent.count);
 }
 
+PageNumber PageCache::run_out() const {
+  ARCKFS_CHECK(load_once(evicted_) >= serial());
+  return 0;
+}
+
 PageNumber PageCache::pop(std::vector<PageNumber>& list) {
+  if (list.empty()) return run_out();
   const PageNumber page = list.back();
   list.pop_back();
   add_to_count(-1);

@@ -21,7 +21,8 @@ struct PageDepot {
 
 class PageCache {
  public:
-  PageCache(Pool& pool, PageDepot& depot) : pool_(pool), depot_(depot) {}
+  PageCache(Pool& pool, PageDepot& depot, const uint64_t& evicted)
+      : pool_(pool), depot_(depot), evicted_(evicted) {}
 
   // Forgets everything if the controller has taken back the grant that it came from.
   void belong_to(uint64_t serial) {
@@ -39,7 +40,8 @@ class PageCache {
   // Grants grow with use.
   uint32_t next_want() { return std::exchange(want_, std::min(want_ * 2, kMostWanted)); }
 
-  // Each of these needs count() to be nonzero.
+  // A change makes sure of its pages first. Only one that has been evicted, and so reads garbage,
+  // can run out; it gets page 0, which to it is scratch like every other.
   struct Page {
     PageNumber number;
     bool zero;
@@ -64,10 +66,12 @@ class PageCache {
   void keep(std::vector<PageNumber>& list, PageNumber page);
   PageNumber pop(std::vector<PageNumber>& list);
   PageNumber pop_fresh();
+  PageNumber run_out() const;
   void add_to_count(int64_t pages) { count_.store(count() + pages, std::memory_order_relaxed); }
 
   Pool& pool_;
   PageDepot& depot_;
+  const uint64_t& evicted_;
   std::atomic<uint64_t> serial_ = 0;
   std::atomic<size_t> count_ = 0;
   uint32_t want_ = kFirstWanted;

@@ -85,7 +85,7 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   out->ticket = ticket | kNewFile;
   if (creation.open != nullptr) {
     out->opens = 1;
-    list_open(*creation.open, *out);
+    list_open(*creation.open, out->handle());
   }
   call.cache(out);
   edit.added(out->is_directory() ? 1 : 0);

@@ -7,6 +7,7 @@ namespace arckfs_internal {
 namespace {
 
 constexpr int64_t kFirstPosition = 2;
+constexpr size_t kLongestPath = 64 * PATH_MAX;
 
 class Packer {
  public:
@@ -71,11 +72,23 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
   }
 }
 
+// Puts the path of `node` before `out`, where a directory on the way is closed to this client.
+int ask_for_path(Call& call, Node& node, const arckfs_handle& directory, std::string& out) {
+  if (const int error = call.need_adopted(node)) return error;
+  arckfs_finding finding{handle_of(node), {directory, 0, 0, {}}};
+  for (; finding.file.inode != call.pool.root(); finding.file = finding.place.directory) {
+    if (const int error = call.find(ARCKFS_OP_NAME, finding)) return error;
+    out.insert(0, finding.place.name, finding.place.name_bytes).insert(0, 1, '/');
+    if (out.size() > kLongestPath) return -ENAMETOOLONG;
+  }
+  return 0;
+}
+
 }  // namespace
 
 ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to) {
-  if (const int error = call.need(directory, ARCKFS_READ)) return error;
-  const uint64_t ticket = directory.ticket;
+  uint64_t ticket = 0;
+  if (const int error = call.need_contents(directory, ticket)) return error;
   const LongRead reading(call);
   const bool removed = directory.links == 0;
   Packer packer(to);
@@ -110,12 +123,16 @@ int find_path(Call& call, Node& file, const arckfs_handle& directory, std::strin
     const uint64_t node_ticket = node->ticket;
     if (node->links == 0) return node == &file ? -ENOENT : kRetry;
     Node* parent = nullptr;
-    if (const int error = node->is_directory()   ? parent_of(call, *node, parent)
-                          : directory.inode != 0 ? call.reach(directory, parent)
-                                                 : -ESTALE) {
-      return error == -ESTALE ? -ENOENT : error;
-    }
+    if (!node->is_directory() && directory.inode == 0) return -ENOENT;
+    const int error =
+        node->is_directory() ? parent_of(call, *node, parent) : call.reach(directory, parent);
+    if (error == -ESTALE) return ask_for_path(call, *node, directory, out);
+    if (error != 0) return error;
     const uint64_t ticket = parent->ticket;
+    if (!call.client.sees(ticket)) {
+      return call.client.still_holds(*parent, ticket) ? ask_for_path(call, *node, directory, out)
+                                                      : kRetry;
+    }
     const LongRead reading(call);
     const size_t before = out.size();
     Record record = DirectoryView(call.pool, parent->inode).find_if([&](Record candidate) {
@@ -131,7 +148,7 @@ int find_path(Call& call, Node& file, const arckfs_handle& directory, std::strin
       return kRetry;
     }
     if (out.size() == before) return -ENOENT;
-    if (out.size() > 64 * PATH_MAX) return -ENAMETOOLONG;
+    if (out.size() > kLongestPath) return -ENAMETOOLONG;
     node = parent;
   }
   if (out.empty()) out = "/";

@@ -31,9 +31,11 @@ ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> 
 int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out);
 
 // Tells the controller that a file is open, before its lease is next checked.
-inline void list_open(arckfs_opened& entry, const Node& node) {
-  store_once(entry.generation, node.generation);
-  store_fenced(entry.inode, node.inode);
+inline void list_open(arckfs_opened& entry, const arckfs_handle& file) {
+  store_once(entry.generation, file.generation);
+  store_once(entry.access, file.access);
+  store_once(entry.proof, file.proof);
+  store_fenced(entry.inode, file.inode);
 }
 
 }  // namespace arckfs_internal

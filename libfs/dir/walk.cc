@@ -1,5 +1,6 @@
 #include "libfs/dir/walk.h"
 
+#include "libfs/dir/edit.h"
 #include "libfs/file/data.h"
 
 namespace arckfs_internal {
@@ -19,6 +20,17 @@ int check_search(Call& call, Node& directory) {
   }
 }
 
+int look_up_blindly(Call& call, Node& directory, const Name& name, Node*& out) {
+  const uint64_t ticket = directory.ticket;
+  arckfs_finding finding{};
+  describe({&directory, name}, nullptr, finding.place);
+  out = nullptr;
+  int error = call.find(ARCKFS_OP_LOOKUP, finding);
+  if (error == -ENOENT) return 0;
+  if (error == 0) error = call.reach(finding.file, out);
+  return error == -ESTALE || !call.client.still_holds(directory, ticket) ? kRetry : error;
+}
+
 }  // namespace
 
 NameTable* names_of(Call& call, Node& directory) {
@@ -36,6 +48,10 @@ int look_up(Call& call, Node& directory, const Name& name, Node*& out) {
     const uint64_t ticket = directory.ticket;
     if (const int error = check_search(call, directory)) return error;
     if (name.text.size() > ARCKFS_NAME_MAX) return directory.links == 0 ? -ENOENT : -ENAMETOOLONG;
+    if (!client.sees(ticket)) {
+      if (client.still_holds(directory, ticket)) return look_up_blindly(call, directory, name, out);
+      continue;
+    }
     const LongRead reading(call);
     if (directory.names == nullptr && directory.searches++ >= kColdSearches) {
       names_of(call, directory);

@@ -78,7 +78,7 @@ int get_attributes(Call& call, Node& node, struct stat& out) {
 int call_verifier(Call& call, const arckfs_request& request) {
   arckfs_reply reply;
   const int error = call.request(request, reply);
-  return error == -EAGAIN || error == -ESTALE ? kRetry : error;
+  return error == -EAGAIN || error == -ESTALE || error == -EKEYREJECTED ? kRetry : error;
 }
 
 int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change) {

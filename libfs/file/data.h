@@ -35,12 +35,6 @@ class Buffers {
   size_t used_ = 0;
 };
 
-// An open file, as the data path sees it.
-struct Target {
-  Node& node;
-  const arckfs_handle& handle;
-};
-
 struct WritePlace {
   int64_t offset;   // unless one of the others applies
   int64_t* cursor;  // the file's own offset, to use and advance
@@ -53,11 +47,11 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset);
 int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole);
 
 // write.cc
-ssize_t write_data(Call& call, Target file, Buffers from, WritePlace place);
+ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place);
 
 // resize.cc
-int truncate_data(Call& call, Target file, uint64_t size);
-int allocate_data(Call& call, Target file, uint64_t from, uint64_t to, bool keep_size);
+int truncate_data(Call& call, Node& node, uint64_t size);
+int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size);
 // Under an announcement and no lock, before a change to the data.
 void note_modification(Call& call, Node& node, uint64_t ticket);
 

@@ -63,6 +63,7 @@ Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index) {
     const Run run = run_at(call.pool, call.client.inode_page(node), index);
     if (run.entries != nullptr) return run;
     const PageNumber page = call.worker.pages.take_zeroed();
+    if (page == 0) return {call.client.inode_page(node).direct, 1, nullptr, 0};  // evicted
     call.note_added(ticket, page);
     call.pool.fence();  // the page is zero before anything points to it
     call.pool.store(*run.missing, page);

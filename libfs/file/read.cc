@@ -70,9 +70,9 @@ uint64_t size_of(const arckfs_inode_page& inode) {
 
 ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset) {
   if (to.bytes == 0) return 0;
-  if (const int error = call.need(node, ARCKFS_READ)) return error;
+  uint64_t ticket = 0;
+  if (const int error = call.need_contents(node, ticket)) return error;
   const LongRead reading(call);
-  const uint64_t ticket = node.ticket;
   arckfs_inode_page& inode = call.client.inode_page(node);
   RangeLock range = call.client.range_lock(node, offset, offset + to.bytes);
   size_t touched = 0;
@@ -92,9 +92,9 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset) {
 }
 
 int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
-  if (const int error = call.need(node, ARCKFS_READ)) return error;
+  uint64_t ticket = 0;
+  if (const int error = call.need_contents(node, ticket)) return error;
   const std::lock_guard lock(node.lock);
-  const uint64_t ticket = node.ticket;
   arckfs_inode_page& inode = call.client.inode_page(node);
   const uint64_t size = size_of(inode);
   PageIndex next = offset / kPageBytes;

@@ -14,10 +14,9 @@ void set_size(Call& call, arckfs_inode_head& head, uint64_t size) {
 // Calls change(ticket, size) with the file announced, and locked from `from` or its end to `to` or
 // its end, whichever is wider.
 template <typename Change>
-int resize(Call& call, Target file, uint64_t from, uint64_t to, Change change) {
-  Node& node = file.node;
+int resize(Call& call, Node& node, uint64_t from, uint64_t to, Change change) {
   if (to > ARCKFS_MAX_FILE_BYTES) return -EFBIG;
-  if (const int error = call.need(node, ARCKFS_WRITE, &file.handle)) return error;
+  if (const int error = call.need(node, ARCKFS_WRITE)) return error;
   const uint64_t ticket = node.ticket;
   const Announcement announcement(call, ticket);
   if (!announcement) return kRetry;
@@ -46,22 +45,21 @@ void note_modification(Call& call, Node& node, uint64_t ticket) {
   node.mode = mode;
 }
 
-int truncate_data(Call& call, Target file, uint64_t size) {
-  return resize(call, file, size, size, [&](uint64_t ticket, uint64_t before) {
+int truncate_data(Call& call, Node& node, uint64_t size) {
+  return resize(call, node, size, size, [&](uint64_t ticket, uint64_t before) {
     if (size > before) {
-      zero_gap(call, file.node, before, size);
+      zero_gap(call, node, before, size);
       call.pool.fence();
     }
-    set_size(call, call.client.inode_page(file.node).head, size);
+    set_size(call, call.client.inode_page(node).head, size);
     // A crash here leaves pages past the end, which belong to the file until it is next cut.
-    if (size <= before) cut_index(call, file.node, ticket, divide_up(size, kPageBytes));
+    if (size <= before) cut_index(call, node, ticket, divide_up(size, kPageBytes));
     return 0;
   });
 }
 
-int allocate_data(Call& call, Target file, uint64_t from, uint64_t to, bool keep_size) {
-  return resize(call, file, from, to, [&](uint64_t ticket, uint64_t size) {
-    Node& node = file.node;
+int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size) {
+  return resize(call, node, from, to, [&](uint64_t ticket, uint64_t size) {
     arckfs_inode_page& inode = call.client.inode_page(node);
     const PageIndex first = from / kPageBytes;
     const PageIndex end = divide_up(to, kPageBytes);

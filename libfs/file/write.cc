@@ -86,7 +86,8 @@ class Write {
     return true;
   }
 
-  // Returns where the next page starts, or the end.
+  // Returns where the next page starts, or the end. An entry that passed the survey is damaged now
+  // only if this client has been evicted, and then nothing that it stores matters.
   uint64_t write_page(arckfs_entry& entry, uint64_t at) {
     const size_t from = at % kPageBytes;
     const uint64_t start = at - from;
@@ -95,9 +96,8 @@ class Write {
       fill_hole(entry, from, to, std::min(std::max(size_, start) - start, kPageBytes));
     } else if (at < size_) {
       overwrite(entry, from, to);
-    } else {
-      DataPage(pool_, entry)
-          .for_each_stretch(from, to,
+    } else if (const DataPage page(pool_, entry); !page.damaged()) {
+      page.for_each_stretch(from, to,
                             [&](std::byte* current, std::byte*, size_t begin, size_t end) {
                               copy_in(current + begin, end - begin);
                             });
@@ -126,6 +126,7 @@ class Write {
       pool_.store(entry.pages, join_halves(home_of(pages), take_page().number));
     }
     const DataPage page(pool_, entry);
+    if (page.home == nullptr || page.shadow == nullptr) return;
     const size_t first_line = from / kLineBytes;
     const size_t end_line = divide_up(to, kLineBytes);
     // These bytes share their lines with new ones, and are written back with them.
@@ -167,9 +168,8 @@ class Write {
 
 }  // namespace
 
-ssize_t write_data(Call& call, Target file, Buffers from, WritePlace place) {
-  Node& node = file.node;
-  if (const int error = call.need(node, ARCKFS_WRITE, &file.handle)) return error;
+ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
+  if (const int error = call.need(node, ARCKFS_WRITE)) return error;
   const uint64_t ticket = node.ticket;
   const Announcement announcement(call, ticket);
   if (!announcement) return kRetry;

@@ -89,7 +89,7 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   if (pool == nullptr || out == nullptr) return fail({EINVAL, "a null argument"});
   arckfs_options options{};
   if (const int error = read_options(options_or_null, options)) return error;
-  Result<std::unique_ptr<Connector>> connector = hosted_connector(pool);
+  Result<std::unique_ptr<Connector>> connector = connector_for(pool);
   if (!connector.ok()) return fail(connector.failure());
   Result<arckfs*> fs = attach(std::move(*connector), options.flags);
   if (!fs.ok()) return fail(fs.failure());

@@ -51,9 +51,8 @@ ssize_t read_parts(arckfs_file* file, const iovec* parts, int count, off_t offse
     return result;
   };
   if (offset != kOwnOffset) {
-    return with_node(file, [&](Call& call, Node& node) {
-      return reported(call, read_at(call, node, offset));
-    });
+    return with_node(
+        file, [&](Call& call, Node& node) { return reported(call, read_at(call, node, offset)); });
   }
   const std::lock_guard lock(file->offset_lock);
   return with_node(file, [&](Call& call, Node& node) {
@@ -75,7 +74,7 @@ ssize_t write_parts(arckfs_file* file, const iovec* parts, int count, off_t offs
   const WritePlace place{offset, offset == kOwnOffset ? &file->state().offset : nullptr,
                          append || (file->status() & O_APPEND) != 0};
   return with_node(file, [&](Call& call, Node& node) {
-    return write_data(call, {node, file->own.file}, {parts, static_cast<size_t>(bytes)}, place);
+    return write_data(call, node, {parts, static_cast<size_t>(bytes)}, place);
   });
 }
 
@@ -161,9 +160,7 @@ int arckfs_ftruncate(arckfs_file* file, off_t size) {
   if (size < 0) return -EINVAL;
   if (file == nullptr || file->path_only) return -EBADF;
   if (!file->writable) return -EINVAL;
-  return with_node(file, [&](Call& call, Node& node) {
-    return truncate_data(call, {node, file->own.file}, size);
-  });
+  return with_node(file, [&](Call& call, Node& node) { return truncate_data(call, node, size); });
 }
 
 int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes) {
@@ -173,7 +170,7 @@ int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes) {
   if (!file->writable) return -EBADF;
   return with_node(file, [&](Call& call, Node& node) {
     const auto from = static_cast<uint64_t>(offset);
-    return allocate_data(call, {node, file->own.file}, from, from + bytes, mode != 0);
+    return allocate_data(call, node, from, from + bytes, mode != 0);
   });
 }
 

@@ -15,13 +15,18 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
   const std::lock_guard guard(owner.offset_lock);
   Call call(*file.fs->client());
   if (const int error = share(call, owner)) return error;
+  const arckfs_opened& entry = call.client.control.opens[file.number];
   arckfs_request request = new_request(ARCKFS_OP_LOCK);
-  request.lock = {file.own.file, lock, owner.state().key, only_test ? 1U : 0U};
+  request.lock = {{}, lock, owner.state().key, only_test ? 1U : 0U};
   request.lock.lock.share = owner.share;
   arckfs_reply reply;
-  const int error = call.request(request, reply);
+  int error = 0;
+  do {  // another thread may be changing user
+    request.lock.file = handle_in(entry);
+    error = call.request(request, reply);
+  } while (error == -EKEYREJECTED && request.lock.file.proof != handle_in(entry).proof);
   lock = reply.lock;
-  return error;
+  return error == -EKEYREJECTED ? -EBADF : error;
 }
 
 int take(arckfs_file& file, arckfs_file& owner, const arckfs_lock_record& wanted, bool wait) {

@@ -18,7 +18,9 @@ class Open {
         file_(file),
         entry_(call.client.control.opens[file.number]),
         flags_(flags),
-        mode_(mode) {}
+        mode_(mode) {
+    store_once(entry_.needed, has(O_PATH) ? 0 : wanted());
+  }
 
   int by_path(const arckfs_file& dir, const char* text) {
     Path path(call_, dir, text);
@@ -40,11 +42,11 @@ class Open {
   int existing(Node& node, bool by_name) {
     if (const int error = call_.need(node, ARCKFS_READ)) return error;
     if (!add_opener(node)) return kRetry;
-    list_open(entry_, node);
     const int error = read_consistently(node.lock, [&] {
       const uint64_t ticket = node.ticket;
       const int refusal = by_name && node.links == 0 ? kRetry : check(node);
       file_.own.file = node.handle();
+      list_open(entry_, file_.own.file);
       return call_.client.still_holds(node, ticket) ? refusal : kRetry;
     });
     if (error != 0) {
@@ -63,15 +65,18 @@ class Open {
  private:
   bool has(int flags) const { return (flags_ & flags) == flags; }
 
+  uint32_t wanted() const {
+    const int access = flags_ & O_ACCMODE;
+    return (access != O_WRONLY ? ARCKFS_MAY_READ : 0) |
+           (access != O_RDONLY || has(O_TRUNC) ? ARCKFS_MAY_WRITE : 0);
+  }
+
   int check(const Node& node) const {
     if (has(O_DIRECTORY) && !node.is_directory()) return -ENOTDIR;
     if (has(O_PATH)) return 0;
     if (S_ISLNK(node.type)) return -ELOOP;
-    const int access = flags_ & O_ACCMODE;
-    const uint32_t wanted = (access != O_WRONLY ? ARCKFS_MAY_READ : 0) |
-                            (access != O_RDONLY || has(O_TRUNC) ? ARCKFS_MAY_WRITE : 0);
-    if (node.is_directory() && (wanted & ARCKFS_MAY_WRITE) != 0) return -EISDIR;
-    if ((call_.allowed(node) & wanted) != wanted) return -EACCES;
+    if (node.is_directory() && (wanted() & ARCKFS_MAY_WRITE) != 0) return -EISDIR;
+    if ((call_.allowed(node) & wanted()) != wanted()) return -EACCES;
     if (has(O_NOATIME) && !arckfs_acts_as(&call_.who(), node.uid)) return -EPERM;
     return node.is_directory() || S_ISREG(node.type) ? 0 : -ENXIO;
   }
@@ -114,7 +119,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
     error = call.run([&] { return find(call, open, *file); });
     node = open.opened;
     if (error == 0 && open.truncate) {
-      error = call.run([&] { return truncate_data(call, {*node, file->own.file}, 0); });
+      error = call.run([&] { return truncate_data(call, *node, 0); });
     }
   }
   if (node != nullptr) fs->publish(file, node, flags);

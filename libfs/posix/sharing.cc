@@ -1,25 +1,24 @@
 // Passes open files to other processes.
-#include "libfs/dir/names.h"
 #include "libfs/posix/handles.h"
 
 namespace arckfs_internal {
 namespace {
 
 // The node of a file that the controller keeps alive. It has no lease until it is first used.
-Node* open_node(Call& call, const arckfs_share& share) {
+Node* open_node(Call& call, const arckfs_handle& file, mode_t type) {
   for (;;) {
-    Node* node = call.cache_if_absent(share.file.inode, share.type, share.file.generation);
+    Node* node = call.cache_if_absent(file.inode, type, file.generation);
     const std::lock_guard lock(node->lock);
     if (!node->cached) continue;
-    if (node->generation != share.file.generation) {
+    if (node->generation != file.generation) {
       // One of the two is dead. If it is the share's, its handle will be found stale.
       if (call.client.holds(*node)) return nullptr;
       call.uncache(*node);
       continue;
     }
     if (node->ticket == 0) {
-      node->access = share.file.access;
-      node->proof = share.file.proof;
+      node->access = file.access;
+      node->proof = file.proof;
     }
     ++node->opens;
     return node;
@@ -33,11 +32,10 @@ int share(Call& call, arckfs_file& file) {
   arckfs_request request = new_request(ARCKFS_OP_SHARE);
   request.share.open = file.number;
   request.share.contents = file.own;
-  request.share.contents.type = file.node() != nullptr ? file.node()->type : 0;
   arckfs_reply reply;
   if (const int error = call.request(request, reply)) return error;
   file.share = reply.share.number;
-  file.shared = &call.client.channel->facts().shares[file.share];
+  file.shared = &call.client.channel->facts().share(file.share);
   return 0;
 }
 
@@ -49,14 +47,13 @@ int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Nod
   arckfs_reply reply;
   if (const int error = call.request(request, reply)) return error;
   file.share = number;
-  file.shared = &call.client.channel->facts().shares[number];
-  file.own.file = file.state().file;
-  file.own.directory = file.state().directory;
+  file.shared = &call.client.channel->facts().share(number);
+  // Not from the shared copy, which its other holders can write.
+  file.own = reply.share.contents;
+  file.own.file = handle_in(call.client.control.opens[file.number]);
   if (file.own.file.inode == 0) return 0;
-  node = call.pool.usable(file.own.file.inode) ? open_node(call, file.state()) : nullptr;
-  if (node == nullptr) return -ESTALE;
-  list_open(call.client.control.opens[file.number], *node);
-  return 0;
+  node = open_node(call, file.own.file, reply.share.type);
+  return node != nullptr ? 0 : -ESTALE;
 }
 
 int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets) {
@@ -119,7 +116,7 @@ int arckfs_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out) {
     return error;
   }
   if (node != nullptr) {
-    fs->publish(file, node, file->status());
+    fs->publish(file, node, static_cast<int>(file->own.flags));
     *out = file;
     return 0;
   }

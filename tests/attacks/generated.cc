@@ -184,11 +184,14 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                            0};
     place(request.call.from);
     place(request.call.to);
+  } else if (request.op == ARCKFS_OP_LOOKUP || request.op == ARCKFS_OP_NAME) {
+    request.finding.file = handle();
+    place(request.finding.place);
   } else if (request.op == ARCKFS_OP_GRANT) {
     request.grant = {small(4), small(5000), small(5000), small(5000)};
   } else if (request.op == ARCKFS_OP_SHARE || request.op == ARCKFS_OP_IMPORT) {
     request.share = {small(70), small(4), {}};
-    request.share.contents.file = handle();
+    request.share.contents.directory = handle();
   } else if (request.op == ARCKFS_OP_LOCK) {
     const uint32_t share = small(3);
     request.lock = {handle(),
@@ -211,8 +214,13 @@ void Arsenal::send_requests(const Choose& choose) const {
   for (uint64_t left = 1 + choose(24); left != 0; --left) {
     if (choose(4) == 0) {
       const PageNumber page = pick(choose, choose(2) != 0 ? victims_ : own_);
-      control.opens[8 + choose(8)] = {scene_.pool().at<arckfs_inode_head>(page).generation, page,
-                                      static_cast<uint32_t>(choose(choose(2) != 0 ? 4 : 0))};
+      const arckfs_handle handle = pick(choose, handles_);
+      control.opens[8 + choose(8)] = {scene_.pool().at<arckfs_inode_head>(page).generation,
+                                      page,
+                                      static_cast<uint16_t>(choose(choose(2) != 0 ? 4 : 0)),
+                                      static_cast<uint8_t>(choose(2) != 0 ? handle.access : 7),
+                                      static_cast<uint8_t>(choose(8)),
+                                      handle.proof};
     }
     const uint32_t used = std::exchange(control.opens_used, choose(16) != 0 ? 64 : choose(0));
     scene_.ask(make_request(choose));

@@ -40,6 +40,7 @@ class Rig : public arckfs_internal::Host {
   bool client_alive(uint32_t client) override { return seats_.at(client).alive; }
   void client_buried(uint32_t client) override;
   bool share_kept(uint32_t) override { return false; }
+  bool enforcing() const override { return true; }
 
  private:
   class DirectChannel;
