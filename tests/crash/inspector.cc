@@ -35,7 +35,8 @@ void check_no_dirt(const Memory& memory, Rig& rig) {
 // Growing shows whatever an unfinished call left past the end.
 void grow_and_shrink(arckfs_file* root, const std::string& path, uint64_t size) {
   const OpenFile file = open_file(root, path, O_RDWR);
-  const std::string expected = std::string(2 * kPageBytes, '\0') + "end";
+  std::string expected(2 * kPageBytes, '\0');
+  expected += "end";
   std::string found(expected.size(), '?');
   must(arckfs_pwrite(file.get(), "end", 3, size + 2 * kPageBytes), "write past the end of", path);
   must(arckfs_pread(file.get(), found.data(), found.size(), size), "read", path);
@@ -77,6 +78,7 @@ const Tree& Inspector::inspect(Trace* recovery) {
   memory_.trace_into(recovery);
   const std::unique_ptr<Rig> rig = recover(memory_);
   memory_.trace_into(nullptr);
+  if (recovery != nullptr) memory_.check_all_recorded();  // rewinding could hide such a store
 
   const uint64_t recovered = memory_.hash_without_journal();
   auto found = by_recovered_image_.find(recovered);
