@@ -37,6 +37,7 @@ find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(TBB REQUIRED)
 pkg_check_modules(pmem2 REQUIRED IMPORTED_TARGET libpmem2)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 
 # arckfs_precompile(target [header...]): parsing the standard headers is most of a file's build time.

@@ -5,7 +5,7 @@ add_library(arckfs-core OBJECT
   core/serve.c core/share.c core/tables.c)
 target_compile_options(arckfs-core PRIVATE -ffreestanding)
 
-# The one part that clients use too.
-add_library(arckfs-rendezvous OBJECT hosted/rendezvous.cc)
+# The parts that clients use too.
+add_library(arckfs-rendezvous OBJECT hosted/rendezvous.cc node.cc)
 
 add_library(arckfs-hosted OBJECT hosted/platform.cc hosted/server.cc hosted/stop.cc)

@@ -6,6 +6,17 @@
 #include "corestate/superblock.h"
 
 namespace arckfs_internal {
+namespace {
+
+std::string name_of_target(const std::string& link) {
+  std::array<char, 512> target{};
+  const char* slash = readlink(link.c_str(), target.data(), target.size() - 1) > 0
+                          ? std::strrchr(target.data(), '/')
+                          : nullptr;
+  return slash != nullptr ? slash + 1 : "";
+}
+
+}  // namespace
 
 Result<Mapping> Mapping::of_file(int fd, size_t bytes, off_t offset) {
   void* base = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
@@ -41,14 +52,16 @@ Mapping::~Mapping() {
   if (base_ != nullptr) munmap(base_, bytes_);
 }
 
-bool is_dax_device(const struct stat& info) {
-  if (!S_ISCHR(info.st_mode)) return false;
-  const std::string subsystem = "/sys/dev/char/" + std::to_string(major(info.st_rdev)) + ":" +
-                                std::to_string(minor(info.st_rdev)) + "/subsystem";
-  std::array<char, 256> target{};
-  return readlink(subsystem.c_str(), target.data(), target.size() - 1) > 0 &&
-         std::string_view(target.data()).ends_with("/dax");
+std::string sysfs_path(const struct stat& device) {
+  return "/sys/dev/char/" + std::to_string(major(device.st_rdev)) + ":" +
+         std::to_string(minor(device.st_rdev));
 }
+
+bool is_dax_device(const struct stat& info) {
+  return S_ISCHR(info.st_mode) && name_of_target(sysfs_path(info) + "/subsystem") == "dax";
+}
+
+std::string dax_name(const struct stat& info) { return name_of_target(sysfs_path(info)); }
 
 bool populate(const void* from, size_t bytes) {
   const auto start = reinterpret_cast<uintptr_t>(from);

@@ -66,7 +66,11 @@ class Mapping {
   size_t bytes_ = 0;
 };
 
+// Of a character device.
+std::string sysfs_path(const struct stat& device);
 bool is_dax_device(const struct stat& info);
+// Such as "dax0.0".
+std::string dax_name(const struct stat& info);
 
 // Backs part of a mapping now, so that a full tmpfs gives an error here and not SIGBUS later.
 bool populate(const void* from, size_t bytes);

@@ -1,6 +1,6 @@
 add_library(arckfs-libfs OBJECT
   client/call.cc client/client.cc client/connector.cc client/credentials.cc
-  client/hosted_channel.cc client/launch.cc
+  client/hosted_channel.cc client/kernel_channel.cc client/launch.cc
   client/leases.cc client/nodes.cc client/page_cache.cc
   dir/create.cc dir/edit.cc dir/list.cc dir/name_table.cc dir/remove.cc dir/rename.cc dir/walk.cc
   file/attributes.cc file/index_edit.cc file/read.cc file/resize.cc file/write.cc

@@ -50,7 +50,13 @@ std::string status_as_text(const std::string& pool, const arckfs_status& status)
     text += fmt::format("{:<15}{}\n", label, value);
   };
   line("pool", printable(pool));
-  line("controller", fmt::format("{}, in process {}", status.controller, status.daemon_pid));
+  if (std::string_view(status.controller) == "hosted") {
+    line("controller", fmt::format("hosted, in process {}", status.daemon_pid));
+  } else {
+    line("controller", status.controller);
+    line("verifier", status.daemon_pid != 0 ? fmt::format("process {}", status.daemon_pid)
+                                            : "none in sight; without one, hand-offs wait");
+  }
   line("persistence", describe_persistence(status.persistence, status.emulated != 0));
   line("space", format_size(status.bytes_free) + " free of " + format_size(status.bytes_total));
   line("clients", status.clients);

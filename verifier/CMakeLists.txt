@@ -1,6 +1,6 @@
 add_library(arckfs-verification STATIC
-  acceptance.cc checkpoint.cc engine.cc fsck.cc lost_and_found.cc mkfs.cc repair.cc salvage.cc
-  locate.cc settle.cc verdict.cc
+  acceptance.cc checkpoint.cc engine.cc fsck.cc locate.cc lost_and_found.cc mkfs.cc repair.cc
+  salvage.cc settle.cc verdict.cc
   calls/call.cc calls/directory_edit.cc calls/find.cc
   checks/fields.cc checks/links.cc checks/names.cc checks/ownership.cc checks/pages.cc)
 target_link_libraries(arckfs-verification
@@ -9,8 +9,10 @@ target_link_libraries(arckfs-verification
 arckfs_precompile(arckfs-verification absl/container/btree_map.h absl/container/flat_hash_map.h
                   absl/container/flat_hash_set.h)
 
-add_executable(arckfs-verifier main.cc)
-target_link_libraries(arckfs-verifier PRIVATE arckfs-verification CLI11::CLI11)
+add_executable(arckfs-verifier hosted_service.cc kernel_service.cc main.cc service.cc)
+target_link_libraries(arckfs-verifier
+  PRIVATE arckfs-verification absl::strings CLI11::CLI11 PkgConfig::systemd)
 target_compile_definitions(arckfs-verifier PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
-target_compile_options(arckfs-verifier PRIVATE -O0 -g1)  # optimising CLI11 takes long
+# Optimising CLI11 takes long.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS "-O0;-g1")
 install(TARGETS arckfs-verifier)

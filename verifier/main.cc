@@ -1,57 +1,31 @@
-// arckfs-verifier: the verifier of one pool, and with it the hosted controller.
+// arckfs-verifier: the verifier of one pool, and with it the hosted controller if there is no
+// other.
 #include <sys/prctl.h>
+#include <sysexits.h>
 #include <syslog.h>
+#include <systemd/sd-daemon.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <csignal>
 
-#include "controller/hosted/server.h"
-#include "verifier/engine.h"
+#include "controller/node.h"
+#include "verifier/service.h"
 
 namespace arckfs_internal {
 namespace {
 
 volatile sig_atomic_t interrupted = 0;
 
-void log_rollback(const arckfs_rollback_record& rollback) {
-  syslog(LOG_WARNING, "rolled back inode %u, written by pid %u, uid %u: %s", rollback.inode,
-         rollback.pid, rollback.uid, name_of(static_cast<Rule>(rollback.rule)));
-}
-
-// Calls ready() once clients can attach.
-Status serve(const std::string& path, bool on_demand, const std::function<void()>& ready) {
+Status serve(const std::string& path, bool hosted, const Service& service) {
   Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
   if (!pool.ok()) return pool.failure();
-  if (!hosted::try_lock(pool->fd.get(), F_WRLCK, hosted::kVerifierLock)) {
-    if (on_demand) return kOk;  // two clients each started one
-    return Failure{EBUSY, "the pool has a verifier already, or is being checked or formatted"};
-  }
-  Result<Device> device = Device::map(pool->fd.get());
-  if (!device.ok()) return device.failure();
-  if (device->bytes() < pool_bytes(*pool->superblock)) {
-    return Failure{EUCLEAN, "the pool is truncated"};
-  }
-  Result<std::unique_ptr<hosted::Server>> server = hosted::Server::open(*pool, *device);
-  if (!server.ok()) return server.failure();
-  Result<std::unique_ptr<Engine>> opened = Engine::open(
-      device->base(), pool->superblock->geometry,
-      device->resolve(static_cast<Persistence>(pool->superblock->persistence)), server->get());
-  if (!opened.ok()) return opened.failure();
-
-  Engine& engine = **opened;
-  engine.verifier().on_rollback = log_rollback;
-  (*server)->admit_clients(engine.core());
-  if (Status recovered = engine.recover(); !recovered.ok()) return recovered;
-  (*server)->announce();
-  ready();
-  (*server)->run(engine.core(), engine.pool(), on_demand, interrupted);
-  return kOk;
+  if (!hosted && is_dax_device(pool->info)) return serve_in_kernel(*pool, service);
+  return serve_hosted(*pool, service);
 }
 
 // The library reads the cause from `report`, and the errno from the exit status.
-int serve_on_demand(const std::string& path, int report) {
+int serve_on_demand(const std::string& path, Service service, int report) {
   const int output = 3;
   if (dup2(report, output) < 0) return EBADF;
   const int null = open("/dev/null", O_RDWR);
@@ -73,24 +47,63 @@ int serve_on_demand(const std::string& path, int report) {
     static_cast<void>(write(outcome[1], &code, 1) == 1);  // nobody may be left to listen
     close(std::exchange(outcome[1], -1));
   };
-  const Status status = serve(path, true, [&] { tell(0); });
+  service.on_demand = true;
+  service.ready = [&] { tell(0); };
+  service.alive = [] {};
+  const Status status = serve(path, true, service);
   if (!status.ok()) dprintf(output, "%s", status.failure().cause.c_str());
   tell(status.ok() ? 0 : status.failure().code);
   return 0;
 }
 
+// Outside systemd its notifications go nowhere.
+int serve_in_foreground(const std::string& path, bool hosted, Service service) {
+  uint64_t watchdog_us = 0;
+  sd_watchdog_enabled(0, &watchdog_us);
+  service.ready = [] { sd_notify(0, "READY=1"); };
+  service.alive = [interval_ns = static_cast<int64_t>(watchdog_us) * 1000 / 4,
+                   fed_ns = int64_t{0}]() mutable {
+    if (interval_ns == 0 || now_ns(CLOCK_MONOTONIC_COARSE) - fed_ns < interval_ns) return;
+    fed_ns = now_ns(CLOCK_MONOTONIC_COARSE);
+    sd_notify(0, "WATCHDOG=1");
+  };
+  const Status status = serve(path, hosted, service);
+  if (status.ok()) return EXIT_SUCCESS;
+  syslog(LOG_ERR, "%s", status.failure().cause.c_str());
+  const int code = status.failure().code;
+  const bool may_pass = code == EBUSY || code == ENOMEM || code == ENOSPC || code == EINTR;
+  return may_pass ? EXIT_FAILURE : EX_CONFIG;
+}
+
 int run(int argc, char** argv) {
   CLI::App app(
-      "Verifies every hand-off in an ArckFS pool, and controls access to it.\n"
-      "Programs start one themselves when none is running.");
+      "Verifies every hand-off in an ArckFS pool. A DAX device is served through the kernel "
+      "module,\n"
+      "and any other pool is hosted. Programs start a hosted pool's verifier when none is "
+      "running.");
   std::string path;
   int report = -1;
+  bool hosted = false;
+  bool probe = false;
+  double term = 1e-9 * ARCKFS_DEFAULT_TERM_NS;
   app.add_option("POOL", path, "The pool's file or DAX device")->required();
+  app.add_flag("--hosted", hosted, "Serve a DAX device without the kernel module");
+  app.add_option("--lease-term", term, "How long a writer may hold up a hand-off")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(1e-9 * ARCKFS_MIN_TERM_NS, 1e-9 * ARCKFS_MAX_TERM_NS))
+      ->capture_default_str();
+  app.add_flag("--probe", probe, "Only exit with 0 if POOL holds a pool, and with 1 if not");
   app.add_option("--on-demand", report,
                  "Detach once ready, write any failure to descriptor FD, and exit when idle")
       ->type_name("FD");
   app.set_version_flag("--version", ARCKFS_VERSION);
-  CLI11_PARSE(app, argc, argv);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : EX_CONFIG;
+  }
+  path = medium_of(path);
+  if (probe) return hosted::PoolFile::open(path).ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 
   struct sigaction action {};
   action.sa_handler = [](int) { interrupted = 1; };
@@ -98,12 +111,12 @@ int run(int argc, char** argv) {
   sigaction(SIGINT, &action, nullptr);
   signal(SIGPIPE, SIG_IGN);
   prctl(PR_SET_TIMERSLACK, 1000);  // its short sleeps lie in the path of a hand-off
-  openlog("arckfs-verifier", LOG_PID | (report < 0 ? LOG_PERROR : 0), LOG_DAEMON);
-  if (report >= 0) return serve_on_demand(path, report);
-
-  const Status status = serve(path, false, [] {});
-  if (!status.ok()) syslog(LOG_ERR, "%s", status.failure().cause.c_str());
-  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  const bool echo = report < 0 && getenv("JOURNAL_STREAM") == nullptr;
+  openlog("arckfs-verifier", LOG_PID | (echo ? LOG_PERROR : 0), LOG_DAEMON);
+  const Service service{
+      static_cast<uint64_t>(std::llround(term * 1e9)), false, interrupted, {}, {}};
+  return report >= 0 ? serve_on_demand(path, service, report)
+                     : serve_in_foreground(path, hosted, service);
 }
 
 }  // namespace

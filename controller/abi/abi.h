@@ -313,4 +313,12 @@ struct arckfs_reply {
 	};
 };
 
+/* ---- Between the core and a verifier in another address space ---- */
+
+/* What each keeps of the tables in its own memory, and so must tell the other. */
+struct arckfs_space {
+	uint32_t set_bits[ARCKFS_BITMAPS];
+	uint32_t cursor;
+};
+
 #endif

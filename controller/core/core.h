@@ -25,6 +25,8 @@ struct arckfs_policy {
 };
 
 #define ARCKFS_DEFAULT_TERM_NS 2000000000ULL
+#define ARCKFS_MIN_TERM_NS 10000000ULL
+#define ARCKFS_MAX_TERM_NS 3600000000000ULL
 
 /* State that must last as long as the clients do. The platform supplies it, at first zeroed. */
 struct arckfs_sharing {
@@ -57,6 +59,7 @@ struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
 				       struct arckfs_tables *tables, struct arckfs_sharing *sharing,
 				       const struct arckfs_policy *policy);
 void arckfs_core_destroy(struct arckfs_core *core);
+void arckfs_core_set_term(struct arckfs_core *core, uint64_t term_ns);
 
 /* Admits a living client: a new one, or before recovery one that outlived its controller. */
 int arckfs_core_admit(struct arckfs_core *core, uint32_t client, struct arckfs_control *control,

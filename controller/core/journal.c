@@ -182,8 +182,9 @@ int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_jour
 		return 0;
 	if (tables->forward)
 		return tables->forward(tables->listener, records, count);
-	arckfs_medium_copy(tables->medium, tables->journal, records, count * sizeof(*records),
-			   ARCKFS_HERE);
+	if (records != tables->journal)
+		arckfs_medium_copy(tables->medium, tables->journal, records,
+				   count * sizeof(*records), ARCKFS_HERE);
 	/* This also makes durable whatever the caller stored in preparation. */
 	arckfs_medium_fence(tables->medium, ARCKFS_HERE);
 	mark(tables, count);

@@ -59,6 +59,11 @@ void arckfs_core_destroy(struct arckfs_core *core)
 	arckfs_free(core);
 }
 
+void arckfs_core_set_term(struct arckfs_core *core, uint64_t term_ns)
+{
+	core->policy.term_ns = term_ns;
+}
+
 static int restore_client(struct arckfs_core *core, uint32_t number)
 {
 	const struct arckfs_client_record *record = &core->tables->clients[number];

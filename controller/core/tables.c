@@ -42,12 +42,35 @@ int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *mediu
 
 	arckfs_tables_locate(tables, medium, base, geometry);
 	error = arckfs_journal_recover(tables);
+	arckfs_tables_count(tables);
+	return error;
+}
+
+void arckfs_tables_count(struct arckfs_tables *tables)
+{
 	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++) {
 		tables->set_bits[map] = 0;
 		for (uint32_t word = tables->usable / 64; word < tables->end / 64; word++)
 			tables->set_bits[map] += count_bits(tables->bitmaps[map][word]);
 	}
-	return error;
+}
+
+struct arckfs_space arckfs_get_space(const struct arckfs_tables *tables)
+{
+	struct arckfs_space space = {.cursor = tables->cursor};
+
+	__builtin_memcpy(space.set_bits, tables->set_bits, sizeof(space.set_bits));
+	return space;
+}
+
+int arckfs_set_space(struct arckfs_tables *tables, const struct arckfs_space *space)
+{
+	if (space->cursor < tables->usable || space->cursor > tables->end ||
+	    space->set_bits[ARCKFS_MAP_USED] > tables->end - tables->usable)
+		return -EINVAL;
+	__builtin_memcpy(tables->set_bits, space->set_bits, sizeof(space->set_bits));
+	tables->cursor = space->cursor;
+	return 0;
 }
 
 uint32_t arckfs_next_bit(const struct arckfs_tables *tables, enum arckfs_bitmap map, uint32_t from,

@@ -50,6 +50,13 @@ void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *me
 int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 		       const struct arckfs_geometry *geometry);
 
+/* Counts the bits that are set. */
+void arckfs_tables_count(struct arckfs_tables *tables);
+
+struct arckfs_space arckfs_get_space(const struct arckfs_tables *tables);
+/* -EINVAL if it is out of bounds. */
+int arckfs_set_space(struct arckfs_tables *tables, const struct arckfs_space *space);
+
 /* Applies the records all or none, durably. -EINVAL if one is out of bounds. */
 int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
 			  uint64_t count);

@@ -52,13 +52,19 @@ struct alignas(ARCKFS_PAGE_BYTES) Area {
   uint32_t groups[kMaxGroups];
 };
 
+enum class Farewell : uint32_t {
+  kNone,
+  kIfUnused,
+  kIfOnDemand,  // another verifier will take its clients over
+};
+
 struct alignas(ARCKFS_PAGE_BYTES) Header {
   uint32_t abi;  // stored last when the file is made
   Persistence persistence;
   uint32_t emulated;
   uint32_t synchronous;
   uint32_t daemon_pid;
-  uint32_t stop;                  // set to ask the verifier to leave; it clears this if it cannot
+  Farewell stop;                  // set to ask the verifier to leave; it clears this if it cannot
   alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
   alignas(64) uint64_t pending[ARCKFS_MAX_CLIENTS / 64];
   // Set by a client that holds the slot's lock; cleared by the verifier when it has buried it.

@@ -79,7 +79,7 @@ Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Device&
   header.persistence = device.resolve(asked);
   header.emulated = device.emulates(asked) ? 1 : 0;
   header.synchronous = device.synchronous() ? 1 : 0;
-  header.stop = 0;
+  header.stop = Farewell::kNone;
   store_once(header.abi, ARCKFS_ABI_VERSION);
   return server;
 }
@@ -186,15 +186,15 @@ bool Server::try_to_leave(arckfs_core* core) {
 
 void Server::doze(int64_t timeout_ns) {
   store_fenced(header().sleeping, 1);
-  if (load_once(header().stop) == 0 &&
+  if (load_once(header().stop) == Farewell::kNone &&
       std::ranges::all_of(header().pending, [](uint64_t& word) { return load_once(word) == 0; })) {
     wait_on(header().sleeping, 1, timeout_ns);
   }
   store_once(header().sleeping, 0);
 }
 
-void Server::run(arckfs_core* core, const Medium& medium, bool leave_when_idle,
-                 const volatile sig_atomic_t& interrupted) {
+void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
+                 const volatile sig_atomic_t& interrupted, const std::function<void()>& alive) {
   int64_t answered_ns = now_ns(CLOCK_MONOTONIC);
   int64_t tended_ns = answered_ns;
   int64_t needed_ns = answered_ns;
@@ -208,11 +208,12 @@ void Server::run(arckfs_core* core, const Medium& medium, bool leave_when_idle,
       tended_ns = now;
       admit_clients(core);
       if (arckfs_core_tend(core)) needed_ns = now;
-      if (leave_when_idle && now - needed_ns > kIdleNs && try_to_leave(core)) return;
+      alive();
+      if (on_demand && now - needed_ns > kIdleNs && try_to_leave(core)) return;
     }
-    if (load_once(header().stop) != 0) {
-      if (try_to_leave(core)) return;
-      store_once(header().stop, 0);
+    if (const Farewell asked = load_once(header().stop); asked != Farewell::kNone) {
+      if (asked == Farewell::kIfOnDemand ? on_demand : try_to_leave(core)) return;
+      store_once(header().stop, Farewell::kNone);
     }
 
     // Nothing says when a holder gets out of the way, so a waiting request is polled for.

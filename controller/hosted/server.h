@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csignal>
+#include <functional>
 #include <vector>
 
 #include "controller/hosted/platform.h"
@@ -19,10 +20,10 @@ class Server : public Host {
   void admit_clients(arckfs_core* core);
   // Lets new clients in.
   void announce();
-  // Returns when the pool has been idle for a while, if `leave_when_idle`; when asked to stop and
-  // no client is attached; or at once when `interrupted` is set.
-  void run(arckfs_core* core, const Medium& medium, bool leave_when_idle,
-           const volatile sig_atomic_t& interrupted);
+  // Returns when asked to stop and no client is attached, or at once when `interrupted` is set. If
+  // `on_demand`, also when the pool has been idle for a while, or another verifier wants it.
+  void run(arckfs_core* core, const Medium& medium, bool on_demand,
+           const volatile sig_atomic_t& interrupted, const std::function<void()>& alive);
 
   arckfs_sharing& sharing() override { return header().sharing; }
   bool client_alive(uint32_t client) override;

@@ -1,6 +1,8 @@
 #include "controller/hosted/stop.h"
 
-#include "controller/hosted/rendezvous.h"
+#include <atomic>
+
+#include "controller/node.h"
 
 namespace arckfs_internal {
 namespace {
@@ -10,7 +12,7 @@ constexpr int64_t kGraceNs = kNanosecondsPerSecond;
 constexpr int64_t kPollNs = 1'000'000;
 
 // Returns whether the verifier is still working on an earlier such request.
-bool ask_to_stop(const hosted::PoolFile& pool, bool asked_before) {
+bool ask_to_stop(const hosted::PoolFile& pool, hosted::Farewell how, bool asked_before) {
   Result<Descriptor> control = pool.open_control();
   uint32_t abi = 0;
   if (!control.ok() || pread(control->get(), &abi, sizeof abi, 0) < 0 ||
@@ -20,23 +22,41 @@ bool ask_to_stop(const hosted::PoolFile& pool, bool asked_before) {
   Result<Mapping> memory = Mapping::of_file(control->get(), hosted::kHeaderBytes, 0);
   if (!memory.ok()) return false;
   auto& header = *reinterpret_cast<hosted::Header*>(memory->base());
-  const bool unanswered = __atomic_exchange_n(&header.stop, 1, __ATOMIC_SEQ_CST) != 0;
+  const bool unanswered = std::atomic_ref(header.stop).exchange(how) != hosted::Farewell::kNone;
   header.ring();
   return unanswered && asked_before;
 }
 
+Result<bool> take_from_module(const std::string& path, const Descriptor& fd) {
+  const std::optional<std::string> node = node_of(path);
+  struct stat info {};
+  if (!node || access(node->c_str(), F_OK) != 0 || fstat(fd.get(), &info) != 0) return false;
+  return stop_in_module(info.st_rdev);
+}
+
 }  // namespace
+
+bool take_over(const hosted::PoolFile& pool) {
+  for (int64_t waited_ns = 0; waited_ns < kGraceNs; waited_ns += kPollNs) {
+    if (hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock)) return true;
+    ask_to_stop(pool, hosted::Farewell::kIfOnDemand, false);
+    hosted::sleep_ns(kPollNs);
+  }
+  return false;
+}
 
 Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) {
   Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
-  bool was_running = false;
+  Result<bool> was_in_kernel = take_from_module(path, fd);
+  if (!was_in_kernel.ok()) return was_in_kernel;
+  bool was_running = *was_in_kernel;
   for (int64_t waited_ns = 0;; hosted::sleep_ns(kPollNs)) {
-    bool working = false;
+    bool working = *was_in_kernel;  // its verifier is on its way out
     if (hosted::try_lock(fd.get(), F_WRLCK, hosted::kVerifierLock)) {
       if (hosted::try_lock(fd.get(), F_WRLCK, hosted::kGateLock)) break;
       hosted::try_lock(fd.get(), F_UNLCK, hosted::kVerifierLock);
-    } else if (pool.ok()) {
-      working = ask_to_stop(*pool, was_running) &&
+    } else if (pool.ok() && !working) {
+      working = ask_to_stop(*pool, hosted::Farewell::kIfUnused, was_running) &&
                 !hosted::is_locked(fd.get(), hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
       was_running = true;
     }
@@ -49,9 +69,10 @@ Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) 
 }
 
 Result<bool> stop_verifier(const std::string& path) {
-  Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
+  const std::string medium = medium_of(path);
+  Result<hosted::PoolFile> pool = hosted::PoolFile::open(medium);
   if (!pool.ok()) return pool.failure();
-  return take_out_of_service(path, pool->fd);
+  return take_out_of_service(medium, pool->fd);
 }
 
 }  // namespace arckfs_internal

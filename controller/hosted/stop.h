@@ -1,10 +1,9 @@
-// Brings a hosted pool to rest.
+// Brings a pool to rest, whichever controller has it.
 #pragma once
 
 #include <string>
 
-#include "corestate/mapping.h"
-#include "corestate/result.h"
+#include "controller/hosted/rendezvous.h"
 
 namespace arckfs_internal {
 
@@ -14,5 +13,8 @@ Result<bool> stop_verifier(const std::string& path);
 
 // The same for any file, pool or not. Clients and verifiers stay out while `fd` is open.
 Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd);
+
+// Takes kVerifierLock, if need be from a verifier that was started on demand. Its clients stay.
+bool take_over(const hosted::PoolFile& pool);
 
 }  // namespace arckfs_internal

@@ -67,6 +67,7 @@ class Connector {
 // For whichever controller serves the pool.
 Result<std::unique_ptr<Connector>> connector_for(const char* pool);
 Result<std::unique_ptr<Connector>> hosted_connector(const char* pool);
+Result<std::unique_ptr<Connector>> kernel_connector(const std::string& path);
 
 // open(), close() and others are points at which a thread can be cancelled.
 class NoCancel {

@@ -33,7 +33,7 @@ void start_afresh(arckfs& fs) {
   std::vector<Inherited> inherited;
   for (arckfs_file& file : fs.files) {
     if (file.opened.exchange(nullptr) != nullptr && file.is_shared() && fs.fork_keeper >= 0) {
-      inherited.push_back({&file, file.share, file.state().key});
+      inherited.push_back({&file, file.share, file.own.key});
     }
     file.shared = &file.own;
     std::construct_at(&file.offset_lock);

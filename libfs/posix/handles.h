@@ -9,7 +9,7 @@
 struct arckfs_file {
   // Its offset and status flags: in `own`, until another process or a lock needs to know the file.
   arckfs_share& state() const { return *shared.load(std::memory_order_acquire); }
-  bool is_shared() const { return &state() != &own; }
+  bool is_shared() const { return shared.load(std::memory_order_acquire) != &own; }
   int status() const { return static_cast<int>(arckfs_internal::load_once(state().flags)); }
   // Null in the child of a fork that could not attach.
   arckfs_internal::Node* node() const { return opened.load(std::memory_order_acquire); }

@@ -17,7 +17,7 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
   if (const int error = share(call, owner)) return error;
   const arckfs_opened& entry = call.client.control.opens[file.number];
   arckfs_request request = new_request(ARCKFS_OP_LOCK);
-  request.lock = {{}, lock, owner.state().key, only_test ? 1U : 0U};
+  request.lock = {{}, lock, owner.own.key, only_test ? 1U : 0U};
   request.lock.lock.share = owner.share;
   arckfs_reply reply;
   int error = 0;

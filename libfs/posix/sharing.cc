@@ -35,6 +35,7 @@ int share(Call& call, arckfs_file& file) {
   arckfs_reply reply;
   if (const int error = call.request(request, reply)) return error;
   file.share = reply.share.number;
+  file.own.key = reply.share.contents.key;
   file.shared = &call.client.channel->facts().share(file.share);
   return 0;
 }
@@ -64,7 +65,7 @@ int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_tic
     Call call(client);
     if (const int error = share(call, *file)) return error;
     numbers.push_back(file->share);
-    if (tickets != nullptr) *tickets++ = {{file->share, file->state().key}};
+    if (tickets != nullptr) *tickets++ = {{file->share, file->own.key}};
     // One whose lease has ended may not have been adopted yet. Leasing it waits for that.
     Node* node = file->node();
     if (node != nullptr && node->is_new()) call.run([&] { return call.need(*node, ARCKFS_READ); });

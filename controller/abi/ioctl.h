@@ -1,0 +1,135 @@
+/* How clients and the verifier talk to arckfs.ko. */
+#ifndef ARCKFS_IOCTL_H
+#define ARCKFS_IOCTL_H
+
+#include <linux/ioctl.h>
+
+#include "controller/abi/abi.h"
+
+#define ARCKFS_NODE_PREFIX "arckfs-"
+#define ARCKFS_CONTROL_NODE ARCKFS_NODE_PREFIX "control"
+
+enum {
+	ARCKFS_MAX_GROUPS = 65536,
+	/* For each user but root. */
+	ARCKFS_USER_CLIENTS = 256,
+	ARCKFS_USER_LEASES = 1 << 18,
+	ARCKFS_USER_SHARES = 1 << 13,
+	ARCKFS_USER_LOCKS = 1 << 13,
+	ARCKFS_USER_KEEPERS = 1024,
+	ARCKFS_ROOT_CLIENTS = 64, /* places that only root can take */
+};
+
+/*
+ * ---- A pool's node, which anyone may open ----
+ *
+ * A client is one shared mapping of the node, and lives until all of that is unmapped. So no
+ * descriptor gives access to anything, and a fork inherits none. These are the mapping's pages:
+ */
+enum {
+	ARCKFS_VIEW_CONTROL = 0,
+	ARCKFS_VIEW_SHARES = 1024, /* one each */
+	ARCKFS_VIEW_POOL = ARCKFS_VIEW_SHARES + ARCKFS_MAX_SHARES,
+};
+static_assert(sizeof(struct arckfs_control) / ARCKFS_PAGE_BYTES < ARCKFS_VIEW_SHARES, "it fits");
+
+struct arckfs_description {
+	uint32_t abi;
+	uint32_t persistence;
+	uint32_t emulated;
+	uint32_t verifier_pid; /* zero if there is none, or the caller cannot see it */
+	struct arckfs_superblock superblock;
+};
+
+/* Here and below, `client` is any address in the caller's mapping. Any pool's node will serve. */
+struct arckfs_asking {
+	uint64_t client;
+	uint64_t worker;
+	uint64_t request; /* addresses */
+	uint64_t reply;
+};
+
+struct arckfs_keeping {
+	uint64_t client;
+	uint64_t count;
+	uint64_t shares; /* the address of their 32-bit numbers */
+};
+
+#define ARCKFS_IOCTL 0xbc
+#define ARCKFS_IOC_DESCRIBE _IOR(ARCKFS_IOCTL, 1, struct arckfs_description)
+#define ARCKFS_IOC_ASK _IOW(ARCKFS_IOCTL, 2, struct arckfs_asking)
+/* Returns a descriptor that keeps the shares alive. */
+#define ARCKFS_IOC_KEEP _IOW(ARCKFS_IOCTL, 3, struct arckfs_keeping)
+
+/* ---- The control node. Every call needs CAP_SYS_RAWIO. ---- */
+
+struct arckfs_serving {
+	struct arckfs_description description;
+	uint64_t term_ns;
+	uint64_t mapping; /* the address at which the caller has mapped the whole pool */
+	int32_t device;	  /* the descriptor that it mapped */
+	/*
+	 * Whether that has the locks that keep other users of the device out. The module then keeps
+	 * it open. Without them the caller can only take over from a verifier that has died.
+	 */
+	uint32_t locked;
+	uint32_t flush; /* whether stores must be written back */
+	char name[36];	/* the device's, as in /dev */
+};
+
+/* controller/core/platform.h says what each means. */
+enum arckfs_upcall_kind {
+	ARCKFS_UP_CHECKPOINT = 1,
+	ARCKFS_UP_REPLAY,
+	ARCKFS_UP_SETTLE,
+	ARCKFS_UP_ADOPT,
+	ARCKFS_UP_DESTROY,
+	ARCKFS_UP_REHOME,
+	ARCKFS_UP_FIND,
+	ARCKFS_UP_CALL,
+};
+
+struct arckfs_upcall {
+	uint32_t kind;
+	int32_t result;
+	struct arckfs_space space;
+	uint32_t client;
+	uint32_t uid;
+	uint32_t gid;
+	uint32_t group_count;
+	uint32_t number_count;
+	uint32_t flag;	 /* a hand-off; or a call that may grow a directory */
+	uint32_t number; /* a lease record, a log, or an inode that has been cleared */
+	uint32_t mode;
+	uint64_t id[2];
+	union {
+		struct arckfs_lease_record lease;
+		struct arckfs_opened file;
+		struct arckfs_place place;
+		struct arckfs_call call;
+	};
+};
+
+struct arckfs_inbox {
+	uint64_t timeout_ns; /* set by the verifier */
+	struct arckfs_upcall upcall;
+	uint32_t groups[ARCKFS_MAX_GROUPS];
+	uint32_t numbers[ARCKFS_MAX_LEASES];
+};
+
+/* The verifier has stored `count` records in the pool's journal, and fenced. */
+struct arckfs_verdict {
+	uint64_t count;
+	struct arckfs_space space;
+};
+
+/* Makes the caller the pool's verifier, until this descriptor is closed. */
+#define ARCKFS_IOC_SERVE _IOW(ARCKFS_IOCTL, 16, struct arckfs_serving)
+/* Fills an arckfs_inbox. ETIME if nothing came; ESHUTDOWN if nothing will. */
+#define ARCKFS_IOC_NEXT _IO(ARCKFS_IOCTL, 17)
+#define ARCKFS_IOC_COMMIT _IOWR(ARCKFS_IOCTL, 18, struct arckfs_verdict)
+#define ARCKFS_IOC_ANSWER _IOW(ARCKFS_IOCTL, 19, struct arckfs_upcall)
+/* Takes a DAX device's st_rdev, and removes its pool's node. EBUSY while the pool is in use. */
+#define ARCKFS_IOC_STOP _IO(ARCKFS_IOCTL, 20)
+
+#endif

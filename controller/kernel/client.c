@@ -1,0 +1,236 @@
+/* A pool's node, and the life of a client: a mapping of that node. */
+#include <linux/file.h>
+#include <linux/version.h>
+#include <linux/vmalloc.h>
+
+#include "controller/kernel/kernel.h"
+
+static void free_client(struct kref *refs)
+{
+	struct arckfs_client *client = container_of(refs, struct arckfs_client, refs);
+
+	arckfs_view_destroy(&client->view);
+	vfree(client->control);
+	put_cred(client->identified);
+	arckfs_put_pool(client->pool);
+	kfree(client);
+}
+
+void arckfs_put_client(struct arckfs_client *client)
+{
+	kref_put(&client->refs, free_client);
+}
+
+/* Only the mapping holds this file, so no thread can reach the pool through it any more. */
+static int client_release(struct inode *inode, struct file *file)
+{
+	struct arckfs_client *client = file->private_data;
+
+	smp_store_release(&client->dead, true);
+	arckfs_stir(client->pool);
+	arckfs_put_client(client);
+	return 0;
+}
+
+static const struct file_operations client_operations = {
+	.owner = THIS_MODULE,
+	.release = client_release,
+};
+
+bool arckfs_client_alive(struct arckfs_platform *pool, uint32_t number)
+{
+	const struct arckfs_client *client = arckfs_client_at(pool, number);
+
+	cond_resched();
+	return client && !smp_load_acquire(&client->dead);
+}
+
+void arckfs_client_buried(struct arckfs_platform *pool, uint32_t number)
+{
+	struct arckfs_client *client;
+
+	spin_lock(&pool->slots_lock);
+	client = pool->clients[number];
+	WRITE_ONCE(pool->clients[number], NULL);
+	__clear_bit(number, pool->taken);
+	spin_unlock(&pool->slots_lock);
+	if (client)
+		arckfs_put_client(client);
+}
+
+/* The dead count until they are buried, since their memory does. */
+static bool has_room_for(const struct arckfs_platform *pool, kuid_t user)
+{
+	const u32 taken = bitmap_weight(pool->taken, ARCKFS_MAX_CLIENTS);
+	u32 own = 0;
+
+	if (uid_eq(user, GLOBAL_ROOT_UID))
+		return taken < ARCKFS_MAX_CLIENTS;
+	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
+		own += pool->clients[number] && uid_eq(pool->clients[number]->payer, user);
+	return own < ARCKFS_USER_CLIENTS && taken < ARCKFS_MAX_CLIENTS - ARCKFS_ROOT_CLIENTS;
+}
+
+static int take_place(struct arckfs_platform *pool, struct arckfs_client *client)
+{
+	int error;
+
+	spin_lock(&pool->slots_lock);
+	error = pool->closed ? -ENODEV : has_room_for(pool, client->payer) ? 0 : -EUSERS;
+	if (!error) {
+		client->number = find_first_zero_bit(pool->taken, ARCKFS_MAX_CLIENTS);
+		__set_bit(client->number, pool->taken);
+		kref_get(&client->refs);
+		smp_store_release(&pool->clients[client->number], client);
+	}
+	spin_unlock(&pool->slots_lock);
+	return error;
+}
+
+/* Returns the file whose release is the client's death. */
+static struct file *new_client(struct arckfs_platform *pool)
+{
+	struct arckfs_client *client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
+	struct file *file = ERR_PTR(-ENOMEM);
+	int error;
+
+	if (!client)
+		return file;
+	kref_init(&client->refs);
+	kref_get(&pool->refs);
+	client->pool = pool;
+	client->pid = task_tgid_nr(current);
+	client->payer = current_euid();
+	if (!arckfs_view_init(&client->view))
+		file = arckfs_new_file("[arckfs]", &client_operations, client);
+	if (IS_ERR(file)) {
+		arckfs_put_client(client);
+		return file;
+	}
+	client->view.inode = igrab(file_inode(file));
+	error = take_place(pool, client);
+	if (!error) {
+		client->control = __vmalloc(sizeof(*client->control),
+					    GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+		error = client->control ? 0 : -ENOMEM;
+	}
+	if (!error)
+		return file;
+	fput(file);
+	return ERR_PTR(error);
+}
+
+static struct arckfs_platform *pool_of(const struct file *file)
+{
+	return container_of(file->private_data, struct arckfs_platform, node);
+}
+
+/*
+ * VM_PFNMAP keeps the pages from being pinned for I/O, which would outlast a recall. VM_IO keeps
+ * madvise() from undoing VM_DONTCOPY.
+ */
+static int node_mmap(struct file *node, struct vm_area_struct *area)
+{
+	const vm_flags_t set =
+		VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP | VM_HUGEPAGE;
+	const vm_flags_t cleared = VM_EXEC | VM_MAYEXEC;
+	struct arckfs_platform *pool = pool_of(node);
+	struct file *file;
+
+	if (!(area->vm_flags & VM_SHARED) || area->vm_pgoff ||
+	    vma_pages(area) != (unsigned long)ARCKFS_VIEW_POOL + pool->tables.end)
+		return -EINVAL;
+	/* Files carry the numbers by which the first namespace knows users. */
+	if (current_user_ns() != &init_user_ns)
+		return -EPERM;
+	file = new_client(pool);
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	vm_flags_mod(area, set, cleared);
+#else
+	area->vm_flags = (area->vm_flags | set) & ~cleared;
+#endif
+	area->vm_ops = &arckfs_view_operations;
+	area->vm_private_data = file->private_data;
+	vma_set_file(area, file);
+	fput(file);
+	arckfs_stir(pool);
+	return 0;
+}
+
+/* Returns a reference. */
+static struct arckfs_client *find_client(unsigned long address)
+{
+	struct arckfs_client *client = ERR_PTR(-ENXIO);
+	const struct vm_area_struct *area;
+
+	if (mmap_read_lock_killable(current->mm))
+		return ERR_PTR(-EINTR);
+	area = vma_lookup(current->mm, address);
+	if (area && area->vm_ops == &arckfs_view_operations) {
+		client = area->vm_private_data;
+		kref_get(&client->refs);
+	}
+	mmap_read_unlock(current->mm);
+	return client;
+}
+
+static long describe(struct arckfs_platform *pool, struct arckfs_description __user *out)
+{
+	u32 pid;
+
+	if (READ_ONCE(pool->closed))
+		return -ENODEV;
+	spin_lock(&pool->slots_lock);
+	pid = pid_vnr(pool->link.verifier);
+	spin_unlock(&pool->slots_lock);
+	if (copy_to_user(out, &pool->description, sizeof(*out)))
+		return -EFAULT;
+	return put_user(pid, &out->verifier_pid);
+}
+
+static long node_ioctl(struct file *node, unsigned int command, unsigned long argument)
+{
+	struct arckfs_client *client;
+	union {
+		u64 client;
+		struct arckfs_asking asking;
+		struct arckfs_keeping keeping;
+	} given;
+	long result;
+
+	if (command == ARCKFS_IOC_DESCRIBE)
+		return describe(pool_of(node), (void __user *)argument);
+	if (command != ARCKFS_IOC_ASK && command != ARCKFS_IOC_KEEP)
+		return -ENOTTY;
+	if (copy_from_user(&given, (void __user *)argument, _IOC_SIZE(command)))
+		return -EFAULT;
+	client = find_client(given.client);
+	if (IS_ERR(client))
+		return PTR_ERR(client);
+	result = command == ARCKFS_IOC_ASK ? arckfs_ask(client, &given.asking)
+					   : arckfs_keep(client, &given.keeping);
+	arckfs_put_client(client);
+	return result;
+}
+
+static int node_open(struct inode *inode, struct file *node)
+{
+	kref_get(&pool_of(node)->refs);
+	return 0;
+}
+
+static int node_release(struct inode *inode, struct file *node)
+{
+	arckfs_put_pool(pool_of(node));
+	return 0;
+}
+
+const struct file_operations arckfs_node_operations = {
+	.owner = THIS_MODULE,
+	.open = node_open,
+	.release = node_release,
+	.mmap = node_mmap,
+	.unlocked_ioctl = node_ioctl,
+};

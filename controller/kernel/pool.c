@@ -1,0 +1,294 @@
+/*
+ * A pool's life. It starts with its first verifier, outlives any that dies, and ends when it is
+ * told to while nobody is using it.
+ */
+#include <linux/ctype.h>
+#include <linux/file.h>
+#include <linux/kthread.h>
+#include <linux/sched/task.h>
+
+#include "controller/kernel/kernel.h"
+
+static DEFINE_MUTEX(list_lock);
+static LIST_HEAD(pools);
+
+static struct arckfs_platform *find_pool(dev_t device)
+{
+	struct arckfs_platform *pool;
+
+	list_for_each_entry(pool, &pools, in_list) if (pool->device == device) return pool;
+	return NULL;
+}
+
+static void free_pool(struct kref *refs)
+{
+	kvfree(container_of(refs, struct arckfs_platform, refs));
+}
+
+void arckfs_put_pool(struct arckfs_platform *pool)
+{
+	kref_put(&pool->refs, free_pool);
+}
+
+/* Moves `next` past a table. False if the table starts before it. */
+static bool follows(u64 *next, u32 page, u64 bytes)
+{
+	const bool in_order = page >= *next;
+
+	*next = page + DIV_ROUND_UP_ULL(bytes, PAGE_SIZE);
+	return in_order;
+}
+
+/* The verifier has checked the superblock. This is what the kernel's own safety rests on. */
+static bool is_laid_out_safely(const struct arckfs_geometry *geometry)
+{
+	const struct arckfs_region *region = &geometry->regions[0];
+	const u64 pages = region->end;
+	u64 next = ARCKFS_SUPERBLOCKS;
+
+	return geometry->lease_count && geometry->lease_count <= ARCKFS_MAX_LEASES &&
+	       (u64)region->bitmap_pages * PAGE_SIZE * BITS_PER_BYTE >= pages &&
+	       follows(&next, geometry->state, sizeof(struct arckfs_state)) &&
+	       follows(&next, geometry->clients,
+		       ARCKFS_MAX_CLIENTS * sizeof(struct arckfs_client_record)) &&
+	       follows(&next, geometry->leases,
+		       geometry->lease_count * sizeof(struct arckfs_lease_record)) &&
+	       follows(&next, geometry->journal, geometry->journal_pages * PAGE_SIZE) &&
+	       follows(&next, region->bitmaps, region->bitmap_pages * PAGE_SIZE * ARCKFS_BITMAPS) &&
+	       follows(&next, region->owners, pages * sizeof(struct arckfs_owner)) &&
+	       follows(&next, region->inodes, pages * sizeof(struct arckfs_inode_record)) &&
+	       region->usable >= next && geometry->root >= region->usable &&
+	       geometry->root < pages && !((region->usable | pages) % 64);
+}
+
+static bool is_plain_name(const char *name, size_t room)
+{
+	size_t length = 0;
+
+	while (length < room && (isalnum(name[length]) || name[length] == '.'))
+		length++;
+	return length && length < room && !name[length];
+}
+
+/* Undoes as much of start_core() as was done. */
+static void end_core(struct arckfs_platform *pool)
+{
+	if (pool->core)
+		arckfs_core_destroy(pool->core);
+	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
+		arckfs_client_buried(pool, number);
+	for (u32 share = 0; pool->share_pages && share < ARCKFS_MAX_SHARES; share++)
+		if (pool->share_pages[share])
+			__free_page(pool->share_pages[share]);
+	kvfree(pool->share_keepers);
+	kvfree(pool->share_pages);
+	kvfree(pool->sharing);
+	arckfs_medium_close(&pool->medium);
+}
+
+static int start_core(struct arckfs_platform *pool, const struct arckfs_serving *serving,
+		      struct file *device)
+{
+	const struct arckfs_geometry *geometry = &pool->description.superblock.geometry;
+	const struct arckfs_policy policy = {
+		.enforcing = true,
+		.term_ns = serving->term_ns,
+		.most_leases = ARCKFS_USER_LEASES,
+		.most_shares = ARCKFS_USER_SHARES,
+		.most_locks = ARCKFS_USER_LOCKS,
+	};
+	int error;
+
+	if (!is_laid_out_safely(geometry))
+		return -EINVAL;
+	pool->medium.flush = serving->flush;
+	error = arckfs_medium_open(&pool->medium, device, serving->mapping,
+				   geometry->regions[0].end);
+	if (!error)
+		error = arckfs_tables_open(&pool->tables, &pool->medium,
+					   pfn_to_kaddr(pool->medium.first_pfn), geometry);
+	if (error)
+		return error;
+	pool->sharing = arckfs_alloc(sizeof(*pool->sharing));
+	pool->share_pages = arckfs_alloc(ARCKFS_MAX_SHARES * sizeof(*pool->share_pages));
+	pool->share_keepers = arckfs_alloc(ARCKFS_MAX_SHARES * sizeof(*pool->share_keepers));
+	if (pool->sharing && pool->share_pages && pool->share_keepers)
+		pool->core = arckfs_core_create(pool, &pool->tables, pool->sharing, &policy);
+	if (!pool->core)
+		return -ENOMEM;
+	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
+		__assign_bit(number, pool->taken, pool->tables.clients[number].serial);
+	return arckfs_core_recover(pool->core);
+}
+
+static struct arckfs_platform *new_pool(const struct arckfs_serving *serving, dev_t device)
+{
+	struct arckfs_platform *pool = arckfs_alloc(sizeof(*pool));
+
+	if (!pool)
+		return NULL;
+	kref_init(&pool->refs);
+	pool->device = device;
+	pool->description = serving->description;
+	snprintf(pool->name, sizeof(pool->name), ARCKFS_NODE_PREFIX "%s", serving->name);
+	pool->node = (struct miscdevice){
+		.minor = MISC_DYNAMIC_MINOR,
+		.name = pool->name,
+		.fops = &arckfs_node_operations,
+		.mode = 0666,
+	};
+	mutex_init(&pool->lock);
+	mutex_init(&pool->link.lock);
+	init_waitqueue_head(&pool->link.changed);
+	spin_lock_init(&pool->slots_lock);
+	INIT_LIST_HEAD(&pool->queue);
+	INIT_LIST_HEAD(&pool->keepers);
+	INIT_LIST_HEAD(&pool->arrivals);
+	init_waitqueue_head(&pool->work);
+	init_completion(&pool->finished);
+	return pool;
+}
+
+/* Last of all it makes the node, since clients can come from then on. */
+static int open_pool(struct arckfs_platform *pool)
+{
+	struct task_struct *thread = kthread_create(arckfs_run_pool, pool, "%s", pool->name);
+	int error;
+
+	if (IS_ERR(thread))
+		return PTR_ERR(thread);
+	pool->thread = thread;
+	error = misc_register(&pool->node);
+	if (error) {
+		kthread_stop(thread);
+		return error;
+	}
+	wake_up_process(get_task_struct(thread));
+	list_add(&pool->in_list, &pools);
+	return 0;
+}
+
+static struct arckfs_platform *start_pool(const struct arckfs_serving *serving, struct file *device)
+{
+	struct arckfs_platform *pool = new_pool(serving, file_inode(device)->i_rdev);
+	int error;
+
+	if (!pool)
+		return ERR_PTR(-ENOMEM);
+	error = start_core(pool, serving, device);
+	if (!error)
+		error = open_pool(pool);
+	if (!error)
+		return pool;
+	end_core(pool);
+	arckfs_put_pool(pool);
+	return ERR_PTR(error);
+}
+
+/* Under the list's lock. The pool is closed, and its thread is waiting for no verifier. */
+static void remove_pool(struct arckfs_platform *pool)
+{
+	list_del_init(&pool->in_list);
+	misc_deregister(&pool->node);
+	wait_for_completion(&pool->finished);
+	kthread_stop(pool->thread);
+	put_task_struct(pool->thread);
+	end_core(pool);
+	arckfs_put_pool(pool);
+}
+
+static int attach(struct arckfs_platform *pool, const struct arckfs_serving *serving)
+{
+	if (READ_ONCE(pool->closed) || READ_ONCE(pool->link.verifier))
+		return -EBUSY;
+	if (memcmp(&pool->description, &serving->description, sizeof(pool->description)))
+		return -ESTALE;
+	mutex_lock(&pool->lock);
+	arckfs_core_set_term(pool->core, serving->term_ns);
+	arckfs_link_attach(pool);
+	mutex_unlock(&pool->lock);
+	kref_get(&pool->refs);
+	return 0;
+}
+
+/* Returns a reference to the pool, of which the caller is now the verifier. */
+struct arckfs_platform *arckfs_serve_pool(const struct arckfs_serving *serving)
+{
+	struct arckfs_platform *pool;
+	struct file *device;
+	int error;
+
+	if (serving->description.abi != ARCKFS_ABI_VERSION)
+		return ERR_PTR(-EPROTO);
+	if (!is_plain_name(serving->name, sizeof(serving->name)) ||
+	    serving->term_ns < ARCKFS_MIN_TERM_NS || serving->term_ns > ARCKFS_MAX_TERM_NS)
+		return ERR_PTR(-EINVAL);
+	device = fget(serving->device);
+	if (!device)
+		return ERR_PTR(-EBADF);
+	if (!S_ISCHR(file_inode(device)->i_mode) || mutex_lock_killable(&list_lock)) {
+		fput(device);
+		return ERR_PTR(-EINVAL);
+	}
+	pool = find_pool(file_inode(device)->i_rdev);
+	if (!pool)
+		pool = serving->locked ? start_pool(serving, device) : ERR_PTR(-EBUSY);
+	error = IS_ERR(pool) ? PTR_ERR(pool) : attach(pool, serving);
+	mutex_unlock(&list_lock);
+	fput(device);
+	return error ? ERR_PTR(error) : pool;
+}
+
+/* Keeps new clients out and ends the thread, unless the pool is in use. */
+static bool close_pool(struct arckfs_platform *pool)
+{
+	bool used;
+
+	spin_lock(&pool->slots_lock);
+	used = !list_empty(&pool->keepers);
+	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
+		used |= pool->clients[number] && !READ_ONCE(pool->clients[number]->dead);
+	if (!used)
+		WRITE_ONCE(pool->closed, true);
+	spin_unlock(&pool->slots_lock);
+	arckfs_stir(pool);
+	return !used;
+}
+
+/* What dead clients left, if there is no verifier to settle it, is recovered as after a crash. */
+int arckfs_stop_pool(dev_t device)
+{
+	struct arckfs_platform *pool;
+	int error;
+
+	if (mutex_lock_killable(&list_lock))
+		return -EINTR;
+	pool = find_pool(device);
+	if (pool)
+		kref_get(&pool->refs);
+	mutex_unlock(&list_lock);
+	if (!pool)
+		return -ENODEV;
+	error = close_pool(pool) ? wait_for_completion_interruptible(&pool->finished) : -EBUSY;
+	if (!error) {
+		mutex_lock(&list_lock);
+		if (!list_empty(&pool->in_list))
+			remove_pool(pool);
+		mutex_unlock(&list_lock);
+	}
+	arckfs_put_pool(pool);
+	return error;
+}
+
+void arckfs_remove_pools(void)
+{
+	struct arckfs_platform *pool, *next;
+
+	mutex_lock(&list_lock);
+	list_for_each_entry_safe(pool, next, &pools, in_list)
+	{
+		WARN_ON(!close_pool(pool));
+		remove_pool(pool);
+	}
+	mutex_unlock(&list_lock);
+}

@@ -1,0 +1,254 @@
+/*
+ * Upcalls. The pool's thread posts one and sleeps. The verifier takes it, has its verdicts
+ * committed, and answers. If it dies first, the upcall has happened if a verdict was committed.
+ */
+#include <linux/hrtimer.h>
+#include <linux/sched/signal.h>
+
+#include "controller/kernel/kernel.h"
+#include "controller/kernel/trace.h"
+
+/* ---- The verifier's side ---- */
+
+static void set_state(struct arckfs_link *link, int state)
+{
+	WRITE_ONCE(link->state, state);
+	wake_up_all(&link->changed);
+}
+
+static void set_verifier(struct arckfs_platform *pool, struct pid *verifier)
+{
+	spin_lock(&pool->slots_lock);
+	swap(pool->link.verifier, verifier);
+	spin_unlock(&pool->slots_lock);
+	put_pid(verifier);
+}
+
+/* The pool has no verifier. */
+void arckfs_link_attach(struct arckfs_platform *pool)
+{
+	mutex_lock(&pool->link.lock);
+	set_verifier(pool, get_pid(task_tgid(current)));
+	mutex_unlock(&pool->link.lock);
+	arckfs_stir(pool);
+}
+
+void arckfs_link_detach(struct arckfs_platform *pool)
+{
+	struct arckfs_link *link = &pool->link;
+
+	mutex_lock(&link->lock);
+	set_verifier(pool, NULL);
+	if (link->state == LINK_TAKEN)
+		arckfs_tables_count(&pool->tables); /* it may have corrected a bitmap */
+	if (link->state == LINK_POSTED || link->state == LINK_TAKEN) {
+		link->upcall.result = link->committed ? 0 : ARCKFS_WAIT;
+		set_state(link, LINK_ANSWERED);
+	}
+	mutex_unlock(&link->lock);
+}
+
+long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox)
+{
+	struct arckfs_link *link = &pool->link;
+	const struct arckfs_upcall *upcall = &link->upcall;
+	u64 timeout_ns;
+	long error;
+
+	if (get_user(timeout_ns, &inbox->timeout_ns))
+		return -EFAULT;
+	error = wait_event_interruptible_hrtimeout(link->changed,
+						   READ_ONCE(link->state) == LINK_POSTED ||
+							   completion_done(&pool->finished),
+						   min_t(u64, timeout_ns, KTIME_MAX));
+	if (error)
+		return error;
+	mutex_lock(&link->lock);
+	if (link->state != LINK_POSTED)
+		error = completion_done(&pool->finished) ? -ESHUTDOWN : -ETIME;
+	else if (copy_to_user(&inbox->upcall, upcall, sizeof(*upcall)) ||
+		 copy_to_user(inbox->groups, link->groups, upcall->group_count * sizeof(u32)) ||
+		 copy_to_user(inbox->numbers, link->numbers, upcall->number_count * sizeof(u32)))
+		error = -EFAULT;
+	else
+		WRITE_ONCE(link->state, LINK_TAKEN);
+	mutex_unlock(&link->lock);
+	return error;
+}
+
+/* The pool's thread is asleep in the core, so this is the only one that touches the core. */
+long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __user *address)
+{
+	struct arckfs_tables *tables = &pool->tables;
+	struct arckfs_verdict verdict;
+	long error;
+
+	if (copy_from_user(&verdict, address, sizeof(verdict)))
+		return -EFAULT;
+	mutex_lock(&pool->link.lock);
+	error = pool->link.state == LINK_TAKEN ? arckfs_set_space(tables, &verdict.space) : -EPROTO;
+	if (!error)
+		error = arckfs_journal_commit(tables, tables->journal, verdict.count);
+	if (!error) {
+		pool->link.committed = true;
+		verdict.space = arckfs_get_space(tables);
+	}
+	mutex_unlock(&pool->link.lock);
+	return error ?: copy_to_user(address, &verdict, sizeof(verdict)) ? -EFAULT : 0;
+}
+
+long arckfs_link_answer(struct arckfs_platform *pool, const struct arckfs_upcall __user *address)
+{
+	struct arckfs_link *link = &pool->link;
+	struct arckfs_upcall answer;
+	long error;
+
+	if (copy_from_user(&answer, address, sizeof(answer)))
+		return -EFAULT;
+	if (answer.result > 0 || answer.result < -MAX_ERRNO)
+		return -EINVAL;
+	mutex_lock(&link->lock);
+	error = link->state == LINK_TAKEN ? arckfs_set_space(&pool->tables, &answer.space)
+					  : -EPROTO;
+	if (!error) {
+		link->upcall = answer;
+		set_state(link, LINK_ANSWERED);
+	}
+	mutex_unlock(&link->lock);
+	return error;
+}
+
+/* ---- The core's side ---- */
+
+/* A client that is running the core itself must not wait for the verifier. */
+bool arckfs_verifier_present(struct arckfs_platform *pool)
+{
+	return current == pool->thread && READ_ONCE(pool->link.verifier);
+}
+
+/* The answer replaces `upcall`. */
+static int call_up(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
+		   const struct arckfs_credentials *who, const u32 *numbers)
+{
+	struct arckfs_link *link = &pool->link;
+
+	if (!arckfs_verifier_present(pool))
+		return ARCKFS_WAIT;
+	upcall->space = arckfs_get_space(&pool->tables);
+	upcall->result = ARCKFS_WAIT;
+	if (who) {
+		upcall->uid = who->uid;
+		upcall->gid = who->gid;
+		upcall->group_count = who->group_count;
+	}
+	mutex_lock(&link->lock);
+	link->upcall = *upcall;
+	link->groups = who ? who->groups : NULL;
+	link->numbers = numbers;
+	link->committed = false;
+	set_state(link, link->verifier ? LINK_POSTED : LINK_ANSWERED);
+	mutex_unlock(&link->lock);
+
+	wait_event_idle(link->changed, READ_ONCE(link->state) == LINK_ANSWERED);
+	mutex_lock(&link->lock);
+	*upcall = link->upcall;
+	WRITE_ONCE(link->state, LINK_IDLE);
+	mutex_unlock(&link->lock);
+	return upcall->result;
+}
+
+/* For an upcall that reads a client's granted pages. */
+static int call_up_paused(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
+			  const struct arckfs_credentials *who, const u32 *numbers)
+{
+	struct arckfs_client *client = arckfs_client_at(pool, upcall->client);
+	int result;
+
+	if (!client || !arckfs_verifier_present(pool))
+		return call_up(pool, upcall, who, numbers);
+	arckfs_view_pause(&client->view);
+	result = call_up(pool, upcall, who, numbers);
+	arckfs_view_resume(&client->view);
+	return result;
+}
+
+int arckfs_verifier_checkpoint(struct arckfs_platform *pool, uint32_t record,
+			       const struct arckfs_lease_record *lease, uint32_t mode)
+{
+	struct arckfs_upcall upcall = {
+		.kind = ARCKFS_UP_CHECKPOINT, .number = record, .mode = mode};
+
+	upcall.lease = *lease;
+	return call_up(pool, &upcall, NULL, NULL);
+}
+
+int arckfs_verifier_replay(struct arckfs_platform *pool, uint32_t client, uint32_t log)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_REPLAY, .client = client, .number = log};
+
+	return call_up_paused(pool, &upcall, NULL, NULL);
+}
+
+int arckfs_verifier_settle(struct arckfs_platform *pool, uint32_t client,
+			   const struct arckfs_credentials *who, const uint32_t *records,
+			   uint32_t count, bool handoff)
+{
+	struct arckfs_upcall upcall = {
+		.kind = ARCKFS_UP_SETTLE, .client = client, .number_count = count, .flag = handoff};
+	const struct arckfs_client_record *writer = &pool->tables.clients[client];
+	const u32 inode = count ? pool->tables.leases[records[0]].inode : 0;
+	const u64 rollbacks = writer->rollbacks;
+	const u64 start_ns = ktime_get_ns();
+	const int result = call_up_paused(pool, &upcall, who, records);
+
+	if (!result)
+		trace_arckfs_settle(arckfs_node_number(pool), writer->pid, inode, handoff,
+				    writer->rollbacks != rollbacks, ktime_get_ns() - start_ns);
+	return result;
+}
+
+int arckfs_verifier_adopt(struct arckfs_platform *pool, uint32_t client,
+			  const struct arckfs_credentials *who, const struct arckfs_opened *file)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_ADOPT, .client = client};
+
+	upcall.file = *file;
+	return call_up_paused(pool, &upcall, who, NULL);
+}
+
+int arckfs_verifier_destroy(struct arckfs_platform *pool, const uint32_t *inodes, uint32_t count)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_DESTROY, .number_count = count};
+
+	return call_up(pool, &upcall, NULL, inodes);
+}
+
+int arckfs_verifier_rehome(struct arckfs_platform *pool, uint32_t *cleared)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_REHOME, .number = *cleared};
+	const int result = call_up(pool, &upcall, NULL, NULL);
+
+	*cleared = upcall.number;
+	return result;
+}
+
+int arckfs_verifier_find(struct arckfs_platform *pool, struct arckfs_place *place)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_FIND};
+	int result;
+
+	upcall.place = *place;
+	result = call_up(pool, &upcall, NULL, NULL);
+	*place = upcall.place;
+	return result;
+}
+
+int arckfs_verifier_call(struct arckfs_platform *pool, const struct arckfs_credentials *who,
+			 const struct arckfs_call *call, const uint64_t id[2], bool may_grow)
+{
+	struct arckfs_upcall upcall = {
+		.kind = ARCKFS_UP_CALL, .flag = may_grow, .id = {id[0], id[1]}};
+
+	upcall.call = *call;
+	return call_up(pool, &upcall, who, NULL);
+}

@@ -1,0 +1,409 @@
+/*
+ * Keeps a client to its pages. A fault maps what the table of owners and the client's reach allow,
+ * and notes where, so that withdrawing depends on nothing that the client wrote.
+ *
+ * Any other page is the client's own scratch page. An honest thread may touch one that has just
+ * been withdrawn, and must live to find out that it was.
+ */
+#include <linux/pfn_t.h>
+#include <linux/rbtree.h>
+#include <linux/vmalloc.h>
+
+#include "controller/kernel/kernel.h"
+#include "controller/kernel/trace.h"
+
+enum {
+	GRANT = 0, /* in place of an inode */
+	FILE_SPANS = 4,
+	GRANT_SPANS = 16,
+	AROUND = 32, /* pages that one fault may map */
+};
+
+struct reach {
+	struct rb_node node;
+	u32 inode;
+	u8 level;
+	u8 span_count;
+	struct span {
+		u32 first;
+		u32 end;
+	} spans[]; /* they cover every page that is mapped under it */
+};
+
+static struct reach *reach_of(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct reach, node);
+}
+
+static int compare(const void *key, const struct rb_node *node)
+{
+	const u32 inode = *(const u32 *)key;
+
+	return (inode > reach_of(node)->inode) - (inode < reach_of(node)->inode);
+}
+
+static bool precedes(struct rb_node *one, const struct rb_node *other)
+{
+	return reach_of(one)->inode < reach_of(other)->inode;
+}
+
+static struct reach *find_reach(const struct arckfs_view *view, u32 inode)
+{
+	return reach_of(rb_find(&inode, &view->reaches, compare));
+}
+
+static u32 most_spans(u32 inode)
+{
+	return inode == GRANT ? GRANT_SPANS : FILE_SPANS;
+}
+
+static struct reach *add_reach(struct arckfs_view *view, u32 inode)
+{
+	struct reach *reach = kzalloc(struct_size(reach, spans, most_spans(inode)), GFP_KERNEL);
+
+	if (reach) {
+		reach->inode = inode;
+		rb_add(&reach->node, &view->reaches, precedes);
+	}
+	return reach;
+}
+
+/* The grant's stays, so that a grant cannot fail. */
+static void end_reach(struct arckfs_view *view, struct reach *reach)
+{
+	reach->level = ARCKFS_REACH_NONE;
+	reach->span_count = 0;
+	if (reach->inode == GRANT)
+		return;
+	rb_erase(&reach->node, &view->reaches);
+	kfree(reach);
+}
+
+/* Out of spans, it widens the nearest. Unmapping too much only costs faults. */
+static void note_mapped(struct reach *reach, u32 first, u32 end)
+{
+	struct span *nearest = NULL;
+	u32 least = U32_MAX;
+
+	for (struct span *span = reach->spans; span < reach->spans + reach->span_count; span++) {
+		const u32 gap =
+			max(span->first, first) - min3(span->end, end, max(span->first, first));
+
+		if (gap < least) {
+			least = gap;
+			nearest = span;
+		}
+	}
+	if (least && reach->span_count < most_spans(reach->inode))
+		reach->spans[reach->span_count++] = (struct span){first, end};
+	else
+		*nearest = (struct span){min(nearest->first, first), max(nearest->end, end)};
+}
+
+/* On return no processor can reach these pages of the view. */
+static void unmap(const struct arckfs_view *view, pgoff_t first, pgoff_t count)
+{
+	unmap_mapping_range(view->inode->i_mapping, first << PAGE_SHIFT, count << PAGE_SHIFT, true);
+}
+
+static void unmap_reach(const struct arckfs_view *view, struct reach *reach)
+{
+	for (; reach->span_count; reach->span_count--) {
+		const struct span *span = &reach->spans[reach->span_count - 1];
+
+		unmap(view, (pgoff_t)ARCKFS_VIEW_POOL + span->first, span->end - span->first);
+	}
+}
+
+/* Whenever the client gains a page, since the scratch page may be standing in for it. */
+static void unmap_scratch(struct arckfs_view *view)
+{
+	for (u32 i = 0; i < min_t(unsigned long, view->scratch_count, ARCKFS_SCRATCH_PLACES); i++)
+		unmap(view, view->scratch_places[i], 1);
+	view->scratch_count = 0;
+}
+
+bool arckfs_set_reach(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
+		      enum arckfs_reach level)
+{
+	struct arckfs_client *client = arckfs_client_at(pool, number);
+	struct arckfs_view *view;
+	struct reach *reach;
+
+	if (!client)
+		return true;
+	view = &client->view;
+	mutex_lock(&view->lock);
+	reach = find_reach(view, inode);
+	if (!reach && level != ARCKFS_REACH_NONE)
+		reach = add_reach(view, inode);
+	if (reach && reach->level != level) {
+		unmap_reach(view, reach);
+		reach->level = level;
+	}
+	if (level != ARCKFS_REACH_NONE)
+		unmap_scratch(view);
+	else if (reach)
+		end_reach(view, reach);
+	mutex_unlock(&view->lock);
+	return reach || level == ARCKFS_REACH_NONE;
+}
+
+static void end_reaches(struct arckfs_view *view)
+{
+	struct rb_node *next;
+
+	for (struct rb_node *node = rb_first(&view->reaches); node; node = next) {
+		next = rb_next(node);
+		end_reach(view, reach_of(node));
+	}
+}
+
+/* A thread that meets a missing page waits for the lock, and so stores nothing past that point. */
+void arckfs_cut_off(struct arckfs_platform *pool, uint32_t number)
+{
+	struct arckfs_client *client = arckfs_client_at(pool, number);
+
+	if (!client)
+		return;
+	mutex_lock(&client->view.lock);
+	unmap(&client->view, ARCKFS_VIEW_POOL, pool->tables.end);
+	end_reaches(&client->view);
+	mutex_unlock(&client->view.lock);
+}
+
+/* Until it is resumed, a thread that touches a granted page waits. */
+void arckfs_view_pause(struct arckfs_view *view)
+{
+	mutex_lock(&view->lock);
+	WRITE_ONCE(view->paused, true);
+	unmap_reach(view, find_reach(view, GRANT));
+	mutex_unlock(&view->lock);
+}
+
+void arckfs_view_resume(struct arckfs_view *view)
+{
+	mutex_lock(&view->lock);
+	WRITE_ONCE(view->paused, false);
+	mutex_unlock(&view->lock);
+	wake_up_all(&view->resumed);
+}
+
+int arckfs_view_add_share(struct arckfs_view *view, u32 share, struct page *page)
+{
+	int error;
+
+	mutex_lock(&view->lock);
+	error = xa_err(xa_store(&view->shares, share, page, GFP_KERNEL));
+	unmap_scratch(view);
+	mutex_unlock(&view->lock);
+	return error;
+}
+
+void arckfs_view_remove_share(struct arckfs_view *view, u32 share)
+{
+	mutex_lock(&view->lock);
+	xa_erase(&view->shares, share);
+	unmap(view, ARCKFS_VIEW_SHARES + share, 1);
+	mutex_unlock(&view->lock);
+}
+
+/* Destroy it even if this fails. */
+int arckfs_view_init(struct arckfs_view *view)
+{
+	mutex_init(&view->lock);
+	xa_init(&view->shares);
+	init_waitqueue_head(&view->resumed);
+	view->scratch = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	return view->scratch && add_reach(view, GRANT) ? 0 : -ENOMEM;
+}
+
+void arckfs_view_destroy(struct arckfs_view *view)
+{
+	end_reaches(view);
+	kfree(find_reach(view, GRANT));
+	xa_destroy(&view->shares);
+	if (view->scratch)
+		__free_page(view->scratch);
+	iput(view->inode);
+}
+
+/* ---- Faults. All of this runs under the view's lock. ---- */
+
+/*
+ * What lets the client touch a page, or null. The answer holds while the lock does, because a page
+ * changes hands only while it is in nobody's reach, or in a grant that is paused.
+ */
+static struct reach *reach_over(const struct arckfs_client *client, u64 page, struct reach *likely)
+{
+	struct arckfs_platform *pool = client->pool;
+	struct arckfs_owner owner;
+	struct reach *reach;
+	unsigned int version;
+
+	if (!arckfs_is_usable(&pool->tables, page))
+		return NULL;
+	do {
+		version = raw_read_seqcount_begin(&pool->medium.puts);
+		owner = pool->tables.owners[page];
+	} while (read_seqcount_retry(&pool->medium.puts, version));
+
+	if ((owner.role == ARCKFS_GRANTED || owner.role == ARCKFS_LOG) &&
+	    owner.owner == client->number)
+		owner.owner = GRANT;
+	else if (owner.role < ARCKFS_INODE || owner.owner == GRANT)
+		return NULL;
+	reach = likely && likely->inode == owner.owner ? likely
+						       : find_reach(&client->view, owner.owner);
+	if (!reach || reach->level == ARCKFS_REACH_NONE ||
+	    (reach->level == ARCKFS_REACH_INODE && page != reach->inode))
+		return NULL;
+	return reach;
+}
+
+/* A read-only page is never dirty, which is what keeps mprotect() from making it writable. */
+static vm_fault_t insert(struct vm_fault *fault, long distance, unsigned long pfn, bool writable)
+{
+	const vm_flags_t flags = fault->vma->vm_flags & ~(writable ? 0 : VM_WRITE);
+
+	return vmf_insert_pfn_prot(fault->vma, fault->address + distance * PAGE_SIZE, pfn,
+				   vm_get_page_prot(flags));
+}
+
+static vm_fault_t map_scratch(struct arckfs_view *view, struct vm_fault *fault)
+{
+	pgoff_t *place = &view->scratch_places[view->scratch_count % ARCKFS_SCRATCH_PLACES];
+
+	if (view->scratch_count++ >= ARCKFS_SCRATCH_PLACES)
+		unmap(view, *place, 1);
+	*place = fault->pgoff;
+	return insert(fault, 0, page_to_pfn(view->scratch), true);
+}
+
+/* Maps the page, and as many of its neighbours as come under the same reach. */
+static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *fault,
+			     struct reach *reach, u32 page)
+{
+	const unsigned long window = ALIGN_DOWN(fault->address, AROUND * PAGE_SIZE);
+	const unsigned long start = max(window, fault->vma->vm_start);
+	const unsigned long stop = min(window + AROUND * PAGE_SIZE, fault->vma->vm_end);
+	const unsigned long first_pfn = client->pool->medium.first_pfn;
+	vm_fault_t result = VM_FAULT_NOPAGE;
+	u32 first = page;
+	u32 end = page + 1;
+
+	while (page - first < (fault->address - start) / PAGE_SIZE &&
+	       reach_over(client, first - 1, reach) == reach)
+		first--;
+	while (end - page < (stop - fault->address) / PAGE_SIZE &&
+	       reach_over(client, end, reach) == reach)
+		end++;
+	note_mapped(reach, first, end);
+	for (u32 at = first; at < end && result == VM_FAULT_NOPAGE; at++)
+		result = insert(fault, (long)at - page, first_pfn + at,
+				reach->level == ARCKFS_REACH_WRITE);
+	trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, page, end - first);
+	return result;
+}
+
+/* Zero if the fault must wait for a pause to end. */
+static vm_fault_t map_pool(struct arckfs_client *client, struct vm_fault *fault)
+{
+	const u64 page = fault->pgoff - ARCKFS_VIEW_POOL;
+	struct reach *reach = reach_over(client, page, NULL);
+
+	if (!reach) {
+		trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, page, 0);
+		return map_scratch(&client->view, fault);
+	}
+	if (reach->inode == GRANT && client->view.paused)
+		return 0;
+	if (fault->flags & FAULT_FLAG_WRITE && reach->level != ARCKFS_REACH_WRITE)
+		return VM_FAULT_SIGBUS;
+	return map_around(client, fault, reach, page);
+}
+
+static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
+{
+	struct page *page = NULL;
+
+	if (pmd_leaf(READ_ONCE(*fault->pmd)))
+		return VM_FAULT_NOPAGE; /* another thread has just mapped a huge page here */
+	if (fault->pgoff >= ARCKFS_VIEW_POOL)
+		return map_pool(client, fault);
+	if (fault->pgoff >= ARCKFS_VIEW_SHARES)
+		page = xa_load(&client->view.shares, fault->pgoff - ARCKFS_VIEW_SHARES);
+	else if (fault->pgoff * PAGE_SIZE < sizeof(*client->control))
+		page = vmalloc_to_page((void *)client->control + fault->pgoff * PAGE_SIZE);
+	return page ? insert(fault, 0, page_to_pfn(page), true) : map_scratch(&client->view, fault);
+}
+
+static vm_fault_t view_fault(struct vm_fault *fault)
+{
+	struct arckfs_client *client = fault->vma->vm_private_data;
+	struct arckfs_view *view = &client->view;
+	vm_fault_t result;
+
+	mutex_lock(&view->lock);
+	result = map(client, fault);
+	mutex_unlock(&view->lock);
+	if (result)
+		return result;
+	return wait_event_killable(view->resumed, !READ_ONCE(view->paused)) ? VM_FAULT_SIGBUS
+									    : VM_FAULT_NOPAGE;
+}
+
+/* Without this the kernel would grant a write to any page that is mapped for reading. */
+static vm_fault_t view_write_fault(struct vm_fault *fault)
+{
+	struct arckfs_client *client = fault->vma->vm_private_data;
+
+	mutex_lock(&client->view.lock);
+	unmap(&client->view, fault->pgoff, 1);
+	mutex_unlock(&client->view.lock);
+	return VM_FAULT_NOPAGE;
+}
+
+/* Before Linux 6.12, a huge mapping of this kind could be pinned for I/O. */
+#ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+static vm_fault_t map_huge(struct arckfs_client *client, struct vm_fault *fault)
+{
+	const unsigned long start = fault->address & PMD_MASK;
+	const u64 first = fault->pgoff - (fault->address - start) / PAGE_SIZE - ARCKFS_VIEW_POOL;
+	const unsigned long pfn = client->pool->medium.first_pfn + first;
+	struct reach *reach = reach_over(client, first, NULL);
+
+	if (!reach || (reach->inode == GRANT && client->view.paused) ||
+	    !pmd_none(READ_ONCE(*fault->pmd)) || pfn % PTRS_PER_PTE ||
+	    start < fault->vma->vm_start || start + PMD_SIZE > fault->vma->vm_end)
+		return VM_FAULT_FALLBACK;
+	for (u32 i = 1; i < PTRS_PER_PTE; i++)
+		if (reach_over(client, first + i, reach) != reach)
+			return VM_FAULT_FALLBACK;
+	note_mapped(reach, first, first + PTRS_PER_PTE);
+	trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, first, PTRS_PER_PTE);
+	return vmf_insert_pfn_pmd(fault, __pfn_to_pfn_t(pfn, PFN_DEV),
+				  reach->level == ARCKFS_REACH_WRITE);
+}
+
+static vm_fault_t view_huge_fault(struct vm_fault *fault, unsigned int order)
+{
+	struct arckfs_client *client = fault->vma->vm_private_data;
+	vm_fault_t result;
+
+	if (order != PMD_ORDER)
+		return VM_FAULT_FALLBACK;
+	mutex_lock(&client->view.lock);
+	result = map_huge(client, fault);
+	mutex_unlock(&client->view.lock);
+	return result;
+}
+#endif
+
+const struct vm_operations_struct arckfs_view_operations = {
+	.fault = view_fault,
+	.pfn_mkwrite = view_write_fault,
+#ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+	.huge_fault = view_huge_fault,
+#endif
+};

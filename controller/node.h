@@ -1,0 +1,22 @@
+// The module as user space finds it: by the nodes that it makes in /dev.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "controller/abi/ioctl.h"
+#include "corestate/mapping.h"
+
+namespace arckfs_internal {
+
+// The node through which the module serves, or would serve, a pool that is named by that node or by
+// its DAX device.
+std::optional<std::string> node_of(const std::string& pool);
+// The DAX device of a pool that is named by its node. Any other path is left as it is.
+std::string medium_of(const std::string& pool);
+
+Result<Descriptor> open_module();
+// Has the module give up a DAX device. Says whether it had it.
+Result<bool> stop_in_module(dev_t device);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,158 @@
+// The verifier with its controller in arckfs.ko: it answers upcalls, and has the module commit its
+// verdicts.
+#include <sys/ioctl.h>
+
+#include "controller/hosted/platform.h"
+#include "controller/node.h"
+#include "verifier/service.h"
+#include "verifier/verifier.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr uint64_t kTickNs = 200'000'000;
+
+class Upcalls {
+ public:
+  Upcalls(Descriptor control, std::byte* base, const arckfs_geometry& geometry, Persistence mode)
+      : control_(std::move(control)), geometry_(geometry), pool_(base, geometry, mode) {
+    arckfs_tables_locate(&tables_, as_medium(pool_), base, &geometry);
+    tables_.listener = this;
+    tables_.forward = [](void* self, const arckfs_journal_record* records, uint64_t count) {
+      return static_cast<Upcalls*>(self)->commit({records, count});
+    };
+    verifier_.on_rollback = [this](const arckfs_rollback_record& record) { rollback_ = record; };
+    inbox_->timeout_ns = kTickNs;
+  }
+
+  Status run(const Service& service) {
+    for (; service.interrupted == 0; service.alive()) {
+      if (ioctl(control_.get(), ARCKFS_IOC_NEXT, inbox_.get()) != 0) {
+        if (errno == ETIME || errno == EINTR) continue;
+        return errno == ESHUTDOWN ? Status(kOk) : system_failure("cannot hear from the module");
+      }
+      arckfs_upcall& upcall = inbox_->upcall;
+      ARCKFS_CHECK(arckfs_set_space(&tables_, &upcall.space) == 0);
+      upcall.result = serve(upcall);
+      upcall.space = arckfs_get_space(&tables_);
+      if (ioctl(control_.get(), ARCKFS_IOC_ANSWER, &upcall) != 0) {
+        return system_failure("cannot answer the module");
+      }
+      // Only now, because the log's reader may itself be waiting for the offender.
+      if (const auto record = std::exchange(rollback_, {})) log_rollback(pool_, geometry_, *record);
+    }
+    return kOk;
+  }
+
+ private:
+  int commit(std::span<const arckfs_journal_record> records) {
+    pool_.copy(tables_.journal, records.data(), records.size_bytes());
+    pool_.fence();
+    arckfs_verdict verdict{records.size(), arckfs_get_space(&tables_)};
+    if (ioctl(control_.get(), ARCKFS_IOC_COMMIT, &verdict) != 0) return -errno;
+    return arckfs_set_space(&tables_, &verdict.space);
+  }
+
+  int serve(arckfs_upcall& up) {
+    const arckfs_credentials who{up.uid, up.gid, up.group_count, inbox_->groups};
+    arckfs_platform here{nullptr, &verifier_};
+    switch (up.kind) {
+      case ARCKFS_UP_CHECKPOINT:
+        return arckfs_verifier_checkpoint(&here, up.number, &up.lease, up.mode);
+      case ARCKFS_UP_REPLAY:
+        return arckfs_verifier_replay(&here, up.client, up.number);
+      case ARCKFS_UP_SETTLE:
+        return arckfs_verifier_settle(&here, up.client, &who, inbox_->numbers, up.number_count,
+                                      up.flag != 0);
+      case ARCKFS_UP_ADOPT:
+        return arckfs_verifier_adopt(&here, up.client, &who, &up.file);
+      case ARCKFS_UP_DESTROY:
+        return arckfs_verifier_destroy(&here, inbox_->numbers, up.number_count);
+      case ARCKFS_UP_REHOME:
+        return arckfs_verifier_rehome(&here, &up.number);
+      case ARCKFS_UP_FIND:
+        return arckfs_verifier_find(&here, &up.place);
+      case ARCKFS_UP_CALL:
+        return arckfs_verifier_call(&here, &who, &up.call, up.id, up.flag != 0);
+      default:
+        return -EOPNOTSUPP;
+    }
+  }
+
+  const Descriptor control_;
+  const arckfs_geometry& geometry_;
+  Pool pool_;
+  arckfs_tables tables_{};
+  Verifier verifier_{pool_, tables_};
+  const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
+  std::optional<arckfs_rollback_record> rollback_;
+};
+
+Failure refusal() {
+  switch (errno) {
+    case EPERM:
+      return {errno, "the verifier of a pool in the kernel needs CAP_SYS_RAWIO"};
+    case EBUSY:
+      return {errno,
+              "the pool has a verifier already, is hosted, or is being checked or formatted"};
+    case EPROTO:
+      return {errno, "the kernel module is of another version of ArckFS"};
+    case EOPNOTSUPP:
+      return {errno, "the device's memory is not in one piece"};
+    case EUCLEAN:
+      return {errno, "the pool's journal or its table of leases is damaged"};
+    case ESTALE:
+      return {errno, "the pool has changed under the module; stop it with 'arckfs stop'"};
+    default:
+      return system_failure("the module refused the pool");
+  }
+}
+
+Status start_serving(const Descriptor& control, const hosted::PoolFile& pool, const Device& device,
+                     uint64_t term_ns) {
+  const auto asked = static_cast<Persistence>(pool.superblock->persistence);
+  const Persistence mode = device.resolve(asked);
+  if (mode == Persistence::kMsync) {
+    return Failure{EINVAL, "the kernel controller does not serve a pool formatted for msync"};
+  }
+  // The module keeps this descriptor, and so these locks, for as long as it has the pool.
+  const bool locked = hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock) &&
+                      hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kGateLock);
+  arckfs_serving serving{{ARCKFS_ABI_VERSION, static_cast<uint32_t>(mode),
+                          device.emulates(asked) ? 1U : 0U, 0, *pool.superblock},
+                         term_ns,
+                         reinterpret_cast<uintptr_t>(device.base()),
+                         pool.fd.get(),
+                         locked ? 1U : 0U,
+                         mode == Persistence::kFlush ? 1U : 0U,
+                         {}};
+  dax_name(pool.info).copy(serving.name, sizeof serving.name - 1);
+  if (ioctl(control.get(), ARCKFS_IOC_SERVE, &serving) != 0) return refusal();
+  return kOk;
+}
+
+}  // namespace
+
+Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
+  if ((pool.info.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    return Failure{EPERM,
+                   "others can open the device, and so go round the module; give it mode 600, or "
+                   "use --hosted"};
+  }
+  Result<Descriptor> control = open_module();
+  if (!control.ok()) return control.failure();
+  Result<Device> device = map_pool(pool);
+  if (!device.ok()) return device.failure();
+  if (Status started = start_serving(*control, pool, *device, service.term_ns); !started.ok()) {
+    return started;
+  }
+  service.ready();
+  Status status = Upcalls(std::move(*control), device->base(), pool.superblock->geometry,
+                          device->resolve(static_cast<Persistence>(pool.superblock->persistence)))
+                      .run(service);
+  // A pool that is in use stays, and waits for its next verifier.
+  if (status.ok()) static_cast<void>(stop_in_module(pool.info.st_rdev));
+  return status;
+}
+
+}  // namespace arckfs_internal

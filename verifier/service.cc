@@ -1,0 +1,27 @@
+#include "verifier/service.h"
+
+#include <absl/strings/escaping.h>
+#include <syslog.h>
+
+#include "corestate/rules.h"
+#include "verifier/locate.h"
+
+namespace arckfs_internal {
+
+Result<Device> map_pool(const hosted::PoolFile& pool) {
+  Result<Device> device = Device::map(pool.fd.get());
+  if (device.ok() && device->bytes() < pool_bytes(*pool.superblock)) {
+    return Failure{EUCLEAN, "the pool is truncated"};
+  }
+  return device;
+}
+
+void log_rollback(const Pool& pool, const arckfs_geometry& geometry,
+                  const arckfs_rollback_record& rollback) {
+  const std::optional<std::string> path = locate(pool, geometry, rollback.inode);
+  const std::string file = path ? '"' + absl::CHexEscape(*path) + '"' : "a new or unnamed file";
+  syslog(LOG_WARNING, "rolled back %s (inode %u), written by pid %u, uid %u: %s", file.c_str(),
+         rollback.inode, rollback.pid, rollback.uid, name_of(static_cast<Rule>(rollback.rule)));
+}
+
+}  // namespace arckfs_internal
