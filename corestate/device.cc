@@ -9,11 +9,51 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <filesystem>
+#include <fstream>
+
 #include "corestate/superblock.h"
 
 namespace arckfs_internal {
 
 Result<Device> Device::map(int fd) {
+  struct stat info {};
+  if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
+  return is_dax_device(info) ? map_dax(fd, info) : map_file(fd);
+}
+
+Result<Device> Device::map(int fd, const arckfs_superblock& pool) {
+  Result<Device> device = map(fd);
+  if (device.ok() && device->bytes() < pool_bytes(pool)) {
+    return Failure{EUCLEAN, "the pool is truncated"};
+  }
+  return device;
+}
+
+// libpmem2 refuses a device that is not an NVDIMM's, such as one of volatile CXL memory.
+Result<Device> Device::map_dax(int fd, const struct stat& info) {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::canonical(sysfs_path(info), error);
+  uint64_t bytes = 0;
+  if (!(std::ifstream(folder / "size") >> bytes)) {
+    return Failure{EIO, "cannot read the device's size in " + sysfs_path(info)};
+  }
+  Result<Mapping> mapping = Mapping::of_pool(fd, bytes & -kHugePageBytes, Mapping::kPlain);
+  if (!mapping.ok()) return mapping.failure();
+  Device device;
+  device.memory_ = {mapping->base(), mapping->bytes()};
+  device.dax_ = std::move(*mapping);
+  device.native_ = Persistence::kVolatile;
+  for (std::filesystem::path at = folder; at.has_relative_path(); at = at.parent_path()) {
+    if (!at.parent_path().filename().string().starts_with("ndbus")) continue;
+    std::string domain;
+    std::ifstream(at / "persistence_domain") >> domain;
+    device.native_ = domain == "cpu_cache" ? Persistence::kEadr : Persistence::kFlush;
+  }
+  return device;
+}
+
+Result<Device> Device::map_file(int fd) {
   pmem2_source* source = nullptr;
   pmem2_config* config = nullptr;
   const absl::Cleanup release = [&] {
@@ -31,30 +71,21 @@ Result<Device> Device::map(int fd) {
   }
   Device device;
   device.map_.reset(map);
+  device.memory_ = {static_cast<std::byte*>(pmem2_map_get_address(map)), pmem2_map_get_size(map)};
   madvise(device.base(), device.bytes(), MADV_DONTDUMP);
 
-  struct stat info {};
   struct statfs file_system {};
-  if (fstat(fd, &info) != 0 || fstatfs(fd, &file_system) != 0) {
-    return system_failure("cannot examine the pool");
-  }
+  if (fstatfs(fd, &file_system) != 0) return system_failure("cannot examine the pool");
   const pmem2_granularity granularity = pmem2_map_get_store_granularity(map);
-  if (S_ISREG(info.st_mode) &&
-      (file_system.f_type == TMPFS_MAGIC || file_system.f_type == HUGETLBFS_MAGIC)) {
+  if (file_system.f_type == TMPFS_MAGIC || file_system.f_type == HUGETLBFS_MAGIC) {
     device.native_ = Persistence::kVolatile;
   } else if (granularity != PMEM2_GRANULARITY_PAGE) {
     device.native_ =
         granularity == PMEM2_GRANULARITY_BYTE ? Persistence::kEadr : Persistence::kFlush;
-    device.synchronous_ = S_ISREG(info.st_mode);
+    device.synchronous_ = true;
   }
   return device;
 }
-
-std::byte* Device::base() const {
-  return static_cast<std::byte*>(pmem2_map_get_address(map_.get()));
-}
-
-uint64_t Device::bytes() const { return pmem2_map_get_size(map_.get()); }
 
 bool Device::emulates(Persistence asked) const {
   const Persistence mode = resolve(asked);
@@ -64,7 +95,7 @@ bool Device::emulates(Persistence asked) const {
 }
 
 void Device::gather_huge_pages() const {
-  if (native_ != Persistence::kVolatile) return;
+  if (native_ != Persistence::kVolatile || !map_) return;
   // One at a time, since a failure would end the whole range. Holes are never collapsed, and a
   // preallocated page counts as one until it has been touched.
   for (uint64_t at = 0; at < bytes(); at += kHugePageBytes) {

@@ -1,12 +1,14 @@
-// A pool's file or DAX device, mapped through libpmem2, which knows what makes a store to it
-// durable. Clients are told the answer and do not load libpmem2, whose dependencies slow a
-// program's start.
+// A pool's file or DAX device, mapped, and what makes a store to it durable. For a file libpmem2
+// says. Clients are told the answer and do not load libpmem2, whose dependencies slow a program's
+// start.
 #pragma once
 
 #include <memory>
+#include <span>
 
+#include "corestate/format/format.h"
+#include "corestate/mapping.h"
 #include "corestate/persistence.h"
-#include "corestate/result.h"
 
 struct pmem2_map;
 
@@ -16,9 +18,11 @@ class Device {
  public:
   // Maps all of it, in whole huge pages. `fd` may be closed afterwards.
   static Result<Device> map(int fd);
+  // The same, if it is large enough for this pool.
+  static Result<Device> map(int fd, const arckfs_superblock& pool);
 
-  std::byte* base() const;
-  uint64_t bytes() const;
+  std::byte* base() const { return memory_.data(); }
+  uint64_t bytes() const { return memory_.size(); }
   // Whether clients must map it with MAP_SYNC.
   bool synchronous() const { return synchronous_; }
 
@@ -37,7 +41,12 @@ class Device {
     void operator()(pmem2_map* map) const;
   };
 
+  static Result<Device> map_file(int fd);
+  static Result<Device> map_dax(int fd, const struct stat& info);
+
+  std::span<std::byte> memory_;  // one of these two
   std::unique_ptr<pmem2_map, Unmap> map_;
+  Mapping dax_;
   Persistence native_ = Persistence::kMsync;
   bool synchronous_ = false;
 };

@@ -104,7 +104,7 @@ Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
     if (pread(fd, copies.get(), sizeof *copies, 0) < 0)
       return system_failure("cannot read the pool");
   } else {
-    // A DAX device can only be mapped. Its size is checked by the verifier, which asks libpmem2.
+    // A DAX device can only be mapped. Its size is checked when all of it is.
     if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
     Result<Mapping> start = Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain);
     if (!start.ok()) return start.failure();

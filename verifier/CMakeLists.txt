@@ -9,10 +9,11 @@ target_link_libraries(arckfs-verification
 arckfs_precompile(arckfs-verification absl/container/btree_map.h absl/container/flat_hash_map.h
                   absl/container/flat_hash_set.h)
 
-add_executable(arckfs-verifier hosted_service.cc kernel_service.cc main.cc service.cc)
-target_link_libraries(arckfs-verifier
-  PRIVATE arckfs-verification absl::strings CLI11::CLI11 PkgConfig::systemd)
+add_library(arckfs-service STATIC hosted_service.cc kernel_service.cc service.cc)
+target_link_libraries(arckfs-service PUBLIC arckfs-verification PRIVATE absl::strings)
+
+add_executable(arckfs-verifier main.cc)
+target_link_libraries(arckfs-verifier PRIVATE arckfs-service CLI11::CLI11 PkgConfig::systemd)
 target_compile_definitions(arckfs-verifier PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
-# Optimising CLI11 takes long.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS "-O0;-g1")
+target_compile_options(arckfs-verifier PRIVATE -O0 -g1)  # optimising CLI11 takes long
 install(TARGETS arckfs-verifier)

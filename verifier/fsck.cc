@@ -7,6 +7,7 @@
 
 #include "controller/hosted/rendezvous.h"
 #include "controller/hosted/stop.h"
+#include "controller/node.h"
 #include "corestate/device.h"
 #include "verifier/engine.h"
 #include "verifier/repair.h"
@@ -212,16 +213,14 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
 }
 
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options) {
-  Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
+  const std::string medium = medium_of(path);
+  Result<hosted::PoolFile> pool = hosted::PoolFile::open(medium);
   if (!pool.ok()) return pool.failure();
-  if (Result<bool> stopped = take_out_of_service(path, pool->fd); !stopped.ok()) {
+  if (Result<bool> stopped = take_out_of_service(medium, pool->fd); !stopped.ok()) {
     return stopped.failure();
   }
-  Result<Device> device = Device::map(pool->fd.get());
+  Result<Device> device = Device::map(pool->fd.get(), *pool->superblock);
   if (!device.ok()) return device.failure();
-  if (device->bytes() < pool_bytes(*pool->superblock)) {
-    return Failure{EUCLEAN, "the pool is truncated"};
-  }
   return check_memory(device->base(), *pool->superblock,
                       device->resolve(static_cast<Persistence>(pool->superblock->persistence)),
                       options);

@@ -13,7 +13,7 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   } else if (!take_over(pool)) {
     return Failure{EBUSY, "the pool has a verifier already, or is being checked or formatted"};
   }
-  Result<Device> device = map_pool(pool);
+  Result<Device> device = Device::map(pool.fd.get(), *pool.superblock);
   if (!device.ok()) return device.failure();
   Result<std::unique_ptr<hosted::Server>> server = hosted::Server::open(pool, *device);
   if (!server.ok()) return server.failure();

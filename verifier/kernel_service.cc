@@ -141,7 +141,7 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
   }
   Result<Descriptor> control = open_module();
   if (!control.ok()) return control.failure();
-  Result<Device> device = map_pool(pool);
+  Result<Device> device = Device::map(pool.fd.get(), *pool.superblock);
   if (!device.ok()) return device.failure();
   if (Status started = start_serving(*control, pool, *device, service.term_ns); !started.ok()) {
     return started;

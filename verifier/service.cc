@@ -8,14 +8,6 @@
 
 namespace arckfs_internal {
 
-Result<Device> map_pool(const hosted::PoolFile& pool) {
-  Result<Device> device = Device::map(pool.fd.get());
-  if (device.ok() && device->bytes() < pool_bytes(*pool.superblock)) {
-    return Failure{EUCLEAN, "the pool is truncated"};
-  }
-  return device;
-}
-
 void log_rollback(const Pool& pool, const arckfs_geometry& geometry,
                   const arckfs_rollback_record& rollback) {
   const std::optional<std::string> path = locate(pool, geometry, rollback.inode);

@@ -24,7 +24,6 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service);
 Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service);
 
 // service.cc
-Result<Device> map_pool(const hosted::PoolFile& pool);
 void log_rollback(const Pool& pool, const arckfs_geometry& geometry,
                   const arckfs_rollback_record& rollback);
 

@@ -1,7 +1,6 @@
 /* A pool's node, and the life of a client: a mapping of that node. */
 #include <linux/file.h>
 #include <linux/version.h>
-#include <linux/vmalloc.h>
 
 #include "controller/kernel/kernel.h"
 

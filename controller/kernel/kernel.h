@@ -17,6 +17,7 @@
 #include <linux/seqlock.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <linux/vmalloc.h>
 #include <linux/xarray.h>
 
 #include "controller/abi/ioctl.h"
@@ -44,7 +45,7 @@ struct arckfs_view {
 	bool paused;
 	wait_queue_head_t resumed;
 
-	struct page *scratch;
+	void *scratch;
 	pgoff_t scratch_places[ARCKFS_SCRATCH_PLACES]; /* a ring */
 	unsigned long scratch_count;
 };
@@ -98,7 +99,7 @@ struct arckfs_platform {
 	struct arckfs_sharing *sharing;
 	struct arckfs_core *core;
 	struct list_head queue; /* of requests, the most senior first */
-	struct page **share_pages;
+	void **share_pages;
 	atomic_t *share_keepers;
 
 	spinlock_t slots_lock;
@@ -152,7 +153,7 @@ int arckfs_view_init(struct arckfs_view *view);
 void arckfs_view_destroy(struct arckfs_view *view);
 void arckfs_view_pause(struct arckfs_view *view);
 void arckfs_view_resume(struct arckfs_view *view);
-int arckfs_view_add_share(struct arckfs_view *view, u32 share, struct page *page);
+int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page);
 void arckfs_view_remove_share(struct arckfs_view *view, u32 share);
 
 /* request.c */

@@ -16,7 +16,9 @@ static struct arckfs_platform *find_pool(dev_t device)
 {
 	struct arckfs_platform *pool;
 
-	list_for_each_entry(pool, &pools, in_list) if (pool->device == device) return pool;
+	list_for_each_entry(pool, &pools, in_list)
+		if (pool->device == device)
+			return pool;
 	return NULL;
 }
 
@@ -78,8 +80,7 @@ static void end_core(struct arckfs_platform *pool)
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
 		arckfs_client_buried(pool, number);
 	for (u32 share = 0; pool->share_pages && share < ARCKFS_MAX_SHARES; share++)
-		if (pool->share_pages[share])
-			__free_page(pool->share_pages[share]);
+		vfree(pool->share_pages[share]);
 	kvfree(pool->share_keepers);
 	kvfree(pool->share_pages);
 	kvfree(pool->sharing);
@@ -285,8 +286,7 @@ void arckfs_remove_pools(void)
 	struct arckfs_platform *pool, *next;
 
 	mutex_lock(&list_lock);
-	list_for_each_entry_safe(pool, next, &pools, in_list)
-	{
+	list_for_each_entry_safe(pool, next, &pools, in_list) {
 		WARN_ON(!close_pool(pool));
 		remove_pool(pool);
 	}

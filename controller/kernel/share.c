@@ -15,14 +15,13 @@ struct keeper {
 
 bool arckfs_share_give(struct arckfs_platform *pool, uint32_t number, uint32_t share)
 {
-	struct page **page = &pool->share_pages[share];
+	void **page = &pool->share_pages[share];
 
 	if (!*page) {
-		*page = alloc_page(GFP_KERNEL | __GFP_ZERO);
+		*page = vzalloc(PAGE_SIZE);
 		if (!*page)
 			return false;
-		memcpy(page_address(*page), &pool->sharing->shares[share],
-		       sizeof(struct arckfs_share));
+		memcpy(*page, &pool->sharing->shares[share], sizeof(struct arckfs_share));
 	}
 	return !arckfs_view_add_share(&arckfs_client_at(pool, number)->view, share, *page);
 }
@@ -39,8 +38,7 @@ void arckfs_share_freed(struct arckfs_platform *pool, uint32_t share)
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
 		if (arckfs_share_given(pool, number, share))
 			arckfs_view_remove_share(&arckfs_client_at(pool, number)->view, share);
-	if (pool->share_pages[share])
-		__free_page(pool->share_pages[share]);
+	vfree(pool->share_pages[share]);
 	pool->share_pages[share] = NULL;
 	cond_resched();
 }
@@ -111,12 +109,12 @@ static int enlist(struct keeper *keeper, struct arckfs_client *client)
 	u32 own = 0;
 	int error = 0;
 
-	for_each_set_bit(
-		share, keeper->shares,
-		ARCKFS_MAX_SHARES) if (!xa_load(&client->view.shares, share)) return -EBADF;
+	for_each_set_bit(share, keeper->shares, ARCKFS_MAX_SHARES)
+		if (!xa_load(&client->view.shares, share))
+			return -EBADF;
 	spin_lock(&pool->slots_lock);
-	list_for_each_entry(other, &pool->keepers, in_pool) own +=
-		uid_eq(other->payer, keeper->payer);
+	list_for_each_entry(other, &pool->keepers, in_pool)
+		own += uid_eq(other->payer, keeper->payer);
 	if (READ_ONCE(client->dead))
 		error = -ENXIO;
 	else if (own >= ARCKFS_USER_KEEPERS && !uid_eq(keeper->payer, GLOBAL_ROOT_UID))

@@ -7,7 +7,6 @@
  */
 #include <linux/pfn_t.h>
 #include <linux/rbtree.h>
-#include <linux/vmalloc.h>
 
 #include "controller/kernel/kernel.h"
 #include "controller/kernel/trace.h"
@@ -189,7 +188,7 @@ void arckfs_view_resume(struct arckfs_view *view)
 	wake_up_all(&view->resumed);
 }
 
-int arckfs_view_add_share(struct arckfs_view *view, u32 share, struct page *page)
+int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page)
 {
 	int error;
 
@@ -214,7 +213,7 @@ int arckfs_view_init(struct arckfs_view *view)
 	mutex_init(&view->lock);
 	xa_init(&view->shares);
 	init_waitqueue_head(&view->resumed);
-	view->scratch = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	view->scratch = __vmalloc(PAGE_SIZE, GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 	return view->scratch && add_reach(view, GRANT) ? 0 : -ENOMEM;
 }
 
@@ -223,8 +222,7 @@ void arckfs_view_destroy(struct arckfs_view *view)
 	end_reaches(view);
 	kfree(find_reach(view, GRANT));
 	xa_destroy(&view->shares);
-	if (view->scratch)
-		__free_page(view->scratch);
+	vfree(view->scratch);
 	iput(view->inode);
 }
 
@@ -277,7 +275,7 @@ static vm_fault_t map_scratch(struct arckfs_view *view, struct vm_fault *fault)
 	if (view->scratch_count++ >= ARCKFS_SCRATCH_PLACES)
 		unmap(view, *place, 1);
 	*place = fault->pgoff;
-	return insert(fault, 0, page_to_pfn(view->scratch), true);
+	return insert(fault, 0, vmalloc_to_pfn(view->scratch), true);
 }
 
 /* Maps the page, and as many of its neighbours as come under the same reach. */
@@ -325,7 +323,7 @@ static vm_fault_t map_pool(struct arckfs_client *client, struct vm_fault *fault)
 
 static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
 {
-	struct page *page = NULL;
+	void *page = NULL;
 
 	if (pmd_leaf(READ_ONCE(*fault->pmd)))
 		return VM_FAULT_NOPAGE; /* another thread has just mapped a huge page here */
@@ -334,8 +332,9 @@ static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
 	if (fault->pgoff >= ARCKFS_VIEW_SHARES)
 		page = xa_load(&client->view.shares, fault->pgoff - ARCKFS_VIEW_SHARES);
 	else if (fault->pgoff * PAGE_SIZE < sizeof(*client->control))
-		page = vmalloc_to_page((void *)client->control + fault->pgoff * PAGE_SIZE);
-	return page ? insert(fault, 0, page_to_pfn(page), true) : map_scratch(&client->view, fault);
+		page = (void *)client->control + fault->pgoff * PAGE_SIZE;
+	return page ? insert(fault, 0, vmalloc_to_pfn(page), true)
+		    : map_scratch(&client->view, fault);
 }
 
 static vm_fault_t view_fault(struct vm_fault *fault)
