@@ -56,7 +56,7 @@ const std::vector<Attack> kAttacks = {
   {"data in a free page", kForeignPage, [](Scene& s) { s.inode("mine/small").direct[5].pages = s.pool().end() - 1; }},
   {"steal a data page", kForeignPage, [](Scene& s) { s.inode("mine/new").direct[0].pages = s.first_page("victim/secret"); }},
   {"steal a page as a shadow", kForeignPage, [](Scene& s) { s.inode("mine/new").direct[0] = {join_halves(s.first_page("mine/new"), s.first_page("victim/secret")), ~0ULL}; }},
-  {"steal an index page", kForeignPage, [](Scene& s) { s.inode("mine/small").subtrees[0] = s.inode("victim/secret").subtrees[0]; }},
+  {"steal an index page", kForeignPage, [](Scene& s) { s.inode("mine/small").subtrees[0] = s.known("victim/secret").subtrees[0]; }},
   {"steal a directory page", kForeignPage, [](Scene& s) { s.inode("mine").direct[1].pages = s.first_page("victim"); }},
   {"data in the redo log", kForeignPage, [](Scene& s) { s.inode("mine/small").direct[5].pages = s.pool().page_of(&s.log()); }},
   {"data in a checkpoint", kForeignPage, [](Scene& s) { s.inode("mine/small").direct[5].pages = arckfs_checkpoint_of(&s.tables(), s.number("mine")); }},
@@ -112,7 +112,7 @@ const std::vector<Attack> kAttacks = {
   // Ownership.
   {"set-user-ID file of root's", kForgedOwner, [](Scene& s) { s.inode("mine/new").head.owner = join_halves(0, kAttacker); s.inode("mine/new").head.mode |= S_ISUID; }},
   {"file in the victim's group", kForgedOwner, [](Scene& s) { s.inode("mine/new").head.owner = join_halves(kAttacker, kVictim); }},
-  {"another client's generation", kForgedGeneration, [](Scene& s) { s.inode("mine/new").head.generation = s.inode("victim/secret").head.generation; }},
+  {"another client's generation", kForgedGeneration, [](Scene& s) { s.inode("mine/new").head.generation = s.known("victim/secret").head.generation; }},
   {"device node", kForgedDevice, [](Scene& s) { empty_and_remake_as(s, "mine/new", S_IFBLK); }},
   {"rewrite a mode", kFixedField, [](Scene& s) { s.inode("shared").head.mode &= ~S_ISVTX; }},
   {"rewrite an owner", kFixedField, [](Scene& s) { s.inode("shared").head.owner = kAttacker; }},
@@ -122,7 +122,7 @@ const std::vector<Attack> kAttacks = {
   {"keep the reserve", kReserveSpent, keep_the_reserve},
   // Redo logs, which are replayed when their owner dies.
   {"log writes the victim's data", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.pool().at(s.first_page("victim/secret"))), 0}}); }, true},
-  {"log writes an inode record", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.tables().inodes[s.number("victim/secret")].mode), 0100666}}); }, true},
+  {"log writes an inode record", kNone, [](Scene& s) { s.forge_log({{store_to(s, s.pool().base() + s.seen().offset_of(&s.tables().inodes[s.number("victim/secret")].mode)), 0100666}}); }, true},
   {"log writes a checkpoint", kBadSize, [](Scene& s) {
      s.forge_log({{store_to(s, &s.pool().at(arckfs_checkpoint_of(&s.tables(), s.number("mine")))), 7}});
      s.inode("mine").head.size = 7; }, true},

@@ -8,11 +8,30 @@
 #include <filesystem>
 #include <fstream>
 
+#include "tests/attacks/device_stage.h"
 #include "tests/attacks/generated.h"
 #include "tests/support/seed.h"
+#include "tests/support/temp_pool.h"
 
 namespace arckfs_test {
 namespace {
+
+// In a guest the attacks run against the module. Each then takes a thousand times as long, so the
+// default run makes a seeded share of them.
+class Attacks : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (on_device()) Scene::make_stage = stage_on_device;
+  }
+  void TearDown() override { Scene::make_stage = usual_stage_; }
+
+  static bool is_left_out(Random& random, uint64_t odds) {
+    return on_device() && !long_run() && !random.one_in(odds);
+  }
+
+ private:
+  decltype(Scene::make_stage) usual_stage_ = Scene::make_stage;
+};
 
 class Tally {
  public:
@@ -60,8 +79,12 @@ std::string judge(const Attack& attack, Scene::Ending ending, Outcome& outcome) 
   return attack.rule != Rule::kNone ? compare_with_checkpoint(outcome.after) : "";
 }
 
-TEST(Attacks, HandWritten) {
+TEST_F(Attacks, HandWritten) {
+  Random random(test_seed());
+  size_t count = 0;
   for (const Attack& attack : hand_written_attacks()) {
+    if (is_left_out(random, 4)) continue;
+    ++count;
     Outcome outcome;
     EXPECT_EQ(judge(attack, Scene::kDeath, outcome), "") << attack.name;
     if (!attack.needs_death) {
@@ -70,17 +93,17 @@ TEST(Attacks, HandWritten) {
     std::printf("  %-38s %s\n", attack.name,
                 outcome.rule == Rule::kNone ? "no effect" : name_of(outcome.rule));
   }
-  std::printf("  %zu hand-written attacks\n", hand_written_attacks().size());
+  std::printf("  %zu hand-written attacks\n", count);
 }
 
-TEST(Attacks, TheSceneItselfIsAccepted) {
+TEST_F(Attacks, TheSceneItselfIsAccepted) {
   Outcome outcome = Scene().finish(Scene::kCommit);
   EXPECT_EQ(outcome.harm, "");
   EXPECT_EQ(outcome.rule, Rule::kNone);
   EXPECT_TRUE(outcome.after["/mine/newdir/inner"].ends_with(kNewText));
 }
 
-TEST(Attacks, WhatChecksOutIsInLostAndFoundForTheOffenderAlone) {
+TEST_F(Attacks, WhatChecksOutIsInLostAndFoundForTheOffenderAlone) {
   Scene scene;
   const InodeNumber saved = scene.number("mine/newdir/inner");
   scene.inode("mine/new").direct[0].pages = scene.first_page("victim/secret");
@@ -89,7 +112,7 @@ TEST(Attacks, WhatChecksOutIsInLostAndFoundForTheOffenderAlone) {
 
   const auto found_by = [&](uid_t uid) {
     Tree files;
-    for (const auto& [path, text] : Visitor(*scene.rig, uid).tree()) {
+    for (const auto& [path, text] : Visitor(*scene.stage, uid).tree()) {
       if (path.starts_with("/lost+found/uid2000-") && std::ranges::count(path, '/') == 3) {
         files[path.substr(path.rfind('/') + 1)] = text;
       }
@@ -102,7 +125,7 @@ TEST(Attacks, WhatChecksOutIsInLostAndFoundForTheOffenderAlone) {
   EXPECT_TRUE(found_by(kVictim).empty());
 }
 
-TEST(Attacks, ARollbackLeavesAMovedFileWithOneName) {
+TEST_F(Attacks, ARollbackLeavesAMovedFileWithOneName) {
   Scene scene;
   scene.attacker->root.rename("mine/small", scene.attacker->root, "other/small").value();
   scene.inode("mine").spare[0] = 1;
@@ -111,20 +134,22 @@ TEST(Attacks, ARollbackLeavesAMovedFileWithOneName) {
   EXPECT_EQ(compare_with_checkpoint(outcome.after), "");
 }
 
-TEST(Attacks, APageKeepsNothingOfItsPastBeyondTheEndOfAFile) {
+TEST_F(Attacks, APageKeepsNothingOfItsPastBeyondTheEndOfAFile) {
   Scene scene;
-  const std::span page(&scene.pool().at<char>(scene.first_page("mine/new")), kPageBytes);
-  std::ranges::fill(page.subspan(kNewText.size()), 'p');
+  const PageNumber number = scene.first_page("mine/new");
+  std::fill_n(&scene.pool().at<char>(number) + kNewText.size(), kPageBytes - kNewText.size(), 'p');
+  const std::span page(&scene.seen().at<char>(number), kPageBytes);
   ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
   EXPECT_EQ(std::ranges::count(page, '\0'), kPageBytes - kNewText.size());
 }
 
-TEST(Attacks, EveryFieldSingly) {
+TEST_F(Attacks, EveryFieldSingly) {
   Random random(test_seed());
   Tally tally;
   size_t fields = 1;
   for (size_t field = 0; field < fields; ++field) {
     for (size_t way = 0; way < Arsenal::kWays; ++way) {
+      if (field + way != 0 && is_left_out(random, 200)) continue;
       Scene scene;
       const Arsenal arsenal(scene);
       fields = arsenal.fields().size();
@@ -138,13 +163,14 @@ TEST(Attacks, EveryFieldSingly) {
     }
   }
   std::printf("  %zu fields\n", fields);
-  EXPECT_GT(tally.print("single corruptions"), 2000U);
+  EXPECT_GT(tally.print("single corruptions"), on_device() && !long_run() ? 0U : 2000U);
 }
 
 void run_many(const char* title, size_t count, void (Arsenal::*attack)(const Choose&) const) {
   Random random(test_seed());
   Tally tally;
-  for (size_t round = 0; round < scaled(count, 20 * count); ++round) {
+  const size_t rounds = on_device() ? scaled(count / 100, count / 2) : scaled(count, 20 * count);
+  for (size_t round = 0; round < rounds; ++round) {
     Scene scene;
     (Arsenal(scene).*attack)(chooser(random));
     const Outcome outcome = scene.finish(Scene::kDeath);
@@ -154,10 +180,12 @@ void run_many(const char* title, size_t count, void (Arsenal::*attack)(const Cho
   tally.print(title);
 }
 
-TEST(Attacks, FieldsInCombination) { run_many("combinations", 500, &Arsenal::corrupt_some_fields); }
-TEST(Attacks, RearrangedNames) { run_many("rearrangements", 500, &Arsenal::rearrange_names); }
-TEST(Attacks, ForgedLogs) { run_many("forged logs", 250, &Arsenal::forge_log); }
-TEST(Attacks, GarbageRequests) {
+TEST_F(Attacks, FieldsInCombination) {
+  run_many("combinations", 500, &Arsenal::corrupt_some_fields);
+}
+TEST_F(Attacks, RearrangedNames) { run_many("rearrangements", 500, &Arsenal::rearrange_names); }
+TEST_F(Attacks, ForgedLogs) { run_many("forged logs", 250, &Arsenal::forge_log); }
+TEST_F(Attacks, GarbageRequests) {
   run_many("runs of garbage requests", 250, &Arsenal::send_requests);
 }
 
@@ -178,8 +206,8 @@ TEST(Repair, FilesCutOffByDamageAreInLostAndFoundForTheirOwner) {
   const PageNumber wiped = scene.first_page("victim");
   const std::span memory = scene.memory();
   ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
-  scene.rig->bury();
-  scene.rig.reset();
+  scene.stage->bury();
+  scene.stage.reset();
   std::ranges::fill(memory.subspan(wiped * kPageBytes, kPageBytes), std::byte{0xff});
 
   Result<FsckReport> report =
@@ -188,9 +216,9 @@ TEST(Repair, FilesCutOffByDamageAreInLostAndFoundForTheirOwner) {
   ASSERT_TRUE(report.ok()) << report.failure().cause;
   EXPECT_TRUE(report->repaired);
   EXPECT_EQ(report->files_in_lost_and_found, 2U);  // the secret, and inner with its file
-  scene.rig = std::move(*Rig::open(memory));
+  scene.stage = std::move(*Rig::open(memory));
   const auto secrets_seen_by = [&](uid_t uid) {
-    return std::ranges::count_if(Visitor(*scene.rig, uid).tree(), [](const auto& file) {
+    return std::ranges::count_if(Visitor(*scene.stage, uid).tree(), [](const auto& file) {
       return file.first.starts_with("/lost+found") &&
              file.second.find("secret") != std::string::npos;
     });
@@ -202,12 +230,12 @@ TEST(Repair, FilesCutOffByDamageAreInLostAndFoundForTheirOwner) {
 TEST(Repair, ADamagedBitmapGivesAwayNoPageInUse) {
   Scene scene;
   ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
-  arckfs_tables& tables = scene.rig->engine().tables();
+  arckfs_tables& tables = scene.tables();
   std::fill_n(tables.bitmaps[ARCKFS_MAP_USED], tables.end / 64, 0);
   tables.set_bits[ARCKFS_MAP_USED] = 0;
   tables.cursor = tables.usable;
 
-  const Visitor administrator(*scene.rig, 0);
+  const Visitor administrator(*scene.stage, 0);
   administrator.write("large", std::string(1 << 20, 'x'));
   administrator.root.commit().value();
   Tree after = administrator.tree();
@@ -221,7 +249,7 @@ TEST(Repair, ANamedFileWithNoLinksGivesAnErrorAndNoEndlessRetry) {
   const InodeNumber inode = scene.number("public/notice");
   ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
   scene.tables().inodes[inode].links = 0;
-  EXPECT_EQ(Visitor(*scene.rig, 0).root.open("public/notice", O_RDONLY).error(), EIO);
+  EXPECT_EQ(Visitor(*scene.stage, 0).root.open("public/notice", O_RDONLY).error(), EIO);
 }
 
 TEST(Repair, AShadowOutsideThePoolGivesAnErrorAndIsNotWritten) {
@@ -238,17 +266,18 @@ TEST(Repair, AFileOutlivesDamageToItsEntriesInTheTableOfOwners) {
   const InodeNumber other = scene.number("mine");
   const std::span memory = scene.memory();
   ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
-  scene.rig->bury();
+  scene.stage->bury();
   scene.tables().owners[inode].owner = other;
   scene.tables().owners[data].role = ARCKFS_INODE;
-  scene.rig.reset();
+  scene.stage.reset();
 
   ASSERT_TRUE(check_memory(memory.data(),
                            *reinterpret_cast<const arckfs_superblock*>(memory.data()),
                            Persistence::kVolatile, {true})
                   ->repaired);
-  scene.rig = std::move(*Rig::open(memory));
-  EXPECT_EQ(Visitor(*scene.rig, 0).tree()["/victim/secret"], Scene::before().at("/victim/secret"));
+  scene.stage = std::move(*Rig::open(memory));
+  EXPECT_EQ(Visitor(*scene.stage, 0).tree()["/victim/secret"],
+            Scene::before().at("/victim/secret"));
 }
 
 // ---- Mutants: without any one of the verifier's checks, some attack gets a wrong verdict. ----
@@ -288,7 +317,7 @@ bool survives(const Check& check, const Attack& attack) {
   return waitpid(child, &status, 0) != child || status == 0;
 }
 
-TEST(Attacks, EveryCheckIsNeeded) {
+TEST(Mutants, EveryCheckIsNeeded) {
   check_is_disabled = [](Site site) {
     attacks_caught_by[{site.file, site.line}].push_back(running);
     return false;

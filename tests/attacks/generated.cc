@@ -22,13 +22,13 @@ Arsenal::Arsenal(Scene& scene) : scene_(scene) {
   for (const char* path : {"", "victim", "victim/secret", "victim/inner", "public/notice"}) {
     victims_.insert(victims_.end(), {scene.number(path), scene.first_page(path)});
   }
-  victims_.push_back(scene.inode("victim/secret").subtrees[0]);
+  victims_.push_back(scene.known("victim/secret").subtrees[0]);
   for (const char* path : {".", "victim", "public", "public/notice", "shared", "shared/theirs",
                            "mine", "mine/small", "mine/full", "mine/empty", "mine/new", "other"}) {
     handles_.push_back(scene.handle(path));
   }
   handles_.push_back(
-      {scene.number("victim/secret"), 7, scene.inode("victim/secret").head.generation, 0});
+      {scene.number("victim/secret"), 7, scene.known("victim/secret").head.generation, 0});
   handles_.push_back({});
 }
 
@@ -196,7 +196,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     const uint32_t share = small(3);
     request.lock = {handle(),
                     {share, 0, 0, small(9), small(9), 0, static_cast<uint8_t>(small(4)), 0},
-                    scene_.rig->sharing().shares[share].key,
+                    scene_.attacker->fs->client()->channel->facts().share(share).key,
                     small(2)};
   } else {
     request.tickets[0] = ticket();
@@ -215,7 +215,7 @@ void Arsenal::send_requests(const Choose& choose) const {
     if (choose(4) == 0) {
       const PageNumber page = pick(choose, choose(2) != 0 ? victims_ : own_);
       const arckfs_handle handle = pick(choose, handles_);
-      control.opens[8 + choose(8)] = {scene_.pool().at<arckfs_inode_head>(page).generation,
+      control.opens[8 + choose(8)] = {scene_.seen().at<arckfs_inode_head>(page).generation,
                                       page,
                                       static_cast<uint16_t>(choose(choose(2) != 0 ? 4 : 0)),
                                       static_cast<uint8_t>(choose(2) != 0 ? handle.access : 7),

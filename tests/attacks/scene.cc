@@ -81,9 +81,15 @@ bool is_victims(const std::string& path) {
   return path.starts_with("/victim") || path.starts_with("/public") || path == "/shared/theirs";
 }
 
+std::unique_ptr<Stage> stage_in_memory(std::span<const std::byte> image) {
+  static const Mapping kMemory = Mapping::of_zeros(kMinPoolBytes);
+  std::memcpy(kMemory.base(), image.data(), kMemory.bytes());
+  return std::move(*Rig::open({kMemory.base(), kMemory.bytes()}));
+}
+
 }  // namespace
 
-Visitor::Visitor(Rig& rig, uid_t uid) : fs(rig.attach(uid, uid)) {
+Visitor::Visitor(Stage& where, uid_t uid) : stage(where), fs(where.attach(uid, uid)) {
   arckfs_file* opened = nullptr;
   arck::Result<void>(arckfs_root(fs, &opened)).value();
   root = arck::File(opened);
@@ -91,7 +97,7 @@ Visitor::Visitor(Rig& rig, uid_t uid) : fs(rig.attach(uid, uid)) {
 
 Visitor::~Visitor() {
   root = {};
-  arckfs_detach(fs);
+  stage.detach(fs);
 }
 
 Tree Visitor::tree() const {
@@ -111,11 +117,13 @@ std::span<const std::byte> Scene::pristine() {
 
 const Tree& Scene::before() { return original().tree; }
 
-Scene::Scene() {
-  static const Mapping kMemory = Mapping::of_zeros(kMinPoolBytes);
-  std::memcpy(kMemory.base(), pristine().data(), kMemory.bytes());
-  rig = std::move(*Rig::open({kMemory.base(), kMemory.bytes()}));
-  attacker = std::make_unique<Visitor>(*rig, kAttacker);
+std::unique_ptr<Stage> (*Scene::make_stage)(std::span<const std::byte>) = stage_in_memory;
+
+Scene::Scene()
+    : stage(make_stage(pristine())),
+      attacker(std::make_unique<Visitor>(*stage, kAttacker)),
+      seen_(reinterpret_cast<std::byte*>(tables().base),
+            attacker->fs->client()->channel->facts().superblock.geometry, Persistence::kVolatile) {
   take_leases();
   attacker->write("mine/small", "overwritten", 100);
   attacker->write("mine/new", kNewText);
@@ -140,8 +148,9 @@ void Scene::take_leases() {
 Record Scene::record(std::string_view path) {
   const size_t slash = path.rfind('/');
   const InodeNumber directory = slash == path.npos ? pool().root() : number(path.substr(0, slash));
-  const Record found = DirectoryView(pool(), directory).find(Name(path.substr(slash + 1)));
+  Record found = DirectoryView(seen_, directory).find(Name(path.substr(slash + 1)));
   ARCKFS_CHECK(static_cast<bool>(found));
+  found.line = reinterpret_cast<arckfs_name_line*>(pool().base() + seen_.offset_of(found.line));
   return found;
 }
 
@@ -189,17 +198,17 @@ arckfs_handle Scene::handle(const std::string& path) {
 }
 
 Outcome Scene::finish(Ending ending) {
-  const uint64_t rollbacks = rig->state().rollbacks;
+  const uint64_t rollbacks = stage->state().rollbacks;
   const int told = ending == kCommit ? held_.commit().error() : 0;
-  const bool rolled_back_then = rig->state().rollbacks != rollbacks;
+  const bool rolled_back_then = stage->state().rollbacks != rollbacks;
   held_ = {};
   attacker.reset();
-  rig->bury();
+  stage->bury();
 
   Outcome outcome;
-  outcome.rule = static_cast<Rule>(rig->state().last_rollback.rule);
+  outcome.rule = static_cast<Rule>(stage->state().last_rollback.rule);
   outcome.harm = rolled_back_then && told != EUCLEAN ? "the offender was not told" : find_harm();
-  if (outcome.harm.empty()) outcome.after = Visitor(*rig, 0).tree();
+  if (outcome.harm.empty()) outcome.after = Visitor(*stage, 0).tree();
   for (const auto& [path, was] : before()) {
     if (outcome.harm.empty() && is_victims(path) && outcome.after[path] != was) {
       outcome.harm = path + " changed";
@@ -214,8 +223,8 @@ Outcome Scene::finish(Ending ending) {
 }
 
 std::string Scene::find_harm() {
-  if (const FsckReport report = rig->fsck(); report.problem_count != 0) return report.problems[0];
-  for (const auto& [path, seen] : Visitor(*rig, kAttacker).tree()) {
+  if (const FsckReport report = stage->fsck(); report.problem_count != 0) return report.problems[0];
+  for (const auto& [path, seen] : Visitor(*stage, kAttacker).tree()) {
     if (seen.find(kSecret) != seen.npos) return path + " shows the secret";
   }
   return {};

@@ -1,4 +1,4 @@
-// A pool in memory with two users, one of whom is about to misbehave, and the means to judge what
+// A pool with two users, one of whom is about to misbehave, and the means to judge what
 // comes of it.
 //
 //     /victim    0700  secret, inner/deep
@@ -31,9 +31,9 @@ inline const std::string kLongName(200, 'n');
 // Path to type, mode, owner, links and contents.
 using Tree = std::map<std::string, std::string>;
 
-// A client of a rig, and its root.
+// A client, and its root.
 struct Visitor {
-  Visitor(Rig& rig, uid_t uid);
+  Visitor(Stage& where, uid_t uid);
   ~Visitor();
   Visitor(const Visitor&) = delete;
 
@@ -42,6 +42,7 @@ struct Visitor {
   void write(const std::string& path, std::string_view data, off_t offset = 0,
              mode_t mode = 0644) const;
 
+  Stage& stage;
   arckfs* fs;
   arck::File root;
 };
@@ -58,22 +59,29 @@ class Scene {
 
   // Only one may exist at a time.
   Scene();
+  // Serves a copy of an image. By default, from a Rig.
+  static std::unique_ptr<Stage> (*make_stage)(std::span<const std::byte> image);
 
   // The pool as it is before the attacker arrives, and what is in it.
   static std::span<const std::byte> pristine();
   static const Tree& before();
 
+  // An attacker may know anything. But it stores only through pool(), inode() and record(), which
+  // are its own mapping.
   Pool& pool() { return attacker->fs->client()->pool; }
-  const arckfs_tables& tables() { return rig->engine().tables(); }
-  std::span<std::byte> memory() { return {pool().base(), kMinPoolBytes}; }
+  const Pool& seen() const { return seen_; }
+  arckfs_tables& tables() { return stage->tables(); }
+  std::span<std::byte> memory() { return {seen_.base(), kMinPoolBytes}; }
 
-  // An attacker may know where anything is.
   InodeNumber number(std::string_view path);
+  const arckfs_inode_page& known(std::string_view path) {
+    return seen_.at<arckfs_inode_page>(number(path));
+  }
   arckfs_inode_page& inode(std::string_view path) {
     return pool().at<arckfs_inode_page>(number(path));
   }
   Record record(std::string_view path);
-  PageNumber first_page(std::string_view path) { return home_of(inode(path).direct[0].pages); }
+  PageNumber first_page(std::string_view path) { return home_of(known(path).direct[0].pages); }
 
   // A zeroed page of the attacker's grant.
   PageNumber granted_page();
@@ -91,13 +99,14 @@ class Scene {
   // Ends the attack, and looks for harm.
   Outcome finish(Ending ending);
 
-  std::unique_ptr<Rig> rig;
+  std::unique_ptr<Stage> stage;
   std::unique_ptr<Visitor> attacker;
 
  private:
   void take_leases();
   std::string find_harm();
 
+  const Pool seen_;
   arck::File held_;
 };
 

@@ -37,3 +37,9 @@ endfunction()
 arckfs_guest_test(top OPTIONS --bare
   COMMAND env ARCKFS_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=../command
           python3 -B -m unittest -v top_test)
+
+arckfs_test_program(module-attacks LIBRARIES arckfs-static SOURCES
+  attacks/authority_test.cc attacks/direct_test.cc attacks/eviction_test.cc attacks/garbage_test.cc
+  attacks/intruder.cc attacks/memory_test.cc)
+arckfs_guest_test(attacks OPTIONS --bare --append "slub_debug=FZPU,kmalloc-*,radix_tree_node"
+                  COMMAND attacks/run.sh)

@@ -11,30 +11,29 @@
 
 #include "corestate/mapping.h"
 #include "corestate/superblock.h"
+#include "tests/rig/stage.h"
 #include "verifier/engine.h"
-#include "verifier/fsck.h"
 
 namespace arckfs_test {
 
 // Memory for a pool, newly formatted, whose root anyone may write.
 arckfs_internal::Mapping formatted_memory(uint64_t bytes = arckfs_internal::kMinPoolBytes);
 
-class Rig : public arckfs_internal::Host {
+class Rig : public arckfs_internal::Host, public Stage {
  public:
   // Recovers the pool in `memory`, as after a power cut; all that was attached before is dead.
   static arckfs_internal::Result<std::unique_ptr<Rig>> open(std::span<std::byte> memory);
   // Clients must have been detached. It settles nothing: that is left to bury().
   ~Rig() override;
 
-  // A new client, of any user. arckfs_detach() is its death. Its umask is zero.
-  arckfs* attach(uid_t uid = 0, gid_t gid = 0);
-  // What the daemon does ten times a second: buries the dead and frees orphans.
-  void bury() { arckfs_core_tend(engine_->core()); }
-  // Buries the dead first. No client may be alive.
-  arckfs_internal::FsckReport fsck();
+  // Here any of its clients may be used, and may be alive in bury().
+  arckfs* attach() { return attach(0, 0); }
+  arckfs* attach(uid_t uid, gid_t gid) override;
+  void bury() override { arckfs_core_tend(engine_->core()); }
+  arckfs_internal::FsckReport fsck() override;
+  arckfs_tables& tables() override { return engine_->tables(); }
 
   arckfs_internal::Engine& engine() { return *engine_; }
-  const arckfs_state& state() { return *engine_->tables().state; }
 
   arckfs_sharing& sharing() override;
   bool client_alive(uint32_t client) override { return seats_.at(client).alive; }

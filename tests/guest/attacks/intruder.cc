@@ -1,0 +1,98 @@
+#include "tests/guest/attacks/intruder.h"
+
+#include <csetjmp>
+#include <csignal>
+
+#include "corestate/index.h"
+
+namespace arckfs_test {
+namespace {
+
+thread_local sigjmp_buf escape;
+
+int signal_from(const std::function<void()>& access) {
+  struct sigaction action {};
+  action.sa_handler = [](int signal) { siglongjmp(escape, signal); };
+  action.sa_flags = SA_NODEFER;
+  sigaction(SIGBUS, &action, nullptr);
+  sigaction(SIGSEGV, &action, nullptr);
+  const int raised = sigsetjmp(escape, 0);
+  if (raised == 0) access();
+  signal(SIGBUS, SIG_DFL);
+  signal(SIGSEGV, SIG_DFL);
+  return raised;
+}
+
+}  // namespace
+
+std::string secrets(size_t bytes) {
+  std::string text(kSecret);
+  while (text.size() < bytes) text += text;
+  return text.substr(0, bytes);
+}
+
+int try_load(const void* from) {
+  return signal_from([from] { static_cast<void>(*static_cast<const volatile char*>(from)); });
+}
+
+int try_store(void* to) {
+  return signal_from([to] { *static_cast<volatile char*>(to) = '!'; });
+}
+
+int error_of(long result) { return result == -1 ? errno : 0; }
+
+std::span<char> Intruder::whole_view() const {
+  return {reinterpret_cast<char*>(&control()), whole_pool().data() + whole_pool().size()};
+}
+
+PageNumber Intruder::page_of(const arck::File& file, uint64_t index) const {
+  const auto& inode = inside().pool.at<arckfs_inode_page>(file.stat()->st_ino);
+  if (index < ARCKFS_DIRECT_ENTRIES) return arckfs_internal::home_of(inode.direct[index].pages);
+  index -= ARCKFS_DIRECT_ENTRIES;
+  const auto* leaf = &inside().pool.at<arckfs_entry>(inode.subtrees[index / ARCKFS_LEAF_ENTRIES]);
+  return arckfs_internal::home_of(leaf[index % ARCKFS_LEAF_ENTRIES].pages);
+}
+
+arckfs_reply Intruder::ask(const arckfs_request& request) const {
+  arckfs_reply reply;
+  inside().channel->request(0, request, reply);
+  return reply;
+}
+
+std::vector<PageNumber> Intruder::take_pages(uint32_t most) const {
+  std::vector<PageNumber> pages;
+  arckfs_request request = arckfs_internal::new_request(ARCKFS_OP_GRANT);
+  for (uint32_t need = most; need != 0 && pages.size() < most;) {
+    request.grant = {ARCKFS_TO_OVERWRITE, need, need, 0};
+    const arckfs_reply reply = ask(request);
+    if (reply.result != 0) need /= 2;
+    for (const arckfs_extent extent : std::span(reply.grant.extents, reply.grant.count)) {
+      for (uint32_t i = 0; i < extent.count; ++i) pages.push_back(extent.first + i);
+    }
+  }
+  return pages;
+}
+
+bool Intruder::finds(std::string_view text) const {
+  return memmem(page(0), whole_pool().size(), text.data(), text.size()) != nullptr;
+}
+
+void Intruder::scribble() const {
+  for (PageNumber number = 0; number < inside().pool.end();) {
+    signal_from([&] {
+      while (number < inside().pool.end()) std::memset(page(number++), '!', 64);
+    });
+  }
+}
+
+std::function<void()> SharedPool::as(const User& user,
+                                     const std::function<void(const Intruder&)>& body) const {
+  return [this, user, body] {
+    become(user);
+    const Intruder client(pool_);
+    client.pool().umask(0);
+    body(client);
+  };
+}
+
+}  // namespace arckfs_test
