@@ -77,6 +77,8 @@ class Open {
     if (S_ISLNK(node.type)) return -ELOOP;
     if (node.is_directory() && (wanted() & ARCKFS_MAY_WRITE) != 0) return -EISDIR;
     if ((call_.allowed(node) & wanted()) != wanted()) return -EACCES;
+    // An MMU cannot let a client write what it cannot read.
+    if ((call_.client.lease_word(node.ticket) & ARCKFS_BLIND) != 0) return -EACCES;
     if (has(O_NOATIME) && !arckfs_acts_as(&call_.who(), node.uid)) return -EPERM;
     return node.is_directory() || S_ISREG(node.type) ? 0 : -ENXIO;
   }
