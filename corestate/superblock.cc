@@ -1,6 +1,7 @@
 #include "corestate/superblock.h"
 
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <bit>
@@ -73,6 +74,12 @@ uint64_t superblock_checksum(const arckfs_superblock& superblock) {
 
 bool is_intact(const arckfs_superblock& superblock) {
   return superblock.magic == ARCKFS_MAGIC && superblock.checksum == superblock_checksum(superblock);
+}
+
+// The kernel numbers its own anonymous devices from the bottom of this range.
+dev_t st_dev_of(const arckfs_superblock& superblock) {
+  const uint8_t* const uuid = superblock.uuid;
+  return makedev(0, 0x80000 | (uuid[0] & 7) << 16 | uuid[1] << 8 | uuid[2]);
 }
 
 Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t medium_bytes) {

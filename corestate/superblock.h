@@ -22,6 +22,9 @@ inline uint64_t pool_bytes(const arckfs_superblock& superblock) {
   return superblock.geometry.regions[0].end * kPageBytes;
 }
 
+// What stat() says of the pool's files.
+dev_t st_dev_of(const arckfs_superblock& superblock);
+
 // The better copy, if this version can use it on a medium of that size.
 Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t medium_bytes);
 

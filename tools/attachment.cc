@@ -23,11 +23,4 @@ Result<arckfs_status> Attachment::status() const {
   return status;
 }
 
-Result<dev_t> Attachment::st_dev() const {
-  struct statvfs info {};
-  errno = -arckfs_statvfs(fs_.get(), &info);
-  if (errno != 0) return system_failure(pool_ + ": asking the verifier for its status");
-  return info.f_fsid;
-}
-
 }  // namespace arckfs_internal

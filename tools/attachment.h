@@ -17,8 +17,6 @@ class Attachment {
 
   // The strings in the result last as long as this attachment.
   Result<arckfs_status> status() const;
-  // That of the pool's files.
-  Result<dev_t> st_dev() const;
 
  private:
   Attachment(std::string pool, arckfs* fs) : pool_(std::move(pool)), fs_(fs, arckfs_detach) {}

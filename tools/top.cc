@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "tools/attachment.h"
 #include "tools/commands.h"
 #include "tools/messages.h"
 #include "tools/top/monitor.h"
@@ -32,8 +33,10 @@ std::string render(const Report& report, const TopOptions& options) {
 Status show(const std::string& pool, const TopOptions& options) {
   Result<Attachment> attachment = Attachment::attach(pool);
   if (!attachment.ok()) return attachment.failure();
+  Result<arckfs_status> status = attachment->status();
+  if (!status.ok()) return status.failure();
   Report report{pool, {}, {}, {}};
-  Result<Monitor> monitor = Monitor::start(pool, *attachment);
+  Result<Monitor> monitor = Monitor::start(pool, status->controller == std::string_view("hosted"));
   if (monitor.ok()) {
     for (const std::string& path : options.probes) {
       if (Status watched = monitor->watch(path); !watched.ok()) return watched;
@@ -52,7 +55,7 @@ Status show(const std::string& pool, const TopOptions& options) {
       if (first && options.once) continue;  // it is empty
       report.activity = std::move(*activity);
     }
-    Result<arckfs_status> status = attachment->status();
+    status = attachment->status();
     if (!status.ok()) return status.failure();
     report.status = *status;
     if (std::fputs(render(report, options).c_str(), stdout) < 0 || std::fflush(stdout) != 0) {

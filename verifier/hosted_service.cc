@@ -1,4 +1,5 @@
 // The verifier with the hosted controller in its own process.
+#include "controller/hosted/probes.h"
 #include "controller/hosted/server.h"
 #include "controller/hosted/stop.h"
 #include "verifier/engine.h"
@@ -26,6 +27,7 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   Engine& engine = **opened;
   arckfs_core_set_term(engine.core(), service.term_ns);
   engine.verifier().on_rollback = std::bind_front(log_rollback, std::cref(engine.pool()), geometry);
+  engine.verifier().on_settle = std::bind_front(hosted::probe::settle, st_dev_of(*pool.superblock));
   (*server)->admit_clients(engine.core());
   if (Status recovered = engine.recover(); !recovered.ok()) return recovered;
   (*server)->announce();

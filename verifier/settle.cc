@@ -1,4 +1,5 @@
 // Ends write leases with a verdict, and deals with files that have no name.
+#include <absl/cleanup/cleanup.h>
 #include <absl/container/flat_hash_set.h>
 
 #include "corestate/redo.h"
@@ -23,12 +24,18 @@ void Verifier::replay(uint32_t client, PageNumber log) {
 
 void Verifier::settle(uint32_t client, const arckfs_credentials& who,
                       std::span<const uint32_t> records, bool handoff) {
+  const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
   std::vector<InodeNumber> inodes;
   for (const uint32_t record : records) inodes.push_back(tables_.leases[record].inode);
   Acceptance acceptance(pool_, tables_, seen_, client, who);
   const Rule rule = acceptance.check_set(inodes);
   acceptance.forget_pages();
   const bool passed = rule == Rule::kNone;
+  const absl::Cleanup tell = [&, first = inodes.empty() ? 0 : inodes[0]] {
+    if (!on_settle) return;
+    on_settle(tables_.clients[client].pid, first, handoff, !passed,
+              now_ns(CLOCK_MONOTONIC) - start_ns);
+  };
 
   Verdict rollback(tables_);
   Verdict& verdict = passed ? acceptance.verdict() : rollback;

@@ -37,6 +37,9 @@ class Verifier {
 
   // Told of each rollback, after it is durable.
   std::function<void(const arckfs_rollback_record&)> on_rollback;
+  // Told of each set that has settled. `inode` is one of its files, or zero.
+  std::function<void(uint32_t pid, InodeNumber inode, bool handoff, bool rolled_back, int64_t ns)>
+      on_settle;
 
  private:
   // Calls visit(original, copy) for each page of a lease's checkpoint.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "controller/hosted/probes.h"
+
 namespace arckfs_internal::hosted {
 namespace {
 
@@ -157,11 +159,17 @@ void Server::collect(arckfs_core* core) {
 bool Server::serve_waiting(arckfs_core* core, const Medium& medium) {
   arckfs_core_begin_pass(core);
   for (Waiting& waiting : waiting_) {
+    if (waiting.over) continue;
     arckfs_reply reply;
-    if (waiting.over ||
-        arckfs_core_serve(core, &waiting.origin, &waiting.request, &reply) == ARCKFS_WAIT) {
-      continue;
+    const int outcome = arckfs_core_serve(core, &waiting.origin, &waiting.request, &reply);
+    if (const uint32_t inode = arckfs_core_contended(core)) waiting.contended = inode;
+    if (outcome == ARCKFS_WAIT) continue;
+    const uint32_t pid = waiting.origin.identity.pid;
+    if (waiting.contended != 0) {
+      probe::recall_wait(st_dev_, pid, waiting.contended,
+                         arckfs_now_ns() - waiting.origin.arrived_ns);
     }
+    probe::request(st_dev_, pid);
     if (medium.failed()) reply.result = -EIO;
     Mailbox& mailbox = area(waiting.origin.client).mailboxes[waiting.origin.worker];
     mailbox.reply = reply;

@@ -35,6 +35,7 @@ class Server : public Host {
     arckfs_origin origin;
     arckfs_request request;
     bool over;
+    uint32_t contended = 0;  // the last file that it waited for
   };
 
   explicit Server(const PoolFile& pool) : pool_(pool) {}
@@ -52,6 +53,7 @@ class Server : public Host {
   void doze(int64_t timeout_ns);
 
   const PoolFile& pool_;
+  const dev_t st_dev_ = st_dev_of(*pool_.superblock);
   Descriptor control_;
   Mapping memory_;
   std::vector<Waiting> waiting_;  // most senior first

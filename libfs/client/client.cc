@@ -1,18 +1,11 @@
 #include "libfs/client/client.h"
 
-#include <sys/sysmacros.h>
-
 #include "libfs/client/call.h"
 
 namespace arckfs_internal {
 namespace {
 
 constexpr size_t kRetiredBytes = 64 << 10;  // between attempts to free them
-
-// The kernel numbers its own anonymous devices from the bottom of this range.
-dev_t device_number(const uint8_t* uuid) {
-  return makedev(0, 0x80000 | (uuid[0] & 7) << 16 | uuid[1] << 8 | uuid[2]);
-}
 
 }  // namespace
 
@@ -25,7 +18,7 @@ Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials>
       control(*channel->facts().control),
       pool(channel->facts().base, channel->facts().superblock.geometry,
            channel->facts().persistence),
-      device(device_number(channel->facts().superblock.uuid)),
+      device(st_dev_of(channel->facts().superblock)),
       nodes(pool.end()),
       added_under(pool.end()),
       stripes_(Mapping::of_zeros((RangeLock::kStripes + kNameStripes) * sizeof(Stripe))),

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "controller/node.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
 #include "verifier/locate.h"
@@ -58,18 +59,27 @@ std::vector<Activity::Row> ranked(const Tallies& tallies, Weight weight) {
 
 }  // namespace
 
-Result<Monitor> Monitor::start(const std::string& pool, const Attachment& attachment) {
+Result<Monitor> Monitor::start(const std::string& pool, bool hosted) {
   if (!may_trace()) return Failure{EPERM, "BPF needs root (CAP_SYS_ADMIN)"};
-  Result<dev_t> st_dev = attachment.st_dev();
-  if (!st_dev.ok()) return st_dev.failure();
-  const TracedPool traced{*st_dev, {}};
-
   Monitor monitor;
-  if (Status mapped = monitor.map_medium(pool); !mapped.ok()) return about(pool, mapped.failure());
+  const std::string medium = medium_of(pool);
+  if (Status mapped = monitor.map_medium(medium); !mapped.ok())
+    return about(medium, mapped.failure());
+
+  TracedPool traced{st_dev_of(*monitor.superblock_), {}};
+  std::vector<const char*> parts = {kLibraryPart, kPreloadPart};
+  if (hosted) {
+    parts.push_back(kVerifierPart);
+  } else {
+    const std::string node = node_of(pool).value_or(pool);
+    struct stat info {};
+    if (stat(node.c_str(), &info) != 0) return system_failure(node);
+    traced.device = info.st_rdev;
+  }
   Result<std::unique_ptr<Tracer>> tracer = load_tracer(traced);
   if (!tracer.ok()) return tracer.failure();
   monitor.tracer_ = std::move(*tracer);
-  for (const char* part : {kLibraryPart, kPreloadPart}) {
+  for (const char* part : parts) {
     Result<std::string> path = find_part(part);
     if (!path.ok()) return path.failure();
     if (Status watched = monitor.watch(*path); !watched.ok()) return watched.failure();
@@ -119,12 +129,13 @@ Status Monitor::map_medium(const std::string& path) {
     return system_failure("cannot map the pool");
   }
   medium_ = std::move(*medium);
-  geometry_ = (*superblock)->geometry;
+  superblock_ = std::move(*superblock);
   return kOk;
 }
 
 std::optional<std::string> Monitor::path_of(InodeNumber inode) const {
-  return locate(Pool(medium_.base(), geometry_, Persistence::kVolatile), geometry_, inode);
+  const arckfs_geometry& geometry = superblock_->geometry;
+  return locate(Pool(medium_.base(), geometry, Persistence::kVolatile), geometry, inode);
 }
 
 }  // namespace arckfs_internal

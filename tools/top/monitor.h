@@ -8,7 +8,6 @@
 
 #include "corestate/mapping.h"
 #include "corestate/superblock.h"
-#include "tools/attachment.h"
 #include "tools/top/report.h"
 
 namespace arckfs_internal {
@@ -16,7 +15,7 @@ namespace arckfs_internal {
 class Monitor {
  public:
   // Without the privilege for BPF it fails before it has tried any.
-  static Result<Monitor> start(const std::string& pool, const Attachment& attachment);
+  static Result<Monitor> start(const std::string& pool, bool hosted);
 
   // Adds a program or library, beyond those of this installation.
   Status watch(const std::string& path);
@@ -32,7 +31,7 @@ class Monitor {
   std::optional<std::chrono::steady_clock::time_point> sampled_;
   // Paths are read straight from the medium: asking as a client would cause hand-offs.
   Mapping medium_;
-  arckfs_geometry geometry_{};
+  std::unique_ptr<arckfs_superblock> superblock_;
 };
 
 }  // namespace arckfs_internal

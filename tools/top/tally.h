@@ -23,7 +23,7 @@ enum top_counter {
 
 struct top_tally {
   __u64 counts[TOP_COUNTERS];
-  char command[16]; /* a process's, if any event happened on one of its threads */
+  char command[16]; /* a process's, if it exited or an event came on one of its threads */
 };
 
 /* One table is keyed by pid, and the other by inode. */

@@ -48,16 +48,19 @@ class BpfTracer final : public Tracer {
     probes_ = {{programs.probe_call, "call", 1 << TOP_CALLS},
                {programs.probe_read, "read", 1 << TOP_BYTES_READ},
                {programs.probe_write, "write", 1 << TOP_BYTES_WRITTEN}};
-    if (!pool.device) {
+    std::vector<Source> tracepoints = {{programs.name_at_exit, "sched_process_exit", 0}};
+    if (pool.device) {
+      tracepoints.insert(tracepoints.end(),
+                         {{programs.module_request, "arckfs_request", 1 << TOP_REQUESTS},
+                          {programs.module_fault, "arckfs_fault", 1 << TOP_FAULTS},
+                          {programs.module_recall_wait, "arckfs_recall_wait", kWaits},
+                          {programs.module_settle, "arckfs_settle", kVerdicts}});
+    } else {
       probes_.insert(probes_.end(), {{programs.probe_request, "request", 1 << TOP_REQUESTS},
                                      {programs.probe_recall_wait, "recall_wait", kWaits},
                                      {programs.probe_settle, "settle", kVerdicts}});
-      return kOk;
     }
-    for (const Source& source : {Source{programs.module_request, "request", 1 << TOP_REQUESTS},
-                                 Source{programs.module_fault, "fault", 1 << TOP_FAULTS},
-                                 Source{programs.module_recall_wait, "recall_wait", kWaits},
-                                 Source{programs.module_settle, "settle", kVerdicts}}) {
+    for (const Source& source : tracepoints) {
       if (!keep(source, bpf_program__attach(source.program))) {
         return system_failure(std::string("cannot attach to the tracepoint ") + source.event);
       }
@@ -70,7 +73,7 @@ class BpfTracer final : public Tracer {
     for (const Source& source : probes_) {
       bpf_link* const link = bpf_program__attach_usdt(source.program, -1, path.c_str(), "arckfs",
                                                       source.event, nullptr);
-      if (!keep(source, link) && errno != ENOENT) {
+      if (!keep(source, link) && errno != ENOENT && errno != EBADF) {  // EBADF: it is not ELF
         return system_failure(path + ": cannot attach to the probe " + source.event);
       }
     }

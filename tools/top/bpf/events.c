@@ -46,7 +46,7 @@ static __always_inline struct top_tally* tally_of(__u32 which, __u32 key) {
 
 static __always_inline __u32 current_pid(void) { return bpf_get_current_pid_tgid() >> 32; }
 
-/* The name is noted here because a short-lived process is gone by the time it is shown. */
+/* Names are noted here and at exit: a short-lived process is gone by the time it is shown. */
 static __always_inline struct top_tally* process(__u32 pid) {
   struct top_tally* tally = tally_of(TOP_PROCESSES, pid);
   const __u32 thread = bpf_get_current_pid_tgid();
@@ -88,6 +88,15 @@ static __always_inline void count_verdict(__u32 pid, __u32 inode, bool handoff, 
   if (inode && (handoff || rolled_back)) {
     add_verdict(tally_of(TOP_FILES, inode), handoff, rolled_back, ns);
   }
+}
+
+SEC("raw_tp/sched_process_exit")
+int name_at_exit(void* ctx) {
+  const __u32 which = TOP_PROCESSES;
+  const __u32 pid = current_pid();
+  void* table = bpf_map_lookup_elem(&tables, &which);
+  if (table && bpf_map_lookup_elem(table, &pid)) process(pid);
+  return 0;
 }
 
 /* ---- The library's probes ---- */
