@@ -18,7 +18,7 @@ install_with_bindir(70-arckfs.rules lib/udev/rules.d)
 set(module_source src/arckfs-${PROJECT_VERSION})
 configure_file(dkms.conf.in dkms.conf @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/dkms.conf ../controller/kernel/Kbuild
-        DESTINATION ${module_source} OPTIONAL)
+        DESTINATION ${module_source})
 install(DIRECTORY ../controller/abi ../controller/core ../controller/kernel
         DESTINATION ${module_source}/controller FILES_MATCHING PATTERN *.[ch])
 install(DIRECTORY ../corestate/format

@@ -42,7 +42,6 @@ clang_tidy() {
 
 # On the whole module, whichever of its files were named. sparse exits with 0 whatever it finds.
 sparse() {
-  [[ -f controller/kernel/Kbuild ]] || return 0
   if ! fetch_kernel 6.1; then
     echo "Skipped: cannot fetch the kernel's headers."
     return 0

@@ -74,7 +74,6 @@ prepare_host() {
   done
   fetch_kernel "$series" || unavailable "cannot fetch Debian's $series kernel; try apt-get update"
   initramfs=$(make_initramfs "$series") || fail "cannot make the initramfs"
-  [[ -f controller/kernel/Kbuild ]] || return 0
   build_module "$series" "$exchange/arckfs.ko" || fail "the module does not build for $series"
 }
 

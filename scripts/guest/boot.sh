@@ -19,7 +19,7 @@ set_up_machine() {
   /bin/busybox mkdir -p /lib/modules # for modprobe
   /bin/busybox mount --bind "$kernel/lib/modules" /lib/modules
   if [[ -n $share ]]; then /bin/busybox mount -t 9p -o trans=virtio,msize=512000 share "$share"; fi
-  if [[ -e /run/vm/arckfs.ko ]]; then /bin/busybox insmod /run/vm/arckfs.ko; fi
+  /bin/busybox insmod /run/vm/arckfs.ko
 }
 
 # Only journald, udev, our own units and empty stock targets: the real ones take minutes here.

@@ -62,6 +62,21 @@ TEST(Attach, FindsOnePoolUnderAnyOfItsNames) {
   EXPECT_EQ(same.status()->daemon_pid, client.pool().status()->daemon_pid);
 }
 
+TEST(Attach, ClientsStayWhenAServiceTakesOverFromAVerifierOnDemand) {
+  if (on_device()) GTEST_SKIP() << "only a hosted pool has a verifier on demand";
+  const TempPool pool;
+  const Client holder(pool);
+  const arck::File file = holder.create("f", "before");
+  {
+    Verifier service(pool.medium());
+    EXPECT_EQ(holder.pool().status()->daemon_pid, static_cast<uint64_t>(service.process().pid()));
+    write_at(file, 6, ", during");
+    EXPECT_EQ(Client(pool).read("f"), "before, during");
+  }
+  write_at(file, 14, ", after");
+  EXPECT_EQ(Client(pool).read("f"), "before, during, after");
+}
+
 using Status = TwoClients;
 
 TEST_F(Status, DescribesThePool) {
@@ -98,6 +113,7 @@ INSTANTIATE_TEST_SUITE_P(Pool, EachPersistence,
                          [](const auto& test) { return name_of(test.param); });
 
 TEST_P(EachPersistence, KeepsEveryByteAcrossARestart) {
+  if (on_device() && GetParam() == Persistence::kMsync) GTEST_SKIP() << "the module has no msync";
   const TempPool pool({.bytes = 16 * kMiB, .persistence = GetParam()});
   std::string expected = pattern(0, kMiB);
   {

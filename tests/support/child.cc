@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <stdexcept>
 #include <system_error>
 
@@ -47,6 +48,20 @@ pid_t start(const std::function<void()>& body) {
   _exit(failures_so_far() == inherited ? 0 : 1);
 }
 
+pid_t spawn(const Arguments& command, int output) {
+  std::vector<char*> words;
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  const pid_t parent = getpid();
+  const pid_t pid = _Fork();
+  require(pid >= 0, "fork");
+  if (pid != 0) return pid;
+
+  die_with(parent);
+  if (dup2(output, STDOUT_FILENO) >= 0) execvp(words[0], words.data());
+  _exit(127);
+}
+
 std::string describe(int status) {
   return WIFSIGNALED(status) ? "died of signal " + std::to_string(WTERMSIG(status))
                              : "exited with " + std::to_string(WEXITSTATUS(status));
@@ -62,7 +77,13 @@ void wait_until(const std::function<bool()>& condition) {
   while (!condition()) usleep(200);
 }
 
+std::string built(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
 Child::Child(const std::function<void()>& body) : pid_(start(body)) {}
+
+Child::Child(const Arguments& command, int output) : pid_(spawn(command, output)) {}
 
 Child::~Child() {
   if (!ended_) kill();

@@ -18,12 +18,20 @@ void require(bool succeeded, const std::string& doing);
 // Polls until `condition` holds. CTest's time limit ends a wait that never does.
 void wait_until(const std::function<bool()>& condition);
 
+using Arguments = std::vector<std::string>;
+
+// The path of one of the build's programs.
+std::string built(const std::string& name);
+
 // Runs a function in a forked process, where assertions and exceptions work as in the test itself.
 // The process exits without detaching from anything that the function did not, and dies with the
 // thread that started it.
 class Child {
  public:
   explicit Child(const std::function<void()>& body);
+  // Runs a program instead, and leaves the library out of it: a fork() would hand over new files,
+  // and so wait for the verifier.
+  Child(const Arguments& command, int output);
   ~Child();  // kills it, if it is still there
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;

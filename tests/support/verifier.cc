@@ -8,17 +8,14 @@
 
 #include <array>
 #include <csignal>
-#include <filesystem>
 #include <stdexcept>
-#include <system_error>
 
+#include "controller/node.h"
 #include "corestate/mapping.h"
 #include "tests/support/temp_directory.h"
 
 namespace arckfs_test {
 namespace {
-
-namespace fs = std::filesystem;
 
 bool says_ready(int socket) {
   pollfd waiting{socket, POLLIN, 0};
@@ -29,18 +26,7 @@ bool says_ready(int socket) {
 
 }  // namespace
 
-std::string node_of(const std::string& device) {
-  return "/dev/arckfs-" + fs::path(device).filename().string();
-}
-
-void execute(const Arguments& command) {
-  std::vector<char*> words;
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
-  execv(fs::read_symlink("/proc/self/exe").replace_filename(words[0]).c_str(), words.data());
-  execvp(words[0], words.data());
-  throw std::system_error(errno, std::generic_category(), command.front());
-}
+std::string node_of(const std::string& device) { return arckfs_internal::node_of(device).value(); }
 
 Verifier::Verifier(const std::string& medium, const Arguments& options) {
   const TempDirectory directory;
@@ -50,12 +36,9 @@ Verifier::Verifier(const std::string& medium, const Arguments& options) {
   const arckfs_internal::Descriptor notices(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   require(bind(notices.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0, path);
 
-  Arguments command{"arckfs-verifier", medium};
+  Arguments command{"env", "NOTIFY_SOCKET=" + path, built("arckfs-verifier"), medium};
   command.insert(command.end(), options.begin(), options.end());
-  process_.emplace([&] {
-    setenv("NOTIFY_SOCKET", path.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): just forked
-    execute(command);
-  });
+  process_.emplace(command, STDOUT_FILENO);
   while (!says_ready(notices.get())) {
     if (!process_->running()) throw std::runtime_error("the verifier of " + medium + " failed");
   }

@@ -3,22 +3,16 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "tests/support/child.h"
 
 namespace arckfs_test {
-
-using Arguments = std::vector<std::string>;
 
 // Emulation can stall an honest writer for longer than the usual lease term.
 inline Arguments evict_nobody() { return {"--lease-term", "600"}; }
 
 // The node through which the module serves the pool on a DAX device.
 std::string node_of(const std::string& device);
-
-// For a Child: replaces it with a program, looked for beside the test's own and then in PATH.
-[[noreturn]] void execute(const Arguments& command);
 
 class Verifier {
  public:
