@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 
 #include "controller/hosted/probes.h"
@@ -194,7 +195,7 @@ bool Server::try_to_leave(arckfs_core* core) {
 
 void Server::doze(int64_t timeout_ns) {
   store_fenced(header().sleeping, 1);
-  if (load_once(header().stop) == Farewell::kNone &&
+  if (std::atomic_ref(header().stop).load() == Farewell::kNone &&
       std::ranges::all_of(header().pending, [](uint64_t& word) { return load_once(word) == 0; })) {
     wait_on(header().sleeping, 1, timeout_ns);
   }
@@ -219,9 +220,9 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
       alive();
       if (on_demand && now - needed_ns > kIdleNs && try_to_leave(core)) return;
     }
-    if (const Farewell asked = load_once(header().stop); asked != Farewell::kNone) {
+    if (const Farewell asked = std::atomic_ref(header().stop).load(); asked != Farewell::kNone) {
       if (asked == Farewell::kIfOnDemand ? on_demand : try_to_leave(core)) return;
-      store_once(header().stop, Farewell::kNone);
+      std::atomic_ref(header().stop) = Farewell::kNone;
     }
 
     // Nothing says when a holder gets out of the way, so a waiting request is polled for.
