@@ -173,6 +173,9 @@ class Check {
 
 Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& superblock,
                                      Persistence mode, const FsckOptions& options) {
+  const auto* state =
+      reinterpret_cast<arckfs_state*>(base + superblock.geometry.state * kPageBytes);
+  if (state->journal == kRepairUnderWay) return FsckReport{{"a repair was interrupted"}, 1};
   Result<std::unique_ptr<Engine>> engine = Engine::open(base, superblock.geometry, mode);
   const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
   if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();

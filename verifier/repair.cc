@@ -1,6 +1,8 @@
 // Walks the files, cutting out whatever the checks would refuse, and then rewrites the tables from
 // what is left. The old table of owners only settles disputes: a page is never given to one file
 // while the table credibly says that it is another's, so a repair exposes nothing.
+//
+// It works in place, in an order that lets a second repair finish what a power cut interrupted.
 #include "verifier/repair.h"
 
 #include <absl/container/flat_hash_set.h>
@@ -65,7 +67,8 @@ class Repair {
     const arckfs_owner& old = tables_.owners[page];
     if (old.owner == inode) return true;
     if (old.role == ARCKFS_INODE) return page == inode;  // if so, the entry contradicts itself
-    return old.role < ARCKFS_CHECKPOINT || (old.role > ARCKFS_INODE && !has_record(old.owner));
+    return old.role < ARCKFS_CHECKPOINT ||
+           (old.role > ARCKFS_INODE && arckfs_inode(&tables_, old.owner) == nullptr);
   }
   bool take(PageNumber page, InodeNumber inode, arckfs_role role) {
     if (!may_take(page, inode)) return false;
@@ -97,20 +100,27 @@ class Repair {
     return check_new_fields(head, type) == Rule::kNone && head.generation != 0;
   }
 
+  // Stores to one line arrive in order, so a cut never leaves a valid mode beside a stale owner.
+  void remake_record(arckfs_inode_record& record, const arckfs_inode_head& head) {
+    pool_.store(record.mode, 0);
+    pool_.store(record.generation, head.generation);
+    pool_.store(record.ctime_ns, 0);
+    pool_.store(record.uid, low_half(head.owner));
+    pool_.store(record.gid, high_half(head.owner));
+    // The page holds the mode that the file was made with, which may since have been narrowed.
+    pool_.store(record.mode, head.mode & (S_IFMT | S_IRWXU));
+  }
+
   void take_inode(InodeNumber inode, InodeNumber parent) {
     arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode);
-    const arckfs_inode_record& old = tables_.inodes[inode];
+    arckfs_inode_record& old = tables_.inodes[inode];
     const bool is_root = inode == pool_.root();
-    arckfs_inode_record record{};
-    if (has_record(inode) || (old.generation == page.head.generation && is_valid_mode(old.mode))) {
-      record = {old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, {}};
-    } else {
-      // The page holds the mode that the file was made with, which may since have been narrowed.
-      record.generation = page.head.generation;
-      record.mode = page.head.mode & (S_IFMT | S_IRWXU);
-      record.uid = low_half(page.head.owner);
-      record.gid = high_half(page.head.owner);
+    if (!has_record(inode) &&
+        (old.generation != page.head.generation || !is_valid_mode(old.mode))) {
+      remake_record(old, page.head);
     }
+    arckfs_inode_record record{
+        old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, {}};
     if (is_root) record.generation = 0;
     if (is_root && !S_ISDIR(record.mode)) record.mode = S_IFDIR | S_IRWXU;
     const mode_t type = record.mode & S_IFMT;
@@ -135,6 +145,7 @@ class Repair {
       pending_.pop_back();
       record_ = tables_.inodes[inode_];
       slots_.clear();
+      stranded_.clear();
       directory_pages_.clear();
       end_of_data_ = 0;
 
@@ -169,7 +180,11 @@ class Repair {
       const PageNumber home = home_of(entry.pages);
       if (S_ISDIR(record_.mode)) {
         if (take(home, inode_, ARCKFS_DIRECTORY)) directory_pages_.push_back(home);
-        index == slots_.size() ? slots_.push_back(&entry) : mend(entry, {});
+        if (index == slots_.size()) {
+          slots_.push_back(&entry);
+        } else if (entry.pages != 0 || entry.map != 0) {
+          stranded_.push_back(&entry);
+        }
       } else if (index < most_data_pages(record_.mode) && take(home, inode_, ARCKFS_DATA)) {
         fold(entry);
         ++record_.data_pages;
@@ -190,15 +205,22 @@ class Repair {
     mend(entry, {home_of(entry.pages), 0});
   }
 
-  // Closes up any holes, and follows the names.
-  void mend_directory() {
+  void close_holes() {
     for (; directory_pages_.size() > slots_.size(); directory_pages_.pop_back()) {
       owners_[directory_pages_.back()] = {};
     }
     record_.metadata_pages += directory_pages_.size();
     for (size_t i = 0; i < slots_.size(); ++i) {
-      mend(*slots_[i], {i < directory_pages_.size() ? directory_pages_[i] : 0, 0});
+      const PageNumber page = i < directory_pages_.size() ? directory_pages_[i] : 0;
+      const bool moves = page != 0 && page != home_of(slots_[i]->pages);
+      mend(*slots_[i], {page, 0});
+      if (moves) pool_.fence();  // it is in its new place before it leaves the old
     }
+    for (arckfs_entry* entry : stranded_) mend(*entry, {});
+  }
+
+  void mend_directory() {
+    close_holes();
     absl::flat_hash_set<std::string> names;
     for (const PageNumber number : directory_pages_) {
       DirectoryPage& page = pool_.at<DirectoryPage>(number);
@@ -236,12 +258,22 @@ class Repair {
     return CommitWord::make(name, child, file.mode);
   }
 
+  void mend_owner(PageNumber page) {
+    mend(tables_.owners[page].owner, owners_[page].owner);  // before the role gives it weight
+    mend(tables_.owners[page], owners_[page]);
+  }
+
   void rewrite_tables() {
-    pool_.fence();  // nothing points to a page by the time that it is zeroed
+    pool_.fence();  // nothing points to a page by the time that it has no owner
+    // An inode's entry makes the old entries that name it credible, so those go first.
+    for (PageNumber page = pool_.first(); page < pool_.end(); ++page) {
+      if (owners_[page].role != ARCKFS_INODE) mend_owner(page);
+    }
+    pool_.fence();
     for (PageNumber first = pool_.first(); first < pool_.end(); first += 64) {
       uint64_t used = 0;
       for (PageNumber page = first; page < first + 64; ++page) {
-        mend(tables_.owners[page], owners_[page]);
+        mend_owner(page);
         if (!taken(page)) mend(pool_.at<std::array<uint64_t, kPageBytes / 8>>(page), {});
         used |= uint64_t{taken(page)} << page % 64;
       }
@@ -267,17 +299,16 @@ class Repair {
   arckfs_inode_record record_{};
   uint64_t end_of_data_ = 0;
   std::vector<arckfs_entry*> slots_;  // a directory's entries, up to the first missing index page
+  std::vector<arckfs_entry*> stranded_;  // those in use beyond that
   std::vector<PageNumber> directory_pages_;
 };
 
 // Recovery has finished with these if it could. What it could not settle is taken as it stands.
 void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
   arckfs_state& state = pool.at<arckfs_state>(geometry.state);
-  pool.store(state.journal, 0);
   pool.store(state.homeless, 0);
   pool.store(state.largest, 0);
   pool.zero(&pool.at(geometry.clients), (geometry.journal - geometry.clients) * kPageBytes);
-  pool.fence();
 }
 
 }  // namespace
@@ -285,17 +316,21 @@ void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
                         const FsckOptions& options) {
   Pool pool(base, superblock.geometry, mode);
+  uint64_t& journal = pool.at<arckfs_state>(superblock.geometry.state).journal;
+  pool.store(journal, kRepairUnderWay);
+  pool.fence();
   for (arckfs_superblock& copy : *reinterpret_cast<Superblocks*>(base)) {
     if (!is_intact(copy)) pool.copy(&copy, &superblock, sizeof copy);
   }
   forget_clients(pool, superblock.geometry);
   arckfs_tables tables{};
   const auto open_tables = [&] {
-    ARCKFS_CHECK(arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry) == 0);
+    return arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry);
   };
-  open_tables();
+  ARCKFS_CHECK(open_tables() == -EUCLEAN);  // it finds the tables, and refuses the journal
   std::vector<InodeNumber> lost = Repair(pool, tables, options).run();
-  open_tables();
+  pool.store(journal, 0);
+  ARCKFS_CHECK(open_tables() == 0);  // which makes that durable
 
   // A lost file may have been behind a directory that hid it, so it goes to its owner alone.
   std::ranges::sort(lost, {}, [&](InodeNumber inode) { return tables.inodes[inode].uid; });

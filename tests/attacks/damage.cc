@@ -1,5 +1,6 @@
-// Damage that no client could do: to the tables, the superblocks, and files that nobody holds.
-#include "tests/attacks/generated.h"
+#include "tests/attacks/damage.h"
+
+#include "tests/attacks/scene.h"
 
 namespace arckfs_test {
 namespace {
@@ -83,7 +84,7 @@ void use_blindly(std::span<std::byte> memory) {
 
 }  // namespace
 
-std::string damage_and_repair(const Choose& choose, std::string& result) {
+std::span<std::byte> damaged_pool(const Choose& choose) {
   static const std::array kImages{Scene::pristine(), unsettled()};
   static const std::array kWords{words_in_use(kImages[0]), words_in_use(kImages[1])};
   static const Mapping kMemory = Mapping::of_zeros(kMinPoolBytes);
@@ -93,7 +94,11 @@ std::string damage_and_repair(const Choose& choose, std::string& result) {
   for (uint64_t left = 1 + choose(choose(4) == 0 ? 40 : 3); left != 0; --left) {
     damage(memory, kWords.at(which), choose);
   }
+  return memory;
+}
 
+std::string damage_and_repair(const Choose& choose, std::string& result) {
+  const std::span memory = damaged_pool(choose);
   Result<arckfs_superblock> superblock =
       choose_superblock(*reinterpret_cast<const Superblocks*>(memory.data()), memory.size());
   result = "refused";

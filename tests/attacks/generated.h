@@ -2,15 +2,12 @@
 // the fuzzers.
 #pragma once
 
-#include <functional>
 #include <vector>
 
+#include "tests/attacks/damage.h"
 #include "tests/attacks/scene.h"
 
 namespace arckfs_test {
-
-// Returns a number below its argument; or, given zero, any number.
-using Choose = std::function<uint64_t(uint64_t)>;
 
 // Something that the attacker's leases and grant let it store to.
 struct Field {
@@ -47,9 +44,5 @@ class Arsenal {
   std::vector<PageNumber> own_;
   std::vector<arckfs_handle> handles_;
 };
-
-// Damages a pristine pool anywhere, and then opens it, repairs it and uses it. Returns what went
-// wrong, if anything; `result` says how it ended.
-std::string damage_and_repair(const Choose& choose, std::string& result);
 
 }  // namespace arckfs_test

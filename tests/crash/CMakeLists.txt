@@ -1,8 +1,8 @@
 # The power-cut explorer, and the mutants that show it bites.
 arckfs_test(crash-test LABELS crash
   SOURCES cache.cc explorer.cc inspector.cc memory.cc model.cc mutants_test.cc operations.cc
-          power_cut_test.cc tree.cc two_threads.cc workloads.cc world.cc
-  LIBRARIES arckfs-test-rig arckfs-static absl::cleanup absl::flat_hash_set absl::str_format
+          power_cut_test.cc tools_test.cc tree.cc two_threads.cc workloads.cc world.cc wrecks.cc
+  LIBRARIES arckfs-test-attacks arckfs-static absl::cleanup absl::flat_hash_set absl::str_format
             absl::strings)
 target_compile_definitions(crash-test PRIVATE ARCKFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_options(crash-test PRIVATE LINKER:--wrap=clock_gettime,--wrap=sched_yield)

@@ -14,16 +14,6 @@ void check_among(const std::vector<Tree>& allowed, const Tree& found) {
   throw Violation(text);
 }
 
-// Puts where() in front of a Violation from step().
-template <typename Step, typename Where>
-void in_context(Step step, Where where) {
-  try {
-    step();
-  } catch (const Violation& violation) {
-    throw Violation(where() + "\n" + violation.what());
-  }
-}
-
 }  // namespace
 
 // The compiler may have been given the file by any path, so this finds the end of it that is ours.
@@ -34,6 +24,12 @@ std::string name_of(Site site) {
     slash = path.rfind('/', slash - 1);
   }
   return path.substr(slash + 1) + ":" + std::to_string(site.line);
+}
+
+std::string describe_cut(const Cache& cache, const Event* before) {
+  return "a cut " +
+         (before != nullptr ? "before the fence at " + name_of(before->site) : "at the end") +
+         ", with these stores kept (page:line):" + cache.describe_losses();
 }
 
 Explorer::Explorer(Memory& memory, const Workload& workload, Tally& tally)
@@ -80,15 +76,17 @@ void Explorer::cut(const Cache& cache, const Level& level, const Event* before) 
   const auto& allowed = before != nullptr ? level.stretch.allowed : level.stretch.afterwards;
   const auto check = [&] {
     tally_.count(memory_.hash(), level.label);
-    check_among(allowed, inspector_.inspect());
+    const Tree& found = inspector_.inspect();
+    check_among(allowed, found);
+    if (before == nullptr && found.salvage.size() < allowed.front().salvage.size()) {
+      throw Violation("lost+found lacks a file, though the rollback was not cut");
+    }
     if (!level.deeper && effort_.recovery_odds != 0 && random_.one_in(effort_.recovery_odds)) {
       cut_recovery(Cache(memory_, ignored_), allowed, after_a_cut);
     }
   };
   const auto where = [&] {
-    return std::string(level.deeper ? "in recovery, " : "") + "a cut " +
-           (before != nullptr ? "before the fence at " + name_of(before->site) : "at the end") +
-           ", with these stores kept (page:line):" + cache.describe_losses();
+    return (level.deeper ? "in recovery, " : "") + describe_cut(cache, before);
   };
   cache.for_each_image(level.deeper ? effort_.deeper_images : effort_.images, random_,
                        [&] { in_context(check, where); });

@@ -70,4 +70,17 @@ class Explorer {
 // From the top of the source tree, such as "libfs/file/write.cc:44".
 std::string name_of(Site site);
 
+// Of the image that the cache is showing. `before` is a fence, or null at the end.
+std::string describe_cut(const Cache& cache, const Event* before);
+
+// Puts where() in front of a Violation from step().
+template <typename Step, typename Where>
+void in_context(Step step, Where where) {
+  try {
+    step();
+  } catch (const Violation& violation) {
+    throw Violation(where() + "\n" + violation.what());
+  }
+}
+
 }  // namespace arckfs_test

@@ -36,7 +36,7 @@ Memory::Memory()
     : bytes_(kMinPoolBytes),
       recorded_(Mapping::of_zeros(bytes_)),
       nonzero_lines_(bytes_ / kPageBytes) {
-  Medium::next_recorder = nullptr;
+  record_nothing();
   set_file_time(0);
   live_ = formatted_memory(bytes_);
   for (LineNumber number = 0; number < bytes_ / kLineBytes; ++number) {
@@ -65,6 +65,12 @@ void Memory::set(LineNumber number, const Line& content) {
   if (same(content, line(number))) return;
   record(number, content);
   live()[number] = content;
+}
+
+void Memory::load(std::span<const std::byte> image) {
+  for (LineNumber number = 0; number < bytes_ / kLineBytes; ++number) {
+    set(number, reinterpret_cast<const Line*>(image.data())[number]);
+  }
 }
 
 void Memory::rewind(const Mark& mark) {

@@ -48,11 +48,14 @@ class Memory {
 
   // Newly formatted.
   Memory();
+  ~Memory() { record_nothing(); }
+  Memory(const Memory&) = delete;
 
   std::span<std::byte> bytes() const { return {live_.base(), bytes_}; }
   const Line& line(LineNumber number) const { return recorded()[number]; }
   bool is_zero(uint32_t page) const { return nonzero_lines_[page] == 0; }
   void set(LineNumber number, const Line& content);
+  void load(std::span<const std::byte> image);
 
   uint64_t hash() const { return hash_ + journal_hash_; }
   // A journal that has been played is never read again.
@@ -63,6 +66,8 @@ class Memory {
 
   // The next engine or client to be made reports here, as a thread of its own.
   const arckfs_internal::Recorder* record_next();
+  // For making a pool in other memory.
+  static void record_nothing() { arckfs_internal::Medium::next_recorder = nullptr; }
   // Has after_step() called whenever that recorder is told of a store or a write-back.
   void interrupt(const arckfs_internal::Recorder* recorder, std::function<void()> after_step);
   // The calling thread's fences, from now on, do nothing for the first thread's write-backs.

@@ -82,7 +82,7 @@ void Model::roll_back() {
   for (auto [path, file] : tree().files) {
     const auto is_it = [inode = find(path)](const auto& name) { return name.second == inode; };
     file.first_name.clear();
-    if (std::ranges::none_of(checkpoint_, is_it)) salvage_.push_back(file);
+    if (!S_ISDIR(file.mode) && std::ranges::none_of(checkpoint_, is_it)) salvage_.push_back(file);
   }
   names_ = checkpoint_;
   ++rollbacks_;

@@ -28,8 +28,8 @@ struct Tree {
   std::map<std::string, File> files;      // by path from the root, which is left out
   std::map<std::string, int64_t> mtimes;  // in seconds; a model lists only those that are durable
   uint64_t rollbacks = 0;
-  // The files in lost+found, without their names. A model lists all that may be there: saving them
-  // is not atomic with the rollback.
+  // The files in lost+found, without their names. A cut in a rollback may leave only some of those
+  // that a model lists.
   std::vector<File> salvage;
 };
 

@@ -1,0 +1,233 @@
+// Power cuts inside mkfs and fsck --repair.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "tests/attacks/damage.h"
+#include "tests/crash/explorer.h"
+#include "tests/crash/operations.h"
+#include "tests/crash/wrecks.h"
+#include "verifier/mkfs.h"
+
+namespace arckfs_test {
+namespace {
+
+namespace product = arckfs_internal;
+constexpr product::Persistence kMode = product::Persistence::kVolatile;
+
+product::Result<arckfs_superblock> superblock_of(const Memory& memory) {
+  return product::choose_superblock(
+      *reinterpret_cast<const product::Superblocks*>(memory.bytes().data()), memory.bytes().size());
+}
+
+product::FsckReport fsck(Memory& memory, bool repair) {
+  product::Result<arckfs_superblock> superblock = superblock_of(memory);
+  if (!superblock.ok()) throw Violation("it does not open: " + superblock.failure().cause);
+  memory.record_next();
+  product::Result<product::FsckReport> report =
+      check_memory(memory.bytes().data(), *superblock, kMode,
+                   {repair, nullptr, [&](uint32_t page) { return memory.is_zero(page); }});
+  if (!report.ok()) throw Violation("fsck failed: " + report.failure().cause);
+  return std::move(*report);
+}
+
+Tree tree_of(Memory& memory) {
+  const std::unique_ptr<Rig> rig = recover(memory);
+  Tree tree = Process(memory, *rig, 0).read_tree();
+  tree.mtimes.clear();
+  return tree;
+}
+
+bool opens(Memory& memory) {
+  const Excursion excursion(memory);
+  memory.record_next();
+  return Rig::open(memory.bytes()).ok();
+}
+
+// Runs a tool once, and then shows each image that a cut in it could leave.
+class Cuts {
+ public:
+  // Throws a Violation, or returns what became of the image. `ended` is whether the tool had.
+  using Check = std::function<const char*(bool ended)>;
+
+  Cuts(Memory& memory, const std::function<void()>& tool) : memory_(memory) {
+    const Excursion excursion(memory);
+    memory.record_next();
+    memory.trace_into(&trace_);
+    tool();
+    memory.check_all_recorded();
+  }
+
+  void explore(uint64_t seed, size_t images, Tally& tally, const Check& check,
+               std::optional<Site> ignored = std::nullopt) const {
+    Random random(seed);
+    const Excursion excursion(memory_);
+    Cache cache(memory_, ignored);
+    std::set<std::pair<uint64_t, bool>> seen;
+    const auto cut = [&](const Event* before) {
+      cache.for_each_image(images, random, [&] {
+        const uint64_t image = memory_.hash();
+        if (!seen.emplace(image, before == nullptr).second) return;
+        const auto step = [&] {
+          const Excursion afterwards(memory_);
+          tally.count(image, check(before == nullptr));
+        };
+        in_context(step, [&] { return describe_cut(cache, before); });
+      });
+    };
+    for (const Event& event : trace_) {
+      if (event.kind == Event::kFence) cut(&event);
+      cache.play(event);
+    }
+    cut(nullptr);
+  }
+
+  // Tries ignoring each fence in `file` that has not yet been missed.
+  void hunt(std::string_view file, const Check& check, std::map<std::string, bool>& missed) const {
+    std::set<std::string> tried;
+    for (const Event& event : trace_) {
+      if (event.kind != Event::kFence || !std::string_view(event.site.file).ends_with(file))
+        continue;
+      const std::string site = name_of(event.site);
+      if (missed[site] || !tried.insert(site).second) continue;
+      try {
+        Tally unused;
+        explore(1, 128, unused, check, event.site);
+      } catch (const Violation&) {
+        missed[site] = true;
+      }
+    }
+  }
+
+ private:
+  Memory& memory_;
+  Trace trace_;
+};
+
+void report(const Tally& tally) {
+  for (const auto& [label, images] : tally.by_label()) {
+    std::cout << images << " images: " << label << '\n';
+  }
+}
+
+void expect_all_missed(const std::map<std::string, bool>& fences) {
+  EXPECT_FALSE(fences.empty());
+  for (const auto& [site, missed] : fences) EXPECT_TRUE(missed) << "nothing fails without " << site;
+  std::cout << fences.size() << " fences were ignored in turn\n";
+}
+
+TEST(PowerCut, InMkfsLeavesTheOldPoolOrNoneOrTheNew) {
+  Memory memory;
+  const auto format = [&] {
+    product::erase_memory(memory.bytes().data(), memory.bytes().size(), kMode);
+    product::format_memory(memory.bytes().data(), memory.bytes().size(), kMode, {});
+  };
+  {
+    World world(memory);
+    op::create("f").run(world);
+    op::append("f", 20'000).run(world);
+  }
+  const Tree old = tree_of(memory);
+  const Cuts::Check check = [&](bool ended) {
+    if (product::Result<arckfs_superblock> found = superblock_of(memory); !found.ok()) {
+      if (ended || found.failure().code != EMEDIUMTYPE) throw Violation(found.failure().cause);
+      return "not a pool";
+    }
+    // The two copies cannot appear, or go, in one store.
+    for (const std::string& problem : fsck(memory, false).problems) {
+      if (ended || problem != "one copy of the superblock is damaged") throw Violation(problem);
+    }
+    const Tree tree = tree_of(memory);
+    if (tree.files.empty()) return "the new pool";
+    if (ended || !matches(old, tree)) throw Violation("old files:\n" + differences(old, tree));
+    return "the old pool";
+  };
+
+  const uint64_t seed = test_seed();
+  Tally tally;
+  const Cuts over_a_pool(memory, format);
+  over_a_pool.explore(seed, scaled(256, 4096), tally, check);
+  std::map<std::string, bool> fences;
+  over_a_pool.hunt("verifier/mkfs.cc", check, fences);
+  memory.load(std::vector<std::byte>(memory.bytes().size()));
+  Cuts(memory, format).explore(seed, scaled(256, 4096), tally, check);
+
+  report(tally);
+  EXPECT_EQ(tally.by_label().size(), 3U);
+  expect_all_missed(fences);
+}
+
+bool is_about_a_lost_file(const std::string& problem) {
+  return problem.ends_with("the number of names") || problem.ends_with("cut off from the root");
+}
+
+// Checks that repairing an image gives what repairing the memory, as it is now, does.
+Cuts::Check ends_as_if_uninterrupted(Memory& memory) {
+  const Excursion excursion(memory);
+  const std::vector<std::string> problems = fsck(memory, true).problems;
+  return [&memory, problems, whole = tree_of(memory)](bool ended) {
+    const bool served = opens(memory);
+    const product::FsckReport again = fsck(memory, true);
+    const bool interrupted = again.repaired && again.problems[0] == "a repair was interrupted";
+    if (served && again.problems != problems &&
+        !std::ranges::all_of(again.problems, is_about_a_lost_file)) {
+      throw Violation("a half-repaired pool was opened, with: " + again.problems[0]);
+    }
+    if (ended && again.repaired) throw Violation("the repair did not last: " + again.problems[0]);
+    const Tree tree = tree_of(memory);
+    if (tree.files != whole.files) throw Violation("it differs:\n" + differences(whole, tree));
+    if (!std::ranges::is_permutation(tree.salvage, whole.salvage)) {
+      throw Violation("lost+found differs");
+    }
+    return interrupted ? "refused until repaired again" : again.repaired ? "repaired" : "clean";
+  };
+}
+
+TEST(PowerCut, InARepairOfSpecificDamageLosesNothing) {
+  const uint64_t seed = test_seed();
+  Memory memory;
+  Tally tally;
+  std::map<std::string, bool> fences;
+  for_each_wreck([&](const char* name, std::span<const std::byte> image) {
+    const Excursion excursion(memory);
+    memory.load(image);
+    try {
+      EXPECT_NE(fsck(memory, false).problem_count, 0U) << name;
+      const Cuts::Check check = ends_as_if_uninterrupted(memory);
+      const Cuts cuts(memory, [&] { fsck(memory, true); });
+      cuts.explore(seed, scaled(16, 256), tally, check);
+      cuts.hunt("verifier/repair.cc", check, fences);
+    } catch (const Violation& violation) {
+      ADD_FAILURE() << "with damage to " << name << ": " << violation.what();
+    }
+  });
+  report(tally);
+  EXPECT_EQ(tally.by_label().size(), 3U);
+  expect_all_missed(fences);
+}
+
+TEST(PowerCut, InARepairOfRandomDamageLosesNothing) {
+  Random random(test_seed());
+  Memory memory;
+  Tally tally;
+  const uint64_t pools = scaled(12, 1000);
+  for (uint64_t round = 0; round < pools; ++round) {
+    const Excursion excursion(memory);
+    Memory::record_nothing();
+    memory.load(damaged_pool([&](uint64_t n) { return n != 0 ? random.below(n) : random.next(); }));
+    if (!superblock_of(memory).ok()) continue;
+    try {
+      // Recovery goes first, uncut: a cut in a rollback may save fewer of the offender's files.
+      fsck(memory, false);
+      const Cuts cuts(memory, [&] { fsck(memory, true); });
+      cuts.explore(random.next(), 16, tally, ends_as_if_uninterrupted(memory));
+    } catch (const Violation& violation) {
+      ADD_FAILURE() << "in round " << round << ": " << violation.what();
+    }
+  }
+  report(tally);
+  EXPECT_GE(tally.total(), 2 * pools);
+}
+
+}  // namespace
+}  // namespace arckfs_test
