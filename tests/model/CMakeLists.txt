@@ -15,4 +15,5 @@ model_test(needs_fence_after_announcing NO_ANNOUNCE_FENCE "one_writer|verifier_a
 model_test(needs_fence_after_recalling NO_RECALL_FENCE "one_writer|verifier_alone")
 model_test(needs_fence_after_taking_grant NO_SURRENDER_FENCE "one_writer|verifier_alone")
 model_test(needs_reads_validated NO_VALIDATION read_was_clean)
+model_test(needs_the_dead_replayed NO_REPLAY verifier_alone)
 model_test(deadlocks_on_request_while_announced ASK_WHILE_ANNOUNCED "invalid end state")

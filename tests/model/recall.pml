@@ -19,7 +19,8 @@
  * so nothing is shown about starvation.
  *
  * Each of these switches breaks the protocol, and check.sh expects Spin to notice:
- * NO_ANNOUNCE_FENCE, NO_RECALL_FENCE, NO_SURRENDER_FENCE, NO_VALIDATION, ASK_WHILE_ANNOUNCED.
+ * NO_ANNOUNCE_FENCE, NO_RECALL_FENCE, NO_SURRENDER_FENCE, NO_VALIDATION, NO_REPLAY,
+ * ASK_WHILE_ANNOUNCED.
  */
 
 #define CLIENTS 2
@@ -270,8 +271,10 @@ inline surrender(client)
 
 inline bury()
 {
+#ifndef NO_REPLAY
 	changing[0] = 0; /* their logs are replayed */
 	changing[1] = 0;
+#endif
 	set = WRITTEN_BY(MORTAL);
 	settle(MORTAL, set);
 	set = 0;

@@ -2,7 +2,9 @@
 //
 // The seed fixes every choice, but not the scheduler, so a replay may need several tries.
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -31,7 +33,11 @@ class Daemon {
     require(process_ >= 0, "pidfd_open");
     promise(client.status()->daemon_pid == pid, "the verifier died by itself");
   }
-  ~Daemon() { close(process_); }
+  // A storm that fails may leave it stopped, and the pool's last check would wait for ever.
+  ~Daemon() {
+    syscall(SYS_pidfd_send_signal, process_, SIGCONT, nullptr, 0);
+    close(process_);
+  }
   Daemon(const Daemon&) = delete;
   Daemon& operator=(const Daemon&) = delete;
 
@@ -67,13 +73,11 @@ class Storm {
     prepare_pool(pool_);
     for (size_t role = 0; role < kWorkers; ++role) start(role);
     while (kills_ < kKillsInStorm) {
-      if (!let_work(random_.below(kWorkers), random_.pick({0, 1, 5, 30}))) return;
+      let_work(random_.below(kWorkers), random_.pick({0, 1, 5, 30}));
       disturb();
     }
     // Everyone who is left carries on without an error.
-    for (size_t role = 0; role < kWorkers; ++role) {
-      if (!let_work(role, 10)) return;
-    }
+    for (size_t role = 0; role < kWorkers; ++role) let_work(role, 10);
     finish();
     audit(pool_, *ledger_);
     for (size_t i = 0; i < kCountNames.size(); ++i)
@@ -86,15 +90,15 @@ class Storm {
     workers_.at(role) = std::make_unique<Child>([&] { work(pool_, *ledger_, role, seed); });
   }
 
-  // Waits for a worker to take some steps. False if any has failed.
-  bool let_work(size_t role, uint64_t steps) {
+  // Waits for a worker to take some steps. Throws if any has failed.
+  void let_work(size_t role, uint64_t steps) {
     const uint64_t goal = ledger_->steps.at(role) + steps;
     const auto all_running = [&] {
       return std::ranges::all_of(workers_, [](const auto& worker) { return worker->running(); });
     };
     wait_until([&] { return ledger_->steps.at(role) >= goal || !all_running(); });
     linger();
-    return all_running() && !testing::Test::HasFailure();
+    promise(all_running() && !testing::Test::HasFailure(), "a worker failed");
   }
 
   // Brief, because a process that is stopped inside an operation holds up the others.
@@ -184,19 +188,34 @@ class Storm {
   uint64_t kills_ = 0;
 };
 
+// Clients replace a verifier that crashes without a word, so only its parent can tell. Returns how
+// many had been killed.
+uint64_t reap_verifiers() {
+  uint64_t killed = 0;
+  for (int status = 0; waitpid(-1, &status, WNOHANG) > 0;) {
+    if (!WIFSIGNALED(status)) continue;
+    EXPECT_EQ(WTERMSIG(status), SIGKILL) << "a verifier crashed";
+    ++killed;
+  }
+  return killed;
+}
+
 TEST(KillStorm, LosesNothingAndTearsNothing) {
+  require(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "adopt the verifiers");
   const uint64_t first_seed = test_seed();
   const uint64_t storms = scaled(400, 10'000) / kKillsInStorm;
   Tally tally;
+  uint64_t reaped = 0;
   for (uint64_t seed = first_seed; seed < first_seed + storms; ++seed) {
     SCOPED_TRACE("this storm comes first with ARCKFS_SEED=" + std::to_string(seed));
     ASSERT_NO_THROW(Storm(seed, tally).run());
+    reaped += reap_verifiers();
     ASSERT_FALSE(HasFailure());
   }
+  EXPECT_EQ(reaped, tally["kills of the verifier"]);
   const uint64_t kills =
       tally["kills of writers"] + tally["kills of readers"] + tally["kills of the verifier"];
   std::cout << kills << " kills, with nothing lost\n";
-  EXPECT_GE(kills, storms * kKillsInStorm);
   for (const auto& [what, count] : tally) {
     std::cout << std::setw(10) << count << "  " << what << '\n';
     // Where a kill lands is luck, which only a long run evens out.

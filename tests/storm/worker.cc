@@ -1,6 +1,10 @@
 // What writers and readers do at each step.
 #include "tests/storm/worker.h"
 
+#include <unistd.h>
+
+#include <iostream>
+
 #include "tests/storm/estate.h"
 #include "tests/storm/shared_files.h"
 
@@ -32,19 +36,9 @@ void read_step(SharedFiles& shared, const std::vector<arck::File>& directories, 
   browse(directories.at(random.below(kDirectories)));
 }
 
-}  // namespace
-
-void prepare_pool(const TempPool& pool) {
-  const Client client(pool);
-  make_directories(client);
-  SharedFiles::set_up(client);
-}
-
-void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed) {
-  const Client client(pool);
+void play_role(const Client& client, Ledger& ledger, size_t role, Random& random) {
   const std::vector<arck::File> directories = open_directories(client);
   SharedFiles shared(client, ledger);
-  Random random(seed);
   if (role >= kWriters) {
     for (; !ledger.over; ++ledger.steps.at(role)) {
       read_step(shared, directories, random);
@@ -56,6 +50,26 @@ void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed) {
   estate.check();
   shared.check_region(role);
   for (; !ledger.over; ++ledger.steps.at(role)) write_step(shared, estate, role, random);
+}
+
+}  // namespace
+
+void prepare_pool(const TempPool& pool) {
+  const Client client(pool);
+  make_directories(client);
+  SharedFiles::set_up(client);
+}
+
+void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed) {
+  const Client client(pool);
+  Random random(seed);
+  try {
+    play_role(client, ledger, role, random);
+  } catch (const std::exception& error) {
+    // Not after detaching, which may wait for a stopped process: a kill would hide the failure.
+    std::cerr << "worker " << role << ": " << error.what() << '\n';
+    _exit(1);
+  }
 }
 
 void audit(const TempPool& pool, Ledger& ledger) {
