@@ -10,7 +10,8 @@
  * Any call may fail with
  *   EUCLEAN  the verifier rolled back changes of this process (reported once for each rollback);
  *   ESTALE   the open file was among those changes;
- *   EIO      the medium failed, or the verifier cannot be started.
+ *   EIO      the medium failed, the verifier cannot be started, or the call was stuck for so long
+ *            that the kernel controller evicted it.
  *
  * Open files survive fork() and share their offsets with the child, as descriptors do.
  */
@@ -39,6 +40,10 @@ typedef struct arckfs_file arckfs_file; /* an open file: what a descriptor refer
 typedef struct arckfs_options {
   size_t size;    /* sizeof(arckfs_options) */
   uint64_t flags; /* zero, or flags from <arckfs/process.h> */
+  /* The LibFS that resolves paths: a name such as "fpfs", or a plug-in's path. If it is null, then
+   * `libfs`, from <arckfs/libfs.h>; if both are, the variable ARCKFS_LIBFS, or else "arckfs". */
+  const char* libfs_name;
+  const struct arckfs_libfs* libfs;
 } arckfs_options;
 
 /* Starts the pool's verifier if it is not running. On failure see arckfs_attach_error(). */
@@ -55,7 +60,7 @@ mode_t arckfs_umask(arckfs* fs, mode_t mask);
 
 typedef struct arckfs_status {
   size_t size;             /* the caller sets this to sizeof(arckfs_status) */
-  const char* controller;  /* "hosted" */
+  const char* controller;  /* "hosted" or "kernel" */
   const char* persistence; /* "flush", "eadr", "msync" or "volatile" */
   uint64_t emulated;       /* nonzero if the medium is less durable than `persistence` says */
   uint64_t bytes_total;
@@ -113,6 +118,34 @@ off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence);
 int arckfs_ftruncate(arckfs_file* file, off_t size);
 /* `mode` is 0 or FALLOC_FL_KEEP_SIZE; any other gives EOPNOTSUPP. */
 int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes);
+
+/* ---- Several changes as one ---- */
+
+typedef struct arckfs_range {
+  off_t offset;
+  const void* from;
+  size_t bytes;
+} arckfs_range;
+
+enum { ARCKFS_KEEP_SIZE = -1 };
+
+/* Writes the ranges and sets the file's size, all or nothing. Where ranges overlap, the later wins.
+ * With ARCKFS_KEEP_SIZE the file only grows, as far as the ranges need. EINVAL if a range ends past
+ * `size`, if they hold 2 GiB or more in all, or if the file has O_APPEND. */
+int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t count, off_t size);
+
+/* An atomic mapping: private memory that starts as a copy of part of a file. */
+typedef struct arckfs_view arckfs_view;
+
+/* The file is open for reading and writing, and stays so. ENXIO if the range ends past its end. */
+int arckfs_view_map(arckfs_file* file, off_t offset, size_t bytes, arckfs_view** out);
+void* arckfs_view_data(const arckfs_view* view);
+/* Writes, as one batch, each of the file's 64-byte lines in which the view has changed since it was
+ * mapped or last synced. After a failure they still count as changed. Others' changes to the file
+ * never show in the view. One thread at a time may call this. */
+int arckfs_view_msync(arckfs_view* view);
+/* Discards whatever was not synced. */
+void arckfs_view_unmap(arckfs_view* view);
 
 /* ---- Names ---- */
 
