@@ -30,18 +30,23 @@ Mapping Mapping::of_zeros(size_t bytes) {
   return base != MAP_FAILED ? Mapping(base, bytes) : Mapping();
 }
 
-Result<Mapping> Mapping::of_pool(int fd, size_t bytes, Kind kind) {
+Mapping Mapping::reserve(size_t bytes) {
   void* room = mmap(nullptr, bytes + kHugePageBytes, PROT_NONE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (room == MAP_FAILED) return system_failure("cannot map the pool");
+  if (room == MAP_FAILED) return {};
   const size_t before = -reinterpret_cast<uintptr_t>(room) % kHugePageBytes;
   Mapping mapping(static_cast<std::byte*>(room) + before, bytes);
   if (before != 0) munmap(room, before);
   munmap(mapping.base() + bytes, kHugePageBytes - before);
+  return mapping;
+}
 
+Result<Mapping> Mapping::of_pool(int fd, size_t bytes, Kind kind) {
+  Mapping mapping = reserve(bytes);
   const int sharing = kind == kSynchronous ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
-  if (mmap(mapping.base(), bytes, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, fd, 0) ==
-      MAP_FAILED) {
+  if (mapping.base() == nullptr || mmap(mapping.base(), bytes, PROT_READ | PROT_WRITE,
+                                        sharing | MAP_FIXED, fd, 0) == MAP_FAILED) {
+    mapping.forget();  // the failure may have left a hole, which another thread may have filled
     return system_failure("cannot map the pool");
   }
   madvise(mapping.base(), bytes, MADV_DONTDUMP);  // a core file must not hold everyone's data

@@ -39,6 +39,8 @@ class Mapping {
   static Result<Mapping> of_file(int fd, size_t bytes, off_t offset);
   // Private zeros, which take memory only once touched.
   static Mapping of_zeros(size_t bytes);
+  // Addresses that nothing else will take, at a multiple of the size of a huge page.
+  static Mapping reserve(size_t bytes);
   // Shared and writable, from offset 0, placed so that the kernel can use huge pages.
   static Result<Mapping> of_pool(int fd, size_t bytes, Kind kind);
 

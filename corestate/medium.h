@@ -60,6 +60,12 @@ class Medium {
     written_back(from, bytes, site);
   }
 
+  // For bytes that the program stored itself. If `streamed`, they did not go through the cache.
+  void take_over(const void* from, size_t bytes, bool streamed, Site site = Site::here()) {
+    stored(from, bytes);
+    streamed ? written_back(from, bytes, site) : write_back(from, bytes, site);
+  }
+
   // Atomic.
   template <typename T>
   void store(T& word, std::type_identity_t<T> value, Site site = Site::here()) {

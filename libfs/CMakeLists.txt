@@ -1,14 +1,19 @@
 add_library(arckfs-libfs OBJECT
   client/call.cc client/client.cc client/connector.cc client/credentials.cc
-  client/hosted_channel.cc client/kernel_channel.cc client/launch.cc
-  client/leases.cc client/nodes.cc client/page_cache.cc
-  dir/create.cc dir/edit.cc dir/list.cc dir/name_table.cc dir/remove.cc dir/rename.cc dir/walk.cc
-  file/attributes.cc file/index_edit.cc file/read.cc file/resize.cc file/write.cc
+  client/hosted_channel.cc client/kernel_channel.cc client/launch.cc client/leases.cc
+  client/nodes.cc client/page_cache.cc client/pins.cc client/probes.cc
+  custom/cursor.cc custom/nodes.cc custom/plugin.cc
+  dir/create.cc dir/edit.cc dir/list.cc dir/name_table.cc dir/remove.cc dir/rename.cc
+  dir/resolver.cc dir/walk.cc
+  file/attributes.cc file/batch.cc file/index_edit.cc file/patch.cc file/read.cc file/resize.cc
+  file/snapshot.cc file/write.cc
   posix/attach.cc posix/attributes.cc posix/files.cc posix/fork.cc posix/io.cc posix/locks.cc
-  posix/names.cc posix/open.cc posix/sharing.cc client/probes.cc)
+  posix/names.cc posix/open.cc posix/sharing.cc posix/view.cc posix/zerocopy.cc)
 arckfs_precompile(arckfs-libfs)
 set_source_files_properties(client/launch.cc PROPERTIES COMPILE_DEFINITIONS
   ARCKFS_INSTALLED_VERIFIER="${CMAKE_INSTALL_FULL_BINDIR}/arckfs-verifier")
+set_source_files_properties(custom/plugin.cc PROPERTIES COMPILE_DEFINITIONS
+  ARCKFS_INSTALLED_PLUGINS="${CMAKE_INSTALL_FULL_LIBDIR}/arckfs")
 
 add_library(arckfs SHARED)
 add_library(arckfs-static STATIC)

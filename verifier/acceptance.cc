@@ -19,14 +19,14 @@ void Acceptance::forget_pages() {
   for (const PageNumber page : std::exchange(marked_, {})) source_.seen.erase(page);
 }
 
-Rule Acceptance::check_set(std::span<const InodeNumber> inodes) {
-  for (const InodeNumber inode : inodes) {
-    const arckfs_inode_record& record = tables_.inodes[inode];
+Rule Acceptance::check_set(std::span<const uint32_t> records) {
+  for (const uint32_t lease : records) {
+    const arckfs_inode_record& record = tables_.inodes[tables_.leases[lease].inode];
     if (S_ISDIR(record.mode) && (record.mode & S_ISGID) != 0) {
       writer_.inherited_gids.push_back(record.gid);
     }
   }
-  for (const InodeNumber inode : inodes) ARCKFS_ALSO(check_leased(inode));
+  for (const uint32_t lease : records) ARCKFS_ALSO(check_leased(tables_.leases[lease]));
   // In the order of their names, which is mostly that of their pages. The list grows meanwhile.
   for (size_t next = 0; next < newcomers_.size();) ARCKFS_ALSO(check_new(newcomers_[next++]));
   ARCKFS_ALSO(links_.balance(culprit_));
@@ -59,7 +59,9 @@ Rule Acceptance::check_stray(CommitWord word) {
   return check_reserve();
 }
 
-Rule Acceptance::check_leased(InodeNumber inode) {
+Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
+  const InodeNumber inode = lease.inode;
+  frozen_ = lease.frozen != 0;
   arckfs_inode_record record = tables_.inodes[inode];
   const auto* before = pool_.find<arckfs_inode_page>(arckfs_checkpoint_of(&tables_, inode));
   culprit_ = inode;
@@ -75,7 +77,7 @@ Rule Acceptance::check_leased(InodeNumber inode) {
   }
   ARCKFS_ALSO(follow_names(record));
   accept_pages(record);
-  if (S_ISREG(record.mode)) note_truncated(before->head.size);
+  if (S_ISREG(record.mode) && !frozen_) note_truncated(before->head.size);
   verdict_.store(tables_.inodes[inode], record);
   return Rule::kNone;
 }
@@ -135,7 +137,7 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
     }
   }
   for (const Difference::Shadowed& shadowed : file_.shadowed) fold(shadowed);
-  for (const PageNumber page : file_.lost) verdict_.free(page);
+  for (const PageNumber page : file_.lost) lose(page);
 
   // A page that was granted may hold another file's data past this one's end.
   const PageIndex last = file_.head.size / kPageBytes;
@@ -149,17 +151,29 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
 }
 
+// Whether a snapshot may have the page.
+bool Acceptance::is_frozen(PageNumber page) const {
+  return frozen_ && arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, page);
+}
+
+void Acceptance::lose(PageNumber page) {
+  if (!is_frozen(page)) return verdict_.free(page);
+  verdict_.own(page, ARCKFS_RETIRED, file_.inode);
+  ++pages_gained_;
+}
+
 // Keeps whichever copy has more of the current lines.
 void Acceptance::fold(const Difference::Shadowed& shadowed) {
   const DataPage page(pool_, shadowed.entry.pages, shadowed.entry.map);
   const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
-  const bool swap = whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2;
+  const bool swap = is_frozen(home_of(shadowed.entry.pages)) ||
+                    (whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2);
   std::byte* const kept = swap ? page.shadow : page.home;
   folds_.emplace_back(page, kept);
   if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
   if (swap) verdict_.own(pool_.page_of(kept), ARCKFS_DATA, file_.inode);
   verdict_.store(*shadowed.where, {pool_.page_of(kept), 0});
-  verdict_.free(pool_.page_of(swap ? page.home : page.shadow));
+  lose(pool_.page_of(swap ? page.home : page.shadow));
 }
 
 void Acceptance::note_slack(PageNumber home, PageIndex index) {
@@ -168,7 +182,8 @@ void Acceptance::note_slack(PageNumber home, PageIndex index) {
   if (used != kPageBytes) slack_.emplace_back(&pool_.at(home) + used, kPageBytes - used);
 }
 
-// Whoever may read a file maps whole pages of it, and must not find what was cut off.
+// Whoever may read a file maps whole pages of it, and must not find what was cut off. The
+// writer of a frozen file has replaced that page.
 void Acceptance::note_truncated(uint64_t size_before) {
   const uint64_t size = file_.head.size;
   const auto note = [&](PageIndex index, const arckfs_entry& entry) {

@@ -18,8 +18,8 @@ class Acceptance {
   Acceptance(const Acceptance&) = delete;
   ~Acceptance() { forget_pages(); }
 
-  // A set of write-leased files, and the new files beneath them.
-  Rule check_set(std::span<const InodeNumber> inodes);
+  // The files of these lease records, and the new files beneath them.
+  Rule check_set(std::span<const uint32_t> records);
   // A new file with no name.
   Rule check_orphan(const arckfs_opened& file);
   // A new file, not a directory, that is to be given a name in lost+found.
@@ -38,11 +38,13 @@ class Acceptance {
     InodeNumber parent;
   };
 
-  Rule check_leased(InodeNumber inode);
+  Rule check_leased(const arckfs_lease_record& lease);
   Rule check_new(Newcomer file);
   Rule follow_names(arckfs_inode_record& directory);
   void accept_pages(arckfs_inode_record& record);
   void fold(const Difference::Shadowed& shadowed);
+  bool is_frozen(PageNumber page) const;
+  void lose(PageNumber page);
   void note_slack(PageNumber home, PageIndex index);
   void note_truncated(uint64_t size_before);
   Rule check_reserve() const;
@@ -56,6 +58,7 @@ class Acceptance {
   LinkLedger links_;
   Verdict verdict_;
   Difference file_;
+  bool frozen_ = false;  // the file's lease is
   std::vector<Newcomer> newcomers_;
   std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
   std::vector<std::span<std::byte>> slack_;

@@ -67,7 +67,7 @@ class Repair {
     const arckfs_owner& old = tables_.owners[page];
     if (old.owner == inode) return true;
     if (old.role == ARCKFS_INODE) return page == inode;  // if so, the entry contradicts itself
-    return old.role < ARCKFS_CHECKPOINT ||
+    return old.role < ARCKFS_CHECKPOINT || old.role == ARCKFS_RETIRED ||
            (old.role > ARCKFS_INODE && arckfs_inode(&tables_, old.owner) == nullptr);
   }
   bool take(PageNumber page, InodeNumber inode, arckfs_role role) {

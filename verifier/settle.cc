@@ -1,6 +1,6 @@
 // Ends write leases with a verdict, and deals with files that have no name.
 #include <absl/cleanup/cleanup.h>
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 
 #include "corestate/redo.h"
 #include "verifier/acceptance.h"
@@ -10,15 +10,16 @@ namespace arckfs_internal {
 
 void Verifier::replay(uint32_t client, PageNumber log) {
   if (pool_.at<arckfs_log_page>(log).checksum == 0) return;
-  absl::flat_hash_set<InodeNumber> leased;
+  absl::flat_hash_map<InodeNumber, bool> frozen;  // of each file that it holds
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
-    if (lease.inode != 0 && lease.client == client) leased.insert(lease.inode);
+    if (lease.inode != 0 && lease.client == client) frozen[lease.inode] = lease.frozen != 0;
   }
   replay_log(pool_, log, [&](PageNumber page) {
     const arckfs_owner& owner = tables_.owners[page];
-    return owner.role == ARCKFS_GRANTED
-               ? owner.owner == client
-               : owner.role >= ARCKFS_INODE && leased.contains(owner.owner);
+    if (owner.role == ARCKFS_GRANTED) return owner.owner == client;
+    const auto file = frozen.find(owner.owner);
+    return owner.role >= ARCKFS_INODE && file != frozen.end() &&
+           !(owner.role == ARCKFS_DATA && file->second);
   });
 }
 
@@ -28,7 +29,7 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
   std::vector<InodeNumber> inodes;
   for (const uint32_t record : records) inodes.push_back(tables_.leases[record].inode);
   Acceptance acceptance(pool_, tables_, seen_, client, who);
-  const Rule rule = acceptance.check_set(inodes);
+  const Rule rule = acceptance.check_set(records);
   acceptance.forget_pages();
   const bool passed = rule == Rule::kNone;
   const absl::Cleanup tell = [&, first = inodes.empty() ? 0 : inodes[0]] {

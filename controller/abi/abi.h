@@ -14,6 +14,8 @@ enum {
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
 	ARCKFS_MAX_SHARES = 1 << 16,
 	ARCKFS_MAX_LOCKS = 1 << 16,
+	ARCKFS_MAX_PINS = 4096,	     /* of one client */
+	ARCKFS_MAX_PIN_PAGES = 8191, /* and a mask */
 	ARCKFS_MAX_EXTENTS = 48,
 };
 
@@ -37,6 +39,10 @@ enum {
 	ARCKFS_SERIAL_SHIFT = 24,
 	/* Beside the mode: the client may not read the file, and sees only its inode page. */
 	ARCKFS_BLIND = 4,
+	/* It may list snapshots of the file. */
+	ARCKFS_PINNABLE = 8,
+	/* The file has a snapshot, so its writer must replace a data page rather than change it. */
+	ARCKFS_FROZEN = 16,
 };
 
 static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint32_t mode)
@@ -97,16 +103,43 @@ struct arckfs_opened {
 	uint64_t proof;
 };
 
+struct arckfs_extent {
+	uint32_t first;
+	uint32_t count;
+};
+
+/*
+ * A pin is a run of pages that a client keeps without a lease: part of a snapshot, or with this bit
+ * part of a buffer, which stays granted when the rest of the grant is taken back.
+ */
+#define ARCKFS_PIN_BUFFER (1ULL << 63)
+
+static inline uint64_t arckfs_pin_word(struct arckfs_extent pages)
+{
+	return (uint64_t)pages.count << 32 | pages.first;
+}
+
+static inline struct arckfs_extent arckfs_pin_extent(uint64_t pin)
+{
+	const struct arckfs_extent pages = {(uint32_t)pin,
+					    (uint32_t)(pin >> 32) & ARCKFS_MAX_PIN_PAGES};
+
+	return pages;
+}
+
 struct arckfs_control {
 	uint64_t last_serial; /* the controller's */
 	uint64_t evicted;     /* the controller's: grants up to this serial were taken by force */
+	uint64_t paths; /* the controller's: leases ended on files that a path can lead through */
 	uint32_t leases_used; /* the controller's; entries past each count are zero */
 	uint32_t workers_used;
 	uint32_t opens_used;
-	uint32_t padding[25];
+	uint32_t pins_used;
+	uint32_t padding[22];
 	struct arckfs_worker workers[ARCKFS_MAX_WORKERS];
 	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
 	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
+	uint64_t pins[ARCKFS_MAX_PINS];
 };
 
 /* An open file that several clients have, or one that owns locks. Share 0 is none. */
@@ -266,11 +299,6 @@ struct arckfs_lease_reply {
 	struct arckfs_inode_record record;
 	struct arckfs_handle file;
 	struct arckfs_handle parent; /* of a directory */
-};
-
-struct arckfs_extent {
-	uint32_t first;
-	uint32_t count;
 };
 
 struct arckfs_grant_reply {

@@ -55,11 +55,19 @@ struct arckfs_keeping {
 	uint64_t shares; /* the address of their 32-bit numbers */
 };
 
+struct arckfs_showing {
+	uint64_t client;
+	uint64_t to; /* an address */
+	struct arckfs_extent pages;
+};
+
 #define ARCKFS_IOCTL 0xbc
 #define ARCKFS_IOC_DESCRIBE _IOR(ARCKFS_IOCTL, 1, struct arckfs_description)
 #define ARCKFS_IOC_ASK _IOW(ARCKFS_IOCTL, 2, struct arckfs_asking)
 /* Returns a descriptor that keeps the shares alive. */
 #define ARCKFS_IOC_KEEP _IOW(ARCKFS_IOCTL, 3, struct arckfs_keeping)
+/* Maps pages of the pool again, as one more part of the same client. */
+#define ARCKFS_IOC_SHOW _IOW(ARCKFS_IOCTL, 4, struct arckfs_showing)
 
 /* ---- The control node. Every call needs CAP_SYS_RAWIO. ---- */
 

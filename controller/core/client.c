@@ -74,7 +74,6 @@ static int give_up(struct arckfs_core *core, struct client *client, bool readers
 			arckfs_drop_lease(core, lease);
 		}
 	}
-	arckfs_set_reach(core->platform, client->number, 0, ARCKFS_REACH_NONE);
 	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
 		if (arckfs_owns(core->tables, client->number, ARCKFS_GRANTED, open.inode) &&
 		    arckfs_verifier_adopt(core->platform, client->number,

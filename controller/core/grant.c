@@ -75,27 +75,48 @@ uint32_t arckfs_next_granted(const struct arckfs_core *core, const struct client
 	return tables->end;
 }
 
-/* The client has no write lease left, so no file uses these pages. */
+/* Adds to the core's records, committing them when they are many. Returns their new end. */
+struct arckfs_journal_record *arckfs_add_free(struct arckfs_core *core,
+					      struct arckfs_journal_record *end, uint32_t page)
+{
+	if (end != core->records && end[-1].page + end[-1].count == page &&
+	    end[-1].count < MAX_GRANT_PAGES) {
+		end[-1].count++;
+		return end;
+	}
+	if (end == core->records + BATCH) {
+		arckfs_commit_records(core, end);
+		end = core->records;
+	}
+	*end = (struct arckfs_journal_record){ARCKFS_DO_FREE, 0, 1, page, 0};
+	return end + 1;
+}
+
+/* The client has no write lease left, so no file uses these pages. Its buffers stay. */
 void arckfs_free_grant(struct arckfs_core *core, struct client *client)
 {
 	struct arckfs_journal_record *end = core->records;
+	struct arckfs_extent buffer = {0, 0};
+	uint32_t kept_from = core->tables->end;
+	uint32_t kept_to = 0;
 
+	arckfs_hold_buffers(core, client);
+	arckfs_pause_grant(core->platform, client->number, true);
 	for (uint32_t page = arckfs_next_granted(core, client, 0); page < core->tables->end;
 	     page = arckfs_next_granted(core, client, page + 1)) {
-		if (end != core->records && end[-1].page + end[-1].count == page &&
-		    end[-1].count < MAX_GRANT_PAGES) {
-			end[-1].count++;
-			continue;
+		if (page >= (uint64_t)buffer.first + buffer.count)
+			buffer = arckfs_next_buffer(client, page);
+		if (page < buffer.first) {
+			end = arckfs_add_free(core, end, page);
+		} else {
+			kept_from = arckfs_min(kept_from, page);
+			kept_to = page + 1;
 		}
-		if (end == core->records + BATCH) {
-			arckfs_commit_records(core, end);
-			end = core->records;
-		}
-		*end++ = (struct arckfs_journal_record){ARCKFS_DO_FREE, 0, 1, page, 0};
 	}
 	arckfs_commit_records(core, end);
-	client->granted_from = core->tables->end;
-	client->granted_to = 0;
+	arckfs_pause_grant(core->platform, client->number, false);
+	client->granted_from = kept_from;
+	client->granted_to = kept_to;
 }
 
 static void take_pages(struct arckfs_core *core, struct client *client, uint32_t pages,

@@ -33,6 +33,8 @@ struct lease {
 	uint16_t slot;
 	uint8_t mode;
 	bool blind;
+	bool frozen;
+	bool regular;
 
 	bool recalled;
 	uint32_t members;
@@ -70,6 +72,10 @@ struct client {
 	uint32_t eviction_hand;
 	uint32_t sets;
 	uint32_t recalled_sets;
+
+	/* Those of its listed pins that the core has accepted. */
+	uint32_t pins_used;
+	uint64_t pins[ARCKFS_MAX_PINS];
 };
 
 struct arckfs_core {
@@ -152,6 +158,8 @@ void arckfs_drop_lease(struct arckfs_core *core, struct lease *lease);
 void arckfs_enter_set(struct lease *lease, struct lease *leader);
 void arckfs_join_sets(struct arckfs_core *core, struct lease *one, struct lease *other);
 void arckfs_publish(const struct lease *lease);
+void arckfs_stop_snapshots(struct arckfs_core *core, const struct lease *lease);
+void arckfs_move_paths(struct client *client);
 uint64_t arckfs_next_serial(struct client *client);
 
 /* recall.c */
@@ -208,6 +216,8 @@ uint32_t arckfs_reserve(const struct arckfs_core *core);
 int arckfs_make_room(struct arckfs_core *core, const struct asker *asker);
 uint32_t arckfs_next_granted(const struct arckfs_core *core, const struct client *client,
 			     uint32_t from);
+struct arckfs_journal_record *arckfs_add_free(struct arckfs_core *core,
+					      struct arckfs_journal_record *end, uint32_t page);
 void arckfs_free_grant(struct arckfs_core *core, struct client *client);
 int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_grant_request *request,
@@ -221,6 +231,14 @@ void arckfs_bury_the_dead(struct arckfs_core *core, const struct asker *asker);
 int arckfs_surrender(struct arckfs_core *core, struct client *client, bool forget,
 		     const struct asker *asker);
 int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker);
+
+/* pin.c */
+void arckfs_hold_snapshots(struct arckfs_core *core, const struct lease *lease);
+void arckfs_restore_pins(struct arckfs_core *core, struct client *client);
+bool arckfs_has_snapshot(struct arckfs_core *core, uint32_t inode);
+void arckfs_mark_snapshots(struct arckfs_core *core, uint64_t *kept);
+void arckfs_hold_buffers(struct arckfs_core *core, struct client *client);
+struct arckfs_extent arckfs_next_buffer(const struct client *client, uint32_t page);
 
 /* orphan.c */
 void arckfs_reap_orphans(struct arckfs_core *core);

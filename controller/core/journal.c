@@ -107,8 +107,8 @@ static void set_owners(struct writer *writer, const struct arckfs_journal_record
 		set_bit(writer, ARCKFS_MAP_USED, page, owner.role != ARCKFS_FREE);
 		set_bit(writer, ARCKFS_MAP_GRANTED, page,
 			owner.role == ARCKFS_GRANTED || owner.role == ARCKFS_LOG);
-		if (owner.role == ARCKFS_FREE)
-			set_bit(writer, ARCKFS_MAP_ORPHAN, page, false);
+		if (owner.role == ARCKFS_FREE || owner.role == ARCKFS_RETIRED)
+			set_bit(writer, ARCKFS_MAP_ORPHAN, page, owner.role == ARCKFS_RETIRED);
 	}
 }
 

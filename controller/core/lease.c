@@ -105,6 +105,7 @@ static int start_writing(struct arckfs_core *core, struct lease *lease, struct l
 		.client = lease->client->number,
 		.slot = lease->slot,
 		.set = leader->slot,
+		.frozen = lease->regular && arckfs_has_snapshot(core, lease->inode),
 	};
 	int error;
 
@@ -113,6 +114,7 @@ static int start_writing(struct arckfs_core *core, struct lease *lease, struct l
 	error = arckfs_verifier_checkpoint(core->platform, core->record_hand, &record, mode_after);
 	if (error)
 		return error;
+	lease->frozen = record.frozen;
 	lease->record = core->record_hand;
 	core->writers[lease->record] = lease;
 	core->records_taken++;
@@ -121,10 +123,10 @@ static int start_writing(struct arckfs_core *core, struct lease *lease, struct l
 
 static bool put_in_reach(const struct arckfs_core *core, const struct lease *lease)
 {
-	const enum arckfs_reach reach = lease->mode == ARCKFS_WRITE ? ARCKFS_REACH_WRITE
-					: lease->blind		    ? ARCKFS_REACH_INODE
-								    : ARCKFS_REACH_READ;
+	enum arckfs_reach reach = lease->blind ? ARCKFS_REACH_INODE : ARCKFS_REACH_READ;
 
+	if (lease->mode == ARCKFS_WRITE)
+		reach = lease->frozen ? ARCKFS_REACH_FROZEN : ARCKFS_REACH_WRITE;
 	return arckfs_set_reach(core->platform, lease->client->number, lease->inode, reach);
 }
 
@@ -140,12 +142,17 @@ static int grant(struct arckfs_core *core, struct client *client, uint32_t inode
 	if (!lease)
 		return -ENOMEM;
 	leader = lease->leader ? lease->leader : joined ? joined->leader : lease;
+	lease->regular = arckfs_is_regular(mode_after);
+	if (mode != ARCKFS_READ)
+		arckfs_stop_snapshots(core, lease);
 	/* What can fail for lack of memory does so before there is a checkpoint. */
 	error = held || put_in_reach(core, lease) ? 0 : -ENOMEM;
 	if (!error && mode == ARCKFS_WRITE && lease->mode != ARCKFS_WRITE)
 		error = start_writing(core, lease, leader, mode_after);
 	if (error) {
-		if (!held)
+		if (held)
+			arckfs_publish(lease);
+		else
 			arckfs_drop_lease(core, lease);
 		return error;
 	}

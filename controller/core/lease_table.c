@@ -128,13 +128,30 @@ struct lease *arckfs_restore_lease(struct arckfs_core *core, struct client *clie
 	return *link ? take(core, client, link, inode) : NULL;
 }
 
+static bool is_pinnable(const struct lease *lease)
+{
+	return lease->mode == ARCKFS_READ && lease->regular && !lease->blind;
+}
+
+/* After the slots have been zeroed, so that no path is cached under the new count and an old lease.
+ */
+void arckfs_move_paths(struct client *client)
+{
+	STORE_ONCE(client->control->paths, LOAD_ONCE(client->control->paths) + 1);
+}
+
 void arckfs_drop_lease(struct arckfs_core *core, struct lease *lease)
 {
 	struct client *client = lease->client;
 	struct lease **link = bucket_of(core, lease->inode);
 
-	if (client->control)
+	if (client->control) {
 		STORE_ONCE(client->control->leases[lease->slot], 0);
+		if (!lease->regular)
+			arckfs_move_paths(client);
+		else if (is_pinnable(lease))
+			arckfs_hold_snapshots(core, lease);
+	}
 	arckfs_set_reach(core->platform, client->number, lease->inode, ARCKFS_REACH_NONE);
 	while (*link != lease)
 		link = &(*link)->same_bucket;
@@ -150,13 +167,29 @@ void arckfs_drop_lease(struct arckfs_core *core, struct lease *lease)
 	set_aside(client, lease);
 }
 
-void arckfs_publish(const struct lease *lease)
+static void publish(const struct lease *lease, bool pinnable)
 {
-	uint32_t set = lease->leader ? lease->leader->slot : 0;
+	const uint32_t set = lease->leader ? lease->leader->slot : 0;
+	const uint32_t flags = (lease->blind ? ARCKFS_BLIND : 0) |
+			       (pinnable ? ARCKFS_PINNABLE : 0) |
+			       (lease->frozen ? ARCKFS_FROZEN : 0);
 
 	STORE_ONCE(lease->client->control->leases[lease->slot],
-		   arckfs_lease_word(lease->serial, set,
-				     lease->mode | (lease->blind ? ARCKFS_BLIND : 0)));
+		   arckfs_lease_word(lease->serial, set, lease->mode | flags));
+}
+
+void arckfs_publish(const struct lease *lease)
+{
+	publish(lease, is_pinnable(lease));
+}
+
+/* Until the lease is next published. */
+void arckfs_stop_snapshots(struct arckfs_core *core, const struct lease *lease)
+{
+	if (!is_pinnable(lease))
+		return;
+	publish(lease, false);
+	arckfs_hold_snapshots(core, lease);
 }
 
 /* `lease` is in no set. It starts one if it is its own leader. */

@@ -1,5 +1,6 @@
 /*
- * Files that have no name: frees orphans once nobody has them open, and names what was salvaged.
+ * Files that have no name: frees orphans and retired pages once nobody needs them, and names what
+ * was salvaged.
  *
  * A client lists a file as open, makes a full fence, and then checks its lease. An orphan's leases
  * end before the lists are read. So no file is freed under an opener.
@@ -15,7 +16,7 @@ static void keep(const struct arckfs_core *core, uint64_t *kept, uint32_t inode,
 		kept[inode / 64] |= 1ULL << inode % 64;
 }
 
-static void mark_open_files(const struct arckfs_core *core, uint64_t *kept)
+static void mark_open_files(struct arckfs_core *core, uint64_t *kept)
 {
 	uint32_t shares = arckfs_min(core->sharing->shares_used, ARCKFS_MAX_SHARES);
 	struct arckfs_opened open;
@@ -31,6 +32,7 @@ static void mark_open_files(const struct arckfs_core *core, uint64_t *kept)
 		if (share->key)
 			keep(core, kept, share->file.inode, share->file.generation);
 	}
+	arckfs_mark_snapshots(core, kept);
 }
 
 /* Unlike arckfs_clear_file() it never buries a client, which might be one that is being served. */
@@ -75,6 +77,18 @@ static uint32_t next_doomed(const struct arckfs_tables *tables, const uint64_t *
 	}
 }
 
+static void free_retired(struct arckfs_core *core, const uint64_t *kept)
+{
+	const struct arckfs_tables *tables = core->tables;
+	struct arckfs_journal_record *end = core->records;
+
+	for (uint32_t page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, tables->usable, true);
+	     page < tables->end; page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, page + 1, true))
+		if (tables->owners[page].role == ARCKFS_RETIRED && !arckfs_test_bit(kept, page))
+			end = arckfs_add_free(core, end, page);
+	arckfs_commit_records(core, end);
+}
+
 static void free_orphans(struct arckfs_core *core)
 {
 	struct arckfs_tables *tables = core->tables;
@@ -94,6 +108,7 @@ static void free_orphans(struct arckfs_core *core)
 	     inode = next_doomed(tables, kept, inode + 1))
 		try_to_clear(core, inode);
 	mark_open_files(core, kept);
+	free_retired(core, kept);
 
 	for (uint32_t inode = next_doomed(tables, kept, tables->usable); inode < tables->end;
 	     inode = next_doomed(tables, kept, inode + 1)) {

@@ -51,14 +51,19 @@ enum arckfs_reach {
 	ARCKFS_REACH_NONE,
 	ARCKFS_REACH_INODE, /* that one page, to read */
 	ARCKFS_REACH_READ,
+	ARCKFS_REACH_FROZEN, /* to write, but for its data pages */
 	ARCKFS_REACH_WRITE,
 };
 
 /* In force on return. Inode 0 is the client's granted pages. Only a file's first can fail. */
 bool arckfs_set_reach(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
 		      enum arckfs_reach reach);
-/* Takes away every page at one instant, so that what a running thread leaves is as after a crash.
- */
+/* While it is paused, a thread of the client that touches a granted page waits. */
+void arckfs_pause_grant(struct arckfs_platform *platform, uint32_t client, bool paused);
+/* Lets the client read these pages, in place of those of its earlier pin of that index. */
+void arckfs_set_pin(struct arckfs_platform *platform, uint32_t client, uint32_t index,
+		    struct arckfs_extent pages);
+/* Ends every reach at one instant, so that what a running thread leaves is as after a crash. */
 void arckfs_cut_off(struct arckfs_platform *platform, uint32_t client);
 
 /* Lets a client use a share's offset and flags until it is freed. False if there is no memory. */

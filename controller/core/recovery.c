@@ -85,7 +85,9 @@ static int restore_client(struct arckfs_core *core, uint32_t number)
 	slots = arckfs_min(LOAD_ONCE(client->control->leases_used), ARCKFS_MAX_LEASES);
 	for (uint32_t slot = ARCKFS_GRANT_SLOT + 1; slot < slots; slot++)
 		STORE_ONCE(client->control->leases[slot], 0);
+	arckfs_move_paths(client);
 	arckfs_full_fence();
+	arckfs_restore_pins(core, client);
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 /* A pool's node, and the life of a client: a mapping of that node. */
 #include <linux/file.h>
+#include <linux/mman.h>
 #include <linux/version.h>
 
 #include "controller/kernel/kernel.h"
@@ -12,7 +13,7 @@ static void free_client(struct kref *refs)
 	vfree(client->control);
 	put_cred(client->identified);
 	arckfs_put_pool(client->pool);
-	kfree(client);
+	kvfree(client);
 }
 
 void arckfs_put_client(struct arckfs_client *client)
@@ -20,7 +21,7 @@ void arckfs_put_client(struct arckfs_client *client)
 	kref_put(&client->refs, free_client);
 }
 
-/* Only the mapping holds this file, so no thread can reach the pool through it any more. */
+/* Each of its mappings holds this file, so no thread can reach the pool through one any more. */
 static int client_release(struct inode *inode, struct file *file)
 {
 	struct arckfs_client *client = file->private_data;
@@ -31,8 +32,34 @@ static int client_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
+/*
+ * VM_PFNMAP keeps the pages from being pinned for I/O, which would outlast a recall. VM_IO keeps
+ * madvise() from undoing VM_DONTCOPY.
+ */
+static int client_mmap(struct file *file, struct vm_area_struct *area)
+{
+	const vm_flags_t set =
+		VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP | VM_HUGEPAGE;
+	const vm_flags_t cleared = VM_EXEC | VM_MAYEXEC;
+	struct arckfs_client *client = file->private_data;
+	const unsigned long pages = (unsigned long)ARCKFS_VIEW_POOL + client->pool->tables.end;
+
+	if (!(area->vm_flags & VM_SHARED) || area->vm_pgoff > pages ||
+	    vma_pages(area) > pages - area->vm_pgoff)
+		return -EINVAL;
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	vm_flags_mod(area, set, cleared);
+#else
+	area->vm_flags = (area->vm_flags | set) & ~cleared;
+#endif
+	area->vm_ops = &arckfs_view_operations;
+	area->vm_private_data = client;
+	return 0;
+}
+
 static const struct file_operations client_operations = {
 	.owner = THIS_MODULE,
+	.mmap = client_mmap,
 	.release = client_release,
 };
 
@@ -89,7 +116,7 @@ static int take_place(struct arckfs_platform *pool, struct arckfs_client *client
 /* Returns the file whose release is the client's death. */
 static struct file *new_client(struct arckfs_platform *pool)
 {
-	struct arckfs_client *client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
+	struct arckfs_client *client = kvzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	struct file *file = ERR_PTR(-ENOMEM);
 	int error;
 
@@ -124,15 +151,8 @@ static struct arckfs_platform *pool_of(const struct file *file)
 	return container_of(file->private_data, struct arckfs_platform, node);
 }
 
-/*
- * VM_PFNMAP keeps the pages from being pinned for I/O, which would outlast a recall. VM_IO keeps
- * madvise() from undoing VM_DONTCOPY.
- */
 static int node_mmap(struct file *node, struct vm_area_struct *area)
 {
-	const vm_flags_t set =
-		VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP | VM_HUGEPAGE;
-	const vm_flags_t cleared = VM_EXEC | VM_MAYEXEC;
 	struct arckfs_platform *pool = pool_of(node);
 	struct file *file;
 
@@ -145,21 +165,14 @@ static int node_mmap(struct file *node, struct vm_area_struct *area)
 	file = new_client(pool);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
-	vm_flags_mod(area, set, cleared);
-#else
-	area->vm_flags = (area->vm_flags | set) & ~cleared;
-#endif
-	area->vm_ops = &arckfs_view_operations;
-	area->vm_private_data = file->private_data;
 	vma_set_file(area, file);
 	fput(file);
 	arckfs_stir(pool);
-	return 0;
+	return client_mmap(file, area);
 }
 
-/* Returns a reference. */
-static struct arckfs_client *find_client(unsigned long address)
+/* Returns a reference to the client, and to its file if `file` is not null. */
+static struct arckfs_client *find_client(unsigned long address, struct file **file)
 {
 	struct arckfs_client *client = ERR_PTR(-ENXIO);
 	const struct vm_area_struct *area;
@@ -170,9 +183,23 @@ static struct arckfs_client *find_client(unsigned long address)
 	if (area && area->vm_ops == &arckfs_view_operations) {
 		client = area->vm_private_data;
 		kref_get(&client->refs);
+		if (file)
+			*file = get_file(area->vm_file);
 	}
 	mmap_read_unlock(current->mm);
 	return client;
+}
+
+/* Drops the file. */
+static long show(struct file *file, const struct arckfs_showing *showing)
+{
+	const unsigned long address =
+		vm_mmap(file, showing->to, showing->pages.count * PAGE_SIZE, PROT_READ | PROT_WRITE,
+			MAP_SHARED | MAP_FIXED,
+			((unsigned long)ARCKFS_VIEW_POOL + showing->pages.first) * PAGE_SIZE);
+
+	fput(file);
+	return IS_ERR_VALUE(address) ? address : 0;
 }
 
 static long describe(struct arckfs_platform *pool, struct arckfs_description __user *out)
@@ -196,20 +223,26 @@ static long node_ioctl(struct file *node, unsigned int command, unsigned long ar
 		u64 client;
 		struct arckfs_asking asking;
 		struct arckfs_keeping keeping;
+		struct arckfs_showing showing;
 	} given;
+	struct file *file = NULL;
 	long result;
 
 	if (command == ARCKFS_IOC_DESCRIBE)
 		return describe(pool_of(node), (void __user *)argument);
-	if (command != ARCKFS_IOC_ASK && command != ARCKFS_IOC_KEEP)
+	if (command != ARCKFS_IOC_ASK && command != ARCKFS_IOC_KEEP && command != ARCKFS_IOC_SHOW)
 		return -ENOTTY;
 	if (copy_from_user(&given, (void __user *)argument, _IOC_SIZE(command)))
 		return -EFAULT;
-	client = find_client(given.client);
+	client = find_client(given.client, command == ARCKFS_IOC_SHOW ? &file : NULL);
 	if (IS_ERR(client))
 		return PTR_ERR(client);
-	result = command == ARCKFS_IOC_ASK ? arckfs_ask(client, &given.asking)
-					   : arckfs_keep(client, &given.keeping);
+	if (command == ARCKFS_IOC_ASK)
+		result = arckfs_ask(client, &given.asking);
+	else if (command == ARCKFS_IOC_KEEP)
+		result = arckfs_keep(client, &given.keeping);
+	else
+		result = show(file, &given.showing);
 	arckfs_put_client(client);
 	return result;
 }

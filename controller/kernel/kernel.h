@@ -42,6 +42,8 @@ struct arckfs_view {
 	struct inode *inode; /* whose mapping it is */
 	struct rb_root reaches;
 	struct xarray shares; /* the pages of those that it has been given */
+	u32 pins_used;
+	struct arckfs_extent pins[ARCKFS_MAX_PINS];
 	bool paused;
 	wait_queue_head_t resumed;
 
@@ -151,8 +153,6 @@ void arckfs_put_client(struct arckfs_client *client);
 extern const struct vm_operations_struct arckfs_view_operations;
 int arckfs_view_init(struct arckfs_view *view);
 void arckfs_view_destroy(struct arckfs_view *view);
-void arckfs_view_pause(struct arckfs_view *view);
-void arckfs_view_resume(struct arckfs_view *view);
 int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page);
 void arckfs_view_remove_share(struct arckfs_view *view, u32 share);
 

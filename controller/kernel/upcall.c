@@ -161,14 +161,14 @@ static int call_up(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
 static int call_up_paused(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
 			  const struct arckfs_credentials *who, const u32 *numbers)
 {
-	struct arckfs_client *client = arckfs_client_at(pool, upcall->client);
+	const u32 client = upcall->client;
 	int result;
 
-	if (!client || !arckfs_verifier_present(pool))
-		return call_up(pool, upcall, who, numbers);
-	arckfs_view_pause(&client->view);
+	if (!arckfs_verifier_present(pool))
+		return ARCKFS_WAIT;
+	arckfs_pause_grant(pool, client, true);
 	result = call_up(pool, upcall, who, numbers);
-	arckfs_view_resume(&client->view);
+	arckfs_pause_grant(pool, client, false);
 	return result;
 }
 

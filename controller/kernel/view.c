@@ -171,21 +171,35 @@ void arckfs_cut_off(struct arckfs_platform *pool, uint32_t number)
 	mutex_unlock(&client->view.lock);
 }
 
-/* Until it is resumed, a thread that touches a granted page waits. */
-void arckfs_view_pause(struct arckfs_view *view)
+void arckfs_pause_grant(struct arckfs_platform *pool, uint32_t number, bool paused)
 {
-	mutex_lock(&view->lock);
-	WRITE_ONCE(view->paused, true);
-	unmap_reach(view, find_reach(view, GRANT));
-	mutex_unlock(&view->lock);
+	struct arckfs_client *client = arckfs_client_at(pool, number);
+
+	if (!client)
+		return;
+	mutex_lock(&client->view.lock);
+	WRITE_ONCE(client->view.paused, paused);
+	if (paused)
+		unmap_reach(&client->view, find_reach(&client->view, GRANT));
+	mutex_unlock(&client->view.lock);
+	wake_up_all(&client->view.resumed);
 }
 
-void arckfs_view_resume(struct arckfs_view *view)
+void arckfs_set_pin(struct arckfs_platform *pool, uint32_t number, uint32_t index,
+		    struct arckfs_extent pages)
 {
+	struct arckfs_client *client = arckfs_client_at(pool, number);
+	struct arckfs_view *view;
+
+	if (!client)
+		return;
+	view = &client->view;
 	mutex_lock(&view->lock);
-	WRITE_ONCE(view->paused, false);
+	swap(view->pins[index], pages);
+	view->pins_used = max(view->pins_used, index + 1);
+	if (pages.count)
+		unmap(view, (pgoff_t)ARCKFS_VIEW_POOL + pages.first, pages.count);
 	mutex_unlock(&view->lock);
-	wake_up_all(&view->resumed);
 }
 
 int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page)
@@ -228,19 +242,27 @@ void arckfs_view_destroy(struct arckfs_view *view)
 
 /* ---- Faults. All of this runs under the view's lock. ---- */
 
+/* What lets a client touch a page: a reach, or else a pin, or neither. */
+struct access {
+	struct reach *reach;
+	struct arckfs_extent pin;
+	bool writable;
+};
+
 /*
- * What lets the client touch a page, or null. The answer holds while the lock does, because a page
- * changes hands only while it is in nobody's reach, or in a grant that is paused.
+ * The answer holds while the lock does, because a page changes hands only while it is in nobody's
+ * reach, or in a grant that is paused.
  */
-static struct reach *reach_over(const struct arckfs_client *client, u64 page, struct reach *likely)
+static struct access reach_over(const struct arckfs_client *client, u64 page, struct reach *likely)
 {
 	struct arckfs_platform *pool = client->pool;
+	const struct access none = {};
 	struct arckfs_owner owner;
 	struct reach *reach;
 	unsigned int version;
 
 	if (!arckfs_is_usable(&pool->tables, page))
-		return NULL;
+		return none;
 	do {
 		version = raw_read_seqcount_begin(&pool->medium.puts);
 		owner = pool->tables.owners[page];
@@ -250,13 +272,50 @@ static struct reach *reach_over(const struct arckfs_client *client, u64 page, st
 	    owner.owner == client->number)
 		owner.owner = GRANT;
 	else if (owner.role < ARCKFS_INODE || owner.owner == GRANT)
-		return NULL;
+		return none;
 	reach = likely && likely->inode == owner.owner ? likely
 						       : find_reach(&client->view, owner.owner);
 	if (!reach || reach->level == ARCKFS_REACH_NONE ||
 	    (reach->level == ARCKFS_REACH_INODE && page != reach->inode))
-		return NULL;
-	return reach;
+		return none;
+	return (struct access){
+		.reach = reach,
+		.writable = reach->level == ARCKFS_REACH_WRITE ||
+			    (reach->level == ARCKFS_REACH_FROZEN && owner.role != ARCKFS_DATA),
+	};
+}
+
+static struct access access_to(const struct arckfs_client *client, u64 page)
+{
+	struct access access = reach_over(client, page, NULL);
+
+	for (u32 i = 0; !access.reach && !access.pin.count && i < client->view.pins_used; i++)
+		if (page - client->view.pins[i].first < client->view.pins[i].count)
+			access.pin = client->view.pins[i];
+	return access;
+}
+
+static bool extends_to(const struct arckfs_client *client, const struct access *access, u64 page)
+{
+	struct access there;
+
+	if (!access->reach)
+		return page - access->pin.first < access->pin.count;
+	there = reach_over(client, page, access->reach);
+	return there.reach == access->reach && there.writable == access->writable;
+}
+
+static bool must_wait(const struct arckfs_client *client, const struct access *access)
+{
+	return access->reach && access->reach->inode == GRANT && client->view.paused;
+}
+
+static void note_fault(struct arckfs_client *client, const struct access *access, u32 first,
+		       u32 end)
+{
+	if (access->reach)
+		note_mapped(access->reach, first, end);
+	trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, first, end - first);
 }
 
 /* A read-only page is never dirty, which is what keeps mprotect() from making it writable. */
@@ -278,9 +337,9 @@ static vm_fault_t map_scratch(struct arckfs_view *view, struct vm_fault *fault)
 	return insert(fault, 0, vmalloc_to_pfn(view->scratch), true);
 }
 
-/* Maps the page, and as many of its neighbours as come under the same reach. */
+/* Maps the page, and as many of its neighbours as come with the same access. */
 static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *fault,
-			     struct reach *reach, u32 page)
+			     const struct access *access, u32 page)
 {
 	const unsigned long window = ALIGN_DOWN(fault->address, AROUND * PAGE_SIZE);
 	const unsigned long start = max(window, fault->vma->vm_start);
@@ -291,16 +350,13 @@ static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *faul
 	u32 end = page + 1;
 
 	while (page - first < (fault->address - start) / PAGE_SIZE &&
-	       reach_over(client, first - 1, reach) == reach)
+	       extends_to(client, access, first - 1))
 		first--;
-	while (end - page < (stop - fault->address) / PAGE_SIZE &&
-	       reach_over(client, end, reach) == reach)
+	while (end - page < (stop - fault->address) / PAGE_SIZE && extends_to(client, access, end))
 		end++;
-	note_mapped(reach, first, end);
+	note_fault(client, access, first, end);
 	for (u32 at = first; at < end && result == VM_FAULT_NOPAGE; at++)
-		result = insert(fault, (long)at - page, first_pfn + at,
-				reach->level == ARCKFS_REACH_WRITE);
-	trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, page, end - first);
+		result = insert(fault, (long)at - page, first_pfn + at, access->writable);
 	return result;
 }
 
@@ -308,17 +364,17 @@ static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *faul
 static vm_fault_t map_pool(struct arckfs_client *client, struct vm_fault *fault)
 {
 	const u64 page = fault->pgoff - ARCKFS_VIEW_POOL;
-	struct reach *reach = reach_over(client, page, NULL);
+	const struct access access = access_to(client, page);
+	const bool refused = fault->flags & FAULT_FLAG_WRITE && !access.writable;
 
-	if (!reach) {
-		trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, page, 0);
+	/* A thread that has been evicted may store anywhere, a snapshot of its own included. */
+	if (!access.reach && (refused || !access.pin.count)) {
+		note_fault(client, &access, page, page);
 		return map_scratch(&client->view, fault);
 	}
-	if (reach->inode == GRANT && client->view.paused)
+	if (must_wait(client, &access))
 		return 0;
-	if (fault->flags & FAULT_FLAG_WRITE && reach->level != ARCKFS_REACH_WRITE)
-		return VM_FAULT_SIGBUS;
-	return map_around(client, fault, reach, page);
+	return refused ? VM_FAULT_SIGBUS : map_around(client, fault, &access, page);
 }
 
 static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
@@ -370,19 +426,16 @@ static vm_fault_t map_huge(struct arckfs_client *client, struct vm_fault *fault)
 	const unsigned long start = fault->address & PMD_MASK;
 	const u64 first = fault->pgoff - (fault->address - start) / PAGE_SIZE - ARCKFS_VIEW_POOL;
 	const unsigned long pfn = client->pool->medium.first_pfn + first;
-	struct reach *reach = reach_over(client, first, NULL);
+	const struct access access = access_to(client, first);
 
-	if (!reach || (reach->inode == GRANT && client->view.paused) ||
-	    !pmd_none(READ_ONCE(*fault->pmd)) || pfn % PTRS_PER_PTE ||
+	if (must_wait(client, &access) || !pmd_none(READ_ONCE(*fault->pmd)) || pfn % PTRS_PER_PTE ||
 	    start < fault->vma->vm_start || start + PMD_SIZE > fault->vma->vm_end)
 		return VM_FAULT_FALLBACK;
-	for (u32 i = 1; i < PTRS_PER_PTE; i++)
-		if (reach_over(client, first + i, reach) != reach)
+	for (u32 i = 0; i < PTRS_PER_PTE; i++)
+		if (!extends_to(client, &access, first + i))
 			return VM_FAULT_FALLBACK;
-	note_mapped(reach, first, first + PTRS_PER_PTE);
-	trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, first, PTRS_PER_PTE);
-	return vmf_insert_pfn_pmd(fault, __pfn_to_pfn_t(pfn, PFN_DEV),
-				  reach->level == ARCKFS_REACH_WRITE);
+	note_fault(client, &access, first, first + PTRS_PER_PTE);
+	return vmf_insert_pfn_pmd(fault, __pfn_to_pfn_t(pfn, PFN_DEV), access.writable);
 }
 
 static vm_fault_t view_huge_fault(struct vm_fault *fault, unsigned int order)

@@ -84,6 +84,7 @@ enum arckfs_role {
 	ARCKFS_GRANTED,	   /* owner: a client's number */
 	ARCKFS_LOG,	   /* the same; the first page of a redo log */
 	ARCKFS_CHECKPOINT, /* owner: the page that it is a copy of */
+	ARCKFS_RETIRED,	   /* owner: the file that lost it while a snapshot may have had it */
 	ARCKFS_INODE,	   /* owner, from here on: an inode number */
 	ARCKFS_INDEX,
 	ARCKFS_DIRECTORY,
@@ -104,7 +105,7 @@ static_assert(sizeof(struct arckfs_owner) == 16, "four to a line");
 enum arckfs_bitmap {
 	ARCKFS_MAP_USED,    /* not free */
 	ARCKFS_MAP_GRANTED, /* owned by a client */
-	ARCKFS_MAP_ORPHAN,  /* an inode with no links */
+	ARCKFS_MAP_ORPHAN,  /* an inode with no links, or a retired page */
 	ARCKFS_BITMAPS
 };
 
@@ -139,7 +140,7 @@ struct arckfs_lease_record {
 	uint16_t client;
 	uint16_t slot;
 	uint16_t set;
-	uint16_t spare;
+	uint16_t frozen; /* 1: the data pages that the file had must not change, or be freed */
 };
 
 struct arckfs_rollback_record {

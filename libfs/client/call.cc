@@ -126,7 +126,7 @@ void Call::commit_change() {
 
 void Call::release(uint64_t ticket, PageNumber page) {
   if (!pool.usable(page)) return;
-  if ((ticket & kNewFile) != 0 || client.added_under.get(page) == ticket) {
+  if (is_added(ticket, page)) {
     worker.pages.give_back(page);
   } else {
     await_commit(ticket, 1);

@@ -115,6 +115,9 @@ class Call {
       client.added_under.at(page).store(ticket, std::memory_order_relaxed);
     }
   }
+  bool is_added(uint64_t ticket, PageNumber page) const {
+    return (ticket & kNewFile) != 0 || client.added_under.get(page) == ticket;
+  }
   void release(uint64_t ticket, PageNumber page);
   void await_commit(uint64_t ticket, uint64_t pages);
 
@@ -158,7 +161,8 @@ class Announcement {
     store_fenced(call.worker.shared.announced, arckfs_lease_number(ticket) + 1);
     grant_ = call.client.grant_serial();
     const bool open = grant_ != 0 && !call.client.changing_user.load();
-    good_ = open && call.client.mode_of(ticket) == ARCKFS_WRITE;
+    word_ = call.client.lease_word(ticket);
+    good_ = open && arckfs_honoured(word_, ticket) == ARCKFS_WRITE;
     if (open) [[likely]] {
       call.worker.pages.belong_to(grant_);
     } else {
@@ -167,18 +171,23 @@ class Announcement {
   }
   Announcement(const Announcement&) = delete;
   ~Announcement() {
-    cpu::order_loads();
-    if (good_ && load_once(call_.client.control.evicted) >= grant_) [[unlikely]] {
+    if (evicted()) [[unlikely]] {
       call_.evicted_ = call_.has_chores_ = true;
     }
     store_once(call_.worker.shared.announced, 0);
   }
 
   explicit operator bool() const { return good_; }
+  bool frozen() const { return (word_ & ARCKFS_FROZEN) != 0; }
+  bool evicted() const {
+    cpu::order_loads();
+    return good_ && load_once(call_.client.control.evicted) >= grant_;
+  }
 
  private:
   Call& call_;
   uint64_t grant_;
+  uint64_t word_;
   bool good_;
 };
 

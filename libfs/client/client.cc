@@ -21,6 +21,8 @@ Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials>
       device(st_dev_of(channel->facts().superblock)),
       nodes(pool.end()),
       added_under(pool.end()),
+      changes(pool.end()),
+      pins(*channel),
       stripes_(Mapping::of_zeros((RangeLock::kStripes + kNameStripes) * sizeof(Stripe))),
       credentials_(credentials.release()) {}
 
@@ -28,6 +30,11 @@ Client::~Client() {
   nodes.for_each_nonzero([](Node* node) { delete node; });
   for (std::atomic<Worker*>& worker : workers_) delete worker.load();
   delete credentials_.load();
+}
+
+uint64_t Client::fresh_epoch() {
+  static std::atomic<uint64_t> clients = 0;
+  return ++clients << 36;
 }
 
 void Client::abandon() {
@@ -42,7 +49,7 @@ Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
   if (!channel.ok()) return channel.failure();
   std::unique_ptr<Client> client(new Client(std::move(*channel), std::move(credentials)));
   if (client->stripes() == nullptr || !client->nodes.valid() || !client->added_under.valid() ||
-      !client->add_worker(0)) {
+      !client->changes.valid() || !client->add_worker(0)) {
     return Failure{ENOMEM, "out of memory"};
   }
   arckfs_reply reply;
@@ -67,6 +74,7 @@ int Client::change_credentials(Call& call, std::unique_ptr<Credentials> fresh) {
   if (error != 0) return error;
   serial = reply.serial;
   retire(call.worker, const_cast<Credentials*>(credentials_.exchange(fresh.release())));
+  ++own_paths_;
   changing_user = false;
   return 0;
 }

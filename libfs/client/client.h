@@ -8,6 +8,7 @@
 #include "libfs/client/node.h"
 #include "libfs/client/page_cache.h"
 #include "libfs/client/page_map.h"
+#include "libfs/client/pins.h"
 
 namespace arckfs_internal {
 
@@ -90,6 +91,24 @@ class Client {
     return stripes()[RangeLock::kStripes + (hash + directory.inode) % kNameStripes];
   }
 
+  // ---- What a custom LibFS has cached. Whoever tells of a change holds the lock that guards it.
+  // ----
+
+  uint64_t path_epoch() const { return load_once(control.paths) + own_paths_.load(); }
+  // Beyond any that a client of this process has had, or will reach.
+  static uint64_t fresh_epoch();
+  // Before the file's contents change.
+  void note_changed(const Node& node) {
+    if (node.watched) [[unlikely]] {
+      ++changes.at(node.inode);
+    }
+  }
+  // It has lost a name, or has a new mode or owner.
+  void note_moved(const Node& node) {
+    note_changed(node);
+    if (!S_ISREG(node.type)) ++own_paths_;
+  }
+
   // ---- The rest ----
 
   arckfs_inode_page& inode_page(const Node& node) const {
@@ -116,6 +135,8 @@ class Client {
   PageMap<Node*> nodes;
   // For a page of an adopted file: the serial of the lease under which it was added, if any.
   PageMap<uint64_t> added_under;
+  PageMap<uint64_t> changes;  // to a file that is watched
+  Pins pins;
 
   // Held while the user changes. No change to the pool starts while the flag is set.
   std::mutex credentials_mutex;
@@ -142,6 +163,7 @@ class Client {
   alignas(128) Mapping stripes_;
   std::atomic<const Credentials*> credentials_;
   std::atomic<uint64_t> epoch_ = 1;
+  std::atomic<uint64_t> own_paths_ = fresh_epoch();
   std::array<std::atomic<Worker*>, ARCKFS_MAX_WORKERS> workers_{};
   std::mutex workers_mutex_;
   PageDepot depot_;

@@ -98,8 +98,9 @@ class KernelChannel : public Channel {
   const Facts& facts() const override { return facts_; }
 
   uint32_t daemon_pid() const override {
+    const NoCancel no_cancel;
     const auto pool = std::make_unique<arckfs_description>();
-    return node_->call(ARCKFS_IOC_DESCRIBE, pool.get()) == 0 ? pool->verifier_pid : 0;
+    return node_->describe(*pool).ok() ? pool->verifier_pid : 0;
   }
 
   bool prepare(uint32_t) override { return true; }
@@ -116,6 +117,11 @@ class KernelChannel : public Channel {
   int keep(std::span<const uint32_t> shares) override {
     const arckfs_keeping keeping{address(view_.base()), shares.size(), address(shares.data())};
     return node_->call(ARCKFS_IOC_KEEP, &keeping);
+  }
+
+  bool show(std::byte* to, arckfs_extent pages) override {
+    const arckfs_showing showing{address(view_.base()), address(to), pages};
+    return node_->call(ARCKFS_IOC_SHOW, &showing) == 0;
   }
 
   // A child does not inherit the mapping.

@@ -16,24 +16,22 @@ namespace {
 
 constexpr const char* kProgram = "arckfs-verifier";
 
-std::string beside(const std::string& file, const char* folder) {
+std::string beside(const std::string& file, const std::string& name) {
   const size_t slash = file.rfind('/');
   if (slash == file.npos) return {};
-  const std::string path = file.substr(0, slash) + folder + kProgram;
-  return access(path.c_str(), X_OK) == 0 ? path : std::string();
+  const std::string path = file.substr(0, slash) + name;
+  return access(path.c_str(), R_OK) == 0 ? path : std::string();
+}
+
+std::string program_path() {
+  std::array<char, PATH_MAX> self{};
+  return readlink("/proc/self/exe", self.data(), self.size() - 1) > 0 ? self.data() : "";
 }
 
 std::string find_verifier() {
   if (const char* named = secure_getenv("ARCKFS_VERIFIER")) return named;
-  std::array<char, PATH_MAX> self{};
-  Dl_info library{};
-  std::string found;
-  if (readlink("/proc/self/exe", self.data(), self.size() - 1) > 0)
-    found = beside(self.data(), "/");
-  if (found.empty() && dladdr(reinterpret_cast<void*>(&find_verifier), &library) != 0 &&
-      library.dli_fname[0] == '/') {
-    found = beside(library.dli_fname, "/../bin/");
-  }
+  std::string found = beside(program_path(), "/arckfs-verifier");
+  if (found.empty()) found = find_in_installation("bin/arckfs-verifier");
   if (!found.empty()) return found;
   // A set-id program must not run what its caller's PATH names.
   return secure_getenv("PATH") != nullptr ? kProgram : ARCKFS_INSTALLED_VERIFIER;
@@ -60,6 +58,14 @@ int spawn(pid_t& child, const std::string& program, const std::string& pool, int
 }
 
 }  // namespace
+
+std::string find_in_installation(const std::string& name) {
+  Dl_info library{};
+  const bool is_library =
+      dladdr(reinterpret_cast<void*>(&find_verifier), &library) != 0 && library.dli_fname[0] == '/';
+  const std::string found = is_library ? beside(library.dli_fname, "/../" + name) : "";
+  return !found.empty() ? found : beside(program_path(), "/../" + name);
+}
 
 Status launch_verifier(const std::string& pool) {
   // Not close-on-exec: a file action to pass it on would call malloc(), perhaps inside fork().

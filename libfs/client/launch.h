@@ -10,4 +10,8 @@ namespace arckfs_internal {
 // Returns once it is ready for clients, or has found that another is running.
 Status launch_verifier(const std::string& pool);
 
+// A file of the tree that this library or program is installed in, such as "bin/arckfs"; or
+// nothing.
+std::string find_in_installation(const std::string& name);
+
 }  // namespace arckfs_internal

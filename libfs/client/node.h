@@ -76,6 +76,7 @@ struct Node {
   bool cached = true;         // it is freed once it is neither cached nor open
   bool has_subtrees = false;  // known only of a new file
 
+  std::atomic<bool> watched = false;        // by a cursor
   std::atomic<uint8_t> searches = 0;        // of a directory that has no table yet
   std::atomic<bool> may_be_locked = false;  // by this process, with F_SETLK
 };

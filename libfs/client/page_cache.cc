@@ -1,5 +1,7 @@
 #include "libfs/client/page_cache.h"
 
+#include <algorithm>
+
 #include "corestate/result.h"
 
 namespace arckfs_internal {
@@ -20,7 +22,11 @@ void PageCache::reset(uint64_t serial) {
 }
 
 void PageCache::add(arckfs_extent extent) {
-  fresh_.push_back(extent);
+  if (!fresh_.empty() && fresh_.back().first + fresh_.back().count == extent.first) {
+    fresh_.back().count += extent.count;
+  } else {
+    fresh_.push_back(extent);
+  }
   add_to_count(extent.count);
 }
 
@@ -60,6 +66,35 @@ PageNumber PageCache::take_zeroed() {
 }
 
 PageNumber PageCache::take_inode() { return inodes_.empty() ? take_zeroed() : pop(inodes_); }
+
+PageNumber PageCache::take_index() {
+  if (fresh_.empty()) return take_zeroed();
+  const PageNumber page = fresh_.front().first + --fresh_.front().count;
+  if (fresh_.front().count == 0) fresh_.erase(fresh_.begin());
+  add_to_count(-1);
+  return page;
+}
+
+// Used pages are taken from the back, so a run of them lies in falling order.
+PageNumber PageCache::take_run(size_t count) {
+  const size_t stop = used_.size() - std::min(used_.size(), kRunSearch * count);
+  for (size_t at = used_.size(), length = 0; at-- > stop;) {
+    length = length != 0 && used_[at] == used_[at + 1] + 1 ? length + 1 : 1;
+    if (length < count) continue;
+    const auto run = used_.begin() + static_cast<ptrdiff_t>(at);
+    const PageNumber first = *run - (count - 1);
+    used_.erase(run, run + static_cast<ptrdiff_t>(count));
+    add_to_count(-static_cast<int64_t>(count));
+    return first;
+  }
+  const auto extent =
+      std::ranges::find_if(fresh_, [&](arckfs_extent e) { return e.count >= count; });
+  if (extent == fresh_.end()) return 0;
+  const PageNumber first = std::exchange(extent->first, extent->first + count);
+  if ((extent->count -= count) == 0) fresh_.erase(extent);
+  add_to_count(-static_cast<int64_t>(count));
+  return first;
+}
 
 void PageCache::keep(std::vector<PageNumber>& list, PageNumber page) {
   list.push_back(page);

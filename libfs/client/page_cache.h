@@ -50,6 +50,11 @@ class PageCache {
   // These two are zero after the next fence; the second but for its first line.
   PageNumber take_zeroed();
   PageNumber take_inode();
+  // As take_zeroed(), but from where it does not break up the data that is written around it.
+  PageNumber take_index();
+  // The first of that many adjacent pages, or zero. It looks among kRunSearch times as many.
+  static constexpr size_t kRunSearch = 8;
+  PageNumber take_run(size_t count);
 
   // Nothing durable points to the page any more.
   void give_back(PageNumber page) { keep(used_, page); }

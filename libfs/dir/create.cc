@@ -2,6 +2,7 @@
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
 #include "libfs/file/attributes.h"
+#include "libfs/file/index_edit.h"
 
 namespace arckfs_internal {
 namespace {
@@ -16,6 +17,12 @@ arckfs_ownership ownership_in(const Node& directory, const arckfs_credentials& w
   return {mode, who.uid, directory.gid};
 }
 
+// At most.
+size_t pages_for(size_t bytes) {
+  const size_t data = divide_up(bytes, kPageBytes);
+  return 1 + data + (data > ARCKFS_DIRECT_ENTRIES ? data / (ARCKFS_LEAF_ENTRIES - 1) + 3 : 0);
+}
+
 // Durable after the next fence.
 Node* build_file(Call& call, const Node& directory, const Creation& creation) {
   Pool& pool = call.pool;
@@ -28,7 +35,7 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
   if (node->is_directory()) node->parent.store(directory.handle());
 
   const int64_t now = file_time_ns();
-  const arckfs_inode_head head{creation.target.size(),
+  const arckfs_inode_head head{creation.contents.size(),
                                now,
                                now,
                                now,
@@ -38,11 +45,14 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
                                creation.device};
   arckfs_inode_page& inode = call.client.inode_page(*node);
   pool.copy(&inode.head, &head, sizeof head);
-  if (!creation.target.empty()) {
+  for (std::string_view rest = creation.contents; !rest.empty();) {
+    arckfs_entry& entry = *make_run(call, *node, kNewFile, node->data_pages).entries;
     const PageNumber page = call.worker.pages.take().number;
-    pool.copy(&pool.at(page), creation.target.data(), creation.target.size());
-    pool.store(inode.direct[0].pages, page);
-    node->data_pages = 1;
+    const size_t bytes = std::min(rest.size(), kPageBytes);
+    pool.copy(&pool.at(page), rest.data(), bytes);
+    pool.store(entry.pages, page);
+    rest.remove_prefix(bytes);
+    node->data_pages = node->data_pages + 1;
   }
   return node;
 }
@@ -70,7 +80,7 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   const std::lock_guard lock(call.client.name_lock(directory, place.name.hash));
   NameEdit edit(call, place, ticket);
   if (const int error = edit.open(nullptr)) return error;
-  if (const int error = edit.reserve(creation.target.empty() ? 1 : 2)) return error;
+  if (const int error = edit.reserve(pages_for(creation.contents.size()))) return error;
 
   out = build_file(call, directory, creation);
   arckfs_name_line* const line = edit.record().line;

@@ -87,6 +87,7 @@ int close_if_empty(Call& call, Node& directory) {
 
 void drop_link(Call& call, Node& file, uint64_t writer) {
   const std::lock_guard lock(file.lock);
+  call.client.note_moved(file);
   if (file.links != 0) file.links = file.links - 1;
   file.ctime_ns = file_time_ns();
   if (!file.is_new()) {

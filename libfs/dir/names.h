@@ -9,7 +9,7 @@ namespace arckfs_internal {
 struct Creation {
   mode_t mode;  // with its type; the umask has been applied
   dev_t device = 0;
-  std::string_view target = {};   // of a symbolic link
+  std::string_view contents = {};
   arckfs_opened* open = nullptr;  // where to list it, to leave it open
 };
 // The name was just found to be absent.

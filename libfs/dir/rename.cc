@@ -136,6 +136,7 @@ class Rename {
                  CommitWord::make(to_.name, moved_->inode, moved_->type).bits);
     change.store(from.record().line->word, 0);
     call_.commit_change();
+    call_.client.note_moved(*moved_);
 
     if (replaced_ == nullptr) {
       to.added(0);

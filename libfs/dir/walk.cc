@@ -6,7 +6,6 @@
 namespace arckfs_internal {
 namespace {
 
-constexpr int kMostLinks = 40;
 // Building a table costs about as much as this many searches by the hashes in the commit words.
 constexpr uint8_t kColdSearches = 8;
 

@@ -1,6 +1,8 @@
 // Resolves paths, with no lock and no request while the leases hold.
 #pragma once
 
+#include <arckfs/libfs.h>
+
 #include <climits>
 #include <forward_list>
 #include <string>
@@ -18,6 +20,33 @@ int parent_of(Call& call, Node& directory, Node*& out);
 // Copies a symbolic link's target, and returns its length.
 ssize_t read_link(Call& call, Node& link, char* to, size_t room);
 
+inline arckfs_node value_of(const Node& node) { return {node.inode, node.generation}; }
+
+// Null if the client does not remember it.
+inline Node* node_for(const Client& client, arckfs_node value) {
+  Node* node = client.nodes.get(value.inode);
+  return node != nullptr && node->inode == value.inode && node->generation == value.generation
+             ? node
+             : nullptr;
+}
+
+// An attachment's plug-in, if it has one.
+class Resolver {
+ public:
+  Resolver() = default;
+  Resolver(const Resolver&) = delete;
+  ~Resolver();
+
+  Status start(const arckfs_libfs* plugin_or_null);
+  explicit operator bool() const { return plugin_ != nullptr; }
+
+ private:
+  friend class Walk;
+
+  const arckfs_libfs* plugin_ = nullptr;
+  void* state_ = nullptr;
+};
+
 // Where a path ends.
 struct Place {
   enum Kind { kName, kDot, kDotDot, kRoot };
@@ -34,6 +63,8 @@ class Walk {
   // A grafted walk stops with EREMOTE where it would leave the pool.
   Walk(Call& call, bool grafted) : call_(call), grafted_(grafted) {}
 
+  // Before the rest: lets a plug-in take `start` and `path` on to the last component.
+  int consult(const Resolver& resolver, Node*& start, std::string_view& path);
   // Walks all but the last component.
   int to_place(Node& start, std::string_view path, Place& out);
   // The file that a place names, or null. No link is followed.
@@ -47,6 +78,9 @@ class Walk {
   std::string_view outside() const { return outside_; }
 
  private:
+  static constexpr int kMostLinks = 40;
+
+  static int follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t bytes);
   int root(Node*& out);
   int splice(Node& link, std::string_view rest, std::string_view& path);
 

@@ -47,6 +47,7 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
   node.mode = after.mode;
   node.uid = after.uid;
   node.gid = after.gid;
+  if (new_owner || new_mode) call.client.note_moved(node);
   return 0;
 }
 

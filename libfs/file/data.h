@@ -1,11 +1,17 @@
 // The data of regular files. Each function is one attempt, as call.h describes.
 #pragma once
 
-#include <sys/uio.h>
+#include <arckfs/arckfs.h>
 
 #include "libfs/client/call.h"
 
 namespace arckfs_internal {
+
+inline constexpr size_t kMostBytes = 0x7ffff000;  // in one call, as in Linux
+
+inline uint64_t size_of(const arckfs_inode_page& inode) {
+  return std::min<uint64_t>(load_once(inode.head.size), ARCKFS_MAX_FILE_BYTES);
+}
 
 // A place in the caller's buffers.
 class Buffers {
@@ -42,12 +48,30 @@ struct WritePlace {
 };
 
 // read.cc
-ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset);
+ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size = nullptr);
+// These two check nothing but bounds, and return false if they meet damage.
+bool copy_out(const Pool& pool, arckfs_inode_page& inode, Buffers to, uint64_t at, uint64_t end);
+bool copy_out(const Pool& pool, const arckfs_entry* entries, Buffers to);
 // SEEK_DATA and SEEK_HOLE.
 int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole);
 
 // write.cc
 ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place);
+
+// batch.cc
+class Batch {
+ public:
+  // Checks the arguments of arckfs_write_batch(), which must outlive this.
+  int prepare(const arckfs_range* ranges, size_t count, off_t size);
+  int write(Call& call, Node& node) const;
+
+ private:
+  std::span<const arckfs_range> ranges_;  // in order, apart and not empty
+  std::vector<arckfs_range> tidied_;
+  uint64_t bytes_ = 0;
+  uint64_t end_ = 0;
+  off_t size_ = 0;
+};
 
 // resize.cc
 int truncate_data(Call& call, Node& node, uint64_t size);

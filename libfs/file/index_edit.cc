@@ -62,7 +62,7 @@ Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index) {
   for (;;) {
     const Run run = run_at(call.pool, call.client.inode_page(node), index);
     if (run.entries != nullptr) return run;
-    const PageNumber page = call.worker.pages.take_zeroed();
+    const PageNumber page = call.worker.pages.take_index();
     if (page == 0) return {call.client.inode_page(node).direct, 1, nullptr, 0};  // evicted
     call.note_added(ticket, page);
     call.pool.fence();  // the page is zero before anything points to it
@@ -90,6 +90,31 @@ void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first) {
   // Backwards, so that they are reused in order.
   for (size_t i = call.worker.scratch.size(); i-- != 0;)
     call.release(ticket, call.worker.scratch[i]);
+}
+
+bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to) {
+  Pool& pool = call.pool;
+  std::vector<std::pair<arckfs_entry*, PageNumber>> frozen;
+  for_each_entry(pool, call.client.inode_page(node), from / kPageBytes,
+                 from < to ? divide_up(to, kPageBytes) : 0, [&](PageIndex, arckfs_entry& entry) {
+                   const uint64_t page = load_once(entry.pages);
+                   if (pool.usable(page) && !call.is_added(ticket, page))
+                     frozen.emplace_back(&entry, page);
+                   return frozen.size() < pool.end();
+                 });
+  if (frozen.empty()) return true;
+  if (!call.has_pages(frozen.size(), ARCKFS_TO_GROW)) return false;
+  for (auto& [entry, page] : frozen) {
+    const std::byte* const old = &pool.at(std::exchange(page, call.worker.pages.take().number));
+    call.note_added(ticket, page);
+    pool.copy(&pool.at(page), old, kPageBytes);
+  }
+  pool.fence();
+  // The file reads the same with or without each of these. Its old pages stay until it is settled.
+  for (const auto& [entry, page] : frozen) pool.store(entry->pages, page);
+  pool.fence();  // another thread may now append to a copy
+  call.await_commit(ticket, frozen.size());
+  return true;
 }
 
 void zero_gap(Call& call, Node& node, uint64_t from, uint64_t to) {

@@ -16,6 +16,16 @@ Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index);
 // Durably removes every page from `first` on, and releases them.
 void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first);
 
+// In a frozen file, replaces each page of [from, to) that a snapshot may have with a copy. The lock
+// of that range is enough. False if the attempt must be made again, with more pages.
+bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to);
+// The same for what a change of size zeroes, now or when the file is settled.
+inline bool thaw_for_size(Call& call, Node& node, uint64_t ticket, uint64_t before,
+                          uint64_t after) {
+  return thaw(call, node, ticket, std::min(before, after),
+              after < before ? divide_up(after, kPageBytes) * kPageBytes : after);
+}
+
 // Zeroes, as of the next fence, what pages the file has in [from, to), which lies past its end.
 void zero_gap(Call& call, Node& node, uint64_t from, uint64_t to);
 

@@ -35,10 +35,11 @@ class Copier {
   size_t bytes_ = 0;
 };
 
-bool copy_out(const Pool& pool, arckfs_inode_page& inode, Buffers to, uint64_t at, uint64_t end) {
+template <typename Find>
+bool copy_runs(const Pool& pool, Find run_at, Buffers to, uint64_t at, uint64_t end) {
   Copier copier(to);
   while (at < end) {
-    const Run run = run_at(pool, inode, at / kPageBytes);
+    const Run run = run_at(at / kPageBytes);
     if (run.damaged()) return false;
     for (PageIndex i = 0; i < run.count && at < end; ++i) {
       const size_t from = at % kPageBytes;
@@ -62,25 +63,38 @@ bool copy_out(const Pool& pool, arckfs_inode_page& inode, Buffers to, uint64_t a
   return true;
 }
 
-uint64_t size_of(const arckfs_inode_page& inode) {
-  return std::min<uint64_t>(load_once(inode.head.size), ARCKFS_MAX_FILE_BYTES);
-}
-
 }  // namespace
 
-ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset) {
-  if (to.bytes == 0) return 0;
+bool copy_out(const Pool& pool, arckfs_inode_page& inode, Buffers to, uint64_t at, uint64_t end) {
+  return copy_runs(
+      pool, [&](PageIndex index) { return run_at(pool, inode, index); }, to, at, end);
+}
+
+bool copy_out(const Pool& pool, const arckfs_entry* entries, Buffers to) {
+  const Run all{const_cast<arckfs_entry*>(entries), kMaxFilePages, nullptr, 0};
+  return copy_runs(
+      pool, [&](PageIndex) { return all; }, to, 0, to.bytes);
+}
+
+ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size) {
+  if (to.bytes == 0 && size == nullptr) return 0;
   uint64_t ticket = 0;
   if (const int error = call.need_contents(node, ticket)) return error;
   const LongRead reading(call);
   arckfs_inode_page& inode = call.client.inode_page(node);
-  RangeLock range = call.client.range_lock(node, offset, offset + to.bytes);
+  RangeLock range = call.client.range_lock(node, offset, offset + std::max<size_t>(to.bytes, 1));
   size_t touched = 0;
-  ssize_t result = read_consistently(range, [&]() -> ssize_t {
-    const uint64_t end = std::clamp(size_of(inode), offset, offset + to.bytes);
+  const auto read = [&]() -> ssize_t {
+    const uint64_t now = size_of(inode);
+    const uint64_t end = std::clamp(now, offset, offset + to.bytes);
+    if (size != nullptr) *size = now;
     touched = std::max(touched, end - offset);
     return copy_out(call.pool, inode, to, offset, end) ? static_cast<ssize_t>(end - offset) : -EIO;
-  });
+  };
+  // The size may be changing under the lock of another range.
+  ssize_t result = size == nullptr ? read_consistently(range, read)
+                                   : read_consistently(
+                                         node.lock, [&] { return read_consistently(range, read); });
   if (!call.client.still_holds(node, ticket)) result = kRetry;
 
   // What a discarded try copied may have been another file's by then.

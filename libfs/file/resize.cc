@@ -1,33 +1,15 @@
 // Truncation and preallocation. Each commits by storing the size.
-#include "libfs/file/data.h"
-#include "libfs/file/index_edit.h"
+#include "libfs/file/write.h"
 
 namespace arckfs_internal {
 namespace {
 
-void set_size(Call& call, arckfs_inode_head& head, uint64_t size) {
+void set_size(Call& call, Node& node, uint64_t size) {
+  arckfs_inode_head& head = call.client.inode_page(node).head;
+  call.client.note_changed(node);
   touch(call.pool, head, file_time_ns());
   call.pool.store(head.size, size);
   call.pool.fence();
-}
-
-// Calls change(ticket, size) with the file announced, and locked from `from` or its end to `to` or
-// its end, whichever is wider.
-template <typename Change>
-int resize(Call& call, Node& node, uint64_t from, uint64_t to, Change change) {
-  if (to > ARCKFS_MAX_FILE_BYTES) return -EFBIG;
-  if (const int error = call.need(node, ARCKFS_WRITE)) return error;
-  const uint64_t ticket = node.ticket;
-  const Announcement announcement(call, ticket);
-  if (!announcement) return kRetry;
-  note_modification(call, node, ticket);
-
-  const std::lock_guard lock(node.lock);
-  const uint64_t size = load_once(call.client.inode_page(node).head.size);
-  if (size > ARCKFS_MAX_FILE_BYTES) return -EIO;
-  RangeLock range = call.client.range_lock(node, std::min(from, size), std::max(to, size) + 1);
-  const std::lock_guard range_lock(range);
-  return change(ticket, size);
 }
 
 }  // namespace
@@ -39,19 +21,21 @@ void note_modification(Call& call, Node& node, uint64_t ticket) {
   }
   const std::lock_guard lock(node.lock);
   const uint32_t mode = arckfs_mode_after_write(&call.who(), node.mode, node.gid);
-  if (mode == node.mode) return;
+  if (mode == node.mode || node.ticket != ticket) return;
   call.pool.store(call.client.inode_page(node).head.mode, mode);
   call.pool.fence();
   node.mode = mode;
 }
 
 int truncate_data(Call& call, Node& node, uint64_t size) {
-  return resize(call, node, size, size, [&](uint64_t ticket, uint64_t before) {
+  return with_file_locked(call, node, size, size, true, [&](const Locked& file) {
+    const auto [ticket, before, frozen] = file;
+    if (frozen && !thaw_for_size(call, node, ticket, before, size)) return kRetry;
     if (size > before) {
       zero_gap(call, node, before, size);
       call.pool.fence();
     }
-    set_size(call, call.client.inode_page(node).head, size);
+    set_size(call, node, size);
     // A crash here leaves pages past the end, which belong to the file until it is next cut.
     if (size <= before) cut_index(call, node, ticket, divide_up(size, kPageBytes));
     return 0;
@@ -59,7 +43,10 @@ int truncate_data(Call& call, Node& node, uint64_t size) {
 }
 
 int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size) {
-  return resize(call, node, from, to, [&](uint64_t ticket, uint64_t size) {
+  return with_file_locked(call, node, from, to, false, [&](const Locked& file) {
+    const auto [ticket, size, frozen] = file;
+    const bool extends = !keep_size && to > size;
+    if (frozen && extends && !thaw(call, node, ticket, size, to)) return kRetry;
     arckfs_inode_page& inode = call.client.inode_page(node);
     const PageIndex first = from / kPageBytes;
     const PageIndex end = divide_up(to, kPageBytes);
@@ -76,7 +63,6 @@ int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_
     }
     if (!call.has_pages(needed, ARCKFS_TO_GROW)) return kRetry;
 
-    const bool extends = !keep_size && to > size;
     if (extends) zero_gap(call, node, size, to);
     // A page of zeros reads as the hole did, so these need not appear together.
     std::vector<std::pair<arckfs_entry*, PageNumber>> filled;
@@ -90,7 +76,7 @@ int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_
     for (const auto& [entry, page] : filled) call.pool.store(entry->pages, page);
     node.data_pages = node.data_pages + filled.size();
     call.pool.fence();
-    if (extends) set_size(call, inode.head, to);
+    if (extends) set_size(call, node, to);
     return 0;
   });
 }

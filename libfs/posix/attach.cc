@@ -41,6 +41,13 @@ int read_options(const arckfs_options* given, arckfs_options& options) {
   return 0;
 }
 
+Result<const arckfs_libfs*> choose_libfs(const arckfs_options& options) {
+  if (options.libfs_name == nullptr && options.libfs != nullptr) return options.libfs;
+  const char* name =
+      options.libfs_name != nullptr ? options.libfs_name : secure_getenv("ARCKFS_LIBFS");
+  return name != nullptr && *name != '\0' ? load_libfs(name) : nullptr;
+}
+
 int ask_status(arckfs* fs, bool settle_frees, arckfs_status_reply& out) {
   Client* client = fs != nullptr ? fs->client() : nullptr;
   if (client == nullptr) return fs == nullptr ? -EINVAL : -EIO;
@@ -89,11 +96,25 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   if (pool == nullptr || out == nullptr) return fail({EINVAL, "a null argument"});
   arckfs_options options{};
   if (const int error = read_options(options_or_null, options)) return error;
+  Result<const arckfs_libfs*> libfs = choose_libfs(options);
+  if (!libfs.ok()) return fail(libfs.failure());
   Result<std::unique_ptr<Connector>> connector = connector_for(pool);
   if (!connector.ok()) return fail(connector.failure());
   Result<arckfs*> fs = attach(std::move(*connector), options.flags);
   if (!fs.ok()) return fail(fs.failure());
+  if (const Status started = (*fs)->resolver.start(*libfs); !started.ok()) {
+    arckfs_detach(*fs);
+    return fail(started.failure());
+  }
   *out = *fs;
+  return 0;
+}
+
+int arckfs_load_libfs(const char* name, const arckfs_libfs** out) {
+  if (name == nullptr || out == nullptr) return fail({EINVAL, "a null argument"});
+  Result<const arckfs_libfs*> libfs = load_libfs(name);
+  if (!libfs.ok()) return fail(libfs.failure());
+  *out = *libfs;
   return 0;
 }
 
@@ -105,6 +126,7 @@ void arckfs_detach(arckfs* fs) {
   {
     const AttachLock lock;
     leave_at_forks(fs);
+    end_loans(*fs, false);
   }
   for (arckfs_file& file : fs->files) {
     if (file.node() != nullptr) arckfs_close(&file);

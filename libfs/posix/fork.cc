@@ -41,6 +41,8 @@ void start_afresh(arckfs& fs) {
   if (arckfs_file* owner = fs.lock_owner.exchange(nullptr)) fs.unused_files.push_back(owner);
   fs.locks_inherited = false;
 
+  end_loans(fs, true);
+
   // Other threads may have been in the middle of anything, so the rest is left where it lies.
   if (Client* parents = fs.client_.exchange(nullptr)) parents->abandon();
   if (inherited.empty()) return;

@@ -5,6 +5,7 @@
 
 #include "libfs/client/call.h"
 #include "libfs/client/probes.h"
+#include "libfs/dir/walk.h"
 
 struct arckfs_file {
   // Its offset and status flags: in `own`, until another process or a lock needs to know the file.
@@ -46,6 +47,7 @@ struct arckfs {
   std::unique_ptr<arckfs_internal::Connector> connector;
   std::atomic<Client*> client_ = nullptr;
   uint64_t options = 0;
+  arckfs_internal::Resolver resolver;
   std::atomic<mode_t> umask = 0;
 
   // Owns this process's F_SETLK locks. It has a share and no node.
@@ -78,6 +80,12 @@ void watch_forks();
 // These two need the AttachLock.
 void carry_across_forks(arckfs* fs);
 void leave_at_forks(arckfs* fs);
+
+// zerocopy.cc. Needs the AttachLock. A child has lost the memory already.
+void end_loans(const arckfs& fs, bool in_child);
+
+// custom/plugin.cc. Null for the library's own.
+Result<const arckfs_libfs*> load_libfs(const std::string& name);
 
 // locks.cc
 int need_lock_owner(arckfs& fs, arckfs_file*& out);

@@ -8,7 +8,6 @@
 namespace arckfs_internal {
 namespace {
 
-constexpr size_t kMostBytes = 0x7ffff000;  // in one call, as in Linux
 constexpr off_t kOwnOffset = -1;
 
 // The number of bytes to move, or an error.
@@ -133,6 +132,14 @@ ssize_t arckfs_preadv(arckfs_file* file, const iovec* parts, int count, off_t of
 ssize_t arckfs_pwritev(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags) {
   if (const int error = check_vector_call(offset, flags)) return error;
   return write_parts(file, parts, count, offset, (flags & RWF_APPEND) != 0);
+}
+
+int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t count, off_t size) {
+  if (file == nullptr || !file->writable) return -EBADF;
+  if ((file->status() & O_APPEND) != 0) return -EINVAL;
+  Batch batch;
+  if (const int error = batch.prepare(ranges, count, size)) return error;
+  return with_node(file, [&](Call& call, Node& node) { return batch.write(call, node); });
 }
 
 off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {

@@ -14,28 +14,30 @@ class Path {
       : walk(call, (dir.fs->options & ARCKFS_GRAFTED) != 0), dir_(dir), text_(text) {}
 
   int to_place(Place& out) {
+    Node* start = nullptr;
     std::string_view path;
-    if (const int error = check(path)) return error;
-    return walk.to_place(*dir_.node(), path, out);
+    if (const int error = begin(start, path)) return error;
+    return walk.to_place(*start, path, out);
   }
 
   // `flags` are kPathFlags.
   int to_file(int flags, Node*& out) {
     std::string_view path;
-    if (const int error = check(path)) return error;
-    out = dir_.node();
+    if (const int error = begin(out, path)) return error;
     if (path.empty() && (flags & AT_EMPTY_PATH) != 0) return 0;
-    return walk.to_file(*dir_.node(), path, (flags & AT_SYMLINK_NOFOLLOW) == 0, out);
+    return walk.to_file(*out, path, (flags & AT_SYMLINK_NOFOLLOW) == 0, out);
   }
 
   Walk walk;
 
  private:
-  int check(std::string_view& path) const {
+  int begin(Node*& start, std::string_view& path) {
     if (text_ == nullptr) return -EFAULT;
-    if (dir_.node() == nullptr) return -EIO;
+    start = dir_.node();
+    if (start == nullptr) return -EIO;
     path = {text_, strnlen(text_, PATH_MAX)};
-    return path.size() == PATH_MAX ? -ENAMETOOLONG : 0;
+    if (path.size() == PATH_MAX) return -ENAMETOOLONG;
+    return dir_.fs->resolver ? walk.consult(dir_.fs->resolver, start, path) : 0;
   }
 
   const arckfs_file& dir_;

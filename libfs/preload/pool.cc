@@ -12,7 +12,8 @@ namespace arckfs_internal::preload {
 int Pool::attach_slowly() {
   const std::lock_guard guard(attach_lock_);
   if (fs() != nullptr) return 0;
-  const arckfs_options options{sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK};
+  const arckfs_options options{sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK, nullptr,
+                               nullptr};
   arckfs* attached = nullptr;
   if (const int error = arckfs_attach(settings->pool.c_str(), &options, &attached); error < 0) {
     if (!std::exchange(complained_, true)) complain(settings->at, arckfs_attach_error());

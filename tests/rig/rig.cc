@@ -27,7 +27,8 @@ class Rig::DirectChannel : public Channel {
               true,
               reinterpret_cast<arckfs_control*>(rig.seats_[seat].control.base()),
               reinterpret_cast<std::byte*>(rig.sharing().shares),
-              sizeof(arckfs_share)};
+              sizeof(arckfs_share),
+              false};
     identity_ = {{who.uid, who.gid, 0, nullptr}, seat + 1};
     ARCKFS_CHECK(arckfs_core_admit(rig.engine_->core(), seat, facts_.control, &identity_) == 0);
   }
@@ -41,6 +42,7 @@ class Rig::DirectChannel : public Channel {
     return true;
   }
   int keep(std::span<const uint32_t>) override { return -EOPNOTSUPP; }
+  bool show(std::byte*, arckfs_extent) override { return false; }
   void disown() override {}
 
   // Nobody else is running, so a request that still waits after a few passes waits for ever.

@@ -1,0 +1,158 @@
+/*
+ * Pages that a client keeps without a lease: snapshots, and buffers.
+ *
+ * A client lists a snapshot's pages, makes a full fence, and checks that its read lease still lets
+ * it. The core takes that away, makes a full fence, and only then reads the list. So a snapshot
+ * costs no request, and holds only what its client could read.
+ */
+#include "controller/core/internal.h"
+
+static uint32_t pins_listed(const struct client *client)
+{
+	return client->control ? arckfs_min(LOAD_ONCE(client->control->pins_used), ARCKFS_MAX_PINS)
+			       : 0;
+}
+
+static struct arckfs_extent snapshot_in(uint64_t pin)
+{
+	return pin & ARCKFS_PIN_BUFFER ? (struct arckfs_extent){0, 0} : arckfs_pin_extent(pin);
+}
+
+static void hold(struct arckfs_core *core, struct client *client, uint32_t index, uint64_t pin)
+{
+	if (client->pins[index] == pin)
+		return;
+	client->pins[index] = pin;
+	if (client->pins_used <= index)
+		client->pins_used = index + 1;
+	arckfs_set_pin(core->platform, client->number, index, snapshot_in(pin));
+}
+
+/* Lets go of those that are no longer listed. */
+static void refresh(struct arckfs_core *core, struct client *client)
+{
+	const uint32_t listed = pins_listed(client);
+
+	for (uint32_t i = 0; i < client->pins_used; i++)
+		if (i >= listed || LOAD_ONCE(client->control->pins[i]) != client->pins[i])
+			hold(core, client, i, 0);
+	while (client->pins_used && !client->pins[client->pins_used - 1])
+		client->pins_used--;
+}
+
+static bool is_all_data(const struct arckfs_tables *tables, uint32_t inode,
+			struct arckfs_extent pages)
+{
+	for (uint32_t i = 0; i < pages.count; i++)
+		if (!arckfs_owns(tables, inode, ARCKFS_DATA, (uint64_t)pages.first + i))
+			return false;
+	return pages.count;
+}
+
+/* The lease has just stopped allowing snapshots. */
+void arckfs_hold_snapshots(struct arckfs_core *core, const struct lease *lease)
+{
+	struct client *client = lease->client;
+
+	arckfs_full_fence();
+	for (uint32_t i = 0, listed = pins_listed(client); i < listed; i++) {
+		const uint64_t pin = LOAD_ONCE(client->control->pins[i]);
+
+		if (pin != client->pins[i] &&
+		    is_all_data(core->tables, lease->inode, snapshot_in(pin)))
+			hold(core, client, i, pin);
+	}
+}
+
+/* For a client that has outlived a controller. That one was hosted, so the client is believed. */
+void arckfs_restore_pins(struct arckfs_core *core, struct client *client)
+{
+	for (uint32_t i = 0, listed = pins_listed(client); i < listed; i++) {
+		const uint64_t pin = LOAD_ONCE(client->control->pins[i]);
+		const struct arckfs_extent pages = arckfs_pin_extent(pin);
+
+		if ((uint64_t)pages.first + pages.count <= core->tables->end)
+			hold(core, client, i, pin);
+	}
+}
+
+/* Calls visit() for the pages of each snapshot that is held, until it returns true. */
+static bool any_snapshot(struct arckfs_core *core,
+			 bool (*visit)(const struct arckfs_tables *, struct arckfs_extent, void *),
+			 void *context)
+{
+	for (uint32_t number = 0; number < core->clients_used; number++) {
+		struct client *client = core->clients[number];
+
+		if (!client || !client->pins_used)
+			continue;
+		refresh(core, client);
+		for (uint32_t i = 0; i < client->pins_used; i++)
+			if (snapshot_in(client->pins[i]).count &&
+			    visit(core->tables, snapshot_in(client->pins[i]), context))
+				return true;
+	}
+	return false;
+}
+
+/* A run's pages were all one file's, and keep that owner when they are retired. */
+static bool shares_with(const struct arckfs_tables *tables, struct arckfs_extent pages, void *file)
+{
+	const uint32_t inode = *(uint32_t *)file;
+
+	for (uint32_t i = 0; i < pages.count && tables->owners[pages.first].owner == inode; i++)
+		if (arckfs_owns(tables, inode, ARCKFS_DATA, pages.first + i))
+			return true;
+	return false;
+}
+
+/* Whether a snapshot has a page that the file still has. No lease on it allows a new one. */
+bool arckfs_has_snapshot(struct arckfs_core *core, uint32_t inode)
+{
+	return any_snapshot(core, shares_with, &inode);
+}
+
+static bool mark(const struct arckfs_tables *tables, struct arckfs_extent pages, void *bitmap)
+{
+	for (uint32_t page = pages.first; page < pages.first + pages.count; page++) {
+		const struct arckfs_owner *owner = &tables->owners[page];
+		const uint32_t needed = owner->role == ARCKFS_DATA ? owner->owner : page;
+
+		if (needed < tables->end)
+			((uint64_t *)bitmap)[needed / 64] |= 1ULL << needed % 64;
+	}
+	return false;
+}
+
+/* Sets the bit of each retired page, and each file, that a snapshot needs. */
+void arckfs_mark_snapshots(struct arckfs_core *core, uint64_t *kept)
+{
+	any_snapshot(core, mark, kept);
+}
+
+/* No thread of the client can list a buffer now. */
+void arckfs_hold_buffers(struct arckfs_core *core, struct client *client)
+{
+	refresh(core, client);
+	for (uint32_t i = 0, listed = pins_listed(client); i < listed; i++) {
+		const uint64_t pin = LOAD_ONCE(client->control->pins[i]);
+
+		if (pin & ARCKFS_PIN_BUFFER)
+			hold(core, client, i, pin);
+	}
+}
+
+/* The held buffer that starts first, of those that end past `page`; or one past every page. */
+struct arckfs_extent arckfs_next_buffer(const struct client *client, uint32_t page)
+{
+	struct arckfs_extent next = {~0U, 0};
+
+	for (uint32_t i = 0; i < client->pins_used; i++) {
+		const struct arckfs_extent pages = arckfs_pin_extent(client->pins[i]);
+
+		if (client->pins[i] & ARCKFS_PIN_BUFFER && pages.first < next.first &&
+		    (uint64_t)pages.first + pages.count > page)
+			next = pages;
+	}
+	return next;
+}

@@ -1,0 +1,99 @@
+#include "libfs/client/pins.h"
+
+#include <sys/mman.h>
+
+namespace arckfs_internal {
+
+void extend(std::vector<arckfs_extent>& runs, PageNumber page) {
+  if (!runs.empty() &&
+      page == (runs.back().first != 0 ? runs.back().first + runs.back().count : 0)) {
+    ++runs.back().count;
+  } else {
+    runs.push_back({page, 1});
+  }
+}
+
+bool seal(const Mapping& mapping, bool writable) {
+  return mapping.base() != nullptr &&
+         mprotect(mapping.base(), mapping.bytes(), PROT_READ | (writable ? PROT_WRITE : 0)) == 0 &&
+         madvise(mapping.base(), mapping.bytes(), MADV_DONTFORK) == 0;
+}
+
+bool Pins::take_slot(uint32_t& slot) {
+  if (!unused_.empty()) {
+    slot = unused_.back();
+    unused_.pop_back();
+    return true;
+  }
+  constexpr uint32_t kStep = 64;
+  slot = control_.pins_used;
+  if (slot == ARCKFS_MAX_PINS ||
+      (slot % kStep == 0 && !populate(&control_.pins[slot], kStep * sizeof(uint64_t)))) {
+    return false;
+  }
+  store_once(control_.pins_used, slot + 1);
+  return true;
+}
+
+bool Pins::list(std::span<const arckfs_extent> runs, uint64_t flag, Slots& slots) {
+  std::unique_lock lock(mutex_);
+  for (arckfs_extent run : runs) {
+    while (run.first != 0 && run.count != 0) {
+      const uint32_t count = std::min<uint32_t>(run.count, ARCKFS_MAX_PIN_PAGES);
+      uint32_t slot = 0;
+      if (!take_slot(slot)) {
+        lock.unlock();
+        unlist(slots);
+        return false;
+      }
+      slots.push_back(slot);
+      store_fenced(control_.pins[slot], arckfs_pin_word({run.first, count}) | flag);
+      run = {run.first + count, run.count - count};
+    }
+  }
+  return true;
+}
+
+void Pins::unlist(Slots& slots) {
+  const std::lock_guard lock(mutex_);
+  for (const uint32_t slot : slots) store_once(control_.pins[slot], 0);
+  unused_.insert(unused_.end(), slots.rbegin(), slots.rend());
+  slots.clear();
+}
+
+Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable) {
+  uint64_t pages = 0;
+  for (const arckfs_extent run : runs) pages += run.count;
+  Mapping mapping = Mapping::reserve(pages * kPageBytes);
+  std::byte* at = mapping.base();
+  for (const arckfs_extent run : runs) {
+    if (at == nullptr || (run.first != 0 && !channel_.show(at, run))) return {};
+    at += run.count * kPageBytes;
+  }
+  return seal(mapping, writable) ? std::move(mapping) : Mapping();
+}
+
+// One run is somewhere in a window, whose page tables are mostly there already.
+std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mapping& own) {
+  if (runs.size() != 1 || runs[0].first == 0) {
+    own = map(runs, writable);
+    if (own.base() != nullptr) {
+      madvise(own.base(), own.bytes(), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+    }
+    return own.base();
+  }
+  const std::lock_guard lock(mutex_);
+  Mapping& window = windows_[writable ? 1 : 0];
+  const Channel::Facts& facts = channel_.facts();
+  if (!facts.can_show) return facts.base + runs[0].first * kPageBytes;
+  if (window.base() == nullptr) {
+    Mapping whole = Mapping::reserve(pool_bytes(facts.superblock));
+    const arckfs_extent all{0, facts.superblock.geometry.regions[0].end};
+    if (whole.base() != nullptr && channel_.show(whole.base(), all) && seal(whole, writable)) {
+      window = std::move(whole);
+    }
+  }
+  return window.base() != nullptr ? window.base() + runs[0].first * kPageBytes : nullptr;
+}
+
+}  // namespace arckfs_internal

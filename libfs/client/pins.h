@@ -1,0 +1,45 @@
+// Pages that a client keeps without a lease, and the addresses at which the program sees them.
+#pragma once
+
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "corestate/mapping.h"
+#include "libfs/client/channel.h"
+
+namespace arckfs_internal {
+
+// Adds the next page of a range. Page 0 stands for a hole.
+void extend(std::vector<arckfs_extent>& runs, PageNumber page);
+
+class Pins {
+ public:
+  // Past this many runs, mapping them would cost about what copying does.
+  static constexpr size_t kMostRuns = 1024;
+  using Slots = std::vector<uint32_t>;
+
+  explicit Pins(Channel& channel) : channel_(channel), control_(*channel.facts().control) {}
+
+  // Tells the controller, with a full fence. False if there is no room, and then `slots` is empty.
+  bool list(std::span<const arckfs_extent> runs, uint64_t flag, Slots& slots);
+  void unlist(Slots& slots);
+
+  // The runs, one after another; or null. If that takes a mapping of its own, it is put in `own`.
+  std::byte* show(std::span<const arckfs_extent> runs, bool writable, Mapping& own);
+
+ private:
+  bool take_slot(uint32_t& slot);
+  Mapping map(std::span<const arckfs_extent> runs, bool writable);
+
+  Channel& channel_;
+  arckfs_control& control_;
+  std::mutex mutex_;
+  Slots unused_;
+  std::array<Mapping, 2> windows_;  // on the whole pool: to read, and to write
+};
+
+// Sets a mapping's access, and keeps it from children.
+bool seal(const Mapping& mapping, bool writable);
+
+}  // namespace arckfs_internal

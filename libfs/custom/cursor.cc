@@ -1,0 +1,98 @@
+// Cursors. One holds a copy of some index entries, and three numbers that say whether that is still
+// good: the path epoch, the file's ticket, and its count of this client's changes. All three can be
+// checked in memory that is never freed, so a read needs no worker.
+#include "corestate/index.h"
+#include "libfs/custom/nodes.h"
+#include "libfs/file/data.h"
+
+namespace arckfs_internal {
+namespace {
+
+struct Cursor {
+  bool is_good(const Client& client) const {
+    cpu::order_loads();
+    return client.path_epoch() == epoch && client.mode_of(ticket) != 0 &&
+           client.changes.get(file.inode) == changes;
+  }
+
+  arckfs_node file;
+  uint64_t epoch;
+  uint64_t ticket;
+  uint64_t changes;
+  uint64_t bytes;  // from the cursor's offset to the end of the file
+  std::array<arckfs_entry, ARCKFS_CURSOR_BYTES / kPageBytes> entries;
+  uint64_t spare[2];
+};
+static_assert(sizeof(Cursor) == sizeof(arckfs_cursor));
+
+// Whoever changes the file holds one of these locks, or that of its name, and then sees `watched`.
+int note_pages(Call& call, Node& node, uint64_t offset, Cursor& cursor) {
+  if (const int error = call.need_contents(node, cursor.ticket)) return error;
+  const std::lock_guard lock(node.lock);
+  node.watched = true;
+  cursor.changes = call.client.changes.get(node.inode);
+  RangeLock range = call.client.range_lock(node, offset, offset + ARCKFS_CURSOR_BYTES);
+  const std::lock_guard range_lock(range);
+  arckfs_inode_page& inode = call.client.inode_page(node);
+  cursor.bytes = std::max(size_of(inode), offset) - offset;
+  const PageIndex pages = std::min(divide_up(cursor.bytes, kPageBytes), cursor.entries.size());
+  bool sound = true;
+  for (PageIndex i = 0; i < pages; ++i) {
+    const Run run = run_at(call.pool, inode, offset / kPageBytes + i);
+    sound = sound && !run.damaged();
+    if (run.entries != nullptr) {
+      cursor.entries[i] = {load_once(run.entries->pages), load_once(run.entries->map)};
+    }
+  }
+  if (!call.client.still_holds(node, cursor.ticket)) return kRetry;
+  if ((call.allowed(node) & ARCKFS_MAY_READ) == 0) return -EACCES;
+  return sound ? 0 : -EIO;
+}
+
+int make_cursor(Call& call, const Place& place, uint64_t offset, arckfs_cursor& out) {
+  Cursor cursor{};
+  cursor.epoch = call.client.path_epoch();
+  Node* node = nullptr;
+  if (const int error = look_up(call, *place.directory, place.name, node)) return error;
+  if (node == nullptr) return -ENOENT;
+  if (const int error = check_use(call, *node, S_IFREG, ARCKFS_MAY_READ)) return error;
+  if (const int error = note_pages(call, *node, offset, cursor)) return error;
+  // It may have lost the name before it was watched.
+  Node* again = nullptr;
+  if (const int error = look_up(call, *place.directory, place.name, again)) return error;
+  if (again != node) return kRetry;
+  cursor.file = value_of(*node);
+  out = std::bit_cast<arckfs_cursor>(cursor);
+  return 0;
+}
+
+}  // namespace
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_cursor_find(arckfs* fs, arckfs_node dir, const char* name, off_t offset,
+                       arckfs_cursor* out) {
+  if (out == nullptr) return -EFAULT;
+  if (offset < 0 || offset % kPageBytes != 0) return -EINVAL;
+  return with_name(fs, dir, name, [&](Call& call, const Place& place) {
+    return make_cursor(call, place, offset, *out);
+  });
+}
+
+ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, size_t room) {
+  if (fs == nullptr) return -EINVAL;
+  if (cursor == nullptr || (to == nullptr && room != 0)) return -EFAULT;
+  const Client* client = fs->client_.load(std::memory_order_acquire);
+  const auto& known = *reinterpret_cast<const Cursor*>(cursor);
+  if (client == nullptr || !known.is_good(*client)) return -ESTALE;
+  const iovec part{to, std::min({room, known.bytes, size_t{ARCKFS_CURSOR_BYTES}})};
+  const bool sound = copy_out(client->pool, known.entries.data(), {&part, part.iov_len});
+  if (!known.is_good(*client)) {
+    if (part.iov_len != 0) std::memset(to, 0, part.iov_len);  // it may have been another file's
+    return -ESTALE;
+  }
+  probe::call(*client);
+  probe::read(*client, part.iov_len);
+  return sound ? static_cast<ssize_t>(known.bytes) : -EIO;
+}

@@ -1,0 +1,29 @@
+// Finds and loads plug-ins.
+#include <dlfcn.h>
+
+#include "libfs/client/launch.h"
+#include "libfs/posix/handles.h"
+
+namespace arckfs_internal {
+
+Result<const arckfs_libfs*> load_libfs(const std::string& name) {
+  if (name == "arckfs") return nullptr;
+  std::string path = name;
+  if (name.find('/') == name.npos) {
+    path = find_in_installation("lib/arckfs/" + name + ".so");
+    if (path.empty()) path = ARCKFS_INSTALLED_PLUGINS "/" + name + ".so";
+    if (access(path.c_str(), F_OK) != 0) return Failure{ENOENT, "there is no LibFS named " + name};
+  }
+  void* const object = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (object == nullptr) {
+    return Failure{access(path.c_str(), R_OK) != 0 ? errno : ELIBBAD,
+                   std::string("cannot load the LibFS: ") + dlerror()};
+  }
+  if (const void* plugin = dlsym(object, "arckfs_plugin")) {
+    return static_cast<const arckfs_libfs*>(plugin);
+  }
+  dlclose(object);
+  return Failure{ELIBBAD, path + " is no LibFS: it does not export arckfs_plugin"};
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,30 @@
+// Pool memory that a program uses directly: snapshots to read, and buffers to fill and patch in.
+// Each function is one attempt, as call.h describes.
+#pragma once
+
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+
+// If it has no pages, it is ordinary memory that stands in for them.
+struct Loan {
+  std::byte* start = nullptr;
+  size_t bytes = 0;
+  std::vector<arckfs_extent> runs;
+  Pins::Slots slots;
+  Mapping own;
+  uint64_t grant = 0;  // of a buffer: the serial under which it was taken
+  int setbacks = 0;
+};
+
+// snapshot.cc
+ssize_t take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan);
+
+// patch.cc
+int take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan);
+// Not an attempt: it always ends.
+void return_buffer(Call& call, Loan& loan);
+// Return the buffer afterwards, with whatever pages it has left.
+int patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t offset, bool streamed);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,218 @@
+// Shadow-log writes. The data goes where no reader and no recovery would look: to lines that are
+// not current, to pages that nothing points to, or past the end of the file. After a fence, the
+// stores that make it visible are committed, all or none: usually there is just one.
+#pragma once
+
+#include "libfs/file/data.h"
+#include "libfs/file/index_edit.h"
+
+namespace arckfs_internal {
+
+// One change to a file's data, under an announcement and the lock of its range. Changing the size
+// or filling a hole needs the node's lock too. The steps are taken in the order given here; each
+// that takes a range may be taken for several, of which no two touch the same page.
+class Write {
+ public:
+  // The file is `size` bytes long, and will be `size_after`.
+  Write(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t size_after)
+      : call_(call),
+        pool_(call.pool),
+        node_(node),
+        inode_(call.client.inode_page(node)),
+        ticket_(ticket),
+        size_(size),
+        size_after_(size_after),
+        stores_(size != size_after ? 1 : 0) {}
+
+  // False if the index is damaged.
+  bool survey(uint64_t from, uint64_t to) {
+    const PageIndex last = (to - 1) / kPageBytes;
+    const PageIndex first = from / kPageBytes;
+    const size_t holes_before = holes_;
+    for (PageIndex index = first; index <= last;) {
+      const Run run = run_at(pool_, inode_, index);
+      const PageIndex count = std::min(run.count, last + 1 - index);
+      if (run.entries == nullptr) {
+        if (run.damaged()) return false;
+        holes_ += count;
+        index_pages_ += index_pages_missing(run, count);
+      }
+      for (PageIndex i = 0; run.entries != nullptr && i < count; ++i) {
+        const DataPage page(pool_, run.entries[i]);
+        const uint64_t pages = load_once(run.entries[i].pages);
+        if (pages == 0) {
+          ++holes_;
+        } else if (page.damaged() || (page.shadow == nullptr && shadow_of(pages) != 0)) {
+          return false;
+        } else if (page.shadow == nullptr && std::max(from, (index + i) * kPageBytes) < size_) {
+          ++shadows_;
+        }
+      }
+      index += count;
+    }
+    if (from < size_ || holes_ != holes_before) {
+      stores_ += std::clamp(divide_up(size_, kPageBytes), first, last + 1) - first;
+    }
+    return true;
+  }
+
+  bool fills_holes() const { return holes_ != 0; }
+  // If not, the attempt must be made again.
+  bool has_pages() const {
+    return has(index_pages_ + shadows_ + holes_, stores_,
+               holes_ != 0 ? ARCKFS_TO_GROW : ARCKFS_TO_OVERWRITE);
+  }
+  // The same, for a caller that brings the data pages, and links each with two stores.
+  bool has_pages_besides(size_t brought) const {
+    return has(index_pages_, 2 * brought + 1,
+               index_pages_ != 0 ? ARCKFS_TO_GROW : ARCKFS_TO_OVERWRITE);
+  }
+
+  // Calls put(entry, start of its page, from, to) for each page of a range.
+  template <typename Put>
+  void for_each_page(uint64_t at, uint64_t end, Put put) {
+    while (at < end) {
+      const Run run = make_run(call_, node_, ticket_, at / kPageBytes);
+      for (PageIndex i = 0; i < run.count && at < end; ++i) {
+        const uint64_t start = at & -kPageBytes;
+        const size_t to = std::min(end - start, kPageBytes);
+        put(run.entries[i], start, at - start, to);
+        at = start + to;
+      }
+    }
+  }
+
+  // The gaps that the change opens past the end have been zeroed. An entry that passed the survey
+  // is damaged now only if this client has been evicted, and then nothing that it stores matters.
+  void stage(Buffers& bytes, uint64_t offset) {
+    for_each_page(offset, offset + bytes.bytes,
+                  [&](arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
+                    if (load_once(entry.pages) == 0)
+                      return fill_hole(bytes, entry, start, from, to);
+                    if (start + from < size_) return overwrite(bytes, entry, from, to);
+                    const DataPage page(pool_, entry);
+                    if (page.damaged()) return;
+                    page.for_each_stretch(
+                        from, to, [&](std::byte* current, std::byte*, size_t begin, size_t end) {
+                          copy_in(bytes, current + begin, end - begin);
+                        });
+                  });
+  }
+
+  // Of the page that starts there, this much will be inside the file.
+  size_t used_after(uint64_t start) const {
+    return std::min(std::max(size_after_, start) - start, kPageBytes);
+  }
+
+  // Puts a page in a hole.
+  void link(arckfs_entry& entry, uint64_t start, PageNumber page) {
+    if (start < size_) {
+      call_.worker.change.store(entry.pages, page);
+    } else {
+      pool_.store(entry.pages, page);
+    }
+  }
+
+  void commit() {
+    call_.client.note_changed(node_);
+    if (size_after_ != size_) call_.worker.change.store(inode_.head.size, size_after_);
+    pool_.fence();  // a crash up to here leaves the file as it was
+    touch(pool_, inode_.head, file_time_ns());
+    call_.commit_change();
+    if (holes_ != 0) node_.data_pages = node_.data_pages + holes_;
+  }
+
+ private:
+  bool has(size_t pages, size_t stores, arckfs_grant_purpose purpose) const {
+    return call_.has_pages(pages + Change::overflow_pages(stores), purpose) &&
+           (stores <= 1 || call_.has_log());
+  }
+
+  void fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
+    const PageCache::Page page = take_page();
+    std::byte* const memory = &pool_.at(page.number);
+    if (!page.zero) {
+      pool_.zero(memory, from);
+      pool_.zero(memory + to, std::max(used_after(start), to) - to);
+    }
+    copy_in(bytes, memory + from, to - from);
+    link(entry, start, page.number);
+  }
+
+  void overwrite(Buffers& bytes, arckfs_entry& entry, size_t from, size_t to) {
+    if (const uint64_t pages = load_once(entry.pages); shadow_of(pages) == 0) {
+      pool_.store(entry.pages, join_halves(home_of(pages), take_page().number));
+    }
+    const DataPage page(pool_, entry);
+    if (page.home == nullptr || page.shadow == nullptr) return;
+    const size_t first_line = from / kLineBytes;
+    const size_t end_line = divide_up(to, kLineBytes);
+    // These bytes share their lines with new ones, and are written back with them.
+    const auto carry_over = [&](std::byte* current, std::byte* other, size_t begin, size_t end) {
+      pool_.put(other + begin, current + begin, end - begin);
+    };
+    page.for_each_stretch(first_line * kLineBytes, from, carry_over);
+    page.for_each_stretch(to, end_line * kLineBytes, carry_over);
+    page.for_each_stretch(from, to, [&](std::byte*, std::byte* other, size_t begin, size_t end) {
+      copy_in(bytes, other + begin, end - begin);
+    });
+    const uint64_t lines = ~uint64_t{0} >> (ARCKFS_PAGE_LINES - (end_line - first_line));
+    call_.worker.change.store(entry.map, page.map ^ (lines << first_line));
+  }
+
+  PageCache::Page take_page() {
+    const PageCache::Page page = call_.worker.pages.take();
+    call_.note_added(ticket_, page.number);
+    return page;
+  }
+
+  void copy_in(Buffers& bytes, std::byte* to, size_t count) {
+    bytes.take(count, [&](const std::byte* piece, size_t length) {
+      pool_.copy(to, piece, length);
+      to += length;
+    });
+  }
+
+  Call& call_;
+  Pool& pool_;
+  Node& node_;
+  arckfs_inode_page& inode_;
+  const uint64_t ticket_;
+  const uint64_t size_;
+  const uint64_t size_after_;
+  size_t stores_;  // at most this many make the change visible
+  size_t index_pages_ = 0;
+  size_t shadows_ = 0;
+  size_t holes_ = 0;
+};
+
+// A file that is announced and locked.
+struct Locked {
+  uint64_t ticket;
+  uint64_t size;
+  bool frozen;
+};
+
+// Calls change(locked) with the node's lock, and that of the bytes from `from`, or from the end of
+// the file if that is sooner, to `to`. If `and_the_rest`, on to the end of the file.
+template <typename Change>
+int with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, bool and_the_rest,
+                     Change change) {
+  if (to > ARCKFS_MAX_FILE_BYTES) return -EFBIG;
+  if (const int error = call.need(node, ARCKFS_WRITE)) return error;
+  const uint64_t ticket = node.ticket;
+  const Announcement announcement(call, ticket);
+  if (!announcement) return kRetry;
+  note_modification(call, node, ticket);
+
+  const std::lock_guard lock(node.lock);
+  if (node.ticket != ticket) return kRetry;  // a file that is not open may have been destroyed
+  const uint64_t size = load_once(call.client.inode_page(node).head.size);
+  if (size > ARCKFS_MAX_FILE_BYTES) return -EIO;
+  RangeLock range =
+      call.client.range_lock(node, std::min(from, size), std::max(to, and_the_rest ? size : 0) + 1);
+  const std::lock_guard range_lock(range);
+  return change(Locked{ticket, size, announcement.frozen()});
+}
+
+}  // namespace arckfs_internal
