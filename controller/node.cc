@@ -48,10 +48,10 @@ Result<Descriptor> open_module() {
   return system_failure("cannot open /dev/" ARCKFS_CONTROL_NODE);
 }
 
-Result<bool> stop_in_module(dev_t device) {
+Result<bool> stop_in_module(dev_t device, unsigned long how) {
   Result<Descriptor> control = open_module();
   if (!control.ok()) return control.failure();
-  if (ioctl(control->get(), ARCKFS_IOC_STOP, device) == 0) return true;
+  if (ioctl(control->get(), how, device) == 0) return true;
   if (errno == ENODEV) return false;
   if (errno == EBUSY) return Failure{EBUSY, "the pool is in use"};
   return system_failure("cannot stop the pool");

@@ -17,6 +17,6 @@ std::string medium_of(const std::string& pool);
 
 Result<Descriptor> open_module();
 // Has the module give up a DAX device. Says whether it had it.
-Result<bool> stop_in_module(dev_t device);
+Result<bool> stop_in_module(dev_t device, unsigned long how = ARCKFS_IOC_STOP);
 
 }  // namespace arckfs_internal

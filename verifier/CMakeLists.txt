@@ -10,7 +10,7 @@ arckfs_precompile(arckfs-verification absl/container/btree_map.h absl/container/
                   absl/container/flat_hash_set.h)
 
 add_library(arckfs-service STATIC hosted_service.cc kernel_service.cc service.cc)
-target_link_libraries(arckfs-service PUBLIC arckfs-verification PRIVATE absl::strings)
+target_link_libraries(arckfs-service PUBLIC arckfs-verification PRIVATE absl::strings TBB::tbb)
 
 add_executable(arckfs-verifier main.cc)
 target_link_libraries(arckfs-verifier PRIVATE arckfs-service CLI11::CLI11 PkgConfig::systemd)

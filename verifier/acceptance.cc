@@ -32,7 +32,7 @@ Rule Acceptance::check_set(std::span<const uint32_t> records) {
   ARCKFS_ALSO(links_.balance(culprit_));
   accept_links();
   verdict_.store(tables_.state->largest, largest_);
-  return check_reserve();
+  return Rule::kNone;
 }
 
 // Its group may come from a directory that has since been settled. That is harmless in a file which
@@ -44,7 +44,7 @@ Rule Acceptance::check_orphan(const arckfs_opened& file) {
   ARCKFS_ALSO(check_new({CommitWord::make({}, file.inode, head.mode), 0}));
   if (!file_.names_gained.empty()) return Rule::kDirectoryRemoved;
   verdict_.set_links(file.inode, 0);
-  return check_reserve();
+  return Rule::kNone;
 }
 
 // Its group too may come from elsewhere. It gets a name, so a doubtful group is replaced.
@@ -56,7 +56,7 @@ Rule Acceptance::check_stray(CommitWord word) {
   if (!arckfs_may_set_gid(&writer_.who, record.gid)) record.gid = writer_.who.gid;
   record.mode &= ~(S_ISUID | S_ISGID);
   verdict_.store(tables_.inodes[inode], record);
-  return check_reserve();
+  return Rule::kNone;
 }
 
 Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
@@ -75,6 +75,7 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
       links_.lose(lost.word.inode());
     }
   }
+  ARCKFS_ALSO(check_reserve());
   ARCKFS_ALSO(follow_names(record));
   accept_pages(record);
   if (S_ISREG(record.mode) && !frozen_) note_truncated(before->head.size);
@@ -103,9 +104,9 @@ Rule Acceptance::check_new(Newcomer file) {
   if (!directory && (record.mode & S_IXGRP) != 0 && !arckfs_may_set_gid(&writer_.who, record.gid)) {
     record.mode &= ~S_ISGID;
   }
+  ARCKFS_ALSO(check_reserve());
   ARCKFS_ALSO(follow_names(record));
   verdict_.own(inode, ARCKFS_INODE, inode);
-  ++pages_gained_;
   pool_.write_back(&pool_.at(inode), kPageBytes);
   accept_pages(record);
   pool_.copy(&tables_.inodes[inode], &record, sizeof record);
@@ -145,7 +146,6 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
     if (gained.role == ARCKFS_DATA && gained.index >= last) note_slack(gained.page, gained.index);
   }
 
-  pages_gained_ += file_.data_pages + file_.metadata_pages;
   record.data_pages += file_.data_pages;
   record.metadata_pages += file_.metadata_pages;
   largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
@@ -159,7 +159,6 @@ bool Acceptance::is_frozen(PageNumber page) const {
 void Acceptance::lose(PageNumber page) {
   if (!is_frozen(page)) return verdict_.free(page);
   verdict_.own(page, ARCKFS_RETIRED, file_.inode);
-  ++pages_gained_;
 }
 
 // Keeps whichever copy has more of the current lines.
@@ -207,15 +206,16 @@ void Acceptance::commit() {
   verdict_.commit();
 }
 
-// Pages are granted from the reserve for shadows and logs, which settling gives back.
+// A shadow is given back when it is folded, unless a snapshot keeps the home page.
 Rule Acceptance::check_reserve() const {
-  int64_t left =
-      int64_t{arckfs_free_pages(&tables_)} + tables_.set_bits[ARCKFS_MAP_GRANTED] - pages_gained_;
-  if (pages_gained_ <= 0 || left >= ARCKFS_RESERVE_PAGES) return Rule::kNone;
-  for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
-    if (pool_.usable(lease.inode)) left += tables_.inodes[lease.inode].metadata_pages;
-  }
-  ARCKFS_REQUIRE(left >= ARCKFS_RESERVE_PAGES, kReserveSpent);
+  const auto borrowed = [&](PageNumber page) { return arckfs_is_from_reserve(&tables_, page); };
+  const auto kept_for_good = [&](const Difference::Shadowed& page) {
+    return is_frozen(home_of(page.entry.pages)) && borrowed(shadow_of(page.entry.pages));
+  };
+  const bool spent = borrowed(file_.inode) ||
+                     std::ranges::any_of(file_.gained, borrowed, &Difference::Gained::page) ||
+                     std::ranges::any_of(file_.shadowed, kept_for_good);
+  ARCKFS_REQUIRE(!spent, kReserveSpent);
   return Rule::kNone;
 }
 

@@ -62,7 +62,6 @@ class Acceptance {
   std::vector<Newcomer> newcomers_;
   std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
   std::vector<std::span<std::byte>> slack_;
-  int64_t pages_gained_ = 0;
   uint64_t largest_;
   InodeNumber culprit_ = 0;
 };

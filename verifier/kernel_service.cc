@@ -1,6 +1,10 @@
 // The verifier with its controller in arckfs.ko: it answers upcalls, and has the module commit its
 // verdicts.
 #include <sys/ioctl.h>
+#include <syslog.h>
+#include <tbb/concurrent_queue.h>
+
+#include <thread>
 
 #include "controller/hosted/platform.h"
 #include "controller/node.h"
@@ -12,6 +16,33 @@ namespace {
 
 constexpr uint64_t kTickNs = 200'000'000;
 
+// On a thread of its own, because the log's reader may itself be waiting for an upcall to end.
+class Log {
+ public:
+  Log(const Pool& pool, const arckfs_geometry& geometry) {
+    queue_.set_capacity(kMostUnlogged);
+    writer_ = std::jthread([this, &pool, &geometry] {
+      for (Entry entry; queue_.pop(entry), entry;) {
+        log_rollback(pool, geometry, *entry);
+        if (const int missed = missed_.exchange(0)) {
+          syslog(LOG_WARNING, "%d rollbacks came too fast to log", missed);
+        }
+      }
+    });
+  }
+  ~Log() { queue_.push({}); }
+
+  void add(const arckfs_rollback_record& record) { missed_ += queue_.try_push(record) ? 0 : 1; }
+
+ private:
+  using Entry = std::optional<arckfs_rollback_record>;
+  static constexpr int kMostUnlogged = 4096;
+
+  tbb::concurrent_bounded_queue<Entry> queue_;
+  std::atomic<int> missed_ = 0;
+  std::jthread writer_;
+};
+
 class Upcalls {
  public:
   Upcalls(Descriptor control, std::byte* base, const arckfs_geometry& geometry, Persistence mode)
@@ -21,7 +52,7 @@ class Upcalls {
     tables_.forward = [](void* self, const arckfs_journal_record* records, uint64_t count) {
       return static_cast<Upcalls*>(self)->commit({records, count});
     };
-    verifier_.on_rollback = [this](const arckfs_rollback_record& record) { rollback_ = record; };
+    verifier_.on_rollback = [this](const arckfs_rollback_record& record) { log_.add(record); };
     inbox_->timeout_ns = kTickNs;
   }
 
@@ -38,8 +69,6 @@ class Upcalls {
       if (ioctl(control_.get(), ARCKFS_IOC_ANSWER, &upcall) != 0) {
         return system_failure("cannot answer the module");
       }
-      // Only now, because the log's reader may itself be waiting for the offender.
-      if (const auto record = std::exchange(rollback_, {})) log_rollback(pool_, geometry_, *record);
     }
     return kOk;
   }
@@ -85,7 +114,7 @@ class Upcalls {
   arckfs_tables tables_{};
   Verifier verifier_{pool_, tables_};
   const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
-  std::optional<arckfs_rollback_record> rollback_;
+  Log log_{pool_, geometry_};
 };
 
 Failure refusal() {
@@ -151,7 +180,7 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
                           device->resolve(static_cast<Persistence>(pool.superblock->persistence)))
                       .run(service);
   // A pool that is in use stays, and waits for its next verifier.
-  if (status.ok()) static_cast<void>(stop_in_module(pool.info.st_rdev));
+  if (status.ok()) static_cast<void>(stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED));
   return status;
 }
 

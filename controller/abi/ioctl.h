@@ -139,5 +139,7 @@ struct arckfs_verdict {
 #define ARCKFS_IOC_ANSWER _IOW(ARCKFS_IOCTL, 19, struct arckfs_upcall)
 /* Takes a DAX device's st_rdev, and removes its pool's node. EBUSY while the pool is in use. */
 #define ARCKFS_IOC_STOP _IO(ARCKFS_IOCTL, 20)
+/* The same, but a verifier counts as a use. */
+#define ARCKFS_IOC_STOP_UNSERVED _IO(ARCKFS_IOCTL, 21)
 
 #endif

@@ -61,6 +61,7 @@ void arckfs_release_client(struct arckfs_core *core, struct client *client)
 static int give_up(struct arckfs_core *core, struct client *client, bool readers_too, bool handoff)
 {
 	struct arckfs_opened open;
+	uint32_t failures = 0;
 
 	for (uint32_t slot = 0; (readers_too || client->sets) && slot < client->slots_used;
 	     slot++) {
@@ -74,11 +75,15 @@ static int give_up(struct arckfs_core *core, struct client *client, bool readers
 			arckfs_drop_lease(core, lease);
 		}
 	}
-	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
-		if (arckfs_owns(core->tables, client->number, ARCKFS_GRANTED, open.inode) &&
-		    arckfs_verifier_adopt(core->platform, client->number,
+	for (uint32_t i = 0; failures < MAX_FAILED_ADOPTIONS && arckfs_read_open(client, i, &open);
+	     i++) {
+		if (!arckfs_owns(core->tables, client->number, ARCKFS_GRANTED, open.inode))
+			continue;
+		if (arckfs_verifier_adopt(core->platform, client->number,
 					  &client->identity.credentials, &open))
 			return ARCKFS_WAIT;
+		failures += !arckfs_inode(core->tables, open.inode);
+	}
 	arckfs_free_grant(core, client);
 	return 0;
 }

@@ -46,9 +46,10 @@ struct arckfs_identity {
 struct arckfs_origin {
 	uint32_t client;
 	uint32_t worker;
-	uint64_t sequence;		 /* tells this request from the worker's others */
-	uint64_t call;			 /* from the worker: the lower, the more senior */
-	uint64_t arrived_ns;		 /* by arckfs_now_ns() */
+	uint64_t sequence;   /* tells this request from the worker's others */
+	uint64_t call;	     /* from the worker: when it began */
+	uint64_t rank;	     /* the same, as far as it is believed: the lower, the more senior */
+	uint64_t arrived_ns; /* by arckfs_now_ns() */
 	struct arckfs_identity identity; /* needed only to identify */
 };
 

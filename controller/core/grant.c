@@ -5,6 +5,7 @@ enum {
 	/* A directory page holds at least this many names, each with an inode page. */
 	NAMES_PER_PAGE = 12,
 	MAX_GRANT_PAGES = 0xffff,
+	MAX_LOGS = 2 * ARCKFS_MAX_WORKERS, /* each costs an upcall at the client's death */
 };
 
 /* What growth leaves free, so that a full pool can still be overwritten, and deleted from. */
@@ -106,7 +107,7 @@ void arckfs_free_grant(struct arckfs_core *core, struct client *client)
 	     page = arckfs_next_granted(core, client, page + 1)) {
 		if (page >= (uint64_t)buffer.first + buffer.count)
 			buffer = arckfs_next_buffer(client, page);
-		if (page < buffer.first) {
+		if (page < buffer.first || arckfs_is_from_reserve(core->tables, page)) {
 			end = arckfs_add_free(core, end, page);
 		} else {
 			kept_from = arckfs_min(kept_from, page);
@@ -117,6 +118,7 @@ void arckfs_free_grant(struct arckfs_core *core, struct client *client)
 	arckfs_pause_grant(core->platform, client->number, false);
 	client->granted_from = kept_from;
 	client->granted_to = kept_to;
+	client->logs = 0;
 }
 
 static void take_pages(struct arckfs_core *core, struct client *client, uint32_t pages,
@@ -126,7 +128,8 @@ static void take_pages(struct arckfs_core *core, struct client *client, uint32_t
 		struct arckfs_extent extent = arckfs_find_free(core->tables, pages);
 
 		core->records[reply->count] = (struct arckfs_journal_record){
-			ARCKFS_DO_OWN, role, extent.count, extent.first, client->number};
+			ARCKFS_DO_OWN, role, extent.count, extent.first,
+			(uint64_t)reply->from_reserve << 32 | client->number};
 		reply->extents[reply->count++] = extent;
 		pages -= extent.count;
 		client->granted_from = arckfs_min(client->granted_from, extent.first);
@@ -145,7 +148,7 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 
 	if (request->purpose > ARCKFS_TO_LOG || !request->need || (log && request->need != 1))
 		return -EINVAL;
-	if (request->need > core->tables->end)
+	if (request->need > core->tables->end || (log && asker->client->logs >= MAX_LOGS))
 		return -ENOSPC;
 	if (room_for(core, request->purpose, request->collected) < request->need) {
 		if (arckfs_make_room(core, asker))
@@ -163,6 +166,7 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 	if (!arckfs_has_free(core->tables, pages))
 		return -ENOSPC;
 
+	asker->client->logs += log;
 	reply->ticket = arckfs_lease_word(asker->client->grant_serial, ARCKFS_GRANT_SLOT, 0);
 	reply->from_reserve =
 		!log && room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;

@@ -12,7 +12,8 @@ enum {
 	MAX_LEASE_BUCKETS = 1 << 18,
 	ASSURED_LEASES = 4096, /* of one client, however many its user has */
 	MAX_WANTED = 64,
-	BATCH = 256, /* records that the core itself commits at once */
+	MAX_FAILED_ADOPTIONS = 16, /* at a time; an honest client has none */
+	BATCH = 256,		   /* records that the core itself commits at once */
 	NO_RECORD = 0x7fffffff,
 };
 
@@ -46,6 +47,7 @@ struct lease {
 struct shield {
 	uint32_t worker;
 	uint64_t call;
+	uint64_t rank;
 	uint64_t until_ns;
 };
 
@@ -65,6 +67,7 @@ struct client {
 	uint64_t grant_serial; /* zero while the grant is being taken back */
 	uint32_t granted_from; /* bounds on the pages that it may have */
 	uint32_t granted_to;
+	uint32_t logs;
 
 	struct lease *chunks[ARCKFS_MAX_LEASES / LEASES_PER_CHUNK];
 	struct lease *unused;
@@ -169,6 +172,8 @@ bool arckfs_shielded(const struct arckfs_core *core, const struct client *client
 bool arckfs_announced(const struct client *client, const struct lease *leader);
 void arckfs_start_recall(struct lease *leader);
 int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct asker *asker);
+/* Junior requests for the file wait, in this pass. */
+void arckfs_want(struct arckfs_core *core, uint32_t inode);
 int arckfs_clear_file(struct arckfs_core *core, uint32_t inode, const struct lease *spared,
 		      bool readers_too, const struct asker *asker);
 int arckfs_finish_recalls(struct arckfs_core *core, struct client *client,

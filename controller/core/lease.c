@@ -171,12 +171,28 @@ static int grant(struct arckfs_core *core, struct client *client, uint32_t inode
 static void describe(const struct arckfs_core *core, const struct lease *lease, uint32_t access,
 		     struct arckfs_lease_reply *reply)
 {
+	const bool may_go_up =
+		!core->policy.enforcing ||
+		arckfs_allowed_to(lease->client, &core->tables->inodes[lease->inode]) &
+			ARCKFS_MAY_EXECUTE;
+
 	reply->ticket = arckfs_lease_word(lease->serial, lease->slot, 0);
 	reply->record = core->tables->inodes[lease->inode];
 	reply->file = arckfs_make_handle(core, lease->client, lease->inode, access);
 	if (arckfs_is_directory(reply->record.mode) && reply->record.links &&
 	    arckfs_inode(core->tables, reply->record.parent))
-		reply->parent = arckfs_make_handle(core, lease->client, reply->record.parent, 0);
+		reply->parent = arckfs_make_handle(core, lease->client, reply->record.parent,
+						   may_go_up ? 0 : ARCKFS_ONLY_NAME);
+}
+
+/* A file's record does not say where it is named, so only a directory's claim can be checked. */
+static bool may_claim(const struct arckfs_core *core, const struct client *client, uint32_t inode)
+{
+	const struct arckfs_inode_record *record = &core->tables->inodes[inode];
+	const struct lease *parent = arckfs_lease_of(core, client, record->parent);
+
+	return !arckfs_is_directory(record->mode) ||
+	       (inode != core->tables->root && parent && parent->mode == ARCKFS_WRITE);
 }
 
 int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
@@ -209,7 +225,8 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 		mode_after = arckfs_mode_after_write(&client->identity.credentials, record->mode,
 						     record->gid);
 	}
-	if (request->join && !live_writer(client, request->join))
+	if ((request->join && !live_writer(client, request->join)) ||
+	    (mode == ARCKFS_CLAIM && !may_claim(core, client, file.inode)))
 		return -EAGAIN;
 
 	held = arckfs_lease_of(core, client, file.inode);
@@ -221,7 +238,8 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 		    arckfs_free_pages(core->tables) < record->metadata_pages) {
 			error = arckfs_make_room(core, asker);
 			/* That may have freed the file itself, so its handle is checked again. */
-			if (error || !arckfs_inode(core->tables, file.inode))
+			if (error || !arckfs_inode(core->tables, file.inode) ||
+			    record->generation != file.generation)
 				return ARCKFS_WAIT;
 		}
 		if (make_place(core, asker, mode))

@@ -176,6 +176,8 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 	if (find_conflict(core, &wanted)) {
 		const struct arckfs_lock_record *held;
 
+		if (!arckfs_linger(core->platform))
+			return ARCKFS_WAIT;
 		arckfs_bury_the_dead(core, asker);
 		arckfs_sweep_shares(core);
 		if (!arckfs_share_by_key(core, wanted.share, request->key))

@@ -16,16 +16,29 @@ static void keep(const struct arckfs_core *core, uint64_t *kept, uint32_t inode,
 		kept[inode / 64] |= 1ULL << inode % 64;
 }
 
+/* Generations can be guessed. */
+static bool is_proven(const struct arckfs_core *core, const struct client *client,
+		      const struct arckfs_opened *open)
+{
+	struct arckfs_handle file;
+
+	return !core->policy.enforcing || !arckfs_opened_file(core, client, open, &file);
+}
+
 static void mark_open_files(struct arckfs_core *core, uint64_t *kept)
 {
 	uint32_t shares = arckfs_min(core->sharing->shares_used, ARCKFS_MAX_SHARES);
 	struct arckfs_opened open;
 
 	arckfs_full_fence();
-	for (uint32_t i = 0; i < core->clients_used; i++)
-		for (uint32_t j = 0;
-		     core->clients[i] && arckfs_read_open(core->clients[i], j, &open); j++)
-			keep(core, kept, open.inode, open.generation);
+	for (uint32_t i = 0; i < core->clients_used; i++) {
+		const struct client *client = core->clients[i];
+
+		arckfs_linger(core->platform);
+		for (uint32_t j = 0; client && arckfs_read_open(client, j, &open); j++)
+			if (is_proven(core, client, &open))
+				keep(core, kept, open.inode, open.generation);
+	}
 	for (uint32_t i = 1; i < shares; i++) {
 		const struct arckfs_share *share = &core->sharing->shares[i];
 

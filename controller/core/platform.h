@@ -41,6 +41,9 @@ void arckfs_medium_zero(struct arckfs_medium *medium, void *to, size_t bytes, co
 void arckfs_medium_fence(struct arckfs_medium *medium, const char *file, int line);
 #define ARCKFS_HERE __FILE__, __LINE__
 
+/* Before work that may take long. False if a client is running the core, and should not be. */
+bool arckfs_linger(struct arckfs_platform *platform);
+
 /* Once false, the client can never store to the pool again. */
 bool arckfs_client_alive(struct arckfs_platform *platform, uint32_t client);
 /* Nothing is left of the client, and its number may be reused. */

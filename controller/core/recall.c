@@ -31,9 +31,11 @@ static bool still_running(const struct arckfs_core *core, const struct client *c
 void arckfs_shield(const struct arckfs_core *core, const struct asker *asker)
 {
 	struct shield *shield = &asker->client->shield;
+	const struct arckfs_origin *origin = asker->origin;
 
-	if (asker->origin->call <= shield->call || !still_running(core, asker->client))
-		*shield = (struct shield){asker->origin->worker, asker->origin->call,
+	if (origin->rank <= shield->rank || origin->call == shield->call ||
+	    !still_running(core, asker->client))
+		*shield = (struct shield){origin->worker, origin->call, origin->rank,
 					  arckfs_now_ns() + SHIELD_NS};
 }
 
@@ -44,7 +46,7 @@ bool arckfs_shielded(const struct arckfs_core *core, const struct client *client
 	const uint64_t patience_ns =
 		core->policy.term_ns / (writer && core->policy.enforcing ? 4 : 1);
 
-	return asker && !client->fallen && client->shield.call < asker->origin->call &&
+	return asker && !client->fallen && client->shield.rank < asker->origin->rank &&
 	       still_running(core, client) && arckfs_waited_ns(asker) < patience_ns;
 }
 
@@ -197,6 +199,12 @@ int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct as
 	return arckfs_settle(core, leader, rival);
 }
 
+void arckfs_want(struct arckfs_core *core, uint32_t inode)
+{
+	if (inode && core->wanted_count < MAX_WANTED)
+		core->wanted[core->wanted_count++] = inode;
+}
+
 /*
  * Ends the leases on a file. While it waits for another client, junior requests for the file wait
  * behind it; not while it waits for its own, which nothing would evict.
@@ -222,8 +230,8 @@ int arckfs_clear_file(struct arckfs_core *core, uint32_t inode, const struct lea
 		if (rival)
 			core->contended = inode;
 		if (arckfs_recall(core, lease, asker)) {
-			if (rival && core->wanted_count < MAX_WANTED)
-				core->wanted[core->wanted_count++] = inode;
+			if (rival)
+				arckfs_want(core, inode);
 			return ARCKFS_WAIT;
 		}
 		lease = arckfs_first_lease(core, inode);

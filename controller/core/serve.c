@@ -26,18 +26,37 @@ static int clear_files(struct arckfs_core *core, const struct asker *asker,
 	const uint32_t inodes[] = {call->file.inode, call->from.inode, call->to.inode,
 				   call->from.directory.inode, call->to.directory.inode};
 	const size_t count = sizeof(inodes) / sizeof(*inodes);
+	const uint32_t wanted = core->wanted_count;
+	bool waiting = false;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; !waiting && i < count; i++) {
 		const struct lease *lease = arckfs_first_lease(core, inodes[i]);
 
-		if (lease && lease->leader && lease->leader->recalled &&
-		    arckfs_clear_file(core, inodes[i], NULL, true, asker))
-			return ARCKFS_WAIT;
+		waiting = lease && lease->leader && lease->leader->recalled &&
+			  arckfs_clear_file(core, inodes[i], NULL, true, asker);
 	}
-	for (size_t i = 0; i < count; i++)
-		if (inodes[i] && arckfs_clear_file(core, inodes[i], NULL, true, asker))
-			return ARCKFS_WAIT;
-	return 0;
+	for (size_t i = 0; !waiting && i < count; i++)
+		waiting = inodes[i] && arckfs_clear_file(core, inodes[i], NULL, true, asker);
+	/* Or rivals could take them in turn for ever. */
+	for (size_t i = 0; core->wanted_count != wanted && i < count; i++)
+		arckfs_want(core, inodes[i]);
+	return waiting ? ARCKFS_WAIT : 0;
+}
+
+/* A place's inode comes with no handle, and must not be a way to disturb any file at all. */
+static int check_place(const struct arckfs_core *core, const struct client *client,
+		       const struct arckfs_place *place)
+{
+	const struct arckfs_inode_record *file = arckfs_inode(core->tables, place->inode);
+	const struct arckfs_inode_record *directory =
+		arckfs_inode(core->tables, place->directory.inode);
+
+	if (!place->inode)
+		return 0;
+	if (!file || !directory || !arckfs_is_directory(file->mode) ||
+	    file->parent != place->directory.inode)
+		return -EAGAIN;
+	return arckfs_may_change_names(arckfs_allowed_to(client, directory)) ? 0 : -EACCES;
 }
 
 /* The verifier changes files only while nobody has a lease on them. */
@@ -48,17 +67,20 @@ static int serve_call(struct arckfs_core *core, const struct asker *asker,
 	struct arckfs_call call = *request;
 	struct arckfs_handle *handles[] = {&call.file, &call.from.directory, &call.to.directory,
 					   NULL};
+	int error = 0;
 
 	if (!arckfs_verifier_present(core->platform))
 		return ARCKFS_WAIT;
 	if (call.to.directory.inode && !has_room(core) && arckfs_make_room(core, asker))
 		return ARCKFS_WAIT;
-	for (size_t i = 0; handles[i]; i++) {
-		int error = handles[i]->inode ? arckfs_resolve(core, asker, handles[i]) : 0;
-
-		if (error)
-			return error;
-	}
+	for (size_t i = 0; !error && handles[i]; i++)
+		error = handles[i]->inode ? arckfs_resolve(core, asker, handles[i]) : 0;
+	if (!error)
+		error = check_place(core, asker->client, &call.from);
+	if (!error)
+		error = check_place(core, asker->client, &call.to);
+	if (error)
+		return error;
 	if (clear_files(core, asker, &call))
 		return ARCKFS_WAIT;
 	return arckfs_verifier_call(core->platform, &asker->client->identity.credentials, &call, id,

@@ -29,12 +29,14 @@ bool arckfs_sweep_shares(struct arckfs_core *core)
 	listed = arckfs_alloc(used);
 	if (!listed)
 		return true;
-	for (uint32_t i = 0; i < core->clients_used; i++)
+	for (uint32_t i = 0; i < core->clients_used; i++) {
+		arckfs_linger(core->platform);
 		for (uint32_t j = 0;
 		     core->clients[i] && arckfs_read_open(core->clients[i], j, &open); j++)
 			if (open.share && open.share < used &&
 			    arckfs_share_given(core->platform, i, open.share))
 				listed[open.share] = true;
+	}
 	for (uint32_t i = 1; i < used; i++) {
 		if (!sharing->shares[i].key)
 			continue;

@@ -100,6 +100,12 @@ static inline bool arckfs_owns(const struct arckfs_tables *tables, uint32_t owne
 	       tables->owners[page].owner == owner;
 }
 
+/* Such a page may only be a shadow, or continue a log, so that settling gives it back. */
+static inline bool arckfs_is_from_reserve(const struct arckfs_tables *tables, uint32_t page)
+{
+	return tables->owners[page].role == ARCKFS_GRANTED && tables->owners[page].link;
+}
+
 /* Null unless `inode` is an adopted file. */
 static inline struct arckfs_inode_record *arckfs_inode(const struct arckfs_tables *tables,
 						       uint32_t inode)

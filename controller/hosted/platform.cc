@@ -56,6 +56,8 @@ void arckfs_medium_fence(arckfs_medium* medium, const char* file, int line) {
   from(medium).fence({file, line});
 }
 
+bool arckfs_linger(arckfs_platform*) { return true; }
+
 bool arckfs_client_alive(arckfs_platform* platform, uint32_t client) {
   return platform->host != nullptr && platform->host->client_alive(client);
 }

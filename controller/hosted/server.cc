@@ -140,12 +140,11 @@ void Server::take(arckfs_core* core, uint32_t client, uint32_t worker) {
   if (low_half(sequence) == load_once(mailbox.answered) || std::ranges::any_of(waiting_, same)) {
     return;
   }
-  arckfs_origin origin{client,          worker,
-                       sequence,        load_once(from.control.workers[worker].call),
-                       arckfs_now_ns(), identity(client)};
-  if (arckfs_core_has_done(core, &origin)) origin.call = 0;
+  const uint64_t call = load_once(from.control.workers[worker].call);
+  arckfs_origin origin{client, worker, sequence, call, call, arckfs_now_ns(), identity(client)};
+  if (arckfs_core_has_done(core, &origin)) origin.rank = 0;
   const auto place = std::ranges::upper_bound(
-      waiting_, origin.call, {}, [](const Waiting& other) { return other.origin.call; });
+      waiting_, origin.rank, {}, [](const Waiting& other) { return other.origin.rank; });
   waiting_.insert(place, {origin, mailbox.request, false});
 }
 

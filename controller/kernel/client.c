@@ -26,6 +26,10 @@ static int client_release(struct inode *inode, struct file *file)
 {
 	struct arckfs_client *client = file->private_data;
 
+	mutex_lock(&client->view.lock);
+	client->view.mapping = NULL;
+	mutex_unlock(&client->view.lock);
+	arckfs_file_released();
 	smp_store_release(&client->dead, true);
 	arckfs_stir(client->pool);
 	arckfs_put_client(client);
@@ -67,7 +71,6 @@ bool arckfs_client_alive(struct arckfs_platform *pool, uint32_t number)
 {
 	const struct arckfs_client *client = arckfs_client_at(pool, number);
 
-	cond_resched();
 	return client && !smp_load_acquire(&client->dead);
 }
 
@@ -133,7 +136,7 @@ static struct file *new_client(struct arckfs_platform *pool)
 		arckfs_put_client(client);
 		return file;
 	}
-	client->view.inode = igrab(file_inode(file));
+	client->view.mapping = file->f_mapping;
 	error = take_place(pool, client);
 	if (!error) {
 		client->control = __vmalloc(sizeof(*client->control),

@@ -39,7 +39,7 @@ struct arckfs_medium {
 /* What one client can touch, and what it has. */
 struct arckfs_view {
 	struct mutex lock;
-	struct inode *inode; /* whose mapping it is */
+	struct address_space *mapping; /* null once the client is dead */
 	struct rb_root reaches;
 	struct xarray shares; /* the pages of those that it has been given */
 	u32 pins_used;
@@ -133,10 +133,12 @@ static inline struct arckfs_client *arckfs_client_at(struct arckfs_platform *poo
 /* module.c. A file with an inode of its own, which no path can open. */
 struct file *arckfs_new_file(const char *name, const struct file_operations *operations,
 			     void *data);
+/* Its release calls this. */
+void arckfs_file_released(void);
 
 /* pool.c */
 struct arckfs_platform *arckfs_serve_pool(const struct arckfs_serving *serving);
-int arckfs_stop_pool(dev_t device);
+int arckfs_stop_pool(dev_t device, bool unless_served);
 void arckfs_remove_pools(void);
 void arckfs_put_pool(struct arckfs_platform *pool);
 

@@ -13,25 +13,37 @@ static int init_context(struct fs_context *context)
 	return init_pseudo(context, (u32)ARCKFS_MAGIC) ? 0 : -ENOMEM;
 }
 
-/* It has no owner, or its one mount would keep the module loaded. */
 static struct file_system_type pseudo_type = {
+	.owner = THIS_MODULE,
 	.name = "arckfs",
 	.init_fs_context = init_context,
 	.kill_sb = kill_anon_super,
 };
 
+/* Mounted only while it has files, since a mount keeps the module loaded. */
 static struct vfsmount *pseudo_mount;
+static int pseudo_files;
+
+void arckfs_file_released(void)
+{
+	simple_release_fs(&pseudo_mount, &pseudo_files);
+}
 
 struct file *arckfs_new_file(const char *name, const struct file_operations *operations, void *data)
 {
-	struct inode *inode = alloc_anon_inode(pseudo_mount->mnt_sb);
+	const int error = simple_pin_fs(&pseudo_type, &pseudo_mount, &pseudo_files);
+	struct inode *inode;
 	struct file *file;
 
-	if (IS_ERR(inode))
-		return ERR_CAST(inode);
-	file = alloc_file_pseudo(inode, pseudo_mount, name, O_RDWR, operations);
+	if (error)
+		return ERR_PTR(error);
+	inode = alloc_anon_inode(pseudo_mount->mnt_sb);
+	file = IS_ERR(inode) ? ERR_CAST(inode)
+			     : alloc_file_pseudo(inode, pseudo_mount, name, O_RDWR, operations);
 	if (IS_ERR(file)) {
-		iput(inode);
+		if (!IS_ERR(inode))
+			iput(inode);
+		arckfs_file_released();
 		return file;
 	}
 	__module_get(THIS_MODULE); /* the file's release drops this */
@@ -74,7 +86,8 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 	case ARCKFS_IOC_SERVE:
 		return serve(file, address);
 	case ARCKFS_IOC_STOP:
-		return arckfs_stop_pool(new_decode_dev(argument));
+	case ARCKFS_IOC_STOP_UNSERVED:
+		return arckfs_stop_pool(new_decode_dev(argument), command != ARCKFS_IOC_STOP);
 	case ARCKFS_IOC_NEXT:
 		return pool ? arckfs_link_next(pool, address) : -ENOTCONN;
 	case ARCKFS_IOC_COMMIT:
@@ -115,16 +128,8 @@ static struct miscdevice control_node = {
 
 static int __init arckfs_init(void)
 {
-	int error;
-
 	BUILD_BUG_ON(PAGE_SIZE != ARCKFS_PAGE_BYTES || NGROUPS_MAX > ARCKFS_MAX_GROUPS);
-	pseudo_mount = kern_mount(&pseudo_type);
-	if (IS_ERR(pseudo_mount))
-		return PTR_ERR(pseudo_mount);
-	error = misc_register(&control_node);
-	if (error)
-		kern_unmount(pseudo_mount);
-	return error;
+	return misc_register(&control_node);
 }
 
 /* Each client, keeper and verifier has a file that holds the module, so any pool left is unused. */
@@ -132,7 +137,6 @@ static void __exit arckfs_exit(void)
 {
 	misc_deregister(&control_node);
 	arckfs_remove_pools();
-	kern_unmount(pseudo_mount);
 }
 
 module_init(arckfs_init);

@@ -232,6 +232,11 @@ struct arckfs_platform *arckfs_serve_pool(const struct arckfs_serving *serving)
 		return ERR_PTR(-EINVAL);
 	}
 	pool = find_pool(file_inode(device)->i_rdev);
+	/* Whoever closed it was interrupted. */
+	if (pool && completion_done(&pool->finished)) {
+		remove_pool(pool);
+		pool = NULL;
+	}
 	if (!pool)
 		pool = serving->locked ? start_pool(serving, device) : ERR_PTR(-EBUSY);
 	error = IS_ERR(pool) ? PTR_ERR(pool) : attach(pool, serving);
@@ -241,12 +246,12 @@ struct arckfs_platform *arckfs_serve_pool(const struct arckfs_serving *serving)
 }
 
 /* Keeps new clients out and ends the thread, unless the pool is in use. */
-static bool close_pool(struct arckfs_platform *pool)
+static bool close_pool(struct arckfs_platform *pool, bool unless_served)
 {
 	bool used;
 
 	spin_lock(&pool->slots_lock);
-	used = !list_empty(&pool->keepers);
+	used = !list_empty(&pool->keepers) || (unless_served && pool->link.verifier);
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
 		used |= pool->clients[number] && !READ_ONCE(pool->clients[number]->dead);
 	if (!used)
@@ -257,20 +262,22 @@ static bool close_pool(struct arckfs_platform *pool)
 }
 
 /* What dead clients left, if there is no verifier to settle it, is recovered as after a crash. */
-int arckfs_stop_pool(dev_t device)
+int arckfs_stop_pool(dev_t device, bool unless_served)
 {
 	struct arckfs_platform *pool;
+	bool closed;
 	int error;
 
 	if (mutex_lock_killable(&list_lock))
 		return -EINTR;
 	pool = find_pool(device);
-	if (pool)
+	closed = pool && close_pool(pool, unless_served);
+	if (closed)
 		kref_get(&pool->refs);
 	mutex_unlock(&list_lock);
-	if (!pool)
-		return -ENODEV;
-	error = close_pool(pool) ? wait_for_completion_interruptible(&pool->finished) : -EBUSY;
+	if (!closed)
+		return pool ? -EBUSY : -ENODEV;
+	error = wait_for_completion_interruptible(&pool->finished);
 	if (!error) {
 		mutex_lock(&list_lock);
 		if (!list_empty(&pool->in_list))
@@ -287,7 +294,7 @@ void arckfs_remove_pools(void)
 
 	mutex_lock(&list_lock);
 	list_for_each_entry_safe(pool, next, &pools, in_list) {
-		WARN_ON(!close_pool(pool));
+		WARN_ON(!close_pool(pool, false));
 		remove_pool(pool);
 	}
 	mutex_unlock(&list_lock);

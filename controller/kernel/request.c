@@ -25,7 +25,6 @@ struct pending {
 	struct completion answered;
 	struct arckfs_client *client;
 	const struct cred *cred;
-	u64 rank;
 	u32 contended;
 	struct arckfs_origin origin;
 	struct arckfs_request request;
@@ -105,14 +104,23 @@ static bool offer(struct arckfs_platform *pool, struct pending *pending)
 	return true;
 }
 
+/* A client's thread can be throttled, and would be so with the pool's lock held. */
+bool arckfs_linger(struct arckfs_platform *pool)
+{
+	if (current != pool->thread)
+		return false;
+	cond_resched();
+	return true;
+}
+
 static bool serve_here(struct arckfs_platform *pool, struct pending *pending)
 {
 	const u32 op = pending->request.op;
 	bool answered = false;
 
-	/* These also free orphans, which takes the verifier. */
+	/* These also free orphans or shares, which can take long. */
 	if (op == ARCKFS_OP_COMMIT || op == ARCKFS_OP_SURRENDER || op == ARCKFS_OP_STATUS ||
-	    !mutex_trylock(&pool->lock))
+	    op == ARCKFS_OP_SHARE || !mutex_trylock(&pool->lock))
 		return false;
 	if (!READ_ONCE(pool->closed) && list_empty(&pool->queue) && list_empty(&pool->arrivals)) {
 		arckfs_core_begin_pass(pool->core);
@@ -165,7 +173,7 @@ static struct pending *new_pending(struct arckfs_client *client, u32 worker)
 			      cred->group_info->ngroups, (const u32 *)cred->group_info->gid},
 			     task_tgid_nr(current)},
 	};
-	pending->rank = now_ns - min_t(u64, now_ns - pending->origin.call, MAX_SENIORITY_NS);
+	pending->origin.rank = now_ns - min_t(u64, now_ns - pending->origin.call, MAX_SENIORITY_NS);
 	return pending;
 }
 
@@ -201,10 +209,10 @@ static void queue_arrivals(struct arckfs_platform *pool)
 	spin_lock(&pool->slots_lock);
 	list_splice_init(&pool->arrivals, &arrivals);
 	spin_unlock(&pool->slots_lock);
-	list_for_each_entry_safe(pending, next, &arrivals, in_queue)
-	{
-		list_for_each_entry_reverse(before, &pool->queue,
-					    in_queue) if (before->rank <= pending->rank) break;
+	list_for_each_entry_safe(pending, next, &arrivals, in_queue) {
+		list_for_each_entry_reverse(before, &pool->queue, in_queue)
+			if (before->origin.rank <= pending->origin.rank)
+				break;
 		list_move(&pending->in_queue, &before->in_queue);
 		cond_resched();
 	}
@@ -218,8 +226,7 @@ static bool make_pass(struct arckfs_platform *pool)
 
 	queue_arrivals(pool);
 	arckfs_core_begin_pass(pool->core);
-	list_for_each_entry_safe(pending, next, &pool->queue, in_queue)
-	{
+	list_for_each_entry_safe(pending, next, &pool->queue, in_queue) {
 		const bool caller_killed = kref_read(&pending->refs) == 1;
 
 		cond_resched();

@@ -74,6 +74,7 @@ static void end_keeper(struct keeper *keeper)
 static int keeper_release(struct inode *inode, struct file *file)
 {
 	end_keeper(file->private_data);
+	arckfs_file_released();
 	return 0;
 }
 

@@ -102,7 +102,8 @@ static void note_mapped(struct reach *reach, u32 first, u32 end)
 /* On return no processor can reach these pages of the view. */
 static void unmap(const struct arckfs_view *view, pgoff_t first, pgoff_t count)
 {
-	unmap_mapping_range(view->inode->i_mapping, first << PAGE_SHIFT, count << PAGE_SHIFT, true);
+	if (view->mapping)
+		unmap_mapping_range(view->mapping, first << PAGE_SHIFT, count << PAGE_SHIFT, true);
 }
 
 static void unmap_reach(const struct arckfs_view *view, struct reach *reach)
@@ -237,7 +238,6 @@ void arckfs_view_destroy(struct arckfs_view *view)
 	kfree(find_reach(view, GRANT));
 	xa_destroy(&view->shares);
 	vfree(view->scratch);
-	iput(view->inode);
 }
 
 /* ---- Faults. All of this runs under the view's lock. ---- */
@@ -452,7 +452,21 @@ static vm_fault_t view_huge_fault(struct vm_fault *fault, unsigned int order)
 }
 #endif
 
+/*
+ * Called before mremap() moves page tables. A huge entry is for a moment in neither place, where a
+ * withdrawal would miss it, so this leaves nothing to move.
+ */
+static void view_open(struct vm_area_struct *area)
+{
+	struct arckfs_client *client = area->vm_private_data;
+
+	mutex_lock(&client->view.lock);
+	unmap(&client->view, area->vm_pgoff, vma_pages(area));
+	mutex_unlock(&client->view.lock);
+}
+
 const struct vm_operations_struct arckfs_view_operations = {
+	.open = view_open,
 	.fault = view_fault,
 	.pfn_mkwrite = view_write_fault,
 #ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP

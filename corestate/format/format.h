@@ -94,7 +94,10 @@ enum arckfs_role {
 
 struct arckfs_owner {
 	uint32_t owner;
-	/* In a checkpoint, its next page. In a file's metadata, where it was last copied to. */
+	/*
+	 * In a checkpoint, its next page. In a file's metadata, where it was last copied to. In a
+	 * granted page, 1 if it came from the reserve.
+	 */
 	uint32_t link;
 	uint8_t role;
 	uint8_t spare[7]; /* for a reference count and a checksum */

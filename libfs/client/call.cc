@@ -106,7 +106,10 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
     arckfs_reply reply;
     if (const int error = request(grant, reply)) return error;
     pages.belong_to(reply.grant.ticket >> ARCKFS_SERIAL_SHIFT);
-    if (reply.grant.from_reserve != 0) client.indebted_grant = pages.serial();
+    // A thread that heard of an earlier grant late must not put this back.
+    for (uint64_t known = 0; reply.grant.from_reserve != 0 && known < pages.serial() &&
+                             !client.indebted_grant.compare_exchange_weak(known, pages.serial());) {
+    }
     if (log) {
       pages.log = reply.grant.extents[0].first;
     } else {

@@ -126,7 +126,7 @@ int find_path(Call& call, Node& file, const arckfs_handle& directory, std::strin
     if (!node->is_directory() && directory.inode == 0) return -ENOENT;
     const int error =
         node->is_directory() ? parent_of(call, *node, parent) : call.reach(directory, parent);
-    if (error == -ESTALE) return ask_for_path(call, *node, directory, out);
+    if (error == -ESTALE || error == -EACCES) return ask_for_path(call, *node, directory, out);
     if (error != 0) return error;
     const uint64_t ticket = parent->ticket;
     if (!call.client.sees(ticket)) {

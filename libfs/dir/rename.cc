@@ -12,7 +12,9 @@ int refuse_within(Call& call, Node* directory, const Node& ancestor, int error) 
   for (PageNumber steps = 0; directory != &ancestor; ++steps) {
     if (directory->inode == call.pool.root() || directory->links == 0) return 0;
     if (steps == call.pool.end()) return kRetry;  // others keep moving what lies above
-    if (const int failure = parent_of(call, *directory, directory)) return failure;
+    if (const int failure = parent_of(call, *directory, directory)) {
+      return failure == -EACCES ? 0 : failure;  // the verifier can see further
+    }
   }
   return error;
 }

@@ -82,6 +82,7 @@ int parent_of(Call& call, Node& directory, Node*& out) {
     return std::pair(uint64_t{directory.ticket}, directory.parent.load());
   });
   if (!call.client.still_holds(directory, ticket)) return kRetry;
+  if (parent.access == ARCKFS_ONLY_NAME) return -EACCES;
   const int error = parent.inode != 0 ? call.reach(parent, out) : -ESTALE;
   if (error != -ESTALE) return error;
   return directory.links == 0 ? -ENOENT : kRetry;

@@ -16,6 +16,7 @@ NameTable* names_of(Call& call, Node& directory);
 
 // The file of that name, with a read lease; or null. Checks search permission.
 int look_up(Call& call, Node& directory, const Name& name, Node*& out);
+// EACCES if the controller refuses it, as it may for a directory that cannot be searched.
 int parent_of(Call& call, Node& directory, Node*& out);
 // Copies a symbolic link's target, and returns its length.
 ssize_t read_link(Call& call, Node& link, char* to, size_t room);

@@ -122,6 +122,9 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
     node = open.opened;
     if (error == 0 && open.truncate) {
       error = call.run([&] { return truncate_data(call, *node, 0); });
+      if ((flags & O_ACCMODE) == O_RDONLY) {
+        store_once(client->control.opens[file->number].needed, ARCKFS_MAY_READ);
+      }
     }
   }
   if (node != nullptr) fs->publish(file, node, flags);

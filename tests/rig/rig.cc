@@ -47,9 +47,8 @@ class Rig::DirectChannel : public Channel {
 
   // Nobody else is running, so a request that still waits after a few passes waits for ever.
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
-    const arckfs_origin origin{seat_,          worker,
-                               ++sequence_,    facts_.control->workers[worker].call,
-                               /*long ago*/ 0, identity_};
+    const uint64_t call = facts_.control->workers[worker].call;
+    const arckfs_origin origin{seat_, worker, ++sequence_, call, call, /*long ago*/ 0, identity_};
     for (int pass = 0; pass < 4 * ARCKFS_MAX_CLIENTS; ++pass) {
       arckfs_core_begin_pass(rig_.engine_->core());
       if (arckfs_core_serve(rig_.engine_->core(), &origin, &request, &reply) != ARCKFS_WAIT) return;

@@ -30,9 +30,9 @@ TEST_F(Authority, OnlyAPrivilegedProcessIsTheVerifier) {
     EXPECT_EQ(error_of(open(pool_.medium().c_str(), O_RDONLY)), EACCES);
     EXPECT_EQ(arckfs_internal::open_module().failure().code, EACCES);
     const auto inbox = std::make_unique<arckfs_inbox>();
-    for (const unsigned long command :
-         std::initializer_list<unsigned long>{ARCKFS_IOC_SERVE, ARCKFS_IOC_NEXT, ARCKFS_IOC_COMMIT,
-                                              ARCKFS_IOC_ANSWER, ARCKFS_IOC_STOP}) {
+    for (const unsigned long command : std::initializer_list<unsigned long>{
+             ARCKFS_IOC_SERVE, ARCKFS_IOC_NEXT, ARCKFS_IOC_COMMIT, ARCKFS_IOC_ANSWER,
+             ARCKFS_IOC_STOP, ARCKFS_IOC_STOP_UNSERVED}) {
       EXPECT_EQ(error_of(ioctl(passed.get(), command, inbox.get())), EPERM);
       EXPECT_EQ(error_of(ioctl(open_node().get(), command, inbox.get())), ENOTTY);
     }
