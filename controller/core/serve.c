@@ -83,6 +83,9 @@ static int serve_call(struct arckfs_core *core, const struct asker *asker,
 		return error;
 	if (clear_files(core, asker, &call))
 		return ARCKFS_WAIT;
+	/* While the call waited, others may have seen its caller die, and then read these files. */
+	if (!arckfs_client_alive(core->platform, asker->client->number))
+		return -ESRCH;
 	return arckfs_verifier_call(core->platform, &asker->client->identity.credentials, &call, id,
 				    has_room(core));
 }

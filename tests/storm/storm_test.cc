@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <map>
 #include <memory>
 
@@ -28,10 +29,10 @@ class Daemon {
  public:
   explicit Daemon(const TempPool& pool) {
     const arck::Pool client = arck::Pool::attach(pool.path()).value();
-    const uint64_t pid = client.status()->daemon_pid;
-    process_ = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
+    pid_ = client.status()->daemon_pid;
+    process_ = static_cast<int>(syscall(SYS_pidfd_open, pid_, 0));
     require(process_ >= 0, "pidfd_open");
-    promise(client.status()->daemon_pid == pid, "the verifier died by itself");
+    promise(client.status()->daemon_pid == pid_, "the verifier died by itself");
   }
   // A storm that fails may leave it stopped, and the pool's last check would wait for ever.
   ~Daemon() {
@@ -41,6 +42,7 @@ class Daemon {
   Daemon(const Daemon&) = delete;
   Daemon& operator=(const Daemon&) = delete;
 
+  uint64_t pid() const { return pid_; }
   void stop() const { send(SIGSTOP); }
   void resume() const { send(SIGCONT); }
   void kill() const {
@@ -58,6 +60,7 @@ class Daemon {
             "signal the verifier");
   }
 
+  uint64_t pid_;
   int process_;
 };
 
@@ -187,6 +190,40 @@ class Storm {
   std::unique_ptr<Daemon> daemon_;
   uint64_t kills_ = 0;
 };
+
+char state_of(uint64_t pid) {
+  std::string status;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), status);
+  return status.at(status.rfind(')') + 2);
+}
+
+// Otherwise a successor could look at what the dead left, and then have it change underfoot.
+TEST(Kill, ACallDoesNotLandAfterItsCallerHasDied) {
+  const TempPool pool;
+  const Client client(pool);
+  for (const char* path : {"from", "from/box", "to"}) client.mkdir(path);
+  const Event ready;
+  const Event go;
+  const Event calling;
+  Child mover([&] {
+    const Client own(pool);
+    for (const char* path : {"from/box", "to/."}) own.stat(path);  // so only the move is asked for
+    ready.set();
+    go.wait();
+    calling.set();
+    own.root().rename("from/box", own.root(), "to/box").value();
+  });
+  ready.wait(mover);
+  const Daemon daemon(pool);
+  daemon.stop();
+  wait_until([&] { return state_of(daemon.pid()) == 'T'; });
+  go.set();
+  calling.wait(mover);
+  wait_until([&] { return !mover.running() || state_of(mover.pid()) == 'S'; });
+  mover.kill();
+  daemon.resume();
+  EXPECT_EQ(client.list("from"), Names{"box"});
+}
 
 // Clients replace a verifier that crashes without a word, so only its parent can tell. Returns how
 // many had been killed.
