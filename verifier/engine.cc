@@ -14,7 +14,9 @@ Result<std::unique_ptr<Engine>> Engine::open(std::byte* base, const arckfs_geome
                                              Persistence mode, Host* host) {
   std::unique_ptr<Engine> engine(new Engine(base, geometry, mode, host));
   if (arckfs_tables_open(&engine->tables_, as_medium(engine->pool_), base, &geometry) != 0) {
-    return Failure{EUCLEAN, "the pool's journal is damaged"};
+    return Failure{EUCLEAN, engine->tables_.state->journal == ARCKFS_JOURNAL_REPAIRING
+                                ? "a repair was interrupted; run 'arckfs fsck --repair'"
+                                : "the pool's journal is damaged"};
   }
   if (host == nullptr) {
     engine->own_sharing_ = static_cast<arckfs_sharing*>(arckfs_alloc(sizeof(arckfs_sharing)));

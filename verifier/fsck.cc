@@ -175,7 +175,8 @@ Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& s
                                      Persistence mode, const FsckOptions& options) {
   const auto* state =
       reinterpret_cast<arckfs_state*>(base + superblock.geometry.state * kPageBytes);
-  if (state->journal == kRepairUnderWay) return FsckReport{{"a repair was interrupted"}, 1};
+  if (state->journal == ARCKFS_JOURNAL_REPAIRING)
+    return FsckReport{{"a repair was interrupted"}, 1};
   Result<std::unique_ptr<Engine>> engine = Engine::open(base, superblock.geometry, mode);
   const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
   if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();

@@ -129,7 +129,7 @@ Failure refusal() {
     case EOPNOTSUPP:
       return {errno, "the device's memory is not in one piece"};
     case EUCLEAN:
-      return {errno, "the pool's journal or its table of leases is damaged"};
+      return {errno, "the pool's tables are damaged or half repaired; run 'arckfs fsck --repair'"};
     case ESTALE:
       return {errno, "the pool has changed under the module; stop it with 'arckfs stop'"};
     default:

@@ -317,7 +317,7 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
                         const FsckOptions& options) {
   Pool pool(base, superblock.geometry, mode);
   uint64_t& journal = pool.at<arckfs_state>(superblock.geometry.state).journal;
-  pool.store(journal, kRepairUnderWay);
+  pool.store(journal, ARCKFS_JOURNAL_REPAIRING);
   pool.fence();
   for (arckfs_superblock& copy : *reinterpret_cast<Superblocks*>(base)) {
     if (!is_intact(copy)) pool.copy(&copy, &superblock, sizeof copy);

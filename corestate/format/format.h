@@ -169,6 +169,8 @@ struct arckfs_state {
 
 /* Everything but ARCKFS_DO_FREE has been applied, and must not be again. */
 #define ARCKFS_JOURNAL_FREEING (1ULL << 63)
+/* No journal is this long, so a pool whose tables are half rewritten is refused. */
+#define ARCKFS_JOURNAL_REPAIRING (~ARCKFS_JOURNAL_FREEING)
 
 enum arckfs_action {
 	ARCKFS_DO_OWN = 1, /* `count` pages get `role`, and link << 32 | owner from `value` */

@@ -222,6 +222,13 @@ void Arsenal::send_requests(const Choose& choose) const {
                                       static_cast<uint8_t>(choose(8)),
                                       handle.proof};
     }
+    if (choose(4) == 0) {
+      const arckfs_extent pages{pick(choose, choose(2) != 0 ? victims_ : own_),
+                                static_cast<uint32_t>(choose(4))};
+      control.pins[choose(4)] =
+          choose(8) == 0 ? choose(0) : arckfs_pin_word(pages) | choose(2) << 63;
+      control.pins_used = choose(16) != 0 ? 4 : choose(0);
+    }
     const uint32_t used = std::exchange(control.opens_used, choose(16) != 0 ? 64 : choose(0));
     scene_.ask(make_request(choose));
     control.opens_used = used;

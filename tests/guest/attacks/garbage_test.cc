@@ -56,6 +56,15 @@ class Vandal {
     const Descriptor keeper(ioctl(node_.get(), ARCKFS_IOC_KEEP, &keeping));
     ioctl(node_.get(), _IOC(random.below(4), ARCKFS_IOCTL, random.below(24), random.below(64)),
           words.data());
+    arckfs_internal::Mapping room = arckfs_internal::Mapping::reserve(400 * kPageBytes);
+    arckfs_showing showing{address(&client_.control()), address(room.base()), {0, 1}};
+    showing.pages = {static_cast<uint32_t>(random.below(5000)),
+                     static_cast<uint32_t>(random.below(400))};
+    if (ioctl(node_.get(), ARCKFS_IOC_SHOW, &showing) == 0) {
+      syscall(SYS_getrandom, room.base(), 8, 0);
+    } else {
+      room.forget();
+    }
     ioctl(node_.get(), ARCKFS_IOC_DESCRIBE, random.pick<void*>({words.data(), nullptr}));
   }
 
@@ -63,11 +72,13 @@ class Vandal {
   void spoil_control_area(Random& random) const {
     arckfs_control& control = client_.control();
     spoil(random, &control, offsetof(arckfs_control, workers[4]), random.below(2));
+    spoil(random, control.pins, 8 * sizeof(uint64_t), random.below(3));
     spoil(random, control.opens, 16 * sizeof(arckfs_opened), random.below(2));
     spoil(random, &client_.inside().channel->facts().share(random.below(8)), 128, 1);
     usleep(random.below(2000));
     for (arckfs_worker& worker : control.workers) arckfs_internal::store_once(worker.announced, 0);
     arckfs_internal::store_once(control.opens_used, 16);
+    arckfs_internal::store_once(control.pins_used, 8);
     usleep(random.below(2000));
   }
 

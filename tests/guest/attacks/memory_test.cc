@@ -1,5 +1,6 @@
 // The MMU keeps a hostile user to the pages that it has been given, for as long as it has them.
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -219,6 +220,32 @@ TEST_P(Recall, APageIsGoneWithItsLease) {
 
 INSTANTIATE_TEST_SUITE_P(Despite, Recall, testing::ValuesIn(kTricks),
                          [](const auto& trick) { return trick.param.name; });
+
+// The kernel moves a huge entry without the lock that a withdrawal takes.
+TEST_F(Recall, AMoveLeavesNothingMapped) {
+  attack(
+      [](char* page) {
+        constexpr size_t kHuge = arckfs_internal::kHugePageBytes;
+        const size_t within = address(page) % kHuge;
+        arckfs_internal::Mapping room = arckfs_internal::Mapping::reserve(kHuge);
+        char* const moved = reinterpret_cast<char*>(room.base()) + within;
+        require(mremap(page - within, kHuge, kHuge, MREMAP_MAYMOVE | MREMAP_FIXED, room.base()) ==
+                    room.base(),
+                "mremap");
+        room.forget();
+        const auto faults = [] {
+          rusage usage{};
+          getrusage(RUSAGE_THREAD, &usage);
+          return usage.ru_minflt;
+        };
+        faults();
+        const long before = faults();
+        EXPECT_EQ(arckfs_internal::load_once(*moved), 'a');
+        EXPECT_GT(faults(), before);
+        return moved;
+      },
+      [](char* page) { std::memset(page, '!', kPageBytes); });
+}
 
 TEST_F(Recall, AReadInFlightLandsElsewhere) {
   std::array<int, 2> ends{};

@@ -1,0 +1,168 @@
+// Attacks on a client that is at work meanwhile.
+#include <arckfs/zerocopy.h>
+#include <gtest/gtest.h>
+
+#include "corestate/hash.h"
+#include "tests/attacks/scene.h"
+
+namespace arckfs_test {
+namespace {
+
+class Rivals : public testing::Test {
+ protected:
+  void TearDown() override {
+    victim_.reset();
+    attacker_.reset();
+    EXPECT_EQ(stage_->fsck().problem_count, 0U);
+    EXPECT_TRUE(stage_->state().rollbacks == 0 || stage_->state().last_rollback.uid == kAttacker);
+  }
+
+  Client& inside() const { return *attacker_->fs->client(); }
+  arckfs_reply ask(const arckfs_request& request) const {
+    arckfs_reply reply;
+    Call(inside()).request(request, reply);
+    return reply;
+  }
+  arckfs_reply grant(arckfs_grant_purpose purpose, uint32_t pages) const {
+    arckfs_request request = new_request(ARCKFS_OP_GRANT);
+    request.grant = {purpose, pages, pages, 0};
+    return ask(request);
+  }
+  arckfs_reply lease(const arckfs_handle& file, arckfs_lease_mode mode, uint64_t join = 0) const {
+    arckfs_request request = new_request(ARCKFS_OP_LEASE);
+    request.lease = {file, 0, 0, 0, join, mode};
+    return ask(request);
+  }
+  arckfs_handle handle(const char* path) const {
+    return attacker_->root.open(path, O_PATH).value().get()->own.file;
+  }
+  arckfs_inode_page& inode(const arckfs_handle& file) const {
+    return inside().pool.at<arckfs_inode_page>(file.inode);
+  }
+  uint32_t free_pages() const { return arckfs_free_pages(&stage_->tables()); }
+
+  std::unique_ptr<Stage> stage_ = Scene::make_stage(Scene::pristine());
+  std::unique_ptr<Visitor> victim_ = std::make_unique<Visitor>(*stage_, kVictim);
+  std::unique_ptr<Visitor> attacker_ = std::make_unique<Visitor>(*stage_, kAttacker);
+};
+
+TEST_F(Rivals, SpendingTheReserveGetsNobodyElseRolledBack) {
+  const arckfs_handle file = handle("other/file");
+  ASSERT_EQ(lease(file, ARCKFS_WRITE).result, 0);
+  const arck::File honest = victim_->root.open("victim/new", O_RDWR | O_CREAT).value();
+  honest.fallocate(0, 0, 4 << 20).value();
+
+  const arckfs_grant_reply taken = grant(ARCKFS_TO_OVERWRITE, free_pages()).grant;
+  ASSERT_NE(taken.from_reserve, 0U);
+  inode(file).direct[1].pages = taken.extents[0].first;
+  attacker_.reset();
+  stage_->bury();
+  EXPECT_EQ(stage_->state().last_rollback.rule, static_cast<uint32_t>(Rule::kReserveSpent));
+  EXPECT_EQ(honest.commit().error(), 0);
+}
+
+TEST_F(Rivals, ABufferCannotKeepTheReserve) {
+  const uint32_t before = free_pages();
+  const arckfs_extent taken = grant(ARCKFS_TO_OVERWRITE, before).grant.extents[0];
+  inside().control.pins[0] = arckfs_pin_word(taken) | ARCKFS_PIN_BUFFER;
+  inside().control.pins_used = 1;
+  ASSERT_EQ(Call(inside()).surrender(), 0);
+  EXPECT_EQ(free_pages(), before);
+}
+
+TEST_F(Rivals, LogsAreLimited) {
+  uint32_t logs = 0;
+  while (grant(ARCKFS_TO_LOG, 1).result == 0) ++logs;
+  EXPECT_EQ(logs, 2U * ARCKFS_MAX_WORKERS);
+}
+
+TEST_F(Rivals, ADirectoryThatCannotBeSearchedDoesNotLeadToItsParent) {
+  victim_->root.mkdir("public/box", 0700).value();
+  victim_->root.mkdir("victim/papers", 0755).value();
+  const arckfs_handle box = handle("public/box");
+  victim_->root.rename("public/box", victim_->root, "victim/papers/box").value();
+  const arckfs_reply reply = lease(box, ARCKFS_READ);
+  ASSERT_EQ(reply.result, 0);
+  EXPECT_EQ(lease(reply.lease.parent, ARCKFS_READ).result, -EKEYREJECTED);
+}
+
+TEST_F(Rivals, ANumberAloneDisturbsNoLease) {
+  const arck::File directory = victim_->root.open("victim/inner", O_RDONLY).value();
+  victim_->write("victim/inner/new", "text");
+  arckfs_request request = new_request(ARCKFS_OP_CALL);
+  request.call.kind = ARCKFS_CALL_RMDIR;
+  request.call.from = {handle("mine"), directory.get()->node()->inode, 1, "x"};
+  EXPECT_EQ(ask(request).result, -EAGAIN);
+  EXPECT_EQ(victim_->fs->client()->mode_of(directory.get()->node()->ticket), ARCKFS_WRITE);
+}
+
+TEST_F(Rivals, OnlyItsParentsWriterClaimsADirectory) {
+  const arckfs_handle root = handle(".");
+  const arckfs_handle theirs = handle("public");
+  const arckfs_handle own = handle("mine/full");
+  const uint64_t writer = lease(handle("mine"), ARCKFS_WRITE).lease.ticket;
+  EXPECT_EQ(lease(root, ARCKFS_CLAIM, writer).result, -EAGAIN);
+  EXPECT_EQ(lease(theirs, ARCKFS_CLAIM, writer).result, -EAGAIN);
+  EXPECT_EQ(lease(own, ARCKFS_CLAIM, writer).result, 0);
+}
+
+TEST_F(Rivals, AGuessDoesNotKeepADeletedFile) {
+  const arckfs_handle secret = victim_->root.open("victim/secret", O_PATH).value().get()->own.file;
+  inside().control.opens[9] = {secret.generation, secret.inode, 0, 0, 0, 0};
+  victim_->root.unlink("victim/secret").value();
+  victim_.reset();
+  stage_->bury();
+  EXPECT_EQ(arckfs_inode(&stage_->tables(), secret.inode), nullptr);
+}
+
+// The attacker may write the file, and has a frozen lease on it. Only an MMU stops a plain store.
+class Snapshot : public Rivals {
+ protected:
+  void SetUp() override {
+    const arck::File file = victim_->root.open("mine/small", O_RDONLY).value();
+    ASSERT_EQ(arckfs_peek(file.get(), 0, kText.size(), &snapshot_), kText.size());
+    file_ = handle("mine/small");
+    ASSERT_NE(inside().lease_word(lease(file_, ARCKFS_WRITE).lease.ticket) & ARCKFS_FROZEN, 0U);
+  }
+
+  void expect_unchanged_after_its_death(Rule verdict = Rule::kNone) {
+    attacker_.reset();
+    stage_->bury();
+    EXPECT_EQ(stage_->state().last_rollback.rule, static_cast<uint32_t>(verdict));
+    EXPECT_TRUE(std::string_view(static_cast<const char*>(snapshot_), kText.size()) == kText);
+  }
+
+  const std::string kText = std::string(6000, 's');
+  const void* snapshot_ = nullptr;
+  arckfs_handle file_{};
+};
+
+TEST_F(Snapshot, IsNotFoldedInto) {
+  for (arckfs_entry& entry : std::span(inode(file_).direct, 2)) {
+    entry = {join_halves(entry.pages, grant(ARCKFS_TO_GROW, 1).grant.extents[0].first), 1};
+  }
+  expect_unchanged_after_its_death();
+}
+
+TEST_F(Snapshot, IsNotZeroedPastTheEndOrFreed) {
+  inode(file_).head.size = 10;
+  inode(file_).direct[1] = {};
+  expect_unchanged_after_its_death();
+}
+
+TEST_F(Snapshot, IsNotWrittenByALog) {
+  auto& log = inside().pool.at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
+  log.used = 2;
+  log.words[0] = uint64_t{8} << 48 | inode(file_).direct[0].pages * kPageBytes;
+  log.checksum = checksum(&log.used, 24) | 1;
+  expect_unchanged_after_its_death();
+}
+
+TEST_F(Snapshot, DoesNotLetAShadowKeepTheReserve) {
+  arckfs_entry& entry = inode(file_).direct[0];
+  entry.pages |= join_halves(0, grant(ARCKFS_TO_OVERWRITE, free_pages()).grant.extents[0].first);
+  expect_unchanged_after_its_death(Rule::kReserveSpent);
+}
+
+}  // namespace
+}  // namespace arckfs_test
