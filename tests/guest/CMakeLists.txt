@@ -43,3 +43,12 @@ arckfs_test_program(module-attacks LIBRARIES arckfs-static SOURCES
   attacks/intruder.cc attacks/memory_test.cc attacks/pins_test.cc)
 arckfs_guest_test(attacks OPTIONS --bare --append "slub_debug=FZPU,kmalloc-*,radix_tree_node"
                   COMMAND attacks/run.sh)
+
+arckfs_test_program(reopening-test SOURCES reopening_test.cc LIBRARIES arckfs-storm-workers)
+arckfs_test_program(service-test SOURCES service.cc service_test.cc
+                    LIBRARIES arckfs-storm-workers GTest::gmock)
+add_dependencies(service-test arckfs-command arckfs-vandal)
+
+arckfs_guest_test(library OPTIONS --bare --second - COMMAND ./library.sh)
+arckfs_guest_test(service OPTIONS --size 128M --second - COMMAND service-test)
+arckfs_guest_test(power_cut ON_HOST COMMAND ./power_cut.sh ${PROJECT_BINARY_DIR})

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -74,7 +75,10 @@ void require(bool succeeded, const std::string& doing) {
 }
 
 void wait_until(const std::function<bool()>& condition) {
-  while (!condition()) usleep(200);
+  // Ever more slowly, since under emulation quick polling takes a whole processor.
+  for (useconds_t pause = 200; !condition(); pause = std::min(pause + pause / 16, 10'000U)) {
+    usleep(pause);
+  }
 }
 
 std::string built(const std::string& name) {

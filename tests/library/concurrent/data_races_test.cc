@@ -35,7 +35,7 @@ TEST_P(DataRace, AppendsAreWholeAndInOrder) {
 TEST_P(DataRace, WritesToNeighbouringBytesAllSurvive) {
   // Stripes that share lines, then pages, then index pages, in a file that grows meanwhile.
   for (const size_t stripe : {5, 1500, 300'000}) {
-    const size_t stripes = std::min<size_t>(4000, 12 * kMiB / stripe);
+    const size_t stripes = std::min<size_t>(rounds(4000), 12 * kMiB / stripe);
     const std::string last = pattern(2, stripe * stripes);
     race([&](const Client& client, int racer) {
       const arck::File file = client.open(std::to_string(stripe), O_RDWR | O_CREAT);

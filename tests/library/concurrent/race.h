@@ -42,7 +42,8 @@ class Race : public testing::TestWithParam<Sharing> {
   void line_up() { barrier_->arrive_and_wait(); }  // NOLINT(bugprone-unchecked-optional-access)
 
   static int rounds(uint64_t by_default) {
-    return static_cast<int>(scaled(by_default, 10 * by_default));
+    const uint64_t slowness = on_device() ? 10 : 1;  // of emulation
+    return static_cast<int>(scaled(by_default, 10 * by_default) / slowness);
   }
 
   // The client that sets the scene, and that the racers share if they share one.

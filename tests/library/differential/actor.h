@@ -21,7 +21,8 @@ namespace arckfs_test {
 struct Setting {
   std::vector<uid_t> uids;  // to give files to
   std::vector<gid_t> gids;
-  bool executable;  // tmpfs is not mounted noexec
+  bool executable;          // tmpfs is not mounted noexec
+  bool write_without_read;  // the module cannot give that
 };
 
 class Actor {

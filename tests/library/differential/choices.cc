@@ -84,9 +84,13 @@ Actor::Place Actor::some_subject() {
 
 // Never both sticky and writable by all, where fs.protected_symlinks would have a say.
 mode_t Actor::some_mode(Kind kind) {
-  if (random_.one_in(12)) return static_cast<mode_t>(random_.below(01000));
+  const auto allowed = [&](mode_t mode) {
+    return setting_.write_without_read ? mode : mode | (mode & (S_IWGRP | S_IWOTH)) << 1;
+  };
+  if (random_.one_in(12)) return allowed(static_cast<mode_t>(random_.below(01000)));
   if (kind == Kind::kDirectory) {
-    return random_.pick<mode_t>({0777, 0777, 0777, 0775, 0755, 01775, 01775, 02777, 03775, 0733});
+    return allowed(
+        random_.pick<mode_t>({0777, 0777, 0777, 0775, 0755, 01775, 01775, 02777, 03775, 0733}));
   }
   return random_.pick<mode_t>({0666, 0666, 0666, 0777, 0664, 0644, 0600, 0444, 04777, 02777});
 }

@@ -41,8 +41,9 @@ class Round {
   }
 
   void play_on_pool() {
-    const auto persistence = Random(seed_).pick(
-        {Persistence::kVolatile, Persistence::kFlush, Persistence::kEadr, Persistence::kMsync});
+    const auto persistence =
+        Random(seed_).pick({Persistence::kVolatile, Persistence::kFlush, Persistence::kEadr,
+                            on_device() ? Persistence::kAuto : Persistence::kMsync});
     const TempPool pool({.bytes = 128 * kMiB, .persistence = persistence, .mode = 0666});
     // Also keeps the verifier running, since other users may not be able to reach its program.
     const Client owner(pool);
@@ -112,17 +113,19 @@ Setting setting_here() {
   require(statvfs("/dev/shm", &mount) == 0, "statvfs /dev/shm");
   const bool executable = (mount.f_flag & ST_NOEXEC) == 0;
   // A user namespace knows no other numbers.
-  if (!is_root()) return {{geteuid()}, {getegid()}, executable};
+  if (!is_root()) return {{geteuid()}, {getegid()}, executable, !on_device()};
   return {{0, alice().uid, bob().uid, carol().uid},
           {0, alice().gid, bob().gid, kTeam, kTeam, kTeam},
-          executable};
+          executable,
+          !on_device()};
 }
 
 void expect_same_as_tmpfs(const Cast& cast) {
   if (!Side::can_confine()) GTEST_SKIP() << "needs chroot, as root or in a user namespace";
   const uint64_t first_seed = test_seed();
   std::map<std::string, int> successes;
-  for (uint64_t seed = first_seed; seed < first_seed + scaled(8, 400); ++seed) {
+  const uint64_t rounds = on_device() ? scaled(1, 20) : scaled(8, 400);
+  for (uint64_t seed = first_seed; seed < first_seed + rounds; ++seed) {
     SCOPED_TRACE("this round comes first with ARCKFS_SEED=" + std::to_string(seed));
     Round round(cast, setting_here(), seed);
     round.play_on_tmpfs();
@@ -133,6 +136,7 @@ void expect_same_as_tmpfs(const Cast& cast) {
   std::cout << "calls that succeeded:";
   for (const auto& [call, count] : successes) std::cout << ' ' << call << ' ' << count;
   std::cout << '\n';
+  if (rounds == 1) return;  // too few for the rarest
   for (const std::string& call : Actor::call_names()) EXPECT_GT(successes[call], 0) << call;
 }
 

@@ -1,0 +1,66 @@
+// Drives systemctl and journalctl.
+#include "tests/guest/service.h"
+
+#include <filesystem>
+#include <fstream>
+
+#include "corestate/mapping.h"
+
+namespace arckfs_test {
+
+Names run(const Arguments& command) {
+  const TempDirectory directory;
+  const std::string output = directory.path() + "/output";
+  const arckfs_internal::Descriptor file(creat(output.c_str(), 0600));
+  Child(command, file.get()).join();
+  Names lines;
+  std::ifstream in(output);
+  for (std::string line; std::getline(in, line);) lines.push_back(line);
+  return lines;
+}
+
+Service::Service(std::string medium, mode_t mode, const std::string& settings)
+    : medium_(std::move(medium)),
+      unit_(
+          run({"systemd-escape", "--path", "--template=arckfs-verifier@.service", medium_}).at(0)) {
+  systemctl("stop");
+  format(medium_, {.bytes = 64 * kMiB, .mode = mode});
+
+  const std::string drop_ins = "/run/systemd/system/" + unit_ + ".d";
+  std::filesystem::create_directory(drop_ins);
+  const Arguments options = evict_nobody();
+  std::ofstream(drop_ins + "/test.conf")
+      << "[Service]\nEnvironment=\"OPTIONS=" << options.at(0) << ' ' << options.at(1) << "\"\n"
+      << settings << '\n';
+  run({"systemctl", "daemon-reload"});
+}
+
+Service::~Service() {
+  systemctl("stop");
+  EXPECT_EQ(property("Result"), "success");
+  expect_clean(medium_);
+  if (!testing::Test::HasFailure()) return;
+  for (const std::string& line : logged("")) std::cout << "journal: " << line << '\n';
+}
+
+Served Service::start() const {
+  systemctl("start");
+  return {std::filesystem::is_character_file(medium_) ? node_of(medium_) : medium_};
+}
+
+std::string Service::property(const std::string& name) const {
+  return run({"systemctl", "show", "--value", "--property", name, unit_}).at(0);
+}
+
+void Service::signal(int number) const {
+  run({"systemctl", "kill", "--kill-whom=main", "--signal", std::to_string(number), unit_});
+}
+
+Names Service::logged(const std::string& text) const {
+  run({"journalctl", "--sync"});
+  Names lines = run({"journalctl", "--output=cat", "--unit", unit_});
+  std::erase_if(lines, [&](const auto& line) { return line.find(text) == std::string::npos; });
+  return lines;
+}
+
+}  // namespace arckfs_test

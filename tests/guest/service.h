@@ -1,0 +1,37 @@
+// One instance of arckfs-verifier@.service, under the guest's systemd.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "tests/support/client.h"
+
+namespace arckfs_test {
+
+// Runs a command, which must succeed, and returns the lines that it printed.
+Names run(const Arguments& command);
+
+class Service {
+ public:
+  // Stops the instance, formats `medium`, and leaves the instance ready to start, with `settings`
+  // added to its [Service] section.
+  Service(std::string medium, mode_t mode, const std::string& settings = "");
+  // Stops it, and fails the test unless it ends well and fsck finds the pool clean.
+  ~Service();
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+
+  Served start() const;
+  void systemctl(const std::string& verb) const { run({"systemctl", verb, unit_}); }
+  std::string property(const std::string& name) const;
+  uint64_t number(const std::string& name) const { return std::stoull(property(name)); }
+  void signal(int number) const;
+  // Its lines in the journal that contain `text`.
+  Names logged(const std::string& text) const;
+
+ private:
+  std::string medium_;
+  std::string unit_;
+};
+
+}  // namespace arckfs_test
