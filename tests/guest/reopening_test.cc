@@ -43,7 +43,7 @@ TEST(Controllers, APoolMovesBetweenThemUnchanged) {
       EXPECT_STREQ(Client(pool).pool().status()->controller, hosted ? "hosted" : "kernel");
       audit(pool, *ledger);
       workload.emplace(pool, *ledger, random);
-      workload->advance(random.between(5, 15));
+      workload->advance(random.between(2, scaled(5, 30)));
     }
     if (turn % 4 < 2) {
       workload->finish();

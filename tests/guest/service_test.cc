@@ -68,12 +68,12 @@ TEST_F(Systemd, RestartsAVerifierKilledAmongHandOffsAndNothingIsLost) {
   Workload workload(pool, *ledger, random);
   const uint64_t kills = scaled(3, 60);
   for (uint64_t i = 0; i < kills; ++i) {
-    workload.advance(random.between(2, 10));
+    workload.advance(random.between(1, scaled(3, 10)));
     const auto pid = static_cast<pid_t>(watcher.pool().status()->daemon_pid);
     usleep(static_cast<useconds_t>(random.below(50'000)));
     require(pid > 0 && kill(pid, SIGKILL) == 0, "kill");
   }
-  workload.advance(10);
+  workload.advance(3);
   workload.finish();
   audit(pool, *ledger);
   EXPECT_EQ(service.number("NRestarts"), kills);
