@@ -13,8 +13,9 @@ readonly work=build/lint
 readonly ruff_version=0.6.9
 
 install_packages build test guest lint
-# Clang cannot read GCC's precompiled headers, and they would hide a missing #include.
-configure release -B "$work" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+# Clang cannot read GCC's precompiled headers. clang-tidy spends most of its time in the standard
+# ones, so it is given each target's files together.
+configure release -B "$work" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=ON
 git ls-files --cached --others --exclude-standard -- "$@" >"$work/files"
 [[ -s $work/files ]] || die "no files match: $*"
 
@@ -29,12 +30,21 @@ lint() {
   "$@" <<<"$files" || failed+=("$name")
 }
 
+# Prints what the compiler is given that is, or includes, one of the files named on the input.
+translation_units() {
+  local unit
+  sed "s|^|$PWD/|" >"$work/sources"
+  jq -r '.[].file' "$work/once/compile_commands.json" | while read -r unit; do
+    if grep -qxF "$unit" "$work/sources" || grep -qFf "$work/sources" "$unit"; then echo "$unit"; fi
+  done
+}
+
 clang_tidy() {
   # clang-tidy would check a file once for each target that compiles it.
   mkdir -p "$work/once"
   jq 'unique_by(.file)' "$work/compile_commands.json" >"$work/once/compile_commands.json" || return
   # The build's flags are GCC's, some of which mean nothing to Clang.
-  sed '\|^controller/kernel/|d' |
+  translation_units |
     xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$work/once" --quiet \
       --extra-arg={-Wno-unknown-warning-option,-Wno-ignored-optimization-argument} \
       --extra-arg={-Qunused-arguments,-fno-caret-diagnostics}
