@@ -112,7 +112,8 @@ bool arckfs_has_snapshot(struct arckfs_core *core, uint32_t inode)
 	return any_snapshot(core, shares_with, &inode);
 }
 
-static bool mark(const struct arckfs_tables *tables, struct arckfs_extent pages, void *bitmap)
+static bool mark_needed(const struct arckfs_tables *tables, struct arckfs_extent pages,
+			void *bitmap)
 {
 	for (uint32_t page = pages.first; page < pages.first + pages.count; page++) {
 		const struct arckfs_owner *owner = &tables->owners[page];
@@ -127,7 +128,7 @@ static bool mark(const struct arckfs_tables *tables, struct arckfs_extent pages,
 /* Sets the bit of each retired page, and each file, that a snapshot needs. */
 void arckfs_mark_snapshots(struct arckfs_core *core, uint64_t *kept)
 {
-	any_snapshot(core, mark, kept);
+	any_snapshot(core, mark_needed, kept);
 }
 
 /* No thread of the client can list a buffer now. */

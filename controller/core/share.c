@@ -63,7 +63,7 @@ static uint32_t first_unused(const struct arckfs_sharing *sharing)
 	return number;
 }
 
-static bool is_at_limit(const struct arckfs_core *core, uint32_t uid)
+static bool has_most_shares(const struct arckfs_core *core, uint32_t uid)
 {
 	const uint32_t used = arckfs_min(core->sharing->shares_used, ARCKFS_MAX_SHARES);
 	uint32_t count = 0;
@@ -81,10 +81,10 @@ static uint32_t unused_share(struct arckfs_core *core, const struct asker *asker
 	uint32_t number = first_unused(sharing);
 
 	if ((number >= sharing->shares_used && number >= 256 && !(number & (number - 1))) ||
-	    is_at_limit(core, uid)) {
+	    has_most_shares(core, uid)) {
 		arckfs_bury_the_dead(core, asker);
 		arckfs_sweep_shares(core);
-		if (is_at_limit(core, uid))
+		if (has_most_shares(core, uid))
 			return 0;
 		number = first_unused(sharing);
 	}

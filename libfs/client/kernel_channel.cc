@@ -21,11 +21,11 @@ constexpr int64_t kBurialPollNs = 5'000'000;
 constexpr int kBurialPolls = 200;
 
 // The kept descriptor outlasts a chroot, and the path outlasts the descriptor.
-class Node {
+class PoolNode {
  public:
-  explicit Node(std::string path) : path_(std::move(path)) {}
-  Node(const Node&) = delete;
-  ~Node() {
+  explicit PoolNode(std::string path) : path_(std::move(path)) {}
+  PoolNode(const PoolNode&) = delete;
+  ~PoolNode() {
     const NoCancel no_cancel;
     if (still_kept()) close(kept_);
   }
@@ -83,7 +83,7 @@ class Node {
 
 class KernelChannel : public Channel {
  public:
-  KernelChannel(std::shared_ptr<const Node> node, Mapping view, const arckfs_description& pool)
+  KernelChannel(std::shared_ptr<const PoolNode> node, Mapping view, const arckfs_description& pool)
       : node_(std::move(node)),
         view_(std::move(view)),
         facts_{"kernel",
@@ -131,7 +131,7 @@ class KernelChannel : public Channel {
   static uint64_t address(const void* at) { return reinterpret_cast<uintptr_t>(at); }
   std::byte* page(uint64_t number) const { return view_.base() + number * kPageBytes; }
 
-  const std::shared_ptr<const Node> node_;
+  const std::shared_ptr<const PoolNode> node_;
   Mapping view_;
   const Facts facts_;
 };
@@ -151,7 +151,7 @@ Result<Mapping> map_view(const Descriptor& node, const arckfs_superblock& superb
 
 class KernelConnector : public Connector {
  public:
-  explicit KernelConnector(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+  explicit KernelConnector(std::shared_ptr<const PoolNode> node) : node_(std::move(node)) {}
 
   Result<std::unique_ptr<Channel>> connect(const arckfs_credentials&) override {
     const NoCancel no_cancel;
@@ -171,7 +171,7 @@ class KernelConnector : public Connector {
   }
 
  private:
-  const std::shared_ptr<const Node> node_;
+  const std::shared_ptr<const PoolNode> node_;
   std::optional<std::array<uint8_t, sizeof(arckfs_superblock::uuid)>> uuid_;
 };
 
@@ -179,7 +179,7 @@ class KernelConnector : public Connector {
 
 Result<std::unique_ptr<Connector>> kernel_connector(const std::string& path) {
   const NoCancel no_cancel;
-  auto node = std::make_shared<Node>(path);
+  auto node = std::make_shared<PoolNode>(path);
   if (Status opened = node->open(); !opened.ok()) return opened.failure();
   return std::unique_ptr<Connector>(std::make_unique<KernelConnector>(std::move(node)));
 }

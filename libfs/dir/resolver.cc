@@ -4,7 +4,7 @@
 namespace arckfs_internal {
 namespace {
 
-struct Lent : arckfs_walk {
+struct LentWalk : arckfs_walk {
   Call& call;
   bool grafted;
 };
@@ -29,7 +29,7 @@ Resolver::~Resolver() {
 }
 
 int Walk::follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t bytes) {
-  Walk walk(static_cast<Lent*>(lent)->call, static_cast<Lent*>(lent)->grafted);
+  Walk walk(static_cast<LentWalk*>(lent)->call, static_cast<LentWalk*>(lent)->grafted);
   Node* node = node_for(walk.call_.client, at->dir);
   if (node == nullptr) return -ESTALE;
   if (at->links > kMostLinks) return -ELOOP;
@@ -45,7 +45,7 @@ int Walk::follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t by
 int Walk::consult(const Resolver& resolver, Node*& start, std::string_view& path) {
   const size_t slash = path.rfind('/', path.find_last_not_of('/'));
   if (slash == path.npos || path.find_first_not_of('/') > slash) return 0;
-  Lent lent{{call_.client.path_epoch(), follow}, call_, grafted_};
+  LentWalk lent{{call_.client.path_epoch(), follow}, call_, grafted_};
   arckfs_stop at{value_of(*start), 0};
   const int error = resolver.plugin_->resolve(resolver.state_, &lent, &at, path.data(), slash + 1);
   Node* const directory = error == 0 ? node_for(call_.client, at.dir) : nullptr;

@@ -11,6 +11,8 @@
 
 namespace arckfs_internal::preload {
 
+inline constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
+
 // The handler changed the call, which must be dispatched afresh.
 constexpr long kAgain = kPassFork - 1;
 

@@ -4,6 +4,7 @@ arckfs_test(crash-test LABELS crash
           power_cut_test.cc tools_test.cc tree.cc two_threads.cc workloads.cc world.cc wrecks.cc
   LIBRARIES arckfs-test-attacks arckfs-static absl::cleanup absl::flat_hash_set absl::str_format
             absl::strings)
+set_source_files_properties(wrecks.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # its Tree differs
 target_compile_definitions(crash-test PRIVATE ARCKFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_options(crash-test PRIVATE LINKER:--wrap=clock_gettime,--wrap=sched_yield)
 target_compile_options(crash-test PRIVATE -O1)

@@ -5,7 +5,6 @@ namespace arckfs_internal::preload {
 namespace {
 
 constexpr int kHere = AT_FDCWD;
-constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
 
 // The newer call takes a directory, then the older one's `kCount` arguments, then `kFlags`.
 template <long kNumber, size_t kCount, int kFlags = 0>
@@ -31,9 +30,9 @@ long rename_at(Call& call) {
   return call.become(SYS_renameat2, call[0], call[1], call[2], call[3], 0);
 }
 
-long make_symbolic_link(Call& call) { return call.become(SYS_symlinkat, call[0], kHere, call[1]); }
+long link_from_here(Call& call) { return call.become(SYS_symlinkat, call[0], kHere, call[1]); }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kAliasRoutes = std::to_array<Route>({
     {SYS_access, from_working_directory<SYS_faccessat, 2>},
     {SYS_chmod, from_working_directory<SYS_fchmodat, 2>},
     {SYS_chown, from_working_directory<SYS_fchownat, 3>},
@@ -49,13 +48,13 @@ constexpr auto kRoutes = std::to_array<Route>({
     {SYS_renameat, rename_at},
     {SYS_rmdir, from_working_directory<SYS_unlinkat, 1, AT_REMOVEDIR>},
     {SYS_stat, from_working_directory<SYS_newfstatat, 2>},
-    {SYS_symlink, make_symbolic_link},
+    {SYS_symlink, link_from_here},
     {SYS_unlink, from_working_directory<SYS_unlinkat, 1>},
     {SYS_utimes, from_working_directory<SYS_futimesat, 2>},
 });
 
 }  // namespace
 
-Routes alias_routes() { return kRoutes; }
+Routes alias_routes() { return kAliasRoutes; }
 
 }  // namespace arckfs_internal::preload

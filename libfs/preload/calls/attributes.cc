@@ -157,7 +157,7 @@ long set_seconds(Call& call) {
   return set_times(call, {AT_FDCWD, 0}, times.data());
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kAttributeRoutes = std::to_array<Route>({
     {SYS_fstat, stat_descriptor},
     {SYS_newfstatat, stat_at},
     {SYS_statx, stat_extended},
@@ -177,6 +177,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes attribute_routes() { return kRoutes; }
+Routes attribute_routes() { return kAttributeRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -161,7 +161,7 @@ long control_device(Call& call) {
   });
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kControlRoutes = std::to_array<Route>({
     {SYS_fcntl, control_file},
     {SYS_ioctl, control_device},
     {SYS_flock, lock_whole_file},
@@ -169,6 +169,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes control_routes() { return kRoutes; }
+Routes control_routes() { return kControlRoutes; }
 
 }  // namespace arckfs_internal::preload

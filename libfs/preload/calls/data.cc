@@ -57,7 +57,7 @@ long read_ahead(Call& call) {
   });
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kDataRoutes = std::to_array<Route>({
     {SYS_read, with_buffer<arckfs_read>},
     {SYS_write, with_buffer<arckfs_write>},
     {SYS_pread64, with_buffer<arckfs_pread, 3>},
@@ -82,6 +82,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes data_routes() { return kRoutes; }
+Routes data_routes() { return kDataRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -87,7 +87,7 @@ long duplicate2(Call& call) {
 
 long duplicate3(Call& call) { return duplicate_onto(call[0], call[1], call[2]); }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kDescriptorRoutes = std::to_array<Route>({
     {SYS_close, close_one},
     {SYS_close_range, close_many},
     {SYS_dup, duplicate},
@@ -124,6 +124,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes descriptor_routes() { return kRoutes; }
+Routes descriptor_routes() { return kDescriptorRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -85,7 +85,7 @@ long get_path(Call& call) {
   return plausible(call[0]) ? static_cast<long>(path.copy(call[0], path.size())) : -EFAULT;
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kDirectoryRoutes = std::to_array<Route>({
     {SYS_chdir, change_by_path},
     {SYS_fchdir, change_by_descriptor},
     {SYS_getcwd, get_path},
@@ -93,7 +93,7 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes directory_routes() { return kRoutes; }
+Routes directory_routes() { return kDirectoryRoutes; }
 
 void leave_hidden_directory() {
   std::array<char, PATH_MAX> path;

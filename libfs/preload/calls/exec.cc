@@ -47,13 +47,13 @@ long execute(Call& call, const PathArgument& program) {
 long execute_path(Call& call) { return execute(call, {AT_FDCWD, 0}); }
 long execute_at(Call& call) { return execute(call, {call[0], 1, call[4]}); }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kExecRoutes = std::to_array<Route>({
     {SYS_execve, execute_path},
     {SYS_execveat, execute_at},
 });
 
 }  // namespace
 
-Routes exec_routes() { return kRoutes; }
+Routes exec_routes() { return kExecRoutes; }
 
 }  // namespace arckfs_internal::preload

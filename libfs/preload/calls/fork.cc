@@ -123,7 +123,7 @@ long clone_by_structure(Call& call) {
   return plausible(arguments) ? begin(call, arguments->flags) : kPass;
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kForkRoutes = std::to_array<Route>({
     {SYS_fork, fork_plain},
     {SYS_vfork, fork_sharing},
     {SYS_clone, clone_by_flags},
@@ -132,7 +132,7 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes fork_routes() { return kRoutes; }
+Routes fork_routes() { return kForkRoutes; }
 
 extern "C" long arckfs_preload_forked(Frame* frame) {
   const SignalMask mask = end(*frame);

@@ -46,7 +46,7 @@ long set_credentials(Call& call) {
   return result;
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kIdentityRoutes = std::to_array<Route>({
     {SYS_umask, set_mask},
     {SYS_setuid, set_credentials},
     {SYS_setgid, set_credentials},
@@ -61,7 +61,7 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes identity_routes() { return kRoutes; }
+Routes identity_routes() { return kIdentityRoutes; }
 
 void restore_mask(mode_t mask) {
   const std::lock_guard guard(pool.attach_lock());

@@ -4,11 +4,9 @@
 namespace arckfs_internal::preload {
 namespace {
 
-constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
-
 // For calls that take a directory and a path, then arguments that libarckfs takes as they are.
 template <auto kFunction, size_t... kIndices>
-long forward(Call& call) {
+long on_name(Call& call) {
   return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
     return kFunction(place.directory, place.path, call[kIndices]...);
   });
@@ -87,10 +85,10 @@ long rename(Call& call) {
   });
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
-    {SYS_mkdirat, forward<arckfs_mkdir, 2>},
-    {SYS_mknodat, forward<arckfs_mknod, 2, 3>},
-    {SYS_unlinkat, forward<arckfs_unlink, 2>},
+constexpr auto kNameRoutes = std::to_array<Route>({
+    {SYS_mkdirat, on_name<arckfs_mkdir, 2>},
+    {SYS_mknodat, on_name<arckfs_mknod, 2, 3>},
+    {SYS_unlinkat, on_name<arckfs_unlink, 2>},
     {SYS_symlinkat, make_symbolic_link},
     {SYS_readlinkat, read_link},
     {SYS_linkat, make_link},
@@ -99,6 +97,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes name_routes() { return kRoutes; }
+Routes name_routes() { return kNameRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -98,7 +98,7 @@ long truncate_path(Call& call) {
   });
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kOpenRoutes = std::to_array<Route>({
     {SYS_openat, open_at},
     {SYS_openat2, open_at2},
     {SYS_truncate, truncate_path},
@@ -106,6 +106,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes open_routes() { return kRoutes; }
+Routes open_routes() { return kOpenRoutes; }
 
 }  // namespace arckfs_internal::preload

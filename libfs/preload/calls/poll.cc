@@ -32,7 +32,7 @@ long watch(Call& call) {
   return on_open_descriptor(call[2], [](FileRef& /*file*/) { return -EPERM; });
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kPollRoutes = std::to_array<Route>({
     {SYS_poll, poll_files},
     {SYS_ppoll, poll_files},
     // select() reports a stand-in rightly, but must find a spare closed.
@@ -43,6 +43,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes poll_routes() { return kRoutes; }
+Routes poll_routes() { return kPollRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -91,9 +91,7 @@ long send_message(Call& call) {
   return with_address(call, static_cast<sockaddr_un*>(message->msg_name), message->msg_namelen);
 }
 
-constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
-
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kRefusedRoutes = std::to_array<Route>({
     {SYS_mmap, map},
     {SYS_splice, descriptor<EINVAL, 0, 2>},
     {SYS_tee, descriptor<EINVAL, 0, 1>},
@@ -160,6 +158,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes refused_routes() { return kRoutes; }
+Routes refused_routes() { return kRefusedRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -83,10 +83,10 @@ long set_action(Call& call) {
   return result;
 }
 
-constexpr auto kRoutes = std::to_array<Route>({{SYS_rt_sigaction, set_action}});
+constexpr auto kSignalRoutes = std::to_array<Route>({{SYS_rt_sigaction, set_action}});
 
 }  // namespace
 
-Routes signal_routes() { return kRoutes; }
+Routes signal_routes() { return kSignalRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -106,13 +106,13 @@ long copy_range(Call& call) {
   return copy(from, to, bytes);
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kTransferRoutes = std::to_array<Route>({
     {SYS_sendfile, send_file},
     {SYS_copy_file_range, copy_range},
 });
 
 }  // namespace
 
-Routes transfer_routes() { return kRoutes; }
+Routes transfer_routes() { return kTransferRoutes; }
 
 }  // namespace arckfs_internal::preload

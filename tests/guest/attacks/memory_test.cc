@@ -345,7 +345,8 @@ TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
   const Device device = medium();
   const auto last_bytes = [&] {
     const auto last = [&](PageNumber page) {
-      return arckfs_internal::load_once(device.base()[(page + 1) * kPageBytes - 1]);
+      return arckfs_internal::load_once(
+          reinterpret_cast<char*>(device.base())[(page + 1) * kPageBytes - 1]);
     };
     return std::pair(last(progress->old_page), last(progress->new_page));
   };
