@@ -50,7 +50,7 @@ function(arckfs_precompile target)
   endforeach()
 endfunction()
 
-foreach(folder corestate controller verifier libfs libfs/preload bench tools demo examples
-               packaging tests)
+foreach(folder corestate controller verifier libfs libfs/preload customfs bench tools demo
+               examples packaging tests)
   add_subdirectory(${folder})
 endforeach()
