@@ -15,6 +15,8 @@ class Attachment {
  public:
   static Result<Attachment> attach(const std::string& pool);
 
+  arckfs* get() const { return fs_.get(); }
+
   // The strings in the result last as long as this attachment.
   Result<arckfs_status> status() const;
 

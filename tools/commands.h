@@ -30,13 +30,26 @@ struct TopOptions {
   std::vector<std::string> probes;  // files that hold a copy of the library
 };
 
+struct RunOptions {
+  std::string at = "/arckfs";
+  std::string libfs;  // empty for $ARCKFS_LIBFS
+};
+
+struct KvOptions {
+  std::string directory;
+  std::string action;  // "get", "set", "rm" or "ls"
+  std::string key;
+  bool raw = false;  // ls ends each key with a NUL, and escapes nothing
+};
+
 int mkfs_command(const std::string& pool, const FormatOptions& options);
 // `command` ends with a null pointer. Returns only if it could not be executed.
-int run_command(const NamedPool& named, const std::string& at, char* const* command);
+int run_command(const NamedPool& named, const RunOptions& options, char* const* command);
 int status_command(const NamedPool& named, bool json);
 int top_command(const NamedPool& named, const TopOptions& options);
 int stop_command(const NamedPool& named);
 int fsck_command(const NamedPool& named, bool repair);
+int kv_command(const std::string& pool, const KvOptions& options);
 int bench_command(bool quick, bool json);
 
 }  // namespace arckfs_internal

@@ -72,6 +72,7 @@ class CommandLine {
     add_top();
     add_stop();
     add_fsck();
+    add_kv();
     add_bench();
     app_.footer(R"(Examples:
   arckfs run -- bash                     a shell with a scratch pool at /arckfs
@@ -85,6 +86,8 @@ class CommandLine {
     if (end_ - argv_ > 1 && argv_[1] == std::string_view("run")) {
       options_end_ = std::find(argv_, end_, std::string_view("--"));
     }
+    // Nor must it interpret a key, which follows "kv POOL DIR ACTION".
+    if (end_ - argv_ > 5 && argv_[1] == std::string_view("kv")) options_end_ = argv_ + 5;
     try {
       const int status = parse_and_dispatch();
       if (std::fflush(stdout) == 0 && !std::ferror(stdout)) return status;
@@ -150,8 +153,11 @@ class CommandLine {
   void add_run() {
     CLI::App* app = app_.add_subcommand("run", "Run a program with a pool at a directory");
     add_pool(app, "--pool");
-    app->add_option("--at", at_, "Where it appears (default /arckfs); need not exist")
+    app->add_option("--at", run_.at, "Where it appears (default /arckfs); need not exist")
         ->type_name("DIR")
+        ->check(refuse_empty);
+    app->add_option("--libfs", run_.libfs, "arckfs (the default), fpfs, or a plug-in's path")
+        ->type_name("NAME")
         ->check(refuse_empty);
     app->prefix_command();
     auto formatter = std::make_shared<CLI::Formatter>();
@@ -164,8 +170,9 @@ executed, and 127 if it is not found.
 
 Examples:
   arckfs run -- bash
+  arckfs run --libfs fpfs -- make -C /arckfs/deep/tree
   arckfs run --pool /mnt/pmem/pool --at /data -- sqlite3 /data/app.db)");
-    subcommands_.push_back({app, [this, app] { return run_command(pool_, at_, program(*app)); },
+    subcommands_.push_back({app, [this, app] { return run_command(pool_, run_, program(*app)); },
                             kRunFailed, kRunFailed});
   }
 
@@ -237,6 +244,43 @@ Examples:
         {app, [this] { return fsck_command(pool_, repair_); }, kFsckFailed, kFsckUsage});
   }
 
+  void add_kv() {
+    CLI::App* app = app_.add_subcommand("kv", "Use a directory as a key-value store");
+    add_pool(app, "POOL");
+    app->get_option("POOL")->required()->description("The pool");
+    app->add_option("DIR", kv_.directory, "A directory, from the pool's root")
+        ->type_name("PATH")
+        ->required()
+        ->check(refuse_empty);
+    app->add_option("ACTION", kv_.action, "get KEY, set KEY, rm KEY, ls or ls -0")
+        ->type_name("")
+        ->required()
+        ->check(CLI::IsMember({"get", "set", "rm", "ls"}).description(""));
+    app->footer(
+        R"(A key is a file's name, and its value is the file. set reads the value from standard
+input, and get writes it to standard output. ls prints the keys with C escapes; ls -0
+prints them as they are, each ended by a NUL.
+
+Examples:
+  arckfs kv /mnt/pmem/pool /cache set logo.png < logo.png
+  arckfs kv /mnt/pmem/pool /cache ls)");
+    subcommands_.push_back({app, [this] { return kv_command(*pool_, kv_with_key()); }});
+  }
+
+  KvOptions kv_with_key() const {
+    KvOptions options = kv_;
+    char** next = options_end_;
+    if (options.action == "ls") {
+      options.raw = next != end_ && *next == std::string_view("-0");
+      if (options.raw) ++next;
+    } else {
+      if (next == end_) throw CLI::RequiredError("A key");
+      options.key = *next++;
+    }
+    if (next != end_) throw CLI::ExtrasError({std::string(*next)});
+    return options;
+  }
+
   void add_bench() {
     CLI::App* app = app_.add_subcommand("bench", "Compare ArckFS's speed with tmpfs's");
     app->add_flag("--quick", quick_, "A smaller file and fewer turns");
@@ -260,7 +304,8 @@ Examples:
   NamedPool pool_;
   FormatOptions format_;
   TopOptions top_;
-  std::string at_ = "/arckfs";
+  RunOptions run_;
+  KvOptions kv_;
   bool json_ = false;
   bool quick_ = false;
   bool repair_ = false;

@@ -1,5 +1,6 @@
 // `arckfs run`: becomes a program that sees a pool at a directory, through the preloaded library.
 #include <absl/strings/str_split.h>
+#include <arckfs/libfs.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -42,9 +43,23 @@ Result<std::string> preload_list(const std::string& library) {
   return list + library;
 }
 
-Status prepare_environment(const NamedPool& named, const std::string& at) {
-  Result<std::string> mount_point = normalise_mount_point(at);
+// A path is made absolute, since the program may change directory before it starts another.
+Status choose_libfs(std::string name) {
+  if (name.empty()) name = std::string(absl::NullSafeStringView(getenv("ARCKFS_LIBFS")));
+  if (name.empty()) return kOk;
+  if (name.find('/') != name.npos) name = fs::weakly_canonical(fs::absolute(name));
+  const arckfs_libfs* libfs = nullptr;
+  if (const int error = arckfs_load_libfs(name.c_str(), &libfs)) {
+    return Failure{-error, arckfs_attach_error()};
+  }
+  setenv("ARCKFS_LIBFS", name.c_str(), 1);
+  return kOk;
+}
+
+Status prepare_environment(const NamedPool& named, const RunOptions& options) {
+  Result<std::string> mount_point = normalise_mount_point(options.at);
   if (!mount_point.ok()) return mount_point.failure();
+  if (Status chosen = choose_libfs(options.libfs); !chosen.ok()) return chosen;
   Result<std::string> library = find_part(kPreloadPart);
   if (!library.ok()) return library.failure();
   Result<std::string> preloads = preload_list(*library);
@@ -67,8 +82,8 @@ Status prepare_environment(const NamedPool& named, const std::string& at) {
 
 }  // namespace
 
-int run_command(const NamedPool& named, const std::string& at, char* const* command) {
-  if (Status ready = prepare_environment(named, at); !ready.ok()) {
+int run_command(const NamedPool& named, const RunOptions& options, char* const* command) {
+  if (Status ready = prepare_environment(named, options); !ready.ok()) {
     return fail(ready.failure(), kRunFailed);
   }
   execvp(command[0], command);

@@ -46,6 +46,7 @@ add_library(arckfs-preload MODULE
   inheritance.cc
   open_file.cc
   paths.cc
+  plugin.cc
   pool.cc
   settings.cc
   start.cc)

@@ -11,6 +11,7 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   if (find(kPoolVariable) == nullptr) set(kPoolVariable, settings->pool);
   if (find(kAtVariable) == nullptr) set(kAtVariable, settings->at);
   if (find(kVerifierVariable) == nullptr) set(kVerifierVariable, settings->verifier);
+  if (find(kLibfsVariable) == nullptr) set(kLibfsVariable, settings->libfs);
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);
   entries_.push_back(nullptr);

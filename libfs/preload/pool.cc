@@ -12,8 +12,14 @@ namespace arckfs_internal::preload {
 int Pool::attach_slowly() {
   const std::lock_guard guard(attach_lock_);
   if (fs() != nullptr) return 0;
-  const arckfs_options options{sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK, nullptr,
-                               nullptr};
+  const Plugin& plugin = settings->plugin;
+  if (!plugin.failure.empty()) {
+    if (!std::exchange(complained_, true)) complain(settings->at, plugin.failure);
+    return -EIO;
+  }
+  // With neither a name nor a plug-in, the library would look at the environment as it is now.
+  const arckfs_options options{sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK,
+                               plugin.libfs == nullptr ? "arckfs" : nullptr, plugin.libfs};
   arckfs* attached = nullptr;
   if (const int error = arckfs_attach(settings->pool.c_str(), &options, &attached); error < 0) {
     if (!std::exchange(complained_, true)) complain(settings->at, arckfs_attach_error());

@@ -52,6 +52,7 @@ Settings* read_settings() {
                       .pool = pool,
                       .at = at,
                       .verifier = variable_or(kVerifierVariable, ""),
+                      .libfs = variable_or(kLibfsVariable, ""),
                       .sites = variable_or(kSitesVariable, ""),
                       .at_parent = at.substr(0, name),
                       .at_name = at.substr(name)};

@@ -4,12 +4,15 @@
 #include <string>
 #include <string_view>
 
+#include "libfs/preload/plugin.h"
+
 namespace arckfs_internal::preload {
 
 constexpr std::string_view kPreloadVariable = "LD_PRELOAD";
 constexpr std::string_view kPoolVariable = "ARCKFS_POOL";
 constexpr std::string_view kAtVariable = "ARCKFS_AT";
 constexpr std::string_view kVerifierVariable = "ARCKFS_VERIFIER";
+constexpr std::string_view kLibfsVariable = "ARCKFS_LIBFS";
 // These two are set by the preload, at each exec.
 constexpr std::string_view kSitesVariable = "ARCKFS_SITES";
 constexpr std::string_view kInheritVariable = "ARCKFS_INHERIT";
@@ -19,9 +22,11 @@ struct Settings {
   std::string pool;
   std::string at;
   std::string verifier;
+  std::string libfs;
   std::string sites;      // The rewriter's note.
   std::string at_parent;  // Ends with a slash.
   std::string at_name;
+  Plugin plugin{};
 };
 
 // Never destroyed, since destructors make system calls to the very end.
@@ -32,7 +37,7 @@ const char* value_of(const char* entry, std::string_view name);
 // As getenv(), which a program may have replaced with its own, as bash does.
 const char* find_variable(std::string_view name);
 
-// Null if no pool is named. Leaves `sites` as it was inherited.
+// Null if no pool is named. Leaves `sites` as it was inherited, and `plugin` empty.
 Settings* read_settings();
 
 }  // namespace arckfs_internal::preload

@@ -17,13 +17,14 @@ namespace {
 }
 
 // May call libarckfs, which has no constructors to wait for.
-[[gnu::constructor]] void start() {
+[[gnu::constructor]] void start(int count, char** arguments) {
   {
     const Section section;
     Settings* found = read_settings();
     if (found == nullptr) return;
     settings = found;
     found->sites = rewrite_libc(install_routes(), found->sites);
+    found->plugin = load_plugin(found->libfs, count, arguments);
     if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);
   }
   leave_hidden_directory();
