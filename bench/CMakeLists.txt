@@ -10,3 +10,7 @@ install(TARGETS arckfs-workload DESTINATION libexec)
 add_executable(arckfs-recovery-bench recovery.cc)
 target_link_libraries(arckfs-recovery-bench PRIVATE arckfs-static arckfs-verification)
 add_dependencies(arckfs-recovery-bench arckfs-verifier)
+
+add_executable(arckfs-customfs-bench customfs.cc customfs_workloads.cc)
+target_link_libraries(arckfs-customfs-bench PRIVATE arckfs-kvfs arckfs-verification arckfs-workloads)
+add_dependencies(arckfs-customfs-bench arckfs-command)
