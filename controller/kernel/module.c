@@ -10,7 +10,7 @@
 
 static int init_context(struct fs_context *context)
 {
-	return init_pseudo(context, (u32)ARCKFS_MAGIC) ? 0 : -ENOMEM;
+	return init_pseudo(context, lower_32_bits(ARCKFS_MAGIC)) ? 0 : -ENOMEM;
 }
 
 static struct file_system_type pseudo_type = {

@@ -57,8 +57,6 @@ TRACE_EVENT(arckfs_settle,
 		  __entry->pid, __entry->inode, __entry->handoff, __entry->rolled_back,
 		  __entry->ns));
 
-/* clang-format on */
-
 #endif
 
 #undef TRACE_INCLUDE_PATH

@@ -87,9 +87,9 @@ struct arckfs_walk {
 };
 
 /* A plug-in is a shared object that exports one of these as `arckfs_plugin`, and links nothing of
- * ArckFS. Its functions run inside the library's calls: on many threads at once, perhaps in a signal
- * handler, and in a forked child that has its state as some instant left it. So they must not wait
- * for a lock, call malloc(), or call the library. */
+ * ArckFS. Its functions run inside the library's calls: on many threads at once, perhaps in a
+ * signal handler, and in a forked child that has its state as some instant left it. So they must
+ * not wait for a lock, call malloc(), or call the library. */
 typedef struct arckfs_libfs {
   size_t size; /* sizeof(arckfs_libfs) */
   /* Once for each attachment. Either may be null. */
