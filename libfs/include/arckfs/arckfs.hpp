@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
@@ -102,6 +103,34 @@ struct Entry {
   std::string name;
 };
 
+// An atomic mapping, from File::view(). Its destructor discards whatever was not synced. It must
+// not outlive its File. An empty one (new or moved from) has no bytes, and may not be synced.
+class View {
+ public:
+  View() noexcept = default;
+
+  explicit operator bool() const noexcept { return view_ != nullptr; }
+  arckfs_view* get() const noexcept { return view_.get(); }
+  char* data() const noexcept {
+    return view_ ? static_cast<char*>(arckfs_view_data(get())) : nullptr;
+  }
+  size_t size() const noexcept { return view_ ? bytes_ : 0; }
+
+  Result<void> msync() noexcept { return Result<void>(arckfs_view_msync(get())); }
+
+ private:
+  friend class File;
+
+  struct Unmap {
+    void operator()(arckfs_view* view) const noexcept { arckfs_view_unmap(view); }
+  };
+
+  View(arckfs_view* owned, size_t bytes) noexcept : view_(owned), bytes_(bytes) {}
+
+  std::unique_ptr<arckfs_view, Unmap> view_;
+  size_t bytes_ = 0;
+};
+
 // An open file or directory, closed by its destructor. It must not outlive its Pool.
 // An empty one (new, moved from, closed or released) may only be tested, assigned or closed.
 class File {
@@ -164,6 +193,23 @@ class File {
   Result<void> fallocate(int mode, off_t offset, off_t bytes) const noexcept {
     return done(arckfs_fallocate(get(), mode, offset, bytes));
   }
+
+  // ---- Several changes as one ----
+
+  Result<void> write_batch(std::span<const arckfs_range> ranges,
+                           off_t size = ARCKFS_KEEP_SIZE) const noexcept {
+    return done(arckfs_write_batch(get(), ranges.data(), ranges.size(), size));
+  }
+  Result<void> write_batch(std::initializer_list<arckfs_range> ranges,
+                           off_t size = ARCKFS_KEEP_SIZE) const noexcept {
+    return write_batch(std::span(ranges.begin(), ranges.size()), size);
+  }
+  Result<View> view(off_t offset, size_t bytes) const& noexcept {
+    arckfs_view* mapped = nullptr;
+    const int returned = arckfs_view_map(get(), offset, bytes, &mapped);
+    return {returned, View(returned < 0 ? nullptr : mapped, bytes)};
+  }
+  Result<View> view(off_t, size_t) const&& = delete;  // the View would outlive a temporary File
 
   // ---- Names, with paths that start at this directory ----
 
