@@ -15,6 +15,7 @@ share() {
 
 share 1 reopening-test --gtest_filter='Controllers.*'
 share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
+share 12 zerocopy-test
 share 4 differential-test
 share 12 concurrent-test
 exit "$status"

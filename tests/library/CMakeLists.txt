@@ -13,6 +13,11 @@ arckfs_test(differential-test LABELS library
           differential/data_calls.cc differential/differential_test.cc differential/name_calls.cc
           differential/open_calls.cc differential/side.cc differential/transcript.cc)
 
+arckfs_test(zerocopy-test LABELS library
+  SOURCES zerocopy/batches_test.cc zerocopy/cursors_test.cc zerocopy/mix_test.cc
+          zerocopy/nodes_test.cc zerocopy/patches_test.cc zerocopy/scene.cc
+          zerocopy/snapshots_test.cc zerocopy/views_test.cc)
+
 arckfs_test(concurrent-test LABELS library concurrent
   SOURCES concurrent/data_races_test.cc concurrent/name_races_test.cc
-          concurrent/whole_writes_test.cc)
+          concurrent/whole_writes_test.cc concurrent/zero_copy_races_test.cc)

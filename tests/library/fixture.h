@@ -34,4 +34,20 @@ inline int64_t free_bytes(const Client& client) {
   return static_cast<int64_t>(space.f_bavail * space.f_frsize);
 }
 
+// Appends to a new file, in ever smaller pieces, until not one page more fits. Returns its size.
+inline int64_t fill(const Client& client, const std::string& path) {
+  const arck::File file = client.create(path);
+  const std::string data = pattern(0, kMiB);
+  int64_t size = 0;
+  for (const int64_t bytes : {kMiB, 64 * kKiB, 4 * kKiB}) {
+    int error = 0;
+    while ((error = file.pwrite(data.data(), static_cast<size_t>(bytes), size).error()) == 0) {
+      size += bytes;
+    }
+    EXPECT_EQ(error_name(error), "ENOSPC");
+    EXPECT_EQ(file.stat()->st_size, size);
+  }
+  return size;
+}
+
 }  // namespace arckfs_test

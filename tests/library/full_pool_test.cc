@@ -5,22 +5,6 @@
 namespace arckfs_test {
 namespace {
 
-// Appends to a new file, in ever smaller pieces, until not one page more fits. Returns its size.
-int64_t fill(const Client& client, const std::string& path) {
-  const arck::File file = client.create(path);
-  const std::string data = pattern(0, kMiB);
-  int64_t size = 0;
-  for (const int64_t bytes : {kMiB, 64 * kKiB, 4 * kKiB}) {
-    int error = 0;
-    while ((error = file.pwrite(data.data(), static_cast<size_t>(bytes), size).error()) == 0) {
-      size += bytes;
-    }
-    EXPECT_EQ(error_name(error), "ENOSPC");
-    EXPECT_EQ(file.stat()->st_size, size);
-  }
-  return size;
-}
-
 // Makes empty files until that fails too, and returns how many.
 size_t fill_with_names(const Client& client, const std::string& prefix) {
   for (size_t count = 0;; ++count) {
