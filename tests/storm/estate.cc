@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "tests/support/edits.h"
+
 namespace arckfs_test {
 namespace {
 
@@ -151,21 +153,27 @@ void Estate::edit(size_t name, Random& random) {
   Holdings result = acknowledged();
   const Holdings::Name old = result.names.at(name);
   const arck::File file = directory_of(name).open(text_of(name), O_RDWR).value();
-  std::string data = contents(file);
+  const std::string data = contents(file);
   promise(entry_for(old.file, data).hash == old.hash, "a file changed behind its writer's back");
 
-  const bool truncating = random.one_in(3);
-  const size_t offset = random.below(kLargestFile / 2);
-  const std::string piece = pattern(own_.phase, random.between(1, kLargestFile / 2));
-  data.resize(truncating ? offset : std::max(data.size(), offset + piece.size()));
-  if (!truncating) data.replace(offset, piece.size(), piece);
-  const Holdings::Name edited = entry_for(old.file, data);
-  for (Holdings::Name& link : result.names) {
-    if (link.file == old.file) link = edited;
+  const Count what = random.pick({Count::kTruncate, Count::kWrite, Count::kWrite, Count::kBatch});
+  Edits edits(what == Count::kBatch ? 3 : what == Count::kWrite ? 1 : 0);
+  auto size = static_cast<off_t>(random.below(kLargestFile / 2));
+  for (Edit& edit : edits) {
+    edit.offset = static_cast<off_t>(random.below(kLargestFile / 2));
+    edit.data = pattern(random.next(), random.between(1, kLargestFile / 2 / edits.size()));
+    size = std::max(size, edit.offset + std::ssize(edit.data));
   }
-  const auto at = static_cast<off_t>(offset);
-  if (truncating) return apply(Count::kTruncate, result, [&] { file.truncate(at).value(); });
-  apply(Count::kWrite, result, [&] { write_at(file, at, piece); });
+  if (what == Count::kWrite) size = ARCKFS_KEEP_SIZE;
+  const Holdings::Name after = entry_for(old.file, edited(data, edits, size));
+  for (Holdings::Name& link : result.names) {
+    if (link.file == old.file) link = after;
+  }
+  apply(what, result, [&] {
+    if (what == Count::kWrite) return write_at(file, edits[0].offset, edits[0].data);
+    (what == Count::kBatch ? file.write_batch(ranges_of(edits), size) : file.truncate(size))
+        .value();
+  });
 }
 
 void Estate::rename(size_t from, size_t to) {

@@ -57,7 +57,10 @@ struct WriterLedger {
 enum class Count {
   kOverwrite,
   kAppend,
+  kPatch,
+  kBatch,
   kPublish,
+  kSetValue,
   kCreate,
   kWrite,
   kTruncate,
@@ -68,6 +71,7 @@ enum class Count {
   kMoveDirectory,
   kMakeOrRemoveDirectory,
   kCheck,
+  kSnapshot,
   kCutButDone,
   kCutAndNotDone,
 };
@@ -75,7 +79,10 @@ enum class Count {
 inline constexpr std::array kCountNames{
     "shared overwrites",
     "shared appends",
+    "patches",
+    "batches",
     "replacements",
+    "values set in place",
     "creates",
     "writes",
     "truncates",
@@ -86,6 +93,7 @@ inline constexpr std::array kCountNames{
     "directory moves",
     "mkdirs and rmdirs",
     "checks by readers",
+    "snapshots found unchanged",
     "interrupted calls found done",
     "interrupted calls found not done",
 };

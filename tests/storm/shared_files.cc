@@ -10,7 +10,8 @@ namespace {
 
 // One within a page, one over several, and one that crosses into the index's second level.
 constexpr std::array<size_t, kWriters> kRegionBytes{100, 9001, 530'003};
-constexpr size_t kEditionBytes = 6000;
+constexpr size_t kLargestEdition = 10'000;
+constexpr size_t kSnapshotsKept = 4;
 
 off_t region_offset(size_t writer) {
   return static_cast<off_t>(
@@ -18,6 +19,8 @@ off_t region_offset(size_t writer) {
 }
 
 std::string edition_path(size_t writer) { return "0/edition" + std::to_string(writer); }
+
+size_t edition_bytes(uint64_t version) { return kLargestEdition - version * 2731 % 9000; }
 
 size_t record_bytes(uint64_t stamp) { return stamp % 50 == 0 ? 5000 : 16 + stamp * 37 % 200; }
 
@@ -39,15 +42,26 @@ void advance(Versions& versions, const std::function<void(uint64_t)>& write) {
   versions.acknowledged = version;
 }
 
-void check(const std::string& what, const Versions& versions, size_t bytes,
-           const std::function<std::string()>& read) {
+using Read = std::function<std::string()>;
+
+void check(const std::string& what, const Versions& versions,
+           const std::function<size_t(uint64_t)>& bytes_of, const Read& read) {
   const uint64_t least = versions.acknowledged;
   const std::string data = read();
   const uint64_t version = stamp_of(data);
-  promise(data == stamped(version, bytes), what + " is torn");
+  promise(data == stamped(version, bytes_of(version)), what + " is torn");
   promise(least <= version && version <= versions.begun,
           what + " has version " + std::to_string(version) + ", but " + std::to_string(least) +
               " was acknowledged");
+}
+
+void check_region_by(const Ledger& ledger, size_t writer, const Read& read) {
+  const auto bytes_of = [&](uint64_t) { return kRegionBytes.at(writer); };
+  check("region " + std::to_string(writer), ledger.writers.at(writer).region, bytes_of, read);
+}
+
+void check_edition_by(const Ledger& ledger, size_t writer, const Read& read) {
+  check(edition_path(writer), ledger.writers.at(writer).edition, edition_bytes, read);
 }
 
 }  // namespace
@@ -57,7 +71,7 @@ void SharedFiles::set_up(const Client& client) {
   const arck::File regions = client.create("regions");
   for (size_t writer = 0; writer < kWriters; ++writer) {
     write_at(regions, region_offset(writer), stamped(0, kRegionBytes.at(writer)));
-    client.create(edition_path(writer), stamped(0, kEditionBytes));
+    client.create(edition_path(writer), stamped(0, edition_bytes(0)));
   }
 }
 
@@ -69,9 +83,15 @@ SharedFiles::SharedFiles(const Client& client, Ledger& ledger)
 
 void SharedFiles::overwrite(size_t writer) {
   advance(ledger_.writers.at(writer).region, [&](uint64_t version) {
-    write_at(regions_, region_offset(writer), stamped(version, kRegionBytes.at(writer)));
+    const off_t offset = region_offset(writer);
+    const std::string data = stamped(version, kRegionBytes.at(writer));
+    if (version % 3 == 0) {
+      patch_at(client_, regions_, offset, data);
+      return ledger_.count(Count::kPatch);
+    }
+    write_at(regions_, offset, data);
+    ledger_.count(Count::kOverwrite);
   });
-  ledger_.count(Count::kOverwrite);
 }
 
 void SharedFiles::append(size_t writer) {
@@ -86,22 +106,51 @@ void SharedFiles::append(size_t writer) {
 
 void SharedFiles::publish(size_t writer) {
   advance(ledger_.writers.at(writer).edition, [&](uint64_t version) {
+    const std::string data = stamped(version, edition_bytes(version));
+    if (version % 3 != 0) {
+      const arck::File edition = client_.open(edition_path(writer), O_PATH);
+      set_value(client_, node_of(edition), data).value();
+      return ledger_.count(Count::kSetValue);
+    }
     const std::string draft = "1/draft" + std::to_string(writer);
-    client_.create(draft, stamped(version, kEditionBytes));
+    client_.create(draft, data);
     client_.root().rename(draft, client_.root(), edition_path(writer)).value();
+    ledger_.count(Count::kPublish);
   });
-  ledger_.count(Count::kPublish);
 }
 
 void SharedFiles::check_region(size_t writer) const {
-  const size_t bytes = kRegionBytes.at(writer);
-  check("region " + std::to_string(writer), ledger_.writers.at(writer).region, bytes,
-        [&] { return read_at(regions_, region_offset(writer), bytes); });
+  check_region_by(ledger_, writer, [&] {
+    return read_at(regions_, region_offset(writer), kRegionBytes.at(writer));
+  });
 }
 
 void SharedFiles::check_edition(size_t writer) const {
-  check(edition_path(writer), ledger_.writers.at(writer).edition, kEditionBytes,
-        [&] { return client_.read(edition_path(writer)); });
+  check_edition_by(ledger_, writer, [&] {
+    return read_at(client_.open(edition_path(writer), O_RDONLY), 0, kLargestEdition + 1);
+  });
+}
+
+void SharedFiles::peek_at_region(size_t writer) {
+  check_region_by(ledger_, writer, [&] {
+    return keep(peek(regions_, region_offset(writer), kRegionBytes.at(writer)));
+  });
+}
+
+void SharedFiles::peek_at_edition(size_t writer) {
+  check_edition_by(ledger_, writer,
+                   [&] { return keep(peek(client_.open(edition_path(writer), O_RDONLY))); });
+}
+
+std::string SharedFiles::keep(arck::Snapshot snapshot) {
+  if (snapshots_.size() == kSnapshotsKept) {
+    promise(snapshots_.front().first.text() == snapshots_.front().second, "a snapshot changed");
+    snapshots_.pop_front();
+    ledger_.count(Count::kSnapshot);
+  }
+  std::string seen(snapshot.text());
+  snapshots_.emplace_back(std::move(snapshot), seen);
+  return seen;
 }
 
 // A writer's records are in order. One may be missing only if it was never acknowledged.

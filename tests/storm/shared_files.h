@@ -1,12 +1,14 @@
 // The files that every process of a storm uses at once.
 //
-//   /regions      each writer overwrites a range; neighbours share a cache line
+//   /regions      each writer overwrites or patches a range; neighbours share a cache line
 //   /log          all writers append records
-//   /0/edition<w> writer w replaces it by renaming a draft from another directory
+//   /0/edition<w> writer w replaces it by renaming a draft from another directory, or in place
 #pragma once
 
+#include <deque>
+
 #include "tests/storm/ledger.h"
-#include "tests/support/client.h"
+#include "tests/support/edits.h"
 
 namespace arckfs_test {
 
@@ -23,14 +25,20 @@ class SharedFiles {
   void check_region(size_t writer) const;
   void check_edition(size_t writer) const;
   void check_log();
+  // The same through snapshots. It keeps the last few, and throws if one has changed.
+  void peek_at_region(size_t writer);
+  void peek_at_edition(size_t writer);
 
  private:
+  std::string keep(arck::Snapshot snapshot);
+
   const Client& client_;
   Ledger& ledger_;
   arck::File regions_;
   arck::File log_;
   off_t log_checked_ = 0;
   std::array<uint64_t, kWriters> next_record_{};
+  std::deque<std::pair<arck::Snapshot, std::string>> snapshots_;
 };
 
 }  // namespace arckfs_test

@@ -15,8 +15,9 @@ void write_step(SharedFiles& shared, Estate& estate, size_t writer, Random& rand
   const uint64_t choice = random.below(100);
   if (choice < 12) return shared.overwrite(writer);
   if (choice < 26) return shared.append(writer);
-  if (choice < 33) return shared.publish(writer);
-  if (choice < 34) return estate.check();
+  if (choice < 35) return shared.publish(writer);
+  if (choice < 36) return estate.check();
+  if (choice < 39) return shared.peek_at_region(writer);
   estate.change(random);
 }
 
@@ -30,7 +31,9 @@ void browse(const arck::File& directory) {
 
 void read_step(SharedFiles& shared, const std::vector<arck::File>& directories, Random& random) {
   const uint64_t choice = random.below(10);
-  if (choice < 4) return shared.check_region(random.below(kWriters));
+  if (choice < 2) return shared.check_region(random.below(kWriters));
+  if (choice < 4) return shared.peek_at_region(random.below(kWriters));
+  if (choice < 5) return shared.peek_at_edition(random.below(kWriters));
   if (choice < 7) return shared.check_edition(random.below(kWriters));
   if (choice < 9) return shared.check_log();
   browse(directories.at(random.below(kDirectories)));
