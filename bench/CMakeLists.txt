@@ -14,3 +14,9 @@ add_dependencies(arckfs-recovery-bench arckfs-verifier)
 add_executable(arckfs-customfs-bench customfs.cc customfs_workloads.cc)
 target_link_libraries(arckfs-customfs-bench PRIVATE arckfs-kvfs arckfs-verification arckfs-workloads)
 add_dependencies(arckfs-customfs-bench arckfs-command)
+
+add_executable(arckfs-zerocopy-bench zerocopy.cc zerocopy_work.cc)
+target_link_libraries(arckfs-zerocopy-bench PRIVATE
+  arckfs-static arckfs-verification absl::cleanup absl::strings)
+set_source_files_properties(zerocopy_work.cc PROPERTIES COMPILE_OPTIONS -O3)
+add_dependencies(arckfs-zerocopy-bench arckfs-verifier)
