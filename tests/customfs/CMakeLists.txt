@@ -5,11 +5,12 @@ arckfs_test(customfs-races LABELS customfs concurrent LIBRARIES arckfs-kvfs SOUR
 add_dependencies(customfs-test fpfs)
 add_dependencies(customfs-races fpfs)
 
-# The library's own suites again, with FPFS resolving every path.
-function(rerun_on_fpfs program)
-  add_test(NAME fpfs.${program} COMMAND ${program} --gtest_brief ${ARGN})
+# The library's own suites again, with FPFS resolving every path. A long run does all their cases.
+function(rerun_on_fpfs program default_filter)
+  add_test(NAME fpfs.${program} COMMAND sh -c [[test "$ARCKFS_LONG" != 1 || set --; exec "$0" "$@"]]
+           $<TARGET_FILE:${program}> --gtest_filter=${default_filter})
   set_tests_properties(fpfs.${program} PROPERTIES LABELS customfs ENVIRONMENT ARCKFS_LIBFS=fpfs)
 endfunction()
 
-rerun_on_fpfs(library-test --gtest_filter=-*Examples*)
-rerun_on_fpfs(differential-test)
+rerun_on_fpfs(library-test "-*Examples*:*FullPool*")
+rerun_on_fpfs(differential-test "*.ClientsOfSeveralUsers:*.OneClient")

@@ -18,4 +18,6 @@ share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's c
 share 12 zerocopy-test
 share 4 differential-test
 share 12 concurrent-test
+share 1 customfs-test --gtest_filter='OneTree.*'
+share 10 customfs-test --gtest_filter='-OneTree.*:Cache.*'
 exit "$status"
