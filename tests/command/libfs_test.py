@@ -110,7 +110,8 @@ class Libfs(CommandTest):
 
     def test_fpfs_is_installed_and_builds_against_the_installed_tree(self):
         plugin = self.workshop() / "mine.so"
-        self.shell("c++ -std=c++20 -shared -fPIC fpfs/fpfs.cc -o mine.so $(pkg-config --cflags arckfs)")
+        flags = "-std=c++20 -shared -fPIC $(pkg-config --cflags arckfs)"
+        self.shell(f"c++ {flags} fpfs/fpfs.cc -o mine.so")
         for libfs in [plugin, "fpfs"]:
             self.assertEqual(self.on(libfs, DEEP_WORK), "one two one\n")
         installed = self.bench.parent.resolve() / "prefix/lib/arckfs/fpfs.so"

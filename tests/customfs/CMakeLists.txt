@@ -9,7 +9,9 @@ add_dependencies(customfs-races fpfs)
 function(rerun_on_fpfs program default_filter)
   add_test(NAME fpfs.${program} COMMAND sh -c [[test "$ARCKFS_LONG" != 1 || set --; exec "$0" "$@"]]
            $<TARGET_FILE:${program}> --gtest_filter=${default_filter})
-  set_tests_properties(fpfs.${program} PROPERTIES LABELS customfs ENVIRONMENT ARCKFS_LIBFS=fpfs)
+  # By its path, which once loaded is found even by a user who may not enter the build tree.
+  set_tests_properties(fpfs.${program} PROPERTIES
+    LABELS customfs ENVIRONMENT ARCKFS_LIBFS=$<TARGET_FILE:fpfs>)
 endfunction()
 
 rerun_on_fpfs(library-test "-*Examples*:*FullPool*")

@@ -28,6 +28,12 @@ struct Fpfs : testing::Test {
   }
   std::string seen(const std::string& path) const { return seen(client.root(), path); }
 
+  // In a child. She keeps the attachment, since she may not be able to reach the plug-in's file.
+  void become_alice() const {
+    become(alice());
+    EXPECT_EQ(arckfs_refresh_credentials(client.pool().get()), 0);
+  }
+
   TempPool pool{{.bytes = 64 * kMiB, .mode = 0666}};
   Client client = client_on("fpfs", pool);
 };
@@ -114,16 +120,15 @@ TEST_P(FpfsAfter, TheStartOfAPathWithDotDotIsMoved) {
 TEST_P(FpfsAfter, AChmodOfAnyAncestor) {
   ASSERT_OK(root.chmod("/", 0777));
   in_child([&] {
-    if (is_root()) become(alice());
-    const Client mine = client_on("fpfs", pool);
+    if (is_root()) become_alice();
     const Client second(pool);
-    const arck::File& owner = GetParam() == Changer::kItself ? mine.root() : second.root();
-    for (const char* directory : {"p", "p/q", "p/q/r"}) mine.mkdir(directory);
-    mine.create("p/q/r/file", "text");
+    const arck::File& owner = GetParam() == Changer::kItself ? client.root() : second.root();
+    for (const char* directory : {"p", "p/q", "p/q/r"}) client.mkdir(directory);
+    client.create("p/q/r/file", "text");
     for (const char* ancestor : {"p", "p/q", "p/q/r"}) {
-      ASSERT_EQ(seen(mine.root(), "p/q/r/file"), "text");
+      ASSERT_EQ(seen("p/q/r/file"), "text");
       ASSERT_OK(owner.chmod(ancestor, 0600));
-      EXPECT_EQ(seen(mine.root(), "p/q/r/file"), "EACCES") << ancestor;
+      EXPECT_EQ(seen("p/q/r/file"), "EACCES") << ancestor;
       ASSERT_OK(owner.chmod(ancestor, 0700));
     }
   });
@@ -136,12 +141,11 @@ TEST_F(Fpfs, AChownByAnotherUserShutsAPath) {
   const Event looked;
   const Event changed;
   Child user([&] {
-    become(alice());
-    const Client hers = client_on("fpfs", pool);
-    EXPECT_EQ(seen(hers.root(), kDeep), "first");
+    become_alice();
+    EXPECT_EQ(seen(kDeep), "first");
     looked.set();
     changed.wait();
-    EXPECT_EQ(seen(hers.root(), kDeep), "EACCES");
+    EXPECT_EQ(seen(kDeep), "EACCES");
   });
   looked.wait(user);
   ASSERT_OK(client.root().chown("a/b", bob().uid, bob().gid));
@@ -154,8 +158,7 @@ TEST_F(Fpfs, AChangeOfUserShutsAPath) {
   ASSERT_OK(client.root().chmod("a/b", 0700));
   in_child([&] {
     ASSERT_EQ(seen(kDeep), "first");
-    become(alice());
-    ASSERT_EQ(arckfs_refresh_credentials(client.pool().get()), 0);
+    become_alice();
     EXPECT_EQ(seen(kDeep), "EACCES");
   });
 }

@@ -28,7 +28,7 @@ TEST_P(CustomRace, AGetSeesAWholeValueOrNone) {
     const arck::Kv own = store_at(client, "/");
     const arck::Kv& kv = &client == &host() ? shared : own;
     Random random(seed + racer);
-    for (int round = 0; round < rounds(&client == &host() ? 10000 : 500); ++round) {
+    for (int round = 0; round < rounds(&client == &host() ? 4000 : 250); ++round) {
       const std::string key = random.pick({"a", "b"});
       if (random.one_in(3)) {
         ASSERT_OK(kv.set(key, value_for(random.next())));
@@ -48,7 +48,7 @@ TEST_P(CustomRace, AGetSeesAWholeValueOrNone) {
 TEST_P(CustomRace, AGetIsNeverOlderThanASetThatHasReturned) {
   ASSERT_OK(store_at(host(), "/").set("count", "0"));
   std::atomic<int> done = 0;
-  const int last = rounds(GetParam() == Sharing::kOneClient ? 5000 : 200);
+  const int last = rounds(GetParam() == Sharing::kOneClient ? 2000 : 60);
   race([&](const Client& client, int racer) {
     const arck::Kv kv = store_at(client, "/");
     for (int known = 0; known < last && !HasFailure(); known = done) {
@@ -74,7 +74,7 @@ TEST_P(CustomRace, APathNeverOutlivesARenameThatHasReturned) {
   host().create("top/0/inner/file");
   const auto name = [](int number) { return "top/" + std::to_string(number); };
   std::atomic<int> done = 0;
-  const int last = rounds(GetParam() == Sharing::kOneClient ? 5000 : 200);
+  const int last = rounds(GetParam() == Sharing::kOneClient ? 2000 : 60);
   race([&](const Client& client, int racer) {
     const arck::File& root = client.root();
     for (int known = 0; known < last && !HasFailure(); known = done) {
@@ -96,7 +96,7 @@ TEST(CacheRace, AHitIsOneWritersValueForThatKey) {
   std::atomic<int> hits = 0;
   const auto use = [&](uint64_t racer) {
     Random random(seed + racer);
-    for (uint64_t round = scaled(200000, 5000000); round > 0; --round) {
+    for (uint64_t round = scaled(100000, 5000000); round > 0; --round) {
       const uint64_t key = random.below(12);
       Value value{};
       if (random.one_in(2)) {

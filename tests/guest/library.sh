@@ -19,5 +19,5 @@ share 12 zerocopy-test
 share 4 differential-test
 share 12 concurrent-test
 share 1 customfs-test --gtest_filter='OneTree.*'
-share 10 customfs-test --gtest_filter='-OneTree.*:Cache.*'
+share 18 customfs-test --gtest_filter='-OneTree.*:Cache.*'
 exit "$status"
