@@ -1,11 +1,14 @@
 // Each operation makes its call, and the same change to the model.
 #include "tests/crash/operations.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_format.h>
+#include <arckfs/libfs.h>
 #include <linux/falloc.h>
 #include <sys/sysmacros.h>
 
 #include <cstring>
+#include <deque>
 
 #include "corestate/directory.h"
 #include "libfs/posix/handles.h"
@@ -18,6 +21,11 @@ using Inode = Model::Inode;
 
 std::string word(const std::string& path) { return brief(path); }
 std::string word(uint64_t number) { return std::to_string(number); }
+std::string word(const Ranges& ranges) {
+  std::string words;
+  for (const Range& range : ranges) words += absl::StrFormat("%d+%d,", range.offset, range.bytes);
+  return words;
+}
 
 template <typename... Arguments>
 std::string text(const char* call, const Arguments&... arguments) {
@@ -72,6 +80,41 @@ ssize_t write_to(World& world, arckfs_file* file, Inode& inode, std::optional<ui
       {{bytes.data(), count / 3}, {&bytes[count / 3], count - count / 3}}};
   return offset ? arckfs_pwrite(file, bytes.data(), count, *offset)
                 : arckfs_pwritev(file, parts.data(), parts.size(), 0, RWF_APPEND);
+}
+
+// Calls commit(ranges, count, size), with new bytes that the model has too.
+template <typename Commit>
+int write_ranges(World& world, Inode& inode, const Ranges& ranges, off_t size, Commit commit) {
+  drop_privilege(world, inode);
+  std::deque<std::string> bytes;
+  std::vector<arckfs_range> filled;
+  for (const auto& [offset, count] : ranges) {
+    inode.write(offset, bytes.emplace_back(fresh_bytes(world, count)));
+    filled.push_back({static_cast<off_t>(offset), bytes.back().data(), count});
+  }
+  if (size != ARCKFS_KEEP_SIZE) inode.resize(size);
+  return commit(filled.data(), filled.size(), size);
+}
+
+// The rest of the buffer is dirt. Where it is in the pool, the recorder hears of these stores.
+void* filled_buffer(World& world, uint64_t offset, const std::string& bytes) {
+  const std::string all = bytes + std::string(200, kDirt);
+  void* buffer = nullptr;
+  must(arckfs_buffer_alloc(world.caller->fs(), offset, all.size(), &buffer), "allocate a buffer");
+  const uint64_t place = reinterpret_cast<uintptr_t>(buffer) -
+                         reinterpret_cast<uintptr_t>(world.memory.bytes().data());
+  if (place < world.memory.bytes().size()) {
+    world.caller->fs()->client()->pool.put(buffer, all.data(), all.size());
+  } else {
+    std::memcpy(buffer, all.data(), all.size());
+  }
+  return buffer;
+}
+
+arckfs_node node_of(arckfs_file* file) {
+  arckfs_node node{};
+  must(arckfs_node_of(file, &node), "find the node");
+  return node;
 }
 
 int put_slash_in_a_name(arckfs_internal::Call& call, arckfs_internal::Node& directory) {
@@ -207,6 +250,100 @@ Operation fsync(const std::string& file) {
   });
 }
 
+Operation batch(const std::string& file, const Ranges& ranges, off_t size) {
+  return on_file(text("batch", file, ranges) + " size " + std::to_string(size), file,
+                 [=](World& world, arckfs_file* open, Inode& inode) {
+                   return write_ranges(world, inode, ranges, size, [&](auto... arguments) {
+                     return arckfs_write_batch(open, arguments...);
+                   });
+                 });
+}
+
+Operation sync_view(const std::string& file, const Ranges& ranges) {
+  uint64_t end = 0;
+  for (const Range& range : ranges) end = std::max(end, range.offset + range.bytes);
+  return on_file(text("sync a view of", file, ranges), file,
+                 [=](World& world, arckfs_file* open, Inode& inode) {
+                   if (inode.size < end) return 0;
+                   arckfs_view* view = nullptr;
+                   must(arckfs_view_map(open, 0, end, &view), "map a view");
+                   const absl::Cleanup unmap = [&] { arckfs_view_unmap(view); };
+                   const auto sync = [&](const arckfs_range* filled, size_t count, off_t) {
+                     for (const arckfs_range& range : std::span(filled, count)) {
+                       std::memcpy(static_cast<char*>(arckfs_view_data(view)) + range.offset,
+                                   range.from, range.bytes);
+                     }
+                     return arckfs_view_msync(view);
+                   };
+                   return write_ranges(world, inode, ranges, ARCKFS_KEEP_SIZE, sync);
+                 });
+}
+
+Operation patch(const std::string& file, uint64_t offset, size_t bytes, Buffer kind) {
+  constexpr std::array kCalls{"patch", "patch, streamed,", "patch, misaligned,",
+                              "patch, after a surrender,"};
+  return on_file(
+      text(kCalls.at(static_cast<size_t>(kind)), file, offset, bytes), file,
+      [=](World& world, arckfs_file* open, Inode& inode) {
+        drop_privilege(world, inode);
+        const std::string data = fresh_bytes(world, bytes);
+        inode.write(offset, data);
+        void* buffer = filled_buffer(world, offset + (kind == Buffer::kMisaligned ? 1 : 0), data);
+        if (kind == Buffer::kOlderThanTheGrant) {
+          must(arckfs_internal::Call(*open->fs->client()).surrender(), "surrender");
+        }
+        const auto call = kind == Buffer::kStreamed ? arckfs_patch_streamed : arckfs_patch;
+        return call(open, buffer, bytes, offset);
+      });
+}
+
+Operation node_create(const std::string& directory, const std::string& name, size_t bytes) {
+  return {text("create a node", directory, name, bytes), [=](World& world) {
+            const auto parent = world.model.find(directory);
+            if (!parent || !S_ISDIR(parent->mode)) return;
+            const std::string data = fresh_bytes(world, bytes);
+            Inode inode{.mode = S_IFREG | 0666};
+            inode.write(0, data);
+            const OpenFile open = open_file(root(world), directory, O_PATH);
+            World::agree(add(world, directory + "/" + name, inode),
+                         arckfs_node_create(open->fs, node_of(open.get()), name.c_str(), 0666,
+                                            data.data(), bytes, nullptr));
+          }};
+}
+
+Operation node_write(const std::string& file, size_t bytes) {
+  return on_file(text("write a node", file, bytes), file,
+                 [=](World& world, arckfs_file* open, Inode& inode) {
+                   return write_ranges(world, inode, {{0, bytes}}, bytes, [&](auto... arguments) {
+                     return arckfs_node_write(open->fs, node_of(open), arguments...);
+                   });
+                 });
+}
+
+// One of each page, since the rig cannot map pages side by side and would copy them.
+Operation peek(const std::string& file) {
+  return {text("peek", file), [=](World& world) {
+            const auto inode = world.model.find(file);
+            if (!inode || !S_ISREG(inode->mode)) return;
+            const arck::File open(open_file(root(world), file, O_RDONLY).release());
+            for (uint64_t page = 0; page < 6 && page * kPageBytes < inode->size; ++page) {
+              auto taken = arck::Snapshot::peek(open, page * kPageBytes, kPageBytes);
+              must(-taken.error(), "peek", file);
+              std::string bytes = inode->pages.contains(page) ? inode->pages.at(page) : "";
+              bytes.resize(std::min(kPageBytes, inode->size - page * kPageBytes));
+              world.snapshots.push_back({world.caller.get(), std::move(taken).value(), bytes});
+            }
+          }};
+}
+
+Operation unpeek() {
+  return {"unpeek", [](World& world) {
+            world.snapshots.clear();
+            struct statvfs space {};
+            must(arckfs_statvfs(world.caller->fs(), &space), "statvfs");
+          }};
+}
+
 Operation chmod(const std::string& path, mode_t mode) {
   return {text("chmod", path) + absl::StrFormat(" %o", mode), [=](World& world) {
             const auto inode = world.model.find(path);
@@ -259,6 +396,8 @@ Operation detach(uid_t successor) {
   return {text("detach, then attach as", successor), [=](World& world) {
             std::erase_if(world.held,
                           [&](auto& entry) { return entry.second.file->fs == world.caller->fs(); });
+            std::erase_if(world.snapshots,
+                          [&](auto& peeked) { return peeked.holder == world.caller.get(); });
             world.caller.reset();
             world.rig->bury();
             world.caller = std::make_unique<Process>(world.memory, *world.rig, successor);

@@ -26,6 +26,31 @@ Operation truncate(const std::string& file, uint64_t size);
 Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bool keep_size);
 Operation fsync(const std::string& file);
 
+// ---- Batches, patches, nodes and snapshots ----
+
+struct Range {
+  uint64_t offset;
+  size_t bytes;
+};
+using Ranges = std::vector<Range>;
+
+Operation batch(const std::string& file, const Ranges& ranges, off_t size = ARCKFS_KEEP_SIZE);
+// Does nothing if the file is too short for the ranges.
+Operation sync_view(const std::string& file, const Ranges& ranges);
+
+enum class Buffer { kPlain, kStreamed, kMisaligned, kOlderThanTheGrant };
+Operation patch(const std::string& file, uint64_t offset, size_t bytes,
+                Buffer kind = Buffer::kPlain);
+
+Operation node_create(const std::string& directory, const std::string& name, size_t bytes);
+// Replaces all that the file holds.
+Operation node_write(const std::string& file, size_t bytes);
+
+// The caller takes snapshots of the file's first few pages, and keeps them.
+Operation peek(const std::string& file);
+// Ends every snapshot, and has the pages that only they had freed.
+Operation unpeek();
+
 // ---- Attributes ----
 
 Operation chmod(const std::string& path, mode_t mode);

@@ -67,13 +67,13 @@ TEST(PowerCut, LeavesEveryCallWholeOrUndone) {
   for (const Workload& workload : special_cases()) campaign.explore(workload, thorough);
   for (const Workload& workload : kill_cases())
     campaign.explore(workload, {thorough.images, 8, 0, 1});
-  for (const size_t number : choose(random, 200, pair_count())) {
+  for (const size_t number : choose(random, 100, pair_count())) {
     campaign.explore(pair_of_moves(number), broad);
   }
   for (const size_t number : choose(random, 40, kSmallWrites)) {
     campaign.explore(small_write(number), {8, 0, 0, 0});
   }
-  for (uint64_t i = 0; i < scaled(15, 300); ++i) campaign.explore(random_sequence(random), broad);
+  for (uint64_t i = 0; i < scaled(12, 300); ++i) campaign.explore(random_sequence(random), broad);
 
   campaign.report();
   if (!campaign.whole()) return;

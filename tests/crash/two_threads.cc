@@ -134,6 +134,21 @@ Operation create_two_at_once(const std::string& first, const std::string& second
           }};
 }
 
+Operation append_overtaking_write(const std::string& file, uint64_t offset, size_t bytes) {
+  const Operation overtaken = write(file, offset, bytes);
+  return {overtaken.text + ", overtaken by an append", [=](World& world) {
+            const std::string old =
+                look_at(world.caller->root(), Look::kRead, file).substr(offset, bytes);
+            Turns::run(
+                world, [&] { overtaken.run(world); }, [&] { append(file, 100).run(world); });
+            Model::Inode& inode = *world.model.find(file);
+            const Model::Inode both = inode;
+            inode.write(offset, old);
+            world.also_allowed.push_back(world.model.tree());
+            inode = both;
+          }};
+}
+
 }  // namespace arckfs_test::op
 
 // The linker sends the product's calls here.

@@ -17,4 +17,7 @@ Operation on_second_thread(const Operation& operation);
 // The second thread starts at the first one's first step, and overtakes it as soon as it can.
 Operation create_two_at_once(const std::string& first, const std::string& second);
 
+// The write must cover a hole, so that it lets go of its range to wait for the node's lock.
+Operation append_overtaking_write(const std::string& file, uint64_t offset, size_t bytes);
+
 }  // namespace arckfs_test::op

@@ -118,6 +118,14 @@ const std::vector<Operations>& moves() {
       labelled("fallocate", {fallocate("f", kPage, 4 * kPage, false)}),
       labelled("fallocate", {fallocate("f", 2 * kPage, 4 * kPage, true)}),
       labelled("fallocate", {fallocate("d/x", kHeight1 - kPage, 2 * kPage, false)}),
+      labelled("batch", {batch("f", {{10, 20}, {50, 30}, {2 * kPage + 5, 70}, {4 * kPage, 9}})}),
+      labelled("batch", {batch("f", {{100, 200}, {kPage - 9, 30}, {150, 20}}, kPage + 100)}),
+      labelled("sync a view", {sync_view("f", {{70, 1}, {2 * kPage + 60, 10}, {3 * kPage, 64}})}),
+      labelled("patch", {patch("f", kPage + 100, 2 * kPage + 50)}),
+      labelled("patch", {patch("f", 4 * kPage + 33, 200, Buffer::kStreamed)}),
+      labelled("create a node", {node_create("d", "value", kPage + 100)}),
+      labelled("write a node", {node_write("f", 500)}),
+      labelled("peek", {peek("f")}),
       labelled("chmod", {chmod("f", 04750)}),
       labelled("chmod", {chmod("d", 01777)}),
       labelled("chown", {chown("f", 7, 8)}),
@@ -156,10 +164,51 @@ Operation random_operation(Random& random) {
   const std::string first = path();
   const std::string second = path();
   const bool keep_size = random.one_in(2);
+  const Range other{random.below(5 * kPage), random.between(1, 130)};
+  const auto end = static_cast<off_t>(std::max(offset + bytes, other.offset + other.bytes));
+  const off_t size = keep_size ? off_t{ARCKFS_KEEP_SIZE} : end;
   return random.pick({write(file, offset, bytes), write(file, offset, bytes), append(file, bytes),
                       truncate(file, offset), fallocate(file, offset, bytes, keep_size),
                       create(first), mkdir(first), unlink(first), rmdir(first), link(file, first),
-                      rename(first, second), rename(file, first), change_places()});
+                      rename(first, second), rename(file, first), change_places(),
+                      batch(file, {{offset, bytes}, other}, size), patch(file, offset, bytes),
+                      node_write(file, bytes), peek(file), unpeek()});
+}
+
+// Their plain forms are among the moves, and so in every pair. These are tried on new files with
+// fresh pages and on adopted files with recycled ones.
+std::vector<Workload> zero_copy_cases() {
+  std::vector<Workload> workloads;
+  const auto add = [&](const char* label, const Operations& before, const Operations& explored) {
+    for (const Start& start : {starts().front(), starts().back()}) {
+      workloads.push_back(from(start, before, labelled(label, explored)));
+    }
+  };
+  add("batch", {}, {batch("f", {{0, 1}}, 5 * kPage), batch("d/x", {{kHeight1, 9}, {kHeight2, 9}})});
+  add("patch", {write("f", 70, 100)},
+      {patch("f", 0, kPage), patch("f", 10, 100, Buffer::kMisaligned),
+       patch("f", 3 * kPage + 1500, 10, Buffer::kOlderThanTheGrant), hand_off()});
+  add("patch", {}, {patch("d/x", kHeight1 - 50, 100), append("d/x", 10), patch("f", 0, 10)});
+  for (const Operations& large :
+       {labelled("patch", {patch("g", 10, kOverflowBytes)}),
+        labelled("create a node", {node_create("empty", "value", kHeight1 + 10)})}) {
+    workloads.push_back(from(starts().front(), {}, large));
+  }
+  add("write a node", {}, {node_write("d/x", 100), node_write("d/x", kPage + 1), hand_off()});
+
+  const char* const frozen = "change a file with a snapshot";
+  const Operations peeked{peek("f"), dirty_the_grant("d")};
+  for (const Operation& change :
+       {write("f", 70, 100), append("f", 77), write("f", 3 * kPage + 1500, 10),
+        truncate("f", kPage + 10), truncate("f", 4 * kPage), fallocate("f", 0, 4 * kPage, false),
+        batch("f", {{10, 20}, {kPage, 9}}, kPage + 100), patch("f", 100, kPage)}) {
+    workloads.push_back(from(starts().back(), peeked, labelled(frozen, {change, commit("f")})));
+  }
+  add(frozen, peeked + Operations{change_places(), release("held")},
+      {write("f", 0, 100), write("f", 50, 100), unlink("f"), commit("."), unpeek()});
+  add(frozen, peeked + Operations{truncate("f", 0), commit("f")}, {detach()});
+  add("two threads", peeked, {append_overtaking_write("f", 3 * kPage - 10, 20)});
+  return workloads;
 }
 
 }  // namespace
@@ -181,7 +230,7 @@ Workload pair_of_moves(size_t number) {
 }
 
 std::vector<Workload> special_cases() {
-  std::vector<Workload> workloads;
+  std::vector<Workload> workloads = zero_copy_cases();
   const auto add = [&](const char* label, const Operations& before, const Operations& explored) {
     for (const Start& start : starts()) {
       workloads.push_back(from(start, before, labelled(label, explored)));
@@ -206,6 +255,8 @@ std::vector<Workload> special_cases() {
       add("write to a set-id file", before, {change});
     }
   }
+
+  add("write to a set-id file", set_id, {patch("tool", 0, 50)});
 
   // The second log's overflow page is the first one's, still with a good checksum.
   add("write with a long log", {write("g", 0, kOverflowBytes), write("g", 0, kOverflowBytes)},

@@ -42,6 +42,9 @@ History record(Memory& memory, const Workload& workload) {
     world.sighting.reset();
     try {
       operation.run(world);
+      for (const World::Peeked& peeked : world.snapshots) {
+        if (peeked.snapshot.text() != peeked.bytes) throw Violation("a snapshot changed");
+      }
     } catch (const Violation& violation) {
       throw Violation("with no cut, in " + operation.text + ": " + violation.what());
     }

@@ -1,7 +1,9 @@
 // Runs a workload on the product and on the model, and keeps what the explorer needs of it.
 #pragma once
 
+#include <arckfs/zerocopy.hpp>
 #include <functional>
+#include <list>
 
 #include "tests/crash/memory.h"
 #include "tests/crash/model.h"
@@ -41,6 +43,11 @@ struct World {
     OpenFile file;
     std::shared_ptr<Model::Inode> inode;
   };
+  struct Peeked {
+    const Process* holder;
+    arck::Snapshot snapshot;
+    std::string bytes;
+  };
 
   explicit World(Memory& pool);
   // Throws unless the call and the model agree on whether it succeeds.
@@ -51,6 +58,7 @@ struct World {
   std::unique_ptr<Process> caller;
   std::unique_ptr<Process> other;
   std::map<std::string, Held> held;  // descriptors that outlast an operation
+  std::list<Peeked> snapshots;       // no operation may change one
   Model model;
   // States besides those before and after the running operation that a cut may leave.
   std::vector<Tree> also_allowed;
