@@ -78,7 +78,7 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   ARCKFS_ALSO(check_reserve());
   ARCKFS_ALSO(follow_names(record));
   accept_pages(record);
-  if (S_ISREG(record.mode) && !frozen_) note_truncated(before->head.size);
+  if (S_ISREG(record.mode)) note_truncated(before->head.size, record);
   verdict_.store(tables_.inodes[inode], record);
   return Rule::kNone;
 }
@@ -181,16 +181,23 @@ void Acceptance::note_slack(PageNumber home, PageIndex index) {
   if (used != kPageBytes) slack_.emplace_back(&pool_.at(home) + used, kPageBytes - used);
 }
 
-// Whoever may read a file maps whole pages of it, and must not find what was cut off. The
-// writer of a frozen file has replaced that page.
-void Acceptance::note_truncated(uint64_t size_before) {
+// Whoever may read a file maps whole pages of it, and must not find what was cut off. Frozen pages
+// cannot be zeroed: an honest writer has replaced the last one, but may have died with more to cut.
+void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& record) {
   const uint64_t size = file_.head.size;
   const auto note = [&](PageIndex index, const arckfs_entry& entry) {
     const PageNumber home = home_of(entry.pages);
     if (entry.pages != home || !arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, home)) return true;
     const std::span page(&pool_.at<char>(home), kPageBytes);
     const size_t used = index == size / kPageBytes ? size % kPageBytes : 0;
-    if (!std::ranges::all_of(page.subspan(used), std::logical_not{})) note_slack(home, index);
+    if (std::ranges::all_of(page.subspan(used), std::logical_not{})) return true;
+    if (!frozen_) {
+      note_slack(home, index);
+    } else if (used == 0) {
+      verdict_.store(entry, {});
+      lose(home);
+      --record.data_pages;
+    }
     return true;
   };
   const uint64_t longest = std::min<uint64_t>(std::max(size, size_before), ARCKFS_MAX_FILE_BYTES);

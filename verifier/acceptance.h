@@ -46,7 +46,7 @@ class Acceptance {
   bool is_frozen(PageNumber page) const;
   void lose(PageNumber page);
   void note_slack(PageNumber home, PageIndex index);
-  void note_truncated(uint64_t size_before);
+  void note_truncated(uint64_t size_before, arckfs_inode_record& record);
   Rule check_reserve() const;
   void accept_links();
 

@@ -107,7 +107,8 @@ void arckfs_free_grant(struct arckfs_core *core, struct client *client)
 	     page = arckfs_next_granted(core, client, page + 1)) {
 		if (page >= (uint64_t)buffer.first + buffer.count)
 			buffer = arckfs_next_buffer(client, page);
-		if (page < buffer.first || arckfs_is_from_reserve(core->tables, page)) {
+		if (page < buffer.first || core->tables->owners[page].role == ARCKFS_LOG ||
+		    arckfs_is_from_reserve(core->tables, page)) {
 			end = arckfs_add_free(core, end, page);
 		} else {
 			kept_from = arckfs_min(kept_from, page);

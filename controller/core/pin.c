@@ -86,6 +86,7 @@ static bool any_snapshot(struct arckfs_core *core,
 
 		if (!client || !client->pins_used)
 			continue;
+		arckfs_linger(core->platform);
 		refresh(core, client);
 		for (uint32_t i = 0; i < client->pins_used; i++)
 			if (snapshot_in(client->pins[i]).count &&
@@ -115,17 +116,18 @@ bool arckfs_has_snapshot(struct arckfs_core *core, uint32_t inode)
 static bool mark_needed(const struct arckfs_tables *tables, struct arckfs_extent pages,
 			void *bitmap)
 {
-	for (uint32_t page = pages.first; page < pages.first + pages.count; page++) {
-		const struct arckfs_owner *owner = &tables->owners[page];
-		const uint32_t needed = owner->role == ARCKFS_DATA ? owner->owner : page;
+	const uint32_t inode = tables->owners[pages.first].owner;
+	const uint32_t end = pages.first + pages.count;
+	uint64_t *words = bitmap;
 
-		if (needed < tables->end)
-			((uint64_t *)bitmap)[needed / 64] |= 1ULL << needed % 64;
-	}
+	for (uint32_t page = pages.first; page < end; page = (page | 63) + 1)
+		words[page / 64] |= ~0ULL >> (64 - arckfs_min(end - page, 64)) << page % 64;
+	if (inode < tables->end)
+		words[inode / 64] |= 1ULL << inode % 64;
 	return false;
 }
 
-/* Sets the bit of each retired page, and each file, that a snapshot needs. */
+/* Sets the bit of each page that a snapshot has, and of its file. */
 void arckfs_mark_snapshots(struct arckfs_core *core, uint64_t *kept)
 {
 	any_snapshot(core, mark_needed, kept);

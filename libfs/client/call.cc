@@ -48,7 +48,8 @@ int Call::surrender(bool forget_read_leases) {
 // Returns what the call should: kRetry, an error, or zero for the attempt's own result.
 int Call::conclude(int error) {
   if (pool.failed() || (std::exchange(evicted_, false) && error != kRetry)) return -EIO;
-  if (std::exchange(has_chores_, false)) {
+  // Not between attempts: settling would undo what a frozen file's last attempt prepared.
+  if (error != kRetry && std::exchange(has_chores_, false)) {
     // The call itself has succeeded, so a rollback is left for the next one to report.
     if (const uint64_t ticket = std::exchange(commit_afterwards_, 0)) {
       arckfs_request commit = new_request(ARCKFS_OP_COMMIT);

@@ -35,7 +35,7 @@ class Channel {
     arckfs_control* control;
     std::byte* shares;
     size_t share_stride;
-    bool can_show = true;  // if not, `base` is the only mapping that there can be
+    enum Shows { kNothing, kWholePool, kAnyPages } shows = kAnyPages;
 
     arckfs_share& share(uint32_t number) const {
       return *reinterpret_cast<arckfs_share*>(shares + number * share_stride);
@@ -54,7 +54,8 @@ class Channel {
   virtual void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) = 0;
   // A descriptor that keeps these shares alive, or a negative errno.
   virtual int keep(std::span<const uint32_t> shares) = 0;
-  // Maps pages of the pool again, writable, over addresses that the caller has reserved.
+  // Maps pages of the pool again, writable, over addresses that the caller has reserved. A failure
+  // may leave them unreserved.
   virtual bool show(std::byte* to, arckfs_extent pages) = 0;
   // In a forked child, before the destructor: the parent's life is not the child's to end.
   virtual void disown() = 0;

@@ -90,6 +90,8 @@ class HostedChannel : public Channel {
               &area().control,
               reinterpret_cast<std::byte*>(this->header().sharing.shares),
               sizeof(arckfs_share)};
+    // A DAX device may refuse to map less than a huge page, and says so only at the fault.
+    if (S_ISCHR(pool->info.st_mode)) facts_.shows = Facts::kWholePool;
     if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
       return Failure{EPROTO, "the verifier's shared memory is damaged"};
     }
@@ -147,12 +149,9 @@ class HostedChannel : public Channel {
     return control->release();
   }
 
-  // A DAX device may refuse to map less than a huge page, and says so only at the fault.
   bool show(std::byte* to, arckfs_extent pages) override {
-    const size_t bytes = pages.count * kPageBytes;
-    if (on_dax_ && bytes != pool_.bytes()) return false;
-    return mremap(pool_.base() + pages.first * kPageBytes, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
-                  to) == to;
+    return mremap(pool_.base() + pages.first * kPageBytes, 0, pages.count * kPageBytes,
+                  MREMAP_MAYMOVE | MREMAP_FIXED, to) == to;
   }
 
   void disown() override { life_.forget(); }
@@ -191,7 +190,6 @@ class HostedChannel : public Channel {
                          header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain);
     if (!mapping.ok()) return mapping.failure();
     pool_ = std::move(*mapping);
-    on_dax_ = S_ISCHR(pool->info.st_mode);
     return kOk;
   }
 
@@ -274,7 +272,6 @@ class HostedChannel : public Channel {
   Mapping header_;
   Mapping area_;
   uint32_t slot_ = 0;
-  bool on_dax_ = false;
   Facts facts_{};
 };
 

@@ -61,13 +61,24 @@ void Pins::unlist(Slots& slots) {
   slots.clear();
 }
 
+bool Pins::place(Mapping& mapping, uint64_t at, arckfs_extent run) {
+  if (mapping.base() == nullptr) return false;
+  if (channel_.show(mapping.base() + at, run)) return true;
+  // Another thread may have been given the addresses between these.
+  const uint64_t after = at + run.count * kPageBytes;
+  munmap(mapping.base(), at);
+  munmap(mapping.base() + after, mapping.bytes() - after);
+  mapping.forget();
+  return false;
+}
+
 Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable) {
   uint64_t pages = 0;
   for (const arckfs_extent run : runs) pages += run.count;
   Mapping mapping = Mapping::reserve(pages * kPageBytes);
-  std::byte* at = mapping.base();
+  uint64_t at = 0;
   for (const arckfs_extent run : runs) {
-    if (at == nullptr || (run.first != 0 && !channel_.show(at, run))) return {};
+    if (run.first != 0 && !place(mapping, at, run)) return {};
     at += run.count * kPageBytes;
   }
   return seal(mapping, writable) ? std::move(mapping) : Mapping();
@@ -75,21 +86,20 @@ Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable) {
 
 // One run is somewhere in a window, whose page tables are mostly there already.
 std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mapping& own) {
+  const Channel::Facts& facts = channel_.facts();
   if (runs.size() != 1 || runs[0].first == 0) {
-    own = map(runs, writable);
+    own = facts.shows == facts.kAnyPages ? map(runs, writable) : Mapping();
     if (own.base() != nullptr) {
       madvise(own.base(), own.bytes(), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
     }
     return own.base();
   }
+  if (facts.shows == facts.kNothing) return facts.base + runs[0].first * kPageBytes;
   const std::lock_guard lock(mutex_);
   Mapping& window = windows_[writable ? 1 : 0];
-  const Channel::Facts& facts = channel_.facts();
-  if (!facts.can_show) return facts.base + runs[0].first * kPageBytes;
   if (window.base() == nullptr) {
     Mapping whole = Mapping::reserve(pool_bytes(facts.superblock));
-    const arckfs_extent all{0, facts.superblock.geometry.regions[0].end};
-    if (whole.base() != nullptr && channel_.show(whole.base(), all) && seal(whole, writable)) {
+    if (place(whole, 0, {0, facts.superblock.geometry.regions[0].end}) && seal(whole, writable)) {
       window = std::move(whole);
     }
   }

@@ -30,6 +30,7 @@ class Pins {
 
  private:
   bool take_slot(uint32_t& slot);
+  bool place(Mapping& mapping, uint64_t at, arckfs_extent run);
   Mapping map(std::span<const arckfs_extent> runs, bool writable);
 
   Channel& channel_;

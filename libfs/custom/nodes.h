@@ -42,6 +42,10 @@ inline int check_use(Call& call, Node& node, mode_t type, uint32_t access) {
   }
   if (const int error = call.need(node, ARCKFS_READ)) return error;
   const uint64_t ticket = node.ticket;
+  if (node.links == 0 && call.client.still_holds(node, ticket)) {
+    const std::lock_guard lock(node.lock);
+    if (node.opens == 0) return -ESTALE;
+  }
   const bool allowed = (call.allowed(node) & access) != 0;
   return !call.client.still_holds(node, ticket) ? kRetry : allowed ? 0 : -EACCES;
 }

@@ -71,7 +71,7 @@ void stage_group(Call& call, Node& node, Write& write, Ranges group, uint64_t si
   write.stage(bytes, offset);
 }
 
-int write_locked(Call& call, Node& node, const Locked& file, Ranges ranges, uint64_t size_after) {
+int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint64_t size_after) {
   bool thawed = !file.frozen || thaw_for_size(call, node, file.ticket, file.size, size_after);
   bool sound = true;
   Write write(call, node, file.ticket, file.size, size_after);
@@ -113,6 +113,7 @@ int Batch::prepare(const arckfs_range* ranges, size_t count, off_t size) {
     bytes_ += range.bytes;
   }
   if (size != ARCKFS_KEEP_SIZE && end_ > static_cast<uint64_t>(size)) return -EINVAL;
+  if (end_ > ARCKFS_MAX_FILE_BYTES) return -EFBIG;
   size_ = size;
   ranges_ = {ranges, count};
   if (!is_tidy) ranges_ = tidied_ = tidy(ranges_);
@@ -125,7 +126,7 @@ int Batch::write(Call& call, Node& node) const {
   const uint64_t to = resizes ? size_ : end_;
   const int error = with_file_locked(
       call, node, ranges_.empty() ? to : ranges_[0].offset, to, resizes, [&](const Locked& file) {
-        return write_locked(call, node, file, ranges_, resizes ? to : std::max(to, file.size));
+        return write_groups(call, node, file, ranges_, resizes ? to : std::max(to, file.size));
       });
   if (error == 0) probe::write(call.client, bytes_);
   return error;

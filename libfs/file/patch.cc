@@ -148,16 +148,14 @@ void return_buffer(Call& call, Loan& loan) {
 }
 
 int patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t offset, bool streamed) {
-  if (is_spoilt(call.client, loan)) return -EIO;
-  if (loan.runs.empty() || (reinterpret_cast<uintptr_t>(loan.start) - offset) % kPageBytes != 0) {
-    const iovec part{loan.start, bytes};
-    const WritePlace place{static_cast<int64_t>(offset), nullptr, false};
-    return static_cast<int>(std::min<ssize_t>(write_data(call, node, {&part, bytes}, place), 0));
-  }
+  const bool fits =
+      !loan.runs.empty() && (reinterpret_cast<uintptr_t>(loan.start) - offset) % kPageBytes == 0;
+  const iovec part{loan.start, bytes};
   const int error =
       with_file_locked(call, node, offset, offset + bytes, false, [&](const Locked& file) {
         if (is_spoilt(call.client, loan)) return -EIO;
-        return Patch(call, node, file, offset, offset + bytes).run(loan, streamed);
+        return fits ? Patch(call, node, file, offset, offset + bytes).run(loan, streamed)
+                    : write_locked(call, node, file, {&part, bytes}, offset);
       });
   if (error == 0) probe::write(call.client, bytes);
   return error;

@@ -26,6 +26,10 @@ int write_range(Call& call, Node& node, const Locked& file, Buffers& bytes, uint
 
 }  // namespace
 
+int write_locked(Call& call, Node& node, const Locked& file, Buffers bytes, uint64_t offset) {
+  return write_range(call, node, file, bytes, offset, true);
+}
+
 ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   if (const int error = call.need(node, ARCKFS_WRITE)) return error;
   const uint64_t ticket = node.ticket;

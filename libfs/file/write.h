@@ -193,6 +193,9 @@ struct Locked {
   bool frozen;
 };
 
+// Under the locks of with_file_locked().
+int write_locked(Call& call, Node& node, const Locked& file, Buffers bytes, uint64_t offset);
+
 // Calls change(locked) with the node's lock, and that of the bytes from `from`, or from the end of
 // the file if that is sooner, to `to`. If `and_the_rest`, on to the end of the file.
 template <typename Change>

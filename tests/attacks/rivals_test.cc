@@ -70,6 +70,15 @@ TEST_F(Rivals, ABufferCannotKeepTheReserve) {
   EXPECT_EQ(free_pages(), before);
 }
 
+TEST_F(Rivals, ABufferCannotKeepALog) {
+  const uint32_t before = free_pages();
+  inside().control.pins[0] =
+      arckfs_pin_word(grant(ARCKFS_TO_LOG, 1).grant.extents[0]) | ARCKFS_PIN_BUFFER;
+  inside().control.pins_used = 1;
+  ASSERT_EQ(Call(inside()).surrender(), 0);
+  EXPECT_EQ(free_pages(), before);
+}
+
 TEST_F(Rivals, LogsAreLimited) {
   uint32_t logs = 0;
   while (grant(ARCKFS_TO_LOG, 1).result == 0) ++logs;
@@ -148,6 +157,12 @@ TEST_F(Snapshot, IsNotZeroedPastTheEndOrFreed) {
   inode(file_).head.size = 10;
   inode(file_).direct[1] = {};
   expect_unchanged_after_its_death();
+}
+
+TEST_F(Snapshot, AloneKeepsWhatADeadWriterCutOff) {
+  inode(file_).head.size = kPageBytes;
+  expect_unchanged_after_its_death();
+  EXPECT_EQ(victim_->root.stat("mine/small")->st_blocks, kPageBytes / S_BLKSIZE);
 }
 
 TEST_F(Snapshot, IsNotWrittenByALog) {

@@ -28,7 +28,7 @@ class Rig::DirectChannel : public Channel {
               reinterpret_cast<arckfs_control*>(rig.seats_[seat].control.base()),
               reinterpret_cast<std::byte*>(rig.sharing().shares),
               sizeof(arckfs_share),
-              false};
+              Facts::kNothing};
     identity_ = {{who.uid, who.gid, 0, nullptr}, seat + 1};
     ARCKFS_CHECK(arckfs_core_admit(rig.engine_->core(), seat, facts_.control, &identity_) == 0);
   }

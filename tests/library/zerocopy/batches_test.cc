@@ -123,7 +123,7 @@ TEST_F(Batches, WithOneBadArgumentChangeNothing) {
   EXPECT_FAILS(file.write_batch({good, {0, "x", kGiB}, {0, "x", kGiB}}), EINVAL);
   EXPECT_FAILS(file.write_batch({good, {0, "x", SIZE_MAX}}), EINVAL);
   EXPECT_FAILS(file.write_batch({good, {too_far, "x", 1}}), EFBIG);
-  EXPECT_FALSE(file.write_batch({good, {INT64_MAX, "x", 1}}));
+  EXPECT_FAILS(file.write_batch({{0, "", 0}, good, {INT64_MAX - 1, "xyz", 3}}), EFBIG);
   EXPECT_FAILS(file.write_batch({good}, too_far), EFBIG);
   EXPECT_FAILS(one.open("f", O_WRONLY | O_APPEND).write_batch({good}), EINVAL);
   EXPECT_FAILS(one.open("f", O_RDONLY).write_batch({good}), EBADF);

@@ -169,6 +169,13 @@ TEST_F(Nodes, OfAnOpenFileOutlastItsName) {
   EXPECT_EQ(root.stat(node)->st_nlink, 0U);
 }
 
+TEST_F(Nodes, GoStaleAtOnceWhenAnAdoptedFileIsRemoved) {
+  const arckfs_node node = root.create("f", "text").value();
+  ASSERT_OK(one.root().commit());
+  ASSERT_OK(root.remove("f"));
+  EXPECT_FAILS(set_value(one, node, "lost"), ESTALE);
+}
+
 TEST_F(Nodes, ThatAreMadeUpAreStale) {
   const arckfs_node real = root.create("f", "text").value();
   for (const arckfs_node node : {arckfs_node{}, arckfs_node{real.inode, real.generation + 1},

@@ -372,6 +372,20 @@ TEST_F(Snapshots, RefuseWhatAReadRefuses) {
   EXPECT_FAILS(arck::Snapshot::peek(file, -1, 1), EINVAL);
 }
 
+// So many pages that the client wants to settle before it has got the rest.
+TEST(FrozenFile, TakesAVeryLargeWrite) {
+  if (on_device()) GTEST_SKIP() << "it takes too long under emulation";
+  const TempPool pool({.bytes = 256 * kMiB});
+  const Client client(pool);
+  const std::string data(65 * kMiB, 'x');
+  const arck::File file = client.create("f", "kept");
+  ASSERT_OK(file.fallocate(0, 0, kPage + std::ssize(data)));
+  const arck::Snapshot snapshot = arck::Snapshot::peek(file, 0, 4).value();
+  write_at(file, kPage, data);
+  EXPECT_EQ(snapshot.text(), "kept");
+  EXPECT_EQ(read_at(file, kPage + std::ssize(data) - 1, 2), "x");
+}
+
 TEST_F(Snapshots, AreAllThatUnpeekTakes) {
   arck::Snapshot snapshot = peek(one.create("f", original), 5);
   const arck::Buffer buffer = buffer_of(one, 0, "text");
