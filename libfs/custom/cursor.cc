@@ -55,8 +55,9 @@ int make_cursor(Call& call, const Place& place, uint64_t offset, arckfs_cursor& 
   Node* node = nullptr;
   if (const int error = look_up(call, *place.directory, place.name, node)) return error;
   if (node == nullptr) return -ENOENT;
-  if (const int error = check_use(call, *node, S_IFREG, ARCKFS_MAY_READ)) return error;
-  if (const int error = note_pages(call, *node, offset, cursor)) return error;
+  int failure = check_use(call, *node, S_IFREG, ARCKFS_MAY_READ);
+  if (failure == 0) failure = note_pages(call, *node, offset, cursor);
+  if (failure != 0) return failure == -ESTALE ? kRetry : failure;  // it has just been removed
   // It may have lost the name before it was watched.
   Node* again = nullptr;
   if (const int error = look_up(call, *place.directory, place.name, again)) return error;

@@ -23,6 +23,7 @@ int arckfs_node_lookup(arckfs* fs, arckfs_node dir, const char* name, arckfs_nod
     Node* found = nullptr;
     if (const int error = look_up(call, *place.directory, place.name, found)) return error;
     if (found == nullptr) return -ENOENT;
+    if (found->links == 0) return kRetry;
     *out = value_of(*found);
     return 0;
   });
