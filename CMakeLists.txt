@@ -14,7 +14,8 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# The linter and the sanitizers compile a target's files together, so private names must differ.
+# The tests, the linter and the sanitizers compile a target's files together, so private names must
+# differ.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # The build tree has the shape of an installed one, so the parts find each other the same way.

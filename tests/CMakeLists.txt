@@ -7,6 +7,8 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_custom_target(concurrent-tests)
+# Most of a test file's build time goes to GoogleTest's templates, which a suite can share.
+set(CMAKE_UNITY_BUILD ON)
 add_compile_options(-Og -g1)  # twice as quick to build; a suite that computes much asks for more
 
 # arckfs_test_program(name SOURCES file... [LIBRARIES target...])
@@ -17,10 +19,6 @@ function(arckfs_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} arckfs-test-support GTest::gtest_main)
-  list(LENGTH arg_SOURCES files)
-  if(files GREATER 2)
-    arckfs_precompile(${name} filesystem gtest/gtest.h thread)
-  endif()
 endfunction()
 
 # arckfs_test(name [LABELS label...] SOURCES file... [LIBRARIES target...])

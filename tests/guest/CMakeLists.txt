@@ -27,7 +27,7 @@ endif()
 foreach(kernel ${kernels})
   add_test(guest.@name@.${kernel} [=[@words@]=])
   set_tests_properties(guest.@name@.${kernel} PROPERTIES
-    LABELS guest TIMEOUT ${seconds} SKIP_RETURN_CODE 77 ENVIRONMENT ARCKFS_GUEST_KERNEL=${kernel}
+    LABELS guest COST 100 TIMEOUT ${seconds} SKIP_RETURN_CODE 77 ENVIRONMENT ARCKFS_GUEST_KERNEL=${kernel}
     WORKING_DIRECTORY "@CMAKE_CURRENT_SOURCE_DIR@")
 endforeach()
 ]])

@@ -1,5 +1,4 @@
 # Kill storms: processes and the verifier die and stop at random while they share a pool.
 add_library(arckfs-storm-workers STATIC estate.cc shared_files.cc worker.cc)
 target_link_libraries(arckfs-storm-workers PUBLIC arckfs-test-support)
-arckfs_precompile(arckfs-storm-workers gtest/gtest.h)
 arckfs_test(storm-test LABELS storm SOURCES storm_test.cc LIBRARIES arckfs-storm-workers)

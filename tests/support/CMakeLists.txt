@@ -3,5 +3,4 @@ add_library(arckfs-test-support STATIC child.cc client.cc seed.cc temp_directory
                                        verifier.cc)
 target_link_libraries(arckfs-test-support PUBLIC arckfs arckfs-verification GTest::gtest
                                                  Threads::Threads)
-arckfs_precompile(arckfs-test-support filesystem gtest/gtest.h)
 add_dependencies(arckfs-test-support arckfs-verifier)

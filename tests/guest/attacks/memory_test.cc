@@ -137,7 +137,9 @@ const Trick kTricks[] = {
        EXPECT_EQ(mremap(page, 0, kPageBytes, MREMAP_MAYMOVE), MAP_FAILED);
        EXPECT_EQ(mremap(page, kPageBytes, kPageBytes, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, nullptr),
                  MAP_FAILED);
-       EXPECT_EQ(error_of(remap_file_pages(page, kPageBytes, 0, size_t{1} << 33, 0)), EINVAL);
+       char* const next = page + kPageBytes;
+       require(remap_file_pages(next, kPageBytes, 0, ARCKFS_VIEW_POOL, 0) == 0, "remap_file_pages");
+       EXPECT_EQ(*next, 0) << "it shows the superblock";
        require(mremap(page, kPageBytes, kPageBytes, MREMAP_MAYMOVE | MREMAP_FIXED, room) == room,
                "mremap");
        return static_cast<char*>(room);
