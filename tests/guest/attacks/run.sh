@@ -16,7 +16,11 @@ fail() {
   exit 1
 }
 
-module-attacks
+# Turning a tracepoint on rewrites kernel code, which can hang an emulator that runs two processors.
+echo 0 >/sys/devices/system/cpu/cpu1/online
+module-attacks --gtest_filter='Direct.*'
+echo 1 >/sys/devices/system/cpu/cpu1/online
+module-attacks --gtest_filter='-Direct.*'
 arckfs-attacks --gtest_filter='Attacks.*'
 
 arckfs mkfs --force --size 16M $ARCKFS_TEST_DEVICE
