@@ -14,8 +14,8 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# The tests, the linter and the sanitizers compile a target's files together, so private names must
-# differ.
+# Parsing headers is most of a file's build time. Private names must differ within a target.
+option(CMAKE_UNITY_BUILD "Compile each target's files together" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # The build tree has the shape of an installed one, so the parts find each other the same way.
@@ -42,14 +42,6 @@ find_package(TBB REQUIRED)
 pkg_check_modules(pmem2 REQUIRED IMPORTED_TARGET libpmem2)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(xxhash REQUIRED libxxhash)
-
-# arckfs_precompile(target [header...]): parsing the standard headers is most of a file's build time.
-function(arckfs_precompile target)
-  foreach(header algorithm array atomic deque functional map memory mutex optional span string
-                 variant vector ${ARGN})
-    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
-  endforeach()
-endfunction()
 
 foreach(folder corestate controller verifier libfs libfs/preload customfs bench tools demo
                examples packaging tests)

@@ -9,10 +9,8 @@ add_library(arckfs-libfs OBJECT
   file/snapshot.cc file/write.cc
   posix/attach.cc posix/attributes.cc posix/files.cc posix/fork.cc posix/io.cc posix/locks.cc
   posix/names.cc posix/open.cc posix/sharing.cc posix/view.cc posix/zerocopy.cc)
-arckfs_precompile(arckfs-libfs)
-set_source_files_properties(client/launch.cc PROPERTIES COMPILE_DEFINITIONS
-  ARCKFS_INSTALLED_VERIFIER="${CMAKE_INSTALL_FULL_BINDIR}/arckfs-verifier")
-set_source_files_properties(custom/plugin.cc PROPERTIES COMPILE_DEFINITIONS
+target_compile_definitions(arckfs-libfs PRIVATE
+  ARCKFS_INSTALLED_VERIFIER="${CMAKE_INSTALL_FULL_BINDIR}/arckfs-verifier"
   ARCKFS_INSTALLED_PLUGINS="${CMAKE_INSTALL_FULL_LIBDIR}/arckfs")
 
 add_library(arckfs SHARED)

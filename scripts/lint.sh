@@ -13,9 +13,7 @@ readonly work=build/lint
 readonly ruff_version=0.6.9
 
 install_packages build test guest lint
-# Clang cannot read GCC's precompiled headers. clang-tidy spends most of its time in the standard
-# ones, so it is given each target's files together.
-configure release -B "$work" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=ON
+configure release -B "$work"
 git ls-files --cached --others --exclude-standard -- "$@" >"$work/files"
 [[ -s $work/files ]] || die "no files match: $*"
 

@@ -1,39 +1,73 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs the tests: the concurrent ones and the fuzzers under
-# the sanitizers, then all the rest in the release build, the module's in a QEMU guest. With --long,
-# random and exhaustive tests do their full share, on both kernels, however long that takes.
+# Installs what is missing, builds, and runs the tests.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-case "$*" in
-  "") timeout_seconds=300 ;;
-  --long)
-    export ARCKFS_LONG=1
-    timeout_seconds=$((30 * 24 * 3600)) # ctest has no way to say "none"
-    ;;
-  *) die "usage: scripts/test.sh [--long]" ;;
-esac
-ctest_options=(--parallel "$(nproc)" --timeout "$timeout_seconds")
+usage() {
+  cat <<'END'
+usage: scripts/test.sh [--long] [PART...]
+
+  --long       random and exhaustive tests do their full share, and on both kernels
+
+Runs these parts, or those that are named:
+
+  host         all that needs no module, in the release build
+  guest        the module's tests, in QEMU
+  asan-ubsan   the concurrent tests and the fuzzers, under those sanitizers
+  tsan         the concurrent tests, under ThreadSanitizer
+
+A part's whole output is kept in PART.log, in its build folder.
+END
+}
+
+timeout_seconds=300 parts=()
+for argument; do
+  case $argument in
+    -h | --help) usage && exit ;;
+    --long)
+      export ARCKFS_LONG=1
+      timeout_seconds=$((30 * 24 * 3600)) # ctest has no way to say "none"
+      ;;
+    host | guest | asan-ubsan | tsan) parts+=("$argument") ;;
+    *) die "unknown argument $argument; try --help" ;;
+  esac
+done
+((${#parts[@]} > 0)) || parts=(host guest asan-ubsan tsan)
+
+# GCC 12's sanitizers cannot start where the kernel randomises addresses widely. A container may
+# forbid turning that off.
+fixed_addresses=(setarch --addr-no-randomize)
+"${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
+
+# From CTest's log: images by operation, kills, attacks by rule, and the fuzzers' inputs.
+print_counts() {
+  sed -nE '/ Test: (PowerCut|KillStorm|Attacks|Fuzz)\./,/^<end of output>/{
+    s/.* Test: /\n/p
+    /^ +[[:alnum:]]|kills, with|^Done /p
+  }'
+}
+
+run_part() {
+  local preset=$1 folder=build-$1 target=concurrent-tests wrapper=("${fixed_addresses[@]}")
+  local choice=() status=0
+  case $1 in
+    host) choice=(--label-exclude guest) ;;&
+    guest) choice=(--label-regex guest) ;;&
+    host | guest) preset=release folder=build target=all wrapper=() ;;
+  esac
+  configure "$preset" && "${wrapper[@]}" cmake --build --preset "$preset" --target "$target" || return
+  "${wrapper[@]}" ctest --preset "$preset" --parallel "$(nproc)" --timeout "$timeout_seconds" \
+    "${choice[@]}" || status=$?
+  cp "$folder/Testing/Temporary/LastTest.log" "$folder/$1.log"
+  [[ ${ARCKFS_LONG-} != 1 ]] || print_counts <"$folder/$1.log"
+  return "$status"
+}
 
 install_packages build test guest
-
-heading "Building the release preset"
-configure release
-cmake --build --preset release
-
-if [[ $(ctest --preset release --show-only --label-regex concurrent) != *"Total Tests: 0" ]]; then
-  # GCC 12's sanitizers cannot start where the kernel randomises addresses widely. A container may
-  # forbid turning that off.
-  fixed_addresses=(setarch --addr-no-randomize)
-  "${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
-  for preset in asan-ubsan tsan; do
-    heading "Concurrent tests under $preset"
-    configure "$preset"
-    "${fixed_addresses[@]}" cmake --build --preset "$preset" --target concurrent-tests
-    "${fixed_addresses[@]}" ctest --preset "$preset" "${ctest_options[@]}"
-  done
-fi
-
-heading "All tests"
-ctest --preset release "${ctest_options[@]}"
+failed=()
+for part in "${parts[@]}"; do
+  heading "Testing: $part"
+  run_part "$part" || failed+=("$part")
+done
+((${#failed[@]} == 0)) || die "failures in: ${failed[*]}"

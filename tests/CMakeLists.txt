@@ -7,8 +7,6 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_custom_target(concurrent-tests)
-# Most of a test file's build time goes to GoogleTest's templates, which a suite can share.
-set(CMAKE_UNITY_BUILD ON)
 add_compile_options(-Og -g1)  # twice as quick to build; a suite that computes much asks for more
 
 # arckfs_test_program(name SOURCES file... [LIBRARIES target...])

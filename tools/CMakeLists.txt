@@ -15,6 +15,5 @@ target_link_libraries(arckfs-command PRIVATE
   absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Nothing here is hot, and optimising CLI11 and the JSON library would triple the build time.
 target_compile_options(arckfs-command PRIVATE -O0 -g1)
-arckfs_precompile(arckfs-command filesystem fmt/core.h)
 add_dependencies(arckfs-command arckfs arckfs-tracer arckfs-workload fpfs)
 install(TARGETS arckfs-command)

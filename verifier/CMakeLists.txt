@@ -6,8 +6,6 @@ add_library(arckfs-verification STATIC
 target_link_libraries(arckfs-verification
   PUBLIC absl::btree absl::flat_hash_map absl::flat_hash_set
   PRIVATE arckfs-core arckfs-hosted arckfs-rendezvous arckfs-corestate arckfs-device TBB::tbb)
-arckfs_precompile(arckfs-verification absl/container/btree_map.h absl/container/flat_hash_map.h
-                  absl/container/flat_hash_set.h)
 
 add_library(arckfs-service STATIC hosted_service.cc kernel_service.cc service.cc)
 target_link_libraries(arckfs-service PUBLIC arckfs-verification PRIVATE absl::strings TBB::tbb)

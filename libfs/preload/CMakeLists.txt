@@ -50,7 +50,6 @@ add_library(arckfs-preload MODULE
   pool.cc
   settings.cc
   start.cc)
-arckfs_precompile(arckfs-preload)
 target_link_libraries(arckfs-preload PRIVATE arckfs-rewrite arckfs-static)
 target_link_options(arckfs-preload PRIVATE
   -static-libstdc++

@@ -4,7 +4,7 @@ arckfs_test(library-test LABELS library
           graft_test.cc handoff_test.cc limits_test.cc locks_test.cc pool_test.cc tickets_test.cc
           users_test.cc)
 add_dependencies(library-test arckfs-static)
-set_property(SOURCE examples_test.cc PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(library-test PRIVATE
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" SANITIZE="${ARCKFS_SANITIZE}"
   C_COMPILER="${CMAKE_C_COMPILER}" CXX_COMPILER="${CMAKE_CXX_COMPILER}")
 

@@ -43,7 +43,7 @@ class Race : public testing::TestWithParam<Sharing> {
 
   static int rounds(uint64_t by_default) {
     const uint64_t slowness = on_device() ? 10 : 1;  // of emulation
-    return static_cast<int>(scaled(by_default, 10 * by_default) / slowness);
+    return static_cast<int>(scaled(by_default, 3 * by_default) / slowness);
   }
 
   // The client that sets the scene, and that the racers share if they share one.

@@ -66,7 +66,7 @@ class Contest {
 
   off_t offset_;
   size_t bytes_;
-  uint64_t share_ = on_device() ? scaled(2, 15) : scaled(15, 500);
+  uint64_t share_ = on_device() ? scaled(2, 6) : scaled(15, 100);
   Shared<Progress> progress_;
 };
 

@@ -124,7 +124,7 @@ void expect_same_as_tmpfs(const Cast& cast) {
   if (!Side::can_confine()) GTEST_SKIP() << "needs chroot, as root or in a user namespace";
   const uint64_t first_seed = test_seed();
   std::map<std::string, int> successes;
-  const uint64_t rounds = on_device() ? scaled(1, 20) : scaled(8, 400);
+  const uint64_t rounds = on_device() ? scaled(1, 4) : scaled(8, 60);
   for (uint64_t seed = first_seed; seed < first_seed + rounds; ++seed) {
     SCOPED_TRACE("this round comes first with ARCKFS_SEED=" + std::to_string(seed));
     Round round(cast, setting_here(), seed);

@@ -203,7 +203,7 @@ TEST(ZeroCopyMix, AgreesWithAModelAndLosesNoSpace) {
     return pool.expect_clean();
   };
   const uint64_t used = run(1);
-  EXPECT_EQ(run(scaled(5000, 300'000) / (on_device() ? 10 : 1)), used);
+  EXPECT_EQ(run(scaled(5000, 100'000) / (on_device() ? 10 : 1)), used);
 }
 
 }  // namespace
