@@ -10,13 +10,12 @@
 namespace arckfs_internal {
 namespace {
 
-constexpr size_t kLargestValue = INT_MAX;
-
 Failure failure_of(int code) { return {code, strerrordesc_np(code)}; }
 
 Status outcome(int code) {
   if (code == 0) return kOk;
   if (code == EINVAL) return Failure{code, "a key is a file name: not empty, . or .., and no /"};
+  if (code == EFBIG) return Failure{code, "a value holds at most 2 GiB less 4 KiB"};
   return failure_of(code);
 }
 
@@ -33,7 +32,7 @@ Status set(const arck::Kv& kv, const std::string& key) {
   std::string value;
   std::array<char, 65536> chunk{};
   while (const size_t bytes = std::fread(chunk.data(), 1, chunk.size(), stdin)) {
-    if (bytes > kLargestValue - value.size()) return Failure{EFBIG, "a value must be under 2 GiB"};
+    if (bytes > ARCKFS_MAX_IO_BYTES - value.size()) return outcome(EFBIG);
     value.append(chunk.data(), bytes);
   }
   if (std::ferror(stdin)) return system_failure("reading the value");

@@ -9,6 +9,16 @@
 #include <cwctype>
 
 namespace arckfs_internal {
+namespace {
+
+// libc calls the second lot printable, but they hide, or reorder what is near them.
+bool shows_as_itself(wchar_t c) {
+  return iswprint(c) != 0 && c != L'\\' &&
+         !(c == 0x61c || c == 0x200b || c == 0x200e || c == 0x200f || c == 0xfeff ||
+           (c >= 0x202a && c <= 0x202e) || (c >= 0x2060 && c <= 0x2069));
+}
+
+}  // namespace
 
 std::string printable(std::string_view bytes) {
   // The output is UTF-8 whatever the user's locale, because JSON must be. Without this locale
@@ -20,7 +30,7 @@ std::string printable(std::string_view bytes) {
     wchar_t character = 0;
     mbstate_t state{};
     const size_t length = mbrtowc(&character, bytes.data(), bytes.size(), &state);
-    if (length <= bytes.size() && iswprint(character) && character != L'\\') {
+    if (length <= bytes.size() && shows_as_itself(character)) {
       text += bytes.substr(0, length);
       bytes.remove_prefix(length);
     } else {

@@ -46,7 +46,7 @@ class Log {
 class Upcalls {
  public:
   Upcalls(Descriptor control, std::byte* base, const arckfs_geometry& geometry, Persistence mode)
-      : control_(std::move(control)), geometry_(geometry), pool_(base, geometry, mode) {
+      : geometry_(geometry), pool_(base, geometry, mode), control_(std::move(control)) {
     arckfs_tables_locate(&tables_, as_medium(pool_), base, &geometry);
     tables_.listener = this;
     tables_.forward = [](void* self, const arckfs_journal_record* records, uint64_t count) {
@@ -108,13 +108,13 @@ class Upcalls {
     }
   }
 
-  const Descriptor control_;
   const arckfs_geometry& geometry_;
   Pool pool_;
   arckfs_tables tables_{};
   Verifier verifier_{pool_, tables_};
   const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
   Log log_{pool_, geometry_};
+  const Descriptor control_;  // closed before the log is waited for
 };
 
 Failure refusal() {

@@ -41,7 +41,8 @@ ssize_t read_through(arckfs_kv& kv, const arckfs_cursor& cursor, void* to, size_
 ssize_t read_whole(arckfs_kv& kv, arckfs_node file, void* to, size_t room) {
   off_t size = 0;
   const ssize_t copied = arckfs_node_read(kv.fs, file, to, room, 0, &size);
-  return copied < 0 ? copied : size;
+  if (copied < 0) return copied;
+  return static_cast<size_t>(copied) < std::min<size_t>(size, room) ? -EFBIG : size;
 }
 
 }  // namespace
@@ -88,7 +89,7 @@ ssize_t arckfs_kv_get(arckfs_kv* kv, const char* key, void* to, size_t room) {
 
 int arckfs_kv_set(arckfs_kv* kv, const char* key, const void* from, size_t bytes) {
   if (kv == nullptr) return -EBADF;
-  if (bytes > INT_MAX) return -EINVAL;
+  if (bytes > ARCKFS_MAX_IO_BYTES) return -EFBIG;
   const arckfs_range value{0, from, bytes};
   // Goes round again if someone else makes or removes the file between the two steps.
   for (;;) {

@@ -62,9 +62,10 @@ void Pins::unlist(Slots& slots) {
 }
 
 bool Pins::place(Mapping& mapping, uint64_t at, arckfs_extent run) {
-  if (mapping.base() == nullptr) return false;
+  if (mapping.base() == nullptr || failures_ >= kMostFailures) return false;
   if (channel_.show(mapping.base() + at, run)) return true;
-  // Another thread may have been given the addresses between these.
+  // The addresses between these may still be reserved, or another thread may have been given them.
+  ++failures_;
   const uint64_t after = at + run.count * kPageBytes;
   munmap(mapping.base(), at);
   munmap(mapping.base() + after, mapping.bytes() - after);

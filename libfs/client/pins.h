@@ -1,6 +1,7 @@
 // Pages that a client keeps without a lease, and the addresses at which the program sees them.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -29,6 +30,8 @@ class Pins {
   std::byte* show(std::span<const arckfs_extent> runs, bool writable, Mapping& own);
 
  private:
+  static constexpr int kMostFailures = 16;  // to map, each of which may leak a reservation
+
   bool take_slot(uint32_t& slot);
   bool place(Mapping& mapping, uint64_t at, arckfs_extent run);
   Mapping map(std::span<const arckfs_extent> runs, bool writable);
@@ -37,6 +40,7 @@ class Pins {
   arckfs_control& control_;
   std::mutex mutex_;
   Slots unused_;
+  std::atomic<int> failures_ = 0;
   std::array<Mapping, 2> windows_;  // on the whole pool: to read, and to write
 };
 

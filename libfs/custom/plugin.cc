@@ -1,13 +1,15 @@
 // Finds and loads plug-ins.
 #include <dlfcn.h>
 
+#include <map>
+
 #include "libfs/client/launch.h"
 #include "libfs/posix/handles.h"
 
 namespace arckfs_internal {
+namespace {
 
-Result<const arckfs_libfs*> load_libfs(const std::string& name) {
-  if (name == "arckfs") return nullptr;
+Result<const arckfs_libfs*> open_plugin(const std::string& name) {
   std::string path = name;
   if (name.find('/') == name.npos) {
     path = find_in_installation("lib/arckfs/" + name + ".so");
@@ -24,6 +26,25 @@ Result<const arckfs_libfs*> load_libfs(const std::string& name) {
   }
   dlclose(object);
   return Failure{ELIBBAD, path + " is no LibFS: it does not export arckfs_plugin"};
+}
+
+}  // namespace
+
+// A name is looked up once, since the process may later be a user who could not find it.
+Result<const arckfs_libfs*> load_libfs(const std::string& name) {
+  static std::map<std::string, const arckfs_libfs*>* installed = nullptr;
+  {
+    const AttachLock lock;
+    if (installed == nullptr)
+      installed = new std::map<std::string, const arckfs_libfs*>{{"arckfs", nullptr}};
+    if (installed->contains(name)) return installed->at(name);
+  }
+  Result<const arckfs_libfs*> plugin = open_plugin(name);
+  if (plugin.ok() && name.find('/') == name.npos) {
+    const AttachLock lock;
+    installed->emplace(name, *plugin);
+  }
+  return plugin;
 }
 
 }  // namespace arckfs_internal

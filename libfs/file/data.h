@@ -7,7 +7,7 @@
 
 namespace arckfs_internal {
 
-inline constexpr size_t kMostBytes = 0x7ffff000;  // in one call, as in Linux
+inline constexpr size_t kMostBytes = ARCKFS_MAX_IO_BYTES;
 
 inline uint64_t size_of(const arckfs_inode_page& inode) {
   return std::min<uint64_t>(load_once(inode.head.size), ARCKFS_MAX_FILE_BYTES);

@@ -33,8 +33,8 @@ class Usage(CommandTest):
         self.refused(16, "empty", "fsck", "")
 
     def test_any_bytes_in_a_name_stay_text(self):
-        name = os.fsdecode("é\n\033\\\u009b".encode() + b"\xff\xc3")
-        shown = r"é\n\x1b\\\xc2\x9b\xff\xc3"
+        name = os.fsdecode("é\n\033\\\u009b\u202e".encode() + b"\xff\xc3")
+        shown = r"é\n\x1b\\\xc2\x9b\xe2\x80\xae\xff\xc3"
         _, errors = self.finish(self.start("status", name), 1)
         self.assertTrue(errors.startswith(f"arckfs: {shown}: "), errors)
         self.assertTrue(self.arckfs("mkfs", name, "--size", "64M").startswith(shown))

@@ -1,6 +1,8 @@
 // KVFS on its own, and beside the files' other users.
 #include <arckfs/process.h>
 
+#include <filesystem>
+
 #include "tests/customfs/scene.h"
 #include "tests/library/users.h"
 
@@ -68,6 +70,22 @@ TEST_F(Kvfs, AKeyIsAnyFileName) {
   EXPECT_FAILS(kv.remove("absent"), ENOENT);
 }
 
+TEST_F(Kvfs, AKeyWithANulIsNotTakenForAShorterOne) {
+  const std::string key("id\0a", 4);
+  ASSERT_OK(kv.set("id", "kept"));
+  EXPECT_FAILS(kv.set(key, "value"), EFAULT);
+  EXPECT_FAILS(kv.get(key), EFAULT);
+  EXPECT_FAILS(kv.remove(key), EFAULT);
+  EXPECT_FAILS(client.root().unlink(std::filesystem::path("store") / key), EFAULT);
+  EXPECT_EQ(seen("id"), "kept");
+}
+
+TEST_F(Kvfs, AFileTooLargeToBeAValueIsRefused) {
+  write_at(client.create("store/huge"), off_t{1} << 38, "x");
+  EXPECT_FAILS(kv.get("huge"), EFBIG);
+  EXPECT_EQ(kv.get("huge", nullptr, 0).value(), (size_t{1} << 38) + 1);
+}
+
 TEST_F(Kvfs, OnlyARegularFileIsAValue) {
   client.create("target", "text");
   client.mkdir("store/directory");
@@ -89,7 +107,7 @@ TEST_F(Kvfs, BadArgumentsAreRefused) {
   EXPECT_EQ(arckfs_kv_get(kv.handle(), nullptr, nullptr, 0), -EFAULT);
   EXPECT_EQ(arckfs_kv_set(kv.handle(), nullptr, "", 0), -EFAULT);
   EXPECT_EQ(arckfs_kv_set(kv.handle(), "key", nullptr, 1), -EFAULT);
-  EXPECT_EQ(arckfs_kv_set(kv.handle(), "key", "", size_t{1} << 31), -EINVAL);
+  EXPECT_EQ(arckfs_kv_set(kv.handle(), "key", "", ARCKFS_MAX_IO_BYTES + 1), -EFBIG);
   EXPECT_EQ(arckfs_kv_remove(kv.handle(), nullptr), -EFAULT);
   EXPECT_EQ(arckfs_kv_list(kv.handle(), nullptr, nullptr), -EFAULT);
   EXPECT_EQ(keys_of(kv), Names{});

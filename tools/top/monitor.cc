@@ -37,14 +37,14 @@ Result<std::unique_ptr<Tracer>> load_tracer(const TracedPool& pool) {
   return (*static_cast<const StartTracer*>(start))(pool);
 }
 
-// An idle holder's leases are settled on other processes' threads, so no event gives its name.
+// What an event noted may be a thread's name, or nothing, so that is only for the dead.
 std::optional<std::string> command_of(const Activity::Row& process) {
-  const auto& noted = process.tally.command;
-  if (noted[0] != '\0') return std::string(noted, strnlen(noted, sizeof noted));
   std::ifstream file("/proc/" + std::to_string(process.number) + "/comm");
   std::string line;
-  if (!std::getline(file, line, '\0')) return {};
-  return line.substr(0, line.size() - 1);
+  if (std::getline(file, line, '\0')) return line.substr(0, line.size() - 1);
+  const auto& noted = process.tally.command;
+  if (noted[0] == '\0') return {};
+  return std::string(noted, strnlen(noted, sizeof noted));
 }
 
 // The greatest weight(counts) first.

@@ -26,8 +26,11 @@ struct top_tally {
   char command[16]; /* a process's, if it exited or an event came on one of its threads */
 };
 
-/* One table is keyed by pid, and the other by inode. */
-enum top_table { TOP_PROCESSES, TOP_FILES, TOP_TABLES };
-enum { TOP_TABLE_ENTRIES = 8192 };
+enum top_kind { TOP_PROCESS, TOP_FILE };
+struct top_key {
+  __u32 kind;
+  __u32 number; /* a pid, or an inode */
+};
+enum { TOP_TABLE_ENTRIES = 16384 };
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <bpf/bpf.h>
 
-#include <array>
 #include <vector>
 
 #include "corestate/mapping.h"
@@ -23,17 +22,18 @@ constexpr Counters kWaits = 1 << TOP_RECALL_WAITS | 1 << TOP_RECALL_WAIT_NS;
 constexpr Counters kVerdicts = 1 << TOP_HANDOFFS | 1 << TOP_VERIFICATIONS | 1 << TOP_ROLLBACKS |
                                1 << TOP_VERIFICATION_NS | 1 << TOP_LONGEST_VERIFICATION_NS;
 
-Result<Tallies> read_table(int table) {
-  std::vector<uint32_t> keys(TOP_TABLE_ENTRIES);
+Status read_table(int table, Sample& sample) {
+  std::vector<top_key> keys(TOP_TABLE_ENTRIES);
   std::vector<top_tally> values(TOP_TABLE_ENTRIES);
-  uint32_t cursor = 0;
+  uint64_t cursor = 0;
   uint32_t count = TOP_TABLE_ENTRIES;
   const int result =
       bpf_map_lookup_batch(table, nullptr, &cursor, keys.data(), values.data(), &count, nullptr);
   if (result != 0 && result != -ENOENT) return system_failure("cannot read a BPF map");
-  Tallies tallies;
-  for (uint32_t i = 0; i < count; ++i) tallies.emplace(keys[i], values[i]);
-  return tallies;
+  for (uint32_t i = 0; i < count; ++i) {
+    (keys[i].kind == TOP_FILE ? sample.files : sample.processes).emplace(keys[i].number, values[i]);
+  }
+  return kOk;
 }
 
 class BpfTracer final : public Tracer {
@@ -81,14 +81,21 @@ class BpfTracer final : public Tracer {
     return kOk;
   }
 
+  // The kernel returns from the update only once no program is still using the old table.
   Result<Sample> take_sample() override {
-    Result<Tallies> processes = replace_table(TOP_PROCESSES);
-    if (!processes.ok()) return processes.failure();
-    Result<Tallies> files = replace_table(TOP_FILES);
-    if (!files.ok()) return files.failure();
-    return Sample{std::move(*processes), std::move(*files),
-                  __atomic_exchange_n(&events_->bss->dropped_events, 0, __ATOMIC_RELAXED),
-                  measured_};
+    const uint32_t place = 0;
+    const int empty = bpf_map_create(BPF_MAP_TYPE_HASH, "arckfs_top", sizeof(top_key),
+                                     sizeof(top_tally), TOP_TABLE_ENTRIES, nullptr);
+    const Descriptor old = std::exchange(table_, Descriptor(empty));
+    if (empty < 0 ||
+        bpf_map_update_elem(bpf_map__fd(events_->maps.tables), &place, &empty, BPF_ANY) != 0) {
+      return system_failure("cannot make a BPF map");
+    }
+    Sample sample{
+        {}, {}, __atomic_exchange_n(&events_->bss->dropped_events, 0, __ATOMIC_RELAXED), measured_};
+    if (!old.valid()) return sample;
+    if (Status read = read_table(old.get(), sample); !read.ok()) return read.failure();
+    return sample;
   }
 
  private:
@@ -99,22 +106,10 @@ class BpfTracer final : public Tracer {
     return true;
   }
 
-  // The kernel returns from the update only once no program is still using the old table.
-  Result<Tallies> replace_table(uint32_t which) {
-    const int empty = bpf_map_create(BPF_MAP_TYPE_HASH, "arckfs_top", sizeof(uint32_t),
-                                     sizeof(top_tally), TOP_TABLE_ENTRIES, nullptr);
-    const Descriptor old = std::exchange(tables_[which], Descriptor(empty));
-    if (empty < 0 ||
-        bpf_map_update_elem(bpf_map__fd(events_->maps.tables), &which, &empty, BPF_ANY) != 0) {
-      return system_failure("cannot make a BPF map");
-    }
-    return old.valid() ? read_table(old.get()) : Tallies();
-  }
-
   const std::unique_ptr<events, void (*)(events*)> events_{events::open(), events::destroy};
   std::vector<Source> probes_;
   std::vector<std::unique_ptr<bpf_link, int (*)(bpf_link*)>> links_;
-  std::array<Descriptor, TOP_TABLES> tables_;
+  Descriptor table_;
   Counters measured_;
 };
 

@@ -128,10 +128,12 @@ typedef struct arckfs_range {
 } arckfs_range;
 
 enum { ARCKFS_KEEP_SIZE = -1 };
+/* The most that one call reads or writes, as in Linux: 2 GiB less a page. */
+enum { ARCKFS_MAX_IO_BYTES = 0x7ffff000 };
 
 /* Writes the ranges and sets the file's size, all or nothing. Where ranges overlap, the later wins.
  * With ARCKFS_KEEP_SIZE the file only grows, as far as the ranges need. EINVAL if a range ends past
- * `size`, if they hold 2 GiB or more in all, or if the file has O_APPEND. */
+ * `size`, if they hold over ARCKFS_MAX_IO_BYTES in all, or if the file has O_APPEND. */
 int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t count, off_t size);
 
 /* An atomic mapping: private memory that starts as a copy of part of a file. */

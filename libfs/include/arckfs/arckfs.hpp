@@ -81,18 +81,28 @@ class [[nodiscard]] Result {
   T value_;
 };
 
-// A parameter that borrows a C string, a std::string or a std::filesystem::path.
+// A parameter that borrows a C string, a std::string or a std::filesystem::path. One that holds a
+// NUL would be taken for a shorter name, so it is passed on as null, which a call refuses.
 class Path {
  public:
   Path(const char* text) noexcept : text_(text) {}  // NOLINT(google-explicit-constructor)
   template <typename Text>
   requires std::is_same_v<decltype(std::declval<const Text&>().c_str()), const char*> Path(
       const Text& text)
-  noexcept : text_(text.c_str()) {}  // NOLINT(google-explicit-constructor)
+  noexcept : text_(whole(text)) {}  // NOLINT(google-explicit-constructor)
 
   const char* c_str() const noexcept { return text_; }
 
  private:
+  template <typename Text>
+  static const char* whole(const Text& text) noexcept {
+    if constexpr (requires { text.native(); }) {
+      return whole(text.native());
+    } else {
+      return std::char_traits<char>::length(text.c_str()) == text.size() ? text.c_str() : nullptr;
+    }
+  }
+
   const char* text_;
 };
 

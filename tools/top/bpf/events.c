@@ -17,25 +17,30 @@ const volatile __u32 watched_device;
 
 __u64 dropped_events;
 
-/* The tracer puts in empty tables at the start of each interval. */
+/* The tracer puts in an empty table at the start of each interval. */
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-  __uint(max_entries, TOP_TABLES);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __array(
       values, struct {
         __uint(type, BPF_MAP_TYPE_HASH);
         __uint(max_entries, TOP_TABLE_ENTRIES);
-        __uint(key_size, sizeof(__u32));
+        __uint(key_size, sizeof(struct top_key));
         __uint(value_size, sizeof(struct top_tally));
       });
 } tables SEC(".maps");
 
-/* Null if the table is full, or counting has not begun. */
-static __always_inline struct top_tally* tally_of(__u32 which, __u32 key) {
+/* Null until counting begins. A program asks once, so that all of an event is in one interval. */
+static __always_inline void* current_table(void) {
+  const __u32 place = 0;
+  return bpf_map_lookup_elem(&tables, &place);
+}
+
+/* Null if the table is full. */
+static __always_inline struct top_tally* tally_of(void* table, enum top_kind kind, __u32 number) {
   static const struct top_tally zeros;
-  void* table = bpf_map_lookup_elem(&tables, &which);
-  if (!table) return NULL;
+  const struct top_key key = {kind, number};
   struct top_tally* tally = bpf_map_lookup_elem(table, &key);
   if (tally) return tally;
   bpf_map_update_elem(table, &key, &zeros, BPF_NOEXIST);
@@ -47,8 +52,8 @@ static __always_inline struct top_tally* tally_of(__u32 which, __u32 key) {
 static __always_inline __u32 current_pid(void) { return bpf_get_current_pid_tgid() >> 32; }
 
 /* Names are noted here and at exit: a short-lived process is gone by the time it is shown. */
-static __always_inline struct top_tally* process(__u32 pid) {
-  struct top_tally* tally = tally_of(TOP_PROCESSES, pid);
+static __always_inline struct top_tally* process(void* table, __u32 pid) {
+  struct top_tally* tally = tally_of(table, TOP_PROCESS, pid);
   const __u32 thread = bpf_get_current_pid_tgid();
   if (tally && pid == current_pid() && (thread == pid || !tally->command[0])) {
     bpf_get_current_comm(tally->command, sizeof tally->command);
@@ -65,9 +70,9 @@ static __always_inline void add_wait(struct top_tally* tally, __u64 ns) {
   add(tally, TOP_RECALL_WAIT_NS, ns);
 }
 
-static __always_inline void count_wait(__u32 pid, __u32 inode, __u64 ns) {
-  add_wait(process(pid), ns);
-  if (inode) add_wait(tally_of(TOP_FILES, inode), ns);
+static __always_inline void count_wait(void* table, __u32 pid, __u32 inode, __u64 ns) {
+  add_wait(process(table, pid), ns);
+  if (inode) add_wait(tally_of(table, TOP_FILE, inode), ns);
 }
 
 static __always_inline void add_verdict(struct top_tally* tally, bool handoff, bool rolled_back,
@@ -82,87 +87,43 @@ static __always_inline void add_verdict(struct top_tally* tally, bool handoff, b
   }
 }
 
-static __always_inline void count_verdict(__u32 pid, __u32 inode, bool handoff, bool rolled_back,
-                                          __u64 ns) {
-  add_verdict(process(pid), handoff, rolled_back, ns);
+static __always_inline void count_verdict(void* table, __u32 pid, __u32 inode, bool handoff,
+                                          bool rolled_back, __u64 ns) {
+  add_verdict(process(table, pid), handoff, rolled_back, ns);
   if (inode && (handoff || rolled_back)) {
-    add_verdict(tally_of(TOP_FILES, inode), handoff, rolled_back, ns);
+    add_verdict(tally_of(table, TOP_FILE, inode), handoff, rolled_back, ns);
   }
 }
 
 SEC("raw_tp/sched_process_exit")
 int name_at_exit(void* ctx) {
-  const __u32 which = TOP_PROCESSES;
-  const __u32 pid = current_pid();
-  void* table = bpf_map_lookup_elem(&tables, &which);
-  if (table && bpf_map_lookup_elem(table, &pid)) process(pid);
+  const struct top_key key = {TOP_PROCESS, current_pid()};
+  void* table = current_table();
+  if (table && bpf_map_lookup_elem(table, &key)) process(table, key.number);
   return 0;
 }
 
-/* ---- The library's probes ---- */
+/* Each makes a program that runs `count` for the watched pool, with `table` and its parameters. */
+#define IF_WATCHED(watched, count)                          \
+  {                                                         \
+    void* table = pool == watched ? current_table() : NULL; \
+    if (table) count;                                       \
+    return 0;                                               \
+  }
+#define PROBE(event, count, ...) \
+  SEC("usdt")                    \
+  int BPF_USDT(probe_##event, __u64 pool, ##__VA_ARGS__) IF_WATCHED(watched_st_dev, count)
+#define TRACEPOINT(event, count, ...) \
+  SEC("raw_tp/arckfs_" #event)        \
+  int BPF_PROG(module_##event, __u64 pool, __VA_ARGS__) IF_WATCHED(watched_device, count)
+#define FROM_BOTH_CONTROLLERS(event, ...) PROBE(event, __VA_ARGS__) TRACEPOINT(event, __VA_ARGS__)
 
-SEC("usdt")
-int BPF_USDT(probe_call, __u64 pool) {
-  if (pool == watched_st_dev) add(process(current_pid()), TOP_CALLS, 1);
-  return 0;
-}
-
-SEC("usdt")
-int BPF_USDT(probe_read, __u64 pool, __u64 bytes) {
-  if (pool == watched_st_dev) add(process(current_pid()), TOP_BYTES_READ, bytes);
-  return 0;
-}
-
-SEC("usdt")
-int BPF_USDT(probe_write, __u64 pool, __u64 bytes) {
-  if (pool == watched_st_dev) add(process(current_pid()), TOP_BYTES_WRITTEN, bytes);
-  return 0;
-}
-
-/* ---- The hosted controller's probes ---- */
-
-SEC("usdt")
-int BPF_USDT(probe_request, __u64 pool, __u64 pid) {
-  if (pool == watched_st_dev) add(process(pid), TOP_REQUESTS, 1);
-  return 0;
-}
-
-SEC("usdt")
-int BPF_USDT(probe_recall_wait, __u64 pool, __u64 pid, __u64 inode, __u64 ns) {
-  if (pool == watched_st_dev) count_wait(pid, inode, ns);
-  return 0;
-}
-
-SEC("usdt")
-int BPF_USDT(probe_settle, __u64 pool, __u64 pid, __u64 inode, __u64 handoff, __u64 rolled_back,
-             __u64 ns) {
-  if (pool == watched_st_dev) count_verdict(pid, inode, handoff, rolled_back, ns);
-  return 0;
-}
-
-/* ---- The module's tracepoints ---- */
-
-SEC("raw_tp/arckfs_request")
-int BPF_PROG(module_request, __u32 pool, __u32 pid) {
-  if (pool == watched_device) add(process(pid), TOP_REQUESTS, 1);
-  return 0;
-}
-
-SEC("raw_tp/arckfs_fault")
-int BPF_PROG(module_fault, __u32 pool, __u32 pid) {
-  if (pool == watched_device) add(process(pid), TOP_FAULTS, 1);
-  return 0;
-}
-
-SEC("raw_tp/arckfs_recall_wait")
-int BPF_PROG(module_recall_wait, __u32 pool, __u32 pid, __u32 inode, __u64 ns) {
-  if (pool == watched_device) count_wait(pid, inode, ns);
-  return 0;
-}
-
-SEC("raw_tp/arckfs_settle")
-int BPF_PROG(module_settle, __u32 pool, __u32 pid, __u32 inode, bool handoff, bool rolled_back,
-             __u64 ns) {
-  if (pool == watched_device) count_verdict(pid, inode, handoff, rolled_back, ns);
-  return 0;
-}
+PROBE(call, add(process(table, current_pid()), TOP_CALLS, 1))
+PROBE(read, add(process(table, current_pid()), TOP_BYTES_READ, bytes), __u64 bytes)
+PROBE(write, add(process(table, current_pid()), TOP_BYTES_WRITTEN, bytes), __u64 bytes)
+TRACEPOINT(fault, add(process(table, pid), TOP_FAULTS, 1), __u64 pid)
+FROM_BOTH_CONTROLLERS(request, add(process(table, pid), TOP_REQUESTS, 1), __u64 pid)
+FROM_BOTH_CONTROLLERS(recall_wait, count_wait(table, pid, inode, ns), __u64 pid, __u64 inode,
+                      __u64 ns)
+FROM_BOTH_CONTROLLERS(settle, count_verdict(table, pid, inode, handoff, rolled_back, ns), __u64 pid,
+                      __u64 inode, __u64 handoff, __u64 rolled_back, __u64 ns)

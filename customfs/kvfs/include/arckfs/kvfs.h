@@ -5,7 +5,8 @@
  * and modes apply. A key that names a directory gives EISDIR; a symbolic link is not followed.
  *
  * Calls return a negative errno on failure. They are thread-safe, atomic, and durable on return, as
- * those of <arckfs/arckfs.h> are. A store survives fork(). */
+ * those of <arckfs/arckfs.h> are. A get or set finds the file and then uses it, so one that races
+ * with a rename may use the file under its new name. A store survives fork(). */
 #ifndef ARCKFS_KVFS_H
 #define ARCKFS_KVFS_H
 
@@ -24,9 +25,11 @@ int arckfs_kv_open(arckfs_file* dir, arckfs_kv** out);
 void arckfs_kv_close(arckfs_kv* kv);
 
 /* Copies as much of the value as fits, and returns its full size; ENOENT if there is none. The rest
- * of `to` is undefined afterwards. Copying up to 32 KiB is fastest. */
+ * of `to` is undefined afterwards. Copying up to 32 KiB is fastest; over ARCKFS_MAX_IO_BYTES gives
+ * EFBIG. */
 ssize_t arckfs_kv_get(arckfs_kv* kv, const char* key, void* to, size_t room);
-/* Replaces the whole value, which is under 2 GiB. A new file gets mode 0666, less the umask. */
+/* Replaces the whole value. EFBIG over ARCKFS_MAX_IO_BYTES. A new file gets mode 0666, less the
+ * umask. */
 int arckfs_kv_set(arckfs_kv* kv, const char* key, const void* from, size_t bytes);
 int arckfs_kv_remove(arckfs_kv* kv, const char* key);
 

@@ -35,6 +35,7 @@ class Kv {
     for (std::string value(512, '\0');;) {
       const size_t room = value.size();
       const ssize_t size = arckfs_kv_get(handle(), key.c_str(), value.data(), room);
+      if (size > ARCKFS_MAX_IO_BYTES) return {-EFBIG, {}};
       value.resize(size < 0 ? 0 : static_cast<size_t>(size));
       if (value.size() <= room) return {size, std::move(value)};
     }
