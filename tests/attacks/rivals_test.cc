@@ -2,6 +2,8 @@
 #include <arckfs/zerocopy.h>
 #include <gtest/gtest.h>
 
+#include <arckfs/kvfs.hpp>
+
 #include "corestate/hash.h"
 #include "tests/attacks/scene.h"
 
@@ -122,6 +124,30 @@ TEST_F(Rivals, AGuessDoesNotKeepADeletedFile) {
   victim_.reset();
   stage_->bury();
   EXPECT_EQ(arckfs_inode(&stage_->tables(), secret.inode), nullptr);
+}
+
+TEST_F(Rivals, KvfsNeverFollowsAnIndexThatWasNotVerified) {
+  const arck::Kv store = arck::Kv::open(victim_->root.open("other", O_PATH).value()).value();
+  ASSERT_EQ(store.get("file").value(), "o");
+  const arckfs_handle secret = victim_->root.open("victim/secret", O_PATH).value().get()->own.file;
+  const arckfs_handle file = handle("other/file");
+  ASSERT_EQ(lease(file, ARCKFS_WRITE).result, 0);
+  inode(file).direct[0] = inode(secret).direct[0];
+  EXPECT_EQ(store.get("file").value(), "o");
+  EXPECT_EQ(stage_->state().rollbacks, 1U);
+}
+
+TEST_F(Rivals, FpfsForgetsAPathThroughADirectoryThatWasRolledBack) {
+  ASSERT_TRUE(victim_->fs->resolver.start(*load_libfs("fpfs")).ok());
+  ASSERT_EQ(victim_->root.stat("mine/full/file").error(), 0);
+  attacker_->root.rename("mine/full", attacker_->root, "mine/kept").value();
+  EXPECT_EQ(victim_->root.stat("mine/full/file").error(), ENOENT);
+
+  attacker_->root.rename("mine/kept", attacker_->root, "mine/undone").value();
+  inode(handle("mine")).spare[0] = 1;
+  EXPECT_EQ(victim_->root.stat("mine/undone/file").error(), ENOENT);
+  EXPECT_EQ(victim_->root.stat("mine/kept/file").error(), 0);
+  EXPECT_EQ(stage_->state().rollbacks, 1U);
 }
 
 // The attacker may write the file, and has a frozen lease on it. Only an MMU stops a plain store.

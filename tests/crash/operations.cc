@@ -7,6 +7,7 @@
 #include <linux/falloc.h>
 #include <sys/sysmacros.h>
 
+#include <arckfs/kvfs.hpp>
 #include <cstring>
 #include <deque>
 
@@ -97,14 +98,14 @@ int write_ranges(World& world, Inode& inode, const Ranges& ranges, off_t size, C
 }
 
 // The rest of the buffer is dirt. Where it is in the pool, the recorder hears of these stores.
-void* filled_buffer(World& world, uint64_t offset, const std::string& bytes) {
+void* filled_buffer(World& world, arckfs* fs, uint64_t offset, const std::string& bytes) {
   const std::string all = bytes + std::string(200, kDirt);
   void* buffer = nullptr;
-  must(arckfs_buffer_alloc(world.caller->fs(), offset, all.size(), &buffer), "allocate a buffer");
+  must(arckfs_buffer_alloc(fs, offset, all.size(), &buffer), "allocate a buffer");
   const uint64_t place = reinterpret_cast<uintptr_t>(buffer) -
                          reinterpret_cast<uintptr_t>(world.memory.bytes().data());
   if (place < world.memory.bytes().size()) {
-    world.caller->fs()->client()->pool.put(buffer, all.data(), all.size());
+    fs->client()->pool.put(buffer, all.data(), all.size());
   } else {
     std::memcpy(buffer, all.data(), all.size());
   }
@@ -115,6 +116,12 @@ arckfs_node node_of(arckfs_file* file) {
   arckfs_node node{};
   must(arckfs_node_of(file, &node), "find the node");
   return node;
+}
+
+// That of the directory in which the path ends.
+arck::Kv store_of(World& world, const std::string& path) {
+  const std::string directory = path.substr(0, path.rfind('/') + 1) + '.';
+  return arck::Kv::open(arck::File(open_file(root(world), directory, O_PATH).release())).value();
 }
 
 int put_slash_in_a_name(arckfs_internal::Call& call, arckfs_internal::Node& directory) {
@@ -282,32 +289,43 @@ Operation sync_view(const std::string& file, const Ranges& ranges) {
 Operation patch(const std::string& file, uint64_t offset, size_t bytes, Buffer kind) {
   constexpr std::array kCalls{"patch", "patch, streamed,", "patch, misaligned,",
                               "patch, after a surrender,"};
-  return on_file(
-      text(kCalls.at(static_cast<size_t>(kind)), file, offset, bytes), file,
-      [=](World& world, arckfs_file* open, Inode& inode) {
-        drop_privilege(world, inode);
-        const std::string data = fresh_bytes(world, bytes);
-        inode.write(offset, data);
-        void* buffer = filled_buffer(world, offset + (kind == Buffer::kMisaligned ? 1 : 0), data);
-        if (kind == Buffer::kOlderThanTheGrant) {
-          must(arckfs_internal::Call(*open->fs->client()).surrender(), "surrender");
-        }
-        const auto call = kind == Buffer::kStreamed ? arckfs_patch_streamed : arckfs_patch;
-        return call(open, buffer, bytes, offset);
-      });
+  return on_file(text(kCalls.at(static_cast<size_t>(kind)), file, offset, bytes), file,
+                 [=](World& world, arckfs_file* open, Inode& inode) {
+                   drop_privilege(world, inode);
+                   const std::string data = fresh_bytes(world, bytes);
+                   inode.write(offset, data);
+                   void* buffer = filled_buffer(
+                       world, open->fs, offset + (kind == Buffer::kMisaligned ? 1 : 0), data);
+                   if (kind == Buffer::kOlderThanTheGrant) {
+                     must(arckfs_internal::Call(*open->fs->client()).surrender(), "surrender");
+                   }
+                   const auto call =
+                       kind == Buffer::kStreamed ? arckfs_patch_streamed : arckfs_patch;
+                   return call(open, buffer, bytes, offset);
+                 });
 }
 
-Operation node_create(const std::string& directory, const std::string& name, size_t bytes) {
-  return {text("create a node", directory, name, bytes), [=](World& world) {
-            const auto parent = world.model.find(directory);
-            if (!parent || !S_ISDIR(parent->mode)) return;
-            const std::string data = fresh_bytes(world, bytes);
-            Inode inode{.mode = S_IFREG | 0666};
-            inode.write(0, data);
-            const OpenFile open = open_file(root(world), directory, O_PATH);
-            World::agree(add(world, directory + "/" + name, inode),
-                         arckfs_node_create(open->fs, node_of(open.get()), name.c_str(), 0666,
-                                            data.data(), bytes, nullptr));
+Operation kv_set(const std::string& key, size_t bytes) {
+  return {text("KVFS set", key, bytes), [=](World& world) {
+            auto inode = world.model.find(key);
+            if (inode && !S_ISREG(inode->mode)) return;
+            if (!inode && !add(world, key, {.mode = S_IFREG | 0666})) return;
+            const arck::Kv store = store_of(world, key);
+            const std::string name = key.substr(key.rfind('/') + 1);
+            const auto set = [&](const arckfs_range* range, size_t, off_t) {
+              const std::string_view value(static_cast<const char*>(range->from), bytes);
+              must(-store.set(name, value).error(), "set", key);
+              if (store.get(name).value() != value) throw Violation("a get gives another value");
+              return 0;
+            };
+            write_ranges(world, *world.model.find(key), {{0, bytes}}, bytes, set);
+          }};
+}
+
+Operation kv_remove(const std::string& key) {
+  return {text("KVFS remove", key), [=](World& world) {
+            World::agree(world.model.remove(key, false),
+                         -store_of(world, key).remove(key.substr(key.rfind('/') + 1)).error());
           }};
 }
 
@@ -390,6 +408,14 @@ Operation hand_off() {
 
 Operation change_places() {
   return {"change places", [](World& world) { std::swap(world.caller, world.other); }};
+}
+
+Operation use_fpfs() {
+  return {"use FPFS", [](World& world) {
+            const arckfs_libfs* plugin = nullptr;
+            must(arckfs_load_libfs("fpfs", &plugin), "load FPFS");
+            if (!world.caller->fs()->resolver.start(plugin).ok()) throw Violation("no FPFS");
+          }};
 }
 
 Operation detach(uid_t successor) {

@@ -26,7 +26,7 @@ Operation truncate(const std::string& file, uint64_t size);
 Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bool keep_size);
 Operation fsync(const std::string& file);
 
-// ---- Batches, patches, nodes and snapshots ----
+// ---- Batches, patches, KVFS and snapshots ----
 
 struct Range {
   uint64_t offset;
@@ -42,7 +42,9 @@ enum class Buffer { kPlain, kStreamed, kMisaligned, kOlderThanTheGrant };
 Operation patch(const std::string& file, uint64_t offset, size_t bytes,
                 Buffer kind = Buffer::kPlain);
 
-Operation node_create(const std::string& directory, const std::string& name, size_t bytes);
+// A key is given as a path. Its store is the directory that it ends in.
+Operation kv_set(const std::string& key, size_t bytes);
+Operation kv_remove(const std::string& key);
 // Replaces all that the file holds.
 Operation node_write(const std::string& file, size_t bytes);
 
@@ -64,6 +66,8 @@ Operation commit(const std::string& path);
 Operation hand_off();
 // The other client makes the calls from now on.
 Operation change_places();
+// FPFS resolves the caller's paths from now on.
+Operation use_fpfs();
 // The caller dies and is buried. A new process of that user takes its place.
 Operation detach(uid_t successor = 0);
 // Leaves the caller no page that is still zero, by filling a file in `directory` and removing it.

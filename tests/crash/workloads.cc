@@ -66,11 +66,11 @@ const std::vector<Start>& starts() {
                                        hold("f", "held")} +
                             fill("full", kNamesPerPage);
     const Operations adopt{hand_off(), detach(), hold("f", "held")};
-    const Operations recycle{dirty_the_grant("d")};
+    const Operations recycle{use_fpfs(), dirty_the_grant("d")};
     return std::vector<Start>{{"new files", tree},
                               {"adopted files", tree + adopt},
-                              {"new files, recycled pages", tree + recycle},
-                              {"adopted files, recycled pages", tree + adopt + recycle}};
+                              {"new files, recycled pages, FPFS", tree + recycle},
+                              {"adopted files, recycled pages, FPFS", tree + adopt + recycle}};
   }();
   return all;
 }
@@ -123,8 +123,8 @@ const std::vector<Operations>& moves() {
       labelled("sync a view", {sync_view("f", {{70, 1}, {2 * kPage + 60, 10}, {3 * kPage, 64}})}),
       labelled("patch", {patch("f", kPage + 100, 2 * kPage + 50)}),
       labelled("patch", {patch("f", 4 * kPage + 33, 200, Buffer::kStreamed)}),
-      labelled("create a node", {node_create("d", "value", kPage + 100)}),
-      labelled("write a node", {node_write("f", 500)}),
+      labelled("KVFS set of a new key", {kv_set("d/value", kPage + 100)}),
+      labelled("KVFS set of an old key", {kv_set("f", 500)}),
       labelled("peek", {peek("f")}),
       labelled("chmod", {chmod("f", 04750)}),
       labelled("chmod", {chmod("d", 01777)}),
@@ -172,7 +172,7 @@ Operation random_operation(Random& random) {
                       create(first), mkdir(first), unlink(first), rmdir(first), link(file, first),
                       rename(first, second), rename(file, first), change_places(),
                       batch(file, {{offset, bytes}, other}, size), patch(file, offset, bytes),
-                      node_write(file, bytes), peek(file), unpeek()});
+                      node_write(file, bytes), kv_set(first, bytes), peek(file), unpeek()});
 }
 
 // Their plain forms are among the moves, and so in every pair. These are tried on new files with
@@ -191,10 +191,11 @@ std::vector<Workload> zero_copy_cases() {
   add("patch", {}, {patch("d/x", kHeight1 - 50, 100), append("d/x", 10), patch("f", 0, 10)});
   for (const Operations& large :
        {labelled("patch", {patch("g", 10, kOverflowBytes)}),
-        labelled("create a node", {node_create("empty", "value", kHeight1 + 10)})}) {
+        labelled("KVFS set of a new key", {kv_set("empty/value", kHeight1 + 10)})}) {
     workloads.push_back(from(starts().front(), {}, large));
   }
-  add("write a node", {}, {node_write("d/x", 100), node_write("d/x", kPage + 1), hand_off()});
+  add("KVFS set of an old key", {}, {kv_set("d/x", 100), kv_set("d/x", kPage + 1), hand_off()});
+  add("KVFS remove", {kv_set("d/value", 100)}, {kv_remove("d/value"), kv_remove("g"), hand_off()});
 
   const char* const frozen = "change a file with a snapshot";
   const Operations peeked{peek("f"), dirty_the_grant("d")};

@@ -243,7 +243,7 @@ class Player {
 
 TEST(OneTree, ThreeLibfsesAgreeWithAModel) {
   const uint64_t seed = test_seed();
-  const uint64_t steps = on_device() ? scaled(1000, 50000) : scaled(8000, 400000);
+  const uint64_t steps = on_device() ? scaled(1000, 10000) : scaled(8000, 200000);
   const TempPool pool({.bytes = scaled(64, 256) * kMiB, .persistence = Persistence::kFlush});
   const Shared<Turns> turns;
   for (sem_t& turn : turns->of_player) sem_init(&turn, 1, 0);

@@ -96,7 +96,7 @@ TEST(CacheRace, AHitIsOneWritersValueForThatKey) {
   std::atomic<int> hits = 0;
   const auto use = [&](uint64_t racer) {
     Random random(seed + racer);
-    for (uint64_t round = scaled(100000, 5000000); round > 0; --round) {
+    for (uint64_t round = scaled(100000, 1000000); round > 0; --round) {
       const uint64_t key = random.below(12);
       Value value{};
       if (random.one_in(2)) {

@@ -1,21 +1,12 @@
-// Clients on a chosen LibFS, and stores.
+// Shorthand for stores.
 #pragma once
 
 #include <algorithm>
 #include <arckfs/kvfs.hpp>
-#include <cstdlib>
 
 #include "tests/library/fixture.h"
 
 namespace arckfs_test {
-
-// Only while there is one thread.
-inline Client client_on(const char* libfs, const TempPool& pool, uint64_t flags = 0) {
-  setenv("ARCKFS_LIBFS", libfs, 1);
-  Client client(pool, flags);
-  unsetenv("ARCKFS_LIBFS");
-  return client;
-}
 
 inline arck::Kv store_at(const Client& client, const std::string& directory) {
   return arck::Kv::open(client.open(directory, O_PATH)).value();

@@ -99,6 +99,9 @@ Holdings Estate::observe() const {
   for (size_t parent = 0; parent < kFixedDirectories; ++parent) {
     boxes += listed(parent, box());
     if (listed(parent, box()) > 0) seen.box_parent = parent;
+    const std::string through = "../" + std::to_string(parent) + '/' + box() + "/.";
+    promise(directories_.front().stat(through).error() == (listed(parent, box()) > 0 ? 0 : ENOENT),
+            "listing and following disagree on " + through);
   }
   promise(boxes == 1, box() + " has " + std::to_string(boxes) + " names");
   promise(directories_.at(kFixedDirectories + writer_).stat("..")->st_ino ==

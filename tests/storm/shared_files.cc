@@ -18,7 +18,8 @@ off_t region_offset(size_t writer) {
       std::accumulate(kRegionBytes.begin(), kRegionBytes.begin() + writer, size_t{7}));
 }
 
-std::string edition_path(size_t writer) { return "0/edition" + std::to_string(writer); }
+std::string edition_key(size_t writer) { return "edition" + std::to_string(writer); }
+std::string edition_path(size_t writer) { return "0/" + edition_key(writer); }
 
 size_t edition_bytes(uint64_t version) { return kLargestEdition - version * 2731 % 9000; }
 
@@ -79,7 +80,8 @@ SharedFiles::SharedFiles(const Client& client, Ledger& ledger)
     : client_(client),
       ledger_(ledger),
       regions_(client.open("regions")),
-      log_(client.open("log", O_RDWR | O_APPEND)) {}
+      log_(client.open("log", O_RDWR | O_APPEND)),
+      editions_(arck::Kv::open(client.open("0", O_PATH)).value()) {}
 
 void SharedFiles::overwrite(size_t writer) {
   advance(ledger_.writers.at(writer).region, [&](uint64_t version) {
@@ -108,8 +110,7 @@ void SharedFiles::publish(size_t writer) {
   advance(ledger_.writers.at(writer).edition, [&](uint64_t version) {
     const std::string data = stamped(version, edition_bytes(version));
     if (version % 3 != 0) {
-      const arck::File edition = client_.open(edition_path(writer), O_PATH);
-      set_value(client_, node_of(edition), data).value();
+      editions_.set(edition_key(writer), data).value();
       return ledger_.count(Count::kSetValue);
     }
     const std::string draft = "1/draft" + std::to_string(writer);
@@ -129,6 +130,11 @@ void SharedFiles::check_edition(size_t writer) const {
   check_edition_by(ledger_, writer, [&] {
     return read_at(client_.open(edition_path(writer), O_RDONLY), 0, kLargestEdition + 1);
   });
+}
+
+void SharedFiles::get_edition(size_t writer) const {
+  check_edition_by(ledger_, writer, [&] { return editions_.get(edition_key(writer)).value(); });
+  ledger_.count(Count::kGetValue);
 }
 
 void SharedFiles::peek_at_region(size_t writer) {

@@ -2,9 +2,10 @@
 //
 //   /regions      each writer overwrites or patches a range; neighbours share a cache line
 //   /log          all writers append records
-//   /0/edition<w> writer w replaces it by renaming a draft from another directory, or in place
+//   /0/edition<w> writer w replaces it by renaming a draft from another directory, or by KVFS
 #pragma once
 
+#include <arckfs/kvfs.hpp>
 #include <deque>
 
 #include "tests/storm/ledger.h"
@@ -24,6 +25,7 @@ class SharedFiles {
   // Each throws unless what it reads is whole, and has all that was acknowledged before it began.
   void check_region(size_t writer) const;
   void check_edition(size_t writer) const;
+  void get_edition(size_t writer) const;  // by KVFS
   void check_log();
   // The same through snapshots. It keeps the last few, and throws if one has changed.
   void peek_at_region(size_t writer);
@@ -36,6 +38,7 @@ class SharedFiles {
   Ledger& ledger_;
   arck::File regions_;
   arck::File log_;
+  arck::Kv editions_;
   off_t log_checked_ = 0;
   std::array<uint64_t, kWriters> next_record_{};
   std::deque<std::pair<arck::Snapshot, std::string>> snapshots_;

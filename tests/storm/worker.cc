@@ -34,7 +34,8 @@ void read_step(SharedFiles& shared, const std::vector<arck::File>& directories, 
   if (choice < 2) return shared.check_region(random.below(kWriters));
   if (choice < 4) return shared.peek_at_region(random.below(kWriters));
   if (choice < 5) return shared.peek_at_edition(random.below(kWriters));
-  if (choice < 7) return shared.check_edition(random.below(kWriters));
+  if (choice < 6) return shared.check_edition(random.below(kWriters));
+  if (choice < 7) return shared.get_edition(random.below(kWriters));
   if (choice < 9) return shared.check_log();
   browse(directories.at(random.below(kDirectories)));
 }
@@ -64,7 +65,7 @@ void prepare_pool(const TempPool& pool) {
 }
 
 void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed) {
-  const Client client(pool);
+  const Client client = client_on(role % 2 == 0 ? "arckfs" : "fpfs", pool);
   Random random(seed);
   try {
     play_role(client, ledger, role, random);

@@ -8,7 +8,7 @@ namespace arckfs_test {
 
 void prepare_pool(const TempPool& pool);
 // Works until the storm is over, carrying on from where the last process in that role died. The
-// first kWriters roles write; the others read.
+// first kWriters roles write; the others read. The odd ones run on FPFS.
 void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed);
 // Checks everything in the pool against the ledger, once no worker is left.
 void audit(const TempPool& pool, Ledger& ledger);

@@ -108,4 +108,11 @@ bool Client::exists(const std::string& path) const {
   return true;
 }
 
+Client client_on(const char* libfs, const TempPool& pool, uint64_t flags) {
+  setenv("ARCKFS_LIBFS", libfs, 1);
+  Client client(pool, flags);
+  unsetenv("ARCKFS_LIBFS");
+  return client;
+}
+
 }  // namespace arckfs_test

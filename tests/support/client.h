@@ -58,4 +58,7 @@ class Client {
   arck::File root_;
 };
 
+// A client on that LibFS. Only while there is one thread.
+Client client_on(const char* libfs, const TempPool& pool, uint64_t flags = 0);
+
 }  // namespace arckfs_test
