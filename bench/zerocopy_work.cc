@@ -1,7 +1,7 @@
 // Plain loops for the compiler to vectorise, and a table-driven base64 decoder.
 #include "bench/zerocopy_work.h"
 
-#include <emmintrin.h>
+#include <immintrin.h>
 
 #include <array>
 #include <cstring>
@@ -26,6 +26,21 @@ constexpr auto kBitsOf = [] {
   return bits;
 }();
 
+// As wide as the stores of fill() and of the library.
+[[gnu::target("avx2")]] void stream_words(char* to, size_t bytes, int64_t first) {
+  __m256i words = _mm256_set_epi64x(first + 3, first + 2, first + 1, first);
+  for (size_t at = 0; at < bytes; at += sizeof words, words += 4) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), words);
+  }
+}
+
+[[gnu::target("default")]] void stream_words(char* to, size_t bytes, int64_t first) {
+  __m128i words = _mm_set_epi64x(first + 1, first);
+  for (size_t at = 0; at < bytes; at += sizeof words, words += 2) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), words);
+  }
+}
+
 }  // namespace
 
 [[gnu::target_clones("avx2", "default")]] uint64_t scan(const char* from, size_t bytes) {
@@ -41,11 +56,7 @@ constexpr auto kBitsOf = [] {
 }
 
 void fill_streaming(char* to, size_t bytes, uint64_t first) {
-  __m128i pair = _mm_set_epi64x(static_cast<int64_t>(first + 1), static_cast<int64_t>(first));
-  for (size_t at = 0; at < bytes; at += sizeof pair) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), pair);
-    pair = _mm_add_epi64(pair, _mm_set1_epi64x(2));
-  }
+  stream_words(to, bytes, static_cast<int64_t>(first));
 }
 
 // Each group but the last stores a fourth byte, which the next one overwrites.
