@@ -69,6 +69,7 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   file_.reset(inode, record.mode);
   ARCKFS_ALSO(check_file(source_, before, file_));
   ARCKFS_ALSO(check_fixed_fields(before->head, file_.head));
+  if (before->xattrs != file_.xattrs) ARCKFS_ALSO(check_xattr_change(writer_, record));
   for (const Record lost : file_.names_lost) {
     if (const arckfs_inode_record* child = arckfs_inode(&tables_, lost.word.inode())) {
       ARCKFS_ALSO(check_removal(writer_, record, *child));
@@ -143,7 +144,9 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   // A page that was granted may hold another file's data past this one's end.
   const PageIndex last = file_.head.size / kPageBytes;
   for (const Difference::Gained& gained : file_.gained) {
-    if (gained.role == ARCKFS_DATA && gained.index >= last) note_slack(gained.page, gained.index);
+    if (gained.role == ARCKFS_DATA && gained.index >= last && gained.index < kMaxFilePages) {
+      note_slack(gained.page, gained.index);
+    }
   }
 
   record.data_pages += file_.data_pages;

@@ -155,6 +155,7 @@ class Repair {
         mend_subtree(page.subtrees[tree.number], tree.height, tree.first);
         return true;
       });
+      mend_xattrs(page.xattrs);
       if (check_fields(page, record_.mode) != Rule::kNone) {
         mend(page.head.size, S_ISREG(record_.mode) ? end_of_data_ : S_ISLNK(record_.mode) ? 1 : 0);
       }
@@ -163,6 +164,13 @@ class Repair {
       mend(tables_.state->largest,
            std::max<uint64_t>(tables_.state->largest, record_.metadata_pages));
     }
+  }
+
+  void mend_xattrs(uint64_t& page) {
+    if (!may_have_xattrs(record_.mode) || !pool_.usable(page) || !take(page, inode_, ARCKFS_DATA)) {
+      return mend(page, 0);
+    }
+    ++record_.data_pages;
   }
 
   void mend_subtree(uint32_t& pointer, int height, PageIndex first) {

@@ -12,7 +12,8 @@ void Verifier::replay(uint32_t client, PageNumber log) {
   if (pool_.at<arckfs_log_page>(log).checksum == 0) return;
   absl::flat_hash_map<InodeNumber, bool> frozen;  // of each file that it holds
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
-    if (lease.inode != 0 && lease.client == client) frozen[lease.inode] = lease.frozen != 0;
+    if (lease.inode == 0 || lease.client != client) continue;
+    frozen[lease.inode] = lease.frozen != 0 || S_ISDIR(tables_.inodes[lease.inode].mode);
   }
   replay_log(pool_, log, [&](PageNumber page) {
     const arckfs_owner& owner = tables_.owners[page];

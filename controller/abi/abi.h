@@ -219,14 +219,17 @@ struct arckfs_place {
 };
 
 enum arckfs_call_kind {
-	ARCKFS_CALL_SET = 1, /* file, change */
-	ARCKFS_CALL_LINK,    /* file, to */
-	ARCKFS_CALL_RMDIR,   /* from */
-	ARCKFS_CALL_MOVE,    /* a directory: from, to */
+	ARCKFS_CALL_SET = 1,	/* file, owner, change */
+	ARCKFS_CALL_LINK,	/* file, to */
+	ARCKFS_CALL_RMDIR,	/* from */
+	ARCKFS_CALL_MOVE,	/* a directory: from, to */
+	ARCKFS_CALL_EXCHANGE,	/* a directory at from; with the file at to, in another */
+	ARCKFS_CALL_FIRST_LINK, /* a regular file that has no name, to */
 };
 
 struct arckfs_call {
 	uint32_t kind;
+	uint32_t owner; /* of the file, when the client checked the change */
 	struct arckfs_handle file;
 	struct arckfs_attribute_change change;
 	struct arckfs_place from;

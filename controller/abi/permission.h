@@ -73,6 +73,12 @@ static inline bool arckfs_sticky_allows(const struct arckfs_credentials *who,
 	       who->uid == file_uid;
 }
 
+static inline bool arckfs_sticky_allows_xattrs(const struct arckfs_credentials *who, uint32_t mode,
+					       uint32_t uid)
+{
+	return !arckfs_is_directory(mode) || !(mode & ARCKFS_STICKY) || arckfs_acts_as(who, uid);
+}
+
 static inline bool arckfs_may_set_gid(const struct arckfs_credentials *who, uint32_t gid)
 {
 	return who->uid == 0 || arckfs_in_group(who, gid);

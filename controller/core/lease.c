@@ -125,8 +125,9 @@ static bool put_in_reach(const struct arckfs_core *core, const struct lease *lea
 {
 	enum arckfs_reach reach = lease->blind ? ARCKFS_REACH_INODE : ARCKFS_REACH_READ;
 
+	/* A directory's one data page, of attributes, is replaced and never changed. */
 	if (lease->mode == ARCKFS_WRITE)
-		reach = lease->frozen ? ARCKFS_REACH_FROZEN : ARCKFS_REACH_WRITE;
+		reach = lease->frozen || !lease->regular ? ARCKFS_REACH_FROZEN : ARCKFS_REACH_WRITE;
 	return arckfs_set_reach(core->platform, lease->client->number, lease->inode, reach);
 }
 

@@ -77,7 +77,7 @@ static int serve_call(struct arckfs_core *core, const struct asker *asker,
 		error = handles[i]->inode ? arckfs_resolve(core, asker, handles[i]) : 0;
 	if (!error)
 		error = check_place(core, asker->client, &call.from);
-	if (!error)
+	if (!error && call.to.inode != call.file.inode)
 		error = check_place(core, asker->client, &call.to);
 	if (error)
 		return error;

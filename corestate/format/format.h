@@ -224,11 +224,23 @@ static_assert(sizeof(struct arckfs_inode_head) == ARCKFS_LINE_BYTES, "one line")
 
 struct arckfs_inode_page {
 	struct arckfs_inode_head head;
-	uint64_t spare[48]; /* for an extended-attribute page */
+	uint64_t xattrs; /* a data page of extended attributes, or zero */
+	uint64_t spare[47];
 	struct arckfs_entry direct[ARCKFS_DIRECT_ENTRIES];
 	uint32_t subtrees[ARCKFS_SUBTREES];
 };
 static_assert(sizeof(struct arckfs_inode_page) == ARCKFS_PAGE_BYTES, "one page");
+
+enum {
+	ARCKFS_USER_XATTR = 1 /* the prefix "user." */
+};
+
+/* Followed, with no padding, by the name without its prefix, the value, and the next head. */
+struct arckfs_xattr_head {
+	uint8_t space; /* zero ends the list */
+	uint8_t name_bytes;
+	uint16_t value_bytes;
+};
 
 enum {
 	ARCKFS_NAME_MAX = 255,

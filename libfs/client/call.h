@@ -42,7 +42,9 @@ class Call {
     }
   }
 
-  const arckfs_credentials& who() const { return client.credentials().effective; }
+  const arckfs_credentials& who() const {
+    return acting != nullptr ? *acting : client.credentials().effective;
+  }
   uint32_t allowed(const Node& node) const {
     return arckfs_allowed(&who(), node.mode, node.uid, node.gid);
   }
@@ -124,6 +126,7 @@ class Call {
   Client& client;
   Pool& pool;
   Worker& worker;
+  const arckfs_credentials* acting = nullptr;  // in place of the client's own user
 
  private:
   friend class Announcement;

@@ -81,6 +81,7 @@ class Client {
   uint64_t grant_serial() const {
     return load_once(control.leases[ARCKFS_GRANT_SLOT]) >> ARCKFS_SERIAL_SHIFT;
   }
+  uint64_t grant_ticket() const { return arckfs_lease_word(grant_serial(), ARCKFS_GRANT_SLOT, 0); }
 
   // ---- Locks ----
 

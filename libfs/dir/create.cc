@@ -57,6 +57,15 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
   return node;
 }
 
+void make_known(Call& call, Node& node, uint64_t ticket, const Creation& creation) {
+  node.ticket = ticket | kNewFile;
+  if (creation.open != nullptr) {
+    node.opens = 1;
+    list_open(*creation.open, node.handle());
+  }
+  call.cache(&node);
+}
+
 }  // namespace
 
 int check_vacant(Walk& walk, const Place& place, mode_t type) {
@@ -92,28 +101,39 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   pool.store(line->word, CommitWord::make(place.name, out->inode, creation.mode).bits);
   pool.fence();
 
-  out->ticket = ticket | kNewFile;
-  if (creation.open != nullptr) {
-    out->opens = 1;
-    list_open(*creation.open, out->handle());
-  }
-  call.cache(out);
+  make_known(call, *out, ticket, creation);
   edit.added(out->is_directory() ? 1 : 0);
   return 0;
 }
 
-int link(Call& call, Node& file, const Place& place) {
+// No crash can find the file until the verifier has adopted it, and that writes it back.
+int create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out) {
+  if (const int error = call.need(directory, ARCKFS_READ)) return error;
+  if (!arckfs_may_change_names(call.allowed(directory))) return -EACCES;
+  const uint64_t ticket = call.client.grant_ticket();
+  const Announcement announcement(call, ticket);
+  if (!announcement || !call.client.holds(directory) || !call.has_pages(1, ARCKFS_TO_GROW)) {
+    return kRetry;
+  }
+  out = build_file(call, directory, creation);
+  out->links = 0;
+  cpu::store_fence();  // other threads may not yet see what bypassed the cache
+  make_known(call, *out, ticket, creation);
+  return 0;
+}
+
+int link(Call& call, Node& file, const Place& place, bool may_be_first) {
   if (const int error = call.need(file, ARCKFS_READ)) return error;
   const arckfs_ownership ownership = file.ownership();
   if (!arckfs_may_link(&call.who(), &ownership)) return -EPERM;
   if (const int error = check_edit(call, *place.directory)) return error;
   if (file.is_directory()) return -EPERM;
-  if (file.links == 0) return -ENOENT;
+  if (file.links == 0 && !may_be_first) return -ENOENT;
   if (const int error = call.need_adopted(file)) return error;
   if (const int error = call.need_adopted(*place.directory)) return error;
 
   arckfs_request request = new_request(ARCKFS_OP_CALL);
-  request.call.kind = ARCKFS_CALL_LINK;
+  request.call.kind = may_be_first ? ARCKFS_CALL_FIRST_LINK : ARCKFS_CALL_LINK;
   request.call.file = handle_of(file);
   describe(place, nullptr, request.call.to);
   return call_verifier(call, request);

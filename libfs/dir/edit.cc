@@ -101,7 +101,7 @@ void drop_link(Call& call, Node& file, uint64_t writer) {
 
 void destroy(Call& call, Node& file) {
   call.uncache(file);  // first, so that readers who get here by name discard what they read
-  cut_index(call, file, kNewFile, 0);
+  cut_index(call, file, kNewFile, 0, true);
   call.worker.pages.give_back_inode(file.inode);
 }
 

@@ -14,16 +14,18 @@ struct Creation {
 };
 // The name was just found to be absent.
 int create(Call& call, const Place& place, const Creation& creation, Node*& out);
+// For O_TMPFILE. The file lives under the grant, as a new one does that is unlinked while open.
+int create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out);
 // Checks that a place is one where a file of this type could be made.
 int check_vacant(Walk& walk, const Place& place, mode_t type);
-int link(Call& call, Node& file, const Place& place);
+int link(Call& call, Node& file, const Place& place, bool may_be_first);
 
 // remove.cc
 int unlink(Call& call, const Place& place);
 int remove_directory(Call& call, const Place& place);
 
 // rename.cc
-int rename(Call& call, const Place& from, const Place& to, bool may_replace);
+int rename(Call& call, const Place& from, const Place& to, unsigned flags);
 
 // list.cc. Packs arckfs_dirents from `cookie` on, and moves it past them.
 ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to);

@@ -1,5 +1,7 @@
 // Renames. The old name goes and the new one comes in one redo-logged change, under write leases
 // that are joined, so that the two directories pass or roll back together.
+#include <cstdio>
+
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
 #include "libfs/file/attributes.h"
@@ -21,12 +23,14 @@ int refuse_within(Call& call, Node* directory, const Node& ancestor, int error) 
 
 class Rename {
  public:
-  Rename(Call& call, const Place& from, const Place& to) : call_(call), from_(from), to_(to) {}
+  Rename(Call& call, const Place& from, const Place& to, bool exchange)
+      : call_(call), from_(from), to_(to), exchange_(exchange) {}
 
   int run(bool may_replace) {
     if (const int error = look_up(call_, *from_.directory, from_.name, moved_)) return error;
     if (moved_ == nullptr) return -ENOENT;
     if (const int error = look_up(call_, *to_.directory, to_.name, replaced_)) return error;
+    if (replaced_ == nullptr && exchange_) return -ENOENT;
     if (const int error = replaced_ == moved_ ? check_both_names() : 0) return error;
     if (replaced_ != nullptr && !may_replace) return -EEXIST;
     if (const int error = check_shape()) return error;
@@ -34,31 +38,49 @@ class Rename {
     if (const int error = check_permission()) return error;
 
     // Only the verifier can see that no cycle forms, and that an adopted directory is empty.
-    const bool local = !moved_->is_directory() ||
-                       (same_directory() && (replaced_ == nullptr || replaced_->is_new()));
+    if (changes_parent(*moved_)) return by_the_verifier();
+    if (exchange_) {
+      return changes_parent(*replaced_) ? Rename(call_, to_, from_, true).run(true)
+                                        : by_ourselves();
+    }
+    const bool local = !moved_->is_directory() || replaced_ == nullptr || replaced_->is_new();
     return local ? by_ourselves() : by_the_verifier();
   }
 
  private:
   bool same_directory() const { return from_.directory == to_.directory; }
+  bool changes_parent(const Node& node) const { return node.is_directory() && !same_directory(); }
 
-  // Both names led to one file. Somebody else may have made this very rename between the lookups.
+  // Both names led to one file. Somebody else may have moved it between the lookups.
   int check_both_names() const {
     if (same_directory() && from_.name.text == to_.name.text) return 0;
-    Node* again = nullptr;
-    if (const int error = look_up(call_, *from_.directory, from_.name, again)) return error;
-    return again == moved_ && !moved_->is_directory() && moved_->links > 1 ? 0 : kRetry;
+    const auto version = [&](const Place& place) {
+      return std::pair(uint64_t{place.directory->ticket},
+                       call_.client.name_lock(*place.directory, place.name.hash).tickets());
+    };
+    const std::pair before(version(from_), version(to_));
+    for (const Place* place : {&from_, &to_}) {
+      Node* again = nullptr;
+      if (const int error = look_up(call_, *place->directory, place->name, again)) return error;
+      if (again != moved_) return kRetry;
+    }
+    const bool at_once =
+        call_.client.holds(*from_.directory) && before == std::pair(version(from_), version(to_));
+    return at_once ? 0 : kRetry;
   }
 
   int check_shape() const {
     if (to_.directory->links == 0) return -ENOENT;
-    if (!moved_->is_directory() && (from_.slash || to_.slash)) return -ENOTDIR;
+    if ((from_.slash && !moved_->is_directory()) ||
+        (to_.slash && !(exchange_ ? replaced_ : moved_)->is_directory())) {
+      return -ENOTDIR;
+    }
     if (same_directory()) return 0;
     if (moved_->is_directory()) {
       if (const int error = refuse_within(call_, to_.directory, *moved_, -EINVAL)) return error;
     }
     return replaced_ != nullptr && replaced_->is_directory()
-               ? refuse_within(call_, from_.directory, *replaced_, -ENOTEMPTY)
+               ? refuse_within(call_, from_.directory, *replaced_, exchange_ ? -EINVAL : -ENOTEMPTY)
                : 0;
   }
 
@@ -68,11 +90,13 @@ class Rename {
                                                : check_edit(call_, *to_.directory)) {
       return error;
     }
-    if (replaced_ != nullptr && replaced_->is_directory() != moved_->is_directory()) {
+    if (!exchange_ && replaced_ != nullptr && replaced_->is_directory() != moved_->is_directory()) {
       return moved_->is_directory() ? -ENOTDIR : -EISDIR;
     }
-    const bool new_parent = moved_->is_directory() && !same_directory();
-    return new_parent && (call_.allowed(*moved_) & ARCKFS_MAY_WRITE) == 0 ? -EACCES : 0;
+    const auto is_fixed = [&](const Node& node) {
+      return changes_parent(node) && (call_.allowed(node) & ARCKFS_MAY_WRITE) == 0;
+    };
+    return is_fixed(*moved_) || (exchange_ && is_fixed(*replaced_)) ? -EACCES : 0;
   }
 
   int by_the_verifier() const {
@@ -80,7 +104,8 @@ class Rename {
       if (const int error = node != nullptr ? call_.need_adopted(*node) : 0) return error;
     }
     arckfs_request request = new_request(ARCKFS_OP_CALL);
-    request.call.kind = ARCKFS_CALL_MOVE;
+    request.call.kind = exchange_ ? ARCKFS_CALL_EXCHANGE : ARCKFS_CALL_MOVE;
+    if (exchange_) request.call.file = handle_of(*replaced_);
     describe(from_, moved_, request.call.from);
     describe(to_, replaced_, request.call.to);
     return call_verifier(call_, request);
@@ -92,8 +117,11 @@ class Rename {
     const uint64_t ticket = from_.directory->ticket;
     if (const int error = call_.need_joined(*to_.directory, ARCKFS_WRITE, ticket)) return error;
     // The verifier will apply the sticky rule to the owner that the file has then.
-    const bool sticky = (from_.directory->mode & S_ISVTX) != 0;
-    const std::array claimed{replaced_, sticky ? moved_ : nullptr};
+    const auto is_sticky = [](const Place& place) {
+      return (place.directory->mode & S_ISVTX) != 0;
+    };
+    const std::array claimed{!exchange_ || is_sticky(to_) ? replaced_ : nullptr,
+                             is_sticky(from_) ? moved_ : nullptr};
     for (Node* node : claimed) {
       if (const int error = node != nullptr ? claim(call_, *node, ticket) : 0) return error;
     }
@@ -129,17 +157,25 @@ class Rename {
       spread_name(to.record().line, to_.name.text, [&](char* line, std::string_view part) {
         change.copy(line, part.data(), part.size());
       });
-    } else if (replaced_->is_directory()) {
+    } else if (replaced_->is_directory() && !exchange_) {
       if (const int error = replaced_->is_new() ? close_if_empty(call_, *replaced_) : kRetry) {
         return error;
       }
     }
     change.store(to.record().line->word,
                  CommitWord::make(to_.name, moved_->inode, moved_->type).bits);
-    change.store(from.record().line->word, 0);
+    change.store(
+        from.record().line->word,
+        exchange_ ? CommitWord::make(from_.name, replaced_->inode, replaced_->type).bits : 0);
     call_.commit_change();
-    call_.client.note_moved(*moved_);
+    note_renamed(*moved_, from_ticket);
 
+    if (exchange_) {
+      note_renamed(*replaced_, from_ticket);
+      to.replaced(0);
+      from.replaced(0);
+      return 0;
+    }
     if (replaced_ == nullptr) {
       to.added(0);
     } else {
@@ -147,25 +183,31 @@ class Rename {
       drop_link(call_, *replaced_, from_ticket);
     }
     from.removed(0);
-    if (moved_->is_new() && call_.client.joined(from_ticket, moved_->ticket)) {
-      call_.pool.put(call_.client.inode_page(*moved_).head.ctime_ns, file_time_ns());
-    }
     return 0;
+  }
+
+  void note_renamed(const Node& node, uint64_t writer) const {
+    call_.client.note_moved(node);
+    if (node.is_new() && call_.client.joined(writer, node.ticket)) {
+      call_.pool.put(call_.client.inode_page(node).head.ctime_ns, file_time_ns());
+    }
   }
 
   Call& call_;
   const Place& from_;
   const Place& to_;
+  const bool exchange_;
   Node* moved_ = nullptr;
   Node* replaced_ = nullptr;
 };
 
 }  // namespace
 
-int rename(Call& call, const Place& from, const Place& to, bool may_replace) {
+int rename(Call& call, const Place& from, const Place& to, unsigned flags) {
+  const bool may_replace = flags != RENAME_NOREPLACE;
   if (from.kind != Place::kName) return -EBUSY;
   if (to.kind != Place::kName) return may_replace ? -EBUSY : -EEXIST;
-  return Rename(call, from, to).run(may_replace);
+  return Rename(call, from, to, flags == RENAME_EXCHANGE).run(may_replace);
 }
 
 }  // namespace arckfs_internal

@@ -105,6 +105,7 @@ int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change
   arckfs_request request = new_request(ARCKFS_OP_CALL);
   request.call.kind = ARCKFS_CALL_SET;
   request.call.file = handle_of(node);
+  request.call.owner = before.uid;
   request.call.change = change;
   return call_verifier(call, request);
 }

@@ -73,6 +73,9 @@ class Batch {
   off_t size_ = 0;
 };
 
+// punch.cc
+int punch_data(Call& call, Node& node, uint64_t from, uint64_t to);
+
 // resize.cc
 int truncate_data(Call& call, Node& node, uint64_t size);
 int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size);

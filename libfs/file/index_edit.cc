@@ -39,6 +39,13 @@ class Cut {
     if (whole && stays) pool_.store(pointer, 0);
   }
 
+  void xattrs(uint64_t& pointer) {
+    if (load_once(pointer) == 0) return;
+    ++homes;
+    freed_.push_back(load_once(pointer));
+    pool_.store(pointer, 0);
+  }
+
   uint32_t homes = 0;
 
  private:
@@ -71,13 +78,14 @@ Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index) {
   }
 }
 
-void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first) {
+void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first, bool and_xattrs) {
   const bool may_have_subtrees = node.has_subtrees || (ticket & kNewFile) == 0;
   if (node.data_pages == 0 && !may_have_subtrees && !node.is_directory()) return;
 
   arckfs_inode_page& inode = call.client.inode_page(node);
   Cut cut(call, first);
   cut.entries(inode.direct, ARCKFS_DIRECT_ENTRIES, 0, true);
+  if (and_xattrs) cut.xattrs(inode.xattrs);
   if (may_have_subtrees) {
     for_each_subtree([&](Subtree tree) {
       cut.subtree(inode.subtrees[tree.number], tree.height, tree.first, true);

@@ -14,7 +14,7 @@ size_t index_pages_missing(const Run& run, PageIndex count);
 Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index);
 
 // Durably removes every page from `first` on, and releases them.
-void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first);
+void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first, bool and_xattrs = false);
 
 // In a frozen file, replaces each page of [from, to) that a snapshot may have with a copy. The lock
 // of that range is enough. False if the attempt must be made again, with more pages.

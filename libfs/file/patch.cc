@@ -12,10 +12,6 @@ bool is_spoilt(const Client& client, const Loan& loan) {
   return !loan.runs.empty() && load_once(client.control.evicted) >= loan.grant;
 }
 
-uint64_t grant_ticket(const Client& client) {
-  return arckfs_lease_word(client.grant_serial(), ARCKFS_GRANT_SLOT, 0);
-}
-
 // Under an announcement: all but the first `used` pages go back to the worker, in order.
 void end_buffer(Call& call, Loan& loan, size_t used) {
   size_t left = 0;
@@ -111,7 +107,7 @@ class Patch {
 int take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan) {
   const size_t count = divide_up(offset % kPageBytes + bytes, kPageBytes);
   PageCache& cache = call.worker.pages;
-  const Announcement announcement(call, grant_ticket(call.client));
+  const Announcement announcement(call, call.client.grant_ticket());
   if (!announcement || !call.has_pages(count, ARCKFS_TO_GROW)) return kRetry;
   loan.runs.clear();
   if (const PageNumber first = cache.take_run(count)) {
@@ -142,7 +138,7 @@ int take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan) {
 
 // Pages that are only unlisted are freed when the grant is next taken back.
 void return_buffer(Call& call, Loan& loan) {
-  const Announcement announcement(call, grant_ticket(call.client));
+  const Announcement announcement(call, call.client.grant_ticket());
   if (!announcement || is_spoilt(call.client, loan)) loan.runs.clear();
   end_buffer(call, loan, 0);
 }

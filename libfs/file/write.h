@@ -56,6 +56,9 @@ class Write {
     return true;
   }
 
+  // For stores that the caller will add to the change itself.
+  void expect_stores(size_t count) { stores_ += count; }
+
   bool fills_holes() const { return holes_ != 0; }
   // If not, the attempt must be made again.
   bool has_pages() const {

@@ -29,6 +29,7 @@ Node* arckfs::free_file(arckfs_file* file) {
   file->opened.store(nullptr, std::memory_order_relaxed);
   file->shared.store(&file->own, std::memory_order_relaxed);
   file->share = 0;
+  file->acting = nullptr;
   unused_files.push_back(file);
   return node;
 }
@@ -90,12 +91,13 @@ int arckfs_close(arckfs_file* file) {
   return error;
 }
 
-int arckfs_get_flags(arckfs_file* file) { return file != nullptr ? file->status() : -EBADF; }
+int arckfs_get_flags(arckfs_file* file) {
+  return file != nullptr ? file->status() & ~file->kLinkable : -EBADF;
+}
 
 int arckfs_set_flags(arckfs_file* file, int flags) {
   constexpr int kSettable = O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME;
   if (file == nullptr || file->path_only) return -EBADF;
-  const std::lock_guard lock(file->offset_lock);
-  store_once(file->state().flags, (file->status() & ~kSettable) | (flags & kSettable));
+  file->change_status(kSettable, flags);
   return 0;
 }

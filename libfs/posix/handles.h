@@ -8,10 +8,17 @@
 #include "libfs/dir/walk.h"
 
 struct arckfs_file {
+  // Among the status flags: it was made by O_TMPFILE, and may yet get its first name.
+  static constexpr int kLinkable = 1 << 30;
+
   // Its offset and status flags: in `own`, until another process or a lock needs to know the file.
   arckfs_share& state() const { return *shared.load(std::memory_order_acquire); }
   bool is_shared() const { return shared.load(std::memory_order_acquire) != &own; }
   int status() const { return static_cast<int>(arckfs_internal::load_once(state().flags)); }
+  void change_status(int mask, int flags) {
+    const std::lock_guard lock(offset_lock);
+    arckfs_internal::store_once(state().flags, (status() & ~mask) | (flags & mask));
+  }
   // Null in the child of a fork that could not attach.
   arckfs_internal::Node* node() const { return opened.load(std::memory_order_acquire); }
 
@@ -20,6 +27,8 @@ struct arckfs_file {
   bool readable = false;
   bool writable = false;
   bool path_only = false;
+  // If set, calls on paths from here are checked, and make files, as this user. For root's mount.
+  const arckfs_credentials* acting = nullptr;
   std::atomic<arckfs_internal::Node*> opened = nullptr;
   std::atomic<arckfs_share*> shared = &own;
   uint32_t share = 0;
@@ -86,6 +95,11 @@ void end_loans(const arckfs& fs, bool in_child);
 
 // custom/plugin.cc. Null for the library's own.
 Result<const arckfs_libfs*> load_libfs(const std::string& name);
+
+// open.cc
+int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out);
+// With the access that it has, whatever its mode has become.
+int reopen_as_is(arckfs_file* file, arckfs_file** out);
 
 // locks.cc
 int need_lock_owner(arckfs& fs, arckfs_file*& out);

@@ -173,11 +173,14 @@ int arckfs_ftruncate(arckfs_file* file, off_t size) {
 int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes) {
   if (file == nullptr || file->path_only) return -EBADF;
   if (offset < 0 || bytes <= 0) return -EINVAL;
-  if ((mode & ~FALLOC_FL_KEEP_SIZE) != 0) return -EOPNOTSUPP;
+  const bool punch = mode == (FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE);
+  if (!punch && (mode & ~FALLOC_FL_KEEP_SIZE) != 0) return -EOPNOTSUPP;
   if (!file->writable) return -EBADF;
+  if (bytes > INT64_MAX - offset) return -EFBIG;
   return with_node(file, [&](Call& call, Node& node) {
     const auto from = static_cast<uint64_t>(offset);
-    return allocate_data(call, node, from, from + bytes, mode != 0);
+    return punch ? punch_data(call, node, from, from + bytes)
+                 : allocate_data(call, node, from, from + bytes, mode != 0);
   });
 }
 

@@ -71,13 +71,17 @@ int arckfs_link(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, co
   if (const int error = check_same_pool(from_dir, to_dir)) return error;
   const int path_flags =
       (flags & AT_EMPTY_PATH) | ((flags & AT_SYMLINK_FOLLOW) != 0 ? 0 : AT_SYMLINK_NOFOLLOW);
-  return with_path(from_dir, from, path_flags, [&](Call& call, Node& file) {
+  bool first = false;
+  const int failure = with_path(from_dir, from, path_flags, [&](Call& call, Node& file) {
     Path path(call, *to_dir, to);
     Place place;
     if (const int error = path.to_place(place)) return error;
     if (const int error = check_vacant(path.walk, place, S_IFREG)) return error;
-    return link(call, file, place);
+    first = &file == from_dir->node() && (from_dir->status() & arckfs_file::kLinkable) != 0;
+    return link(call, file, place, first);
   });
+  if (failure == 0 && first) from_dir->change_status(arckfs_file::kLinkable, 0);
+  return failure;
 }
 
 int arckfs_unlink(arckfs_file* dir, const char* path, int flags) {
@@ -92,7 +96,7 @@ int arckfs_unlink(arckfs_file* dir, const char* path, int flags) {
 
 int arckfs_rename(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, const char* to,
                   unsigned flags) {
-  if ((flags & ~RENAME_NOREPLACE) != 0) return -EINVAL;
+  if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) return -EINVAL;
   if (const int error = check_same_pool(from_dir, to_dir)) return error;
   return with_node(from_dir, [&](Call& call, Node&) {
     Path from_path(call, *from_dir, from);
@@ -101,7 +105,7 @@ int arckfs_rename(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, 
     Place to_place;
     if (const int error = from_path.to_place(from_place)) return error;
     if (const int error = to_path.to_place(to_place)) return error;
-    return rename(call, from_place, to_place, flags == 0);
+    return rename(call, from_place, to_place, flags);
   });
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kPathOnlyFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 constexpr int kStatusFlags = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_ASYNC | O_DIRECT |
-                             O_NOATIME | O_DIRECTORY | O_NOFOLLOW;
+                             O_NOATIME | O_TMPFILE | O_NOFOLLOW;
 constexpr int kLargeFile = 0100000;  // Linux always reports it; the C library calls it zero
 
 class Open {
@@ -24,6 +24,7 @@ class Open {
 
   int by_path(const arckfs_file& dir, const char* text) {
     Path path(call_, dir, text);
+    if (has(O_TMPFILE)) return make_unnamed(path);
     Place place;
     if (const int error = path.to_place(place)) return error;
     const bool follow = !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL);
@@ -39,13 +40,13 @@ class Open {
   }
 
   // A file that was found by name must still have one, or it may be being freed.
-  int existing(Node& node, bool by_name) {
+  int existing(Node& node, bool by_name, const arckfs_handle* proven = nullptr) {
     if (const int error = call_.need(node, ARCKFS_READ)) return error;
     if (!add_opener(node)) return kRetry;
     const int error = read_consistently(node.lock, [&] {
       const uint64_t ticket = node.ticket;
-      const int refusal = by_name && node.links == 0 ? kRetry : check(node);
-      file_.own.file = node.handle();
+      const int refusal = by_name && node.links == 0 ? kRetry : proven != nullptr ? 0 : check(node);
+      file_.own.file = proven != nullptr ? *proven : node.handle();
       list_open(entry_, file_.own.file);
       return call_.client.still_holds(node, ticket) ? refusal : kRetry;
     });
@@ -83,11 +84,26 @@ class Open {
     return node.is_directory() || S_ISREG(node.type) ? 0 : -ENXIO;
   }
 
-  int make(const Place& place) {
-    const Creation creation{.mode = S_IFREG | (mode_ & 07777 & ~file_.fs->umask), .open = &entry_};
-    if (const int error = create(call_, place, creation, opened)) return error;
-    file_.own.file = {opened->inode, 0, opened->generation, 0};
-    return 0;
+  Creation creation() const {
+    return {.mode = S_IFREG | (mode_ & 07777 & ~file_.fs->umask), .open = &entry_};
+  }
+
+  int made(int error) {
+    if (error == 0) file_.own.file = {opened->inode, 0, opened->generation, 0};
+    return error;
+  }
+
+  int make(const Place& place) { return made(create(call_, place, creation(), opened)); }
+
+  int make_unnamed(Path& path) {
+    Node* directory = nullptr;
+    if (const int error = path.to_file(has(O_NOFOLLOW) ? AT_SYMLINK_NOFOLLOW : 0, directory)) {
+      return error;
+    }
+    if (!directory->is_directory()) return -ENOTDIR;
+    file_.own.directory = handle_of(*directory);
+    if (!has(O_EXCL)) file_.own.flags |= arckfs_file::kLinkable;
+    return made(create_unnamed(call_, *directory, creation(), opened));
   }
 
   Call& call_;
@@ -102,7 +118,10 @@ template <typename Find>
 int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) {
   if (out == nullptr) return -EFAULT;
   if ((flags & O_PATH) != 0) flags &= kPathOnlyFlags;
-  if ((flags & O_TMPFILE) == O_TMPFILE) return -EOPNOTSUPP;
+  if ((flags & O_TMPFILE & ~O_DIRECTORY) != 0 &&
+      ((flags & O_DIRECTORY) == 0 || (flags & O_ACCMODE) == O_RDONLY)) {
+    return -EINVAL;
+  }
   if ((flags & O_CREAT) != 0 && (flags & O_DIRECTORY) != 0) return -EINVAL;
   Client* client = fs->client();
   if (client == nullptr) return -EIO;
@@ -137,6 +156,23 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
 }
 
 }  // namespace
+
+int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out) {
+  return open_file(fs, flags, 0, out, [&](Call& call, Open& open, arckfs_file&) {
+    Node* node = nullptr;
+    if (const int error = call.reach(handle, node)) return error;
+    return open.existing(*node, false);
+  });
+}
+
+int reopen_as_is(arckfs_file* file, arckfs_file** out) {
+  if (file->node() == nullptr) return -EIO;
+  return open_file(file->fs, file->status() & (O_ACCMODE | O_PATH), 0, out,
+                   [&](Call&, Open& open, arckfs_file&) {
+                     return open.existing(*file->node(), false, &file->own.file);
+                   });
+}
+
 }  // namespace arckfs_internal
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
@@ -151,6 +187,7 @@ int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
   if (file == nullptr) return -EBADF;
   Node* node = file->node();
   if (node == nullptr) return -EIO;
+  if ((flags & (O_PATH | O_TMPFILE)) == O_TMPFILE) return -EINVAL;  // it has no mode to give
   if ((flags & (O_PATH | O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) return -EEXIST;
   return open_file(file->fs, flags & ~O_CREAT, 0, out, [&](Call&, Open& open, arckfs_file& fresh) {
     fresh.own.directory = file->own.directory;
@@ -160,11 +197,8 @@ int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
 
 int arckfs_root(arckfs* fs, arckfs_file** out) {
   if (fs == nullptr) return -EINVAL;
-  const auto root = [](Call& call, Open& open, arckfs_file&) {
-    Node* node = nullptr;
-    if (const int error = call.reach({call.pool.root(), 0, 0, 0}, node)) return error;
-    return open.existing(*node, false);
-  };
-  const int error = open_file(fs, O_RDONLY | O_DIRECTORY, 0, out, root);
-  return error == -EACCES ? open_file(fs, O_PATH | O_DIRECTORY, 0, out, root) : error;
+  if (fs->client() == nullptr) return -EIO;
+  const arckfs_handle root{fs->client()->pool.root(), 0, 0, 0};
+  const int error = open_by_handle(fs, root, O_RDONLY | O_DIRECTORY, out);
+  return error == -EACCES ? open_by_handle(fs, root, O_PATH | O_DIRECTORY, out) : error;
 }

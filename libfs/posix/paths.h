@@ -11,7 +11,9 @@ inline constexpr int kPathFlags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
 class Path {
  public:
   Path(Call& call, const arckfs_file& dir, const char* text)
-      : walk(call, (dir.fs->options & ARCKFS_GRAFTED) != 0), dir_(dir), text_(text) {}
+      : walk(call, (dir.fs->options & ARCKFS_GRAFTED) != 0), dir_(dir), text_(text) {
+    call.acting = dir.acting;
+  }
 
   int to_place(Place& out) {
     Node* start = nullptr;

@@ -59,8 +59,8 @@ void Arsenal::add_subtree(const std::string& name, uint32_t& pointer, int height
 void Arsenal::add_inode(const std::string& path) {
   arckfs_inode_page& inode = scene_.inode(path);
   auto* word = reinterpret_cast<uint64_t*>(&inode.head);
-  for (const char* name :
-       {"size", "atime", "mtime", "ctime", "generation", "owner", "mode", "device", "spare"}) {
+  for (const char* name : {"size", "atime", "mtime", "ctime", "generation", "owner", "mode",
+                           "device", "xattrs", "spare"}) {
     fields_.push_back({path + ":" + name, word++, 8});
   }
   for (const size_t i : {0, 1}) add_entry(path + ":direct" + std::to_string(i), inode.direct[i]);
@@ -174,7 +174,8 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     request.lease = {handle(), choose(3) == 0 ? ticket() : 0, page(), small(70), ticket(),
                      small(5)};
   } else if (request.op == ARCKFS_OP_CALL) {
-    request.call.kind = small(6);
+    request.call.kind = small(ARCKFS_CALL_FIRST_LINK + 2);
+    request.call.owner = pick(choose, std::array{kVictim, kAttacker});
     request.call.file = handle();
     request.call.change = {small(32),
                            small(010000) | 0700,
@@ -184,6 +185,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                            0};
     place(request.call.from);
     place(request.call.to);
+    if (choose(4) == 0) request.call.to.inode = request.call.file.inode;
   } else if (request.op == ARCKFS_OP_LOOKUP || request.op == ARCKFS_OP_NAME) {
     request.finding.file = handle();
     place(request.finding.place);

@@ -126,6 +126,44 @@ TEST_F(Rivals, AGuessDoesNotKeepADeletedFile) {
   EXPECT_EQ(arckfs_inode(&stage_->tables(), secret.inode), nullptr);
 }
 
+TEST_F(Rivals, AFirstLinkDoesNotKeepAForgedGroup) {
+  const arck::File file = attacker_->root.open("mine", O_TMPFILE | O_RDWR).value();
+  inode(file.get()->own.file).head.owner = join_halves(kAttacker, kVictim);
+  file.link("", attacker_->root, "mine/forged", AT_EMPTY_PATH).value();
+  EXPECT_EQ(victim_->root.stat("mine/forged")->st_gid, kAttacker);
+}
+
+TEST_F(Rivals, AFirstLinkDoesNotReviveAnothersFile) {
+  const arck::File open = victim_->root.open("public/scratch", O_RDWR | O_CREAT, 0666).value();
+  arckfs_request request = new_request(ARCKFS_OP_CALL);
+  request.call.kind = ARCKFS_CALL_FIRST_LINK;
+  request.call.file = handle("public/scratch");
+  request.call.to = {handle("mine"), 0, 1, "x"};
+  victim_->root.unlink("public/scratch").value();
+  EXPECT_EQ(ask(request).result, -ENOENT);
+}
+
+TEST_F(Rivals, AnExchangeMakesNoCycleAndRespectsAStickyDirectory) {
+  attacker_->root.mkdir("mine/full/inner").value();
+  ASSERT_EQ(Call(inside()).surrender(), 0);
+  const auto exchange = [&](const char* directory, const std::string& other) {
+    const arckfs_handle file = handle((directory + ("/" + other)).c_str());
+    arckfs_request request = new_request(ARCKFS_OP_CALL);
+    request.call = {ARCKFS_CALL_EXCHANGE,
+                    0,
+                    file,
+                    {},
+                    {handle("mine"), handle("mine/full").inode, 4, "full"},
+                    {handle(directory), file.inode, static_cast<uint8_t>(other.size()), ""}};
+    other.copy(request.call.to.name, other.size());
+    return ask(request).result;
+  };
+  EXPECT_EQ(exchange("mine/full", "inner"), -EINVAL);
+  EXPECT_EQ(exchange("shared", "theirs"), -EPERM);
+  EXPECT_EQ(exchange("public", "notice"), -EACCES);
+  EXPECT_EQ(exchange("other", "file"), 0);
+}
+
 TEST_F(Rivals, KvfsNeverFollowsAnIndexThatWasNotVerified) {
   const arck::Kv store = arck::Kv::open(victim_->root.open("other", O_PATH).value()).value();
   ASSERT_EQ(store.get("file").value(), "o");

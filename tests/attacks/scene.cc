@@ -27,6 +27,8 @@ void add_to_tree(const arck::File& directory, const std::string& prefix, Tree& t
       } else if (file) {
         std::string data(4 * kPageBytes, '\0');
         text << data.substr(0, file->pread(data.data(), data.size(), 0).value());
+        const arck::Result<std::string> note = directory.getxattr(entry.name, "user.note");
+        if (note) text << note.value();
       }
       tree[prefix + "/" + entry.name] = text.str();
     }
@@ -57,6 +59,8 @@ void furnish(Rig& rig) {
   owner.write("mine/full/file", "f");
   owner.write("mine/" + kLongName, "l");
   owner.write("other/file", "o");
+  owner.root.setxattr("mine/small", "user.note", "kept").value();
+  victim.root.setxattr("victim/secret", "user.note", kSecret).value();
   owner.root.symlink("small", "mine/link").value();
 }
 

@@ -36,6 +36,16 @@ void Model::Inode::resize(uint64_t new_size) {
   }
 }
 
+void Model::Inode::punch(uint64_t offset, uint64_t bytes) {
+  durable_mtime.reset();
+  for (auto& [index, page] : pages) {
+    const auto within = [start = index * kPageBytes](uint64_t at) {
+      return std::clamp(at, start, start + kPageBytes) - start;
+    };
+    std::fill(page.data() + within(offset), page.data() + within(offset + bytes), '\0');
+  }
+}
+
 std::shared_ptr<Model::Inode> Model::find(const std::string& path) const {
   const auto found = names_.find(path);
   return found != names_.end() ? found->second : nullptr;
@@ -78,6 +88,14 @@ bool Model::rename(const std::string& from, const std::string& to) {
   return true;
 }
 
+bool Model::exchange(const std::string& one, const std::string& other) {
+  if (!find(one) || !find(other) || one.starts_with(other + "/") || other.starts_with(one + "/")) {
+    return false;
+  }
+  return find(one) == find(other) ||
+         (rename(one, "aside") && rename(other, one) && rename("aside", other));
+}
+
 void Model::roll_back() {
   for (auto [path, file] : tree().files) {
     const auto is_it = [inode = find(path)](const auto& name) { return name.second == inode; };
@@ -103,6 +121,7 @@ Tree Model::tree() const {
       const size_t bytes = std::min(kPageBytes, inode->size - index * kPageBytes);
       file.content += hash_page(index, {page.data(), bytes});
     }
+    for (const auto& [name, value] : inode->xattrs) file.content += hash_xattr(name, value);
     if (inode->durable_mtime) tree.mtimes[path] = *inode->durable_mtime;
     if (!S_ISDIR(inode->mode)) continue;
     ++file.links;

@@ -11,6 +11,7 @@ class Model {
   struct Inode {
     void write(uint64_t offset, std::string_view bytes);
     void resize(uint64_t new_size);
+    void punch(uint64_t offset, uint64_t bytes);
 
     mode_t mode = 0;
     uid_t uid = 0;
@@ -19,6 +20,7 @@ class Model {
     uint64_t size = 0;
     std::map<uint64_t, std::string> pages{};
     std::optional<int64_t> durable_mtime{};
+    std::map<std::string, std::string> xattrs{};
   };
   using Names = std::map<std::string, std::shared_ptr<Inode>>;
 
@@ -29,6 +31,7 @@ class Model {
   bool link(const std::string& from, const std::string& to);
   bool remove(const std::string& path, bool directory);
   bool rename(const std::string& from, const std::string& to);
+  bool exchange(const std::string& one, const std::string& other);
 
   // A rollback restores names, and leaves the files that they lead to as they are.
   void checkpoint() { checkpoint_ = names_; }

@@ -204,6 +204,32 @@ Operation rename(const std::string& from, const std::string& to) {
           }};
 }
 
+Operation exchange(const std::string& one, const std::string& other) {
+  return {text("exchange", one, other), [=](World& world) {
+            World::agree(world.model.exchange(one, other),
+                         arckfs_rename(root(world), one.c_str(), root(world), other.c_str(),
+                                       RENAME_EXCHANGE));
+          }};
+}
+
+Operation create_unnamed(const std::string& name) {
+  return {text("create unnamed", name), [=](World& world) {
+            const Inode inode{
+                .mode = S_IFREG | 0666, .uid = world.caller->uid, .gid = world.caller->uid};
+            world.held[name] = {open_file(root(world), ".", O_TMPFILE | O_RDWR, 0666),
+                                std::make_shared<Inode>(inode)};
+          }};
+}
+
+Operation link_unnamed(const std::string& name, const std::string& path) {
+  return {text("link unnamed", name, path), [=](World& world) {
+            const World::Held& held = world.held.at(name);
+            World::agree(
+                world.model.add(path, held.inode),
+                arckfs_link(held.file.get(), "", root(world), path.c_str(), AT_EMPTY_PATH));
+          }};
+}
+
 Operation hold(const std::string& path, const std::string& name) {
   return {text("hold", path, name), [=](World& world) {
             const auto inode = world.model.find(path);
@@ -245,6 +271,15 @@ Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bo
       [=](World&, arckfs_file* open, Inode& inode) {
         inode.resize(std::max(inode.size, keep_size ? 0 : offset + bytes));
         return arckfs_fallocate(open, keep_size ? FALLOC_FL_KEEP_SIZE : 0, offset, bytes);
+      });
+}
+
+Operation punch(const std::string& file, uint64_t offset, uint64_t bytes) {
+  return on_file(
+      text("punch", file, offset, bytes), file, [=](World& world, arckfs_file* open, Inode& inode) {
+        drop_privilege(world, inode);
+        inode.punch(offset, bytes);
+        return arckfs_fallocate(open, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, offset, bytes);
       });
 }
 
@@ -391,6 +426,20 @@ Operation set_mtime(const std::string& file, int64_t seconds) {
                    inode.durable_mtime = seconds;
                    return arckfs_utimens(open, "", times.data(), AT_EMPTY_PATH);
                  });
+}
+
+Operation set_xattr(const std::string& path, const std::string& name, size_t bytes) {
+  return {text("set the attribute", name, "of", path, bytes), [=](World& world) {
+            const auto inode = world.model.find(path);
+            if (!inode || (!S_ISREG(inode->mode) && !S_ISDIR(inode->mode))) return;
+            if (bytes == 0) {
+              return World::agree(inode->xattrs.erase(name) != 0,
+                                  arckfs_removexattr(root(world), path.c_str(), name.c_str(), 0));
+            }
+            const std::string& value = inode->xattrs[name] = fresh_bytes(world, bytes);
+            World::agree(true, arckfs_setxattr(root(world), path.c_str(), name.c_str(),
+                                               value.data(), bytes, 0, 0));
+          }};
 }
 
 Operation commit(const std::string& path) {

@@ -15,6 +15,10 @@ Operation link(const std::string& from, const std::string& to);
 Operation unlink(const std::string& path);
 Operation rmdir(const std::string& path);
 Operation rename(const std::string& from, const std::string& to);
+Operation exchange(const std::string& one, const std::string& other);
+// Holds a file made with O_TMPFILE as `name`; and gives that file its first name.
+Operation create_unnamed(const std::string& name);
+Operation link_unnamed(const std::string& name, const std::string& path);
 
 // ---- Data. `file` is a path, which is opened for the one call, or the name given to hold(). ----
 
@@ -24,6 +28,7 @@ Operation write(const std::string& file, uint64_t offset, size_t bytes);
 Operation append(const std::string& file, size_t bytes);
 Operation truncate(const std::string& file, uint64_t size);
 Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bool keep_size);
+Operation punch(const std::string& file, uint64_t offset, uint64_t bytes);
 Operation fsync(const std::string& file);
 
 // ---- Batches, patches, KVFS and snapshots ----
@@ -58,6 +63,8 @@ Operation unpeek();
 Operation chmod(const std::string& path, mode_t mode);
 Operation chown(const std::string& path, uid_t uid, gid_t gid);
 Operation set_mtime(const std::string& file, int64_t seconds);
+// With no bytes, removes it.
+Operation set_xattr(const std::string& path, const std::string& name, size_t bytes);
 
 // ---- Clients ----
 

@@ -30,6 +30,21 @@ uint64_t hash_data(arckfs_file* file, off_t size) {
   return sum;
 }
 
+uint64_t hash_xattrs(arckfs_file* root, const std::string& path) {
+  std::array<char, kPageBytes> names;
+  std::array<char, kPageBytes> value;
+  const int64_t end =
+      must(arckfs_listxattr(root, path.c_str(), names.data(), names.size(), AT_SYMLINK_NOFOLLOW),
+           "listxattr", path);
+  uint64_t sum = 0;
+  for (const char* name = names.data(); name < names.data() + end; name += std::strlen(name) + 1) {
+    const size_t bytes = must(
+        arckfs_getxattr(root, path.c_str(), name, value.data(), value.size(), 0), "getxattr", path);
+    sum += hash_xattr(name, {value.data(), bytes});
+  }
+  return sum;
+}
+
 class Reader {
  public:
   explicit Reader(arckfs_file* root) : root_(root) {}
@@ -70,10 +85,11 @@ class Reader {
     tree_.mtimes[path] = info.st_mtim.tv_sec;
     Tree::File& file = tree_.files[path];
     file = {info.st_mode, info.st_uid, info.st_gid, info.st_nlink, 0, info.st_rdev, 0, {}};
+    file.content = hash_xattrs(root_, path);
     if (S_ISDIR(info.st_mode)) return list(path + "/");
     file.size = info.st_size;
     if (S_ISREG(info.st_mode)) {
-      file.content = hash_data(open_file(root_, path, O_RDONLY).get(), info.st_size);
+      file.content += hash_data(open_file(root_, path, O_RDONLY).get(), info.st_size);
     } else if (S_ISLNK(info.st_mode)) {
       std::array<char, kPageBytes> target;
       const size_t bytes = must(arckfs_readlink(root_, path.c_str(), target.data(), target.size()),
@@ -111,6 +127,10 @@ uint64_t hash_page(uint64_t index, std::span<const char> bytes) {
   static constexpr std::array<char, kPageBytes> kZeros{};
   if (std::memcmp(bytes.data(), kZeros.data(), bytes.size()) == 0) return 0;
   return XXH3_64bits(bytes.data(), bytes.size()) * (2 * index + 1);
+}
+
+uint64_t hash_xattr(const std::string& name, const std::string& value) {
+  return std::hash<std::string>()(name + '=' + value);
 }
 
 int64_t must(int64_t result, const char* call, const std::string& path) {

@@ -20,7 +20,7 @@ struct Tree {
     uint64_t links = 0;
     uint64_t size = 0;
     uint64_t device = 0;
-    uint64_t content = 0;    // the sum of hash_page() over its pages
+    uint64_t content = 0;    // the sum of hash_page() over its pages, and of hash_xattr()
     std::string first_name;  // of those that it has, in order
     bool operator==(const File&) const = default;
   };
@@ -35,6 +35,7 @@ struct Tree {
 
 // Zero for a page of zeros, so that it equals a hole. `bytes` stops at the end of the file.
 uint64_t hash_page(uint64_t index, std::span<const char> bytes);
+uint64_t hash_xattr(const std::string& name, const std::string& value);
 
 // Throws a Violation if the call that gave `result` failed.
 int64_t must(int64_t result, const char* call, const std::string& path = "");

@@ -99,6 +99,8 @@ const std::vector<Operations>& moves() {
       labelled("rename over a directory", {rename("d", "empty")}),
       labelled("rename over a directory", {rename("d/sub", "empty")}),
       labelled("move a directory", {rename("d", "empty/moved")}),
+      labelled("exchange", {exchange("g", "d/x")}),
+      labelled("exchange", {exchange("d/sub", "g")}),
       labelled("overwrite", {write("f", 70, 100)}),
       labelled("overwrite", {write("held", 0, kPage)}),
       labelled("overwrite several pages", {write("f", 100, 3 * kPage)}),
@@ -118,6 +120,8 @@ const std::vector<Operations>& moves() {
       labelled("fallocate", {fallocate("f", kPage, 4 * kPage, false)}),
       labelled("fallocate", {fallocate("f", 2 * kPage, 4 * kPage, true)}),
       labelled("fallocate", {fallocate("d/x", kHeight1 - kPage, 2 * kPage, false)}),
+      labelled("punch", {punch("f", 100, 3 * kPage)}),
+      labelled("extended attributes", {set_xattr("f", "user.a", 100)}),
       labelled("batch", {batch("f", {{10, 20}, {50, 30}, {2 * kPage + 5, 70}, {4 * kPage, 9}})}),
       labelled("batch", {batch("f", {{100, 200}, {kPage - 9, 30}, {150, 20}}, kPage + 100)}),
       labelled("sync a view", {sync_view("f", {{70, 1}, {2 * kPage + 60, 10}, {3 * kPage, 64}})}),
@@ -167,12 +171,28 @@ Operation random_operation(Random& random) {
   const Range other{random.below(5 * kPage), random.between(1, 130)};
   const auto end = static_cast<off_t>(std::max(offset + bytes, other.offset + other.bytes));
   const off_t size = keep_size ? off_t{ARCKFS_KEEP_SIZE} : end;
-  return random.pick({write(file, offset, bytes), write(file, offset, bytes), append(file, bytes),
-                      truncate(file, offset), fallocate(file, offset, bytes, keep_size),
-                      create(first), mkdir(first), unlink(first), rmdir(first), link(file, first),
-                      rename(first, second), rename(file, first), change_places(),
-                      batch(file, {{offset, bytes}, other}, size), patch(file, offset, bytes),
-                      node_write(file, bytes), kv_set(first, bytes), peek(file), unpeek()});
+  return random.pick({write(file, offset, bytes),
+                      write(file, offset, bytes),
+                      append(file, bytes),
+                      truncate(file, offset),
+                      fallocate(file, offset, bytes, keep_size),
+                      create(first),
+                      mkdir(first),
+                      unlink(first),
+                      rmdir(first),
+                      link(file, first),
+                      rename(first, second),
+                      rename(file, first),
+                      change_places(),
+                      batch(file, {{offset, bytes}, other}, size),
+                      patch(file, offset, bytes),
+                      node_write(file, bytes),
+                      kv_set(first, bytes),
+                      peek(file),
+                      unpeek(),
+                      exchange(first, second),
+                      punch(file, offset, bytes),
+                      set_xattr(first, keep_size ? "user.a" : "user.b", bytes % 3 * 500)});
 }
 
 // Their plain forms are among the moves, and so in every pair. These are tried on new files with
@@ -202,7 +222,8 @@ std::vector<Workload> zero_copy_cases() {
   for (const Operation& change :
        {write("f", 70, 100), append("f", 77), write("f", 3 * kPage + 1500, 10),
         truncate("f", kPage + 10), truncate("f", 4 * kPage), fallocate("f", 0, 4 * kPage, false),
-        batch("f", {{10, 20}, {kPage, 9}}, kPage + 100), patch("f", 100, kPage)}) {
+        batch("f", {{10, 20}, {kPage, 9}}, kPage + 100), patch("f", 100, kPage),
+        punch("f", 100, 2 * kPage)}) {
     workloads.push_back(from(starts().back(), peeked, labelled(frozen, {change, commit("f")})));
   }
   add(frozen, peeked + Operations{change_places(), release("held")},
@@ -248,6 +269,14 @@ std::vector<Workload> special_cases() {
       {append("held", kPage), hand_off(), write("held", 10, 100), release("held"), commit(".")});
   add("two descriptors", {change_places(), hold("f", "second")},
       {write("held", 0, 200), write("second", 100, 200), append("held", 5), append("second", 5)});
+  add("open unlinked file", {},
+      {create_unnamed("temp"), append("temp", 100), link_unnamed("temp", "d/new"),
+       append("temp", 10)});
+  add("exchange", {}, {exchange("d", "g"), exchange("g/sub", "empty")});
+  add("punch", {write("f", 10, 2 * kPage)},
+      {punch("f", 0, kPage), punch("f", kPage, kPage), append("d/x", 2 * kPage)});
+  add("extended attributes", {set_xattr("d/x", "user.a", 100), set_xattr("d", "user.a", 1)},
+      {set_xattr("d/x", "user.b", 10), set_xattr("d", "user.a", 0), unlink("d/x"), create("d/y")});
   add("chown", {chmod("f", 04755)}, {chown("f", 7, 8)});
   const Operations set_id{detach(1000), create("tool"), append("tool", 100), chmod("tool", 04755)};
   for (const Operation& change : {write("tool", 0, 50), append("tool", 50),

@@ -2,7 +2,7 @@
 arckfs_test(library-test LABELS library
   SOURCES cpp_api_test.cc examples_test.cc files_test.cc fork_test.cc full_pool_test.cc
           graft_test.cc handoff_test.cc limits_test.cc locks_test.cc pool_test.cc tickets_test.cc
-          users_test.cc)
+          unnamed_test.cc users_test.cc xattrs_test.cc)
 add_dependencies(library-test arckfs-static)
 target_compile_definitions(library-test PRIVATE
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" SANITIZE="${ARCKFS_SANITIZE}"

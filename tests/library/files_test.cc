@@ -55,20 +55,31 @@ TEST_F(Files, SpecialFilesOpenOnlyAsPaths) {
   }
 }
 
+TEST_F(Files, PunchingAHoleGivesItsRoomBackEvenInAFullPool) {
+  const int64_t size = fill(one, "f");
+  const arck::File file = two.open("f");
+  const std::string before = read_at(file, 0, 100);
+  ASSERT_OK(file.fallocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 100, INT64_MAX - 100));
+  EXPECT_EQ(file.stat()->st_size, size);
+  EXPECT_EQ(one.open("f").lseek(0, SEEK_HOLE).value(), 4 * kKiB);
+  EXPECT_EQ(read_at(one.open("f"), 0, 5000), before + std::string(4900, '\0'));
+  EXPECT_GT(free_bytes(one), size * 9 / 10);
+}
+
 TEST_F(Files, WhatIsNotOfferedIsRefused) {
   constexpr int kUnknownFlag = 1 << 30;
   const arck::File file = one.create("f", "text");
   const arck::File& root = one.root();
   char byte = 0;
   const std::array parts{iovec{&byte, 1}};
-  EXPECT_FAILS(root.open(".", O_TMPFILE | O_RDWR), EOPNOTSUPP);
-  EXPECT_FAILS(file.fallocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, 1), EOPNOTSUPP);
+  EXPECT_FAILS(root.open(".", O_TMPFILE | O_RDONLY), EINVAL);
+  EXPECT_FAILS(file.fallocate(FALLOC_FL_PUNCH_HOLE, 0, 1), EOPNOTSUPP);
   EXPECT_FAILS(file.preadv(parts, 0, kUnknownFlag), EOPNOTSUPP);
   EXPECT_FAILS(file.pwritev(parts, 0, kUnknownFlag), EOPNOTSUPP);
   EXPECT_FAILS(file.lseek(0, 99), EINVAL);
   EXPECT_FAILS(file.flock(0), EINVAL);
   EXPECT_FAILS(file.lock(F_GETFL, range(F_RDLCK)), EINVAL);
-  EXPECT_FAILS(root.rename("f", root, "f", RENAME_EXCHANGE), EINVAL);
+  EXPECT_FAILS(root.rename("f", root, "f", RENAME_EXCHANGE | RENAME_NOREPLACE), EINVAL);
   EXPECT_FAILS(root.link("f", root, "g", kUnknownFlag), EINVAL);
   EXPECT_FAILS(root.unlink("f", kUnknownFlag), EINVAL);
   EXPECT_FAILS(root.stat("f", kUnknownFlag), EINVAL);

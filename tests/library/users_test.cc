@@ -40,6 +40,15 @@ TEST_F(Users, AStickyDirectoryProtectsEachOwnersNames) {
   EXPECT_EQ(admin.list("/"), Names{"still his"});
 }
 
+TEST_F(Users, AFailedChangeOfAnExtendedAttributeLeavesTheSetIdBits) {
+  as(alice(), [](const Client& client) {
+    ASSERT_OK(client.create("tool").chmod("", 04755, AT_EMPTY_PATH));
+    ASSERT_OK(client.root().commit());
+    EXPECT_FAILS(client.root().removexattr("tool", "user.absent"), ENODATA);
+  });
+  EXPECT_EQ(admin.stat("tool").st_mode & ALLPERMS, 04755U);
+}
+
 TEST_F(Users, ADropBoxTakesFilesButShowsNone) {
   ASSERT_OK(admin.root().mkdir("box", 0733));
   admin.create("box/known", "text");

@@ -22,6 +22,8 @@ class Call {
   int set_attributes() {
     const arckfs_inode_record* file = arckfs_inode(&tables_, call_.file.inode);
     if (file == nullptr) return -EINVAL;
+    if (file->uid != call_.owner)
+      return -EAGAIN;  // root's mount may have checked it as another user
     const arckfs_attribute_change& change = call_.change;
     arckfs_ownership ownership = ownership_of(*file);
     if (const int error = arckfs_change_attributes(&who_, &change, &ownership)) return error;
@@ -43,13 +45,20 @@ class Call {
     return 0;
   }
 
-  int link() {
+  int link(bool first) {
     const arckfs_inode_record* file = arckfs_inode(&tables_, call_.file.inode);
     if (file == nullptr || call_.to.inode != 0) return -EINVAL;
     if (const int error = to_.open(who_)) return error;
     const arckfs_ownership ownership = ownership_of(*file);
     if (S_ISDIR(file->mode) || !arckfs_may_link(&who_, &ownership)) return -EPERM;
-    if (file->links == 0) return -ENOENT;
+    if (file->links == 0 && !(first && S_ISREG(file->mode) && arckfs_acts_as(&who_, file->uid))) {
+      return -ENOENT;
+    }
+    // The group of a file that was adopted with no name has been taken on trust.
+    const bool inherited = (to_.record().mode & S_ISGID) != 0 && to_.record().gid == file->gid;
+    if (file->links == 0 && !inherited && !arckfs_may_set_gid(&who_, file->gid)) {
+      verdict.store(file->gid, who_.gid);
+    }
     if (file->links >= ARCKFS_LINK_MAX) return -EMLINK;
     add_links(call_.file.inode, 1);
     return to_.set(call_.file.inode, may_grow_);
@@ -70,25 +79,52 @@ class Call {
     const InodeNumber replaced = call_.to.inode;
     if (moved == 0 || moved == replaced || !S_ISDIR(tables_.inodes[moved].mode)) return -EINVAL;
     const bool new_parent = from_.inode() != to_.inode();
-    if (new_parent) {
-      if (is_within(to_.inode(), moved)) return -EINVAL;
-      const arckfs_ownership ownership = ownership_of(tables_.inodes[moved]);
-      if ((arckfs_allowed_by(&who_, &ownership) & ARCKFS_MAY_WRITE) == 0) return -EACCES;
-    }
+    if (const int error = move_under(to_.inode(), moved)) return error;
     if (replaced != 0) {
       if (const int error = unlink_directory(replaced)) return error;
     }
     from_.erase();
-    verdict.store(tables_.inodes[moved].parent, to_.inode());
-    verdict.store(tables_.inodes[moved].ctime_ns, now_);
     if (new_parent || replaced != 0) add_links(from_.inode(), -1);
     if (new_parent && replaced == 0) add_links(to_.inode(), 1);
     return to_.set(moved, may_grow_);
   }
 
+  int exchange() {
+    if (const int error = from_.open(who_)) return error;
+    if (const int error = to_.open(who_)) return error;
+    const InodeNumber moved = call_.from.inode;
+    const InodeNumber other = call_.to.inode;
+    if (moved == 0 || other == 0 || from_.inode() == to_.inode() ||
+        !S_ISDIR(tables_.inodes[moved].mode)) {
+      return -EINVAL;
+    }
+    if (const int error = move_under(to_.inode(), moved)) return error;
+    if (S_ISDIR(tables_.inodes[other].mode)) {
+      if (const int error = move_under(from_.inode(), other)) return error;
+    } else {
+      verdict.store(tables_.inodes[other].ctime_ns, now_);
+      add_links(from_.inode(), -1);
+      add_links(to_.inode(), 1);
+    }
+    const int error = from_.set(other, false);
+    return error != 0 ? error : to_.set(moved, false);
+  }
+
   Verdict verdict;
 
  private:
+  int move_under(InodeNumber parent, InodeNumber directory) {
+    const arckfs_inode_record& record = tables_.inodes[directory];
+    if (parent != record.parent) {
+      if (is_within(parent, directory)) return -EINVAL;
+      const arckfs_ownership ownership = ownership_of(record);
+      if ((arckfs_allowed_by(&who_, &ownership) & ARCKFS_MAY_WRITE) == 0) return -EACCES;
+    }
+    verdict.store(record.parent, parent);
+    verdict.store(record.ctime_ns, now_);
+    return 0;
+  }
+
   void add_links(InodeNumber inode, int64_t more) {
     const arckfs_inode_record& record = tables_.inodes[inode];
     verdict.store(record.ctime_ns, now_);
@@ -126,11 +162,13 @@ class Call {
 int Verifier::call(const arckfs_credentials& who, const arckfs_call& call, const uint64_t id[2],
                    bool may_grow) {
   Call work(pool_, tables_, who, call, may_grow);
-  const int error = call.kind == ARCKFS_CALL_SET     ? work.set_attributes()
-                    : call.kind == ARCKFS_CALL_LINK  ? work.link()
-                    : call.kind == ARCKFS_CALL_RMDIR ? work.remove_directory()
-                    : call.kind == ARCKFS_CALL_MOVE  ? work.move_directory()
-                                                     : -EINVAL;
+  const int error = call.kind == ARCKFS_CALL_SET          ? work.set_attributes()
+                    : call.kind == ARCKFS_CALL_LINK       ? work.link(false)
+                    : call.kind == ARCKFS_CALL_FIRST_LINK ? work.link(true)
+                    : call.kind == ARCKFS_CALL_EXCHANGE   ? work.exchange()
+                    : call.kind == ARCKFS_CALL_RMDIR      ? work.remove_directory()
+                    : call.kind == ARCKFS_CALL_MOVE       ? work.move_directory()
+                                                          : -EINVAL;
   if (error != 0) return error;
   work.verdict.store_bytes(tables_.state->last_call, id, sizeof tables_.state->last_call);
   work.verdict.commit();

@@ -12,6 +12,7 @@
 #include "controller/core/tables.h"
 #include "corestate/directory.h"
 #include "corestate/rules.h"
+#include "corestate/xattrs.h"
 
 namespace arckfs_internal {
 
@@ -60,7 +61,7 @@ struct Difference {
   struct Gained {
     PageNumber page;
     arckfs_role role;
-    PageIndex index;  // of a data page
+    PageIndex index;  // of a data page; kMaxFilePages for that of extended attributes
   };
   struct Shadowed {
     arckfs_entry* where;
@@ -77,6 +78,7 @@ struct Difference {
   InodeNumber inode = 0;
   mode_t type = 0;
   arckfs_inode_head head{};
+  uint64_t xattrs = 0;
   int64_t data_pages = 0;  // more than before
   int64_t metadata_pages = 0;
   std::vector<Gained> gained;
@@ -138,6 +140,7 @@ struct Writer {
 };
 Rule check_fixed_fields(const arckfs_inode_head& before, const arckfs_inode_head& now);
 Rule check_creator(const Writer& writer, const arckfs_inode_head& head);
+Rule check_xattr_change(const Writer& writer, const arckfs_inode_record& file);
 Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
                    const arckfs_inode_record& file);
 

@@ -10,6 +10,7 @@ Rule check_fields(const arckfs_inode_page& now, mode_t type) {
   const uint64_t most = S_ISREG(type) ? ARCKFS_MAX_FILE_BYTES : least * ARCKFS_SYMLINK_MAX;
   ARCKFS_REQUIRE(now.head.size >= least && now.head.size <= most, kBadSize);
   ARCKFS_REQUIRE(std::ranges::all_of(now.spare, std::logical_not{}), kSpareBits);
+  ARCKFS_REQUIRE(now.xattrs <= (may_have_xattrs(type) ? UINT32_MAX : 0), kBadEntry);
   return Rule::kNone;
 }
 
@@ -39,6 +40,7 @@ void Difference::reset(InodeNumber number, mode_t mode) {
 Rule check_file(const Source& source, const arckfs_inode_page* before, Difference& difference) {
   const arckfs_inode_page now = source.pool.at<arckfs_inode_page>(difference.inode);
   difference.head = now.head;
+  difference.xattrs = now.xattrs;
   if (before == nullptr) ARCKFS_ALSO(check_new_fields(now.head, difference.type));
   ARCKFS_ALSO(check_fields(now, difference.type));
   ARCKFS_ALSO(check_pages(source, before, now, difference));

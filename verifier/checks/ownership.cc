@@ -25,6 +25,11 @@ Rule check_creator(const Writer& writer, const arckfs_inode_head& head) {
   return Rule::kNone;
 }
 
+Rule check_xattr_change(const Writer& writer, const arckfs_inode_record& file) {
+  ARCKFS_REQUIRE(arckfs_sticky_allows_xattrs(&writer.who, file.mode, file.uid), kSticky);
+  return Rule::kNone;
+}
+
 Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
                    const arckfs_inode_record& file) {
   ARCKFS_REQUIRE(arckfs_sticky_allows(&writer.who, directory.mode, directory.uid, file.uid),

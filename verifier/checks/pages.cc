@@ -31,6 +31,7 @@ class Walk {
       : source_(source), out_(difference), checkpointed_(checkpointed) {}
 
   Rule inode(const arckfs_inode_page& before, const arckfs_inode_page& now) {
+    ARCKFS_ALSO(replace(before.xattrs, now.xattrs, ARCKFS_DATA, kMaxFilePages));
     ARCKFS_ALSO(entries(before.direct, now.direct,
                         source_.pool.at<arckfs_inode_page>(out_.inode).direct,
                         ARCKFS_DIRECT_ENTRIES, 0));

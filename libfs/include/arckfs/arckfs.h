@@ -82,7 +82,8 @@ int arckfs_get_status(arckfs* fs, arckfs_status* out);
 
 /* ---- Open files ---- */
 
-/* Special files can be opened only with O_PATH (else ENXIO). O_TMPFILE gives EOPNOTSUPP. */
+/* Special files can be opened only with O_PATH (else ENXIO). A file made with O_TMPFILE, and not
+ * O_EXCL, gets its name from arckfs_link() of this open file, with AT_EMPTY_PATH. */
 int arckfs_open(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out);
 /* Opens the same file afresh, as opening /proc/self/fd/N does. */
 int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out);
@@ -116,7 +117,7 @@ ssize_t arckfs_pwritev(arckfs_file* file, const struct iovec* parts, int count, 
                        int flags);
 off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence);
 int arckfs_ftruncate(arckfs_file* file, off_t size);
-/* `mode` is 0 or FALLOC_FL_KEEP_SIZE; any other gives EOPNOTSUPP. */
+/* `mode` is 0, FALLOC_FL_KEEP_SIZE, or that with FALLOC_FL_PUNCH_HOLE; else EOPNOTSUPP. */
 int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes);
 
 /* ---- Several changes as one ---- */
@@ -160,7 +161,7 @@ int arckfs_link(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, co
                 int flags);
 /* With AT_REMOVEDIR, removes a directory. */
 int arckfs_unlink(arckfs_file* dir, const char* path, int flags);
-/* `flags` is 0 or RENAME_NOREPLACE. */
+/* `flags` is 0, RENAME_NOREPLACE or RENAME_EXCHANGE. */
 int arckfs_rename(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, const char* to,
                   unsigned flags);
 
@@ -186,6 +187,16 @@ int arckfs_chmod(arckfs_file* dir, const char* path, mode_t mode, int flags);
 int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int flags);
 int arckfs_utimens(arckfs_file* dir, const char* path, const struct timespec times_or_null[2],
                    int flags);
+
+/* Extended attributes, whose names start with "user." (else EOPNOTSUPP). Those of one file share
+ * 4096 bytes (else ENOSPC); each takes those of its name and value, less one. `how` may hold
+ * XATTR_CREATE or XATTR_REPLACE. */
+ssize_t arckfs_getxattr(arckfs_file* dir, const char* path, const char* name, void* to, size_t room,
+                        int flags);
+int arckfs_setxattr(arckfs_file* dir, const char* path, const char* name, const void* from,
+                    size_t bytes, int how, int flags);
+ssize_t arckfs_listxattr(arckfs_file* dir, const char* path, char* to, size_t room, int flags);
+int arckfs_removexattr(arckfs_file* dir, const char* path, const char* name, int flags);
 
 /* ---- Advisory locks. A wait ends with EINTR when a signal handler runs. ---- */
 

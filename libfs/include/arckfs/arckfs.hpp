@@ -20,6 +20,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <type_traits>
 #include <utility>
@@ -285,6 +286,30 @@ class File {
                        int flags = 0) const noexcept {
     const std::array times{accessed, modified};
     return done(arckfs_utimens(get(), path.c_str(), times.data(), flags));
+  }
+
+  Result<std::string> getxattr(Path path, Path name, int flags = 0) const {
+    std::array<char, 4096> value{};
+    return prefix(value.data(), arckfs_getxattr(get(), path.c_str(), name.c_str(), value.data(),
+                                                value.size(), flags));
+  }
+  Result<void> setxattr(Path path, Path name, std::string_view value, int how = 0,
+                        int flags = 0) const noexcept {
+    return done(
+        arckfs_setxattr(get(), path.c_str(), name.c_str(), value.data(), value.size(), how, flags));
+  }
+  Result<std::vector<std::string>> listxattr(Path path, int flags = 0) const {
+    std::array<char, 8192> packed{};
+    const ssize_t filled =
+        arckfs_listxattr(get(), path.c_str(), packed.data(), packed.size(), flags);
+    std::vector<std::string> names;
+    for (ssize_t at = 0; at < filled; at += std::ssize(names.back()) + 1) {
+      names.emplace_back(packed.data() + at);
+    }
+    return {filled, std::move(names)};
+  }
+  Result<void> removexattr(Path path, Path name, int flags = 0) const noexcept {
+    return done(arckfs_removexattr(get(), path.c_str(), name.c_str(), flags));
   }
 
   // ---- Advisory locks ----

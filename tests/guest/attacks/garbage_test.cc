@@ -121,7 +121,8 @@ class Vandal {
     } else if (op == ARCKFS_OP_GRANT) {
       request.grant = {small(3), 1 + small(2), small(64), 0};
     } else if (op == ARCKFS_OP_CALL) {
-      request.call = {1 + small(4),
+      request.call = {1 + small(ARCKFS_CALL_FIRST_LINK),
+                      geteuid(),
                       handle(),
                       {ARCKFS_SET_TOUCH, 0, 0, 0, 0, 0},
                       {handle(), handle().inode, 1, "a"},

@@ -24,7 +24,7 @@ const std::vector<Actor::Call>& Actor::calls() {
       {"lock", 16, &Actor::lock},           {"flock", 5, &Actor::flock},
       {"read", 45, &Actor::read},           {"write", 70, &Actor::write},
       {"lseek", 8, &Actor::lseek},          {"ftruncate", 18, &Actor::ftruncate},
-      {"fallocate", 6, &Actor::fallocate},  {"digest", 10, &Actor::digest},
+      {"fallocate", 12, &Actor::fallocate}, {"digest", 10, &Actor::digest},
       {"mkdir", 30, &Actor::mkdir},         {"mknod", 4, &Actor::mknod},
       {"symlink", 14, &Actor::symlink},     {"readlink", 6, &Actor::readlink},
       {"link", 16, &Actor::link},           {"unlink", 25, &Actor::unlink},
@@ -33,7 +33,8 @@ const std::vector<Actor::Call>& Actor::calls() {
       {"stat", 30, &Actor::stat},           {"fstat", 20, &Actor::fstat},
       {"access", 8, &Actor::access},        {"chmod", 16, &Actor::chmod},
       {"chown", 10, &Actor::chown},         {"utimens", 12, &Actor::utimens},
-      {"umask", 2, &Actor::umask},
+      {"umask", 2, &Actor::umask},          {"open", 5, &Actor::open_unnamed},
+      {"stat", 25, &Actor::xattr},
   };
   return table;
 }

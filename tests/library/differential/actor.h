@@ -23,6 +23,7 @@ struct Setting {
   std::vector<gid_t> gids;
   bool executable;          // tmpfs is not mounted noexec
   bool write_without_read;  // the module cannot give that
+  bool xattrs;              // tmpfs has them from Linux 6.6
 };
 
 class Actor {
@@ -91,6 +92,7 @@ class Actor {
   void open();
   void open_directory();
   void open_into(size_t slot, const Place& place, int flags);
+  void open_unnamed();
   void reopen();
   void close();
   void keep(size_t slot, Handle opened);
@@ -133,6 +135,7 @@ class Actor {
   void chown();
   void utimens();
   void umask();
+  void xattr();
   std::optional<struct stat> look_at(const Place& place) const;
   // What tmpfs had there. It makes no call on the pool, so the call that it steers may still be the
   // first to meet that file.

@@ -91,6 +91,30 @@ void Actor::utimens() {
        comparable ? join("accessed", describe_time(found->st_atim)) : "");
 }
 
+void Actor::xattr() {
+  const size_t slot = some_slot(random_.pick({Kind::kFile, Kind::kDirectory}));
+  const Handle file = slots_.at(slot);
+  const auto found = foresee(itself(slot));
+  if (!setting_.xattrs || !found || (side_.get_flags(file) & O_PATH) != 0) return;
+  const char* name = random_.pick({"user.a", "user.b", "user.a longer name"});
+  const int how = random_.pick<int>({0, 0, XATTR_CREATE, XATTR_REPLACE});
+  std::string value(random_.pick({0, 1, 700}), static_cast<char>(random_.between('a', 'z')));
+
+  // These are documented to differ.
+  const bool comparable = S_ISDIR(found->st_mode)
+                              ? found->st_nlink != 0 && (found->st_mode & 0555) == 0555
+                              : (found->st_mode & (S_ISUID | S_ISGID | 0444)) == 0444;
+  if (comparable && random_.one_in(4)) {
+    note(join("removexattr", slot, name), side_.removexattr(file, name));
+  } else if (comparable) {
+    note(join("setxattr", slot, name, value.size(), how), side_.setxattr(file, name, value, how));
+  }
+  if (comparable) note(join("listxattr", slot), side_.listxattr(file, {}));
+  value.assign(random_.pick({0, 10, 1000}), '?');
+  const int64_t returned = side_.getxattr(file, name, value);
+  note(join("getxattr", slot, name, value.size()), returned, join(std::hash<std::string>()(value)));
+}
+
 void Actor::umask() {
   const auto mask = random_.pick<mode_t>({0, 0, 0, 002, 022, 027, 077});
   note(join("umask", octal(mask)), side_.umask(mask));

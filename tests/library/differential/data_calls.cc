@@ -92,7 +92,8 @@ void Actor::ftruncate() {
 
 void Actor::fallocate() {
   const size_t slot = some_slot(Kind::kFile);
-  const int mode = random_.pick({0, FALLOC_FL_KEEP_SIZE});
+  const int mode =
+      random_.pick({0, FALLOC_FL_KEEP_SIZE, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE});
   const off_t offset = some_offset();
   const auto bytes = static_cast<off_t>(some_length());
   if (!note(join("fallocate", slot, mode, offset, bytes),

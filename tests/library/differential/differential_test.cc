@@ -112,12 +112,14 @@ Setting setting_here() {
   struct statvfs mount {};
   require(statvfs("/dev/shm", &mount) == 0, "statvfs /dev/shm");
   const bool executable = (mount.f_flag & ST_NOEXEC) == 0;
+  const bool xattrs = getxattr("/dev/shm", "user.none", nullptr, 0) < 0 && errno == ENODATA;
   // A user namespace knows no other numbers.
-  if (!is_root()) return {{geteuid()}, {getegid()}, executable, !on_device()};
+  if (!is_root()) return {{geteuid()}, {getegid()}, executable, !on_device(), xattrs};
   return {{0, alice().uid, bob().uid, carol().uid},
           {0, alice().gid, bob().gid, kTeam, kTeam, kTeam},
           executable,
-          !on_device()};
+          !on_device(),
+          xattrs};
 }
 
 void expect_same_as_tmpfs(const Cast& cast) {

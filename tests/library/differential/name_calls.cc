@@ -64,8 +64,10 @@ void Actor::rmdir() {
 void Actor::rename() {
   const Kind kind = random_.pick({Kind::kFile, Kind::kDirectory, Kind::kAny});
   const Place from = some_place(kind, Want::kPresent);
-  const Place to = some_place(kind, random_.pick({Want::kPresent, Want::kAbsent}));
-  const unsigned flags = random_.one_in(6) ? RENAME_NOREPLACE : 0;
+  const Place to = some_place(random_.one_in(5) ? Kind::kAny : kind,
+                              random_.pick({Want::kPresent, Want::kAbsent}));
+  const unsigned flags =
+      random_.pick({0, 0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_EXCHANGE});
   const auto moved =
       foresee({from.slot, from.dir, from.path.substr(0, from.path.find_last_not_of('/') + 1),
                AT_SYMLINK_NOFOLLOW});
@@ -73,6 +75,7 @@ void Actor::rename() {
   int64_t returned = side_.rename(from.dir, from.path, to.dir, to.path, flags);
   // A file moved over its own ancestor, with a slash, has two faults. Kernels differ on the first.
   if (returned == -ENOTEMPTY && slash && moved && !S_ISDIR(moved->st_mode)) returned = -ENOTDIR;
+  if (returned == -EINVAL && slash && flags == RENAME_EXCHANGE) returned = -ENOTDIR;
   note(join("rename", from, to, flags), returned);
 }
 

@@ -48,6 +48,25 @@ void Actor::open_into(size_t slot, const Place& place, int flags) {
   }
 }
 
+// Named at once or never, since Linux would let any of its descriptors name it later.
+void Actor::open_unnamed() {
+  const size_t from = some_slot(Kind::kDirectory);
+  const size_t slot = random_.between(kFirstFileSlot, kSlots - 1);
+  const int flags = O_TMPFILE | random_.pick({O_RDWR, O_RDWR, O_WRONLY, O_RDWR | O_EXCL});
+  const mode_t mode = some_mode(Kind::kFile);
+  const std::string name = some_name(Kind::kFile);
+  Handle opened;
+  if (!note(join("open", from, octal(flags), octal(mode), "as", slot),
+            side_.open(slots_.at(from), ".", flags, mode, opened))) {
+    return;
+  }
+  note(join("write", slot), side_.write(opened, "unnamed", 7));
+  const bool named = note(join("link", slot, quote(name)),
+                          side_.link(opened, "", slots_.at(from), name, AT_EMPTY_PATH));
+  keep(slot, opened);
+  if (!named && (flags & O_EXCL) == 0) keep(slot, {});
+}
+
 void Actor::reopen() {
   const size_t from = some_slot(Kind::kFile);
   const size_t slot = random_.between(kFirstFileSlot, kSlots - 1);

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <sys/file.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -133,6 +134,24 @@ class Side {
   int64_t utimens(Handle dir, const std::string& path, const timespec* times, int flags) const {
     return fs_ ? arckfs_utimens(dir.file, path.c_str(), times, flags)
                : sys(utimensat(dir.fd, path.c_str(), times, flags));
+  }
+
+  int64_t getxattr(Handle file, const char* name, std::span<char> to) const {
+    return fs_ ? arckfs_getxattr(file.file, "", name, to.data(), to.size(), AT_EMPTY_PATH)
+               : sys(fgetxattr(file.fd, name, to.data(), to.size()));
+  }
+  int64_t setxattr(Handle file, const char* name, const std::string& value, int how) const {
+    return fs_ ? arckfs_setxattr(file.file, "", name, value.data(), value.size(), how,
+                                 AT_EMPTY_PATH)
+               : sys(fsetxattr(file.fd, name, value.data(), value.size(), how));
+  }
+  int64_t removexattr(Handle file, const char* name) const {
+    return fs_ ? arckfs_removexattr(file.file, "", name, AT_EMPTY_PATH)
+               : sys(fremovexattr(file.fd, name));
+  }
+  int64_t listxattr(Handle file, std::span<char> to) const {
+    return fs_ ? arckfs_listxattr(file.file, "", to.data(), to.size(), AT_EMPTY_PATH)
+               : sys(flistxattr(file.fd, to.data(), to.size()));
   }
 
   int64_t lock(Handle file, int command, struct flock& range) const {

@@ -1,0 +1,69 @@
+// Punches a hole: one change clears the entries of whole pages, and writes zeros at the ragged
+// ends.
+#include "libfs/file/write.h"
+
+namespace arckfs_internal {
+namespace {
+
+struct Ragged {
+  uint64_t from;
+  uint64_t to;
+};
+
+int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint64_t to) {
+  std::vector<arckfs_entry*> whole;
+  std::vector<Ragged> ends;
+  const auto sort = [&](PageIndex index, arckfs_entry& entry) {
+    const uint64_t start = index * kPageBytes;
+    const Ragged part{std::max(from, start), std::min({to, start + kPageBytes, file.size})};
+    if (from <= start && start + kPageBytes <= to) {
+      whole.push_back(&entry);
+    } else if (part.from < part.to) {
+      ends.push_back(part);
+    }
+    return whole.size() < call.pool.end();
+  };
+  for_each_entry(call.pool, call.client.inode_page(node), from / kPageBytes,
+                 divide_up(to, kPageBytes), sort);
+
+  Write write(call, node, file.ticket, file.size, file.size);
+  for (const Ragged end : ends) {
+    if (file.frozen && !thaw(call, node, file.ticket, end.from, end.to)) return kRetry;
+    if (!write.survey(end.from, end.to)) return -EIO;
+  }
+  write.expect_stores(2 * whole.size());
+  if (!write.has_pages()) return kRetry;
+
+  for (const Ragged end : ends) {
+    static constexpr std::array<std::byte, kPageBytes> kZeros{};
+    const iovec part{const_cast<std::byte*>(kZeros.data()), end.to - end.from};
+    Buffers zeros(&part, part.iov_len);
+    write.stage(zeros, end.from);
+  }
+  std::vector<uint64_t> freed;
+  for (arckfs_entry* entry : whole) {
+    freed.push_back(load_once(entry->pages));
+    if (load_once(entry->map) != 0) call.worker.change.store(entry->map, 0);
+    call.worker.change.store(entry->pages, 0);
+  }
+  write.commit();
+  node.data_pages = node.data_pages - freed.size();
+  // Backwards, so that they are reused in order.
+  for (size_t i = freed.size(); i-- != 0;) {
+    call.release(file.ticket, shadow_of(freed[i]));
+    call.release(file.ticket, home_of(freed[i]));
+  }
+  return 0;
+}
+
+}  // namespace
+
+int punch_data(Call& call, Node& node, uint64_t from, uint64_t to) {
+  to = std::min<uint64_t>(to, ARCKFS_MAX_FILE_BYTES);
+  from = std::min(from, to);
+  return with_file_locked(call, node, from, to, false, [&](const Locked& file) {
+    return punch_locked(call, node, file, from, to);
+  });
+}
+
+}  // namespace arckfs_internal
