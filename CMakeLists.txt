@@ -43,7 +43,7 @@ pkg_check_modules(pmem2 REQUIRED IMPORTED_TARGET libpmem2)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 
-foreach(folder corestate controller verifier libfs libfs/preload customfs bench tools demo
-               examples packaging tests)
+foreach(folder corestate controller verifier libfs libfs/preload libfs/fuse customfs bench tools
+               demo examples packaging tests)
   add_subdirectory(${folder})
 endforeach()

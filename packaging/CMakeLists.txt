@@ -1,4 +1,5 @@
-# What an administrator installs besides the programs: the unit, the udev rule, the module's source.
+# What an administrator installs besides the programs: the unit, the udev rule, the helper for
+# fstab, and the module's source.
 
 # The file names the verifier by its full path, which `cmake --install --prefix` may yet change.
 function(install_with_bindir name destination)
@@ -14,6 +15,7 @@ endfunction()
 
 install_with_bindir(arckfs-verifier@.service lib/systemd/system)
 install_with_bindir(70-arckfs.rules lib/udev/rules.d)
+install(PROGRAMS mount.arckfs TYPE SBIN)
 
 set(module_source src/arckfs-${PROJECT_VERSION})
 configure_file(dkms.conf.in dkms.conf @ONLY)

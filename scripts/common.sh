@@ -7,9 +7,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 declare -A packages_for=(
   [build]="build-essential cmake ninja-build pkg-config libpmem2-dev libabsl-dev libtbb-dev
            libcli11-dev libzydis-dev nlohmann-json3-dev libfmt-dev libxxhash-dev
-           systemtap-sdt-dev libsystemd-dev libbpf-dev bpftool clang"
+           systemtap-sdt-dev libsystemd-dev libbpf-dev bpftool clang libfuse3-dev fuse3"
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync gdb strace libjemalloc2 python3 spin clang
-          libclang-rt-14-dev"
+          libclang-rt-14-dev git"
   [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"
   [lint]="git clang-format clang-tidy shellcheck jq python3-venv sparse"
 )

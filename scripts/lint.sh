@@ -70,7 +70,7 @@ ruff() {
 }
 
 lint clang-format '\.(c|cc|h|hpp)$' xargs -d '\n' clang-format --dry-run --Werror
-lint shellcheck '\.sh$|^\.ci/run$|^scripts/guest/init$' xargs -d '\n' shellcheck --external-sources
+lint shellcheck '\.sh$|^\.ci/run$|^scripts/guest/init$|/mount\.arckfs$' xargs -d '\n' shellcheck --external-sources
 lint ruff '\.py$' ruff
 lint sparse '^(controller|corestate)/.*\.[ch]$' sparse
 lint clang-tidy '\.(c|cc)$' clang_tidy

@@ -35,6 +35,12 @@ struct RunOptions {
   std::string libfs;  // empty for $ARCKFS_LIBFS
 };
 
+struct MountOptions {
+  std::string directory;
+  std::vector<std::string> flags;  // lists such as "ro,noexec"
+  bool foreground = false;
+};
+
 struct KvOptions {
   std::string directory;
   std::string action;  // "get", "set", "rm" or "ls"
@@ -45,6 +51,11 @@ struct KvOptions {
 int mkfs_command(const std::string& pool, const FormatOptions& options);
 // `command` ends with a null pointer. Returns only if it could not be executed.
 int run_command(const NamedPool& named, const RunOptions& options, char* const* command);
+// Becomes the server, and so returns only if that could not be started.
+int mount_command(const std::string& pool, const MountOptions& options);
+int umount_command(const std::string& directory);
+// `pool` is canonical.
+bool is_mounted_at(const std::string& pool, const std::string& directory);
 int status_command(const NamedPool& named, bool json);
 int top_command(const NamedPool& named, const TopOptions& options);
 int stop_command(const NamedPool& named);

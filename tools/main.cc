@@ -68,6 +68,8 @@ class CommandLine {
     app_.get_formatter()->column_width(24);
     add_mkfs();
     add_run();
+    add_mount();
+    add_umount();
     add_status();
     add_top();
     add_stop();
@@ -188,6 +190,39 @@ Examples:
     return first;
   }
 
+  void add_mount_point(CLI::App* app, const char* help) {
+    app->add_option("DIR", mount_.directory, help)
+        ->type_name("PATH")
+        ->required()
+        ->check(refuse_empty);
+  }
+
+  void add_mount() {
+    CLI::App* app = app_.add_subcommand("mount", "Show a pool to every program, through FUSE");
+    add_pool(app, "POOL");
+    app->get_option("POOL")->required()->description("The pool");
+    add_mount_point(app, "A directory that exists");
+    app->add_option("-o", mount_.flags, "ro, noexec, suid or dev, with commas between")
+        ->type_name("OPTIONS")
+        ->allow_extra_args(false);
+    app->add_flag("--foreground", mount_.foreground, "Stay until it is unmounted");
+    app->footer(R"(Root's mount serves every user; anyone else's, only that user. It is slow, so run
+programs under 'arckfs run' as well, with the same directory.
+
+Examples:
+  arckfs mount /mnt/pmem/pool /data
+  arckfs run --pool /mnt/pmem/pool --at /data -- make -C /data/project)");
+    subcommands_.push_back({app, [this] { return mount_command(*pool_, mount_); }});
+  }
+
+  void add_umount() {
+    CLI::App* app = app_.add_subcommand("umount", "End a mount");
+    add_mount_point(app, "Where the pool is mounted");
+    app->footer(R"(Examples:
+  arckfs umount /data)");
+    subcommands_.push_back({app, [this] { return umount_command(mount_.directory); }});
+  }
+
   void add_status() {
     CLI::App* app = app_.add_subcommand("status", "Show a pool's space, clients and rollbacks");
     add_pool(app, "POOL");
@@ -305,6 +340,7 @@ Examples:
   FormatOptions format_;
   TopOptions top_;
   RunOptions run_;
+  MountOptions mount_;
   KvOptions kv_;
   bool json_ = false;
   bool quick_ = false;

@@ -9,6 +9,7 @@
 #include "tools/commands.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
+#include "tools/reach.h"
 
 namespace arckfs_internal {
 namespace {
@@ -85,6 +86,12 @@ Status prepare_environment(const NamedPool& named, const RunOptions& options) {
 int run_command(const NamedPool& named, const RunOptions& options, char* const* command) {
   if (Status ready = prepare_environment(named, options); !ready.ok()) {
     return fail(ready.failure(), kRunFailed);
+  }
+  const std::string at = getenv("ARCKFS_AT");
+  if (const auto why = why_out_of_reach(command[0]);
+      why && !is_mounted_at(getenv("ARCKFS_POOL"), at)) {
+    complain("warning: " + std::string(command[0]) + " is " + *why +
+             ", so it will not see the pool at " + at + " without 'arckfs mount'");
   }
   execvp(command[0], command);
   const Failure failure = system_failure(command[0]);

@@ -32,6 +32,7 @@ add_library(arckfs-preload MODULE
   calls/exec.cc
   calls/fork.cc
   calls/identity.cc
+  calls/mapping.cc
   calls/names.cc
   calls/open.cc
   calls/poll.cc
@@ -39,11 +40,13 @@ add_library(arckfs-preload MODULE
   calls/restricted_open.cc
   calls/signals.cc
   calls/transfer.cc
+  calls/xattrs.cc
   descriptors.cc
   dispatch.cc
   environment.cc
   heap.cc
   inheritance.cc
+  mount.cc
   open_file.cc
   paths.cc
   plugin.cc

@@ -68,12 +68,14 @@ Routes directory_routes();
 Routes exec_routes();
 Routes fork_routes();
 Routes identity_routes();
+Routes mapping_routes();
 Routes name_routes();
 Routes open_routes();
 Routes poll_routes();
 Routes refused_routes();
 Routes signal_routes();
 Routes transfer_routes();
+Routes xattr_routes();
 
 // Fills the dispatcher's table, and returns the calls that it must see.
 CallSet install_routes();

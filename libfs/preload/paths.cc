@@ -86,14 +86,14 @@ const char* after_pool_name(int directory, const char* path) {
   return nullptr;
 }
 
-Entrance through_root(const char* rest) {
-  return {Entrance::kRoot, AT_FDCWD, *rest != '\0' ? rest : "/"};
+Entrance through_root(const char* path, const char* rest) {
+  return {Entrance::kRoot, AT_FDCWD, *rest != '\0' ? rest : "/", path};
 }
 
-Entrance through_magic_link(int descriptor, const char* rest, int flags) {
+Entrance through_magic_link(int descriptor, const char* path, const char* rest, int flags) {
   if (*rest == '\0' && (flags & AT_SYMLINK_NOFOLLOW) != 0) return {};
   const char* name = rest + std::strspn(rest, "/");
-  return {Entrance::kMagicLink, descriptor, name != rest && *name == '\0' ? "." : name};
+  return {Entrance::kMagicLink, descriptor, name != rest && *name == '\0' ? "." : name, path};
 }
 
 }  // namespace
@@ -106,20 +106,19 @@ Entrance find_entrance(int directory, const char* path, int flags) {
   if (*path != '/') {
     if (in_pool(directory)) return {Entrance::kRelative, directory, path};
   } else if (const char* rest = after(path, settings->at.c_str())) {
-    return through_root(rest);
+    return through_root(path, rest);
   } else if (int descriptor = 0;
              (rest = after_magic_link(path, descriptor)) != nullptr && in_pool(descriptor)) {
-    return through_magic_link(descriptor, rest, flags);
+    return through_magic_link(descriptor, path, rest, flags);
   }
   const char* rest = after_pool_name(directory, path);
-  return rest != nullptr ? through_root(rest) : Entrance();
+  return rest != nullptr ? through_root(path, rest) : Entrance();
 }
 
 Place::Place(const Entrance& entrance) : path(entrance.rest) {
-  if (this_process().changed_user) {
-    error = -EACCES;
-    return;
-  }
+  if (this_process().changed_user) error = -EACCES;
+  if (strnlen(entrance.whole, PATH_MAX) == PATH_MAX) error = -ENAMETOOLONG;
+  if (error != 0) return;
   if (entrance.kind == Entrance::kRoot) {
     error = pool.attach();
     if (error == 0) directory = pool.root();
@@ -153,7 +152,10 @@ long take_detour(Call& call, const PathArgument& argument, const Place& place) {
     // A last ".." is no name, and must not become one that can be removed or renamed.
     if (path.find_first_not_of('/', settings->at_parent.size()) == path.npos) path += '.';
   }
+  return redirect(call, argument, path);
+}
 
+long redirect(Call& call, const PathArgument& argument, const std::string& path) {
   // The call's other path may own the first buffer.
   const bool first =
       call.detours[0] == nullptr || to_word(call.detours[0]) == call.arguments[argument.index];

@@ -28,6 +28,7 @@ struct Entrance {
   Kind kind = kNone;
   int directory = AT_FDCWD;
   const char* rest = nullptr;
+  const char* whole = "";  // If `rest` is only a part of it.
 
   explicit operator bool() const { return kind != kNone; }
   [[nodiscard]] bool ends_at_magic_link() const { return kind == kMagicLink && *rest == '\0'; }
@@ -45,6 +46,9 @@ struct Place {
   int flags = 0;  // AT_EMPTY_PATH, if the path ended at a magic link.
   FileRef held;
 };
+
+// Puts another path in the call, and returns kAgain. In a Section.
+long redirect(Call& call, const PathArgument& argument, const std::string& path);
 
 // If the path leaves the pool, puts where it leads into the call and returns kAgain. Otherwise
 // returns 0 or a negative errno.

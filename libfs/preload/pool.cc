@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "libfs/preload/mount.h"
 #include "libfs/preload/settings.h"
 
 namespace arckfs_internal::preload {
@@ -30,6 +31,7 @@ int Pool::attach_slowly() {
     arckfs_detach(attached);
     return error;
   }
+  if (is_mounted()) mount_device_ = identify(AT_FDCWD, settings->at.c_str()).device;
   fs_.store(attached, std::memory_order_release);
   return 0;
 }

@@ -17,6 +17,8 @@ class Pool {
   // Null until attached.
   [[nodiscard]] arckfs* fs() const { return fs_.load(std::memory_order_acquire); }
   [[nodiscard]] arckfs_file* root() const { return root_; }
+  // The st_dev of the mount that the pool had when it was attached, or zero.
+  [[nodiscard]] dev_t mount_device() const { return mount_device_; }
 
   // Keeps other threads from attaching. Taken before any other lock.
   Lock& attach_lock() { return attach_lock_; }
@@ -26,6 +28,7 @@ class Pool {
 
   std::atomic<arckfs*> fs_{nullptr};
   arckfs_file* root_ = nullptr;
+  dev_t mount_device_ = 0;
   Lock attach_lock_;
   bool complained_ = false;
 };

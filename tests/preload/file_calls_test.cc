@@ -183,13 +183,80 @@ PRELOADED_TEST(FileCalls, SendfileAdvancesOnlyByWhatWasSent) {
   EXPECT_EQ(received, data);
 }
 
+PRELOADED_TEST(FileCalls, SpliceMovesBytesThroughAPipeAndNeverWaitsForRoom) {
+  const std::string data = pattern(1, 200000);
+  const int source = create("source", data);
+  const int target = create("target");
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  EXPECT_ERRNO(splice(ends[0], nullptr, target, nullptr, 1, SPLICE_F_NONBLOCK), EAGAIN);
+  for (off_t from = 0; from < std::ssize(data);) {
+    const ssize_t first = splice(source, &from, ends[1], nullptr, 5000, 0);
+    const ssize_t moved = first + splice(source, &from, ends[1], nullptr, kMiB, 0);
+    ASSERT_GT(first, 0);
+    off_t too_far = INT64_MAX / 2;
+    EXPECT_ERRNO(splice(ends[0], nullptr, target, &too_far, kMiB, 0), EFBIG);
+    ASSERT_EQ(splice(ends[0], nullptr, target, nullptr, kMiB, 0), moved);
+  }
+  EXPECT_TRUE(contents_of("target") == data);
+  EXPECT_ERRNO(splice(source, nullptr, target, nullptr, 1, 0), EINVAL);
+}
+
+PRELOADED_TEST(FileCalls, EveryFormReachesTheSameExtendedAttributes) {
+  constexpr long kGetxattrat = 464;
+  const int file = create("f");
+  ASSERT_EQ(symlink("f", "link"), 0);
+  std::array<char, 16> got{};
+  EXPECT_WORKS(setxattr("link", "user.a", "blue", 4, 0));
+  EXPECT_ERRNO(lsetxattr("link", "user.a", "red", 3, 0), EPERM);
+  EXPECT_ERRNO(fsetxattr(file, "user.a", "red", 3, XATTR_CREATE), EEXIST);
+  const std::array<uint64_t, 2> packed{reinterpret_cast<uint64_t>(got.data()), got.size()};
+  EXPECT_EQ(syscall(kGetxattrat, AT_FDCWD, "f", 0, "user.a", &packed, sizeof packed), 4);
+  EXPECT_STREQ(got.data(), "blue");
+  EXPECT_EQ(flistxattr(file, got.data(), got.size()), 7);
+  EXPECT_STREQ(got.data(), "user.a");
+  EXPECT_WORKS(removexattr("f", "user.a"));
+  EXPECT_ERRNO(fgetxattr(file, "user.a", nullptr, 0), ENODATA);
+  EXPECT_ERRNO(listxattr("missing", nullptr, 0), ENOENT);
+}
+
+PRELOADED_TEST(FileCalls, APathsLengthIncludesTheWayToThePool) {
+  create("f");
+  std::string path = in_pool();
+  path.append(PATH_MAX - 2 - path.size(), '/').push_back('f');
+  EXPECT_WORKS(access(path.c_str(), F_OK));
+  EXPECT_ERRNO(access(('/' + path).c_str(), F_OK), ENAMETOOLONG);
+}
+
+PRELOADED_TEST(FileCalls, AnUnnamedFileIsLinkedThroughProc) {
+  const int file = open(".", O_TMPFILE | O_WRONLY, 0644);
+  put(file, "text");
+  const std::string link = "/proc/self/fd/" + std::to_string(file);
+  EXPECT_WORKS(linkat(AT_FDCWD, link.c_str(), AT_FDCWD, "f", AT_SYMLINK_FOLLOW));
+  EXPECT_EQ(contents_of("f"), "text");
+}
+
+PRELOADED_TEST(FileCalls, APrivateMappingIsOfTheFileAndChangesNothing) {
+  const std::string data = pattern(1, 10000);
+  const int file = create("f", data);
+  auto* const start =
+      static_cast<char*>(mmap(nullptr, 5 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 4096));
+  ASSERT_NE(start, MAP_FAILED);
+  EXPECT_TRUE(std::string(start, 8192) == data.substr(4096) + std::string(2288, '\0'));
+  start[0] = '\0';
+  EXPECT_TRUE(contents_of("f") == data);
+  EXPECT_WORKS(madvise(start, 4096, MADV_DONTNEED));
+  EXPECT_EQ(start[0], data[4096]);
+  EXPECT_ERRNO(write(create(on_host("sink")), start + 8192, 1), EFAULT);
+  EXPECT_ERRNO(syscall(SYS_mmap, nullptr, 1, PROT_READ, MAP_PRIVATE, open("f", O_WRONLY), 0),
+               EACCES);
+  EXPECT_ERRNO(syscall(SYS_mmap, nullptr, 1, PROT_READ, MAP_PRIVATE, file, 1), EINVAL);
+}
+
 PRELOADED_TEST(FileCalls, WhatIsNotServedFails) {
   const int file = create("f", "#!/bin/sh\n");
   fchmod(file, 0755);
   EXPECT_ERRNO(syscall(SYS_mmap, nullptr, 4096, PROT_READ, MAP_SHARED, file, 0), ENODEV);
-  EXPECT_ERRNO(setxattr("f", "user.a", "b", 1, 0), EOPNOTSUPP);
-  EXPECT_ERRNO(fgetxattr(file, "user.a", nullptr, 0), EOPNOTSUPP);
-  EXPECT_ERRNO(listxattr("missing", nullptr, 0), ENOENT);
   EXPECT_ERRNO(inotify_add_watch(inotify_init(), "f", IN_MODIFY), EOPNOTSUPP);
   EXPECT_ERRNO(execl("./f", "f", nullptr), EACCES);
   EXPECT_ERRNO(execl("./missing", "missing", nullptr), ENOENT);
@@ -199,7 +266,7 @@ PRELOADED_TEST(FileCalls, WhatIsNotServedFails) {
                EOPNOTSUPP);
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
-  EXPECT_ERRNO(splice(file, nullptr, ends[1], nullptr, 1, 0), EINVAL);
+  EXPECT_ERRNO(tee(file, ends[1], 1, 0), EINVAL);
 }
 
 }  // namespace

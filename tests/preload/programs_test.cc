@@ -41,6 +41,7 @@ TEST(Programs, TarExtractsTheSystemHeaders) { run_with_handoffs("tar", room_for(
 TEST(Programs, RsyncCopiesInAndOut) { run_with_handoffs("rsync"); }
 TEST(Programs, FioVerifiesInThreadsAndForkedJobs) { run_with_handoffs("fio", 256 * kMiB); }
 TEST(Programs, TwoSqliteWritersLoseNoRow) { run_with_handoffs("sqlite"); }
+TEST(Programs, GitClonesCommitsAndCollects) { run_with_handoffs("git"); }
 TEST(Programs, PythonSubprocessLeavesItsParentAlone) { run_script("python"); }
 TEST(Programs, AMillionCallsMakeFewSystemCalls) { run_script("system_calls"); }
 TEST(Programs, ConstructorsAndDestructorsUseThePool) { run_script("constructors"); }

@@ -19,13 +19,20 @@ constexpr long kFlagsAreValid = 0x20;         // The kernel's ST_VALID.
 // Nothing in a pool is mounted on demand, or cached.
 constexpr int kIdleStatFlags = AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE;
 
+// A file is the same one whichever way it is reached.
+int as_in_mount(int result, struct stat* out) {
+  if (result == 0 && pool.mount_device() != 0) out->st_dev = pool.mount_device();
+  return result;
+}
+
 int stat_place(const Place& place, int flags, struct stat* out) {
-  return arckfs_stat(place.directory, place.path, out, (flags & ~kIdleStatFlags) | place.flags);
+  flags = (flags & ~kIdleStatFlags) | place.flags;
+  return as_in_mount(arckfs_stat(place.directory, place.path, out, flags), out);
 }
 
 long stat_descriptor(Call& call) {
   return on_descriptor(call[0], [&](FileRef& file) {
-    return plausible(call[1]) ? arckfs_fstat(file.get(), call[1]) : -EFAULT;
+    return plausible(call[1]) ? as_in_mount(arckfs_fstat(file.get(), call[1]), call[1]) : -EFAULT;
   });
 }
 

@@ -1,5 +1,6 @@
-// The working directory. While it is in the pool, the kernel's is parked in a directory that has
-// been removed, so a relative path that bypasses the preload finds nothing and can create nothing.
+// The working directory. While it is in the pool, the kernel's is the same one in the mount. With
+// no mount it is parked in a directory that has been removed, so a relative path that bypasses the
+// preload finds nothing and can create nothing.
 #include "libfs/preload/calls/directory.h"
 
 #include <linux/limits.h>
@@ -8,7 +9,8 @@
 #include <mutex>
 
 #include "libfs/preload/fields.h"
-#include "libfs/preload/paths.h"
+#include "libfs/preload/mount.h"
+#include "libfs/preload/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -33,6 +35,15 @@ long park_under(const char* temporary) {
 
 long park() { return park_under("/dev/shm") == 0 ? 0 : park_under("/tmp"); }
 
+// It may have been renamed since its path was found.
+bool enter_in_mount(arckfs_file* directory) {
+  std::string path;
+  struct stat info {};
+  return visible_path(directory, path) == 0 && arckfs_fstat(directory, &info) == 0 &&
+         kernel(SYS_chdir, path.c_str()) == 0 &&
+         identify(AT_FDCWD) == Identity{pool.mount_device(), info.st_ino};
+}
+
 long enter_pool_directory(arckfs_file* start, const char* path) {
   arckfs_file* opened = nullptr;
   if (const int error = arckfs_open(start, path, O_PATH | O_DIRECTORY, 0, &opened); error < 0) {
@@ -44,7 +55,9 @@ long enter_pool_directory(arckfs_file* start, const char* path) {
   }
   Process& process = this_process();
   const std::lock_guard guard(process.lock);
-  if (const long error = process.directory.empty() ? park() : 0; error < 0) return error;
+  if (pool.mount_device() != 0 ? !enter_in_mount(opened) : process.directory.empty()) {
+    if (const long error = park(); error < 0) return error;
+  }
   directory = process.directory.put(std::move(directory));
   return 0;
 }

@@ -3,15 +3,17 @@
 
 #include "libfs/preload/environment.h"
 #include "libfs/preload/inheritance.h"
-#include "libfs/preload/paths.h"
+#include "libfs/preload/mount.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
 // The environment follows the path and the arguments.
 long execute(Call& call, const PathArgument& program) {
-  // The kernel cannot read a program in the pool, so it is as if the pool were mounted noexec.
-  if (const long result = refuse_path(call, program, EACCES); result != kPass) return result;
+  // Without the mount the kernel cannot read a program in the pool, which is then as if noexec.
+  long refusal = refuse_path(call, program, EACCES);
+  if (refusal == -EACCES && is_mounted()) refusal = leave_to_mount(call, program);
+  if (refusal != kPass) return refusal;
   const char* const* given = call[program.index + 2];
   if (given != nullptr && !plausible(given)) return kPass;
   // A search of PATH fails many times, and each failure should be cheap and change nothing.

@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "libfs/preload/calls/restricted_open.h"
-#include "libfs/preload/paths.h"
+#include "libfs/preload/mount.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -23,8 +23,10 @@ long open_descriptor(int flags, Open open) {
 }
 
 int open_place(const Place& place, int flags, mode_t mode, arckfs_file** out) {
-  return place.flags == AT_EMPTY_PATH ? arckfs_reopen(place.directory, flags, out)
-                                      : arckfs_open(place.directory, place.path, flags, mode, out);
+  if (place.flags != AT_EMPTY_PATH)
+    return arckfs_open(place.directory, place.path, flags, mode, out);
+  return (flags & O_TMPFILE) == O_TMPFILE ? arckfs_open(place.directory, ".", flags, mode, out)
+                                          : arckfs_reopen(place.directory, flags, out);
 }
 
 PathArgument path_to_open(const Call& call, int flags) {
@@ -32,11 +34,12 @@ PathArgument path_to_open(const Call& call, int flags) {
 }
 
 long open_with(Call& call, int flags, mode_t mode) {
-  const long result = on_path(call, path_to_open(call, flags), [&](const Place& place) {
+  long result = on_path(call, path_to_open(call, flags), [&](const Place& place) {
     return open_descriptor(flags, [&](arckfs_file** out) {
       return open_place(place, flags, mode & ~this_process().mask, out);
     });
   });
+  if (result == -ENXIO && is_mounted()) result = leave_to_mount(call, path_to_open(call, flags));
   return result == kPass ? pass_without_spares(call) : result;
 }
 

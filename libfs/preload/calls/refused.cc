@@ -1,6 +1,5 @@
 // Calls that the pool does not serve. Each fails, rather than reach a stand-in or a host file that
 // the pool hides, and where it can with the errno that makes programs try another way.
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -8,7 +7,7 @@
 #include <cstring>
 
 #include "libfs/preload/calls/numbers.h"
-#include "libfs/preload/paths.h"
+#include "libfs/preload/mount.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -43,10 +42,6 @@ long path_at(Call& call) {
   return kPass;
 }
 
-long map(Call& call) {
-  return (call.integer(3) & MAP_ANONYMOUS) != 0 ? kPass : descriptor<ENODEV, 4>(call);
-}
-
 long mount(Call& call) {
   // The source is a path only for some kinds of mount, and "tmpfs" is not one in the pool.
   const bool source_is_path = (call.arguments[3] & (MS_BIND | MS_MOVE)) != 0;
@@ -76,7 +71,7 @@ long with_address(Call& call, const sockaddr_un* address, size_t bytes) {
   }
   std::array<char, sizeof(*address)> name{};
   std::memcpy(name.data(), address->sun_path, bytes - kPathOffset);
-  if (!find_entrance(AT_FDCWD, name.data(), 0)) return kPass;
+  if (!find_entrance(AT_FDCWD, name.data(), 0) || is_mounted()) return kPass;
   return call.number == SYS_bind ? -EOPNOTSUPP : -ECONNREFUSED;
 }
 
@@ -92,29 +87,11 @@ long send_message(Call& call) {
 }
 
 constexpr auto kRefusedRoutes = std::to_array<Route>({
-    {SYS_mmap, map},
-    {SYS_splice, descriptor<EINVAL, 0, 2>},
     {SYS_tee, descriptor<EINVAL, 0, 1>},
     {SYS_vmsplice, descriptor<EBADF, 0>},
     {SYS_getdents, descriptor<ENOSYS, 0>},
     {kSysCachestat, descriptor<EOPNOTSUPP, 0>},
 
-    {SYS_getxattr, path<0, 0>},
-    {SYS_setxattr, path<0, 0>},
-    {SYS_listxattr, path<0, 0>},
-    {SYS_removexattr, path<0, 0>},
-    {SYS_lgetxattr, path<kNoFollow, 0>},
-    {SYS_lsetxattr, path<kNoFollow, 0>},
-    {SYS_llistxattr, path<kNoFollow, 0>},
-    {SYS_lremovexattr, path<kNoFollow, 0>},
-    {SYS_fgetxattr, descriptor<EOPNOTSUPP, 0>},
-    {SYS_fsetxattr, descriptor<EOPNOTSUPP, 0>},
-    {SYS_flistxattr, descriptor<EOPNOTSUPP, 0>},
-    {SYS_fremovexattr, descriptor<EOPNOTSUPP, 0>},
-    {kSysGetxattrat, path_at<0>},
-    {kSysSetxattrat, path_at<0>},
-    {kSysListxattrat, path_at<0>},
-    {kSysRemovexattrat, path_at<0>},
     {kSysFileGetattr, path_at<0>},
     {kSysFileSetattr, path_at<0>},
 

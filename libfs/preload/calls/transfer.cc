@@ -1,6 +1,10 @@
-// sendfile() and copy_file_range(), as reads and writes through a buffer. The host's side may
-// block, so each step is a call of its own. Offsets advance only by what was written.
+// sendfile(), splice() and copy_file_range(), as reads and writes through a buffer. The host's side
+// may block, so each step is a call of its own. Offsets advance only by what was written.
+#include <poll.h>
+#include <sys/ioctl.h>
+
 #include <algorithm>
+#include <climits>
 
 #include "libfs/preload/call.h"
 
@@ -8,7 +12,6 @@ namespace arckfs_internal::preload {
 namespace {
 
 constexpr size_t kBufferBytes = size_t{128} << 10;
-constexpr size_t kMostBytes = 0x7ffff000;  // The kernel's limit for one call.
 
 struct End {
   int descriptor;
@@ -30,6 +33,42 @@ long examine(const End& end, int forbidden_access, struct stat& status) {
   return result < 0 ? result : flags;
 }
 
+class Buffer {
+ public:
+  Buffer() {
+    const Section section;
+    bytes_ = new char[kBufferBytes];
+  }
+  Buffer(const Buffer&) = delete;
+  ~Buffer() {
+    const Section section;
+    delete[] bytes_;
+  }
+  [[nodiscard]] char* get() const { return bytes_; }
+
+ private:
+  char* bytes_;
+};
+
+long write_to(const End& to, const char* from, long bytes) {
+  if (to.offset == nullptr) return perform(SYS_write, to.descriptor, from, bytes);
+  const long written = perform(SYS_pwrite64, to.descriptor, from, bytes, *to.offset);
+  *to.offset += std::max(written, 0L);
+  return written;
+}
+
+size_t queued_in(int pipe) {
+  int bytes = 0;
+  kernel(SYS_ioctl, pipe, FIONREAD, &bytes);
+  return bytes;
+}
+
+// Once a pipe is full the kernel returns what fitted, even if the pipe blocks. Nothing says how
+// many pages are free in one that holds anything.
+size_t room_in_pipe(int pipe) {
+  return queued_in(pipe) != 0 ? PIPE_BUF : kernel(SYS_fcntl, pipe, F_GETPIPE_SZ);
+}
+
 long copy_through(char* buffer, const End& from, off_t start, const End& to, size_t bytes) {
   size_t done = 0;
   long step = 0;
@@ -38,11 +77,9 @@ long copy_through(char* buffer, const End& from, off_t start, const End& to, siz
                               std::min(bytes - done, kBufferBytes), start + done);
     step = read;
     if (read <= 0) break;
-    step = to.offset != nullptr ? perform(SYS_pwrite64, to.descriptor, buffer, read, *to.offset)
-                                : perform(SYS_write, to.descriptor, buffer, read);
+    step = write_to(to, buffer, read);
     if (step <= 0) break;
     done += step;
-    if (to.offset != nullptr) *to.offset += step;
     if (step < read) break;
   }
   return done > 0 ? static_cast<long>(done) : step;
@@ -51,18 +88,12 @@ long copy_through(char* buffer, const End& from, off_t start, const End& to, siz
 long copy(const End& from, const End& to, size_t bytes) {
   const long start = from.position();
   if (start < 0) return start;
-  char* buffer = nullptr;
-  {
-    const Section section;
-    buffer = new char[kBufferBytes];
-  }
-  const long copied = copy_through(buffer, from, start, to, std::min(bytes, kMostBytes));
+  const long copied =
+      copy_through(Buffer().get(), from, start, to, std::min<size_t>(bytes, ARCKFS_MAX_IO_BYTES));
   if (copied > 0 && from.offset != nullptr) *from.offset += copied;
   if (copied > 0 && from.offset == nullptr) {
     perform(SYS_lseek, from.descriptor, start + copied, SEEK_SET);
   }
-  const Section section;
-  delete[] buffer;
   return copied;
 }
 
@@ -75,12 +106,47 @@ long send_file(Call& call) {
   const long to_flags = examine(to, O_RDONLY, target);
   if (examine(from, O_WRONLY, source) < 0 || to_flags < 0) return -EBADF;
   if ((to_flags & O_APPEND) != 0 || !S_ISREG(source.st_mode)) return -EINVAL;
-  // Once a pipe is full the kernel returns what fitted, even if the pipe blocks.
-  size_t bytes = call[3];
-  if (S_ISFIFO(target.st_mode)) {
-    bytes = std::min<size_t>(bytes, kernel(SYS_fcntl, to.descriptor, F_GETPIPE_SZ));
+  const size_t bytes = call[3];
+  return copy(from, to,
+              S_ISFIFO(target.st_mode) ? std::min(bytes, room_in_pipe(to.descriptor)) : bytes);
+}
+
+// What is read from a pipe cannot be put back, so the file gets room for it first.
+long drain(int pipe, const End& to, size_t bytes) {
+  bytes = std::clamp<size_t>(queued_in(pipe), 1, std::min(bytes, kBufferBytes));
+  const long start = to.position();
+  if (start < 0) return start;
+  const long error = queued_in(pipe) == 0
+                         ? 0
+                         : perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, bytes);
+  if (error < 0) return error;
+  const Buffer buffer;
+  const long read = perform(SYS_read, pipe, buffer.get(), bytes);
+  return read > 0 ? write_to(to, buffer.get(), read) : read;
+}
+
+long splice_with_pipe(Call& call) {
+  const End from{call[0], call[1]};
+  const End to{call[2], call[3]};
+  const size_t bytes = call[4];
+  if ((!from.in_pool() && !to.in_pool()) || bytes == 0) return kPass;
+  struct stat source {};
+  struct stat target {};
+  const long to_flags = examine(to, O_RDONLY, target);
+  if (examine(from, O_WRONLY, source) < 0 || to_flags < 0) return -EBADF;
+  const bool draining =
+      S_ISFIFO(source.st_mode) && S_ISREG(target.st_mode) && (to_flags & O_APPEND) == 0;
+  if (!draining && !(S_ISREG(source.st_mode) && S_ISFIFO(target.st_mode))) return -EINVAL;
+  const End& pipe = draining ? from : to;
+  if (pipe.offset != nullptr) return -ESPIPE;
+  const bool waits = (call.integer(5) & SPLICE_F_NONBLOCK) == 0 &&
+                     (kernel(SYS_fcntl, pipe.descriptor, F_GETFL) & O_NONBLOCK) == 0;
+  pollfd ready{pipe.descriptor, static_cast<short>(draining ? POLLIN : POLLOUT), 0};
+  if (const long count = kernel(SYS_poll, &ready, 1, waits ? -1 : 0); count <= 0) {
+    return count == 0 ? -EAGAIN : count;
   }
-  return copy(from, to, bytes);
+  return draining ? drain(from.descriptor, to, bytes)
+                  : copy(from, to, std::min(bytes, room_in_pipe(to.descriptor)));
 }
 
 long copy_range(Call& call) {
@@ -108,6 +174,7 @@ long copy_range(Call& call) {
 
 constexpr auto kTransferRoutes = std::to_array<Route>({
     {SYS_sendfile, send_file},
+    {SYS_splice, splice_with_pipe},
     {SYS_copy_file_range, copy_range},
 });
 

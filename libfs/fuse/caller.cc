@@ -1,0 +1,29 @@
+#include "libfs/fuse/caller.h"
+
+#include <unistd.h>
+
+#include "libfs/posix/handles.h"
+
+namespace arckfs_internal::mounted {
+
+FileAs::FileAs(fuse_req_t request, fuse_ino_t inode) : arck::File(open_inode(request, inode)) {
+  if (geteuid() != 0) return;
+  const fuse_ctx& caller = *fuse_req_ctx(request);
+  int count = caller.uid != 0 ? 32 : 0;
+  while (count > std::ssize(groups_)) {
+    groups_.resize(count);
+    count = fuse_req_getgroups(request, count, groups_.data());
+  }
+  who_ = {caller.uid, caller.gid, static_cast<uint32_t>(std::max(count, 0)), groups_.data()};
+  get()->acting = &who_;
+}
+
+// A chown that names nobody clears them in whatever the mode has become.
+void drop_privilege(fuse_req_t request, const arck::File& file) {
+  if (fuse_req_ctx(request)->uid != geteuid() &&
+      (file.stat()->st_mode & (S_ISUID | S_ISGID)) != 0) {
+    file.chown("", ~0U, ~0U, AT_EMPTY_PATH).value();
+  }
+}
+
+}  // namespace arckfs_internal::mounted

@@ -1,0 +1,61 @@
+// Requests on open files.
+#include "libfs/fuse/caller.h"
+
+namespace arckfs_internal::mounted {
+namespace {
+
+void open_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) {
+  keep_open(opened, open_inode(request, inode, opened->flags & O_ACCMODE));
+  if (fuse_reply_open(request, opened) != 0) delete &file_of(opened);
+}
+
+void release_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) {
+  drop_open_file_locks(server_of(request), inode, opened);
+  delete &file_of(opened);
+  fuse_reply_err(request, 0);
+}
+
+void read_file(fuse_req_t request, fuse_ino_t /*inode*/, size_t bytes, off_t offset,
+               fuse_file_info* opened) {
+  const auto buffer = std::make_unique_for_overwrite<char[]>(bytes);
+  fuse_reply_buf(request, buffer.get(), file_of(opened).pread(buffer.get(), bytes, offset).value());
+}
+
+// The kernel's idea of where the file ends may be out of date.
+void write_file(fuse_req_t request, fuse_ino_t /*inode*/, const char* from, size_t bytes,
+                off_t offset, fuse_file_info* opened) {
+  drop_privilege(request, file_of(opened));
+  const iovec part{const_cast<char*>(from), bytes};
+  const int flags = (opened->flags & O_APPEND) != 0 ? RWF_APPEND : 0;
+  fuse_reply_write(request, file_of(opened).pwritev({&part, 1}, offset, flags).value());
+}
+
+void allocate(fuse_req_t request, fuse_ino_t /*inode*/, int mode, off_t offset, off_t bytes,
+              fuse_file_info* opened) {
+  drop_privilege(request, file_of(opened));
+  reply_with(request, file_of(opened).fallocate(mode, offset, bytes));
+}
+
+void seek(fuse_req_t request, fuse_ino_t /*inode*/, off_t offset, int whence,
+          fuse_file_info* opened) {
+  fuse_reply_lseek(request, file_of(opened).lseek(offset, whence).value());
+}
+
+void sync_file(fuse_req_t request, fuse_ino_t /*inode*/, int /*only_data*/,
+               fuse_file_info* opened) {
+  reply_with(request, file_of(opened).fsync());
+}
+
+}  // namespace
+
+void add_data_handlers(fuse_lowlevel_ops& operations) {
+  operations.open = operations.opendir = kServed<open_file>;
+  operations.release = operations.releasedir = release_file;
+  operations.read = kServed<read_file>;
+  operations.write = kServed<write_file>;
+  operations.fallocate = kServed<allocate>;
+  operations.lseek = kServed<seek>;
+  operations.fsync = operations.fsyncdir = sync_file;
+}
+
+}  // namespace arckfs_internal::mounted
