@@ -39,6 +39,7 @@ add_library(arckfs-preload MODULE
   calls/refused.cc
   calls/restricted_open.cc
   calls/signals.cc
+  calls/size_limit.cc
   calls/transfer.cc
   calls/xattrs.cc
   descriptors.cc

@@ -68,6 +68,7 @@ Routes directory_routes();
 Routes exec_routes();
 Routes fork_routes();
 Routes identity_routes();
+Routes limit_routes();
 Routes mapping_routes();
 Routes name_routes();
 Routes open_routes();

@@ -4,6 +4,7 @@
 
 #include "libfs/preload/call.h"
 #include "libfs/preload/calls/directory.h"
+#include "libfs/preload/calls/size_limit.h"
 #include "libfs/preload/inheritance.h"
 #include "libfs/preload/settings.h"
 
@@ -23,6 +24,7 @@ namespace {
     Settings* found = read_settings();
     if (found == nullptr) return;
     settings = found;
+    read_size_limit();
     found->sites = rewrite_libc(install_routes(), found->sites);
     found->plugin = load_plugin(found->libfs, count, arguments);
     if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);

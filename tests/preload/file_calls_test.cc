@@ -4,6 +4,7 @@
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/statfs.h>
@@ -14,6 +15,7 @@
 #include <termios.h>
 #include <utime.h>
 
+#include <csignal>
 #include <fstream>
 
 #include "tests/preload/harness.h"
@@ -226,6 +228,26 @@ PRELOADED_TEST(FileCalls, APathsLengthIncludesTheWayToThePool) {
   path.append(PATH_MAX - 2 - path.size(), '/').push_back('f');
   EXPECT_WORKS(access(path.c_str(), F_OK));
   EXPECT_ERRNO(access(('/' + path).c_str(), F_OK), ENAMETOOLONG);
+}
+
+PRELOADED_TEST(FileCalls, AFileGrowsOnlyToTheLimitOnItsSize) {
+  static std::atomic<int> signals;
+  signal(SIGXFSZ, [](int) { ++signals; });
+  const int file = create("f", "01234");
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{8, before.rlim_max};
+  std::string text = "56789";
+  const std::array parts{iovec{text.data(), 1}, iovec{text.data() + 1, 4}};
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+  const std::vector<long> results{
+      writev(file, parts.data(), 2), writev(file, &parts[1], 1), write(file, "8", 1),
+      pwrite(file, "abc", 3, 7),     ftruncate(file, 9),         truncate("f", 9),
+      fallocate(file, 0, 0, 9),      ftruncate(file, 8)};
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &before), 0);
+  EXPECT_EQ(results, (std::vector<long>{1, 2, -1, 1, -1, -1, -1, 0}));
+  EXPECT_EQ(signals, 4);
+  EXPECT_EQ(contents_of("f"), "0123456a");
 }
 
 PRELOADED_TEST(FileCalls, AnUnnamedFileIsLinkedThroughProc) {

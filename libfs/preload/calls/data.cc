@@ -1,5 +1,5 @@
 // Calls on the contents of an open file.
-#include "libfs/preload/call.h"
+#include "libfs/preload/calls/size_limit.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -59,19 +59,19 @@ long read_ahead(Call& call) {
 
 constexpr auto kDataRoutes = std::to_array<Route>({
     {SYS_read, with_buffer<arckfs_read>},
-    {SYS_write, with_buffer<arckfs_write>},
+    {SYS_write, within_size_limit<with_buffer<arckfs_write>>},
     {SYS_pread64, with_buffer<arckfs_pread, 3>},
-    {SYS_pwrite64, with_buffer<arckfs_pwrite, 3>},
+    {SYS_pwrite64, within_size_limit<with_buffer<arckfs_pwrite, 3>>},
     {SYS_readv, vector_at_own_offset<arckfs_preadv>},
-    {SYS_writev, vector_at_own_offset<arckfs_pwritev>},
+    {SYS_writev, within_size_limit<vector_at_own_offset<arckfs_pwritev>>},
     {SYS_preadv, vector_at_given_offset<arckfs_preadv>},
-    {SYS_pwritev, vector_at_given_offset<arckfs_pwritev>},
+    {SYS_pwritev, within_size_limit<vector_at_given_offset<arckfs_pwritev>>},
     {SYS_preadv2, with_buffer<arckfs_preadv, 3, 5>},
-    {SYS_pwritev2, with_buffer<arckfs_pwritev, 3, 5>},
+    {SYS_pwritev2, within_size_limit<with_buffer<arckfs_pwritev, 3, 5>>},
     {SYS_getdents64, with_buffer<arckfs_readdir>},
     {SYS_lseek, forward<arckfs_lseek, 1, 2>},
-    {SYS_ftruncate, forward<arckfs_ftruncate, 1>},
-    {SYS_fallocate, forward<arckfs_fallocate, 1, 2, 3>},
+    {SYS_ftruncate, within_size_limit<forward<arckfs_ftruncate, 1>>},
+    {SYS_fallocate, within_size_limit<forward<arckfs_fallocate, 1, 2, 3>>},
     {SYS_fsync, forward<arckfs_fsync>},
     {SYS_syncfs, forward<arckfs_fsync>},
     {SYS_fdatasync, forward<arckfs_fsync>},

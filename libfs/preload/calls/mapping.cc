@@ -1,11 +1,10 @@
 // A private mapping is of a copy, in a file in memory. So the kernel does the rest as for any file:
 // SIGBUS past the end, MADV_DONTNEED, mprotect(), fork.
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
-#include "libfs/preload/call.h"
+#include "libfs/preload/calls/size_limit.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -13,9 +12,7 @@ namespace {
 constexpr long kMappingUnit = 4096;
 
 long fill_copy(long copy, arckfs_file* file, off_t offset, long bytes) {
-  rlimit largest{};
-  kernel(SYS_getrlimit, RLIMIT_FSIZE, &largest);
-  if (static_cast<rlim_t>(bytes) > largest.rlim_cur) return -ENODEV;  // rather than SIGXFSZ
+  if (static_cast<rlim_t>(bytes) > size_limit) return -ENODEV;  // rather than SIGXFSZ
   if (const long error = kernel(SYS_ftruncate, copy, bytes); error < 0 || bytes == 0) return error;
   const long start =
       kernel(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, copy, 0);

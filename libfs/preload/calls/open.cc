@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "libfs/preload/calls/restricted_open.h"
+#include "libfs/preload/calls/size_limit.h"
 #include "libfs/preload/mount.h"
 
 namespace arckfs_internal::preload {
@@ -92,12 +93,16 @@ long open_at2(Call& call) {
 }
 
 long truncate_path(Call& call) {
-  return on_path(call, {AT_FDCWD, 0}, [&](const Place& place) {
+  return on_path(call, {AT_FDCWD, 0}, [&](const Place& place) -> long {
     if (call.arguments[1] < 0) return -EINVAL;
     arckfs_file* file = nullptr;
     const int opened = open_place(place, O_WRONLY, 0, &file);
     if (opened < 0) return opened == -ENXIO ? -EINVAL : opened;
-    return arckfs_ftruncate(FileRef::wrap(file).get(), call[1]);
+    const FileRef closer = FileRef::wrap(file);
+    struct stat info {};
+    if (const int error = arckfs_fstat(file, &info); error < 0) return error;
+    const long refusal = check_size_limit(info.st_size, call[1]);
+    return refusal != kPass ? refusal : arckfs_ftruncate(file, call[1]);
   });
 }
 
