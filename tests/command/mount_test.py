@@ -5,6 +5,7 @@ import errno
 import fcntl
 import mmap
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -31,7 +32,7 @@ class MountTest(CommandTest):
         self.m.mkdir()
         mounting = self.start("mount", "pool", "m")
         _, errors = mounting.communicate()
-        if "not permitted" in errors or "Permission denied" in errors:
+        if re.search("not permitted|Permission denied|device not found|No such device", errors):
             self.skipTest(f"this user may not mount: {errors}")
         self.addCleanup(subprocess.run, ["fusermount3", "-uzq", self.m])
         self.assertEqual((mounting.returncode, errors), (0, ""))
@@ -70,7 +71,9 @@ class MountTest(CommandTest):
         self.unpreloaded("cp", "-a", "tree", "m/", check=True)
         describe = "cd {} && find . ! -type d -printf '%p %y %m %n %s %T@ %l\\n' | sort | cat -v"
         self.assertEqual(self.script(describe.format("m/tree")), self.script(describe.format(tree)))
-        self.unpreloaded("diff", "-r", "--no-dereference", "-x", "fifo", "tree", "m/tree", check=True)
+        self.unpreloaded(
+            "diff", "-r", "--no-dereference", "-x", "fifo", "tree", "m/tree", check=True
+        )
         os.setxattr(self.m / "tree", "user.a", b"blue")
         self.assertEqual(os.listxattr(self.m / "tree"), ["user.a"])
         self.assertEqual(os.getxattr(self.m / "tree", "user.a"), b"blue")
@@ -202,6 +205,25 @@ class MountTest(CommandTest):
         os.write(tell, b"x")
         self.assertEqual(self.finish(former)[0], "refused\n")
         self.assertEqual(self.script("stat -c %a m/f"), "755\n")
+
+    @needs_root
+    def test_an_ordinary_user_mounts_for_itself_alone(self):
+        if not os.stat("/dev/fuse").st_mode & 0o002:
+            self.skipTest("only root may open /dev/fuse")
+        self.become_ordinary_user()
+        self.make_pool("own")
+        self.unpreloaded("mkdir", "home", check=True, **self.user)
+        self.arckfs("mount", "own", "home")
+        self.addCleanup(subprocess.run, ["fusermount3", "-uzq", self.scratch / "home"])
+        program = """if 1:
+            import fcntl, os
+            file = os.open("home/f", os.O_CREAT | os.O_RDWR, 0o444)
+            fcntl.lockf(file, fcntl.LOCK_EX); os.write(file, b"text")"""
+        self.unpreloaded("/usr/bin/python3", "-c", program, check=True, **self.user)
+        self.assertRaises(PermissionError, os.listdir, self.scratch / "home")
+        self.arckfs("umount", "home")
+        self.assertEqual(self.arckfs("kv", "own", "/", "get", "f"), "text")
+        self.user = {}
 
     def test_a_stopped_server_ends_a_wait_for_a_lock(self):
         with open(self.m / "f", "w") as file:

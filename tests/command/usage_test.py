@@ -11,7 +11,18 @@ class Usage(CommandTest):
 
     def test_every_subcommand_has_help_with_an_example(self):
         overview = self.arckfs("--help")
-        for name in ["mkfs", "run", "mount", "umount", "status", "top", "stop", "fsck", "kv", "bench"]:
+        for name in [
+            "mkfs",
+            "run",
+            "mount",
+            "umount",
+            "status",
+            "top",
+            "stop",
+            "fsck",
+            "kv",
+            "bench",
+        ]:
             self.assertIn(f"\n  {name} ", overview)
             self.assertIn(f"Examples:\n  arckfs {name}", self.arckfs(name, "--help"))
 
