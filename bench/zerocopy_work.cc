@@ -27,14 +27,14 @@ constexpr auto kBitsOf = [] {
 }();
 
 // As wide as the stores of fill() and of the library.
-[[gnu::target("avx2")]] void stream_words(char* to, size_t bytes, int64_t first) {
+[[gnu::target("avx2")]] void stream_wide(char* to, size_t bytes, int64_t first) {
   __m256i words = _mm256_set_epi64x(first + 3, first + 2, first + 1, first);
   for (size_t at = 0; at < bytes; at += sizeof words, words += 4) {
     _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), words);
   }
 }
 
-[[gnu::target("default")]] void stream_words(char* to, size_t bytes, int64_t first) {
+void stream_narrow(char* to, size_t bytes, int64_t first) {
   __m128i words = _mm_set_epi64x(first + 1, first);
   for (size_t at = 0; at < bytes; at += sizeof words, words += 2) {
     _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), words);
@@ -56,7 +56,8 @@ constexpr auto kBitsOf = [] {
 }
 
 void fill_streaming(char* to, size_t bytes, uint64_t first) {
-  stream_words(to, bytes, static_cast<int64_t>(first));
+  (__builtin_cpu_supports("avx2") ? stream_wide : stream_narrow)(to, bytes,
+                                                                 static_cast<int64_t>(first));
 }
 
 // Each group but the last stores a fourth byte, which the next one overwrites.

@@ -42,7 +42,11 @@ class Race : public testing::TestWithParam<Sharing> {
   void line_up() { barrier_->arrive_and_wait(); }  // NOLINT(bugprone-unchecked-optional-access)
 
   static int rounds(uint64_t by_default) {
+#ifdef __SANITIZE_THREAD__
+    const uint64_t slowness = 3;
+#else
     const uint64_t slowness = on_device() ? 10 : 1;  // of emulation
+#endif
     return static_cast<int>(scaled(by_default, 3 * by_default) / slowness);
   }
 
