@@ -8,7 +8,7 @@
 #include "corestate/format/format.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 1,
+	ARCKFS_ABI_VERSION = 2,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -229,7 +229,7 @@ enum arckfs_call_kind {
 
 struct arckfs_call {
 	uint32_t kind;
-	uint32_t owner; /* of the file, when the client checked the change */
+	uint64_t owner; /* the file's gid << 32 | uid, when the client checked the change */
 	struct arckfs_handle file;
 	struct arckfs_attribute_change change;
 	struct arckfs_place from;

@@ -105,8 +105,9 @@ int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change
   arckfs_request request = new_request(ARCKFS_OP_CALL);
   request.call.kind = ARCKFS_CALL_SET;
   request.call.file = handle_of(node);
-  request.call.owner = before.uid;
+  request.call.owner = join_halves(before.uid, before.gid);
   request.call.change = change;
+  request.call.change.mode = after.mode;
   return call_verifier(call, request);
 }
 

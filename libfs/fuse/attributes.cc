@@ -81,7 +81,7 @@ void get_xattr(fuse_req_t request, fuse_ino_t inode, const char* name, size_t ro
 void set_xattr(fuse_req_t request, fuse_ino_t inode, const char* name, const char* value,
                size_t bytes, int how) {
   reply_with(request,
-             open_inode(request, inode).setxattr("", name, {value, bytes}, how, AT_EMPTY_PATH));
+             FileAs(request, inode).setxattr("", name, {value, bytes}, how, AT_EMPTY_PATH));
 }
 
 void list_xattrs(fuse_req_t request, fuse_ino_t inode, size_t room) {
@@ -93,7 +93,7 @@ void list_xattrs(fuse_req_t request, fuse_ino_t inode, size_t room) {
 }
 
 void remove_xattr(fuse_req_t request, fuse_ino_t inode, const char* name) {
-  reply_with(request, open_inode(request, inode).removexattr("", name, AT_EMPTY_PATH));
+  reply_with(request, FileAs(request, inode).removexattr("", name, AT_EMPTY_PATH));
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ struct Call {
   void* slot = nullptr;
   // Paths that left the pool, as rewritten; the dispatcher frees them. No call has over two.
   std::array<char*, 2> detours{};
+  iovec shortened{};  // In place of a vector that crosses RLIMIT_FSIZE.
 
   Argument operator[](size_t index) const { return {arguments[index]}; }
   // For arguments that are ints, whose registers may hold anything in the upper half.

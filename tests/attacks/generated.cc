@@ -175,7 +175,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                      small(5)};
   } else if (request.op == ARCKFS_OP_CALL) {
     request.call.kind = small(ARCKFS_CALL_FIRST_LINK + 2);
-    request.call.owner = pick(choose, std::array{kVictim, kAttacker});
+    request.call.owner = pick(choose, std::array{kVictim, kAttacker}) * join_halves(1, 1);
     request.call.file = handle();
     request.call.change = {small(32),
                            small(010000) | 0700,

@@ -211,6 +211,7 @@ class MountTest(CommandTest):
         if not os.stat("/dev/fuse").st_mode & 0o002:
             self.skipTest("only root may open /dev/fuse")
         self.become_ordinary_user()
+        self.user["user"] = "nobody"  # fusermount3 wants an account
         self.make_pool("own")
         self.unpreloaded("mkdir", "home", check=True, **self.user)
         self.arckfs("mount", "own", "home")

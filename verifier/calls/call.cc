@@ -22,8 +22,8 @@ class Call {
   int set_attributes() {
     const arckfs_inode_record* file = arckfs_inode(&tables_, call_.file.inode);
     if (file == nullptr) return -EINVAL;
-    if (file->uid != call_.owner)
-      return -EAGAIN;  // root's mount may have checked it as another user
+    // Root's mount has checked the change as another user.
+    if (join_halves(file->uid, file->gid) != call_.owner) return -EAGAIN;
     const arckfs_attribute_change& change = call_.change;
     arckfs_ownership ownership = ownership_of(*file);
     if (const int error = arckfs_change_attributes(&who_, &change, &ownership)) return error;

@@ -12,7 +12,7 @@ long exceed_size_limit() {
 }
 
 // A write that would cross the limit stops there. A vector stops at the last part that fits.
-long shorten_write(Call& call, rlim_t start, bool has_offset) {
+long shorten_write(Call& call, rlim_t start) {
   const rlim_t room = size_limit - std::min(start, size_limit.load());
   if (call.number == SYS_write || call.number == SYS_pwrite64) {
     if (room == 0 && call.arguments[2] != 0) return exceed_size_limit();
@@ -26,10 +26,10 @@ long shorten_write(Call& call, rlim_t start, bool has_offset) {
     if (parts[count].iov_len <= room - used) continue;
     if (room == 0) return exceed_size_limit();
     if (used == 0) {
-      return call.become(has_offset ? SYS_pwrite64 : SYS_write, call[0], parts[count].iov_base,
-                         room, start);
+      call.shortened = {parts[count].iov_base, room};
+      call.arguments[1] = to_word(&call.shortened);
     }
-    call.arguments[2] = count;
+    call.arguments[2] = used == 0 ? 1 : count;
     break;
   }
   return kPass;
@@ -52,6 +52,11 @@ void read_size_limit() {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   kernel(SYS_getrlimit, RLIMIT_FSIZE, &limit);
   size_limit = limit.rlim_cur;
+}
+
+size_t up_to_size_limit(off_t start, size_t bytes) {
+  const rlim_t limit = size_limit;
+  return static_cast<rlim_t>(start) < limit ? std::min<rlim_t>(bytes, limit - start) : bytes;
 }
 
 long check_size_limit(off_t size_now, off_t size_after) {
@@ -79,8 +84,7 @@ long check_write_limit(Call& call) {
   const off_t start = appends      ? info.st_size
                       : has_offset ? call.arguments[3]
                                    : perform(SYS_lseek, call[0], 0, SEEK_CUR);
-  return start < 0 ? kPass
-                   : shorten_write(call, start, has_offset || (appends && (flags & O_APPEND) == 0));
+  return start < 0 ? kPass : shorten_write(call, start);
 }
 
 }  // namespace arckfs_internal::preload

@@ -11,6 +11,9 @@ inline constinit std::atomic<rlim_t> size_limit = RLIM_INFINITY;
 
 void read_size_limit();
 
+// As many of the bytes as fit from there; or, if none does, all, so that writing them fails.
+size_t up_to_size_limit(off_t start, size_t bytes);
+
 // Each returns kPass if the call may go on. The first may have shortened it.
 long check_write_limit(Call& call);
 long check_size_limit(off_t size_now, off_t size_after);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "libfs/preload/call.h"
+#include "libfs/preload/calls/size_limit.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -113,12 +113,11 @@ long send_file(Call& call) {
 
 // What is read from a pipe cannot be put back, so the file gets room for it first.
 long drain(int pipe, const End& to, size_t bytes) {
-  bytes = std::clamp<size_t>(queued_in(pipe), 1, std::min(bytes, kBufferBytes));
   const long start = to.position();
   if (start < 0) return start;
-  const long error = queued_in(pipe) == 0
-                         ? 0
-                         : perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, bytes);
+  bytes = up_to_size_limit(start,
+                           std::clamp<size_t>(queued_in(pipe), 1, std::min(bytes, kBufferBytes)));
+  const long error = perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, bytes);
   if (error < 0) return error;
   const Buffer buffer;
   const long read = perform(SYS_read, pipe, buffer.get(), bytes);
@@ -139,12 +138,9 @@ long splice_with_pipe(Call& call) {
   if (!draining && !(S_ISREG(source.st_mode) && S_ISFIFO(target.st_mode))) return -EINVAL;
   const End& pipe = draining ? from : to;
   if (pipe.offset != nullptr) return -ESPIPE;
-  const bool waits = (call.integer(5) & SPLICE_F_NONBLOCK) == 0 &&
-                     (kernel(SYS_fcntl, pipe.descriptor, F_GETFL) & O_NONBLOCK) == 0;
   pollfd ready{pipe.descriptor, static_cast<short>(draining ? POLLIN : POLLOUT), 0};
-  if (const long count = kernel(SYS_poll, &ready, 1, waits ? -1 : 0); count <= 0) {
-    return count == 0 ? -EAGAIN : count;
-  }
+  if ((call.integer(5) & SPLICE_F_NONBLOCK) != 0 && kernel(SYS_poll, &ready, 1, 0) == 0)
+    return -EAGAIN;
   return draining ? drain(from.descriptor, to, bytes)
                   : copy(from, to, std::min(bytes, room_in_pipe(to.descriptor)));
 }
@@ -169,7 +165,7 @@ long copy_range(Call& call) {
   const size_t bytes = std::min<size_t>(call[4], std::max<long>(source.st_size - start, 0));
   const auto distance = static_cast<size_t>(std::abs(destination - start));
   if (source.st_ino == target.st_ino && distance < bytes) return -EINVAL;
-  return copy(from, to, bytes);
+  return copy(from, to, up_to_size_limit(destination, bytes));
 }
 
 constexpr auto kTransferRoutes = std::to_array<Route>({

@@ -122,7 +122,7 @@ class Vandal {
       request.grant = {small(3), 1 + small(2), small(64), 0};
     } else if (op == ARCKFS_OP_CALL) {
       request.call = {1 + small(ARCKFS_CALL_FIRST_LINK),
-                      geteuid(),
+                      arckfs_internal::join_halves(geteuid(), getegid()),
                       handle(),
                       {ARCKFS_SET_TOUCH, 0, 0, 0, 0, 0},
                       {handle(), handle().inode, 1, "a"},
