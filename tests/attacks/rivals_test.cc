@@ -226,7 +226,8 @@ TEST_F(Snapshot, IsNotZeroedPastTheEndOrFreed) {
 TEST_F(Snapshot, AloneKeepsWhatADeadWriterCutOff) {
   inode(file_).head.size = kPageBytes;
   expect_unchanged_after_its_death();
-  EXPECT_EQ(victim_->root.stat("mine/small")->st_blocks, kPageBytes / S_BLKSIZE);
+  constexpr size_t kPagesLeft = 2;  // one of data, and one of extended attributes
+  EXPECT_EQ(victim_->root.stat("mine/small")->st_blocks, kPagesLeft * kPageBytes / S_BLKSIZE);
 }
 
 TEST_F(Snapshot, IsNotWrittenByALog) {
