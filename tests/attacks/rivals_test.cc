@@ -164,6 +164,28 @@ TEST_F(Rivals, AnExchangeMakesNoCycleAndRespectsAStickyDirectory) {
   EXPECT_EQ(exchange("other", "file"), 0);
 }
 
+TEST_F(Rivals, ABatchOrAViewIsNotLedIntoAnotherFile) {
+  victim_->write("public/both", "abcd", 0, 0666);
+  const arck::File file = victim_->root.open("public/both", O_RDWR).value();
+  arck::View view = file.view(0, 4).value();
+  const arckfs_handle secret = victim_->root.open("victim/secret", O_PATH).value().get()->own.file;
+  const arckfs_handle both = handle("public/both");
+  const auto mislead = [&] {
+    ASSERT_EQ(lease(both, ARCKFS_WRITE).result, 0);
+    inode(both).direct[0].pages |= join_halves(0, inode(secret).direct[0].pages);
+  };
+  mislead();
+  view.data()[0] = 'A';
+  EXPECT_EQ(view.msync().error(), 0);
+  mislead();
+  EXPECT_EQ(file.write_batch({{1, "B", 1}, {3, "D", 1}}).error(), 0);
+
+  Tree after = victim_->tree();
+  EXPECT_TRUE(after["/public/both"].ends_with("ABcD"));
+  EXPECT_EQ(after["/victim/secret"], Scene::before().at("/victim/secret"));
+  EXPECT_EQ(stage_->state().rollbacks, 2U);
+}
+
 TEST_F(Rivals, KvfsNeverFollowsAnIndexThatWasNotVerified) {
   const arck::Kv store = arck::Kv::open(victim_->root.open("other", O_PATH).value()).value();
   ASSERT_EQ(store.get("file").value(), "o");

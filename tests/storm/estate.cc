@@ -16,6 +16,12 @@ Holdings::Name entry_for(uint64_t file, const std::string& data) {
   return {file, data.size(), std::hash<std::string>()(data)};
 }
 
+void change_through_view(const arck::File& file, size_t bytes, const Edits& edits) {
+  arck::View view = file.view(0, bytes).value();
+  for (const Edit& edit : edits) edit.data.copy(view.data() + edit.offset, edit.data.size());
+  view.msync().value();
+}
+
 // Equal for equal holdings, however their files are numbered.
 std::string describe(const Holdings& holdings) {
   std::string text = "box in " + std::to_string(holdings.box_parent);
@@ -159,21 +165,27 @@ void Estate::edit(size_t name, Random& random) {
   const std::string data = contents(file);
   promise(entry_for(old.file, data).hash == old.hash, "a file changed behind its writer's back");
 
-  const Count what = random.pick({Count::kTruncate, Count::kWrite, Count::kWrite, Count::kBatch});
-  Edits edits(what == Count::kBatch ? 3 : what == Count::kWrite ? 1 : 0);
+  const Count what = random.pick({Count::kTruncate, Count::kWrite, Count::kWrite, Count::kBatch,
+                                  data.empty() ? Count::kWrite : Count::kView});
+  Edits edits(what == Count::kTruncate ? 0 : what == Count::kWrite ? 1 : 3);
   auto size = static_cast<off_t>(random.below(kLargestFile / 2));
   for (Edit& edit : edits) {
     edit.offset = static_cast<off_t>(random.below(kLargestFile / 2));
     edit.data = pattern(random.next(), random.between(1, kLargestFile / 2 / edits.size()));
+    if (what == Count::kView) {
+      edit.offset %= std::ssize(data);
+      edit.data = edit.data.substr(0, data.size() - edit.offset);
+    }
     size = std::max(size, edit.offset + std::ssize(edit.data));
   }
-  if (what == Count::kWrite) size = ARCKFS_KEEP_SIZE;
+  if (what == Count::kWrite || what == Count::kView) size = ARCKFS_KEEP_SIZE;
   const Holdings::Name after = entry_for(old.file, edited(data, edits, size));
   for (Holdings::Name& link : result.names) {
     if (link.file == old.file) link = after;
   }
   apply(what, result, [&] {
     if (what == Count::kWrite) return write_at(file, edits[0].offset, edits[0].data);
+    if (what == Count::kView) return change_through_view(file, data.size(), edits);
     (what == Count::kBatch ? file.write_batch(ranges_of(edits), size) : file.truncate(size))
         .value();
   });
