@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from pathlib import Path
 BUILD = Path(os.environ["ARCKFS_BUILD_DIR"]).resolve()
 MIB = 1 << 20
 ORDINARY_UID = 54321
+LONG = os.environ.get("ARCKFS_LONG") == "1"
 
 needs_root = unittest.skipUnless(os.geteuid() == 0, "acting as another user needs root")
 
@@ -34,10 +36,13 @@ class CommandTest(unittest.TestCase):
                 subprocess.run([BUILD / "bin/arckfs", "stop", path], capture_output=True)
 
     def start(self, *arguments, **options):
-        """Starts the command; it is killed at the end of the test if it is still running."""
+        return self.spawn(*self.command, *arguments, **options)
+
+    def spawn(self, *command, **options):
+        """Starts a program; it is killed at the end of the test if it is still running."""
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         process = subprocess.Popen(
-            [*self.command, *arguments],
+            command,
             cwd=self.scratch,
             env=self.environment,
             encoding="utf-8",  # strict, so every test also checks that the output is text
@@ -112,3 +117,41 @@ class CommandTest(unittest.TestCase):
             self.skipTest("mounting a small tmpfs needs a private mount namespace")
         self.command = [*wrapper, self.command[-1]]
         self.environment["ARCKFS_SHM_DIR"] = str(small)
+
+
+class PoolTest(CommandTest):
+    """Has a pool, which programs see at `m`. It must end clean, with nothing rolled back."""
+
+    mkfs_options = ["--size", "64M"]
+
+    def setUp(self):
+        super().setUp()
+        self.arckfs("mkfs", "pool", *self.mkfs_options)
+        self.m = self.scratch / "m"
+
+    def tearDown(self):
+        if self.m.is_mount():
+            self.arckfs("umount", "m")
+        self.arckfs("fsck", "pool")  # first, since it settles what dead clients left
+        self.assertEqual(self.status("pool")["rollbacks"], 0)
+
+    def mount(self, *options):
+        if not os.access("/dev/fuse", os.R_OK | os.W_OK) or not shutil.which("fusermount3"):
+            self.skipTest("mounting needs /dev/fuse and fusermount3")
+        self.m.mkdir()
+        mounting = self.start("mount", "pool", "m", *options)
+        _, errors = mounting.communicate()
+        if re.search("not permitted|Permission denied|device not found|No such device", errors):
+            self.skipTest(f"this user may not mount: {errors}")
+        self.addCleanup(subprocess.run, ["fusermount3", "-uzq", self.m])
+        self.assertEqual((mounting.returncode, errors), (0, ""))
+
+    def preloaded(self, *command, **options):
+        return self.start("run", "--pool", "pool", "--at", "m", "--", *command, **options)
+
+    def script(self, text):
+        """What a preloaded shell prints."""
+        return self.finish(self.preloaded("bash", "-eo", "pipefail", "-c", text))[0]
+
+    def unpreloaded(self, *command, **options):
+        return subprocess.run(command, cwd=self.scratch, capture_output=True, text=True, **options)

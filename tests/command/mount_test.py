@@ -5,52 +5,26 @@ import errno
 import fcntl
 import mmap
 import os
-import re
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from harness import ORDINARY_UID, CommandTest, needs_root
+from harness import ORDINARY_UID, PoolTest, needs_root
 
 SYS_FLOCK = 73
 APPENDER = "for i in $(seq 1000); do echo $0 $i; done >> m/log"
 ROWS = """{
   echo .timeout 300000
-  for n in $(seq 200); do echo "INSERT INTO t VALUES ('$0', $n);"; done
+  for n in $(seq 1000); do echo "INSERT INTO t VALUES ('$0', $n);"; done
 } | sqlite3 -bail m/db"""
 
 
-class MountTest(CommandTest):
+class MountTest(PoolTest):
     def setUp(self):
         super().setUp()
-        if not os.access("/dev/fuse", os.R_OK | os.W_OK) or not shutil.which("fusermount3"):
-            self.skipTest("mounting needs /dev/fuse and fusermount3")
-        self.make_pool()
-        self.m = self.scratch / "m"
-        self.m.mkdir()
-        mounting = self.start("mount", "pool", "m")
-        _, errors = mounting.communicate()
-        if re.search("not permitted|Permission denied|device not found|No such device", errors):
-            self.skipTest(f"this user may not mount: {errors}")
-        self.addCleanup(subprocess.run, ["fusermount3", "-uzq", self.m])
-        self.assertEqual((mounting.returncode, errors), (0, ""))
-
-    def tearDown(self):
-        self.assertEqual(self.status("pool")["rollbacks"], 0)
-        self.arckfs("umount", "m")
-        self.arckfs("fsck", "pool")
-
-    def preloaded(self, *command):
-        return self.start("run", "--pool", "pool", "--at", "m", "--", *command)
-
-    def script(self, text):
-        """What a preloaded shell prints."""
-        return self.finish(self.preloaded("bash", "-ec", text))[0]
-
-    def unpreloaded(self, *command, **options):
-        return subprocess.run(command, cwd=self.scratch, capture_output=True, text=True, **options)
+        self.mount()
 
     def test_each_path_sees_the_others_changes_at_once(self):
         with open(self.m / "f", "w+b", buffering=0) as file:
@@ -97,7 +71,7 @@ class MountTest(CommandTest):
         self.unpreloaded("sh", "-c", ROWS, "slow", check=True)
         self.finish(fast)
         check = "sqlite3 m/db 'PRAGMA integrity_check; SELECT count(*) FROM t'"
-        self.assertEqual(self.script(check), "ok\n400\n")
+        self.assertEqual(self.script(check), "ok\n2000\n")
 
     def test_locks_hold_across_paths_until_a_close_or_a_death(self):
         probe = "import fcntl; fcntl.lockf(open('m/f', 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
@@ -196,10 +170,10 @@ class MountTest(CommandTest):
         changed, tell = os.pipe()
         self.addCleanup(os.close, changed)
         self.addCleanup(os.close, tell)
-        self.command, command = ["/usr/bin/python3", "-c", program], self.command
         with open(self.m / "f", "r+") as file:
-            former = self.start(stdin=file, stderr=changed, user=ORDINARY_UID)
-        self.command = command
+            former = self.spawn(
+                "/usr/bin/python3", "-c", program, stdin=file, stderr=changed, user=ORDINARY_UID
+            )
         self.assertEqual(former.stdout.readline(), "ready\n")
         self.script("chown 0 m/f; chmod 4755 m/f")
         os.write(tell, b"x")
