@@ -9,7 +9,9 @@ declare -A packages_for=(
            libcli11-dev libzydis-dev nlohmann-json3-dev libfmt-dev libxxhash-dev
            systemtap-sdt-dev libsystemd-dev libbpf-dev bpftool clang libfuse3-dev fuse3"
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync gdb strace libjemalloc2 python3 spin clang
-          libclang-rt-14-dev git"
+          libclang-rt-14-dev git
+          python3-venv python3-lmdb python3-plyvel rocksdb-tools dbench stress-ng gojq
+          liblzf1 libpq5 libreadline8 libxml2 libxslt1.1"
   [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"
   [lint]="git clang-format clang-tidy shellcheck jq python3-venv sparse"
 )

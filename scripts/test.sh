@@ -3,6 +3,8 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=tests/programs/fetch.sh
+source tests/programs/fetch.sh
 
 usage() {
   cat <<'END'
@@ -52,7 +54,7 @@ run_part() {
   local preset=$1 folder=build-$1 target=concurrent-tests wrapper=("${fixed_addresses[@]}")
   local choice=() status=0
   case $1 in
-    host) choice=(--label-exclude guest) ;;&
+    host) choice=(--label-exclude guest) && fetch_programs ;;&
     guest) choice=(--label-regex guest) ;;&
     host | guest) preset=release folder=build target=all wrapper=() ;;
   esac

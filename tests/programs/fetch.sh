@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Puts in build/programs what these tests run and apt should not, or cannot, install.
+# Source scripts/common.sh first.
+
+readonly programs=$PWD/build/programs
+
+# A server's package is only unpacked, since installing it would start a service, add a user or
+# make a database cluster. The libraries that it needs are among the `test` packages.
+unpack_package() (
+  cd "$programs" && apt-get -qq -o APT::Sandbox::User=root download "$1" &&
+    dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb
+)
+
+# Unoptimised, which builds soonest.
+build_crate() {
+  CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
+    cargo install --quiet --debug --locked --root "$programs/usr" "$1"
+}
+
+# fetch HOW NAME: unless it has succeeded before. A failure leaves NAME.failed, which the tests
+# that then skip give as their reason.
+fetch() {
+  local record=$programs/$2
+  [[ ! -e $record.done ]] || return 0
+  if "$@" >"$record.log" 2>&1; then
+    rm -f "$record.failed" && mv "$record.log" "$record.done"
+  else
+    mv "$record.log" "$record.failed"
+    echo "Cannot fetch $2, so its tests will skip; see $record.failed" >&2
+  fi
+}
+
+fetch_programs() {
+  local name
+  mkdir -p "$programs"
+  for name in nginx redis-server redis-tools postgresql-15 postgresql-client-15; do
+    fetch unpack_package "$name"
+  done
+  for name in pjdfstest@0.2.2 fsx@0.3.2; do
+    fetch build_crate "$name"
+  done
+}

@@ -1,0 +1,2 @@
+// The test changes this between builds.
+#define FACTOR 1

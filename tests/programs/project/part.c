@@ -1,0 +1,4 @@
+// Compiled once for each part.
+#include "factor.h"
+
+int PART(void) { return FACTOR * NUMBER; }
