@@ -33,7 +33,7 @@ const std::string& pool_path() {
 }
 
 arck::Pool attach(const char* libfs) {
-  const arckfs_options options{sizeof(options), 0, libfs, nullptr};
+  const arckfs_options options{sizeof(options), 0, libfs, nullptr, nullptr};
   arckfs* fs = nullptr;
   const int error = arckfs_attach(pool_path().c_str(), &options, &fs);
   expect(error == 0, arckfs_attach_error());

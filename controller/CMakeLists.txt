@@ -1,7 +1,7 @@
 # The kernel module compiles the core as it stands, so it may use no library.
 add_library(arckfs-core OBJECT
-  core/client.c core/find.c core/grant.c core/handle.c core/journal.c core/lease.c
-  core/lease_table.c core/lock.c core/opens.c core/orphan.c core/pin.c
+  core/client.c core/find.c core/grant.c core/group.c core/handle.c core/journal.c core/lease.c
+  core/lease_table.c core/lock.c core/map.c core/opens.c core/orphan.c core/pin.c
   core/recall.c core/recovery.c
   core/serve.c core/share.c core/tables.c)
 target_compile_options(arckfs-core PRIVATE -ffreestanding)

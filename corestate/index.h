@@ -130,4 +130,15 @@ struct DataPage {
   }
 };
 
+// For what was stored through mappings, which have only home pages. Durable after the next fence.
+inline void write_back_pages(Pool& pool, arckfs_inode_page& inode, PageIndex first, PageIndex end) {
+  PageNumber left = pool.end();
+  for_each_entry(pool, inode, first, end, [&](PageIndex, const arckfs_entry& entry) {
+    if (const std::byte* home = pool.find(home_of(load_once(entry.pages)))) {
+      pool.write_back(home, kPageBytes);
+    }
+    return --left != 0;
+  });
+}
+
 }  // namespace arckfs_internal

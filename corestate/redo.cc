@@ -1,6 +1,7 @@
 #include "corestate/redo.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "corestate/hash.h"
@@ -14,14 +15,21 @@ uint64_t checksum_of(const arckfs_log_page& page) {
   return checksum(&page.used, sizeof page.used + sizeof page.next + page.used * 8) | 1;
 }
 
+constexpr size_t entry_words(size_t bytes) { return 2 * divide_up(8 + bytes, 16); }
+
 // Calls visit(offset, bytes, payload) for each entry. False if visit() or an entry says no.
 template <typename Visit>
 bool for_each_store(Words words, Visit visit) {
+  static constexpr std::array<uint64_t, kPageBytes / 8> kZeros{};
   while (!words.empty()) {
-    const size_t bytes = words[0] >> 48;
+    const bool zeros = (words[0] & ARCKFS_LOG_ZEROS) != 0;
+    const size_t bytes = (words[0] & ~ARCKFS_LOG_ZEROS) >> 48;
     const uint64_t offset = words[0] & ((uint64_t{1} << 48) - 1);
-    const size_t length = 1 + divide_up(bytes, 8);
-    if (bytes == 0 || length > words.size() || !visit(offset, bytes, &words[1])) return false;
+    const size_t length = entry_words(zeros ? 0 : bytes);
+    if (bytes == 0 || length > words.size() ||
+        !visit(offset, bytes, zeros ? kZeros.data() : &words[1])) {
+      return false;
+    }
     words = words.subspan(length);
   }
   return true;
@@ -64,10 +72,13 @@ void retire(Pool& pool, PageNumber log) {
 }  // namespace
 
 void Change::copy(void* to, const void* from, size_t bytes) {
-  words_.push_back(header(to, bytes));
-  const size_t at = words_.size();
-  words_.resize(at + divide_up(bytes, 8));
-  std::memcpy(&words_[at], from, bytes);
+  for (size_t done = 0, count = 0; done < bytes; done += count) {
+    const size_t at = words_.size();
+    count = std::min(bytes - done, (ARCKFS_LOG_WORDS - at % ARCKFS_LOG_WORDS - 1) * 8);
+    words_.resize(at + entry_words(count));
+    words_[at] = header(static_cast<std::byte*>(to) + done, count);
+    cpu::copy(&words_[at + 1], static_cast<const std::byte*>(from) + done, count);
+  }
 }
 
 void Change::commit(PageNumber log, std::span<const PageNumber> overflow) {

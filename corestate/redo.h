@@ -23,18 +23,36 @@ class Change {
     words_.push_back(header(&word, sizeof word));
     words_.push_back(value);
   }
-  // At most a line's worth, in a change that needs no overflow page.
+  // These two stay within one page of the pool. Zeroing takes the room of one store.
   void copy(void* to, const void* from, size_t bytes);
+  void zero(void* to, size_t bytes) {
+    words_.push_back(header(to, bytes) | ARCKFS_LOG_ZEROS);
+    words_.push_back(0);
+  }
+  // At most the room, in stores, of that many copies with that many bytes in all.
+  static constexpr size_t stores_for(size_t copies, size_t bytes) {
+    const size_t whole = bytes / 16 + 2 * copies;
+    return whole + whole / 128 + 2;  // each page of the log may cut one in two
+  }
 
   // Whether it is one store or none, and so atomic without a log.
-  bool simple() const { return words_.empty() || (words_.size() == 2 && words_[0] >> 48 == 8); }
+  bool simple() const {
+    return words_.empty() || (words_.size() == 2 && words_[0] >> 48 == 8 && words_[0] % 8 == 0);
+  }
   size_t overflow_pages() const { return overflow_pages(words_.size() / 2); }
-  void clear() { words_.clear(); }
+  void clear() {
+    words_.clear();
+    if (words_.capacity() > kMostWordsKept) [[unlikely]] {
+      words_.shrink_to_fit();
+    }
+  }
 
   // Makes the stores, in order and durably, and clears the change. `log` is unused if simple().
   void commit(PageNumber log, std::span<const PageNumber> overflow = {});
 
  private:
+  static constexpr size_t kMostWordsKept = 1 << 18;
+
   uint64_t header(const void* to, size_t bytes) const {
     return uint64_t{bytes} << 48 | pool_.offset_of(to);
   }

@@ -5,10 +5,11 @@ add_library(arckfs-libfs OBJECT
   custom/cursor.cc custom/nodes.cc custom/plugin.cc
   dir/create.cc dir/edit.cc dir/list.cc dir/name_table.cc dir/remove.cc dir/rename.cc
   dir/resolver.cc dir/walk.cc
-  file/attributes.cc file/batch.cc file/index_edit.cc file/patch.cc file/punch.cc file/read.cc
-  file/resize.cc file/snapshot.cc file/write.cc file/xattrs.cc
+  file/attributes.cc file/batch.cc file/index_edit.cc file/mapped.cc file/patch.cc
+  file/punch.cc file/read.cc file/resize.cc file/snapshot.cc file/write.cc file/xattrs.cc
   posix/attach.cc posix/attributes.cc posix/files.cc posix/fork.cc posix/io.cc posix/locks.cc
-  posix/names.cc posix/open.cc posix/sharing.cc posix/view.cc posix/xattrs.cc posix/zerocopy.cc)
+  posix/mapped_file.cc posix/mmap.cc posix/names.cc posix/open.cc posix/private_copy.cc
+  posix/regions.cc posix/sharing.cc posix/view.cc posix/xattrs.cc posix/zerocopy.cc)
 target_compile_definitions(arckfs-libfs PRIVATE
   ARCKFS_INSTALLED_VERIFIER="${CMAKE_INSTALL_FULL_BINDIR}/arckfs-verifier"
   ARCKFS_INSTALLED_PLUGINS="${CMAKE_INSTALL_FULL_LIBDIR}/arckfs")

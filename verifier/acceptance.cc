@@ -61,7 +61,8 @@ Rule Acceptance::check_stray(CommitWord word) {
 
 Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   const InodeNumber inode = lease.inode;
-  frozen_ = lease.frozen != 0;
+  terms_ = lease.terms;
+  source_.joint = (terms_ & ARCKFS_TERM_JOINT) != 0;
   arckfs_inode_record record = tables_.inodes[inode];
   const auto* before = pool_.find<arckfs_inode_page>(arckfs_checkpoint_of(&tables_, inode));
   culprit_ = inode;
@@ -149,18 +150,19 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
     }
   }
 
+  verdict_.store(pool_.at<arckfs_inode_page>(file_.inode).tally, 0);
   record.data_pages += file_.data_pages;
   record.metadata_pages += file_.metadata_pages;
   largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
 }
 
-// Whether a snapshot may have the page.
-bool Acceptance::is_frozen(PageNumber page) const {
-  return frozen_ && arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, page);
+// Whether a snapshot, or a mapping, may have the page.
+bool Acceptance::is_pinned(PageNumber page, int terms) const {
+  return (terms_ & terms) != 0 && arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, page);
 }
 
 void Acceptance::lose(PageNumber page) {
-  if (!is_frozen(page)) return verdict_.free(page);
+  if (!is_pinned(page, ARCKFS_TERM_FROZEN | ARCKFS_TERM_MAPPED)) return verdict_.free(page);
   verdict_.own(page, ARCKFS_RETIRED, file_.inode);
 }
 
@@ -168,8 +170,10 @@ void Acceptance::lose(PageNumber page) {
 void Acceptance::fold(const Difference::Shadowed& shadowed) {
   const DataPage page(pool_, shadowed.entry.pages, shadowed.entry.map);
   const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
-  const bool swap = is_frozen(home_of(shadowed.entry.pages)) ||
-                    (whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2);
+  const PageNumber home = home_of(shadowed.entry.pages);
+  const bool swap = is_pinned(home, ARCKFS_TERM_FROZEN) ||
+                    (whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2 &&
+                     !is_pinned(home, ARCKFS_TERM_MAPPED));
   std::byte* const kept = swap ? page.shadow : page.home;
   folds_.emplace_back(page, kept);
   if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
@@ -194,7 +198,7 @@ void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& recor
     const std::span page(&pool_.at<char>(home), kPageBytes);
     const size_t used = index == size / kPageBytes ? size % kPageBytes : 0;
     if (std::ranges::all_of(page.subspan(used), std::logical_not{})) return true;
-    if (!frozen_) {
+    if ((terms_ & ARCKFS_TERM_FROZEN) == 0) {
       note_slack(home, index);
     } else if (used == 0) {
       verdict_.store(entry, {});
@@ -220,7 +224,8 @@ void Acceptance::commit() {
 Rule Acceptance::check_reserve() const {
   const auto borrowed = [&](PageNumber page) { return arckfs_is_from_reserve(&tables_, page); };
   const auto kept_for_good = [&](const Difference::Shadowed& page) {
-    return is_frozen(home_of(page.entry.pages)) && borrowed(shadow_of(page.entry.pages));
+    return is_pinned(home_of(page.entry.pages), ARCKFS_TERM_FROZEN) &&
+           borrowed(shadow_of(page.entry.pages));
   };
   const bool spent = borrowed(file_.inode) ||
                      std::ranges::any_of(file_.gained, borrowed, &Difference::Gained::page) ||

@@ -43,7 +43,7 @@ class Acceptance {
   Rule follow_names(arckfs_inode_record& directory);
   void accept_pages(arckfs_inode_record& record);
   void fold(const Difference::Shadowed& shadowed);
-  bool is_frozen(PageNumber page) const;
+  bool is_pinned(PageNumber page, int terms) const;
   void lose(PageNumber page);
   void note_slack(PageNumber home, PageIndex index);
   void note_truncated(uint64_t size_before, arckfs_inode_record& record);
@@ -53,12 +53,12 @@ class Acceptance {
   Pool& pool_;
   arckfs_tables& tables_;
   std::vector<PageNumber> marked_;
-  const Source source_;
+  Source source_;
   Writer writer_;
   LinkLedger links_;
   Verdict verdict_;
   Difference file_;
-  bool frozen_ = false;  // the file's lease is
+  uint16_t terms_ = 0;  // of the file's lease
   std::vector<Newcomer> newcomers_;
   std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
   std::vector<std::span<std::byte>> slack_;

@@ -60,6 +60,12 @@ int Verifier::checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mo
   if (!arckfs_has_free(&tables_, metadata.pages().size())) return -ENOSPC;
 
   Verdict verdict(tables_);
+  // Nothing can store through a mapping any more, so after this fsync has nothing to look for.
+  if (const uint32_t& unflushed = tables_.inodes[lease.inode].unflushed;
+      unflushed != 0 && (lease.terms & ARCKFS_TERM_MAPPED) == 0) {
+    write_back_pages(pool_, pool_.at<arckfs_inode_page>(lease.inode), 0, kMaxFilePages);
+    verdict.store(unflushed, 0);
+  }
   for (const PageNumber original : metadata.pages()) {
     const PageNumber copy = verdict.take_free_page();
     verdict.copy(copy, original);

@@ -76,6 +76,10 @@ int arckfs_verifier_call(arckfs_platform* platform, const arckfs_credentials* wh
   return platform->verifier->call(*who, *call, id, may_grow);
 }
 
+int arckfs_verifier_map(arckfs_platform* platform, const arckfs_map_order* order) {
+  return platform->verifier->map(*order);
+}
+
 int arckfs_verifier_rehome(arckfs_platform* platform, uint32_t* cleared) {
   return platform->verifier->rehome(*cleared);
 }

@@ -123,8 +123,8 @@ class Check {
 
     if (!file.shadowed.empty()) problem("inode", inode, "settled, but has shadow pages");
     if (record.generation != file.head.generation || record.mode > (S_IFMT | 07777) ||
-        !is_zero(record.spare, sizeof record.spare) || record.data_pages != file.data_pages ||
-        record.metadata_pages != file.metadata_pages + 1) {
+        !is_zero(record.spare, sizeof record.spare) || record.unflushed > 1 ||
+        record.data_pages != file.data_pages || record.metadata_pages != file.metadata_pages + 1) {
       problem("inode", inode, "its record disagrees with its pages");
     }
     if (S_ISDIR(record.mode) && record.links != 2 + subdirectories) {

@@ -103,6 +103,8 @@ class Upcalls {
         return arckfs_verifier_find(&here, &up.place);
       case ARCKFS_UP_CALL:
         return arckfs_verifier_call(&here, &who, &up.call, up.id, up.flag != 0);
+      case ARCKFS_UP_MAP:
+        return arckfs_verifier_map(&here, &up.map);
       default:
         return -EOPNOTSUPP;
     }

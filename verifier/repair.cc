@@ -120,7 +120,7 @@ class Repair {
       remake_record(old, page.head);
     }
     arckfs_inode_record record{
-        old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, {}};
+        old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, 0, {}};
     if (is_root) record.generation = 0;
     if (is_root && !S_ISDIR(record.mode)) record.mode = S_IFDIR | S_IRWXU;
     const mode_t type = record.mode & S_IFMT;
@@ -135,6 +135,7 @@ class Repair {
     if (!S_ISCHR(type) && !S_ISBLK(type)) head.device = 0;
     if (check_new_fields(head, type) != Rule::kNone) head.mode = record.mode;
     mend(page.head, head);
+    mend(page.tally, 0);
     mend(page.spare, {});
     pending_.push_back(inode);
   }

@@ -7,17 +7,26 @@
 #include "verifier/verifier.h"
 
 namespace arckfs_internal {
+namespace {
+
+bool may_write(const arckfs_tables& tables, const arckfs_lease_record& lease, uint32_t client) {
+  return (lease.terms & ARCKFS_TERM_JOINT) != 0 ? arckfs_trusts(&tables, lease.client, client)
+                                                : lease.client == client;
+}
+
+}  // namespace
 
 void Verifier::replay(uint32_t client, PageNumber log) {
   if (pool_.at<arckfs_log_page>(log).checksum == 0) return;
   absl::flat_hash_map<InodeNumber, bool> frozen;  // of each file that it holds
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
-    if (lease.inode == 0 || lease.client != client) continue;
-    frozen[lease.inode] = lease.frozen != 0 || S_ISDIR(tables_.inodes[lease.inode].mode);
+    if (lease.inode == 0 || !may_write(tables_, lease, client)) continue;
+    frozen[lease.inode] =
+        (lease.terms & ARCKFS_TERM_FROZEN) != 0 || S_ISDIR(tables_.inodes[lease.inode].mode);
   }
   replay_log(pool_, log, [&](PageNumber page) {
     const arckfs_owner& owner = tables_.owners[page];
-    if (owner.role == ARCKFS_GRANTED) return owner.owner == client;
+    if (owner.role == ARCKFS_GRANTED) return arckfs_trusts(&tables_, client, owner.owner);
     const auto file = frozen.find(owner.owner);
     return owner.role >= ARCKFS_INODE && file != frozen.end() &&
            !(owner.role == ARCKFS_DATA && file->second);
@@ -59,7 +68,10 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
   verdict.store(state.handoffs, state.handoffs + (handoff ? 1 : 0));
   if (!passed) {
     verdict.store(state.rollbacks, state.rollbacks + 1);
-    verdict.store(offender.rollbacks, offender.rollbacks + 1);
+    for (uint32_t number = 0; number < ARCKFS_MAX_CLIENTS; ++number) {
+      const uint64_t& count = tables_.clients[number].rollbacks;
+      if (may_write(tables_, tables_.leases[records[0]], number)) verdict.store(count, count + 1);
+    }
     verdict.store(state.last_rollback,
                   {static_cast<uint32_t>(rule), acceptance.culprit(), offender.pid, offender.uid});
   }

@@ -30,6 +30,9 @@ class Verifier {
   int call(const arckfs_credentials& who, const arckfs_call& call, const uint64_t id[2],
            bool may_grow);
 
+  // calls/map.cc
+  int map(const arckfs_map_order& order);
+
   // calls/find.cc
   int find(arckfs_place& place) const;
 

@@ -8,7 +8,7 @@
 #include "corestate/format/format.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 2,
+	ARCKFS_ABI_VERSION = 3,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -17,6 +17,7 @@ enum {
 	ARCKFS_MAX_PINS = 4096,	     /* of one client */
 	ARCKFS_MAX_PIN_PAGES = 8191, /* and a mask */
 	ARCKFS_MAX_EXTENTS = 48,
+	ARCKFS_MAX_MAP_PAGES = 16384, /* in one request */
 };
 
 /* ---- Leases ---- */
@@ -41,8 +42,13 @@ enum {
 	ARCKFS_BLIND = 4,
 	/* It may list snapshots of the file. */
 	ARCKFS_PINNABLE = 8,
+	ARCKFS_TERMS_SHIFT = 4,
 	/* The file has a snapshot, so its writer must replace a data page rather than change it. */
-	ARCKFS_FROZEN = 16,
+	ARCKFS_FROZEN = ARCKFS_TERM_FROZEN << ARCKFS_TERMS_SHIFT,
+	/* The file is mapped, so its writer must change each data page in place. */
+	ARCKFS_MAPPED = ARCKFS_TERM_MAPPED << ARCKFS_TERMS_SHIFT,
+	/* Members of the client's trust group may be writing the file. */
+	ARCKFS_JOINT = ARCKFS_TERM_JOINT << ARCKFS_TERMS_SHIFT,
 };
 
 static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint32_t mode)
@@ -108,15 +114,30 @@ struct arckfs_extent {
 	uint32_t count;
 };
 
-/*
- * A pin is a run of pages that a client keeps without a lease: part of a snapshot, or with this bit
- * part of a buffer, which stays granted when the rest of the grant is taken back.
- */
-#define ARCKFS_PIN_BUFFER (1ULL << 63)
+/* A pin is what a client keeps without a lease. It ends when the client zeroes its word. */
+enum arckfs_pin_kind {
+	/* These are runs of pages, which the client lists. */
+	ARCKFS_PIN_SNAPSHOT,
+	ARCKFS_PIN_BUFFER, /* stays granted when the rest of the grant is taken back */
+	/* These are files, in place of the first page. The controller lists them. */
+	ARCKFS_PIN_MAPPING,
+	ARCKFS_PIN_WRITABLE_MAPPING,
+	ARCKFS_PIN_COPY, /* in memory of its own, such as the kernel's cache of a mount */
+	ARCKFS_PIN_WRITABLE_COPY,
+};
 
-static inline uint64_t arckfs_pin_word(struct arckfs_extent pages)
+/* The controller sets these in a copy's pin. The client clears both once it has given that up. */
+#define ARCKFS_COPY_HELD (1ULL << 58)
+#define ARCKFS_COPY_WANTED (1ULL << 59)
+
+static inline uint64_t arckfs_pin_word(uint32_t kind, struct arckfs_extent pages)
 {
-	return (uint64_t)pages.count << 32 | pages.first;
+	return (uint64_t)kind << 60 | (uint64_t)pages.count << 32 | pages.first;
+}
+
+static inline uint32_t arckfs_pin_kind_of(uint64_t pin)
+{
+	return pin >> 60;
 }
 
 static inline struct arckfs_extent arckfs_pin_extent(uint64_t pin)
@@ -153,6 +174,38 @@ struct arckfs_share {
 	uint64_t padding[7];
 };
 
+/* ---- What the members of a trust group share ---- */
+
+enum {
+	ARCKFS_RANGE_LOCKS = 1024,
+	ARCKFS_FILE_LOCKS = 256,
+	ARCKFS_GROUP_BITS = 16, /* of its number */
+	/* Zero is none. A client that changes group has two for a moment. */
+	ARCKFS_GROUP_NUMBERS = ARCKFS_MAX_CLIENTS + 2,
+	ARCKFS_WORKER_BITS = 8,
+};
+
+/*
+ * A lock's low half counts the times that it has been taken. Its high half is that count, with the
+ * holder's bits flipped: (1 + its client's number) << ARCKFS_WORKER_BITS | its worker's.
+ */
+struct arckfs_group {
+	struct {
+		uint64_t word;
+		uint64_t padding[7];
+	} locks[ARCKFS_RANGE_LOCKS + ARCKFS_FILE_LOCKS];
+};
+
+static inline uint32_t arckfs_lock_holder(uint64_t word)
+{
+	return (uint32_t)(word ^ word >> 32);
+}
+
+static inline uint64_t arckfs_lock_word(uint32_t count, uint32_t holder)
+{
+	return (uint64_t)(count ^ holder) << 32 | count;
+}
+
 /* ---- Requests ---- */
 
 enum arckfs_op {
@@ -169,6 +222,7 @@ enum arckfs_op {
 	ARCKFS_OP_LOOKUP, /* a name, in a directory that the client may search but not read */
 	ARCKFS_OP_NAME,	  /* of a file that the client has a handle on, in such a directory */
 	ARCKFS_OP_STATUS,
+	ARCKFS_OP_MAP,
 };
 
 struct arckfs_lease_request {
@@ -178,6 +232,16 @@ struct arckfs_lease_request {
 	uint32_t line;
 	uint64_t join; /* the ticket of a write lease to join, or zero */
 	uint32_t mode;
+	uint32_t settled; /* to read a file that nobody is writing, not even the asker */
+};
+
+/* Readies some pages of a regular file for mapping, and pins the whole file. */
+struct arckfs_map_request {
+	struct arckfs_handle file;
+	struct arckfs_extent pages; /* numbered in the file */
+	uint32_t kind;		    /* of pin */
+	uint32_t pin;		    /* where to list it; or ARCKFS_MAX_PINS, for none yet */
+	uint32_t fill_holes;
 };
 
 enum arckfs_grant_purpose {
@@ -280,7 +344,9 @@ struct arckfs_request {
 	uint32_t op;
 	uint32_t forget; /* to surrender read leases as well */
 	union {
+		uint64_t group_key; /* to identify as a member; only its high 48 bits count */
 		struct arckfs_lease_request lease;
+		struct arckfs_map_request map;
 		uint64_t tickets[2];
 		struct arckfs_grant_request grant;
 		struct arckfs_call call;
@@ -296,6 +362,11 @@ struct arckfs_request {
  * -EAGAIN says that what the client saw is out of date, -EKEYREJECTED that a handle is not this
  * client's, and -EKEYEXPIRED that the caller is no longer the user that the client identified as.
  */
+
+struct arckfs_identify_reply {
+	uint32_t client; /* numbers */
+	uint32_t group;
+};
 
 struct arckfs_lease_reply {
 	uint64_t ticket;
@@ -334,6 +405,7 @@ struct arckfs_reply {
 	uint32_t serial;    /* the client's */
 	uint64_t rollbacks; /* of this client, so far */
 	union {
+		struct arckfs_identify_reply identity;
 		struct arckfs_lease_reply lease;
 		struct arckfs_grant_reply grant;
 		struct arckfs_finding finding;
@@ -345,6 +417,18 @@ struct arckfs_reply {
 };
 
 /* ---- Between the core and a verifier in another address space ---- */
+
+/* What must be done to a file that nobody has a lease on, before it is mapped. */
+struct arckfs_map_order {
+	uint32_t inode;
+	uint32_t mode; /* that it is to have */
+	struct arckfs_extent pages;
+	uint32_t room; /* free pages that the file may gain */
+	bool writable;
+	bool fill_holes;
+	bool may_move;	/* nobody has it mapped yet */
+	bool must_move; /* all of it, since a snapshot has some */
+};
 
 /* What each keeps of the tables in its own memory, and so must tell the other. */
 struct arckfs_space {

@@ -28,10 +28,19 @@ enum {
  */
 enum {
 	ARCKFS_VIEW_CONTROL = 0,
+	ARCKFS_VIEW_GROUP = 768,
 	ARCKFS_VIEW_SHARES = 1024, /* one each */
 	ARCKFS_VIEW_POOL = ARCKFS_VIEW_SHARES + ARCKFS_MAX_SHARES,
 };
-static_assert(sizeof(struct arckfs_control) / ARCKFS_PAGE_BYTES < ARCKFS_VIEW_SHARES, "it fits");
+static_assert(sizeof(struct arckfs_control) / ARCKFS_PAGE_BYTES < ARCKFS_VIEW_GROUP, "it fits");
+static_assert(sizeof(struct arckfs_group) / ARCKFS_PAGE_BYTES <
+		      ARCKFS_VIEW_SHARES - ARCKFS_VIEW_GROUP,
+	      "it fits");
+/*
+ * The pool again, for the program's mappings of files. They are apart from the library's, so that a
+ * recall does not disturb them, and an evicted thread cannot reach them.
+ */
+#define ARCKFS_VIEW_MAPPED (ARCKFS_VIEW_POOL + (1ULL << 32))
 
 struct arckfs_description {
 	uint32_t abi;
@@ -59,6 +68,7 @@ struct arckfs_showing {
 	uint64_t client;
 	uint64_t to; /* an address */
 	struct arckfs_extent pages;
+	uint64_t mapped; /* whether they are those of a mapping's pin */
 };
 
 #define ARCKFS_IOCTL 0xbc
@@ -95,6 +105,7 @@ enum arckfs_upcall_kind {
 	ARCKFS_UP_REHOME,
 	ARCKFS_UP_FIND,
 	ARCKFS_UP_CALL,
+	ARCKFS_UP_MAP,
 };
 
 struct arckfs_upcall {
@@ -115,6 +126,7 @@ struct arckfs_upcall {
 		struct arckfs_opened file;
 		struct arckfs_place place;
 		struct arckfs_call call;
+		struct arckfs_map_order map;
 	};
 };
 

@@ -62,18 +62,26 @@ static int give_up(struct arckfs_core *core, struct client *client, bool readers
 {
 	struct arckfs_opened open;
 	uint32_t failures = 0;
+	uint32_t record = 0;
+	struct lease *joint;
 
 	for (uint32_t slot = 0; (readers_too || client->sets) && slot < client->slots_used;
 	     slot++) {
 		struct lease *lease = arckfs_lease_at(client, slot);
 
-		if (lease && lease->leader) {
-			arckfs_start_recall(lease->leader);
+		if (lease && lease->leader && !lease->joint) {
+			arckfs_start_recall(core, lease->leader);
 			if (arckfs_settle(core, lease->leader, handoff))
 				return ARCKFS_WAIT;
-		} else if (lease && readers_too) {
+		} else if (lease && !lease->leader && readers_too) {
 			arckfs_drop_lease(core, lease);
 		}
+	}
+	/* The client's pages may be in these files. */
+	while ((joint = arckfs_next_joint(core, client, &record))) {
+		arckfs_start_recall(core, joint);
+		if (arckfs_in_the_way(core, joint) || arckfs_settle(core, joint, handoff))
+			return ARCKFS_WAIT;
 	}
 	for (uint32_t i = 0; failures < MAX_FAILED_ADOPTIONS && arckfs_read_open(client, i, &open);
 	     i++) {
@@ -88,11 +96,33 @@ static int give_up(struct arckfs_core *core, struct client *client, bool readers
 	return 0;
 }
 
-static void recall_grant(struct client *client)
+void arckfs_recall_grant(struct client *client)
 {
 	client->grant_serial = 0;
 	client->grant_recalled_ns = arckfs_now_ns();
 	STORE_ONCE(client->control->leases[ARCKFS_GRANT_SLOT], 0);
+}
+
+static void recall_joints(const struct arckfs_core *core, const struct client *client)
+{
+	uint32_t record = 0;
+	struct lease *joint;
+
+	while ((joint = arckfs_next_joint(core, client, &record)))
+		arckfs_start_recall(core, joint);
+}
+
+/* Has any other member that is dead or stuck in the way put out of it. */
+static int await_joints(struct arckfs_core *core, struct client *client, const struct asker *asker)
+{
+	uint32_t record = 0;
+	const struct lease *joint;
+
+	recall_joints(core, client);
+	while ((joint = arckfs_next_joint(core, client, &record)))
+		if (arckfs_await(core, client, joint, asker))
+			return ARCKFS_WAIT;
+	return 0;
 }
 
 /*
@@ -105,7 +135,7 @@ int arckfs_surrender(struct arckfs_core *core, struct client *client, bool forge
 	const bool rival = asker && asker->client != client;
 
 	if (client->fallen)
-		return arckfs_await(core, client, NULL, asker);
+		return await_joints(core, client, asker) || arckfs_await(core, client, NULL, asker);
 	if (client->evicted && rival)
 		return 0;
 	if (client->grant_serial) {
@@ -114,26 +144,32 @@ int arckfs_surrender(struct arckfs_core *core, struct client *client, bool forge
 		if ((client->sets && !arckfs_verifier_present(core->platform)) ||
 		    arckfs_shielded(core, client, true, asker))
 			return ARCKFS_WAIT;
-		recall_grant(client);
+		arckfs_recall_grant(client);
 	}
 	arckfs_full_fence();
-	if (arckfs_await(core, client, NULL, asker) || give_up(core, client, forget, rival))
+	if (arckfs_await(core, client, NULL, asker) || await_joints(core, client, asker) ||
+	    give_up(core, client, forget, rival))
 		return ARCKFS_WAIT;
 	client->evicted = false;
+	if (arckfs_group_of(core, client))
+		arckfs_reach_grants(core, client);
 	client->grant_serial = arckfs_next_serial(client);
 	STORE_ONCE(client->control->leases[ARCKFS_GRANT_SLOT],
 		   arckfs_lease_word(client->grant_serial, 0, ARCKFS_WRITE));
 	return 0;
 }
 
-int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker)
+int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker, uint64_t group_key,
+			  struct arckfs_identify_reply *reply)
 {
 	struct arckfs_tables *tables = core->tables;
 	struct client *client = asker->client;
 	struct arckfs_client_record record;
 	const struct arckfs_identity *identity = &asker->origin->identity;
 	struct arckfs_journal_record *end = core->records;
+	const uint64_t old_group = arckfs_group_of(core, client);
 	uint64_t serial = tables->state->last_serial;
+	struct arckfs_group *memory;
 	uint32_t *groups;
 
 	/* What was done as the old user is checked as the old user. */
@@ -143,6 +179,15 @@ int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker)
 	if (!groups)
 		return -ENOMEM;
 	record = tables->clients[client->number];
+	record.group = arckfs_choose_group(core, &identity->credentials, group_key);
+	*reply = (struct arckfs_identify_reply){client->number, arckfs_group_number(record.group)};
+	arckfs_free_group_locks(client);
+	memory = arckfs_set_group(core->platform, client->number, reply->group);
+	if (record.group && !memory) {
+		arckfs_free(groups);
+		return -ENOMEM;
+	}
+	client->group = memory;
 	/* A new number voids the old user's handles. The list of open files is not journalled, so
 	 * this is only for a controller that cannot be killed. */
 	if (!record.serial || core->policy.enforcing) {
@@ -160,6 +205,10 @@ int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker)
 	end = arckfs_store_records(tables, end, &tables->state->last_serial, &serial,
 				   sizeof(serial));
 	arckfs_commit_records(core, end);
+	if (old_group && old_group != record.group)
+		arckfs_note_left_group(core, client, old_group);
+	if (record.group)
+		arckfs_reach_grants(core, client);
 	return 0;
 }
 
@@ -169,11 +218,15 @@ static int wind_up(struct arckfs_core *core, struct client *client)
 	const struct arckfs_tables *tables = core->tables;
 
 	arckfs_cut_off(core->platform, client->number);
+	/* A member that then gets one of its locks finds the lease gone, and changes nothing. */
+	recall_joints(core, client);
+	arckfs_free_group_locks(client);
 	for (uint32_t page = arckfs_next_granted(core, client, 0); page < tables->end;
 	     page = arckfs_next_granted(core, client, page + 1))
 		if (tables->owners[page].role == ARCKFS_LOG &&
 		    arckfs_verifier_replay(core->platform, client->number, page))
 			return ARCKFS_WAIT;
+	client->replayed = true;
 	return give_up(core, client, true, true);
 }
 
@@ -182,18 +235,18 @@ void arckfs_evict(struct arckfs_core *core, struct client *client)
 {
 	client->evicted = true;
 	STORE_ONCE(client->control->evicted, LOAD_ONCE(client->control->last_serial));
-	recall_grant(client);
+	arckfs_recall_grant(client);
 	for (uint32_t slot = 0; slot < client->slots_used; slot++) {
 		struct lease *lease = arckfs_lease_at(client, slot);
 
 		if (lease && lease->leader)
-			arckfs_start_recall(lease->leader);
+			arckfs_start_recall(core, lease->leader);
 		else if (lease)
 			arckfs_drop_lease(core, lease);
 	}
 	client->fallen = true;
 	if (!wind_up(core, client))
-		client->fallen = false;
+		client->fallen = client->replayed = false;
 }
 
 /* The client's record, which makes recovery do this again, goes last. */
@@ -210,6 +263,8 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 	arckfs_commit_records(core,
 			      arckfs_store_records(tables, core->records, &tables->clients[number],
 						   &unused, sizeof(unused)));
+	arckfs_drop_pins(core, client);
+	arckfs_set_group(core->platform, number, 0);
 	arckfs_release_client(core, client);
 	arckfs_client_buried(core->platform, number);
 }
@@ -224,4 +279,8 @@ void arckfs_bury_the_dead(struct arckfs_core *core, const struct asker *asker)
 		    !(client->control && arckfs_client_alive(core->platform, i)))
 			arckfs_bury(core, client);
 	}
+	/* A member of a trust group may have had to wait for a later one to be replayed. */
+	for (uint32_t i = 0; i < core->clients_used; i++)
+		if (core->clients[i] && !core->clients[i]->control && core->clients[i]->replayed)
+			arckfs_bury(core, core->clients[i]);
 }

@@ -18,7 +18,7 @@ uint32_t arckfs_reserve(const struct arckfs_core *core)
 }
 
 /* Granted pages may by now be a directory larger than any that has been seen. */
-static uint32_t room_for(const struct arckfs_core *core, uint32_t purpose, uint32_t collected)
+uint32_t arckfs_room_for(const struct arckfs_core *core, uint32_t purpose, uint32_t collected)
 {
 	uint32_t free = arckfs_free_pages(core->tables);
 	uint32_t granted = core->tables->set_bits[ARCKFS_MAP_GRANTED];
@@ -138,7 +138,7 @@ static void take_pages(struct arckfs_core *core, struct client *client, uint32_t
 			client->granted_to = extent.first + extent.count;
 	}
 	arckfs_commit_records(core, core->records + reply->count);
-	arckfs_set_reach(core->platform, client->number, 0, ARCKFS_REACH_WRITE);
+	arckfs_reach_grants(core, client);
 }
 
 int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
@@ -151,16 +151,16 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 		return -EINVAL;
 	if (request->need > core->tables->end || (log && asker->client->logs >= MAX_LOGS))
 		return -ENOSPC;
-	if (room_for(core, request->purpose, request->collected) < request->need) {
+	if (arckfs_room_for(core, request->purpose, request->collected) < request->need) {
 		if (arckfs_make_room(core, asker))
 			return ARCKFS_WAIT;
-		if (room_for(core, request->purpose, request->collected) < request->need)
+		if (arckfs_room_for(core, request->purpose, request->collected) < request->need)
 			return -ENOSPC;
 	}
 	/* More than is needed only while there is plenty. */
 	pages = log ? 0
 		    : arckfs_min(request->want,
-				 room_for(core, ARCKFS_TO_GROW, request->collected) / 8);
+				 arckfs_room_for(core, ARCKFS_TO_GROW, request->collected) / 8);
 	if (pages < request->need)
 		pages = request->need;
 	pages = arckfs_min(pages, MAX_GRANT_PAGES);
@@ -170,7 +170,7 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 	asker->client->logs += log;
 	reply->ticket = arckfs_lease_word(asker->client->grant_serial, ARCKFS_GRANT_SLOT, 0);
 	reply->from_reserve =
-		!log && room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;
+		!log && arckfs_room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;
 	take_pages(core, asker->client, pages, log ? ARCKFS_LOG : ARCKFS_GRANTED, reply);
 	return 0;
 }

@@ -22,20 +22,25 @@ struct client;
 /*
  * Write leases and claims form sets, which settle as one. A set is a ring, and the state of the
  * whole is kept in its leader, whose slot is the set's number.
+ *
+ * A joint lease is a set by itself. Other members of its client's trust group take seats at it:
+ * leases on the same file, which are in no ring and have no record, and end when it does.
  */
 struct lease {
 	struct client *client;
 	struct lease *same_bucket; /* or, when unused, the next unused */
 	struct lease *leader;	   /* null for a read lease */
 	struct lease *ring;
-	uint64_t serial;
-	uint32_t inode; /* zero: unused */
+	struct lease *joint; /* the joint lease that this is, or is a seat at */
+	uint64_t serial;     /* zero if an earlier controller granted it */
+	uint32_t inode;	     /* zero: unused */
 	uint32_t record;
 	uint16_t slot;
 	uint8_t mode;
 	bool blind;
-	bool frozen;
+	uint8_t terms;
 	bool regular;
+	bool settled; /* it was last asked for as such */
 
 	bool recalled;
 	uint32_t members;
@@ -59,9 +64,12 @@ struct client {
 
 	/* Dead or evicted, and what it held has yet to be settled. */
 	bool fallen;
+	bool replayed; /* since it fell */
 	/* It gets nothing until the changes that it was making have ended. */
 	bool evicted;
 	uint64_t excused_ns; /* when its threads were last held up by a long verification */
+
+	struct arckfs_group *group; /* its trust group's memory, while it can have locks there */
 
 	uint64_t grant_recalled_ns;
 	uint64_t grant_serial; /* zero while the grant is being taken back */
@@ -90,6 +98,7 @@ struct arckfs_core {
 	struct client *clients[ARCKFS_MAX_CLIENTS];
 	uint32_t clients_used; /* entries past this are null */
 	struct lease **buckets;
+	uint32_t *file_pins; /* how many there are on the files of each bucket */
 	uint32_t bucket_count;
 	struct lease **writers; /* by lease record */
 	uint32_t record_hand;
@@ -136,6 +145,17 @@ static inline uint32_t arckfs_serial_of(const struct arckfs_core *core, const st
 	return core->tables->clients[client->number].serial;
 }
 
+static inline uint64_t arckfs_group_of(const struct arckfs_core *core, const struct client *client)
+{
+	return core->tables->clients[client->number].group;
+}
+
+/* The lease whose recall ends this one, or null for a plain read lease. */
+static inline struct lease *arckfs_set_of(const struct lease *lease)
+{
+	return lease->joint ? lease->joint : lease->leader;
+}
+
 static inline uint32_t arckfs_allowed_to(const struct client *client,
 					 const struct arckfs_inode_record *record)
 {
@@ -170,7 +190,8 @@ void arckfs_shield(const struct arckfs_core *core, const struct asker *asker);
 bool arckfs_shielded(const struct arckfs_core *core, const struct client *client, bool writer,
 		     const struct asker *asker);
 bool arckfs_announced(const struct client *client, const struct lease *leader);
-void arckfs_start_recall(struct lease *leader);
+struct client *arckfs_in_the_way(const struct arckfs_core *core, const struct lease *leader);
+void arckfs_start_recall(const struct arckfs_core *core, struct lease *leader);
 int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct asker *asker);
 /* Junior requests for the file wait, in this pass. */
 void arckfs_want(struct arckfs_core *core, uint32_t inode);
@@ -209,6 +230,8 @@ int arckfs_serve_name(struct arckfs_core *core, const struct asker *asker,
 		      struct arckfs_finding *finding);
 
 /* lease.c */
+bool arckfs_may_see(const struct arckfs_core *core, const struct client *client,
+		    const struct arckfs_inode_record *record, uint32_t access);
 int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_lease_request *request,
 		       struct arckfs_lease_reply *reply);
@@ -218,6 +241,7 @@ int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uin
 
 /* grant.c */
 uint32_t arckfs_reserve(const struct arckfs_core *core);
+uint32_t arckfs_room_for(const struct arckfs_core *core, uint32_t purpose, uint32_t collected);
 int arckfs_make_room(struct arckfs_core *core, const struct asker *asker);
 uint32_t arckfs_next_granted(const struct arckfs_core *core, const struct client *client,
 			     uint32_t from);
@@ -235,13 +259,46 @@ void arckfs_evict(struct arckfs_core *core, struct client *client);
 void arckfs_bury_the_dead(struct arckfs_core *core, const struct asker *asker);
 int arckfs_surrender(struct arckfs_core *core, struct client *client, bool forget,
 		     const struct asker *asker);
-int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker);
+void arckfs_recall_grant(struct client *client);
+int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker, uint64_t group_key,
+			  struct arckfs_identify_reply *reply);
+
+/* group.c */
+uint32_t arckfs_group_number(uint64_t group);
+uint64_t arckfs_choose_group(const struct arckfs_core *core, const struct arckfs_credentials *who,
+			     uint64_t key);
+void arckfs_note_left_group(struct arckfs_core *core, const struct client *client, uint64_t group);
+void arckfs_reach_grants(struct arckfs_core *core, const struct client *client);
+void arckfs_free_group_locks(const struct client *client);
+bool arckfs_may_write_jointly(const struct arckfs_core *core, const struct client *client,
+			      const struct lease *joint);
+struct lease *arckfs_next_joint(const struct arckfs_core *core, const struct client *client,
+				uint32_t *record);
+
+/* map.c */
+bool arckfs_is_mapped(struct arckfs_core *core, uint32_t inode);
+int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, uint32_t inode,
+			 bool to_write);
+int arckfs_serve_map(struct arckfs_core *core, const struct asker *asker,
+		     const struct arckfs_map_request *request);
 
 /* pin.c */
+bool arckfs_hold_file(struct arckfs_core *core, struct client *client, uint32_t index,
+		      uint64_t pin);
+void arckfs_drop_pins(struct arckfs_core *core, struct client *client);
+/* Start with one that is zeroed. */
+struct pin_walk {
+	uint32_t next_client;
+	uint32_t next_index;
+	struct client *client; /* these three are of the pin that was found */
+	uint32_t index;
+	uint32_t kind;
+};
+bool arckfs_next_file_pin(struct arckfs_core *core, uint32_t inode, struct pin_walk *walk);
 void arckfs_hold_snapshots(struct arckfs_core *core, const struct lease *lease);
 void arckfs_restore_pins(struct arckfs_core *core, struct client *client);
 bool arckfs_has_snapshot(struct arckfs_core *core, uint32_t inode);
-void arckfs_mark_snapshots(struct arckfs_core *core, uint64_t *kept);
+void arckfs_mark_pinned(struct arckfs_core *core, uint64_t *kept);
 void arckfs_hold_buffers(struct arckfs_core *core, struct client *client);
 struct arckfs_extent arckfs_next_buffer(const struct client *client, uint32_t page);
 

@@ -3,18 +3,19 @@
 
 static bool is_live(const struct lease *lease)
 {
-	return lease && !(lease->leader && lease->leader->recalled);
+	return lease && !(arckfs_set_of(lease) && arckfs_set_of(lease)->recalled);
 }
 
+/* One that may be joined to another. */
 static struct lease *live_writer(const struct client *client, uint64_t ticket)
 {
 	struct lease *lease = arckfs_lease_by_ticket(client, ticket);
 
-	return is_live(lease) && lease->mode == ARCKFS_WRITE ? lease : NULL;
+	return is_live(lease) && lease->mode == ARCKFS_WRITE && !lease->joint ? lease : NULL;
 }
 
 /* Its owner could make it readable. */
-static bool may_see(const struct arckfs_core *core, const struct client *client,
+bool arckfs_may_see(const struct arckfs_core *core, const struct client *client,
 		    const struct arckfs_inode_record *record, uint32_t access)
 {
 	return !core->policy.enforcing || access & ARCKFS_MAY_READ ||
@@ -63,7 +64,7 @@ static int check_write(const struct arckfs_core *core, const struct client *clie
 			return -ENOENT;
 		allowed = arckfs_may_change_names(arckfs_allowed_to(client, record));
 	}
-	return allowed && may_see(core, client, record, access) ? 0 : -EACCES;
+	return allowed && arckfs_may_see(core, client, record, access) ? 0 : -EACCES;
 }
 
 static bool may_have_more_slots(const struct arckfs_core *core, const struct client *client)
@@ -96,6 +97,17 @@ static int make_place(struct arckfs_core *core, const struct asker *asker, uint3
 	return 0;
 }
 
+/* A frozen file's writer must know which pages are new, so it cannot be a trust group. */
+static uint16_t terms_for(struct arckfs_core *core, const struct lease *lease, bool alone)
+{
+	if (!lease->regular)
+		return 0;
+	if (arckfs_has_snapshot(core, lease->inode))
+		return ARCKFS_TERM_FROZEN;
+	return (arckfs_is_mapped(core, lease->inode) ? ARCKFS_TERM_MAPPED : 0) |
+	       (alone && arckfs_group_of(core, lease->client) ? ARCKFS_TERM_JOINT : 0);
+}
+
 /* Checkpoints the file, so that it can be rolled back. */
 static int start_writing(struct arckfs_core *core, struct lease *lease, struct lease *leader,
 			 uint32_t mode_after)
@@ -105,7 +117,7 @@ static int start_writing(struct arckfs_core *core, struct lease *lease, struct l
 		.client = lease->client->number,
 		.slot = lease->slot,
 		.set = leader->slot,
-		.frozen = lease->regular && arckfs_has_snapshot(core, lease->inode),
+		.terms = terms_for(core, lease, leader == lease && !lease->leader),
 	};
 	int error;
 
@@ -114,7 +126,8 @@ static int start_writing(struct arckfs_core *core, struct lease *lease, struct l
 	error = arckfs_verifier_checkpoint(core->platform, core->record_hand, &record, mode_after);
 	if (error)
 		return error;
-	lease->frozen = record.frozen;
+	lease->terms = record.terms;
+	lease->joint = record.terms & ARCKFS_TERM_JOINT ? lease : NULL;
 	lease->record = core->record_hand;
 	core->writers[lease->record] = lease;
 	core->records_taken++;
@@ -127,7 +140,8 @@ static bool put_in_reach(const struct arckfs_core *core, const struct lease *lea
 
 	/* A directory's one data page, of attributes, is replaced and never changed. */
 	if (lease->mode == ARCKFS_WRITE)
-		reach = lease->frozen || !lease->regular ? ARCKFS_REACH_FROZEN : ARCKFS_REACH_WRITE;
+		reach = lease->terms & ARCKFS_TERM_FROZEN || !lease->regular ? ARCKFS_REACH_FROZEN
+									     : ARCKFS_REACH_WRITE;
 	return arckfs_set_reach(core->platform, lease->client->number, lease->inode, reach);
 }
 
@@ -146,6 +160,8 @@ static int grant(struct arckfs_core *core, struct client *client, uint32_t inode
 	lease->regular = arckfs_is_regular(mode_after);
 	if (mode != ARCKFS_READ)
 		arckfs_stop_snapshots(core, lease);
+	else if (!held && lease->regular && arckfs_is_mapped(core, inode))
+		lease->terms = ARCKFS_TERM_MAPPED;
 	/* What can fail for lack of memory does so before there is a checkpoint. */
 	error = held || put_in_reach(core, lease) ? 0 : -ENOMEM;
 	if (!error && mode == ARCKFS_WRITE && lease->mode != ARCKFS_WRITE)
@@ -166,6 +182,50 @@ static int grant(struct arckfs_core *core, struct client *client, uint32_t inode
 	if (joined)
 		arckfs_join_sets(core, joined, lease);
 	arckfs_publish(lease);
+	return 0;
+}
+
+/* The file's joint lease, if the client may have a seat at it. */
+static struct lease *open_to(const struct arckfs_core *core, const struct client *client,
+			     uint32_t inode)
+{
+	const struct lease *any = arckfs_first_lease(core, inode);
+	struct lease *joint = is_live(any) ? any->joint : NULL;
+
+	return joint && arckfs_trusts(core->tables, client->number, joint->client->number) ? joint
+											   : NULL;
+}
+
+static int take_seat(struct arckfs_core *core, const struct asker *asker, uint32_t inode,
+		     uint32_t mode)
+{
+	struct lease *seat = arckfs_lease_of(core, asker->client, inode);
+	struct lease *joint;
+
+	if (!seat && make_place(core, asker, ARCKFS_READ))
+		return ARCKFS_WAIT;
+	joint = open_to(core, asker->client, inode);
+	if (!joint)
+		return ARCKFS_WAIT;
+	if (!seat) {
+		seat = arckfs_add_lease(core, asker->client, inode);
+		if (!seat)
+			return -ENOMEM;
+		seat->joint = joint;
+		seat->terms = joint->terms;
+		seat->regular = true;
+		seat->blind = false;
+		if (!put_in_reach(core, seat)) {
+			arckfs_drop_lease(core, seat);
+			return -ENOMEM;
+		}
+	}
+	if (mode == ARCKFS_WRITE) {
+		seat->mode = mode;
+		seat->leader = joint;
+		put_in_reach(core, seat);
+	}
+	arckfs_publish(seat);
 	return 0;
 }
 
@@ -196,6 +256,61 @@ static bool may_claim(const struct arckfs_core *core, const struct client *clien
 	       (inode != core->tables->root && parent && parent->mode == ARCKFS_WRITE);
 }
 
+/* Ends the leases that are in the way, and then grants one. */
+static int take_turn(struct arckfs_core *core, const struct asker *asker,
+		     const struct arckfs_lease_request *request, uint32_t mode_after, bool blind)
+{
+	struct client *client = asker->client;
+	const uint32_t inode = request->file.inode;
+	const uint32_t mode = request->mode;
+	const struct arckfs_inode_record *record = &core->tables->inodes[inode];
+	const uint64_t generation = record->generation;
+	struct lease *held = arckfs_lease_of(core, client, inode);
+	struct lease *joined = NULL;
+	int error;
+
+	/* Another thread of the client has yet to read what it had settled. */
+	if (held && held->settled && mode != ARCKFS_READ &&
+	    arckfs_shielded(core, client, false, asker))
+		return ARCKFS_WAIT;
+	if (!held || held->mode < mode || held->joint) {
+		/* Readers keep their leases until there can be a checkpoint. */
+		if (mode == ARCKFS_WRITE && !arckfs_verifier_present(core->platform))
+			return ARCKFS_WAIT;
+		/* Making room may free the file itself, so its handle is then checked again. */
+		if (mode == ARCKFS_WRITE &&
+		    arckfs_free_pages(core->tables) < record->metadata_pages &&
+		    (arckfs_make_room(core, asker) || !arckfs_inode(core->tables, inode) ||
+		     record->generation != generation))
+			return ARCKFS_WAIT;
+		if (make_place(core, asker, mode))
+			return ARCKFS_WAIT;
+	}
+	/* The client keeps what it has cached under its lease, so a new mode needs a new lease. */
+	held = arckfs_lease_of(core, client, inode);
+	if (!is_live(held) || mode_after != record->mode || held->joint ||
+	    (request->settled && held->leader))
+		held = NULL;
+	if (arckfs_clear_file(core, inode, held, mode != ARCKFS_READ, asker))
+		return ARCKFS_WAIT;
+	/* Settling others can have recalled the client's own lease on the file. */
+	held = arckfs_lease_of(core, client, inode);
+	if (held && !is_live(held))
+		return ARCKFS_WAIT;
+	/* The file may no longer be mapped. */
+	if (held && request->settled && !arckfs_is_mapped(core, inode))
+		held->terms = 0;
+	if (request->join) {
+		joined = live_writer(client, request->join);
+		if (!joined)
+			return -EAGAIN;
+	}
+	error = grant(core, client, inode, mode, blind, joined, mode_after);
+	if (!error)
+		arckfs_lease_of(core, client, inode)->settled = request->settled;
+	return error;
+}
+
 int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_lease_request *request, struct arckfs_lease_reply *reply)
 {
@@ -203,14 +318,14 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 	struct arckfs_handle file = request->file;
 	const uint32_t mode = request->mode;
 	const struct arckfs_inode_record *record;
-	struct lease *joined = NULL;
-	struct lease *held;
 	uint32_t mode_after;
 	uint32_t access;
+	bool blind;
 	int error;
 
 	if (mode < ARCKFS_READ || mode > ARCKFS_WRITE || (mode == ARCKFS_READ && request->join) ||
-	    (mode == ARCKFS_CLAIM && !request->join) || (request->parent && mode != ARCKFS_READ))
+	    (mode == ARCKFS_CLAIM && !request->join) ||
+	    ((request->parent || request->settled) && mode != ARCKFS_READ))
 		return -EINVAL;
 	error = request->parent ? check_name(core, asker, request)
 				: arckfs_resolve(core, asker, &file);
@@ -218,6 +333,7 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 		return error;
 	record = &core->tables->inodes[file.inode];
 	access = arckfs_allowed_to(client, record) | (request->parent ? 0 : file.access);
+	blind = !arckfs_may_see(core, client, record, access);
 	mode_after = record->mode;
 	if (mode == ARCKFS_WRITE) {
 		error = check_write(core, client, record, access);
@@ -229,41 +345,14 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 	if ((request->join && !live_writer(client, request->join)) ||
 	    (mode == ARCKFS_CLAIM && !may_claim(core, client, file.inode)))
 		return -EAGAIN;
-
-	held = arckfs_lease_of(core, client, file.inode);
-	if (!held || held->mode < mode) {
-		/* Readers keep their leases until there can be a checkpoint. */
-		if (mode == ARCKFS_WRITE && !arckfs_verifier_present(core->platform))
-			return ARCKFS_WAIT;
-		if (mode == ARCKFS_WRITE &&
-		    arckfs_free_pages(core->tables) < record->metadata_pages) {
-			error = arckfs_make_room(core, asker);
-			/* That may have freed the file itself, so its handle is checked again. */
-			if (error || !arckfs_inode(core->tables, file.inode) ||
-			    record->generation != file.generation)
-				return ARCKFS_WAIT;
-		}
-		if (make_place(core, asker, mode))
-			return ARCKFS_WAIT;
-	}
-	/* The client keeps what it has cached under its lease, so a new mode needs a new lease. */
-	held = arckfs_lease_of(core, client, file.inode);
-	if (!is_live(held) || mode_after != record->mode)
-		held = NULL;
-	if (arckfs_clear_file(core, file.inode, held, mode != ARCKFS_READ, asker))
+	if (arckfs_recall_copies(core, asker, file.inode, mode == ARCKFS_WRITE))
 		return ARCKFS_WAIT;
-	/* Settling others can have recalled the client's own lease on the file. */
-	held = arckfs_lease_of(core, client, file.inode);
-	if (held && !is_live(held))
-		return ARCKFS_WAIT;
-	if (request->join) {
-		joined = live_writer(client, request->join);
-		if (!joined)
-			return -EAGAIN;
-	}
 
-	error = grant(core, client, file.inode, mode, !may_see(core, client, record, access),
-		      joined, mode_after);
+	if (!request->join && !request->settled && !blind && mode_after == record->mode &&
+	    open_to(core, client, file.inode))
+		error = take_seat(core, asker, file.inode, mode);
+	else
+		error = take_turn(core, asker, request, mode_after, blind);
 	if (!error)
 		describe(core, arckfs_lease_of(core, client, file.inode), access, reply);
 	return error;
@@ -273,8 +362,12 @@ int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker,
 		      const uint64_t tickets[2])
 {
 	struct lease *one = live_writer(asker->client, tickets[0]);
-	struct lease *other = live_writer(asker->client, tickets[1]);
+	struct lease *other = arckfs_lease_by_ticket(asker->client, tickets[1]);
 
+	if (one && other && other->joint && arckfs_recall(core, other, asker))
+		return ARCKFS_WAIT;
+	one = live_writer(asker->client, tickets[0]);
+	other = live_writer(asker->client, tickets[1]);
 	if (!one || !other)
 		return -EAGAIN;
 	arckfs_join_sets(core, one, other);

@@ -130,7 +130,7 @@ struct lease *arckfs_restore_lease(struct arckfs_core *core, struct client *clie
 
 static bool is_pinnable(const struct lease *lease)
 {
-	return lease->mode == ARCKFS_READ && lease->regular && !lease->blind;
+	return lease->mode == ARCKFS_READ && lease->regular && !lease->blind && !lease->terms;
 }
 
 /* After the slots have been zeroed, so that no path is cached under the new count and an old lease.
@@ -169,10 +169,10 @@ void arckfs_drop_lease(struct arckfs_core *core, struct lease *lease)
 
 static void publish(const struct lease *lease, bool pinnable)
 {
-	const uint32_t set = lease->leader ? lease->leader->slot : 0;
+	const uint32_t set = lease->joint ? lease->slot : lease->leader ? lease->leader->slot : 0;
 	const uint32_t flags = (lease->blind ? ARCKFS_BLIND : 0) |
 			       (pinnable ? ARCKFS_PINNABLE : 0) |
-			       (lease->frozen ? ARCKFS_FROZEN : 0);
+			       lease->terms << ARCKFS_TERMS_SHIFT;
 
 	STORE_ONCE(lease->client->control->leases[lease->slot],
 		   arckfs_lease_word(lease->serial, set, lease->mode | flags));

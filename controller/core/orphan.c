@@ -45,18 +45,18 @@ static void mark_open_files(struct arckfs_core *core, uint64_t *kept)
 		if (share->key)
 			keep(core, kept, share->file.inode, share->file.generation);
 	}
-	arckfs_mark_snapshots(core, kept);
+	arckfs_mark_pinned(core, kept);
 }
 
 /* Unlike arckfs_clear_file() it never buries a client, which might be one that is being served. */
 static bool try_to_clear(struct arckfs_core *core, uint32_t inode)
 {
-	struct lease *lease = arckfs_first_lease(core, inode);
+	const struct lease *lease = arckfs_first_lease(core, inode);
+	struct lease *set = lease ? arckfs_set_of(lease) : NULL;
 
-	if (lease && lease->leader) {
-		arckfs_start_recall(lease->leader);
-		if (arckfs_announced(lease->client, lease->leader) ||
-		    arckfs_settle(core, lease->leader, false))
+	if (set) {
+		arckfs_start_recall(core, set);
+		if (arckfs_in_the_way(core, set) || arckfs_settle(core, set, false))
 			return false;
 	}
 	return !arckfs_clear_file(core, inode, NULL, true, NULL);
@@ -97,7 +97,8 @@ static void free_retired(struct arckfs_core *core, const uint64_t *kept)
 
 	for (uint32_t page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, tables->usable, true);
 	     page < tables->end; page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, page + 1, true))
-		if (tables->owners[page].role == ARCKFS_RETIRED && !arckfs_test_bit(kept, page))
+		if (tables->owners[page].role == ARCKFS_RETIRED && !arckfs_test_bit(kept, page) &&
+		    !arckfs_is_mapped(core, tables->owners[page].owner))
 			end = arckfs_add_free(core, end, page);
 	arckfs_commit_records(core, end);
 }

@@ -1,5 +1,5 @@
 /*
- * Pages that a client keeps without a lease: snapshots, and buffers.
+ * What a client keeps without a lease: snapshots, buffers, and the files that it has mapped.
  *
  * A client lists a snapshot's pages, makes a full fence, and checks that its read lease still lets
  * it. The core takes that away, makes a full fence, and only then reads the list. So a snapshot
@@ -15,17 +15,64 @@ static uint32_t pins_listed(const struct client *client)
 
 static struct arckfs_extent snapshot_in(uint64_t pin)
 {
-	return pin & ARCKFS_PIN_BUFFER ? (struct arckfs_extent){0, 0} : arckfs_pin_extent(pin);
+	return arckfs_pin_kind_of(pin) == ARCKFS_PIN_SNAPSHOT ? arckfs_pin_extent(pin)
+							      : (struct arckfs_extent){0, 0};
+}
+
+/* Zero for a pin on pages. */
+static uint32_t file_in(uint64_t pin)
+{
+	return arckfs_pin_kind_of(pin) >= ARCKFS_PIN_MAPPING ? arckfs_pin_extent(pin).first : 0;
+}
+
+static uint64_t listed_at(const struct client *client, uint32_t index)
+{
+	return LOAD_ONCE(client->control->pins[index]) & ~(ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED);
+}
+
+static bool reach_mapped(struct arckfs_core *core, const struct client *client, uint32_t inode)
+{
+	enum arckfs_reach reach = ARCKFS_REACH_NONE;
+
+	for (uint32_t i = 0; reach != ARCKFS_REACH_WRITE && i < client->pins_used; i++) {
+		if (file_in(client->pins[i]) != inode)
+			continue;
+		if (arckfs_pin_kind_of(client->pins[i]) == ARCKFS_PIN_WRITABLE_MAPPING)
+			reach = ARCKFS_REACH_WRITE;
+		else if (arckfs_pin_kind_of(client->pins[i]) == ARCKFS_PIN_MAPPING)
+			reach = ARCKFS_REACH_READ;
+	}
+	return arckfs_set_mapped(core->platform, client->number, inode, reach);
 }
 
 static void hold(struct arckfs_core *core, struct client *client, uint32_t index, uint64_t pin)
 {
+	const uint32_t old_file = file_in(client->pins[index]);
+
 	if (client->pins[index] == pin)
 		return;
 	client->pins[index] = pin;
 	if (client->pins_used <= index)
 		client->pins_used = index + 1;
 	arckfs_set_pin(core->platform, client->number, index, snapshot_in(pin));
+	if (file_in(pin))
+		core->file_pins[file_in(pin) % core->bucket_count]++;
+	if (old_file) {
+		core->file_pins[old_file % core->bucket_count]--;
+		reach_mapped(core, client, old_file);
+	}
+}
+
+/* Lists the pin too. False if there is no memory. */
+bool arckfs_hold_file(struct arckfs_core *core, struct client *client, uint32_t index, uint64_t pin)
+{
+	hold(core, client, index, pin & ~ARCKFS_COPY_HELD);
+	if (!reach_mapped(core, client, file_in(pin))) {
+		hold(core, client, index, 0);
+		return false;
+	}
+	STORE_ONCE(client->control->pins[index], pin);
+	return true;
 }
 
 /* Lets go of those that are no longer listed. */
@@ -34,10 +81,45 @@ static void refresh(struct arckfs_core *core, struct client *client)
 	const uint32_t listed = pins_listed(client);
 
 	for (uint32_t i = 0; i < client->pins_used; i++)
-		if (i >= listed || LOAD_ONCE(client->control->pins[i]) != client->pins[i])
+		if (i >= listed || listed_at(client, i) != client->pins[i])
 			hold(core, client, i, 0);
 	while (client->pins_used && !client->pins[client->pins_used - 1])
 		client->pins_used--;
+}
+
+/* It is dead. */
+void arckfs_drop_pins(struct arckfs_core *core, struct client *client)
+{
+	refresh(core, client);
+}
+
+/* Finds the next pin on the file that is still listed, and lets go of those that are not. */
+bool arckfs_next_file_pin(struct arckfs_core *core, uint32_t inode, struct pin_walk *walk)
+{
+	const uint32_t *pins = &core->file_pins[inode % core->bucket_count];
+
+	for (; inode && *pins && walk->next_client < core->clients_used;
+	     walk->next_client++, walk->next_index = 0) {
+		struct client *client = core->clients[walk->next_client];
+
+		if (client && client->pins_used)
+			arckfs_linger(core->platform);
+		while (client && walk->next_index < client->pins_used) {
+			const uint32_t i = walk->next_index++;
+
+			if (file_in(client->pins[i]) != inode)
+				continue;
+			if (i >= pins_listed(client) || listed_at(client, i) != client->pins[i]) {
+				hold(core, client, i, 0);
+				continue;
+			}
+			walk->client = client;
+			walk->index = i;
+			walk->kind = arckfs_pin_kind_of(client->pins[i]);
+			return true;
+		}
+	}
+	return false;
 }
 
 static bool is_all_data(const struct arckfs_tables *tables, uint32_t inode,
@@ -56,7 +138,7 @@ void arckfs_hold_snapshots(struct arckfs_core *core, const struct lease *lease)
 
 	arckfs_full_fence();
 	for (uint32_t i = 0, listed = pins_listed(client); i < listed; i++) {
-		const uint64_t pin = LOAD_ONCE(client->control->pins[i]);
+		const uint64_t pin = listed_at(client, i);
 
 		if (pin != client->pins[i] &&
 		    is_all_data(core->tables, lease->inode, snapshot_in(pin)))
@@ -68,7 +150,7 @@ void arckfs_hold_snapshots(struct arckfs_core *core, const struct lease *lease)
 void arckfs_restore_pins(struct arckfs_core *core, struct client *client)
 {
 	for (uint32_t i = 0, listed = pins_listed(client); i < listed; i++) {
-		const uint64_t pin = LOAD_ONCE(client->control->pins[i]);
+		const uint64_t pin = listed_at(client, i);
 		const struct arckfs_extent pages = arckfs_pin_extent(pin);
 
 		if ((uint64_t)pages.first + pages.count <= core->tables->end)
@@ -127,10 +209,20 @@ static bool mark_needed(const struct arckfs_tables *tables, struct arckfs_extent
 	return false;
 }
 
-/* Sets the bit of each page that a snapshot has, and of its file. */
-void arckfs_mark_snapshots(struct arckfs_core *core, uint64_t *kept)
+/* Sets the bit of each page that a snapshot has, and of each file that has any pin. */
+void arckfs_mark_pinned(struct arckfs_core *core, uint64_t *kept)
 {
 	any_snapshot(core, mark_needed, kept);
+	for (uint32_t number = 0; number < core->clients_used; number++) {
+		const struct client *client = core->clients[number];
+
+		for (uint32_t i = 0; client && i < client->pins_used; i++) {
+			const uint32_t inode = file_in(client->pins[i]);
+
+			if (inode < core->tables->end)
+				kept[inode / 64] |= 1ULL << inode % 64;
+		}
+	}
 }
 
 /* No thread of the client can list a buffer now. */
@@ -138,9 +230,9 @@ void arckfs_hold_buffers(struct arckfs_core *core, struct client *client)
 {
 	refresh(core, client);
 	for (uint32_t i = 0, listed = pins_listed(client); i < listed; i++) {
-		const uint64_t pin = LOAD_ONCE(client->control->pins[i]);
+		const uint64_t pin = listed_at(client, i);
 
-		if (pin & ARCKFS_PIN_BUFFER)
+		if (arckfs_pin_kind_of(pin) == ARCKFS_PIN_BUFFER)
 			hold(core, client, i, pin);
 	}
 }
@@ -153,8 +245,8 @@ struct arckfs_extent arckfs_next_buffer(const struct client *client, uint32_t pa
 	for (uint32_t i = 0; i < client->pins_used; i++) {
 		const struct arckfs_extent pages = arckfs_pin_extent(client->pins[i]);
 
-		if (client->pins[i] & ARCKFS_PIN_BUFFER && pages.first < next.first &&
-		    (uint64_t)pages.first + pages.count > page)
+		if (arckfs_pin_kind_of(client->pins[i]) == ARCKFS_PIN_BUFFER &&
+		    pages.first < next.first && (uint64_t)pages.first + pages.count > page)
 			next = pages;
 	}
 	return next;

@@ -61,13 +61,26 @@ enum arckfs_reach {
 /* In force on return. Inode 0 is the client's granted pages. Only a file's first can fail. */
 bool arckfs_set_reach(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
 		      enum arckfs_reach reach);
-/* While it is paused, a thread of the client that touches a granted page waits. */
+/*
+ * The same for the data pages of a file that the client has mapped: none, read or write. They are
+ * reached in another way than under a lease, and no recall or eviction touches that.
+ */
+bool arckfs_set_mapped(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
+		       enum arckfs_reach reach);
+/*
+ * A client reaches the granted pages of its whole trust group. While they are paused, a thread of
+ * any member that touches one waits.
+ */
 void arckfs_pause_grant(struct arckfs_platform *platform, uint32_t client, bool paused);
 /* Lets the client read these pages, in place of those of its earlier pin of that index. */
 void arckfs_set_pin(struct arckfs_platform *platform, uint32_t client, uint32_t index,
 		    struct arckfs_extent pages);
 /* Ends every reach at one instant, so that what a running thread leaves is as after a crash. */
 void arckfs_cut_off(struct arckfs_platform *platform, uint32_t client);
+
+/* Lets a client use that group's memory and no other's. Null for 0, or if there is no memory. */
+struct arckfs_group *arckfs_set_group(struct arckfs_platform *platform, uint32_t client,
+				      uint32_t group);
 
 /* Lets a client use a share's offset and flags until it is freed. False if there is no memory. */
 bool arckfs_share_give(struct arckfs_platform *platform, uint32_t client, uint32_t share);
@@ -109,6 +122,8 @@ int arckfs_verifier_destroy(struct arckfs_platform *platform, const uint32_t *in
 int arckfs_verifier_rehome(struct arckfs_platform *platform, uint32_t *cleared);
 /* Fills in the name of the place's inode; or, if that is zero, the inode of its name. */
 int arckfs_verifier_find(struct arckfs_platform *platform, struct arckfs_place *place);
+/* Carries out the order, in steps of which each leaves the file's contents as they were. */
+int arckfs_verifier_map(struct arckfs_platform *platform, const struct arckfs_map_order *order);
 /* Carries out a call whose handles are good, storing `id` as the state's last call. */
 int arckfs_verifier_call(struct arckfs_platform *platform, const struct arckfs_credentials *who,
 			 const struct arckfs_call *call, const uint64_t id[2], bool may_grow);

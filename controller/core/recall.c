@@ -71,6 +71,22 @@ bool arckfs_announced(const struct client *client, const struct lease *leader)
 	return false;
 }
 
+/* A client with a change unfinished under this set, or null. */
+struct client *arckfs_in_the_way(const struct arckfs_core *core, const struct lease *leader)
+{
+	if (!leader->joint)
+		return arckfs_announced(leader->client, leader) ? leader->client : NULL;
+	for (uint32_t i = 0; i < core->clients_used; i++) {
+		struct client *member = core->clients[i];
+
+		/* The slots of an earlier controller's seats are not known. */
+		if (member && !member->replayed && arckfs_may_write_jointly(core, member, leader) &&
+		    arckfs_announced(member, leader->serial ? leader : NULL))
+			return member;
+	}
+	return NULL;
+}
+
 static bool is_overdue(const struct arckfs_core *core, const struct client *client,
 		       const struct lease *leader, const struct asker *asker)
 {
@@ -90,10 +106,13 @@ static bool is_overdue(const struct arckfs_core *core, const struct client *clie
 int arckfs_await(struct arckfs_core *core, struct client *client, const struct lease *leader,
 		 const struct asker *asker)
 {
-	const bool own = asker && asker->client == client;
+	bool own;
 
-	if (!arckfs_announced(client, leader))
+	if (leader)
+		client = arckfs_in_the_way(core, leader);
+	if (!client || (!leader && !arckfs_announced(client, NULL)))
 		return 0;
+	own = asker && asker->client == client;
 	if (!own && !(client->control && arckfs_client_alive(core->platform, client->number)))
 		arckfs_bury(core, client);
 	else if (client->fallen || (asker && !own && is_overdue(core, client, leader, asker)))
@@ -103,21 +122,30 @@ int arckfs_await(struct arckfs_core *core, struct client *client, const struct l
 	return ARCKFS_WAIT;
 }
 
-void arckfs_start_recall(struct lease *leader)
+/* A set's leases, or a joint lease and its seats, one after another; and then null. */
+static struct lease *first_in(const struct arckfs_core *core, struct lease *leader)
 {
-	struct lease *lease = leader;
+	return leader->joint ? arckfs_first_lease(core, leader->inode) : leader;
+}
 
+static struct lease *next_in(const struct lease *leader, const struct lease *lease)
+{
+	if (lease->joint)
+		return arckfs_next_lease(lease);
+	return lease->ring != leader ? lease->ring : NULL;
+}
+
+void arckfs_start_recall(const struct arckfs_core *core, struct lease *leader)
+{
 	if (leader->recalled)
 		return;
 	leader->recalled = true;
 	leader->since_ns = arckfs_now_ns();
 	leader->client->recalled_sets++;
-	if (!leader->client->control)
-		return;
-	do {
-		STORE_ONCE(leader->client->control->leases[lease->slot], 0);
-		lease = lease->ring;
-	} while (lease != leader);
+	for (const struct lease *lease = first_in(core, leader); lease;
+	     lease = next_in(leader, lease))
+		if (lease->client->control)
+			STORE_ONCE(lease->client->control->leases[lease->slot], 0);
 	arckfs_full_fence();
 }
 
@@ -140,36 +168,36 @@ static void note_duration(struct arckfs_core *core, struct client *client, uint6
 int arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff)
 {
 	struct client *client = leader->client;
-	struct lease *lease = leader;
+	struct lease *lease;
 	uint64_t start_ns = arckfs_now_ns();
 	uint32_t count = 0;
 	int error;
 
-	do {
-		arckfs_set_reach(core->platform, client->number, lease->inode, ARCKFS_REACH_NONE);
+	for (lease = first_in(core, leader); lease; lease = next_in(leader, lease)) {
+		arckfs_set_reach(core->platform, lease->client->number, lease->inode,
+				 ARCKFS_REACH_NONE);
 		if (lease->record != NO_RECORD)
 			core->scratch[count++] = lease->record;
-		lease = lease->ring;
-	} while (lease != leader);
+	}
 	error = arckfs_verifier_settle(core->platform, client->number,
 				       &client->identity.credentials, core->scratch, count,
 				       handoff);
 	note_duration(core, client, start_ns);
 	if (error)
 		return ARCKFS_WAIT;
-	do {
-		struct lease *next = lease->ring;
+	for (lease = first_in(core, leader); lease;) {
+		struct lease *next = next_in(leader, lease);
 
 		arckfs_drop_lease(core, lease);
 		lease = next;
-	} while (lease != leader);
+	}
 	return 0;
 }
 
 /* A holder found at work keeps its lease for a few hand-offs' time, so that rivals both advance. */
 static bool keeps_slice(const struct arckfs_core *core, struct lease *leader)
 {
-	if (!leader->keep_until_ns && arckfs_announced(leader->client, leader))
+	if (!leader->keep_until_ns && arckfs_in_the_way(core, leader))
 		leader->keep_until_ns = leader->since_ns + core->slice_ns;
 	return arckfs_now_ns() < leader->keep_until_ns;
 }
@@ -193,7 +221,7 @@ int arckfs_recall(struct arckfs_core *core, struct lease *lease, const struct as
 	}
 	if (!leader->recalled && rival && keeps_slice(core, leader))
 		return ARCKFS_WAIT;
-	arckfs_start_recall(leader);
+	arckfs_start_recall(core, leader);
 	if (arckfs_await(core, client, leader, asker))
 		return ARCKFS_WAIT;
 	return arckfs_settle(core, leader, rival);

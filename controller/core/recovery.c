@@ -14,7 +14,7 @@ static void end_stale_leases(void *listener, uint32_t inode)
 		struct lease *next = arckfs_next_lease(lease);
 
 		if (lease->leader)
-			arckfs_start_recall(lease->leader);
+			arckfs_start_recall(core, lease->leader);
 		else
 			arckfs_drop_lease(core, lease);
 		lease = next;
@@ -35,10 +35,12 @@ struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
 	core->policy = *policy;
 	core->bucket_count = arckfs_min(tables->end / 8, MAX_LEASE_BUCKETS);
 	core->buckets = arckfs_alloc(core->bucket_count * sizeof(void *));
+	core->file_pins = arckfs_alloc(core->bucket_count * sizeof(*core->file_pins));
 	core->writers = arckfs_alloc(tables->lease_count * sizeof(void *));
 	core->scratch = arckfs_alloc(tables->lease_count * sizeof(*core->scratch));
 	core->records = arckfs_alloc((tables->lease_count + BATCH) * sizeof(*core->records));
-	if (!core->buckets || !core->writers || !core->scratch || !core->records) {
+	if (!core->buckets || !core->file_pins || !core->writers || !core->scratch ||
+	    !core->records) {
 		arckfs_core_destroy(core);
 		return NULL;
 	}
@@ -55,6 +57,7 @@ void arckfs_core_destroy(struct arckfs_core *core)
 	arckfs_free(core->records);
 	arckfs_free(core->scratch);
 	arckfs_free((void *)core->writers);
+	arckfs_free(core->file_pins);
 	arckfs_free((void *)core->buckets);
 	arckfs_free(core);
 }
@@ -78,10 +81,17 @@ static int restore_client(struct arckfs_core *core, uint32_t number)
 	client->identity.credentials.gid = record->gid;
 	client->granted_from = core->tables->usable;
 	client->granted_to = core->tables->end;
+	if (arckfs_group_number(record->group) >= ARCKFS_GROUP_NUMBERS)
+		return -EUCLEAN;
+	client->group =
+		arckfs_set_group(core->platform, number, arckfs_group_number(record->group));
 	if (!client->control)
 		return 0;
 	client->grant_serial =
 		LOAD_ONCE(client->control->leases[ARCKFS_GRANT_SLOT]) >> ARCKFS_SERIAL_SHIFT;
+	/* Its seats are not recorded, so it must start no change until they have settled. */
+	if (record->group)
+		arckfs_recall_grant(client);
 	slots = arckfs_min(LOAD_ONCE(client->control->leases_used), ARCKFS_MAX_LEASES);
 	for (uint32_t slot = ARCKFS_GRANT_SLOT + 1; slot < slots; slot++)
 		STORE_ONCE(client->control->leases[slot], 0);
@@ -94,6 +104,7 @@ static int restore_client(struct arckfs_core *core, uint32_t number)
 static int restore_writer(struct arckfs_core *core, uint32_t index, bool leaders)
 {
 	const struct arckfs_lease_record record = core->tables->leases[index];
+	const bool joint = record.terms & ARCKFS_TERM_JOINT;
 	struct client *client;
 	struct lease *lease;
 	struct lease *leader;
@@ -106,14 +117,16 @@ static int restore_writer(struct arckfs_core *core, uint32_t index, bool leaders
 	client = core->clients[record.client];
 	lease = arckfs_restore_lease(core, client, record.slot, record.inode);
 	leader = arckfs_lease_at(client, record.set);
-	if (!lease || !leader || (!leaders && leader->leader != leader))
+	if (!lease || !leader || (joint && !(leaders && arckfs_group_of(core, client))) ||
+	    (!leaders && (leader->leader != leader || leader->joint)))
 		return -EUCLEAN;
+	lease->joint = joint ? lease : NULL;
 	lease->mode = ARCKFS_WRITE;
 	lease->record = index;
 	core->writers[index] = lease;
 	core->records_taken++;
 	arckfs_enter_set(lease, leader);
-	arckfs_start_recall(leader);
+	arckfs_start_recall(core, leader);
 	return 0;
 }
 

@@ -117,7 +117,7 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 	if (arckfs_core_has_done(core, asker->origin))
 		return 0;
 	if (request->op == ARCKFS_OP_IDENTIFY)
-		return arckfs_serve_identify(core, asker);
+		return arckfs_serve_identify(core, asker, request->group_key, &reply->identity);
 	if (!core->tables->clients[asker->client->number].serial)
 		return -EPROTO;
 	if (!asker->client->grant_serial && arckfs_surrender(core, asker->client, false, asker))
@@ -157,6 +157,8 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 		return arckfs_serve_name(core, asker, &reply->finding);
 	case ARCKFS_OP_STATUS:
 		return serve_status(core, asker, &reply->status);
+	case ARCKFS_OP_MAP:
+		return arckfs_serve_map(core, asker, &request->map);
 	default:
 		return -EINVAL;
 	}

@@ -100,6 +100,21 @@ static inline bool arckfs_owns(const struct arckfs_tables *tables, uint32_t owne
 	       tables->owners[page].owner == owner;
 }
 
+/* Whether two clients are the same, or members of one trust group. */
+static inline bool arckfs_trusts(const struct arckfs_tables *tables, uint32_t one, uint32_t other)
+{
+	return one == other || (one < ARCKFS_MAX_CLIENTS && other < ARCKFS_MAX_CLIENTS &&
+				tables->clients[one].group &&
+				tables->clients[one].group == tables->clients[other].group);
+}
+
+static inline bool arckfs_granted_to_group(const struct arckfs_tables *tables, uint32_t member,
+					   uint32_t page)
+{
+	return arckfs_is_usable(tables, page) && tables->owners[page].role == ARCKFS_GRANTED &&
+	       arckfs_trusts(tables, member, tables->owners[page].owner);
+}
+
 /* Such a page may only be a shadow, or continue a log, so that settling gives it back. */
 static inline bool arckfs_is_from_reserve(const struct arckfs_tables *tables, uint32_t page)
 {

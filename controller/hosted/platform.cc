@@ -68,12 +68,19 @@ void arckfs_client_buried(arckfs_platform* platform, uint32_t client) {
 
 // Every client maps the whole pool, and every share.
 bool arckfs_set_reach(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) { return true; }
+bool arckfs_set_mapped(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) { return true; }
 void arckfs_pause_grant(arckfs_platform*, uint32_t, bool) {}
 void arckfs_set_pin(arckfs_platform*, uint32_t, uint32_t, arckfs_extent) {}
 void arckfs_cut_off(arckfs_platform*, uint32_t) {}
 bool arckfs_share_give(arckfs_platform*, uint32_t, uint32_t) { return true; }
 bool arckfs_share_given(arckfs_platform*, uint32_t, uint32_t) { return true; }
 void arckfs_share_freed(arckfs_platform*, uint32_t) {}
+
+arckfs_group* arckfs_set_group(arckfs_platform* platform, uint32_t, uint32_t group) {
+  arckfs_group* memory =
+      platform->host != nullptr && group != 0 ? &platform->host->group(group) : nullptr;
+  return memory != nullptr && arckfs_back(memory, sizeof *memory) ? memory : nullptr;
+}
 
 bool arckfs_share_kept(arckfs_platform* platform, uint32_t share) {
   return platform->host != nullptr && platform->host->share_kept(share);

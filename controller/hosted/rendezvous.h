@@ -70,6 +70,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Header {
   // Set by a client that holds the slot's lock; cleared by the verifier when it has buried it.
   uint8_t claimed[ARCKFS_MAX_CLIENTS];
   alignas(128) arckfs_sharing sharing;
+  alignas(ARCKFS_PAGE_BYTES) arckfs_group groups[ARCKFS_GROUP_NUMBERS];
 
   void ring() {
     if (__atomic_load_n(&sleeping, __ATOMIC_SEQ_CST) != 0 &&

@@ -26,6 +26,7 @@ class Server : public Host {
            const volatile sig_atomic_t& interrupted, const std::function<void()>& alive);
 
   arckfs_sharing& sharing() override { return header().sharing; }
+  arckfs_group& group(uint32_t number) override { return header().groups[number]; }
   bool client_alive(uint32_t client) override;
   void client_buried(uint32_t client) override;
   bool share_kept(uint32_t share) override;

@@ -46,7 +46,7 @@ static int client_mmap(struct file *file, struct vm_area_struct *area)
 		VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP | VM_HUGEPAGE;
 	const vm_flags_t cleared = VM_EXEC | VM_MAYEXEC;
 	struct arckfs_client *client = file->private_data;
-	const unsigned long pages = (unsigned long)ARCKFS_VIEW_POOL + client->pool->tables.end;
+	const unsigned long pages = ARCKFS_VIEW_MAPPED + client->pool->tables.end;
 
 	if (!(area->vm_flags & VM_SHARED) || area->vm_pgoff > pages ||
 	    vma_pages(area) > pages - area->vm_pgoff)
@@ -64,6 +64,7 @@ static int client_mmap(struct file *file, struct vm_area_struct *area)
 static const struct file_operations client_operations = {
 	.owner = THIS_MODULE,
 	.mmap = client_mmap,
+	.fsync = noop_fsync, /* for msync() */
 	.release = client_release,
 };
 
@@ -85,6 +86,29 @@ void arckfs_client_buried(struct arckfs_platform *pool, uint32_t number)
 	spin_unlock(&pool->slots_lock);
 	if (client)
 		arckfs_put_client(client);
+}
+
+struct arckfs_group *arckfs_set_group(struct arckfs_platform *pool, uint32_t number, uint32_t group)
+{
+	struct arckfs_client *client = arckfs_client_at(pool, number);
+	u32 old;
+
+	if (!client)
+		return NULL;
+	if (group && !pool->groups[group].memory) {
+		pool->groups[group].memory = vzalloc(sizeof(struct arckfs_group));
+		if (!pool->groups[group].memory)
+			return NULL;
+	}
+	old = client->group;
+	client->group = group;
+	pool->groups[group].members++;
+	arckfs_view_set_group(&client->view, pool->groups[group].memory);
+	if (old && !--pool->groups[old].members) {
+		vfree(pool->groups[old].memory);
+		pool->groups[old].memory = NULL;
+	}
+	return pool->groups[group].memory;
 }
 
 /* The dead count until they are buried, since their memory does. */
@@ -196,10 +220,10 @@ static struct arckfs_client *find_client(unsigned long address, struct file **fi
 /* Drops the file. */
 static long show(struct file *file, const struct arckfs_showing *showing)
 {
+	const unsigned long origin = showing->mapped ? ARCKFS_VIEW_MAPPED : ARCKFS_VIEW_POOL;
 	const unsigned long address =
 		vm_mmap(file, showing->to, showing->pages.count * PAGE_SIZE, PROT_READ | PROT_WRITE,
-			MAP_SHARED | MAP_FIXED,
-			((unsigned long)ARCKFS_VIEW_POOL + showing->pages.first) * PAGE_SIZE);
+			MAP_SHARED | MAP_FIXED, (origin + showing->pages.first) * PAGE_SIZE);
 
 	fput(file);
 	return IS_ERR_VALUE(address) ? address : 0;

@@ -41,7 +41,9 @@ struct arckfs_view {
 	struct mutex lock;
 	struct address_space *mapping; /* null once the client is dead */
 	struct rb_root reaches;
-	struct xarray shares; /* the pages of those that it has been given */
+	struct rb_root mapped; /* reaches too, in the part of the view that is for those */
+	void *group;	       /* the memory of its trust group */
+	struct xarray shares;  /* the pages of those that it has been given */
 	u32 pins_used;
 	struct arckfs_extent pins[ARCKFS_MAX_PINS];
 	bool paused;
@@ -66,6 +68,7 @@ struct arckfs_client {
 	/* Under the pool's lock. */
 	bool admitted;
 	const struct cred *identified;
+	u32 group;
 };
 
 /* The way to the verifier. It carries one upcall at a time. */
@@ -103,6 +106,10 @@ struct arckfs_platform {
 	struct list_head queue; /* of requests, the most senior first */
 	void **share_pages;
 	atomic_t *share_keepers;
+	struct {
+		struct arckfs_group *memory;
+		u32 members;
+	} groups[ARCKFS_GROUP_NUMBERS];
 
 	spinlock_t slots_lock;
 	struct arckfs_client *clients[ARCKFS_MAX_CLIENTS];
@@ -156,6 +163,7 @@ extern const struct vm_operations_struct arckfs_view_operations;
 int arckfs_view_init(struct arckfs_view *view);
 void arckfs_view_destroy(struct arckfs_view *view);
 int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page);
+void arckfs_view_set_group(struct arckfs_view *view, void *memory);
 void arckfs_view_remove_share(struct arckfs_view *view, u32 share);
 
 /* request.c */

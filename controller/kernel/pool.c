@@ -81,6 +81,8 @@ static void end_core(struct arckfs_platform *pool)
 		arckfs_client_buried(pool, number);
 	for (u32 share = 0; pool->share_pages && share < ARCKFS_MAX_SHARES; share++)
 		vfree(pool->share_pages[share]);
+	for (u32 group = 0; group < ARCKFS_GROUP_NUMBERS; group++)
+		vfree(pool->groups[group].memory);
 	kvfree(pool->share_keepers);
 	kvfree(pool->share_pages);
 	kvfree(pool->sharing);

@@ -70,7 +70,8 @@ static int check_caller(struct arckfs_platform *pool, const struct pending *pend
 	}
 	if (!client->identified)
 		return -EPROTO;
-	if (op != ARCKFS_OP_LEASE && op != ARCKFS_OP_CALL && op != ARCKFS_OP_LOOKUP)
+	if (op != ARCKFS_OP_LEASE && op != ARCKFS_OP_CALL && op != ARCKFS_OP_LOOKUP &&
+	    op != ARCKFS_OP_MAP)
 		return 0;
 	return same_user(pending->cred, client->identified) ? 0 : -EKEYEXPIRED;
 }

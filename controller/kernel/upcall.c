@@ -243,6 +243,14 @@ int arckfs_verifier_find(struct arckfs_platform *pool, struct arckfs_place *plac
 	return result;
 }
 
+int arckfs_verifier_map(struct arckfs_platform *pool, const struct arckfs_map_order *order)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_MAP};
+
+	upcall.map = *order;
+	return call_up(pool, &upcall, NULL, NULL);
+}
+
 int arckfs_verifier_call(struct arckfs_platform *pool, const struct arckfs_credentials *who,
 			 const struct arckfs_call *call, const uint64_t id[2], bool may_grow)
 {

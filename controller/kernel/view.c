@@ -23,6 +23,7 @@ struct reach {
 	u32 inode;
 	u8 level;
 	u8 span_count;
+	bool mapped;
 	struct span {
 		u32 first;
 		u32 end;
@@ -46,9 +47,14 @@ static bool precedes(struct rb_node *one, const struct rb_node *other)
 	return reach_of(one)->inode < reach_of(other)->inode;
 }
 
-static struct reach *find_reach(const struct arckfs_view *view, u32 inode)
+static struct reach *find_reach(const struct arckfs_view *view, u32 inode, bool mapped)
 {
-	return reach_of(rb_find(&inode, &view->reaches, compare));
+	return reach_of(rb_find(&inode, mapped ? &view->mapped : &view->reaches, compare));
+}
+
+static struct rb_root *tree_of(struct arckfs_view *view, const struct reach *reach)
+{
+	return reach->mapped ? &view->mapped : &view->reaches;
 }
 
 static u32 most_spans(u32 inode)
@@ -56,13 +62,14 @@ static u32 most_spans(u32 inode)
 	return inode == GRANT ? GRANT_SPANS : FILE_SPANS;
 }
 
-static struct reach *add_reach(struct arckfs_view *view, u32 inode)
+static struct reach *add_reach(struct arckfs_view *view, u32 inode, bool mapped)
 {
 	struct reach *reach = kzalloc(struct_size(reach, spans, most_spans(inode)), GFP_KERNEL);
 
 	if (reach) {
 		reach->inode = inode;
-		rb_add(&reach->node, &view->reaches, precedes);
+		reach->mapped = mapped;
+		rb_add(&reach->node, tree_of(view, reach), precedes);
 	}
 	return reach;
 }
@@ -74,7 +81,7 @@ static void end_reach(struct arckfs_view *view, struct reach *reach)
 	reach->span_count = 0;
 	if (reach->inode == GRANT)
 		return;
-	rb_erase(&reach->node, &view->reaches);
+	rb_erase(&reach->node, tree_of(view, reach));
 	kfree(reach);
 }
 
@@ -108,10 +115,12 @@ static void unmap(const struct arckfs_view *view, pgoff_t first, pgoff_t count)
 
 static void unmap_reach(const struct arckfs_view *view, struct reach *reach)
 {
+	const pgoff_t origin = reach->mapped ? ARCKFS_VIEW_MAPPED : ARCKFS_VIEW_POOL;
+
 	for (; reach->span_count; reach->span_count--) {
 		const struct span *span = &reach->spans[reach->span_count - 1];
 
-		unmap(view, (pgoff_t)ARCKFS_VIEW_POOL + span->first, span->end - span->first);
+		unmap(view, origin + span->first, span->end - span->first);
 	}
 }
 
@@ -123,7 +132,7 @@ static void unmap_scratch(struct arckfs_view *view)
 	view->scratch_count = 0;
 }
 
-bool arckfs_set_reach(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
+static bool set_reach(struct arckfs_platform *pool, u32 number, u32 inode, bool mapped,
 		      enum arckfs_reach level)
 {
 	struct arckfs_client *client = arckfs_client_at(pool, number);
@@ -134,9 +143,9 @@ bool arckfs_set_reach(struct arckfs_platform *pool, uint32_t number, uint32_t in
 		return true;
 	view = &client->view;
 	mutex_lock(&view->lock);
-	reach = find_reach(view, inode);
+	reach = find_reach(view, inode, mapped);
 	if (!reach && level != ARCKFS_REACH_NONE)
-		reach = add_reach(view, inode);
+		reach = add_reach(view, inode, mapped);
 	if (reach && reach->level != level) {
 		unmap_reach(view, reach);
 		reach->level = level;
@@ -149,11 +158,23 @@ bool arckfs_set_reach(struct arckfs_platform *pool, uint32_t number, uint32_t in
 	return reach || level == ARCKFS_REACH_NONE;
 }
 
-static void end_reaches(struct arckfs_view *view)
+bool arckfs_set_reach(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
+		      enum arckfs_reach level)
+{
+	return set_reach(pool, number, inode, false, level);
+}
+
+bool arckfs_set_mapped(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
+		       enum arckfs_reach level)
+{
+	return set_reach(pool, number, inode, true, level);
+}
+
+static void end_reaches(struct arckfs_view *view, const struct rb_root *tree)
 {
 	struct rb_node *next;
 
-	for (struct rb_node *node = rb_first(&view->reaches); node; node = next) {
+	for (struct rb_node *node = rb_first(tree); node; node = next) {
 		next = rb_next(node);
 		end_reach(view, reach_of(node));
 	}
@@ -168,22 +189,31 @@ void arckfs_cut_off(struct arckfs_platform *pool, uint32_t number)
 		return;
 	mutex_lock(&client->view.lock);
 	unmap(&client->view, ARCKFS_VIEW_POOL, pool->tables.end);
-	end_reaches(&client->view);
+	end_reaches(&client->view, &client->view.reaches);
 	mutex_unlock(&client->view.lock);
 }
 
-void arckfs_pause_grant(struct arckfs_platform *pool, uint32_t number, bool paused)
+static void pause_one(struct arckfs_client *client, bool paused)
 {
-	struct arckfs_client *client = arckfs_client_at(pool, number);
-
 	if (!client)
 		return;
 	mutex_lock(&client->view.lock);
 	WRITE_ONCE(client->view.paused, paused);
 	if (paused)
-		unmap_reach(&client->view, find_reach(&client->view, GRANT));
+		unmap_reach(&client->view, find_reach(&client->view, GRANT, false));
 	mutex_unlock(&client->view.lock);
 	wake_up_all(&client->view.resumed);
+}
+
+void arckfs_pause_grant(struct arckfs_platform *pool, uint32_t number, bool paused)
+{
+	if (!pool->tables.clients[number].group) {
+		pause_one(arckfs_client_at(pool, number), paused);
+		return;
+	}
+	for (u32 member = 0; member < ARCKFS_MAX_CLIENTS; member++)
+		if (arckfs_trusts(&pool->tables, number, member))
+			pause_one(arckfs_client_at(pool, member), paused);
 }
 
 void arckfs_set_pin(struct arckfs_platform *pool, uint32_t number, uint32_t index,
@@ -214,6 +244,14 @@ int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page)
 	return error;
 }
 
+void arckfs_view_set_group(struct arckfs_view *view, void *memory)
+{
+	mutex_lock(&view->lock);
+	view->group = memory;
+	unmap(view, ARCKFS_VIEW_GROUP, ARCKFS_VIEW_SHARES - ARCKFS_VIEW_GROUP);
+	mutex_unlock(&view->lock);
+}
+
 void arckfs_view_remove_share(struct arckfs_view *view, u32 share)
 {
 	mutex_lock(&view->lock);
@@ -229,13 +267,14 @@ int arckfs_view_init(struct arckfs_view *view)
 	xa_init(&view->shares);
 	init_waitqueue_head(&view->resumed);
 	view->scratch = __vmalloc(PAGE_SIZE, GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-	return view->scratch && add_reach(view, GRANT) ? 0 : -ENOMEM;
+	return view->scratch && add_reach(view, GRANT, false) ? 0 : -ENOMEM;
 }
 
 void arckfs_view_destroy(struct arckfs_view *view)
 {
-	end_reaches(view);
-	kfree(find_reach(view, GRANT));
+	end_reaches(view, &view->reaches);
+	end_reaches(view, &view->mapped);
+	kfree(find_reach(view, GRANT, false));
 	xa_destroy(&view->shares);
 	vfree(view->scratch);
 }
@@ -251,9 +290,11 @@ struct access {
 
 /*
  * The answer holds while the lock does, because a page changes hands only while it is in nobody's
- * reach, or in a grant that is paused.
+ * reach, or in a grant that is paused. One that a mapped file loses is retired until it is
+ * unmapped.
  */
-static struct access reach_over(const struct arckfs_client *client, u64 page, struct reach *likely)
+static struct access reach_over(const struct arckfs_client *client, u64 page, bool mapped,
+				struct reach *likely)
 {
 	struct arckfs_platform *pool = client->pool;
 	const struct access none = {};
@@ -268,13 +309,17 @@ static struct access reach_over(const struct arckfs_client *client, u64 page, st
 		owner = pool->tables.owners[page];
 	} while (read_seqcount_retry(&pool->medium.puts, version));
 
-	if ((owner.role == ARCKFS_GRANTED || owner.role == ARCKFS_LOG) &&
-	    owner.owner == client->number)
+	if (mapped && owner.role != ARCKFS_DATA)
+		return none;
+	if ((owner.role == ARCKFS_GRANTED &&
+	     arckfs_trusts(&pool->tables, client->number, owner.owner)) ||
+	    (owner.role == ARCKFS_LOG && owner.owner == client->number))
 		owner.owner = GRANT;
 	else if (owner.role < ARCKFS_INODE || owner.owner == GRANT)
 		return none;
-	reach = likely && likely->inode == owner.owner ? likely
-						       : find_reach(&client->view, owner.owner);
+	reach = likely && likely->inode == owner.owner
+			? likely
+			: find_reach(&client->view, owner.owner, mapped);
 	if (!reach || reach->level == ARCKFS_REACH_NONE ||
 	    (reach->level == ARCKFS_REACH_INODE && page != reach->inode))
 		return none;
@@ -287,7 +332,7 @@ static struct access reach_over(const struct arckfs_client *client, u64 page, st
 
 static struct access access_to(const struct arckfs_client *client, u64 page)
 {
-	struct access access = reach_over(client, page, NULL);
+	struct access access = reach_over(client, page, false, NULL);
 
 	for (u32 i = 0; !access.reach && !access.pin.count && i < client->view.pins_used; i++)
 		if (page - client->view.pins[i].first < client->view.pins[i].count)
@@ -301,7 +346,7 @@ static bool extends_to(const struct arckfs_client *client, const struct access *
 
 	if (!access->reach)
 		return page - access->pin.first < access->pin.count;
-	there = reach_over(client, page, access->reach);
+	there = reach_over(client, page, access->reach->mapped, access->reach);
 	return there.reach == access->reach && there.writable == access->writable;
 }
 
@@ -377,16 +422,31 @@ static vm_fault_t map_pool(struct arckfs_client *client, struct vm_fault *fault)
 	return refused ? VM_FAULT_SIGBUS : map_around(client, fault, &access, page);
 }
 
+static vm_fault_t map_pinned_file(struct arckfs_client *client, struct vm_fault *fault)
+{
+	const u64 page = fault->pgoff - ARCKFS_VIEW_MAPPED;
+	const struct access access = reach_over(client, page, true, NULL);
+
+	if (!access.reach || (fault->flags & FAULT_FLAG_WRITE && !access.writable))
+		return VM_FAULT_SIGBUS;
+	return map_around(client, fault, &access, page);
+}
+
 static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
 {
+	const u64 in_group = (fault->pgoff - ARCKFS_VIEW_GROUP) * PAGE_SIZE;
 	void *page = NULL;
 
 	if (pmd_leaf(READ_ONCE(*fault->pmd)))
 		return VM_FAULT_NOPAGE; /* another thread has just mapped a huge page here */
+	if (fault->pgoff >= ARCKFS_VIEW_MAPPED)
+		return map_pinned_file(client, fault);
 	if (fault->pgoff >= ARCKFS_VIEW_POOL)
 		return map_pool(client, fault);
 	if (fault->pgoff >= ARCKFS_VIEW_SHARES)
 		page = xa_load(&client->view.shares, fault->pgoff - ARCKFS_VIEW_SHARES);
+	else if (client->view.group && in_group < sizeof(struct arckfs_group))
+		page = client->view.group + in_group;
 	else if (fault->pgoff * PAGE_SIZE < sizeof(*client->control))
 		page = (void *)client->control + fault->pgoff * PAGE_SIZE;
 	return page ? insert(fault, 0, vmalloc_to_pfn(page), true)

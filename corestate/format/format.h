@@ -123,7 +123,8 @@ struct arckfs_inode_record {
 	uint32_t data_pages;
 	uint32_t metadata_pages; /* the size of a checkpoint */
 	uint32_t parent;	 /* directories only */
-	uint32_t spare[5];	 /* for a project and a snapshot epoch */
+	uint32_t unflushed;	 /* 1: stores through a mapping may be in the cache alone */
+	uint32_t spare[4];	 /* for a project and a snapshot epoch */
 };
 static_assert(sizeof(struct arckfs_inode_record) == ARCKFS_LINE_BYTES, "one line");
 
@@ -133,7 +134,15 @@ struct arckfs_client_record {
 	uint32_t uid;
 	uint32_t gid;
 	uint64_t rollbacks;
-	uint64_t spare;
+	uint64_t group; /* its trust group: 48 bits of key, then a number; or zero */
+};
+
+/* What a write lease says of the data pages that the file had when it began, and of its writers. */
+enum arckfs_term {
+	ARCKFS_TERM_FROZEN = 1, /* they must not change, or be freed */
+	ARCKFS_TERM_MAPPED = 2, /* they must change in place, and stay */
+	ARCKFS_TERM_JOINT =
+		4, /* any member of the client's trust group may write, with its own pages */
 };
 
 /* A write lease. Those of one client with the same `set` pass or roll back together. */
@@ -143,7 +152,7 @@ struct arckfs_lease_record {
 	uint16_t client;
 	uint16_t slot;
 	uint16_t set;
-	uint16_t frozen; /* 1: the data pages that the file had must not change, or be freed */
+	uint16_t terms;
 };
 
 struct arckfs_rollback_record {
@@ -225,7 +234,8 @@ static_assert(sizeof(struct arckfs_inode_head) == ARCKFS_LINE_BYTES, "one line")
 struct arckfs_inode_page {
 	struct arckfs_inode_head head;
 	uint64_t xattrs; /* a data page of extended attributes, or zero */
-	uint64_t spare[47];
+	int64_t tally;	 /* data pages gained under a joint lease; zero once settled */
+	uint64_t spare[46];
 	struct arckfs_entry direct[ARCKFS_DIRECT_ENTRIES];
 	uint32_t subtrees[ARCKFS_SUBTREES];
 };
@@ -268,7 +278,10 @@ enum {
 	ARCKFS_LOG_WORDS = 510
 };
 
-/* Each entry is a word, length << 48 | offset in the pool, then the bytes, padded to a word. */
+/* In an entry's first word: it has no bytes, and stores zeros. */
+#define ARCKFS_LOG_ZEROS (1ULL << 63)
+
+/* Each entry is a word, length << 48 | offset in the pool, then the bytes, padded to two words. */
 struct arckfs_log_page {
 	uint64_t checksum; /* XXH64 from `used` to the last used word, | 1; zero when retired */
 	uint32_t used;	   /* words */

@@ -29,12 +29,12 @@ int Call::report_rollback(const arckfs_reply& reply) {
   return reply.result;
 }
 
-int Call::commit(uint64_t ticket) {
+arckfs_reply Call::commit_quietly(uint64_t ticket) {
   arckfs_request commit = new_request(ARCKFS_OP_COMMIT);
   commit.tickets[0] = ticket;
   arckfs_reply reply;
   request(commit, reply);
-  return report_rollback(reply);
+  return reply;
 }
 
 int Call::surrender(bool forget_read_leases) {
@@ -50,13 +50,7 @@ int Call::conclude(int error) {
   if (pool.failed() || (std::exchange(evicted_, false) && error != kRetry)) return -EIO;
   // Not between attempts: settling would undo what a frozen file's last attempt prepared.
   if (error != kRetry && std::exchange(has_chores_, false)) {
-    // The call itself has succeeded, so a rollback is left for the next one to report.
-    if (const uint64_t ticket = std::exchange(commit_afterwards_, 0)) {
-      arckfs_request commit = new_request(ARCKFS_OP_COMMIT);
-      commit.tickets[0] = ticket;
-      arckfs_reply reply;
-      request(commit, reply);
-    }
+    if (const uint64_t ticket = std::exchange(commit_afterwards_, 0)) commit_quietly(ticket);
     trim_cache();
   }
   if (error == kRetry) {

@@ -49,11 +49,18 @@ class Call {
     return arckfs_allowed(&who(), node.mode, node.uid, node.gid);
   }
 
+  RangeLock range_lock(const Node& node, uint64_t from, uint64_t to) const {
+    return client.range_lock(worker, node, from, to);
+  }
+  FileLock file_lock(Node& node) const { return client.file_lock(worker, node); }
+
   // ---- Requests, in call.cc. ----
 
   int request(const arckfs_request& request, arckfs_reply& reply);
   // Settles the set that a ticket belongs to.
-  int commit(uint64_t ticket);
+  int commit(uint64_t ticket) { return report_rollback(commit_quietly(ticket)); }
+  // Leaves a rollback for a later call to report.
+  arckfs_reply commit_quietly(uint64_t ticket);
   int surrender(bool forget_read_leases = false);
 
   // ---- Leases, in leases.cc. Each returns 0, kRetry or an error. ----
@@ -72,7 +79,9 @@ class Call {
     }
     return uncover(node, ticket);
   }
-  // The same, in one set with the write lease that `writer` is the ticket of.
+  // A read lease on an adopted file that nobody is writing, this client included.
+  int need_settled(Node& node) { return renew(node, ARCKFS_READ, 0, true); }
+  // The same as need(), in one set with the write lease that `writer` is the ticket of.
   int need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer);
   // Finds or makes the node of a file, with a read lease. ESTALE if the handle is no longer good.
   int reach(const arckfs_handle& handle, Node*& out);
@@ -108,6 +117,19 @@ class Call {
     if (worker.pages.log == 0) lacking_ = {ARCKFS_TO_LOG, 1, 0, 0};
     return worker.pages.log != 0;
   }
+  // What the announced lease says of the file.
+  bool is_mapped() const { return (announced_ & ARCKFS_MAPPED) != 0; }
+  bool is_joint() const { return (announced_ & ARCKFS_JOINT) != 0; }
+  // Ask once the last lock is held: it may have been freed from a member that died in mid-change.
+  bool has_lost_seat(uint64_t ticket) const { return is_joint() && client.mode_of(ticket) == 0; }
+  // Under the file's lock.
+  void count_data_pages(Node& node, int64_t more) {
+    if (is_joint()) [[unlikely]] {
+      int64_t& tally = client.inode_page(node).tally;
+      return pool.put(tally, load_once(tally) + more);
+    }
+    node.data_pages = node.data_pages + more;
+  }
   // Commits worker.change. Its log and overflow pages are in hand.
   void commit_change();
 
@@ -136,13 +158,14 @@ class Call {
   int fetch_pages(arckfs_grant_request lacking);
   int wait_for_grant();
   int report_rollback(const arckfs_reply& reply);
-  int renew(Node& node, arckfs_lease_mode mode, uint64_t join);
+  int renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled = false);
   int uncover(Node& node, uint64_t& ticket);
   int ask_as_opener(arckfs_lease_request lease, uint32_t needed, int refusal);
   int ask_for_lease(const arckfs_lease_request& lease);
   void install(const arckfs_lease_reply& reply);
   void count_nodes(int32_t more);
 
+  uint8_t announced_ = 0;  // the flags in the lease's word
   bool has_asked_ = false;
   bool has_chores_ = false;
   bool turned_away_ = false;
@@ -165,6 +188,7 @@ class Announcement {
     grant_ = call.client.grant_serial();
     const bool open = grant_ != 0 && !call.client.changing_user.load();
     word_ = call.client.lease_word(ticket);
+    call.announced_ = word_;
     good_ = open && arckfs_honoured(word_, ticket) == ARCKFS_WRITE;
     if (open) [[likely]] {
       call.worker.pages.belong_to(grant_);

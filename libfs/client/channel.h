@@ -35,6 +35,8 @@ class Channel {
     arckfs_control* control;
     std::byte* shares;
     size_t share_stride;
+    std::byte* groups;
+    size_t group_stride;
     enum Shows { kNothing, kWholePool, kAnyPages } shows = kAnyPages;
 
     arckfs_share& share(uint32_t number) const {
@@ -55,8 +57,10 @@ class Channel {
   // A descriptor that keeps these shares alive, or a negative errno.
   virtual int keep(std::span<const uint32_t> shares) = 0;
   // Maps pages of the pool again, writable, over addresses that the caller has reserved. A failure
-  // may leave them unreserved.
-  virtual bool show(std::byte* to, arckfs_extent pages) = 0;
+  // may leave them unreserved. `mapped` says that they are those of a mapping's pin.
+  virtual bool show(std::byte* to, arckfs_extent pages, bool mapped) = 0;
+  // For a thread that has long waited for the controller to act, and cannot make a request.
+  virtual void rouse() {}
   // In a forked child, before the destructor: the parent's life is not the child's to end.
   virtual void disown() = 0;
 };

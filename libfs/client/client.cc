@@ -13,7 +13,8 @@ Worker::~Worker() {
   for (const Retired& old : retired) old.destroy(old.object);
 }
 
-Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials)
+Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials,
+               uint64_t group_key)
     : channel(std::move(connection)),
       control(*channel->facts().control),
       pool(channel->facts().base, channel->facts().superblock.geometry,
@@ -24,6 +25,7 @@ Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials>
       changes(pool.end()),
       pins(*channel),
       stripes_(Mapping::of_zeros((RangeLock::kStripes + kNameStripes) * sizeof(Stripe))),
+      group_key_(group_key),
       credentials_(credentials.release()) {}
 
 Client::~Client() {
@@ -44,20 +46,34 @@ void Client::abandon() {
 }
 
 Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
-                                                std::unique_ptr<Credentials> credentials) {
+                                                std::unique_ptr<Credentials> credentials,
+                                                uint64_t group_key) {
   Result<std::unique_ptr<Channel>> channel = connector.connect(credentials->effective);
   if (!channel.ok()) return channel.failure();
-  std::unique_ptr<Client> client(new Client(std::move(*channel), std::move(credentials)));
+  std::unique_ptr<Client> client(
+      new Client(std::move(*channel), std::move(credentials), group_key));
   if (client->stripes() == nullptr || !client->nodes.valid() || !client->added_under.valid() ||
       !client->changes.valid() || !client->add_worker(0)) {
     return Failure{ENOMEM, "out of memory"};
   }
-  arckfs_reply reply;
-  const int error = Call(*client).request(new_request(ARCKFS_OP_IDENTIFY), reply);
-  client->serial = reply.serial;
-  errno = -error;
+  Call call(*client);
+  errno = -client->identify(call);
   if (errno != 0) return system_failure("the verifier did not admit this process");
   return client;
+}
+
+int Client::identify(Call& call) {
+  arckfs_request request = new_request(ARCKFS_OP_IDENTIFY);
+  request.group_key = group_key_;
+  arckfs_reply reply;
+  if (const int error = call.request(request, reply)) return error;
+  serial = reply.serial;
+  number_ = reply.identity.client;
+  if (const uint32_t group = reply.identity.group % ARCKFS_GROUP_NUMBERS) {
+    const Channel::Facts& facts = channel->facts();
+    group_locks_ = reinterpret_cast<Stripe*>(facts.groups + group * facts.group_stride);
+  }
+  return 0;
 }
 
 // The controller settles what was done as the old user first. A change that began before the flag
@@ -66,13 +82,9 @@ int Client::change_credentials(Call& call, std::unique_ptr<Credentials> fresh) {
   const std::lock_guard lock(credentials_mutex);
   if (!changing_user && fresh->same_as(credentials())) return 0;
   changing_user = true;
-  arckfs_reply reply;
-  const int error = channel->introduce(fresh->effective)
-                        ? call.request(new_request(ARCKFS_OP_IDENTIFY), reply)
-                        : -ENOMEM;
+  const int error = channel->introduce(fresh->effective) ? identify(call) : -ENOMEM;
   // After a failure the controller may know either user, so changes stay refused.
   if (error != 0) return error;
-  serial = reply.serial;
   retire(call.worker, const_cast<Credentials*>(credentials_.exchange(fresh.release())));
   ++own_paths_;
   changing_user = false;

@@ -46,7 +46,8 @@ struct alignas(128) Worker {
 class Client {
  public:
   static Result<std::unique_ptr<Client>> connect(Connector& connector,
-                                                 std::unique_ptr<Credentials> credentials);
+                                                 std::unique_ptr<Credentials> credentials,
+                                                 uint64_t group_key);
   Client(const Client&) = delete;
   ~Client();
   // In a forked child, in place of the destructor: unmaps what it can, and touches nothing else.
@@ -85,8 +86,26 @@ class Client {
 
   // ---- Locks ----
 
-  RangeLock range_lock(const Node& node, uint64_t from, uint64_t to) const {
-    return {stripes(), node.inode, from, to};
+  // Ask for these two after taking the lease: a change of user is a change of group.
+  RangeLock range_lock(const Worker& worker, const Node& node, uint64_t from, uint64_t to) const {
+    Stripe* const group = group_locks_.load(std::memory_order_acquire);
+    if (group == nullptr) [[likely]] {
+      return {stripes(), node.inode, from, to};
+    }
+    return {group, node.inode, from, to, holder(worker)};
+  }
+  FileLock file_lock(const Worker& worker, Node& node) const {
+    Stripe* const group = group_locks_.load(std::memory_order_acquire);
+    if (group == nullptr || !S_ISREG(node.type)) [[likely]] {
+      return {node.lock, nullptr, {}};
+    }
+    return {node.lock, &file_stripe(group, node.inode), holder(worker)};
+  }
+  // Moves whenever a member of the trust group changes these bytes, or the file's size.
+  uint64_t group_version(InodeNumber inode, uint64_t from, uint64_t to) const {
+    Stripe* const group = group_locks_.load(std::memory_order_acquire);
+    if (group == nullptr) return 0;
+    return RangeLock(group, inode, from, to).tickets() + file_stripe(group, inode).tickets();
   }
   Stripe& name_lock(const Node& directory, uint64_t hash) const {
     return stripes()[RangeLock::kStripes + (hash + directory.inode) % kNameStripes];
@@ -155,13 +174,24 @@ class Client {
  private:
   static constexpr size_t kNameStripes = 256;
 
-  Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials);
+  Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials,
+         uint64_t group_key);
+  int identify(Call& call);
+  Holder holder(const Worker& worker) const {
+    return {(number_ + 1) << ARCKFS_WORKER_BITS | worker.number, channel.get()};
+  }
+  static Stripe& file_stripe(Stripe* group, InodeNumber inode) {
+    return group[ARCKFS_RANGE_LOCKS + inode * 0x9e3779b1U / 65536 % ARCKFS_FILE_LOCKS];
+  }
   Stripe* stripes() const { return reinterpret_cast<Stripe*>(stripes_.base()); }
   bool add_worker(uint32_t number);
   Worker& find_worker();
   void retire(Worker& worker, void* object, size_t weight, void (*destroy)(void*));
 
   alignas(128) Mapping stripes_;
+  std::atomic<Stripe*> group_locks_ = nullptr;
+  std::atomic<uint32_t> number_ = 0;
+  const uint64_t group_key_;
   std::atomic<const Credentials*> credentials_;
   std::atomic<uint64_t> epoch_ = 1;
   std::atomic<uint64_t> own_paths_ = fresh_epoch();
@@ -172,7 +202,7 @@ class Client {
 
 // The worker that this thread last used, in whichever client.
 inline constinit thread_local uint8_t worker_hint [[gnu::tls_model("initial-exec")]] = 0;
-static_assert(ARCKFS_MAX_WORKERS == 1 << 8);
+static_assert(ARCKFS_MAX_WORKERS == 1 << ARCKFS_WORKER_BITS && ARCKFS_WORKER_BITS == 8);
 
 inline Worker& Client::borrow_worker() {
   Worker* worker = workers_[worker_hint].load(std::memory_order_acquire);

@@ -89,7 +89,9 @@ class HostedChannel : public Channel {
               this->header().emulated != 0,
               &area().control,
               reinterpret_cast<std::byte*>(this->header().sharing.shares),
-              sizeof(arckfs_share)};
+              sizeof(arckfs_share),
+              reinterpret_cast<std::byte*>(this->header().groups),
+              sizeof(arckfs_group)};
     // A DAX device may refuse to map less than a huge page, and says so only at the fault.
     if (S_ISCHR(pool->info.st_mode)) facts_.shows = Facts::kWholePool;
     if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
@@ -149,11 +151,12 @@ class HostedChannel : public Channel {
     return control->release();
   }
 
-  bool show(std::byte* to, arckfs_extent pages) override {
+  bool show(std::byte* to, arckfs_extent pages, bool /*mapped*/) override {
     return mremap(pool_.base() + pages.first * kPageBytes, 0, pages.count * kPageBytes,
                   MREMAP_MAYMOVE | MREMAP_FIXED, to) == to;
   }
 
+  void rouse() override { revive(0); }
   void disown() override { life_.forget(); }
 
  private:

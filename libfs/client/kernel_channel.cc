@@ -93,7 +93,9 @@ class KernelChannel : public Channel {
                pool.emulated != 0,
                reinterpret_cast<arckfs_control*>(page(ARCKFS_VIEW_CONTROL)),
                page(ARCKFS_VIEW_SHARES),
-               kPageBytes} {}
+               kPageBytes,
+               page(ARCKFS_VIEW_GROUP),
+               0} {}
 
   const Facts& facts() const override { return facts_; }
 
@@ -119,8 +121,8 @@ class KernelChannel : public Channel {
     return node_->call(ARCKFS_IOC_KEEP, &keeping);
   }
 
-  bool show(std::byte* to, arckfs_extent pages) override {
-    const arckfs_showing showing{address(view_.base()), address(to), pages};
+  bool show(std::byte* to, arckfs_extent pages, bool mapped) override {
+    const arckfs_showing showing{address(view_.base()), address(to), pages, mapped ? 1U : 0U};
     return node_->call(ARCKFS_IOC_SHOW, &showing) == 0;
   }
 

@@ -8,7 +8,11 @@ int Call::ask_for_lease(const arckfs_lease_request& lease) {
   arckfs_request asking = new_request(ARCKFS_OP_LEASE);
   asking.lease = lease;
   arckfs_reply reply;
-  if (request(asking, reply) == 0) install(reply.lease);
+  if (request(asking, reply) == 0) {
+    // The lease may be in a trust group whose locks another thread has yet to take up.
+    if (client.changing_user) const std::lock_guard wait(client.credentials_mutex);
+    install(reply.lease);
+  }
   const int error = report_rollback(reply);
   return error == -EAGAIN ? kRetry : error;
 }
@@ -38,6 +42,7 @@ void Call::install(const arckfs_lease_reply& reply) {
     node->links = record.links;
     node->ctime_ns = record.ctime_ns;
     node->data_pages = record.data_pages;
+    node->unflushed = record.unflushed != 0;
     node->access = reply.file.access;
     node->proof = reply.file.proof;
     if (reply.parent.inode != 0) node->parent.store(reply.parent);
@@ -75,13 +80,14 @@ int Call::uncover(Node& node, uint64_t& ticket) {
   return error != 0 ? error : kRetry;
 }
 
-int Call::renew(Node& node, arckfs_lease_mode mode, uint64_t join) {
+int Call::renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled) {
   const uint64_t before = node.ticket;
-  if (join == 0 && client.mode_of(before) >= mode) return 0;
+  if (join == 0 && !settled && client.mode_of(before) >= mode) return 0;
   arckfs_lease_request lease{};
   lease.file = handle_of(node);
   lease.mode = mode;
   lease.join = join;
+  lease.settled = settled ? 1 : 0;
   int error = client.nodes.get(node.inode) == &node ? ask_for_lease(lease) : -ESTALE;
   if (error == -EKEYREJECTED) error = ask_as_opener(lease, 0, -ESTALE);
   if (error == -EACCES && mode == ARCKFS_WRITE)

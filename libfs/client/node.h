@@ -67,8 +67,8 @@ struct Node {
   Watched<uint32_t> gid;
   Watched<uint32_t> links;
   Watched<int64_t> ctime_ns;
-  Watched<uint32_t> data_pages;
-  Watched<uint32_t> access;  // of its handle
+  Watched<uint32_t> data_pages;  // under a joint lease, as of its start
+  Watched<uint32_t> access;      // of its handle
   Watched<uint64_t> proof;
   WatchedHandle parent;  // of a directory
   Watched<NameTable*> names;
@@ -76,6 +76,7 @@ struct Node {
   bool cached = true;         // it is freed once it is neither cached nor open
   bool has_subtrees = false;  // known only of a new file
 
+  std::atomic<bool> unflushed = false;      // as in its record
   std::atomic<bool> watched = false;        // by a cursor
   std::atomic<uint8_t> searches = 0;        // of a directory that has no table yet
   std::atomic<bool> may_be_locked = false;  // by this process, with F_SETLK

@@ -35,7 +35,7 @@ bool Pins::take_slot(uint32_t& slot) {
   return true;
 }
 
-bool Pins::list(std::span<const arckfs_extent> runs, uint64_t flag, Slots& slots) {
+bool Pins::list(std::span<const arckfs_extent> runs, arckfs_pin_kind kind, Slots& slots) {
   std::unique_lock lock(mutex_);
   for (arckfs_extent run : runs) {
     while (run.first != 0 && run.count != 0) {
@@ -47,10 +47,18 @@ bool Pins::list(std::span<const arckfs_extent> runs, uint64_t flag, Slots& slots
         return false;
       }
       slots.push_back(slot);
-      store_fenced(control_.pins[slot], arckfs_pin_word({run.first, count}) | flag);
+      store_fenced(control_.pins[slot], arckfs_pin_word(kind, {run.first, count}));
       run = {run.first + count, run.count - count};
     }
   }
+  return true;
+}
+
+bool Pins::set_aside(Slots& slots) {
+  const std::lock_guard lock(mutex_);
+  uint32_t slot = 0;
+  if (!take_slot(slot)) return false;
+  slots.push_back(slot);
   return true;
 }
 
@@ -61,9 +69,9 @@ void Pins::unlist(Slots& slots) {
   slots.clear();
 }
 
-bool Pins::place(Mapping& mapping, uint64_t at, arckfs_extent run) {
+bool Pins::place(Mapping& mapping, uint64_t at, arckfs_extent run, bool mapped) {
   if (mapping.base() == nullptr || failures_ >= kMostFailures) return false;
-  if (channel_.show(mapping.base() + at, run)) return true;
+  if (channel_.show(mapping.base() + at, run, mapped)) return true;
   // The addresses between these may still be reserved, or another thread may have been given them.
   ++failures_;
   const uint64_t after = at + run.count * kPageBytes;
@@ -73,13 +81,13 @@ bool Pins::place(Mapping& mapping, uint64_t at, arckfs_extent run) {
   return false;
 }
 
-Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable) {
+Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable, bool mapped) {
   uint64_t pages = 0;
   for (const arckfs_extent run : runs) pages += run.count;
   Mapping mapping = Mapping::reserve(pages * kPageBytes);
   uint64_t at = 0;
   for (const arckfs_extent run : runs) {
-    if (run.first != 0 && !place(mapping, at, run)) return {};
+    if (run.first != 0 && !place(mapping, at, run, mapped)) return {};
     at += run.count * kPageBytes;
   }
   return seal(mapping, writable) ? std::move(mapping) : Mapping();
@@ -89,7 +97,7 @@ Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable) {
 std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mapping& own) {
   const Channel::Facts& facts = channel_.facts();
   if (runs.size() != 1 || runs[0].first == 0) {
-    own = facts.shows == facts.kAnyPages ? map(runs, writable) : Mapping();
+    own = facts.shows == facts.kAnyPages ? map(runs, writable, false) : Mapping();
     if (own.base() != nullptr) {
       madvise(own.base(), own.bytes(), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
     }
@@ -100,7 +108,8 @@ std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mappin
   Mapping& window = windows_[writable ? 1 : 0];
   if (window.base() == nullptr) {
     Mapping whole = Mapping::reserve(pool_bytes(facts.superblock));
-    if (place(whole, 0, {0, facts.superblock.geometry.regions[0].end}) && seal(whole, writable)) {
+    if (place(whole, 0, {0, facts.superblock.geometry.regions[0].end}, false) &&
+        seal(whole, writable)) {
       window = std::move(whole);
     }
   }

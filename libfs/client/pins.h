@@ -23,18 +23,22 @@ class Pins {
   explicit Pins(Channel& channel) : channel_(channel), control_(*channel.facts().control) {}
 
   // Tells the controller, with a full fence. False if there is no room, and then `slots` is empty.
-  bool list(std::span<const arckfs_extent> runs, uint64_t flag, Slots& slots);
+  bool list(std::span<const arckfs_extent> runs, arckfs_pin_kind kind, Slots& slots);
+  // Adds an empty slot, for the controller to list a file in. False if there is no room.
+  bool set_aside(Slots& slots);
   void unlist(Slots& slots);
 
   // The runs, one after another; or null. If that takes a mapping of its own, it is put in `own`.
   std::byte* show(std::span<const arckfs_extent> runs, bool writable, Mapping& own);
+  // Some pages of a mapped file, at new addresses; or nothing.
+  Mapping show_mapped(arckfs_extent run) { return map({&run, 1}, false, true); }
 
  private:
   static constexpr int kMostFailures = 16;  // to map, each of which may leak a reservation
 
   bool take_slot(uint32_t& slot);
-  bool place(Mapping& mapping, uint64_t at, arckfs_extent run);
-  Mapping map(std::span<const arckfs_extent> runs, bool writable);
+  bool place(Mapping& mapping, uint64_t at, arckfs_extent run, bool mapped);
+  Mapping map(std::span<const arckfs_extent> runs, bool writable, bool mapped);
 
   Channel& channel_;
   arckfs_control& control_;

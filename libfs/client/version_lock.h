@@ -8,11 +8,21 @@
 #include <optional>
 
 #include "controller/hosted/rendezvous.h"
+#include "libfs/client/channel.h"
 
 namespace arckfs_internal {
 
+// A thread of a member of a trust group, or with no id any other.
+struct Holder {
+  uint32_t id = 0;
+  Channel* channel = nullptr;
+};
+
 // A ticket lock, so nobody starves. The tickets issued are also its version. Zeros are unlocked.
-class VersionLock {
+//
+// One in a trust group's memory has no queue, and names its holder, so that the controller can free
+// it when that dies. Readers need not tell the two apart.
+class alignas(uint64_t) VersionLock {
  public:
   void lock() {
     const uint32_t mine = __atomic_fetch_add(&issued_, 1, __ATOMIC_ACQ_REL);
@@ -22,6 +32,21 @@ class VersionLock {
   }
   void unlock() { store_once(served_, load_once(served_) + 1); }
 
+  void lock(const Holder& holder) {
+    if (holder.id == 0) [[likely]] {
+      return lock();
+    }
+    if (!try_seize(holder.id)) wait_to_seize(holder);
+  }
+  // An evicted holder may have lost it.
+  void unlock(const Holder& holder) {
+    if (holder.id == 0) [[likely]] {
+      return unlock();
+    }
+    const uint64_t now = load_once(word());
+    if (arckfs_lock_holder(now) == holder.id) change(now, arckfs_lock_word(now, 0));
+  }
+
   // Nothing while it is locked.
   std::optional<uint64_t> version() const {
     const uint32_t issued = load_once(issued_);
@@ -30,15 +55,37 @@ class VersionLock {
   uint64_t tickets() const { return load_once(issued_); }
 
  private:
+  using Word [[gnu::may_alias]] = uint64_t;
+  static constexpr unsigned kTurnsBeforeRousing = 4096;
+
+  static void pause(unsigned turns) {
+    if (turns < 200) {
+      cpu::relax();
+    } else if (turns < 2000) {
+      sched_yield();
+    } else {
+      hosted::sleep_ns(50'000);
+    }
+  }
+
   [[gnu::noinline]] void wait_for(uint32_t mine) const {
-    for (unsigned turns = 0; load_once(served_) != mine; ++turns) {
-      if (turns < 200) {
-        cpu::relax();
-      } else if (turns < 2000) {
-        sched_yield();
-      } else {
-        hosted::sleep_ns(50'000);
-      }
+    for (unsigned turns = 0; load_once(served_) != mine; ++turns) pause(turns);
+  }
+
+  Word& word() { return *reinterpret_cast<Word*>(this); }
+  bool change(uint64_t from, uint64_t to) {
+    return __atomic_compare_exchange_n(&word(), &from, to, false, __ATOMIC_SEQ_CST,
+                                       __ATOMIC_RELAXED);
+  }
+  bool try_seize(uint32_t id) {
+    const uint64_t now = load_once(word());
+    return arckfs_lock_holder(now) == 0 && change(now, arckfs_lock_word(now + 1, id));
+  }
+  // The holder may have died, and the controller too.
+  [[gnu::noinline]] void wait_to_seize(const Holder& holder) {
+    for (unsigned turns = 1; !try_seize(holder.id); ++turns) {
+      pause(turns);
+      if (turns % kTurnsBeforeRousing == 0) holder.channel->rouse();
     }
   }
 
@@ -49,7 +96,7 @@ class VersionLock {
 // Returns read() as of a moment when nobody held `lock`. It stores to nothing shared unless writers
 // keep getting in the way. read() must be safe on changing data, and may run several times.
 template <typename Lock, typename Read>
-auto read_consistently(Lock& lock, Read read) {
+auto read_consistently(Lock&& lock, Read read) {
   for (int tries = 0; tries < 3; ++tries) {
     if (const std::optional<uint64_t> version = lock.version()) [[likely]] {
       auto result = read();
@@ -66,24 +113,56 @@ auto read_consistently(Lock& lock, Read read) {
 
 struct alignas(ARCKFS_LINE_BYTES) Stripe : VersionLock {};
 
+// Guards a file's size, holes and attributes: its node's lock, and in a trust group one more.
+class FileLock {
+ public:
+  FileLock(VersionLock& own, VersionLock* shared, Holder holder)
+      : own_(own), shared_(shared), holder_(holder) {}
+
+  void lock() const {
+    own_.lock();
+    if (shared_ != nullptr) shared_->lock(holder_);
+  }
+  void unlock() const {
+    if (shared_ != nullptr) shared_->unlock(holder_);
+    own_.unlock();
+  }
+
+  std::optional<uint64_t> version() const {
+    const std::optional<uint64_t> own = own_.version();
+    if (!own || shared_ == nullptr) return own;
+    const std::optional<uint64_t> shared = shared_->version();
+    return shared ? std::optional(*own + *shared) : std::nullopt;
+  }
+  uint64_t tickets() const {
+    return own_.tickets() + (shared_ != nullptr ? shared_->tickets() : 0);
+  }
+
+ private:
+  VersionLock& own_;
+  VersionLock* const shared_;
+  const Holder holder_;
+};
+
 // The locks over some bytes of a file. All files share one table, so a file needs no memory for
 // them.
 class RangeLock {
  public:
-  static constexpr size_t kStripes = 1024;
+  static constexpr size_t kStripes = ARCKFS_RANGE_LOCKS;
   static constexpr int kStripeShift = 18;
 
   // For the bytes [from, to), which are not empty.
-  RangeLock(Stripe* table, InodeNumber inode, uint64_t from, uint64_t to)
+  RangeLock(Stripe* table, InodeNumber inode, uint64_t from, uint64_t to, Holder holder = {})
       : table_(table),
+        holder_(holder),
         first_((inode * 0x9e3779b1U / 65536 + (from >> kStripeShift)) % kStripes),
         count_(std::min(((to - 1) >> kStripeShift) - (from >> kStripeShift) + 1, kStripes)) {}
 
   void lock() const {
-    for_each([](Stripe& stripe) { stripe.lock(); });
+    for_each([&](Stripe& stripe) { stripe.lock(holder_); });
   }
   void unlock() const {
-    for_each([](Stripe& stripe) { stripe.unlock(); });
+    for_each([&](Stripe& stripe) { stripe.unlock(holder_); });
   }
 
   // Versions only grow, so their sum is one too.
@@ -113,6 +192,7 @@ class RangeLock {
   }
 
   Stripe* const table_;
+  const Holder holder_;
   const size_t first_;
   const size_t count_;
 };

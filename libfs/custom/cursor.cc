@@ -1,6 +1,6 @@
 // Cursors. One holds a copy of some index entries, and three numbers that say whether that is still
-// good: the path epoch, the file's ticket, and its count of this client's changes. All three can be
-// checked in memory that is never freed, so a read needs no worker.
+// good: the path epoch, the file's ticket, and its count of this client's changes; and in a trust
+// group a fourth. All can be checked in memory that is never freed, so a read needs no worker.
 #include "corestate/index.h"
 #include "libfs/custom/nodes.h"
 #include "libfs/file/data.h"
@@ -12,7 +12,11 @@ struct Cursor {
   bool is_good(const Client& client) const {
     cpu::order_loads();
     return client.path_epoch() == epoch && client.mode_of(ticket) != 0 &&
-           client.changes.get(file.inode) == changes;
+           client.changes.get(file.inode) == changes &&
+           (group_version == 0 || version_in(client) == group_version);
+  }
+  uint64_t version_in(const Client& client) const {
+    return client.group_version(file.inode, offset, offset + ARCKFS_CURSOR_BYTES);
   }
 
   arckfs_node file;
@@ -21,18 +25,23 @@ struct Cursor {
   uint64_t changes;
   uint64_t bytes;  // from the cursor's offset to the end of the file
   std::array<arckfs_entry, ARCKFS_CURSOR_BYTES / kPageBytes> entries;
-  uint64_t spare[2];
+  uint64_t offset;
+  uint64_t group_version;  // zero outside a trust group
 };
 static_assert(sizeof(Cursor) == sizeof(arckfs_cursor));
 
 // Whoever changes the file holds one of these locks, or that of its name, and then sees `watched`.
 int note_pages(Call& call, Node& node, uint64_t offset, Cursor& cursor) {
   if (const int error = call.need_contents(node, cursor.ticket)) return error;
-  const std::lock_guard lock(node.lock);
+  const FileLock whole = call.file_lock(node);
+  const std::lock_guard lock(whole);
   node.watched = true;
   cursor.changes = call.client.changes.get(node.inode);
-  RangeLock range = call.client.range_lock(node, offset, offset + ARCKFS_CURSOR_BYTES);
+  RangeLock range = call.range_lock(node, offset, offset + ARCKFS_CURSOR_BYTES);
   const std::lock_guard range_lock(range);
+  cursor.file = value_of(node);
+  cursor.offset = offset;
+  cursor.group_version = cursor.version_in(call.client);
   arckfs_inode_page& inode = call.client.inode_page(node);
   cursor.bytes = std::max(size_of(inode), offset) - offset;
   const PageIndex pages = std::min(divide_up(cursor.bytes, kPageBytes), cursor.entries.size());
@@ -62,7 +71,6 @@ int make_cursor(Call& call, const Place& place, uint64_t offset, arckfs_cursor& 
   Node* again = nullptr;
   if (const int error = look_up(call, *place.directory, place.name, again)) return error;
   if (again != node) return kRetry;
-  cursor.file = value_of(*node);
   out = std::bit_cast<arckfs_cursor>(cursor);
   return 0;
 }

@@ -55,20 +55,23 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
 
 int get_attributes(Call& call, Node& node, struct stat& out) {
   if (const int error = call.need(node, ARCKFS_READ)) return error;
-  const arckfs_inode_head& head = call.client.inode_page(node).head;
+  const arckfs_inode_page& inode = call.client.inode_page(node);
+  const arckfs_inode_head& head = inode.head;
   out = {};
   out.st_dev = call.client.device;
   out.st_ino = node.inode;
   out.st_blksize = kPageBytes;
-  return read_consistently(node.lock, [&] {
+  return read_consistently(call.file_lock(node), [&] {
     const uint64_t ticket = node.ticket;
+    const bool joint = (call.client.lease_word(ticket) & ARCKFS_JOINT) != 0;
+    const uint32_t pages = node.data_pages + (joint ? load_once(inode.tally) : 0);
     out.st_mode = node.mode;
     out.st_nlink = node.links;
     out.st_uid = node.uid;
     out.st_gid = node.gid;
     out.st_rdev = load_once(head.device);
     out.st_size = node.is_directory() ? kPageBytes : load_once(head.size);
-    out.st_blocks = (node.is_directory() ? 1 : node.data_pages) * (kPageBytes / S_BLKSIZE);
+    out.st_blocks = (node.is_directory() ? 1 : pages) * (kPageBytes / S_BLKSIZE);
     out.st_atim = as_timespec(load_once(head.atime_ns));
     out.st_mtim = as_timespec(load_once(head.mtime_ns));
     out.st_ctim = as_timespec(std::max<int64_t>(load_once(head.ctime_ns), node.ctime_ns));

@@ -92,9 +92,9 @@ int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint
     stage_group(call, node, write, group, file.size);
   });
   write.commit();
-  if (const PageIndex kept = divide_up(size_after, kPageBytes);
-      kept < divide_up(file.size, kPageBytes)) {
-    cut_index(call, node, file.ticket, kept);
+  if (divide_up(size_after, kPageBytes) < divide_up(file.size, kPageBytes) ||
+      (size_after < file.size && call.is_mapped())) {
+    cut_off(call, node, file.ticket, size_after, file.size);
   }
   return 0;
 }

@@ -52,6 +52,10 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t*
 // These two check nothing but bounds, and return false if they meet damage.
 bool copy_out(const Pool& pool, arckfs_inode_page& inode, Buffers to, uint64_t at, uint64_t end);
 bool copy_out(const Pool& pool, const arckfs_entry* entries, Buffers to);
+// Those of the pages [index, end). False if there are more than `most`, or if the index is not that
+// of a settled file.
+bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, PageIndex end,
+               std::vector<arckfs_extent>& runs, size_t most);
 // SEEK_DATA and SEEK_HOLE.
 int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole);
 

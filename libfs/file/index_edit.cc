@@ -94,10 +94,16 @@ void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first, bool an
   }
   if (call.worker.scratch.empty()) return;
   call.pool.fence();  // nothing points to a page by the time that it is reused
-  if (!node.is_directory()) node.data_pages = node.data_pages - cut.homes;
+  if (!node.is_directory()) call.count_data_pages(node, -int64_t{cut.homes});
   // Backwards, so that they are reused in order.
   for (size_t i = call.worker.scratch.size(); i-- != 0;)
     call.release(ticket, call.worker.scratch[i]);
+}
+
+void cut_off(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t before) {
+  if (!call.is_mapped()) return cut_index(call, node, ticket, divide_up(size, kPageBytes));
+  zero_gap(call, node, size, divide_up(before, kPageBytes) * kPageBytes);
+  cpu::store_fence();  // other threads may not yet see what bypassed the cache
 }
 
 bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to) {

@@ -1,5 +1,5 @@
 // Changes to the index of a file or directory. The caller has announced `ticket`, and holds the
-// node's lock.
+// file's lock.
 #pragma once
 
 #include "corestate/index.h"
@@ -15,6 +15,9 @@ Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index);
 
 // Durably removes every page from `first` on, and releases them.
 void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first, bool and_xattrs = false);
+
+// After the size has been lowered. A mapped file keeps its pages, and they read as zeros.
+void cut_off(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t before);
 
 // In a frozen file, replaces each page of [from, to) that a snapshot may have with a copy. The lock
 // of that range is enough. False if the attempt must be made again, with more pages.

@@ -150,8 +150,9 @@ int patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t offset
   const int error =
       with_file_locked(call, node, offset, offset + bytes, false, [&](const Locked& file) {
         if (is_spoilt(call.client, loan)) return -EIO;
-        return fits ? Patch(call, node, file, offset, offset + bytes).run(loan, streamed)
-                    : write_locked(call, node, file, {&part, bytes}, offset);
+        return fits && !call.is_mapped()
+                   ? Patch(call, node, file, offset, offset + bytes).run(loan, streamed)
+                   : write_locked(call, node, file, {&part, bytes}, offset);
       });
   if (error == 0) probe::write(call.client, bytes);
   return error;

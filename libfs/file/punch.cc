@@ -1,5 +1,5 @@
 // Punches a hole: one change clears the entries of whole pages, and writes zeros at the ragged
-// ends.
+// ends. A mapped file keeps its pages, and gets zeros throughout.
 #include "libfs/file/write.h"
 
 namespace arckfs_internal {
@@ -42,12 +42,17 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
   }
   std::vector<uint64_t> freed;
   for (arckfs_entry* entry : whole) {
+    if (call.is_mapped()) {
+      const DataPage page(call.pool, *entry);
+      if (!page.damaged()) call.worker.change.zero(page.home, kPageBytes);
+      continue;
+    }
     freed.push_back(load_once(entry->pages));
     if (load_once(entry->map) != 0) call.worker.change.store(entry->map, 0);
     call.worker.change.store(entry->pages, 0);
   }
   write.commit();
-  node.data_pages = node.data_pages - freed.size();
+  call.count_data_pages(node, -std::ssize(freed));
   // Backwards, so that they are reused in order.
   for (size_t i = freed.size(); i-- != 0;) {
     call.release(file.ticket, shadow_of(freed[i]));

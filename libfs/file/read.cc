@@ -76,13 +76,28 @@ bool copy_out(const Pool& pool, const arckfs_entry* entries, Buffers to) {
       pool, [&](PageIndex) { return all; }, to, 0, to.bytes);
 }
 
+bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, PageIndex end,
+               std::vector<arckfs_extent>& runs, size_t most) {
+  runs.clear();
+  while (index < end) {
+    const Run run = run_at(pool, inode, index);
+    if (run.damaged()) return false;
+    for (PageIndex i = 0; i < run.count && index < end; ++i, ++index) {
+      const uint64_t pages = run.entries != nullptr ? load_once(run.entries[i].pages) : 0;
+      if ((pages != 0 && !pool.usable(pages)) || runs.size() > most) return false;
+      extend(runs, pages);
+    }
+  }
+  return true;
+}
+
 ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size) {
   if (to.bytes == 0 && size == nullptr) return 0;
   uint64_t ticket = 0;
   if (const int error = call.need_contents(node, ticket)) return error;
   const LongRead reading(call);
   arckfs_inode_page& inode = call.client.inode_page(node);
-  RangeLock range = call.client.range_lock(node, offset, offset + std::max<size_t>(to.bytes, 1));
+  RangeLock range = call.range_lock(node, offset, offset + std::max<size_t>(to.bytes, 1));
   size_t touched = 0;
   const auto read = [&]() -> ssize_t {
     const uint64_t now = size_of(inode);
@@ -91,10 +106,10 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t*
     touched = std::max(touched, end - offset);
     return copy_out(call.pool, inode, to, offset, end) ? static_cast<ssize_t>(end - offset) : -EIO;
   };
+  const auto read_range = [&] { return read_consistently(range, read); };
   // The size may be changing under the lock of another range.
-  ssize_t result = size == nullptr ? read_consistently(range, read)
-                                   : read_consistently(
-                                         node.lock, [&] { return read_consistently(range, read); });
+  ssize_t result =
+      size == nullptr ? read_range() : read_consistently(call.file_lock(node), read_range);
   if (!call.client.still_holds(node, ticket)) result = kRetry;
 
   // What a discarded try copied may have been another file's by then.
@@ -108,7 +123,8 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t*
 int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
   uint64_t ticket = 0;
   if (const int error = call.need_contents(node, ticket)) return error;
-  const std::lock_guard lock(node.lock);
+  const FileLock whole = call.file_lock(node);
+  const std::lock_guard lock(whole);
   arckfs_inode_page& inode = call.client.inode_page(node);
   const uint64_t size = size_of(inode);
   PageIndex next = offset / kPageBytes;

@@ -37,7 +37,7 @@ int truncate_data(Call& call, Node& node, uint64_t size) {
     }
     set_size(call, node, size);
     // A crash here leaves pages past the end, which belong to the file until it is next cut.
-    if (size <= before) cut_index(call, node, ticket, divide_up(size, kPageBytes));
+    if (size <= before) cut_off(call, node, ticket, size, before);
     return 0;
   });
 }
@@ -74,7 +74,7 @@ int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_
     }
     call.pool.fence();
     for (const auto& [entry, page] : filled) call.pool.store(entry->pages, page);
-    node.data_pages = node.data_pages + filled.size();
+    call.count_data_pages(node, std::ssize(filled));
     call.pool.fence();
     if (extends) set_size(call, node, to);
     return 0;

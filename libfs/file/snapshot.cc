@@ -20,22 +20,6 @@ ssize_t copy_instead(Call& call, Node& node, uint64_t offset, size_t bytes, Loan
   return result <= 0 || seal(loan.own, false) ? result : -ENOMEM;
 }
 
-// False if there are too many, or if the index is not that of a settled file.
-bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, PageIndex end,
-               std::vector<arckfs_extent>& runs) {
-  runs.clear();
-  while (index < end) {
-    const Run run = run_at(pool, inode, index);
-    if (run.damaged()) return false;
-    for (PageIndex i = 0; i < run.count && index < end; ++i, ++index) {
-      const uint64_t pages = run.entries != nullptr ? load_once(run.entries[i].pages) : 0;
-      if ((pages != 0 && !pool.usable(pages)) || runs.size() > Pins::kMostRuns) return false;
-      extend(runs, pages);
-    }
-  }
-  return true;
-}
-
 }  // namespace
 
 ssize_t take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan) {
@@ -45,20 +29,22 @@ ssize_t take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loa
   const auto may_pin = [&] {
     return (client.lease_word(ticket) & ARCKFS_PINNABLE) != 0 && client.still_holds(node, ticket);
   };
-  if (loan.setbacks >= kMostSettlings) return copy_instead(call, node, offset, bytes, loan);
+  const bool mapped = loan.setbacks != 0 && (client.lease_word(ticket) & ARCKFS_MAPPED) != 0;
+  if (mapped || loan.setbacks >= kMostSettlings)
+    return copy_instead(call, node, offset, bytes, loan);
   if (!may_pin()) {
     if (!client.still_holds(node, ticket)) return kRetry;
     ++loan.setbacks;
-    const int error = (ticket & kNewFile) != 0 ? call.need_adopted(node) : call.commit(ticket);
+    const int error = (ticket & kNewFile) != 0 ? call.need_adopted(node) : call.need_settled(node);
     return error != 0 ? error : kRetry;
   }
 
   arckfs_inode_page& inode = client.inode_page(node);
   const uint64_t end = std::clamp(size_of(inode), offset, offset + bytes);
   if (end == offset) return may_pin() ? 0 : kRetry;
-  const bool listed =
-      find_runs(call.pool, inode, offset / kPageBytes, divide_up(end, kPageBytes), loan.runs) &&
-      client.pins.list(loan.runs, 0, loan.slots);
+  const bool listed = find_runs(call.pool, inode, offset / kPageBytes, divide_up(end, kPageBytes),
+                                loan.runs, Pins::kMostRuns) &&
+                      client.pins.list(loan.runs, ARCKFS_PIN_SNAPSHOT, loan.slots);
   const bool held = may_pin();
   std::byte* const pages = listed && held ? client.pins.show(loan.runs, false, loan.own) : nullptr;
   if (pages == nullptr) {

@@ -1,4 +1,4 @@
-// The write of one range, which takes the node's lock only if it must.
+// The write of one range, which takes the file's lock only if it must.
 #include "libfs/file/write.h"
 
 #include "libfs/client/probes.h"
@@ -6,17 +6,17 @@
 namespace arckfs_internal {
 namespace {
 
-constexpr int kNeedsNodeLock = kRetry - 1;
+constexpr int kNeedsFileLock = kRetry - 1;
 
 int write_range(Call& call, Node& node, const Locked& file, Buffers& bytes, uint64_t offset,
-                bool node_locked) {
+                bool file_locked) {
   const uint64_t end = offset + bytes.bytes;
-  if (end > file.size && !node_locked) return kNeedsNodeLock;
+  if (end > file.size && !file_locked) return kNeedsFileLock;
   if (file.frozen && !thaw(call, node, file.ticket, std::min(offset, file.size), end))
     return kRetry;
   Write write(call, node, file.ticket, file.size, std::max(file.size, end));
   if (!write.survey(offset, end)) return -EIO;
-  if (write.fills_holes() && !node_locked) return kNeedsNodeLock;
+  if (write.fills_holes() && !file_locked) return kNeedsFileLock;
   if (!write.has_pages()) return kRetry;
   if (offset > file.size) zero_gap(call, node, file.size, offset);
   write.stage(bytes, offset);
@@ -37,31 +37,36 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   if (!announcement) return kRetry;
   note_modification(call, node, ticket);
 
-  // Read under the lease, a shared offset moves atomically with the write.
-  int64_t start = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
-  uint64_t offset = start;
   const uint64_t& size = call.client.inode_page(node).head.size;
-  const auto write = [&](uint64_t lock_from, bool node_locked) {
+  const auto write = [&](bool file_locked) {
+    // Read under the lease, a shared offset moves atomically with the write.
+    int64_t start = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
+    const uint64_t offset = place.append ? load_once(size) : start;
     if (offset > ARCKFS_MAX_FILE_BYTES - from.bytes) return -EFBIG;
-    RangeLock range = call.client.range_lock(node, lock_from, offset + from.bytes);
+    if (!file_locked && offset + from.bytes > load_once(size)) return kNeedsFileLock;
+    const uint64_t first = file_locked ? std::min(offset, load_once(size)) : offset;
+    RangeLock range = call.range_lock(node, first, offset + from.bytes);
     const std::lock_guard lock(range);
-    return write_range(call, node, {ticket, load_once(size), announcement.frozen()}, from, offset,
-                       node_locked);
+    if (call.has_lost_seat(ticket)) return kRetry;
+    const int error = write_range(call, node, {ticket, load_once(size), announcement.frozen()},
+                                  from, offset, file_locked);
+    // A seek by another process meanwhile counts as the later.
+    if (error == 0 && place.cursor != nullptr && !announcement.evicted()) {
+      __atomic_compare_exchange_n(place.cursor, &start, static_cast<int64_t>(offset + from.bytes),
+                                  false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+    }
+    return error;
   };
 
-  int error = kNeedsNodeLock;
-  if (!place.append && offset + from.bytes <= load_once(size)) error = write(offset, false);
-  if (error == kNeedsNodeLock) {
-    const std::lock_guard lock(node.lock);
-    if (place.append) offset = load_once(size);
-    error = write(std::min(offset, load_once(size)), true);
+  // A joint lease does not keep out those who share the offset.
+  const bool contested = place.append || (place.cursor != nullptr && call.is_joint());
+  int error = contested ? kNeedsFileLock : write(false);
+  if (error == kNeedsFileLock) {
+    const FileLock whole = call.file_lock(node);
+    const std::lock_guard lock(whole);
+    error = write(true);
   }
   if (error != 0) return error;
-  // A seek by another process meanwhile counts as the later.
-  if (place.cursor != nullptr && !announcement.evicted()) {
-    __atomic_compare_exchange_n(place.cursor, &start, static_cast<int64_t>(offset + from.bytes),
-                                false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
-  }
   probe::write(call.client, from.bytes);
   return static_cast<ssize_t>(from.bytes);
 }

@@ -1,6 +1,8 @@
 // Shadow-log writes. The data goes where no reader and no recovery would look: to lines that are
 // not current, to pages that nothing points to, or past the end of the file. After a fence, the
 // stores that make it visible are committed, all or none: usually there is just one.
+//
+// A mapped file has no shadows. What overwrites its bytes is itself among those stores.
 #pragma once
 
 #include "libfs/file/data.h"
@@ -9,7 +11,7 @@
 namespace arckfs_internal {
 
 // One change to a file's data, under an announcement and the lock of its range. Changing the size
-// or filling a hole needs the node's lock too. The steps are taken in the order given here; each
+// or filling a hole needs the file's lock too. The steps are taken in the order given here; each
 // that takes a range may be taken for several, of which no two touch the same page.
 class Write {
  public:
@@ -44,7 +46,8 @@ class Write {
           ++holes_;
         } else if (page.damaged() || (page.shadow == nullptr && shadow_of(pages) != 0)) {
           return false;
-        } else if (page.shadow == nullptr && std::max(from, (index + i) * kPageBytes) < size_) {
+        } else if (page.shadow == nullptr && !call_.is_mapped() &&
+                   std::max(from, (index + i) * kPageBytes) < size_) {
           ++shadows_;
         }
       }
@@ -52,6 +55,10 @@ class Write {
     }
     if (from < size_ || holes_ != holes_before) {
       stores_ += std::clamp(divide_up(size_, kPageBytes), first, last + 1) - first;
+    }
+    if (from < size_ && call_.is_mapped()) [[unlikely]] {
+      const uint64_t bytes = std::min(to, size_ + kPageBytes) - from;
+      stores_ += Change::stores_for(bytes / kPageBytes + 2, bytes);
     }
     return true;
   }
@@ -122,7 +129,7 @@ class Write {
     pool_.fence();  // a crash up to here leaves the file as it was
     touch(pool_, inode_.head, file_time_ns());
     call_.commit_change();
-    if (holes_ != 0) node_.data_pages = node_.data_pages + holes_;
+    if (holes_ != 0) call_.count_data_pages(node_, static_cast<int64_t>(holes_));
   }
 
  private:
@@ -142,7 +149,20 @@ class Write {
     link(entry, start, page.number);
   }
 
+  [[gnu::noinline]] void overwrite_in_place(Buffers& bytes, const DataPage& page, size_t from,
+                                            size_t to) {
+    std::array<std::byte, kPageBytes> gathered;
+    std::byte* end = gathered.data();
+    bytes.take(to - from, [&](const std::byte* piece, size_t count) {
+      cpu::copy(std::exchange(end, end + count), piece, count);
+    });
+    if (!page.damaged()) call_.worker.change.copy(page.home + from, gathered.data(), to - from);
+  }
+
   void overwrite(Buffers& bytes, arckfs_entry& entry, size_t from, size_t to) {
+    if (call_.is_mapped()) [[unlikely]] {
+      return overwrite_in_place(bytes, {pool_, entry}, from, to);
+    }
     if (const uint64_t pages = load_once(entry.pages); shadow_of(pages) == 0) {
       pool_.store(entry.pages, join_halves(home_of(pages), take_page().number));
     }
@@ -199,7 +219,7 @@ struct Locked {
 // Under the locks of with_file_locked().
 int write_locked(Call& call, Node& node, const Locked& file, Buffers bytes, uint64_t offset);
 
-// Calls change(locked) with the node's lock, and that of the bytes from `from`, or from the end of
+// Calls change(locked) with the file's lock, and that of the bytes from `from`, or from the end of
 // the file if that is sooner, to `to`. If `and_the_rest`, on to the end of the file.
 template <typename Change>
 int with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, bool and_the_rest,
@@ -211,13 +231,15 @@ int with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, bool an
   if (!announcement) return kRetry;
   note_modification(call, node, ticket);
 
-  const std::lock_guard lock(node.lock);
+  const FileLock whole = call.file_lock(node);
+  const std::lock_guard lock(whole);
   if (node.ticket != ticket) return kRetry;  // a file that is not open may have been destroyed
   const uint64_t size = load_once(call.client.inode_page(node).head.size);
   if (size > ARCKFS_MAX_FILE_BYTES) return -EIO;
   RangeLock range =
-      call.client.range_lock(node, std::min(from, size), std::max(to, and_the_rest ? size : 0) + 1);
+      call.range_lock(node, std::min(from, size), std::max(to, and_the_rest ? size : 0) + 1);
   const std::lock_guard range_lock(range);
+  if (call.has_lost_seat(ticket)) return kRetry;
   return change(Locked{ticket, size, announcement.frozen()});
 }
 

@@ -43,8 +43,8 @@ int read_xattrs(Call& call, Node& node, XattrPage& out) {
   if (ticket = node.ticket; load_once(pointer) != 0) {
     if (const int error = call.need_contents(node, ticket)) return error;
   }
-  const bool sound =
-      read_consistently(node.lock, [&] { return copy_xattrs(call.pool, load_once(pointer), out); });
+  const bool sound = read_consistently(
+      call.file_lock(node), [&] { return copy_xattrs(call.pool, load_once(pointer), out); });
   return !call.client.still_holds(node, ticket) ? kRetry : sound ? 0 : -EIO;
 }
 
@@ -64,8 +64,9 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   const uint64_t ticket = node.ticket;
   const Announcement announcement(call, ticket);
   if (!announcement) return kRetry;
-  const std::lock_guard lock(node.lock);
-  if (node.ticket != ticket) return kRetry;
+  const FileLock whole = call.file_lock(node);
+  const std::lock_guard lock(whole);
+  if (node.ticket != ticket || call.has_lost_seat(ticket)) return kRetry;
   if (const int error = check_may_change(call, node)) return error;
 
   Pool& pool = call.pool;
@@ -86,7 +87,7 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   pool.put(inode.head.ctime_ns, file_time_ns());
   call.worker.change.store(inode.xattrs, page);
   call.commit_change();
-  node.data_pages = node.data_pages + (page != 0 ? 1 : 0) - (old != 0 ? 1 : 0);
+  call.count_data_pages(node, (page != 0 ? 1 : 0) - (old != 0 ? 1 : 0));
   call.release(ticket, old);
   return 0;
 }

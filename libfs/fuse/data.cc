@@ -5,28 +5,39 @@ namespace arckfs_internal::mounted {
 namespace {
 
 void open_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) {
-  keep_open(opened, open_inode(request, inode, opened->flags & O_ACCMODE));
-  if (fuse_reply_open(request, opened) != 0) delete &file_of(opened);
+  Server& server = server_of(request);
+  keep_open(server, inode, opened, open_inode(request, inode, opened->flags & O_ACCMODE));
+  if (fuse_reply_open(request, opened) != 0) let_go(server, inode, opened);
 }
 
 void release_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) {
   drop_open_file_locks(server_of(request), inode, opened);
-  delete &file_of(opened);
+  let_go(server_of(request), inode, opened);
   fuse_reply_err(request, 0);
 }
 
-void read_file(fuse_req_t request, fuse_ino_t /*inode*/, size_t bytes, off_t offset,
+// A read that is for no process is for the kernel's cache.
+void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
                fuse_file_info* opened) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(bytes);
-  fuse_reply_buf(request, buffer.get(), file_of(opened).pread(buffer.get(), bytes, offset).value());
+  const auto read = [&] {
+    fuse_reply_buf(request, buffer.get(),
+                   file_of(opened).pread(buffer.get(), bytes, offset).value());
+  };
+  if (opened->lock_owner != 0) return read();
+  server_of(request).cache.fill(inode, file_of(opened), offset, bytes, read);
 }
 
 // The kernel's idea of where the file ends may be out of date.
-void write_file(fuse_req_t request, fuse_ino_t /*inode*/, const char* from, size_t bytes,
-                off_t offset, fuse_file_info* opened) {
-  drop_privilege(request, file_of(opened));
+void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t bytes, off_t offset,
+                fuse_file_info* opened) {
+  if (opened->writepage == 0) {
+    drop_privilege(request, file_of(opened));
+  } else if (!server_of(request).cache.is_held(inode)) {
+    throw std::system_error(EIO, std::generic_category());
+  }
   const iovec part{const_cast<char*>(from), bytes};
-  const int flags = (opened->flags & O_APPEND) != 0 ? RWF_APPEND : 0;
+  const int flags = (opened->flags & O_APPEND) != 0 && opened->writepage == 0 ? RWF_APPEND : 0;
   fuse_reply_write(request, file_of(opened).pwritev({&part, 1}, offset, flags).value());
 }
 

@@ -49,15 +49,17 @@ bool serve(const char* pool, const char* directory, const char* options, bool fo
 
   fuse_session* const session = server.session = new_session(server, options);
   if (session == nullptr || fuse_set_signal_handlers(session) != 0 ||
-      fuse_session_mount(session, directory) != 0) {
+      fuse_session_mount(session, directory) != 0 || !allow_shared_mappings(session)) {
     return false;
   }
   fuse_loop_config* const loop = fuse_loop_cfg_create();
   fuse_loop_cfg_set_max_threads(loop, kMostThreads);
   fuse_loop_cfg_set_idle_threads(loop, std::max(std::thread::hardware_concurrency(), 4U));
-  const bool served = fuse_daemonize(foreground ? 1 : 0) == 0 &&
-                      server.pool.status() &&  // the child attaches now, and so keeps the pool busy
-                      fuse_session_loop_mt(session, loop) >= 0;
+  // The child attaches now, and so keeps the pool busy.
+  const bool started = fuse_daemonize(foreground ? 1 : 0) == 0 && server.pool.status();
+  const std::jthread watcher([&] { server.cache.watch(session); });
+  const bool served = started && fuse_session_loop_mt(session, loop) >= 0;
+  server.cache.stop();
   fuse_session_unmount(session);
   return served;
 }

@@ -32,16 +32,16 @@ void forget_inode(fuse_req_t request, fuse_ino_t inode, uint64_t lookups) {
 
 void create_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
                  fuse_file_info* opened) {
-  Inodes& inodes = server_of(request).inodes;
+  Server& server = server_of(request);
   arck::Result<arck::File> file =
       FileAs(request, parent).open(name, (opened->flags & O_ACCMODE) | O_CREAT | O_EXCL, mode);
   // Another client has made it since the kernel looked. This has the kernel look, and check, again.
   if (file.error() == EEXIST && (opened->flags & O_EXCL) == 0) file = {-ESTALE, {}};
   const fuse_entry_param entry = entry_for(request, file.value());
-  keep_open(opened, std::move(file).value());
+  keep_open(server, entry.ino, opened, std::move(file).value());
   if (fuse_reply_create(request, &entry, opened) == 0) return;
-  delete &file_of(opened);
-  inodes.forget(entry.ino, 1);
+  let_go(server, entry.ino, opened);
+  server.inodes.forget(entry.ino, 1);
 }
 
 void make_node(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {

@@ -1,9 +1,11 @@
 // The mount is one more client of the pool. The kernel checks each caller against the files' modes,
-// and caches no name, attribute or data, so it is never out of date with another client.
+// and caches no name, attribute or data, but for mappings. So it is never out of date with another
+// client.
 //
 // A handler replies to its request, or throws std::system_error to have that error be the reply.
 #pragma once
 
+#include "libfs/fuse/cache.h"
 #include "libfs/fuse/inodes.h"
 
 namespace arckfs_internal::mounted {
@@ -19,6 +21,7 @@ struct Server {
   const std::string pool_path;
   const arck::Pool pool;
   Inodes inodes{pool.get()};
+  Cache cache{pool.get()};
   fuse_session* session = nullptr;
 
   std::mutex locks_mutex{};
@@ -38,9 +41,15 @@ inline arck::File& file_of(const fuse_file_info* opened) {
 }
 
 // Makes `opened` own the file.
-inline void keep_open(fuse_file_info* opened, arck::File file) {
+inline void keep_open(Server& server, fuse_ino_t inode, fuse_file_info* opened, arck::File file) {
+  server.cache.note_opened(inode, file);
   opened->fh = reinterpret_cast<uint64_t>(new arck::File(std::move(file)));
   opened->direct_io = 1;
+}
+
+inline void let_go(Server& server, fuse_ino_t inode, const fuse_file_info* opened) {
+  server.cache.note_closed(inode, file_of(opened));
+  delete &file_of(opened);
 }
 
 inline void reply_with(fuse_req_t request, const arck::Result<void>& result) {

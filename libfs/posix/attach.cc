@@ -3,8 +3,10 @@
 
 #include <algorithm>
 
+#include "corestate/hash.h"
 #include "corestate/rules.h"
 #include "libfs/posix/handles.h"
+#include "libfs/posix/regions.h"
 
 namespace arckfs_internal {
 namespace {
@@ -34,7 +36,7 @@ int read_options(const arckfs_options* given, arckfs_options& options) {
   }
   options = *given;
   const auto* bytes = reinterpret_cast<const char*>(given);
-  if ((options.flags & ~uint64_t{ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK}) != 0 ||
+  if ((options.flags & ~uint64_t{ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT}) != 0 ||
       !std::all_of(bytes + sizeof options, bytes + given->size, std::logical_not{})) {
     return fail({EINVAL, "arckfs_options asks for something unknown to this version"});
   }
@@ -64,16 +66,21 @@ int ask_status(arckfs* fs, bool settle_frees, arckfs_status_reply& out) {
 
 }  // namespace
 
-Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options) {
+Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
+                       const char* trust_group) {
+  const bool named = trust_group != nullptr && *trust_group != '\0';
+  const uint64_t key = named ? checksum(trust_group, std::strlen(trust_group)) | 1ULL << 63 : 0;
   const bool automatic = (options & ARCKFS_MANUAL_FORK) == 0;
   if (automatic) watch_forks();
   const AttachLock lock;
-  Result<std::unique_ptr<Client>> client = Client::connect(*connector, Credentials::of_process());
+  Result<std::unique_ptr<Client>> client =
+      Client::connect(*connector, Credentials::of_process(), key);
   if (!client.ok()) return client.failure();
   auto* fs = new arckfs;
   fs->connector = std::move(connector);
   fs->client_ = client->release();
   fs->options = options;
+  fs->group_key = key;
   fs->umask = process_umask();
   if (automatic) carry_across_forks(fs);
   return fs;
@@ -86,7 +93,8 @@ using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 Client* arckfs::reconnect() {
   const AttachLock lock;
   if (client_ == nullptr) {
-    Result<std::unique_ptr<Client>> client = Client::connect(*connector, Credentials::of_process());
+    Result<std::unique_ptr<Client>> client =
+        Client::connect(*connector, Credentials::of_process(), group_key);
     if (client.ok()) client_ = client->release();
   }
   return client_;
@@ -100,7 +108,9 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   if (!libfs.ok()) return fail(libfs.failure());
   Result<std::unique_ptr<Connector>> connector = connector_for(pool);
   if (!connector.ok()) return fail(connector.failure());
-  Result<arckfs*> fs = attach(std::move(*connector), options.flags);
+  Result<arckfs*> fs = attach(
+      std::move(*connector), options.flags,
+      options.trust_group != nullptr ? options.trust_group : secure_getenv("ARCKFS_TRUST_GROUP"));
   if (!fs.ok()) return fail(fs.failure());
   if (const Status started = (*fs)->resolver.start(*libfs); !started.ok()) {
     arckfs_detach(*fs);
@@ -128,6 +138,7 @@ void arckfs_detach(arckfs* fs) {
     leave_at_forks(fs);
     end_loans(*fs, false);
   }
+  unmap_all(*fs);
   for (arckfs_file& file : fs->files) {
     if (file.node() != nullptr) arckfs_close(&file);
   }

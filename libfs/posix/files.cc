@@ -77,17 +77,21 @@ void drop_opener(Call& call, Node& node) {
   announcement ? destroy(call, node) : call.uncache(node);
 }
 
-}  // namespace arckfs_internal
-
-int arckfs_close(arckfs_file* file) {
-  if (file == nullptr) return -EBADF;
-  const int error = file->node() != nullptr ? arckfs_drop_locks(file) : 0;
+void close_quietly(arckfs_file* file) {
   arckfs* fs = file->fs;
   if (Node* node = fs->free_file(file)) {
     Call call(*fs->client());
     probe::call(call.client);
     drop_opener(call, *node);
   }
+}
+
+}  // namespace arckfs_internal
+
+int arckfs_close(arckfs_file* file) {
+  if (file == nullptr) return -EBADF;
+  const int error = file->node() != nullptr ? arckfs_drop_locks(file) : 0;
+  close_quietly(file);
   return error;
 }
 

@@ -1,8 +1,9 @@
-// A fork makes a new client. The child keeps its open files, through shares, and nothing else: the
-// parent's leases, pages and half-finished calls are not its own.
+// A fork makes a new client. The child keeps its open files, through shares, and maps again what
+// was mapped. The parent's leases, pages and half-finished calls are not its own.
 #include <pthread.h>
 
 #include "libfs/posix/handles.h"
+#include "libfs/posix/regions.h"
 
 namespace arckfs_internal {
 namespace {
@@ -47,7 +48,7 @@ void start_afresh(arckfs& fs) {
   if (Client* parents = fs.client_.exchange(nullptr)) parents->abandon();
   if (inherited.empty()) return;
   Result<std::unique_ptr<Client>> client =
-      Client::connect(*fs.connector, Credentials::of_process());
+      Client::connect(*fs.connector, Credentials::of_process(), fs.group_key);
   if (!client.ok()) return;
   fs.client_ = client->release();
   Call call(*fs.client_);
@@ -71,11 +72,14 @@ void end(arckfs& fs, bool in_child) {
 void begin_all() {
   AttachLock::lock();
   for (arckfs* fs : watched()) begin(*fs);
+  hold_regions();
 }
 
 template <bool kInChild>
 void end_all() {
+  release_regions(kInChild);
   for (arckfs* fs : watched()) end(*fs, kInChild);
+  if (kInChild) map_afresh();
   AttachLock::unlock();
 }
 
@@ -107,9 +111,12 @@ void leave_at_forks(arckfs* fs) { std::erase(watched(), fs); }
 void arckfs_fork_begin(arckfs* fs) {
   arckfs_internal::AttachLock::lock();
   arckfs_internal::begin(*fs);
+  arckfs_internal::hold_regions();
 }
 
 void arckfs_fork_end(arckfs* fs, int in_child) {
+  arckfs_internal::release_regions(in_child != 0);
   arckfs_internal::end(*fs, in_child != 0);
+  if (in_child != 0) arckfs_internal::map_afresh();
   arckfs_internal::AttachLock::unlock();
 }

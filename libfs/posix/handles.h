@@ -56,6 +56,7 @@ struct arckfs {
   std::unique_ptr<arckfs_internal::Connector> connector;
   std::atomic<Client*> client_ = nullptr;
   uint64_t options = 0;
+  uint64_t group_key = 0;
   arckfs_internal::Resolver resolver;
   std::atomic<mode_t> umask = 0;
 
@@ -73,7 +74,8 @@ struct arckfs {
 namespace arckfs_internal {
 
 // attach.cc. What arckfs_attach() does once it has a connector.
-Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options);
+Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
+                       const char* trust_group = nullptr);
 
 // fork.cc
 // Held across a fork, and while a descriptor that a child must not inherit is open. It may be taken
@@ -106,6 +108,8 @@ int need_lock_owner(arckfs& fs, arckfs_file*& out);
 
 // files.cc. Makes the list of open files long enough for this entry. Needs files_mutex.
 bool list_reaches(Client& client, uint32_t number);
+// Leaves the process's record locks on the file alone.
+void close_quietly(arckfs_file* file);
 // Counts one more open file on the node; false if it has been forgotten.
 bool add_opener(Node& node);
 // Undoes that, once the file is off the controller's list.

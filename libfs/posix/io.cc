@@ -3,6 +3,7 @@
 
 #include "libfs/dir/names.h"
 #include "libfs/file/data.h"
+#include "libfs/file/mapped.h"
 #include "libfs/posix/handles.h"
 
 namespace arckfs_internal {
@@ -90,7 +91,7 @@ int64_t seek(Call& call, Node& node, int64_t now, off_t offset, int whence) {
     if (whence != SEEK_END) return seek_data(call, node, offset, whence == SEEK_HOLE);
     if (const int error = call.need(node, ARCKFS_READ)) return error;
     const uint64_t ticket = node.ticket;
-    base = read_consistently(node.lock,
+    base = read_consistently(call.file_lock(node),
                              [&] { return load_once(call.client.inode_page(node).head.size); });
     if (!call.client.still_holds(node, ticket)) return kRetry;
   }
@@ -191,12 +192,14 @@ int arckfs_commit(arckfs_file* file) {
 // Times that another client stored were written back when its lease ended.
 int arckfs_fsync(arckfs_file* file) {
   if (file == nullptr || file->path_only) return -EBADF;
-  return with_node(file, [](Call& call, Node& node) {
-    if (call.client.mode_of(node.ticket) == ARCKFS_WRITE) {
+  PageIndex synced = 0;
+  return with_node(file, [&](Call& call, Node& node) {
+    if (const int error = call.need(node, ARCKFS_READ)) return error;
+    const uint64_t word = call.client.lease_word(node.ticket);
+    if (arckfs_honoured(word, node.ticket) != ARCKFS_READ || (word & ARCKFS_JOINT) != 0) {
       call.pool.write_back(&call.client.inode_page(node).head, sizeof(arckfs_inode_head));
       call.pool.fence();
-      return 0;
     }
-    return call.need(node, ARCKFS_READ);
+    return node.unflushed ? sync_mapped(call, node, synced, kMaxFilePages) : 0;
   });
 }

@@ -40,13 +40,13 @@ class Open {
   }
 
   // A file that was found by name must still have one, or it may be being freed.
-  int existing(Node& node, bool by_name, const arckfs_handle* proven = nullptr) {
+  int existing(Node& node, bool by_name, const arckfs_opened* proven = nullptr) {
     if (const int error = call_.need(node, ARCKFS_READ)) return error;
     if (!add_opener(node)) return kRetry;
     const int error = read_consistently(node.lock, [&] {
       const uint64_t ticket = node.ticket;
       const int refusal = by_name && node.links == 0 ? kRetry : proven != nullptr ? 0 : check(node);
-      file_.own.file = proven != nullptr ? *proven : node.handle();
+      file_.own.file = proven != nullptr ? handle_in(*proven) : node.handle();
       list_open(entry_, file_.own.file);
       return call_.client.still_holds(node, ticket) ? refusal : kRetry;
     });
@@ -168,8 +168,9 @@ int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_fi
 int reopen_as_is(arckfs_file* file, arckfs_file** out) {
   if (file->node() == nullptr) return -EIO;
   return open_file(file->fs, file->status() & (O_ACCMODE | O_PATH), 0, out,
-                   [&](Call&, Open& open, arckfs_file&) {
-                     return open.existing(*file->node(), false, &file->own.file);
+                   [&](Call& call, Open& open, arckfs_file&) {
+                     return open.existing(*file->node(), false,
+                                          &call.client.control.opens[file->number]);
                    });
 }
 

@@ -32,6 +32,7 @@ add_library(arckfs-preload MODULE
   calls/exec.cc
   calls/fork.cc
   calls/identity.cc
+  calls/mapped_buffers.cc
   calls/mapping.cc
   calls/names.cc
   calls/open.cc

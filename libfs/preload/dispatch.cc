@@ -1,5 +1,6 @@
 // Routes each system call to its handler by number.
 #include "libfs/preload/call.h"
+#include "libfs/preload/calls/mapped_buffers.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -36,6 +37,7 @@ long dispatch_frame(Frame* frame) {
   Call call{static_cast<int>(frame->number),
             {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
             frame->slot};
+  show_buffers(call);
   return dispatch(handlers[call.number], call);
 }
 

@@ -76,7 +76,7 @@ const std::vector<Attack> kAttacks = {
   {"size past the limit", kBadSize, [](Scene& s) { s.inode("mine/small").head.size = ~0ULL; }},
   {"empty symbolic link", kBadSize, [](Scene& s) { s.inode("mine/newlink").head.size = 0; }},
   {"directory with a size", kBadSize, [](Scene& s) { s.inode("mine").head.size = 1; }},
-  {"spare word set", kSpareBits, [](Scene& s) { s.inode("mine/small").spare[46] = 1; }},
+  {"spare word set", kSpareBits, [](Scene& s) { s.inode("mine/small").spare[45] = 1; }},
   {"device number on a file", kSpareBits, [](Scene& s) { s.inode("mine/new").head.device = 1; }},
   {"unknown type", kBadType, [](Scene& s) { empty_and_remake_as(s, "mine/new", 0170000); }},
   {"map without a shadow", kBadEntry, [](Scene& s) { s.inode("mine/small").direct[1].map = 1; }},

@@ -46,12 +46,11 @@ class DeviceStage : public Stage {
   }
   ~DeviceStage() override { stop(); }
 
-  arckfs* attach(uid_t uid, gid_t gid) override {
+  arckfs* attach(uid_t uid, gid_t gid, const char* trust_group) override {
     if (!verifier_.joinable()) start();
     act_as(uid, gid);
     users_.emplace_back(uid, gid);
-    arckfs* fs = nullptr;
-    arck::Result<void>(arckfs_attach(device_path().c_str(), nullptr, &fs)).value();
+    arckfs* fs = arck::Pool::attach(device_path(), 0, trust_group).value().release();
     ARCKFS_CHECK(is_in_kernel(fs));
     arckfs_umask(fs, 0);
     return fs;

@@ -60,7 +60,7 @@ void Arsenal::add_inode(const std::string& path) {
   arckfs_inode_page& inode = scene_.inode(path);
   auto* word = reinterpret_cast<uint64_t*>(&inode.head);
   for (const char* name : {"size", "atime", "mtime", "ctime", "generation", "owner", "mode",
-                           "device", "xattrs", "spare"}) {
+                           "device", "xattrs", "tally", "spare"}) {
     fields_.push_back({path + ":" + name, word++, 8});
   }
   for (const size_t i : {0, 1}) add_entry(path + ":direct" + std::to_string(i), inode.direct[i]);
@@ -168,11 +168,18 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
   };
 
   arckfs_request request = new_request(static_cast<arckfs_op>(
-      choose(2) != 0 ? choose(ARCKFS_OP_STATUS + 2)
+      choose(2) != 0 ? choose(ARCKFS_OP_MAP + 2)
                      : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_CALL})));
   if (request.op == ARCKFS_OP_LEASE) {
-    request.lease = {handle(), choose(3) == 0 ? ticket() : 0, page(), small(70), ticket(),
-                     small(5)};
+    request.lease = {
+        handle(),    choose(3) == 0 ? ticket() : 0, page(), small(70), ticket(), small(5),
+        small(8) / 7};
+  } else if (request.op == ARCKFS_OP_MAP) {
+    request.map = {handle(),
+                   {small(3) * small(200), small(300)},
+                   small(ARCKFS_PIN_WRITABLE_COPY + 2),
+                   small(5),
+                   small(2)};
   } else if (request.op == ARCKFS_OP_CALL) {
     request.call.kind = small(ARCKFS_CALL_FIRST_LINK + 2);
     request.call.owner = pick(choose, std::array{kVictim, kAttacker}) * join_halves(1, 1);
@@ -228,7 +235,7 @@ void Arsenal::send_requests(const Choose& choose) const {
       const arckfs_extent pages{pick(choose, choose(2) != 0 ? victims_ : own_),
                                 static_cast<uint32_t>(choose(4))};
       control.pins[choose(4)] =
-          choose(8) == 0 ? choose(0) : arckfs_pin_word(pages) | choose(2) << 63;
+          choose(8) == 0 ? choose(0) : arckfs_pin_word(choose(ARCKFS_PIN_WRITABLE_COPY + 2), pages);
       control.pins_used = choose(16) != 0 ? 4 : choose(0);
     }
     const uint32_t used = std::exchange(control.opens_used, choose(16) != 0 ? 64 : choose(0));

@@ -5,6 +5,7 @@
 #include <arckfs/kvfs.hpp>
 
 #include "corestate/hash.h"
+#include "libfs/posix/mapped_file.h"
 #include "tests/attacks/scene.h"
 
 namespace arckfs_test {
@@ -32,7 +33,7 @@ class Rivals : public testing::Test {
   }
   arckfs_reply lease(const arckfs_handle& file, arckfs_lease_mode mode, uint64_t join = 0) const {
     arckfs_request request = new_request(ARCKFS_OP_LEASE);
-    request.lease = {file, 0, 0, 0, join, mode};
+    request.lease = {file, 0, 0, 0, join, mode, 0};
     return ask(request);
   }
   arckfs_handle handle(const char* path) const {
@@ -66,7 +67,7 @@ TEST_F(Rivals, SpendingTheReserveGetsNobodyElseRolledBack) {
 TEST_F(Rivals, ABufferCannotKeepTheReserve) {
   const uint32_t before = free_pages();
   const arckfs_extent taken = grant(ARCKFS_TO_OVERWRITE, before).grant.extents[0];
-  inside().control.pins[0] = arckfs_pin_word(taken) | ARCKFS_PIN_BUFFER;
+  inside().control.pins[0] = arckfs_pin_word(ARCKFS_PIN_BUFFER, taken);
   inside().control.pins_used = 1;
   ASSERT_EQ(Call(inside()).surrender(), 0);
   EXPECT_EQ(free_pages(), before);
@@ -75,7 +76,7 @@ TEST_F(Rivals, ABufferCannotKeepTheReserve) {
 TEST_F(Rivals, ABufferCannotKeepALog) {
   const uint32_t before = free_pages();
   inside().control.pins[0] =
-      arckfs_pin_word(grant(ARCKFS_TO_LOG, 1).grant.extents[0]) | ARCKFS_PIN_BUFFER;
+      arckfs_pin_word(ARCKFS_PIN_BUFFER, grant(ARCKFS_TO_LOG, 1).grant.extents[0]);
   inside().control.pins_used = 1;
   ASSERT_EQ(Call(inside()).surrender(), 0);
   EXPECT_EQ(free_pages(), before);
@@ -264,6 +265,156 @@ TEST_F(Snapshot, DoesNotLetAShadowKeepTheReserve) {
   arckfs_entry& entry = inode(file_).direct[0];
   entry.pages |= join_halves(0, grant(ARCKFS_TO_OVERWRITE, free_pages()).grant.extents[0].first);
   expect_unchanged_after_its_death(Rule::kReserveSpent);
+}
+
+// The victim has mapped a file that the attacker may write.
+class Mapped : public Rivals {
+ protected:
+  void SetUp() override {
+    mapped_.emplace(victim_->root.open("mine/small", O_RDONLY).value().release());
+    ASSERT_EQ(mapped_->pin(false), 0);
+    ASSERT_EQ(mapped_->locate(0, 1, true, runs_), 0);
+    file_ = handle("mine/small");
+  }
+  void TearDown() override {
+    mapped_.reset();
+    Rivals::TearDown();
+  }
+
+  int map(const arckfs_handle& file, arckfs_pin_kind kind, uint32_t pages = 1) const {
+    arckfs_request request = new_request(ARCKFS_OP_MAP);
+    request.map = {file, {0, pages}, kind, 0, 1};
+    inside().control.pins_used = 1;
+    return ask(request).result;
+  }
+  uint8_t role_after_its_death() {
+    attacker_.reset();
+    stage_->bury();
+    return stage_->tables().owners[runs_[0].first].role;
+  }
+
+  std::optional<MappedFile> mapped_;
+  std::vector<arckfs_extent> runs_;
+  arckfs_handle file_{};
+};
+
+TEST_F(Mapped, KeepsAPageThatItsWriterDropsFromBeingReused) {
+  ASSERT_EQ(lease(file_, ARCKFS_WRITE).result, 0);
+  inode(file_).direct[0] = {};
+  EXPECT_EQ(role_after_its_death(), ARCKFS_RETIRED);
+  mapped_.reset();
+  stage_->bury();
+  EXPECT_EQ(stage_->tables().owners[runs_[0].first].role, ARCKFS_FREE);
+}
+
+TEST_F(Mapped, IsNotMovedByAShadow) {
+  ASSERT_EQ(lease(file_, ARCKFS_WRITE).result, 0);
+  arckfs_entry& entry = inode(file_).direct[0];
+  entry = {join_halves(entry.pages, grant(ARCKFS_TO_GROW, 1).grant.extents[0].first), ~0ULL};
+  EXPECT_EQ(role_after_its_death(), ARCKFS_DATA);
+}
+
+TEST_F(Mapped, NeedsTheAccessThatItGives) {
+  victim_->root.chmod("victim", 0711).value();
+  EXPECT_EQ(map(handle("victim/secret"), ARCKFS_PIN_MAPPING), -EACCES);
+  EXPECT_EQ(map(handle("victim/secret"), ARCKFS_PIN_COPY), -EACCES);
+  EXPECT_EQ(map(handle("public/notice"), ARCKFS_PIN_WRITABLE_MAPPING), -EACCES);
+  EXPECT_EQ(map(handle("public/notice"), ARCKFS_PIN_WRITABLE_COPY), -EACCES);
+  EXPECT_EQ(map(handle("mine"), ARCKFS_PIN_WRITABLE_MAPPING), -ENODEV);
+  EXPECT_EQ(map(file_, ARCKFS_PIN_BUFFER), -EINVAL);
+  EXPECT_EQ(map(file_, ARCKFS_PIN_MAPPING, ~0U), -EINVAL);
+  EXPECT_EQ(map(file_, ARCKFS_PIN_WRITABLE_COPY), -EBUSY);
+  EXPECT_EQ(map(handle("public/notice"), ARCKFS_PIN_MAPPING), 0);
+}
+
+TEST_F(Mapped, AForgedPinCountsForNothing) {
+  const arck::File notice = victim_->root.open("public/notice", O_RDWR).value();
+  const InodeNumber number = notice.get()->node()->inode;
+  inside().control.pins[0] = arckfs_pin_word(ARCKFS_PIN_WRITABLE_MAPPING, {number, 1});
+  inside().control.pins_used = 1;
+  ASSERT_EQ(lease(handle("public/notice"), ARCKFS_READ).result, 0);
+  ASSERT_EQ(Call(inside()).surrender(true), 0);
+  notice.pwrite("x", 1, 0).value();
+  EXPECT_EQ(victim_->fs->client()->lease_word(notice.get()->node()->ticket) & ARCKFS_MAPPED, 0U);
+}
+
+TEST_F(Mapped, ACopyThatIsNeverGivenUpIsPassedBy) {
+  ASSERT_EQ(map(handle("public/notice"), ARCKFS_PIN_COPY), 0);
+  victim_->write("public/notice", "new");
+  EXPECT_EQ(inside().control.pins[0] & ARCKFS_COPY_HELD, 0U);
+}
+
+// Both users have a trust group, of the same name.
+class Groups : public Rivals {
+ protected:
+  void SetUp() override {
+    victim_ = std::make_unique<Visitor>(*stage_, kVictim, "team");
+    attacker_ = std::make_unique<Visitor>(*stage_, kAttacker, "team");
+    accomplice_.emplace(*stage_, kAttacker, "team");
+  }
+  void TearDown() override {
+    accomplice_.reset();
+    Rivals::TearDown();
+  }
+
+  static PageNumber page_of(const Visitor& holder) {
+    arckfs_request request = new_request(ARCKFS_OP_GRANT);
+    request.grant = {ARCKFS_TO_GROW, 1, 1, 0};
+    arckfs_reply reply;
+    Call(*holder.fs->client()).request(request, reply);
+    return reply.grant.extents[0].first;
+  }
+  Rule verdict_on(const char* path, size_t index, PageNumber page) {
+    const arckfs_handle file = handle(path);
+    const uint64_t ticket = lease(file, ARCKFS_WRITE).lease.ticket;
+    inode(file).direct[index].pages = page;
+    return Call(inside()).commit(ticket) == 0
+               ? Rule::kNone
+               : static_cast<Rule>(stage_->state().last_rollback.rule);
+  }
+
+  std::optional<Visitor> accomplice_;
+};
+
+TEST_F(Groups, OnlyAMembersPageMayGoInAFileAndNoneInADirectory) {
+  EXPECT_EQ(verdict_on("mine/small", 5, page_of(*accomplice_)), Rule::kNone);
+  EXPECT_EQ(verdict_on("mine/full", 1, page_of(*accomplice_)), Rule::kForeignPage);
+  EXPECT_EQ(verdict_on("mine/small", 6, page_of(*victim_)), Rule::kForeignPage);
+  EXPECT_EQ(accomplice_->root.commit().error(), EUCLEAN);
+  EXPECT_EQ(victim_->root.commit().error(), 0);
+}
+
+TEST_F(Groups, AnotherUserGetsNoSeat) {
+  victim_->write("public/notice", "unverified");
+  const uint64_t before = stage_->state().verifications;
+  const uint64_t ticket = lease(handle("public/notice"), ARCKFS_READ).lease.ticket;
+  EXPECT_EQ(inside().lease_word(ticket) & ARCKFS_JOINT, 0U);
+  EXPECT_GT(stage_->state().verifications, before);
+}
+
+TEST_F(Groups, ALogReachesNoOtherGroup) {
+  victim_->write("public/notice", "intact");
+  const arck::File notice = victim_->root.open("public/notice", O_RDONLY).value();
+  auto& log = inside().pool.at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
+  log.used = 2;
+  log.words[0] = ARCKFS_LOG_ZEROS | uint64_t{8} << 48 | notice.get()->node()->inode * kPageBytes;
+  log.checksum = checksum(&log.used, 24) | 1;
+  attacker_.reset();
+  stage_->bury();
+  EXPECT_NE(notice.stat()->st_size, 0);
+}
+
+TEST_F(Groups, AMemberThatKeepsALockIsEvictedAndLosesIt) {
+  const arck::File file = attacker_->root.open("mine/small", O_RDWR).value();
+  accomplice_->write("mine/small", "by the first");
+  file.pwrite("B", 1, 0).value();
+  Node& node = *file.get()->node();
+  Call stuck(inside());
+  const Announcement announcement(stuck, node.ticket);
+  stuck.range_lock(node, 0, 1).lock();
+  while (!announcement.evicted()) static_cast<void>(victim_->root.stat("mine/small"));
+  accomplice_->write("mine/small", "by the last");
+  EXPECT_NE(victim_->tree().at("/mine/small").find("by the last"), std::string::npos);
 }
 
 }  // namespace

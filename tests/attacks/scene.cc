@@ -93,7 +93,8 @@ std::unique_ptr<Stage> stage_in_memory(std::span<const std::byte> image) {
 
 }  // namespace
 
-Visitor::Visitor(Stage& where, uid_t uid) : stage(where), fs(where.attach(uid, uid)) {
+Visitor::Visitor(Stage& where, uid_t uid, const char* trust_group)
+    : stage(where), fs(where.attach(uid, uid, trust_group)) {
   arckfs_file* opened = nullptr;
   arck::Result<void>(arckfs_root(fs, &opened)).value();
   root = arck::File(opened);

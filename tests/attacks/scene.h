@@ -33,7 +33,7 @@ using Tree = std::map<std::string, std::string>;
 
 // A client, and its root.
 struct Visitor {
-  Visitor(Stage& where, uid_t uid);
+  Visitor(Stage& where, uid_t uid, const char* trust_group = "");
   ~Visitor();
   Visitor(const Visitor&) = delete;
 

@@ -99,14 +99,13 @@ class MountTest(PoolTest):
             taken = os.statvfs(self.m).f_bfree
         self.wait_until(lambda: os.statvfs(self.m).f_bfree >= taken + 1000)
 
-    def test_a_shared_mapping_is_refused_and_a_private_one_is_not(self):
+    def test_a_private_mapping_changes_nothing(self):
         (self.m / "f").write_text("text")
         with open(self.m / "f", "r+b") as file:
             with mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE) as private:
-                self.assertEqual(private[:], b"text")
-            with self.assertRaises(OSError) as refusal:
-                mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED)
-        self.assertEqual(refusal.exception.errno, errno.ENODEV)
+                private[0:1] = b"n"
+                self.assertEqual(private[:], b"next")
+            self.assertEqual(file.read(), b"text")
 
     def test_programs_built_in_the_pool_run_at_once(self):
         (self.m / "p").mkdir()

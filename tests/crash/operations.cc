@@ -397,6 +397,57 @@ Operation unpeek() {
           }};
 }
 
+Operation map(const std::string& file, uint64_t pages) {
+  return {text("map", file, pages), [=](World& world) {
+            const auto inode = world.model.find(file);
+            if (!inode || !S_ISREG(inode->mode) || world.mapped.contains(file)) return;
+            drop_privilege(world, *inode);
+            World::Mapped& mapped =
+                world.mapped[file] = {std::make_unique<arckfs_internal::MappedFile>(
+                                          open_file(root(world), file, O_RDWR).release()),
+                                      inode,
+                                      {}};
+            std::vector<arckfs_extent> runs;
+            must(mapped.file->pin(true, 0, pages, true), "pin", file);
+            must(mapped.file->locate(0, pages, true, runs), "locate", file);
+            for (const auto [first, count] : runs) {
+              for (uint32_t page = first; page < first + count; ++page) {
+                mapped.pages.push_back(&world.caller->fs()->client()->pool.at<char>(page));
+              }
+            }
+          }};
+}
+
+Operation unmap(const std::string& file) {
+  return {text("unmap", file), [=](World& world) { world.mapped.erase(file); }};
+}
+
+Operation store_mapped(const std::string& file, const Operations& then) {
+  std::string description = text("store to the mapping of", file);
+  for (const Operation& operation : then) description += ", " + operation.text;
+  return {description, [=](World& world) {
+            const World::Mapped& mapped = world.mapped.at(file);
+            for (const size_t page : {0, 1}) {
+              const Inode before = *mapped.inode;
+              mapped.inode->write(page * kPageBytes + 9, "m");
+              world.also_allowed.push_back(world.model.tree());
+              *mapped.inode = before;
+            }
+            for (const size_t page : {0, 1}) {
+              mapped.inode->write(page * kPageBytes + 9, "m");
+              mapped.file->file->fs->client()->pool.put(mapped.pages[page] + 9, "m", 1);
+            }
+            for (const Operation& operation : then) operation.run(world);
+          }};
+}
+
+Operation msync(const std::string& file) {
+  return {text("msync", file), [=](World& world) {
+            const World::Mapped& mapped = world.mapped.at(file);
+            must(mapped.file->sync(0, mapped.pages.size()), "msync", file);
+          }};
+}
+
 Operation chmod(const std::string& path, mode_t mode) {
   return {text("chmod", path) + absl::StrFormat(" %o", mode), [=](World& world) {
             const auto inode = world.model.find(path);
@@ -473,9 +524,23 @@ Operation detach(uid_t successor) {
                           [&](auto& entry) { return entry.second.file->fs == world.caller->fs(); });
             std::erase_if(world.snapshots,
                           [&](auto& peeked) { return peeked.holder == world.caller.get(); });
+            std::erase_if(world.mapped, [&](auto& entry) {
+              return entry.second.file->file->fs == world.caller->fs();
+            });
             world.caller.reset();
             world.rig->bury();
-            world.caller = std::make_unique<Process>(world.memory, *world.rig, successor);
+            world.caller =
+                std::make_unique<Process>(world.memory, *world.rig, successor, world.trust_group);
+          }};
+}
+
+Operation trust_each_other() {
+  return {"trust each other", [](World& world) {
+            world.trust_group = "both";
+            for (int client = 0; client < 2; ++client) {
+              detach().run(world);
+              change_places().run(world);
+            }
           }};
 }
 

@@ -58,6 +58,15 @@ Operation peek(const std::string& file);
 // Ends every snapshot, and has the pages that only they had freed.
 Operation unpeek();
 
+// ---- Mappings ----
+
+// The caller maps the file's first pages, and keeps them.
+Operation map(const std::string& file, uint64_t pages = 6);
+Operation unmap(const std::string& file);
+// Stores a byte in each of its first two pages. What follows must make both durable.
+Operation store_mapped(const std::string& file, const Operations& then);
+Operation msync(const std::string& file);
+
 // ---- Attributes ----
 
 Operation chmod(const std::string& path, mode_t mode);
@@ -77,6 +86,8 @@ Operation change_places();
 Operation use_fpfs();
 // The caller dies and is buried. A new process of that user takes its place.
 Operation detach(uid_t successor = 0);
+// Both clients are replaced by members of one trust group, as are their successors.
+Operation trust_each_other();
 // Leaves the caller no page that is still zero, by filling a file in `directory` and removing it.
 Operation dirty_the_grant(const std::string& directory);
 

@@ -67,7 +67,10 @@ const std::vector<Start>& starts() {
                             fill("full", kNamesPerPage);
     const Operations adopt{hand_off(), detach(), hold("f", "held")};
     const Operations recycle{use_fpfs(), dirty_the_grant("d")};
+    const Operations joint{trust_each_other(), write("f", 0, 10), append("g", 10), change_places(),
+                           hold("f", "held")};
     return std::vector<Start>{{"new files", tree},
+                              {"files that another member is writing", tree + joint},
                               {"adopted files", tree + adopt},
                               {"new files, recycled pages, FPFS", tree + recycle},
                               {"adopted files, recycled pages, FPFS", tree + adopt + recycle}};
@@ -130,6 +133,7 @@ const std::vector<Operations>& moves() {
       labelled("KVFS set of a new key", {kv_set("d/value", kPage + 100)}),
       labelled("KVFS set of an old key", {kv_set("f", 500)}),
       labelled("peek", {peek("f")}),
+      labelled("map", {map("f")}),
       labelled("chmod", {chmod("f", 04750)}),
       labelled("chmod", {chmod("d", 01777)}),
       labelled("chown", {chown("f", 7, 8)}),
@@ -190,6 +194,8 @@ Operation random_operation(Random& random) {
                       kv_set(first, bytes),
                       peek(file),
                       unpeek(),
+                      map(file),
+                      unmap(file),
                       exchange(first, second),
                       punch(file, offset, bytes),
                       set_xattr(first, keep_size ? "user.a" : "user.b", bytes % 3 * 500)});
@@ -233,6 +239,50 @@ std::vector<Workload> zero_copy_cases() {
   return workloads;
 }
 
+std::vector<Workload> mapping_cases() {
+  std::vector<Workload> workloads;
+  const auto add = [&](const char* label, const Operations& before, const Operations& explored) {
+    workloads.push_back(from(starts().back(), before, labelled(label, explored)));
+  };
+  const char* const changed = "change a mapped file";
+  const Operations mapped{map("f"), change_places(), dirty_the_grant("d")};
+  for (const Operation& change :
+       {write("f", 70, 100), write("f", 3, 8), write("f", 100, 3 * kPage), append("f", 77),
+        write("f", 3 * kPage + 900, kPage), truncate("f", kPage + 10), truncate("f", 5 * kPage),
+        batch("f", {{10, 20}, {kPage, 9}}, kPage + 100), patch("f", 100, kPage),
+        punch("f", 100, 3 * kPage)}) {
+    add(changed, mapped, {change, commit("f")});
+  }
+  add(changed, mapped + Operations{truncate("f", 10)}, {append("f", 2 * kPage), unlink("f")});
+
+  Operations scattered{create("s")};
+  for (uint64_t page = 6; page-- != 0;) scattered.push_back(write("s", page * kPage, 10));
+  add("map", scattered, {map("s")});
+  add("map", {peek("f")}, {map("f"), write("f", 0, 10), unmap("f"), unpeek()});
+  add("map", {truncate("d/x", kHeight1 + 10)}, {map("d/x", ARCKFS_DIRECT_ENTRIES + 1)});
+
+  // Cutting it to the size that it has only takes a write lease.
+  const Operations afterwards{unmap("f"), truncate("f", 3 * kPage + 1001), fsync("f")};
+  for (const Operations& sync : {Operations{msync("f")},
+                                 {change_places(), fsync("f")},
+                                 {detach(), fsync("f")},
+                                 afterwards}) {
+    add("store to a mapping", {map("f")}, {store_mapped("f", sync)});
+  }
+  return workloads;
+}
+
+std::vector<Workload> trust_group_cases() {
+  const Operations turns{write("f", 100, 3 * kPage), change_places(), write("f", 0, 2 * kPage),
+                         append("f", kPage),         change_places(), truncate("f", 10),
+                         append("f", 2 * kPage),     detach(),        append("f", 10)};
+  std::vector<Workload> workloads;
+  for (const Operations& before : {Operations{}, {map("f")}}) {
+    workloads.push_back(from(starts()[1], before, labelled("members take turns", turns)));
+  }
+  return workloads;
+}
+
 }  // namespace
 
 std::vector<Workload> single_moves() {
@@ -252,7 +302,10 @@ Workload pair_of_moves(size_t number) {
 }
 
 std::vector<Workload> special_cases() {
-  std::vector<Workload> workloads = zero_copy_cases();
+  std::vector<Workload> workloads;
+  for (const auto& cases : {zero_copy_cases(), mapping_cases(), trust_group_cases()}) {
+    workloads.insert(workloads.end(), cases.begin(), cases.end());
+  }
   const auto add = [&](const char* label, const Operations& before, const Operations& explored) {
     for (const Start& start : starts()) {
       workloads.push_back(from(start, before, labelled(label, explored)));
@@ -333,6 +386,11 @@ std::vector<Workload> kill_cases() {
                                 truncate("f", kPage), create("d/new"), hand_off()}) {
     workloads.push_back(
         from(bare, Operations{mkdir("d")} + made, labelled("calls that are also killed", {last})));
+  }
+  const Operations joint{trust_each_other(), append("old", 10), change_places()};
+  for (const Operations& before : {joint, {map("old")}}) {
+    workloads.push_back(
+        from(bare, before, labelled("calls that are also killed", {write("old", 3, kPage)})));
   }
   return workloads;
 }

@@ -2,6 +2,20 @@
 #include "tests/crash/world.h"
 
 namespace arckfs_test {
+namespace {
+
+void check_mapping(const World::Mapped& mapped) {
+  for (size_t index = 0; index < mapped.pages.size(); ++index) {
+    const auto page = mapped.inode->pages.find(index);
+    std::string bytes = page != mapped.inode->pages.end() ? page->second : "";
+    bytes.resize(kPageBytes);
+    if (bytes != std::string_view(mapped.pages[index], kPageBytes)) {
+      throw Violation("a mapping differs from its file in page " + std::to_string(index));
+    }
+  }
+}
+
+}  // namespace
 
 std::unique_ptr<Rig> recover(Memory& memory) {
   memory.record_next();
@@ -10,8 +24,9 @@ std::unique_ptr<Rig> recover(Memory& memory) {
   return std::move(*rig);
 }
 
-Process::Process(Memory& memory, Rig& rig, uid_t user) : uid(user), recorder(memory.record_next()) {
-  fs_.reset(rig.attach(user, user));
+Process::Process(Memory& memory, Rig& rig, uid_t user, const char* trust_group)
+    : uid(user), recorder(memory.record_next()) {
+  fs_.reset(rig.attach(user, user, trust_group));
   must(arckfs_root(fs(), &root_), "open the root");
 }
 
@@ -45,6 +60,7 @@ History record(Memory& memory, const Workload& workload) {
       for (const World::Peeked& peeked : world.snapshots) {
         if (peeked.snapshot.text() != peeked.bytes) throw Violation("a snapshot changed");
       }
+      for (const auto& [name, mapped] : world.mapped) check_mapping(mapped);
     } catch (const Violation& violation) {
       throw Violation("with no cut, in " + operation.text + ": " + violation.what());
     }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 
+#include "libfs/posix/mapped_file.h"
 #include "tests/crash/memory.h"
 #include "tests/crash/model.h"
 #include "tests/rig/rig.h"
@@ -24,7 +25,7 @@ std::unique_ptr<Rig> recover(Memory& memory);
 // A recorded client with its root directory open. It dies when destroyed.
 class Process {
  public:
-  Process(Memory& memory, Rig& rig, uid_t user);
+  Process(Memory& memory, Rig& rig, uid_t user, const char* trust_group = "");
 
   arckfs* fs() const { return fs_.get(); }
   arckfs_file* root() const { return root_; }
@@ -49,6 +50,13 @@ struct World {
     std::string bytes;
   };
 
+  // The rig has no addresses to map a file at, so this is its pin and its pages.
+  struct Mapped {
+    std::unique_ptr<arckfs_internal::MappedFile> file;
+    std::shared_ptr<Model::Inode> inode;
+    std::vector<char*> pages;
+  };
+
   explicit World(Memory& pool);
   // Throws unless the call and the model agree on whether it succeeds.
   static void agree(bool should_succeed, int64_t result);
@@ -57,8 +65,10 @@ struct World {
   std::unique_ptr<Rig> rig;
   std::unique_ptr<Process> caller;
   std::unique_ptr<Process> other;
-  std::map<std::string, Held> held;  // descriptors that outlast an operation
-  std::list<Peeked> snapshots;       // no operation may change one
+  std::map<std::string, Held> held;      // descriptors that outlast an operation
+  std::list<Peeked> snapshots;           // no operation may change one
+  std::map<std::string, Mapped> mapped;  // each must always show what its file holds
+  const char* trust_group = "";
   Model model;
   // States besides those before and after the running operation that a cut may leave.
   std::vector<Tree> also_allowed;

@@ -28,7 +28,7 @@ struct Resolver : testing::Test {
   void SetUp() override {
     ASSERT_EQ(arckfs_load_libfs("fpfs", &fpfs), 0) << arckfs_attach_error();
     plugin = {sizeof(plugin), fpfs->attach, fpfs->detach, spy_on};
-    const arckfs_options options{sizeof(options), 0, nullptr, &plugin};
+    const arckfs_options options{sizeof(options), 0, nullptr, &plugin, nullptr};
     arckfs* fs = nullptr;
     ASSERT_EQ(arckfs_attach(pool.path().c_str(), &options, &fs), 0) << arckfs_attach_error();
     attached = arck::Pool(fs);

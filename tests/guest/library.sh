@@ -16,6 +16,8 @@ share() {
 share 1 reopening-test --gtest_filter='Controllers.*'
 share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
 share 12 zerocopy-test
+share 1 sharing-test
+share 1 preload-tests --gtest_filter='Mappings.*'
 share 4 differential-test
 share 12 concurrent-test
 share 1 customfs-test --gtest_filter='OneTree.*'

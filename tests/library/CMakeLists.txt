@@ -18,6 +18,9 @@ arckfs_test(zerocopy-test LABELS library
           zerocopy/nodes_test.cc zerocopy/patches_test.cc zerocopy/scene.cc
           zerocopy/snapshots_test.cc zerocopy/views_test.cc)
 
+arckfs_test(sharing-test LABELS library
+  SOURCES sharing/mappings_test.cc sharing/trust_groups_test.cc LIBRARIES arckfs-kvfs)
+
 arckfs_test(concurrent-test LABELS library concurrent
   SOURCES concurrent/data_races_test.cc concurrent/name_races_test.cc
           concurrent/whole_writes_test.cc concurrent/zero_copy_races_test.cc)

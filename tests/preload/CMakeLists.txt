@@ -8,7 +8,8 @@ arckfs_test(rewriter-tests LABELS preload
   LIBRARIES arckfs-rewrite)
 
 arckfs_test(preload-tests LABELS preload
-  SOURCES descriptors_test.cc file_calls_test.cc harness.cc locks_test.cc paths_test.cc
+  SOURCES descriptors_test.cc file_calls_test.cc harness.cc locks_test.cc mappings_test.cc
+          paths_test.cc
           processes_test.cc programs_test.cc signals_test.cc)
 target_compile_definitions(preload-tests PRIVATE
   ARCKFS_COMMAND="$<TARGET_FILE:arckfs-command>"

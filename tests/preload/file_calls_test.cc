@@ -278,7 +278,6 @@ PRELOADED_TEST(FileCalls, APrivateMappingIsOfTheFileAndChangesNothing) {
 PRELOADED_TEST(FileCalls, WhatIsNotServedFails) {
   const int file = create("f", "#!/bin/sh\n");
   fchmod(file, 0755);
-  EXPECT_ERRNO(syscall(SYS_mmap, nullptr, 4096, PROT_READ, MAP_SHARED, file, 0), ENODEV);
   EXPECT_ERRNO(inotify_add_watch(inotify_init(), "f", IN_MODIFY), EOPNOTSUPP);
   EXPECT_ERRNO(execl("./f", "f", nullptr), EACCES);
   EXPECT_ERRNO(execl("./missing", "missing", nullptr), ENOENT);

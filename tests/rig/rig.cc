@@ -28,6 +28,8 @@ class Rig::DirectChannel : public Channel {
               reinterpret_cast<arckfs_control*>(rig.seats_[seat].control.base()),
               reinterpret_cast<std::byte*>(rig.sharing().shares),
               sizeof(arckfs_share),
+              rig.groups_.base(),
+              sizeof(arckfs_group),
               Facts::kNothing};
     identity_ = {{who.uid, who.gid, 0, nullptr}, seat + 1};
     ARCKFS_CHECK(arckfs_core_admit(rig.engine_->core(), seat, facts_.control, &identity_) == 0);
@@ -42,7 +44,7 @@ class Rig::DirectChannel : public Channel {
     return true;
   }
   int keep(std::span<const uint32_t>) override { return -EOPNOTSUPP; }
-  bool show(std::byte*, arckfs_extent) override { return false; }
+  bool show(std::byte*, arckfs_extent, bool) override { return false; }
   void disown() override {}
 
   // Nobody else is running, so a request that still waits after a few passes waits for ever.
@@ -104,9 +106,9 @@ Result<std::unique_ptr<Rig>> Rig::open(std::span<std::byte> memory) {
 
 Rig::~Rig() = default;
 
-arckfs* Rig::attach(uid_t uid, gid_t gid) {
-  Result<arckfs*> fs =
-      arckfs_internal::attach(std::make_unique<DirectConnector>(*this), ARCKFS_MANUAL_FORK);
+arckfs* Rig::attach(uid_t uid, gid_t gid, const char* trust_group) {
+  Result<arckfs*> fs = arckfs_internal::attach(std::make_unique<DirectConnector>(*this),
+                                               ARCKFS_MANUAL_FORK, trust_group);
   ARCKFS_CHECK(fs.ok());
   auto credentials = std::make_unique<Credentials>();
   credentials->effective = credentials->real = {uid, gid, 0, nullptr};
@@ -121,6 +123,10 @@ FsckReport Rig::fsck() {
 }
 
 arckfs_sharing& Rig::sharing() { return *reinterpret_cast<arckfs_sharing*>(sharing_.base()); }
+
+arckfs_group& Rig::group(uint32_t number) {
+  return reinterpret_cast<arckfs_group*>(groups_.base())[number];
+}
 
 void Rig::client_buried(uint32_t client) {
   if (client < seats_.size()) seats_[client] = {};

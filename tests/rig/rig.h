@@ -27,8 +27,8 @@ class Rig : public arckfs_internal::Host, public Stage {
   ~Rig() override;
 
   // Here any of its clients may be used, and may be alive in bury().
-  arckfs* attach() { return attach(0, 0); }
-  arckfs* attach(uid_t uid, gid_t gid) override;
+  arckfs* attach() { return attach(0, 0, ""); }
+  arckfs* attach(uid_t uid, gid_t gid, const char* trust_group) override;
   void bury() override { arckfs_core_tend(engine_->core()); }
   arckfs_internal::FsckReport fsck() override;
   arckfs_tables& tables() override { return engine_->tables(); }
@@ -36,6 +36,7 @@ class Rig : public arckfs_internal::Host, public Stage {
   arckfs_internal::Engine& engine() { return *engine_; }
 
   arckfs_sharing& sharing() override;
+  arckfs_group& group(uint32_t number) override;
   bool client_alive(uint32_t client) override { return seats_.at(client).alive; }
   void client_buried(uint32_t client) override;
   bool share_kept(uint32_t) override { return false; }
@@ -53,6 +54,8 @@ class Rig : public arckfs_internal::Host, public Stage {
 
   arckfs_superblock superblock_{};
   arckfs_internal::Mapping sharing_ = arckfs_internal::Mapping::of_zeros(sizeof(arckfs_sharing));
+  arckfs_internal::Mapping groups_ =
+      arckfs_internal::Mapping::of_zeros(ARCKFS_GROUP_NUMBERS * sizeof(arckfs_group));
   std::vector<Seat> seats_;
   std::unique_ptr<arckfs_internal::Engine> engine_;
 };

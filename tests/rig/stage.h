@@ -15,7 +15,7 @@ class Stage {
   virtual ~Stage() = default;
 
   // A new client. Its umask is zero. Only the latest that is still attached may be used.
-  virtual arckfs* attach(uid_t uid, gid_t gid) = 0;
+  virtual arckfs* attach(uid_t uid, gid_t gid, const char* trust_group) = 0;
   // Its death.
   virtual void detach(arckfs* fs) { arckfs_detach(fs); }
   // Buries the dead and frees orphans. No client may be alive, here or in fsck().

@@ -45,6 +45,7 @@ struct Holdings {
 struct WriterLedger {
   Versions region;
   Versions edition;
+  Versions mark;
   std::atomic<uint64_t> records_begun;
   std::array<std::atomic<bool>, kMostRecords> record_acknowledged;
 
@@ -60,6 +61,7 @@ enum class Count {
   kPatch,
   kBatch,
   kView,
+  kMark,
   kPublish,
   kSetValue,
   kGetValue,
@@ -84,6 +86,7 @@ inline constexpr std::array kCountNames{
     "patches",
     "batches",
     "views synced",
+    "stores through mappings",
     "replacements",
     "values set by KVFS",
     "values got by KVFS",
@@ -109,6 +112,7 @@ struct Ledger {
   std::array<std::atomic<uint64_t>, kWorkers> steps;
   std::array<std::atomic<uint64_t>, kCountNames.size()> counts;
   std::atomic<bool> over;
+  std::array<bool, kWorkers> members;  // of one trust group
 };
 
 // Throws if a promise is broken, which ends the worker and so the storm.

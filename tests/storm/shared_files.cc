@@ -14,8 +14,8 @@ constexpr size_t kLargestEdition = 10'000;
 constexpr size_t kSnapshotsKept = 4;
 
 off_t region_offset(size_t writer) {
-  return static_cast<off_t>(
-      std::accumulate(kRegionBytes.begin(), kRegionBytes.begin() + writer, size_t{7}));
+  return static_cast<off_t>(std::accumulate(kRegionBytes.begin(), kRegionBytes.begin() + writer,
+                                            kWriters * sizeof(uint64_t) + 7));
 }
 
 std::string edition_key(size_t writer) { return "edition" + std::to_string(writer); }
@@ -120,7 +120,24 @@ void SharedFiles::publish(size_t writer) {
   });
 }
 
+void SharedFiles::toggle_mapping(size_t writer) {
+  const bool ending = static_cast<bool>(mapping_);
+  if (!ending) mapping_ = arck::Mapping::map(regions_, 0, region_offset(kWriters)).value();
+  check_region_by(ledger_, writer, [&] {
+    return std::string(mapping_.text().substr(region_offset(writer), kRegionBytes.at(writer)));
+  });
+  advance(ledger_.writers.at(writer).mark, [&](uint64_t version) {
+    reinterpret_cast<std::atomic<uint64_t>*>(mapping_.data())[writer] = version;
+    mapping_.msync().value();
+  });
+  ledger_.count(Count::kMark);
+  if (ending) mapping_ = {};
+}
+
 void SharedFiles::check_region(size_t writer) const {
+  const auto word = [](uint64_t) { return sizeof(uint64_t); };
+  check("mark " + std::to_string(writer), ledger_.writers.at(writer).mark, word,
+        [&] { return read_at(regions_, static_cast<off_t>(writer * word(0)), word(0)); });
   check_region_by(ledger_, writer, [&] {
     return read_at(regions_, region_offset(writer), kRegionBytes.at(writer));
   });

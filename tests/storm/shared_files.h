@@ -1,11 +1,13 @@
 // The files that every process of a storm uses at once.
 //
-//   /regions      each writer overwrites or patches a range; neighbours share a cache line
+//   /regions      each writer overwrites or patches a range; neighbours share a cache line.
+//                 Each has a mark there too, which it stores through a mapping
 //   /log          all writers append records
 //   /0/edition<w> writer w replaces it by renaming a draft from another directory, or by KVFS
 #pragma once
 
 #include <arckfs/kvfs.hpp>
+#include <arckfs/mman.hpp>
 #include <deque>
 
 #include "tests/storm/ledger.h"
@@ -21,6 +23,8 @@ class SharedFiles {
   void overwrite(size_t writer);
   void append(size_t writer);
   void publish(size_t writer);
+  // Maps /regions, or ends the mapping that it has.
+  void toggle_mapping(size_t writer);
 
   // Each throws unless what it reads is whole, and has all that was acknowledged before it began.
   void check_region(size_t writer) const;
@@ -37,6 +41,7 @@ class SharedFiles {
   const Client& client_;
   Ledger& ledger_;
   arck::File regions_;
+  arck::Mapping mapping_;
   arck::File log_;
   arck::Kv editions_;
   off_t log_checked_ = 0;

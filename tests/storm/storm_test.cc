@@ -67,13 +67,15 @@ class Daemon {
 class Storm {
  public:
   Storm(uint64_t seed, Tally& tally)
-      : random_(seed),
+      : trusting_(seed % 2 == 0),
+        random_(seed),
         tally_(tally),
         pool_({.bytes = 64 * kMiB,
                .persistence = random_.pick({Persistence::kFlush, Persistence::kVolatile})}) {}
 
   void run() {
     prepare_pool(pool_);
+    for (bool& member : ledger_->members) member = trusting_ && !random_.one_in(4);
     for (size_t role = 0; role < kWorkers; ++role) start(role);
     while (kills_ < kKillsInStorm) {
       let_work(random_.below(kWorkers), random_.pick({0, 1, 5, 30}));
@@ -127,6 +129,7 @@ class Storm {
     workers_.at(role)->kill();
     ++kills_;
     ++tally_[role < kWriters ? "kills of writers" : "kills of readers"];
+    tally_["of those, members of a trust group"] += ledger_->members.at(role) ? 1 : 0;
     start(role);
   }
 
@@ -182,6 +185,7 @@ class Storm {
     kill_daemon();
   }
 
+  const bool trusting_;  // most workers are in one trust group
   Random random_;
   Tally& tally_;
   TempPool pool_;

@@ -18,6 +18,7 @@ void write_step(SharedFiles& shared, Estate& estate, size_t writer, Random& rand
   if (choice < 35) return shared.publish(writer);
   if (choice < 36) return estate.check();
   if (choice < 39) return shared.peek_at_region(writer);
+  if (choice < 41) return shared.toggle_mapping(writer);
   estate.change(random);
 }
 
@@ -65,7 +66,8 @@ void prepare_pool(const TempPool& pool) {
 }
 
 void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed) {
-  const Client client = client_on(role % 2 == 0 ? "arckfs" : "fpfs", pool);
+  const Client client =
+      client_on(role % 2 == 0 ? "arckfs" : "fpfs", pool, 0, ledger.members.at(role) ? "storm" : "");
   Random random(seed);
   try {
     play_role(client, ledger, role, random);

@@ -14,8 +14,8 @@ T must(arck::Result<T> result, const char* call, const std::string& subject) {
   return std::move(result).value();
 }
 
-arck::Pool attach(const std::string& path, uint64_t flags) {
-  auto pool = arck::Pool::attach(path, flags);
+arck::Pool attach(const std::string& path, uint64_t flags, const char* trust_group) {
+  auto pool = arck::Pool::attach(path, flags, trust_group);
   if (!pool) throw std::runtime_error("attach " + path + ": " + arck::Pool::attach_error());
   return std::move(pool).value();
 }
@@ -80,8 +80,8 @@ void write_next(const arck::File& file, std::string_view data) {
   must_write(file.write(data.data(), data.size()), data.size());
 }
 
-Client::Client(const TempPool& pool, uint64_t flags)
-    : pool_(attach(pool.path(), flags)), root_(must(pool_.root(), "open", "/")) {}
+Client::Client(const TempPool& pool, uint64_t flags, const char* trust_group)
+    : pool_(attach(pool.path(), flags, trust_group)), root_(must(pool_.root(), "open", "/")) {}
 
 arck::File Client::open(const std::string& path, int flags) const {
   return must(root_.open(path, flags), "open", path);
@@ -108,9 +108,9 @@ bool Client::exists(const std::string& path) const {
   return true;
 }
 
-Client client_on(const char* libfs, const TempPool& pool, uint64_t flags) {
+Client client_on(const char* libfs, const TempPool& pool, uint64_t flags, const char* trust_group) {
   setenv("ARCKFS_LIBFS", libfs, 1);
-  Client client(pool, flags);
+  Client client(pool, flags, trust_group);
   unsetenv("ARCKFS_LIBFS");
   return client;
 }

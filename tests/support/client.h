@@ -38,8 +38,8 @@ void write_next(const arck::File& file, std::string_view data);
 
 class Client {
  public:
-  // `flags` are those of arckfs_options.
-  explicit Client(const TempPool& pool, uint64_t flags = 0);
+  // The last two are those of arckfs_options.
+  explicit Client(const TempPool& pool, uint64_t flags = 0, const char* trust_group = nullptr);
 
   const arck::Pool& pool() const { return pool_; }
   const arck::File& root() const { return root_; }
@@ -59,6 +59,7 @@ class Client {
 };
 
 // A client on that LibFS. Only while there is one thread.
-Client client_on(const char* libfs, const TempPool& pool, uint64_t flags = 0);
+Client client_on(const char* libfs, const TempPool& pool, uint64_t flags = 0,
+                 const char* trust_group = nullptr);
 
 }  // namespace arckfs_test

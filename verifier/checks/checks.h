@@ -54,6 +54,7 @@ struct Source {
   std::optional<uint32_t> client;  // its grant; or, with none, the file owns them already
   PageSet& seen;
   std::vector<PageNumber>* added_to_seen = nullptr;
+  bool joint = false;  // the grant of any member of its trust group will do
 };
 
 // How a file differs from its verified state.

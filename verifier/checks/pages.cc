@@ -142,9 +142,11 @@ class Walk {
 }  // namespace
 
 Rule claim_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role) {
-  ARCKFS_REQUIRE(source.client ? arckfs_owns(&source.tables, *source.client, ARCKFS_GRANTED, page)
-                               : arckfs_owns(&source.tables, inode, role, page),
-                 kForeignPage);
+  const arckfs_tables* const tables = &source.tables;
+  const bool allowed = !source.client ? arckfs_owns(tables, inode, role, page)
+                       : source.joint ? arckfs_granted_to_group(tables, *source.client, page)
+                                      : arckfs_owns(tables, *source.client, ARCKFS_GRANTED, page);
+  ARCKFS_REQUIRE(allowed, kForeignPage);
   ARCKFS_REQUIRE(mark(source, page), kPageUsedTwice);
   return Rule::kNone;
 }

@@ -44,6 +44,9 @@ typedef struct arckfs_options {
    * `libfs`, from <arckfs/libfs.h>; if both are, the variable ARCKFS_LIBFS, or else "arckfs". */
   const char* libfs_name;
   const struct arckfs_libfs* libfs;
+  /* Processes of one user and group that give the same name trust each other, and share regular
+   * files with no hand-off. Empty for none. If it is null, the variable ARCKFS_TRUST_GROUP. */
+  const char* trust_group;
 } arckfs_options;
 
 /* Starts the pool's verifier if it is not running. On failure see arckfs_attach_error(). */
@@ -100,7 +103,7 @@ ssize_t arckfs_path(arckfs_file* file, char* to, size_t room);
 /* Has the verifier check this process's changes to `file` now, rather than at the next hand-off.
  * Returns 0 if they passed. Durability never needs it. */
 int arckfs_commit(arckfs_file* file);
-/* Makes the timestamps durable; everything else already is. */
+/* Makes the timestamps durable, and what was stored through mappings; all else already is. */
 int arckfs_fsync(arckfs_file* file);
 
 /* ---- Data ---- */

@@ -354,11 +354,13 @@ class Pool {
   Pool() noexcept = default;
   explicit Pool(arckfs* owned) noexcept : fs_(owned) {}
 
-  // `flags` are those of arckfs_options.
-  static Result<Pool> attach(Path pool, uint64_t flags = 0) noexcept {
+  // The last two are those of arckfs_options.
+  static Result<Pool> attach(Path pool, uint64_t flags = 0,
+                             const char* trust_group = nullptr) noexcept {
     arckfs_options options{};
     options.size = sizeof(options);
     options.flags = flags;
+    options.trust_group = trust_group;
     arckfs* attached = nullptr;
     const int returned = arckfs_attach(pool.c_str(), &options, &attached);
     return {returned, Pool(returned < 0 ? nullptr : attached)};

@@ -16,7 +16,10 @@ enum {
    * ".." in the root, does nothing and fails with EREMOTE. */
   ARCKFS_GRAFTED = 1,
   /* The caller brackets each fork with arckfs_fork_begin() and arckfs_fork_end() itself. */
-  ARCKFS_MANUAL_FORK = 2
+  ARCKFS_MANUAL_FORK = 2,
+  /* The caller answers SIGBUS in a mapping with arckfs_populate(). Then large holes get pages only
+   * when they are touched, and a file in very many pieces is mapped a part at a time. */
+  ARCKFS_MAP_ON_FAULT = 4
 };
 
 /* Says where a path leaves a grafted pool. Returns 0 if it does not. Otherwise writes the rest of

@@ -1,56 +1,156 @@
-// A private mapping is of a copy, in a file in memory. So the kernel does the rest as for any file:
-// SIGBUS past the end, MADV_DONTNEED, mprotect(), fork.
-#include <sys/mman.h>
+// Calls on mappings. Those that touch none of the pool's are left to the kernel.
+#include <arckfs/mman.h>
+#include <linux/futex.h>
 
-#include <algorithm>
-
-#include "libfs/preload/calls/size_limit.h"
+#include "libfs/posix/regions.h"
+#include "libfs/preload/call.h"
+#include "libfs/preload/calls/signals.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
-constexpr long kMappingUnit = 4096;
-
-long fill_copy(long copy, arckfs_file* file, off_t offset, long bytes) {
-  if (static_cast<rlim_t>(bytes) > size_limit) return -ENODEV;  // rather than SIGXFSZ
-  if (const long error = kernel(SYS_ftruncate, copy, bytes); error < 0 || bytes == 0) return error;
-  const long start =
-      kernel(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, copy, 0);
-  if (start < 0) return start;
-  long step = 1;
-  for (long done = 0; done < bytes && step > 0; done += step) {
-    step = arckfs_pread(file, from_word<char*>(start + done), bytes - done, offset + done);
-  }
-  kernel(SYS_munmap, start, bytes);
-  return std::min(step, 0L);
+Span span_of(const Call& call, size_t index = 0) {
+  return pages_around(call[index], call[index + 1]);
 }
 
-long map_copy(const Call& call, arckfs_file* file) {
-  const size_t length = call[1];
-  const off_t offset = call[5];
-  if (length == 0 || offset < 0 || offset % kMappingUnit != 0) return -EINVAL;
-  if ((arckfs_get_flags(file) & O_ACCMODE) == O_WRONLY) return -EACCES;
-  struct stat info {};
-  if (const int error = arckfs_fstat(file, &info); error < 0) return error;
-  // A copy would not see what others write, nor they what is stored in it.
-  if (!S_ISREG(info.st_mode) || (call.integer(3) & MAP_TYPE) != MAP_PRIVATE) return -ENODEV;
+// Runs `serve()` in a Section if the span has a part of one of the pool's mappings.
+template <typename Serve>
+long on_mapping(Span span, Serve serve) {
+  if (!all_regions.meet(span)) return kPass;
+  const Section section;
+  return regions_in(span).empty() ? kPass : serve();
+}
 
-  const auto in_file = static_cast<size_t>(std::max<off_t>(info.st_size - offset, 0));
-  const size_t mapped = ((std::min(length, in_file + 1) - 1) | (kMappingUnit - 1)) + 1;
-  const long copy = kernel(SYS_memfd_create, "arckfs", MFD_CLOEXEC);
-  if (copy < 0) return -ENOMEM;
-  long result = fill_copy(copy, file, offset, static_cast<long>(std::min(mapped, in_file)));
-  if (result == 0) result = kernel(SYS_mmap, call[0], length, call[2], call[3], copy, 0);
-  kernel(SYS_close, copy);
-  return result;
+// For a call that puts something else there.
+long displace(const Call& call, Span span) {
+  return on_mapping(span, [&] {
+    long result = 0;
+    replace_regions(span,
+                    [&] { return static_cast<int>(std::min(result = call.to_kernel(), 0L)); });
+    return result;
+  });
 }
 
 long map_file(Call& call) {
-  if ((call.integer(3) & MAP_ANONYMOUS) != 0) return kPass;
-  return on_open_descriptor(call[4], [&](FileRef& file) { return map_copy(call, file.get()); });
+  const int flags = call[3];
+  const auto serve = [&](FileRef& file) {
+    if ((flags & MAP_TYPE) != MAP_PRIVATE || call.integer(2) == PROT_READ) catch_faults();
+    void* start = nullptr;
+    const int error = arckfs_mmap(file.get(), call[0], call[1], call[2], flags, call[5], &start);
+    return error != 0 ? error : to_word(start);
+  };
+  const long result = (flags & MAP_ANONYMOUS) != 0 ? kPass : on_descriptor(call[4], serve);
+  return result == kPass && (flags & MAP_FIXED) != 0 ? displace(call, span_of(call)) : result;
 }
 
-constexpr auto kMappingRoutes = std::to_array<Route>({{SYS_mmap, map_file}});
+long unmap(Call& call) { return displace(call, span_of(call)); }
+
+long protect(Call& call) {
+  return on_mapping(span_of(call), [&] {
+    const bool keyed = call.number == SYS_pkey_mprotect && call.integer(3) != -1;
+    return keyed ? -EINVAL : arckfs_mprotect(call[0], call[1], call[2]);
+  });
+}
+
+long remap(Call& call) {
+  const long result = on_mapping(pages_around(call[0], std::max(call.arguments[1], 1L)), [&] {
+    void* start = nullptr;
+    const int error = arckfs_mremap(call[0], call[1], call[2], call[3], call[4], &start);
+    return error != 0 ? error : to_word(start);
+  });
+  if (result != kPass || (call.integer(3) & MREMAP_FIXED) == 0) return result;
+  return displace(call, pages_around(call[4], call[2]));
+}
+
+long sync_mapping(Call& call) {
+  return on_mapping(span_of(call), [&] { return arckfs_msync(call[0], call[1], call[2]); });
+}
+
+long rearrange(Call& call) {
+  return on_mapping(span_of(call), [] { return -EINVAL; });
+}
+
+// The pool's pages are always in memory, so most advice has nothing to do.
+int advise_on(Span span, int advice) {
+  if (advice == MADV_DONTFORK || advice == MADV_DOFORK) {
+    return edit_regions(
+        span, [] { return 0; }, [&](Region& region) { region.forks = advice == MADV_DOFORK; });
+  }
+  if (advice == MADV_POPULATE_READ || advice == MADV_POPULATE_WRITE) {
+    return show_regions(span, Showing::kAll) == 0 ? 0 : -EFAULT;
+  }
+  if (advice == MADV_REMOVE) return -EOPNOTSUPP;
+  return advice == MADV_FREE || advice == MADV_WIPEONFORK || advice == MADV_HWPOISON ? -EINVAL : 0;
+}
+
+long advise_memory(Call& call) {
+  const Span span = span_of(call);
+  return on_mapping(span, [&] {
+    // With no bytes, the kernel only checks the arguments.
+    long error = kernel(SYS_madvise, call[0], 0, call[2]);
+    uintptr_t done = span.from;
+    for (const Region& region : regions_in(span)) {
+      if (error == 0) error = kernel(SYS_madvise, done, region.span.from - done, call[2]);
+      if (error == 0) error = advise_on(region.span, call[2]);
+      done = region.span.to;
+    }
+    return error != 0 ? error : kernel(SYS_madvise, done, span.to - done, call[2]);
+  });
+}
+
+long nanoseconds(const timespec& time) {
+  constexpr long kSecond = 1'000'000'000;
+  return std::min(time.tv_sec, INT64_MAX / kSecond / 2) * kSecond + time.tv_nsec;
+}
+
+// The kernel cannot share a futex in the module's memory, so it is watched instead. Nobody is told
+// of a wake-up, so a wait with no relative limit ends now and then, as it may.
+long watch_futex(const Call& call) {
+  constexpr long kLongestPauseNs = 2'000'000;
+  const int command = call.integer(1) & FUTEX_CMD_MASK;
+  if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET) return 0;
+  if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) return -EFAULT;
+  const auto now = [&] {
+    timespec time{};
+    const bool real = (call.integer(1) & FUTEX_CLOCK_REALTIME) != 0;
+    kernel(SYS_clock_gettime, real ? CLOCK_REALTIME : CLOCK_MONOTONIC, &time);
+    return nanoseconds(time);
+  };
+  const timespec* limit = call[3];
+  const bool relative = limit != nullptr && command == FUTEX_WAIT;
+  const long end = limit != nullptr ? nanoseconds(*limit) + (relative ? now() : 0) : INT64_MAX;
+  const volatile int* word = call[0];
+  if (*word != call.integer(2)) return -EAGAIN;
+  for (timespec pause{0, 20'000}; *word == call.integer(2);) {
+    if (now() >= end) return -ETIMEDOUT;
+    if (pause.tv_nsec == kLongestPauseNs && !relative) break;
+    if (const long error = kernel(SYS_nanosleep, &pause, nullptr); error < 0) return error;
+    pause.tv_nsec = std::min(2 * pause.tv_nsec, kLongestPauseNs);
+  }
+  return 0;
+}
+
+long use_futex(Call& call) {
+  const Span page = pages_around(call[0], 1);
+  if ((call.integer(1) & FUTEX_PRIVATE_FLAG) != 0 ||
+      on_mapping(page, [&] { return show_regions(page, Showing::kAll); }) != 0) {
+    return kPass;
+  }
+  const long result = call.to_kernel();
+  return result == -EFAULT ? watch_futex(call) : result;
+}
+
+constexpr auto kMappingRoutes = std::to_array<Route>({
+    {SYS_futex, use_futex},
+    {SYS_madvise, advise_memory},
+    {SYS_mmap, map_file},
+    {SYS_mprotect, protect},
+    {SYS_mremap, remap},
+    {SYS_msync, sync_mapping},
+    {SYS_munmap, unmap},
+    {SYS_pkey_mprotect, protect},
+    {SYS_remap_file_pages, rearrange},
+});
 
 }  // namespace
 

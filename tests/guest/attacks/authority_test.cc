@@ -19,7 +19,7 @@ class Authority : public SharedPool {
 
 arckfs_request read_lease(const arckfs_handle& file) {
   arckfs_request request = new_request(ARCKFS_OP_LEASE);
-  request.lease = {file, 0, 0, 0, 0, ARCKFS_READ};
+  request.lease = {file, 0, 0, 0, 0, ARCKFS_READ, 0};
   return request;
 }
 

@@ -57,7 +57,7 @@ class Vandal {
     ioctl(node_.get(), _IOC(random.below(4), ARCKFS_IOCTL, random.below(24), random.below(64)),
           words.data());
     arckfs_internal::Mapping room = arckfs_internal::Mapping::reserve(400 * kPageBytes);
-    arckfs_showing showing{address(&client_.control()), address(room.base()), {0, 1}};
+    arckfs_showing showing{address(&client_.control()), address(room.base()), {0, 1}, random.below(2)};
     showing.pages = {static_cast<uint32_t>(random.below(5000)),
                      static_cast<uint32_t>(random.below(400))};
     if (ioctl(node_.get(), ARCKFS_IOC_SHOW, &showing) == 0) {
@@ -113,11 +113,15 @@ class Vandal {
       return arckfs_lease_word(word >> ARCKFS_SERIAL_SHIFT, slot, 0);
     };
     // Identifying would void the handles.
-    const auto op = static_cast<arckfs_op>(
-        random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE} : random.between(2, ARCKFS_OP_STATUS + 1));
+    const auto op = static_cast<arckfs_op>(random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE}
+                                                            : random.between(2, ARCKFS_OP_MAP + 1));
     arckfs_request request = arckfs_internal::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
-      request.lease = {handle(), 0, 0, 0, random.one_in(3) ? ticket() : 0, 1 + small(3)};
+      request.lease = {handle(),     0,           0, 0, random.one_in(3) ? ticket() : 0,
+                       1 + small(3), small(8) / 7};
+    } else if (op == ARCKFS_OP_MAP) {
+      request.map = {
+          handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};
     } else if (op == ARCKFS_OP_GRANT) {
       request.grant = {small(3), 1 + small(2), small(64), 0};
     } else if (op == ARCKFS_OP_CALL) {

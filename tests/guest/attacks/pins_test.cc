@@ -43,11 +43,11 @@ TEST_F(Pins, APinHoldsOnlyWhatCouldBeReadWhenTheLeaseEnded) {
     const PageNumber readable = client.page_of(client.open("public", O_RDONLY));
     EXPECT_EQ(client.stat("secret").st_size, kPageBytes);
     arckfs_control& control = client.control();
-    control.pins[0] = arckfs_pin_word({readable, 1});
-    control.pins[1] = arckfs_pin_word({*secret, 1});
-    control.pins[2] = arckfs_pin_word({*secret, 1}) | ARCKFS_PIN_BUFFER;
-    control.pins[3] = arckfs_pin_word({readable, 200});
-    control.pins[4] = arckfs_pin_word({0, 4096});
+    control.pins[0] = arckfs_pin_word(ARCKFS_PIN_SNAPSHOT, {readable, 1});
+    control.pins[1] = arckfs_pin_word(ARCKFS_PIN_SNAPSHOT, {*secret, 1});
+    control.pins[2] = arckfs_pin_word(ARCKFS_PIN_BUFFER, {*secret, 1});
+    control.pins[3] = arckfs_pin_word(ARCKFS_PIN_SNAPSHOT, {readable, 200});
+    control.pins[4] = arckfs_pin_word(ARCKFS_PIN_SNAPSHOT, {0, 4096});
     control.pins_used = 5;
     arckfs_request surrender = arckfs_internal::new_request(ARCKFS_OP_SURRENDER);
     surrender.forget = 1;

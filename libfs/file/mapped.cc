@@ -1,0 +1,58 @@
+#include "libfs/file/mapped.h"
+
+#include "libfs/file/attributes.h"
+#include "libfs/file/data.h"
+
+namespace arckfs_internal {
+
+int request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_request map) {
+  if (node.is_new()) {
+    if (const int error = call.need(node, ARCKFS_READ)) return error;
+    if (const int error = call.need_adopted(node)) return error;
+  }
+  arckfs_request request = new_request(ARCKFS_OP_MAP);
+  request.map = map;
+  request.map.file = handle_in(entry);
+  const int error = call_verifier(call, request);
+  // If the file is gone, this says so.
+  const int gone = error == kRetry ? call.need(node, ARCKFS_READ) : 0;
+  return gone != 0 ? gone : error;
+}
+
+int find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
+                std::vector<arckfs_extent>& runs) {
+  const auto is_settled = [&](uint64_t ticket) {
+    const uint64_t word = call.client.lease_word(ticket);
+    return arckfs_honoured(word, ticket) == ARCKFS_READ && (word & ARCKFS_JOINT) == 0;
+  };
+  if (!is_settled(node.ticket)) {
+    if (const int error = call.need_settled(node)) return error;
+  }
+  uint64_t ticket = 0;
+  if (const int error = call.need_contents(node, ticket)) return error;
+  const LongRead reading(call);
+  arckfs_inode_page& inode = call.client.inode_page(node);
+  end = std::min(end, divide_up(size_of(inode), kPageBytes));
+  const bool sound = find_runs(call.pool, inode, first, end, runs, SIZE_MAX);
+  if (!call.client.still_holds(node, ticket) || !is_settled(ticket)) return kRetry;
+  return sound ? 0 : -EIO;
+}
+
+int sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end) {
+  uint64_t ticket = 0;
+  if (const int error = call.need_contents(node, ticket)) return error;
+  const LongRead reading(call);
+  arckfs_inode_page& inode = call.client.inode_page(node);
+  for (bool more = true; more;) {
+    const PageIndex last = std::min(end, divide_up(size_of(inode), kPageBytes));
+    const PageIndex stop = std::min(last, first + ARCKFS_MAX_MAP_PAGES);
+    write_back_pages(call.pool, inode, first, stop);
+    if (!call.client.still_holds(node, ticket)) return kRetry;
+    first = std::max(first, stop);
+    more = first < last;
+  }
+  call.pool.fence();
+  return 0;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,191 @@
+#include "libfs/fuse/cache.h"
+
+#include <linux/fuse.h>
+
+#include "libfs/file/mapped.h"
+#include "libfs/posix/handles.h"
+
+namespace arckfs_internal::mounted {
+namespace {
+
+using std::chrono_literals::operator""us;
+
+// Nothing says when a copy is wanted, so that is polled for. The shortest pause is also the time
+// that a program has to use the pages.
+constexpr auto kShortestPoll = 250us;
+constexpr auto kLongestPoll = 8000us;
+constexpr auto kLongestHeldBack = 2000us;
+
+bool allows_writable_mapping(const arck::File& file) {
+  return file.get()->readable && file.get()->writable;
+}
+
+// libfuse 3.14 has no name for the flag, so it is added to the reply to FUSE_INIT, the first.
+ssize_t send_reply(int device, iovec* parts, int count, void* /*server*/) {
+  constexpr uint32_t kDirectIoAllowMmap = 1U << (36 - 32);
+  static std::once_flag first;
+  std::call_once(first, [&] {
+    if (count != 2 || parts[1].iov_len != sizeof(fuse_init_out)) return;
+    auto& reply = *static_cast<fuse_init_out*>(parts[1].iov_base);
+    reply.flags |= FUSE_INIT_EXT;
+    reply.flags2 |= kDirectIoAllowMmap;
+  });
+  return writev(device, parts, count);
+}
+
+}  // namespace
+
+bool allow_shared_mappings(fuse_session* session) {
+  fuse_custom_io io{};
+  io.writev = send_reply;
+  io.read = [](int device, void* to, size_t room, void*) { return read(device, to, room); };
+  return fuse_session_custom_io(session, &io, fuse_session_fd(session)) == 0;
+}
+
+uint64_t Cache::pin_of(const Copy& copy) const {
+  return copy.slots.empty() ? 0 : load_once(fs_->client()->control.pins[copy.slots[0]]);
+}
+
+// A page that is cached already can be stored to with no word to this server.
+void Cache::note_opened(fuse_ino_t inode, const arck::File& file) {
+  Lock lock(mutex_);
+  Copy& copy = copies_[inode];
+  ++copy.opens;
+  if (!allows_writable_mapping(file)) return;
+  ++copy.writers;
+  copy.writer = fs_->client()->control.opens[file.get()->number];
+  changed_.wait(lock, [&] { return !copy.asking; });
+  if (copy.writable || !held_.contains(inode)) return;
+  copy.unwanted = true;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return !copy.unwanted || stopped_; });
+}
+
+void Cache::note_closed(fuse_ino_t inode, const arck::File& file) {
+  const Lock lock(mutex_);
+  Copy& copy = copies_.at(inode);
+  copy.writers -= allows_writable_mapping(file) ? 1 : 0;
+  end_use(inode, copy);
+}
+
+// The kernel has written back what was dirty, and drops the rest when the file is next opened.
+void Cache::end_use(fuse_ino_t inode, Copy& copy) {
+  if (--copy.opens != 0) return;
+  fs_->client()->pins.unlist(copy.slots);
+  held_.erase(inode);
+  copies_.erase(inode);
+}
+
+// A page is locked while it is being read, so dropping it may be waiting for this very reply.
+void Cache::await_drop(Lock& lock, Copy& copy, uint64_t first, uint64_t end) {
+  while (!changed_.wait_for(lock, kLongestHeldBack,
+                            [&] { return !(copy.dropping || copy.unwanted) || stopped_; })) {
+    if (copy.being_dropped.lower_bound(first) != copy.being_dropped.lower_bound(end)) return;
+  }
+}
+
+void Cache::hold(Lock& lock, Copy& copy, const arck::File& file) {
+  Client& client = *fs_->client();
+  if (copy.slots.empty() && !client.pins.set_aside(copy.slots)) {
+    throw std::system_error(ENOMEM, std::generic_category());
+  }
+  const bool writable = copy.writers != 0;
+  const arckfs_opened entry = writable ? copy.writer : client.control.opens[file.get()->number];
+  const uint32_t kind = writable ? ARCKFS_PIN_WRITABLE_COPY : ARCKFS_PIN_COPY;
+  const arckfs_map_request request{{}, {}, kind, copy.slots[0], 0};
+  copy.asking = true;
+  lock.unlock();
+  const int error = with_node(
+      file.get(), [&](Call& call, Node& node) { return request_map(call, node, entry, request); });
+  lock.lock();
+  copy.asking = false;
+  changed_.notify_all();
+  if (error != 0) throw std::system_error(-error, std::generic_category());
+  copy.writable = writable;
+}
+
+void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t bytes,
+                 const std::function<void()>& read) {
+  const uint64_t first = offset / kPageBytes;
+  const uint64_t end = divide_up(offset + bytes, kPageBytes);
+  Lock lock(mutex_);
+  Copy& copy = copies_.at(inode);
+  copy.pages.erase(copy.pages.lower_bound(first), copy.pages.lower_bound(end));
+  do {
+    changed_.wait(lock, [&] { return !copy.asking; });
+    await_drop(lock, copy, first, end);
+  } while (copy.asking);
+  if (!held_.contains(inode)) {
+    hold(lock, copy, file);
+    held_.insert(inode);
+  }
+  for (uint64_t page = first; page < end; ++page) copy.pages.insert(copy.pages.end(), page);
+  ++copy.reads;
+  ++copy.opens;  // the file may be closed as soon as there is a reply
+  const auto finish = [&](Copy* /*same*/) {
+    lock.lock();
+    --copy.reads;
+    changed_.notify_all();
+    end_use(inode, copy);
+  };
+  const std::unique_ptr<Copy, decltype(finish)> afterwards(&copy, finish);
+  lock.unlock();
+  read();
+}
+
+bool Cache::is_held(fuse_ino_t inode) {
+  const Lock lock(mutex_);
+  return (pin_of(copies_.at(inode)) & ARCKFS_COPY_HELD) != 0;
+}
+
+// What is read meanwhile must go too, unless the kernel asks for it again, and so has dropped it.
+void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy) {
+  copy.dropping = true;
+  ++copy.opens;
+  for (bool again = false;; again = true) {
+    if (again) changed_.wait_for(lock, kShortestPoll, [&] { return copy.pages.empty(); });
+    changed_.wait(lock, [&] { return copy.reads == 0; });
+    if (copy.pages.empty()) break;
+    copy.being_dropped = std::exchange(copy.pages, {});
+    lock.unlock();
+    for (auto at = copy.being_dropped.begin(); at != copy.being_dropped.end();) {
+      const uint64_t first = *at;
+      uint64_t end = first;
+      for (; at != copy.being_dropped.end() && *at == end; ++at) ++end;
+      fuse_lowlevel_notify_inval_inode(session, inode, static_cast<off_t>(first * kPageBytes),
+                                       static_cast<off_t>((end - first) * kPageBytes));
+    }
+    lock.lock();
+    copy.being_dropped.clear();
+  }
+  __atomic_fetch_and(&fs_->client()->control.pins[copy.slots[0]],
+                     ~(ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED), __ATOMIC_SEQ_CST);
+  held_.erase(inode);
+  copy.dropping = copy.unwanted = false;
+  changed_.notify_all();
+  end_use(inode, copy);
+}
+
+void Cache::watch(fuse_session* session) {
+  Lock lock(mutex_);
+  for (auto pause = kShortestPoll; !stopped_; pause = std::min(2 * pause, kLongestPoll)) {
+    if (held_.empty()) pause = kShortestPoll;
+    changed_.wait(lock, [&] { return !held_.empty() || stopped_; });
+    changed_.wait_for(lock, pause, [&] { return stopped_; });
+    for (const fuse_ino_t inode : std::vector(held_.begin(), held_.end())) {
+      if (!held_.contains(inode)) continue;
+      Copy& copy = copies_.at(inode);
+      if (!copy.unwanted && (pin_of(copy) & ARCKFS_COPY_WANTED) == 0) continue;
+      drop(lock, session, inode, copy);
+      pause = kShortestPoll / 2;
+    }
+  }
+}
+
+void Cache::stop() {
+  const Lock lock(mutex_);
+  stopped_ = true;
+  changed_.notify_all();
+}
+
+}  // namespace arckfs_internal::mounted

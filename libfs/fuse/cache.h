@@ -1,0 +1,65 @@
+// The pages of files that the kernel has cached, which it does only for mappings. They are a copy,
+// so they are pinned as one: when another client wants the file, they are written back and dropped.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <set>
+
+#include "libfs/fuse/inodes.h"
+
+namespace arckfs_internal::mounted {
+
+class Cache {
+ public:
+  explicit Cache(arckfs* fs) : fs_(fs) {}
+
+  void note_opened(fuse_ino_t inode, const arck::File& file);
+  void note_closed(fuse_ino_t inode, const arck::File& file);
+
+  // Calls read() while the copy is held. Throws if it cannot be.
+  void fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t bytes,
+            const std::function<void()>& read);
+  // False if the controller has given up waiting for the copy, and others may have written since.
+  bool is_held(fuse_ino_t inode);
+
+  // Gives up copies as they are wanted, until stop(). For a thread of its own.
+  void watch(fuse_session* session);
+  void stop();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Pages = std::set<uint64_t>;
+
+  struct Copy {
+    int opens = 0;
+    int writers = 0;         // the opens that allow a writable mapping
+    arckfs_opened writer{};  // of one of those
+    std::vector<uint32_t> slots;
+    bool writable = false;  // its pin is
+    Pages pages;            // that the kernel may have
+    int reads = 0;          // being answered
+    bool asking = false;
+    bool unwanted = false;  // by this client
+    bool dropping = false;
+    Pages being_dropped;
+  };
+
+  uint64_t pin_of(const Copy& copy) const;
+  void await_drop(Lock& lock, Copy& copy, uint64_t first, uint64_t end);
+  void hold(Lock& lock, Copy& copy, const arck::File& file);
+  void drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy);
+  void end_use(fuse_ino_t inode, Copy& copy);
+
+  arckfs* const fs_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<fuse_ino_t, Copy> copies_;  // of each open file
+  std::set<fuse_ino_t> held_;
+  bool stopped_ = false;
+};
+
+// Has the kernel allow shared mappings of files that it otherwise does not cache, from Linux 6.6.
+bool allow_shared_mappings(fuse_session* session);
+
+}  // namespace arckfs_internal::mounted

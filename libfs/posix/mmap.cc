@@ -1,0 +1,188 @@
+// The calls of <arckfs/mman.h>.
+#include <arckfs/mman.h>
+
+#include "libfs/posix/mapped_file.h"
+#include "libfs/posix/private_copy.h"
+#include "libfs/posix/regions.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr int kPlacing = MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT;
+constexpr int kProtections = PROT_READ | PROT_WRITE | PROT_EXEC;
+// What MAP_SHARED_VALIDATE accepts. MAP_SYNC holds for any mapping: its pages are durably the
+// file's.
+constexpr int kKnownFlags = MAP_TYPE | kPlacing | MAP_DENYWRITE | MAP_EXECUTABLE | MAP_LOCKED |
+                            MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK;
+// Below this, copying is quicker than pinning.
+constexpr uint64_t kLeastPinnedPrivately = 1 << 20;
+// A file with more than this in holes gets their pages when they are touched, if it can.
+constexpr int64_t kMostFilledAtOnce = 16 << 20;
+
+bool is_page_start(const void* at) { return reinterpret_cast<uintptr_t>(at) % kPageBytes == 0; }
+
+// Pins the region's file, and shows what that has.
+int map_region(Region& region, int flags) {
+  MappedFile& mapped = *region.file;
+  struct stat info {};
+  if (const int error = arckfs_fstat(mapped.file, &info)) return error;
+  const bool lazy = mapped.maps_on_fault();
+  const bool fill = !lazy || info.st_size - info.st_blocks * S_BLKSIZE <= kMostFilledAtOnce;
+  const PageIndex first = region.offset / kPageBytes;
+  const PageIndex end =
+      std::min(first + region.span.bytes() / kPageBytes, divide_up(info.st_size, kPageBytes));
+  const bool writable = (region.protection & PROT_WRITE) != 0;
+  int error = mapped.pin(writable, first, end, fill);
+  if (error == -ENOSPC && lazy) error = mapped.pin(writable);
+  if (error == 0) error = add_region(region, flags & kPlacing);
+  if (error != 0 || first >= end) return error;
+
+  const Span in_file{region.span.from, region.span.from + (end - first) * kPageBytes};
+  error = show_regions(in_file, lazy ? Showing::kExisting : Showing::kAll);
+  if (error == 0 || error == -ENXIO || (error == -ENOMEM && lazy)) return 0;
+  remove_regions(region.span);
+  return error;
+}
+
+int map_pinned(arckfs_file* file, Region region, int flags, void** out) {
+  if (file->fs->client()->channel->facts().shows != Channel::Facts::kAnyPages) return -ENODEV;
+  int error = mapped_file_for(file, region.file);
+  if (error == 0) error = map_region(region, flags);
+  if (error == 0) *out = region.span.start();
+  return error;
+}
+
+// Before the region is given this protection.
+int allow(const Region& region, int protection) {
+  if (region.is_private && (protection & (PROT_WRITE | PROT_EXEC)) != 0) {
+    void* start = nullptr;
+    return map_private_copy(region.file->file, region.span.start(), region.span.bytes(),
+                            region.protection, MAP_PRIVATE | MAP_FIXED,
+                            static_cast<off_t>(region.offset), &start);
+  }
+  if ((protection & PROT_WRITE) == 0) return 0;
+  return region.file->file->writable ? region.file->pin(true) : -EACCES;
+}
+
+int remap_region(Region region, size_t bytes, size_t new_bytes, int flags, void* new_at,
+                 void** out) {
+  const Span old{region.span.from, region.span.from + bytes};
+  if (new_bytes > INT64_MAX - region.offset) return -EINVAL;
+  if ((flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) == 0 && bytes != 0) {
+    Region more = region;
+    more.span = {old.to, old.from + new_bytes};
+    more.offset += bytes;
+    const int error = new_bytes > bytes   ? map_region(more, MAP_FIXED_NOREPLACE)
+                      : new_bytes < bytes ? remove_regions({more.span.to, old.to})
+                                          : 0;
+    if (error == 0) *out = old.start();
+    if (error != -EEXIST && error != -ENOMEM) return error;
+  }
+  if ((flags & MREMAP_MAYMOVE) == 0) return -ENOMEM;
+  const bool fixed = (flags & MREMAP_FIXED) != 0;
+  region.span = pages_around(fixed ? new_at : nullptr, new_bytes);
+  if (fixed && (!is_page_start(new_at) || region.span.meets(old))) return -EINVAL;
+  if (const int error = map_region(region, fixed ? MAP_FIXED : 0)) return error;
+  *out = region.span.start();
+  return bytes != 0 && (flags & MREMAP_DONTUNMAP) == 0 ? remove_regions(old) : 0;
+}
+
+}  // namespace
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_mmap(arckfs_file* file, void* at, size_t bytes, int protection, int flags, off_t offset,
+                void** out) {
+  if (file == nullptr || file->path_only) return -EBADF;
+  if (out == nullptr) return -EFAULT;
+  if (file->node() == nullptr) return -EIO;
+  const int type = flags & MAP_TYPE;
+  const bool shared = type == MAP_SHARED || type == MAP_SHARED_VALIDATE;
+  const bool fixed = (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) != 0;
+  if (bytes == 0 || offset % kPageBytes != 0 || (!shared && type != MAP_PRIVATE) ||
+      (fixed && !is_page_start(at)) || (flags & (MAP_HUGETLB | MAP_GROWSDOWN)) != 0) {
+    return -EINVAL;
+  }
+  const Span span = pages_around(is_page_start(at) ? at : nullptr, bytes);
+  if (span.bytes() == 0 || span.bytes() > INT64_MAX) return -ENOMEM;
+  if (offset < 0 || span.bytes() > static_cast<uint64_t>(INT64_MAX - offset)) return -EOVERFLOW;
+  const Channel::Facts& facts = file->fs->client()->channel->facts();
+  const int synchronous =
+      facts.persistence == Persistence::kFlush || facts.persistence == Persistence::kEadr ? MAP_SYNC
+                                                                                          : 0;
+  if (type == MAP_SHARED_VALIDATE && (flags & ~(kKnownFlags | synchronous)) != 0) {
+    return -EOPNOTSUPP;
+  }
+  protection &= kProtections;
+  if (!file->readable || (shared && (protection & PROT_WRITE) != 0 && !file->writable)) {
+    return -EACCES;
+  }
+  if (!S_ISREG(file->node()->type)) return -ENODEV;
+
+  const Region region{span, nullptr, static_cast<uint64_t>(offset), protection, !shared};
+  if (shared) return map_pinned(file, region, flags, out);
+  if (protection == PROT_READ && bytes >= kLeastPinnedPrivately &&
+      map_pinned(file, region, flags, out) == 0) {
+    return 0;
+  }
+  return map_private_copy(file, at, span.bytes(), protection, flags, offset, out);
+}
+
+int arckfs_munmap(void* at, size_t bytes) {
+  return is_page_start(at) ? remove_regions(pages_around(at, bytes)) : -EINVAL;
+}
+
+int arckfs_mprotect(void* at, size_t bytes, int protection) {
+  if (!is_page_start(at)) return -EINVAL;
+  const Span span = pages_around(at, bytes);
+  if (span.bytes() < bytes) return -ENOMEM;
+  for (const Region& region : regions_in(span)) {
+    if (const int error = allow(region, protection)) return error;
+  }
+  return edit_regions(
+      span, [&] { return mprotect(at, bytes, protection) == 0 ? 0 : -errno; },
+      [&](Region& region) { region.protection = protection & kProtections; });
+}
+
+int arckfs_mremap(void* at, size_t bytes, size_t new_bytes, int flags, void* new_at, void** out) {
+  if (out == nullptr) return -EFAULT;
+  const bool moves = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0;
+  const Span span = pages_around(at, bytes);
+  new_bytes = pages_around(nullptr, new_bytes).bytes();
+  if (!is_page_start(at) || new_bytes == 0 || span.bytes() < bytes ||
+      (flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ||
+      (moves && (flags & MREMAP_MAYMOVE) == 0)) {
+    return -EINVAL;
+  }
+  const Span source = bytes != 0 ? span : pages_around(at, 1);
+  if (const std::vector<Region> parts = regions_in(source); !parts.empty()) {
+    if (parts[0].span.bytes() != source.bytes()) return -EFAULT;
+    return remap_region(parts[0], span.bytes(), new_bytes, flags, new_at, out);
+  }
+  return replace_regions(pages_around(new_at, (flags & MREMAP_FIXED) != 0 ? new_bytes : 0), [&] {
+    void* const start = mremap(at, bytes, new_bytes, flags, new_at);
+    if (start == MAP_FAILED) return -errno;
+    *out = start;
+    return 0;
+  });
+}
+
+// The system call checks the arguments, and does the work for other memory.
+int arckfs_msync(void* at, size_t bytes, int flags) {
+  const NoCancel no_cancel;
+  const int failure = msync(at, bytes, flags) == 0 ? 0 : -errno;
+  if (failure == -EINVAL || (flags & MS_SYNC) == 0) return failure;
+  for (const Region& region : regions_in(pages_around(at, bytes))) {
+    const PageIndex first = region.offset / kPageBytes;
+    if (region.is_private) continue;
+    if (const int error = region.file->sync(first, first + region.span.bytes() / kPageBytes)) {
+      return error;
+    }
+  }
+  return failure;
+}
+
+int arckfs_populate(const void* at, size_t bytes) {
+  return show_regions(pages_around(at, bytes), Showing::kAll);
+}

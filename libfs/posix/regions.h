@@ -1,0 +1,104 @@
+// The addresses at which this process has files mapped.
+//
+// A part of a mapping is either shown, as a run of the pool's pages, or covered by an empty file,
+// which raises SIGBUS when it is touched. A child inherits neither, since it has no pins.
+//
+// No request is made under the table's lock, so a thread that faults inside a call can take it.
+#pragma once
+
+#include <arckfs/arckfs.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace arckfs_internal {
+
+class MappedFile;
+
+struct Span {
+  uintptr_t from;
+  uintptr_t to;
+
+  size_t bytes() const { return to - from; }
+  void* start() const { return reinterpret_cast<void*>(from); }
+  bool meets(Span other) const { return from < other.to && other.from < to; }
+};
+
+// The pages that these bytes touch. Empty if they wrap around.
+inline Span pages_around(const void* at, size_t bytes) {
+  constexpr uintptr_t kMask = 4095;
+  const auto from = reinterpret_cast<uintptr_t>(at);
+  const uintptr_t to = from + bytes + kMask;
+  return {from & ~kMask, (bytes > UINTPTR_MAX - kMask || to < from ? from : to) & ~kMask};
+}
+
+struct Region {
+  Span span;
+  std::shared_ptr<MappedFile> file;
+  uint64_t offset;
+  int protection;
+  bool is_private = false;  // and so read-only
+  bool forks = true;
+  uint32_t page = 0;  // of the pool, once it is known
+  bool shown = false;
+};
+
+// Some addresses that cover a set of them. Any thread may look at any time.
+class Bounds {
+ public:
+  bool meet(Span span) const {
+    return span.from < span.to && span.to > from_.load(std::memory_order_relaxed) &&
+           span.from < to_.load(std::memory_order_relaxed);
+  }
+  bool empty() const { return to_.load(std::memory_order_relaxed) == 0; }
+  void widen(Span span) {
+    from_ = std::min(from_.load(), span.from);
+    to_ = std::max(to_.load(), span.to);
+  }
+  void clear() {
+    to_ = 0;
+    from_ = UINTPTR_MAX;
+  }
+
+ private:
+  std::atomic<uintptr_t> from_ = UINTPTR_MAX;
+  std::atomic<uintptr_t> to_ = 0;
+};
+
+inline constinit Bounds all_regions;
+inline constinit Bounds covered_regions;
+
+// The parts that lie in the span, in order. Neighbours that differ only in their pages are joined.
+std::vector<Region> regions_in(Span span);
+// The one that this process has for that file and access, or else a new one.
+int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out);
+
+// Covers its span, or with neither MAP_FIXED flag any other. Sets the span.
+int add_region(Region& region, int flags);
+// These make a system call on the span, which returns 0 or a negative errno. If it succeeds, the
+// regions there are edited, or are gone.
+int edit_regions(Span span, const std::function<int()>& call,
+                 const std::function<void(Region&)>& edit);
+int replace_regions(Span span, const std::function<int()>& call);
+int remove_regions(Span span);
+
+enum class Showing {
+  kKnown,     // makes no request
+  kExisting,  // leaves holes, and what there is no room for
+  kAll,
+};
+// ENXIO if part of the span lies past the end of a file.
+int show_regions(Span span, Showing showing);
+// For SIGBUS. Whether the instruction is worth running again.
+bool answer_fault(const void* at, Showing showing);
+
+void unmap_all(const arckfs& fs);
+// Around a fork, under the AttachLock. The child covers every region, and later maps each afresh.
+void hold_regions();
+void release_regions(bool in_child);
+void map_afresh();
+
+}  // namespace arckfs_internal

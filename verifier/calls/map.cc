@@ -1,0 +1,160 @@
+// Readies a file for mapping: gives its holes pages, takes its data out of snapshots, and gathers
+// scattered pages into long runs, each of which the program can map in one piece.
+//
+// Each leaf is a verdict of its own, and none changes what the file reads as.
+#include "corestate/index.h"
+#include "verifier/verifier.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr size_t kMostRunsInLeaf = 4;
+constexpr int kMostRunsTried = 1 << 16;  // in one order, in search of long ones
+
+class Arrangement {
+ public:
+  Arrangement(Pool& pool, arckfs_tables& tables, const arckfs_map_order& order)
+      : pool_(pool),
+        tables_(tables),
+        order_(order),
+        inode_(pool.at<arckfs_inode_page>(order.inode)),
+        record_(tables.inodes[order.inode]),
+        room_(order.room) {}
+
+  int carry_out() {
+    if (order_.must_move) {
+      if (record_.data_pages > room_) return -ENOSPC;
+      if (const int error = arrange(0, kMaxFilePages, Move::kAll, false)) return error;
+    }
+    const PageIndex size = divide_up(inode_.head.size, kPageBytes);
+    const PageIndex end =
+        std::min({PageIndex{order_.pages.first} + order_.pages.count, size, kMaxFilePages});
+    return arrange(order_.pages.first, end, order_.may_move ? Move::kScattered : Move::kNone,
+                   order_.fill_holes);
+  }
+
+  // Nothing says when a mapping is stored to, so the file counts as changed now.
+  void note_writable() {
+    const int64_t now = file_time_ns();
+    verdict_.store(record_.mode, order_.mode);
+    verdict_.store(record_.unflushed, 1);
+    verdict_.store(inode_.head.mtime_ns, now);
+    verdict_.store(inode_.head.ctime_ns, now);
+    verdict_.commit();
+  }
+
+ private:
+  enum class Move { kNone, kScattered, kAll };
+
+  int arrange(PageIndex index, PageIndex end, Move move, bool fill) {
+    while (index < end) {
+      const Run run = run_at(pool_, inode_, index);
+      const void* place = run.entries != nullptr ? static_cast<void*>(run.entries) : run.missing;
+      if (run.damaged() || !is_index(pool_.page_of(place))) return -EIO;
+      if (run.entries == nullptr && fill) {
+        if (const int error = add_index_page(*run.missing)) return error;
+        continue;
+      }
+      const PageIndex count = std::min(run.count, end - index);
+      if (run.entries != nullptr) {
+        if (const int error = arrange_leaf({run.entries, count}, move, fill)) return error;
+      }
+      index += count;
+    }
+    return 0;
+  }
+
+  bool is_index(PageNumber page) const {
+    return page == order_.inode || arckfs_owns(&tables_, order_.inode, ARCKFS_INDEX, page);
+  }
+
+  bool spend(uint32_t pages) {
+    if (pages > room_ || !arckfs_has_free(&tables_, pages)) return false;
+    room_ -= pages;
+    return true;
+  }
+
+  int add_index_page(const uint32_t& pointer) {
+    if (!spend(1)) return -ENOSPC;
+    const PageNumber page = verdict_.take_free_page();
+    verdict_.own(page, ARCKFS_INDEX, order_.inode);
+    verdict_.store(pointer, page);
+    verdict_.store(record_.metadata_pages, record_.metadata_pages + 1);
+    verdict_.store(tables_.state->largest,
+                   std::max<uint64_t>(tables_.state->largest, record_.metadata_pages + 1));
+    verdict_.commit();
+    return 0;
+  }
+
+  int arrange_leaf(std::span<const arckfs_entry> entries, Move move, bool fill) {
+    uint32_t holes = 0;
+    uint32_t pages = 0;
+    size_t runs = 0;
+    uint64_t previous = 0;
+    for (const arckfs_entry& entry : entries) {
+      if (entry.pages == 0) {
+        holes += fill ? 1 : 0;
+        continue;
+      }
+      if (shadow_of(entry.pages) != 0 ||
+          !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, entry.pages)) {
+        return -EIO;
+      }
+      ++pages;
+      runs += entry.pages != std::exchange(previous, entry.pages) + 1 ? 1 : 0;
+    }
+    if (!spend(holes + (move == Move::kAll ? pages : 0))) return -ENOSPC;
+
+    bool moves = move == Move::kAll || (move == Move::kScattered && runs > kMostRunsInLeaf);
+    PageNumber next = find_run(holes + (moves ? pages : 0));
+    if (next == 0 && move == Move::kScattered && std::exchange(moves, false))
+      next = find_run(holes);
+    if (next == 0 && !arckfs_has_free(&tables_, holes + (moves ? pages : 0))) return -ENOSPC;
+
+    for (const arckfs_entry& entry : entries) {
+      const PageNumber old = home_of(entry.pages);
+      if (old == 0 ? !fill : !moves) continue;
+      const PageNumber page = next != 0 ? next++ : verdict_.take_free_page();
+      verdict_.own(page, ARCKFS_DATA, order_.inode);
+      verdict_.store(entry.pages, page);
+      if (old == 0) continue;
+      verdict_.copy(page, old);
+      move == Move::kAll ? verdict_.own(old, ARCKFS_RETIRED, order_.inode) : verdict_.free(old);
+    }
+    verdict_.store(record_.data_pages, record_.data_pages + holes);
+    verdict_.commit();
+    return 0;
+  }
+
+  // The first of that many adjacent free pages, or zero.
+  PageNumber find_run(uint32_t count) {
+    for (uint32_t seen = 0; count != 0 && tries_ > 0 && seen < arckfs_free_pages(&tables_);
+         --tries_) {
+      const arckfs_extent found = arckfs_find_free(&tables_, count);
+      const std::span owners(&tables_.owners[found.first], found.count);
+      if (std::ranges::count(owners, ARCKFS_FREE, &arckfs_owner::role) == count) return found.first;
+      seen += found.count;
+    }
+    return 0;
+  }
+
+  Pool& pool_;
+  arckfs_tables& tables_;
+  const arckfs_map_order& order_;
+  arckfs_inode_page& inode_;
+  const arckfs_inode_record& record_;
+  Verdict verdict_{tables_};
+  uint32_t room_;
+  int tries_ = kMostRunsTried;
+};
+
+}  // namespace
+
+int Verifier::map(const arckfs_map_order& order) {
+  Arrangement arrangement(pool_, tables_, order);
+  // First, since an upcall counts as done once it has committed anything.
+  if (order.writable) arrangement.note_writable();
+  return arrangement.carry_out();
+}
+
+}  // namespace arckfs_internal
