@@ -4,12 +4,29 @@ find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(top)
 
+# call_names.inc has a line such as `{0, "read"},` for each system call in the kernel's headers,
+# and for each up to Linux 7.2 that Debian 12's lack.
+find_file(CALL_NUMBERS asm/unistd_64.h REQUIRED)
+file(STRINGS ${CALL_NUMBERS} calls REGEX "^#define __NR_")
+foreach(newer uretprobe=335 uprobe=336 cachestat=451 fchmodat2=452 map_shadow_stack=453
+              futex_wake=454 futex_wait=455 futex_requeue=456 statmount=457 listmount=458
+              lsm_get_self_attr=459 lsm_set_self_attr=460 lsm_list_modules=461 mseal=462
+              setxattrat=463 getxattrat=464 listxattrat=465 removexattrat=466 open_tree_attr=467
+              file_getattr=468 file_setattr=469 listns=470 rseq_slice_yield=471)
+  string(REPLACE = " " newer ${newer})
+  list(APPEND calls "#define __NR_${newer}")
+endforeach()
+list(TRANSFORM calls REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"},")
+list(JOIN calls "\n" calls)
+file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
+
 add_executable(arckfs-command
   main.cc bench.cc fsck.cc kv.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
-  attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc reach.cc size.cc
-  top/monitor.cc top/report.cc)
+  attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc report.cc size.cc
+  stand_by.cc top/monitor.cc top/report.cc ../libfs/preload/reach.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
+target_include_directories(arckfs-command PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(arckfs-command PRIVATE
   arckfs-kvfs-static arckfs-static arckfs-verification arckfs-workloads
   absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

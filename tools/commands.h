@@ -33,6 +33,7 @@ struct TopOptions {
 struct RunOptions {
   std::string at = "/arckfs";
   std::string libfs;  // empty for $ARCKFS_LIBFS
+  bool report = false;
 };
 
 struct MountOptions {
@@ -49,7 +50,7 @@ struct KvOptions {
 };
 
 int mkfs_command(const std::string& pool, const FormatOptions& options);
-// `command` ends with a null pointer. Returns only if it could not be executed.
+// `command` ends with a null pointer. Without a report, returns only if that cannot be executed.
 int run_command(const NamedPool& named, const RunOptions& options, char* const* command);
 // Becomes the server, and so returns only if that could not be started.
 int mount_command(const std::string& pool, const MountOptions& options);

@@ -1,15 +1,20 @@
 // `arckfs run`: becomes a program that sees a pool at a directory, through the preloaded library.
 #include <absl/strings/str_split.h>
 #include <arckfs/libfs.h>
+#include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
+#include "libfs/preload/reach.h"
 #include "tools/attachment.h"
 #include "tools/commands.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
-#include "tools/reach.h"
+#include "tools/report.h"
+#include "tools/stand_by.h"
 
 namespace arckfs_internal {
 namespace {
@@ -81,21 +86,78 @@ Status prepare_environment(const NamedPool& named, const RunOptions& options) {
   return kOk;
 }
 
+// As execvp() would.
+std::string find_program(const std::string& command) {
+  if (command.find('/') != command.npos) return command;
+  for (const absl::string_view directory :
+       absl::StrSplit(absl::NullSafeStringView(getenv("PATH")), ':')) {
+    std::string path = (directory.empty() ? "." : std::string(directory)) + '/' + command;
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return {};
+}
+
+// Whether finding the command may need the pool, as for a link from there to a program of the host.
+bool may_lie_under(const std::string& at, const std::string& command) {
+  std::vector<std::string> places{command};
+  if (command.find('/') == command.npos) {
+    places = absl::StrSplit(absl::NullSafeStringView(getenv("PATH")), ':', absl::SkipEmpty());
+  }
+  return std::ranges::any_of(places, [&](const std::string& place) {
+    std::error_code ignored;
+    return (fs::absolute(place, ignored).lexically_normal().string() + '/').starts_with(at + '/');
+  });
+}
+
+// A shell has the preload, which this process lacks.
+void execute_in_shell(char* const* command) {
+  std::vector<const char*> words{"sh", "-c", R"(exec "$@")", "arckfs"};
+  for (; *command != nullptr; ++command) words.push_back(*command);
+  words.push_back(nullptr);
+  execv("/bin/sh", const_cast<char* const*>(words.data()));
+}
+
+int become_command(char* const* command, preload::Tally* tally) {
+  const std::string at = getenv("ARCKFS_AT");
+  const auto mounted = [&] { return is_mounted_at(getenv("ARCKFS_POOL"), at); };
+  const std::string program = find_program(command[0]);
+  if (const std::string why(preload::why_out_of_reach(AT_FDCWD, program.c_str())); !why.empty()) {
+    if (tally != nullptr) tally->add_out_of_reach(program, why);
+    if (!mounted()) {
+      complain("warning: " + std::string(command[0]) + " is " + why +
+               ", so it will not see the pool at " + at + " without 'arckfs mount'");
+    }
+  }
+  if (may_lie_under(at, command[0]) && !mounted()) execute_in_shell(command);
+  execvp(command[0], command);
+  const Failure failure = system_failure(command[0]);
+  return fail(failure, failure.code == ENOENT ? kRunNotFound : kRunCannotExecute);
+}
+
+// Returns the command's wait status.
+Result<int> run_and_report(char* const* command) {
+  Result<std::unique_ptr<RunReport>> made = RunReport::create();
+  if (!made.ok()) return made.failure();
+  const RunReport& report = **made;
+  setenv(preload::kReportVariable.data(), report.path().c_str(), 1);
+  Result<int> status = stand_by([&] { return become_command(command, &report.tally()); });
+  if (!status.ok()) return status;
+  const int exit_status = WIFEXITED(*status) ? WEXITSTATUS(*status) : 0;
+  const bool never_ran = report.tally().programs == 0 &&
+                         (exit_status == kRunNotFound || exit_status == kRunCannotExecute);
+  if (!never_ran) std::fputs(report.text().c_str(), stderr);
+  return status;
+}
+
 }  // namespace
 
 int run_command(const NamedPool& named, const RunOptions& options, char* const* command) {
   if (Status ready = prepare_environment(named, options); !ready.ok()) {
     return fail(ready.failure(), kRunFailed);
   }
-  const std::string at = getenv("ARCKFS_AT");
-  if (const auto why = why_out_of_reach(command[0]);
-      why && !is_mounted_at(getenv("ARCKFS_POOL"), at)) {
-    complain("warning: " + std::string(command[0]) + " is " + *why +
-             ", so it will not see the pool at " + at + " without 'arckfs mount'");
-  }
-  execvp(command[0], command);
-  const Failure failure = system_failure(command[0]);
-  return fail(failure, failure.code == ENOENT ? kRunNotFound : kRunCannotExecute);
+  if (!options.report) return become_command(command, nullptr);
+  Result<int> status = run_and_report(command);
+  return status.ok() ? end_as(*status) : fail(status.failure(), kRunFailed);
 }
 
 }  // namespace arckfs_internal

@@ -200,6 +200,9 @@ class Client {
   PageDepot depot_;
 };
 
+// If set, is told when a lease that had ended, or an inherited file's first, has been granted.
+inline void (*on_lease_regained)(const Node&) = nullptr;
+
 // The worker that this thread last used, in whichever client.
 inline constinit thread_local uint8_t worker_hint [[gnu::tls_model("initial-exec")]] = 0;
 static_assert(ARCKFS_MAX_WORKERS == 1 << ARCKFS_WORKER_BITS && ARCKFS_WORKER_BITS == 8);

@@ -92,6 +92,9 @@ int Call::renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled)
   if (error == -EKEYREJECTED) error = ask_as_opener(lease, 0, -ESTALE);
   if (error == -EACCES && mode == ARCKFS_WRITE)
     error = ask_as_opener(lease, ARCKFS_MAY_WRITE, error);
+  if (on_lease_regained != nullptr && error == 0 && client.mode_of(before) == 0) {
+    on_lease_regained(node);
+  }
   if (error != -ESTALE) return error != 0 || client.mode_of(node.ticket) >= mode ? error : kRetry;
 
   const std::lock_guard lock(node.lock);

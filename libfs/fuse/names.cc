@@ -2,6 +2,7 @@
 #include <dirent.h>
 
 #include "libfs/fuse/caller.h"
+#include "libfs/fuse/offers.h"
 
 namespace arckfs_internal::mounted {
 namespace {
@@ -19,8 +20,18 @@ void reply_with_entry(fuse_req_t request, const arck::File& file) {
   if (fuse_reply_entry(request, &entry) != 0) inodes.forget(entry.ino, 1);
 }
 
+arck::Result<arck::File> find_name(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  if (parent != FUSE_ROOT_ID || !is_offer_name(name)) {
+    return open_inode(request, parent).open(name, O_PATH | O_NOFOLLOW);
+  }
+  arckfs_file* file = nullptr;
+  const int error =
+      look_up_offer(server_of(request).pool.get(), fuse_req_ctx(request)->uid, name, &file);
+  return {error, arck::File(file)};
+}
+
 void look_up_name(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  const arck::Result<arck::File> file = open_inode(request, parent).open(name, O_PATH | O_NOFOLLOW);
+  const arck::Result<arck::File> file = find_name(request, parent, name);
   if (file) return reply_with_entry(request, file.value());
   fuse_reply_err(request, file.error());
 }

@@ -41,6 +41,7 @@ add_library(arckfs-preload MODULE
   calls/restricted_open.cc
   calls/signals.cc
   calls/size_limit.cc
+  calls/sockets.cc
   calls/transfer.cc
   calls/xattrs.cc
   descriptors.cc
@@ -48,13 +49,20 @@ add_library(arckfs-preload MODULE
   environment.cc
   heap.cc
   inheritance.cc
+  internals.cc
   mount.cc
   open_file.cc
   paths.cc
   plugin.cc
   pool.cc
+  reach.cc
+  real_descriptors.cc
+  report.cc
   settings.cc
-  start.cc)
+  start.cc
+  twins.cc)
+# The library's own headers have other meanings for Call, Place and Pool.
+set_source_files_properties(internals.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(arckfs-preload PRIVATE arckfs-rewrite arckfs-static)
 target_link_options(arckfs-preload PRIVATE
   -static-libstdc++

@@ -16,6 +16,9 @@ inline constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
 // The handler changed the call, which must be dispatched afresh.
 constexpr long kAgain = kPassFork - 1;
 
+// The kernel's limit on the links that one path may follow.
+constexpr int kMostRounds = 40;
+
 // Converts to whichever type the call gives it.
 struct Argument {
   long word;
@@ -34,6 +37,8 @@ struct Call {
   // Paths that left the pool, as rewritten; the dispatcher frees them. No call has over two.
   std::array<char*, 2> detours{};
   iovec shortened{};  // In place of a vector that crosses RLIMIT_FSIZE.
+  // The report has counted it, or should not, because it was the host's.
+  mutable bool reported = false;
 
   Argument operator[](size_t index) const { return {arguments[index]}; }
   // For arguments that are ints, whose registers may hold anything in the upper half.
@@ -48,7 +53,10 @@ struct Call {
   }
 
   // Makes the call now, for a handler that has more to do afterwards.
-  [[nodiscard]] long to_kernel() const { return arckfs_preload_kernel(number, arguments.data()); }
+  [[nodiscard]] long to_kernel() const {
+    reported = true;
+    return arckfs_preload_kernel(number, arguments.data());
+  }
 };
 
 using Handler = long (*)(Call&);
@@ -76,6 +84,7 @@ Routes open_routes();
 Routes poll_routes();
 Routes refused_routes();
 Routes signal_routes();
+Routes socket_routes();
 Routes transfer_routes();
 Routes xattr_routes();
 

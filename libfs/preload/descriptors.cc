@@ -1,5 +1,5 @@
 // The descriptor table, and the stand-ins behind it. A cell is nonzero exactly while the kernel's
-// descriptor of that number is a stand-in.
+// descriptor of that number is a stand-in, or has just replaced one for an exec.
 #include "libfs/preload/descriptors.h"
 
 #include <sys/mman.h>
@@ -128,6 +128,16 @@ int Descriptors::duplicate_onto(int from, int to, int flags, FileRef& displaced)
   const unsigned new_flags = file ? kDuplicate | exec_flag((flags & O_CLOEXEC) != 0) : 0;
   displaced = cells_[to].put(std::move(file), new_flags);
   return to;
+}
+
+int Descriptors::replace_stand_in(int descriptor, const FileRef& file, int real) {
+  const std::lock_guard guard(lock_);
+  if (!cells_[descriptor].holds(file)) return -EBADF;
+  const long stand_in = kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, 0);
+  if (stand_in < 0) return static_cast<int>(stand_in);
+  note_copied(descriptor);
+  kernel(SYS_dup3, real, descriptor, 0);
+  return static_cast<int>(stand_in);
 }
 
 FileRef Descriptors::remove(int descriptor) {

@@ -42,6 +42,9 @@ class Descriptors {
   int duplicate(int descriptor, int lowest, bool close_on_exec);
   // As dup3(), where either may be the host's. The caller closes `displaced`.
   int duplicate_onto(int from, int to, int flags, FileRef& displaced);
+  // Puts a copy of the host's `real` behind a descriptor, if that still has `file`. Returns a
+  // close-on-exec copy of its stand-in.
+  int replace_stand_in(int descriptor, const FileRef& file, int real);
   // Frees the number and returns its file, if it was open.
   FileRef remove(int descriptor);
 

@@ -1,12 +1,10 @@
 // Routes each system call to its handler by number.
 #include "libfs/preload/call.h"
 #include "libfs/preload/calls/mapped_buffers.h"
+#include "libfs/preload/report.h"
 
 namespace arckfs_internal::preload {
 namespace {
-
-// The kernel's limit on the links that one path may follow.
-constexpr int kMostRounds = 40;
 
 constinit std::array<Handler, kCallNumbers> handlers{};
 
@@ -38,7 +36,11 @@ long dispatch_frame(Frame* frame) {
             {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
             frame->slot};
   show_buffers(call);
-  return dispatch(handlers[call.number], call);
+  const long result = dispatch(handlers[call.number], call);
+  if (tally != nullptr) [[unlikely]] {
+    report_call(call, result);
+  }
+  return result;
 }
 
 }  // namespace
@@ -49,7 +51,7 @@ CallSet install_routes() {
        {alias_routes(), attribute_routes(), control_routes(), data_routes(), descriptor_routes(),
         directory_routes(), exec_routes(), fork_routes(), identity_routes(), limit_routes(),
         mapping_routes(), name_routes(), open_routes(), poll_routes(), refused_routes(),
-        signal_routes(), transfer_routes(), xattr_routes()}) {
+        signal_routes(), socket_routes(), transfer_routes(), xattr_routes()}) {
     for (const Route& route : routes) {
       handlers[route.number] = route.handler;
       calls[route.number] = true;

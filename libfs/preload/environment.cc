@@ -2,6 +2,7 @@
 #include "libfs/preload/environment.h"
 
 #include "libfs/preload/settings.h"
+#include "libfs/preload/tally.h"
 
 namespace arckfs_internal::preload {
 
@@ -12,10 +13,13 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   if (find(kAtVariable) == nullptr) set(kAtVariable, settings->at);
   if (find(kVerifierVariable) == nullptr) set(kVerifierVariable, settings->verifier);
   if (find(kLibfsVariable) == nullptr) set(kLibfsVariable, settings->libfs);
+  if (find(kReportVariable) == nullptr) set(kReportVariable, settings->report);
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);
   entries_.push_back(nullptr);
 }
+
+bool Environment::keeps_pool() const { return find(kPoolVariable) == settings->pool; }
 
 const char* Environment::find(std::string_view name) const {
   for (const char* entry : entries_) {

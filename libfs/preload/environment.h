@@ -14,6 +14,8 @@ class Environment {
   Environment(const char* const* given, std::string_view inheritance);
 
   [[nodiscard]] const char* const* entries() const { return entries_.data(); }
+  // False if the caller has named another pool, or none.
+  [[nodiscard]] bool keeps_pool() const;
 
  private:
   [[nodiscard]] const char* find(std::string_view name) const;

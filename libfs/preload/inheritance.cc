@@ -14,6 +14,7 @@
 #include "libfs/preload/call.h"
 #include "libfs/preload/fields.h"
 #include "libfs/preload/pool.h"
+#include "libfs/preload/real_descriptors.h"
 #include "libfs/preload/settings.h"
 
 namespace arckfs_internal::preload {
@@ -102,6 +103,28 @@ class Heir {
   std::vector<std::pair<arckfs_ticket, FileRef>> opened_;
 };
 
+// Returns the keeper, or -1.
+int take_up(std::string_view text, bool with_record_locks) {
+  uint64_t pool_print = 0;
+  long pid = 0;
+  int keeper = -1;
+  Identity keeper_identity;
+  if (!read_fields(text, pool_print, pid, keeper, keeper_identity.device, keeper_identity.inode)) {
+    return -1;
+  }
+  if (pool_print == fingerprint(settings->pool)) {
+    Heir heir(with_record_locks && pid == kernel(SYS_getpid));
+    int holder = 0;
+    Identity stand_in;
+    arckfs_ticket ticket{};
+    while (read_fields(text, holder, stand_in.device, stand_in.inode, ticket.opaque[0],
+                       ticket.opaque[1])) {
+      heir.take(holder, stand_in, ticket);
+    }
+  }
+  return keeper_identity && identify(keeper) == keeper_identity ? keeper : -1;
+}
+
 }  // namespace
 
 int bequeath(Inheritance& out) {
@@ -133,24 +156,14 @@ int bequeath(Inheritance& out) {
 }
 
 void inherit(std::string_view text) {
-  uint64_t pool_print = 0;
-  long pid = 0;
-  int keeper = -1;
-  Identity keeper_identity;
-  if (!read_fields(text, pool_print, pid, keeper, keeper_identity.device, keeper_identity.inode)) {
-    return;
-  }
-  if (pool_print == fingerprint(settings->pool)) {
-    Heir heir(pid == kernel(SYS_getpid));
-    int holder = 0;
-    Identity stand_in;
-    arckfs_ticket ticket{};
-    while (read_fields(text, holder, stand_in.device, stand_in.inode, ticket.opaque[0],
-                       ticket.opaque[1])) {
-      heir.take(holder, stand_in, ticket);
-    }
-  }
-  if (keeper_identity && identify(keeper) == keeper_identity) kernel(SYS_close, keeper);
+  if (const int keeper = take_up(text, true); keeper >= 0) kernel(SYS_close, keeper);
+}
+
+void inherit_through_mount(std::string_view text) {
+  take_up(text, false);
+  if (pool.fs() == nullptr) return;
+  for (const Replaced& each : make_descriptors_real()) kernel(SYS_close, each.stand_in);
+  arckfs_detach(pool.fs());
 }
 
 }  // namespace arckfs_internal::preload

@@ -17,4 +17,8 @@ int bequeath(Inheritance& out);
 // Takes up as much of `text` as still describes this process.
 void inherit(std::string_view text);
 
+// In place of that, for a process that goes on without the preload: makes the descriptors real, and
+// leaves the pool. Inherited locks last until the process ends.
+void inherit_through_mount(std::string_view text);
+
 }  // namespace arckfs_internal::preload

@@ -83,6 +83,9 @@ class FileCell {
 
   [[nodiscard]] bool empty() const { return word_.load(std::memory_order_relaxed) == 0; }
   [[nodiscard]] bool holds_file() const { return pointer(word_.load()) != nullptr; }
+  [[nodiscard]] bool holds(const FileRef& file) const {
+    return pointer(word_.load()) == file.shared();
+  }
   [[nodiscard]] unsigned flags() const { return word_.load() & kFlagBits; }
 
   [[nodiscard]] FileRef get() const {

@@ -13,7 +13,7 @@
 
 namespace arckfs_internal::preload {
 
-class Environment;
+struct Departure;
 
 struct SignalHandler {
   void (*function)(int, siginfo_t*, void*);
@@ -39,7 +39,7 @@ struct Process {
   mode_t mask = 0;
   long parents_mask = -1;  // If the child changed it before anyone had attached.
   SpareStack* stack = nullptr;
-  Environment* environment = nullptr;  // Of its exec; left in that memory for the parent to free.
+  Departure* departure = nullptr;  // Of its exec; left in that memory for the parent to free.
 };
 
 inline constinit Process main_process;

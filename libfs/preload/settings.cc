@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "libfs/preload/system.h"
+#include "libfs/preload/tally.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -53,6 +54,7 @@ Settings* read_settings() {
                       .at = at,
                       .verifier = variable_or(kVerifierVariable, ""),
                       .libfs = variable_or(kLibfsVariable, ""),
+                      .report = variable_or(kReportVariable, ""),
                       .sites = variable_or(kSitesVariable, ""),
                       .at_parent = at.substr(0, name),
                       .at_name = at.substr(name)};

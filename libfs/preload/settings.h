@@ -23,6 +23,7 @@ struct Settings {
   std::string at;
   std::string verifier;
   std::string libfs;
+  std::string report;     // The tally's path.
   std::string sites;      // The rewriter's note.
   std::string at_parent;  // Ends with a slash.
   std::string at_name;

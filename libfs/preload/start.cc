@@ -6,6 +6,8 @@
 #include "libfs/preload/calls/directory.h"
 #include "libfs/preload/calls/size_limit.h"
 #include "libfs/preload/inheritance.h"
+#include "libfs/preload/mount.h"
+#include "libfs/preload/report.h"
 #include "libfs/preload/settings.h"
 
 namespace arckfs_internal::preload {
@@ -17,6 +19,17 @@ namespace {
   if (environ == nullptr) environ = environment;
 }
 
+// Without the mount, the program would take the host's directory for the pool.
+void go_on_with_mount(const char* program) {
+  if (!is_mounted()) give_up(settings->at, "not starting, since 'arckfs mount' has no pool here");
+  complain(settings->at, "using the mount, which is slower");
+  join_report(settings->report);
+  if (tally != nullptr && program != nullptr) {
+    tally->add_out_of_reach(program, "on a libc that cannot be rewritten");
+  }
+  if (const char* inheritance = find_variable(kInheritVariable)) inherit_through_mount(inheritance);
+}
+
 // May call libarckfs, which has no constructors to wait for.
 [[gnu::constructor]] void start(int count, char** arguments) {
   {
@@ -25,7 +38,9 @@ namespace {
     if (found == nullptr) return;
     settings = found;
     read_size_limit();
-    found->sites = rewrite_libc(install_routes(), found->sites);
+    if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
+    join_report(found->report);
+    if (tally != nullptr) ++tally->programs;
     found->plugin = load_plugin(found->libfs, count, arguments);
     if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);
   }

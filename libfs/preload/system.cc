@@ -5,12 +5,24 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 namespace arckfs_internal::preload {
 
 Identity identify(int descriptor, const char* path) {
   struct stat status {};
   if (kernel(SYS_newfstatat, descriptor, path, &status, AT_EMPTY_PATH) < 0) return {};
   return {status.st_dev, status.st_ino};
+}
+
+std::string magic_link(int descriptor) {
+  return std::string(kOwnDescriptors) + std::to_string(descriptor);
+}
+
+uint64_t random_word() {
+  uint64_t word = 0;
+  while (kernel(SYS_getrandom, &word, sizeof(word), 0) == -EINTR) continue;
+  return word;
 }
 
 void complain(std::string_view what, std::string_view why) {

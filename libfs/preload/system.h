@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -54,6 +55,13 @@ struct Identity {
 
 // The empty path names `descriptor` itself, or with AT_FDCWD the kernel's working directory.
 Identity identify(int descriptor, const char* path = "");
+
+// The path by which the kernel reaches a descriptor's file.
+inline constexpr std::string_view kOwnDescriptors = "/proc/self/fd/";
+std::string magic_link(int descriptor);
+
+// One that others cannot guess.
+uint64_t random_word();
 
 // Writes "arckfs: <what>: <why>" to the kernel's standard error.
 void complain(std::string_view what, std::string_view why);

@@ -8,9 +8,10 @@ arckfs_test(rewriter-tests LABELS preload
   LIBRARIES arckfs-rewrite)
 
 arckfs_test(preload-tests LABELS preload
-  SOURCES descriptors_test.cc file_calls_test.cc harness.cc locks_test.cc mappings_test.cc
-          paths_test.cc
-          processes_test.cc programs_test.cc signals_test.cc)
+  SOURCES async_io_test.cc call_table_test.cc descriptors_test.cc file_calls_test.cc harness.cc
+          locks_test.cc mappings_test.cc paths_test.cc processes_test.cc programs_test.cc
+          signals_test.cc sockets_test.cc)
+target_include_directories(preload-tests PRIVATE ${PROJECT_BINARY_DIR})
 target_compile_definitions(preload-tests PRIVATE
   ARCKFS_COMMAND="$<TARGET_FILE:arckfs-command>"
   HELPERS="${CMAKE_CURRENT_BINARY_DIR}"
@@ -24,6 +25,16 @@ add_library(meddler MODULE helpers/meddler.c)
 target_link_options(meddler PRIVATE LINKER:-z,initfirst)
 add_executable(without-preload helpers/without_preload.c)
 target_link_options(without-preload PRIVATE -static)
+add_executable(like-go helpers/without_preload.c)
+target_compile_definitions(like-go PRIVATE MARKED_AS_GO)
+
+# The same tests on newer libcs. Each is skipped unless ARCKFS_LONG is 1.
+foreach(suite trixie sid)
+  add_test(NAME OtherLibc.${suite}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/other_libc.sh ${suite} libc-${suite} sh -c
+                   "\"$0\" && \"$1\"" $<TARGET_FILE:rewriter-tests> $<TARGET_FILE:preload-tests>)
+  set_tests_properties(OtherLibc.${suite} PROPERTIES LABELS preload SKIP_RETURN_CODE 77 TIMEOUT 3600)
+endforeach()
 
 add_dependencies(preload-tests
-  arckfs-command arckfs-preload early-and-late meddler mixed-calls without-preload)
+  arckfs-command arckfs-preload early-and-late like-go meddler mixed-calls without-preload)

@@ -118,10 +118,23 @@ PRELOADED_TEST(Descriptors, AStandInNeverSwallowsData) {
   msghdr message{};
   message.msg_control = &rights;
   message.msg_controllen = sizeof(rights);
-  EXPECT_WORKS(sendmsg(ends[0], &message, 0));
+  EXPECT_ERRNO(sendmsg(ends[0], &message, 0), EOPNOTSUPP);
+  mmsghdr several{message, 0};
+  EXPECT_ERRNO(sendmmsg(ends[0], &several, 1, 0), EOPNOTSUPP);
+
+  result = SYS_sendmsg;
+  asm volatile("syscall"
+               : "+a"(result)
+               : "D"(ends[0]), "S"(&message), "d"(0)
+               : "rcx", "r11", "memory");
+  ASSERT_EQ(result, 0);
   EXPECT_WORKS(recvmsg(ends[1], &message, 0));
   EXPECT_NE(rights.descriptor, file);
   EXPECT_EQ(write(rights.descriptor, "lost", 4), -1);
+  EXPECT_WORKS(sendmsg(ends[0], &message, 0)) << "that one is the host's";
+
+  close(rights.descriptor = create("closed"));
+  EXPECT_ERRNO(sendmsg(ends[0], &message, 0), EBADF);
 }
 
 PRELOADED_TEST(Descriptors, AFileIsAlwaysReadyAndNoSocket) {

@@ -10,7 +10,6 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/un.h>
 #include <sys/xattr.h>
 #include <termios.h>
 #include <utime.h>
@@ -62,7 +61,8 @@ PRELOADED_TEST(FileCalls, ADirectoryStreamListsAndSeeks) {
 
 PRELOADED_TEST(FileCalls, TheStatFamilyAgrees) {
   const int file = create("f", "12345");
-  std::array<struct stat, 7> all{};
+  std::array<struct stat, 8> all{};
+  EXPECT_WORKS(stat64("f", reinterpret_cast<struct stat64*>(&all[7])));
   EXPECT_WORKS(stat("f", &all[0]));
   EXPECT_WORKS(old_stat(1, "f", &all[1]));
   EXPECT_WORKS(fstat(file, &all[2]));
@@ -281,10 +281,6 @@ PRELOADED_TEST(FileCalls, WhatIsNotServedFails) {
   EXPECT_ERRNO(inotify_add_watch(inotify_init(), "f", IN_MODIFY), EOPNOTSUPP);
   EXPECT_ERRNO(execl("./f", "f", nullptr), EACCES);
   EXPECT_ERRNO(execl("./missing", "missing", nullptr), ENOENT);
-  const sockaddr_un address{AF_UNIX, "socket"};
-  EXPECT_ERRNO(bind(socket(AF_UNIX, SOCK_STREAM, 0), reinterpret_cast<const sockaddr*>(&address),
-                    sizeof(address)),
-               EOPNOTSUPP);
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
   EXPECT_ERRNO(tee(file, ends[1], 1, 0), EINVAL);

@@ -69,6 +69,8 @@ PRELOADED_TEST(Paths, TheWorkingDirectoryFollowsARename) {
   in_child([] { fs::rename(in_pool("b"), in_pool("a/c")); });
   EXPECT_EQ(fs::current_path(), in_pool("a/c"));
   EXPECT_EQ(output_of("/bin/pwd"), in_pool("a/c\n"));
+  fs::create_symlink("a/../a/c", in_pool("link"));
+  EXPECT_EQ(output_of("realpath ../../link"), in_pool("a/c\n"));
   std::array<char, 4> small{};
   EXPECT_ERRNO(syscall(SYS_getcwd, small.data(), small.size()), ERANGE);
   EXPECT_WORKS(rmdir("../c"));

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "libfs/preload/calls/numbers.h"
-#include "libfs/preload/paths.h"
+#include "libfs/preload/calls/sockets.h"
 #include "libfs/preload/pool.h"
 
 namespace arckfs_internal::preload {
@@ -111,12 +111,22 @@ long stat_pool_by_path(Call& call) {
   });
 }
 
+template <bool kHasFlags>
+long check_access(Call& call) {
+  const int flags = kHasFlags ? call.integer(3) : 0;
+  return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
+    return arckfs_access(place.directory, place.path, call[2], flags | place.flags);
+  });
+}
+
 // For calls that take a directory, a path, the arguments at `kIndices`, and perhaps flags.
 template <auto kFunction, bool kHasFlags, size_t... kIndices>
 long by_path(Call& call) {
   const int flags = kHasFlags ? call.integer(2 + sizeof...(kIndices)) : 0;
   return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
-    return kFunction(place.directory, place.path, call[kIndices]..., flags | place.flags);
+    return change_access(place, flags, [&] {
+      return kFunction(place.directory, place.path, call[kIndices]..., flags | place.flags);
+    });
   });
 }
 
@@ -170,8 +180,8 @@ constexpr auto kAttributeRoutes = std::to_array<Route>({
     {SYS_statx, stat_extended},
     {SYS_fstatfs, stat_pool_by_descriptor},
     {SYS_statfs, stat_pool_by_path},
-    {SYS_faccessat, by_path<arckfs_access, false, 2>},
-    {SYS_faccessat2, by_path<arckfs_access, true, 2>},
+    {SYS_faccessat, check_access<false>},
+    {SYS_faccessat2, check_access<true>},
     {SYS_fchmodat, by_path<arckfs_chmod, false, 2>},
     {kSysFchmodat2, by_path<arckfs_chmod, true, 2>},
     {SYS_fchownat, by_path<arckfs_chown, true, 2, 3>},

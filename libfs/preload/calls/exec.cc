@@ -1,12 +1,28 @@
 // Starts a new program with the preload, its settings, and what this process holds in the pool.
+#include "libfs/preload/calls/exec.h"
+
 #include <unistd.h>
 
-#include "libfs/preload/environment.h"
 #include "libfs/preload/inheritance.h"
 #include "libfs/preload/mount.h"
+#include "libfs/preload/pool.h"
+#include "libfs/preload/reach.h"
+#include "libfs/preload/report.h"
 
 namespace arckfs_internal::preload {
 namespace {
+
+// Looks at the program only if something depends on it.
+void prepare_for_program(Departure& departure, int directory, const char* path, bool carries) {
+  const bool can_be_real = carries && pool.mount_device() != 0;
+  if ((!can_be_real && tally == nullptr) || !plausible(path)) return;
+  const std::string program = *path != '\0' ? path : magic_link(directory);
+  const std::string_view why = why_out_of_reach(directory, program.c_str());
+  if (tally != nullptr && !why.empty()) tally->add_out_of_reach(program, why);
+  if (can_be_real && (!why.empty() || !departure.environment.keeps_pool()) && is_mounted()) {
+    departure.replaced = make_descriptors_real();
+  }
+}
 
 // The environment follows the path and the arguments.
 long execute(Call& call, const PathArgument& program) {
@@ -14,6 +30,7 @@ long execute(Call& call, const PathArgument& program) {
   long refusal = refuse_path(call, program, EACCES);
   if (refusal == -EACCES && is_mounted()) refusal = leave_to_mount(call, program);
   if (refusal != kPass) return refusal;
+  call.reported = true;
   const char* const* given = call[program.index + 2];
   if (given != nullptr && !plausible(given)) return kPass;
   // A search of PATH fails many times, and each failure should be cheap and change nothing.
@@ -25,23 +42,25 @@ long execute(Call& call, const PathArgument& program) {
 
   Process& process = this_process();
   Call changed = call;
-  Environment* environment = nullptr;
+  Departure* departure = nullptr;
   int keeper = -1;
   {
     const Section section;
     Inheritance inheritance;
     if (const int error = bequeath(inheritance); error < 0) return error;
     keeper = inheritance.keeper;
-    environment = new Environment(given, inheritance.text);
-    if (process.shares_memory) process.environment = environment;
+    departure = new Departure{{given, inheritance.text}, {}};
+    if (process.shares_memory) process.departure = departure;
+    prepare_for_program(*departure, program.directory, call[program.index], keeper >= 0);
   }
   // Outside the Section, or the new program would start with deferred signals blocked.
-  changed.arguments[program.index + 2] = to_word(environment->entries());
+  changed.arguments[program.index + 2] = to_word(departure->environment.entries());
   const long error = changed.to_kernel();
 
   const Section section;
-  if (process.shares_memory) process.environment = nullptr;
-  delete environment;
+  if (process.shares_memory) process.departure = nullptr;
+  restore_stand_ins(departure->replaced);
+  delete departure;
   if (keeper >= 0) kernel(SYS_close, keeper);
   return error;
 }

@@ -9,8 +9,8 @@
 #include <mutex>
 
 #include "libfs/preload/call.h"
+#include "libfs/preload/calls/exec.h"
 #include "libfs/preload/calls/identity.h"
-#include "libfs/preload/environment.h"
 #include "libfs/preload/heap.h"
 #include "libfs/preload/pool.h"
 
@@ -68,7 +68,7 @@ void discard(Process* child) {
   if (child->parents_mask >= 0) restore_mask(child->parents_mask);
   child->descriptors.discard();
   child->directory.put({});
-  delete child->environment;
+  delete child->departure;
   delete child->stack;
   delete child;
 }

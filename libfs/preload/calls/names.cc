@@ -1,5 +1,5 @@
 // Calls that make, read, move and remove names.
-#include "libfs/preload/paths.h"
+#include "libfs/preload/calls/sockets.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -10,6 +10,11 @@ long on_name(Call& call) {
   return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
     return kFunction(place.directory, place.path, call[kIndices]...);
   });
+}
+
+long unlink_name(Call& call) {
+  return on_path(call, {call[0], 1, kNoFollow},
+                 [&](const Place& place) { return unlink_with_twin(place, call[2]); });
 }
 
 long make_symbolic_link(Call& call) {
@@ -88,7 +93,7 @@ long rename(Call& call) {
 constexpr auto kNameRoutes = std::to_array<Route>({
     {SYS_mkdirat, on_name<arckfs_mkdir, 2>},
     {SYS_mknodat, on_name<arckfs_mknod, 2, 3>},
-    {SYS_unlinkat, on_name<arckfs_unlink, 2>},
+    {SYS_unlinkat, unlink_name},
     {SYS_symlinkat, make_symbolic_link},
     {SYS_readlinkat, read_link},
     {SYS_linkat, make_link},

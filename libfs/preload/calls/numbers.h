@@ -5,6 +5,7 @@ namespace arckfs_internal::preload {
 
 constexpr long kSysCachestat = 451;
 constexpr long kSysFchmodat2 = 452;
+constexpr long kSysStatmount = 457;
 constexpr long kSysSetxattrat = 463;
 constexpr long kSysGetxattrat = 464;
 constexpr long kSysListxattrat = 465;

@@ -4,6 +4,7 @@
 #include "libfs/preload/calls/restricted_open.h"
 #include "libfs/preload/calls/size_limit.h"
 #include "libfs/preload/mount.h"
+#include "libfs/preload/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -23,7 +24,14 @@ long open_descriptor(int flags, Open open) {
   return descriptor;
 }
 
+bool would_change_running_program(const Place& place, int flags) {
+  return pool.mount_device() != 0 && (flags & (O_ACCMODE | O_TRUNC)) != 0 &&
+         (flags & (O_PATH | O_EXCL | O_DIRECTORY)) == 0 &&
+         is_running(place, follows_last_link(flags) ? 0 : kNoFollow);
+}
+
 int open_place(const Place& place, int flags, mode_t mode, arckfs_file** out) {
+  if (would_change_running_program(place, flags)) return -ETXTBSY;
   if (place.flags != AT_EMPTY_PATH)
     return arckfs_open(place.directory, place.path, flags, mode, out);
   return (flags & O_TMPFILE) == O_TMPFILE ? arckfs_open(place.directory, ".", flags, mode, out)
@@ -86,6 +94,7 @@ long open_at2(Call& call) {
   if (const int error = check_approach(call, entrance, *how); error < 0) return error;
   const Place place(entrance);
   if (place.error != 0) return place.error;
+  if (would_change_running_program(place, flags)) return -ETXTBSY;
   const std::string rest = (entrance.kind == Entrance::kRoot ? "." : "") + std::string(place.path);
   return open_descriptor(flags, [&](arckfs_file** out) {
     return open_restricted(place.directory, rest.c_str(), *how, out);

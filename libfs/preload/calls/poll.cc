@@ -19,6 +19,7 @@ long poll_files(Call& call) {
   const auto in_pool = [&](const pollfd& entry) { return table.claims(entry.fd); };
   if (std::ranges::none_of(entries, in_pool)) return kPass;
   if (const long result = call.to_kernel(); result < 0) return result;
+  call.reported = false;
   const Section section;
   for (pollfd& entry : entries) {
     if (!in_pool(entry)) continue;

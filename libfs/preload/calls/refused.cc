@@ -1,13 +1,13 @@
 // Calls that the pool does not serve. Each fails, rather than reach a stand-in or a host file that
 // the pool hides, and where it can with the errno that makes programs try another way.
+#include <linux/aio_abi.h>
+#include <linux/bpf.h>
+#include <linux/kcmp.h>
+#include <linux/kexec.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-
-#include <cstring>
 
 #include "libfs/preload/calls/numbers.h"
-#include "libfs/preload/mount.h"
+#include "libfs/preload/paths.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -44,46 +44,68 @@ long path_at(Call& call) {
 
 long mount(Call& call) {
   // The source is a path only for some kinds of mount, and "tmpfs" is not one in the pool.
-  const bool source_is_path = (call.arguments[3] & (MS_BIND | MS_MOVE)) != 0;
+  const char* source = call[0];
+  const bool source_is_path =
+      (call.arguments[3] & (MS_BIND | MS_MOVE)) != 0 || (plausible(source) && *source == '/');
   return source_is_path ? path<0, 0, 1>(call) : path<0, 1>(call);
 }
 
-// A stand-in is a socket, but what it stands for is not.
-constexpr Handler kNotSocket = descriptor<ENOTSOCK, 0>;
+long configure_mount(Call& call) {
+  const int command = call[1];
+  if (command == FSCONFIG_SET_FD) return descriptor<EOPNOTSUPP, 4>(call);
+  if (command != FSCONFIG_SET_PATH && command != FSCONFIG_SET_PATH_EMPTY) return kPass;
+  return refuse_path(call, {call[4], 3, AT_EMPTY_PATH}, EOPNOTSUPP);
+}
 
-long take_descriptors(Call& call) {
-  const long result = kNotSocket(call);
+long load_kernel(Call& call) {
+  if ((call.arguments[4] & KEXEC_FILE_UNLOAD) != 0) return kPass;
+  return (call.arguments[4] & KEXEC_FILE_NO_INITRAMFS) != 0 ? descriptor<EOPNOTSUPP, 0>(call)
+                                                            : descriptor<EOPNOTSUPP, 0, 1>(call);
+}
+
+// The path of a pinned object is the first of the attributes.
+long use_bpf(Call& call) {
+  const long* attributes = call[1];
+  if ((call.integer(0) == BPF_OBJ_PIN || call.integer(0) == BPF_OBJ_GET) && plausible(attributes)) {
+    const char* path = from_word<const char*>(*attributes);
+    if (plausible(path) && *path == '/' && find_entrance(AT_FDCWD, path, 0)) return -EOPNOTSUPP;
+  }
+  return pass_without_spares(call);
+}
+
+// With STATMOUNT_BY_FD, the second word of the request is a descriptor.
+long describe_mount(Call& call) {
+  constexpr int kByDescriptor = 1;
+  const int* request = call[0];
+  if ((call.integer(3) & kByDescriptor) == 0 || !plausible(request)) return kPass;
+  return on_descriptor(request[1], [](FileRef& /*file*/) { return -EOPNOTSUPP; });
+}
+
+long open_by_handle(Call& call) {
+  const long result = descriptor<EOPNOTSUPP, 0>(call);
   return result == kPass ? pass_without_spares(call) : result;
 }
 
-long receive_message(Call& call) {
-  const msghdr* message = call[1];
-  return plausible(message) && message->msg_controllen != 0 ? take_descriptors(call)
-                                                            : kNotSocket(call);
+// Two files may have had the same stand-in, and one file two.
+long compare_processes(Call& call) {
+  if (call.integer(2) != KCMP_FILE) return kPass;
+  const long self = kernel(SYS_getpid);
+  const long result = call.integer(0) == self ? descriptor<EOPNOTSUPP, 3>(call) : kPass;
+  return result == kPass && call.integer(1) == self ? descriptor<EOPNOTSUPP, 4>(call) : result;
 }
 
-long with_address(Call& call, const sockaddr_un* address, size_t bytes) {
-  if (const long result = kNotSocket(call); result != kPass) return result;
-  constexpr size_t kPathOffset = offsetof(sockaddr_un, sun_path);
-  if (!plausible(address) || bytes <= kPathOffset || bytes > sizeof(*address) ||
-      address->sun_family != AF_UNIX || address->sun_path[0] == '\0') {
-    return kPass;
+// As in the kernel, requests are submitted up to the first that fails.
+long submit_requests(Call& call) {
+  const iocb* const* requests = call[2];
+  if (descriptors().end() == 0 || !plausible(requests)) return kPass;
+  for (long index = 0; index < call.arguments[1] && plausible(requests[index]); ++index) {
+    const long refusal = on_open_descriptor(static_cast<int>(requests[index]->aio_fildes),
+                                            [](FileRef& /*file*/) { return -EOPNOTSUPP; });
+    if (refusal == kPass) continue;
+    call.arguments[1] = index;
+    return index == 0 ? refusal : call.to_kernel();
   }
-  std::array<char, sizeof(*address)> name{};
-  std::memcpy(name.data(), address->sun_path, bytes - kPathOffset);
-  if (!find_entrance(AT_FDCWD, name.data(), 0) || is_mounted()) return kPass;
-  return call.number == SYS_bind ? -EOPNOTSUPP : -ECONNREFUSED;
-}
-
-template <size_t kIndex>
-long addressed(Call& call) {
-  return with_address(call, call[kIndex], static_cast<socklen_t>(call[kIndex + 1]));
-}
-
-long send_message(Call& call) {
-  const msghdr* message = call[1];
-  if (!plausible(message)) return kPass;
-  return with_address(call, static_cast<sockaddr_un*>(message->msg_name), message->msg_namelen);
+  return kPass;
 }
 
 constexpr auto kRefusedRoutes = std::to_array<Route>({
@@ -91,6 +113,8 @@ constexpr auto kRefusedRoutes = std::to_array<Route>({
     {SYS_vmsplice, descriptor<EBADF, 0>},
     {SYS_getdents, descriptor<ENOSYS, 0>},
     {kSysCachestat, descriptor<EOPNOTSUPP, 0>},
+    {SYS_io_submit, submit_requests},
+    {SYS_kcmp, compare_processes},
 
     {kSysFileGetattr, path_at<0>},
     {kSysFileSetattr, path_at<0>},
@@ -98,10 +122,15 @@ constexpr auto kRefusedRoutes = std::to_array<Route>({
     {SYS_inotify_add_watch, path<0, 1>},
     {SYS_fanotify_mark, path_at<3>},
     {SYS_name_to_handle_at, path_at<0>},
+    {SYS_open_by_handle_at, open_by_handle},
 
     {SYS_acct, path<0, 0>},
+    {SYS_bpf, use_bpf},
     {SYS_chroot, path<0, 0>},
+    {SYS_finit_module, descriptor<EOPNOTSUPP, 0>},
+    {SYS_fsconfig, configure_mount},
     {SYS_fspick, path_at<0>},
+    {SYS_kexec_file_load, load_kernel},
     {SYS_mount, mount},
     {SYS_mount_setattr, path_at<0>},
     {SYS_move_mount, path_at<0, 2>},
@@ -110,27 +139,11 @@ constexpr auto kRefusedRoutes = std::to_array<Route>({
     {SYS_pivot_root, path<0, 0, 1>},
     {SYS_quotactl, path<0, 1>},
     {SYS_quotactl_fd, descriptor<EOPNOTSUPP, 0>},
+    {kSysStatmount, describe_mount},
     {SYS_swapoff, path<0, 0>},
     {SYS_swapon, path<0, 0>},
     {SYS_umount2, path<0, 0>},
     {SYS_uselib, path<0, 0>},
-
-    {SYS_accept, take_descriptors},
-    {SYS_accept4, take_descriptors},
-    {SYS_bind, addressed<1>},
-    {SYS_connect, addressed<1>},
-    {SYS_getpeername, kNotSocket},
-    {SYS_getsockname, kNotSocket},
-    {SYS_getsockopt, kNotSocket},
-    {SYS_listen, kNotSocket},
-    {SYS_recvfrom, kNotSocket},
-    {SYS_recvmmsg, take_descriptors},
-    {SYS_recvmsg, receive_message},
-    {SYS_sendmmsg, kNotSocket},
-    {SYS_sendmsg, send_message},
-    {SYS_sendto, addressed<4>},
-    {SYS_setsockopt, kNotSocket},
-    {SYS_shutdown, kNotSocket},
 });
 
 }  // namespace

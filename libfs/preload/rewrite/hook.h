@@ -31,9 +31,9 @@ extern "C" long arckfs_preload_forked(Frame* frame);
 // Calls `function(frame)` on another stack, whose top is aligned to 16 bytes.
 extern "C" long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top);
 
-// Sends every one of `calls` that libc makes to the hook, or changes nothing and gives up, as it
-// does if there are threads. Returns a note which, as `earlier_note`, spares another process the
+// Sends every one of `calls` that libc makes to the hook; or says why not, changes nothing and
+// returns false, as it does if there are threads. Leaves a `note` that spares another process the
 // disassembly; one that is damaged, or was made for another libc or other calls, is ignored.
-std::string rewrite_libc(const CallSet& calls, std::string_view earlier_note);
+[[nodiscard]] bool rewrite_libc(const CallSet& calls, std::string& note);
 
 }  // namespace arckfs_internal::preload

@@ -49,7 +49,7 @@ int visit_object(dl_phdr_info* object, size_t /*size*/, void* result) {
 
 Image find_libc() {
   Image image;
-  if (dl_iterate_phdr(visit_object, &image) == 0) cannot_rewrite("libc has an unknown layout");
+  dl_iterate_phdr(visit_object, &image);
   return image;
 }
 

@@ -55,11 +55,9 @@ void fill_slot(uint8_t* slot, const uint8_t* syscall, const Site& site) {
   }
 }
 
-void protect(std::span<uint8_t> code, int protection) {
+bool protect(std::span<uint8_t> code, int protection) {
   const long start = to_word(code.data()) & -kPageBytes;
-  if (kernel(SYS_mprotect, start, to_word(code.data() + code.size()) - start, protection) < 0) {
-    cannot_rewrite("this process may not change its code");
-  }
+  return kernel(SYS_mprotect, start, to_word(code.data() + code.size()) - start, protection) == 0;
 }
 
 }  // namespace
@@ -73,30 +71,33 @@ uint64_t code_at_sites(const Image& libc, const Plan& plan) {
   return code;
 }
 
-void patch(const Image& libc, const Plan& plan) {
+bool patch(const Image& libc, const Plan& plan) {
   // Neither a trap nor a jump would work in a slot, and its owner may yet put the old bytes back.
   if (code_at_sites(libc, plan) != plan.code) {
-    cannot_rewrite("a breakpoint, a probe or another library has already changed one in libc");
+    return decline("a breakpoint, a probe or another library has already changed one in libc");
   }
   const std::span slots(arckfs_preload_slots, size_t{plan.count} * SLOT_BYTES);
   const long distance = to_word(slots.data()) - to_word(libc.text.data());
   if (std::abs(distance) + libc.text.size() + slots.size() > INT32_MAX) {
-    cannot_rewrite("libc is loaded over 2 GiB away");
+    return decline("libc is loaded over 2 GiB away");
   }
   arckfs_preload_wide_vectors = plan.wide_vectors;
   for (uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
     fill_slot(slot, &libc.text[site.syscall], site);
     slot += SLOT_BYTES;
   }
-  protect(slots, PROT_READ | PROT_EXEC);
-
-  protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC);
+  if (!protect(slots, PROT_READ | PROT_EXEC) ||
+      !protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC)) {
+    return decline("this process may not change its code");
+  }
   for (const uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
     uint8_t* rest = emit_relative(&libc.text[site.start()], kJump, slot);
     std::memset(rest, kTrap, site.before + site.after - kJumpBytes);
     slot += SLOT_BYTES;
   }
-  protect(libc.text, PROT_READ | PROT_EXEC);
+  if (!protect(libc.text, PROT_READ | PROT_EXEC))
+    cannot_rewrite("cannot protect libc's code again");
+  return true;
 }
 
 }  // namespace arckfs_internal::preload

@@ -16,9 +16,16 @@ constexpr long kPageBytes = 4096;
 // The most that a slot holds from either side of a syscall.
 constexpr unsigned kMostDisplaced = 16;
 
-[[noreturn]] inline void cannot_rewrite(std::string_view why) {
-  give_up("cannot reach this program's system calls", why);
+constexpr std::string_view kCannotRewrite = "cannot reach this program's system calls";
+
+// Says why, and returns false.
+inline bool decline(std::string_view why) {
+  complain(kCannotRewrite, why);
+  return false;
 }
+
+// For the planner, which has a process to itself.
+[[noreturn]] inline void cannot_rewrite(std::string_view why) { give_up(kCannotRewrite, why); }
 
 // libc as it is loaded. Offsets are from the start of `text`.
 struct Image {
@@ -28,6 +35,7 @@ struct Image {
   std::string_view build_id;              // Empty if there is none.
 };
 
+// Has no text if libc has an unknown layout.
 Image find_libc();
 
 // Whole instructions, which run as well elsewhere, and which no branch enters but at the first.
@@ -63,7 +71,7 @@ uint64_t code_at_sites(const Image& libc, const Plan& plan);
 std::string write_note(const Image& libc, const CallSet& calls, const Plan& plan);
 bool read_note(std::string_view note, const Image& libc, const CallSet& calls, Plan& plan);
 
-// Gives up if the sites no longer hold the code that was planned for.
-void patch(const Image& libc, const Plan& plan);
+// Declines, with libc as it was, if the sites no longer hold the code that was planned for.
+bool patch(const Image& libc, const Plan& plan);
 
 }  // namespace arckfs_internal::preload

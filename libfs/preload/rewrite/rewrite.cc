@@ -23,7 +23,7 @@ void restore_code(const Image& libc) {
 // The planner needs dlopen(), which this early would initialise libc without its arguments, and
 // which would leave Zydis in the program. So a child plans. Its exit signal must be SIGCHLD, or a
 // debugger takes it for a thread and corrupts it.
-void plan_in_child(const Image& libc, const CallSet& calls, Plan& plan) {
+bool plan_in_child(const Image& libc, const CallSet& calls, Plan& plan) {
   struct Answer {
     Plan plan;
     bool complete;  // There is no exit status if the program inherited SIGCHLD ignored.
@@ -31,7 +31,7 @@ void plan_in_child(const Image& libc, const CallSet& calls, Plan& plan) {
   const long shared = kernel(SYS_mmap, nullptr, sizeof(Answer), PROT_READ | PROT_WRITE,
                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   const long child = shared < 0 ? shared : kernel(SYS_clone, SIGCHLD, nullptr);
-  if (child < 0) cannot_rewrite("cannot start a process to disassemble libc");
+  if (child < 0) return decline("cannot start a process to disassemble libc");
   Answer& answer = *from_word<Answer*>(shared);
   if (child == 0) {
     restore_code(libc);
@@ -41,23 +41,26 @@ void plan_in_child(const Image& libc, const CallSet& calls, Plan& plan) {
   }
   int status = 0;
   while (kernel(SYS_wait4, child, &status, 0, nullptr) == -EINTR) continue;
-  if (WEXITSTATUS(status) != 0) kernel(SYS_exit_group, WEXITSTATUS(status));  // It has said why.
-  if (!answer.complete) cannot_rewrite("the disassembler did not finish");
+  const bool complete = answer.complete;
   plan = answer.plan;
   kernel(SYS_munmap, shared, sizeof(Answer));
+  if (WEXITSTATUS(status) != 0) return false;  // It has said why.
+  return complete || decline("the disassembler did not finish");
 }
 
 }  // namespace
 
-std::string rewrite_libc(const CallSet& calls, std::string_view earlier_note) {
+bool rewrite_libc(const CallSet& calls, std::string& note) {
   // Another thread could be at a site as it changes, or hold a lock that the planner needs.
-  if (!single_threaded()) cannot_rewrite("another library has already started a thread");
+  if (!single_threaded()) return decline("another library has already started a thread");
   const Image libc = find_libc();
+  if (libc.text.empty()) return decline("libc has an unknown layout");
   Plan plan;
-  const bool inherited = read_note(earlier_note, libc, calls, plan);
-  if (!inherited) plan_in_child(libc, calls, plan);
-  patch(libc, plan);
-  return inherited ? std::string(earlier_note) : write_note(libc, calls, plan);
+  if (!read_note(note, libc, calls, plan)) {
+    if (!plan_in_child(libc, calls, plan)) return false;
+    note = write_note(libc, calls, plan);
+  }
+  return patch(libc, plan);
 }
 
 }  // namespace arckfs_internal::preload

@@ -14,6 +14,10 @@ exercise() {
   cp "$random" copy
   cp copy deep/again
   cat copy numbers >joined
+  cat "$random" >by-cat
+  cat by-cat >"$random.by-cat"
+  cp by-cat "$random.by-cp"
+  sha256sum "$random".by-*
   dd if=copy of=part bs=4097 skip=3 seek=2 count=50 conv=fsync status=none
   truncate -s 10000000 sparse
   echo end >>sparse

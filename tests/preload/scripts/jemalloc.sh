@@ -13,4 +13,7 @@ for order in "$jemalloc:$LD_PRELOAD" "$LD_PRELOAD:$jemalloc"; do
     sort --parallel=2 -rn -S 1M -T . numbers >sorted
     (head -n 1 sorted >top)'
   same 200000 "$(<"$M/top")"
+  LD_PRELOAD=$order LC_ALL=C.UTF-8 "$TESTS" --gtest_brief \
+    --gtest_filter=Signals.AHandlerMayWriteTheFileThatIsBeingWritten
+  test -s "$M/log"
 done

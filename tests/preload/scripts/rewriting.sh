@@ -3,6 +3,7 @@
 # shellcheck source=tests/preload/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
+need python3
 static=$HELPERS/without-preload
 meddled=LD_PRELOAD=$LD_PRELOAD:$HELPERS/libmeddler.so
 cp "${LD_PRELOAD##*:}" copy.so
@@ -17,6 +18,14 @@ for sites in "ARCKFS_SITES=$(printenv ARCKFS_SITES)" ARCKFS_SITES=; do
   "${start[@]}" set "$meddled" exec /bin/mkdir break-getppid "$M/made"
   rmdir break-getppid "$M/made"
 done
+
+# Without the mount, a program on a libc that cannot be rewritten does not start.
+odd=$(mktemp -d) # /dev/shm often forbids execution
+trap 'rm -r "$odd"' EXIT
+python3 "$(dirname "$0")/spoil_libc.py" "$odd/lib"
+fails "no unwind index" env LD_LIBRARY_PATH="$odd/lib" touch started
+fails "not starting" env LD_LIBRARY_PATH="$odd/lib" touch started
+test ! -e started
 
 # The planner's exit status is lost if SIGCHLD is ignored.
 env --ignore-signal=CHLD "$static" set ARCKFS_SITES= exec /bin/mkdir "$M/made"

@@ -7,6 +7,7 @@ for shell in bash dash; do
   need "$shell"
   mkdir "$M/$shell"
   "$shell" -e >"$shell.out" <<END
+touch "$M/$shell/touched"
 cd "$M/$shell"
 { echo a; /bin/echo b; echo c; } > ordered
 echo d >> ordered

@@ -1,0 +1,14 @@
+// What an exec needs until it is made. A vfork child leaves it for its parent to free.
+#pragma once
+
+#include "libfs/preload/environment.h"
+#include "libfs/preload/real_descriptors.h"
+
+namespace arckfs_internal::preload {
+
+struct Departure {
+  Environment environment;
+  std::vector<Replaced> replaced;
+};
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,310 @@
+// Calls on sockets. An address in the pool is left to the mount, or else stands for a twin.
+#include "libfs/preload/calls/sockets.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+#include "libfs/preload/mount.h"
+#include "libfs/preload/report.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+constinit std::atomic<bool> uses_twins = false;
+
+// A stand-in is a socket, but what it stands for is not.
+long not_socket(Call& call) {
+  return on_open_descriptor(call[0], [](FileRef& /*file*/) { return -ENOTSOCK; });
+}
+
+int socket_option(int socket, int name) {
+  int value = -1;
+  socklen_t bytes = sizeof(value);
+  kernel(SYS_getsockopt, socket, SOL_SOCKET, name, &value, &bytes);
+  return value;
+}
+
+// With room for the NUL that a name need not have.
+using SocketName = std::array<char, sizeof(sockaddr_un::sun_path) + 1>;
+
+// Whether the call would look the address up, and find its way into the pool.
+bool names_pool(const Call& call, const sockaddr_un* address, socklen_t bytes, SocketName& name) {
+  constexpr size_t kPathOffset = offsetof(sockaddr_un, sun_path);
+  if (!plausible(address) || bytes <= kPathOffset || bytes > sizeof(*address) ||
+      address->sun_family != AF_UNIX || address->sun_path[0] == '\0') {
+    return false;
+  }
+  name = {};
+  std::memcpy(name.data(), address->sun_path, bytes - kPathOffset);
+  const bool sends = call.number != SYS_bind && call.number != SYS_connect;
+  return find_entrance(AT_FDCWD, name.data(), call.number == SYS_bind ? kNoFollow : 0) &&
+         socket_option(call[0], SO_DOMAIN) == AF_UNIX &&
+         (!sends || socket_option(call[0], SO_TYPE) == SOCK_DGRAM);
+}
+
+bool leaves_to_mount(Call& call) {
+  const bool mounted = is_mounted();
+  if (mounted) report_fall_back(call);
+  return mounted;
+}
+
+// Runs `serve(const Place&)`; or, if the name leads out of the pool, puts where into `outside` and
+// returns kPass.
+template <typename Serve>
+long on_socket_name(const SocketName& name, int flags, sockaddr_un& outside, Serve serve) {
+  Call lookup{SYS_openat, {to_word(name.data())}};
+  long result = kAgain;
+  for (int round = 0; result == kAgain; ++round) {
+    result = round <= kMostRounds ? on_path(lookup, {AT_FDCWD, 0, flags}, serve) : -ELOOP;
+  }
+  const std::string_view path = static_cast<const char*>(lookup[0]);
+  outside = {AF_UNIX, {}};
+  if (result == kPass && path.copy(outside.sun_path, sizeof(outside.sun_path)) < path.size()) {
+    result = -ENAMETOOLONG;
+  }
+  const Section section;
+  for (const char* detour : lookup.detours) delete[] detour;
+  return result;
+}
+
+int open_node(const Place& place, int flags, FileRef& out) {
+  arckfs_file* node = nullptr;
+  const int result =
+      *place.path == '\0' && ((flags | place.flags) & AT_EMPTY_PATH) != 0
+          ? arckfs_reopen(place.directory, O_PATH, &node)
+          : arckfs_open(place.directory, place.path,
+                        O_PATH | ((flags & kNoFollow) != 0 ? O_NOFOLLOW : 0), 0, &node);
+  if (result == 0) out = FileRef::wrap(node);
+  return result;
+}
+
+// As in the kernel, the node comes first, and goes again if the socket cannot be bound.
+int bind_at(const Place& place, int socket, std::string_view name) {
+  sweep_twins();
+  struct stat status {};
+  kernel(SYS_fstat, socket, &status);
+  int result = arckfs_mknod(place.directory, place.path, status.st_mode & ~this_process().mask, 0);
+  if (result < 0) return result == -EEXIST ? -EADDRINUSE : result;
+  const FileRef node = find_socket(place, kNoFollow, status);
+  if (!node || status.st_uid != kernel(SYS_setfsuid, -1)) return -EADDRINUSE;  // It was replaced.
+  uses_twins = true;
+  result = bind_twin(socket, node.get(), name);
+  if (result < 0) arckfs_unlink(place.directory, place.path, 0);
+  return result;
+}
+
+long bind_name(Call& call) {
+  if (const long result = not_socket(call); result != kPass) return result;
+  SocketName name;
+  if (!names_pool(call, call[1], call[2], name) || leaves_to_mount(call)) return kPass;
+  sockaddr_un outside;
+  const long result = on_socket_name(name, kNoFollow, outside, [&](const Place& place) {
+    return bind_at(place, call[0], name.data());
+  });
+  if (result != kPass) return result;
+  call.reported = true;
+  return kernel(SYS_bind, call[0], &outside, sizeof(outside));
+}
+
+// Makes a call that may block. glibc 2.41 and later cancel a thread only at their own instruction,
+// unless cancellation is asynchronous, as earlier ones make it.
+long wait_in_kernel(const Call& call) {
+  int type = PTHREAD_CANCEL_DEFERRED;
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);  // NOLINT(bugprone-*)
+  const long result = arckfs_preload_kernel(call.number, call.arguments.data());
+  pthread_setcanceltype(type, nullptr);
+  return result;
+}
+
+// Runs `make(const sockaddr_un&)` with the address that the kernel has for the name.
+template <typename Make>
+long toward(const SocketName& name, Make make) {
+  sockaddr_un address;
+  const long twin = on_socket_name(name, 0, address, [&](const Place& place) {
+    FileRef node;
+    if (const int error = open_node(place, 0, node); error < 0) return error;
+    const int opened = open_twin(node.get());
+    if (opened >= 0) uses_twins = true;
+    return opened;
+  });
+  if (twin == kPass) return make(address);
+  if (twin < 0) return twin;
+  {
+    const Section section;
+    address = {AF_UNIX, {}};
+    magic_link(static_cast<int>(twin)).copy(address.sun_path, sizeof(address.sun_path));
+  }
+  const long result = make(address);
+  kernel(SYS_close, twin);
+  return result;
+}
+
+// For a call whose address is the argument at `kIndex`.
+template <size_t kIndex>
+long addressed(Call& call) {
+  if (const long result = not_socket(call); result != kPass) return result;
+  SocketName name;
+  if (!names_pool(call, call[kIndex], call[kIndex + 1], name) || leaves_to_mount(call))
+    return kPass;
+  return toward(name, [&](const sockaddr_un& address) {
+    Call changed = call;
+    changed.arguments[kIndex] = to_word(&address);
+    changed.arguments[kIndex + 1] = sizeof(address);
+    return wait_in_kernel(changed);
+  });
+}
+
+// Its receiver would get a stand-in.
+bool carries_pool_descriptor(msghdr message) {
+  if (!plausible(message.msg_control) || descriptors().end() == 0) return false;
+  const char* end = static_cast<char*>(message.msg_control) + message.msg_controllen;
+  for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr;
+       part = CMSG_NXTHDR(&message, part)) {
+    const size_t room = end - reinterpret_cast<char*>(part);
+    if (part->cmsg_len < CMSG_LEN(0) || part->cmsg_len > room) return false;
+    const std::span sent(reinterpret_cast<const int*>(CMSG_DATA(part)),
+                         (part->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+    if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS &&
+        std::ranges::any_of(sent, [](int each) { return descriptors().claims(each); })) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool names_pool(const Call& call, const msghdr& message, SocketName& name) {
+  return names_pool(call, static_cast<sockaddr_un*>(message.msg_name), message.msg_namelen, name);
+}
+
+long send_one(Call& call, msghdr message, int flags) {
+  if (carries_pool_descriptor(message)) {
+    pass_without_spares(call);  // The kernel then finds a closed one closed.
+    if (carries_pool_descriptor(message)) return -EOPNOTSUPP;
+  }
+  SocketName name;
+  if (!names_pool(call, message, name) || leaves_to_mount(call)) return kPass;
+  return toward(name, [&](const sockaddr_un& address) {
+    message.msg_name = const_cast<sockaddr_un*>(&address);
+    message.msg_namelen = sizeof(address);
+    return wait_in_kernel({SYS_sendmsg, {call.arguments[0], to_word(&message), flags}});
+  });
+}
+
+long send_message(Call& call) {
+  const long result = not_socket(call);
+  const msghdr* message = call[1];
+  return result == kPass && plausible(message) ? send_one(call, *message, call[2]) : result;
+}
+
+// If any concerns the pool they go one at a time.
+long send_messages(Call& call) {
+  if (const long result = not_socket(call); result != kPass || !plausible(call[1])) return result;
+  const std::span messages(static_cast<mmsghdr*>(call[1]), std::min<unsigned>(call[2], IOV_MAX));
+  SocketName name;
+  if (std::ranges::none_of(messages, [&](const mmsghdr& each) {
+        return carries_pool_descriptor(each.msg_hdr) || names_pool(call, each.msg_hdr, name);
+      })) {
+    return kPass;
+  }
+  long sent = 0;
+  for (mmsghdr& each : messages) {
+    long result = send_one(call, each.msg_hdr, call[3]);
+    if (result == kPass) {
+      result = wait_in_kernel(
+          {SYS_sendmsg, {call.arguments[0], to_word(&each.msg_hdr), call.arguments[3]}});
+    }
+    if (result < 0) return sent > 0 ? sent : result;
+    each.msg_len = result;
+    ++sent;
+  }
+  return sent;
+}
+
+// For a call that fills in an address. Those that may block stay at their site unless they must
+// not.
+long with_bound_name(Call& call, bool blocks, void* address, socklen_t* bytes) {
+  if ((blocks && !uses_twins.load(std::memory_order_relaxed)) || !plausible(address) ||
+      !plausible(bytes)) {
+    return kPass;
+  }
+  const socklen_t room = *bytes;
+  call.reported = true;
+  const long result = blocks ? wait_in_kernel(call) : call.to_kernel();
+  if (result >= 0 && *bytes <= room)
+    restore_bound_name(*static_cast<sockaddr_un*>(address), *bytes);
+  return result;
+}
+
+long get_name(Call& call) {
+  const long result = not_socket(call);
+  return result == kPass ? with_bound_name(call, false, call[1], call[2]) : result;
+}
+
+long receive_from(Call& call) {
+  const long result = not_socket(call);
+  return result == kPass ? with_bound_name(call, true, call[4], call[5]) : result;
+}
+
+long take_descriptors(Call& call) {
+  const long result = not_socket(call);
+  return result == kPass ? pass_without_spares(call) : result;
+}
+
+long accept_peer(Call& call) {
+  const long result = take_descriptors(call);
+  return result == kPass ? with_bound_name(call, true, call[1], call[2]) : result;
+}
+
+long receive_message(Call& call) {
+  msghdr* message = call[1];
+  if (!plausible(message)) return not_socket(call);
+  const long result = message->msg_controllen != 0 ? take_descriptors(call) : not_socket(call);
+  return result == kPass ? with_bound_name(call, true, message->msg_name, &message->msg_namelen)
+                         : result;
+}
+
+constexpr auto kSocketRoutes = std::to_array<Route>({
+    {SYS_accept, accept_peer},
+    {SYS_accept4, accept_peer},
+    {SYS_bind, bind_name},
+    {SYS_connect, addressed<1>},
+    {SYS_getpeername, get_name},
+    {SYS_getsockname, get_name},
+    {SYS_getsockopt, not_socket},
+    {SYS_listen, not_socket},
+    {SYS_recvfrom, receive_from},
+    {SYS_recvmmsg, take_descriptors},
+    {SYS_recvmsg, receive_message},
+    {SYS_sendmmsg, send_messages},
+    {SYS_sendmsg, send_message},
+    {SYS_sendto, addressed<4>},
+    {SYS_setsockopt, not_socket},
+    {SYS_shutdown, not_socket},
+});
+
+}  // namespace
+
+Routes socket_routes() { return kSocketRoutes; }
+
+FileRef find_socket(const Place& place, int flags, struct stat& status) {
+  flags = (flags & (kNoFollow | AT_EMPTY_PATH)) | place.flags;
+  FileRef node;
+  if (arckfs_stat(place.directory, place.path, &status, flags) < 0 || !S_ISSOCK(status.st_mode) ||
+      open_node(place, flags, node) < 0 || arckfs_fstat(node.get(), &status) < 0) {
+    return {};
+  }
+  return S_ISSOCK(status.st_mode) ? std::move(node) : FileRef();
+}
+
+int unlink_with_twin(const Place& place, int flags) {
+  struct stat status;
+  const FileRef node = uses_twins.load(std::memory_order_relaxed)
+                           ? find_socket(place, kNoFollow, status)
+                           : FileRef();
+  const int result = arckfs_unlink(place.directory, place.path, flags);
+  if (node && result == 0 && status.st_nlink == 1) remove_twin(node.get());
+  return result;
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,30 @@
+#include "libfs/preload/internals.h"
+
+#include "libfs/posix/handles.h"
+
+namespace arckfs_internal::preload {
+
+FileId id_of(const arckfs_file* file) { return {file->own.file.inode, file->own.file.generation}; }
+
+arckfs_file* open_known_directory(arckfs* fs, const FileId& id) {
+  Client* client = fs->client();
+  if (client == nullptr) return nullptr;
+  arckfs_handle handle{};
+  {
+    const arckfs_internal::Call keeps_nodes(*client);
+    Node* node = client->nodes.get(id.inode);
+    if (node == nullptr || node->generation != id.generation || !node->is_directory())
+      return nullptr;
+    handle = handle_of(*node);
+  }
+  arckfs_file* directory = nullptr;
+  return open_by_handle(fs, handle, O_PATH, &directory) == 0 ? directory : nullptr;
+}
+
+void listen_for_hand_offs(void (*listener)(const FileId&)) {
+  static void (*tell)(const FileId&) = nullptr;
+  tell = listener;
+  on_lease_regained = [](const Node& node) { tell({node.inode, node.generation}); };
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,28 @@
+// What the preload needs of libarckfs beyond its API. Callers are inside a Section.
+#pragma once
+
+#include <arckfs/arckfs.h>
+
+#include <cstdint>
+
+namespace arckfs_internal::preload {
+
+// Tells a file from all that have had, or will have, its inode number.
+struct FileId {
+  uint32_t inode = 0;
+  uint64_t generation = 0;
+
+  bool operator==(const FileId&) const = default;
+};
+
+FileId id_of(const arckfs_file* file);
+
+// Opens, as O_PATH, a directory that this process has met. Null if it cannot, or it is no
+// directory.
+arckfs_file* open_known_directory(arckfs* fs, const FileId& id);
+
+// `listener` is told whenever this process has had to get a file back. It runs inside a call of
+// libarckfs, and must not make another.
+void listen_for_hand_offs(void (*listener)(const FileId&));
+
+}  // namespace arckfs_internal::preload
