@@ -1,0 +1,96 @@
+"""Embedded databases. tests/preload has SQLite with a rollback journal."""
+
+import signal
+
+from program import HERE, PYTHON, ProgramTest, mount_can_map, scaled, seed
+
+
+class Databases(ProgramTest):
+    def sqlite_in_wal_mode(self, start):
+        """Two processes add rows at once, a transaction each, and die. A third recovers."""
+        self.need("sqlite3")
+        rows = scaled(1000, 50_000)
+
+        def query(text):
+            return self.finish(start("sqlite3", "m/db", text))[0]
+
+        self.assertEqual(query("PRAGMA journal_mode = WAL; CREATE TABLE t (w, n, filler)"), "wal\n")
+        writers = [start("sqlite3", "-bail", "-cmd", ".timeout 200000", "m/db") for _ in range(2)]
+        for number, writer in enumerate(writers):
+            inserts = (
+                f"INSERT INTO t VALUES ({number}, {n}, randomblob(200));" for n in range(rows)
+            )
+            (self.scratch / f"{number}.sql").write_text("\n".join(inserts))
+            self.assertEqual(self.ask(writer, "PRAGMA wal_autocheckpoint = 100;"), "100")
+            self.assertEqual(self.ask(writer, "SELECT count(*) FROM t;"), "0")
+        for number, writer in enumerate(writers):
+            print(f".read {number}.sql", file=writer.stdin, flush=True)
+        for writer in writers:
+            self.assertEqual(self.ask(writer, "SELECT 'done';"), "done")
+        for writer in writers:
+            self.assertEqual(self.ask(writer, "SELECT count(*) FROM t;"), str(2 * rows))
+        for writer in writers:
+            writer.kill()
+            writer.wait()
+        self.finish(start("test", "-s", "m/db-wal"))
+        check = "PRAGMA integrity_check; SELECT count(DISTINCT n) FROM t GROUP BY w"
+        self.assertEqual(query(check), f"ok\n{rows}\n{rows}\n")
+
+    def test_sqlite_in_wal_mode(self):
+        self.sqlite_in_wal_mode(self.preloaded)
+
+    def test_sqlite_in_wal_mode_in_a_trust_group(self):
+        self.join_trust_group()
+        self.sqlite_in_wal_mode(self.preloaded)
+
+    @mount_can_map
+    def test_sqlite_in_wal_mode_through_the_mount(self):
+        self.mount()
+        self.sqlite_in_wal_mode(self.spawn)
+
+    def test_leveldb_keeps_its_changes_through_a_kill(self):
+        self.need_module("plyvel")
+        client = [PYTHON, HERE / "clients/leveldb_client.py", "m/db", str(seed())]
+        client.append(scaled("20000", "1000000"))
+        writer = self.preloaded(*client, "write")
+        self.assertEqual(writer.stdout.readline() or writer.stderr.read(), "ok\n")
+        self.assertIn("Compacted", self.output("cat", "m/db/LOG"))
+        self.assertIn(
+            "IO error: lock m/db/LOCK", self.finish(self.preloaded(*client, "check"), 1)[1]
+        )
+        writer.kill()
+        self.finish(writer, -signal.SIGKILL)
+        self.assertEqual(self.output(*client, "check"), "ok\n")
+
+    def test_rocksdbs_db_bench_finds_every_key(self):
+        self.need("db_bench")
+        keys = scaled(10_000, 1_000_000)
+        bench = ["db_bench", "--db=m/db", f"--num={keys}", f"--seed={seed()}", "--verify_checksum"]
+        bench += ["--write_buffer_size=262144", "--target_file_size_base=262144"]
+        writing = "--benchmarks=filluniquerandom,overwrite,readwhilewriting,compact,readrandom"
+        self.assertEqual(self.output(*bench, writing).count(f"({keys} of {keys} found)"), 2)
+        for how in ["--mmap_read", "--use_direct_reads"]:
+            reading = ["--use_existing_db", how, "--benchmarks=verifychecksum,readrandom"]
+            self.assertIn(f"({keys} of {keys} found)", self.output(*bench, *reading))
+        self.assertEqual(self.output("ldb", "--db=m/db", "checkconsistency"), "OK\n")
+
+    def test_lmdb_is_read_by_a_second_process_while_it_grows(self):
+        self.need_module("lmdb")
+        client = [PYTHON, HERE / "clients/lmdb_client.py", "m/db"]
+        writer, reader = self.preloaded(*client), self.preloaded(*client)
+        self.assertEqual(self.ask(writer, "check"), "0")
+        self.assertEqual(self.ask(reader, "check"), "0")
+        step, commits = scaled(100, 2000), 20
+        for before in range(0, step * commits, step):
+            print(f"add {step}", file=writer.stdin, flush=True)
+            self.assertIn(int(self.ask(reader, "check")), [before, before + step])
+            self.assertEqual(writer.stdout.readline() or writer.stderr.read(), f"{before + step}\n")
+        self.assertEqual(int(self.ask(reader, "check")), step * commits)
+        self.finish(writer)
+
+        # This writer stores through its mapping, and first makes the file a sparse 1 GiB.
+        writer = self.preloaded(*client, "writemap")
+        self.assertEqual(int(self.ask(writer, f"add {step}")), step * (commits + 1))
+        self.assertEqual(int(self.ask(reader, "check")), step * (commits + 1))
+        self.finish(writer)
+        self.finish(reader)

@@ -1,0 +1,90 @@
+"""Outside test suites, each through the preload alone and through the mount alone."""
+
+import re
+
+from harness import needs_root
+from program import HERE, ProgramTest, mount_can_map, scaled, seed
+
+# The kernel cannot run a program in a pool that is not mounted, or mount on a directory of it.
+NEED_THE_MOUNT = {"open::etxtbsy", "truncate::etxtbsy", "rmdir::ebusy"}
+
+# Each stressor, with the number of its operations in a short run.
+STRESSORS = {
+    "access": 5, "chdir": 10, "chmod": 10, "chown": 50, "copy-file": 20, "dentry": 200, "dir": 200,
+    "dirdeep": 100, "dirmany": 500, "fallocate": 4, "fcntl": 50, "filename": 30, "flock": 200,
+    "fsize": 5, "hdd": 400, "link": 1, "locka": 500, "lockofd": 500, "mknod": 100, "msync": 100,
+    "open": 200, "rename": 200, "seek": 200, "sendfile": 10, "symlink": 1, "sync-file": 2,
+    "touch": 200, "utime": 100, "xattr": 1,
+}  # fmt: skip
+# These end only at the time limit: fpunch sleeps until then, and lockf's processes can deadlock.
+LINGERING_STRESSORS = {"fpunch": 10, "lockf": 500}
+STRESS_SIZES = """--chdir-dirs=64 --copy-file-bytes=128M --dentries=100 --dir-dirs=100
+    --fallocate-bytes=4M --hdd-bytes=4M --msync-bytes=1M --open-max=100
+    --seek-size=4M --seek-punch --sendfile-size=1M --sync-file-bytes=1M""".split()
+
+
+class Suites(ProgramTest):
+    def pjdfstest(self, start):
+        """The cases that pass on tmpfs and not on the pool, and the pool's report."""
+        self.need("pjdfstest")
+        command = ["pjdfstest", "--configuration-file", HERE / "pjdfstest.toml", "--path"]
+        on_tmpfs = self.spawn(*command, self.scratch)
+        report, errors = start(*command, self.m).communicate()
+        expected, passed = (
+            set(re.findall(r"^(\S+) +ok$", text, re.MULTILINE))
+            for text in [on_tmpfs.communicate()[0], report]
+        )
+        print(
+            f"of {len(expected)} cases that tmpfs passes, the pool passes {len(expected & passed)}"
+        )
+        self.assertGreater(len(expected), 350)
+        return expected - passed, re.sub(r"(?m)^\S+ +ok\n", "", report) + errors
+
+    @needs_root
+    def test_pjdfstest_by_preload(self):
+        failed, report = self.pjdfstest(self.preloaded)
+        self.assertEqual(failed - NEED_THE_MOUNT, set(), report)
+
+    @needs_root
+    def test_pjdfstest_by_mount(self):
+        self.mount("-o", "dev,suid")
+        failed, report = self.pjdfstest(self.spawn)
+        self.assertEqual(failed, set(), report)
+
+    def fsx(self, start, operations):
+        self.need("fsx")
+        options = ["-f", HERE / "fsx.toml", "-N", str(operations), "-S", str(seed()), "-P", "."]
+        self.assertIn("A-OK", self.finish(start("fsx", *options, "m/f"))[0])
+
+    def test_fsx_by_preload(self):
+        self.fsx(self.preloaded, scaled(10_000, 1_000_000))
+
+    @mount_can_map
+    def test_fsx_by_mount(self):
+        self.mount()
+        self.fsx(self.spawn, scaled(3000, 1_000_000))
+
+    def stress(self, start, stressors, seconds, chosen):
+        command = ["stress-ng", "--verify", "--metrics-brief", f"--timeout={seconds}"]
+        command += [f"--temp-path={self.m}", f"--seed={chosen}", *STRESS_SIZES]
+        for name, operations in stressors.items():
+            command += [f"--{name}=1", f"--{name}-ops={operations * scaled(1, 100)}"]
+        report = "".join(self.finish(start(*command)))
+        # One that finds its call unsupported says so, counts nothing, and succeeds.
+        self.assertNotRegex(report, "fail:|error:|skipping|not supported")
+        counts = re.findall(r"metrc: \[\d+\] (\S+) +(\d+) ", report)
+        self.assertEqual({name for name, count in counts if int(count)}, set(stressors), report)
+
+    def stress_ng(self, start):
+        self.need("stress-ng")
+        chosen = seed()
+        self.stress(start, STRESSORS, scaled(200, 3600), chosen)
+        self.stress(start, LINGERING_STRESSORS, scaled(2, 30), chosen)
+
+    def test_stress_ng_by_preload(self):
+        self.stress_ng(self.preloaded)
+
+    @mount_can_map
+    def test_stress_ng_by_mount(self):
+        self.mount()
+        self.stress_ng(self.spawn)
