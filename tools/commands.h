@@ -33,6 +33,7 @@ struct TopOptions {
 struct RunOptions {
   std::string at = "/arckfs";
   std::string libfs;  // empty for $ARCKFS_LIBFS
+  bool trust_group = false;
   bool report = false;
 };
 

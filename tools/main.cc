@@ -161,6 +161,8 @@ class CommandLine {
     app->add_option("--libfs", run_.libfs, "arckfs (the default), fpfs, or a plug-in's path")
         ->type_name("NAME")
         ->check(refuse_empty);
+    app->add_flag("--trust-group", run_.trust_group,
+                  "Its processes of one user share files without checking each other");
     app->add_flag("--report", run_.report, "At exit, say what was served, and what was not");
     app->prefix_command();
     auto formatter = std::make_shared<CLI::Formatter>();
@@ -173,6 +175,7 @@ executed, and 127 if it is not found.
 
 Examples:
   arckfs run -- bash
+  arckfs run --trust-group -- postgres -D /arckfs/cluster
   arckfs run --report -- git -C /arckfs/project gc
   arckfs run --libfs fpfs -- make -C /arckfs/deep/tree
   arckfs run --pool /mnt/pmem/pool --at /data -- sqlite3 /data/app.db)");

@@ -1,4 +1,5 @@
 // `arckfs run`: becomes a program that sees a pool at a directory, through the preloaded library.
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <arckfs/libfs.h>
 #include <fcntl.h>
@@ -7,6 +8,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <random>
 
 #include "libfs/preload/reach.h"
 #include "tools/attachment.h"
@@ -62,6 +64,13 @@ Status choose_libfs(std::string name) {
   return kOk;
 }
 
+// A group that is named already is kept, so that a nested run stays in it.
+void start_trust_group() {
+  if (!absl::NullSafeStringView(getenv("ARCKFS_TRUST_GROUP")).empty()) return;
+  std::random_device random;
+  setenv("ARCKFS_TRUST_GROUP", absl::StrCat("run-", random(), "-", random()).c_str(), 1);
+}
+
 Status prepare_environment(const NamedPool& named, const RunOptions& options) {
   Result<std::string> mount_point = normalise_mount_point(options.at);
   if (!mount_point.ok()) return mount_point.failure();
@@ -80,6 +89,7 @@ Status prepare_environment(const NamedPool& named, const RunOptions& options) {
   setenv("ARCKFS_VERIFIER", verifier->c_str(), 1);
   if (Result<Attachment> trial = Attachment::attach(*pool); !trial.ok()) return trial.failure();
 
+  if (options.trust_group) start_trust_group();
   setenv("ARCKFS_POOL", fs::canonical(*pool).c_str(), 1);
   setenv("ARCKFS_AT", mount_point->c_str(), 1);
   setenv("LD_PRELOAD", preloads->c_str(), 1);

@@ -42,7 +42,7 @@ fuse_session* new_session(Server& server, const char* given_options) {
 
 // libfuse has explained any failure of its own.
 bool serve(const char* pool, const char* directory, const char* options, bool foreground) {
-  arck::Result<arck::Pool> attached = arck::Pool::attach(pool);
+  arck::Result<arck::Pool> attached = arck::Pool::attach(pool, 0, "");
   if (!attached) errx(EXIT_FAILURE, "%s", arck::Pool::attach_error().c_str());
   Server server{pool, std::move(attached).value()};
   arckfs_umask(server.pool.get(), 0);  // the kernel applies each caller's

@@ -13,6 +13,7 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   if (find(kAtVariable) == nullptr) set(kAtVariable, settings->at);
   if (find(kVerifierVariable) == nullptr) set(kVerifierVariable, settings->verifier);
   if (find(kLibfsVariable) == nullptr) set(kLibfsVariable, settings->libfs);
+  if (find(kTrustGroupVariable) == nullptr) set(kTrustGroupVariable, settings->trust_group);
   if (find(kReportVariable) == nullptr) set(kReportVariable, settings->report);
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);

@@ -19,9 +19,9 @@ int Pool::attach_slowly() {
     return -EIO;
   }
   // With neither a name nor a plug-in, the library would look at the environment as it is now.
-  const arckfs_options options{sizeof(options),
-                               ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT,
-                               plugin.libfs == nullptr ? "arckfs" : nullptr, plugin.libfs, nullptr};
+  const arckfs_options options{
+      sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT,
+      plugin.libfs == nullptr ? "arckfs" : nullptr, plugin.libfs, settings->trust_group.c_str()};
   arckfs* attached = nullptr;
   if (const int error = arckfs_attach(settings->pool.c_str(), &options, &attached); error < 0) {
     if (!std::exchange(complained_, true)) complain(settings->at, arckfs_attach_error());

@@ -54,6 +54,7 @@ Settings* read_settings() {
                       .at = at,
                       .verifier = variable_or(kVerifierVariable, ""),
                       .libfs = variable_or(kLibfsVariable, ""),
+                      .trust_group = variable_or(kTrustGroupVariable, ""),
                       .report = variable_or(kReportVariable, ""),
                       .sites = variable_or(kSitesVariable, ""),
                       .at_parent = at.substr(0, name),

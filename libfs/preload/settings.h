@@ -13,6 +13,7 @@ constexpr std::string_view kPoolVariable = "ARCKFS_POOL";
 constexpr std::string_view kAtVariable = "ARCKFS_AT";
 constexpr std::string_view kVerifierVariable = "ARCKFS_VERIFIER";
 constexpr std::string_view kLibfsVariable = "ARCKFS_LIBFS";
+constexpr std::string_view kTrustGroupVariable = "ARCKFS_TRUST_GROUP";
 // These two are set by the preload, at each exec.
 constexpr std::string_view kSitesVariable = "ARCKFS_SITES";
 constexpr std::string_view kInheritVariable = "ARCKFS_INHERIT";
@@ -23,6 +24,7 @@ struct Settings {
   std::string at;
   std::string verifier;
   std::string libfs;
+  std::string trust_group;
   std::string report;     // The tally's path.
   std::string sites;      // The rewriter's note.
   std::string at_parent;  // Ends with a slash.
