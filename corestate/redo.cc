@@ -103,8 +103,11 @@ void Change::commit(PageNumber log, std::span<const PageNumber> overflow) {
 void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write) {
   if (load_once(pool.at<arckfs_log_page>(log).checksum) == 0) return;
   const auto allowed = [&](uint64_t page) { return pool.usable(page) && may_write(page); };
+  uint64_t total = 0;  // a short log can order many zeros
   const auto in_bounds = [&](uint64_t offset, size_t bytes, const uint64_t*) {
-    return allowed(offset / kPageBytes) && offset % kPageBytes + bytes <= kPageBytes;
+    total += bytes;
+    return allowed(offset / kPageBytes) && offset % kPageBytes + bytes <= kPageBytes &&
+           total <= pool.end() * kPageBytes;
   };
 
   std::vector<uint64_t> words;

@@ -163,7 +163,7 @@ bool Acceptance::is_pinned(PageNumber page, int terms) const {
 
 void Acceptance::lose(PageNumber page) {
   if (!is_pinned(page, ARCKFS_TERM_FROZEN | ARCKFS_TERM_MAPPED)) return verdict_.free(page);
-  verdict_.own(page, ARCKFS_RETIRED, file_.inode);
+  verdict_.own(page, ARCKFS_RETIRED, file_.inode, is_pinned(page, ARCKFS_TERM_MAPPED) ? 1 : 0);
 }
 
 // Keeps whichever copy has more of the current lines.

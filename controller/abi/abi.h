@@ -423,11 +423,11 @@ struct arckfs_map_order {
 	uint32_t inode;
 	uint32_t mode; /* that it is to have */
 	struct arckfs_extent pages;
-	uint32_t room; /* free pages that the file may gain */
+	struct arckfs_extent snapshots; /* of the pool: those of these that it has must move */
+	uint32_t room;			/* free pages that the file may gain */
 	bool writable;
 	bool fill_holes;
-	bool may_move;	/* nobody has it mapped yet */
-	bool must_move; /* all of it, since a snapshot has some */
+	bool may_move; /* nobody has it mapped yet */
 };
 
 /* What each keeps of the tables in its own memory, and so must tell the other. */

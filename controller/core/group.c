@@ -29,7 +29,7 @@ uint64_t arckfs_choose_group(const struct arckfs_core *core, const struct arckfs
 		if (other->group >> ARCKFS_GROUP_BITS == key && other->uid == who->uid &&
 		    other->gid == who->gid)
 			return other->group;
-		taken[its / 64] |= 1ULL << its % 64;
+		arckfs_set_bit(taken, its);
 	}
 	while (arckfs_test_bit(taken, number))
 		number++;

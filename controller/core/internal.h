@@ -87,6 +87,7 @@ struct client {
 	/* Those of its listed pins that the core has accepted. */
 	uint32_t pins_used;
 	uint64_t pins[ARCKFS_MAX_PINS];
+	uint64_t copies_held[ARCKFS_MAX_PINS / 64]; /* cleared for one that has been passed by */
 };
 
 struct arckfs_core {
@@ -106,7 +107,8 @@ struct arckfs_core {
 	uint32_t *scratch;		       /* lease_count numbers */
 	struct arckfs_journal_record *records; /* enough to relabel every lease, and a batch */
 	uint64_t slice_ns;
-	bool cannot_rehome; /* the pool is damaged; trying again would only disturb the root */
+	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
+	bool cannot_rehome;	/* the pool is damaged; trying again would only disturb the root */
 
 	/* What senior requests are waiting for in this pass. */
 	uint32_t wanted[MAX_WANTED];
@@ -143,6 +145,11 @@ static inline uint32_t arckfs_uid_of(const struct client *client)
 static inline uint32_t arckfs_serial_of(const struct arckfs_core *core, const struct client *client)
 {
 	return core->tables->clients[client->number].serial;
+}
+
+static inline void arckfs_set_bit(uint64_t *words, uint32_t bit)
+{
+	words[bit / 64] |= 1ULL << bit % 64;
 }
 
 static inline uint64_t arckfs_group_of(const struct arckfs_core *core, const struct client *client)
@@ -297,8 +304,9 @@ struct pin_walk {
 bool arckfs_next_file_pin(struct arckfs_core *core, uint32_t inode, struct pin_walk *walk);
 void arckfs_hold_snapshots(struct arckfs_core *core, const struct lease *lease);
 void arckfs_restore_pins(struct arckfs_core *core, struct client *client);
-bool arckfs_has_snapshot(struct arckfs_core *core, uint32_t inode);
+struct arckfs_extent arckfs_snapshots_of(struct arckfs_core *core, uint32_t inode);
 void arckfs_mark_pinned(struct arckfs_core *core, uint64_t *kept);
+void arckfs_mark_mapped(struct arckfs_core *core, uint64_t *mapped);
 void arckfs_hold_buffers(struct arckfs_core *core, struct client *client);
 struct arckfs_extent arckfs_next_buffer(const struct client *client, uint32_t page);
 

@@ -100,12 +100,14 @@ static int make_place(struct arckfs_core *core, const struct asker *asker, uint3
 /* A frozen file's writer must know which pages are new, so it cannot be a trust group. */
 static uint16_t terms_for(struct arckfs_core *core, const struct lease *lease, bool alone)
 {
+	const uint16_t joint =
+		alone && arckfs_group_of(core, lease->client) ? ARCKFS_TERM_JOINT : 0;
+
 	if (!lease->regular)
 		return 0;
-	if (arckfs_has_snapshot(core, lease->inode))
-		return ARCKFS_TERM_FROZEN;
-	return (arckfs_is_mapped(core, lease->inode) ? ARCKFS_TERM_MAPPED : 0) |
-	       (alone && arckfs_group_of(core, lease->client) ? ARCKFS_TERM_JOINT : 0);
+	if (arckfs_is_mapped(core, lease->inode))
+		return ARCKFS_TERM_MAPPED | joint;
+	return arckfs_snapshots_of(core, lease->inode).count ? ARCKFS_TERM_FROZEN : joint;
 }
 
 /* Checkpoints the file, so that it can be rolled back. */
@@ -345,8 +347,9 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 	if ((request->join && !live_writer(client, request->join)) ||
 	    (mode == ARCKFS_CLAIM && !may_claim(core, client, file.inode)))
 		return -EAGAIN;
-	if (arckfs_recall_copies(core, asker, file.inode, mode == ARCKFS_WRITE))
-		return ARCKFS_WAIT;
+	error = arckfs_recall_copies(core, asker, file.inode, mode == ARCKFS_WRITE);
+	if (error)
+		return error;
 
 	if (!request->join && !request->settled && !blind && mode_after == record->mode &&
 	    open_to(core, client, file.inode))

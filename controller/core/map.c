@@ -30,9 +30,21 @@ bool arckfs_is_mapped(struct arckfs_core *core, uint32_t inode)
 	return false;
 }
 
+/* A holder cannot write its copy back while there is no verifier, so that time does not count. */
+static bool has_kept_too_long(struct arckfs_core *core, const struct client *holder,
+			      const struct asker *asker)
+{
+	if (!arckfs_verifier_present(core->platform))
+		core->unverified_ns = arckfs_now_ns();
+	return core->policy.enforcing && arckfs_uid_of(holder) &&
+	       arckfs_waited_ns(asker) >= core->policy.term_ns &&
+	       arckfs_now_ns() - core->unverified_ns >= core->policy.term_ns;
+}
+
 /*
  * Returns 0 once no other client has a copy that would be wrong, or could make the asker so. Their
- * holders are not put behind the asker, since they need leases to write them back.
+ * holders are not put behind the asker, since they need leases to write them back. One that has
+ * been passed by gets EIO instead, until it has dropped its copy.
  */
 int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, uint32_t inode,
 			 bool to_write)
@@ -43,19 +55,21 @@ int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, ui
 	while (arckfs_next_file_pin(core, inode, &pin)) {
 		uint64_t *listed = &pin.client->control->pins[pin.index];
 		uint64_t word = LOAD_ONCE(*listed);
-		bool overdue;
+		const bool honoured = arckfs_test_bit(pin.client->copies_held, pin.index);
 
-		if (pin.client == asker->client || !is_copy(pin.kind) ||
-		    !(word & ARCKFS_COPY_HELD) || !(to_write || is_writable(pin.kind)))
+		if (!is_copy(pin.kind) || !(word & ARCKFS_COPY_HELD))
 			continue;
-		overdue = core->policy.enforcing && arckfs_uid_of(pin.client) &&
-			  arckfs_waited_ns(asker) >= core->policy.term_ns;
-		__atomic_compare_exchange_n(listed, &word,
-					    (overdue ? word & ~ARCKFS_COPY_HELD : word) |
-						    ARCKFS_COPY_WANTED,
-					    false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
-		if (overdue)
+		if (pin.client == asker->client && to_write && is_writable(pin.kind) && !honoured)
+			return -EIO;
+		if (pin.client == asker->client || !honoured ||
+		    !(to_write || is_writable(pin.kind)))
 			continue;
+		__atomic_compare_exchange_n(listed, &word, word | ARCKFS_COPY_WANTED, false,
+					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
+		if (has_kept_too_long(core, pin.client, asker)) {
+			pin.client->copies_held[pin.index / 64] &= ~(1ULL << pin.index % 64);
+			continue;
+		}
 		core->contended = inode;
 		core->waiting_for_pid = pin.client->identity.pid;
 		result = ARCKFS_WAIT;
@@ -79,9 +93,11 @@ static int clear_for_copy(struct arckfs_core *core, const struct asker *asker, u
 			  bool writable)
 {
 	const struct lease *own = arckfs_lease_of(core, asker->client, inode);
+	const int error = arckfs_recall_copies(core, asker, inode, writable);
 
-	return arckfs_recall_copies(core, asker, inode, writable) ||
-	       arckfs_clear_file(core, inode, own && !own->joint ? own : NULL, writable, asker);
+	return error ? error
+		     : arckfs_clear_file(core, inode, own && !own->joint ? own : NULL, writable,
+					 asker);
 }
 
 static int arrange(struct arckfs_core *core, const struct asker *asker,
@@ -106,13 +122,14 @@ static int arrange(struct arckfs_core *core, const struct asker *asker,
 						     record->mode, record->gid);
 	order.room = arckfs_room_for(core, ARCKFS_TO_GROW, 0);
 	order.may_move = !arckfs_is_mapped(core, inode);
-	order.must_move = order.may_move && arckfs_has_snapshot(core, inode);
+	if (order.may_move)
+		order.snapshots = arckfs_snapshots_of(core, inode);
 	error = arckfs_verifier_map(core->platform, &order);
 	/* The client tries again, when it has given up its own unused pages too. */
 	if (error == -ENOSPC && arckfs_make_room(core, asker))
 		return ARCKFS_WAIT;
 	/* A verifier may die part of the way through. */
-	if (!error && order.must_move && arckfs_has_snapshot(core, inode))
+	if (!error && order.snapshots.count && arckfs_snapshots_of(core, inode).count)
 		return arckfs_waited_ns(asker) < core->policy.term_ns ? ARCKFS_WAIT : -EIO;
 	return error;
 }

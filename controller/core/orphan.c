@@ -13,7 +13,7 @@ static void keep(const struct arckfs_core *core, uint64_t *kept, uint32_t inode,
 	const struct arckfs_inode_record *record = arckfs_inode(core->tables, inode);
 
 	if (record && record->generation == generation)
-		kept[inode / 64] |= 1ULL << inode % 64;
+		arckfs_set_bit(kept, inode);
 }
 
 /* Generations can be guessed. */
@@ -94,13 +94,23 @@ static void free_retired(struct arckfs_core *core, const uint64_t *kept)
 {
 	const struct arckfs_tables *tables = core->tables;
 	struct arckfs_journal_record *end = core->records;
+	uint64_t *mapped = arckfs_alloc(tables->end / 8);
 
+	if (!mapped)
+		return;
+	arckfs_mark_mapped(core, mapped);
 	for (uint32_t page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, tables->usable, true);
-	     page < tables->end; page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, page + 1, true))
-		if (tables->owners[page].role == ARCKFS_RETIRED && !arckfs_test_bit(kept, page) &&
-		    !arckfs_is_mapped(core, tables->owners[page].owner))
+	     page < tables->end;
+	     page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, page + 1, true)) {
+		const struct arckfs_owner owner = tables->owners[page];
+
+		if (owner.role == ARCKFS_RETIRED && !arckfs_test_bit(kept, page) &&
+		    !(owner.link && owner.owner < tables->end &&
+		      arckfs_test_bit(mapped, owner.owner)))
 			end = arckfs_add_free(core, end, page);
+	}
 	arckfs_commit_records(core, end);
+	arckfs_free(mapped);
 }
 
 static void free_orphans(struct arckfs_core *core)

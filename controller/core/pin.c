@@ -71,6 +71,7 @@ bool arckfs_hold_file(struct arckfs_core *core, struct client *client, uint32_t 
 		hold(core, client, index, 0);
 		return false;
 	}
+	arckfs_set_bit(client->copies_held, index);
 	STORE_ONCE(client->control->pins[index], pin);
 	return true;
 }
@@ -155,12 +156,13 @@ void arckfs_restore_pins(struct arckfs_core *core, struct client *client)
 
 		if ((uint64_t)pages.first + pages.count <= core->tables->end)
 			hold(core, client, i, pin);
+		arckfs_set_bit(client->copies_held, i);
 	}
 }
 
-/* Calls visit() for the pages of each snapshot that is held, until it returns true. */
-static bool any_snapshot(struct arckfs_core *core,
-			 bool (*visit)(const struct arckfs_tables *, struct arckfs_extent, void *),
+/* Calls visit() for each pin that is held. */
+static void for_each_pin(struct arckfs_core *core,
+			 void (*visit)(const struct arckfs_tables *, uint64_t, void *),
 			 void *context)
 {
 	for (uint32_t number = 0; number < core->clients_used; number++) {
@@ -171,58 +173,73 @@ static bool any_snapshot(struct arckfs_core *core,
 		arckfs_linger(core->platform);
 		refresh(core, client);
 		for (uint32_t i = 0; i < client->pins_used; i++)
-			if (snapshot_in(client->pins[i]).count &&
-			    visit(core->tables, snapshot_in(client->pins[i]), context))
-				return true;
+			visit(core->tables, client->pins[i], context);
 	}
-	return false;
 }
+
+struct search {
+	uint32_t inode;
+	uint32_t first;
+	uint32_t end;
+};
 
 /* A run's pages were all one file's, and keep that owner when they are retired. */
-static bool shares_with(const struct arckfs_tables *tables, struct arckfs_extent pages, void *file)
+static void cover_if_shared(const struct arckfs_tables *tables, uint64_t pin, void *context)
 {
-	const uint32_t inode = *(uint32_t *)file;
+	const struct arckfs_extent pages = snapshot_in(pin);
+	const uint32_t end = pages.first + pages.count;
+	struct search *search = context;
+	uint32_t page = pages.first;
 
-	for (uint32_t i = 0; i < pages.count && tables->owners[pages.first].owner == inode; i++)
-		if (arckfs_owns(tables, inode, ARCKFS_DATA, pages.first + i))
-			return true;
-	return false;
+	if (tables->owners[page].owner != search->inode)
+		return;
+	while (page < end && !arckfs_owns(tables, search->inode, ARCKFS_DATA, page))
+		page++;
+	if (page == end)
+		return;
+	search->first = arckfs_min(search->first, page);
+	if (search->end < end)
+		search->end = end;
 }
 
-/* Whether a snapshot has a page that the file still has. No lease on it allows a new one. */
-bool arckfs_has_snapshot(struct arckfs_core *core, uint32_t inode)
+/* Covers each page that both the file and a snapshot have. No lease on it allows a new one. */
+struct arckfs_extent arckfs_snapshots_of(struct arckfs_core *core, uint32_t inode)
 {
-	return any_snapshot(core, shares_with, &inode);
+	struct search search = {inode, ~0U, 0};
+
+	for_each_pin(core, cover_if_shared, &search);
+	return (struct arckfs_extent){search.first, search.end ? search.end - search.first : 0};
 }
 
-static bool mark_needed(const struct arckfs_tables *tables, struct arckfs_extent pages,
-			void *bitmap)
+static void mark_needed(const struct arckfs_tables *tables, uint64_t pin, void *bitmap)
 {
-	const uint32_t inode = tables->owners[pages.first].owner;
+	const struct arckfs_extent pages = snapshot_in(pin);
+	const uint32_t inode = pages.count ? tables->owners[pages.first].owner : file_in(pin);
 	const uint32_t end = pages.first + pages.count;
 	uint64_t *words = bitmap;
 
 	for (uint32_t page = pages.first; page < end; page = (page | 63) + 1)
 		words[page / 64] |= ~0ULL >> (64 - arckfs_min(end - page, 64)) << page % 64;
 	if (inode < tables->end)
-		words[inode / 64] |= 1ULL << inode % 64;
-	return false;
+		arckfs_set_bit(words, inode);
 }
 
 /* Sets the bit of each page that a snapshot has, and of each file that has any pin. */
 void arckfs_mark_pinned(struct arckfs_core *core, uint64_t *kept)
 {
-	any_snapshot(core, mark_needed, kept);
-	for (uint32_t number = 0; number < core->clients_used; number++) {
-		const struct client *client = core->clients[number];
+	for_each_pin(core, mark_needed, kept);
+}
 
-		for (uint32_t i = 0; client && i < client->pins_used; i++) {
-			const uint32_t inode = file_in(client->pins[i]);
+static void mark_file(const struct arckfs_tables *tables, uint64_t pin, void *bitmap)
+{
+	if (file_in(pin) < tables->end)
+		arckfs_set_bit(bitmap, file_in(pin));
+}
 
-			if (inode < core->tables->end)
-				kept[inode / 64] |= 1ULL << inode % 64;
-		}
-	}
+/* Sets the bit of each file that is mapped, in the pool's pages or in a copy. */
+void arckfs_mark_mapped(struct arckfs_core *core, uint64_t *mapped)
+{
+	for_each_pin(core, mark_file, mapped);
 }
 
 /* No thread of the client can list a buffer now. */

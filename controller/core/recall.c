@@ -150,18 +150,25 @@ void arckfs_start_recall(const struct arckfs_core *core, struct lease *leader)
 }
 
 /*
- * A client's other threads cannot touch its granted pages while a set of its own is verified, and
- * must not be evicted for that. The excuse is rationed, or it could put eviction off for ever.
+ * No thread of a client or its trust group can touch their granted pages while a set of its own is
+ * verified, and none must be evicted for that. The excuse is rationed, or it could put eviction off
+ * for ever.
  */
-static void note_duration(struct arckfs_core *core, struct client *client, uint64_t start_ns)
+static void note_duration(struct arckfs_core *core, const struct client *client, uint64_t start_ns)
 {
 	const uint64_t now_ns = arckfs_now_ns();
 	const uint64_t slice_ns = MIN_SLICE_NS + 4 * (now_ns - start_ns);
 
 	core->slice_ns = slice_ns < MAX_SLICE_NS ? slice_ns : MAX_SLICE_NS;
-	if (now_ns - start_ns > core->policy.term_ns / 4 &&
-	    now_ns - client->excused_ns > 2 * core->policy.term_ns)
-		client->excused_ns = now_ns;
+	if (now_ns - start_ns <= core->policy.term_ns / 4)
+		return;
+	for (uint32_t i = 0; i < core->clients_used; i++) {
+		struct client *member = core->clients[i];
+
+		if (member && arckfs_trusts(core->tables, client->number, i) &&
+		    now_ns - member->excused_ns > 2 * core->policy.term_ns)
+			member->excused_ns = now_ns;
+	}
 }
 
 /* The set has been recalled, and no thread is in it. It stays so if the verifier is away. */

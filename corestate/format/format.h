@@ -84,7 +84,7 @@ enum arckfs_role {
 	ARCKFS_GRANTED,	   /* owner: a client's number */
 	ARCKFS_LOG,	   /* the same; the first page of a redo log */
 	ARCKFS_CHECKPOINT, /* owner: the page that it is a copy of */
-	ARCKFS_RETIRED,	   /* owner: the file that lost it while a snapshot may have had it */
+	ARCKFS_RETIRED,	   /* owner: the file that lost it while pinned; link: 1 if by a mapping */
 	ARCKFS_INODE,	   /* owner, from here on: an inode number */
 	ARCKFS_INDEX,
 	ARCKFS_DIRECTORY,

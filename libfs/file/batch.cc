@@ -58,17 +58,24 @@ void stage_group(Call& call, Node& node, Write& write, Ranges group, uint64_t si
   const uint64_t offset = group[0].offset;
   const iovec only{const_cast<void*>(group[0].from), group[0].bytes};
   std::vector<iovec> parts;
-  std::vector<std::vector<std::byte>> gaps;
+  size_t in_gaps = end_of(group.back()) - offset;
+  for (const arckfs_range& range : group) in_gaps -= range.bytes;
+  std::vector<std::byte> gaps(in_gaps);
+  size_t in_file = 0;  // of those, which come first
+  std::byte* next = gaps.data();
   for (size_t i = 0; group.size() > 1 && i < group.size(); ++i) {
     const uint64_t from = i != 0 ? end_of(group[i - 1]) : offset;
-    std::vector<std::byte>& gap = gaps.emplace_back(group[i].offset - from);
-    parts.push_back({gap.data(), gap.size()});
-    copy_out(call.pool, call.client.inode_page(node), {&parts.back(), gap.size()}, from,
-             std::min<uint64_t>(size, group[i].offset));
+    const uint64_t to = group[i].offset;
+    const uint64_t end = std::clamp(size, from, to);
+    parts.push_back({next, end - from});
+    copy_out(call.pool, call.client.inode_page(node), {&parts.back(), end - from}, from, end);
+    parts.push_back({next + (end - from), to - end});
     parts.push_back({const_cast<void*>(group[i].from), group[i].bytes});
+    in_file += end - from;
+    next += to - from;
   }
   Buffers bytes(parts.empty() ? &only : parts.data(), end_of(group.back()) - offset);
-  write.stage(bytes, offset);
+  write.stage(bytes, offset, {gaps.data(), in_file});
 }
 
 int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint64_t size_after) {
@@ -80,6 +87,7 @@ int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint
     sound = sound && write.survey(from, to);
   });
   if (!sound) return -EIO;
+  if (call.is_mapped()) write.expect_stores(Change::stores_for(ranges.size(), 0));
   if (!thawed || !write.has_pages()) return kRetry;
 
   uint64_t defined = file.size;

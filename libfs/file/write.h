@@ -94,7 +94,10 @@ class Write {
 
   // The gaps that the change opens past the end have been zeroed. An entry that passed the survey
   // is damaged now only if this client has been evicted, and then nothing that it stores matters.
-  void stage(Buffers& bytes, uint64_t offset) {
+  // Those of the bytes that lie in `unchanged` were read from the file, and a mapping keeps its
+  // own.
+  void stage(Buffers& bytes, uint64_t offset, std::span<const std::byte> unchanged = {}) {
+    unchanged_ = unchanged;
     for_each_page(offset, offset + bytes.bytes,
                   [&](arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
                     if (load_once(entry.pages) == 0)
@@ -152,11 +155,20 @@ class Write {
   [[gnu::noinline]] void overwrite_in_place(Buffers& bytes, const DataPage& page, size_t from,
                                             size_t to) {
     std::array<std::byte, kPageBytes> gathered;
-    std::byte* end = gathered.data();
+    size_t end = from;
+    const auto log = [&] {
+      if (!page.damaged())
+        call_.worker.change.copy(page.home + from, &gathered[0] + from, end - from);
+    };
     bytes.take(to - from, [&](const std::byte* piece, size_t count) {
-      cpu::copy(std::exchange(end, end + count), piece, count);
+      if (std::less{}(piece, unchanged_.data()) ||
+          !std::less{}(piece, unchanged_.data() + unchanged_.size())) {
+        return cpu::copy(&gathered[0] + std::exchange(end, end + count), piece, count);
+      }
+      log();
+      from = end += count;
     });
-    if (!page.damaged()) call_.worker.change.copy(page.home + from, gathered.data(), to - from);
+    log();
   }
 
   void overwrite(Buffers& bytes, arckfs_entry& entry, size_t from, size_t to) {
@@ -207,6 +219,7 @@ class Write {
   size_t index_pages_ = 0;
   size_t shadows_ = 0;
   size_t holes_ = 0;
+  std::span<const std::byte> unchanged_;
 };
 
 // A file that is announced and locked.

@@ -1,5 +1,6 @@
 #include "libfs/fuse/cache.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <linux/fuse.h>
 
 #include "libfs/file/mapped.h"
@@ -15,6 +16,8 @@ using std::chrono_literals::operator""us;
 constexpr auto kShortestPoll = 250us;
 constexpr auto kLongestPoll = 8000us;
 constexpr auto kLongestHeldBack = 2000us;
+// Before Linux 6.16, dropping a page does not wait for a write-back that is on its way.
+constexpr auto kWriteBackLull = 1000us;
 
 bool allows_writable_mapping(const arck::File& file) {
   return file.get()->readable && file.get()->writable;
@@ -52,13 +55,19 @@ void Cache::note_opened(fuse_ino_t inode, const arck::File& file) {
   Copy& copy = copies_[inode];
   ++copy.opens;
   if (!allows_writable_mapping(file)) return;
+  changed_.wait(lock, [&] { return !(copy.asking || copy.unwanted) || stopped_; });
   ++copy.writers;
   copy.writer = fs_->client()->control.opens[file.get()->number];
-  changed_.wait(lock, [&] { return !copy.asking; });
-  if (copy.writable || !held_.contains(inode)) return;
+  if (copy.writable || pin_of(copy) == 0) return;
   copy.unwanted = true;
   changed_.notify_all();
-  changed_.wait(lock, [&] { return !copy.unwanted || stopped_; });
+  changed_.wait(lock, [&] { return !(held_.contains(inode) || copy.asking) || stopped_; });
+  const int error = hold(lock, inode, file);
+  copy.unwanted = false;
+  if (error == 0) return;
+  --copy.writers;
+  end_use(inode, copy);
+  throw std::system_error(-error, std::generic_category());
 }
 
 void Cache::note_closed(fuse_ino_t inode, const arck::File& file) {
@@ -79,16 +88,15 @@ void Cache::end_use(fuse_ino_t inode, Copy& copy) {
 // A page is locked while it is being read, so dropping it may be waiting for this very reply.
 void Cache::await_drop(Lock& lock, Copy& copy, uint64_t first, uint64_t end) {
   while (!changed_.wait_for(lock, kLongestHeldBack,
-                            [&] { return !(copy.dropping || copy.unwanted) || stopped_; })) {
+                            [&] { return (copy.dropping == 0 && !copy.unwanted) || stopped_; })) {
     if (copy.being_dropped.lower_bound(first) != copy.being_dropped.lower_bound(end)) return;
   }
 }
 
-void Cache::hold(Lock& lock, Copy& copy, const arck::File& file) {
+int Cache::hold(Lock& lock, fuse_ino_t inode, const arck::File& file) {
+  Copy& copy = copies_.at(inode);
   Client& client = *fs_->client();
-  if (copy.slots.empty() && !client.pins.set_aside(copy.slots)) {
-    throw std::system_error(ENOMEM, std::generic_category());
-  }
+  if (copy.slots.empty() && !client.pins.set_aside(copy.slots)) return -ENOMEM;
   const bool writable = copy.writers != 0;
   const arckfs_opened entry = writable ? copy.writer : client.control.opens[file.get()->number];
   const uint32_t kind = writable ? ARCKFS_PIN_WRITABLE_COPY : ARCKFS_PIN_COPY;
@@ -100,8 +108,10 @@ void Cache::hold(Lock& lock, Copy& copy, const arck::File& file) {
   lock.lock();
   copy.asking = false;
   changed_.notify_all();
-  if (error != 0) throw std::system_error(-error, std::generic_category());
+  if (error != 0) return error;
   copy.writable = writable;
+  held_.insert(inode);
+  return 0;
 }
 
 void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t bytes,
@@ -115,53 +125,86 @@ void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t 
     changed_.wait(lock, [&] { return !copy.asking; });
     await_drop(lock, copy, first, end);
   } while (copy.asking);
-  if (!held_.contains(inode)) {
-    hold(lock, copy, file);
-    held_.insert(inode);
+  if (const int error = held_.contains(inode) ? 0 : hold(lock, inode, file)) {
+    throw std::system_error(-error, std::generic_category());
   }
   for (uint64_t page = first; page < end; ++page) copy.pages.insert(copy.pages.end(), page);
-  ++copy.reads;
-  ++copy.opens;  // the file may be closed as soon as there is a reply
-  const auto finish = [&](Copy* /*same*/) {
+  while_counted(lock, inode, copy.reads, read);
+}
+
+// The file may be closed as soon as there is a reply.
+void Cache::while_counted(Lock& lock, fuse_ino_t inode, int& count,
+                          const std::function<void()>& work) {
+  Copy& copy = copies_.at(inode);
+  ++count;
+  ++copy.opens;
+  const absl::Cleanup finish = [&] {
     lock.lock();
-    --copy.reads;
+    --count;
     changed_.notify_all();
     end_use(inode, copy);
   };
-  const std::unique_ptr<Copy, decltype(finish)> afterwards(&copy, finish);
   lock.unlock();
-  read();
+  work();
 }
 
-bool Cache::is_held(fuse_ino_t inode) {
-  const Lock lock(mutex_);
-  return (pin_of(copies_.at(inode)) & ARCKFS_COPY_HELD) != 0;
+void Cache::write_back(fuse_ino_t inode, const std::function<void()>& write) {
+  Lock lock(mutex_);
+  if (!held_.contains(inode)) throw std::system_error(EIO, std::generic_category());
+  ++copies_.at(inode).writes_begun;
+  while_counted(lock, inode, copies_.at(inode).writes, write);
+}
+
+// The kernel drops those pages first, but a mapping may have fetched them again since.
+void Cache::go_round(fuse_session* session, fuse_ino_t inode, uint64_t from, uint64_t to,
+                     const std::function<void()>& write) {
+  Lock lock(mutex_);
+  Copy& copy = copies_.at(inode);
+  changed_.wait(lock, [&] { return copy.dropping == 0 && !copy.asking; });
+  ++copy.dropping;
+  evict(lock, session, inode, from / kPageBytes, (to - 1) / kPageBytes + 1);
+  --copy.dropping;
+  while_counted(lock, inode, copy.dropping, write);
 }
 
 // What is read meanwhile must go too, unless the kernel asks for it again, and so has dropped it.
-void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy) {
-  copy.dropping = true;
-  ++copy.opens;
-  for (bool again = false;; again = true) {
-    if (again) changed_.wait_for(lock, kShortestPoll, [&] { return copy.pages.empty(); });
+void Cache::evict(Lock& lock, fuse_session* session, fuse_ino_t inode, uint64_t first,
+                  uint64_t end) {
+  Copy& copy = copies_.at(inode);
+  const auto has_none = [&] {
+    return copy.pages.lower_bound(first) == copy.pages.lower_bound(end);
+  };
+  if (has_none()) return;
+  for (; !has_none(); changed_.wait_for(lock, kShortestPoll, has_none)) {
     changed_.wait(lock, [&] { return copy.reads == 0; });
-    if (copy.pages.empty()) break;
-    copy.being_dropped = std::exchange(copy.pages, {});
+    copy.being_dropped.insert(copy.pages.lower_bound(first), copy.pages.lower_bound(end));
+    copy.pages.erase(copy.pages.lower_bound(first), copy.pages.lower_bound(end));
     lock.unlock();
     for (auto at = copy.being_dropped.begin(); at != copy.being_dropped.end();) {
-      const uint64_t first = *at;
-      uint64_t end = first;
-      for (; at != copy.being_dropped.end() && *at == end; ++at) ++end;
-      fuse_lowlevel_notify_inval_inode(session, inode, static_cast<off_t>(first * kPageBytes),
-                                       static_cast<off_t>((end - first) * kPageBytes));
+      const uint64_t start = *at;
+      uint64_t stop = start;
+      for (; at != copy.being_dropped.end() && *at == stop; ++at) ++stop;
+      fuse_lowlevel_notify_inval_inode(session, inode, static_cast<off_t>(start * kPageBytes),
+                                       static_cast<off_t>((stop - start) * kPageBytes));
     }
     lock.lock();
     copy.being_dropped.clear();
   }
+  for (uint64_t begun = 0; copy.writes != 0 || begun != copy.writes_begun;) {
+    begun = copy.writes_begun;
+    changed_.wait_for(lock, kWriteBackLull, [] { return false; });
+  }
+}
+
+void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy) {
+  ++copy.opens;
+  changed_.wait(lock, [&] { return copy.dropping == 0; });
+  ++copy.dropping;
+  evict(lock, session, inode, 0, UINT64_MAX);
   __atomic_fetch_and(&fs_->client()->control.pins[copy.slots[0]],
                      ~(ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED), __ATOMIC_SEQ_CST);
   held_.erase(inode);
-  copy.dropping = copy.unwanted = false;
+  --copy.dropping;
   changed_.notify_all();
   end_use(inode, copy);
 }

@@ -14,14 +14,18 @@ class Cache {
  public:
   explicit Cache(arckfs* fs) : fs_(fs) {}
 
+  // Throws if the file is mapped elsewhere, and this open could make its cached pages writable.
   void note_opened(fuse_ino_t inode, const arck::File& file);
   void note_closed(fuse_ino_t inode, const arck::File& file);
 
   // Calls read() while the copy is held. Throws if it cannot be.
   void fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t bytes,
             const std::function<void()>& read);
-  // False if the controller has given up waiting for the copy, and others may have written since.
-  bool is_held(fuse_ino_t inode);
+  // Calls write(), for pages that the kernel had. Throws if others may have written them since.
+  void write_back(fuse_ino_t inode, const std::function<void()>& write);
+  // Calls write() while the kernel has none of those bytes.
+  void go_round(fuse_session* session, fuse_ino_t inode, uint64_t from, uint64_t to,
+                const std::function<void()>& write);
 
   // Gives up copies as they are wanted, until stop(). For a thread of its own.
   void watch(fuse_session* session);
@@ -39,15 +43,19 @@ class Cache {
     bool writable = false;  // its pin is
     Pages pages;            // that the kernel may have
     int reads = 0;          // being answered
+    int writes = 0;
+    uint64_t writes_begun = 0;
     bool asking = false;
     bool unwanted = false;  // by this client
-    bool dropping = false;
+    int dropping = 0;       // one at most; it holds back reads
     Pages being_dropped;
   };
 
   uint64_t pin_of(const Copy& copy) const;
   void await_drop(Lock& lock, Copy& copy, uint64_t first, uint64_t end);
-  void hold(Lock& lock, Copy& copy, const arck::File& file);
+  int hold(Lock& lock, fuse_ino_t inode, const arck::File& file);
+  void while_counted(Lock& lock, fuse_ino_t inode, int& count, const std::function<void()>& work);
+  void evict(Lock& lock, fuse_session* session, fuse_ino_t inode, uint64_t first, uint64_t end);
   void drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy);
   void end_use(fuse_ino_t inode, Copy& copy);
 

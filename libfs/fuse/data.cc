@@ -31,14 +31,17 @@ void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
 // The kernel's idea of where the file ends may be out of date.
 void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t bytes, off_t offset,
                 fuse_file_info* opened) {
-  if (opened->writepage == 0) {
-    drop_privilege(request, file_of(opened));
-  } else if (!server_of(request).cache.is_held(inode)) {
-    throw std::system_error(EIO, std::generic_category());
-  }
+  Server& server = server_of(request);
+  const bool appends = (opened->flags & O_APPEND) != 0 && opened->writepage == 0;
   const iovec part{const_cast<char*>(from), bytes};
-  const int flags = (opened->flags & O_APPEND) != 0 && opened->writepage == 0 ? RWF_APPEND : 0;
-  fuse_reply_write(request, file_of(opened).pwritev({&part, 1}, offset, flags).value());
+  const auto write = [&] {
+    fuse_reply_write(request,
+                     file_of(opened).pwritev({&part, 1}, offset, appends ? RWF_APPEND : 0).value());
+  };
+  if (opened->writepage != 0) return server.cache.write_back(inode, write);
+  drop_privilege(request, file_of(opened));
+  const uint64_t start = appends ? file_of(opened).stat().value().st_size : offset;
+  server.cache.go_round(server.session, inode, start, start + bytes, write);
 }
 
 void allocate(fuse_req_t request, fuse_ino_t /*inode*/, int mode, off_t offset, off_t bytes,

@@ -9,6 +9,11 @@
 
 namespace arckfs_internal {
 
+// At least.
+inline int64_t bytes_in_holes(const struct stat& info) {
+  return info.st_size - info.st_blocks * S_BLKSIZE;
+}
+
 class MappedFile {
  public:
   // Takes over `own`.

@@ -21,17 +21,33 @@ constexpr int64_t kMostFilledAtOnce = 16 << 20;
 
 bool is_page_start(const void* at) { return reinterpret_cast<uintptr_t>(at) % kPageBytes == 0; }
 
+// Filling holes is not undone, so one that is bound to fail would leave the pool full.
+bool has_room(const MappedFile& mapped, uint64_t bytes) {
+  struct statvfs space {};
+  return arckfs_statvfs(mapped.file->fs, &space) != 0 || bytes / kPageBytes <= space.f_bavail;
+}
+
 // Pins the region's file, and shows what that has.
 int map_region(Region& region, int flags) {
+  if (region.copied) return map_private_copy(region, flags);
   MappedFile& mapped = *region.file;
+  if (mapped.file->fs->client()->channel->facts().shows != Channel::Facts::kAnyPages)
+    return -ENODEV;
   struct stat info {};
   if (const int error = arckfs_fstat(mapped.file, &info)) return error;
+  // Only a shared mapping is worth giving holes pages for.
+  if (region.is_private && bytes_in_holes(info) > 0) return map_private_copy(region, flags);
   const bool lazy = mapped.maps_on_fault();
-  const bool fill = !lazy || info.st_size - info.st_blocks * S_BLKSIZE <= kMostFilledAtOnce;
+  const bool fill = !lazy || bytes_in_holes(info) <= kMostFilledAtOnce;
   const PageIndex first = region.offset / kPageBytes;
   const PageIndex end =
       std::min(first + region.span.bytes() / kPageBytes, divide_up(info.st_size, kPageBytes));
   const bool writable = (region.protection & PROT_WRITE) != 0;
+  const int64_t least_in_holes =
+      static_cast<int64_t>((end - first) * kPageBytes) - info.st_blocks * S_BLKSIZE;
+  if (fill && least_in_holes > kMostFilledAtOnce && !has_room(mapped, least_in_holes)) {
+    return -ENOSPC;
+  }
   int error = mapped.pin(writable, first, end, fill);
   if (error == -ENOSPC && lazy) error = mapped.pin(writable);
   if (error == 0) error = add_region(region, flags & kPlacing);
@@ -44,30 +60,52 @@ int map_region(Region& region, int flags) {
   return error;
 }
 
-int map_pinned(arckfs_file* file, Region region, int flags, void** out) {
-  if (file->fs->client()->channel->facts().shows != Channel::Facts::kAnyPages) return -ENODEV;
-  int error = mapped_file_for(file, region.file);
-  if (error == 0) error = map_region(region, flags);
-  if (error == 0) *out = region.span.start();
-  return error;
-}
-
 // Before the region is given this protection.
-int allow(const Region& region, int protection) {
-  if (region.is_private && (protection & (PROT_WRITE | PROT_EXEC)) != 0) {
-    void* start = nullptr;
-    return map_private_copy(region.file->file, region.span.start(), region.span.bytes(),
-                            region.protection, MAP_PRIVATE | MAP_FIXED,
-                            static_cast<off_t>(region.offset), &start);
+int allow(Region region, int protection) {
+  if (region.is_private) {
+    const bool may_stay = region.copied || (protection & (PROT_WRITE | PROT_EXEC)) == 0;
+    return may_stay ? 0 : map_private_copy(region, MAP_FIXED);
   }
   if ((protection & PROT_WRITE) == 0) return 0;
   return region.file->file->writable ? region.file->pin(true) : -EACCES;
 }
 
-int remap_region(Region region, size_t bytes, size_t new_bytes, int flags, void* new_at,
-                 void** out) {
+// Whether they would be one mapping to the kernel.
+bool are_one(const std::vector<Region>& parts, Span span) {
+  uintptr_t next = span.from;
+  for (const Region& part : parts) {
+    if (std::exchange(next, part.span.to) != part.span.from || part.file != parts[0].file ||
+        part.offset != parts[0].offset + (part.span.from - span.from) ||
+        part.protection != parts[0].protection || part.is_private != parts[0].is_private) {
+      return false;
+    }
+  }
+  return next == span.to;
+}
+
+// What has been stored in a copy goes with it.
+int carry_over(const std::vector<Region>& parts, Span to) {
+  for (Region part : parts) {
+    const Span from = part.span;
+    part.span.from += to.from - parts[0].span.from;
+    part.span.to = std::min(to.to, part.span.from + from.bytes());
+    if (!part.copied || part.span.from >= to.to) continue;
+    const Span span = part.span;
+    const int error = add_region(part, [&] {
+      void* const start = mremap(from.start(), span.bytes(), span.bytes(),
+                                 MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, span.start());
+      return start == MAP_FAILED ? -errno : reinterpret_cast<intptr_t>(start);
+    });
+    if (error != 0) return error;
+  }
+  return 0;
+}
+
+int remap_region(const std::vector<Region>& parts, size_t bytes, size_t new_bytes, int flags,
+                 void* new_at, void** out) {
+  Region region = parts[0];
   const Span old{region.span.from, region.span.from + bytes};
-  if (new_bytes > INT64_MAX - region.offset) return -EINVAL;
+  if (new_bytes > INT64_MAX - region.offset || (bytes == 0 && region.is_private)) return -EINVAL;
   if ((flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) == 0 && bytes != 0) {
     Region more = region;
     more.span = {old.to, old.from + new_bytes};
@@ -83,6 +121,7 @@ int remap_region(Region region, size_t bytes, size_t new_bytes, int flags, void*
   region.span = pages_around(fixed ? new_at : nullptr, new_bytes);
   if (fixed && (!is_page_start(new_at) || region.span.meets(old))) return -EINVAL;
   if (const int error = map_region(region, fixed ? MAP_FIXED : 0)) return error;
+  if (const int error = carry_over(parts, region.span)) return error;
   *out = region.span.start();
   return bytes != 0 && (flags & MREMAP_DONTUNMAP) == 0 ? remove_regions(old) : 0;
 }
@@ -120,13 +159,16 @@ int arckfs_mmap(arckfs_file* file, void* at, size_t bytes, int protection, int f
   }
   if (!S_ISREG(file->node()->type)) return -ENODEV;
 
-  const Region region{span, nullptr, static_cast<uint64_t>(offset), protection, !shared};
-  if (shared) return map_pinned(file, region, flags, out);
-  if (protection == PROT_READ && bytes >= kLeastPinnedPrivately &&
-      map_pinned(file, region, flags, out) == 0) {
-    return 0;
+  Region region{span, nullptr, static_cast<uint64_t>(offset), protection, !shared};
+  if (const int error = mapped_file_for(file, region.file)) return error;
+  region.copied = !shared && (protection != PROT_READ || bytes < kLeastPinnedPrivately);
+  int error = map_region(region, flags);
+  if (error != 0 && !shared && !region.copied) {
+    region.span = span;
+    error = map_private_copy(region, flags);
   }
-  return map_private_copy(file, at, span.bytes(), protection, flags, offset, out);
+  if (error == 0) *out = region.span.start();
+  return error;
 }
 
 int arckfs_munmap(void* at, size_t bytes) {
@@ -157,8 +199,8 @@ int arckfs_mremap(void* at, size_t bytes, size_t new_bytes, int flags, void* new
   }
   const Span source = bytes != 0 ? span : pages_around(at, 1);
   if (const std::vector<Region> parts = regions_in(source); !parts.empty()) {
-    if (parts[0].span.bytes() != source.bytes()) return -EFAULT;
-    return remap_region(parts[0], span.bytes(), new_bytes, flags, new_at, out);
+    if (!are_one(parts, source)) return -EFAULT;
+    return remap_region(parts, span.bytes(), new_bytes, flags, new_at, out);
   }
   return replace_regions(pages_around(new_at, (flags & MREMAP_FIXED) != 0 ? new_bytes : 0), [&] {
     void* const start = mremap(at, bytes, new_bytes, flags, new_at);

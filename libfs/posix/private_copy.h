@@ -2,12 +2,11 @@
 // SIGBUS past the end, MADV_DONTNEED, mprotect(), fork.
 #pragma once
 
-#include <arckfs/arckfs.h>
+#include "libfs/posix/regions.h"
 
 namespace arckfs_internal {
 
-// The arguments have been checked, and `bytes` is whole pages.
-int map_private_copy(arckfs_file* file, void* at, size_t bytes, int protection, int flags,
-                     off_t offset, void** out);
+// As add_region(), with all the flags of mmap().
+int map_private_copy(Region& region, int flags);
 
 }  // namespace arckfs_internal

@@ -17,7 +17,7 @@ bool continues(const Region& first, const Region& second) {
   return first.span.to == second.span.from && first.file == second.file &&
          first.offset + first.span.bytes() == second.offset &&
          first.protection == second.protection && first.is_private == second.is_private &&
-         first.forks == second.forks;
+         first.forks == second.forks && !first.copied && !second.copied;
 }
 
 Region part_of(Region region, Span span) {
@@ -28,15 +28,28 @@ Region part_of(Region region, Span span) {
   return region;
 }
 
-// Returns the address, or a negative errno.
+// With what lies past the end of a page of shared memory, since an empty file would take a
+// descriptor. Returns the address, or a negative errno.
 intptr_t cover(Span span, int protection, int flags) {
-  const NoCancel no_cancel;
-  const Descriptor empty(memfd_create("arckfs", MFD_CLOEXEC));
-  if (!empty.valid()) return -ENOMEM;
-  void* start = mmap(span.start(), span.bytes(), protection, MAP_SHARED | flags, empty.get(), 0);
+  constexpr int kUnbacked = MAP_ANONYMOUS | MAP_NORESERVE;
+  const size_t bytes = span.bytes();
+  const bool replaces = (flags & MAP_FIXED) != 0;
+  void* const start =
+      replaces ? span.start()
+               : mmap(span.start(), bytes, PROT_NONE, MAP_PRIVATE | kUnbacked | flags, -1, 0);
   if (start == MAP_FAILED) return -errno;
-  madvise(start, span.bytes(), MADV_DONTFORK);
-  return reinterpret_cast<intptr_t>(start);
+  void* const seed = mmap(nullptr, kPageBytes, protection, MAP_SHARED | kUnbacked, -1, 0);
+  void* const grown = mremap(seed, kPageBytes, kPageBytes + bytes, MREMAP_MAYMOVE);
+  const bool covered = grown != MAP_FAILED &&
+                       madvise(grown, kPageBytes + bytes, MADV_DONTFORK) == 0 &&
+                       mremap(static_cast<char*>(grown) + kPageBytes, bytes, bytes,
+                              MREMAP_MAYMOVE | MREMAP_FIXED, start) == start;
+  const int error = errno == EINVAL ? ENOMEM : errno;
+  munmap(grown != MAP_FAILED ? grown : seed,
+         grown != MAP_FAILED && !covered ? kPageBytes + bytes : kPageBytes);
+  if (covered) return reinterpret_cast<intptr_t>(start);
+  if (!replaces) munmap(start, bytes);
+  return -error;
 }
 
 // Its users hold its mutex. A file must be let go of only after that, so they are given those.
@@ -118,7 +131,7 @@ class RegionTable {
         std::ranges::max_element(pieces, {}, &decltype(pieces)::value_type::second)->first;
     for (auto first = regions.begin(), end = first; first != regions.end(); first = end) {
       for (++end; end != regions.end() && continues(std::prev(end)->second, end->second);) ++end;
-      if (first->second.file.get() != most) continue;
+      if (first->second.file.get() != most || first->second.copied) continue;
       const Span span{first->first, std::prev(end)->second.span.to};
       if (cover(span, first->second.protection, MAP_FIXED) < 0) return false;
       for (; first != end; ++first) set_shown(first->second, false);
@@ -167,6 +180,7 @@ class RegionTable {
   }
 
   void count(const Region& region, int change) {
+    if (region.copied) return;
     (region.shown ? shown_ : covered_) += change;
     if (covered_ == 0) covered_regions.clear();
     if (!region.shown && change > 0) covered_regions.widen(region.span);
@@ -201,13 +215,13 @@ int show_known(Span& span, Showing showing, Region& unknown) {
   RegionTable& table = region_table();
   const std::lock_guard lock(table.mutex);
   for (auto at = table.first_in(span); table.lies_in(at, span); at = table.first_in(span)) {
-    if (at->second.page == 0) {
+    if (at->second.page == 0 && !at->second.copied) {
       unknown = part_of(at->second, span);
       span.from = unknown.span.from;
       return 0;
     }
     span.from = std::min(span.to, at->second.span.to);
-    if (at->second.shown) continue;
+    if (at->second.shown || at->second.copied) continue;
     if (table.is_full() && (showing == Showing::kExisting || !table.make_room())) return -ENOMEM;
     if (const int error = table.show(at)) return error;
   }
@@ -241,10 +255,14 @@ int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out) {
 }
 
 int add_region(Region& region, int flags) {
+  return add_region(region, [&] { return cover(region.span, region.protection, flags); });
+}
+
+int add_region(Region& region, const std::function<intptr_t()>& map) {
   RegionTable& table = region_table();
   RegionTable::Ended ended;
   const std::lock_guard lock(table.mutex);
-  const intptr_t start = cover(region.span, region.protection, flags);
+  const intptr_t start = map();
   if (start < 0) return static_cast<int>(start);
   region.span = pages_around(reinterpret_cast<void*>(start), region.span.bytes());
   table.erase(region.span, ended);
@@ -314,7 +332,8 @@ bool answer_fault(const void* at, Showing showing) {
   static constinit thread_local std::pair<const void*, uint64_t> last
       [[gnu::tls_model("initial-exec")]] = {};
   const Span page = pages_around(at, 1);
-  if (regions_in(page).empty()) return false;
+  const std::vector<Region> there = regions_in(page);
+  if (there.empty() || there[0].copied) return false;
   const uintptr_t window = page.from & -kFaultBytes;
   show_regions({window, window + kFaultBytes}, showing);
   if (show_regions(page, showing) != 0) return false;
@@ -343,7 +362,8 @@ void release_regions(bool in_child) {
     table.files.clear();
     for (const Region& region : regions) {
       region.file->forget_pin();
-      if (region.forks && cover(region.span, region.protection, MAP_FIXED_NOREPLACE) >= 0) {
+      if (region.forks &&
+          (region.copied || cover(region.span, region.protection, MAP_FIXED_NOREPLACE) >= 0)) {
         table.add(region);
       }
     }
@@ -351,12 +371,15 @@ void release_regions(bool in_child) {
   if (--table.forks == 0) table.mutex.unlock();
 }
 
-// A part that cannot be shown raises SIGBUS.
+// A part that cannot be shown raises SIGBUS. A shared one does not wait to be touched, since any
+// system call may be given its address.
 void map_afresh() {
   if (region_table().forks != 0) return;
   region_table().unforked.clear();
   for (const Region& region : regions_in(kEverywhere)) {
-    if (!region.file->maps_on_fault()) show_regions(region.span, Showing::kAll);
+    const bool lazy = region.file->maps_on_fault();
+    if (lazy && region.is_private) continue;
+    show_regions(region.span, lazy ? Showing::kExisting : Showing::kAll);
   }
 }
 

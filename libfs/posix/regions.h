@@ -1,7 +1,8 @@
 // The addresses at which this process has files mapped.
 //
-// A part of a mapping is either shown, as a run of the pool's pages, or covered by an empty file,
-// which raises SIGBUS when it is touched. A child inherits neither, since it has no pins.
+// A part of a mapping is either shown, as a run of the pool's pages, or covered by memory that
+// raises SIGBUS when it is touched. A child inherits neither, since it has no pins. A private copy
+// is the kernel's business, and is listed only so that it can grow.
 //
 // No request is made under the table's lock, so a thread that faults inside a call can take it.
 #pragma once
@@ -40,7 +41,8 @@ struct Region {
   std::shared_ptr<MappedFile> file;
   uint64_t offset;
   int protection;
-  bool is_private = false;  // and so read-only
+  bool is_private = false;  // and so read-only, or copied
+  bool copied = false;
   bool forks = true;
   uint32_t page = 0;  // of the pool, once it is known
   bool shown = false;
@@ -78,6 +80,8 @@ int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out);
 
 // Covers its span, or with neither MAP_FIXED flag any other. Sets the span.
 int add_region(Region& region, int flags);
+// The same for one that is copied, which map() puts in place. That returns an address or an error.
+int add_region(Region& region, const std::function<intptr_t()>& map);
 // These make a system call on the span, which returns 0 or a negative errno. If it succeeds, the
 // regions there are edited, or are gone.
 int edit_regions(Span span, const std::function<int()>& call,

@@ -233,6 +233,7 @@ class Report(PoolTest):
             signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
             print("ready", flush=True)
             while signal.sigwait(wanted) == signal.SIGINT: print("interrupted", flush=True)"""
+        self.addCleanup(setattr, self, "command", self.command)
         self.command = ["setsid", "--ctty", *self.command]
         for group in ["same group", "own group"]:
             keyboard, terminal = os.openpty()

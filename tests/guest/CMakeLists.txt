@@ -40,7 +40,8 @@ arckfs_guest_test(top OPTIONS --bare
 
 arckfs_test_program(module-attacks LIBRARIES arckfs-static SOURCES
   attacks/authority_test.cc attacks/direct_test.cc attacks/eviction_test.cc attacks/garbage_test.cc
-  attacks/intruder.cc attacks/libfs_test.cc attacks/memory_test.cc attacks/pins_test.cc)
+  attacks/groups_test.cc attacks/intruder.cc attacks/libfs_test.cc attacks/mappings_test.cc
+  attacks/memory_test.cc attacks/pins_test.cc)
 arckfs_guest_test(attacks OPTIONS --bare --append "slub_debug=FZPU,kmalloc-*,radix_tree_node"
                   COMMAND attacks/run.sh)
 

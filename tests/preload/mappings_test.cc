@@ -2,7 +2,6 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include <csetjmp>
@@ -116,10 +115,43 @@ PRELOADED_TEST(Mappings, AreReplacedMovedAndAdvised) {
   const pid_t child = fork();
   if (child == 0) {
     start[2 * kMappedPage] = start[kMappedPage];
-    _exit(msync(start + 3 * kMappedPage, 1, MS_ASYNC) == -1 ? 0 : 1);
+    // Something else may have been given the address.
+    std::array<char, 64> there{};
+    const iovec to{there.data(), there.size()};
+    const iovec from{start + 3 * kMappedPage, there.size()};
+    process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+    _exit(data.compare(3 * kMappedPage, there.size(), there.data(), there.size()) != 0 ? 0 : 1);
   }
   EXPECT_EQ(wait_for(child), 0);
   EXPECT_TRUE(contents_of("f") == std::string(data).replace(2 * kMappedPage, 1, "?"));
+}
+
+PRELOADED_TEST(Mappings, TakeTheResultsOfSystemCalls) {
+  const int file = create("f");
+  char* const start = map_shared(file, 2 * kMiB);
+  ASSERT_EQ(ftruncate(file, 2 * kMiB), 0);
+  auto* const info = reinterpret_cast<struct stat*>(start + kMiB);
+  ASSERT_EQ(fstat(file, info), 0);
+  EXPECT_EQ(info->st_size, 2 * kMiB);
+
+  const pid_t child = fork();
+  if (child == 0) _exit(getrusage(RUSAGE_SELF, reinterpret_cast<rusage*>(info)) == 0 ? 0 : 1);
+  EXPECT_EQ(wait_for(child), 0);
+}
+
+PRELOADED_TEST(Mappings, AreShownToAHandlerThatRunsWithEverySignalBlocked) {
+  static char* start = nullptr;
+  const int file = create("f");
+  start = map_shared(file, kMappedPage);
+  ASSERT_EQ(write(file, "-", 1), 1);
+  signal(SIGUSR1, [](int) { *start = '+'; });
+  sigset_t mask;
+  sigfillset(&mask);
+  sigprocmask(SIG_SETMASK, &mask, nullptr);
+  raise(SIGUSR1);
+  sigdelset(&mask, SIGUSR1);
+  sigsuspend(&mask);
+  EXPECT_EQ(contents_of("f"), "+");
 }
 
 PRELOADED_TEST(Mappings, HoldAMutexForTwoProcesses) {

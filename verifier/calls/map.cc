@@ -22,9 +22,9 @@ class Arrangement {
         room_(order.room) {}
 
   int carry_out() {
-    if (order_.must_move) {
-      if (record_.data_pages > room_) return -ENOSPC;
-      if (const int error = arrange(0, kMaxFilePages, Move::kAll, false)) return error;
+    if (order_.snapshots.count != 0) {
+      if (const int error = arrange(0, kMaxFilePages, Move::kFrozen, false)) return error;
+      if (const int error = thaw_xattrs()) return error;
     }
     const PageIndex size = divide_up(inode_.head.size, kPageBytes);
     const PageIndex end =
@@ -44,7 +44,30 @@ class Arrangement {
   }
 
  private:
-  enum class Move { kNone, kScattered, kAll };
+  enum class Move { kNone, kScattered, kFrozen };
+
+  bool is_frozen(PageNumber page) const {
+    return page != 0 && page - order_.snapshots.first < order_.snapshots.count;
+  }
+
+  // Only a hostile reader lists this page, which a writable mapping can reach.
+  int thaw_xattrs() {
+    const PageNumber old = inode_.xattrs;
+    if (!is_frozen(old) || !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, old)) return 0;
+    if (!spend(1)) return -ENOSPC;
+    const PageNumber page = verdict_.take_free_page();
+    put_in_place(page, old, true);
+    verdict_.store(inode_.xattrs, page);
+    verdict_.commit();
+    return 0;
+  }
+
+  void put_in_place(PageNumber page, PageNumber old, bool frozen) {
+    verdict_.own(page, ARCKFS_DATA, order_.inode);
+    if (old == 0) return;
+    verdict_.copy(page, old);
+    frozen ? verdict_.own(old, ARCKFS_RETIRED, order_.inode) : verdict_.free(old);
+  }
 
   int arrange(PageIndex index, PageIndex end, Move move, bool fill) {
     while (index < end) {
@@ -100,12 +123,12 @@ class Arrangement {
           !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, entry.pages)) {
         return -EIO;
       }
-      ++pages;
+      pages += move != Move::kFrozen || is_frozen(entry.pages) ? 1 : 0;
       runs += entry.pages != std::exchange(previous, entry.pages) + 1 ? 1 : 0;
     }
-    if (!spend(holes + (move == Move::kAll ? pages : 0))) return -ENOSPC;
+    if (!spend(holes + (move == Move::kFrozen ? pages : 0))) return -ENOSPC;
 
-    bool moves = move == Move::kAll || (move == Move::kScattered && runs > kMostRunsInLeaf);
+    bool moves = move == Move::kFrozen || (move == Move::kScattered && runs > kMostRunsInLeaf);
     PageNumber next = find_run(holes + (moves ? pages : 0));
     if (next == 0 && move == Move::kScattered && std::exchange(moves, false))
       next = find_run(holes);
@@ -113,13 +136,10 @@ class Arrangement {
 
     for (const arckfs_entry& entry : entries) {
       const PageNumber old = home_of(entry.pages);
-      if (old == 0 ? !fill : !moves) continue;
+      if (old == 0 ? !fill : !moves || (move == Move::kFrozen && !is_frozen(old))) continue;
       const PageNumber page = next != 0 ? next++ : verdict_.take_free_page();
-      verdict_.own(page, ARCKFS_DATA, order_.inode);
+      put_in_place(page, old, move == Move::kFrozen);
       verdict_.store(entry.pages, page);
-      if (old == 0) continue;
-      verdict_.copy(page, old);
-      move == Move::kAll ? verdict_.own(old, ARCKFS_RETIRED, order_.inode) : verdict_.free(old);
     }
     verdict_.store(record_.data_pages, record_.data_pages + holes);
     verdict_.commit();

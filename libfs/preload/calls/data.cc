@@ -1,4 +1,5 @@
 // Calls on the contents of an open file.
+#include "libfs/preload/calls/mapped_buffers.h"
 #include "libfs/preload/calls/size_limit.h"
 
 namespace arckfs_internal::preload {
@@ -34,6 +35,17 @@ long vector_at_given_offset(Call& call) {
   });
 }
 
+template <long (*kWrite)(Call&)>
+long writing(Call& call) {
+  if (pool.mount_device() != 0) [[unlikely]] {
+    on_descriptor(call[0], [&](FileRef& /*file*/) {
+      touch_buffers(call);
+      return 0;
+    });
+  }
+  return within_size_limit<kWrite>(call);
+}
+
 // Data is durable already, and there is no cache to fill, so these have only arguments to check.
 long done_if(Call& call, bool valid) {
   return on_open_descriptor(call[0], [&](FileRef& /*file*/) { return valid ? 0 : -EINVAL; });
@@ -59,15 +71,15 @@ long read_ahead(Call& call) {
 
 constexpr auto kDataRoutes = std::to_array<Route>({
     {SYS_read, with_buffer<arckfs_read>},
-    {SYS_write, within_size_limit<with_buffer<arckfs_write>>},
+    {SYS_write, writing<with_buffer<arckfs_write>>},
     {SYS_pread64, with_buffer<arckfs_pread, 3>},
-    {SYS_pwrite64, within_size_limit<with_buffer<arckfs_pwrite, 3>>},
+    {SYS_pwrite64, writing<with_buffer<arckfs_pwrite, 3>>},
     {SYS_readv, vector_at_own_offset<arckfs_preadv>},
-    {SYS_writev, within_size_limit<vector_at_own_offset<arckfs_pwritev>>},
+    {SYS_writev, writing<vector_at_own_offset<arckfs_pwritev>>},
     {SYS_preadv, vector_at_given_offset<arckfs_preadv>},
-    {SYS_pwritev, within_size_limit<vector_at_given_offset<arckfs_pwritev>>},
+    {SYS_pwritev, writing<vector_at_given_offset<arckfs_pwritev>>},
     {SYS_preadv2, with_buffer<arckfs_preadv, 3, 5>},
-    {SYS_pwritev2, within_size_limit<with_buffer<arckfs_pwritev, 3, 5>>},
+    {SYS_pwritev2, writing<with_buffer<arckfs_pwritev, 3, 5>>},
     {SYS_getdents64, with_buffer<arckfs_readdir>},
     {SYS_lseek, forward<arckfs_lseek, 1, 2>},
     {SYS_ftruncate, within_size_limit<forward<arckfs_ftruncate, 1>>},

@@ -7,6 +7,8 @@
 namespace arckfs_internal::preload {
 namespace {
 
+constexpr size_t kPageStep = 4096;
+
 void show_bytes(const void* at, size_t bytes) {
   const Span span = pages_around(at, bytes);
   if (!covered_regions.meet(span)) return;
@@ -14,14 +16,21 @@ void show_bytes(const void* at, size_t bytes) {
   show_regions(span, Showing::kAll);
 }
 
-void show_vector(const iovec* parts, size_t count) {
-  if (!plausible(parts) || count > IOV_MAX) return;
-  for (const iovec& part : std::span(parts, count)) show_bytes(part.iov_base, part.iov_len);
+void touch_bytes(const void* at, size_t bytes) {
+  const Span span = pages_around(at, plausible(at) && bytes <= INT_MAX ? bytes : 0);
+  for (uintptr_t page = span.from; bytes != 0 && page < span.to; page += kPageStep) {
+    static_cast<void>(*from_word<const volatile char*>(static_cast<long>(page)));
+  }
 }
 
-}  // namespace
+using Visit = void (*)(const void* at, size_t bytes);
 
-void show_buffers_slowly(const Call& call) {
+void for_each_part(const iovec* parts, size_t count, Visit visit) {
+  if (!plausible(parts) || count > IOV_MAX) return;
+  for (const iovec& part : std::span(parts, count)) visit(part.iov_base, part.iov_len);
+}
+
+void for_each_buffer(const Call& call, Visit visit) {
   switch (call.number) {
     case SYS_read:
     case SYS_write:
@@ -30,7 +39,7 @@ void show_buffers_slowly(const Call& call) {
     case SYS_getdents64:
     case SYS_sendto:
     case SYS_recvfrom:
-      return show_bytes(call[1], call[2]);
+      return visit(call[1], call[2]);
     case SYS_readv:
     case SYS_writev:
     case SYS_preadv:
@@ -38,23 +47,31 @@ void show_buffers_slowly(const Call& call) {
     case SYS_preadv2:
     case SYS_pwritev2:
     case SYS_vmsplice:
-      return show_vector(call[1], call[2]);
+      return for_each_part(call[1], call[2], visit);
     case SYS_sendmsg:
     case SYS_recvmsg:
       if (const msghdr* message = call[1]; plausible(message)) {
-        show_vector(message->msg_iov, message->msg_iovlen);
+        for_each_part(message->msg_iov, message->msg_iovlen, visit);
       }
       return;
-    case SYS_setxattr:
-    case SYS_lsetxattr:
-    case SYS_fsetxattr:
-    case SYS_getxattr:
-    case SYS_lgetxattr:
-    case SYS_fgetxattr:
-      return show_bytes(call[2], call[3]);
-    default:
+    case SYS_madvise:
+    case SYS_mmap:
+    case SYS_mprotect:
+    case SYS_mremap:
+    case SYS_msync:
+    case SYS_munmap:
+    case SYS_pkey_mprotect:
       return;
+    default:
+      // Whatever else a call takes is a page at most.
+      for (size_t i = 0; i < call.arguments.size(); ++i) visit(call[i], kPageStep);
   }
 }
+
+}  // namespace
+
+void show_buffers_slowly(const Call& call) { for_each_buffer(call, show_bytes); }
+
+void touch_buffers(const Call& call) { for_each_buffer(call, touch_bytes); }
 
 }  // namespace arckfs_internal::preload

@@ -71,11 +71,13 @@ long rearrange(Call& call) {
 }
 
 // The pool's pages are always in memory, so most advice has nothing to do.
-int advise_on(Span span, int advice) {
+int advise_on(const Region& advised, int advice) {
+  const Span span = advised.span;
   if (advice == MADV_DONTFORK || advice == MADV_DOFORK) {
     return edit_regions(
         span, [] { return 0; }, [&](Region& region) { region.forks = advice == MADV_DOFORK; });
   }
+  if (advised.copied) return 0;
   if (advice == MADV_POPULATE_READ || advice == MADV_POPULATE_WRITE) {
     return show_regions(span, Showing::kAll) == 0 ? 0 : -EFAULT;
   }
@@ -91,7 +93,10 @@ long advise_memory(Call& call) {
     uintptr_t done = span.from;
     for (const Region& region : regions_in(span)) {
       if (error == 0) error = kernel(SYS_madvise, done, region.span.from - done, call[2]);
-      if (error == 0) error = advise_on(region.span, call[2]);
+      if (error == 0 && region.copied) {
+        error = kernel(SYS_madvise, region.span.from, region.span.bytes(), call[2]);
+      }
+      if (error == 0) error = advise_on(region, call[2]);
       done = region.span.to;
     }
     return error != 0 ? error : kernel(SYS_madvise, done, span.to - done, call[2]);

@@ -106,6 +106,10 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     this_process().handlers[signal].function = nullptr;
   }
   if ((handler.flags & SA_RESTART) == 0) ++this_thread.interruptions;
+  // A call such as sigsuspend() may have blocked it.
+  if (catching_faults && signal != SIGBUS) {
+    kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &kBusError, nullptr, sizeof(kBusError));
+  }
   // The kernel too passes all three, whatever the handler's type.
   handler.function(signal, info, context);
 }

@@ -30,7 +30,8 @@ inline uint64_t address(const void* at) { return reinterpret_cast<uintptr_t>(at)
 
 class Intruder : public Client {
  public:
-  explicit Intruder(const TempPool& pool) : Client(pool) {}
+  explicit Intruder(const TempPool& pool, const char* trust_group = nullptr)
+      : Client(pool, 0, trust_group) {}
 
   arckfs_internal::Client& inside() const { return *pool().get()->client(); }
   arckfs_control& control() const { return inside().control; }

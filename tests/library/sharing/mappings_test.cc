@@ -89,10 +89,14 @@ TEST_F(Mappings, AWriteLeavesTheRestOfItsLineToTheMapping) {
   const arck::Mapping mapping = map(two.open("f"), 64);
   std::atomic<bool> done = false;
   const std::jthread writer([&] {
-    for (uint32_t i = 0; i < kRounds; ++i) write_at(file, 4, "writer");
+    const std::array<arckfs_range, 2> around{{{0, "left", 4}, {8, "right", 5}}};
+    for (uint32_t i = 0; i < kRounds; ++i) {
+      write_at(file, 8, "writer");
+      EXPECT_GE(arckfs_write_batch(file.get(), around.data(), around.size(), ARCKFS_KEEP_SIZE), 0);
+    }
     done = true;
   });
-  auto* const count = reinterpret_cast<volatile uint32_t*>(mapping.data());
+  auto* const count = reinterpret_cast<volatile uint32_t*>(mapping.data() + 4);
   uint32_t stores = 0;
   for (; !done; ++stores) *count = *count + 1;
   EXPECT_EQ(*count, stores);
@@ -263,6 +267,44 @@ TEST_F(Mappings, ALargePrivateOneBecomesACopyWhenItIsMadeWritable) {
   EXPECT_TRUE(mapping.text().substr(1) == data.substr(1));
   write_at(file, kMiB, "seen");
   EXPECT_EQ(mapping.text().substr(kMiB, 4), "seen");
+}
+
+TEST_F(Mappings, APrivateCopyGrowsAndKeepsWhatWasStoredInIt) {
+  std::string model = pattern(1, 8 * kPage);
+  const arck::File file = one.create("f", model);
+  void* start = map(file, 3 * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE).release();
+  const auto grow = [&](size_t from, size_t to, int flags) {
+    ASSERT_EQ(arckfs_mremap(start, from * kPage, to * kPage, flags, nullptr, &start), 0);
+    static_cast<char*>(start)[to * kPage - 1] = model[to * kPage - 1] = '!';
+    EXPECT_TRUE(std::string_view(static_cast<char*>(start), to * kPage) ==
+                model.substr(0, to * kPage));
+  };
+  grow(3, 1, 0);
+  grow(1, 2, 0);
+  grow(2, 5, MREMAP_MAYMOVE);
+  grow(5, 8, MREMAP_MAYMOVE);
+  EXPECT_TRUE(contents(file) == pattern(1, 8 * kPage));
+}
+
+TEST_F(Mappings, APrivateOneGivesHolesNoPages) {
+  const arck::File file = one.create("f", "first");
+  write_at(file, kGiB, "last");
+  const arck::Mapping mapping = map(file, kGiB + 4, PROT_READ, MAP_PRIVATE);
+  EXPECT_STREQ(mapping.data(), "first");
+  EXPECT_STREQ(mapping.data() + kMiB, "");
+  EXPECT_STREQ(mapping.data() + kGiB, "last");
+  EXPECT_EQ(file.stat()->st_blocks, 16);
+}
+
+TEST_F(Mappings, MoveOnlyThePagesOfASnapshotAndFreeThemWithIt) {
+  const arck::File file = one.create("f", pattern(1, 8 * kMiB));
+  map(file, 8 * kMiB);  // gathers it
+  const int64_t before = free_bytes(one);
+  arck::Snapshot snapshot = arck::Snapshot::peek(file, 0, 2 * kMiB).value();
+  const arck::Mapping mapping = map(file, 8 * kMiB);
+  EXPECT_GT(free_bytes(one), before - 5 * kMiB);
+  snapshot = {};
+  EXPECT_GT(free_bytes(one), before - kMiB);
 }
 
 TEST_F(Mappings, EndingOneKeepsTheProcesssLocks) {
