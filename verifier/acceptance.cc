@@ -237,9 +237,9 @@ Rule Acceptance::check_reserve() const {
 // Last, because a file that loses a name may itself be in the set, with its record rewritten.
 void Acceptance::accept_links() {
   for (const auto& [inode, change] : links_.changes()) {
-    if (change == 0) continue;
     const arckfs_inode_record& record = tables_.inodes[inode];
     verdict_.store(record.ctime_ns, file_time_ns());
+    if (S_ISDIR(record.mode)) continue;  // it has only been renamed
     verdict_.set_links(inode, std::clamp<int64_t>(record.links + change, 0, ARCKFS_LINK_MAX));
   }
 }

@@ -338,6 +338,8 @@ struct arckfs_lock_request {
 	struct arckfs_lock_record lock;
 	uint64_t key; /* of the share */
 	uint32_t only_test;
+	uint32_t waits; /* it will be asked for again until it is free, so EDEADLK may be the answer
+			 */
 };
 
 struct arckfs_request {

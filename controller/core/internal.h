@@ -12,6 +12,7 @@ enum {
 	MAX_LEASE_BUCKETS = 1 << 18,
 	ASSURED_LEASES = 4096, /* of one client, however many its user has */
 	MAX_WANTED = 64,
+	MAX_WAITERS = 1024,	   /* for locks */
 	MAX_FAILED_ADOPTIONS = 16, /* at a time; an honest client has none */
 	BATCH = 256,		   /* records that the core itself commits at once */
 	NO_RECORD = 0x7fffffff,
@@ -106,6 +107,10 @@ struct arckfs_core {
 	uint32_t records_taken;
 	uint32_t *scratch;		       /* lease_count numbers */
 	struct arckfs_journal_record *records; /* enough to relabel every lease, and a batch */
+	struct waiter {
+		struct arckfs_lock_record wanted;
+		uint64_t asked_ns;
+	} waiters[MAX_WAITERS]; /* by share, of which the latest to ask has the place */
 	uint64_t slice_ns;
 	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
 	bool cannot_rehome;	/* the pool is damaged; trying again would only disturb the root */

@@ -7,6 +7,9 @@
  */
 #include "controller/core/internal.h"
 
+#define WAITER_NS 100000000
+#define MAX_DEADLOCK_OWNERS 16
+
 static uint32_t locks_used(const struct arckfs_core *core)
 {
 	return arckfs_min(core->sharing->locks_used, ARCKFS_MAX_LOCKS);
@@ -148,6 +151,35 @@ static int set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted)
 	return 0;
 }
 
+/*
+ * Notes that its owner waits for the lock. Nobody says when a wait is given up, so another counts
+ * only if it has been asked for again since this one last was.
+ */
+static bool would_deadlock(struct arckfs_core *core, const struct arckfs_lock_record *wanted)
+{
+	struct waiter *own = &core->waiters[wanted->share % MAX_WAITERS];
+	const struct waiter before = *own;
+	const struct waiter *waiter = own;
+
+	*own = (struct waiter){*wanted, arckfs_now_ns()};
+	if (!same_owner(&before.wanted, wanted) || own->asked_ns - before.asked_ns > WAITER_NS)
+		return false;
+	for (uint32_t steps = 0; steps < MAX_DEADLOCK_OWNERS; steps++) {
+		const struct arckfs_lock_record *held = find_conflict(core, &waiter->wanted);
+
+		if (!held)
+			break;
+		if (held->share == wanted->share) {
+			own->wanted.share = 0;
+			return true;
+		}
+		waiter = &core->waiters[held->share % MAX_WAITERS];
+		if (waiter->wanted.share != held->share || waiter->asked_ns < before.asked_ns)
+			break;
+	}
+	return false;
+}
+
 /* The access of which some is needed. Without this anyone could lock out a file's users. */
 static uint32_t access_for(const struct arckfs_lock_request *request)
 {
@@ -183,6 +215,8 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		if (!arckfs_share_by_key(core, wanted.share, request->key))
 			return -EINVAL;
 		held = find_conflict(core, &wanted);
+		if (held && request->waits && would_deadlock(core, &wanted))
+			return -EDEADLK;
 		if (held) {
 			/* Field by field: the padding is another client's. */
 			reply->first = held->first;
@@ -192,5 +226,7 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 			return 0;
 		}
 	}
+	if (request->waits)
+		core->waiters[wanted.share % MAX_WAITERS].wanted.share = 0;
 	return request->only_test ? 0 : set_lock(core, wanted);
 }

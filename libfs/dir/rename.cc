@@ -186,9 +186,13 @@ class Rename {
     return 0;
   }
 
-  void note_renamed(const Node& node, uint64_t writer) const {
+  // The verifier stamps an adopted file when the directory settles.
+  void note_renamed(Node& node, uint64_t writer) const {
     call_.client.note_moved(node);
-    if (node.is_new() && call_.client.joined(writer, node.ticket)) {
+    if (!node.is_new()) {
+      const std::lock_guard lock(node.lock);
+      node.ctime_ns = file_time_ns();
+    } else if (call_.client.joined(writer, node.ticket)) {
       call_.pool.put(call_.client.inode_page(node).head.ctime_ns, file_time_ns());
     }
   }

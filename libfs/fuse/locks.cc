@@ -5,6 +5,7 @@
 
 #include "libfs/fuse/server.h"
 #include "libfs/posix/handles.h"
+#include "libfs/posix/locks.h"
 
 namespace arckfs_internal::mounted {
 namespace {
@@ -63,7 +64,8 @@ void set_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opene
                      struct flock* range, int wait) {
   range->l_pid = 0;
   reply_once_locked(request, wait != 0, [&] {
-    return lock_owner(request, inode, opened)->file.lock(F_OFD_SETLK, *range).error();
+    return -lock_range(lock_owner(request, inode, opened)->file.get(), F_OFD_SETLK, range,
+                       wait != 0);
   });
 }
 

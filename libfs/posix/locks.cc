@@ -1,4 +1,6 @@
 // Advisory locks. The controller keeps them; their owner is a share.
+#include "libfs/posix/locks.h"
+
 #include <sys/file.h>
 
 #include "libfs/posix/handles.h"
@@ -10,14 +12,15 @@ constexpr int64_t kFirstPauseNs = 50'000;
 constexpr int64_t kLongestPauseNs = 10'000'000;
 
 // `lock` becomes the one in the way, or gets the type ARCKFS_UNLOCKED if none is.
-int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool only_test) {
+int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool only_test,
+        bool waits = false) {
   if (file.node() == nullptr) return -EIO;
   const std::lock_guard guard(owner.offset_lock);
   Call call(*file.fs->client());
   if (const int error = share(call, owner)) return error;
   const arckfs_opened& entry = call.client.control.opens[file.number];
   arckfs_request request = new_request(ARCKFS_OP_LOCK);
-  request.lock = {{}, lock, owner.own.key, only_test ? 1U : 0U};
+  request.lock = {{}, lock, owner.own.key, only_test ? 1U : 0U, waits ? 1U : 0U};
   request.lock.lock.share = owner.share;
   arckfs_reply reply;
   int error = 0;
@@ -29,10 +32,11 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
   return error == -EKEYREJECTED ? -EBADF : error;
 }
 
-int take(arckfs_file& file, arckfs_file& owner, const arckfs_lock_record& wanted, bool wait) {
+int take(arckfs_file& file, arckfs_file& owner, const arckfs_lock_record& wanted, bool wait,
+         bool may_deadlock = false) {
   for (timespec pause{0, kFirstPauseNs};;) {
     arckfs_lock_record lock = wanted;
-    if (const int error = ask(file, owner, lock, false)) return error;
+    if (const int error = ask(file, owner, lock, false, may_deadlock)) return error;
     if (lock.type == ARCKFS_UNLOCKED) return 0;
     if (!wait) return -EAGAIN;
     if (nanosleep(&pause, nullptr) != 0) return -errno;
@@ -87,11 +91,7 @@ int need_lock_owner(arckfs& fs, arckfs_file*& out) {
   return 0;
 }
 
-}  // namespace arckfs_internal
-
-using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
-
-int arckfs_lock(arckfs_file* file, int command, struct flock* lock) {
+int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_deadlock) {
   if (file == nullptr || file->path_only) return -EBADF;
   if (lock == nullptr) return -EFAULT;
   if (file->node() == nullptr) return -EIO;
@@ -120,7 +120,15 @@ int arckfs_lock(arckfs_file* file, int command, struct flock* lock) {
   if (const int error = of_file ? 0 : need_lock_owner(*file->fs, owner)) return error;
   if (only_test) return test(*file, *owner, wanted, *lock);
   if (!of_file) file->node()->may_be_locked = true;
-  return take(*file, *owner, wanted, command == F_SETLKW || command == F_OFD_SETLKW);
+  return take(*file, *owner, wanted, command == F_SETLKW || command == F_OFD_SETLKW, may_deadlock);
+}
+
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_lock(arckfs_file* file, int command, struct flock* lock) {
+  return lock_range(file, command, lock, command == F_SETLKW);
 }
 
 int arckfs_flock(arckfs_file* file, int operation) {

@@ -206,6 +206,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     request.lock = {handle(),
                     {share, 0, 0, small(9), small(9), 0, static_cast<uint8_t>(small(4)), 0},
                     scene_.attacker->fs->client()->channel->facts().share(share).key,
+                    small(2),
                     small(2)};
   } else {
     request.tickets[0] = ticket();

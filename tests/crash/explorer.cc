@@ -60,7 +60,8 @@ void Explorer::walk(Cache& cache, std::span<const Event> events, const Level& le
   for (const Event& event : events) {
     if (event.kind == Event::kFence) {
       cut(cache, level, &event);
-      if (!level.deeper && effort_.kill_odds != 0 && random_.one_in(effort_.kill_odds)) {
+      if (!level.deeper && level.stretch.outlasts_a_kill && effort_.kill_odds != 0 &&
+          random_.one_in(effort_.kill_odds)) {
         in_context([&] { cut_recovery(cache, level.stretch.allowed, after_a_kill); },
                    [&] { return "after a kill before the fence at " + name_of(event.site); });
       }

@@ -402,6 +402,7 @@ Operation map(const std::string& file, uint64_t pages) {
             const auto inode = world.model.find(file);
             if (!inode || !S_ISREG(inode->mode) || world.mapped.contains(file)) return;
             drop_privilege(world, *inode);
+            inode->durable_mtime.reset();
             World::Mapped& mapped =
                 world.mapped[file] = {std::make_unique<arckfs_internal::MappedFile>(
                                           open_file(root(world), file, O_RDWR).release()),
@@ -427,6 +428,7 @@ Operation store_mapped(const std::string& file, const Operations& then) {
   for (const Operation& operation : then) description += ", " + operation.text;
   return {description, [=](World& world) {
             const World::Mapped& mapped = world.mapped.at(file);
+            world.stored_to_a_mapping = true;
             for (const size_t page : {0, 1}) {
               const Inode before = *mapped.inode;
               mapped.inode->write(page * kPageBytes + 9, "m");

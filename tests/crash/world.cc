@@ -55,6 +55,7 @@ History record(Memory& memory, const Workload& workload) {
     set_file_time(++seconds);
     world.also_allowed.clear();
     world.sighting.reset();
+    world.stored_to_a_mapping = false;
     try {
       operation.run(world);
       for (const World::Peeked& peeked : world.snapshots) {
@@ -85,7 +86,11 @@ History record(Memory& memory, const Workload& workload) {
       unseen.afterwards = allowed;
       history.stretches.push_back(std::move(unseen));
     }
-    history.stretches.push_back({&operation, history.trace.size(), std::move(allowed), {after}});
+    history.stretches.push_back({&operation,
+                                 history.trace.size(),
+                                 std::move(allowed),
+                                 {after},
+                                 !world.stored_to_a_mapping});
   }
   memory.trace_into(nullptr);
   return history;

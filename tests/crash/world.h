@@ -72,6 +72,7 @@ struct World {
   Model model;
   // States besides those before and after the running operation that a cut may leave.
   std::vector<Tree> also_allowed;
+  bool stored_to_a_mapping = false;  // the running operation has
   // Set by an operation if, part of the way through, a thread learned how `path` ends up.
   struct Sighting {
     size_t events;
@@ -101,6 +102,7 @@ struct Stretch {
   size_t end;
   std::vector<Tree> allowed;
   std::vector<Tree> afterwards;  // once it has ended, with their times
+  bool outlasts_a_kill = true;   // what is found after one is durable
 };
 
 struct History {

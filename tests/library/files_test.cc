@@ -39,6 +39,22 @@ TEST_F(Files, ReusedPagesShowNothingOfTheirPast) {
   }
 }
 
+TEST_F(Files, RenamingOneThatWasHandedOffMovesItsChangeTime) {
+  const auto changed = [](const Client& client, const char* path) {
+    const timespec time = client.stat(path).st_ctim;
+    return std::pair(time.tv_sec, time.tv_nsec);
+  };
+  one.create("old");
+  const auto before = changed(two, "old");
+  wait_until([&] {
+    one.create("clock").truncate(1).value();
+    return changed(one, "clock") > before;
+  });
+  one.root().rename("old", one.root(), "new").value();
+  EXPECT_GT(changed(one, "new"), before);
+  EXPECT_GT(changed(two, "new"), before);
+}
+
 TEST_F(Files, ReadingLeavesTheAccessTime) {
   one.create("f", "text");
   ASSERT_OK(one.root().utimens("f", {5, 0}, {9, 0}));

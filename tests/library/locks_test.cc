@@ -4,6 +4,7 @@
 #include <sys/time.h>
 
 #include <csignal>
+#include <thread>
 
 #include "tests/library/fixture.h"
 
@@ -145,6 +146,22 @@ TEST_F(Locks, ThoseOfAProcessEndWithAnyCloseOrOnRequest) {
   EXPECT_EQ(arckfs_drop_locks(file.get()), 0);
   EXPECT_EQ(rival.lock(F_GETLK, range(F_WRLCK, 0, 1))->l_type, F_UNLCK);
   EXPECT_EQ(rival.lock(F_GETLK, range(F_WRLCK, 1, 1))->l_type, F_WRLCK);
+}
+
+TEST_F(Locks, OneOfTwoProcessesThatWaitForEachOtherIsTold) {
+  const std::array files{one.create("a"), one.create("b"), two.open("b"), two.open("a")};
+  ASSERT_OK(files[0].lock(F_SETLK, range(F_WRLCK)));
+  ASSERT_OK(files[2].lock(F_SETLK, range(F_WRLCK)));
+  std::array<int, 2> errors{};
+  const auto wait = [&](size_t side) {
+    errors[side] = files[2 * side + 1].lock(F_SETLKW, range(F_WRLCK)).error();
+    EXPECT_OK(files[2 * side].lock(F_SETLK, range(F_UNLCK)));
+  };
+  std::jthread other(wait, 1);
+  wait(0);
+  other.join();
+  EXPECT_EQ(std::ranges::min(errors), 0);
+  EXPECT_EQ(std::ranges::max(errors), EDEADLK);
 }
 
 TEST_F(Locks, ManySeparateRangesAreKept) {

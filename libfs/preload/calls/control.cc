@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "libfs/posix/locks.h"
 #include "libfs/preload/call.h"
 
 namespace arckfs_internal::preload {
@@ -44,14 +45,14 @@ long lock_whole_file(Call& call) {
                                     : wait_for_lock(call[0], attempt);
 }
 
-int lock_range(FileRef& file, int command, struct flock* range) {
+int lock_range(FileRef& file, int command, struct flock* range, bool may_deadlock = false) {
   if (!plausible(range)) return -EFAULT;
   if (command == F_SETLK) {
     // libarckfs would take a vfork child's lock for its parent's.
     if (this_process().shares_memory) return -ENOLCK;
     this_process().used_record_locks.store(true, std::memory_order_relaxed);
   }
-  return arckfs_lock(file.get(), command, range);
+  return arckfs_internal::lock_range(file.get(), command, range, may_deadlock);
 }
 
 int exchange_write_hint(FileRef& file, int command, uint64_t* hint) {
@@ -101,7 +102,8 @@ long control_file(Call& call) {
   const int command = call[1];
   if (command == F_SETLKW || command == F_OFD_SETLKW) {
     return wait_for_lock(descriptor, [&](FileRef& file) {
-      return lock_range(file, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, call[2]);
+      return lock_range(file, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, call[2],
+                        command == F_SETLKW);
     });
   }
   const bool duplicates = command == F_DUPFD || command == F_DUPFD_CLOEXEC;

@@ -57,7 +57,8 @@ class Vandal {
     ioctl(node_.get(), _IOC(random.below(4), ARCKFS_IOCTL, random.below(24), random.below(64)),
           words.data());
     arckfs_internal::Mapping room = arckfs_internal::Mapping::reserve(400 * kPageBytes);
-    arckfs_showing showing{address(&client_.control()), address(room.base()), {0, 1}, random.below(2)};
+    arckfs_showing showing{
+        address(&client_.control()), address(room.base()), {0, 1}, random.below(2)};
     showing.pages = {static_cast<uint32_t>(random.below(5000)),
                      static_cast<uint32_t>(random.below(400))};
     if (ioctl(node_.get(), ARCKFS_IOC_SHOW, &showing) == 0) {
@@ -139,7 +140,8 @@ class Vandal {
       request.share.contents.key = key_of(request.share.number);
     } else if (op == ARCKFS_OP_LOCK) {
       const uint32_t share = small(8);
-      request.lock = {handle(), {share, 0, 0, small(9), 4 + small(9), 0, 1, 0}, key_of(share), 0};
+      request.lock = {
+          handle(), {share, 0, 0, small(9), 4 + small(9), 0, 1, 0}, key_of(share), 0, 1};
     } else {
       request.tickets[0] = ticket();
       request.tickets[1] = ticket();
