@@ -56,11 +56,12 @@ TEST_F(TrustedUser, AnotherReachesNeitherItsPagesNorItsLocks) {
 
 TEST_F(TrustedUser, AMemberThatChangesUserLosesBoth) {
   const Intruder staying(pool_, kName);
+  const Event begun;
   const Event left;
   const Event written;
-  write_at(staying.create("early"), 0, "so that it has pages");
   Child leaving([&] {
     const Intruder client(pool_, kName);
+    begun.wait();
     EXPECT_TRUE(client.finds("so that it has pages"));
     EXPECT_EQ(group_of(client).locks[0].padding[0], 0U);
     become(kAttacker);
@@ -71,6 +72,8 @@ TEST_F(TrustedUser, AMemberThatChangesUserLosesBoth) {
     hold_every_lock(client);
     client.scribble();
   });
+  staying.create("early", "so that it has pages");
+  begun.set();
   left.wait(leaving);
   const arck::File file = write_secret(staying);
   written.set();

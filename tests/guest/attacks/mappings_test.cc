@@ -106,18 +106,26 @@ TEST_F(MappedPages, AreOutOfReachBeforeAnotherFileHasThem) {
 
 // It cuts the file's index, which its library would not do while the file is mapped.
 TEST_F(MappedPages, AreNotFreedByAWriterThatDropsThem) {
-  run_as(kVictim, [&](const Intruder& victim) {
-    const arck::Mapping mapping = arck::Mapping::map(victim.open("open"), 0, kPageBytes).value();
-    run_as(kAttacker, [](const Intruder& client) {
-      const arck::File file = client.open("open");
-      write_at(file, 0, "F");
-      const PageNumber page = client.page_of(file);
-      client.inside().pool.at<arckfs_inode_page>(file.stat()->st_ino).direct[0].pages = 0;
-      static_cast<void>(file.commit());
-      EXPECT_EQ(std::ranges::count(client.take_pages(UINT16_MAX), page), 0);
-    });
+  const Event mapped;
+  const Event dropped;
+  Child victim(as(kVictim, [&](const Intruder& client) {
+    const arck::Mapping mapping = arck::Mapping::map(client.open("open"), 0, kPageBytes).value();
+    EXPECT_EQ(try_load(mapping.data()), 0);
+    mapped.set();
+    dropped.wait();
     EXPECT_STREQ(mapping.data(), "For all to write");
+  }));
+  mapped.wait(victim);
+  run_as(kAttacker, [](const Intruder& client) {
+    const arck::File file = client.open("open");
+    write_at(file, 0, "F");
+    const PageNumber page = client.page_of(file);
+    client.inside().pool.at<arckfs_inode_page>(file.stat()->st_ino).direct[0].pages = 0;
+    EXPECT_OK(file.commit());
+    EXPECT_EQ(std::ranges::count(client.take_pages(UINT16_MAX), page), 0);
   });
+  dropped.set();
+  victim.join();
 }
 
 class MappedAndEvicted : public MappedPages {
