@@ -123,6 +123,7 @@ class PoolTest(CommandTest):
     """Has a pool, which programs see at `m`. It must end clean, with nothing rolled back."""
 
     mkfs_options = ["--size", "64M"]
+    run_options = []
 
     def setUp(self):
         super().setUp()
@@ -147,7 +148,8 @@ class PoolTest(CommandTest):
         self.assertEqual((mounting.returncode, errors), (0, ""))
 
     def preloaded(self, *command, **options):
-        return self.start("run", "--pool", "pool", "--at", "m", "--", *command, **options)
+        run = ["run", "--pool", "pool", "--at", "m", *self.run_options]
+        return self.start(*run, "--", *command, **options)
 
     def script(self, text):
         """What a preloaded shell prints."""

@@ -40,8 +40,10 @@ class Databases(ProgramTest):
         self.sqlite_in_wal_mode(self.preloaded)
 
     def test_sqlite_in_wal_mode_in_a_trust_group(self):
-        self.join_trust_group()
+        self.run_options = ["--trust-group"]
+        self.environment["ARCKFS_TRUST_GROUP"] = "test"  # or each run would have its own
         self.sqlite_in_wal_mode(self.preloaded)
+        self.assertLess(self.handoffs(), 30)
 
     @mount_can_map
     def test_sqlite_in_wal_mode_through_the_mount(self):

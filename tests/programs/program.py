@@ -29,10 +29,14 @@ def seed():
     return chosen
 
 
+def pool_of(short_size):
+    return ["--size", scaled(short_size, "2G"), "--mode", "666"]
+
+
 class ProgramTest(PoolTest):
     """Until a test mounts the pool, the host has nothing at `m`: no program can miss the pool."""
 
-    mkfs_options = ["--size", scaled("256M", "2G"), "--mode", "666"]
+    mkfs_options = pool_of("64M")
 
     def setUp(self):
         super().setUp()
@@ -57,8 +61,8 @@ class ProgramTest(PoolTest):
         if self.unpreloaded(PYTHON, "-c", f"import {module}").returncode != 0:
             self.skipTest(f"python3-{module} is not installed")
 
-    def join_trust_group(self):
-        self.environment["ARCKFS_TRUST_GROUP"] = "test"
+    def handoffs(self):
+        return self.status("pool")["handoffs"]
 
     def output(self, *command):
         """What a preloaded program prints."""

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from harness import MIB, needs_root
-from program import FETCHED, HERE, ProgramTest, scaled, seed
+from program import FETCHED, HERE, ProgramTest, pool_of, scaled, seed
 
 
 class Redis(ProgramTest):
@@ -122,8 +122,16 @@ class Nginx(ProgramTest):
     def test_nginx_sends_files_and_its_workers_share_a_log(self):
         self.nginx()
 
+    def test_nginx_does_so_in_a_trust_group(self):
+        self.run_options = ["--trust-group"]
+        self.nginx()
+        self.assertLess(self.handoffs(), 30)  # with no group, about every other request makes one
+
 
 class Postgresql(ProgramTest):
+    mkfs_options = pool_of("256M")
+    run_options = ["--trust-group"]
+
     def setUp(self):
         super().setUp()
         self.need(FETCHED / "usr/lib/postgresql/15/bin/initdb", "postgresql")
@@ -155,7 +163,7 @@ class Postgresql(ProgramTest):
             stop=signal.SIGQUIT,
         )
 
-    def postgresql(self):
+    def test_postgresql_recovers_from_an_immediate_stop_in_a_trust_group(self):
         clients, each = 4, scaled(150, 20_000)
         self.output("initdb", "--data-checksums", "--wal-segsize=1", "--no-locale", "--auth=trust")
         server = self.start_postgres()
@@ -176,6 +184,3 @@ class Postgresql(ProgramTest):
         self.output("pg_ctl", "stop")
         self.finish(server)
         self.assertRegex(self.output("pg_checksums", "--check"), r"Bad checksums: +0\n")
-
-    def test_postgresql_recovers_from_an_immediate_stop(self):
-        self.postgresql()

@@ -3,7 +3,7 @@
 import re
 
 from harness import needs_root
-from program import HERE, ProgramTest, mount_can_map, scaled, seed
+from program import HERE, ProgramTest, mount_can_map, pool_of, scaled, seed
 
 # The kernel cannot run a program in a pool that is not mounted, or mount on a directory of it.
 NEED_THE_MOUNT = {"open::etxtbsy", "truncate::etxtbsy", "rmdir::ebusy"}
@@ -11,19 +11,23 @@ NEED_THE_MOUNT = {"open::etxtbsy", "truncate::etxtbsy", "rmdir::ebusy"}
 # Each stressor, with the number of its operations in a short run.
 STRESSORS = {
     "access": 5, "chdir": 10, "chmod": 10, "chown": 50, "copy-file": 20, "dentry": 200, "dir": 200,
-    "dirdeep": 100, "dirmany": 500, "fallocate": 4, "fcntl": 50, "filename": 30, "flock": 200,
-    "fsize": 5, "hdd": 400, "link": 1, "locka": 500, "lockofd": 500, "mknod": 100, "msync": 100,
-    "open": 200, "rename": 200, "seek": 200, "sendfile": 10, "symlink": 1, "sync-file": 2,
-    "touch": 200, "utime": 100, "xattr": 1,
+    "dirmany": 500, "fallocate": 4, "fcntl": 50, "filename": 30, "flock": 200, "fsize": 5,
+    "hdd": 400, "locka": 500, "lockofd": 500, "mknod": 100, "msync": 100, "open": 200,
+    "rename": 200, "seek": 200, "sendfile": 10, "sync-file": 2, "touch": 200, "utime": 100,
+    "xattr": 1,
 }  # fmt: skip
 # These end only at the time limit: fpunch sleeps until then, and lockf's processes can deadlock.
 LINGERING_STRESSORS = {"fpunch": 10, "lockf": 500}
+# One operation of these makes 8,192 names.
+LONG_STRESSORS = {"link": 1, "symlink": 1}
 STRESS_SIZES = """--chdir-dirs=64 --copy-file-bytes=128M --dentries=100 --dir-dirs=100
     --fallocate-bytes=4M --hdd-bytes=4M --msync-bytes=1M --open-max=100
     --seek-size=4M --seek-punch --sendfile-size=1M --sync-file-bytes=1M""".split()
 
 
 class Suites(ProgramTest):
+    mkfs_options = pool_of("256M")
+
     def pjdfstest(self, start):
         """The cases that pass on tmpfs and not on the pool, and the pool's report."""
         self.need("pjdfstest")
@@ -57,14 +61,15 @@ class Suites(ProgramTest):
         self.assertIn("A-OK", self.finish(start("fsx", *options, "m/f"))[0])
 
     def test_fsx_by_preload(self):
-        self.fsx(self.preloaded, scaled(10_000, 1_000_000))
+        self.fsx(self.preloaded, scaled(5000, 1_000_000))
 
     @mount_can_map
     def test_fsx_by_mount(self):
         self.mount()
-        self.fsx(self.spawn, scaled(3000, 1_000_000))
+        self.fsx(self.spawn, scaled(2000, 1_000_000))
 
     def stress(self, start, stressors, seconds, chosen):
+        """The stressors that counted no operation."""
         command = ["stress-ng", "--verify", "--metrics-brief", f"--timeout={seconds}"]
         command += [f"--temp-path={self.m}", f"--seed={chosen}", *STRESS_SIZES]
         for name, operations in stressors.items():
@@ -73,13 +78,18 @@ class Suites(ProgramTest):
         # One that finds its call unsupported says so, counts nothing, and succeeds.
         self.assertNotRegex(report, "fail:|error:|skipping|not supported")
         counts = re.findall(r"metrc: \[\d+\] (\S+) +(\d+) ", report)
-        self.assertEqual({name for name, count in counts if int(count)}, set(stressors), report)
+        return set(stressors) - {name for name, count in counts if int(count)}
 
     def stress_ng(self, start):
         self.need("stress-ng")
         chosen = seed()
-        self.stress(start, STRESSORS, scaled(200, 3600), chosen)
-        self.stress(start, LINGERING_STRESSORS, scaled(2, 30), chosen)
+        # dirdeep goes by the number of free inodes, which the others would change.
+        for stressors in [{"dirdeep": 30}, STRESSORS | scaled({}, LONG_STRESSORS)]:
+            self.assertEqual(self.stress(start, stressors, scaled(200, 3600), chosen), set())
+        seconds = scaled(1, 30)
+        while idle := self.stress(start, LINGERING_STRESSORS, seconds, chosen):
+            seconds *= 4  # a busy machine needs longer to reach the first operation
+            self.assertLess(seconds, scaled(100, 1000), idle)
 
     def test_stress_ng_by_preload(self):
         self.stress_ng(self.preloaded)

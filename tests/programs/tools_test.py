@@ -2,10 +2,12 @@
 
 import json
 
-from program import HERE, PYTHON, ProgramTest, scaled
+from program import HERE, PYTHON, ProgramTest, pool_of, scaled
 
 
 class Tools(ProgramTest):
+    mkfs_options = pool_of("160M")
+
     def test_make_builds_in_parallel_and_its_output_runs(self):
         self.need("make")
         self.need("cc")

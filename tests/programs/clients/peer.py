@@ -1,4 +1,4 @@
-"""`peer.py PATH` or `peer.py PATH LIBRARY POOL`: opens a file, by libc or by libarckfs.
+"""`peer.py PATH r|r+` or `peer.py PATH LIBRARY POOL`: opens a file, by libc or by libarckfs.
 
 Each line of its input is a call of a function below. It answers with the result, or an errno."""
 
@@ -8,19 +8,25 @@ import mmap
 import os
 import sys
 
+HALF = 2048  # of a page
+CELL = 8
 
-class ByLibc:
-    def __init__(self, path):
-        self.file = os.open(path, os.O_RDWR)
 
-    def map(self):
-        self.mapping = mmap.mmap(self.file, 0)
-
+class Peer:
     def load(self, offset):
         return self.mapping[offset]
 
     def store(self, offset, byte):
         self.mapping[offset] = byte
+
+
+class ByLibc(Peer):
+    def __init__(self, path, mode):
+        self.file = os.open(path, os.O_RDWR if mode == "r+" else os.O_RDONLY)
+        self.access = mmap.ACCESS_WRITE if mode == "r+" else mmap.ACCESS_READ
+
+    def map(self):
+        self.mapping = mmap.mmap(self.file, 0, access=self.access)
 
     def pread(self, offset):
         return os.pread(self.file, 1, offset)[0]
@@ -28,8 +34,26 @@ class ByLibc:
     def pwrite(self, offset, byte):
         assert os.pwrite(self.file, bytes([byte]), offset) == 1
 
+    def count_by_pwrite(self, rounds):
+        """Counts in each cell of the first half of the page."""
+        for count in range(1, rounds + 1):
+            for offset in range(0, HALF, CELL):
+                assert os.pwrite(self.file, count.to_bytes(CELL, "little"), offset) == CELL
+            assert os.pread(self.file, HALF, 0) == count.to_bytes(CELL, "little") * (HALF // CELL)
 
-class ByLibrary:
+    def count_by_stores(self, rounds):
+        """Counts in each cell of the second half until the first is done, and says how far."""
+        cells = memoryview(self.mapping).cast("Q")
+        count = 0
+        while cells[HALF // CELL - 1] != rounds:
+            for cell in range(HALF // CELL, 2 * HALF // CELL):
+                assert cells[cell] == count, (cell, cells[cell], count)
+                cells[cell] = count + 1
+            count += 1
+        return count
+
+
+class ByLibrary(Peer):
     def __init__(self, path, library, pool):
         self.library = ctypes.CDLL(library)
         attached, root, self.file = (ctypes.c_void_p() for _ in range(3))
@@ -37,6 +61,12 @@ class ByLibrary:
         assert self.library.arckfs_root(attached, ctypes.byref(root)) == 0
         opened = ctypes.byref(self.file)
         assert self.library.arckfs_open(root, os.fsencode(path), os.O_RDWR, 0, opened) == 0
+
+    def map(self):
+        start, page = ctypes.c_void_p(), ctypes.c_size_t(2 * HALF)
+        how = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, ctypes.c_long(0)
+        assert self.library.arckfs_mmap(self.file, None, page, *how, ctypes.byref(start)) == 0
+        self.mapping = ctypes.cast(start, ctypes.POINTER(ctypes.c_ubyte))
 
     def transfer(self, call, offset, byte):
         buffer = ctypes.c_ubyte(byte)
@@ -50,7 +80,7 @@ class ByLibrary:
         self.transfer(self.library.arckfs_pwrite, offset, byte)
 
 
-peer = (ByLibc if len(sys.argv) == 2 else ByLibrary)(*sys.argv[1:])
+peer = (ByLibc if len(sys.argv) == 3 else ByLibrary)(*sys.argv[1:])
 for line in sys.stdin:
     name, *arguments = line.split()
     try:
