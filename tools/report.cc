@@ -53,7 +53,7 @@ std::vector<CountedLine> ranked_lines(const Ranking& ranking, uint64_t least) {
   for (const auto& entry : ranking.entries) {
     const uint64_t count = entry.count;
     if (count < least) continue;
-    const auto name = entry.name;
+    const auto& name = entry.name;
     lines.push_back({count, name[0] != '\0'
                                 ? printable({name.data(), strnlen(name.data(), name.size())})
                                 : fmt::format("inode {}", entry.number.load())});
@@ -91,25 +91,32 @@ RunReport::~RunReport() {
   rmdir(directory_.c_str());
 }
 
-std::string RunReport::text() const {
+std::unique_ptr<preload::Tally> RunReport::copy_tally() const {
+  const int file = open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+  if (file < 0) return nullptr;
+  const absl::Cleanup closer = [file] { close(file); };
+  auto copy = std::make_unique<preload::Tally>();
+  return pread(file, copy.get(), sizeof(*copy), 0) == sizeof(*copy) ? std::move(copy) : nullptr;
+}
+
+std::string report_text(const preload::Tally& tally) {
   std::vector<CountedLine> served;
   std::vector<CountedLine> fell_back;
   std::vector<CountedLine> refused;
-  for (long number = 0; const preload::Tally::Counts& counts : tally_->calls) {
+  for (long number = 0; const preload::Tally::Counts& counts : tally.calls) {
     const std::string name = call_name(number++);
     served.push_back({counts.served, name});
     fell_back.push_back({counts.fell_back, name});
     refused.push_back({counts.refused, name + ": " + std::strerror(counts.error)});
   }
-  const uint64_t programs = tally_->programs;
+  const uint64_t programs = tally.programs;
   return fmt::format("arckfs: report on {} preloaded program{}\n", programs,
                      programs == 1 ? "" : "s") +
          report_part("Served directly", served, SIZE_MAX) +
          report_part("Left to the mount", fell_back, SIZE_MAX) +
          report_part("Refused", refused, SIZE_MAX) +
-         report_part("Run without the preload", ranked_lines(tally_->out_of_reach, 1),
-                     kMostRanked) +
-         report_part("Handed off most", ranked_lines(tally_->handed_off, 2), kMostRanked);
+         report_part("Run without the preload", ranked_lines(tally.out_of_reach, 1), kMostRanked) +
+         report_part("Handed off most", ranked_lines(tally.handed_off, 2), kMostRanked);
 }
 
 }  // namespace arckfs_internal

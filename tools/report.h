@@ -18,8 +18,10 @@ class RunReport {
   ~RunReport();
 
   const std::string& path() const { return path_; }
+  // For use before the command runs, since that may truncate the file.
   preload::Tally& tally() const { return *tally_; }
-  std::string text() const;
+  // Null if the file is no longer whole.
+  std::unique_ptr<preload::Tally> copy_tally() const;
 
  private:
   RunReport() = default;
@@ -28,5 +30,7 @@ class RunReport {
   std::string path_;
   preload::Tally* tally_ = nullptr;
 };
+
+std::string report_text(const preload::Tally& tally);
 
 }  // namespace arckfs_internal

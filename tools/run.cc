@@ -152,10 +152,15 @@ Result<int> run_and_report(char* const* command) {
   setenv(preload::kReportVariable.data(), report.path().c_str(), 1);
   Result<int> status = stand_by([&] { return become_command(command, &report.tally()); });
   if (!status.ok()) return status;
+  const std::unique_ptr<preload::Tally> tally = report.copy_tally();
+  if (tally == nullptr) {
+    complain("no report: a program has truncated or removed " + report.path());
+    return status;
+  }
   const int exit_status = WIFEXITED(*status) ? WEXITSTATUS(*status) : 0;
-  const bool never_ran = report.tally().programs == 0 &&
-                         (exit_status == kRunNotFound || exit_status == kRunCannotExecute);
-  if (!never_ran) std::fputs(report.text().c_str(), stderr);
+  const bool never_ran =
+      tally->programs == 0 && (exit_status == kRunNotFound || exit_status == kRunCannotExecute);
+  if (!never_ran) std::fputs(report_text(*tally).c_str(), stderr);
   return status;
 }
 
