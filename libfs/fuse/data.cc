@@ -1,4 +1,6 @@
 // Requests on open files.
+#include <cstring>
+
 #include "libfs/fuse/caller.h"
 
 namespace arckfs_internal::mounted {
@@ -28,6 +30,31 @@ void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
   server_of(request).cache.fill(inode, file_of(opened), offset, bytes, read);
 }
 
+void control(fuse_req_t request, fuse_ino_t /*inode*/, unsigned command, void* /*address*/,
+             fuse_file_info* opened, unsigned /*flags*/, const void* given, size_t given_bytes,
+             size_t /*room*/) {
+  OffsetRequest wanted{};
+  if (command != kShareOffset || given_bytes != sizeof(wanted)) {
+    fuse_reply_err(request, ENOTTY);
+    return;
+  }
+  std::memcpy(&wanted, given, sizeof(wanted));
+  Server& server = server_of(request);
+  const int result = server.offsets.add(server.pool.get(), opened->fh, file_of(opened), wanted);
+  fuse_reply_ioctl(request, result, nullptr, 0);
+}
+
+void write_at_shared_offset(fuse_req_t request, fuse_ino_t inode, SharedOffset& shared,
+                            const iovec& part, off_t position) {
+  Server& server = server_of(request);
+  const uint64_t start = shared.file.lseek(0, SEEK_CUR).value();
+  server.cache.go_round(server.session, inode, start, start + part.iov_len, [&] {
+    const size_t written = shared.file.write(part.iov_base, part.iov_len).value();
+    shared.position = position + static_cast<off_t>(written);
+    fuse_reply_write(request, written);
+  });
+}
+
 // The kernel's idea of where the file ends may be out of date.
 void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t bytes, off_t offset,
                 fuse_file_info* opened) {
@@ -40,6 +67,10 @@ void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t b
   };
   if (opened->writepage != 0) return server.cache.write_back(inode, write);
   drop_privilege(request, file_of(opened));
+  SharedOffset* const shared = appends ? nullptr : server.offsets.find(opened->fh);
+  if (shared != nullptr && shared->takes(offset)) {
+    return write_at_shared_offset(request, inode, *shared, part, offset);
+  }
   const uint64_t start = appends ? file_of(opened).stat().value().st_size : offset;
   server.cache.go_round(server.session, inode, start, start + bytes, write);
 }
@@ -67,6 +98,7 @@ void add_data_handlers(fuse_lowlevel_ops& operations) {
   operations.release = operations.releasedir = release_file;
   operations.read = kServed<read_file>;
   operations.write = kServed<write_file>;
+  operations.ioctl = kServed<control>;
   operations.fallocate = kServed<allocate>;
   operations.lseek = kServed<seek>;
   operations.fsync = operations.fsyncdir = sync_file;

@@ -20,9 +20,10 @@ struct Offer {
 std::mutex offers_mutex;
 std::map<uid_t, std::deque<Offer>> offers;
 
-// Unlike arckfs_import(), never takes over a process's locks. A directory is refused because the
-// kernel would move it to its new name.
-int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, arckfs_file** out) {
+}  // namespace
+
+int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, bool path_only,
+                        arckfs_file** out) {
   Client* client = fs->client();
   if (client == nullptr || ticket.opaque[0] >= ARCKFS_MAX_SHARES) return -ENOENT;
   arckfs_file* file = fs->new_file(*client);
@@ -36,7 +37,7 @@ int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, arckfs_file** o
     fs->free_file(file);
     return -ENOENT;
   }
-  fs->publish(file, node, O_PATH);
+  fs->publish(file, node, path_only ? O_PATH : static_cast<int>(file->own.flags));
   if (!S_ISREG(node->type)) {
     arckfs_close(file);
     return -ENOENT;
@@ -45,8 +46,7 @@ int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, arckfs_file** o
   return 0;
 }
 
-}  // namespace
-
+// A directory is refused because the kernel would move it to its new name.
 int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** out) {
   Offer offer{};
   name.remove_prefix(kOfferPrefix.size());
@@ -66,7 +66,7 @@ int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** o
     offer = *made;
     own.erase(made);
   }
-  return import_regular_file(fs, offer.ticket, out);
+  return import_regular_file(fs, offer.ticket, true, out);
 }
 
 }  // namespace arckfs_internal

@@ -29,7 +29,9 @@ inline bool is_offer_name(std::string_view name) {
   return name.size() > NAME_MAX && name.starts_with(kOfferPrefix);
 }
 
-// For the server. Returns 0 or a negative errno.
+// These two are for the server, and return 0 or a negative errno.
 int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** out);
+// Unlike arckfs_import(), never takes over a process's locks. ENOENT if there is no such file.
+int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, bool path_only, arckfs_file** out);
 
 }  // namespace arckfs_internal

@@ -7,6 +7,7 @@
 
 #include "libfs/fuse/cache.h"
 #include "libfs/fuse/inodes.h"
+#include "libfs/fuse/offsets.h"
 
 namespace arckfs_internal::mounted {
 
@@ -22,6 +23,7 @@ struct Server {
   const arck::Pool pool;
   Inodes inodes{pool.get()};
   Cache cache{pool.get()};
+  SharedOffsets offsets{};
   fuse_session* session = nullptr;
 
   std::mutex locks_mutex{};
@@ -49,6 +51,7 @@ inline void keep_open(Server& server, fuse_ino_t inode, fuse_file_info* opened, 
 
 inline void let_go(Server& server, fuse_ino_t inode, const fuse_file_info* opened) {
   server.cache.note_closed(inode, file_of(opened));
+  server.offsets.remove(opened->fh);
   delete &file_of(opened);
 }
 

@@ -13,6 +13,7 @@
 
 #include "libfs/preload/call.h"
 #include "libfs/preload/fields.h"
+#include "libfs/preload/mount.h"
 #include "libfs/preload/pool.h"
 #include "libfs/preload/real_descriptors.h"
 #include "libfs/preload/settings.h"
@@ -76,7 +77,12 @@ class Heir {
           same_process_ && pool.attach() == 0 && arckfs_import(pool.fs(), &ticket, &none) == 0;
       return;
     }
-    if (!stand_in || identify(holder) != stand_in) return;
+    const Identity found = identify(holder);
+    if (!stand_in || found != stand_in) {
+      has_real_ |= holder != AT_FDCWD &&
+                   found.device == identify(AT_FDCWD, settings->at.c_str()).device && is_mounted();
+      return;
+    }
     FileRef file = open(ticket);
     if (!file) return;
     if (holder == AT_FDCWD) {
@@ -85,6 +91,9 @@ class Heir {
       main_process.descriptors.inherit(holder, std::move(file));
     }
   }
+
+  // Whether a descriptor of the mount has replaced a stand-in. Only the keeper then has its locks.
+  [[nodiscard]] bool has_real() const { return has_real_; }
 
  private:
   // Duplicates share one file.
@@ -100,10 +109,11 @@ class Heir {
   }
 
   bool same_process_;
+  bool has_real_ = false;
   std::vector<std::pair<arckfs_ticket, FileRef>> opened_;
 };
 
-// Returns the keeper, or -1.
+// Returns the keeper if it is needed no longer, or -1.
 int take_up(std::string_view text, bool with_record_locks) {
   uint64_t pool_print = 0;
   long pid = 0;
@@ -121,6 +131,7 @@ int take_up(std::string_view text, bool with_record_locks) {
                        ticket.opaque[1])) {
       heir.take(holder, stand_in, ticket);
     }
+    if (heir.has_real()) return -1;
   }
   return keeper_identity && identify(keeper) == keeper_identity ? keeper : -1;
 }

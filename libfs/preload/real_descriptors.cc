@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "libfs/fuse/offers.h"
+#include "libfs/fuse/offsets.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/pool.h"
 #include "libfs/preload/settings.h"
@@ -11,34 +12,46 @@
 namespace arckfs_internal::preload {
 namespace {
 
-long find_by_offer(arckfs_file* file, const Identity& wanted) {
-  arckfs_ticket ticket{};
-  const int keeper = arckfs_export(pool.fs(), &file, 1, &ticket);
-  if (keeper < 0) return keeper;
+long find_by_offer(const arckfs_ticket& ticket, const Identity& wanted) {
   const uint64_t token = random_word();
   kernel(SYS_access, (settings->at + '/' + offer_name(token, ticket)).c_str(), F_OK);
-  const long found = find_in_mount(settings->at + '/' + offer_name(token), wanted);
-  kernel(SYS_close, keeper);
-  return found;
+  return find_in_mount(settings->at + '/' + offer_name(token), wanted);
 }
 
-long open_in_mount(arckfs_file* file, dev_t mount) {
+// Gives `real` the file's offset, and has its writes move that.
+long take_offset(long real, arckfs_file* file, const arckfs_ticket& ticket) {
+  const OffsetRequest request{ticket, arckfs_lseek(file, 0, SEEK_CUR)};
+  const long result = kernel(SYS_lseek, real, request.position, SEEK_SET);
+  if (result < 0 || (arckfs_get_flags(file) & O_ACCMODE) == O_RDONLY) return result;
+  return kernel(SYS_ioctl, real, kShareOffset, &request);
+}
+
+long open_by_ticket(arckfs_file* file, const arckfs_ticket& ticket, dev_t mount) {
   constexpr int kKept = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECT | O_NOATIME;
   struct stat status {};
   if (const int error = arckfs_fstat(file, &status); error < 0) return error;
   const Identity wanted{mount, status.st_ino};
   std::string path;
   long found = visible_path(file, path) == 0 ? find_in_mount(path, wanted) : -ENOENT;
-  if (found < 0) found = find_by_offer(file, wanted);
+  if (found < 0) found = find_by_offer(ticket, wanted);
   const int flags = arckfs_get_flags(file);
   if (found < 0 || (flags & O_PATH) != 0) return found;
   const long real =
       kernel(SYS_open, magic_link(static_cast<int>(found)).c_str(), (flags & kKept) | O_CLOEXEC);
   kernel(SYS_close, found);
   if (real < 0) return real;
-  const long offset = kernel(SYS_lseek, real, arckfs_lseek(file, 0, SEEK_CUR), SEEK_SET);
-  if (offset < 0) kernel(SYS_close, real);
-  return offset < 0 ? offset : real;
+  const long error = take_offset(real, file, ticket);
+  if (error < 0) kernel(SYS_close, real);
+  return error < 0 ? error : real;
+}
+
+long open_in_mount(arckfs_file* file, dev_t mount) {
+  arckfs_ticket ticket{};
+  const int keeper = arckfs_export(pool.fs(), &file, 1, &ticket);
+  if (keeper < 0) return keeper;
+  const long real = open_by_ticket(file, ticket, mount);
+  kernel(SYS_close, keeper);
+  return real;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // For a program that the preload will not reach: puts descriptors of the mount in the place of
-// stand-ins. Each starts with its file's offset and flags, and shares neither from then on. Inside
-// a Section.
+// stand-ins. Each starts with its file's offset and flags. From then on only its writes share the
+// offset. Inside a Section.
 #pragma once
 
 #include <vector>

@@ -55,6 +55,15 @@ class Run(CommandTest):
         self.environment["LD_PRELOAD"] = "libm.so.6 libdl.so.2"
         self.assertEqual(self.seen("LD_PRELOAD"), f"libm.so.6:libdl.so.2:{PRELOAD}")
 
+    def test_a_trust_group_is_new_for_each_run_and_kept_by_its_descendants(self):
+        run = ["run", "--trust-group", "--"]
+        show = "printenv ARCKFS_TRUST_GROUP"
+        nested = " ".join(map(str, [*self.command, *run]))
+        names = self.arckfs(*run, "sh", "-c", f"{show}; env -i {show}; {nested} {show}").split()
+        self.assertEqual(names, names[:1] * 3)
+        self.assertNotEqual(self.seen("ARCKFS_TRUST_GROUP", "--trust-group"), names[0])
+        self.arckfs("run", "--", *show.split(), status=1)
+
     def test_runs_nest(self):
         inner = [*self.command, "run", "--pool", self.make_pool("other"), "--at", "/inner", "--"]
         script = "echo $LD_PRELOAD > /inner/file"
@@ -185,6 +194,11 @@ class Report(PoolTest):
         errors = self.finish(self.reporting(PYTHON, "-c", program))[1]
         self.assertRegex(errors, r"Handed off most:\n *\d+  (\\x9b)+\n")
 
+    def test_it_outlives_a_truncated_tally(self):
+        spoiler = self.reporting("sh", "-c", f'exec {STATIC} create "$ARCKFS_REPORT"')
+        self.assertRegex(self.finish(spoiler)[1], r"\Aarckfs: no report: .*\n\Z")
+        self.assertEqual(list(self.scratch.glob("arckfs-report-*")), [])
+
     def test_it_still_exits_as_env_does(self):
         self.assertIn("Refused", self.report_of(self.reporting("sh", "-c", "exit 127"), 127))
         killed = self.reporting("sh", "-c", "kill -KILL $$")
@@ -233,13 +247,12 @@ class Report(PoolTest):
             signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
             print("ready", flush=True)
             while signal.sigwait(wanted) == signal.SIGINT: print("interrupted", flush=True)"""
-        self.addCleanup(setattr, self, "command", self.command)
-        self.command = ["setsid", "--ctty", *self.command]
+        run = ["setsid", "--ctty", *self.command, "run", "--report", "--pool", "pool", "--"]
         for group in ["same group", "own group"]:
             keyboard, terminal = os.openpty()
             self.addCleanup(os.close, keyboard)
             self.addCleanup(os.close, terminal)
-            process = self.reporting(PYTHON, "-c", program, group, stdin=terminal)
+            process = self.spawn(*run, PYTHON, "-c", program, group, stdin=terminal)
             self.assertEqual(process.stdout.readline(), "ready\n")
             os.write(keyboard, b"\x03")
             self.assertEqual(process.stdout.readline(), "interrupted\n")
@@ -278,6 +291,49 @@ class BesideTheMount(PoolTest):
         wanted = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
         self.assertEqual(int(flags) & (wanted | os.O_ACCMODE), wanted)
         self.assertEqual(rest, ["-1", "log", r"b'> text\ntext\n'", "-1"])
+
+    def test_writers_with_and_without_the_preload_share_an_offset(self):
+        steps = f"echo a; {STATIC} write 1; echo b; {LIKE_GO} write 1 write 2; /bin/echo c"
+        for redirection in ["> m/f", "1<> m/g", ">> m/h"]:
+            with self.subTest(redirection):
+                script = f"{{ {steps}; }} {redirection} 2>&1; cat {redirection.split()[1]}"
+                self.assertEqual(self.script(script), "a\ntext\nb\ntext\ntext\nc\n")
+
+    def test_writers_that_run_at_once_lose_no_line(self):
+        static = f"{STATIC}{' write 1' * 300}"
+        lines = self.script(
+            f"{{ {static} & {static} & for i in {{1..3000}}; do echo shell; done; wait; }} > m/f\n"
+            "sort m/f | uniq -c"
+        )
+        self.assertEqual(lines.split(), ["3000", "shell", "600", "text"])
+
+    def test_a_write_to_another_place_leaves_the_shared_offset(self):
+        patch = "import os; os.write(1, b'cd'); os.pwrite(1, b'X', 1); os.write(1, b'e')"
+        script = f'{{ printf ab; ARCKFS_POOL= {PYTHON} -c "{patch}"; printf f; }} > m/f; cat m/f'
+        self.assertEqual(self.script(script), "aXcdef")
+
+    def test_an_offset_is_shared_only_by_a_ticket_for_the_same_file(self):
+        program = """if 1:
+            import errno, fcntl, os, struct
+            share_offset = 0x4018A701
+            ticket = [int(field, 36) for field in os.environ["ARCKFS_INHERIT"].split(",")[8:10]]
+            def ask(name, ticket):
+                file = os.open(name, os.O_WRONLY)
+                try: fcntl.ioctl(file, share_offset, struct.pack("QQq", *ticket, 0))
+                except OSError as error: return errno.errorcode[error.errno]
+            print(ask("m/g", ticket), ask("m/f", [ticket[0], 1]), ask("m/f", [1 << 40, 1]))
+            print(ask("m/f", ticket))"""
+        script = f'touch m/g; exec {STATIC} set LD_PRELOAD= exec {PYTHON} -c "$0" 3> m/f'
+        asker = self.preloaded("sh", "-c", script, program)
+        self.assertEqual(self.finish(asker)[0], "ENOENT ENOENT ENOENT\nNone\n")
+
+    def test_a_real_descriptor_keeps_its_lock(self):
+        for program in STATIC, LIKE_GO:
+            holder = self.preloaded("flock", "--no-fork", "m/f", program, "write", "1", "print", "0")
+            self.assertEqual(holder.stdout.readline(), "text\n")
+            self.finish(self.preloaded("flock", "--nonblock", "m/f", "true"), 1)
+            self.finish(holder)
+            self.script("flock --nonblock m/f true")
 
     def test_a_failed_exec_leaves_the_stand_ins(self):
         program = f"""if 1:
