@@ -10,6 +10,7 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 #include <sys/xattr.h>
 #include <termios.h>
 #include <utime.h>
@@ -149,6 +150,76 @@ std::vector<std::string> answers_to_probes(const std::string& path) {
 
 PRELOADED_TEST(FileCalls, HintsAndProbesGetTheAnswersOfTmpfs) {
   EXPECT_EQ(answers_to_probes("f"), answers_to_probes(on_host("f")));
+}
+
+// The same steps, in the pool or on the host.
+std::vector<std::string> answers_to_flags(const std::string& directory) {
+  require(mkdir(directory.c_str(), 0755) == 0 && chdir(directory.c_str()) == 0, directory);
+  std::vector<std::string> answers;
+  const auto note = [&](long result) {
+    answers.push_back(result < 0 ? error_name(errno) : std::to_string(result));
+  };
+  const int here = open(".", O_PATH);
+  const int file = create("f", pattern(1, 4 * 4096));
+  note(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 4096, 8192));
+  note(fallocate(file, FALLOC_FL_PUNCH_HOLE, 0, 1));
+  note(lseek(file, 0, SEEK_HOLE));
+  note(lseek(file, 4096, SEEK_DATA));
+  note(lseek(file, 4 * 4096, SEEK_DATA));
+  std::string text = "text";
+  const iovec part{text.data(), text.size()};
+  for (const int flags : {0, RWF_APPEND, RWF_DSYNC, 1 << 30}) {
+    note(pwritev2(file, &part, 1, -1, flags));
+    note(pwritev2(file, &part, 1, 1, flags));
+    note(lseek(file, 0, SEEK_CUR));
+  }
+  note(pwrite(open("f", O_WRONLY | O_APPEND), "end", 3, 0));
+  answers.push_back(contents_of("f"));
+
+  const int second = open("f", O_RDWR);
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  note(fcntl(file, F_OFD_SETLK, &lock));
+  note(fcntl(second, F_OFD_SETLK, &lock));
+  note(fcntl(second, F_OFD_GETLK, &lock));
+  answers.push_back(std::to_string(lock.l_type) + " " + std::to_string(lock.l_pid));
+
+  note(mkdirat(here, "d", 01777));
+  note(symlinkat("f", here, "link"));
+  note(openat(here, "link", O_RDONLY | O_NOFOLLOW));
+  note(openat(here, "link", O_RDWR | O_CREAT | O_EXCL, 0644));
+  note(openat(here, "f", O_RDONLY | O_DIRECTORY));
+  note(linkat(here, "link", here, "soft", 0));
+  note(linkat(here, "link", here, "hard", AT_SYMLINK_FOLLOW));
+  note(fchmodat(here, "hard", 06755, 0));
+  note(fchownat(file, "", -1, -1, AT_EMPTY_PATH));
+  note(renameat2(here, "f", here, "d", RENAME_NOREPLACE));
+  note(renameat2(here, "f", here, "missing", RENAME_EXCHANGE));
+  note(renameat2(here, "f", here, "d", RENAME_EXCHANGE));
+  note(unlinkat(here, "d", AT_REMOVEDIR));
+  note(unlinkat(here, "f", 0));
+  note(unlinkat(here, "d", 1 << 20));
+  note(faccessat(here, "link", X_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW));
+  for (const char* name : {"f", "d", "soft", "hard"}) {
+    struct stat status {};
+    note(fstatat(here, name, &status, AT_SYMLINK_NOFOLLOW));
+    answers.push_back(std::to_string(status.st_mode) + " " + std::to_string(status.st_nlink));
+  }
+  return answers;
+}
+
+PRELOADED_TEST(FileCalls, FlagsGetTheAnswersOfTmpfs) {
+  const std::vector<std::string> expected = answers_to_flags(on_host("d"));
+  const std::vector<std::string> answers = answers_to_flags(in_pool("d"));
+  for (size_t step = 0; step < expected.size(); ++step) {
+    EXPECT_EQ(answers.at(step), expected[step]) << "answer " << step;
+  }
+}
+
+// Older kernels refuse it on tmpfs.
+PRELOADED_TEST(FileCalls, DirectIoNeedsNoAlignment) {
+  EXPECT_NE(fcntl(create("f", "odd", O_DIRECT), F_GETFL) & O_DIRECT, 0);
+  EXPECT_EQ(get(open("f", O_RDONLY | O_DIRECT), 9), "odd");
 }
 
 PRELOADED_TEST(FileCalls, CopiesMoveBytesAndOffsets) {
