@@ -1,5 +1,6 @@
 # An object library, so that libarckfs.a is complete in itself.
-add_library(arckfs-corestate OBJECT cpu.cc mapping.cc medium.cc redo.cc superblock.cc)
+add_library(arckfs-corestate OBJECT cpu.cc device_files.cc mapping.cc medium.cc redo.cc
+                                    superblock.cc)
 
-add_library(arckfs-device STATIC device.cc)
+add_library(arckfs-device STATIC device.cc storage.cc)
 target_link_libraries(arckfs-device PRIVATE PkgConfig::pmem2 absl::cleanup)

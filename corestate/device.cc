@@ -22,14 +22,6 @@ Result<Device> Device::map(int fd) {
   return is_dax_device(info) ? map_dax(fd, info) : map_file(fd);
 }
 
-Result<Device> Device::map(int fd, const arckfs_superblock& pool) {
-  Result<Device> device = map(fd);
-  if (device.ok() && device->bytes() < pool_bytes(pool)) {
-    return Failure{EUCLEAN, "the pool is truncated"};
-  }
-  return device;
-}
-
 // libpmem2 refuses a device that is not an NVDIMM's, such as one of volatile CXL memory.
 Result<Device> Device::map_dax(int fd, const struct stat& info) {
   std::error_code error;
@@ -44,6 +36,7 @@ Result<Device> Device::map_dax(int fd, const struct stat& info) {
   device.memory_ = {mapping->base(), mapping->bytes()};
   device.dax_ = std::move(*mapping);
   device.native_ = Persistence::kVolatile;
+  if (!(std::ifstream(folder / "numa_node") >> device.node_)) device.node_ = -1;
   for (std::filesystem::path at = folder; at.has_relative_path(); at = at.parent_path()) {
     if (!at.parent_path().filename().string().starts_with("ndbus")) continue;
     std::string domain;
@@ -83,15 +76,9 @@ Result<Device> Device::map_file(int fd) {
     device.native_ =
         granularity == PMEM2_GRANULARITY_BYTE ? Persistence::kEadr : Persistence::kFlush;
     device.synchronous_ = true;
+    if (pmem2_source_numa_node(source, &device.node_) != 0) device.node_ = -1;
   }
   return device;
-}
-
-bool Device::emulates(Persistence asked) const {
-  const Persistence mode = resolve(asked);
-  return mode != native_ && mode != Persistence::kVolatile &&
-         !(mode == Persistence::kFlush && native_ == Persistence::kEadr) &&
-         !(mode == Persistence::kMsync && synchronous_);
 }
 
 void Device::gather_huge_pages() const {

@@ -1,4 +1,4 @@
-// A pool's file or DAX device, mapped, and what makes a store to it durable. For a file libpmem2
+// One file or DAX device, mapped, and what makes a store to it durable. For a file libpmem2
 // says. Clients are told the answer and do not load libpmem2, whose dependencies slow a program's
 // start.
 #pragma once
@@ -6,7 +6,6 @@
 #include <memory>
 #include <span>
 
-#include "corestate/format/format.h"
 #include "corestate/mapping.h"
 #include "corestate/persistence.h"
 
@@ -18,20 +17,16 @@ class Device {
  public:
   // Maps all of it, in whole huge pages. `fd` may be closed afterwards.
   static Result<Device> map(int fd);
-  // The same, if it is large enough for this pool.
-  static Result<Device> map(int fd, const arckfs_superblock& pool);
 
   std::byte* base() const { return memory_.data(); }
   uint64_t bytes() const { return memory_.size(); }
   // Whether clients must map it with MAP_SYNC.
   bool synchronous() const { return synchronous_; }
 
-  // What to do for a pool that was formatted with `asked`.
-  Persistence resolve(Persistence asked) const {
-    return asked == Persistence::kAuto ? native_ : asked;
-  }
-  // Whether that promises more than it gives on this medium.
-  bool emulates(Persistence asked) const;
+  // What makes a store to it durable.
+  Persistence native() const { return native_; }
+  // The NUMA node whose processors are nearest, or -1.
+  int node() const { return node_; }
 
   // Moves a pool in tmpfs onto huge pages, if the kernel can. It takes about a second a gibibyte.
   void gather_huge_pages() const;
@@ -49,6 +44,7 @@ class Device {
   Mapping dax_;
   Persistence native_ = Persistence::kMsync;
   bool synchronous_ = false;
+  int node_ = -1;
 };
 
 }  // namespace arckfs_internal

@@ -43,14 +43,22 @@ Mapping Mapping::reserve(size_t bytes) {
 
 Result<Mapping> Mapping::of_pool(int fd, size_t bytes, Kind kind) {
   Mapping mapping = reserve(bytes);
-  const int sharing = kind == kSynchronous ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
-  if (mapping.base() == nullptr || mmap(mapping.base(), bytes, PROT_READ | PROT_WRITE,
-                                        sharing | MAP_FIXED, fd, 0) == MAP_FAILED) {
-    mapping.forget();  // the failure may have left a hole, which another thread may have filled
-    return system_failure("cannot map the pool");
-  }
-  madvise(mapping.base(), bytes, MADV_DONTDUMP);  // a core file must not hold everyone's data
+  if (Status placed = mapping.place(0, bytes, fd, 0, kind); !placed.ok()) return placed.failure();
   return mapping;
+}
+
+Status Mapping::place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kind) {
+  const int sharing = kind == kSynchronous ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
+  if (base_ == nullptr || mmap(base_ + at, bytes, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, fd,
+                               static_cast<off_t>(offset)) == MAP_FAILED) {
+    const Failure failure = system_failure("cannot map the pool");
+    // That may have left a hole, which another thread may have filled.
+    if (base_ != nullptr && at != 0) munmap(base_, at);
+    forget();
+    return failure;
+  }
+  madvise(base_ + at, bytes, MADV_DONTDUMP);  // a core file must not hold everyone's data
+  return kOk;
 }
 
 Mapping::~Mapping() {

@@ -54,6 +54,8 @@ class Mapping {
 
   std::byte* base() const { return base_; }
   size_t bytes() const { return bytes_; }
+  // Puts part of a pool's file over some of what was reserved. A failure lets go of it all.
+  Status place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kind);
   // Lets go without unmapping.
   void forget() { base_ = nullptr; }
 

@@ -33,15 +33,14 @@ inline int64_t file_time_ns() { return now_ns(CLOCK_REALTIME_COARSE); }
 class Pool : public Medium {
  public:
   Pool(std::byte* base, const arckfs_geometry& geometry, Persistence mode)
-      : Medium(base, geometry.regions[0].end * kPageBytes, mode),
-        first_(geometry.regions[0].usable),
-        end_(geometry.regions[0].end),
+      : Medium(base, geometry.pages * kPageBytes, mode),
+        end_(geometry.state),
         root_(geometry.root) {}
 
-  PageNumber first() const { return first_; }
+  static PageNumber first() { return ARCKFS_FIRST_USABLE; }
   PageNumber end() const { return end_; }
   InodeNumber root() const { return root_; }
-  bool usable(uint64_t page) const { return page >= first_ && page < end_; }
+  bool usable(uint64_t page) const { return page >= first() && page < end_; }
 
   // Null unless the page is one that a file could own.
   template <typename T = std::byte>
@@ -58,7 +57,6 @@ class Pool : public Medium {
   PageNumber page_of(const void* address) const { return offset_of(address) / kPageBytes; }
 
  private:
-  const PageNumber first_;
   const PageNumber end_;
   const InodeNumber root_;
 };

@@ -29,43 +29,75 @@ Status check_features(const arckfs_superblock& superblock) {
   return kOk;
 }
 
+// Whether it is what extending its devices, in that order, would have made.
 bool is_consistent(const arckfs_superblock& superblock) {
-  const uint64_t bytes = pool_bytes(superblock);
-  if (bytes < kMinPoolBytes || bytes % kHugePageBytes != 0) return false;
-  const arckfs_geometry expected = plan_geometry(bytes / kPageBytes);
-  return std::memcmp(&expected, &superblock.geometry, sizeof expected) == 0 &&
+  const arckfs_geometry& found = superblock.geometry;
+  const auto expected = std::make_unique<arckfs_geometry>();
+  for (uint32_t i = 0; i < std::min<uint32_t>(found.region_count, ARCKFS_MAX_REGIONS); ++i) {
+    const arckfs_region& region = found.regions[i];
+    const uint64_t bytes = (region.end - arckfs_region_start(&found, i)) * kPageBytes;
+    if (!extend_geometry(*expected, region.device, region.offset + bytes)) return false;
+  }
+  return place_tables(*expected) && std::memcmp(expected.get(), &found, sizeof found) == 0 &&
          superblock.persistence < kPersistenceNames.size();
 }
 
 }  // namespace
 
-arckfs_geometry plan_geometry(PageNumber pages) {
-  PageNumber next = ARCKFS_SUPERBLOCKS;
-  const auto place = [&](uint64_t bytes) {
-    return std::exchange(next, next + divide_up(bytes, kPageBytes));
-  };
-  arckfs_geometry plan{};
-  plan.owner_bytes = sizeof(arckfs_owner);
-  plan.inode_record_bytes = sizeof(arckfs_inode_record);
-  plan.client_bytes = sizeof(arckfs_client_record);
-  plan.lease_bytes = sizeof(arckfs_lease_record);
-  plan.lease_count = std::min<uint32_t>(pages / 8, 1 << 16);
-  plan.state = place(sizeof(arckfs_state));
-  plan.clients = place(uint64_t{ARCKFS_MAX_CLIENTS} * plan.client_bytes);
-  plan.leases = place(uint64_t{plan.lease_count} * plan.lease_bytes);
-  plan.journal = place(pages * kJournalRecordsPerPage * sizeof(arckfs_journal_record));
-  plan.journal_pages = next - plan.journal;
+uint64_t device_bytes(const arckfs_geometry& geometry, uint32_t device) {
+  for (uint32_t i = geometry.region_count; i-- != 0;) {
+    const arckfs_region& region = geometry.regions[i];
+    if (region.device != device) continue;
+    return region.offset + (region.end - arckfs_region_start(&geometry, i)) * kPageBytes;
+  }
+  return device != 0 ? kHugePageBytes : 0;
+}
 
-  plan.region_count = 1;
-  arckfs_region& region = plan.regions[0];
-  region.end = pages;
-  region.bitmap_pages = divide_up(pages, kPageBytes * 8);
-  region.bitmaps = place(ARCKFS_BITMAPS * kPageBytes * region.bitmap_pages);
-  region.owners = place(uint64_t{pages} * plan.owner_bytes);
-  region.inodes = place(uint64_t{pages} * plan.inode_record_bytes);
-  region.usable = divide_up(next, 64) * 64;  // a whole word of each bitmap
-  plan.root = region.usable;
-  return plan;
+bool extend_geometry(arckfs_geometry& geometry, uint32_t device, uint64_t bytes) {
+  const uint64_t offset = device_bytes(geometry, device);
+  if (device > geometry.device_count || device >= ARCKFS_MAX_DEVICES || bytes <= offset ||
+      bytes < kMinPoolBytes || bytes % kHugePageBytes != 0 ||
+      bytes - offset > kMaxPoolBytes - geometry.pages * kPageBytes) {
+    return false;
+  }
+  uint32_t& count = geometry.region_count;
+  if (count == 0 || geometry.regions[count - 1].device != device) {
+    if (count == ARCKFS_MAX_REGIONS) return false;
+    geometry.regions[count++] = {0, device, offset};
+  }
+  geometry.device_count = std::max(geometry.device_count, device + 1);
+  geometry.regions[count - 1].end = geometry.pages += (bytes - offset) / kPageBytes;
+  return true;
+}
+
+bool place_tables(arckfs_geometry& geometry) {
+  if (geometry.region_count == 0) return false;
+  const uint64_t pages = geometry.pages;
+  geometry.owner_bytes = sizeof(arckfs_owner);
+  geometry.inode_record_bytes = sizeof(arckfs_inode_record);
+  geometry.client_bytes = sizeof(arckfs_client_record);
+  geometry.lease_bytes = sizeof(arckfs_lease_record);
+  geometry.lease_count = std::min<uint32_t>(pages / 8, 1 << 16);
+  geometry.bitmap_pages = divide_up(pages, kPageBytes * 8);
+  geometry.root = ARCKFS_FIRST_USABLE;
+
+  PageNumber next = pages;
+  const auto place = [&](uint64_t bytes) { return next -= divide_up(bytes, kPageBytes); };
+  geometry.inodes = place(pages * geometry.inode_record_bytes);
+  geometry.owners = place(pages * geometry.owner_bytes);
+  geometry.bitmaps = place(ARCKFS_BITMAPS * kPageBytes * geometry.bitmap_pages);
+  geometry.journal = place(pages * kJournalRecordsPerPage * sizeof(arckfs_journal_record));
+  geometry.journal_pages = geometry.bitmaps - geometry.journal;
+  geometry.leases = place(uint64_t{geometry.lease_count} * geometry.lease_bytes);
+  geometry.clients = place(uint64_t{ARCKFS_MAX_CLIENTS} * geometry.client_bytes);
+  geometry.state = place(sizeof(arckfs_state)) / 64 * 64;  // a whole word of each bitmap
+  return geometry.state >= arckfs_region_start(&geometry, geometry.region_count - 1);
+}
+
+arckfs_geometry plan_geometry(uint64_t bytes) {
+  arckfs_geometry geometry{};
+  ARCKFS_CHECK(extend_geometry(geometry, 0, bytes) && place_tables(geometry));
+  return geometry;
 }
 
 uint64_t superblock_checksum(const arckfs_superblock& superblock) {
@@ -96,31 +128,45 @@ Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t 
   }
   if (Status known = check_features(*best); !known.ok()) return known.failure();
   if (!is_consistent(*best)) return Failure{EUCLEAN, "the superblock describes an impossible pool"};
-  if (medium_bytes < pool_bytes(*best)) {
+  if (const uint64_t bytes = device_bytes(best->geometry, 0); medium_bytes < bytes) {
     return Failure{EUCLEAN, "the pool is truncated: it has " + std::to_string(medium_bytes) +
-                                " of its " + std::to_string(pool_bytes(*best)) + " bytes"};
+                                " of its " + std::to_string(bytes) + " bytes"};
   }
   return *best;
 }
 
-Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
+Status read_pages(int fd, PageNumber first, void* to, size_t bytes) {
   struct stat info {};
   if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
-  const auto copies = std::make_unique<Superblocks>();
   if (S_ISREG(info.st_mode)) {
-    if (pread(fd, copies.get(), sizeof *copies, 0) < 0)
-      return system_failure("cannot read the pool");
-  } else {
-    // A DAX device can only be mapped. Its size is checked when all of it is.
-    if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
-    Result<Mapping> start = Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain);
-    if (!start.ok()) return start.failure();
-    std::memcpy(copies.get(), start->base(), sizeof *copies);
+    const auto offset = static_cast<off_t>(first * kPageBytes);
+    return pread(fd, to, bytes, offset) >= 0 ? kOk : system_failure("cannot read the pool");
   }
+  // A DAX device can only be mapped. Its size is checked when all of it is.
+  if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
+  Result<Mapping> start = Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain);
+  if (!start.ok()) return start.failure();
+  std::memcpy(to, start->base() + first * kPageBytes, bytes);
+  return kOk;
+}
+
+Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
+  struct Start {
+    Superblocks copies;
+    arckfs_label label;
+  };
+  static_assert(offsetof(Start, label) == ARCKFS_LABEL_PAGE * kPageBytes);
+  struct stat info {};
+  if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
+  const auto start = std::make_unique<Start>();
+  if (Status read = read_pages(fd, 0, start.get(), sizeof *start); !read.ok())
+    return read.failure();
   Result<arckfs_superblock> chosen =
-      choose_superblock(*copies, S_ISREG(info.st_mode) ? info.st_size : kMaxPoolBytes);
-  if (!chosen.ok()) return chosen.failure();
-  return std::make_unique<arckfs_superblock>(*chosen);
+      choose_superblock(start->copies, S_ISREG(info.st_mode) ? info.st_size : kMaxPoolBytes);
+  if (chosen.ok()) return std::make_unique<arckfs_superblock>(*chosen);
+  if (start->label.magic != ARCKFS_MAGIC || start->label.device == 0) return chosen.failure();
+  return Failure{EMEDIUMTYPE, "this is device " + std::to_string(start->label.device + 1) +
+                                  " of a pool, which is named by its first"};
 }
 
 }  // namespace arckfs_internal

@@ -21,6 +21,7 @@ the ARCKFS_* and GTEST_* variables.
   --build DIR         use the programs in DIR/bin as they are; install and build nothing else
   --nvdimm FILE       keep the NVDIMM in FILE, which is made and formatted if it is missing
   --second FILE       add an NVDIMM, /dev/dax1.0, kept in FILE; with "-", it is not kept
+  --numa              make two NUMA nodes, each with a processor and one of the NVDIMMs
   --size SIZE         of a new NVDIMM (default 512M)
   --share DIR         let the guest write to DIR
   --append ARGUMENTS  add to the kernel's command line, such as slub_debug=FZPU
@@ -37,12 +38,13 @@ unavailable() { (die "no guest can be made: $*") || exit 77; }
 absolute() { (cd "$caller_directory" && realpath -m -- "$1"); }
 
 series=${ARCKFS_GUEST_KERNEL:-6.1}
-bare='' build='' nvdimm='' second='' size=512M share='' append='' log=''
+bare='' numa='' build='' nvdimm='' second='' size=512M share='' append='' log=''
 while [[ ${1-} == -* ]]; do
   case $1 in
     --) shift && break ;;
     -h | --help) usage && exit ;;
     --bare) bare=1 && shift && continue ;;
+    --numa) numa=1 && shift && continue ;;
     --kernel) series=${2-} ;;
     --build) build=$(absolute "${2:-.}") ;;
     --nvdimm) nvdimm=$(absolute "${2:-.}") ;;
@@ -101,20 +103,24 @@ add_nvdimm() {
   [[ -s $2 ]] || truncate -s "$size" "$2" || fail "cannot make $2"
   bytes=$(stat -c %s "$2")
   qemu+=(-object "memory-backend-file,id=memory$1,share=on,size=$bytes,mem-path=$(escape "$2")"
-    -device "nvdimm,id=nvdimm$1,memdev=memory$1")
+    -device "nvdimm,id=nvdimm$1,memdev=memory$1${numa:+,node=$1}")
 }
 
 describe_machine() {
-  local verbosity=loglevel=5
+  local verbosity=loglevel=5 node
   [[ -z $log ]] || verbosity=ignore_loglevel
   # With norandmaps, code that was translated for one process serves the next.
   # shellcheck disable=SC2054
   qemu=(qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot
-    -accel tcg,thread=multi -cpu max,la57=off -smp 2 -machine q35,nvdimm=on,sata=off
+    -accel tcg,thread=multi -cpu max,la57=off -smp "2${numa:+,sockets=2}" -machine q35,nvdimm=on,sata=off
     -m 2G,slots=2,maxmem=256G
     -kernel "$cache/$series/vmlinux" -initrd "$initramfs" -serial "file:$exchange/console"
     -append "console=ttyS0 $verbosity panic=-1 oops=panic mitigations=off cryptomgr.notests
              no_timer_check tsc=reliable random.trust_cpu=on norandmaps init_on_alloc=0 $append")
+  for node in ${numa:+0 1}; do
+    qemu+=(-object "memory-backend-ram,id=ram$node,size=1G"
+      -numa "node,nodeid=$node,cpus=$node,memdev=ram$node")
+  done
   add_nvdimm 0 "$nvdimm"
   [[ -z $second ]] || add_nvdimm 1 "$second"
   export_directory host / ,readonly=on

@@ -21,7 +21,7 @@ list(JOIN calls "\n" calls)
 file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
 
 add_executable(arckfs-command
-  main.cc bench.cc fsck.cc kv.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
+  main.cc bench.cc fsck.cc kv.cc grow.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
   attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc report.cc size.cc
   stand_by.cc top/monitor.cc top/report.cc ../libfs/preload/reach.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tools/pool_choice.h"
+#include "verifier/grow.h"
 #include "verifier/mkfs.h"
 
 namespace arckfs_internal {
@@ -51,6 +52,9 @@ struct KvOptions {
 };
 
 int mkfs_command(const std::string& pool, const FormatOptions& options);
+int grow_command(const std::string& pool, const GrowOptions& options);
+// Names the option that would help either of those.
+Failure with_advice(Failure failure, uint64_t size_given);
 // `command` ends with a null pointer. Without a report, returns only if that cannot be executed.
 int run_command(const NamedPool& named, const RunOptions& options, char* const* command);
 // Becomes the server, and so returns only if that could not be started.

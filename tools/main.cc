@@ -67,6 +67,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.get_formatter()->column_width(24);
     add_mkfs();
+    add_grow();
     add_run();
     add_mount();
     add_umount();
@@ -132,22 +133,47 @@ class CommandLine {
     app->add_option(name, pool_, kPoolHelp)->type_name("PATH")->check(refuse_empty);
   }
 
+  static constexpr const char* kSizeHelp =
+      "Of each file, such as 512M, 4GiB or 1.5T; leave out for DAX devices";
+
+  static void add_devices(CLI::App* app, std::vector<std::string>& devices) {
+    app->add_option("--add", devices, "One more file or DAX device; may be repeated")
+        ->type_name("DEVICE")
+        ->allow_extra_args(false)
+        ->check(refuse_empty);
+  }
+
+  void add_grow() {
+    CLI::App* app = app_.add_subcommand("grow", "Make a pool that nobody is using larger");
+    add_pool(app, "POOL");
+    app->get_option("POOL")->required()->description("Its first file or DAX device");
+    add_parsed(app, "--size", grow_.bytes, parse_size, kSizeHelp)->type_name("SIZE");
+    add_devices(app, grow_.more_devices);
+    app->add_flag("--force", grow_.force, "Overwrite what is at an added device");
+    app->footer(R"(With --add, the devices that the pool has keep their sizes.
+
+Examples:
+  arckfs grow /mnt/pmem/pool --size 8G
+  arckfs grow /dev/dax0.0 --add /dev/dax1.0 --force)");
+    subcommands_.push_back({app, [this] { return grow_command(*pool_, grow_); }});
+  }
+
   void add_mkfs() {
     CLI::App* app = app_.add_subcommand("mkfs", "Make an empty pool");
     add_pool(app, "POOL");
     app->get_option("POOL")->required()->description("A new file, or a DAX device");
-    add_parsed(app, "--size", format_.bytes, parse_size,
-               "Such as 512M, 4GiB or 1.5T; leave out for a DAX device")
-        ->type_name("SIZE");
+    add_parsed(app, "--size", format_.bytes, parse_size, kSizeHelp)->type_name("SIZE");
     add_parsed(app, "--persistence", format_.persistence, parse_persistence,
                "auto (the default), flush, eadr, msync or volatile")
         ->type_name("MODE");
     add_parsed(app, "--mode", format_.mode, parse_mode, "Who may open the pool (default 600)")
         ->type_name("OCTAL");
+    add_devices(app, format_.more_devices);
     app->add_flag("--force", format_.force, "Overwrite what is there");
     app->footer(R"(Examples:
   arckfs mkfs /mnt/pmem/pool --size 4G
   arckfs mkfs /mnt/pmem/team --size 1.5T --mode 660        shared with a group
+  arckfs mkfs /dev/dax0.0 --add /dev/dax1.0 --force        one pool on two devices
   arckfs mkfs /dev/shm/pool --size 1G --persistence flush  emulated persistence)");
     subcommands_.push_back({app, [this] { return mkfs_command(*pool_, format_); }});
   }
@@ -343,6 +369,7 @@ Examples:
 
   NamedPool pool_;
   FormatOptions format_;
+  GrowOptions grow_;
   TopOptions top_;
   RunOptions run_;
   MountOptions mount_;

@@ -7,14 +7,16 @@
 
 namespace arckfs_internal {
 
+Failure with_advice(Failure failure, uint64_t size_given) {
+  if (failure.code == EEXIST) failure.cause += "; --force overwrites it";
+  if (failure.code == EINVAL && size_given == 0) failure.cause += "; give it a --size";
+  return failure;
+}
+
 int mkfs_command(const std::string& pool, const FormatOptions& options) {
   Result<Formatted> made = format_pool(pool, options);
-  if (!made.ok()) {
-    Failure failure = about(pool, made.failure());
-    if (failure.code == EEXIST) failure.cause += "; --force overwrites it";
-    if (failure.code == EINVAL && options.bytes == 0) failure.cause += "; give it a --size";
-    return fail(failure, kExitFailure);
-  }
+  if (!made.ok())
+    return fail(with_advice(about(pool, made.failure()), options.bytes), kExitFailure);
   fmt::print("{}: made a pool of {}, persistence {}\n", printable(pool), format_size(made->bytes),
              describe_persistence(name_of(made->persistence), made->emulated));
   return 0;

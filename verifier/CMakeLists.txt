@@ -1,6 +1,6 @@
 add_library(arckfs-verification STATIC
-  acceptance.cc checkpoint.cc engine.cc fsck.cc locate.cc lost_and_found.cc mkfs.cc repair.cc
-  salvage.cc settle.cc verdict.cc
+  acceptance.cc blank.cc checkpoint.cc engine.cc fsck.cc grow.cc locate.cc lost_and_found.cc
+  mkfs.cc opening.cc repair.cc salvage.cc settle.cc verdict.cc
   calls/call.cc calls/directory_edit.cc calls/find.cc calls/map.cc
   checks/fields.cc checks/links.cc checks/names.cc checks/ownership.cc checks/pages.cc)
 target_link_libraries(arckfs-verification

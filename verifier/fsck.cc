@@ -5,11 +5,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "controller/hosted/rendezvous.h"
-#include "controller/hosted/stop.h"
-#include "controller/node.h"
-#include "corestate/device.h"
 #include "verifier/engine.h"
+#include "verifier/opening.h"
 #include "verifier/repair.h"
 
 namespace arckfs_internal {
@@ -217,17 +214,9 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
 }
 
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options) {
-  const std::string medium = medium_of(path);
-  Result<hosted::PoolFile> pool = hosted::PoolFile::open(medium);
-  if (!pool.ok()) return pool.failure();
-  if (Result<bool> stopped = take_out_of_service(medium, pool->fd); !stopped.ok()) {
-    return stopped.failure();
-  }
-  Result<Device> device = Device::map(pool->fd.get(), *pool->superblock);
-  if (!device.ok()) return device.failure();
-  return check_memory(device->base(), *pool->superblock,
-                      device->resolve(static_cast<Persistence>(pool->superblock->persistence)),
-                      options);
+  Result<Storage> storage = open_out_of_service(path);
+  if (!storage.ok()) return storage.failure();
+  return check_memory(storage->base(), storage->superblock(), storage->persistence(), options);
 }
 
 }  // namespace arckfs_internal

@@ -3,6 +3,7 @@
 #include "controller/hosted/server.h"
 #include "controller/hosted/stop.h"
 #include "verifier/engine.h"
+#include "verifier/opening.h"
 #include "verifier/service.h"
 
 namespace arckfs_internal {
@@ -14,17 +15,17 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   } else if (!take_over(pool)) {
     return Failure{EBUSY, "the pool has a verifier already, or is being checked or formatted"};
   }
-  Result<Device> device = Device::map(pool.fd.get(), *pool.superblock);
-  if (!device.ok()) return device.failure();
-  Result<std::unique_ptr<hosted::Server>> server = hosted::Server::open(pool, *device);
+  Result<Storage> storage = open_storage(pool);
+  if (!storage.ok()) return storage.failure();
+  Result<std::unique_ptr<hosted::Server>> server = hosted::Server::open(pool, *storage);
   if (!server.ok()) return server.failure();
-  const arckfs_geometry& geometry = pool.superblock->geometry;
-  Result<std::unique_ptr<Engine>> opened = Engine::open(
-      device->base(), geometry,
-      device->resolve(static_cast<Persistence>(pool.superblock->persistence)), server->get());
+  const arckfs_geometry& geometry = storage->geometry();
+  Result<std::unique_ptr<Engine>> opened =
+      Engine::open(storage->base(), geometry, storage->persistence(), server->get());
   if (!opened.ok()) return opened.failure();
 
   Engine& engine = **opened;
+  std::ranges::copy(storage->nodes(), engine.tables().nodes);
   arckfs_core_set_term(engine.core(), service.term_ns);
   engine.verifier().on_rollback = std::bind_front(log_rollback, std::cref(engine.pool()), geometry);
   engine.verifier().on_settle = std::bind_front(hosted::probe::settle, st_dev_of(*pool.superblock));

@@ -8,6 +8,7 @@
 
 #include "controller/hosted/platform.h"
 #include "controller/node.h"
+#include "verifier/opening.h"
 #include "verifier/service.h"
 #include "verifier/verifier.h"
 
@@ -139,24 +140,40 @@ Failure refusal() {
   }
 }
 
-Status start_serving(const Descriptor& control, const hosted::PoolFile& pool, const Device& device,
-                     uint64_t term_ns) {
-  const auto asked = static_cast<Persistence>(pool.superblock->persistence);
-  const Persistence mode = device.resolve(asked);
-  if (mode == Persistence::kMsync) {
+Status check_servable(const Storage& storage) {
+  if (storage.persistence() == Persistence::kMsync) {
     return Failure{EINVAL, "the kernel controller does not serve a pool formatted for msync"};
   }
-  // The module keeps this descriptor, and so these locks, for as long as it has the pool.
-  const bool locked = hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock) &&
-                      hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kGateLock);
-  arckfs_serving serving{{ARCKFS_ABI_VERSION, static_cast<uint32_t>(mode),
-                          device.emulates(asked) ? 1U : 0U, 0, *pool.superblock},
+  for (size_t number = 0; number < storage.files().size(); ++number) {
+    struct stat info {};
+    if (fstat(storage.files()[number].fd.get(), &info) == 0 &&
+        (info.st_mode & (S_IRWXG | S_IRWXO)) == 0) {
+      continue;
+    }
+    return about_device(storage.files(), number,
+                        {EPERM,
+                         "others can open the device, and so go round the module; give it mode "
+                         "600, or use --hosted"});
+  }
+  return kOk;
+}
+
+Status start_serving(const Descriptor& control, const hosted::PoolFile& pool,
+                     const Storage& storage, bool locked, uint64_t term_ns) {
+  const Persistence mode = storage.persistence();
+  arckfs_serving serving{{ARCKFS_ABI_VERSION,
+                          static_cast<uint32_t>(mode),
+                          storage.emulated() ? 1U : 0U,
+                          0,
+                          storage.superblock(),
+                          {}},
                          term_ns,
-                         reinterpret_cast<uintptr_t>(device.base()),
+                         reinterpret_cast<uintptr_t>(storage.base()),
                          pool.fd.get(),
                          locked ? 1U : 0U,
                          mode == Persistence::kFlush ? 1U : 0U,
                          {}};
+  std::ranges::copy(storage.nodes(), serving.description.nodes);
   dax_name(pool.info).copy(serving.name, sizeof serving.name - 1);
   if (ioctl(control.get(), ARCKFS_IOC_SERVE, &serving) != 0) return refusal();
   return kOk;
@@ -165,22 +182,22 @@ Status start_serving(const Descriptor& control, const hosted::PoolFile& pool, co
 }  // namespace
 
 Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
-  if ((pool.info.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
-    return Failure{EPERM,
-                   "others can open the device, and so go round the module; give it mode 600, or "
-                   "use --hosted"};
-  }
+  // The module keeps these descriptors, and so their locks, for as long as it has the pool.
+  const bool locked = hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock) &&
+                      hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kGateLock);
+  Result<Storage> storage = open_storage(pool, locked);
+  if (!storage.ok()) return storage.failure();
+  if (Status servable = check_servable(*storage); !servable.ok()) return servable;
   Result<Descriptor> control = open_module();
   if (!control.ok()) return control.failure();
-  Result<Device> device = Device::map(pool.fd.get(), *pool.superblock);
-  if (!device.ok()) return device.failure();
-  if (Status started = start_serving(*control, pool, *device, service.term_ns); !started.ok()) {
+  if (Status started = start_serving(*control, pool, *storage, locked, service.term_ns);
+      !started.ok()) {
     return started;
   }
   service.ready();
-  Status status = Upcalls(std::move(*control), device->base(), pool.superblock->geometry,
-                          device->resolve(static_cast<Persistence>(pool.superblock->persistence)))
-                      .run(service);
+  Status status =
+      Upcalls(std::move(*control), storage->base(), storage->geometry(), storage->persistence())
+          .run(service);
   // A pool that is in use stays, and waits for its next verifier.
   if (status.ok()) static_cast<void>(stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED));
   return status;

@@ -11,10 +11,10 @@ namespace {
 
 class Search {
  public:
-  Search(const Pool& pool, const arckfs_region& region)
+  Search(const Pool& pool, const arckfs_geometry& geometry)
       : pool_(pool),
-        owners_(&pool.at<arckfs_owner>(region.owners)),
-        records_(&pool.at<arckfs_inode_record>(region.inodes)) {}
+        owners_(&pool.at<arckfs_owner>(geometry.owners)),
+        records_(&pool.at<arckfs_inode_record>(geometry.inodes)) {}
 
   std::optional<std::string> path_of(InodeNumber inode) {
     std::string path;
@@ -99,7 +99,7 @@ class Search {
 
 std::optional<std::string> locate(const Pool& pool, const arckfs_geometry& geometry,
                                   InodeNumber inode) {
-  return Search(pool, geometry.regions[0]).path_of(inode);
+  return Search(pool, geometry).path_of(inode);
 }
 
 }  // namespace arckfs_internal

@@ -71,7 +71,8 @@ int serve_in_foreground(const std::string& path, bool hosted, Service service) {
   if (status.ok()) return EXIT_SUCCESS;
   syslog(LOG_ERR, "%s", status.failure().cause.c_str());
   const int code = status.failure().code;
-  const bool may_pass = code == EBUSY || code == ENOMEM || code == ENOSPC || code == EINTR;
+  const bool may_pass = code == EBUSY || code == ENOMEM || code == ENOSPC || code == EINTR ||
+                        code == ENXIO;  // a device has yet to appear
   return may_pass ? EXIT_FAILURE : EX_CONFIG;
 }
 

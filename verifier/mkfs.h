@@ -5,19 +5,21 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
-#include "corestate/persistence.h"
-#include "corestate/result.h"
+#include "corestate/superblock.h"
 
 namespace arckfs_internal {
 
 struct FormatOptions {
-  uint64_t bytes = 0;  // rounded down to 2 MiB; zero takes the whole of a DAX device
+  uint64_t bytes =
+      0;  // of each device, rounded down to 2 MiB; zero takes the whole of a DAX device
   Persistence persistence = Persistence::kAuto;
   // Who may open the pool; the root directory lets the same people in. A DAX device keeps its own
   // mode, since whoever opens that goes around the controller.
   mode_t mode = 0600;
   bool force = false;  // overwrite what is there, unless it is a pool in use
+  std::vector<std::string> more_devices{};
 };
 
 struct Formatted {
@@ -29,10 +31,11 @@ struct Formatted {
 // A new file appears under `path` complete or not at all. Fails with EEXIST if something is there.
 Result<Formatted> format_pool(const std::string& path, const FormatOptions& options);
 
-// Zeroes memory that may hold a pool. A crash leaves all of that pool, or no pool.
-void erase_memory(std::byte* base, uint64_t bytes, Persistence mode);
+// One with a new UUID.
+arckfs_superblock new_superblock(const arckfs_geometry& geometry, Persistence asked);
 
-// Formats memory that holds zeros, and is of a valid size. `mode` is how to make that durable.
-void format_memory(std::byte* base, uint64_t bytes, Persistence mode, const FormatOptions& options);
+// Formats memory that holds zeros. `mode` is how to make that durable.
+void format_memory(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
+                   mode_t pool_mode);
 
 }  // namespace arckfs_internal

@@ -7,7 +7,6 @@
 
 #include "controller/core/core.h"
 #include "controller/hosted/rendezvous.h"
-#include "corestate/device.h"
 
 namespace arckfs_internal {
 

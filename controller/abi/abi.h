@@ -8,7 +8,7 @@
 #include "corestate/format/format.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 3,
+	ARCKFS_ABI_VERSION = 4,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -250,11 +250,20 @@ enum arckfs_grant_purpose {
 	ARCKFS_TO_LOG,	     /* one page; may use the reserve */
 };
 
+/* Where pages should lie, in a pool of several devices. */
+enum {
+	ARCKFS_ANYWHERE,
+	ARCKFS_STRIPED, /* on each device in turn; `need` is zero, and there may be none */
+	ARCKFS_ON_NODE, /* plus the number of a NUMA node */
+	ARCKFS_STRIPE_PAGES = 512,
+};
+
 struct arckfs_grant_request {
 	uint32_t purpose;
 	uint32_t need; /* fewer may come in one reply, but ENOSPC means that there are fewer */
 	uint32_t want;
 	uint32_t collected; /* pages already in hand for the same change */
+	uint32_t place;
 };
 
 enum {

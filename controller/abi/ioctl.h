@@ -48,6 +48,7 @@ struct arckfs_description {
 	uint32_t emulated;
 	uint32_t verifier_pid; /* zero if there is none, or the caller cannot see it */
 	struct arckfs_superblock superblock;
+	int32_t nodes[ARCKFS_MAX_REGIONS]; /* the NUMA node of each, or -1 */
 };
 
 /* Here and below, `client` is any address in the caller's mapping. Any pool's node will serve. */
@@ -85,7 +86,7 @@ struct arckfs_serving {
 	struct arckfs_description description;
 	uint64_t term_ns;
 	uint64_t mapping; /* the address at which the caller has mapped the whole pool */
-	int32_t device;	  /* the descriptor that it mapped */
+	int32_t device;	  /* the descriptor of its first device */
 	/*
 	 * Whether that has the locks that keep other users of the device out. The module then keeps
 	 * it open. Without them the caller can only take over from a verifier that has died.

@@ -122,32 +122,43 @@ void arckfs_free_grant(struct arckfs_core *core, struct client *client)
 	client->logs = 0;
 }
 
+/* Adds to the reply, and returns the record that grants the pages. */
+struct arckfs_journal_record arckfs_add_grant(struct client *client, uint8_t role,
+					      struct arckfs_extent pages,
+					      struct arckfs_grant_reply *reply)
+{
+	reply->extents[reply->count++] = pages;
+	client->granted_from = arckfs_min(client->granted_from, pages.first);
+	if (client->granted_to < pages.first + pages.count)
+		client->granted_to = pages.first + pages.count;
+	return (struct arckfs_journal_record){ARCKFS_DO_OWN, role, pages.count, pages.first,
+					      (uint64_t)reply->from_reserve << 32 | client->number};
+}
+
 static void take_pages(struct arckfs_core *core, struct client *client, uint32_t pages,
 		       uint8_t role, struct arckfs_grant_reply *reply)
 {
-	while (pages && reply->count < ARCKFS_MAX_EXTENTS) {
-		struct arckfs_extent extent = arckfs_find_free(core->tables, pages);
+	struct arckfs_journal_record *end = core->records;
 
-		core->records[reply->count] = (struct arckfs_journal_record){
-			ARCKFS_DO_OWN, role, extent.count, extent.first,
-			(uint64_t)reply->from_reserve << 32 | client->number};
-		reply->extents[reply->count++] = extent;
+	while (pages && reply->count < ARCKFS_MAX_EXTENTS) {
+		const struct arckfs_extent extent = arckfs_find_free(core->tables, pages);
+
+		*end++ = arckfs_add_grant(client, role, extent, reply);
 		pages -= extent.count;
-		client->granted_from = arckfs_min(client->granted_from, extent.first);
-		if (client->granted_to < extent.first + extent.count)
-			client->granted_to = extent.first + extent.count;
 	}
-	arckfs_commit_records(core, core->records + reply->count);
-	arckfs_reach_grants(core, client);
+	arckfs_commit_records(core, end);
 }
 
 int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_grant_request *request, struct arckfs_grant_reply *reply)
 {
 	const bool log = request->purpose == ARCKFS_TO_LOG;
+	const bool striped = request->place == ARCKFS_STRIPED;
+	const uint8_t role = log ? ARCKFS_LOG : ARCKFS_GRANTED;
 	uint32_t pages;
 
-	if (request->purpose > ARCKFS_TO_LOG || !request->need || (log && request->need != 1))
+	if (request->purpose > ARCKFS_TO_LOG || (request->need == 0) != striped ||
+	    (log && request->need != 1))
 		return -EINVAL;
 	if (request->need > core->tables->end || (log && asker->client->logs >= MAX_LOGS))
 		return -ENOSPC;
@@ -171,6 +182,13 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 	reply->ticket = arckfs_lease_word(asker->client->grant_serial, ARCKFS_GRANT_SLOT, 0);
 	reply->from_reserve =
 		!log && arckfs_room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;
-	take_pages(core, asker->client, pages, log ? ARCKFS_LOG : ARCKFS_GRANTED, reply);
+	if (striped)
+		arckfs_take_stripes(core, asker->client, pages, reply);
+	else if (request->place >= ARCKFS_ON_NODE)
+		arckfs_take_on_node(core, asker->client, request->place - ARCKFS_ON_NODE, pages,
+				    role, reply);
+	if (!striped && !reply->count)
+		take_pages(core, asker->client, pages, role, reply);
+	arckfs_reach_grants(core, asker->client);
 	return 0;
 }

@@ -111,6 +111,11 @@ struct arckfs_core {
 		struct arckfs_lock_record wanted;
 		uint64_t asked_ns;
 	} waiters[MAX_WAITERS]; /* by share, of which the latest to ask has the place */
+	struct place {
+		uint32_t cursor;
+		uint64_t full_until_ns;
+	} places[ARCKFS_MAX_REGIONS];
+	uint32_t next_stripe;
 	uint64_t slice_ns;
 	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
 	bool cannot_rehome;	/* the pool is damaged; trying again would only disturb the root */
@@ -251,7 +256,16 @@ int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker,
 		      const uint64_t tickets[2]);
 int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uint64_t ticket);
 
+/* placement.c */
+void arckfs_take_on_node(struct arckfs_core *core, struct client *client, uint32_t node,
+			 uint32_t pages, uint8_t role, struct arckfs_grant_reply *reply);
+void arckfs_take_stripes(struct arckfs_core *core, struct client *client, uint32_t pages,
+			 struct arckfs_grant_reply *reply);
+
 /* grant.c */
+struct arckfs_journal_record arckfs_add_grant(struct client *client, uint8_t role,
+					      struct arckfs_extent pages,
+					      struct arckfs_grant_reply *reply);
 uint32_t arckfs_reserve(const struct arckfs_core *core);
 uint32_t arckfs_room_for(const struct arckfs_core *core, uint32_t purpose, uint32_t collected);
 int arckfs_make_room(struct arckfs_core *core, const struct asker *asker);

@@ -7,9 +7,7 @@
 
 static bool in_journal(const struct arckfs_tables *tables, uint32_t page)
 {
-	const struct arckfs_journal_record *at = (void *)arckfs_page(tables, page);
-
-	return at >= tables->journal && at < tables->journal + tables->journal_capacity;
+	return page - tables->geometry.journal < tables->geometry.journal_pages;
 }
 
 static bool in_bounds(const struct arckfs_tables *tables,
@@ -24,7 +22,7 @@ static bool in_bounds(const struct arckfs_tables *tables,
 	case ARCKFS_DO_FREE:
 		return run_usable;
 	case ARCKFS_DO_STORE:
-		return record->page >= ARCKFS_SUPERBLOCKS && record->page < tables->end &&
+		return record->page >= tables->usable && record->page < tables->geometry.pages &&
 		       !in_journal(tables, record->page) && record->count < ARCKFS_PAGE_BYTES &&
 		       record->count % sizeof(uint64_t) == 0;
 	case ARCKFS_DO_COPY:
@@ -128,8 +126,9 @@ static void apply(struct writer *writer, const struct arckfs_journal_record *rec
 			   });
 		break;
 	case ARCKFS_DO_FREE:
-		arckfs_medium_zero(tables->medium, page, (size_t)record->count * ARCKFS_PAGE_BYTES,
-				   ARCKFS_HERE);
+		for (uint32_t i = 0; i < record->count; i++)
+			arckfs_medium_zero(tables->medium, arckfs_page(tables, record->page + i),
+					   ARCKFS_PAGE_BYTES, ARCKFS_HERE);
 		set_owners(writer, record, (struct arckfs_owner){.role = ARCKFS_FREE});
 		break;
 	case ARCKFS_DO_STORE:

@@ -11,28 +11,29 @@ static uint32_t count_bits(uint64_t word)
 void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 			  const struct arckfs_geometry *geometry)
 {
-	const struct arckfs_region *region = &geometry->regions[0];
-
-	*tables = (struct arckfs_tables){
-		.medium = medium,
-		.base = base,
-		.usable = region->usable,
-		.end = region->end,
-		.root = geometry->root,
-		.lease_count = geometry->lease_count,
-		.journal_capacity = (uint64_t)geometry->journal_pages * ARCKFS_PAGE_BYTES /
-				    sizeof(struct arckfs_journal_record),
-		.cursor = region->usable,
-	};
+	__builtin_memset(tables, 0, sizeof(*tables));
+	tables->medium = medium;
+	tables->geometry = *geometry;
+	tables->base = base;
+	for (uint32_t region = 0; region < ARCKFS_MAX_REGIONS; region++) {
+		tables->origins[region] = base;
+		tables->nodes[region] = -1;
+	}
+	tables->usable = tables->cursor = ARCKFS_FIRST_USABLE;
+	tables->end = geometry->state;
+	tables->root = geometry->root;
+	tables->lease_count = geometry->lease_count;
+	tables->journal_capacity = (uint64_t)geometry->journal_pages * ARCKFS_PAGE_BYTES /
+				   sizeof(struct arckfs_journal_record);
 	tables->state = (void *)arckfs_page(tables, geometry->state);
 	tables->clients = (void *)arckfs_page(tables, geometry->clients);
 	tables->leases = (void *)arckfs_page(tables, geometry->leases);
 	tables->journal = (void *)arckfs_page(tables, geometry->journal);
-	tables->owners = (void *)arckfs_page(tables, region->owners);
-	tables->inodes = (void *)arckfs_page(tables, region->inodes);
+	tables->owners = (void *)arckfs_page(tables, geometry->owners);
+	tables->inodes = (void *)arckfs_page(tables, geometry->inodes);
 	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++)
-		tables->bitmaps[map] =
-			(void *)arckfs_page(tables, region->bitmaps + map * region->bitmap_pages);
+		tables->bitmaps[map] = (void *)arckfs_page(
+			tables, geometry->bitmaps + map * geometry->bitmap_pages);
 }
 
 int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,

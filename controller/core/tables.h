@@ -18,7 +18,11 @@ enum {
 
 struct arckfs_tables {
 	struct arckfs_medium *medium;
-	char *base;
+	struct arckfs_geometry geometry;
+	/* For each region: where page 0 would be, and its NUMA node or -1. */
+	char *origins[ARCKFS_MAX_REGIONS];
+	int32_t nodes[ARCKFS_MAX_REGIONS];
+	char *base; /* the origin of the last, which has the tables */
 	uint32_t usable;
 	uint32_t end;
 	uint32_t root;
@@ -43,7 +47,7 @@ struct arckfs_tables {
 	void *listener;
 };
 
-/* Finds the tables, and touches nothing. The geometry has been checked. */
+/* Finds the tables, and touches nothing. The geometry has been checked. Every origin is `base`. */
 void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 			  const struct arckfs_geometry *geometry);
 /* The same, and finishes the journal; -EUCLEAN if that is damaged. */
@@ -138,7 +142,8 @@ static inline uint32_t arckfs_checkpoint_of(const struct arckfs_tables *tables, 
 
 static inline char *arckfs_page(const struct arckfs_tables *tables, uint32_t page)
 {
-	return tables->base + (uint64_t)page * ARCKFS_PAGE_BYTES;
+	return tables->origins[arckfs_region_of(&tables->geometry, page)] +
+	       (uint64_t)page * ARCKFS_PAGE_BYTES;
 }
 
 /* Records that store `bytes`, whole words, at `to`. Returns the end of those written to `out`. */

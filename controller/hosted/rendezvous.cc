@@ -51,7 +51,7 @@ void sleep_ns(int64_t duration_ns) {
 
 Result<PoolFile> PoolFile::open(const std::string& path) {
   PoolFile pool{
-      Descriptor(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)), {}, {}};
+      path, Descriptor(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)), {}, {}};
   if (!pool.fd.valid() || fstat(pool.fd.get(), &pool.info) != 0) {
     return system_failure("cannot open the pool");
   }

@@ -63,6 +63,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Header {
   Persistence persistence;
   uint32_t emulated;
   uint32_t synchronous;
+  std::array<int32_t, ARCKFS_MAX_REGIONS> nodes;
   uint32_t daemon_pid;
   Farewell stop;                  // set to ask the verifier to leave; it clears this if it cannot
   alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
@@ -92,6 +93,7 @@ struct PoolFile {
   // Refuses one that somebody without access to the pool could have made, or could write.
   Result<Descriptor> open_control(int flags = O_RDWR) const;
 
+  std::string path;
   Descriptor fd;
   struct stat info;
   std::unique_ptr<arckfs_superblock> superblock;

@@ -49,7 +49,7 @@ bool prepare_control(int control, const struct stat& pool) {
 
 }  // namespace
 
-Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Device& device) {
+Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Storage& storage) {
   const bool has_clients = is_locked(pool.fd.get(), kClientLocks, ARCKFS_MAX_CLIENTS);
   const Failure unreachable{EBUSY,
                             "programs are attached through shared memory that is gone, is "
@@ -77,11 +77,11 @@ Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Device&
   std::unique_ptr<Server> server(new Server(pool));
   server->control_ = std::move(*control);
   server->memory_ = std::move(*memory);
-  const auto asked = static_cast<Persistence>(pool.superblock->persistence);
   Header& header = server->header();
-  header.persistence = device.resolve(asked);
-  header.emulated = device.emulates(asked) ? 1 : 0;
-  header.synchronous = device.synchronous() ? 1 : 0;
+  header.persistence = storage.persistence();
+  header.emulated = storage.emulated() ? 1 : 0;
+  header.synchronous = storage.synchronous() ? 1 : 0;
+  header.nodes = storage.nodes();
   header.stop = Farewell::kNone;
   store_once(header.abi, ARCKFS_ABI_VERSION);
   return server;

@@ -7,14 +7,14 @@
 
 #include "controller/hosted/platform.h"
 #include "controller/hosted/rendezvous.h"
-#include "corestate/device.h"
+#include "corestate/storage.h"
 
 namespace arckfs_internal::hosted {
 
 class Server : public Host {
  public:
   // The caller holds kVerifierLock. Takes over the control file that a dead verifier left, if any.
-  static Result<std::unique_ptr<Server>> open(const PoolFile& pool, const Device& device);
+  static Result<std::unique_ptr<Server>> open(const PoolFile& pool, const Storage& storage);
 
   // Admits every client that has claimed a slot.
   void admit_clients(arckfs_core* core);

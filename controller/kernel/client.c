@@ -46,7 +46,7 @@ static int client_mmap(struct file *file, struct vm_area_struct *area)
 		VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP | VM_HUGEPAGE;
 	const vm_flags_t cleared = VM_EXEC | VM_MAYEXEC;
 	struct arckfs_client *client = file->private_data;
-	const unsigned long pages = ARCKFS_VIEW_MAPPED + client->pool->tables.end;
+	const unsigned long pages = ARCKFS_VIEW_MAPPED + client->pool->tables.geometry.pages;
 
 	if (!(area->vm_flags & VM_SHARED) || area->vm_pgoff > pages ||
 	    vma_pages(area) > pages - area->vm_pgoff)
@@ -184,7 +184,7 @@ static int node_mmap(struct file *node, struct vm_area_struct *area)
 	struct file *file;
 
 	if (!(area->vm_flags & VM_SHARED) || area->vm_pgoff ||
-	    vma_pages(area) != (unsigned long)ARCKFS_VIEW_POOL + pool->tables.end)
+	    vma_pages(area) != (unsigned long)ARCKFS_VIEW_POOL + pool->tables.geometry.pages)
 		return -EINVAL;
 	/* Files carry the numbers by which the first namespace knows users. */
 	if (current_user_ns() != &init_user_ns)

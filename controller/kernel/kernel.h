@@ -27,11 +27,13 @@ enum {
 	ARCKFS_SCRATCH_PLACES = 512
 };
 
-/* The memory of a DAX device. */
+/* The memory of a pool's DAX devices. */
 struct arckfs_medium {
-	struct file *file;
-	struct dev_pagemap *map;
-	unsigned long first_pfn;
+	struct arckfs_piece {
+		struct file *file;
+		struct dev_pagemap *map;
+		char *origin; /* where page 0 would be */
+	} regions[ARCKFS_MAX_REGIONS];
 	bool flush;
 	seqcount_t puts; /* lets a fault read an owner whole */
 };
@@ -150,8 +152,8 @@ void arckfs_remove_pools(void);
 void arckfs_put_pool(struct arckfs_platform *pool);
 
 /* medium.c */
-int arckfs_medium_open(struct arckfs_medium *medium, struct file *device, unsigned long address,
-		       u32 pages);
+int arckfs_medium_open(struct arckfs_medium *medium, const struct file *first,
+		       unsigned long address, const struct arckfs_geometry *geometry);
 void arckfs_medium_close(struct arckfs_medium *medium);
 
 /* client.c */

@@ -7,17 +7,20 @@
 
 #include "controller/kernel/kernel.h"
 
-static bool maps_from_start(struct file *device, unsigned long address, u32 pages)
+/* Returns a reference to the DAX device that is mapped there, or null. */
+static struct file *get_device_at(unsigned long address, u32 pages, u64 offset)
 {
 	struct vm_area_struct *area;
-	bool good;
+	struct file *file = NULL;
 
 	mmap_read_lock(current->mm);
 	area = vma_lookup(current->mm, address);
-	good = area && area->vm_file == device && vma_is_dax(area) && area->vm_start == address &&
-	       !area->vm_pgoff && vma_pages(area) >= pages;
+	if (area && vma_is_dax(area) && S_ISCHR(file_inode(area->vm_file)->i_mode) &&
+	    area->vm_start == address && area->vm_pgoff == offset / PAGE_SIZE &&
+	    vma_pages(area) >= pages)
+		file = get_file(area->vm_file);
 	mmap_read_unlock(current->mm);
-	return good;
+	return file;
 }
 
 static int pfn_at(unsigned long address, unsigned long *pfn)
@@ -35,32 +38,48 @@ static int pfn_at(unsigned long address, unsigned long *pfn)
  * The DAX driver exports no way to ask where a device is, so this looks through the caller's own
  * mapping of it. Holding the page map keeps the memory from being removed.
  */
-int arckfs_medium_open(struct arckfs_medium *medium, struct file *device, unsigned long address,
-		       u32 pages)
+static int open_region(struct arckfs_piece *piece, unsigned long address, u32 first,
+		       const struct arckfs_region *region)
 {
+	const u32 pages = region->end - first;
+	unsigned long first_pfn;
 	unsigned long last_pfn;
 
-	if (!maps_from_start(device, address, pages))
+	piece->file = get_device_at(address, pages, region->offset);
+	if (!piece->file)
 		return -EINVAL;
-	if (pfn_at(address, &medium->first_pfn) ||
-	    pfn_at(address + (pages - 1) * PAGE_SIZE, &last_pfn))
+	if (pfn_at(address, &first_pfn) || pfn_at(address + (pages - 1) * PAGE_SIZE, &last_pfn))
 		return -EFAULT;
-	medium->map = get_dev_pagemap(medium->first_pfn, NULL);
-	if (!medium->map)
+	piece->map = get_dev_pagemap(first_pfn, NULL);
+	if (!piece->map)
 		return -EINVAL;
-	if (medium->map->nr_range != 1 || last_pfn - medium->first_pfn != pages - 1)
-		return -EOPNOTSUPP;
-	medium->file = get_file(device);
+	piece->origin = (char *)pfn_to_kaddr(first_pfn) - first * PAGE_SIZE;
+	return piece->map->nr_range == 1 && last_pfn - first_pfn == pages - 1 ? 0 : -EOPNOTSUPP;
+}
+
+int arckfs_medium_open(struct arckfs_medium *medium, const struct file *first,
+		       unsigned long address, const struct arckfs_geometry *geometry)
+{
+	int error = 0;
+
 	seqcount_init(&medium->puts);
-	return 0;
+	for (u32 i = 0; !error && i < geometry->region_count; i++) {
+		const u32 page = arckfs_region_start(geometry, i);
+
+		error = open_region(&medium->regions[i], address + page * PAGE_SIZE, page,
+				    &geometry->regions[i]);
+	}
+	return error || medium->regions[0].file == first ? error : -EINVAL;
 }
 
 /* Also after a failure to open. */
 void arckfs_medium_close(struct arckfs_medium *medium)
 {
-	put_dev_pagemap(medium->map);
-	if (medium->file)
-		fput(medium->file);
+	for (u32 i = 0; i < ARCKFS_MAX_REGIONS; i++) {
+		put_dev_pagemap(medium->regions[i].map);
+		if (medium->regions[i].file)
+			fput(medium->regions[i].file);
+	}
 }
 
 void arckfs_medium_put(struct arckfs_medium *medium, void *to, const void *from, size_t bytes)

@@ -44,23 +44,31 @@ static bool follows(u64 *next, u32 page, u64 bytes)
 /* The verifier has checked the superblock. This is what the kernel's own safety rests on. */
 static bool is_laid_out_safely(const struct arckfs_geometry *geometry)
 {
-	const struct arckfs_region *region = &geometry->regions[0];
-	const u64 pages = region->end;
-	u64 next = ARCKFS_SUPERBLOCKS;
+	const u64 pages = geometry->pages;
+	u64 next = 0;
 
-	return geometry->lease_count && geometry->lease_count <= ARCKFS_MAX_LEASES &&
-	       (u64)region->bitmap_pages * PAGE_SIZE * BITS_PER_BYTE >= pages &&
+	if (!geometry->region_count || geometry->region_count > ARCKFS_MAX_REGIONS)
+		return false;
+	for (u32 i = 0; i < geometry->region_count; i++) {
+		next = arckfs_region_start(geometry, i);
+		if (geometry->regions[i].end <= next || geometry->regions[i].end % PTRS_PER_PTE)
+			return false;
+	}
+	return geometry->regions[geometry->region_count - 1].end == pages &&
+	       geometry->lease_count && geometry->lease_count <= ARCKFS_MAX_LEASES &&
+	       (u64)geometry->bitmap_pages * PAGE_SIZE * BITS_PER_BYTE >= pages &&
 	       follows(&next, geometry->state, sizeof(struct arckfs_state)) &&
 	       follows(&next, geometry->clients,
 		       ARCKFS_MAX_CLIENTS * sizeof(struct arckfs_client_record)) &&
 	       follows(&next, geometry->leases,
 		       geometry->lease_count * sizeof(struct arckfs_lease_record)) &&
 	       follows(&next, geometry->journal, geometry->journal_pages * PAGE_SIZE) &&
-	       follows(&next, region->bitmaps, region->bitmap_pages * PAGE_SIZE * ARCKFS_BITMAPS) &&
-	       follows(&next, region->owners, pages * sizeof(struct arckfs_owner)) &&
-	       follows(&next, region->inodes, pages * sizeof(struct arckfs_inode_record)) &&
-	       region->usable >= next && geometry->root >= region->usable &&
-	       geometry->root < pages && !((region->usable | pages) % 64);
+	       follows(&next, geometry->bitmaps,
+		       geometry->bitmap_pages * PAGE_SIZE * ARCKFS_BITMAPS) &&
+	       follows(&next, geometry->owners, pages * sizeof(struct arckfs_owner)) &&
+	       follows(&next, geometry->inodes, pages * sizeof(struct arckfs_inode_record)) &&
+	       next <= pages && geometry->root >= ARCKFS_FIRST_USABLE &&
+	       geometry->root < geometry->state && !(geometry->state % 64);
 }
 
 static bool is_plain_name(const char *name, size_t room)
@@ -89,6 +97,22 @@ static void end_core(struct arckfs_platform *pool)
 	arckfs_medium_close(&pool->medium);
 }
 
+static int open_tables(struct arckfs_platform *pool, const struct arckfs_geometry *geometry)
+{
+	struct arckfs_tables *tables = &pool->tables;
+	int error;
+
+	arckfs_tables_locate(tables, &pool->medium,
+			     pool->medium.regions[geometry->region_count - 1].origin, geometry);
+	for (u32 i = 0; i < geometry->region_count; i++) {
+		tables->origins[i] = pool->medium.regions[i].origin;
+		tables->nodes[i] = pool->description.nodes[i];
+	}
+	error = arckfs_journal_recover(tables);
+	arckfs_tables_count(tables);
+	return error;
+}
+
 static int start_core(struct arckfs_platform *pool, const struct arckfs_serving *serving,
 		      struct file *device)
 {
@@ -105,11 +129,9 @@ static int start_core(struct arckfs_platform *pool, const struct arckfs_serving 
 	if (!is_laid_out_safely(geometry))
 		return -EINVAL;
 	pool->medium.flush = serving->flush;
-	error = arckfs_medium_open(&pool->medium, device, serving->mapping,
-				   geometry->regions[0].end);
+	error = arckfs_medium_open(&pool->medium, device, serving->mapping, geometry);
 	if (!error)
-		error = arckfs_tables_open(&pool->tables, &pool->medium,
-					   pfn_to_kaddr(pool->medium.first_pfn), geometry);
+		error = open_tables(pool, geometry);
 	if (error)
 		return error;
 	pool->sharing = arckfs_alloc(sizeof(*pool->sharing));

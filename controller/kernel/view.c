@@ -188,7 +188,7 @@ void arckfs_cut_off(struct arckfs_platform *pool, uint32_t number)
 	if (!client)
 		return;
 	mutex_lock(&client->view.lock);
-	unmap(&client->view, ARCKFS_VIEW_POOL, pool->tables.end);
+	unmap(&client->view, ARCKFS_VIEW_POOL, pool->tables.geometry.pages);
 	end_reaches(&client->view, &client->view.reaches);
 	mutex_unlock(&client->view.lock);
 }
@@ -363,6 +363,12 @@ static void note_fault(struct arckfs_client *client, const struct access *access
 	trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, first, end - first);
 }
 
+/* It means nothing for a page that is not the pool's. */
+static unsigned long pfn_of(const struct arckfs_client *client, u32 page)
+{
+	return PHYS_PFN((unsigned long)arckfs_page(&client->pool->tables, page) - PAGE_OFFSET);
+}
+
 /* A read-only page is never dirty, which is what keeps mprotect() from making it writable. */
 static vm_fault_t insert(struct vm_fault *fault, long distance, unsigned long pfn, bool writable)
 {
@@ -389,7 +395,6 @@ static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *faul
 	const unsigned long window = ALIGN_DOWN(fault->address, AROUND * PAGE_SIZE);
 	const unsigned long start = max(window, fault->vma->vm_start);
 	const unsigned long stop = min(window + AROUND * PAGE_SIZE, fault->vma->vm_end);
-	const unsigned long first_pfn = client->pool->medium.first_pfn;
 	vm_fault_t result = VM_FAULT_NOPAGE;
 	u32 first = page;
 	u32 end = page + 1;
@@ -401,7 +406,7 @@ static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *faul
 		end++;
 	note_fault(client, access, first, end);
 	for (u32 at = first; at < end && result == VM_FAULT_NOPAGE; at++)
-		result = insert(fault, (long)at - page, first_pfn + at, access->writable);
+		result = insert(fault, (long)at - page, pfn_of(client, at), access->writable);
 	return result;
 }
 
@@ -485,7 +490,7 @@ static vm_fault_t map_huge(struct arckfs_client *client, struct vm_fault *fault)
 {
 	const unsigned long start = fault->address & PMD_MASK;
 	const u64 first = fault->pgoff - (fault->address - start) / PAGE_SIZE - ARCKFS_VIEW_POOL;
-	const unsigned long pfn = client->pool->medium.first_pfn + first;
+	const unsigned long pfn = pfn_of(client, first);
 	const struct access access = access_to(client, first);
 
 	if (must_wait(client, &access) || !pmd_none(READ_ONCE(*fault->pmd)) || pfn % PTRS_PER_PTE ||

@@ -20,6 +20,7 @@
 #endif
 
 #define ARCKFS_MAGIC 0x1a0a53466b637241ULL /* "ArckFS\n\x1a" */
+#define ARCKFS_REWRITING (~ARCKFS_MAGIC)   /* in place of that, in a copy that is being replaced */
 
 enum {
 	ARCKFS_FORMAT_VERSION = 1,
@@ -27,22 +28,21 @@ enum {
 	ARCKFS_LINE_BYTES = 64,
 	ARCKFS_PAGE_LINES = ARCKFS_PAGE_BYTES / ARCKFS_LINE_BYTES,
 	ARCKFS_SUPERBLOCKS = 2, /* pages 0 and 1 */
+	ARCKFS_LABEL_PAGE = 2,
+	ARCKFS_PATH_PAGES = 3, /* from here, one for each device but the first has its path */
+	ARCKFS_FIRST_USABLE = 64,
+	ARCKFS_MAX_DEVICES = 16,
 	ARCKFS_MAX_REGIONS = 64,
 	ARCKFS_MAX_CLIENTS = 1024,
 };
 
 /* ---- Superblock ---- */
 
-/* A run of pages on one device, with its share of the per-page tables. All are page numbers. */
+/* The pages from the end of the last region to `end` lie on a device, from that byte on. */
 struct arckfs_region {
-	uint32_t first;
 	uint32_t end;
-	uint32_t bitmaps; /* ARCKFS_BITMAPS of them, each of bitmap_pages */
-	uint32_t bitmap_pages;
-	uint32_t owners;
-	uint32_t inodes;
-	uint32_t usable; /* the first page that can be granted */
-	uint32_t spare[5];
+	uint32_t device;
+	uint64_t offset;
 };
 
 struct arckfs_geometry {
@@ -50,16 +50,37 @@ struct arckfs_geometry {
 	uint32_t inode_record_bytes;
 	uint32_t client_bytes;
 	uint32_t lease_bytes;
-	uint32_t state; /* page numbers */
+	uint32_t root;	/* page numbers */
+	uint32_t state; /* the controller's area starts here, and the usable pages end */
 	uint32_t clients;
 	uint32_t leases;
 	uint32_t journal;
+	uint32_t bitmaps; /* ARCKFS_BITMAPS of them, each of bitmap_pages */
+	uint32_t owners;
+	uint32_t inodes;
+	uint32_t pages;
 	uint32_t lease_count;
 	uint32_t journal_pages;
-	uint32_t root;
+	uint32_t bitmap_pages;
+	uint32_t device_count;
 	uint32_t region_count;
 	struct arckfs_region regions[ARCKFS_MAX_REGIONS];
 };
+
+static inline uint32_t arckfs_region_start(const struct arckfs_geometry *geometry, uint32_t region)
+{
+	return region ? geometry->regions[region - 1].end : 0;
+}
+
+/* The page is in the pool. */
+static inline uint32_t arckfs_region_of(const struct arckfs_geometry *geometry, uint32_t page)
+{
+	uint32_t region = 0;
+
+	while (page >= geometry->regions[region].end && region + 1 < geometry->region_count)
+		region++;
+	return region;
+}
 
 struct arckfs_superblock {
 	uint64_t magic;
@@ -73,9 +94,17 @@ struct arckfs_superblock {
 	uint64_t incompatible;
 	uint32_t spare_roots[14];
 	struct arckfs_geometry geometry;
-	uint8_t spare[848];
+	uint8_t spare[2872];
 };
 static_assert(sizeof(struct arckfs_superblock) == ARCKFS_PAGE_BYTES, "one page");
+
+/* On each device. Any but the first keeps its first 2 MiB for this, outside the pool's pages. */
+struct arckfs_label {
+	uint64_t magic;
+	uint8_t uuid[16];
+	uint64_t device;
+	uint64_t session; /* the first device's, or one more; it rises as the pool is opened */
+};
 
 /* ---- The controller's area. Only the journal changes it. ---- */
 

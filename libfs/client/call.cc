@@ -61,6 +61,7 @@ int Call::conclude(int error) {
         return failure;
     }
     if (std::exchange(turned_away_, false)) error = wait_for_grant();
+    if (stripes_lacking_ != 0) fetch_stripes(std::exchange(stripes_lacking_, 0));
     if (lacking_.need != 0) error = fetch_pages(std::exchange(lacking_, {}));
     if (error == 0) return kRetry;
   }
@@ -93,6 +94,9 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
   while (log ? pages.log == 0 : pages.count() < lacking.need) {
     arckfs_request grant = new_request(ARCKFS_OP_GRANT);
     grant.grant = lacking;
+    if (unsigned node = 0; client.has_several_devices && getcpu(nullptr, &node) == 0) {
+      grant.grant.place = ARCKFS_ON_NODE + node;
+    }
     if (!log) {
       grant.grant.collected = pages.count();
       grant.grant.need -= pages.count();
@@ -112,6 +116,24 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
     }
   }
   return 0;
+}
+
+void Call::fetch_stripes(size_t pages) {
+  constexpr size_t kLeastStripes = 4;
+  arckfs_request grant = new_request(ARCKFS_OP_GRANT);
+  arckfs_reply reply;
+  for (size_t lacking = pages; lacking != 0;) {
+    const size_t stripes = std::clamp<size_t>(divide_up(lacking, ARCKFS_STRIPE_PAGES),
+                                              kLeastStripes, ARCKFS_MAX_EXTENTS);
+    grant.grant = {ARCKFS_TO_GROW, 0, static_cast<uint32_t>(stripes * ARCKFS_STRIPE_PAGES), 0,
+                   ARCKFS_STRIPED};
+    if (request(grant, reply) != 0 || reply.grant.count == 0) return;
+    worker.pages.belong_to(reply.grant.ticket >> ARCKFS_SERIAL_SHIFT);
+    for (const arckfs_extent extent : std::span(reply.grant.extents, reply.grant.count)) {
+      worker.pages.add_striped(extent);
+      lacking -= std::min<size_t>(lacking, extent.count);
+    }
+  }
 }
 
 void Call::commit_change() {

@@ -110,11 +110,24 @@ class Call {
                                               worker.pages.serial())) [[likely]] {
       return true;
     }
-    lacking_ = {purpose, static_cast<uint32_t>(std::min<size_t>(count, UINT32_MAX)), 0, 0};
+    lacking_ = {purpose, static_cast<uint32_t>(std::min<size_t>(count, UINT32_MAX)), 0, 0, 0};
     return false;
   }
+  // The same, where `far` of them are for take_striped(). A call asks for those once, and then
+  // makes do with any.
+  bool has_pages(size_t count, size_t far, arckfs_grant_purpose purpose) {
+    if (far == 0 || !client.has_several_devices) [[likely]] {
+      return has_pages(count, purpose);
+    }
+    const size_t striped = worker.pages.striped_count();
+    if (striped < far && !std::exchange(asked_for_stripes_, true)) {
+      stripes_lacking_ = far;
+      return false;
+    }
+    return has_pages(count - std::min(far, striped), purpose);
+  }
   bool has_log() {
-    if (worker.pages.log == 0) lacking_ = {ARCKFS_TO_LOG, 1, 0, 0};
+    if (worker.pages.log == 0) lacking_ = {ARCKFS_TO_LOG, 1, 0, 0, 0};
     return worker.pages.log != 0;
   }
   // What the announced lease says of the file.
@@ -156,6 +169,7 @@ class Call {
 
   int conclude(int error);
   int fetch_pages(arckfs_grant_request lacking);
+  void fetch_stripes(size_t pages);
   int wait_for_grant();
   int report_rollback(const arckfs_reply& reply);
   int renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled = false);
@@ -166,6 +180,8 @@ class Call {
   void count_nodes(int32_t more);
 
   uint8_t announced_ = 0;  // the flags in the lease's word
+  size_t stripes_lacking_ = 0;
+  bool asked_for_stripes_ = false;
   bool has_asked_ = false;
   bool has_chores_ = false;
   bool turned_away_ = false;

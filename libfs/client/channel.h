@@ -37,6 +37,7 @@ class Channel {
     size_t share_stride;
     std::byte* groups;
     size_t group_stride;
+    std::array<int32_t, ARCKFS_MAX_REGIONS> nodes{};  // of each region, or -1
     enum Shows { kNothing, kWholePool, kAnyPages } shows = kAnyPages;
 
     arckfs_share& share(uint32_t number) const {

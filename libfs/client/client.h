@@ -150,6 +150,7 @@ class Client {
   arckfs_control& control;
   Pool pool;
   const dev_t device;  // st_dev
+  const bool has_several_devices = channel->facts().superblock.geometry.device_count > 1;
   const pid_t pid = getpid();
   std::atomic<uint32_t> serial = 0;
   PageMap<Node*> nodes;

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "controller/hosted/rendezvous.h"
+#include "corestate/device_files.h"
 #include "libfs/client/channel.h"
 #include "libfs/client/launch.h"
 
@@ -79,7 +80,7 @@ class HostedChannel : public Channel {
     if (load_once(this->header().abi) != ARCKFS_ABI_VERSION) {
       return Failure{EPROTO, "the pool's verifier is of another version of ArckFS"};
     }
-    if (Status mapped = map_pool(); !mapped.ok()) return mapped;
+    if (Status mapped = map_pool(*pool); !mapped.ok()) return mapped;
     if (Status claimed = claim(*pool, *control, who); !claimed.ok()) return claimed;
 
     facts_ = {"hosted",
@@ -91,7 +92,8 @@ class HostedChannel : public Channel {
               reinterpret_cast<std::byte*>(this->header().sharing.shares),
               sizeof(arckfs_share),
               reinterpret_cast<std::byte*>(this->header().groups),
-              sizeof(arckfs_group)};
+              sizeof(arckfs_group),
+              this->header().nodes};
     // A DAX device may refuse to map less than a huge page, and says so only at the fault.
     if (S_ISCHR(pool->info.st_mode)) facts_.shows = Facts::kWholePool;
     if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
@@ -152,8 +154,13 @@ class HostedChannel : public Channel {
   }
 
   bool show(std::byte* to, arckfs_extent pages, bool /*mapped*/) override {
-    return mremap(pool_.base() + pages.first * kPageBytes, 0, pages.count * kPageBytes,
-                  MREMAP_MAYMOVE | MREMAP_FIXED, to) == to;
+    bool shown = true;
+    for_each_part(facts_.superblock.geometry, pages, [&](arckfs_extent part) {
+      std::byte* const at = to + (part.first - pages.first) * kPageBytes;
+      shown = shown && mremap(pool_.base() + part.first * kPageBytes, 0, part.count * kPageBytes,
+                              MREMAP_MAYMOVE | MREMAP_FIXED, at) == at;
+    });
+    return shown;
   }
 
   void rouse() override { revive(0); }
@@ -185,12 +192,16 @@ class HostedChannel : public Channel {
   }
 
   // Through another open file description: a child inherits this mapping, and must not get locks.
-  Status map_pool() {
+  // The pool may have grown before the gate was passed.
+  Status map_pool(PoolFile& entered) {
     Result<PoolFile> pool = address_.open();
     if (!pool.ok()) return pool.failure();
+    entered.superblock = std::move(pool->superblock);
+    Result<DeviceFiles> devices = open_devices(pool->path, pool->fd.get(), *entered.superblock);
+    if (!devices.ok()) return devices.failure();
     Result<Mapping> mapping =
-        Mapping::of_pool(pool->fd.get(), pool_bytes(*pool->superblock),
-                         header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain);
+        map_regions(*devices, entered.superblock->geometry,
+                    header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain);
     if (!mapping.ok()) return mapping.failure();
     pool_ = std::move(*mapping);
     return kOk;

@@ -95,7 +95,8 @@ class KernelChannel : public Channel {
                page(ARCKFS_VIEW_SHARES),
                kPageBytes,
                page(ARCKFS_VIEW_GROUP),
-               0} {}
+               0,
+               std::to_array(pool.nodes)} {}
 
   const Facts& facts() const override { return facts_; }
 

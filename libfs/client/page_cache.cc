@@ -15,6 +15,8 @@ void PageCache::reset(uint64_t serial) {
   fresh_.clear();
   used_.clear();
   inodes_.clear();
+  striped_.clear();
+  striped_count_ = 0;
   log = 0;
   want_ = kFirstWanted;
   count_.store(0, std::memory_order_relaxed);
@@ -28,6 +30,18 @@ void PageCache::add(arckfs_extent extent) {
     fresh_.push_back(extent);
   }
   add_to_count(extent.count);
+}
+
+void PageCache::add_striped(arckfs_extent extent) {
+  striped_.insert(striped_.begin(), extent);
+  striped_count_ += extent.count;
+}
+
+PageNumber PageCache::pop_striped() {
+  const PageNumber page = striped_.back().first++;
+  if (--striped_.back().count == 0) striped_.pop_back();
+  --striped_count_;
+  return page;
 }
 
 PageNumber PageCache::run_out() const {

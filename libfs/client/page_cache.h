@@ -35,6 +35,9 @@ class PageCache {
   size_t count() const { return count_.load(std::memory_order_relaxed); }
 
   void add(arckfs_extent extent);
+  // Pages for the far parts of large files, which count() leaves out. They are taken in order.
+  size_t striped_count() const { return striped_count_; }
+  void add_striped(arckfs_extent extent);
   // Tries to reach `need` pages without asking the controller.
   void draw_from_depot(size_t need);
   // Grants grow with use.
@@ -47,6 +50,11 @@ class PageCache {
     bool zero;
   };
   Page take();
+  // A striped page, which is zero, if the file's page is far enough in and there is one.
+  PageNumber take_striped(PageIndex index) {
+    return striped_count_ != 0 && index >= kFirstStriped ? pop_striped() : 0;
+  }
+  static constexpr PageIndex kFirstStriped = ARCKFS_STRIPE_PAGES;
   // These two are zero after the next fence; the second but for its first line.
   PageNumber take_zeroed();
   PageNumber take_inode();
@@ -71,6 +79,7 @@ class PageCache {
   void keep(std::vector<PageNumber>& list, PageNumber page);
   PageNumber pop(std::vector<PageNumber>& list);
   PageNumber pop_fresh();
+  PageNumber pop_striped();
   PageNumber run_out() const;
   void add_to_count(int64_t pages) { count_.store(count() + pages, std::memory_order_relaxed); }
 
@@ -83,6 +92,8 @@ class PageCache {
   std::vector<arckfs_extent> fresh_;  // zero, as granted
   std::vector<PageNumber> used_;
   std::vector<PageNumber> inodes_;
+  std::vector<arckfs_extent> striped_;  // the next is last
+  size_t striped_count_ = 0;
 };
 
 }  // namespace arckfs_internal

@@ -108,8 +108,7 @@ std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mappin
   Mapping& window = windows_[writable ? 1 : 0];
   if (window.base() == nullptr) {
     Mapping whole = Mapping::reserve(pool_bytes(facts.superblock));
-    if (place(whole, 0, {0, facts.superblock.geometry.regions[0].end}, false) &&
-        seal(whole, writable)) {
+    if (place(whole, 0, {0, facts.superblock.geometry.pages}, false) && seal(whole, writable)) {
       window = std::move(whole);
     }
   }

@@ -51,17 +51,20 @@ int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_
     const PageIndex first = from / kPageBytes;
     const PageIndex end = divide_up(to, kPageBytes);
     size_t needed = end - first;
+    size_t far = end - std::clamp(PageCache::kFirstStriped, first, end);
     for (PageIndex index = first; index < end;) {
       const Run run = run_at(call.pool, inode, index);
       const PageIndex count = std::min(run.count, end - index);
       if (run.damaged()) return -EIO;
       if (run.entries == nullptr) needed += index_pages_missing(run, count);
       for (PageIndex i = 0; run.entries != nullptr && i < count; ++i) {
-        if (load_once(run.entries[i].pages) != 0) --needed;
+        if (load_once(run.entries[i].pages) == 0) continue;
+        --needed;
+        if (index + i >= PageCache::kFirstStriped) --far;
       }
       index += count;
     }
-    if (!call.has_pages(needed, ARCKFS_TO_GROW)) return kRetry;
+    if (!call.has_pages(needed, far, ARCKFS_TO_GROW)) return kRetry;
 
     if (extends) zero_gap(call, node, size, to);
     // A page of zeros reads as the hole did, so these need not appear together.
@@ -69,7 +72,8 @@ int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_
     for (PageIndex index = first; index < end; ++index) {
       arckfs_entry* entry = make_run(call, node, ticket, index).entries;
       if (load_once(entry->pages) != 0) continue;
-      filled.emplace_back(entry, call.worker.pages.take_zeroed());
+      const PageNumber striped = call.worker.pages.take_striped(index);
+      filled.emplace_back(entry, striped != 0 ? striped : call.worker.pages.take_zeroed());
       call.note_added(ticket, filled.back().second);
     }
     call.pool.fence();

@@ -37,6 +37,7 @@ class Write {
       if (run.entries == nullptr) {
         if (run.damaged()) return false;
         holes_ += count;
+        far_ += index + count - std::clamp(PageCache::kFirstStriped, index, index + count);
         index_pages_ += index_pages_missing(run, count);
       }
       for (PageIndex i = 0; run.entries != nullptr && i < count; ++i) {
@@ -44,11 +45,13 @@ class Write {
         const uint64_t pages = load_once(run.entries[i].pages);
         if (pages == 0) {
           ++holes_;
+          far_ += index + i >= PageCache::kFirstStriped ? 1 : 0;
         } else if (page.damaged() || (page.shadow == nullptr && shadow_of(pages) != 0)) {
           return false;
         } else if (page.shadow == nullptr && !call_.is_mapped() &&
                    std::max(from, (index + i) * kPageBytes) < size_) {
           ++shadows_;
+          far_ += index + i >= PageCache::kFirstStriped ? 1 : 0;
         }
       }
       index += count;
@@ -69,12 +72,12 @@ class Write {
   bool fills_holes() const { return holes_ != 0; }
   // If not, the attempt must be made again.
   bool has_pages() const {
-    return has(index_pages_ + shadows_ + holes_, stores_,
+    return has(index_pages_ + shadows_ + holes_, far_, stores_,
                holes_ != 0 ? ARCKFS_TO_GROW : ARCKFS_TO_OVERWRITE);
   }
   // The same, for a caller that brings the data pages, and links each with two stores.
   bool has_pages_besides(size_t brought) const {
-    return has(index_pages_, 2 * brought + 1,
+    return has(index_pages_, 0, 2 * brought + 1,
                index_pages_ != 0 ? ARCKFS_TO_GROW : ARCKFS_TO_OVERWRITE);
   }
 
@@ -102,7 +105,7 @@ class Write {
                   [&](arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
                     if (load_once(entry.pages) == 0)
                       return fill_hole(bytes, entry, start, from, to);
-                    if (start + from < size_) return overwrite(bytes, entry, from, to);
+                    if (start + from < size_) return overwrite(bytes, entry, start, from, to);
                     const DataPage page(pool_, entry);
                     if (page.damaged()) return;
                     page.for_each_stretch(
@@ -136,13 +139,13 @@ class Write {
   }
 
  private:
-  bool has(size_t pages, size_t stores, arckfs_grant_purpose purpose) const {
-    return call_.has_pages(pages + Change::overflow_pages(stores), purpose) &&
+  bool has(size_t pages, size_t far, size_t stores, arckfs_grant_purpose purpose) const {
+    return call_.has_pages(pages + Change::overflow_pages(stores), far, purpose) &&
            (stores <= 1 || call_.has_log());
   }
 
   void fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
-    const PageCache::Page page = take_page();
+    const PageCache::Page page = take_page(start);
     std::byte* const memory = &pool_.at(page.number);
     if (!page.zero) {
       pool_.zero(memory, from);
@@ -171,12 +174,12 @@ class Write {
     log();
   }
 
-  void overwrite(Buffers& bytes, arckfs_entry& entry, size_t from, size_t to) {
+  void overwrite(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
     if (call_.is_mapped()) [[unlikely]] {
       return overwrite_in_place(bytes, {pool_, entry}, from, to);
     }
     if (const uint64_t pages = load_once(entry.pages); shadow_of(pages) == 0) {
-      pool_.store(entry.pages, join_halves(home_of(pages), take_page().number));
+      pool_.store(entry.pages, join_halves(home_of(pages), take_page(start).number));
     }
     const DataPage page(pool_, entry);
     if (page.home == nullptr || page.shadow == nullptr) return;
@@ -195,8 +198,9 @@ class Write {
     call_.worker.change.store(entry.map, page.map ^ (lines << first_line));
   }
 
-  PageCache::Page take_page() {
-    const PageCache::Page page = call_.worker.pages.take();
+  PageCache::Page take_page(uint64_t start) {
+    PageCache::Page page{call_.worker.pages.take_striped(start / kPageBytes), true};
+    if (page.number == 0) page = call_.worker.pages.take();
     call_.note_added(ticket_, page.number);
     return page;
   }
@@ -219,6 +223,7 @@ class Write {
   size_t index_pages_ = 0;
   size_t shadows_ = 0;
   size_t holes_ = 0;
+  size_t far_ = 0;  // of those two, how many may be striped
   std::span<const std::byte> unchanged_;
 };
 

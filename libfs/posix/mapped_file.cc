@@ -47,8 +47,15 @@ int MappedFile::locate(PageIndex first, PageIndex end, bool fill,
   for (int fillings = 0; fillings < kMostFillings; ++fillings) {
     int error = with_node(
         file, [&](Call& call, Node& node) { return find_mapped(call, node, first, end, runs); });
-    if (error != 0 || !fill || std::ranges::count(runs, 0, &arckfs_extent::first) == 0)
-      return error;
+    if (error != 0) return error;
+    if (!fill || std::ranges::count(runs, 0, &arckfs_extent::first) == 0) {
+      const arckfs_geometry& geometry = file->fs->client()->channel->facts().superblock.geometry;
+      for (const arckfs_extent run : std::exchange(runs, {})) {
+        const auto keep = [&](arckfs_extent part) { runs.push_back(part); };
+        run.first == 0 ? keep(run) : for_each_part(geometry, run, keep);
+      }
+      return 0;
+    }
     end = first;
     for (const arckfs_extent run : runs) end += run.count;
     error = request(first, end, true, ARCKFS_PIN_MAPPING, ARCKFS_MAX_PINS);

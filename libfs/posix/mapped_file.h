@@ -23,7 +23,8 @@ class MappedFile {
 
   // Gathers these pages into long runs if it can, fills their holes if asked, and pins the file.
   int pin(bool writable, PageIndex first = 0, PageIndex end = 0, bool fill = false);
-  // As find_mapped(), once the file is pinned. If `fill`, there are no holes among them.
+  // As find_mapped(), once the file is pinned. If `fill`, there are no holes among them. No run
+  // lies on two devices.
   int locate(PageIndex first, PageIndex end, bool fill, std::vector<arckfs_extent>& runs);
   int sync(PageIndex first, PageIndex end) const;
   // In a forked child, which has no pin.

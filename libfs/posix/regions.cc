@@ -176,7 +176,8 @@ class RegionTable {
   // A long run is left alone, since showing it again would have all of it faulted in again.
   static bool joins(const Region& first, const Region& second) {
     return first.shown && first.span.bytes() < kHugePageBytes && continues(first, second) &&
-           first.page + first.span.bytes() / kPageBytes == second.page;
+           first.page + first.span.bytes() / kPageBytes == second.page &&
+           second.page % (kHugePageBytes / kPageBytes) != 0;  // where another device may start
   }
 
   void count(const Region& region, int change) {

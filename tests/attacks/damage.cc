@@ -17,8 +17,7 @@ std::span<const std::byte> unsettled() {
 // Most of a pool is zeros, where damage is dull.
 std::vector<size_t> words_in_use(std::span<const std::byte> image) {
   const arckfs_geometry& plan = reinterpret_cast<const arckfs_superblock*>(image.data())->geometry;
-  const auto* owners =
-      reinterpret_cast<const arckfs_owner*>(&image[plan.regions[0].owners * kPageBytes]);
+  const auto* owners = reinterpret_cast<const arckfs_owner*>(&image[plan.owners * kPageBytes]);
   std::vector<size_t> found;
   for (size_t at = 0; at < image.size(); at += 8) {
     const bool dull = owners[at / kPageBytes].role == ARCKFS_DATA ||

@@ -197,7 +197,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     request.finding.file = handle();
     place(request.finding.place);
   } else if (request.op == ARCKFS_OP_GRANT) {
-    request.grant = {small(4), small(5000), small(5000), small(5000)};
+    request.grant = {small(4), small(5000), small(5000), small(5000), small(4)};
   } else if (request.op == ARCKFS_OP_SHARE || request.op == ARCKFS_OP_IMPORT) {
     request.share = {small(70), small(4), {}};
     request.share.contents.directory = handle();

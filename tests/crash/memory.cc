@@ -32,17 +32,15 @@ uint64_t hash_of(LineNumber number, const Line& content) {
 
 void set_file_time(int64_t seconds) { file_seconds = seconds; }
 
-Memory::Memory()
-    : bytes_(kMinPoolBytes),
-      recorded_(Mapping::of_zeros(bytes_)),
-      nonzero_lines_(bytes_ / kPageBytes) {
+Memory::Memory(size_t bytes)
+    : bytes_(bytes), recorded_(Mapping::of_zeros(bytes_)), nonzero_lines_(bytes_ / kPageBytes) {
   record_nothing();
   set_file_time(0);
   live_ = formatted_memory(bytes_);
   for (LineNumber number = 0; number < bytes_ / kLineBytes; ++number) {
     if (!blank(live()[number])) replace(number, live()[number]);
   }
-  const arckfs_geometry geometry = plan_geometry(bytes_ / kPageBytes);
+  const arckfs_geometry geometry = plan_geometry(kMinPoolBytes);
   journal_first_ = geometry.journal * ARCKFS_PAGE_LINES;
   journal_lines_ = geometry.journal_pages * ARCKFS_PAGE_LINES;
   for (uint32_t number = 0; number < kThreads; ++number) threads_.emplace_back(*this, number);

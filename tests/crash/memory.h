@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "corestate/mapping.h"
-#include "corestate/pool.h"
+#include "corestate/superblock.h"
 
 namespace arckfs_test {
 
@@ -46,8 +46,8 @@ class Memory {
     uint64_t journal_hash;
   };
 
-  // Newly formatted.
-  Memory();
+  // Starts with a newly formatted pool of the least size.
+  explicit Memory(size_t bytes = arckfs_internal::kMinPoolBytes);
   ~Memory() { record_nothing(); }
   Memory(const Memory&) = delete;
 

@@ -1,4 +1,4 @@
-// Power cuts inside mkfs and fsck --repair.
+// Power cuts inside mkfs, grow and fsck --repair.
 #include <gtest/gtest.h>
 
 #include <set>
@@ -7,6 +7,8 @@
 #include "tests/crash/explorer.h"
 #include "tests/crash/operations.h"
 #include "tests/crash/wrecks.h"
+#include "verifier/blank.h"
+#include "verifier/grow.h"
 #include "verifier/mkfs.h"
 
 namespace arckfs_test {
@@ -120,7 +122,9 @@ TEST(PowerCut, InMkfsLeavesTheOldPoolOrNoneOrTheNew) {
   Memory memory;
   const auto format = [&] {
     product::erase_memory(memory.bytes().data(), memory.bytes().size(), kMode);
-    product::format_memory(memory.bytes().data(), memory.bytes().size(), kMode, {});
+    const arckfs_geometry geometry = product::plan_geometry(memory.bytes().size());
+    product::format_memory(memory.bytes().data(), product::new_superblock(geometry, kMode), kMode,
+                           0600);
   };
   {
     World world(memory);
@@ -148,12 +152,52 @@ TEST(PowerCut, InMkfsLeavesTheOldPoolOrNoneOrTheNew) {
   const Cuts over_a_pool(memory, format);
   over_a_pool.explore(seed, scaled(256, 4096), tally, check);
   std::map<std::string, bool> fences;
-  over_a_pool.hunt("verifier/mkfs.cc", check, fences);
+  for (const char* file : {"verifier/blank.cc", "verifier/mkfs.cc"})
+    over_a_pool.hunt(file, check, fences);
   memory.load(std::vector<std::byte>(memory.bytes().size()));
   Cuts(memory, format).explore(seed, scaled(256, 4096), tally, check);
 
   report(tally);
   EXPECT_EQ(tally.by_label().size(), 3U);
+  expect_all_missed(fences);
+}
+
+TEST(PowerCut, InGrowLeavesEveryFileAtOneSizeOrTheOther) {
+  Memory memory(product::kMinPoolBytes + product::kHugePageBytes);
+  {
+    World world(memory);
+    for (const Operation& step : {op::mkdir("d"), op::create("d/f"), op::append("d/f", 20'000)}) {
+      step.run(world);
+    }
+  }
+  const Tree whole = tree_of(memory);
+  const arckfs_superblock old = *superblock_of(memory);
+  arckfs_geometry extended = old.geometry;
+  ASSERT_TRUE(product::extend_geometry(extended, 0, memory.bytes().size()));
+  const arckfs_superblock grown = *product::plan_growth(old, extended);
+
+  const Cuts::Check check = [&](bool ended) {
+    product::Result<arckfs_superblock> found = superblock_of(memory);
+    if (!found.ok()) throw Violation(found.failure().cause);
+    memory.record_next();
+    product::Pool pool(memory.bytes().data(), found->geometry, kMode);
+    product::catch_up_superblocks(pool, *found);  // as whatever opens a pool does
+    for (const std::string& problem : fsck(memory, false).problems) throw Violation(problem);
+    const Tree tree = tree_of(memory);
+    if (!matches(whole, tree)) throw Violation("it differs:\n" + differences(whole, tree));
+    if (found->sequence == grown.sequence) return "grown";
+    if (ended) throw Violation("the growth did not last");
+    return "as it was";
+  };
+  const Cuts cuts(memory, [&] {
+    ASSERT_TRUE(product::grow_memory(memory.bytes().data(), old.geometry, grown, kMode).ok());
+  });
+  Tally tally;
+  cuts.explore(test_seed(), scaled(32, 2048), tally, check);
+  std::map<std::string, bool> fences;
+  cuts.hunt("corestate/storage.cc", check, fences);
+  report(tally);
+  EXPECT_EQ(tally.by_label().size(), 2U);
   expect_all_missed(fences);
 }
 

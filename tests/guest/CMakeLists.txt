@@ -50,6 +50,6 @@ arckfs_test_program(service-test SOURCES service.cc service_test.cc
                     LIBRARIES arckfs-storm-workers GTest::gmock)
 add_dependencies(service-test arckfs-command arckfs-vandal)
 
-arckfs_guest_test(library OPTIONS --bare --second - COMMAND ./library.sh)
+arckfs_guest_test(library OPTIONS --bare --numa --second - COMMAND ./library.sh)
 arckfs_guest_test(service OPTIONS --size 128M --second - COMMAND service-test)
 arckfs_guest_test(power_cut ON_HOST COMMAND ./power_cut.sh ${PROJECT_BINARY_DIR})

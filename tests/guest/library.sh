@@ -18,7 +18,8 @@ share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's c
 share 12 zerocopy-test
 share 1 sharing-test
 share 1 preload-tests --gtest_filter='Mappings.*'
-share 4 differential-test
+share 1 placement-test
+ARCKFS_TEST_DEVICE=/dev/dax0.0 ARCKFS_TEST_ADD=dax1.0 share 4 differential-test
 share 12 concurrent-test
 share 1 customfs-test --gtest_filter='OneTree.*'
 share 18 customfs-test --gtest_filter='-OneTree.*:Cache.*'

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Kills QEMU in the middle of a workload, and has the next boot check the pool against its ledger.
+# Kills QEMU in the middle of a workload on two devices, and has the next boot check the pool
+# against its ledger.
 #
 #   power_cut.sh BUILD
 set -euo pipefail
@@ -11,10 +12,10 @@ cuts=1
 
 work=$(mktemp -d -t arckfs-power-cut-XXXXXX) guest=''
 trap '[[ -z $guest ]] || kill "$guest"; wait; rm -rf "$work"' EXIT
-boot=("$(dirname "$0")/../../scripts/vm.sh" --bare --build "$1" --size 128M
+boot=("$(dirname "$0")/../../scripts/vm.sh" --bare --build "$1" --size 128M --numa
   --nvdimm "$work/pool" --second "$work/ledger" reopening-test --gtest_filter='PowerCut.*')
 
-export ARCKFS_STAGE=first
+export ARCKFS_STAGE=first ARCKFS_TEST_ADD=dax1.0
 for ((cut = 0; cut < cuts; ++cut)); do
   exec {output}< <(ARCKFS_SEED=$((seed + cut)) exec "${boot[@]}")
   guest=$!

@@ -15,9 +15,9 @@ using arckfs_internal::Mapping;
 
 constexpr const char* kDevice = "/dev/dax0.0";
 
-Mapping map_device(const char* path, size_t bytes) {
+Mapping map_device(const char* path, off_t offset, size_t bytes) {
   const Descriptor device(open(path, O_RDWR | O_CLOEXEC));
-  auto mapping = Mapping::of_file(device.get(), bytes, 0);
+  auto mapping = Mapping::of_file(device.get(), bytes, offset);
   if (!mapping.ok()) throw std::runtime_error(path + (": " + mapping.failure().cause));
   return std::move(*mapping);
 }
@@ -57,9 +57,10 @@ TEST(Controllers, APoolMovesBetweenThemUnchanged) {
   expect_clean(kDevice);
 }
 
-// One boot of power_cut.sh. The ledger is on the second NVDIMM, whose zeros are an empty one.
+// One boot of power_cut.sh. The ledger is on the second NVDIMM, past the pool's part of it. Zeros
+// are an empty one.
 TEST(PowerCut, LosesNothingAcknowledged) {
-  const Mapping memory = map_device("/dev/dax1.0", 2 * kMiB);
+  const Mapping memory = map_device("/dev/dax1.0", 120 * kMiB, 2 * kMiB);
   Ledger& ledger = *reinterpret_cast<Ledger*>(memory.base());
   const std::string stage = variable("ARCKFS_STAGE");
   if (stage == "first") make_pool();

@@ -21,6 +21,8 @@ arckfs_test(zerocopy-test LABELS library
 arckfs_test(sharing-test LABELS library
   SOURCES sharing/mappings_test.cc sharing/trust_groups_test.cc LIBRARIES arckfs-kvfs)
 
+arckfs_test(placement-test LABELS library SOURCES placement_test.cc)
+
 arckfs_test(concurrent-test LABELS library concurrent
   SOURCES concurrent/data_races_test.cc concurrent/name_races_test.cc
           concurrent/whole_writes_test.cc concurrent/zero_copy_races_test.cc)

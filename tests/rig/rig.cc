@@ -86,7 +86,8 @@ class Rig::DirectConnector : public Connector {
 Mapping formatted_memory(uint64_t bytes) {
   Mapping memory = Mapping::of_zeros(bytes);
   ARCKFS_CHECK(memory.base() != nullptr);
-  format_memory(memory.base(), bytes, kMode, {.bytes = bytes, .mode = 0666});
+  format_memory(memory.base(), new_superblock(plan_geometry(kMinPoolBytes), Persistence::kAuto),
+                kMode, 0666);
   return memory;
 }
 

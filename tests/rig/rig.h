@@ -17,6 +17,7 @@
 namespace arckfs_test {
 
 // Memory for a pool, newly formatted, whose root anyone may write.
+// It starts with a pool of the least size.
 arckfs_internal::Mapping formatted_memory(uint64_t bytes = arckfs_internal::kMinPoolBytes);
 
 class Rig : public arckfs_internal::Host, public Stage {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <arckfs/arckfs.hpp>
+#include <filesystem>
 #include <set>
 #include <sstream>
 #include <stdexcept>
@@ -31,6 +32,10 @@ bool on_device() { return !variable("ARCKFS_TEST_DEVICE").empty(); }
 
 void format(const std::string& medium, FormatOptions options) {
   options.force = true;
+  if (const std::string added = variable("ARCKFS_TEST_ADD"); !added.empty()) {
+    options.more_devices = {std::filesystem::path(medium).parent_path() / added};
+    options.bytes = std::max<uint64_t>(options.bytes / 2 + 2 * kMiB, 16 * kMiB);
+  }
   const auto formatted = arckfs_internal::format_pool(medium, options);
   if (!formatted.ok()) throw std::runtime_error(medium + ": " + formatted.failure().cause);
 }

@@ -24,7 +24,8 @@ inline constexpr int64_t kGiB = 1024 * kMiB;
 // overwrites a free one and is served through the module. Otherwise it is a hosted file.
 bool on_device();
 
-// Overwrites whatever is there; throws if it cannot.
+// Overwrites whatever is there; throws if it cannot. If ARCKFS_TEST_ADD names a device or a file
+// beside it, half of the pool is there.
 void format(const std::string& medium, FormatOptions options);
 // Runs fsck, which takes the pool out of service, and returns the bytes in use.
 uint64_t expect_clean(const std::string& medium);

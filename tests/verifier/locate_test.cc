@@ -17,7 +17,7 @@ class Locate : public testing::Test {
   InodeNumber number(const std::string& path) { return scene.number(path.substr(1)); }
 
   Scene scene;
-  const arckfs_geometry geometry = plan_geometry(kMinPoolBytes / kPageBytes);
+  const arckfs_geometry geometry = plan_geometry(kMinPoolBytes);
 };
 
 TEST_F(Locate, FindsEveryVerifiedFile) {
@@ -82,7 +82,7 @@ TEST_F(Locate, GivesAWellFormedPathOrNoneWhateverThePoolHolds) {
   std::vector<uint32_t*> in_use;
   for (uint32_t& word : words) {
     const PageNumber page = scene.pool().page_of(&word);
-    if (word != 0 && page >= geometry.regions[0].owners &&
+    if (word != 0 && (page >= geometry.owners || scene.pool().usable(page)) &&
         scene.tables().owners[page].role != ARCKFS_DATA) {
       in_use.push_back(&word);
     }

@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "controller/node.h"
+#include "corestate/device_files.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
 #include "verifier/locate.h"
@@ -123,7 +124,9 @@ Status Monitor::map_medium(const std::string& path) {
   if (!file.valid()) return system_failure("cannot open the pool");
   Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(file.get());
   if (!superblock.ok()) return superblock.failure();
-  Result<Mapping> medium = Mapping::of_pool(file.get(), pool_bytes(**superblock), Mapping::kPlain);
+  Result<DeviceFiles> devices = open_devices(path, file.get(), **superblock);
+  if (!devices.ok()) return devices.failure();
+  Result<Mapping> medium = map_regions(*devices, (*superblock)->geometry, Mapping::kPlain);
   if (!medium.ok()) return medium.failure();
   if (mprotect(medium->base(), medium->bytes(), PROT_READ) != 0) {
     return system_failure("cannot map the pool");

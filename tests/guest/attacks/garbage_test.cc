@@ -124,7 +124,7 @@ class Vandal {
       request.map = {
           handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};
     } else if (op == ARCKFS_OP_GRANT) {
-      request.grant = {small(3), 1 + small(2), small(64), 0};
+      request.grant = {small(3), small(3), small(64), 0, small(4)};
     } else if (op == ARCKFS_OP_CALL) {
       request.call = {1 + small(ARCKFS_CALL_FIRST_LINK),
                       arckfs_internal::join_halves(geteuid(), getegid()),
@@ -223,7 +223,7 @@ TEST_F(Garbage, ToTheControlNode) {
   {
     auto pool = arckfs_internal::hosted::PoolFile::open(pool_.medium());
     auto device = arckfs_internal::Device::map(pool->fd.get());
-    const arckfs_serving sound{{ARCKFS_ABI_VERSION, 1, 0, 0, *pool->superblock},
+    const arckfs_serving sound{{ARCKFS_ABI_VERSION, 1, 0, 0, *pool->superblock, {}},
                                ARCKFS_DEFAULT_TERM_NS,
                                address(device->base()),
                                pool->fd.get(),

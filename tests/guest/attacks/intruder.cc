@@ -63,7 +63,7 @@ std::vector<PageNumber> Intruder::take_pages(uint32_t most) const {
   std::vector<PageNumber> pages;
   arckfs_request request = arckfs_internal::new_request(ARCKFS_OP_GRANT);
   for (uint32_t need = most; need != 0 && pages.size() < most;) {
-    request.grant = {ARCKFS_TO_OVERWRITE, need, need, 0};
+    request.grant = {ARCKFS_TO_OVERWRITE, need, need, 0, ARCKFS_ANYWHERE};
     const arckfs_reply reply = ask(request);
     if (reply.result != 0) need /= 2;
     for (const arckfs_extent extent : std::span(reply.grant.extents, reply.grant.count)) {
@@ -78,9 +78,9 @@ bool Intruder::finds(std::string_view text) const {
 }
 
 void Intruder::scribble() const {
-  for (PageNumber number = 0; number < inside().pool.end();) {
+  for (PageNumber number = 0; number < whole_pool().size() / kPageBytes;) {
     signal_from([&] {
-      while (number < inside().pool.end()) std::memset(page(number++), '!', 64);
+      while (number < whole_pool().size() / kPageBytes) std::memset(page(number++), '!', 64);
     });
   }
 }

@@ -36,7 +36,9 @@ class Intruder : public Client {
   arckfs_internal::Client& inside() const { return *pool().get()->client(); }
   arckfs_control& control() const { return inside().control; }
   char* page(PageNumber number) const { return &inside().pool.at<char>(number); }
-  std::span<char> whole_pool() const { return {page(0), inside().pool.end() * kPageBytes}; }
+  std::span<char> whole_pool() const {
+    return {page(0), arckfs_internal::pool_bytes(inside().channel->facts().superblock)};
+  }
   // The control area, the shares and the pool.
   std::span<char> whole_view() const;
 

@@ -53,7 +53,7 @@ TEST_F(Memory, TheControllersAreaAndAnothersFileAreOutOfReach) {
     EXPECT_EQ(attacker.stat("secret").st_size, kPageBytes);
     EXPECT_TRUE(attacker.finds("for all to read"));
     EXPECT_FALSE(attacker.finds(kSecret));
-    const std::span area = attacker.whole_pool().first(attacker.inside().pool.first() * kPageBytes);
+    const std::span area = attacker.whole_pool().subspan(attacker.inside().pool.end() * kPageBytes);
     EXPECT_EQ(std::ranges::count(area, 0), area.size());
     attacker.scribble();
   });

@@ -1,0 +1,103 @@
+#include "corestate/device_files.h"
+
+#include <fcntl.h>
+
+#include <climits>
+
+namespace arckfs_internal {
+namespace {
+
+// One that is not absolute lies beside the first device.
+Result<std::string> path_of(const DeviceFile& first, uint32_t number) {
+  std::string path(PATH_MAX, '\0');
+  const Status read =
+      read_pages(first.fd.get(), ARCKFS_PATH_PAGES + number - 1, path.data(), PATH_MAX);
+  if (!read.ok()) return read.failure();
+  path.resize(strnlen(path.data(), PATH_MAX));
+  if (path.starts_with('/')) return path;
+  std::string real(PATH_MAX, '\0');
+  if (realpath(first.path.c_str(), real.data()) == nullptr) {
+    return system_failure("cannot find the pool's directory");
+  }
+  real.resize(std::strlen(real.c_str()));
+  return real.substr(0, real.rfind('/') + 1) + path;
+}
+
+// The path is input, and merely opening some devices has effects.
+Status open_device(DeviceFile& device, uint64_t bytes) {
+  struct stat info {};
+  if (stat(device.path.c_str(), &info) != 0) {
+    return errno != ENOENT ? system_failure("cannot open it")
+                           : Failure{ENXIO, "it is missing; put it, or a link to it, back there"};
+  }
+  if (!S_ISREG(info.st_mode) && !is_dax_device(info)) {
+    return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
+  }
+  device.fd = Descriptor(open(device.path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+  if (!device.fd.valid()) return system_failure("cannot open it");
+  const bool whole = !S_ISREG(info.st_mode) || static_cast<uint64_t>(info.st_size) >= bytes;
+  return whole ? kOk : Failure{EUCLEAN, "it is truncated"};
+}
+
+Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_superblock& pool) {
+  // In this order, since the pool may be being opened meanwhile.
+  arckfs_label before{};
+  arckfs_label label{};
+  arckfs_label after{};
+  for (const auto& [device, to] : {std::pair(0U, &before), {number, &label}, {0U, &after}}) {
+    const Status read = read_pages(devices[device].fd.get(), ARCKFS_LABEL_PAGE, to, sizeof *to);
+    if (!read.ok()) return read;
+  }
+  if (label.magic != ARCKFS_MAGIC) return Failure{EMEDIUMTYPE, "it is not part of any pool"};
+  if (!std::ranges::equal(label.uuid, pool.uuid)) {
+    return Failure{EMEDIUMTYPE, "it belongs to another pool"};
+  }
+  if (label.device != number) {
+    return Failure{EMEDIUMTYPE,
+                   "it has been swapped with device " + std::to_string(label.device + 1)};
+  }
+  if (label.session < before.session) return Failure{ESTALE, "it is an older copy"};
+  if (label.session > after.session + 1) {
+    return Failure{ESTALE, "the first device is an older copy than it"};
+  }
+  return kOk;
+}
+
+}  // namespace
+
+Failure about_device(const DeviceFiles& devices, size_t number, Failure failure) {
+  if (number == 0) return failure;
+  return {failure.code, "device " + std::to_string(number + 1) + ", " + devices[number].path +
+                            ": " + failure.cause};
+}
+
+Result<DeviceFiles> open_devices(const std::string& path, int first,
+                                 const arckfs_superblock& superblock) {
+  DeviceFiles devices;
+  devices.push_back({path, Descriptor(fcntl(first, F_DUPFD_CLOEXEC, 0))});
+  if (!devices[0].fd.valid()) return system_failure("cannot open the pool");
+  for (uint32_t number = 1; number < superblock.geometry.device_count; ++number) {
+    Result<std::string> found = path_of(devices[0], number);
+    if (!found.ok()) return found.failure();
+    devices.push_back({std::move(*found), Descriptor()});
+    Status status = open_device(devices[number], device_bytes(superblock.geometry, number));
+    if (status.ok()) status = check_label(devices, number, superblock);
+    if (!status.ok()) return about_device(devices, number, status.failure());
+  }
+  return devices;
+}
+
+Result<Mapping> map_regions(const DeviceFiles& devices, const arckfs_geometry& geometry,
+                            Mapping::Kind kind) {
+  Mapping mapping = Mapping::reserve(geometry.pages * kPageBytes);
+  for (uint32_t i = 0; i < geometry.region_count; ++i) {
+    const arckfs_region& region = geometry.regions[i];
+    const PageNumber first = arckfs_region_start(&geometry, i);
+    const Status placed = mapping.place(first * kPageBytes, (region.end - first) * kPageBytes,
+                                        devices[region.device].fd.get(), region.offset, kind);
+    if (!placed.ok()) return about_device(devices, region.device, placed.failure());
+  }
+  return mapping;
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,126 @@
+#include "corestate/storage.h"
+
+#include <filesystem>
+
+namespace arckfs_internal {
+namespace {
+
+bool is_fenced(Persistence mode) {
+  return mode == Persistence::kFlush || mode == Persistence::kEadr;
+}
+
+Status written(const Medium& medium) {
+  return medium.failed() ? Failure{EIO, "cannot write to the pool"} : kOk;
+}
+
+}  // namespace
+
+Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superblock) {
+  Storage storage;
+  for (uint32_t number = 0; number < files.size(); ++number) {
+    const auto refusal = [&](Failure why) { return about_device(files, number, std::move(why)); };
+    Result<Device> device = Device::map(files[number].fd.get());
+    if (!device.ok()) return refusal(device.failure());
+    if (device->bytes() < device_bytes(superblock.geometry, number)) {
+      return refusal({EUCLEAN, "the pool is truncated"});
+    }
+    const Persistence native = device->native();
+    Persistence& common = storage.native_;
+    if (number != 0 && (device->synchronous() != storage.synchronous() ||
+                        (native != common && !(is_fenced(native) && is_fenced(common))))) {
+      return refusal({EMEDIUMTYPE, "it is another kind of memory than the first device"});
+    }
+    common = number == 0 || native == common ? native : Persistence::kFlush;
+    storage.devices_.push_back(std::move(*device));
+  }
+  Result<Mapping> memory = map_regions(
+      files, superblock.geometry, storage.synchronous() ? Mapping::kSynchronous : Mapping::kPlain);
+  if (!memory.ok()) return memory.failure();
+  storage.memory_ = std::move(*memory);
+  storage.files_ = std::move(files);
+  storage.superblock_ = std::make_unique<arckfs_superblock>(superblock);
+  return storage;
+}
+
+std::array<int32_t, ARCKFS_MAX_REGIONS> Storage::nodes() const {
+  std::array<int32_t, ARCKFS_MAX_REGIONS> nodes{};
+  for (uint32_t i = 0; i < geometry().region_count; ++i) {
+    nodes[i] = device(geometry().regions[i].device).node();
+  }
+  return nodes;
+}
+
+Persistence Storage::persistence() const {
+  const auto asked = static_cast<Persistence>(superblock_->persistence);
+  return asked == Persistence::kAuto ? native_ : asked;
+}
+
+bool Storage::emulated() const {
+  const Persistence mode = persistence();
+  return mode != native_ && mode != Persistence::kVolatile &&
+         !(mode == Persistence::kFlush && native_ == Persistence::kEadr) &&
+         !(mode == Persistence::kMsync && synchronous());
+}
+
+// One beside the first is recorded by name alone, so that their directory can move.
+Status Storage::enrol(uint32_t number) const {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path path = fs::absolute(files_[number].path, error);
+  const fs::path home =
+      fs::weakly_canonical(fs::absolute(files_[0].path, error), error).parent_path();
+  const std::string recorded =
+      fs::equivalent(path.parent_path(), home, error) ? path.filename() : path;
+  if (recorded.empty() || recorded.size() >= kPageBytes) {
+    return about_device(files_, number, {ENAMETOOLONG, "its path is too long"});
+  }
+  Medium first = medium_of(0);
+  if (number != 0) {
+    first.copy(first.base() + (ARCKFS_PATH_PAGES + number - 1) * kPageBytes, recorded.c_str(),
+               recorded.size() + 1);
+    first.fence();
+  }
+  arckfs_label made{ARCKFS_MAGIC, {}, number, label(0).session};
+  std::ranges::copy(superblock_->uuid, made.uuid);
+  Medium own = medium_of(number);
+  own.copy(&label(number), &made, sizeof made);
+  own.fence();
+  return first.failed() ? written(first) : written(own);
+}
+
+// The first device goes last. A crash can leave it one behind, so it takes two steps.
+Status Storage::begin_session() const {
+  for (int step = 0; step < 2 && devices_.size() > 1; ++step) {
+    const uint64_t session = label(0).session + 1;
+    for (uint32_t number = devices_.size(); number-- != 0;) {
+      Medium medium = medium_of(number);
+      medium.store(label(number).session, session);
+      medium.fence();
+      if (medium.failed()) return written(medium);
+    }
+  }
+  Medium pool(base(), pool_bytes(superblock()), persistence());
+  catch_up_superblocks(pool, superblock());
+  return written(pool);
+}
+
+void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblock& superblock) {
+  pool.store(copy.magic, ARCKFS_REWRITING);
+  pool.fence();
+  pool.copy(&copy.checksum, &superblock.checksum, sizeof copy - sizeof copy.magic);
+  pool.fence();
+  if (pool.failed()) return;
+  pool.store(copy.magic, ARCKFS_MAGIC);
+  pool.fence();
+}
+
+void catch_up_superblocks(Medium& pool, const arckfs_superblock& superblock) {
+  for (arckfs_superblock& copy : *reinterpret_cast<Superblocks*>(pool.base())) {
+    if (copy.magic == ARCKFS_REWRITING ||
+        (is_intact(copy) && copy.sequence < superblock.sequence)) {
+      put_superblock(pool, copy, superblock);
+    }
+  }
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,54 @@
+// All of a pool, mapped by the verifier or a tool, and what its devices say about themselves.
+#pragma once
+
+#include "corestate/device.h"
+#include "corestate/device_files.h"
+
+namespace arckfs_internal {
+
+class Storage {
+ public:
+  // Refuses devices that are too small, or that are not made durable in one way.
+  static Result<Storage> map(DeviceFiles files, const arckfs_superblock& superblock);
+
+  std::byte* base() const { return memory_.base(); }
+  const arckfs_superblock& superblock() const { return *superblock_; }
+  const arckfs_geometry& geometry() const { return superblock_->geometry; }
+  const DeviceFiles& files() const { return files_; }
+  const Device& device(uint32_t number) const { return devices_[number]; }
+  arckfs_label& label(uint32_t number) const {
+    return *reinterpret_cast<arckfs_label*>(device(number).base() + ARCKFS_LABEL_PAGE * kPageBytes);
+  }
+  // The NUMA node of each region, or -1.
+  std::array<int32_t, ARCKFS_MAX_REGIONS> nodes() const;
+
+  // Never kAuto.
+  Persistence persistence() const;
+  // Whether that promises more than it gives on this medium.
+  bool emulated() const;
+  // Whether clients must map it with MAP_SYNC.
+  bool synchronous() const { return devices_[0].synchronous(); }
+
+  // Makes a device part of the pool, once the superblock counts it.
+  Status enrol(uint32_t number) const;
+  // So that a copy of one device from before now is refused beside the others.
+  Status begin_session() const;
+
+ private:
+  Medium medium_of(uint32_t number) const {
+    return {device(number).base(), kHugePageBytes, persistence()};
+  }
+
+  DeviceFiles files_;
+  std::vector<Device> devices_;
+  std::unique_ptr<arckfs_superblock> superblock_;
+  Mapping memory_;
+  Persistence native_ = Persistence::kAuto;
+};
+
+// Replaces one copy of the superblock. A crash leaves it whole, or marked as being replaced.
+void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblock& superblock);
+// Replaces a copy that is older, or so marked. Nothing else may change until that has been done.
+void catch_up_superblocks(Medium& pool, const arckfs_superblock& superblock);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,99 @@
+// Where a pool of two devices puts files, as seen by searching the devices themselves.
+#include <sched.h>
+
+#include <arckfs/mman.hpp>
+
+#include "corestate/device.h"
+#include "tests/library/fixture.h"
+#include "tests/support/edits.h"
+
+namespace arckfs_test {
+namespace {
+
+using arckfs_internal::Descriptor;
+using arckfs_internal::Device;
+
+constexpr size_t kPage = 4096;
+constexpr int64_t kDeviceBytes = 32 * kMiB;
+
+class Placement : public testing::Test {
+ protected:
+  Placement() {
+    for (const std::string& path : {pool.medium(), second}) {
+      devices.push_back(std::move(*Device::map(Descriptor(open(path.c_str(), O_RDWR)).get())));
+    }
+  }
+
+  // The device that has a page which starts with that text.
+  size_t device_with(std::string_view text) const {
+    for (size_t number = 0; number < devices.size(); ++number) {
+      for (int64_t at = 0; at < kDeviceBytes; at += kPage) {
+        if (std::memcmp(devices[number].base() + at, text.data(), text.size()) == 0) return number;
+      }
+    }
+    throw std::runtime_error("no device has that page");
+  }
+
+  TempDirectory elsewhere;
+  const std::string second = on_device() ? "/dev/dax1.0" : elsewhere.path() + "/second";
+  TempPool pool{{.bytes = kDeviceBytes, .more_devices = {second}}};
+  std::vector<Device> devices;
+};
+
+TEST_F(Placement, ASmallFileLiesOnItsWritersNode) {
+  if (devices[0].node() == devices[1].node()) GTEST_SKIP() << "needs devices on two NUMA nodes";
+  for (const int processor : {0, 1}) {
+    in_child([&] {
+      cpu_set_t only{};
+      CPU_SET(processor, &only);
+      unsigned node = 0;
+      ASSERT_TRUE(sched_setaffinity(0, sizeof only, &only) == 0 && getcpu(nullptr, &node) == 0);
+      ASSERT_EQ(node, processor);
+      const Client client(pool);
+      for (int number = 0; number < 8; ++number) {
+        const std::string text = pattern(100 * processor + number, kMiB);
+        client.create(std::to_string(100 * processor + number), text);
+        EXPECT_EQ(devices[device_with(text.substr(0, 64))].node(), node);
+        EXPECT_EQ(devices[device_with(text.substr(kMiB - kPage, 64))].node(), node);
+      }
+    });
+  }
+}
+
+TEST_F(Placement, ALargeFileIsStripedHoweverItIsWritten) {
+  const Client client(pool);
+  for (const size_t step : {16 * kKiB, 10 * kMiB}) {
+    const std::string text = pattern(step, 10 * kMiB);
+    const arck::File file = client.create("f");
+    for (size_t at = 0; at < text.size(); at += step) {
+      write_at(file, static_cast<off_t>(at), text.substr(at, step));
+    }
+    std::array<size_t, 2> samples{};
+    size_t changes = 0;
+    size_t last = 0;
+    for (size_t at = 2 * kMiB; at < text.size(); at += 256 * kKiB) {
+      const size_t device = device_with(text.substr(at, 64));
+      ++samples.at(device);
+      changes += std::exchange(last, device) != device ? 1 : 0;
+    }
+    EXPECT_GE(std::ranges::min(samples), 12U);
+    EXPECT_GE(changes, 3U);
+    EXPECT_TRUE(Client(pool).read("f") == text);
+    client.root().unlink("f").value();
+  }
+}
+
+TEST_F(Placement, OneFileFillsBothDevicesAndIsMappedAcrossThem) {
+  const Client client(pool);
+  const int64_t room = free_bytes(client);
+  const int64_t size = fill(client, "f");
+  EXPECT_GT(size, room * 9 / 10);
+  EXPECT_GT(size, kDeviceBytes * 3 / 2);
+  const arck::File file = client.open("f");
+  const std::string text = contents(file);
+  EXPECT_TRUE(peek(file).text() == text);
+  EXPECT_TRUE(arck::Mapping::map(file, 0, size).value().text() == text);
+}
+
+}  // namespace
+}  // namespace arckfs_test
