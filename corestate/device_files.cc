@@ -1,6 +1,7 @@
 #include "corestate/device_files.h"
 
 #include <fcntl.h>
+#include <glob.h>
 
 #include <climits>
 
@@ -36,7 +37,7 @@ Status open_device(DeviceFile& device, uint64_t bytes) {
   device.fd = Descriptor(open(device.path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
   if (!device.fd.valid()) return system_failure("cannot open it");
   const bool whole = !S_ISREG(info.st_mode) || static_cast<uint64_t>(info.st_size) >= bytes;
-  return whole ? kOk : Failure{EUCLEAN, "it is truncated"};
+  return whole ? Status(kOk) : Failure{EUCLEAN, "it is truncated"};
 }
 
 Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_superblock& pool) {
@@ -52,6 +53,7 @@ Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_sup
   if (!std::ranges::equal(label.uuid, pool.uuid)) {
     return Failure{EMEDIUMTYPE, "it belongs to another pool"};
   }
+  if (label.device == 0) return Failure{ENXIO, "it is missing, and the first device is there"};
   if (label.device != number) {
     return Failure{EMEDIUMTYPE,
                    "it has been swapped with device " + std::to_string(label.device + 1)};
@@ -61,6 +63,27 @@ Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_sup
     return Failure{ESTALE, "the first device is an older copy than it"};
   }
   return kOk;
+}
+
+// Opens the last of `devices` at that path.
+Status open_member(DeviceFiles& devices, std::string path, const arckfs_superblock& pool) {
+  const uint32_t number = devices.size() - 1;
+  devices[number] = {std::move(path), Descriptor()};
+  const Status opened = open_device(devices[number], device_bytes(pool.geometry, number));
+  return opened.ok() ? check_label(devices, number, pool) : opened;
+}
+
+// The kernel may number DAX devices in another order at each boot.
+bool find_renumbered(DeviceFiles& devices, const arckfs_superblock& pool) {
+  struct stat first {};
+  if (fstat(devices[0].fd.get(), &first) != 0 || !is_dax_device(first)) return false;
+  glob_t found{};
+  glob("/dev/dax*.*", 0, nullptr, &found);  // NOLINT(concurrency-mt-unsafe): only for ~USER
+  const bool there =
+      std::any_of(found.gl_pathv, found.gl_pathv + found.gl_pathc,
+                  [&](const char* path) { return open_member(devices, path, pool).ok(); });
+  globfree(&found);
+  return there;
 }
 
 }  // namespace
@@ -79,10 +102,11 @@ Result<DeviceFiles> open_devices(const std::string& path, int first,
   for (uint32_t number = 1; number < superblock.geometry.device_count; ++number) {
     Result<std::string> found = path_of(devices[0], number);
     if (!found.ok()) return found.failure();
-    devices.push_back({std::move(*found), Descriptor()});
-    Status status = open_device(devices[number], device_bytes(superblock.geometry, number));
-    if (status.ok()) status = check_label(devices, number, superblock);
-    if (!status.ok()) return about_device(devices, number, status.failure());
+    devices.emplace_back();
+    const Status opened = open_member(devices, *found, superblock);
+    if (opened.ok() || find_renumbered(devices, superblock)) continue;
+    devices[number].path = *found;
+    return about_device(devices, number, opened.failure());
   }
   return devices;
 }

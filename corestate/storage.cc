@@ -10,7 +10,7 @@ bool is_fenced(Persistence mode) {
 }
 
 Status written(const Medium& medium) {
-  return medium.failed() ? Failure{EIO, "cannot write to the pool"} : kOk;
+  return medium.failed() ? Failure{EIO, "cannot write to the pool"} : Status(kOk);
 }
 
 }  // namespace

@@ -140,7 +140,7 @@ Status read_pages(int fd, PageNumber first, void* to, size_t bytes) {
   if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
   if (S_ISREG(info.st_mode)) {
     const auto offset = static_cast<off_t>(first * kPageBytes);
-    return pread(fd, to, bytes, offset) >= 0 ? kOk : system_failure("cannot read the pool");
+    return pread(fd, to, bytes, offset) >= 0 ? Status(kOk) : system_failure("cannot read the pool");
   }
   // A DAX device can only be mapped. Its size is checked when all of it is.
   if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};

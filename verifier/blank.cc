@@ -112,7 +112,7 @@ Status Blanks::claim(DeviceFile& file, bool force) {
     directory = Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!directory.valid()) return system_failure("cannot open its directory");
     file.fd = Descriptor(openat(directory.get(), ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600));
-    return file.fd.valid() ? kOk : system_failure("cannot create a file there");
+    return file.fd.valid() ? Status(kOk) : system_failure("cannot create a file there");
   }
   if (!force) return Failure{EEXIST, "it exists already"};
   file.fd = Descriptor(open(file.path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
@@ -121,7 +121,7 @@ Status Blanks::claim(DeviceFile& file, bool force) {
     return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
   }
   Result<bool> stopped = take_out_of_service(file.path, file.fd);
-  return stopped.ok() ? kOk : stopped.failure();
+  return stopped.ok() ? Status(kOk) : stopped.failure();
 }
 
 Status Blanks::add(const std::string& path, uint64_t wanted, bool force,
