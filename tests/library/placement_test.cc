@@ -68,16 +68,13 @@ TEST_F(Placement, ALargeFileIsStripedHoweverItIsWritten) {
     for (size_t at = 0; at < text.size(); at += step) {
       write_at(file, static_cast<off_t>(at), text.substr(at, step));
     }
-    std::array<size_t, 2> samples{};
-    size_t changes = 0;
-    size_t last = 0;
-    for (size_t at = 2 * kMiB; at < text.size(); at += 256 * kKiB) {
-      const size_t device = device_with(text.substr(at, 64));
-      ++samples.at(device);
-      changes += std::exchange(last, device) != device ? 1 : 0;
+    std::string layout;
+    for (size_t at = 2 * kMiB; at < text.size(); at += 512 * kKiB) {
+      layout += std::to_string(device_with(text.substr(at, 64)));
     }
-    EXPECT_GE(std::ranges::min(samples), 12U);
-    EXPECT_GE(changes, 3U);
+    for (const char* over_two_mebibytes : {"00000", "11111"}) {
+      EXPECT_EQ(layout.find(over_two_mebibytes), std::string::npos) << layout;
+    }
     EXPECT_TRUE(Client(pool).read("f") == text);
     client.root().unlink("f").value();
   }
