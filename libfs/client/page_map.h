@@ -15,8 +15,9 @@ template <typename T>
 class PageMap {
  public:
   explicit PageMap(PageNumber end)
-      : memory_(Mapping::of_zeros(end / kLeafPages * sizeof(Leaf*))),
-        leaves_(reinterpret_cast<std::atomic<Leaf*>*>(memory_.base()), end / kLeafPages) {}
+      : memory_(Mapping::of_zeros(divide_up(end, kLeafPages) * sizeof(Leaf*))),
+        leaves_(reinterpret_cast<std::atomic<Leaf*>*>(memory_.base()), divide_up(end, kLeafPages)) {
+  }
   PageMap(const PageMap&) = delete;
   ~PageMap() {
     for (size_t i = 0; valid() && i < leaves_.size(); ++i) delete leaves_[i].load();
@@ -53,7 +54,7 @@ class PageMap {
   }
 
  private:
-  static constexpr size_t kLeafPages = 512;  // a pool is a whole number of these
+  static constexpr size_t kLeafPages = 512;
   using Leaf = std::array<std::atomic<T>, kLeafPages>;
 
   Mapping memory_;
