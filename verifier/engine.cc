@@ -87,3 +87,8 @@ int arckfs_verifier_rehome(arckfs_platform* platform, uint32_t* cleared) {
 int arckfs_verifier_find(arckfs_platform* platform, arckfs_place* place) {
   return platform->verifier->find(*place);
 }
+
+int arckfs_verifier_locate(arckfs_platform* platform, const arckfs_credentials* who,
+                           arckfs_location* location) {
+  return platform->verifier->locate(*who, *location);
+}

@@ -106,6 +106,8 @@ class Upcalls {
         return arckfs_verifier_call(&here, &who, &up.call, up.id, up.flag != 0);
       case ARCKFS_UP_MAP:
         return arckfs_verifier_map(&here, &up.map);
+      case ARCKFS_UP_LOCATE:
+        return arckfs_verifier_locate(&here, &who, &up.location);
       default:
         return -EOPNOTSUPP;
     }

@@ -16,14 +16,14 @@ class Search {
         owners_(&pool.at<arckfs_owner>(geometry.owners)),
         records_(&pool.at<arckfs_inode_record>(geometry.inodes)) {}
 
-  std::optional<std::string> path_of(InodeNumber inode) {
+  std::optional<std::string> path_of(InodeNumber inode, const arckfs_credentials* asker) {
     std::string path;
     while (inode != pool_.root()) {
       if (owner_of(inode, ARCKFS_INODE) != inode || inode == 0) return {};
       const bool directory = S_ISDIR(load_once(records_[inode].mode));
       if (!directory && !path.empty()) return {};  // so the owners are scanned at most once
       const std::optional<Link> link = directory ? link_in_parent(inode) : link_nearby(inode);
-      if (!link) return {};
+      if (!link || (asker != nullptr && !may_list(*asker, link->directory))) return {};
       path.insert(0, "/" + link->name);
       if (path.size() >= PATH_MAX) return {};
       inode = link->directory;
@@ -36,6 +36,13 @@ class Search {
     InodeNumber directory;
     std::string name;
   };
+
+  bool may_list(const arckfs_credentials& who, InodeNumber directory) const {
+    constexpr uint32_t kNeeded = ARCKFS_MAY_READ | ARCKFS_MAY_EXECUTE;
+    if (!pool_.usable(directory)) return false;
+    const arckfs_inode_record& record = records_[directory];
+    return (arckfs_allowed(&who, record.mode, record.uid, record.gid) & kNeeded) == kNeeded;
+  }
 
   // Zero unless the page has that role.
   uint32_t owner_of(uint64_t page, arckfs_role role) const {
@@ -98,8 +105,8 @@ class Search {
 }  // namespace
 
 std::optional<std::string> locate(const Pool& pool, const arckfs_geometry& geometry,
-                                  InodeNumber inode) {
-  return Search(pool, geometry).path_of(inode);
+                                  InodeNumber inode, const arckfs_credentials* asker) {
+  return Search(pool, geometry).path_of(inode, asker);
 }
 
 }  // namespace arckfs_internal

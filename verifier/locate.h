@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "controller/abi/permission.h"
 #include "corestate/pool.h"
 
 namespace arckfs_internal {
@@ -13,10 +14,11 @@ inline constexpr uint32_t kLocateDirectoryPages = 8192;
 inline constexpr uint32_t kLocateDistance = 1 << 19;  // in pages, from a file to its name
 
 // One of the file's paths from the pool's root, as last verified. Its names are bytes, not text.
-// Nothing if the file is new, has no name, or is not found within the limits above.
+// Nothing if the file is new, has no name, or is not found within the limits above; or if an
+// `asker` could not have found that path by listing directories.
 //
 // It only reads, and the pool may be changing or damaged. The geometry has been checked.
 std::optional<std::string> locate(const Pool& pool, const arckfs_geometry& geometry,
-                                  InodeNumber inode);
+                                  InodeNumber inode, const arckfs_credentials* asker = nullptr);
 
 }  // namespace arckfs_internal

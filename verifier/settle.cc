@@ -72,15 +72,18 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
       const uint64_t& count = tables_.clients[number].rollbacks;
       if (may_write(tables_, tables_.leases[records[0]], number)) verdict.store(count, count + 1);
     }
-    verdict.store(state.last_rollback,
-                  {static_cast<uint32_t>(rule), acceptance.culprit(), offender.pid, offender.uid});
+    const InodeNumber culprit = acceptance.culprit();
+    const InodeNumber adopted = arckfs_inode(&tables_, culprit) != nullptr ? culprit : inodes[0];
+    verdict.store(state.recent_rollbacks[state.rollbacks % ARCKFS_RECENT_ROLLBACKS],
+                  {static_cast<uint32_t>(rule), culprit, offender.pid, offender.uid, file_time_ns(),
+                   tables_.inodes[adopted].generation, adopted, 0});
   }
   if (passed) return acceptance.commit();
 
   std::erase_if(inodes, [&](InodeNumber inode) { return !S_ISDIR(tables_.inodes[inode].mode); });
   const std::vector<Stray> strays = find_strays(client, std::move(inodes));
   verdict.commit();
-  if (on_rollback) on_rollback(state.last_rollback);
+  if (on_rollback) on_rollback(*arckfs_rollback_of_age(&state, 0));
   salvage(client, who, strays);
 }
 

@@ -35,6 +35,7 @@ class Verifier {
 
   // calls/find.cc
   int find(arckfs_place& place) const;
+  int locate(const arckfs_credentials& who, arckfs_location& location) const;
 
   LostAndFound lost_and_found() { return {pool_, tables_}; }
 

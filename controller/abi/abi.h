@@ -8,7 +8,7 @@
 #include "corestate/format/format.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 4,
+	ARCKFS_ABI_VERSION = 5,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -223,6 +223,8 @@ enum arckfs_op {
 	ARCKFS_OP_NAME,	  /* of a file that the client has a handle on, in such a directory */
 	ARCKFS_OP_STATUS,
 	ARCKFS_OP_MAP,
+	ARCKFS_OP_SURVEY, /* who holds or waits for what */
+	ARCKFS_OP_LOCATE, /* a path to a file, if the client could find it by listing directories */
 };
 
 struct arckfs_lease_request {
@@ -351,6 +353,28 @@ struct arckfs_lock_request {
 			 */
 };
 
+enum arckfs_topic {
+	ARCKFS_ABOUT_REGIONS,
+	ARCKFS_ABOUT_CLIENTS,
+	ARCKFS_ABOUT_LEASES, /* to write */
+	ARCKFS_ABOUT_LOCKS,
+	ARCKFS_ABOUT_WAITS,
+	ARCKFS_ABOUT_ROLLBACKS, /* the latest first */
+};
+
+struct arckfs_survey_request {
+	uint32_t topic;
+	uint32_t from; /* zero, or the last reply's `next` */
+};
+
+/* It asks with the first two, and gets the path's next bytes. Fewer than fit are its last. */
+struct arckfs_location {
+	uint32_t inode;
+	uint32_t from;
+	uint32_t count;
+	char bytes[256];
+};
+
 struct arckfs_request {
 	uint32_t op;
 	uint32_t forget; /* to surrender read leases as well */
@@ -364,6 +388,8 @@ struct arckfs_request {
 		struct arckfs_finding finding;
 		struct arckfs_share_request share;
 		struct arckfs_lock_request lock;
+		struct arckfs_survey_request survey;
+		struct arckfs_location location;
 	};
 };
 
@@ -411,6 +437,77 @@ struct arckfs_status_reply {
 	uint32_t waiting_for_pid;
 };
 
+/* A controller that enforces tells only root of other users' processes. */
+#define ARCKFS_WITHHELD 0xffffffffU
+
+struct arckfs_process {
+	uint32_t pid;	    /* zero if it is unknown or withheld */
+	uint32_t pid_space; /* the inode of the namespace that numbers it so; or zero for the
+			       asker's */
+	uint32_t uid;	    /* or ARCKFS_WITHHELD */
+};
+
+/* Its number, if that means the same in this namespace; or zero. */
+static inline uint32_t arckfs_pid_in(struct arckfs_process process, uint32_t pid_space)
+{
+	return !process.pid_space || !pid_space || process.pid_space == pid_space ? process.pid : 0;
+}
+
+enum arckfs_wait_kind {
+	ARCKFS_FOR_LEASE,
+	ARCKFS_FOR_LOCK,
+	ARCKFS_FOR_SPACE,
+	ARCKFS_FOR_VERIFIER,
+	ARCKFS_FOR_TURN,
+};
+
+/* One item of a survey. */
+struct arckfs_fact {
+	struct arckfs_process who;
+	uint32_t inode;
+	union {
+		struct {
+			uint32_t pages;
+			uint32_t free_pages;
+		} region;
+		struct {
+			uint32_t read_leases;
+			uint32_t write_leases;
+		} client;
+		struct {
+			uint64_t recalled_ns; /* how long ago; zero if it has not been */
+		} lease;
+		struct {
+			int64_t first;
+			int64_t last;
+			uint32_t type;
+			uint32_t whole_file;
+		} lock;
+		struct {
+			uint64_t ns;
+			uint32_t kind;
+			uint32_t has_holder;
+			struct arckfs_process holder;
+		} wait;
+		struct {
+			int64_t time_ns;
+			uint32_t rule;
+			uint32_t adopted; /* as in its record; zero once that file is gone */
+		} rollback;
+	};
+};
+
+enum {
+	ARCKFS_MAX_FACTS = 8,	   /* in one reply */
+	ARCKFS_LISTED_LEASES = 16, /* of one client */
+};
+
+struct arckfs_survey_reply {
+	uint32_t count;
+	uint32_t next; /* zero at the end */
+	struct arckfs_fact facts[ARCKFS_MAX_FACTS];
+};
+
 struct arckfs_reply {
 	int32_t result;
 	uint32_t serial;    /* the client's */
@@ -424,6 +521,8 @@ struct arckfs_reply {
 		struct arckfs_lock_record
 			lock; /* the one in the way; otherwise of type ARCKFS_UNLOCKED */
 		struct arckfs_status_reply status;
+		struct arckfs_survey_reply survey;
+		struct arckfs_location location;
 	};
 };
 

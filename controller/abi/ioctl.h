@@ -107,6 +107,7 @@ enum arckfs_upcall_kind {
 	ARCKFS_UP_FIND,
 	ARCKFS_UP_CALL,
 	ARCKFS_UP_MAP,
+	ARCKFS_UP_LOCATE,
 };
 
 struct arckfs_upcall {
@@ -128,6 +129,7 @@ struct arckfs_upcall {
 		struct arckfs_place place;
 		struct arckfs_call call;
 		struct arckfs_map_order map;
+		struct arckfs_location location;
 	};
 };
 

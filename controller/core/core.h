@@ -40,6 +40,7 @@ struct arckfs_sharing {
 struct arckfs_identity {
 	struct arckfs_credentials credentials;
 	uint32_t pid;
+	uint32_t pid_space; /* as in struct arckfs_process */
 };
 
 /* Where a request comes from. */
@@ -93,6 +94,12 @@ uint32_t arckfs_core_contended(const struct arckfs_core *core);
  * whether anything is left that needs a controller.
  */
 bool arckfs_core_tend(struct arckfs_core *core);
+
+/* The facts of a survey that need no controller. Each returns false past the last. */
+bool arckfs_survey_region(const struct arckfs_tables *tables, uint32_t region,
+			  struct arckfs_fact *fact);
+bool arckfs_survey_rollback(const struct arckfs_tables *tables, uint32_t age,
+			    struct arckfs_fact *fact);
 
 #ifdef __cplusplus
 }

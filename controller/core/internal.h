@@ -57,11 +57,30 @@ struct shield {
 	uint64_t until_ns;
 };
 
+/* For surveys: a client's most senior request that had to wait in some pass. */
+struct delay {
+	uint64_t pass;
+	uint64_t since_ns;
+	uint32_t kind;
+	uint32_t inode;
+	uint32_t holder; /* 1 + its number, or zero */
+};
+
+/* And the last lock that it was refused. One that waits keeps asking. */
+struct refusal {
+	uint64_t first_ns;
+	uint64_t last_ns;
+	uint32_t inode;
+	uint32_t share; /* in the way */
+};
+
 struct client {
 	uint32_t number;
 	struct arckfs_control *control; /* null once dead */
 	struct arckfs_identity identity;
 	struct shield shield;
+	struct delay delay;
+	struct refusal refusal;
 
 	/* Dead or evicted, and what it held has yet to be settled. */
 	bool fallen;
@@ -124,7 +143,11 @@ struct arckfs_core {
 	uint32_t wanted[MAX_WANTED];
 	uint32_t wanted_count;
 	bool space_wanted;
-	uint32_t waiting_for_pid;
+	uint64_t pass;
+	/* 1 + the number of a client that holds up: some request of this pass, and the present one.
+	 */
+	uint32_t holding_up;
+	uint32_t holder;
 	uint32_t contended;
 };
 
@@ -342,6 +365,15 @@ int arckfs_serve_share(struct arckfs_core *core, const struct asker *asker,
 int arckfs_serve_import(struct arckfs_core *core, const struct asker *asker,
 			const struct arckfs_share_request *request,
 			struct arckfs_share_reply *reply);
+
+/* survey.c */
+void arckfs_note_delay(struct arckfs_core *core, const struct asker *asker);
+void arckfs_note_refusal(struct client *client, const struct arckfs_lock_record *held);
+int arckfs_serve_status(struct arckfs_core *core, const struct asker *asker,
+			struct arckfs_status_reply *reply);
+int arckfs_serve_survey(struct arckfs_core *core, const struct asker *asker,
+			const struct arckfs_survey_request *request,
+			struct arckfs_survey_reply *reply);
 
 /* lock.c */
 void arckfs_drop_unowned_locks(struct arckfs_core *core);

@@ -217,6 +217,8 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		held = find_conflict(core, &wanted);
 		if (held && request->waits && would_deadlock(core, &wanted))
 			return -EDEADLK;
+		if (held && !request->only_test)
+			arckfs_note_refusal(asker->client, held);
 		if (held) {
 			/* Field by field: the padding is another client's. */
 			reply->first = held->first;
@@ -226,6 +228,9 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 			return 0;
 		}
 	}
+	if (!request->only_test && wanted.type != ARCKFS_UNLOCKED &&
+	    asker->client->refusal.inode == wanted.inode)
+		asker->client->refusal.inode = 0;
 	if (request->waits)
 		core->waiters[wanted.share % MAX_WAITERS].wanted.share = 0;
 	return request->only_test ? 0 : set_lock(core, wanted);

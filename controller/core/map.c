@@ -71,7 +71,7 @@ int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, ui
 			continue;
 		}
 		core->contended = inode;
-		core->waiting_for_pid = pin.client->identity.pid;
+		core->holder = 1 + pin.client->number;
 		result = ARCKFS_WAIT;
 	}
 	return result;

@@ -122,6 +122,10 @@ int arckfs_verifier_destroy(struct arckfs_platform *platform, const uint32_t *in
 int arckfs_verifier_rehome(struct arckfs_platform *platform, uint32_t *cleared);
 /* Fills in the name of the place's inode; or, if that is zero, the inode of its name. */
 int arckfs_verifier_find(struct arckfs_platform *platform, struct arckfs_place *place);
+/* Fills in part of a path that `who` could find by listing directories. -ENOENT if it finds none.
+ */
+int arckfs_verifier_locate(struct arckfs_platform *platform, const struct arckfs_credentials *who,
+			   struct arckfs_location *location);
 /* Carries out the order, in steps of which each leaves the file's contents as they were. */
 int arckfs_verifier_map(struct arckfs_platform *platform, const struct arckfs_map_order *order);
 /* Carries out a call whose handles are good, storing `id` as the state's last call. */

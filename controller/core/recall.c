@@ -118,7 +118,7 @@ int arckfs_await(struct arckfs_core *core, struct client *client, const struct l
 	else if (client->fallen || (asker && !own && is_overdue(core, client, leader, asker)))
 		arckfs_evict(core, client);
 	else if (asker && !own)
-		core->waiting_for_pid = client->identity.pid;
+		core->holder = 1 + client->number;
 	return ARCKFS_WAIT;
 }
 

@@ -90,25 +90,14 @@ static int serve_call(struct arckfs_core *core, const struct asker *asker,
 				    has_room(core));
 }
 
-static int serve_status(struct arckfs_core *core, const struct asker *asker,
-			struct arckfs_status_reply *reply)
+/* Whoever asks is finding out what is wrong, and so does not wait for a verifier to come. */
+static int serve_locate(struct arckfs_core *core, const struct asker *asker,
+			struct arckfs_location *location)
 {
-	const struct arckfs_tables *tables = core->tables;
+	const int result = arckfs_verifier_locate(core->platform,
+						  &asker->client->identity.credentials, location);
 
-	reply->waiting_for_pid = core->waiting_for_pid;
-	arckfs_bury_the_dead(core, asker);
-	arckfs_reap_orphans(core);
-	reply->pages = tables->end - tables->usable;
-	reply->free_pages = arckfs_free_pages(tables);
-	reply->reserved_pages = arckfs_reserve(core);
-	reply->handoffs = tables->state->handoffs;
-	reply->verifications = tables->state->verifications;
-	reply->rollbacks = tables->state->rollbacks;
-	reply->last_rollback = tables->state->last_rollback;
-	for (uint32_t i = 0; i < core->clients_used; i++)
-		reply->clients += core->clients[i] && core->clients[i]->control &&
-				  core->clients[i] != asker->client;
-	return 0;
+	return result == ARCKFS_WAIT ? -ENOENT : result;
 }
 
 static int dispatch(struct arckfs_core *core, const struct asker *asker,
@@ -156,9 +145,14 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 		reply->finding = request->finding;
 		return arckfs_serve_name(core, asker, &reply->finding);
 	case ARCKFS_OP_STATUS:
-		return serve_status(core, asker, &reply->status);
+		return arckfs_serve_status(core, asker, &reply->status);
 	case ARCKFS_OP_MAP:
 		return arckfs_serve_map(core, asker, &request->map);
+	case ARCKFS_OP_SURVEY:
+		return arckfs_serve_survey(core, asker, &request->survey, &reply->survey);
+	case ARCKFS_OP_LOCATE:
+		reply->location = request->location;
+		return serve_locate(core, asker, &reply->location);
 	default:
 		return -EINVAL;
 	}
@@ -168,7 +162,8 @@ void arckfs_core_begin_pass(struct arckfs_core *core)
 {
 	core->wanted_count = 0;
 	core->space_wanted = false;
-	core->waiting_for_pid = 0;
+	core->holding_up = 0;
+	core->pass++;
 }
 
 int arckfs_core_serve(struct arckfs_core *core, const struct arckfs_origin *origin,
@@ -180,14 +175,18 @@ int arckfs_core_serve(struct arckfs_core *core, const struct arckfs_origin *orig
 	__builtin_memset(reply, 0, sizeof(*reply));
 	if (origin->client < ARCKFS_MAX_CLIENTS && origin->worker < ARCKFS_MAX_WORKERS)
 		asker.client = core->clients[origin->client];
-	core->contended = 0;
+	core->contended = core->holder = 0;
 	if (!asker.client || !asker.client->control) {
 		reply->result = -EPROTO;
 		return 0;
 	}
 	result = dispatch(core, &asker, request, reply);
-	if (result == ARCKFS_WAIT)
+	if (core->holder)
+		core->holding_up = core->holder;
+	if (result == ARCKFS_WAIT) {
+		arckfs_note_delay(core, &asker);
 		return ARCKFS_WAIT;
+	}
 	/* How far a refused request had got is not the client's to know. */
 	if (result)
 		__builtin_memset(reply, 0, sizeof(*reply));

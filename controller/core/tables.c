@@ -47,13 +47,20 @@ int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *mediu
 	return error;
 }
 
+uint32_t arckfs_count_bits(const uint64_t *bitmap, uint32_t from, uint32_t to)
+{
+	uint32_t count = 0;
+
+	for (uint32_t word = from / 64; word < to / 64; word++)
+		count += count_bits(bitmap[word]);
+	return count;
+}
+
 void arckfs_tables_count(struct arckfs_tables *tables)
 {
-	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++) {
-		tables->set_bits[map] = 0;
-		for (uint32_t word = tables->usable / 64; word < tables->end / 64; word++)
-			tables->set_bits[map] += count_bits(tables->bitmaps[map][word]);
-	}
+	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++)
+		tables->set_bits[map] =
+			arckfs_count_bits(tables->bitmaps[map], tables->usable, tables->end);
 }
 
 struct arckfs_space arckfs_get_space(const struct arckfs_tables *tables)

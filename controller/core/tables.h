@@ -54,7 +54,8 @@ void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *me
 int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 		       const struct arckfs_geometry *geometry);
 
-/* Counts the bits that are set. */
+/* Counts the bits that are set: between two pages that are multiples of 64, or all. */
+uint32_t arckfs_count_bits(const uint64_t *bitmap, uint32_t from, uint32_t to);
 void arckfs_tables_count(struct arckfs_tables *tables);
 
 struct arckfs_space arckfs_get_space(const struct arckfs_tables *tables);

@@ -36,6 +36,25 @@ bool is_locked(int fd, off_t byte, off_t count) {
   return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
+Result<ControlLocks> ControlLocks::of(const Descriptor& control) {
+  struct stat info {};
+  if (fstat(control.get(), &info) != 0) return system_failure("cannot use /dev/shm");
+  const std::array<uint64_t, 2> file{info.st_dev, info.st_ino};
+  const auto place = static_cast<off_t>(checksum(&file, sizeof file) % (kControlLockBytes / 2));
+  return ControlLocks{kControlLocks + 2 * place, kControlLocks + 2 * place + 1};
+}
+
+// Each range has one byte more than it needs, since a length of zero would mean all the rest.
+bool ControlLocks::others_are_held(const Descriptor& pool) const {
+  return is_locked(pool.get(), kControlLocks - 1, verifier - kControlLocks + 1) ||
+         is_locked(pool.get(), clients + 1, kControlLocks + kControlLockBytes - clients);
+}
+
+uint32_t own_pid_space() {
+  struct stat info {};
+  return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
+}
+
 bool wait_on(uint32_t& word, uint32_t value, int64_t timeout_ns) {
   const timespec timeout = duration(timeout_ns);
   return syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout) == 0 || errno != ETIMEDOUT;

@@ -20,6 +20,21 @@ inline constexpr off_t kVerifierLock = 0;  // exclusive: the verifier, or fsck o
 inline constexpr off_t kGateLock = 1;      // shared by clients; exclusive to keep them out
 inline constexpr off_t kReadyLock = 2;     // the verifier, once the control file can be used
 inline constexpr off_t kClientLocks = 16;  // one for each client
+// From here, two for each control file that the pool could have, in whichever /dev/shm.
+inline constexpr off_t kControlLocks = off_t{1} << 32;
+inline constexpr off_t kControlLockBytes = off_t{1} << 60;
+
+// The verifier locks the first of a control file's two bytes, and its clients share the second.
+struct ControlLocks {
+  static Result<ControlLocks> of(const Descriptor& control);
+  bool others_are_held(const Descriptor& pool) const;
+
+  off_t verifier;
+  off_t clients;
+};
+
+// The inode of this process's pid namespace, or zero if /proc does not say.
+uint32_t own_pid_space();
 
 bool try_lock(int fd, short type, off_t byte);
 // By another open file description. An error counts as locked, so that nobody is taken for dead.
@@ -46,6 +61,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Area {
   uint32_t uid;
   uint32_t gid;
   uint32_t pid;
+  uint32_t pid_space;
   uint32_t group_count;
   alignas(128) arckfs_control control;
   Mailbox mailboxes[ARCKFS_MAX_WORKERS];
@@ -65,6 +81,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Header {
   uint32_t synchronous;
   std::array<int32_t, ARCKFS_MAX_REGIONS> nodes;
   uint32_t daemon_pid;
+  uint32_t daemon_pid_space;
   Farewell stop;                  // set to ask the verifier to leave; it clears this if it cannot
   alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
   alignas(64) uint64_t pending[ARCKFS_MAX_CLIENTS / 64];

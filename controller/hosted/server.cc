@@ -60,6 +60,12 @@ Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Storage
     control = create_control(pool);
   }
   if (!control.ok()) return control.failure();
+  // A killed verifier may have left this one behind, while the clients have another.
+  Result<ControlLocks> locks = ControlLocks::of(*control);
+  if (!locks.ok()) return locks.failure();
+  if (!try_lock(pool.fd.get(), F_WRLCK, locks->verifier) || locks->others_are_held(pool.fd)) {
+    return unreachable;
+  }
 
   uint32_t abi = 0;
   if (pread(control->get(), &abi, sizeof abi, 0) < 0 || abi != ARCKFS_ABI_VERSION) {
@@ -91,7 +97,8 @@ arckfs_identity Server::identity(uint32_t client) const {
   const Area& from = area(client);
   return {{load_once(from.uid), load_once(from.gid),
            std::min(load_once(from.group_count), kMaxGroups), from.groups},
-          load_once(from.pid)};
+          load_once(from.pid),
+          load_once(from.pid_space)};
 }
 
 bool Server::admit(arckfs_core* core, uint32_t client) {
@@ -113,6 +120,7 @@ void Server::announce() {
     __atomic_fetch_or(&header().pending[client / 64], uint64_t{1} << client % 64, __ATOMIC_SEQ_CST);
   }
   store_once(header().daemon_pid, getpid());
+  store_once(header().daemon_pid_space, own_pid_space());
   ARCKFS_CHECK(try_lock(pool_.fd.get(), F_WRLCK, kReadyLock));
 }
 

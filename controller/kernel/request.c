@@ -5,6 +5,7 @@
  * or for the verifier, goes to the pool's thread; so a caller can always be killed.
  */
 #include <linux/hrtimer.h>
+#include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
 
 #include "controller/kernel/kernel.h"
@@ -71,7 +72,7 @@ static int check_caller(struct arckfs_platform *pool, const struct pending *pend
 	if (!client->identified)
 		return -EPROTO;
 	if (op != ARCKFS_OP_LEASE && op != ARCKFS_OP_CALL && op != ARCKFS_OP_LOOKUP &&
-	    op != ARCKFS_OP_MAP)
+	    op != ARCKFS_OP_MAP && op != ARCKFS_OP_SURVEY && op != ARCKFS_OP_LOCATE)
 		return 0;
 	return same_user(pending->cred, client->identified) ? 0 : -EKEYEXPIRED;
 }
@@ -119,9 +120,10 @@ static bool serve_here(struct arckfs_platform *pool, struct pending *pending)
 	const u32 op = pending->request.op;
 	bool answered = false;
 
-	/* These also free orphans or shares, which can take long. */
+	/* These also free orphans or shares, or read whole tables, which can take long. */
 	if (op == ARCKFS_OP_COMMIT || op == ARCKFS_OP_SURRENDER || op == ARCKFS_OP_STATUS ||
-	    op == ARCKFS_OP_SHARE || !mutex_trylock(&pool->lock))
+	    op == ARCKFS_OP_SHARE || op == ARCKFS_OP_SURVEY || op == ARCKFS_OP_LOCATE ||
+	    !mutex_trylock(&pool->lock))
 		return false;
 	if (!READ_ONCE(pool->closed) && list_empty(&pool->queue) && list_empty(&pool->arrivals)) {
 		arckfs_core_begin_pass(pool->core);
@@ -178,6 +180,34 @@ static struct pending *new_pending(struct arckfs_client *client, u32 worker)
 	return pending;
 }
 
+/* As the caller's namespace numbers a living process of the first; zero if it is not in there. */
+static void renumber(u32 *pid)
+{
+	rcu_read_lock();
+	*pid = pid_vnr(find_pid_ns(*pid, &init_pid_ns));
+	rcu_read_unlock();
+}
+
+/* An offender may be long dead, and its number another's. */
+static void renumber_reply(const struct arckfs_request *request, struct arckfs_reply *reply)
+{
+	if (task_active_pid_ns(current) == &init_pid_ns)
+		return;
+	if (request->op == ARCKFS_OP_STATUS) {
+		renumber(&reply->status.waiting_for_pid);
+		reply->status.last_rollback.pid = 0;
+	}
+	for (u32 i = 0; request->op == ARCKFS_OP_SURVEY && i < reply->survey.count; i++) {
+		struct arckfs_fact *fact = &reply->survey.facts[i];
+
+		if (request->survey.topic == ARCKFS_ABOUT_ROLLBACKS)
+			fact->who.pid = 0;
+		renumber(&fact->who.pid);
+		if (request->survey.topic == ARCKFS_ABOUT_WAITS)
+			renumber(&fact->wait.holder.pid);
+	}
+}
+
 long arckfs_ask(struct arckfs_client *client, const struct arckfs_asking *asking)
 {
 	struct pending *pending;
@@ -193,6 +223,8 @@ long arckfs_ask(struct arckfs_client *client, const struct arckfs_asking *asking
 		error = -EFAULT;
 	else if (!serve_here(client->pool, pending))
 		error = serve_in_thread(client->pool, pending);
+	if (!error)
+		renumber_reply(&pending->request, &pending->reply);
 	if (!error &&
 	    copy_to_user(u64_to_user_ptr(asking->reply), &pending->reply, sizeof(pending->reply)))
 		error = -EFAULT;

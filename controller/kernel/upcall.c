@@ -243,6 +243,18 @@ int arckfs_verifier_find(struct arckfs_platform *pool, struct arckfs_place *plac
 	return result;
 }
 
+int arckfs_verifier_locate(struct arckfs_platform *pool, const struct arckfs_credentials *who,
+			   struct arckfs_location *location)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_LOCATE};
+	int result;
+
+	upcall.location = *location;
+	result = call_up(pool, &upcall, who, NULL);
+	*location = upcall.location;
+	return result;
+}
+
 int arckfs_verifier_map(struct arckfs_platform *pool, const struct arckfs_map_order *order)
 {
 	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_MAP};

@@ -189,6 +189,16 @@ struct arckfs_rollback_record {
 	uint32_t inode;
 	uint32_t pid;
 	uint32_t uid;
+	int64_t time_ns;
+	/* A file that has a name: `inode`; or, if that was new, one that was rolled back with it.
+	 */
+	uint64_t generation;
+	uint32_t adopted;
+	uint32_t spare;
+};
+
+enum {
+	ARCKFS_RECENT_ROLLBACKS = 16
 };
 
 struct arckfs_state {
@@ -202,8 +212,15 @@ struct arckfs_state {
 	uint64_t handoffs;
 	uint64_t verifications;
 	uint64_t rollbacks;
-	struct arckfs_rollback_record last_rollback;
+	struct arckfs_rollback_record recent_rollbacks[ARCKFS_RECENT_ROLLBACKS]; /* a ring */
 };
+
+/* The latest is of age zero. */
+static inline const struct arckfs_rollback_record *
+arckfs_rollback_of_age(const struct arckfs_state *state, uint32_t age)
+{
+	return &state->recent_rollbacks[(state->rollbacks - 1 - age) % ARCKFS_RECENT_ROLLBACKS];
+}
 
 /* Everything but ARCKFS_DO_FREE has been applied, and must not be again. */
 #define ARCKFS_JOURNAL_FREEING (1ULL << 63)

@@ -47,7 +47,9 @@ class Channel {
 
   virtual ~Channel() = default;
   virtual const Facts& facts() const = 0;
+  // Zero if it has no number in this process's namespace that is known here.
   virtual uint32_t daemon_pid() const = 0;
+  virtual arckfs_process daemon() const { return {daemon_pid(), 0, 0}; }
 
   // Called before a worker's first request. False if there is no memory for it.
   virtual bool prepare(uint32_t worker) = 0;

@@ -41,6 +41,25 @@ Status await_verifier(const PoolFile& pool, const std::string& path) {
   return kOk;
 }
 
+// Opens the control file that the verifier serves. It may seem to serve another by dying just then.
+Result<Descriptor> meet_verifier(const PoolFile& pool, const std::string& path) {
+  for (int tries = 0; tries < kLaunches; ++tries, sleep_ns(kPollNs)) {
+    if (Status ready = await_verifier(pool, path); !ready.ok()) return ready.failure();
+    Result<Descriptor> control = pool.open_control();
+    if (!control.ok() && control.failure().code == ENOENT) continue;
+    Result<ControlLocks> locks = control.ok() ? ControlLocks::of(*control) : control.failure();
+    if (!locks.ok()) return locks.failure();
+    if (!try_lock(pool.fd.get(), F_RDLCK, locks->clients)) {
+      return system_failure("cannot lock the pool");
+    }
+    if (is_locked(pool.fd.get(), locks->verifier)) return control;
+    try_lock(pool.fd.get(), F_UNLCK, locks->clients);
+  }
+  return Failure{EBUSY,
+                 "the verifier's shared memory is gone, is in another /dev/shm, or is of another "
+                 "version of ArckFS; all who use a hosted pool must share /dev/shm"};
+}
+
 // The pool that was first opened under a path, or nothing.
 class Address {
  public:
@@ -70,9 +89,7 @@ class HostedChannel : public Channel {
     Result<PoolFile> pool = address_.open();
     if (!pool.ok()) return pool.failure();
     if (Status entered = enter(*pool); !entered.ok()) return entered;
-    if (Status ready = await_verifier(*pool, address_.path()); !ready.ok()) return ready;
-
-    Result<Descriptor> control = pool->open_control();
+    Result<Descriptor> control = meet_verifier(*pool, address_.path());
     if (!control.ok()) return control.failure();
     Result<Mapping> header = Mapping::of_file(control->get(), sizeof(Header), 0);
     if (!header.ok()) return header.failure();
@@ -103,7 +120,10 @@ class HostedChannel : public Channel {
   }
 
   const Facts& facts() const override { return facts_; }
-  uint32_t daemon_pid() const override { return load_once(header().daemon_pid); }
+  arckfs_process daemon() const override {
+    return {load_once(header().daemon_pid), load_once(header().daemon_pid_space), 0};
+  }
+  uint32_t daemon_pid() const override { return arckfs_pid_in(daemon(), pid_space_); }
 
   bool prepare(uint32_t worker) override {
     return populate(&area().control.workers[worker], sizeof(arckfs_worker)) &&
@@ -120,6 +140,7 @@ class HostedChannel : public Channel {
     store_once(area().uid, who.uid);
     store_once(area().gid, who.gid);
     store_once(area().pid, getpid());
+    store_once(area().pid_space, pid_space_);
     return true;
   }
 
@@ -273,9 +294,10 @@ class HostedChannel : public Channel {
     wake(header().sleeping);  // whoever cleared the word may have died before waking anyone
     Result<PoolFile> pool = address_.open();
     // A process that can no longer open the pool can still be served, but cannot start a verifier.
+    // Nor can it tell whether one in another namespace has died, so it waits for the next.
     if (!pool.ok()) {
-      return waited_ns < kGateNs || kill(static_cast<pid_t>(daemon_pid()), 0) == 0 ||
-             errno == EPERM;
+      const auto pid = static_cast<pid_t>(daemon_pid());
+      return waited_ns < kGateNs || pid <= 0 || kill(pid, 0) == 0 || errno == EPERM;
     }
     return await_verifier(*pool, address_.path()).ok();
   }
@@ -285,6 +307,7 @@ class HostedChannel : public Channel {
   Mapping pool_;
   Mapping header_;
   Mapping area_;
+  const uint32_t pid_space_ = own_pid_space();
   uint32_t slot_ = 0;
   Facts facts_{};
 };

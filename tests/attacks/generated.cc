@@ -168,12 +168,16 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
   };
 
   arckfs_request request = new_request(static_cast<arckfs_op>(
-      choose(2) != 0 ? choose(ARCKFS_OP_MAP + 2)
+      choose(2) != 0 ? choose(ARCKFS_OP_LOCATE + 2)
                      : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_CALL})));
   if (request.op == ARCKFS_OP_LEASE) {
     request.lease = {
         handle(),    choose(3) == 0 ? ticket() : 0, page(), small(70), ticket(), small(5),
         small(8) / 7};
+  } else if (request.op == ARCKFS_OP_SURVEY) {
+    request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
+  } else if (request.op == ARCKFS_OP_LOCATE) {
+    request.location = {handle().inode, small(20), small(300), {}};
   } else if (request.op == ARCKFS_OP_MAP) {
     request.map = {handle(),
                    {small(3) * small(200), small(300)},

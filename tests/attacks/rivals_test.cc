@@ -17,7 +17,8 @@ class Rivals : public testing::Test {
     victim_.reset();
     attacker_.reset();
     EXPECT_EQ(stage_->fsck().problem_count, 0U);
-    EXPECT_TRUE(stage_->state().rollbacks == 0 || stage_->state().last_rollback.uid == kAttacker);
+    EXPECT_TRUE(stage_->state().rollbacks == 0 ||
+                arckfs_rollback_of_age(&stage_->state(), 0)->uid == kAttacker);
   }
 
   Client& inside() const { return *attacker_->fs->client(); }
@@ -60,7 +61,8 @@ TEST_F(Rivals, SpendingTheReserveGetsNobodyElseRolledBack) {
   inode(file).direct[1].pages = taken.extents[0].first;
   attacker_.reset();
   stage_->bury();
-  EXPECT_EQ(stage_->state().last_rollback.rule, static_cast<uint32_t>(Rule::kReserveSpent));
+  EXPECT_EQ(arckfs_rollback_of_age(&stage_->state(), 0)->rule,
+            static_cast<uint32_t>(Rule::kReserveSpent));
   EXPECT_EQ(honest.commit().error(), 0);
 }
 
@@ -224,7 +226,7 @@ class Snapshot : public Rivals {
   void expect_unchanged_after_its_death(Rule verdict = Rule::kNone) {
     attacker_.reset();
     stage_->bury();
-    EXPECT_EQ(stage_->state().last_rollback.rule, static_cast<uint32_t>(verdict));
+    EXPECT_EQ(arckfs_rollback_of_age(&stage_->state(), 0)->rule, static_cast<uint32_t>(verdict));
     EXPECT_TRUE(std::string_view(static_cast<const char*>(snapshot_), kText.size()) == kText);
   }
 
@@ -379,7 +381,7 @@ class Groups : public Rivals {
     inode(file).direct[index].pages = page;
     return Call(inside()).commit(ticket) == 0
                ? Rule::kNone
-               : static_cast<Rule>(stage_->state().last_rollback.rule);
+               : static_cast<Rule>(arckfs_rollback_of_age(&stage_->state(), 0)->rule);
   }
 
   std::optional<Visitor> accomplice_;

@@ -211,7 +211,7 @@ Outcome Scene::finish(Ending ending) {
   stage->bury();
 
   Outcome outcome;
-  outcome.rule = static_cast<Rule>(stage->state().last_rollback.rule);
+  outcome.rule = static_cast<Rule>(arckfs_rollback_of_age(&stage->state(), 0)->rule);
   outcome.harm = rolled_back_then && told != EUCLEAN ? "the offender was not told" : find_harm();
   if (outcome.harm.empty()) outcome.after = Visitor(*stage, 0).tree();
   for (const auto& [path, was] : before()) {

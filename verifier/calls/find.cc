@@ -1,4 +1,5 @@
-// Searches a settled directory for a client that may not read it.
+// Searches for a client that cannot: a settled directory for a name, or the pool for a path.
+#include "verifier/locate.h"
 #include "verifier/verifier.h"
 
 namespace arckfs_internal {
@@ -13,6 +14,14 @@ int Verifier::find(arckfs_place& place) const {
   NameBuffer buffer;
   place.inode = found.word.inode();
   place.name_bytes = found.name(buffer).copy(place.name, sizeof place.name);
+  return 0;
+}
+
+int Verifier::locate(const arckfs_credentials& who, arckfs_location& location) const {
+  const std::optional<std::string> path =
+      arckfs_internal::locate(pool_, tables_.geometry, location.inode, &who);
+  if (!path || location.from > path->size()) return -ENOENT;
+  location.count = path->copy(location.bytes, sizeof location.bytes, location.from);
   return 0;
 }
 

@@ -68,13 +68,14 @@ typedef struct arckfs_status {
   uint64_t emulated;       /* nonzero if the medium is less durable than `persistence` says */
   uint64_t bytes_total;
   uint64_t bytes_free;
-  uint64_t daemon_pid;
+  uint64_t daemon_pid;      /* zero if there is none, or it is in another pid namespace */
   uint64_t clients;         /* not counting the caller */
   uint64_t handoffs;        /* write leases that ended for another client, or by an exit */
   uint64_t verifications;   /* verdicts, of either kind */
   uint64_t rollbacks;       /* verdicts that restored a checkpoint */
   uint64_t waiting_for_pid; /* a process that is holding up a hand-off, or zero */
-  /* The latest rollback, if there was one. */
+  /* The latest rollback, if there was one. The kernel controller tells only root of other users'
+   * processes: a pid is then zero, and the uid is (uid_t)-1. */
   const char* rollback_rule; /* such as "I1: duplicate name" */
   uint64_t rollback_inode;
   uint64_t rollback_pid;

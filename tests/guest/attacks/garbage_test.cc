@@ -114,12 +114,16 @@ class Vandal {
       return arckfs_lease_word(word >> ARCKFS_SERIAL_SHIFT, slot, 0);
     };
     // Identifying would void the handles.
-    const auto op = static_cast<arckfs_op>(random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE}
-                                                            : random.between(2, ARCKFS_OP_MAP + 1));
+    const auto op = static_cast<arckfs_op>(
+        random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE} : random.between(2, ARCKFS_OP_LOCATE + 1));
     arckfs_request request = arckfs_internal::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
       request.lease = {handle(),     0,           0, 0, random.one_in(3) ? ticket() : 0,
                        1 + small(3), small(8) / 7};
+    } else if (op == ARCKFS_OP_SURVEY) {
+      request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
+    } else if (op == ARCKFS_OP_LOCATE) {
+      request.location = {handle().inode, small(20), small(300), {}};
     } else if (op == ARCKFS_OP_MAP) {
       request.map = {
           handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};
