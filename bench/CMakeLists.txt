@@ -1,7 +1,8 @@
-# The workloads of `arckfs bench`. They use libc alone, so they run on any file system.
-add_library(arckfs-workloads STATIC workloads.cc data.cc names.cc)
+add_library(arckfs-workloads STATIC measure.cc workloads.cc)
+target_link_libraries(arckfs-workloads PUBLIC Threads::Threads)
 
-add_executable(arckfs-workload main.cc)
+# For `arckfs bench` and the suite. It calls libc alone, so it runs on any file system.
+add_executable(arckfs-workload main.cc data.cc names.cc sharing.cc ../corestate/cpu.cc)
 target_link_libraries(arckfs-workload PRIVATE arckfs-workloads)
 set_target_properties(arckfs-workload PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)

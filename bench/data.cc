@@ -1,134 +1,133 @@
-// Workloads on the contents of one large file.
-//
-// Each 256-byte block starts with its position and the number of the write that made it, so a
-// misplaced, lost or stale block shows. Stamping only that much keeps the timed loops about I/O.
 #include "bench/data.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <array>
-#include <numeric>
-
-#include "bench/measure.h"
+#include "bench/floor.h"
+#include "bench/stamps.h"
 
 namespace arckfs_internal {
 namespace {
 
-struct alignas(64) Block {
-  Block() { std::iota(filler.begin(), filler.end(), 1); }
-  bool operator==(const Block&) const = default;
+// Each thread has its own descriptor, since sharing one would slow the kernel.
+Descriptor reopened(const Descriptor&) { return Descriptor("data"); }
+Floor reopened(const Floor& floor) { return floor; }
 
-  uint32_t position = 0;
-  uint32_t version = 0;
-  std::array<uint8_t, 248> filler;
-};
-static_assert(sizeof(Block) == 256);
-
-constexpr size_t kPageBlocks = 4096 / sizeof(Block);
-using Page = std::array<Block, kPageBlocks>;
-
-// Makes `blocks` the `index`th piece of their size in the file.
-template <size_t kBlocks>
-void stamp(std::array<Block, kBlocks>& blocks, uint64_t index, uint32_t version) {
-  for (size_t i = 0; i < kBlocks; ++i) {
-    blocks[i].position = index * kBlocks + i;
-    blocks[i].version = version;
-  }
+// Returns work(files, contents, the timing of the fill), with a file for each thread.
+template <typename Work>
+Timing on_filled_file(const Scale& scale, bool timing_the_fill, Work work) {
+  Contents contents(scale);
+  const auto run = [&]<typename File>(File&& first) {
+    std::vector<File> files;
+    files.push_back(std::forward<File>(first));
+    const Timing filling = contents.fill(files[0], timing_the_fill && scale.latency);
+    while (files.size() < scale.threads) files.push_back(reopened(files[0]));
+    const Timing timing = work(files, contents, filling);
+    contents.check_every_byte(files[0]);
+    return timing;
+  };
+  return scale.floor ? run(Floor(scale.file_bytes)) : run(Descriptor("data"));
 }
 
-class DataFile {
- public:
-  explicit DataFile(const Scale& scale)
-      : fd_(must(open("data", O_RDWR | O_CREAT | O_EXCL, 0600), "open")),
-        versions_(scale.file_bytes / sizeof(Block)) {}
-  ~DataFile() { must(close(fd_), "close"); }
+// Of the first `pieces`, which nobody has overwritten.
+Timing read_at_random(const Scale& scale, auto& files, uint64_t pieces) {
+  const uint64_t each = scale.calls / scale.threads;
+  return timed_in_threads(scale, each, [&](uint64_t thread) {
+    return [&file = files[thread], picks = random_picks(each, pieces, thread),
+            piece = Piece(scale)](uint64_t i) mutable {
+      const uint64_t offset = picks[i] * piece.size();
+      file.read(piece, offset);
+      piece.check(offset, 0);
+    };
+  });
+}
 
-  uint64_t pages() const { return versions_.size() / kPageBlocks; }
-
-  Timing fill() const {
-    Page page;
-    return timed(pages(), [&](uint64_t index) {
-      stamp(page, index, 0);
-      expect(must(write(fd_, &page, sizeof page), "write") == sizeof page, "short write");
-    });
-  }
-
-  void read_page(uint64_t index, Page& page) const {
-    const ssize_t bytes = must(pread(fd_, &page, sizeof page, index * sizeof page), "pread");
-    expect(bytes == sizeof page, "short read");
-  }
-
-  template <size_t kBlocks>
-  Timing overwrite_at_random(uint64_t calls) {
-    const std::vector<uint32_t> picks = random_picks(calls, versions_.size() / kBlocks);
-    for (uint64_t i = 0; i < calls; ++i)
-      std::fill_n(&versions_[picks[i] * kBlocks], kBlocks, i + 1);
-    std::array<Block, kBlocks> piece;
-    return timed(calls, [&](uint64_t i) {
-      stamp(piece, picks[i], i + 1);
-      const off_t offset = picks[i] * sizeof piece;
-      expect(must(pwrite(fd_, &piece, sizeof piece, offset), "pwrite") == sizeof piece,
-             "short write");
-    });
-  }
-
-  void check_every_byte() const {
-    const uint64_t size = must(lseek(fd_, 0, SEEK_END), "lseek");
-    expect(size == pages() * sizeof(Page), "the file has the wrong size");
-    Page page;
-    Block expected;
-    for (uint64_t index = 0; index < pages(); ++index) {
-      read_page(index, page);
-      for (const Block& block : page) {
-        expected.version = versions_[expected.position];
-        expect(block == expected, "the file does not hold what was written");
-        ++expected.position;
-      }
-    }
-  }
-
- private:
-  const int fd_;
-  std::vector<uint32_t> versions_;  // what each block should hold
-};
-
-template <size_t kBlocks>
-Timing time_writes(const Scale& scale) {
-  DataFile file(scale);
-  file.fill();
-  const Timing timing = file.overwrite_at_random<kBlocks>(scale.calls);
-  file.check_every_byte();
-  return timing;
+Timing write_at_random(const Scale& scale, auto& files, Contents& contents) {
+  const uint64_t each = scale.calls / scale.threads;
+  return timed_in_threads(scale, each, [&](uint64_t thread) {
+    std::vector<uint32_t> picks = contents.picks(each, thread, scale.threads);
+    for (uint64_t i = 0; i < each; ++i) contents.note(picks[i], i + 1);
+    return [&file = files[thread], picks = std::move(picks),
+            piece = Piece(scale)](uint64_t i) mutable {
+      const uint64_t offset = picks[i] * piece.size();
+      piece.stamp(offset, i + 1);
+      file.write(piece, offset);
+    };
+  });
 }
 
 }  // namespace
 
-Timing time_page_reads(const Scale& scale) {
-  const DataFile file(scale);
-  file.fill();
-  const std::vector<uint32_t> picks = random_picks(scale.calls, file.pages());
-  Page page;
-  const Timing timing = timed(scale.calls, [&](uint64_t i) {
-    file.read_page(picks[i], page);
-    const uint32_t first = picks[i] * kPageBlocks;
-    expect(page.front().position == first && page.back().position == first + kPageBlocks - 1,
-           "a read returned the wrong page");
+Timing time_reads(const Scale& scale) {
+  return on_filled_file(scale, false, [&](auto& files, Contents& contents, Timing) {
+    return read_at_random(scale, files, contents.pieces());
   });
-  file.check_every_byte();
+}
+
+Timing time_writes(const Scale& scale) {
+  return on_filled_file(scale, false, [&](auto& files, Contents& contents, Timing) {
+    return write_at_random(scale, files, contents);
+  });
+}
+
+Timing time_appends(const Scale& scale) {
+  return on_filled_file(scale, true, [](auto&, Contents&, Timing filling) { return filling; });
+}
+
+Timing time_reads_beside_writes(const Scale& scale) {
+  return on_filled_file(scale, false, [&](auto& files, Contents& contents, Timing) {
+    const uint64_t half = contents.pieces() / 2;
+    const uint64_t writers = scale.threads - 1;
+    expect(half >= writers, "the file is too small for so many writers");
+    std::atomic<uint64_t> writing = 0;
+    const auto write = [&](const std::stop_token& stop, uint64_t writer) {
+      std::mt19937_64 random(writer);
+      Piece piece(scale);
+      for (uint64_t version = 1; version == 1 || !stop.stop_requested(); ++version) {
+        const uint64_t pick = half + random() % (half / writers) * writers + writer;
+        piece.stamp(pick * piece.size(), version);
+        files[writer + 1].write(piece, pick * piece.size());
+        contents.note(pick, version);
+        if (version == 1) ++writing;
+      }
+    };
+    std::vector<std::jthread> threads;
+    for (uint64_t writer = 0; writer < writers; ++writer) threads.emplace_back(write, writer);
+    spin_until([&] { return writing == writers; });
+    Scale reader = scale;
+    reader.threads = 1;
+    return read_at_random(reader, files, half);
+  });
+}
+
+Timing time_truncations(const Scale& scale) {
+  // Two pages stay, to be checked.
+  Scale left = scale;
+  left.file_bytes = 2 * kPage;
+  Scale whole = scale;
+  const uint64_t each = scale.calls / scale.threads;
+  whole.file_bytes = left.file_bytes + each * kPage;
+  std::vector<Descriptor> files;
+  for (uint64_t thread = 0; thread < scale.threads; ++thread) {
+    Contents(whole).fill(files.emplace_back(std::to_string(thread).c_str()));
+  }
+  const Timing timing = timed_in_threads(scale, each, [&](uint64_t thread) {
+    return [fd = files[thread].fd(), bytes = whole.file_bytes](uint64_t i) {
+      must(ftruncate(fd, static_cast<off_t>(bytes - (i + 1) * kPage)), "ftruncate");
+    };
+  });
+  for (Descriptor& file : files) Contents(left).check_every_byte(file);
   return timing;
 }
 
-Timing time_page_writes(const Scale& scale) { return time_writes<kPageBlocks>(scale); }
-
-Timing time_small_writes(const Scale& scale) { return time_writes<1>(scale); }
-
-Timing time_appends(const Scale& scale) {
-  const DataFile file(scale);
-  const Timing timing = file.fill();
-  file.check_every_byte();
-  return timing;
+Timing time_life_of_file(const Scale& scale) {
+  const double before = private_bytes();
+  return on_filled_file(scale, false, [&](auto& files, Contents& contents, Timing filling) {
+    report("append_ns", filling.per_call_ns());
+    report("read_ns", read_at_random(scale, files, contents.pieces()).per_call_ns());
+    const Timing writing = write_at_random(scale, files, contents);
+    report("write_ns", writing.per_call_ns());
+    const auto own_bytes = static_cast<double>(contents.pieces() * sizeof(uint32_t));
+    report("private_bytes", private_bytes() - before - own_bytes);
+    return writing;
+  });
 }
 
 }  // namespace arckfs_internal

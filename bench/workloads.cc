@@ -1,26 +1,88 @@
-// The list of workloads, and the clock that times them.
+// Runs the workload that a command line names, and prints its figures.
 #include "bench/workloads.h"
 
-#include <chrono>
+#include <ftw.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "bench/data.h"
-#include "bench/names.h"
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <map>
+#include <string_view>
+
+#include "bench/measure.h"
 
 namespace arckfs_internal {
+namespace {
 
-std::span<const Workload> workloads() {
-  static constexpr Workload kAll[] = {
-      {"read_4k", "4 KiB random read", time_page_reads},
-      {"write_4k", "4 KiB random write", time_page_writes},
-      {"write_256", "256 B random write", time_small_writes},
-      {"append_4k", "4 KiB append", time_appends},
-      {"create", "create and close", time_creates},
-      {"open", "open and close", time_opens},
-      {"stat", "stat", time_stats},
-      {"rename", "rename", time_renames},
-      {"unlink", "unlink", time_unlinks},
+// Workloads keep to this subdirectory, so that clearing can remove nothing else.
+constexpr const char* kOwnDirectory = "arckfs-workload";
+
+std::string reported;
+
+Scale scale_from(std::span<char*> settings) {
+  Scale scale;
+  const std::map<std::string_view, uint64_t*> fields{
+      {"file_bytes", &scale.file_bytes}, {"io_bytes", &scale.io_bytes},
+      {"names", &scale.names},           {"calls", &scale.calls},
+      {"threads", &scale.threads},       {"milliseconds", &scale.milliseconds},
+      {"floor", &scale.floor},           {"apart", &scale.apart},
+      {"absolute", &scale.absolute},     {"foreign", &scale.foreign},
+      {"latency", &scale.latency}};
+  for (const std::string_view setting : settings) {
+    const size_t equals = setting.find('=');
+    const auto field = fields.find(setting.substr(0, equals));
+    if (equals == setting.npos || field == fields.end())
+      errx(1, "%s: no such setting", &setting[0]);
+    const auto parsed = std::from_chars(&setting[equals] + 1, setting.end(), *field->second);
+    if (parsed.ec != std::errc() || parsed.ptr != setting.end()) {
+      errx(1, "%s: expected a whole number", setting.data());
+    }
+  }
+  expect(scale.threads != 0 && std::min(scale.names, scale.calls) >= scale.threads,
+         "there must be a thread, and a name and a call for each");
+  expect(std::max(scale.names, scale.calls) <= UINT32_MAX, "too many names or calls");
+  return scale;
+}
+
+// By unlink(), not remove(), which would pass by a peer that interposes on symbols.
+void clear() {
+  const auto remove_one = [](const char* path, const struct stat*, int kind, FTW*) {
+    return must(kind == FTW_DP ? rmdir(path) : unlink(path), path);
   };
-  return kAll;
+  if (nftw(kOwnDirectory, remove_one, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT) {
+    err(1, "%s", kOwnDirectory);
+  }
+}
+
+}  // namespace
+
+int run_workload(std::span<char*> arguments, std::span<const Workload> workloads) try {
+  expect(arguments.size() >= 3, "expected DIR NAME [SETTING=NUMBER]..., or DIR clear");
+  const std::string_view name = arguments[2];
+  const Scale scale = scale_from(arguments.subspan(3));
+  must(chdir(arguments[1]), arguments[1]);
+  if (name == "clear") {
+    clear();
+    return 0;
+  }
+  const auto workload = std::ranges::find(workloads, name, &Workload::name);
+  if (workload == workloads.end()) errx(1, "%s: no such workload", arguments[2]);
+  must(mkdir(kOwnDirectory, 0700), kOwnDirectory);
+  must(chdir(kOwnDirectory), kOwnDirectory);
+  const Timing timing = workload->run(scale);
+  report("calls", static_cast<double>(timing.calls));
+  report("ns", timing.per_call_ns());
+  report("ended_ns", static_cast<double>(monotonic_ns()));
+  std::printf("{%s}\n", reported.c_str());
+  return must(std::fflush(stdout), "printing");
+} catch (const std::exception& error) {
+  errx(1, "%s", error.what());
+}
+
+void report(const std::string& name, double value) {
+  reported += (reported.empty() ? "\"" : ", \"") + name + "\": " + std::to_string(value);
 }
 
 uint64_t monotonic_ns() {

@@ -28,7 +28,7 @@ set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
 target_include_directories(arckfs-command PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(arckfs-command PRIVATE
-  arckfs-kvfs-static arckfs-static arckfs-verification arckfs-workloads
+  arckfs-kvfs-static arckfs-static arckfs-verification
   absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Nothing here is hot, and optimising CLI11 and the JSON library would triple the build time.
 target_compile_options(arckfs-command PRIVATE -O0 -g1)

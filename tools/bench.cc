@@ -13,6 +13,18 @@
 namespace arckfs_internal {
 namespace {
 
+constexpr Workload kWorkloads[] = {
+    {"read_4k", "4 KiB random read", "read"},
+    {"write_4k", "4 KiB random write", "write"},
+    {"write_256", "256 B random write", "write", 256},
+    {"append_4k", "4 KiB append", "append"},
+    {"create", "create and close", "create"},
+    {"open", "open and close", "open"},
+    {"stat", "stat", "stat"},
+    {"rename", "rename", "rename"},
+    {"unlink", "unlink", "unlink"},
+};
+
 struct Plan {
   Scale scale;
   int turns;  // odd, so that the median is a turn that happened
@@ -74,7 +86,7 @@ Result<std::vector<Row>> measure(const Plan& plan, const std::string& directory)
     return ready.failure();
   }
   std::vector<Row> rows;
-  for (const Workload& workload : workloads()) rows.push_back({&workload});
+  for (const Workload& workload : kWorkloads) rows.push_back({&workload});
   for (int turn = 1; turn <= plan.turns; ++turn) {
     for (Row& row : rows) {
       show_progress(fmt::format("turn {} of {}: {}", turn, plan.turns, row.workload->title));

@@ -14,10 +14,11 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
-#include <sstream>
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "controller/hosted/stop.h"
+#include "corestate/pool.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
 #include "verifier/mkfs.h"
@@ -129,22 +130,25 @@ Status Arena::prepare(const std::string& parent, uint64_t pool_bytes) {
 Result<Turn> Arena::take_turn(Side side, const Workload& workload, const Scale& scale) {
   const std::string doing =
       fmt::format("{} on {}", workload.title, side == Side::kTmpfs ? "tmpfs" : "ArckFS");
-  Result<std::string> output =
-      run_program(side, {workload.name, std::to_string(scale.file_bytes),
-                         std::to_string(scale.names), std::to_string(scale.calls)});
-  const uint64_t settled_ns = monotonic_ns();
+  Result<std::string> output = run_program(
+      side, {workload.kind, fmt::format("io_bytes={}", workload.io_bytes),
+             fmt::format("file_bytes={}", scale.file_bytes), fmt::format("names={}", scale.names),
+             fmt::format("calls={}", scale.calls)});
+  const auto settled_ns = static_cast<double>(now_ns(CLOCK_MONOTONIC));
   if (!output.ok()) return about(doing, output.failure());
 
-  Timing timing{};
-  uint64_t ended_ns = 0;
-  if (!(std::istringstream(*output) >> timing.calls >> timing.elapsed_ns >> ended_ns)) {
+  Turn turn{};
+  try {
+    const nlohmann::json figures = nlohmann::json::parse(*output);
+    turn = {figures.at("ns"), (settled_ns - figures.at("ended_ns").get<double>()) /
+                                  figures.at("calls").get<double>()};
+  } catch (const nlohmann::json::exception&) {
     return about(doing, {EIO, "unexpected output: " + *output});
   }
   if (Result<std::string> cleared = run_program(side, {"clear"}); !cleared.ok()) {
     return about("clearing up after " + doing, cleared.failure());
   }
-  const double calls = timing.calls;
-  return Turn{timing.elapsed_ns / calls, (settled_ns - ended_ns) / calls};
+  return turn;
 }
 
 Result<std::string> Arena::run_program(Side side, const std::vector<std::string>& arguments) {

@@ -6,13 +6,26 @@
 #include <string>
 #include <vector>
 
-#include "bench/workloads.h"
 #include "corestate/result.h"
 #include "tools/attachment.h"
 
 namespace arckfs_internal {
 
 enum class Side { kTmpfs, kArckfs };
+
+// One of arckfs-workload's; see bench/workloads.h.
+struct Workload {
+  const char* name;
+  const char* title;
+  const char* kind;  // that program's name for it
+  uint64_t io_bytes = 4096;
+};
+
+struct Scale {
+  uint64_t file_bytes;
+  uint64_t names;
+  uint64_t calls;
+};
 
 // Nanoseconds for each timed call.
 struct Turn {

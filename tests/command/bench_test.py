@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from harness import MIB, CommandTest
 
 ROWS = "read_4k write_4k write_256 append_4k create open stat rename unlink".split()
+FIGURES = json.dumps({"calls": 1, "ns": 1, "ended_ns": 1})
 
 
 class Bench(CommandTest):
@@ -61,7 +63,7 @@ class Bench(CommandTest):
     def test_a_signal_leaves_nothing(self):
         # Stalls on the ArckFS side, with a file open in the pool.
         self.replace_workload(
-            '[ -z "$ARCKFS_AT" ] && echo 1 1 1 && exit\n'
+            f'[ -z "$ARCKFS_AT" ] && echo {shlex.quote(FIGURES)} && exit\n'
             'exec 3> "$1/file"; : > stalled; exec sleep 1000'
         )
         stalled = self.scratch / "stalled"
@@ -82,9 +84,9 @@ class Bench(CommandTest):
     def test_workloads_notice_lost_writes(self):
         # strace answers the tenth pwrite itself, so the data never reaches the file.
         workload = self.command[0].parents[1] / "libexec/arckfs-workload"
-        strace = ["strace", "-o", "/dev/null", "-e", "inject=pwrite64:retval=256:when=10"]
+        strace = ["strace", "-o", "/dev/null", "-e", "inject=pwrite64:retval=4096:when=10"]
         if subprocess.run([*strace, "true"]).returncode != 0:
             self.skipTest("strace cannot trace here")
         self.command = [*strace, workload]
-        _, errors = self.finish(self.start(".", "write_256", str(MIB), "1", "10"), 1)
+        _, errors = self.finish(self.start(".", "write", f"file_bytes={MIB}", "calls=10"), 1)
         self.assertIn("does not hold what was written", errors)

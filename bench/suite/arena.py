@@ -1,0 +1,112 @@
+"""Where the sides do their work: scratch directories and pools, which go away however it ends."""
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .model import AGED, ARCKFS, DISK, OUTSIDE, Figures, Job, TurnFailed
+from .pool import Pool, new_pool
+from .process import Command, run
+
+
+@dataclass(frozen=True)
+class Setting:
+    build: Path
+    memory: Path  # a directory on tmpfs
+    disk: Path
+    peers: dict[str, Path]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A side's directory, and the way to run a program that can see it."""
+
+    side: str
+    build: Path
+    scratch: Path  # on tmpfs, for sockets and the like
+    directory: Path
+    pool: Pool | None = None
+    peer: Path | None = None
+
+    @property
+    def work(self) -> Path:
+        """A job makes this, and keeps to it; it is removed after each turn."""
+        return self.directory / "arckfs-workload"
+
+    def command(self, *words: str | Path, trust_group: bool = False) -> Command:
+        if self.peer:
+            return ["env", f"--chdir={self.directory}", f"LD_PRELOAD={self.peer}", *words]
+        if not self.pool:
+            return words
+        # The kernel has no such directory, so a preload that failed to load cannot go unnoticed.
+        at = self.pool.path.with_suffix("")
+        options = ["--trust-group"] if trust_group else []
+        launch: Command = [self.build / "bin/arckfs", "run", "--pool", self.pool.path, "--at", at]
+        return [*launch, *options, "--", *words]
+
+    def run(self, *words: str | Path, trust_group: bool = False, **options: Any) -> str:
+        return run(self.command(*words, trust_group=trust_group), **options)
+
+    def take_turn(self, job: Job) -> Figures:
+        """Adds `deferred_ns`, if the job says when it ended and how many calls it made."""
+        try:
+            figures = job.run(self)
+            if self.pool:
+                self.pool.check()
+                if "ended_ns" in figures and self.side != OUTSIDE:
+                    deferred = time.monotonic_ns() - figures["ended_ns"]
+                    figures["deferred_ns"] = deferred / figures["calls"]
+        except TurnFailed:
+            self.clear()
+            raise
+        self.clear()
+        return figures
+
+    def clear(self) -> None:
+        try:
+            self.run(self.build / "libexec/arckfs-workload", self.directory, "clear")
+        finally:
+            if self.peer:  # which may keep files of its own there
+                shutil.rmtree(self.directory)
+                self.directory.mkdir()
+        if self.pool:
+            self.pool.check()
+
+
+class Arena(ExitStack):
+    """Makes each side's place when it is first asked for."""
+
+    def __init__(self, setting: Setting, pool_bytes: int) -> None:
+        super().__init__()
+        self.setting = setting
+        self.pool_bytes = pool_bytes
+        self.scratches: dict[Path, Path] = {}
+        self.places: dict[str, Place] = {}
+
+    def place(self, side: str) -> Place:
+        if side not in self.places:
+            self.places[side] = self.new_place(side)
+        return self.places[side]
+
+    def scratch_in(self, parent: Path) -> Path:
+        if parent not in self.scratches:
+            made = tempfile.TemporaryDirectory(prefix="arckfs-bench-", dir=parent)
+            self.scratches[parent] = Path(self.enter_context(made))
+        return self.scratches[parent]
+
+    def new_place(self, side: str) -> Place:
+        build = self.setting.build
+        scratch = self.scratch_in(self.setting.memory)
+        if side in (ARCKFS, AGED):
+            pool = self.enter_context(new_pool(build, scratch / f"{side}.pool", self.pool_bytes))
+            return Place(side, build, scratch, scratch / side, pool)
+        directory = self.scratch_in(self.setting.disk if side == DISK else self.setting.memory) / side
+        os.makedirs(directory, exist_ok=True)
+        if side == OUTSIDE:
+            return Place(side, build, scratch, directory, self.place(ARCKFS).pool)
+        return Place(side, build, scratch, directory, peer=self.setting.peers.get(side))

@@ -1,0 +1,184 @@
+"""The command line."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import signal
+import sys
+import time
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from types import FrameType
+
+from . import rows
+from .arena import Setting
+from .model import ARCKFS, SIDES, Plan, Section, TurnFailed
+from .process import run
+from .results import Results
+from .tables import by_table, summary_of, table_of
+from .turns import measure
+
+TOP = Path(__file__).resolve().parents[2]
+ENDING_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+
+EXAMPLES = """examples:
+  bench/run.py write_4k --sides floor     one row against its baseline
+  bench/run.py metadata 'share_*' -t 3    a section, and some rows
+  bench/run.py data --peer madfs=/opt/madfs/libmadfs.so
+
+Times are nanoseconds for each call. A ratio is the median of the turns', with their range.
+The status is 1 if any side but a peer failed; a missed target does not change it."""
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def counts(text: str) -> list[int]:
+    return sorted({positive(count) for count in text.split(",")})
+
+
+def directory(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a directory")
+    return Path(text).resolve()
+
+
+def peer(text: str) -> tuple[str, Path]:
+    name, _, library = text.partition("=")
+    if not re.fullmatch(r"\w+", name) or name.lower() in SIDES:
+        raise argparse.ArgumentTypeError(f"{name!r} cannot name a peer")
+    path = Path(library).resolve()
+    if not path.is_file() or re.search("[ :]", str(path)):
+        raise argparse.ArgumentTypeError(f"{library!r} is not a library that can be preloaded")
+    return name, path
+
+
+def thread_counts() -> list[int]:
+    """Powers of two, and then every core. The targets need two threads on any machine."""
+    cores = max(len(os.sched_getaffinity(0)), 2)
+    return sorted({cores, *(1 << power for power in range(cores.bit_length()))})
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description="Measures ArckFS beside tmpfs, a disk file system, the floor and any peers.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="rows, sections or patterns (default: all)")
+    add("-l", "--list", action="store_true", help="list the rows and their jobs, and run nothing")
+    add("-s", "--sides", type=lambda text: text.split(","), help="only these, besides arckfs")
+    add("-t", "--turns", type=positive, help="for every row (default: its section's, up to 5)")
+    add("--threads", type=counts, default=thread_counts(), help="such as 1,8,64 (default: by cores)")
+    add("--shrink", type=positive, default=1, metavar="N", help="divide sizes and counts by N")
+    add("--peer", type=peer, action="append", default=[], metavar="NAME=LIBRARY")
+    add("--build", type=directory, default=str(TOP / "build"), metavar="DIR")
+    memory = os.environ.get("ARCKFS_SHM_DIR", "/dev/shm")
+    add("--memory", type=directory, default=memory, metavar="DIR", help=f"on tmpfs ({memory})")
+    add("--disk", type=directory, default="/var/tmp", metavar="DIR", help="on a disk (/var/tmp)")
+    add("--json", type=Path, metavar="FILE", help="write every turn's figures there")
+    return parser
+
+
+def choose(sections: list[Section], options: argparse.Namespace) -> list[Section]:
+    """Raises ValueError for a row or a side that there is not."""
+    known = [*SIDES, *dict(options.peer)]
+    for side in options.sides or []:
+        if side not in known:
+            raise ValueError(f"no side is called {side!r}; there are {', '.join(known)}")
+    unused = set(options.rows)
+    chosen = []
+    for section in sections:
+        sides = {ARCKFS, *(options.sides or set(known) - section.on_request)}
+        kept = []
+        for row in section.rows:
+            names = [row.name, section.name]
+            patterns = {p for p in options.rows if any(fnmatchcase(name, p) for name in names)}
+            unused -= patterns
+            cells = {title: cell for title, cell in row.cells.items() if cell.side in sides}
+            ratios = [r for r in row.ratios if r.over in cells and r.under in [None, *cells]]
+            if (patterns or not options.rows) and (ratios or any(c.shown for c in cells.values())):
+                kept.append(replace(row, cells=cells, ratios=ratios))
+        if kept:
+            chosen.append(replace(section, rows=kept, turns=options.turns or section.turns))
+    if unused:
+        raise ValueError(f"no row matches {min(unused)!r}; --list names them")
+    return chosen
+
+
+def list_rows(sections: list[Section]) -> None:
+    for section in sections:
+        print(section.name)
+        for row in section.rows:
+            print(f"  {row.name:<24}{row.title}: {next(iter(row.cells.values())).job}")
+
+
+def file_system_of(path: Path) -> str:
+    return run(["findmnt", "--noheadings", "--output", "FSTYPE", "--target", path]).split()[-1]
+
+
+def describe_machine(setting: Setting) -> str:
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    linux = ".".join(platform.release().split(".")[:2])
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {model}; {system}; Linux {linux}; "
+        f"{file_system_of(setting.disk)} on the disk"
+    )
+
+
+def run_sections(sections: list[Section], options: argparse.Namespace) -> Results:
+    setting = Setting(options.build, options.memory, options.disk, dict(options.peer))
+    if "libarckfs-preload" in os.environ.get("LD_PRELOAD", ""):
+        raise ValueError("tmpfs cannot be measured fairly under 'arckfs run'")
+    if file_system_of(setting.memory) != "tmpfs":
+        raise ValueError(f"{setting.memory} is not on a tmpfs")
+    results = Results(machine=describe_machine(setting), shrink=options.shrink, seconds=0, rows=[])
+    start = time.monotonic()
+    for section in sections:
+        before = time.monotonic()
+        found = measure(section, setting)
+        for name, table in by_table(found).items():
+            corner = f"{name}, {time.monotonic() - before:.0f} s"
+            print(table_of(table, corner, pad=True), end="\n\n", flush=True)
+        results["rows"] += found
+        results["seconds"] = time.monotonic() - start
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1) + "\n")
+    print(summary_of(results["rows"]))
+    return results
+
+
+def unwind(number: int, _frame: FrameType | None) -> None:
+    """Only once, so that a second signal does not cut the cleaning short."""
+    for ending in ENDING_SIGNALS:
+        signal.signal(ending, lambda *_: None)
+    sys.exit(128 + number)
+
+
+def main() -> int:
+    parser = make_parser()
+    options = parser.parse_intermixed_args()
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, unwind)
+    try:
+        plan = Plan(options.shrink, options.threads, list(dict(options.peer)))
+        sections = choose(rows.sections(plan), options)
+        if options.list:
+            list_rows(sections)
+            return 0
+        results = run_sections(sections, options)
+    except ValueError as error:
+        parser.error(str(error))
+    except (TurnFailed, OSError) as error:
+        parser.exit(1, f"{parser.prog}: {error}\n")
+    cells = [cell for row in results["rows"] for cell in row["cells"].values()]
+    return int(any(cell["failure"] and cell["side"] in SIDES for cell in cells))

@@ -1,0 +1,63 @@
+"""Runs a section: every job on every side, in turns."""
+
+import sys
+from collections import defaultdict
+
+from .arena import Arena, Setting
+from .model import MIB, Cell, Figures, Job, Section, TurnFailed
+from .results import CellResult, RowResult, ratio_of, spread_of
+
+LEAST_POOL_BYTES = 64 * MIB
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def measure(section: Section, setting: Setting) -> list[RowResult]:
+    """A job that fails on a side takes no more turns there; the others go on."""
+    runs = {(cell.side, cell.job): row for row in section.rows for cell in row.cells.values()}
+    taken: dict[tuple[str, Job], list[Figures]] = defaultdict(list)
+    failures: dict[tuple[str, Job], str] = {}
+    pool_bytes = max(LEAST_POOL_BYTES, *(row.pool_bytes for row in section.rows))
+    with Arena(setting, pool_bytes) as arena:
+        for side, _ in runs:
+            arena.place(side)
+        if section.prepare:
+            section.prepare(arena.place)
+        for turn in range(section.turns):
+            # Backwards every other turn, so that no side always runs in another's wake.
+            for side, job in reversed(runs) if turn % 2 else runs:
+                if (side, job) in failures:
+                    continue
+                show_progress(f"turn {turn + 1} of {section.turns}: {runs[side, job].name}, {side}")
+                try:
+                    taken[side, job].append(arena.place(side).take_turn(job))
+                except TurnFailed as failure:
+                    failures[side, job] = str(failure)
+                    taken[side, job] = []
+                finally:
+                    show_progress("")
+
+    def result_of(cell: Cell) -> CellResult:
+        turns = taken[cell.side, cell.job]
+        deferred = [turn["deferred_ns"] for turn in turns if "deferred_ns" in turn]
+        return CellResult(
+            side=cell.side,
+            job=str(cell.job),
+            shown=cell.shown,
+            value=spread_of([turn[cell.figure] for turn in turns]),
+            deferred_ns=spread_of(deferred) if cell.figure == "ns" else None,
+            failure=failures.get((cell.side, cell.job)),
+        )
+
+    results = []
+    for row in section.rows:
+        cells = {title: result_of(cell) for title, cell in row.cells.items()}
+        ratios = [ratio_of(ratio, cells) for ratio in row.ratios]
+        table = row.table or section.name
+        results.append(
+            RowResult(name=row.name, title=row.title, table=table, cells=cells, ratios=ratios)
+        )
+    return results
