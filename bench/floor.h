@@ -7,6 +7,8 @@
 
 #include <sys/mman.h>
 
+#include <array>
+
 #include "bench/stamps.h"
 #include "corestate/cpu.h"
 
@@ -37,8 +39,9 @@ class alignas(128) Floor {
   void write(const Piece& piece, uint64_t offset) {
     instructions_.stream(base_ + offset, piece.data(), piece.size() / 64);
     cpu::store_fence();
-    store_once(commit_, offset);
-    instructions_.write_back(&commit_, sizeof commit_);
+    uint64_t& commit = lines_[++writes_ % lines_.size()].word;
+    store_once(commit, offset);
+    instructions_.write_back(&commit, sizeof commit);
     cpu::store_fence();
   }
   void append(const Piece& piece) {
@@ -47,10 +50,15 @@ class alignas(128) Floor {
   }
 
  private:
+  struct alignas(64) Line {
+    uint64_t word;
+  };
+
   const cpu::Instructions instructions_ = cpu::choose_instructions();
   uint8_t* base_;
   uint64_t size_ = 0;
-  alignas(128) uint64_t commit_ = 0;  // alone, since a write-back may evict its line
+  uint64_t writes_ = 0;
+  std::array<Line, 64> lines_{};  // a store to the line just written back would be slower
 };
 
 }  // namespace arckfs_internal
