@@ -47,6 +47,7 @@ void sleep_ns(int64_t duration_ns);
 
 struct Mailbox {
   alignas(64) uint64_t posted;  // requests so far
+  int32_t processor;            // the asker's
   arckfs_request request;
   alignas(64) uint32_t answered;  // the low half of `posted`, once there is a reply
   uint32_t sleeping;
@@ -84,6 +85,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Header {
   uint32_t daemon_pid_space;
   Farewell stop;                  // set to ask the verifier to leave; it clears this if it cannot
   alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
+  int32_t processor;              // the verifier's. Neither side spins for one that shares its own
   alignas(64) uint64_t pending[ARCKFS_MAX_CLIENTS / 64];
   // Set by a client that holds the slot's lock; cleared by the verifier when it has buried it.
   uint8_t claimed[ARCKFS_MAX_CLIENTS];

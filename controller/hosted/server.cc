@@ -180,6 +180,7 @@ bool Server::serve_waiting(arckfs_core* core, const Medium& medium) {
     probe::request(st_dev_, pid);
     if (medium.failed()) reply.result = -EIO;
     Mailbox& mailbox = area(waiting.origin.client).mailboxes[waiting.origin.worker];
+    asker_processor_ = load_once(mailbox.processor);
     mailbox.reply = reply;
     store_fenced(mailbox.answered, low_half(waiting.origin.sequence));
     if (load_once(mailbox.sleeping) != 0) wake(mailbox.answered);
@@ -215,6 +216,8 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
   int64_t tended_ns = answered_ns;
   int64_t needed_ns = answered_ns;
   while (interrupted == 0) {
+    const int processor = sched_getcpu();
+    if (load_once(header().processor) != processor) store_once(header().processor, processor);
     collect(core);
     const bool answered = serve_waiting(core, medium);
     const int64_t now = now_ns(CLOCK_MONOTONIC);
@@ -234,10 +237,10 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
 
     // Nothing says when a holder gets out of the way, so a waiting request is polled for.
     const int64_t quiet_ns = now - answered_ns;
-    if (quiet_ns < kSpinNs) {
+    if (quiet_ns < kSpinNs && processor != asker_processor_) {
       cpu::relax();
     } else {
-      doze(waiting_.empty() ? kTendNs : std::min<int64_t>(quiet_ns / 8, 2'000'000));
+      doze(waiting_.empty() ? kTendNs : std::clamp<int64_t>(quiet_ns / 8, 10'000, 2'000'000));
     }
   }
   try_to_leave(core);

@@ -58,6 +58,7 @@ class Server : public Host {
   Descriptor control_;
   Mapping memory_;
   std::vector<Waiting> waiting_;  // most senior first
+  int asker_processor_ = -1;      // of the last to be answered
 };
 
 }  // namespace arckfs_internal::hosted

@@ -150,6 +150,7 @@ class HostedChannel : public Channel {
     if (load_once(mailbox.answered) == low_half(mailbox.posted)) {
       const uint64_t sequence = mailbox.posted + 1;
       cpu::copy(&mailbox.request, &request, bytes_used(request));
+      store_once(mailbox.processor, sched_getcpu());
       store_once(mailbox.posted, sequence);
       set_bit(area().pending, worker);
       set_bit(header().pending, slot_);
@@ -267,8 +268,11 @@ class HostedChannel : public Channel {
   // False if the verifier is gone and cannot be brought back.
   bool await(Mailbox& mailbox, uint32_t sequence) {
     const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
-    for (unsigned spins = 1; spins % 16 != 0 || now_ns(CLOCK_MONOTONIC) - start_ns < kSpinNs;
-         ++spins) {
+    const auto worth_spinning = [&] {
+      return load_once(header().processor) != load_once(mailbox.processor) &&
+             now_ns(CLOCK_MONOTONIC) - start_ns < kSpinNs;
+    };
+    for (unsigned spins = 1; spins % 16 != 0 || worth_spinning(); ++spins) {
       if (load_once(mailbox.answered) == sequence) return true;
       cpu::relax();
     }
