@@ -5,7 +5,9 @@
 namespace arckfs_internal {
 
 bool SharedOffset::takes(off_t start) const {
-  return (start == position && (file.flags().value() & O_ACCMODE) == O_WRONLY) ||
+  const int flags = file.flags().value();
+  if ((flags & O_APPEND) != 0) return false;  // the real descriptor may no longer append
+  return (start == position && (flags & O_ACCMODE) == O_WRONLY) ||
          start == file.lseek(0, SEEK_CUR).value();
 }
 

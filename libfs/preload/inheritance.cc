@@ -152,18 +152,26 @@ int bequeath(Inheritance& out) {
   const int keeper = arckfs_export(pool.fs(), files.data(), files.size(), tickets.data());
   if (keeper < 0) return keeper;
   out.keeper = move_high(keeper);
-
-  const Identity keeper_identity = identify(out.keeper);
-  write_fields(out.text, fingerprint(settings->pool), kernel(SYS_getpid), out.keeper,
-               keeper_identity.device, keeper_identity.inode);
   for (size_t index = 0; index < heirlooms.size(); ++index) {
     const int holder = heirlooms[index].holder;
-    const Identity stand_in = holder != kRecordLocks ? identify(holder) : Identity();
-    const arckfs_ticket& ticket = tickets[file_index[index]];
-    write_fields(out.text, static_cast<unsigned>(holder), stand_in.device, stand_in.inode,
-                 ticket.opaque[0], ticket.opaque[1]);
+    out.records.push_back({holder, holder != kRecordLocks ? identify(holder) : Identity(),
+                           tickets[file_index[index]]});
   }
   return 0;
+}
+
+std::string Inheritance::text(const std::vector<Replaced>& replaced) const {
+  std::string out;
+  if (records.empty()) return out;
+  const Identity keeper_identity = identify(keeper);
+  write_fields(out, fingerprint(settings->pool), kernel(SYS_getpid), keeper, keeper_identity.device,
+               keeper_identity.inode);
+  for (auto [holder, stand_in, ticket] : records) {
+    if (std::ranges::count(replaced, holder, &Replaced::descriptor) != 0) ticket = {};
+    write_fields(out, static_cast<unsigned>(holder), stand_in.device, stand_in.inode,
+                 ticket.opaque[0], ticket.opaque[1]);
+  }
+  return out;
 }
 
 void inherit(std::string_view text) {

@@ -1,14 +1,28 @@
 // Carries open files, record locks and the working directory across exec. Inside a Section.
 #pragma once
 
+#include <arckfs/process.h>
+
 #include <string>
 #include <string_view>
+
+#include "libfs/preload/real_descriptors.h"
 
 namespace arckfs_internal::preload {
 
 struct Inheritance {
-  std::string text;  // For the new program's environment. Empty if there is nothing to carry.
-  int keeper = -1;   // A descriptor that must survive the exec, and be closed if that fails.
+  struct Record {
+    int holder;
+    Identity stand_in;
+    arckfs_ticket ticket;
+  };
+
+  // For the new program's environment. Empty if there is nothing to carry. It has no ticket for a
+  // descriptor that was replaced, since that program would pass it on to all its children.
+  [[nodiscard]] std::string text(const std::vector<Replaced>& replaced = {}) const;
+
+  std::vector<Record> records;
+  int keeper = -1;  // A descriptor that must survive the exec, and be closed if that fails.
 };
 
 // Readies the stand-ins for an exec, and describes what survives it. Returns 0 or a negative errno.

@@ -68,6 +68,10 @@ void copy_access(arckfs_file* node, const std::string& twin) {
   struct stat gate {};
   kernel(SYS_stat, settings->pool.c_str(), &gate);
   audience.pass(gate, S_IROTH | S_IWOTH);
+  // Its mode then does not say who gets past.
+  if (kernel(SYS_getxattr, settings->pool.c_str(), "system.posix_acl_access", nullptr, 0) > 0) {
+    audience.close();
+  }
   std::string path(PATH_MAX, '\0');
   path.resize(std::max<ssize_t>(arckfs_path(node, path.data(), path.size()), 0));
   if (path.empty()) audience.close();

@@ -335,6 +335,13 @@ class BesideTheMount(PoolTest):
             self.finish(holder)
             self.script("flock --nonblock m/f true")
 
+    def test_a_program_with_real_descriptors_has_no_ticket_to_pass_on(self):
+        holder = self.preloaded("sh", "-c", f"exec {STATIC} write 1 print 0 3> m/secret")
+        self.assertEqual(holder.stdout.readline(), "text\n")
+        with open(f"/proc/{holder.pid}/environ") as environment:
+            self.assertRegex(environment.read(), r"ARCKFS_INHERIT=[^\0]*\W0\W0\W?\0")
+        self.finish(holder)
+
     def test_a_failed_exec_leaves_the_stand_ins(self):
         program = f"""if 1:
             import os

@@ -49,9 +49,12 @@ long execute(Call& call, const PathArgument& program) {
     Inheritance inheritance;
     if (const int error = bequeath(inheritance); error < 0) return error;
     keeper = inheritance.keeper;
-    departure = new Departure{{given, inheritance.text}, {}};
+    departure = new Departure{{given, inheritance.text()}, {}};
     if (process.shares_memory) process.departure = departure;
     prepare_for_program(*departure, program.directory, call[program.index], keeper >= 0);
+    if (!departure->replaced.empty()) {
+      departure->environment = {given, inheritance.text(departure->replaced)};
+    }
   }
   // Outside the Section, or the new program would start with deferred signals blocked.
   changed.arguments[program.index + 2] = to_word(departure->environment.entries());
