@@ -157,12 +157,15 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 	const uint8_t role = log ? ARCKFS_LOG : ARCKFS_GRANTED;
 	uint32_t pages;
 
-	if (request->purpose > ARCKFS_TO_LOG || (request->need == 0) != striped ||
-	    (log && request->need != 1))
+	if (request->purpose > ARCKFS_TO_LOG || !request->need || (log && request->need != 1) ||
+	    (striped && request->purpose != ARCKFS_TO_GROW))
 		return -EINVAL;
 	if (request->need > core->tables->end || (log && asker->client->logs >= MAX_LOGS))
 		return -ENOSPC;
 	if (arckfs_room_for(core, request->purpose, request->collected) < request->need) {
+		/* Its asker can make do with any pages, and will ask for those. */
+		if (striped)
+			return -ENOSPC;
 		if (arckfs_make_room(core, asker))
 			return ARCKFS_WAIT;
 		if (arckfs_room_for(core, request->purpose, request->collected) < request->need)

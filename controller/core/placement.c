@@ -61,7 +61,8 @@ void arckfs_take_stripes(struct arckfs_core *core, struct client *client, uint32
 {
 	const uint32_t regions = core->tables->geometry.region_count;
 
-	for (uint32_t failures = 0; pages && failures < regions;) {
+	for (uint32_t failures = 0;
+	     pages && failures < regions && reply->count < ARCKFS_MAX_EXTENTS;) {
 		const uint32_t taken = take_in_region(core, client, core->next_stripe++ % regions,
 						      arckfs_min(pages, ARCKFS_STRIPE_PAGES),
 						      ARCKFS_GRANTED, reply);

@@ -494,7 +494,8 @@ static vm_fault_t map_huge(struct arckfs_client *client, struct vm_fault *fault)
 	const struct access access = access_to(client, first);
 
 	if (must_wait(client, &access) || !pmd_none(READ_ONCE(*fault->pmd)) || pfn % PTRS_PER_PTE ||
-	    start < fault->vma->vm_start || start + PMD_SIZE > fault->vma->vm_end)
+	    first % PTRS_PER_PTE || start < fault->vma->vm_start ||
+	    start + PMD_SIZE > fault->vma->vm_end)
 		return VM_FAULT_FALLBACK;
 	for (u32 i = 0; i < PTRS_PER_PTE; i++)
 		if (!extends_to(client, &access, first + i))

@@ -98,7 +98,7 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
       grant.grant.place = ARCKFS_ON_NODE + node;
     }
     if (!log) {
-      grant.grant.collected = pages.count();
+      grant.grant.collected = pages.count() + pages.striped_count();
       grant.grant.need -= pages.count();
       grant.grant.want = pages.next_want();
     }
@@ -119,19 +119,18 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
 }
 
 void Call::fetch_stripes(size_t pages) {
-  constexpr size_t kLeastStripes = 4;
+  constexpr uint32_t kWanted = 4 * ARCKFS_STRIPE_PAGES;
+  PageCache& cache = worker.pages;
   arckfs_request grant = new_request(ARCKFS_OP_GRANT);
   arckfs_reply reply;
-  for (size_t lacking = pages; lacking != 0;) {
-    const size_t stripes = std::clamp<size_t>(divide_up(lacking, ARCKFS_STRIPE_PAGES),
-                                              kLeastStripes, ARCKFS_MAX_EXTENTS);
-    grant.grant = {ARCKFS_TO_GROW, 0, static_cast<uint32_t>(stripes * ARCKFS_STRIPE_PAGES), 0,
-                   ARCKFS_STRIPED};
+  while (cache.striped_count() < pages) {
+    const auto need = std::min<size_t>(pages - cache.striped_count(), UINT32_MAX);
+    grant.grant = {ARCKFS_TO_GROW, static_cast<uint32_t>(need), kWanted,
+                   static_cast<uint32_t>(cache.striped_count()), ARCKFS_STRIPED};
     if (request(grant, reply) != 0 || reply.grant.count == 0) return;
-    worker.pages.belong_to(reply.grant.ticket >> ARCKFS_SERIAL_SHIFT);
+    cache.belong_to(reply.grant.ticket >> ARCKFS_SERIAL_SHIFT);
     for (const arckfs_extent extent : std::span(reply.grant.extents, reply.grant.count)) {
-      worker.pages.add_striped(extent);
-      lacking -= std::min<size_t>(lacking, extent.count);
+      cache.add_striped(extent);
     }
   }
 }

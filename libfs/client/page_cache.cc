@@ -33,13 +33,13 @@ void PageCache::add(arckfs_extent extent) {
 }
 
 void PageCache::add_striped(arckfs_extent extent) {
-  striped_.insert(striped_.begin(), extent);
+  striped_.push_back(extent);
   striped_count_ += extent.count;
 }
 
 PageNumber PageCache::pop_striped() {
-  const PageNumber page = striped_.back().first++;
-  if (--striped_.back().count == 0) striped_.pop_back();
+  const PageNumber page = striped_.front().first++;
+  if (--striped_.front().count == 0) striped_.pop_front();
   --striped_count_;
   return page;
 }

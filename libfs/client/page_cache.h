@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -92,7 +93,7 @@ class PageCache {
   std::vector<arckfs_extent> fresh_;  // zero, as granted
   std::vector<PageNumber> used_;
   std::vector<PageNumber> inodes_;
-  std::vector<arckfs_extent> striped_;  // the next is last
+  std::deque<arckfs_extent> striped_;
   size_t striped_count_ = 0;
 };
 

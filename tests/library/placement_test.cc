@@ -80,6 +80,15 @@ TEST_F(Placement, ALargeFileIsStripedHoweverItIsWritten) {
   }
 }
 
+TEST_F(Placement, AnAllocationThatCannotFitTakesNothing) {
+  const Client client(pool);
+  const arck::File file = client.create("f");
+  std::byte& canary = devices[1].base()[kDeviceBytes / 2];  // free pages that are taken get zeroed
+  canary = std::byte{1};
+  EXPECT_EQ(file.fallocate(0, 0, 10 * kDeviceBytes).error(), ENOSPC);
+  EXPECT_EQ(std::exchange(canary, {}), std::byte{1});
+}
+
 TEST_F(Placement, OneFileFillsBothDevicesAndIsMappedAcrossThem) {
   const Client client(pool);
   const int64_t room = free_bytes(client);
