@@ -322,7 +322,7 @@ TEST_F(Snapshots, LeaveAFullPoolUsableForOtherFiles) {
   while (at < 4 * kMiB && file.pwrite(original.data(), 4 * kPage, at)) at += 4 * kPage;
   EXPECT_LT(at, 4 * kMiB);
   EXPECT_OK(other.pwrite(large.data(), kMiB, 0));
-  EXPECT_OK(file.truncate(100));
+  EXPECT_OK(file.truncate(kPage));  // cutting a page in two would need a copy of it
   EXPECT_OK(two.root().unlink("ballast"));
   EXPECT_BYTES(snapshot.text(), large);
 }
