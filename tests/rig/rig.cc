@@ -30,6 +30,7 @@ class Rig::DirectChannel : public Channel {
               sizeof(arckfs_share),
               rig.groups_.base(),
               sizeof(arckfs_group),
+              {},
               Facts::kNothing};
     identity_ = {{who.uid, who.gid, 0, nullptr}, seat + 1, 0};
     ARCKFS_CHECK(arckfs_core_admit(rig.engine_->core(), seat, facts_.control, &identity_) == 0);

@@ -55,23 +55,28 @@ TEST_F(Locate, ALoopOfParentsEnds) {
 }
 
 TEST_F(Locate, ReadsOnlySoManyDirectoryPages) {
-  const InodeNumber inner = number("/victim/inner");
-  const InodeNumber deep = number("/victim/inner/deep");
-  const arckfs_entry empty{scene.granted_page(), 0};
-  // Each of the two directories above `inner` gets half of the limit, with its names at the end.
-  for (const InodeNumber directory : {number("/victim"), number("/")}) {
-    auto& inode = scene.pool().at<arckfs_inode_page>(directory);
-    const arckfs_entry names = inode.direct[0];
-    for (PageIndex index = 0; index < kLocateDirectoryPages / 2; ++index) {
-      arckfs_internal::Run run{};
-      while ((run = run_at(scene.pool(), inode, index)).entries == nullptr) {
-        *run.missing = scene.granted_page();
+  const std::array above{number("/"), number("/victim"), number("/victim/inner")};
+  const InodeNumber moved = number("/shared");
+  scene.add_name("victim/inner", "moved", moved, S_IFDIR);
+  scene.tables().inodes[moved].parent = above.back();
+  // Each directory on the way gets that many empty pages before its names.
+  const auto path_past = [&, empty = arckfs_entry{scene.granted_page(), 0}](PageIndex pages) {
+    for (const InodeNumber directory : above) {
+      auto& inode = scene.pool().at<arckfs_inode_page>(directory);
+      arckfs_entry names{};
+      for (PageIndex index = 0; index <= pages; ++index) {
+        arckfs_internal::Run run{};
+        while ((run = run_at(scene.pool(), inode, index)).entries == nullptr) {
+          *run.missing = scene.granted_page();
+        }
+        if (run.entries->pages != 0 && run.entries->pages != empty.pages) names = *run.entries;
+        *run.entries = index < pages ? empty : names;
       }
-      *run.entries = index + 1 < kLocateDirectoryPages / 2 ? empty : names;
     }
-  }
-  EXPECT_EQ(path_of(inner), "/victim/inner");
-  EXPECT_EQ(path_of(deep), "nowhere");
+    return path_of(moved);
+  };
+  EXPECT_EQ(path_past(kLocateDirectoryPages / 3 - 1), "/victim/inner/moved");
+  EXPECT_EQ(path_past(kLocateDirectoryPages / 3), "nowhere");
 }
 
 TEST_F(Locate, GivesAWellFormedPathOrNoneWhateverThePoolHolds) {
