@@ -9,6 +9,7 @@
 #include "libfs/client/page_cache.h"
 #include "libfs/client/page_map.h"
 #include "libfs/client/pins.h"
+#include "libfs/client/shortcuts.h"
 
 namespace arckfs_internal {
 
@@ -41,6 +42,7 @@ struct alignas(128) Worker {
   size_t retired_weight = 0;
   uint64_t next_generation = 0;
   int32_t uncounted_nodes = 0;
+  Shortcuts shortcuts;
 };
 
 class Client {

@@ -1,4 +1,4 @@
-// Lets a plug-in find the directory in which a path ends.
+// Finds the directory in which a path ends without walking to it: by a plug-in, or by a shortcut.
 #include "libfs/dir/walk.h"
 
 namespace arckfs_internal {
@@ -42,20 +42,51 @@ int Walk::follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t by
   return 0;
 }
 
-int Walk::consult(const Resolver& resolver, Node*& start, std::string_view& path) {
-  const size_t slash = path.rfind('/', path.find_last_not_of('/'));
-  if (slash == path.npos || path.find_first_not_of('/') > slash) return 0;
+int Walk::ask_plugin(const Resolver& resolver, Node& start, std::string_view path, Node*& out) {
   LentWalk lent{{call_.client.path_epoch(), follow}, call_, grafted_};
-  arckfs_stop at{value_of(*start), 0};
-  const int error = resolver.plugin_->resolve(resolver.state_, &lent, &at, path.data(), slash + 1);
-  Node* const directory = error == 0 ? node_for(call_.client, at.dir) : nullptr;
-  // Only a walk of the whole path can say what is left of it, or find a forgotten directory again.
-  if (directory == nullptr)
-    return error == -EREMOTE || error == -ESTALE ? 0 : error > 0 ? -EIO : error;
+  arckfs_stop at{value_of(start), 0};
+  const int error =
+      resolver.plugin_->resolve(resolver.state_, &lent, &at, path.data(), path.size());
+  if (error != 0) return error > 0 ? -EIO : error;
   if (at.links > kMostLinks) return -ELOOP;
+  out = node_for(call_.client, at.dir);
+  if (out != nullptr) links_ = static_cast<int>(at.links);
+  return 0;
+}
+
+int Walk::take_shortcut(Node& start, std::string_view path, Node*& out) {
+  if (call_.acting != nullptr || path.size() > Shortcut::kMostBytes) return 0;
+  const uint64_t epoch = call_.client.path_epoch();
+  Shortcut& shortcut = call_.worker.shortcuts.place_for(value_of(start), path);
+  if (shortcut.is_for(epoch, value_of(start), path)) [[likely]] {
+    out = node_for(call_.client, shortcut.to);
+    if (out != nullptr) return 0;
+  }
+  Walk walk(call_, grafted_);
+  if (const int error = walk.to_file(start, path, true, out)) return error;
+  links_ = walk.links_;
+  if (links_ != 0) return 0;
+  shortcut.epoch = epoch;
+  shortcut.from = value_of(start);
+  shortcut.to = value_of(*out);
+  shortcut.bytes = path.copy(shortcut.text.data(), path.size());
+  return 0;
+}
+
+int Walk::consult(const Resolver& resolver, Node*& start, std::string_view& path) {
+  const auto* slash =
+      static_cast<const char*>(memrchr(path.data(), '/', path.find_last_not_of('/') + 1));
+  if (slash == nullptr) return 0;
+  const std::string_view way(path.data(), slash + 1);
+  if (way.find_first_not_of('/') == way.npos) return 0;
+  Node* directory = nullptr;
+  const int error = resolver ? ask_plugin(resolver, *start, way, directory)
+                             : take_shortcut(*start, way, directory);
+  // Only a walk of the whole path can say what is left of it, or find a forgotten directory again.
+  if (error != 0) return error == -EREMOTE || error == -ESTALE ? 0 : error;
+  if (directory == nullptr) return 0;
   start = directory;
-  links_ = static_cast<int>(at.links);
-  path.remove_prefix(slash + 1);
+  path.remove_prefix(way.size());
   return 0;
 }
 

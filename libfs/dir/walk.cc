@@ -60,6 +60,7 @@ int look_up(Call& call, Node& directory, const Name& name, Node*& out) {
       const Record found = names != nullptr ? names->find(name).record
                                             : DirectoryView(call.pool, directory.inode).find(name);
       out = found ? client.nodes.get(found.word.inode()) : nullptr;
+      if (out != nullptr) __builtin_prefetch(&call.pool.at(found.word.inode()));
       if (out != nullptr && !client.holds(*out)) out = nullptr;
       return found;
     });

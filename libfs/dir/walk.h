@@ -64,7 +64,7 @@ class Walk {
   // A grafted walk stops with EREMOTE where it would leave the pool.
   Walk(Call& call, bool grafted) : call_(call), grafted_(grafted) {}
 
-  // Before the rest: lets a plug-in take `start` and `path` on to the last component.
+  // Before the rest: takes `start` and `path` on to the last component, by a plug-in or a shortcut.
   int consult(const Resolver& resolver, Node*& start, std::string_view& path);
   // Walks all but the last component.
   int to_place(Node& start, std::string_view path, Place& out);
@@ -82,6 +82,8 @@ class Walk {
   static constexpr int kMostLinks = 40;
 
   static int follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t bytes);
+  int ask_plugin(const Resolver& resolver, Node& start, std::string_view path, Node*& out);
+  int take_shortcut(Node& start, std::string_view path, Node*& out);
   int root(Node*& out);
   int splice(Node& link, std::string_view rest, std::string_view& path);
 

@@ -39,7 +39,7 @@ class Path {
     if (start == nullptr) return -EIO;
     path = {text_, strnlen(text_, PATH_MAX)};
     if (path.size() == PATH_MAX) return -ENAMETOOLONG;
-    return dir_.fs->resolver ? walk.consult(dir_.fs->resolver, start, path) : 0;
+    return walk.consult(dir_.fs->resolver, start, path);
   }
 
   const arckfs_file& dir_;
