@@ -2,13 +2,11 @@
 #include <arckfs/kvfs.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cstring>
 #include <string>
 
 #include "bench/customfs.h"
-#include "bench/measure.h"
+#include "bench/file_set.h"
 
 namespace arckfs_internal {
 namespace {
@@ -16,7 +14,6 @@ namespace {
 constexpr uint32_t kFiles = 1000;
 constexpr size_t kSmall = 512;
 constexpr size_t kLarge = 16384;
-constexpr size_t kRoom = 2 * kLarge;
 constexpr int kDepth = 20;
 
 template <typename T>
@@ -50,36 +47,6 @@ struct LibraryCalls {
   arckfs_file* directory;
 };
 
-struct LibcCalls {
-  static int open(const char* path, int flags) { return must(::open(path, flags, 0666), "open"); }
-  static void close(int file) { must(::close(file), "close"); }
-  static void fsync(int file) { must(::fsync(file), "fsync"); }
-  static size_t read(int file, char* to) { return must(::read(file, to, kRoom), "read"); }
-  static void write(int file, std::string_view data) {
-    must(::write(file, data.data(), data.size()), "write");
-  }
-  static void stat(const char* path, struct stat* out) { must(::stat(path, out), "stat"); }
-  static void mkdir(const char* path) { must(::mkdir(path, 0777), "mkdir"); }
-  static void remove(const char* path, int flags = 0) {
-    must(unlinkat(AT_FDCWD, path, flags), "unlink");
-  }
-};
-
-template <typename Calls>
-struct WithDescriptors : Calls {
-  size_t get(const char* path, char* to) const {
-    const auto file = this->open(path, O_RDONLY);
-    const size_t bytes = this->read(file, to);
-    this->close(file);
-    return bytes;
-  }
-  void set(const char* path, std::string_view data, int flags) const {
-    const auto file = this->open(path, O_WRONLY | O_CREAT | flags);
-    this->write(file, data);
-    this->close(file);
-  }
-};
-
 struct WithKvfs : LibraryCalls {
   size_t get(const char* key, char* to) const {
     return check(arckfs_kv_get(kv, key, to, kRoom), "get");
@@ -94,69 +61,32 @@ struct WithKvfs : LibraryCalls {
   arckfs_kv* kv;
 };
 
-// The files, and what each should hold: a stretch of one random text.
+// A file set so many directories deep. At the end it is checked, and removed.
 template <typename Calls>
-class FileSet {
+class DeepSet : public FileSet<Calls> {
  public:
-  FileSet(const Calls& calls, int depth, size_t bytes) : calls_(calls), bytes_(bytes) {
-    std::ranges::copy(random_picks(text_.size(), 256), text_.begin());
-    std::string path;
-    for (int level = 0; level < depth; ++level) {
-      calls.mkdir(directories_.emplace_back(path += "dir" + std::to_string(level) + '/').c_str());
+  DeepSet(const Calls& calls, int depth, size_t bytes)
+      : FileSet<Calls>(calls, made_path(calls, depth), kFiles, bytes), depth_(depth) {}
+  ~DeepSet() {
+    this->check_every_byte();
+    for (uint32_t i = 0; i < kFiles; ++i) this->calls().remove(this->path(i));
+    for (int depth = depth_; depth > 0; --depth) {
+      this->calls().remove(path_of(depth).c_str(), AT_REMOVEDIR);
     }
-    for (uint32_t i = 0; i < kFiles; ++i) {
-      files_[i].path = path + "file-" + std::to_string(i);
-      set(i);
-    }
-  }
-  FileSet(const FileSet&) = delete;
-  ~FileSet() {
-    for (uint32_t i = 0; i < kFiles; ++i) {
-      get(i);
-      expect(std::string_view(buffer_.data(), files_[i].data.size()) == files_[i].data,
-             "wrong bytes");
-      calls_.remove(path(i));
-    }
-    for (; !directories_.empty(); directories_.pop_back()) {
-      calls_.remove(directories_.back().c_str(), AT_REMOVEDIR);
-    }
-  }
-
-  const char* path(uint32_t i) const { return files_[i].path.c_str(); }
-  char* buffer() { return buffer_.data(); }
-
-  // New contents for a file, which the caller writes.
-  std::string_view renew(uint32_t i) {
-    return files_[i].data = {&text_[++serial_ * 64 % kLarge], bytes_};
-  }
-  // As much again, for a file that has just been renewed.
-  std::string_view extend(uint32_t i) {
-    files_[i].data = {files_[i].data.data(), 2 * bytes_};
-    return files_[i].data.substr(bytes_);
-  }
-
-  void set(uint32_t i, int flags = 0) { calls_.set(path(i), renew(i), flags); }
-  void get(uint32_t i) { saw(i, calls_.get(path(i), buffer())); }
-  // Cheap enough to do while the clock runs.
-  void saw(uint32_t i, size_t bytes) const {
-    expect(bytes == files_[i].data.size() &&
-               std::memcmp(buffer_.data(), files_[i].data.data(), 8) == 0,
-           "a read gave the wrong contents");
   }
 
  private:
-  struct File {
+  static std::string path_of(int depth) {
     std::string path;
-    std::string_view data;
-  };
+    for (int level = 0; level < depth; ++level) path += "dir" + std::to_string(level) + '/';
+    return path;
+  }
+  static std::string made_path(const Calls& calls, int depth) {
+    for (int level = 1; level <= depth; ++level) calls.mkdir(path_of(level).c_str());
+    return path_of(depth);
+  }
 
-  const Calls& calls_;
-  const size_t bytes_;
-  std::vector<std::string> directories_;
-  std::vector<File> files_{kFiles};
-  alignas(64) std::array<char, kLarge + kRoom> text_;
-  alignas(64) std::array<char, kRoom> buffer_;
-  uint64_t serial_ = 0;
+  const int depth_;
 };
 
 // Times step(pick), where pick() gives a file at random. A tenth as many come first, untimed.
@@ -171,7 +101,7 @@ Timing at_random(uint64_t steps, Step step) {
 
 struct Gets {
   Timing operator()(const auto& calls) const {
-    FileSet files(calls, 0, kSmall);
+    DeepSet files(calls, 0, kSmall);
     return at_random(200000, [&](auto pick) { files.get(pick()); });
   }
 };
@@ -179,28 +109,24 @@ struct Gets {
 template <int kFlags>
 struct Sets {
   Timing operator()(const auto& calls) const {
-    FileSet files(calls, 0, kSmall);
+    DeepSet files(calls, 0, kSmall);
     return at_random(50000, [&](auto pick) { files.set(pick(), kFlags); });
   }
 };
 
-// Filebench's loop: remove a file, make it again, and read five. It leaves out the append to a log.
+// It leaves out the append to a log, which KVFS cannot make.
 template <size_t kBytes>
 struct Webproxy {
   Timing operator()(const auto& calls) const {
-    FileSet files(calls, 0, kBytes);
-    return at_random(kBytes == kSmall ? 20000 : 5000, [&](auto pick) {
-      const uint32_t replaced = pick();
-      calls.remove(files.path(replaced));
-      files.set(replaced);
-      for (int i = 0; i < 5; ++i) files.get(pick());
-    });
+    DeepSet files(calls, 0, kBytes);
+    return at_random(kBytes == kSmall ? 20000 : 5000,
+                     [&](auto pick) { webproxy_step(files, pick); });
   }
 };
 
 struct Stats {
   Timing operator()(const auto& calls) const {
-    const FileSet files(calls, kDepth, kSmall);
+    const DeepSet files(calls, kDepth, kSmall);
     std::vector<ino_t> inodes;
     struct stat found {};
     for (uint32_t i = 0; i < kFiles; ++i) {
@@ -217,32 +143,18 @@ struct Stats {
 
 struct Opens {
   Timing operator()(const auto& calls) const {
-    const FileSet files(calls, kDepth, kSmall);
+    const DeepSet files(calls, kDepth, kSmall);
     return at_random(50000,
                      [&](auto pick) { calls.close(calls.open(files.path(pick()), O_RDONLY)); });
   }
 };
 
-// Filebench's loop: remove a file; make it, write and sync; read it, append and sync; read another.
 template <size_t kBytes>
 struct Varmail {
   Timing operator()(const auto& calls) const {
-    FileSet files(calls, kDepth, kBytes);
-    return at_random(kBytes == kSmall ? 10000 : 4000, [&](auto pick) {
-      const uint32_t i = pick();
-      calls.remove(files.path(i));
-      auto file = calls.open(files.path(i), O_WRONLY | O_CREAT | O_EXCL);
-      calls.write(file, files.renew(i));
-      calls.fsync(file);
-      calls.close(file);
-
-      file = calls.open(files.path(i), O_RDWR | O_APPEND);
-      files.saw(i, calls.read(file, files.buffer()));
-      calls.write(file, files.extend(i));
-      calls.fsync(file);
-      calls.close(file);
-      files.get(pick());
-    });
+    DeepSet files(calls, kDepth, kBytes);
+    return at_random(kBytes == kSmall ? 10000 : 4000,
+                     [&](auto pick) { varmail_step(files, pick); });
   }
 };
 

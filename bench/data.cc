@@ -7,7 +7,7 @@ namespace arckfs_internal {
 namespace {
 
 // Each thread has its own descriptor, since sharing one would slow the kernel.
-Descriptor reopened(const Descriptor&) { return Descriptor("data"); }
+OpenFile reopened(const OpenFile&) { return OpenFile("data"); }
 Floor reopened(const Floor& floor) { return floor; }
 
 // Returns work(files, contents, the timing of the fill), with a file for each thread.
@@ -23,7 +23,7 @@ Timing on_filled_file(const Scale& scale, bool timing_the_fill, Work work) {
     contents.check_every_byte(files[0]);
     return timing;
   };
-  return scale.floor ? run(Floor(scale.file_bytes)) : run(Descriptor("data"));
+  return scale.floor ? run(Floor(scale.file_bytes)) : run(OpenFile("data"));
 }
 
 // Of the first `pieces`, which nobody has overwritten.
@@ -104,7 +104,7 @@ Timing time_truncations(const Scale& scale) {
   Scale whole = scale;
   const uint64_t each = scale.calls / scale.threads;
   whole.file_bytes = left.file_bytes + each * kPage;
-  std::vector<Descriptor> files;
+  std::vector<OpenFile> files;
   for (uint64_t thread = 0; thread < scale.threads; ++thread) {
     Contents(whole).fill(files.emplace_back(std::to_string(thread).c_str()));
   }
@@ -113,7 +113,7 @@ Timing time_truncations(const Scale& scale) {
       must(ftruncate(fd, static_cast<off_t>(bytes - (i + 1) * kPage)), "ftruncate");
     };
   });
-  for (Descriptor& file : files) Contents(left).check_every_byte(file);
+  for (OpenFile& file : files) Contents(left).check_every_byte(file);
   return timing;
 }
 
@@ -125,7 +125,7 @@ Timing time_life_of_file(const Scale& scale) {
     const Timing writing = write_at_random(scale, files, contents);
     report("write_ns", writing.per_call_ns());
     const auto own_bytes = static_cast<double>(contents.pieces() * sizeof(uint32_t));
-    report("private_bytes", private_bytes() - before - own_bytes);
+    report("private_mib", (private_bytes() - before - own_bytes) / (1 << 20));
     return writing;
   });
 }

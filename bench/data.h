@@ -14,7 +14,7 @@ Timing time_appends(const Scale& scale);
 Timing time_reads_beside_writes(const Scale& scale);
 // Each thread shortens a file of its own, a page at a time.
 Timing time_truncations(const Scale& scale);
-// Reports `append_ns`, `read_ns`, `write_ns`, and the `private_bytes` that they took.
+// Reports `append_ns`, `read_ns`, `write_ns`, and the `private_mib` that they took.
 Timing time_life_of_file(const Scale& scale);
 
 }  // namespace arckfs_internal

@@ -14,7 +14,7 @@
 
 namespace arckfs_internal {
 
-// Stands in for one thread's Descriptor. Copies share the memory, which is never unmapped.
+// Stands in for one thread's OpenFile. Copies share the memory, which is never unmapped.
 class alignas(128) Floor {
  public:
   explicit Floor(uint64_t bytes) {

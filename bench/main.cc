@@ -1,6 +1,8 @@
 // arckfs-workload: runs one workload in a directory, for `arckfs bench`, the suite or a profiler.
 // bench/workloads.h has its usage.
+#include "bench/ageing.h"
 #include "bench/data.h"
+#include "bench/filebench.h"
 #include "bench/names.h"
 #include "bench/sharing.h"
 
@@ -26,6 +28,11 @@ int main(int argc, char** argv) {
       {"share_file", time_shared_file},
       {"share_directory", time_shared_directory},
       {"take_turns", time_strict_turns},
+      {"fileserver", time_fileserver},
+      {"webserver", time_webserver},
+      {"webproxy", time_webproxy},
+      {"varmail", time_varmail},
+      {"age", time_ageing},
   };
   return run_workload({argv, argv + argc}, kAll);
 }

@@ -59,6 +59,9 @@ struct Lap {
 // All their calls, from the first start to the last end.
 Timing together(std::span<const Lap> laps);
 
+// The sample that so many thousandths of them are below.
+double quantile(std::vector<uint64_t>& samples, int thousandths);
+
 // Reports the median, and the 99th and 99.9th percentiles.
 void report_latency(std::vector<uint64_t> each_ns);
 

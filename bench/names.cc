@@ -54,13 +54,13 @@ class Names {
   }
 
   Timing open() const {
-    return at_random([](const char* path, uint64_t) { const Descriptor file(path, O_RDONLY); });
+    return at_random([](const char* path, uint64_t) { const OpenFile file(path, O_RDONLY); });
   }
 
   void check_opens() {
     for_each([](const char* path, uint64_t) {
       struct stat opened;
-      must(fstat(Descriptor(path, O_RDONLY).fd(), &opened), "fstat");
+      must(fstat(OpenFile(path, O_RDONLY).fd(), &opened), "fstat");
       expect(opened.st_ino == inode_of(path), "open found the wrong file");
     });
   }
@@ -209,7 +209,7 @@ Timing time_opens_of_one(const Scale& scale) {
   Paths shared(scale, "five");
   create_empty(shared[0]);
   const Timing timing = timed_in_threads(scale, scale.calls / scale.threads, [&](uint64_t) {
-    return [paths = shared](uint64_t) mutable { const Descriptor file(paths[0], O_RDONLY); };
+    return [paths = shared](uint64_t) mutable { const OpenFile file(paths[0], O_RDONLY); };
   });
   check_listing(scale, {shared[0]});
   return timing;
@@ -231,11 +231,11 @@ Timing time_mail(const Scale& scale) {
       const char* path = paths[first + i];
       sent.stamp(0, first + i);
       {
-        const Descriptor file(path, O_WRONLY | O_CREAT | O_EXCL);
+        const OpenFile file(path, O_WRONLY | O_CREAT | O_EXCL);
         file.append(sent);
         must(fsync(file.fd()), "fsync");
       }
-      Descriptor(path, O_RDONLY).read(received, 0);
+      OpenFile(path, O_RDONLY).read(received, 0);
       received.check(0, first + i);
       must(unlink(path), "unlink");
     };
@@ -253,7 +253,7 @@ Timing time_life_of_names(const Scale& scale) {
   report("stat_ns", names.stat().per_call_ns());
   report("open_ns", names.open().per_call_ns());
   const double taken = private_bytes() - before;
-  report("private_bytes", taken);
+  report("private_mib", taken / (1 << 20));
   report("bytes_per_name", taken / static_cast<double>(creating.calls));
   report("rename_ns", names.rename(nullptr).per_call_ns());
   names.check_inodes();

@@ -22,7 +22,7 @@ Timing time_listing(const Scale& scale);
 // A call creates a file, writes `io_bytes`, syncs and closes it; opens and reads it; and unlinks
 // it.
 Timing time_mail(const Scale& scale);
-// Reports `create_ns`, `stat_ns`, `open_ns`, `rename_ns`, `unlink_ns`, and the `private_bytes` and
+// Reports `create_ns`, `stat_ns`, `open_ns`, `rename_ns`, `unlink_ns`, and the `private_mib` and
 // `bytes_per_name` that the first three took.
 Timing time_life_of_names(const Scale& scale);
 

@@ -19,8 +19,6 @@ struct Board {
   alignas(128) std::atomic<bool> over;
   alignas(128) std::atomic<uint64_t> turn;
   std::array<Lap, kRivals> laps;
-  double take_ns;
-  double write_ns;
 
   static Board& make() {
     void* shared =
@@ -64,20 +62,15 @@ std::array<Lap, kRivals> compete(const Scale& scale, Prepare prepare) {
 // Opening it here finishes what its maker put off, so that the rivals do not pay for the set-up.
 void make_file(const Contents& contents) {
   in_processes(1, [&](uint64_t) {
-    const Descriptor file("data");
+    const OpenFile file("data");
     contents.fill(file);
   });
-  expect(Descriptor("data", O_RDONLY).size() != 0, "the file is empty");
+  expect(OpenFile("data", O_RDONLY).size() != 0, "the file is empty");
 }
 
 void check_file(const Contents& contents) {
-  const Descriptor file("data", O_RDONLY);
+  const OpenFile file("data", O_RDONLY);
   contents.check_every_byte(file);
-}
-
-double median_of(std::vector<uint64_t> samples) {
-  std::ranges::sort(samples);
-  return static_cast<double>(samples[samples.size() / 2]);
 }
 
 }  // namespace
@@ -86,7 +79,7 @@ Timing time_shared_file(const Scale& scale) {
   Contents contents(scale);
   make_file(contents);
   const auto laps = compete(scale, [&](uint64_t rival) {
-    return [file = Descriptor("data"), picks = contents.picks(kPicks, rival, kRivals),
+    return [file = OpenFile("data"), picks = contents.picks(kPicks, rival, kRivals),
             piece = Piece(scale)](uint64_t i) mutable {
       const uint64_t offset = picks[i % kPicks] * piece.size();
       piece.stamp(offset, i + 1);
@@ -130,41 +123,24 @@ Timing time_strict_turns(const Scale& scale) {
   const std::vector<uint32_t> picks = random_picks(scale.calls + 1, contents.pieces());
   Board& board = Board::make();
   in_processes(kRivals, [&](uint64_t rival) {
-    const Descriptor file("data");
+    const OpenFile file("data");
     Piece piece(scale);
-    std::vector<uint64_t> takes;
-    std::vector<uint64_t> writes;
-    const auto now = [&] { return scale.latency ? monotonic_ns() : 0; };
     Lap lap{0, board.start(), 0};
     for (uint64_t turn = rival; turn < scale.calls; turn += kRivals, ++lap.calls) {
       spin_until([&] { return board.turn == turn; });
-      const uint64_t began = now();
       file.read(piece, picks[turn] * piece.size());
-      const uint64_t taken = now();
       piece.check(picks[turn] * piece.size(), turn);
       piece.stamp(picks[turn + 1] * piece.size(), turn + 1);
       file.write(piece, picks[turn + 1] * piece.size());
-      if (scale.latency) {
-        writes.push_back(now() - taken);
-        takes.push_back(taken - began);
-      }
       board.turn.store(turn + 1, std::memory_order_release);
     }
     lap.end_ns = monotonic_ns();
     board.laps[rival] = lap;
-    if (rival == 0 && scale.latency) {
-      board.take_ns = median_of(takes);
-      board.write_ns = median_of(writes);
-    }
   });
   for (uint64_t version = 1; version <= scale.calls; ++version) {
     contents.note(picks[version], version);
   }
   check_file(contents);
-  if (scale.latency) {
-    report("take_ns", board.take_ns);
-    report("write_ns", board.write_ns);
-  }
   return together(board.laps);
 }
 

@@ -12,8 +12,7 @@ Timing time_shared_file(const Scale& scale);
 // A call creates a file and unlinks the process's oldest, so the directory keeps its `names`.
 Timing time_shared_directory(const Scale& scale);
 
-// In its turn a process reads what the other has just written, and writes another piece. Reports
-// the medians of the two, as `take_ns` and `write_ns`, if `latency` is set.
+// In its turn a process reads what the other has just written, and writes another piece.
 Timing time_strict_turns(const Scale& scale);
 
 }  // namespace arckfs_internal

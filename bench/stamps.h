@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -67,12 +68,12 @@ class Piece {
 };
 
 // An open file that moves whole pieces.
-class Descriptor {
+class OpenFile {
  public:
-  explicit Descriptor(const char* path, int flags = O_RDWR | O_CREAT)
+  explicit OpenFile(const char* path, int flags = O_RDWR | O_CREAT)
       : fd_(must(open(path, flags, 0600), "open")) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  ~Descriptor() {
+  OpenFile(OpenFile&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  ~OpenFile() {
     if (fd_ >= 0) must(close(fd_), "close");
   }
 

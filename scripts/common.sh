@@ -12,6 +12,7 @@ declare -A packages_for=(
           libclang-rt-14-dev git
           python3-venv python3-lmdb python3-plyvel rocksdb-tools dbench stress-ng gojq
           liblzf1 libpq5 libreadline8 libxml2 libxslt1.1"
+  [bench]="libleveldb-dev python3-matplotlib"
   [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"
   [lint]="git clang-format clang-tidy shellcheck jq python3-venv sparse"
 )

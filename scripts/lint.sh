@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, clang-tidy, sparse, shellcheck and ruff; any finding is a failure.
+# Runs clang-format, clang-tidy, sparse, shellcheck, ruff and mypy; any finding is a failure.
 #
 #   scripts/lint.sh            the whole repository
 #   scripts/lint.sh PATH...    only these files and folders, named from the top of the repository
@@ -10,7 +10,7 @@ source "$(dirname "$0")/common.sh"
 source scripts/guest/kernel.sh
 
 readonly work=build/lint
-readonly ruff_version=0.6.9
+readonly ruff_version=0.6.9 mypy_version=1.11.2
 
 install_packages build test guest lint
 configure release -B "$work"
@@ -58,20 +58,35 @@ sparse() {
   ! grep . "$work/sparse"
 }
 
-ruff() {
-  local program=$work/ruff-$ruff_version/bin/ruff files
-  mapfile -t files
-  if [[ ! -x $program ]]; then
-    echo "Installing ruff $ruff_version in $work"
-    python3 -m venv "${program%/bin/*}" || return
-    "${program%/*}/pip" install --quiet "ruff==$ruff_version" || return
+# from_pypi NAME VERSION ARGUMENT...: runs that program, installing it the first time.
+from_pypi() {
+  local home=$work/$1-$2
+  if [[ ! -x $home/bin/$1 ]]; then
+    echo "Installing $1 $2 in $work"
+    python3 -m venv "$home" && "$home/bin/pip" install --quiet "$1==$2" || return
   fi
-  "$program" check "${files[@]}" && "$program" format --diff "${files[@]}"
+  "$home/bin/$1" "${@:3}"
+}
+
+ruff() {
+  local files
+  mapfile -t files
+  from_pypi ruff "$ruff_version" check "${files[@]}" &&
+    from_pypi ruff "$ruff_version" format --diff "${files[@]}"
+}
+
+# Tests need no annotations.
+mypy() {
+  local files
+  mapfile -t files < <(grep -v '^tests/')
+  ((${#files[@]} == 0)) || from_pypi mypy "$mypy_version" --strict --cache-dir "$work/mypy-cache" \
+    --ignore-missing-imports "${files[@]}"
 }
 
 lint clang-format '\.(c|cc|h|hpp)$' xargs -d '\n' clang-format --dry-run --Werror
 lint shellcheck '\.sh$|^\.ci/run$|^scripts/guest/init$|/mount\.arckfs$' xargs -d '\n' shellcheck --external-sources
 lint ruff '\.py$' ruff
+lint mypy '\.py$' mypy
 lint sparse '^(controller|corestate)/.*\.[ch]$' sparse
 lint clang-tidy '\.(c|cc)$' clang_tidy
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,17 +52,24 @@ class Place:
     def run(self, *words: str | Path, trust_group: bool = False, **options: Any) -> str:
         return run(self.command(*words, trust_group=trust_group), **options)
 
+    def settle(self) -> None:
+        """Waits for the verifier, and fails if it has rolled anything back."""
+        if self.pool:
+            self.pool.check()
+
+    def deferred(self, ended_ns: float, calls: float) -> Figures:
+        """For each call, the time from then until the verifier has nothing left to do."""
+        if not self.pool or self.side == OUTSIDE:
+            return {}
+        self.settle()
+        return {"deferred_ns": (time.monotonic_ns() - ended_ns) / calls}
+
     def take_turn(self, job: Job) -> Figures:
-        """Adds `deferred_ns`, if the job says when it ended and how many calls it made."""
         try:
             figures = job.run(self)
-            if self.pool:
-                self.pool.check()
-                if "ended_ns" in figures and self.side != OUTSIDE:
-                    deferred = time.monotonic_ns() - figures["ended_ns"]
-                    figures["deferred_ns"] = deferred / figures["calls"]
         except TurnFailed:
-            self.clear()
+            with suppress(TurnFailed):  # which would hide the cause
+                self.clear()
             raise
         self.clear()
         return figures
@@ -74,17 +81,16 @@ class Place:
             if self.peer:  # which may keep files of its own there
                 shutil.rmtree(self.directory)
                 self.directory.mkdir()
-        if self.pool:
-            self.pool.check()
+        self.settle()
 
 
 class Arena(ExitStack):
     """Makes each side's place when it is first asked for."""
 
-    def __init__(self, setting: Setting, pool_bytes: int) -> None:
+    def __init__(self, setting: Setting, room: int) -> None:
         super().__init__()
         self.setting = setting
-        self.pool_bytes = pool_bytes
+        self.room = room
         self.scratches: dict[Path, Path] = {}
         self.places: dict[str, Place] = {}
 
@@ -103,9 +109,11 @@ class Arena(ExitStack):
         build = self.setting.build
         scratch = self.scratch_in(self.setting.memory)
         if side in (ARCKFS, AGED):
-            pool = self.enter_context(new_pool(build, scratch / f"{side}.pool", self.pool_bytes))
+            pool = self.enter_context(new_pool(build, scratch / f"{side}.pool", self.room))
             return Place(side, build, scratch, scratch / side, pool)
-        directory = self.scratch_in(self.setting.disk if side == DISK else self.setting.memory) / side
+        directory = (
+            self.scratch_in(self.setting.disk if side == DISK else self.setting.memory) / side
+        )
         os.makedirs(directory, exist_ok=True)
         if side == OUTSIDE:
             return Place(side, build, scratch, directory, self.place(ARCKFS).pool)

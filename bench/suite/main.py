@@ -17,7 +17,7 @@ from . import rows
 from .arena import Setting
 from .model import ARCKFS, SIDES, Plan, Section, TurnFailed
 from .process import run
-from .results import Results
+from .results import Results, RowResult
 from .tables import by_table, summary_of, table_of
 from .turns import measure
 
@@ -54,7 +54,9 @@ def peer(text: str) -> tuple[str, Path]:
     if not re.fullmatch(r"\w+", name) or name.lower() in SIDES:
         raise argparse.ArgumentTypeError(f"{name!r} cannot name a peer")
     path = Path(library).resolve()
-    if not path.is_file() or re.search("[ :]", str(path)):
+    # The loader would only warn, and tmpfs would be measured under the peer's name.
+    loaded = run(["env", f"LD_PRELOAD={path}", "LD_TRACE_LOADED_OBJECTS=1", "true"])
+    if f"\t{path} (" not in loaded:
         raise argparse.ArgumentTypeError(f"{library!r} is not a library that can be preloaded")
     return name, path
 
@@ -76,7 +78,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("-l", "--list", action="store_true", help="list the rows and their jobs, and run nothing")
     add("-s", "--sides", type=lambda text: text.split(","), help="only these, besides arckfs")
     add("-t", "--turns", type=positive, help="for every row (default: its section's, up to 5)")
-    add("--threads", type=counts, default=thread_counts(), help="such as 1,8,64 (default: by cores)")
+    add(
+        "--threads", type=counts, default=thread_counts(), help="such as 1,8,64 (default: by cores)"
+    )
     add("--shrink", type=positive, default=1, metavar="N", help="divide sizes and counts by N")
     add("--peer", type=peer, action="append", default=[], metavar="NAME=LIBRARY")
     add("--build", type=directory, default=str(TOP / "build"), metavar="DIR")
@@ -84,6 +88,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--memory", type=directory, default=memory, metavar="DIR", help=f"on tmpfs ({memory})")
     add("--disk", type=directory, default="/var/tmp", metavar="DIR", help="on a disk (/var/tmp)")
     add("--json", type=Path, metavar="FILE", help="write every turn's figures there")
+    add("--docs", type=Path, metavar="FILE", help="write the tables into that page, with charts")
+    add("--load", type=Path, metavar="FILE", help="take the results from that JSON; run nothing")
     return parser
 
 
@@ -128,10 +134,18 @@ def describe_machine(setting: Setting) -> str:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     linux = ".".join(platform.release().split(".")[:2])
+    meltdown = Path("/sys/devices/system/cpu/vulnerabilities/meltdown")
+    if meltdown.exists() and "PTI" in meltdown.read_text():
+        linux += " with page-table isolation, which slows system calls"
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model}; {system}; Linux {linux}; "
         f"{file_system_of(setting.disk)} on the disk"
     )
+
+
+def print_tables(found: list[RowResult], note: str) -> None:
+    for name, table in by_table(found).items():
+        print(table_of(table, name + note, pad=True), end="\n\n", flush=True)
 
 
 def run_sections(sections: list[Section], options: argparse.Namespace) -> Results:
@@ -145,14 +159,11 @@ def run_sections(sections: list[Section], options: argparse.Namespace) -> Result
     for section in sections:
         before = time.monotonic()
         found = measure(section, setting)
-        for name, table in by_table(found).items():
-            corner = f"{name}, {time.monotonic() - before:.0f} s"
-            print(table_of(table, corner, pad=True), end="\n\n", flush=True)
+        print_tables(found, f", {time.monotonic() - before:.0f} s")
         results["rows"] += found
         results["seconds"] = time.monotonic() - start
         if options.json:
             options.json.write_text(json.dumps(results, indent=1) + "\n")
-    print(summary_of(results["rows"]))
     return results
 
 
@@ -175,10 +186,19 @@ def main() -> int:
         if options.list:
             list_rows(sections)
             return 0
-        results = run_sections(sections, options)
+        if options.docs:
+            from .documentation import write_page  # only this needs matplotlib
+        if options.load:
+            results: Results = json.loads(options.load.read_text())
+            print_tables(results["rows"], "")
+        else:
+            results = run_sections(sections, options)
+        print(summary_of(results["rows"]))
+        if options.docs:
+            write_page(options.docs, results)
     except ValueError as error:
         parser.error(str(error))
-    except (TurnFailed, OSError) as error:
+    except (TurnFailed, OSError, ImportError) as error:
         parser.exit(1, f"{parser.prog}: {error}\n")
     cells = [cell for row in results["rows"] for cell in row["cells"].values()]
     return int(any(cell["failure"] and cell["side"] in SIDES for cell in cells))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -10,6 +9,7 @@ if TYPE_CHECKING:
     from .arena import Place
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+PAGE = 4 * KIB
 
 Figures = dict[str, float]
 
@@ -31,6 +31,9 @@ class Job(Protocol):
     """One turn's work. Cells with equal jobs on one side share their turns."""
 
     def run(self, place: Place) -> Figures: ...
+
+    def room(self) -> int:
+        """The bytes that it needs in its side's pool."""
 
     def __hash__(self) -> int: ...
 
@@ -61,7 +64,6 @@ class Row:
     cells: dict[str, Cell]  # by the title of the column
     ratios: list[Ratio] = field(default_factory=list)
     table: str | None = None  # if not its section's
-    pool_bytes: int = 0  # what it needs, at the full scale or any other
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Section:
     rows: list[Row]
     turns: int = 5
     on_request: frozenset[str] = frozenset()  # sides that only --sides asks for
-    prepare: Callable[[Callable[[str], Place]], None] | None = None
+    first: dict[str, Job] = field(default_factory=dict)  # done once on a side, before its turns
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,6 @@ class Plan:
     def count(self, full: int, least: int = 1) -> int:
         return max(full // self.shrink, least)
 
-    def size(self, full: int, unit: int = 4 * KIB) -> int:
+    def size(self, full: int, unit: int = PAGE) -> int:
         """Two units or more."""
         return self.count(full // unit, 2) * unit

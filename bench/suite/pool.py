@@ -4,10 +4,10 @@ import ctypes
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from .model import TurnFailed
+from .model import MIB, TurnFailed
 from .process import run
 
 SETTLING_LIMIT_SECONDS = 60
@@ -49,6 +49,13 @@ class Pool:
             time.sleep(0.0001)
         raise TurnFailed("the verifier did not settle a process that had exited")
 
+    def close(self) -> None:
+        """A program that was killed counts as attached until the verifier has settled it."""
+        try:
+            self.settle()
+        finally:
+            self.library.arckfs_detach(self.client)
+
     def check(self) -> None:
         status = self.settle()
         if status.rollbacks != self.rollbacks:
@@ -57,18 +64,19 @@ class Pool:
 
 
 @contextmanager
-def new_pool(build: Path, path: Path, size: int) -> Iterator[Pool]:
+def pool_file(build: Path, path: Path, room: int) -> Iterator[None]:
+    """With that much room for files, after the tables and some to spare."""
     command = build / "bin/arckfs"
     os.environ["ARCKFS_VERIFIER"] = str(build / "bin/arckfs-verifier")
-    # PostgreSQL may run as another user. The scratch directory keeps everyone else out.
-    run([command, "mkfs", path, "--size", str(size), "--persistence", "flush", "--mode", "666"])
-    pool = Pool(build, path)
+    run([command, "mkfs", path, "--size", str(room * 5 // 4 + 32 * MIB), "--persistence", "flush"])
     try:
-        yield pool
+        yield
     finally:
-        try:
-            pool.settle()
-        finally:
-            pool.library.arckfs_detach(pool.client)
-            run([command, "stop", path])
-            path.unlink()
+        run([command, "stop", path])
+        path.unlink()
+
+
+@contextmanager
+def new_pool(build: Path, path: Path, room: int) -> Iterator[Pool]:
+    with pool_file(build, path, room), closing(Pool(build, path)) as pool:
+        yield pool

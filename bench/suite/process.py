@@ -28,7 +28,7 @@ def text_of(file: IO[bytes]) -> str:
 
 @dataclass(frozen=True)
 class Running:
-    process: subprocess.Popen[bytes]
+    process: subprocess.Popen[Any]
     errors: IO[bytes]
 
     def failure(self) -> TurnFailed:

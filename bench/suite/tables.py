@@ -39,7 +39,10 @@ def columns_of(row: RowResult) -> tuple[dict[str, str], dict[str, str]]:
 def table_of(rows: list[RowResult], corner: str = "", pad: bool = False) -> str:
     """With a line below it for each cell that failed."""
     parts = [columns_of(row) for row in rows]
-    titles = dict.fromkeys(title for half in (0, 1) for part in parts for title in part[half])
+    titles = list(dict.fromkeys(title for half in (0, 1) for part in parts for title in part[half]))
+    if "Deferred" in titles:  # which the first row may lack
+        titles.remove("Deferred")
+        titles.insert(1, "Deferred")
     lines = [[corner, *titles]]
     for row, (cells, ratios) in zip(rows, parts, strict=True):
         first = row["name"] if pad else row["title"]

@@ -4,10 +4,8 @@ import sys
 from collections import defaultdict
 
 from .arena import Arena, Setting
-from .model import MIB, Cell, Figures, Job, Section, TurnFailed
+from .model import Cell, Figures, Job, Section, TurnFailed
 from .results import CellResult, RowResult, ratio_of, spread_of
-
-LEAST_POOL_BYTES = 64 * MIB
 
 
 def show_progress(text: str) -> None:
@@ -20,12 +18,14 @@ def measure(section: Section, setting: Setting) -> list[RowResult]:
     runs = {(cell.side, cell.job): row for row in section.rows for cell in row.cells.values()}
     taken: dict[tuple[str, Job], list[Figures]] = defaultdict(list)
     failures: dict[tuple[str, Job], str] = {}
-    pool_bytes = max(LEAST_POOL_BYTES, *(row.pool_bytes for row in section.rows))
-    with Arena(setting, pool_bytes) as arena:
-        for side, _ in runs:
-            arena.place(side)
-        if section.prepare:
-            section.prepare(arena.place)
+    with Arena(setting, max(job.room() for _, job in runs)) as arena:
+        for side in dict.fromkeys(side for side, _ in runs):
+            place = arena.place(side)
+            try:
+                if side in section.first:
+                    place.take_turn(section.first[side])
+            except TurnFailed as failure:
+                failures |= {run: f"preparing: {failure}" for run in runs if run[0] == side}
         for turn in range(section.turns):
             # Backwards every other turn, so that no side always runs in another's wake.
             for side, job in reversed(runs) if turn % 2 else runs:

@@ -1,10 +1,16 @@
 """The job that most rows use: one of arckfs-workload's. bench/workloads.h has the settings."""
 
 import json
+import os
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from .arena import Place
-from .model import FLOOR, Figures, TurnFailed
+from .model import FLOOR, PAGE, Figures, TurnFailed
+from .pool import pool_file
+from .process import run
 
 
 @dataclass(frozen=True)
@@ -13,6 +19,7 @@ class Workload:
     settings: tuple[tuple[str, int], ...] = ()
     trust_group: bool = False
     program: str = "arckfs-workload"
+    more_room: int = 0  # than its settings show
 
     def __call__(self, **settings: int) -> "Workload":
         """The same, with these settings too."""
@@ -24,15 +31,41 @@ class Workload:
     def words(self) -> list[str]:
         return [self.name, *(f"{name}={value}" for name, value in self.settings)]
 
+    def room(self) -> int:
+        """A shadow for every page, and a page for every name."""
+        settings = dict(self.settings)
+        return 2 * settings.get("file_bytes", 0) + PAGE * settings.get("names", 0) + self.more_room
+
     def run(self, place: Place) -> Figures:
         words = (self(floor=1) if place.side == FLOOR else self).words()
         program = place.build / "libexec" / self.program
-        output = place.run(program, place.directory, *words, trust_group=self.trust_group)
-        # A peer may print things of its own.
-        lines = [line for line in output.splitlines() if line.startswith('{"')]
-        if not lines:
-            raise TurnFailed("it printed no figures")
-        figures: Figures = json.loads(lines[-1])
+        figures = figures_in(
+            place.run(program, place.directory, *words, trust_group=self.trust_group)
+        )
         if figures.get("huge_pages") == 0:
             raise TurnFailed("the floor needs huge pages, and the kernel gave none")
-        return figures
+        return figures | place.deferred(figures["ended_ns"], figures["calls"])
+
+
+class Linked(Workload):
+    """One of arckfs-linked-workload's, on a pool of its own."""
+
+    def room(self) -> int:
+        return 0
+
+    def run(self, place: Place) -> Figures:
+        program = place.build / "libexec/arckfs-linked-workload"
+        with tempfile.TemporaryDirectory(dir=place.scratch) as directory:
+            pool = Path(directory, "pool")
+            with pool_file(place.build, pool, super().room()):
+                environment = os.environ | {"ARCKFS_POOL": str(pool)}
+                return figures_in(run([program, directory, *self.words()], env=environment))
+
+
+def figures_in(output: str) -> Figures:
+    """A peer may print things of its own."""
+    for line in output.splitlines():
+        with suppress(ValueError):
+            if isinstance(figures := json.loads(line), dict) and "ns" in figures:
+                return figures
+    raise TurnFailed("it printed no figures")

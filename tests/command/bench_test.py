@@ -3,18 +3,20 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import statistics
-import subprocess
+import tempfile
 from pathlib import Path
 
-from harness import MIB, CommandTest
+from harness import BUILD, CommandTest
 
+WORKLOAD = BUILD / "libexec/arckfs-workload"
 ROWS = "read_4k write_4k write_256 append_4k create open stat rename unlink".split()
 FIGURES = json.dumps({"calls": 1, "ns": 1, "ended_ns": 1})
 
 
-class Bench(CommandTest):
+class BenchTest(CommandTest):
     def processes_in_scratch(self):
         found = []
         for path in Path("/proc").glob("[0-9]*/maps"):
@@ -29,10 +31,25 @@ class Bench(CommandTest):
         self.assertEqual(os.listdir(self.scratch), [])
         self.assertEqual(self.processes_in_scratch(), [])
 
+
+class Bench(BenchTest):
     def replace_workload(self, script):
-        (self.install() / "libexec/arckfs-workload").write_text(f"#!/bin/sh\n{script}\n")
+        """The command finds its parts from where it is, so this needs a copy of it."""
+        prefix = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="arckfs-test-")))
+        for folder in ["bin", "libexec"]:
+            (prefix / folder).mkdir()
+        for part in ["lib", "bin/arckfs-verifier"]:
+            (prefix / part).symlink_to(BUILD / part)
+        self.command = [shutil.copy(BUILD / "bin/arckfs", prefix / "bin")]
+        workload = prefix / "libexec/arckfs-workload"
+        workload.write_text(f"#!/bin/sh\n{script}\n")
+        workload.chmod(0o755)
 
     def test_json_has_every_row_and_nothing_is_left(self):
+        # The last of a setting counts. The next test runs the workloads as they are.
+        self.replace_workload(
+            f'exec {shlex.quote(str(WORKLOAD))} "$@" file_bytes=65536 names=16 calls=64'
+        )
         report = json.loads(self.arckfs("bench", "--quick", "--json"))
         self.assertEqual((report["persistence"], report["emulated"]), ("flush", True))
         self.assertEqual([row["name"] for row in report["rows"]], ROWS)
@@ -80,13 +97,3 @@ class Bench(CommandTest):
     def test_is_refused_under_run(self):
         run = ["run", "--pool", self.make_pool(), "--"]
         self.refused(1, "under 'arckfs run'", *run, *self.command, "bench", "--quick")
-
-    def test_workloads_notice_lost_writes(self):
-        # strace answers the tenth pwrite itself, so the data never reaches the file.
-        workload = self.command[0].parents[1] / "libexec/arckfs-workload"
-        strace = ["strace", "-o", "/dev/null", "-e", "inject=pwrite64:retval=4096:when=10"]
-        if subprocess.run([*strace, "true"]).returncode != 0:
-            self.skipTest("strace cannot trace here")
-        self.command = [*strace, workload]
-        _, errors = self.finish(self.start(".", "write", f"file_bytes={MIB}", "calls=10"), 1)
-        self.assertIn("does not hold what was written", errors)

@@ -30,12 +30,17 @@ fetch() {
   fi
 }
 
-fetch_programs() {
+fetch_servers() {
   local name
   mkdir -p "$programs"
   for name in nginx redis-server redis-tools postgresql-15 postgresql-client-15; do
     fetch unpack_package "$name"
   done
+}
+
+fetch_programs() {
+  local name
+  fetch_servers
   for name in pjdfstest@0.2.2 fsx@0.3.2; do
     fetch build_crate "$name"
   done

@@ -1,0 +1,24 @@
+"""Every row of the suite, and its target."""
+
+from ..model import Plan, Section
+from . import applications, calls, concurrency, costs, patterns
+
+
+def sections(plan: Plan) -> list[Section]:
+    makers = [
+        calls.data,
+        calls.metadata,
+        calls.latency,
+        concurrency.threads,
+        concurrency.sharing,
+        concurrency.hand_off,
+        costs.amplification,
+        costs.start_up,
+        costs.growth,
+        costs.ageing,
+        applications.applications,
+        patterns.fxmark,
+        patterns.filebench,
+        patterns.fio,
+    ]
+    return [make(plan) for make in makers]

@@ -1,0 +1,128 @@
+"""The benchmark suite, at a tiny scale: its rows run and its checks bite. Never its figures."""
+
+import json
+import re
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from bench_test import WORKLOAD, BenchTest
+from harness import BUILD, LONG, MIB
+
+TOP = Path(__file__).resolve().parents[2]
+DEBIANS_PYTHON = "/usr/bin/python3"
+
+# A workload, a call of its that strace answers without making it, and the complaint.
+LIES = [
+    ("write", "pwrite64:retval=4096:when=10", "does not hold what was written"),
+    ("read", "pread64:retval=4096:when=8", "did not return what was written"),
+    ("append", "write:retval=4096:when=3", "wrong size"),
+    ("truncate", "ftruncate:retval=0:when=10", "wrong size"),
+    ("rename", "rename:retval=0:when=3", "wrong names"),
+    ("unlink", "unlink:retval=0:when=3", "wrong names"),
+    ("readdir", "getdents64:retval=0:when=1", "left out a name"),
+    ("mail", "pread64:retval=4096:when=8", "did not return what was written"),
+    ("share_file", "pwrite64:retval=4096:when=1+", "does not hold what was written"),
+    ("share_directory", "unlink:retval=0:when=1", "wrong names"),
+    ("take_turns", "pwrite64:retval=4096:when=2", "did not return what was written"),
+    ("webserver", "read:retval=4096:when=20", "wrong contents"),
+]
+
+
+class Suite(BenchTest):
+    def setUp(self):
+        super().setUp()
+        self.outside = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="arckfs-test-")))
+        self.report = self.outside / "report.json"
+        self.command = [sys.executable, "-B", TOP / "bench/run.py", "--build", BUILD]
+        self.command += ["--disk", self.scratch, "--json", self.report]
+        self.command += ["--shrink", "1000", "--turns", "1", "--threads", "1,2"]
+
+    def rows(self, *arguments):
+        self.arckfs(*arguments)
+        self.assert_nothing_left()
+        return json.loads(self.report.read_text())["rows"]
+
+    def peer(self, source):
+        library = self.outside / "peer.so"
+        subprocess.run(["cc", "-w", "-shared", "-xc", "-", "-o", library], input=source, check=True)
+        return f"--peer=other={library}"
+
+    def test_its_rows_run(self):
+        sections = re.findall(r"^\w+$", self.arckfs("--list"), re.MULTILINE)
+        if LONG:
+            chosen = [name for name in sections if name != "applications"]
+            chosen += ["rocksdb_*", "sqlite_*", "redis", "pgbench", "-sfloor,tmpfs,aged,outside"]
+        else:
+            slow = ["applications", "fio", "latency", "ageing"]
+            chosen = [name for name in sections if name not in slow]
+            chosen += [
+                "sqlite_wal",
+                "latency_mail",
+                "aged_create",
+                "--sides=aged,outside",
+                "--threads=2",
+            ]
+        rows = self.rows(*chosen)
+        self.assertGreater(len(rows), 60)
+        for row in rows:
+            for cell in row["cells"].values():
+                self.assertEqual(len(cell["value"]["turns"]), 1, row)
+
+    def test_ratios_are_judged_and_a_peer_that_loses_writes_is_named(self):
+        peer = self.peer(b"long pwrite(int fd, void* from, long bytes) { return bytes; }")
+        write, lost, _, read = self.rows("write_4k", "read_4k", "--turns=2", peer)
+        ours, floor = (write["cells"][title]["value"]["turns"] for title in ["ArckFS", "Floor"])
+        ratio = statistics.median(a / b for a, b in zip(ours, floor, strict=True))
+        self.assertEqual(write["ratios"][0]["value"]["median"], ratio)
+        self.assertEqual(write["ratios"][0]["met"], ratio <= 1.3)
+        self.assertGreater(write["cells"]["ArckFS"]["deferred_ns"]["median"], 0)
+        self.assertIn("does not hold what was written", lost["cells"]["other"]["failure"])
+        self.assertIsNone(lost["ratios"][0]["met"])
+        self.assertIsNotNone(read["ratios"][0]["met"])
+
+    def test_a_signal_leaves_nothing(self):
+        stalled = self.outside / "stalled"
+        peer = self.peer(b'long pwrite() { mkdir("%s", 0700); pause(); }' % bytes(stalled))
+        suite = self.start("write_4k", "--sides=other", peer)
+        self.wait_until(lambda: stalled.exists() or suite.poll() is not None)
+        suite.terminate()
+        self.assertEqual(self.finish(suite, 128 + signal.SIGTERM), ("", ""))
+        self.assert_nothing_left()
+
+    def test_bad_arguments_are_named(self):
+        for argument, cause in [
+            ("nothing", "no row matches 'nothing'"),
+            ("--sides=nothing", "no side is called 'nothing'"),
+            (f"--peer=other={__file__}", "is not a library"),
+        ]:
+            self.assertIn(cause, self.finish(self.start(argument), 2)[1])
+
+    @unittest.skipUnless(LONG, "loading matplotlib is slow; ARCKFS_LONG=1 does it")
+    def test_results_replace_their_part_of_the_page(self):
+        if subprocess.run([DEBIANS_PYTHON, "-c", "import matplotlib"]).returncode != 0:
+            self.skipTest("python3-matplotlib is not installed")
+        page = Path(shutil.copy(TOP / "docs/performance.md", self.outside))
+        before = page.read_text()
+        self.command[0] = DEBIANS_PYTHON
+        self.finish(self.start("stat", "--sides=tmpfs", "--docs", page))
+        after = page.read_text()
+        self.assertRegex(after, r"results metadata -->\n.*\n.*\n\| stat \|.*\n\n!\[.*metadata.svg")
+        self.assertIn(">stat<", (self.outside / "charts/metadata.svg").read_text())
+        self.assertEqual(after.partition("## Latency")[2], before.partition("## Latency")[2])
+
+    def test_workloads_notice_a_file_system_that_lies(self):
+        strace = ["strace", "-f", "-o", "/dev/null", "-e"]
+        if subprocess.run([*strace, "trace=none", "true"]).returncode != 0:
+            self.skipTest("strace cannot trace here")
+        settings = [f"file_bytes={MIB // 16}", "names=4", "calls=10", "milliseconds=1"]
+        for name, lie, complaint in LIES:
+            with self.subTest(name):
+                (self.scratch / name).mkdir()
+                liar = self.spawn(*strace, f"inject={lie}", WORKLOAD, name, name, *settings)
+                self.assertIn(complaint, self.finish(liar, 1)[1])
