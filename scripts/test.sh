@@ -54,11 +54,16 @@ run_part() {
   local preset=$1 folder=build-$1 target=concurrent-tests wrapper=("${fixed_addresses[@]}")
   local choice=() status=0
   case $1 in
-    host) choice=(--label-exclude guest) && fetch_programs ;;&
+    host)
+      choice=(--label-exclude guest)
+      fetch_programs &
+      ;;&
     guest) choice=(--label-regex guest) ;;&
     host | guest) preset=release folder=build target=all wrapper=() ;;
   esac
-  configure "$preset" && "${wrapper[@]}" cmake --build --preset "$preset" --target "$target" || return
+  configure "$preset" && "${wrapper[@]}" cmake --build --preset "$preset" --target "$target" || status=$?
+  wait
+  ((status == 0)) || return "$status"
   "${wrapper[@]}" ctest --preset "$preset" --parallel "$(nproc)" --timeout "$timeout_seconds" \
     "${choice[@]}" || status=$?
   cp "$folder/Testing/Temporary/LastTest.log" "$folder/$1.log"
@@ -69,7 +74,7 @@ run_part() {
 install_packages build test guest
 failed=()
 for part in "${parts[@]}"; do
-  heading "Testing: $part"
+  heading "Testing: $part, after $SECONDS s"
   run_part "$part" || failed+=("$part")
 done
 ((${#failed[@]} == 0)) || die "failures in: ${failed[*]}"

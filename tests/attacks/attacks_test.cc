@@ -25,8 +25,8 @@ class Attacks : public testing::Test {
   }
   void TearDown() override { Scene::make_stage = usual_stage_; }
 
-  static bool is_left_out(Random& random, uint64_t odds) {
-    return on_device() && !long_run() && !random.one_in(odds);
+  static bool is_left_out(Random& random, uint64_t odds_on_device, uint64_t odds = 1) {
+    return !long_run() && !random.one_in(on_device() ? odds_on_device : odds);
   }
 
  private:
@@ -149,7 +149,7 @@ TEST_F(Attacks, EveryFieldSingly) {
   size_t fields = 1;
   for (size_t field = 0; field < fields; ++field) {
     for (size_t way = 0; way < Arsenal::kWays; ++way) {
-      if (field + way != 0 && is_left_out(random, 200)) continue;
+      if (field + way != 0 && is_left_out(random, 200, 4)) continue;
       Scene scene;
       const Arsenal arsenal(scene);
       fields = arsenal.fields().size();
@@ -163,7 +163,7 @@ TEST_F(Attacks, EveryFieldSingly) {
     }
   }
   std::printf("  %zu fields\n", fields);
-  EXPECT_GT(tally.print("single corruptions"), on_device() && !long_run() ? 0U : 2000U);
+  EXPECT_GT(tally.print("single corruptions"), scaled(on_device() ? 0 : 450, 2000));
 }
 
 void run_many(const char* title, size_t count, void (Arsenal::*attack)(const Choose&) const) {

@@ -16,7 +16,7 @@ share() {
 share 1 reopening-test --gtest_filter='Controllers.*'
 share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
 share 12 zerocopy-test
-share 1 sharing-test
+share 3 sharing-test
 share 1 preload-tests --gtest_filter='Mappings.*'
 share 1 placement-test
 ARCKFS_TEST_DEVICE=/dev/dax0.0 ARCKFS_TEST_ADD=dax1.0 share 4 differential-test
