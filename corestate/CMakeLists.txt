@@ -2,5 +2,5 @@
 add_library(arckfs-corestate OBJECT cpu.cc device_files.cc mapping.cc medium.cc redo.cc
                                     superblock.cc)
 
-add_library(arckfs-device STATIC device.cc storage.cc)
-target_link_libraries(arckfs-device PRIVATE PkgConfig::pmem2 absl::cleanup)
+add_library(arckfs-device STATIC device.cc health.cc storage.cc)
+target_link_libraries(arckfs-device PRIVATE PkgConfig::pmem2)

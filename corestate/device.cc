@@ -1,13 +1,13 @@
+// libpmem2 is not asked. It refuses a device that is not an NVDIMM's, such as one of volatile CXL
+// memory, and a variable in the environment can make it take any memory for eADR.
 #include "corestate/device.h"
 
-#include <libpmem2.h>
 #include <linux/magic.h>
 #include <linux/mman.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
-
-#include <absl/cleanup/cleanup.h>
 
 #include <filesystem>
 #include <fstream>
@@ -15,74 +15,93 @@
 #include "corestate/superblock.h"
 
 namespace arckfs_internal {
+namespace {
+
+template <typename T>
+T attribute(const std::string& folder, const char* name, T otherwise) {
+  T value{};
+  return !folder.empty() && std::ifstream(folder + "/" + name) >> value ? value : otherwise;
+}
+
+}  // namespace
 
 Result<Device> Device::map(int fd) {
   struct stat info {};
   if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
-  return is_dax_device(info) ? map_dax(fd, info) : map_file(fd);
+  Device device;
+  device.raw_ = is_dax_device(info);
+  device.find_in_sysfs(device.raw_ ? sysfs_path(info)
+                                   : "/sys/dev/block/" + std::to_string(major(info.st_dev)) + ":" +
+                                         std::to_string(minor(info.st_dev)));
+  Status mapped = device.raw_ ? device.map_raw(fd) : device.map_file(fd, info.st_size);
+  if (mapped.ok() && !device.region_.empty()) mapped = device.ask_region();
+  if (!mapped.ok()) return mapped.failure();
+  return device;
 }
 
-// libpmem2 refuses a device that is not an NVDIMM's, such as one of volatile CXL memory.
-Result<Device> Device::map_dax(int fd, const struct stat& info) {
+void Device::find_in_sysfs(const std::string& link) {
   std::error_code error;
-  const std::filesystem::path folder = std::filesystem::canonical(sysfs_path(info), error);
-  uint64_t bytes = 0;
-  if (!(std::ifstream(folder / "size") >> bytes)) {
-    return Failure{EIO, "cannot read the device's size in " + sysfs_path(info)};
+  const std::filesystem::path folder = std::filesystem::canonical(link, error);
+  folder_ = folder;
+  for (std::filesystem::path at = folder; at.has_relative_path(); at = at.parent_path()) {
+    if (at.parent_path().filename().string().starts_with("ndbus")) region_ = at;
   }
+}
+
+Status Device::map_raw(int fd) {
+  const auto bytes = attribute<uint64_t>(folder_, "size", 0);
+  if (bytes == 0) return Failure{EIO, "cannot read the device's size in " + folder_};
   Result<Mapping> mapping = Mapping::of_pool(fd, bytes & -kHugePageBytes, Mapping::kPlain);
   if (!mapping.ok()) return mapping.failure();
-  Device device;
-  device.memory_ = {mapping->base(), mapping->bytes()};
-  device.dax_ = std::move(*mapping);
-  device.native_ = Persistence::kVolatile;
-  if (!(std::ifstream(folder / "numa_node") >> device.node_)) device.node_ = -1;
-  for (std::filesystem::path at = folder; at.has_relative_path(); at = at.parent_path()) {
-    if (!at.parent_path().filename().string().starts_with("ndbus")) continue;
-    std::string domain;
-    std::ifstream(at / "persistence_domain") >> domain;
-    device.native_ = domain == "cpu_cache" ? Persistence::kEadr : Persistence::kFlush;
-  }
-  return device;
+  memory_ = std::move(*mapping);
+  native_ = region_.empty() ? Persistence::kVolatile : Persistence::kFlush;
+  node_ = attribute(folder_, "numa_node", -1);
+  return kOk;
 }
 
-Result<Device> Device::map_file(int fd) {
-  pmem2_source* source = nullptr;
-  pmem2_config* config = nullptr;
-  const absl::Cleanup release = [&] {
-    pmem2_config_delete(&config);
-    pmem2_source_delete(&source);
-  };
-  size_t bytes = 0;
-  pmem2_map* map = nullptr;
-  if (pmem2_source_from_fd(&source, fd) != 0 || pmem2_source_size(source, &bytes) != 0 ||
-      pmem2_config_new(&config) != 0 ||
-      pmem2_config_set_length(config, bytes & -kHugePageBytes) != 0 ||
-      pmem2_config_set_required_store_granularity(config, PMEM2_GRANULARITY_PAGE) != 0 ||
-      pmem2_map_new(&map, config, source) != 0) {
-    return Failure{EIO, std::string("cannot map the pool: ") + pmem2_errormsg()};
-  }
-  Device device;
-  device.map_.reset(map);
-  device.memory_ = {static_cast<std::byte*>(pmem2_map_get_address(map)), pmem2_map_get_size(map)};
-  madvise(device.base(), device.bytes(), MADV_DONTDUMP);
-
+// Only MAP_SYNC promises that a line which is written back needs nothing more of the file system.
+// It is refused with `dax` too where a host's page cache lies beneath, as with virtio-pmem.
+Status Device::map_file(int fd, uint64_t bytes) {
   struct statfs file_system {};
   if (fstatfs(fd, &file_system) != 0) return system_failure("cannot examine the pool");
-  const pmem2_granularity granularity = pmem2_map_get_store_granularity(map);
-  if (file_system.f_type == TMPFS_MAGIC || file_system.f_type == HUGETLBFS_MAGIC) {
-    device.native_ = Persistence::kVolatile;
-  } else if (granularity != PMEM2_GRANULARITY_PAGE) {
-    device.native_ =
-        granularity == PMEM2_GRANULARITY_BYTE ? Persistence::kEadr : Persistence::kFlush;
-    device.synchronous_ = true;
-    if (pmem2_source_numa_node(source, &device.node_) != 0) device.node_ = -1;
+  const auto type = static_cast<uint32_t>(file_system.f_type);
+  const bool in_memory = type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC;
+  if (!in_memory) {
+    void* const probe =
+        mmap(nullptr, kPageBytes, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC, fd, 0);
+    if (probe == MAP_FAILED && errno != EOPNOTSUPP && errno != EINVAL) {
+      return system_failure("cannot map the pool");
+    }
+    synchronous_ = probe != MAP_FAILED;
+    if (synchronous_) munmap(probe, kPageBytes);
   }
-  return device;
+  Result<Mapping> mapping = Mapping::of_pool(
+      fd, bytes & -kHugePageBytes, synchronous_ ? Mapping::kSynchronous : Mapping::kPlain);
+  if (!mapping.ok()) return mapping.failure();
+  memory_ = std::move(*mapping);
+  native_ = in_memory      ? Persistence::kVolatile
+            : synchronous_ ? Persistence::kFlush
+                           : Persistence::kMsync;
+  if (synchronous_) node_ = attribute(region_, "numa_node", -1);
+  return kOk;
+}
+
+Status Device::ask_region() {
+  // The kernel makes a block device there read-only, but lets a DAX device be written.
+  if (raw_ && attribute(region_, "read_only", 0) != 0) {
+    return Failure{EROFS, "its region is read-only: the NVDIMM may not keep what is written"};
+  }
+  if (native_ != Persistence::kFlush) return kOk;
+  if (attribute<std::string>(region_, "devtype", {}) == "nd_volatile") {
+    native_ = Persistence::kVolatile;
+  } else if (attribute<std::string>(region_, "persistence_domain", {}) == "cpu_cache") {
+    native_ = Persistence::kEadr;
+  }
+  return kOk;
 }
 
 void Device::gather_huge_pages() const {
-  if (native_ != Persistence::kVolatile || !map_) return;
+  if (native_ != Persistence::kVolatile || raw_ || synchronous_) return;
   // One at a time, since a failure would end the whole range. Holes are never collapsed, and a
   // preallocated page counts as one until it has been touched.
   for (uint64_t at = 0; at < bytes(); at += kHugePageBytes) {
@@ -90,7 +109,5 @@ void Device::gather_huge_pages() const {
     madvise(base() + at, kHugePageBytes, MADV_COLLAPSE);
   }
 }
-
-void Device::Unmap::operator()(pmem2_map* map) const { pmem2_map_delete(&map); }
 
 }  // namespace arckfs_internal

@@ -1,15 +1,9 @@
-// One file or DAX device, mapped, and what makes a store to it durable. For a file libpmem2
-// says. Clients are told the answer and do not load libpmem2, whose dependencies slow a program's
-// start.
+// One file or DAX device, mapped, and what makes a store to it durable. Clients are told the
+// answer, and so need not read sysfs.
 #pragma once
-
-#include <memory>
-#include <span>
 
 #include "corestate/mapping.h"
 #include "corestate/persistence.h"
-
-struct pmem2_map;
 
 namespace arckfs_internal {
 
@@ -18,8 +12,10 @@ class Device {
   // Maps all of it, in whole huge pages. `fd` may be closed afterwards.
   static Result<Device> map(int fd);
 
-  std::byte* base() const { return memory_.data(); }
-  uint64_t bytes() const { return memory_.size(); }
+  std::byte* base() const { return memory_.base(); }
+  uint64_t bytes() const { return memory_.bytes(); }
+  // Whether it is a DAX device, and not a file.
+  bool is_raw() const { return raw_; }
   // Whether clients must map it with MAP_SYNC.
   bool synchronous() const { return synchronous_; }
 
@@ -28,23 +24,26 @@ class Device {
   // The NUMA node whose processors are nearest, or -1.
   int node() const { return node_; }
 
+  // In sysfs: the DAX device or the file's block device, and its NVDIMM region. Empty if none.
+  const std::string& folder() const { return folder_; }
+  const std::string& region() const { return region_; }
+
   // Moves a pool in tmpfs onto huge pages, if the kernel can. It takes about a second a gibibyte.
   void gather_huge_pages() const;
 
  private:
-  struct Unmap {
-    void operator()(pmem2_map* map) const;
-  };
+  void find_in_sysfs(const std::string& link);
+  Status map_raw(int fd);
+  Status map_file(int fd, uint64_t bytes);
+  Status ask_region();
 
-  static Result<Device> map_file(int fd);
-  static Result<Device> map_dax(int fd, const struct stat& info);
-
-  std::span<std::byte> memory_;  // one of these two
-  std::unique_ptr<pmem2_map, Unmap> map_;
-  Mapping dax_;
+  Mapping memory_;
   Persistence native_ = Persistence::kMsync;
+  bool raw_ = false;
   bool synchronous_ = false;
   int node_ = -1;
+  std::string folder_;
+  std::string region_;
 };
 
 }  // namespace arckfs_internal

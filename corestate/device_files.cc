@@ -8,11 +8,19 @@
 namespace arckfs_internal {
 namespace {
 
+// Reads a label or a path. Says whether it came from the second copy, because the first is poisoned
+// or a repair has yet to restore it.
+Result<bool> read_either(const DeviceFile& device, PageNumber page, void* to, size_t bytes) {
+  const Status first = read_pages(device.fd.get(), page, to, bytes);
+  if (first.ok() && *static_cast<char*>(to) != 0) return false;
+  const Status second = read_pages(device.fd.get(), twin_of(page), to, bytes);
+  return second.ok() ? Result<bool>(true) : second.failure();
+}
+
 // One that is not absolute lies beside the first device.
 Result<std::string> path_of(const DeviceFile& first, uint32_t number) {
   std::string path(PATH_MAX, '\0');
-  const Status read =
-      read_pages(first.fd.get(), ARCKFS_PATH_PAGES + number - 1, path.data(), PATH_MAX);
+  const Result<bool> read = read_either(first, path_page(number), path.data(), PATH_MAX);
   if (!read.ok()) return read.failure();
   path.resize(strnlen(path.data(), PATH_MAX));
   if (path.starts_with('/')) return path;
@@ -45,9 +53,11 @@ Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_sup
   arckfs_label before{};
   arckfs_label label{};
   arckfs_label after{};
+  bool has_sessions = true;  // a second copy's is not kept up
   for (const auto& [device, to] : {std::pair(0U, &before), {number, &label}, {0U, &after}}) {
-    const Status read = read_pages(devices[device].fd.get(), ARCKFS_LABEL_PAGE, to, sizeof *to);
-    if (!read.ok()) return read;
+    Result<bool> is_twin = read_either(devices[device], ARCKFS_LABEL_PAGE, to, sizeof *to);
+    if (!is_twin.ok()) return is_twin.failure();
+    has_sessions = has_sessions && !*is_twin;
   }
   if (label.magic != ARCKFS_MAGIC) return Failure{EMEDIUMTYPE, "it is not part of any pool"};
   if (!std::ranges::equal(label.uuid, pool.uuid)) {
@@ -58,6 +68,7 @@ Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_sup
     return Failure{EMEDIUMTYPE,
                    "it has been swapped with device " + std::to_string(label.device + 1)};
   }
+  if (!has_sessions) return kOk;
   if (label.session < before.session) return Failure{ESTALE, "it is an older copy"};
   if (label.session > after.session + 1) {
     return Failure{ESTALE, "the first device is an older copy than it"};

@@ -15,6 +15,13 @@ struct DeviceFile {
 };
 using DeviceFiles = std::vector<DeviceFile>;
 
+// Of the first device, for any other.
+constexpr PageNumber path_page(uint32_t device) { return ARCKFS_PATH_PAGES + device - 1; }
+// The second copy of a label or a path.
+constexpr PageNumber twin_of(PageNumber page) {
+  return page - ARCKFS_LABEL_PAGE + ARCKFS_TWIN_PAGES;
+}
+
 // For a failure that concerns one of them. The first is named by whoever reports it.
 Failure about_device(const DeviceFiles& devices, size_t number, Failure failure);
 

@@ -1,5 +1,6 @@
 #include "corestate/mapping.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
@@ -51,7 +52,11 @@ Status Mapping::place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kin
   const int sharing = kind == kSynchronous ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
   if (base_ == nullptr || mmap(base_ + at, bytes, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, fd,
                                static_cast<off_t>(offset)) == MAP_FAILED) {
-    const Failure failure = system_failure("cannot map the pool");
+    Failure failure = system_failure("cannot map the pool");
+    if (failure.code == EINVAL && mapping_unit(fd) > kHugePageBytes) {
+      failure = {EMEDIUMTYPE,
+                 "its namespace is aligned to over 2 MiB; make it with --align 4K or --align 2M"};
+    }
     // That may have left a hole, which another thread may have filled.
     if (base_ != nullptr && at != 0) munmap(base_, at);
     forget();
@@ -75,6 +80,17 @@ bool is_dax_device(const struct stat& info) {
 }
 
 std::string dax_name(const struct stat& info) { return name_of_target(sysfs_path(info)); }
+
+// A DAX device that does not say has the kernel's default.
+uint64_t mapping_unit(int fd) {
+  struct stat info {};
+  if (fstat(fd, &info) != 0 || !S_ISCHR(info.st_mode)) return kPageBytes;
+  const Descriptor align(open((sysfs_path(info) + "/align").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 24> text{};
+  return read(align.get(), text.data(), text.size() - 1) > 0
+             ? std::strtoull(text.data(), nullptr, 0)
+             : kHugePageBytes;
+}
 
 bool populate(const void* from, size_t bytes) {
   const auto start = reinterpret_cast<uintptr_t>(from);

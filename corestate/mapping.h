@@ -75,6 +75,8 @@ std::string sysfs_path(const struct stat& device);
 bool is_dax_device(const struct stat& info);
 // Such as "dax0.0".
 std::string dax_name(const struct stat& info);
+// The least that can be mapped of a file or DAX device, in bytes.
+uint64_t mapping_unit(int fd);
 
 // Backs part of a mapping now, so that a full tmpfs gives an error here and not SIGBUS later.
 bool populate(const void* from, size_t bytes);

@@ -13,6 +13,15 @@ Status written(const Medium& medium) {
   return medium.failed() ? Failure{EIO, "cannot write to the pool"} : Status(kOk);
 }
 
+// A label or a path counts once that byte is there.
+void put_first_byte_last(Medium& medium, PageNumber page, const void* from, size_t bytes) {
+  std::byte* const to = medium.base() + page * kPageBytes;
+  medium.copy(to + 1, static_cast<const std::byte*>(from) + 1, bytes - 1);
+  medium.fence();
+  medium.copy(to, from, 1);
+  medium.fence();
+}
+
 }  // namespace
 
 Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superblock) {
@@ -23,6 +32,9 @@ Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superbl
     if (!device.ok()) return refusal(device.failure());
     if (device->bytes() < device_bytes(superblock.geometry, number)) {
       return refusal({EUCLEAN, "the pool is truncated"});
+    }
+    if (device->is_raw() && superblock.persistence == static_cast<uint32_t>(Persistence::kMsync)) {
+      return refusal({EMEDIUMTYPE, "it is formatted for msync, which a DAX device does not have"});
     }
     const Persistence native = device->native();
     Persistence& common = storage.native_;
@@ -39,6 +51,10 @@ Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superbl
   storage.memory_ = std::move(*memory);
   storage.files_ = std::move(files);
   storage.superblock_ = std::make_unique<arckfs_superblock>(superblock);
+  for (uint32_t number = 0; number < storage.devices_.size(); ++number) {
+    storage.healths_.push_back(
+        health_of(storage.files_[number].fd.get(), storage.device(number), storage.persistence()));
+  }
   return storage;
 }
 
@@ -76,20 +92,39 @@ Status Storage::enrol(uint32_t number) const {
   }
   Medium first = medium_of(0);
   if (number != 0) {
-    first.copy(first.base() + (ARCKFS_PATH_PAGES + number - 1) * kPageBytes, recorded.c_str(),
-               recorded.size() + 1);
-    first.fence();
+    for (const PageNumber page : {path_page(number), twin_of(path_page(number))}) {
+      put_first_byte_last(first, page, recorded.c_str(), recorded.size() + 1);
+    }
   }
-  arckfs_label made{ARCKFS_MAGIC, {}, number, label(0).session};
+  arckfs_label made = label(number).magic == ARCKFS_MAGIC ? label(number) : arckfs_label{};
+  made.magic = ARCKFS_MAGIC;
+  made.device = number;
   std::ranges::copy(superblock_->uuid, made.uuid);
+  for (uint32_t other = 0; other < devices_.size(); ++other) {
+    made.session = std::max(made.session, label(other).session);
+  }
   Medium own = medium_of(number);
-  own.copy(&label(number), &made, sizeof made);
-  own.fence();
+  for (const PageNumber page : {PageNumber{ARCKFS_LABEL_PAGE}, twin_of(ARCKFS_LABEL_PAGE)}) {
+    put_first_byte_last(own, page, &made, sizeof made);
+  }
   return first.failed() ? written(first) : written(own);
+}
+
+bool Storage::is_enrolled(uint32_t number) const {
+  const auto has = [&](uint32_t on, PageNumber page) {
+    const std::byte* const base = device(on).base();
+    return base[page * kPageBytes] != std::byte{} &&
+           base[twin_of(page) * kPageBytes] != std::byte{};
+  };
+  return has(number, ARCKFS_LABEL_PAGE) && (number == 0 || has(0, path_page(number)));
 }
 
 // The first device goes last. A crash can leave it one behind, so it takes two steps.
 Status Storage::begin_session() const {
+  for (uint32_t number = 0; number < devices_.size(); ++number) {
+    if (Status enrolled = is_enrolled(number) ? kOk : enrol(number); !enrolled.ok())
+      return enrolled;
+  }
   for (int step = 0; step < 2 && devices_.size() > 1; ++step) {
     const uint64_t session = label(0).session + 1;
     for (uint32_t number = devices_.size(); number-- != 0;) {

@@ -1,8 +1,8 @@
 // All of a pool, mapped by the verifier or a tool, and what its devices say about themselves.
 #pragma once
 
-#include "corestate/device.h"
 #include "corestate/device_files.h"
+#include "corestate/health.h"
 
 namespace arckfs_internal {
 
@@ -16,6 +16,8 @@ class Storage {
   const arckfs_geometry& geometry() const { return superblock_->geometry; }
   const DeviceFiles& files() const { return files_; }
   const Device& device(uint32_t number) const { return devices_[number]; }
+  // As it was when the pool was mapped.
+  const Health& health(uint32_t number) const { return healths_[number]; }
   arckfs_label& label(uint32_t number) const {
     return *reinterpret_cast<arckfs_label*>(device(number).base() + ARCKFS_LABEL_PAGE * kPageBytes);
   }
@@ -31,16 +33,21 @@ class Storage {
 
   // Makes a device part of the pool, once the superblock counts it.
   Status enrol(uint32_t number) const;
-  // So that a copy of one device from before now is refused beside the others.
+  // So that a copy of one device from before now is refused beside the others. First it restores
+  // any label or path that has been erased.
   Status begin_session() const;
 
- private:
+  // The start of one device.
   Medium medium_of(uint32_t number) const {
     return {device(number).base(), kHugePageBytes, persistence()};
   }
 
+ private:
+  bool is_enrolled(uint32_t number) const;
+
   DeviceFiles files_;
   std::vector<Device> devices_;
+  std::vector<Health> healths_;
   std::unique_ptr<arckfs_superblock> superblock_;
   Mapping memory_;
   Persistence native_ = Persistence::kAuto;

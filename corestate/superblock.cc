@@ -1,5 +1,6 @@
 #include "corestate/superblock.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -40,6 +41,22 @@ bool is_consistent(const arckfs_superblock& superblock) {
   }
   return place_tables(*expected) && std::memcmp(expected.get(), &found, sizeof found) == 0 &&
          superblock.persistence < kPersistenceNames.size();
+}
+
+// The kernel does the copying, and so meets any poison: a load here would raise SIGBUS.
+Status copy_warily(void* to, const std::byte* from, size_t bytes) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return system_failure("cannot make a pipe");
+  const Descriptor out(ends[0]);
+  const Descriptor in(ends[1]);
+  for (size_t done = 0; done < bytes; done += kPageBytes) {
+    const auto count = static_cast<ssize_t>(std::min(bytes - done, kPageBytes));
+    if (write(in.get(), from + done, count) != count ||
+        read(out.get(), static_cast<std::byte*>(to) + done, count) != count) {
+      return Failure{EIO, "cannot read the pool: it is poisoned"};
+    }
+  }
+  return kOk;
 }
 
 }  // namespace
@@ -146,8 +163,7 @@ Status read_pages(int fd, PageNumber first, void* to, size_t bytes) {
   if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
   Result<Mapping> start = Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain);
   if (!start.ok()) return start.failure();
-  std::memcpy(to, start->base() + first * kPageBytes, bytes);
-  return kOk;
+  return copy_warily(to, start->base() + first * kPageBytes, bytes);
 }
 
 Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
@@ -159,8 +175,15 @@ Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
   struct stat info {};
   if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
   const auto start = std::make_unique<Start>();
-  if (Status read = read_pages(fd, 0, start.get(), sizeof *start); !read.ok())
-    return read.failure();
+  if (Status read = read_pages(fd, 0, start.get(), sizeof *start); !read.ok()) {
+    const auto read_copy = [&](PageNumber page) {
+      if (read_pages(fd, page, &start->copies[page], kPageBytes).ok()) return 1;
+      start->copies[page].magic = 0;
+      return 0;
+    };
+    // One that is poisoned counts as damaged.
+    if (read.failure().code != EIO || read_copy(0) + read_copy(1) == 0) return read.failure();
+  }
   Result<arckfs_superblock> chosen =
       choose_superblock(start->copies, S_ISREG(info.st_mode) ? info.st_size : kMaxPoolBytes);
   if (chosen.ok()) return std::make_unique<arckfs_superblock>(*chosen);

@@ -112,7 +112,8 @@ describe_machine() {
   # With norandmaps, code that was translated for one process serves the next.
   # shellcheck disable=SC2054
   qemu=(qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot
-    -accel tcg,thread=multi -cpu max,la57=off -smp "2${numa:+,sockets=2}" -machine q35,nvdimm=on,sata=off
+    -accel tcg,thread=multi -cpu max,la57=off -smp "2${numa:+,sockets=2}"
+    -machine q35,nvdimm=on,nvdimm-persistence=mem-ctrl,sata=off
     -m 2G,slots=2,maxmem=256G
     -kernel "$cache/$series/vmlinux" -initrd "$initramfs" -serial "file:$exchange/console"
     -append "console=ttyS0 $verbosity panic=-1 oops=panic mitigations=off cryptomgr.notests

@@ -47,6 +47,6 @@ endif()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-foreach(folder support rig library customfs storm command preload programs verifier crash attacks fuzz model guest)
+foreach(folder support rig library customfs storm command preload programs verifier dax crash attacks fuzz model guest)
   add_subdirectory(${folder})
 endforeach()

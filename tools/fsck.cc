@@ -38,11 +38,22 @@ int fsck_command(const NamedPool& named, bool repair) {
   if (report->problem_count > report->problems.size()) {
     fmt::print("and {} more\n", report->problem_count - report->problems.size());
   }
+  for (const std::string& note : report->notes) fmt::print("{}\n", printable(note));
+  if (report->pages_retired != 0) {
+    fmt::print("{} retired for poison; {} lost data\n",
+               counted(report->pages_retired, "page is", "pages are"),
+               counted(report->files_with_losses, "file has", "files have"));
+  }
   if (report->files_in_lost_and_found != 0) {
     fmt::print("{} now in lost+found\n",
                counted(report->files_in_lost_and_found, "file is", "files are"));
   }
   const bool clean = report->problem_count == 0;
+  if (report->bytes_total == 0) {
+    fmt::print("{}: {}; it cannot be checked until it is repaired\n", printable(*pool),
+               counted(report->problem_count, "problem", "problems"));
+    return kFsckDamaged;
+  }
   fmt::print("{}: {}; {}, {}, {} of {} used\n", printable(*pool),
              clean ? "clean"
                    : counted(report->problem_count, "problem", "problems") +

@@ -19,6 +19,9 @@ int mkfs_command(const std::string& pool, const FormatOptions& options) {
     return fail(with_advice(about(pool, made.failure()), options.bytes), kExitFailure);
   fmt::print("{}: made a pool of {}, persistence {}\n", printable(pool), format_size(made->bytes),
              describe_persistence(name_of(made->persistence), made->emulated));
+  if (!made->maps_pages) {
+    fmt::print("To mmap its files without the module, make the namespace with --align 4K.\n");
+  }
   return 0;
 }
 

@@ -6,9 +6,10 @@
 namespace arckfs_internal {
 
 Acceptance::Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
-                       const arckfs_credentials& who)
+                       const arckfs_credentials& who, const Pages& wounds)
     : pool_(pool),
       tables_(tables),
+      wounds_(wounds),
       source_{pool, tables, client, seen, &marked_},
       writer_{tables.clients[client].serial, who, {}},
       links_(tables),
@@ -171,9 +172,10 @@ void Acceptance::fold(const Difference::Shadowed& shadowed) {
   const DataPage page(pool_, shadowed.entry.pages, shadowed.entry.map);
   const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
   const PageNumber home = home_of(shadowed.entry.pages);
-  const bool swap = is_pinned(home, ARCKFS_TERM_FROZEN) ||
-                    (whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2 &&
-                     !is_pinned(home, ARCKFS_TERM_MAPPED));
+  const bool swap = must_keep_shadow(wounds_, shadowed.entry)
+                        .value_or(is_pinned(home, ARCKFS_TERM_FROZEN) ||
+                                  (whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2 &&
+                                   !is_pinned(home, ARCKFS_TERM_MAPPED)));
   std::byte* const kept = swap ? page.shadow : page.home;
   folds_.emplace_back(page, kept);
   if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
@@ -194,6 +196,10 @@ void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& recor
   const uint64_t size = file_.head.size;
   const auto note = [&](PageIndex index, const arckfs_entry& entry) {
     const PageNumber home = home_of(entry.pages);
+    if (entry.pages == ARCKFS_LOST_PAGE && index * kPageBytes >= size) {
+      verdict_.store(entry, {});
+      --record.data_pages;
+    }
     if (entry.pages != home || !arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, home)) return true;
     const std::span page(&pool_.at<char>(home), kPageBytes);
     const size_t used = index == size / kPageBytes ? size % kPageBytes : 0;

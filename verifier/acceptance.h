@@ -8,13 +8,14 @@
 
 #include "verifier/checks/checks.h"
 #include "verifier/verdict.h"
+#include "verifier/wounds.h"
 
 namespace arckfs_internal {
 
 class Acceptance {
  public:
   Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
-             const arckfs_credentials& who);
+             const arckfs_credentials& who, const Pages& wounds);
   Acceptance(const Acceptance&) = delete;
   ~Acceptance() { forget_pages(); }
 
@@ -52,6 +53,7 @@ class Acceptance {
 
   Pool& pool_;
   arckfs_tables& tables_;
+  const Pages& wounds_;
   std::vector<PageNumber> marked_;
   Source source_;
   Writer writer_;

@@ -34,11 +34,23 @@ bool is_same_file(const std::string& one, const std::string& other) {
              : info[0].st_dev == info[1].st_dev && info[0].st_ino == info[1].st_ino;
 }
 
+// What is about to be zeroed has nothing to lose.
+Status clear_between(int fd, const Device& device, uint64_t from, uint64_t to) {
+  for (const auto [offset, bytes] : health_of(fd, device, device.native()).poison) {
+    const uint64_t start = std::max(offset, from);
+    const uint64_t end = std::min(offset + bytes, to);
+    if (start >= end) continue;
+    if (Status cleared = clear_poison(fd, {start, end - start}); !cleared.ok()) return cleared;
+  }
+  return kOk;
+}
+
 Status erase(int fd, uint64_t bytes, mode_t mode) {
   const Kind kind(fd);
   if (!kind.is_file()) {
     Result<Device> device = Device::map(fd);
     if (!device.ok()) return device.failure();
+    if (Status cleared = clear_between(fd, *device, 0, bytes); !cleared.ok()) return cleared;
     erase_memory(device->base(), bytes, device->native());
     return kOk;
   }
@@ -96,8 +108,15 @@ Status extend_with_zeros(int fd, uint64_t kept, uint64_t bytes) {
   }
   Result<Device> device = Device::map(fd);
   if (!device.ok()) return device.failure();
+  if (Status cleared = clear_between(fd, *device, kept, bytes); !cleared.ok()) return cleared;
   if (!is_file) {
-    Medium(device->base(), bytes, device->native()).zero(device->base() + kept, bytes - kept);
+    Medium medium(device->base(), bytes, device->native());
+    medium.zero(device->base() + kept, bytes - kept);
+    medium.fence();
+  }
+  // Until a block has been written, the first store to it waits for the file system's journal.
+  if (device->synchronous() && !populate(device->base() + kept, bytes - kept)) {
+    return system_failure("cannot write to it");
   }
   device->gather_huge_pages();
   return kOk;

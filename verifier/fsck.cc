@@ -7,12 +7,16 @@
 
 #include "verifier/engine.h"
 #include "verifier/opening.h"
+#include "verifier/poison.h"
 #include "verifier/repair.h"
+#include "verifier/retirement.h"
+#include "verifier/shutdowns.h"
 
 namespace arckfs_internal {
 namespace {
 
 constexpr size_t kProblemsListed = 1000;
+constexpr const char* kInterrupted = "a repair was interrupted";
 
 bool is_zero(const void* from, size_t bytes) {
   static constexpr std::byte kZeros[kPageBytes]{};
@@ -43,6 +47,7 @@ class Check {
     for_each_page("checking links", [&](PageNumber page, Difference&) { check_references(page); });
 
     std::ranges::sort(report_.problems);
+    note_losses();
     report_.files = files_;
     report_.directories = directories_;
     report_.bytes_total = (pool_.end() - pool_.first()) * kPageBytes;
@@ -73,6 +78,22 @@ class Check {
     const std::lock_guard lock(mutex_);
     if (++report_.problem_count <= kProblemsListed) {
       report_.problems.push_back(kind + (" " + std::to_string(page)) + ": " + what);
+    }
+  }
+
+  void note_losses() {
+    report_.files_with_losses = losses_.size();
+    for (const auto& [inode, pages] : losses_) {
+      if (report_.notes.size() >= kProblemsListed) break;
+      const std::string file = name_of_file(pool_, tables_.geometry, inode);
+      const bool xattrs = pages[0] == kMaxFilePages;  // they are checked first
+      if (xattrs) report_.notes.push_back(file + ": its extended attributes are lost");
+      if (const size_t count = pages.size() - (xattrs ? 1 : 0)) {
+        report_.notes.push_back(
+            file + ": " + std::to_string(count) +
+            (count == 1 ? " page is lost, at byte " : " pages are lost, from byte ") +
+            std::to_string(pages[xattrs ? 1 : 0] * kPageBytes));
+      }
     }
   }
 
@@ -118,6 +139,10 @@ class Check {
     }
     if (rule != Rule::kNone) return;
 
+    if (!file.missing.empty()) {
+      const std::lock_guard lock(mutex_);
+      losses_[inode] = file.missing;
+    }
     if (!file.shadowed.empty()) problem("inode", inode, "settled, but has shadow pages");
     if (record.generation != file.head.generation || record.mode > (S_IFMT | 07777) ||
         !is_zero(record.spare, sizeof record.spare) || record.unflushed > 1 ||
@@ -130,7 +155,10 @@ class Check {
   }
 
   void check_references(PageNumber page) {
-    if (tables_.owners[page].role != ARCKFS_FREE && !seen_.contains(page)) {
+    if (is_retired_for_good(tables_, page)) {
+      const std::lock_guard lock(mutex_);
+      ++report_.pages_retired;
+    } else if (tables_.owners[page].role != ARCKFS_FREE && !seen_.contains(page)) {
       problem("page", page, "I2: in use, but part of no file");
     }
     const arckfs_inode_record* record = arckfs_inode(&tables_, page);
@@ -165,29 +193,71 @@ class Check {
   std::atomic<uint64_t> directories_ = 0;
   std::mutex mutex_;  // guards the rest
   absl::flat_hash_map<InodeNumber, bool> rooted_;
+  absl::btree_map<InodeNumber, std::vector<PageIndex>> losses_;
   FsckReport report_;
 };
+
+void add_problems(FsckReport& report, const std::vector<std::string>& problems) {
+  report.problems.insert(report.problems.begin(), problems.begin(), problems.end());
+  report.problems.resize(std::min(report.problems.size(), kProblemsListed));
+  report.problem_count += problems.size();
+}
+
+FsckReport unchecked(const std::vector<std::string>& problems) {
+  FsckReport report;
+  add_problems(report, problems);
+  return report;
+}
 
 Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& superblock,
                                      Persistence mode, const FsckOptions& options) {
   const auto* state =
       reinterpret_cast<arckfs_state*>(base + superblock.geometry.state * kPageBytes);
-  if (state->journal == ARCKFS_JOURNAL_REPAIRING)
-    return FsckReport{{"a repair was interrupted"}, 1};
+  if (state->journal == ARCKFS_JOURNAL_REPAIRING) return unchecked({kInterrupted});
   Result<std::unique_ptr<Engine>> engine = Engine::open(base, superblock.geometry, mode);
   const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
   if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();
 
   FsckReport report = engine.ok() ? Check(**engine, options).run() : FsckReport{};
-  const auto add = [&](const std::string& problem) {
-    report.problems.insert(report.problems.begin(), problem);
-    ++report.problem_count;
-  };
-  if (!recovered.ok()) add(recovered.failure().cause);
+  if (!recovered.ok()) add_problems(report, {recovered.failure().cause});
   if (!std::ranges::all_of(*reinterpret_cast<Superblocks*>(base), is_intact)) {
-    add("one copy of the superblock is damaged");
+    add_problems(report, {"one copy of the superblock is damaged"});
   }
   return report;
+}
+
+// Returns what they held, and what else was lost with them. A set that has lost any metadata fails
+// its checks, and is rolled back. If a checkpoint is lost, the repair takes all as it stands.
+std::vector<std::string> recover_around(Pool& pool, const arckfs_geometry& geometry,
+                                        const Pages& wounds) {
+  Result<std::unique_ptr<Engine>> opened = Engine::open(pool.base(), geometry, pool.mode());
+  std::vector<std::string> lines = describe_poison(pool, geometry, wounds, true);
+  if (!opened.ok()) return lines;
+  Engine& engine = **opened;
+  const auto is_checkpoint = [&](PageNumber page) {
+    return pool.usable(page) && engine.tables().owners[page].role == ARCKFS_CHECKPOINT;
+  };
+  engine.verifier().wounds = wounds;
+  engine.verifier().on_rollback = [&](const arckfs_rollback_record& rollback) {
+    lines.push_back(name_of_file(pool, geometry, rollback.adopted) +
+                    ": its latest changes, and those made with them, were rolled back");
+  };
+  if (std::ranges::any_of(wounds, is_checkpoint) || !engine.recover().ok()) {
+    lines.emplace_back("the files that were being written were taken as they stood");
+  }
+  return lines;
+}
+
+Status finish_with_wounds(Pool& pool, const arckfs_geometry& geometry, const Pages& wounds,
+                          FsckReport& found) {
+  Result<std::unique_ptr<Engine>> engine = Engine::open(pool.base(), geometry, pool.mode());
+  if (!engine.ok()) return engine.failure();
+  for (const InodeNumber inode : retire_wounds(pool, (*engine)->tables(), wounds)) {
+    add_problems(found, {name_of_file(pool, geometry, inode) +
+                         ": no room to mark all that it lost; the rest reads as zeros"});
+  }
+  Wounds(pool, geometry).forget();
+  return kOk;
 }
 
 }  // namespace
@@ -198,11 +268,29 @@ FsckReport check_settled(Engine& engine, const FsckOptions& options) {
 
 Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superblock,
                                 Persistence mode, const FsckOptions& options) {
-  Result<FsckReport> found = recover_and_check(base, superblock, mode, options);
-  if (!found.ok() || found->problem_count == 0 || !options.repair) return found;
+  const arckfs_geometry& geometry = superblock.geometry;
+  Pool pool(base, geometry, mode);
+  Pages wounds = Wounds(pool, geometry).noted();
+  Pages poisoned(options.poisoned.begin(), options.poisoned.end());
+  if (wounds.empty()) poisoned = retire_untouched(pool, geometry, poisoned);
+  if (!options.repair && !wounds.empty()) return unchecked({kInterrupted});
+  if (!options.repair && !poisoned.empty()) {
+    return unchecked(describe_poison(pool, geometry, poisoned, false));
+  }
+  if (!wounds.empty() || !poisoned.empty()) {
+    const Status dressed = Wounds(pool, geometry).dress(poisoned, options.clear);
+    if (!dressed.ok()) return dressed.failure();
+    wounds = Wounds(pool, geometry).noted();
+  }
 
-  Result<uint64_t> saved = repair(base, superblock, mode, options);
+  Result<FsckReport> found = wounds.empty() ? recover_and_check(base, superblock, mode, options)
+                                            : unchecked(recover_around(pool, geometry, wounds));
+  if (!found.ok() || found->problem_count == 0 || !options.repair) return found;
+  Result<uint64_t> saved = repair(base, superblock, mode, options, wounds);
   if (!saved.ok()) return saved.failure();
+  const Status finished = wounds.empty() ? kOk : finish_with_wounds(pool, geometry, wounds, *found);
+  if (!finished.ok()) return finished.failure();
+
   Result<FsckReport> after = recover_and_check(base, superblock, mode, options);
   if (!after.ok()) return after;
   if (after->problem_count != 0) return Failure{EUCLEAN, "cannot repair: " + after->problems[0]};
@@ -214,9 +302,32 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
 }
 
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options) {
-  Result<Storage> storage = open_out_of_service(path);
+  Result<Storage> storage = map_out_of_service(path);
   if (!storage.ok()) return storage.failure();
-  return check_memory(storage->base(), storage->superblock(), storage->persistence(), options);
+  std::vector<std::string> problems = describe_poisoned_heads(*storage);
+  if (!options.repair && !problems.empty()) return unchecked(problems);
+  if (Status erased = erase_poisoned_heads(*storage); !erased.ok()) return erased.failure();
+  const std::vector<std::string> unsafe = find_unsafe_shutdowns(*storage);
+  problems.insert(problems.end(), unsafe.begin(), unsafe.end());
+  Status status = storage->begin_session();
+  if (status.ok() && unsafe.empty()) status = mark_in_use(*storage);
+  if (!status.ok()) return status.failure();
+
+  FsckOptions with_poison = options;
+  const Pages poisoned = poisoned_pages(*storage);
+  with_poison.poisoned.assign(poisoned.begin(), poisoned.end());
+  with_poison.clear = std::bind_front(clear_pages, std::cref(*storage));
+  Result<FsckReport> report =
+      check_memory(storage->base(), storage->superblock(), storage->persistence(), with_poison);
+  if (!report.ok()) return report;
+  add_problems(*report, problems);
+  report->repaired = options.repair && report->problem_count != 0;
+  for (std::string& line : describe_hidden_poison(*storage))
+    report->notes.push_back(std::move(line));
+
+  if (options.repair && !unsafe.empty()) status = mark_in_use(*storage);
+  if (status.ok()) status = mark_stopped(*storage);
+  return status.ok() ? std::move(report) : status.failure();
 }
 
 }  // namespace arckfs_internal

@@ -18,6 +18,9 @@ struct FsckReport {
   std::vector<std::string> problems;  // one line each; the first thousand
   uint64_t problem_count = 0;         // zero for a clean pool
   bool repaired = false;              // the problems were found, and are gone
+  std::vector<std::string> notes{};   // what is no problem of structure, such as data that is lost
+  uint64_t pages_retired = 0;         // ever, for poison
+  uint64_t files_with_losses = 0;
   uint64_t files_in_lost_and_found = 0;
   uint64_t files = 0;
   uint64_t directories = 0;
@@ -31,10 +34,13 @@ struct FsckOptions {
   std::function<void(const char* stage, double done)> progress = nullptr;
   // Spares the reading of a free page, for a caller that has watched every store to the pool.
   std::function<bool(uint32_t page)> known_zero = nullptr;
+  // For check_memory(): the pages that must not be touched until clear() has been called on them.
+  std::vector<uint32_t> poisoned{};
+  std::function<Status(uint32_t first, uint32_t count)> clear = nullptr;
 };
 
-// Stops an idle verifier and finishes any recovery, as opening the pool would; changes nothing
-// else unless asked to repair. Fails with EBUSY while programs are attached.
+// Stops an idle verifier, retires poison and finishes any recovery, as opening the pool would;
+// changes nothing else unless asked to repair. Fails with EBUSY while programs are attached.
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options = {});
 
 // The same, of a pool that is mapped and out of service.

@@ -7,6 +7,7 @@
 #include "verifier/blank.h"
 #include "verifier/engine.h"
 #include "verifier/opening.h"
+#include "verifier/shutdowns.h"
 
 namespace arckfs_internal {
 namespace {
@@ -108,7 +109,10 @@ Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
   }
   Result<arckfs_superblock> grown =
       planned.ok() ? plan_growth(old->superblock(), geometry) : planned.failure();
-  if (!grown.ok()) return grown.failure();
+  if (!grown.ok()) {
+    static_cast<void>(mark_stopped(*old));
+    return grown.failure();
+  }
 
   for (uint32_t number = 0; number < old->files().size(); ++number) {
     const uint64_t kept = device_bytes(old->geometry(), number);
@@ -128,9 +132,11 @@ Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
     return about_device(storage->files(), number,
                         system_failure("cannot give it the pool's owner"));
   }
-  Status done = blanks.publish(*storage);
+  Status done = mark_in_use(*storage);
+  if (done.ok()) done = blanks.publish(*storage);
   if (done.ok())
     done = grow_memory(storage->base(), old->geometry(), *grown, storage->persistence());
+  if (done.ok()) done = mark_stopped(*storage);
   if (!done.ok()) return done.failure();
   return Grown{pool_bytes(old->superblock()), pool_bytes(*grown)};
 }

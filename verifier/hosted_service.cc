@@ -1,4 +1,6 @@
 // The verifier with the hosted controller in its own process.
+#include <syslog.h>
+
 #include "controller/hosted/probes.h"
 #include "controller/hosted/server.h"
 #include "controller/hosted/stop.h"
@@ -24,6 +26,12 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
       Engine::open(storage->base(), geometry, storage->persistence(), server->get());
   if (!opened.ok()) return opened.failure();
 
+  for (const DeviceFile& device : storage->files()) {
+    if (mapping_unit(device.fd.get()) == kPageBytes) continue;
+    syslog(LOG_NOTICE, "files cannot be mapped: %s needs a namespace made with --align 4K",
+           device.path.c_str());
+  }
+
   Engine& engine = **opened;
   std::ranges::copy(storage->nodes(), engine.tables().nodes);
   arckfs_core_set_term(engine.core(), service.term_ns);
@@ -35,7 +43,7 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   service.ready();
   (*server)->run(engine.core(), engine.pool(), service.on_demand, service.interrupted,
                  service.alive);
-  return kOk;
+  return close_storage(*storage);
 }
 
 }  // namespace arckfs_internal

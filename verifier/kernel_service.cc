@@ -143,9 +143,6 @@ Failure refusal() {
 }
 
 Status check_servable(const Storage& storage) {
-  if (storage.persistence() == Persistence::kMsync) {
-    return Failure{EINVAL, "the kernel controller does not serve a pool formatted for msync"};
-  }
   for (size_t number = 0; number < storage.files().size(); ++number) {
     struct stat info {};
     if (fstat(storage.files()[number].fd.get(), &info) == 0 &&
@@ -201,8 +198,9 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
       Upcalls(std::move(*control), storage->base(), storage->geometry(), storage->persistence())
           .run(service);
   // A pool that is in use stays, and waits for its next verifier.
-  if (status.ok()) static_cast<void>(stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED));
-  return status;
+  const bool stopped =
+      status.ok() && stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED).ok();
+  return stopped ? close_storage(*storage) : status;
 }
 
 }  // namespace arckfs_internal

@@ -5,6 +5,7 @@
 #include "controller/hosted/platform.h"
 #include "verifier/blank.h"
 #include "verifier/calls/directory_edit.h"
+#include "verifier/shutdowns.h"
 
 namespace arckfs_internal {
 namespace {
@@ -46,6 +47,10 @@ void format_memory(std::byte* base, const arckfs_superblock& superblock, Persist
 }
 
 Result<Formatted> format_pool(const std::string& path, const FormatOptions& options) {
+  if (struct stat info{}; options.persistence == Persistence::kMsync &&
+                          stat(path.c_str(), &info) == 0 && is_dax_device(info)) {
+    return Failure{EMEDIUMTYPE, "a DAX device has no msync; choose another persistence"};
+  }
   Blanks blanks;
   arckfs_geometry geometry{};
   std::vector<std::string> paths = options.more_devices;
@@ -62,9 +67,16 @@ Result<Formatted> format_pool(const std::string& path, const FormatOptions& opti
   Result<Storage> storage =
       blanks.prepare(new_superblock(geometry, options.persistence), options.mode);
   if (!storage.ok()) return storage.failure();
+  if (Status marked = mark_in_use(*storage); !marked.ok()) return marked.failure();
   format_memory(storage->base(), storage->superblock(), storage->persistence(), options.mode);
-  if (Status published = blanks.publish(*storage); !published.ok()) return published.failure();
-  return Formatted{pool_bytes(storage->superblock()), storage->persistence(), storage->emulated()};
+  Status done = mark_stopped(*storage);
+  if (done.ok()) done = blanks.publish(*storage);
+  if (!done.ok()) return done.failure();
+  const bool maps_pages = std::ranges::all_of(storage->files(), [](const DeviceFile& device) {
+    return mapping_unit(device.fd.get()) == kPageBytes;
+  });
+  return Formatted{pool_bytes(storage->superblock()), storage->persistence(), storage->emulated(),
+                   maps_pages};
 }
 
 }  // namespace arckfs_internal

@@ -26,6 +26,7 @@ struct Formatted {
   uint64_t bytes;
   Persistence persistence;  // never kAuto
   bool emulated;            // the medium is less durable than `persistence` says
+  bool maps_pages;          // if not, its files can be mapped only through the module
 };
 
 // A new file appears under `path` complete or not at all. Fails with EEXIST if something is there.

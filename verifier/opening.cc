@@ -1,7 +1,12 @@
 #include "verifier/opening.h"
 
+#include <syslog.h>
+
 #include "controller/hosted/stop.h"
 #include "controller/node.h"
+#include "verifier/poison.h"
+#include "verifier/retirement.h"
+#include "verifier/shutdowns.h"
 
 namespace arckfs_internal {
 namespace {
@@ -14,9 +19,7 @@ bool lock_device(const DeviceFile& device) {
   return false;
 }
 
-}  // namespace
-
-Result<Storage> open_storage(const hosted::PoolFile& pool, bool lock) {
+Result<Storage> map_storage(const hosted::PoolFile& pool, bool lock) {
   Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(pool.fd.get());
   if (!superblock.ok()) return superblock.failure();
   if (!std::ranges::equal((*superblock)->uuid, pool.superblock->uuid)) {
@@ -28,19 +31,90 @@ Result<Storage> open_storage(const hosted::PoolFile& pool, bool lock) {
     if (lock_device((*files)[number])) continue;
     return about_device(*files, number, {EBUSY, "it is in use, beside a copy of the first device"});
   }
-  Result<Storage> storage = Storage::map(std::move(*files), **superblock);
-  if (!storage.ok() || !lock) return storage;
-  if (Status begun = storage->begin_session(); !begun.ok()) return begun.failure();
+  return Storage::map(std::move(*files), **superblock);
+}
+
+Failure needs_repair(const std::string& why) {
+  return {EUCLEAN, why + "; run 'arckfs fsck --repair'"};
+}
+
+// While programs have the pool, any of them may have a poisoned page, and so nothing is retired.
+Status deal_with_poison(const Storage& storage, bool running) {
+  if (const auto heads = describe_poisoned_heads(storage); !heads.empty()) {
+    return needs_repair(heads[0]);
+  }
+  for (const std::string& line : describe_hidden_poison(storage)) {
+    syslog(LOG_WARNING, "%s", line.c_str());
+  }
+  const arckfs_geometry& geometry = storage.geometry();
+  Pool pool(storage.base(), geometry, storage.persistence());
+  if (!Wounds(pool, geometry).noted().empty()) return needs_repair("a repair was interrupted");
+  const Pages poisoned = poisoned_pages(storage);
+  if (poisoned.empty()) return kOk;
+  if (!pool.usable(*poisoned.rbegin())) return needs_repair("its tables are poisoned");
+
+  const arckfs_owner* const owners = &pool.at<arckfs_owner>(geometry.owners);
+  const auto fresh = std::ranges::count_if(
+      poisoned, [&](PageNumber page) { return owners[page].role != ARCKFS_BAD; });
+  if (!running && !retire_untouched(pool, geometry, poisoned).empty()) {
+    return needs_repair("there is poison in its metadata, or in work that was under way");
+  }
+  if (fresh != 0) {
+    syslog(LOG_WARNING,
+           running ? "poisoned pages: %td; to retire them, end the pool's programs and run "
+                     "'arckfs fsck'"
+                   : "poisoned pages retired: %td; 'arckfs fsck' names any file that lost data",
+           fresh);
+  }
+  return kOk;
+}
+
+Result<Storage> begin(Result<Storage> storage, bool locked) {
+  if (!storage.ok()) return storage;
+  const bool running = !locked || hosted::is_locked(storage->files()[0].fd.get(),
+                                                    hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
+  // Before any page is retired, since the tables may be among what was lost.
+  if (locked && describe_poisoned_heads(*storage).empty()) {
+    if (const auto lost = find_unsafe_shutdowns(*storage); !lost.empty()) {
+      return needs_repair(lost[0]);
+    }
+    Status status = storage->begin_session();
+    if (status.ok()) status = mark_in_use(*storage);
+    if (!status.ok()) return status.failure();
+  }
+  if (Status dealt = deal_with_poison(*storage, running); !dealt.ok()) return dealt.failure();
   return storage;
 }
 
-Result<Storage> open_out_of_service(const std::string& path) {
+}  // namespace
+
+Result<Storage> open_storage(const hosted::PoolFile& pool, bool lock) {
+  return begin(map_storage(pool, lock), lock);
+}
+
+Result<Storage> map_out_of_service(const std::string& path) {
   Result<hosted::PoolFile> pool = hosted::PoolFile::open(medium_of(path));
   if (!pool.ok()) return pool.failure();
   if (Result<bool> stopped = take_out_of_service(pool->path, pool->fd); !stopped.ok()) {
     return stopped.failure();
   }
-  return open_storage(*pool);
+  return map_storage(*pool, true);
+}
+
+Result<Storage> open_out_of_service(const std::string& path) {
+  return begin(map_out_of_service(path), true);
+}
+
+// A verifier that took a pool over in the module has no lock, and whoever stopped it may have that.
+Status close_storage(const Storage& storage) {
+  bool counted = false;
+  for (uint32_t number = 0; number < storage.files().size(); ++number) {
+    counted = counted || storage.health(number).shutdowns;
+  }
+  const DeviceFile& first = storage.files()[0];
+  const bool alone =
+      counted && lock_device(first) && hosted::try_lock(first.fd.get(), F_WRLCK, hosted::kGateLock);
+  return alone ? mark_stopped(storage) : kOk;
 }
 
 }  // namespace arckfs_internal

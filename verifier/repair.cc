@@ -14,6 +14,7 @@
 #include "corestate/superblock.h"
 #include "verifier/checks/checks.h"
 #include "verifier/lost_and_found.h"
+#include "verifier/retirement.h"
 
 namespace arckfs_internal {
 namespace {
@@ -26,8 +27,8 @@ bool is_valid_mode(uint64_t mode) {
 
 class Repair {
  public:
-  Repair(Pool& pool, arckfs_tables& tables, const FsckOptions& options)
-      : pool_(pool), tables_(tables), options_(options), owners_(pool.end()) {}
+  Repair(Pool& pool, arckfs_tables& tables, const FsckOptions& options, const Pages& wounds)
+      : pool_(pool), tables_(tables), options_(options), wounds_(wounds), owners_(pool.end()) {}
 
   // Returns the files that no name leads to.
   std::vector<InodeNumber> run() {
@@ -41,6 +42,11 @@ class Repair {
           take_inode(lost.back(), 0);
           walk();
         }
+      }
+    }
+    for (PageNumber page = pool_.first(); page < pool_.end(); ++page) {
+      if (!taken(page) && (is_retired_for_good(tables_, page) || wounds_.contains(page))) {
+        owners_[page] = owner_when_retired(page);
       }
     }
     rewrite_tables();
@@ -60,14 +66,18 @@ class Repair {
   }
   bool is_lost(PageNumber page) const {
     if (!pool_.usable(page) || taken(page) || arckfs_inode(&tables_, page) == nullptr) return false;
-    return has_record(page) && tables_.inodes[page].links != 0;
+    return has_record(page) && tables_.inodes[page].links != 0 && !is_destroyed(page);
+  }
+  // Nothing says how long such a file was, or where its pages go.
+  bool is_destroyed(InodeNumber inode) const {
+    return wounds_.contains(inode) && is_still_filled(pool_, inode);
   }
   bool may_take(PageNumber page, InodeNumber inode) const {
-    if (!pool_.usable(page) || taken(page)) return false;
+    if (!pool_.usable(page) || taken(page) || is_retired_for_good(tables_, page)) return false;
     const arckfs_owner& old = tables_.owners[page];
     if (old.owner == inode) return true;
     if (old.role == ARCKFS_INODE) return page == inode;  // if so, the entry contradicts itself
-    return old.role < ARCKFS_CHECKPOINT || old.role == ARCKFS_RETIRED ||
+    return old.role < ARCKFS_CHECKPOINT || old.role == ARCKFS_RETIRED || old.role == ARCKFS_BAD ||
            (old.role > ARCKFS_INODE && arckfs_inode(&tables_, old.owner) == nullptr);
   }
   bool take(PageNumber page, InodeNumber inode, arckfs_role role) {
@@ -94,7 +104,7 @@ class Repair {
 
   // Whether a record that names `inode` as of this type can be believed.
   bool is_inode(InodeNumber inode, mode_t type) const {
-    if (!may_take(inode, inode)) return false;
+    if (!may_take(inode, inode) || is_destroyed(inode)) return false;
     if (has_record(inode)) return true;
     const arckfs_inode_head& head = pool_.at<arckfs_inode_head>(inode);
     return check_new_fields(head, type) == Rule::kNone && head.generation != 0;
@@ -168,7 +178,8 @@ class Repair {
   }
 
   void mend_xattrs(uint64_t& page) {
-    if (!may_have_xattrs(record_.mode) || !pool_.usable(page) || !take(page, inode_, ARCKFS_DATA)) {
+    if (!may_have_xattrs(record_.mode) ||
+        (page != ARCKFS_LOST_PAGE && (!pool_.usable(page) || !take(page, inode_, ARCKFS_DATA)))) {
       return mend(page, 0);
     }
     ++record_.data_pages;
@@ -194,7 +205,8 @@ class Repair {
         } else if (entry.pages != 0 || entry.map != 0) {
           stranded_.push_back(&entry);
         }
-      } else if (index < most_data_pages(record_.mode) && take(home, inode_, ARCKFS_DATA)) {
+      } else if (index < most_data_pages(record_.mode) &&
+                 (entry.pages == ARCKFS_LOST_PAGE || take(home, inode_, ARCKFS_DATA))) {
         fold(entry);
         ++record_.data_pages;
         end_of_data_ = (index + 1) * kPageBytes;
@@ -207,11 +219,15 @@ class Repair {
 
   // Unsettled work has shadows, if the tables were too damaged to settle it.
   void fold(arckfs_entry& entry) {
-    if (may_take(shadow_of(entry.pages), inode_)) {
-      DataPage(pool_, entry).fold_into(pool_, &pool_.at(home_of(entry.pages)));
+    PageNumber kept = home_of(entry.pages);
+    if (const PageNumber shadow = shadow_of(entry.pages); may_take(shadow, inode_)) {
+      if (must_keep_shadow(wounds_, entry).value_or(false)) {
+        std::swap(owners_[std::exchange(kept, shadow)], owners_[shadow]);
+      }
+      DataPage(pool_, entry).fold_into(pool_, &pool_.at(kept));
       pool_.fence();
     }
-    mend(entry, {home_of(entry.pages), 0});
+    mend(entry, {kept, 0});
   }
 
   void close_holes() {
@@ -299,6 +315,7 @@ class Repair {
   Pool& pool_;
   arckfs_tables& tables_;
   const FsckOptions& options_;
+  const Pages& wounds_;
   std::vector<arckfs_owner> owners_;  // the new table
   uint64_t pages_taken_ = 0;
   std::vector<InodeNumber> pending_;
@@ -320,10 +337,22 @@ void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
   pool.zero(&pool.at(geometry.clients), (geometry.journal - geometry.clients) * kPageBytes);
 }
 
+// With these two as zeros, a client could forge a handle, or pass for an old file's creator.
+void renew_state(Pool& pool, const arckfs_tables& tables) {
+  uint64_t last_serial = 0;
+  for (PageNumber page = pool.first(); page < pool.end(); ++page) {
+    if (const arckfs_inode_record* record = arckfs_inode(&tables, page)) {
+      last_serial = std::max<uint64_t>(last_serial, high_half(record->generation));
+    }
+  }
+  pool.store(tables.state->last_serial, last_serial);
+  for (uint64_t& half : tables.state->secret) pool.store(half, arckfs_random());
+}
+
 }  // namespace
 
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
-                        const FsckOptions& options) {
+                        const FsckOptions& options, const Pages& wounds) {
   Pool pool(base, superblock.geometry, mode);
   uint64_t& journal = pool.at<arckfs_state>(superblock.geometry.state).journal;
   pool.store(journal, ARCKFS_JOURNAL_REPAIRING);
@@ -337,7 +366,8 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
     return arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry);
   };
   ARCKFS_CHECK(open_tables() == -EUCLEAN);  // it finds the tables, and refuses the journal
-  std::vector<InodeNumber> lost = Repair(pool, tables, options).run();
+  std::vector<InodeNumber> lost = Repair(pool, tables, options, wounds).run();
+  if (wounds.contains(superblock.geometry.state)) renew_state(pool, tables);
   pool.store(journal, 0);
   ARCKFS_CHECK(open_tables() == 0);  // which makes that durable
 

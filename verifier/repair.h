@@ -2,11 +2,12 @@
 #pragma once
 
 #include "verifier/fsck.h"
+#include "verifier/wounds.h"
 
 namespace arckfs_internal {
 
-// Returns how many files it put in lost+found.
+// Returns how many files it put in lost+found. Wounds that no file keeps are retired.
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
-                        const FsckOptions& options);
+                        const FsckOptions& options, const Pages& wounds);
 
 }  // namespace arckfs_internal

@@ -46,7 +46,7 @@ void Verifier::salvage(uint32_t client, const arckfs_credentials& who,
                        std::span<const Stray> strays) {
   LostAndFound place = lost_and_found();
   for (const Stray& stray : strays) {
-    Acceptance acceptance(pool_, tables_, seen_, client, who);
+    Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
     if (acceptance.check_stray(stray.word) != Rule::kNone) continue;
     if (arckfs_free_pages(&tables_) < ARCKFS_RESERVE_PAGES + ARCKFS_NAMING_PAGES ||
         !place.prepare(who.uid, who.gid)) {

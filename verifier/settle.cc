@@ -38,7 +38,7 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
   const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
   std::vector<InodeNumber> inodes;
   for (const uint32_t record : records) inodes.push_back(tables_.leases[record].inode);
-  Acceptance acceptance(pool_, tables_, seen_, client, who);
+  Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
   const Rule rule = acceptance.check_set(records);
   acceptance.forget_pages();
   const bool passed = rule == Rule::kNone;
@@ -88,7 +88,7 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
 }
 
 void Verifier::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {
-  Acceptance acceptance(pool_, tables_, seen_, client, who);
+  Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
   if (acceptance.check_orphan(file) == Rule::kNone) acceptance.commit();
 }
 

@@ -8,6 +8,7 @@
 #include "verifier/checks/checks.h"
 #include "verifier/lost_and_found.h"
 #include "verifier/verdict.h"
+#include "verifier/wounds.h"
 
 namespace arckfs_internal {
 
@@ -39,6 +40,8 @@ class Verifier {
 
   LostAndFound lost_and_found() { return {pool_, tables_}; }
 
+  // Empty but in a repair.
+  Pages wounds;
   // Told of each rollback, after it is durable.
   std::function<void(const arckfs_rollback_record&)> on_rollback;
   // Told of each set that has settled. `inode` is one of its files, or zero.

@@ -29,7 +29,9 @@ enum {
 	ARCKFS_PAGE_LINES = ARCKFS_PAGE_BYTES / ARCKFS_LINE_BYTES,
 	ARCKFS_SUPERBLOCKS = 2, /* pages 0 and 1 */
 	ARCKFS_LABEL_PAGE = 2,
-	ARCKFS_PATH_PAGES = 3, /* from here, one for each device but the first has its path */
+	ARCKFS_PATH_PAGES = 3,	 /* from here, one for each device but the first has its path */
+	ARCKFS_TWIN_PAGES = 18,	 /* from here, a second copy of the label and of each path */
+	ARCKFS_WOUND_PAGES = 34, /* from here to the first usable page */
 	ARCKFS_FIRST_USABLE = 64,
 	ARCKFS_MAX_DEVICES = 16,
 	ARCKFS_MAX_REGIONS = 64,
@@ -98,12 +100,29 @@ struct arckfs_superblock {
 };
 static_assert(sizeof(struct arckfs_superblock) == ARCKFS_PAGE_BYTES, "one page");
 
+enum arckfs_use {
+	ARCKFS_STOPPED, /* all that was stored is on the medium */
+	ARCKFS_IN_USE,
+	ARCKFS_SUSPECT, /* it was in use at an unsafe shutdown, and has not been repaired */
+};
+
 /* On each device. Any but the first keeps its first 2 MiB for this, outside the pool's pages. */
 struct arckfs_label {
 	uint64_t magic;
 	uint8_t uuid[16];
 	uint64_t device;
 	uint64_t session; /* the first device's, or one more; it rises as the pool is opened */
+	uint64_t unsafe_shutdowns; /* as that memory counted them when the pool was last opened */
+	uint64_t memory;	   /* XXH64 of its id, | 1; zero if it has never given a count */
+	uint64_t use;
+};
+static_assert(sizeof(struct arckfs_label) == ARCKFS_LINE_BYTES, "one line");
+
+/* Poisoned pages that a repair has begun on. The device forgets them once they are cleared. */
+struct arckfs_wound {
+	uint32_t first;
+	uint32_t count;
+	uint64_t check; /* XXH64 of those two, | 1 once they have been cleared; else it is unused */
 };
 
 /* ---- The controller's area. Only the journal changes it. ---- */
@@ -114,6 +133,7 @@ enum arckfs_role {
 	ARCKFS_LOG,	   /* the same; the first page of a redo log */
 	ARCKFS_CHECKPOINT, /* owner: the page that it is a copy of */
 	ARCKFS_RETIRED,	   /* owner: the file that lost it while pinned; link: 1 if by a mapping */
+	ARCKFS_BAD,	   /* owner: the page itself, which was poisoned and is never used again */
 	ARCKFS_INODE,	   /* owner, from here on: an inode number */
 	ARCKFS_INDEX,
 	ARCKFS_DIRECTORY,
@@ -244,6 +264,9 @@ struct arckfs_journal_record {
 };
 
 /* ---- Pages that clients write ---- */
+
+/* As an entry's pages, or as the page of extended attributes: those bytes were lost to poison. */
+#define ARCKFS_LOST_PAGE 0xfffffffeU
 
 /* One page of a file. Zero is a hole. */
 struct arckfs_entry {

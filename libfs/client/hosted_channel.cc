@@ -110,9 +110,8 @@ class HostedChannel : public Channel {
               sizeof(arckfs_share),
               reinterpret_cast<std::byte*>(this->header().groups),
               sizeof(arckfs_group),
-              this->header().nodes};
-    // A DAX device may refuse to map less than a huge page, and says so only at the fault.
-    if (S_ISCHR(pool->info.st_mode)) facts_.shows = Facts::kWholePool;
+              this->header().nodes,
+              shows_};
     if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
       return Failure{EPROTO, "the verifier's shared memory is damaged"};
     }
@@ -221,17 +220,24 @@ class HostedChannel : public Channel {
     entered.superblock = std::move(pool->superblock);
     Result<DeviceFiles> devices = open_devices(pool->path, pool->fd.get(), *entered.superblock);
     if (!devices.ok()) return devices.failure();
-    Result<Mapping> mapping =
-        map_regions(*devices, entered.superblock->geometry,
-                    header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain);
+    Result<Mapping> mapping = map_regions(*devices, entered.superblock->geometry, kind());
     if (!mapping.ok()) return mapping.failure();
     pool_ = std::move(*mapping);
+    // mremap() would make a mapping that is too small for the device, and every fault in it fail.
+    for (const DeviceFile& device : *devices) {
+      if (mapping_unit(device.fd.get()) != kPageBytes) shows_ = Facts::kWholePool;
+    }
     return kOk;
+  }
+
+  // Whatever show() makes of the pool's mapping is of the same kind.
+  Mapping::Kind kind() const {
+    return header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain;
   }
 
   Status claim(const PoolFile& pool, const Descriptor& control, const arckfs_credentials& who) {
     if (Status found = lock_slot(pool); !found.ok()) return found;
-    Result<Mapping> life = Mapping::of_pool(pool.fd.get(), kHugePageBytes, Mapping::kPlain);
+    Result<Mapping> life = Mapping::of_pool(pool.fd.get(), kHugePageBytes, kind());
     if (!life.ok()) return life.failure();
     life_ = std::move(*life);
     if (mprotect(life_.base(), life_.bytes(), PROT_NONE) != 0 ||
@@ -313,6 +319,7 @@ class HostedChannel : public Channel {
   Mapping area_;
   const uint32_t pid_space_ = own_pid_space();
   uint32_t slot_ = 0;
+  Facts::Shows shows_ = Facts::kAnyPages;
   Facts facts_{};
 };
 

@@ -78,6 +78,20 @@ void stage_group(Call& call, Node& node, Write& write, Ranges group, uint64_t si
   write.stage(bytes, offset, {gaps.data(), in_file});
 }
 
+// Whether a group would have to read a lost page, between two of its members.
+bool skips_lost_bytes(Call& call, Node& node, Ranges ranges, uint64_t size) {
+  bool skips = false;
+  for_each_group(ranges, [&](Ranges group, uint64_t, uint64_t) {
+    for (size_t i = 1; i < group.size(); ++i) {
+      const uint64_t gap = end_of(group[i - 1]);
+      if (gap >= std::min<uint64_t>(group[i].offset, size)) continue;
+      const Run run = run_at(call.pool, call.client.inode_page(node), gap / kPageBytes);
+      skips |= run.entries != nullptr && load_once(run.entries->pages) == ARCKFS_LOST_PAGE;
+    }
+  });
+  return skips;
+}
+
 int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint64_t size_after) {
   bool thawed = !file.frozen || thaw_for_size(call, node, file.ticket, file.size, size_after);
   bool sound = true;
@@ -86,7 +100,7 @@ int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint
     thawed = thawed && (!file.frozen || thaw(call, node, file.ticket, from, to));
     sound = sound && write.survey(from, to);
   });
-  if (!sound) return -EIO;
+  if (!sound || (write.heals() && skips_lost_bytes(call, node, ranges, file.size))) return -EIO;
   if (call.is_mapped()) write.expect_stores(Change::stores_for(ranges.size(), 0));
   if (!thawed || !write.has_pages()) return kRetry;
 

@@ -104,6 +104,14 @@ void cut_off(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t be
   if (!call.is_mapped()) return cut_index(call, node, ticket, divide_up(size, kPageBytes));
   zero_gap(call, node, size, divide_up(before, kPageBytes) * kPageBytes);
   cpu::store_fence();  // other threads may not yet see what bypassed the cache
+  for_each_entry(call.pool, call.client.inode_page(node), divide_up(size, kPageBytes),
+                 divide_up(before, kPageBytes), [&](PageIndex, arckfs_entry& entry) {
+                   if (load_once(entry.pages) != ARCKFS_LOST_PAGE) return true;
+                   call.worker.change.store(entry.pages, 0);
+                   call.commit_change();
+                   call.count_data_pages(node, -1);
+                   return true;
+                 });
 }
 
 bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to) {

@@ -83,8 +83,8 @@ class Patch {
   // A home page that the checkpoint names could not be reused yet, and so stays, under a shadow.
   void link(arckfs_entry& entry, uint64_t start, PageNumber page) {
     const uint64_t before = load_once(entry.pages);
-    const bool under =
-        before != 0 && !file_.frozen && !call_.is_added(file_.ticket, home_of(before));
+    const bool under = before != 0 && before != ARCKFS_LOST_PAGE && !file_.frozen &&
+                       !call_.is_added(file_.ticket, home_of(before));
     const uint64_t map = under ? ~uint64_t{0} : 0;
     call_.note_added(file_.ticket, page);
     if (before == 0) return write_.link(entry, start, page);

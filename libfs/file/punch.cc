@@ -42,7 +42,7 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
   }
   std::vector<uint64_t> freed;
   for (arckfs_entry* entry : whole) {
-    if (call.is_mapped()) {
+    if (call.is_mapped() && load_once(entry->pages) != ARCKFS_LOST_PAGE) {
       const DataPage page(call.pool, *entry);
       if (!page.damaged()) call.worker.change.zero(page.home, kPageBytes);
       continue;

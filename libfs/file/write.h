@@ -26,7 +26,7 @@ class Write {
         size_after_(size_after),
         stores_(size != size_after ? 1 : 0) {}
 
-  // False if the index is damaged.
+  // False if the index is damaged, or if the range leaves some of the bytes of a lost page.
   bool survey(uint64_t from, uint64_t to) {
     const PageIndex last = (to - 1) / kPageBytes;
     const PageIndex first = from / kPageBytes;
@@ -47,7 +47,9 @@ class Write {
           ++holes_;
           far_ += index + i >= PageCache::kFirstStriped ? 1 : 0;
         } else if (page.damaged() || (page.shadow == nullptr && shadow_of(pages) != 0)) {
-          return false;
+          if (pages != ARCKFS_LOST_PAGE || !replaces(index + i, from, to)) return false;
+          ++holes_;
+          ++healed_;
         } else if (page.shadow == nullptr && !call_.is_mapped() &&
                    std::max(from, (index + i) * kPageBytes) < size_) {
           ++shadows_;
@@ -70,6 +72,7 @@ class Write {
   void expect_stores(size_t count) { stores_ += count; }
 
   bool fills_holes() const { return holes_ != 0; }
+  bool heals() const { return healed_ != 0; }
   // If not, the attempt must be made again.
   bool has_pages() const {
     return has(index_pages_ + shadows_ + holes_, far_, stores_,
@@ -103,8 +106,10 @@ class Write {
     unchanged_ = unchanged;
     for_each_page(offset, offset + bytes.bytes,
                   [&](arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
-                    if (load_once(entry.pages) == 0)
+                    const uint64_t pages = load_once(entry.pages);
+                    if (pages == 0 || pages == ARCKFS_LOST_PAGE) {
                       return fill_hole(bytes, entry, start, from, to);
+                    }
                     if (start + from < size_) return overwrite(bytes, entry, start, from, to);
                     const DataPage page(pool_, entry);
                     if (page.damaged()) return;
@@ -135,10 +140,17 @@ class Write {
     pool_.fence();  // a crash up to here leaves the file as it was
     touch(pool_, inode_.head, file_time_ns());
     call_.commit_change();
-    if (holes_ != 0) call_.count_data_pages(node_, static_cast<int64_t>(holes_));
+    if (holes_ != 0) call_.count_data_pages(node_, static_cast<int64_t>(holes_ - healed_));
   }
 
  private:
+  // Whether the range covers all that the file will keep of that page.
+  bool replaces(PageIndex index, uint64_t from, uint64_t to) const {
+    const uint64_t start = index * kPageBytes;
+    const uint64_t end = std::min({start + kPageBytes, size_, size_after_});
+    return end <= start || (from <= start && end <= to);
+  }
+
   bool has(size_t pages, size_t far, size_t stores, arckfs_grant_purpose purpose) const {
     return call_.has_pages(pages + Change::overflow_pages(stores), far, purpose) &&
            (stores <= 1 || call_.has_log());
@@ -223,7 +235,8 @@ class Write {
   size_t index_pages_ = 0;
   size_t shadows_ = 0;
   size_t holes_ = 0;
-  size_t far_ = 0;  // of those two, how many may be striped
+  size_t far_ = 0;     // of those two, how many may be striped
+  size_t healed_ = 0;  // of the holes, how many are lost pages, which count as the file's already
   std::span<const std::byte> unchanged_;
 };
 

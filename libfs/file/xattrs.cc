@@ -55,7 +55,8 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   XattrPage before;
   XattrPage after;
   // A write lease would cost the file these bits, even if the change then failed.
-  if ((node.mode & (S_ISUID | S_ISGID)) != 0) {
+  if ((node.mode & (S_ISUID | S_ISGID)) != 0 &&
+      load_once(call.client.inode_page(node).xattrs) != ARCKFS_LOST_PAGE) {
     if (const int error = read_xattrs(call, node, before)) return error;
     if (const ssize_t used = edit_xattrs(before, after, name, value, how); used < 0)
       return static_cast<int>(used);
@@ -72,7 +73,8 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   Pool& pool = call.pool;
   arckfs_inode_page& inode = call.client.inode_page(node);
   const uint64_t old = load_once(inode.xattrs);
-  if (!copy_xattrs(pool, old, before)) return -EIO;
+  // Attributes that were lost give way to the first that is set.
+  if (!copy_xattrs(pool, old == ARCKFS_LOST_PAGE && value ? 0 : old, before)) return -EIO;
   const ssize_t used = edit_xattrs(before, after, name, value, how);
   if (used < 0) return static_cast<int>(used);
 

@@ -210,18 +210,27 @@ int arckfs_mremap(void* at, size_t bytes, size_t new_bytes, int flags, void* new
   });
 }
 
-// The system call checks the arguments, and does the work for other memory.
+// The system call checks the arguments, and does the work for other memory. It is not asked to sync
+// the pool's pages, which a DAX device would refuse.
 int arckfs_msync(void* at, size_t bytes, int flags) {
   const NoCancel no_cancel;
-  const int failure = msync(at, bytes, flags) == 0 ? 0 : -errno;
-  if (failure == -EINVAL || (flags & MS_SYNC) == 0) return failure;
-  for (const Region& region : regions_in(pages_around(at, bytes))) {
+  const bool syncs = (flags & (MS_SYNC | MS_ASYNC)) == MS_SYNC;
+  int failure = msync(at, bytes, syncs ? flags & ~MS_SYNC : flags) == 0 ? 0 : -errno;
+  if (failure == -EINVAL || !syncs) return failure;
+  Span rest = pages_around(at, bytes);
+  const auto sync_others = [&](uintptr_t to) {
+    if (to != rest.from && msync(rest.start(), to - rest.from, MS_SYNC) != 0) failure = -errno;
+  };
+  for (const Region& region : regions_in(rest)) {
+    sync_others(region.span.from);
+    rest.from = region.span.to;
     const PageIndex first = region.offset / kPageBytes;
     if (region.is_private) continue;
     if (const int error = region.file->sync(first, first + region.span.bytes() / kPageBytes)) {
       return error;
     }
   }
+  sync_others(rest.to);
   return failure;
 }
 

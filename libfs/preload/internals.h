@@ -21,6 +21,9 @@ FileId id_of(const arckfs_file* file);
 // directory.
 arckfs_file* open_known_directory(arckfs* fs, const FileId& id);
 
+// False on a hosted DAX device that can only be mapped in huge pages.
+bool can_map_pages(arckfs* fs);
+
 // `listener` is told whenever this process has had to get a file back. It runs inside a call of
 // libarckfs, and must not make another.
 void listen_for_hand_offs(void (*listener)(const FileId&));

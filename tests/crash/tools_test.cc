@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "corestate/directory.h"
 #include "tests/attacks/damage.h"
 #include "tests/crash/explorer.h"
 #include "tests/crash/operations.h"
@@ -248,6 +249,71 @@ TEST(PowerCut, InARepairOfSpecificDamageLosesNothing) {
   report(tally);
   EXPECT_EQ(tally.by_label().size(), 3U);
   expect_all_missed(fences);
+}
+
+TEST(PowerCut, InARepairOfPoisonNeverHidesALoss) {
+  Memory memory;
+  {
+    World world(memory);
+    for (const Operation& step :
+         {op::create("a"), op::append("a", 20'000), op::create("b"), op::write("b", 600'000, 9000),
+          op::create("c"), op::mkdir("d"), op::create("d/e")}) {
+      step.run(world);
+    }
+  }
+  fsck(memory, false);
+  const arckfs_superblock superblock = *superblock_of(memory);
+  memory.record_next();
+  product::Pool pool(memory.bytes().data(), superblock.geometry, kMode);
+  const auto inode = [&](const char* name) {
+    return product::DirectoryView(pool, pool.root()).find(product::Name(name)).word.inode();
+  };
+  const auto page_of = [&](const char* name) { return pool.at<arckfs_inode_page>(inode(name)); };
+  const std::vector<uint32_t> poisoned{product::home_of(page_of("a").direct[1].pages),
+                                       page_of("b").subtrees[0],
+                                       pool.end() - 1,
+                                       inode("c"),
+                                       product::home_of(page_of("d").direct[0].pages),
+                                       superblock.geometry.state};
+
+  // The device's list is kept in the pool too, in a spare page, so that it is cut with the rest.
+  const std::span cleared(&pool.at<uint64_t>(ARCKFS_WOUND_PAGES - 1), poisoned.size());
+  const auto repair = [&] {
+    memory.record_next();
+    product::Pool device(memory.bytes().data(), superblock.geometry, kMode);
+    product::FsckOptions options{true, nullptr,
+                                 [&](uint32_t page) { return memory.is_zero(page); }};
+    for (size_t i = 0; i < poisoned.size(); ++i) {
+      if (cleared[i] == 0) options.poisoned.push_back(poisoned[i]);
+    }
+    options.clear = [&](uint32_t first, uint32_t count) {
+      for (size_t i = 0; i < poisoned.size(); ++i) {
+        if (poisoned[i] - first < count) device.store(cleared[i], 1);
+      }
+      return product::kOk;
+    };
+    auto report = check_memory(memory.bytes().data(), superblock, kMode, options);
+    if (!report.ok()) throw Violation("fsck failed: " + report.failure().cause);
+    return std::tuple(report->notes, report->pages_retired, report->files, report->repaired);
+  };
+  const auto whole = [&] {
+    const Excursion excursion(memory);
+    return repair();
+  }();
+  ASSERT_EQ(std::get<0>(whole).size(), 2U);
+  ASSERT_EQ(std::get<1>(whole), 5U);
+
+  const Cuts::Check check = [&](bool ended) {
+    auto again = repair();
+    if (std::exchange(std::get<3>(again), true) && ended) throw Violation("it did not last");
+    if (again != whole) throw Violation("it ends as " + testing::PrintToString(again));
+    return "repaired";
+  };
+  const Cuts cuts(memory, repair);
+  Tally tally;
+  cuts.explore(test_seed(), scaled(4, 256), tally, check);
+  report(tally);
+  EXPECT_GT(tally.total(), 50U);
 }
 
 TEST(PowerCut, InARepairOfRandomDamageLosesNothing) {

@@ -46,6 +46,7 @@ arckfs_guest_test(attacks OPTIONS --bare --append "slub_debug=FZPU,kmalloc-*,rad
                   COMMAND attacks/run.sh)
 
 arckfs_test_program(reopening-test SOURCES reopening_test.cc LIBRARIES arckfs-storm-workers)
+arckfs_test_program(hardware-test SOURCES hardware_test.cc LIBRARIES GTest::gmock)
 arckfs_test_program(service-test SOURCES service.cc service_test.cc
                     LIBRARIES arckfs-storm-workers GTest::gmock)
 add_dependencies(service-test arckfs-command arckfs-vandal)

@@ -1,26 +1,75 @@
 #!/usr/bin/env bash
-# In the guest: the library's suites on the kernel controller. Emulation is slow, so only a long
-# run does them all.
+# In the guest: the library's suites on the kernel controller, and then hosted on device DAX and on
+# ext4 with `dax`. Emulation is slow, so only a long run does them all.
+#
+#   library.sh [kernel] [device] [ext4]
 set -euo pipefail
+# shellcheck source=tests/guest/dax.sh
+source "$(dirname "$0")/dax.sh"
 export ARCKFS_TEST_DEVICE=/dev/dax0.0,/dev/dax1.0 ARCKFS_SEED=${ARCKFS_SEED:-$SRANDOM}
 echo "replay with: ARCKFS_SEED=$ARCKFS_SEED"
 status=0
 
+is_long() { [[ ${ARCKFS_LONG-} == 1 ]]; }
+
 # share N COMMAND...: runs every Nth of a GoogleTest program's cases.
 share() {
   local shares=$1
-  [[ ${ARCKFS_LONG-} != 1 ]] || shares=1
+  ! is_long || shares=1
   GTEST_TOTAL_SHARDS=$shares GTEST_SHARD_INDEX=$((ARCKFS_SEED % shares)) "${@:2}" || status=1
 }
 
-share 1 reopening-test --gtest_filter='Controllers.*'
-share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
-share 12 zerocopy-test
-share 3 sharing-test
-share 1 preload-tests --gtest_filter='Mappings.*'
-share 1 placement-test
-ARCKFS_TEST_DEVICE=/dev/dax0.0 ARCKFS_TEST_ADD=dax1.0 share 4 differential-test
-share 12 concurrent-test
-share 1 customfs-test --gtest_filter='OneTree.*'
-share 18 customfs-test --gtest_filter='-OneTree.*:Cache.*'
+suites() {
+  share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
+  share 12 zerocopy-test
+  share 3 sharing-test
+  share 1 preload-tests --gtest_filter='Mappings.*'
+  share 1 placement-test
+  ARCKFS_TEST_DEVICE=${ARCKFS_TEST_DEVICE%,*} ARCKFS_TEST_ADD=${ARCKFS_TEST_DEVICE##*/} \
+    share 4 differential-test
+  share 12 concurrent-test
+  share 1 customfs-test --gtest_filter='OneTree.*'
+  share 18 customfs-test --gtest_filter='-OneTree.*:Cache.*'
+}
+
+# hosted FILTER: by default only those of hardware-test, and one more.
+hosted() {
+  if is_long; then
+    suites
+    share 1 hardware-test
+  else
+    share 1 sharing-test --gtest_filter='Mappings.StoresAndWritesMeet'
+    share 1 hardware-test --gtest_filter="$1"
+  fi
+}
+
+on_kernel() {
+  share 1 reopening-test --gtest_filter='Controllers.*'
+  suites
+  if is_long; then share 1 hardware-test; fi
+}
+
+# The devices have their first alignment, of 2 MiB.
+says_why_it_cannot_map() {
+  local map='import mmap; f = open("/arckfs/f", "w+"); f.truncate(9); mmap.mmap(f.fileno(), 9)'
+  arckfs mkfs --force --size 16M /dev/dax0.0 | grep -e '--align 4K' &&
+    { arckfs run --pool /dev/dax0.0 -- python3 -c "$map" 2>&1 || true; } | grep -e '--align 4K'
+}
+
+on_device() {
+  if is_long; then
+    ARCKFS_TEST_HOSTED=1 share 1 hardware-test --gtest_filter='*.MapsSinglePages*'
+    says_why_it_cannot_map || status=1
+  fi
+  host_on_device_dax
+  hosted '*.MapsSinglePages*'
+}
+
+on_ext4() {
+  host_on_ext4_dax
+  hosted '*.EveryMapping*:*.APoisonedPage*'
+}
+
+(($# > 0)) || set -- kernel device ext4
+for part; do "on_$part"; done
 exit "$status"

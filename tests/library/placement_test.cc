@@ -6,6 +6,7 @@
 #include "corestate/device.h"
 #include "tests/library/fixture.h"
 #include "tests/support/edits.h"
+#include "tests/support/seed.h"
 
 namespace arckfs_test {
 namespace {
@@ -35,7 +36,9 @@ class Placement : public testing::Test {
   }
 
   TempDirectory elsewhere;
-  const std::string second = on_device() ? "/dev/dax1.0" : elsewhere.path() + "/second";
+  const std::string named = variable("ARCKFS_TEST_DEVICE");
+  const std::string second =
+      on_device() ? named.substr(named.rfind(',') + 1) : elsewhere.path() + "/second";
   TempPool pool{{.bytes = kDeviceBytes, .more_devices = {second}}};
   std::vector<Device> devices;
 };

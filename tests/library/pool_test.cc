@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "tests/library/fixture.h"
+#include "tests/support/seed.h"
 
 namespace arckfs_test {
 namespace {
@@ -63,12 +64,12 @@ TEST(Attach, FindsOnePoolUnderAnyOfItsNames) {
 }
 
 TEST(Attach, ClientsStayWhenAServiceTakesOverFromAVerifierOnDemand) {
-  if (on_device()) GTEST_SKIP() << "only a hosted pool has a verifier on demand";
+  if (in_kernel()) GTEST_SKIP() << "only a hosted pool has a verifier on demand";
   const TempPool pool;
   const Client holder(pool);
   const arck::File file = holder.create("f", "before");
   {
-    Verifier service(pool.medium());
+    Verifier service(pool.medium(), {"--hosted"});
     EXPECT_EQ(holder.pool().status()->daemon_pid, static_cast<uint64_t>(service.process().pid()));
     write_at(file, 6, ", during");
     EXPECT_EQ(Client(pool).read("f"), "before, during");
@@ -81,7 +82,7 @@ using Status = TwoClients;
 
 TEST_F(Status, DescribesThePool) {
   const arckfs_status status = one.pool().status().value();
-  EXPECT_STREQ(status.controller, on_device() ? "kernel" : "hosted");
+  EXPECT_STREQ(status.controller, in_kernel() ? "kernel" : "hosted");
   EXPECT_STREQ(status.persistence, on_device() ? "flush" : "volatile");
   EXPECT_EQ(status.clients, 1U);
   EXPECT_EQ(status.waiting_for_pid, 0U);
@@ -113,14 +114,16 @@ INSTANTIATE_TEST_SUITE_P(Pool, EachPersistence,
                          [](const auto& test) { return name_of(test.param); });
 
 TEST_P(EachPersistence, KeepsEveryByteAcrossARestart) {
-  if (on_device() && GetParam() == Persistence::kMsync) GTEST_SKIP() << "the module has no msync";
+  if (GetParam() == Persistence::kMsync && variable("ARCKFS_TEST_DEVICE").starts_with("/dev/")) {
+    GTEST_SKIP() << "a DAX device has no msync";
+  }
   const TempPool pool({.bytes = 16 * kMiB, .persistence = GetParam()});
   std::string expected = pattern(0, kMiB);
   {
     const Client client(pool);
     const arckfs_status status = client.pool().status().value();
     EXPECT_STREQ(status.persistence, name_of(GetParam()));
-    const bool native = on_device() && GetParam() == Persistence::kFlush;
+    const bool native = on_device() && GetParam() != Persistence::kEadr;
     EXPECT_EQ(status.emulated != 0, !native && GetParam() != Persistence::kVolatile);
     client.mkdir("d");
     const arck::File file = client.create("draft", expected);

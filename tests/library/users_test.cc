@@ -55,13 +55,13 @@ TEST_F(Users, ADropBoxTakesFilesButShowsNone) {
   as(alice(), [](const Client& client) {
     EXPECT_FAILS(client.root().open("box", O_RDONLY), EACCES);
     EXPECT_EQ(client.read("box/known"), "text");
-    if (on_device()) {  // an MMU cannot give write without read
+    if (in_kernel()) {  // an MMU cannot give write without read
       EXPECT_FAILS(client.root().open("box/letter", O_WRONLY | O_CREAT), EACCES);
     } else {
       client.create("box/letter", "hello");
     }
   });
-  if (on_device()) return;
+  if (in_kernel()) return;
   EXPECT_EQ(admin.read("box/letter"), "hello");
   EXPECT_EQ(admin.stat("box/letter").st_uid, alice().uid);
 }
@@ -97,7 +97,7 @@ TEST_F(Users, AccessAsksForTheRealUserUnlessToldOtherwise) {
 }
 
 TEST_F(Users, ThePoolsOwnModeSaysWhoMayAttach) {
-  if (on_device()) GTEST_SKIP() << "the module lets anyone attach";
+  if (in_kernel()) GTEST_SKIP() << "the module lets anyone attach";
   const TempPool closed;
   const Client owner(closed);
   in_child([&] {

@@ -2,6 +2,7 @@
 #include "tests/support/temp_pool.h"
 
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <arckfs/arckfs.hpp>
 #include <filesystem>
@@ -29,6 +30,7 @@ std::string free_device() {
 }  // namespace
 
 bool on_device() { return !variable("ARCKFS_TEST_DEVICE").empty(); }
+bool in_kernel() { return on_device() && variable("ARCKFS_TEST_HOSTED").empty(); }
 
 void format(const std::string& medium, FormatOptions options) {
   options.force = true;
@@ -52,11 +54,12 @@ uint64_t expect_clean(const std::string& medium) {
 
 TempPool::TempPool(const FormatOptions& options, Arguments verifier_options)
     : medium_(on_device() ? free_device() : directory_.path() + "/pool"),
-      path_(on_device() ? node_of(medium_) : medium_),
+      path_(in_kernel() ? node_of(medium_) : medium_),
       verifier_options_(std::move(verifier_options)) {
   format(medium_, options);
   if (!on_device()) return;
-  restart_verifier();
+  require(chmod(medium_.c_str(), in_kernel() ? 0600 : options.mode) == 0, "chmod " + medium_);
+  if (in_kernel()) restart_verifier();
   devices_in_use.insert(medium_);
 }
 

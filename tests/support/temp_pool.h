@@ -20,9 +20,11 @@ inline constexpr int64_t kKiB = 1024;
 inline constexpr int64_t kMiB = 1024 * kKiB;
 inline constexpr int64_t kGiB = 1024 * kMiB;
 
-// Whether ARCKFS_TEST_DEVICE names DAX devices, with commas between them. Each TempPool then
-// overwrites a free one and is served through the module. Otherwise it is a hosted file.
+// Whether ARCKFS_TEST_DEVICE names DAX devices, or files on one, with commas between them. Each
+// TempPool then overwrites a free one. Otherwise it is a file in shared memory.
 bool on_device();
+// Whether those are served through the module, as they are unless ARCKFS_TEST_HOSTED is set.
+bool in_kernel();
 
 // Overwrites whatever is there; throws if it cannot. If ARCKFS_TEST_ADD names a device or a file
 // beside it, half of the pool is there.
@@ -61,7 +63,7 @@ class TempPool {
   // Runs fsck now, and returns the bytes in use. No client may be attached.
   uint64_t expect_clean() const;
 
-  // Only on a device.
+  // Only in the kernel.
   Child& verifier() const { return verifier_->process(); }
   // A hosted pool must have no clients.
   void restart_verifier() const;

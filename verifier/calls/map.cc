@@ -119,6 +119,7 @@ class Arrangement {
         holes += fill ? 1 : 0;
         continue;
       }
+      if (entry.pages == ARCKFS_LOST_PAGE && move == Move::kFrozen) continue;
       if (shadow_of(entry.pages) != 0 ||
           !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, entry.pages)) {
         return -EIO;

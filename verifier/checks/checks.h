@@ -84,6 +84,7 @@ struct Difference {
   int64_t metadata_pages = 0;
   std::vector<Gained> gained;
   std::vector<PageNumber> lost;
+  std::vector<PageIndex> missing;  // in fsck, the pages that are marked as lost; as Gained::index
   std::vector<Shadowed> shadowed;
   std::vector<Lines> directory;  // every page, changed or not
   std::vector<Record> names_gained;

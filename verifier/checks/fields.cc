@@ -31,6 +31,7 @@ void Difference::reset(InodeNumber number, mode_t mode) {
   data_pages = metadata_pages = 0;
   gained.clear();
   lost.clear();
+  missing.clear();
   shadowed.clear();
   directory.clear();
   names_gained.clear();

@@ -71,7 +71,14 @@ class Walk {
       out_.lost.push_back(before);
       --count;
     }
+    if (role == ARCKFS_DATA && before == ARCKFS_LOST_PAGE) --count;
     if (now == 0) return Rule::kNone;
+    // No client may make such a mark, or move one.
+    if (role == ARCKFS_DATA && now == ARCKFS_LOST_PAGE && !source_.client) {
+      out_.missing.push_back(index);
+      ++count;
+      return Rule::kNone;
+    }
     ARCKFS_ALSO(claim_page(source_, out_.inode, now, role));
     out_.gained.push_back({now, role, index});
     ++count;
@@ -114,10 +121,11 @@ class Walk {
   }
 
   Rule data_entry(PageNumber before, const arckfs_entry& now, PageIndex index) {
+    const PageNumber home = home_of(now.pages);
     const PageNumber shadow = shadow_of(now.pages);
     ARCKFS_REQUIRE(now.pages == 0 || index < most_data_pages(out_.type), kBadEntry);
-    ARCKFS_REQUIRE(shadow == 0 ? now.map == 0 : home_of(now.pages) != 0, kBadEntry);
-    ARCKFS_ALSO(replace(before, home_of(now.pages), ARCKFS_DATA, index));
+    ARCKFS_REQUIRE(shadow == 0 ? now.map == 0 : home != 0 && home != ARCKFS_LOST_PAGE, kBadEntry);
+    ARCKFS_ALSO(replace(before, home, ARCKFS_DATA, index));
     return shadow != 0 ? claim_page(source_, out_.inode, shadow, ARCKFS_DATA) : Rule::kNone;
   }
 

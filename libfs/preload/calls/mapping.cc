@@ -5,6 +5,8 @@
 #include "libfs/posix/regions.h"
 #include "libfs/preload/call.h"
 #include "libfs/preload/calls/signals.h"
+#include "libfs/preload/internals.h"
+#include "libfs/preload/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -31,12 +33,21 @@ long displace(const Call& call, Span span) {
   });
 }
 
+// ENODEV alone would leave the user guessing.
+void explain_refusal() {
+  static constinit std::atomic<bool> explained = false;
+  if (can_map_pages(pool.fs()) || explained.exchange(true)) return;
+  complain("cannot map a file",
+           "without the module, the pool's DAX device needs a namespace made with --align 4K");
+}
+
 long map_file(Call& call) {
   const int flags = call[3];
   const auto serve = [&](FileRef& file) {
     if ((flags & MAP_TYPE) != MAP_PRIVATE || call.integer(2) == PROT_READ) catch_faults();
     void* start = nullptr;
     const int error = arckfs_mmap(file.get(), call[0], call[1], call[2], flags, call[5], &start);
+    if (error == -ENODEV) explain_refusal();
     return error != 0 ? error : to_word(start);
   };
   const long result = (flags & MAP_ANONYMOUS) != 0 ? kPass : on_descriptor(call[4], serve);

@@ -114,11 +114,11 @@ Setting setting_here() {
   const bool executable = (mount.f_flag & ST_NOEXEC) == 0;
   const bool xattrs = getxattr("/dev/shm", "user.none", nullptr, 0) < 0 && errno == ENODATA;
   // A user namespace knows no other numbers.
-  if (!is_root()) return {{geteuid()}, {getegid()}, executable, !on_device(), xattrs};
+  if (!is_root()) return {{geteuid()}, {getegid()}, executable, !in_kernel(), xattrs};
   return {{0, alice().uid, bob().uid, carol().uid},
           {0, alice().gid, bob().gid, kTeam, kTeam, kTeam},
           executable,
-          !on_device(),
+          !in_kernel(),
           xattrs};
 }
 

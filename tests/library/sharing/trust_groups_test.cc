@@ -153,7 +153,7 @@ TEST_F(TrustGroups, AMemberThatDiesInMidWriteHoldsNobodyUp) {
       file.pwrite(source, 2 * kMiB, 0).value();
     });
     dying.wait(victim);
-    if (verifier_too && !on_device()) require(kill(verifier, SIGKILL) == 0, "kill the verifier");
+    if (verifier_too && !in_kernel()) require(kill(verifier, SIGKILL) == 0, "kill the verifier");
     victim.kill();
     write_at(file, 0, "B");
     EXPECT_TRUE(contents(file) == "Before" + pattern(0, kMiB).substr(6));

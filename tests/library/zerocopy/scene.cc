@@ -165,7 +165,7 @@ void Scene::roll_back(const arck::File& writer) {
 
 void Scene::replace_verifier() const {
   const uint64_t old = one.pool().status()->daemon_pid;
-  if (on_device()) {
+  if (in_kernel()) {
     pool.verifier().kill();
     pool.restart_verifier();
   } else {
