@@ -52,11 +52,12 @@ def spread_of(turns: list[float]) -> Spread | None:
 
 
 def ratio_of(ratio: Ratio, cells: dict[str, CellResult]) -> RatioResult:
-    """Turn by turn, since the two cells of a turn ran under the same conditions."""
+    """Turn by turn, since the two cells of a turn ran under the same conditions. The disk takes
+    only the first turns."""
     value = cells[ratio.over]["value"]
     if value and ratio.under is not None:
         under = cells[ratio.under]["value"]
-        pairs = zip(value["turns"], under["turns"], strict=True) if under else iter([])
+        pairs = zip(value["turns"], under["turns"], strict=False) if under else iter([])
         value = spread_of([a / b for a, b in pairs])
     met = None
     if value and ratio.at_most is not None:

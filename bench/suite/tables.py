@@ -72,8 +72,14 @@ def by_table(rows: list[RowResult]) -> dict[str, list[RowResult]]:
 
 
 def summary_of(rows: list[RowResult]) -> str:
-    verdicts = [(row["name"], ratio["met"]) for row in rows for ratio in row["ratios"]]
-    met = [name for name, verdict in verdicts if verdict]
-    missed = [name for name, verdict in verdicts if verdict is False]
-    text = f"Targets met: {len(met)} of {len(met) + len(missed)}."
-    return f"{text} Missed in: {', '.join(dict.fromkeys(missed))}." if missed else text
+    verdicts = [
+        (row["name"], ratio["met"])
+        for row in rows
+        for ratio in row["ratios"]
+        if ratio["at_most"] or ratio["at_least"]
+    ]
+    text = f"Targets met: {sum(met is True for _, met in verdicts)} of {len(verdicts)}."
+    for words, verdict in [("Missed in", False), ("Not judged, since a side failed, in", None)]:
+        if names := dict.fromkeys(name for name, met in verdicts if met is verdict):
+            text += f" {words}: {', '.join(names)}."
+    return text

@@ -4,8 +4,10 @@ import sys
 from collections import defaultdict
 
 from .arena import Arena, Setting
-from .model import Cell, Figures, Job, Section, TurnFailed
+from .model import DISK, Cell, Figures, Job, Section, TurnFailed
 from .results import CellResult, RowResult, ratio_of, spread_of
+
+DISK_TURNS = 2  # it is slow, and no target depends on it
 
 
 def show_progress(text: str) -> None:
@@ -29,7 +31,7 @@ def measure(section: Section, setting: Setting) -> list[RowResult]:
         for turn in range(section.turns):
             # Backwards every other turn, so that no side always runs in another's wake.
             for side, job in reversed(runs) if turn % 2 else runs:
-                if (side, job) in failures:
+                if (side, job) in failures or (side == DISK and turn >= DISK_TURNS):
                     continue
                 show_progress(f"turn {turn + 1} of {section.turns}: {runs[side, job].name}, {side}")
                 try:

@@ -42,7 +42,7 @@ def fxmark(plan: Plan) -> Section:
     ]:
         jobs = {count: work(names=count) if name == "MRPL" else work for count in plan.threads}
         rows.append(by_threads(name, f"{name}: {title}", jobs))
-    return Section("fxmark", rows, turns=3)
+    return Section("fxmark", rows, turns=1)
 
 
 def filebench(plan: Plan) -> Section:
@@ -59,7 +59,7 @@ def filebench(plan: Plan) -> Section:
             job = Workload(name, more_room=(2 * names + calls) * size)
             jobs[count] = job(io_bytes=size, names=names, calls=calls)
         rows.append(by_threads(name, name.title(), jobs))
-    return Section("filebench", rows, turns=3)
+    return Section("filebench", rows, turns=1)
 
 
 def fio(plan: Plan) -> Section:
