@@ -4,6 +4,7 @@
 #include <glob.h>
 
 #include <climits>
+#include <optional>
 
 namespace arckfs_internal {
 namespace {
@@ -30,6 +31,42 @@ Result<std::string> path_of(const DeviceFile& first, uint32_t number) {
   }
   real.resize(std::strlen(real.c_str()));
   return real.substr(0, real.rfind('/') + 1) + path;
+}
+
+bool is_same_file(const struct stat& one, const struct stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+// If `first` is a copy of a first device that is still in its place, that device.
+std::optional<DeviceFile> original_of(const DeviceFile& first) {
+  const auto own = std::make_unique<HomePage>();
+  if (!read_pages(first.fd.get(), ARCKFS_LABEL_PAGE, own.get(), sizeof *own).ok()) return {};
+  own->path.back() = '\0';
+  struct stat here {};
+  struct stat there {};
+  if (fstat(first.fd.get(), &here) != 0 || stat(own->path.data(), &there) != 0 ||
+      !S_ISREG(there.st_mode) || is_same_file(here, there)) {
+    return {};
+  }
+  Descriptor fd(open(own->path.data(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+  arckfs_label label{};
+  if (!read_pages(fd.get(), ARCKFS_LABEL_PAGE, &label, sizeof label).ok() || label.device != 0 ||
+      !std::ranges::equal(label.uuid, own->label.uuid)) {
+    return {};
+  }
+  return DeviceFile{own->path.data(), std::move(fd)};
+}
+
+// Using the original's device would leave the original behind it, and refused.
+Status check_own(const std::string& path, const DeviceFile& original, uint32_t number) {
+  Result<std::string> theirs = path_of(original, number);
+  struct stat one {};
+  struct stat other {};
+  if (!theirs.ok() || stat(path.c_str(), &one) != 0 || stat(theirs->c_str(), &other) != 0 ||
+      !is_same_file(one, other)) {
+    return kOk;
+  }
+  return Failure{EMEDIUMTYPE, "it belongs to " + original.path + ", of which this is a copy"};
 }
 
 // The path is input, and merely opening some devices has effects.
@@ -110,11 +147,14 @@ Result<DeviceFiles> open_devices(const std::string& path, int first,
   DeviceFiles devices;
   devices.push_back({path, Descriptor(fcntl(first, F_DUPFD_CLOEXEC, 0))});
   if (!devices[0].fd.valid()) return system_failure("cannot open the pool");
+  if (superblock.geometry.device_count == 1) return devices;
+  const std::optional<DeviceFile> original = original_of(devices[0]);
   for (uint32_t number = 1; number < superblock.geometry.device_count; ++number) {
     Result<std::string> found = path_of(devices[0], number);
     if (!found.ok()) return found.failure();
     devices.emplace_back();
-    const Status opened = open_member(devices, *found, superblock);
+    Status opened = original ? check_own(*found, *original, number) : kOk;
+    if (opened.ok()) opened = open_member(devices, *found, superblock);
     if (opened.ok() || find_renumbered(devices, superblock)) continue;
     devices[number].path = *found;
     return about_device(devices, number, opened.failure());

@@ -1,6 +1,7 @@
 // The files or DAX devices that a pool lies on. The first names the others.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,12 @@ constexpr PageNumber path_page(uint32_t device) { return ARCKFS_PATH_PAGES + dev
 constexpr PageNumber twin_of(PageNumber page) {
   return page - ARCKFS_LABEL_PAGE + ARCKFS_TWIN_PAGES;
 }
+
+// The first device's label page, in a pool of several.
+struct HomePage {
+  arckfs_label label;
+  std::array<char, kPageBytes - sizeof label> path;  // where that device was last opened
+};
 
 // For a failure that concerns one of them. The first is named by whoever reports it.
 Failure about_device(const DeviceFiles& devices, size_t number, Failure failure);

@@ -78,6 +78,15 @@ bool Storage::emulated() const {
          !(mode == Persistence::kMsync && synchronous());
 }
 
+// Durable after the next fence. One that is torn or cut short leads nowhere, which is harmless.
+void Storage::note_home(Medium& first) const {
+  std::error_code error;
+  const std::string path =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(files_[0].path, error), error);
+  auto& home = reinterpret_cast<HomePage&>(label(0)).path;
+  first.copy(home.data(), path.c_str(), std::min(path.size() + 1, home.size()));
+}
+
 // One beside the first is recorded by name alone, so that their directory can move.
 Status Storage::enrol(uint32_t number) const {
   namespace fs = std::filesystem;
@@ -92,6 +101,7 @@ Status Storage::enrol(uint32_t number) const {
   }
   Medium first = medium_of(0);
   if (number != 0) {
+    note_home(first);
     for (const PageNumber page : {path_page(number), twin_of(path_page(number))}) {
       put_first_byte_last(first, page, recorded.c_str(), recorded.size() + 1);
     }
@@ -121,6 +131,12 @@ bool Storage::is_enrolled(uint32_t number) const {
 
 // The first device goes last. A crash can leave it one behind, so it takes two steps.
 Status Storage::begin_session() const {
+  // Whoever was killed here or in `grow` may have left what follows relies on in the cache alone.
+  Medium first = medium_of(0);
+  first.write_back(first.base(), ARCKFS_PATH_PAGES * kPageBytes);
+  if (devices_.size() > 1) note_home(first);
+  first.fence();
+  if (first.failed()) return written(first);
   for (uint32_t number = 0; number < devices_.size(); ++number) {
     if (Status enrolled = is_enrolled(number) ? kOk : enrol(number); !enrolled.ok())
       return enrolled;

@@ -44,6 +44,7 @@ class Storage {
 
  private:
   bool is_enrolled(uint32_t number) const;
+  void note_home(Medium& first) const;
 
   DeviceFiles files_;
   std::vector<Device> devices_;

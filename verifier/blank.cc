@@ -72,7 +72,7 @@ void erase_memory(std::byte* base, uint64_t bytes, Persistence mode) {
   medium.zero(base, bytes);
 }
 
-Result<uint64_t> size_for(int fd, uint64_t wanted) {
+Result<uint64_t> size_for(int fd, uint64_t wanted, uint64_t besides) {
   const Kind kind(fd);
   if (!kind.known) return system_failure("cannot examine it");
   uint64_t bytes = wanted & -kHugePageBytes;
@@ -89,9 +89,9 @@ Result<uint64_t> size_for(int fd, uint64_t wanted) {
     return Failure{EINVAL, "too small: a pool needs at least " + in_mebibytes(kMinPoolBytes)};
   }
   const uint64_t free = kind.room.f_bavail * kind.room.f_frsize + kind.info.st_blocks * 512;
-  if (kind.is_file() && kind.room.f_blocks != 0 && free < bytes) {
+  if (kind.is_file() && kind.room.f_blocks != 0 && free < bytes + besides) {
     return Failure{ENOSPC, "too little room: the file system has " + in_mebibytes(free) +
-                               " free, and the pool needs " + in_mebibytes(bytes)};
+                               " free, and the pool needs " + in_mebibytes(bytes + besides)};
   }
   return bytes;
 }
@@ -161,7 +161,14 @@ Status Blanks::add(const std::string& path, uint64_t wanted, bool force,
       (kind.is_file() && kind.room.f_type != first.room.f_type)) {
     return refusal({EMEDIUMTYPE, "it is another kind of memory than the first device"});
   }
-  Result<uint64_t> bytes = size_for(file.fd.get(), wanted);
+  uint64_t besides = 0;
+  for (size_t earlier = kept_; earlier < number; ++earlier) {
+    const struct stat other = Kind(files_[earlier].fd.get()).info;
+    const uint64_t needed = device_bytes(geometry, earlier);
+    if (other.st_dev != kind.info.st_dev) continue;
+    besides += needed - std::min<uint64_t>(needed, other.st_blocks * S_BLKSIZE);
+  }
+  Result<uint64_t> bytes = size_for(file.fd.get(), wanted, besides);
   if (!bytes.ok()) return refusal(bytes.failure());
   if (extend_geometry(geometry, number, *bytes)) return kOk;
   return Failure{EFBIG, "too large: a pool must be under 16 TiB, in at most 64 parts"};
@@ -173,6 +180,11 @@ Result<Storage> Blanks::prepare(const arckfs_superblock& superblock, mode_t mode
     const Status erased =
         erase(files_[number].fd.get(), device_bytes(superblock.geometry, number), mode);
     if (!erased.ok()) return about_device(files_, number, erased.failure());
+    const Kind first(files_[0].fd.get());
+    if (number != 0 && first.is_file() &&
+        fchown(files_[number].fd.get(), first.info.st_uid, first.info.st_gid) != 0) {
+      return about_device(files_, number, system_failure("cannot give it the pool's owner"));
+    }
   }
   Result<Storage> storage = Storage::map(std::move(files_), superblock);
   for (size_t number = kept_; storage.ok() && number < count; ++number) {

@@ -12,11 +12,12 @@ void erase_memory(std::byte* base, uint64_t bytes, Persistence mode);
 
 // How much of a file or device to use: `wanted`, rounded down to 2 MiB, or if that is zero all of a
 // DAX device. Refuses what there is no room for.
-Result<uint64_t> size_for(int fd, uint64_t wanted);
+// Its file system must have room for `besides` too.
+Result<uint64_t> size_for(int fd, uint64_t wanted, uint64_t besides = 0);
 // Makes it that long, with zeros from `kept` on.
 Status extend_with_zeros(int fd, uint64_t kept, uint64_t bytes);
 
-// Whatever can refuse does so in add(), before anything is destroyed.
+// add() refuses what it can foresee, before anything is destroyed.
 class Blanks {
  public:
   // `files` are those that the pool has already.

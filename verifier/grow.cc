@@ -126,12 +126,6 @@ Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
     return system_failure("cannot examine the pool");
   Result<Storage> storage = blanks.prepare(*grown, first.st_mode & ACCESSPERMS);
   if (!storage.ok()) return storage.failure();
-  for (size_t number = old->files().size();
-       S_ISREG(first.st_mode) && number < geometry.device_count; ++number) {
-    if (fchown(storage->files()[number].fd.get(), first.st_uid, first.st_gid) == 0) continue;
-    return about_device(storage->files(), number,
-                        system_failure("cannot give it the pool's owner"));
-  }
   Status done = mark_in_use(*storage);
   if (done.ok()) done = blanks.publish(*storage);
   if (done.ok())

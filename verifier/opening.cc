@@ -107,14 +107,16 @@ Result<Storage> open_out_of_service(const std::string& path) {
 
 // A verifier that took a pool over in the module has no lock, and whoever stopped it may have that.
 Status close_storage(const Storage& storage) {
-  bool counted = false;
+  bool has_news = storage.files().size() > 1;
   for (uint32_t number = 0; number < storage.files().size(); ++number) {
-    counted = counted || storage.health(number).shutdowns;
+    has_news = has_news || storage.health(number).shutdowns;
   }
   const DeviceFile& first = storage.files()[0];
-  const bool alone =
-      counted && lock_device(first) && hosted::try_lock(first.fd.get(), F_WRLCK, hosted::kGateLock);
-  return alone ? mark_stopped(storage) : kOk;
+  const bool alone = has_news && lock_device(first) &&
+                     hosted::try_lock(first.fd.get(), F_WRLCK, hosted::kGateLock);
+  if (!alone) return kOk;
+  const Status advanced = storage.begin_session();  // past any copy made while the pool was in use
+  return advanced.ok() ? mark_stopped(storage) : advanced;
 }
 
 }  // namespace arckfs_internal

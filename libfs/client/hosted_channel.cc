@@ -220,6 +220,11 @@ class HostedChannel : public Channel {
     entered.superblock = std::move(pool->superblock);
     Result<DeviceFiles> devices = open_devices(pool->path, pool->fd.get(), *entered.superblock);
     if (!devices.ok()) return devices.failure();
+    // The mapping keeps these locks, and they keep mkfs away even while there is no verifier.
+    for (const DeviceFile& device : std::span(*devices).subspan(1)) {
+      if (!try_lock(device.fd.get(), F_RDLCK, kGateLock))
+        return system_failure("cannot lock the pool");
+    }
     Result<Mapping> mapping = map_regions(*devices, entered.superblock->geometry, kind());
     if (!mapping.ok()) return mapping.failure();
     pool_ = std::move(*mapping);

@@ -3,9 +3,10 @@
 import os
 import random
 import shutil
+import signal
 import time
 
-from harness import MIB, CommandTest
+from harness import MIB, CommandTest, needs_root
 
 
 class PoolOfFiles(CommandTest):
@@ -72,10 +73,32 @@ class Devices(PoolOfFiles):
         self.make("b")
         holder = self.hold("pool")
         shutil.copy(self.scratch / "pool", self.scratch / "copy")
-        self.refused(1, "device 2.*in use", "status", "copy")
+        self.refused(1, "device 2.*of which this is a copy", "status", "copy")
+        self.refused(1, "in use", "mkfs", "b", "--size=32M", "--force")
+        os.kill(self.status("pool")["daemon_pid"], signal.SIGKILL)
         self.refused(1, "in use", "mkfs", "b", "--size=32M", "--force")
         self.finish(holder)
+        self.arckfs("stop", "pool")
+        self.refused(8, "device 2.*of which this is a copy", "fsck", "copy")
         self.expect_whole()
+
+    def test_a_copy_made_while_the_pool_was_in_use_is_refused_after_it(self):
+        self.make("b")
+        holder = self.hold("pool")
+        shutil.copy(self.scratch / "b", self.scratch / "old")
+        self.finish(holder)
+        self.arckfs("stop", "pool")
+        (self.scratch / "old").rename(self.scratch / "b")
+        self.expect_refusal("device 2.*it is an older copy")
+
+    @needs_root
+    def test_every_file_has_the_first_ones_group(self):
+        team = self.scratch / "team"
+        team.mkdir()
+        os.chown(team, 0, 4321)
+        team.chmod(0o2770)
+        self.arckfs("mkfs", "team/pool", "--size=16M", "--mode=660", "--add=b")
+        self.assertEqual((self.scratch / "b").stat().st_gid, 4321)
 
     def test_files_in_one_directory_move_with_it(self):
         (self.scratch / "here").mkdir()
