@@ -11,6 +11,7 @@ declare -A packages_for=(
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync gdb strace libjemalloc2 python3 spin clang
           libclang-rt-14-dev git
           python3-venv python3-lmdb python3-plyvel rocksdb-tools dbench stress-ng gojq
+          python3-prometheus-client
           liblzf1 libpq5 libreadline8 libxml2 libxslt1.1"
   [bench]="libleveldb-dev python3-matplotlib"
   [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"

@@ -3,6 +3,12 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(top)
+add_subdirectory(transfer)
+
+add_library(arckfs-status OBJECT
+  status/json.cc status/metrics.cc status/processes.cc status/survey.cc status/text.cc)
+target_link_libraries(arckfs-status PRIVATE absl::strings fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_options(arckfs-status PRIVATE -O0 -g1)
 
 # call_names.inc has a line such as `{0, "read"},` for each system call in the kernel's headers,
 # and for each up to Linux 7.2 that Debian 12's lack.
@@ -23,12 +29,12 @@ file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
 add_executable(arckfs-command
   main.cc bench.cc fsck.cc kv.cc grow.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
   attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc report.cc size.cc
-  stand_by.cc top/monitor.cc top/report.cc ../libfs/preload/reach.cc)
+  layout.cc pool_image.cc stand_by.cc top/monitor.cc top/report.cc ../libfs/preload/reach.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
 target_include_directories(arckfs-command PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(arckfs-command PRIVATE
-  arckfs-kvfs-static arckfs-static arckfs-verification
+  arckfs-status arckfs-transfer arckfs-kvfs-static arckfs-static arckfs-verification
   absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Nothing here is hot, and optimising CLI11 and the JSON library would triple the build time.
 target_compile_options(arckfs-command PRIVATE -O0 -g1)

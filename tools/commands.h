@@ -24,6 +24,23 @@ inline constexpr int kFsckDamaged = 4;
 inline constexpr int kFsckFailed = 8;
 inline constexpr int kFsckUsage = 16;
 
+// `import` and `export` made the copy, but had to leave something out of it.
+inline constexpr int kTransferInexact = 3;
+
+struct StatusOptions {
+  bool json = false;
+  bool prometheus = false;
+  bool no_start = false;
+  double timeout_seconds = 20;
+};
+
+struct TransferOptions {
+  bool into_pool = false;
+  bool freeze = false;
+  std::string source;
+  std::string destination;
+};
+
 struct TopOptions {
   bool once = false;
   bool json = false;
@@ -62,7 +79,8 @@ int mount_command(const std::string& pool, const MountOptions& options);
 int umount_command(const std::string& directory);
 // `pool` is canonical.
 bool is_mounted_at(const std::string& pool, const std::string& directory);
-int status_command(const NamedPool& named, bool json);
+int status_command(const NamedPool& named, const StatusOptions& options);
+int transfer_command(const std::string& pool, const TransferOptions& options);
 int top_command(const NamedPool& named, const TopOptions& options);
 int stop_command(const NamedPool& named);
 int fsck_command(const NamedPool& named, bool repair);

@@ -5,15 +5,12 @@
 #include <unistd.h>
 
 #include "tools/commands.h"
+#include "tools/layout.h"
 #include "tools/messages.h"
 #include "tools/size.h"
 
 namespace arckfs_internal {
 namespace {
-
-std::string counted(uint64_t count, const char* one, const char* many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
-}
 
 // Rewrites one line of the terminal, when it would change.
 FsckOptions with_progress(bool repair) {

@@ -75,6 +75,10 @@ class CommandLine {
     add_top();
     add_stop();
     add_fsck();
+    add_transfer(true, "import", "Copy a directory tree, or a file, into a pool",
+                 "  arckfs import /mnt/pmem/pool ~/project /project");
+    add_transfer(false, "export", "Copy one out of a pool, which may be in use",
+                 "  arckfs export /mnt/pmem/pool / /backup/monday");
     add_kv();
     add_bench();
     app_.footer(R"(Examples:
@@ -255,13 +259,49 @@ Examples:
   }
 
   void add_status() {
-    CLI::App* app = app_.add_subcommand("status", "Show a pool's space, clients and rollbacks");
+    CLI::App* app = app_.add_subcommand("status", "Show space, clients, waits and rollbacks");
     add_pool(app, "POOL");
-    app->add_flag("--json", json_, "Print one JSON object");
+    CLI::Option* json = app->add_flag("--json", status_.json, "Print one JSON object");
+    app->add_flag("--prometheus", status_.prometheus, "Print metrics; implies --no-start")
+        ->excludes(json);
+    app->add_flag("--no-start", status_.no_start, "Read a stopped pool, and start no verifier");
+    add_parsed(app, "--timeout", status_.timeout_seconds, parse_interval,
+               "Give up after this long (default 20)")
+        ->type_name("SECONDS");
     app->footer(R"(Examples:
   arckfs status
-  arckfs status /mnt/pmem/pool --json | jq .bytes_free)");
-    subcommands_.push_back({app, [this] { return status_command(pool_, json_); }});
+  arckfs status /mnt/pmem/pool --json | jq '.waits[].holder.pid'
+  arckfs status /dev/arckfs-dax0.0 --prometheus)");
+    subcommands_.push_back({app, [this] { return status_command(pool_, status_); }});
+  }
+
+  void add_transfer(bool into_pool, const char* name, const char* help, const char* examples) {
+    CLI::App* app = app_.add_subcommand(name, help);
+    add_pool(app, "POOL");
+    app->get_option("POOL")->required()->description("The pool");
+    const auto add_end = [app](const char* end, std::string& path, bool in_pool) {
+      app->add_option(end, path, in_pool ? "From the pool's root" : "Outside the pool")
+          ->type_name("PATH")
+          ->required()
+          ->check(refuse_empty);
+    };
+    add_end("SRC", transfer_.source, !into_pool);
+    add_end("DEST", transfer_.destination, into_pool);
+    if (!into_pool) {
+      app->add_flag("--freeze", transfer_.freeze, "Let a file's writers wait past the lease term");
+    }
+    app->footer(
+        std::string(
+            R"(DEST becomes a copy of SRC, with its modes, owners, times, links, holes and extended
+attributes. It must be new, or an empty directory: nothing is overwritten. Exits
+with 3 if the copy was made, but something could not be kept.
+
+Examples:
+)") + examples);
+    subcommands_.push_back({app, [this, into_pool] {
+                              transfer_.into_pool = into_pool;
+                              return transfer_command(*pool_, transfer_);
+                            }});
   }
 
   void add_top() {
@@ -370,6 +410,8 @@ Examples:
   NamedPool pool_;
   FormatOptions format_;
   GrowOptions grow_;
+  StatusOptions status_;
+  TransferOptions transfer_;
   TopOptions top_;
   RunOptions run_;
   MountOptions mount_;

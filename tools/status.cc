@@ -1,14 +1,17 @@
-// `arckfs status`: a pool's space, clients and verdicts, for a person or as JSON.
+// `arckfs status`, and the summary that it begins with.
 #include "tools/status.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <condition_variable>
 #include <nlohmann/json.hpp>
+#include <thread>
 
-#include "tools/attachment.h"
 #include "tools/commands.h"
 #include "tools/messages.h"
 #include "tools/size.h"
+#include "tools/status/forms.h"
 
 namespace arckfs_internal {
 namespace {
@@ -17,29 +20,39 @@ bool names_a_rollback(const arckfs_status& status) {
   return status.rollbacks != 0 && status.rollback_rule != nullptr;
 }
 
+// A request to the module can be ended only by a signal that kills, so a thread keeps the time.
+std::jthread give_up_after(double seconds, const std::string& pool) {
+  return std::jthread([=](const std::stop_token& answered) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, answered, std::chrono::duration<double>(seconds),
+                                           [] { return false; });
+    if (answered.stop_requested()) return;
+    complain(
+        fmt::format("{}: no answer in {} s; the verifier is stopped, hung or busy", pool, seconds));
+    _exit(kExitFailure);
+  });
+}
+
 }  // namespace
+
+Json unless(uint64_t none, uint64_t number) { return number != none ? Json(number) : Json(); }
 
 Json status_as_json(const std::string& pool, const arckfs_status& status) {
   Json last_rollback;
   if (names_a_rollback(status)) {
     last_rollback = {{"rule", status.rollback_rule},
-                     {"inode", status.rollback_inode},
-                     {"pid", status.rollback_pid},
-                     {"uid", status.rollback_uid}};
+                     {"inode", unless(0, status.rollback_inode)},
+                     {"pid", unless(0, status.rollback_pid)},
+                     {"uid", unless(ARCKFS_WITHHELD, status.rollback_uid)}};
   }
   return {
-      {"pool", printable(pool)},
-      {"controller", status.controller},
-      {"persistence", status.persistence},
-      {"emulated", status.emulated != 0},
-      {"bytes_total", status.bytes_total},
-      {"bytes_free", status.bytes_free},
-      {"daemon_pid", status.daemon_pid},
-      {"clients", status.clients},
-      {"handoffs", status.handoffs},
-      {"verifications", status.verifications},
-      {"rollbacks", status.rollbacks},
-      {"waiting_for_pid", status.waiting_for_pid != 0 ? Json(status.waiting_for_pid) : Json()},
+      {"pool", printable(pool)},           {"controller", status.controller},
+      {"persistence", status.persistence}, {"emulated", status.emulated != 0},
+      {"bytes_total", status.bytes_total}, {"bytes_free", status.bytes_free},
+      {"daemon_pid", status.daemon_pid},   {"clients", status.clients},
+      {"handoffs", status.handoffs},       {"verifications", status.verifications},
+      {"rollbacks", status.rollbacks},     {"waiting_for_pid", unless(0, status.waiting_for_pid)},
       {"last_rollback", last_rollback},
   };
 }
@@ -51,7 +64,11 @@ std::string status_as_text(const std::string& pool, const arckfs_status& status)
   };
   line("pool", printable(pool));
   if (std::string_view(status.controller) == "hosted") {
-    line("controller", fmt::format("hosted, in process {}", status.daemon_pid));
+    line("controller", status.daemon_pid != 0
+                           ? fmt::format("hosted, in process {}", status.daemon_pid)
+                           : "hosted, in another pid namespace");
+  } else if (std::string_view(status.controller) == "none") {
+    line("controller", "none; the pool is stopped");
   } else {
     line("controller", status.controller);
     line("verifier", status.daemon_pid != 0 ? fmt::format("process {}", status.daemon_pid)
@@ -63,7 +80,9 @@ std::string status_as_text(const std::string& pool, const arckfs_status& status)
   line("hand-offs", status.handoffs);
   line("verifications", status.verifications);
   line("rollbacks", status.rollbacks);
-  if (names_a_rollback(status)) {
+  if (names_a_rollback(status) && status.rollback_uid == ARCKFS_WITHHELD) {
+    line("last rollback", fmt::format("{} (by another user)", status.rollback_rule));
+  } else if (names_a_rollback(status)) {
     line("last rollback",
          fmt::format("{} (inode {}, process {}, user {})", status.rollback_rule,
                      status.rollback_inode, status.rollback_pid, status.rollback_uid));
@@ -75,15 +94,22 @@ std::string status_as_text(const std::string& pool, const arckfs_status& status)
   return text;
 }
 
-int status_command(const NamedPool& named, bool json) {
+int status_command(const NamedPool& named, const StatusOptions& options) {
   Result<std::string> pool = choose_pool(named);
   if (!pool.ok()) return fail(pool.failure(), kExitFailure);
-  Result<Attachment> attachment = Attachment::attach(*pool);
-  if (!attachment.ok()) return fail(attachment.failure(), kExitFailure);
-  Result<arckfs_status> status = attachment->status();
-  if (!status.ok()) return fail(status.failure(), kExitFailure);
-  fmt::print("{}",
-             json ? status_as_json(*pool, *status).dump(2) + "\n" : status_as_text(*pool, *status));
+  std::jthread timer = give_up_after(options.timeout_seconds, *pool);
+  Result<Survey> survey =
+      take_survey(*pool, !options.no_start && !options.prometheus, !options.prometheus);
+  timer = {};
+  if (!survey.ok()) return fail(survey.failure(), kExitFailure);
+
+  const Json object = survey_as_json(*pool, *survey);
+  arckfs_status summary = survey->status;
+  summary.waiting_for_pid = 0;  // the details say more of these two
+  summary.rollback_rule = nullptr;
+  fmt::print("{}", options.json         ? object.dump(2) + "\n"
+                   : options.prometheus ? survey_as_metrics(object)
+                                        : status_as_text(*pool, summary) + details_as_text(object));
   return 0;
 }
 

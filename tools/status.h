@@ -1,4 +1,4 @@
-// A pool's status, in the two forms that `status` and `top` show it.
+// The summary of a pool that `status` and `top` both begin with.
 #pragma once
 
 #include <arckfs/arckfs.h>
@@ -9,6 +9,9 @@
 namespace arckfs_internal {
 
 using Json = nlohmann::ordered_json;
+
+// Null, if the number is that which stands for none.
+Json unless(uint64_t none, uint64_t number);
 
 Json status_as_json(const std::string& pool, const arckfs_status& status);
 std::string status_as_text(const std::string& pool, const arckfs_status& status);

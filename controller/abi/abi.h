@@ -86,6 +86,8 @@ struct arckfs_handle {
 
 /* Announced by a reader that has been interrupted once, to be given time to finish. */
 #define ARCKFS_LONG_READ 0xffffffffU
+/* The same, for as long as it takes. A controller that enforces allows that to root alone. */
+#define ARCKFS_ENDLESS_READ 0xfffffffeU
 
 struct arckfs_worker {
 	/* 1 + the slot of a lease under which a change is being made; otherwise zero. */

@@ -13,14 +13,22 @@
 #define MIN_SLICE_NS 100000
 #define MAX_SLICE_NS 50000000
 
+static bool reads_without_end(const struct arckfs_core *core, const struct client *client)
+{
+	const struct arckfs_worker *worker = &client->control->workers[client->shield.worker];
+
+	return LOAD_ONCE(worker->announced) == ARCKFS_ENDLESS_READ &&
+	       !(core->policy.enforcing && arckfs_uid_of(client));
+}
+
 static bool still_running(const struct arckfs_core *core, const struct client *client)
 {
 	const struct shield *shield = &client->shield;
 	const struct arckfs_worker *worker = &client->control->workers[shield->worker];
 
 	return LOAD_ONCE(worker->call) == shield->call &&
-	       (arckfs_now_ns() < shield->until_ns ||
-		(LOAD_ONCE(worker->announced) == ARCKFS_LONG_READ &&
+	       (arckfs_now_ns() < shield->until_ns || reads_without_end(core, client) ||
+		(LOAD_ONCE(worker->announced) >= ARCKFS_ENDLESS_READ &&
 		 arckfs_now_ns() < shield->until_ns + core->policy.term_ns));
 }
 
@@ -47,7 +55,9 @@ bool arckfs_shielded(const struct arckfs_core *core, const struct client *client
 		core->policy.term_ns / (writer && core->policy.enforcing ? 4 : 1);
 
 	return asker && !client->fallen && client->shield.rank < asker->origin->rank &&
-	       still_running(core, client) && arckfs_waited_ns(asker) < patience_ns;
+	       still_running(core, client) &&
+	       (arckfs_waited_ns(asker) < patience_ns ||
+		(!writer && reads_without_end(core, client)));
 }
 
 /* Whether a change is unfinished under this set, or under any if `leader` is null. */

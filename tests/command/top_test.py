@@ -1,6 +1,7 @@
 """`arckfs top` without the privilege for BPF, which only tests/guest/top_test.py may have."""
 
 import fcntl
+import itertools
 import json
 import os
 import re
@@ -33,9 +34,10 @@ class Top(CommandTest):
         status = self.status("pool")
         self.assertGreater(status["handoffs"], 0)
         unknown = dict.fromkeys(["seconds", "processes", "files", "dropped_events"])
-        expected = {"status": status, "untraced": EXCUSE} | unknown
+        summary = dict(itertools.takewhile(lambda item: item[0] != "running", status.items()))
+        expected = {"status": summary, "untraced": EXCUSE} | unknown
         self.assertEqual(json.loads(self.top("--json")), expected)
-        self.assertEqual(self.top(), self.arckfs("status", "pool"))
+        self.assertEqual(self.top(), self.arckfs("status", "pool").split("\n\n")[0] + "\n")
         self.finish(holder)
 
     def test_live_reports_follow_the_pool_until_nobody_reads_them(self):

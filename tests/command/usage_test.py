@@ -20,6 +20,8 @@ class Usage(CommandTest):
             "top",
             "stop",
             "fsck",
+            "import",
+            "export",
             "kv",
             "bench",
         ]:

@@ -45,6 +45,8 @@ hosted() {
 
 on_kernel() {
   share 1 reopening-test --gtest_filter='Controllers.*'
+  share 1 admin-test --gtest_filter='Status.Shows*:*/FirstDies'
+  if is_long; then share 1 admin-test --gtest_filter='-Status.Shows*:*/FirstDies'; fi
   suites
   if is_long; then share 1 hardware-test; fi
 }

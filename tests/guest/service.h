@@ -4,12 +4,9 @@
 #include <cstdint>
 #include <string>
 
-#include "tests/support/client.h"
+#include "tests/support/command.h"
 
 namespace arckfs_test {
-
-// Runs a command, which must succeed, and returns the lines that it printed.
-Names run(const Arguments& command);
 
 class Service {
  public:

@@ -23,6 +23,14 @@ arckfs_test(sharing-test LABELS library
 
 arckfs_test(placement-test LABELS library SOURCES placement_test.cc)
 
+# The command, on a pool that is in use.
+find_package(nlohmann_json REQUIRED)
+arckfs_test(admin-test LABELS library
+  SOURCES admin/export_test.cc admin/namespaces_test.cc admin/status_test.cc
+  LIBRARIES GTest::gmock nlohmann_json::nlohmann_json)
+target_compile_options(admin-test PRIVATE -O0)
+add_dependencies(admin-test arckfs-command arckfs-vandal)
+
 arckfs_test(concurrent-test LABELS library concurrent
   SOURCES concurrent/data_races_test.cc concurrent/name_races_test.cc
           concurrent/whole_writes_test.cc concurrent/zero_copy_races_test.cc)

@@ -2,19 +2,15 @@
 #include "tools/top/monitor.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <linux/capability.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "controller/node.h"
-#include "corestate/device_files.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
-#include "verifier/locate.h"
+#include "tools/status/processes.h"
 
 namespace arckfs_internal {
 namespace {
@@ -40,9 +36,7 @@ Result<std::unique_ptr<Tracer>> load_tracer(const TracedPool& pool) {
 
 // What an event noted may be a thread's name, or nothing, so that is only for the dead.
 std::optional<std::string> command_of(const Activity::Row& process) {
-  std::ifstream file("/proc/" + std::to_string(process.number) + "/comm");
-  std::string line;
-  if (std::getline(file, line, '\0')) return line.substr(0, line.size() - 1);
+  if (auto command = Processes().command_of(process.number)) return command;
   const auto& noted = process.tally.command;
   if (noted[0] == '\0') return {};
   return std::string(noted, strnlen(noted, sizeof noted));
@@ -63,11 +57,11 @@ std::vector<Activity::Row> ranked(const Tallies& tallies, Weight weight) {
 Result<Monitor> Monitor::start(const std::string& pool, bool hosted) {
   if (!may_trace()) return Failure{EPERM, "BPF needs root (CAP_SYS_ADMIN)"};
   Monitor monitor;
-  const std::string medium = medium_of(pool);
-  if (Status mapped = monitor.map_medium(medium); !mapped.ok())
-    return about(medium, mapped.failure());
+  Result<PoolImage> image = PoolImage::open(pool);
+  if (!image.ok()) return about(medium_of(pool), image.failure());
+  monitor.image_ = std::move(*image);
 
-  TracedPool traced{st_dev_of(*monitor.superblock_), {}};
+  TracedPool traced{st_dev_of(monitor.image_.superblock()), {}};
   std::vector<const char*> parts = {kLibraryPart, kPreloadPart};
   if (hosted) {
     parts.push_back(kVerifierPart);
@@ -115,30 +109,8 @@ Result<Activity> Monitor::take_activity() {
                     ranked(sample->files, contention), sample->dropped_events, sample->measured};
   activity.files.resize(std::min(activity.files.size(), kMostFiles));
   for (Activity::Row& process : activity.processes) process.name = command_of(process);
-  for (Activity::Row& file : activity.files) file.name = path_of(file.number);
+  for (Activity::Row& file : activity.files) file.name = image_.path_of(file.number);
   return activity;
-}
-
-Status Monitor::map_medium(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!file.valid()) return system_failure("cannot open the pool");
-  Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(file.get());
-  if (!superblock.ok()) return superblock.failure();
-  Result<DeviceFiles> devices = open_devices(path, file.get(), **superblock);
-  if (!devices.ok()) return devices.failure();
-  Result<Mapping> medium = map_regions(*devices, (*superblock)->geometry, Mapping::kPlain);
-  if (!medium.ok()) return medium.failure();
-  if (mprotect(medium->base(), medium->bytes(), PROT_READ) != 0) {
-    return system_failure("cannot map the pool");
-  }
-  medium_ = std::move(*medium);
-  superblock_ = std::move(*superblock);
-  return kOk;
-}
-
-std::optional<std::string> Monitor::path_of(InodeNumber inode) const {
-  const arckfs_geometry& geometry = superblock_->geometry;
-  return locate(Pool(medium_.base(), geometry, Persistence::kVolatile), geometry, inode);
 }
 
 }  // namespace arckfs_internal

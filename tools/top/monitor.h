@@ -6,8 +6,7 @@
 #include <set>
 #include <string>
 
-#include "corestate/mapping.h"
-#include "corestate/superblock.h"
+#include "tools/pool_image.h"
 #include "tools/top/report.h"
 
 namespace arckfs_internal {
@@ -23,15 +22,11 @@ class Monitor {
   Result<Activity> take_activity();
 
  private:
-  Status map_medium(const std::string& path);
-  std::optional<std::string> path_of(InodeNumber inode) const;
-
   std::unique_ptr<Tracer> tracer_;
   std::set<std::pair<dev_t, ino_t>> watched_;
   std::optional<std::chrono::steady_clock::time_point> sampled_;
   // Paths are read straight from the medium: asking as a client would cause hand-offs.
-  Mapping medium_;
-  std::unique_ptr<arckfs_superblock> superblock_;
+  PoolImage image_;
 };
 
 }  // namespace arckfs_internal

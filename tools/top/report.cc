@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "tools/layout.h"
 #include "tools/messages.h"
 #include "tools/size.h"
 #include "tools/status.h"
@@ -14,12 +15,6 @@ namespace arckfs_internal {
 namespace {
 
 std::string format_count(uint64_t count) { return std::to_string(count); }
-
-std::string format_duration(uint64_t ns) {
-  if (ns == 0) return "0";
-  if (ns < 999'500) return fmt::format("{:.3g} us", ns / 1e3);
-  return ns < 999'500'000 ? fmt::format("{:.3g} ms", ns / 1e6) : fmt::format("{:.2f} s", ns / 1e9);
-}
 
 struct Column {
   top_counter counter;
@@ -76,12 +71,10 @@ Json rows_as_json(const Subject& subject, const std::vector<Activity::Row>& rows
 // A blank line, the headings, and the rows. The name comes last, where its length does no harm.
 std::string rows_as_text(const Subject& subject, const std::vector<Activity::Row>& rows,
                          const Counters& measured) {
-  std::vector<std::string> lines(1 + rows.size());
+  TextTable table(1 + rows.size());
   const auto add_column = [&](const char* heading, const auto& cell_of) {
-    std::vector<std::string> cells = {heading};
-    for (const Activity::Row& row : rows) cells.push_back(cell_of(row));
-    const size_t width = std::ranges::max(cells, {}, &std::string::size).size();
-    for (size_t i = 0; i < lines.size(); ++i) lines[i] += fmt::format("{:>{}}  ", cells[i], width);
+    table[0].emplace_back(heading);
+    for (size_t i = 0; i < rows.size(); ++i) table[i + 1].push_back(cell_of(rows[i]));
   };
   add_column(subject.number_heading, [](const auto& row) { return format_count(row.number); });
   for (const Column& column : kColumns) {
@@ -89,11 +82,9 @@ std::string rows_as_text(const Subject& subject, const std::vector<Activity::Row
     add_column(column.heading,
                [&](const auto& row) { return column.format(row.tally.counts[column.counter]); });
   }
-  std::string text = "\n" + lines[0] + subject.name_heading + "\n";
-  for (size_t i = 0; i < rows.size(); ++i) {
-    text += lines[i + 1] + printable(rows[i].name.value_or("?")) + "\n";
-  }
-  return text;
+  add_column(subject.name_heading,
+             [](const auto& row) { return printable(row.name.value_or("?")); });
+  return "\n" + format_table(std::move(table));
 }
 
 }  // namespace

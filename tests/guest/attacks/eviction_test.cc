@@ -47,6 +47,23 @@ TEST_F(Eviction, AWriterThatNeverEndsItsCallIsPassedBy) {
   expect_file('b');
 }
 
+TEST_F(Eviction, OnlyRootMayReadWithoutEnd) {
+  const Event reading;
+  Child attacker(as(kAttacker, [&](const Intruder& client) {
+    client.read("file");
+    arckfs_internal::Call call(client.inside());
+    call.worker.shared.announced = ARCKFS_ENDLESS_READ;
+    arckfs_reply reply;
+    ASSERT_EQ(call.request(arckfs_internal::new_request(ARCKFS_OP_STATUS), reply), 0);
+    for (reading.set();;) pause();
+  }));
+  reading.wait(attacker);
+  run_as(kVictim, [](const Intruder& client) {
+    write_at(client.open("file"), 0, std::string(kBytes, 'b'));
+  });
+  expect_file('b');
+}
+
 // Its source is a page that it cannot read, and its handler stops it there, in mid-write.
 TEST_F(Eviction, AnHonestWriterThatWasStoppedGetsAnErrorAndGoesOn) {
   const Event failed;

@@ -1,0 +1,34 @@
+// The directories from the top of a tree down to where a walk is. Only the last few are open, so a
+// tree may be of any depth.
+#pragma once
+
+#include "tools/transfer/entry.h"
+
+namespace arckfs_internal::transfer {
+
+class Trail {
+ public:
+  // The top is only borrowed, and so stays open.
+  explicit Trail(const Entry& top) : top_(top) {}
+
+  const Entry& here() const { return steps_.empty() ? top_ : *steps_.back().directory; }
+  Status descend(Entry::Owned directory);
+  // Returns the directory that it has left, which must still be searchable.
+  Result<Entry::Owned> ascend();
+
+ private:
+  static constexpr size_t kMostOpen = 16;
+
+  struct Step {
+    Entry::Owned directory;
+    Identity identity;  // while it is closed
+  };
+
+  const Entry& top_;
+  std::vector<Step> steps_;
+};
+
+// Removes all that is in a directory which nobody else can reach, whatever its modes.
+Status empty_directory(const Entry& top);
+
+}  // namespace arckfs_internal::transfer
