@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <unordered_set>
+#include <utility>
 
 #include "corestate/hash.h"
 
@@ -44,8 +45,12 @@ void make_stores(Pool& pool, Words words) {
     }
     return true;
   });
-  // A store to a line that is being written back would stall, so these come afterwards.
+  // A store to a line that is being written back would stall, so these come afterwards. So would
+  // writing a line back again, and neighbours in an index share one.
+  uint64_t last_line = UINT64_MAX;
   for_each_store(words, [&](uint64_t offset, size_t bytes, const uint64_t*) {
+    const uint64_t line = (offset + bytes - 1) / kLineBytes;
+    if (std::exchange(last_line, line) == line && offset / kLineBytes == line) return true;
     pool.write_back(pool.base() + offset, bytes);
     return true;
   });
