@@ -36,3 +36,8 @@ target_link_libraries(arckfs-zerocopy-bench PRIVATE
   arckfs-static arckfs-verification absl::cleanup absl::strings)
 set_source_files_properties(zerocopy_work.cc PROPERTIES COMPILE_OPTIONS -O3)
 add_dependencies(arckfs-zerocopy-bench arckfs-verifier)
+
+add_executable(arckfs-options-bench options.cc)
+target_link_libraries(arckfs-options-bench PRIVATE
+  arckfs-static arckfs-verification arckfs-workloads absl::cleanup)
+add_dependencies(arckfs-options-bench arckfs-verifier)

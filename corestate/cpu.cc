@@ -3,6 +3,7 @@
 #include <immintrin.h>
 #include <sys/platform/x86.h>
 
+#include "corestate/cpu_keys.h"
 #include "corestate/format/format.h"
 
 namespace arckfs_internal::cpu {
@@ -59,5 +60,7 @@ Instructions choose_instructions(Level limit) {
   }
   return chosen;
 }
+
+bool has_keys() { return CPU_FEATURE_PRESENT(OSPKE); }
 
 }  // namespace arckfs_internal::cpu

@@ -1,6 +1,7 @@
 // The subcommands. Each prints its own result or complaint, and returns the exit status.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,8 @@ struct RunOptions {
   std::string at = "/arckfs";
   std::string libfs;  // empty for $ARCKFS_LIBFS
   bool trust_group = false;
+  std::optional<bool> protect;  // these two are otherwise left to the environment
+  std::optional<bool> delegate;
   bool report = false;
 };
 

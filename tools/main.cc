@@ -193,6 +193,20 @@ Examples:
         ->check(refuse_empty);
     app->add_flag("--trust-group", run_.trust_group,
                   "Its processes of one user share files without checking each other");
+    app->add_flag_callback(
+        "--protect", [this] { run_.protect = true; },
+        "Fail unless stray stores into the pool can be made to fault");
+    app->add_flag_callback(
+           "--no-protect", [this] { run_.protect = false; },
+           "Leave the pool writable, and take no protection key")
+        ->excludes("--protect");
+    app->add_flag_callback(
+        "--delegate", [this] { run_.delegate = true; },
+        "Share large reads and writes with copy threads");
+    app->add_flag_callback(
+           "--no-delegate", [this] { run_.delegate = false; },
+           "Do not, whatever $ARCKFS_DELEGATE says")
+        ->excludes("--delegate");
     app->add_flag("--report", run_.report, "At exit, say what was served, and what was not");
     app->prefix_command();
     auto formatter = std::make_shared<CLI::Formatter>();

@@ -20,7 +20,9 @@ inline arckfs_request new_request(arckfs_op op) {
 
 class Call {
  public:
-  explicit Call(Client& owner) : client(owner), pool(owner.pool), worker(owner.borrow_worker()) {}
+  explicit Call(Client& owner) : client(owner), pool(owner.pool), worker(owner.borrow_worker()) {
+    owner.protection.allow_loads();
+  }
   Call(const Call&) = delete;
   ~Call() {
     if (has_asked_) [[unlikely]] {
@@ -197,10 +199,12 @@ class Call {
 
 // While one that succeeded lives, the ticket's set cannot settle, and the grant stays the client's;
 // unless it lives so long that the client is evicted. From then on the pool reads as garbage.
+// Only under one may a thread store to a protected pool.
 class Announcement {
  public:
   Announcement(Call& call, uint64_t ticket) : call_(call) {
     store_fenced(call.worker.shared.announced, arckfs_lease_number(ticket) + 1);
+    call.client.protection.allow_stores();
     grant_ = call.client.grant_serial();
     const bool open = grant_ != 0 && !call.client.changing_user.load();
     word_ = call.client.lease_word(ticket);
@@ -214,6 +218,7 @@ class Announcement {
   }
   Announcement(const Announcement&) = delete;
   ~Announcement() {
+    call_.client.protection.forbid_stores();
     if (evicted()) [[unlikely]] {
       call_.evicted_ = call_.has_chores_ = true;
     }

@@ -1,6 +1,9 @@
 #include "libfs/client/client.h"
 
+#include <arckfs/arckfs.h>
+
 #include "libfs/client/call.h"
+#include "libfs/client/copy_threads.h"
 
 namespace arckfs_internal {
 namespace {
@@ -14,16 +17,17 @@ Worker::~Worker() {
 }
 
 Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials,
-               uint64_t group_key)
+               uint64_t group_key, Protection key)
     : channel(std::move(connection)),
       control(*channel->facts().control),
       pool(channel->facts().base, channel->facts().superblock.geometry,
            channel->facts().persistence),
+      protection(key),
       device(st_dev_of(channel->facts().superblock)),
       nodes(pool.end()),
       added_under(pool.end()),
       changes(pool.end()),
-      pins(*channel),
+      pins(*channel, key),
       stripes_(Mapping::of_zeros((RangeLock::kStripes + kNameStripes) * sizeof(Stripe))),
       group_key_(group_key),
       credentials_(credentials.release()) {}
@@ -47,11 +51,21 @@ void Client::abandon() {
 
 Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
                                                 std::unique_ptr<Credentials> credentials,
-                                                uint64_t group_key) {
+                                                uint64_t group_key, uint64_t options) {
   Result<std::unique_ptr<Channel>> channel = connector.connect(credentials->effective);
   if (!channel.ok()) return channel.failure();
+  const Channel::Facts& facts = (*channel)->facts();
+  Result<Protection> protection = (options & ARCKFS_NO_PROTECT) == 0
+                                      ? Protection::of(facts.base, pool_bytes(facts.superblock),
+                                                       (options & ARCKFS_PROTECT) != 0)
+                                      : Protection();
+  if (!protection.ok()) return protection.failure();
   std::unique_ptr<Client> client(
-      new Client(std::move(*channel), std::move(credentials), group_key));
+      new Client(std::move(*channel), std::move(credentials), group_key, *protection));
+  if ((options & ARCKFS_DELEGATE) != 0) {
+    Teams teams = plan_teams(facts.superblock.geometry, facts.nodes);
+    if (!teams.all.empty()) client->copy_threads = std::make_unique<CopyThreads>(std::move(teams));
+  }
   if (client->stripes() == nullptr || !client->nodes.valid() || !client->added_under.valid() ||
       !client->changes.valid() || !client->add_worker(0)) {
     return Failure{ENOMEM, "out of memory"};

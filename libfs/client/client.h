@@ -9,11 +9,13 @@
 #include "libfs/client/page_cache.h"
 #include "libfs/client/page_map.h"
 #include "libfs/client/pins.h"
+#include "libfs/client/protection.h"
 #include "libfs/client/shortcuts.h"
 
 namespace arckfs_internal {
 
 class Call;
+class CopyThreads;
 
 // What a call needs to itself. A thread borrows one for each call, mostly the same one, so nothing
 // has to be done when a thread starts or ends.
@@ -47,9 +49,10 @@ struct alignas(128) Worker {
 
 class Client {
  public:
+  // `options` are the flags of arckfs_options. Needs the AttachLock.
   static Result<std::unique_ptr<Client>> connect(Connector& connector,
                                                  std::unique_ptr<Credentials> credentials,
-                                                 uint64_t group_key);
+                                                 uint64_t group_key, uint64_t options);
   Client(const Client&) = delete;
   ~Client();
   // In a forked child, in place of the destructor: unmaps what it can, and touches nothing else.
@@ -151,7 +154,9 @@ class Client {
   std::unique_ptr<Channel> channel;
   arckfs_control& control;
   Pool pool;
-  const dev_t device;  // st_dev
+  Protection protection;
+  std::unique_ptr<CopyThreads> copy_threads;  // null without delegation
+  const dev_t device;                         // st_dev
   const bool has_several_devices = channel->facts().superblock.geometry.device_count > 1;
   const pid_t pid = getpid();
   std::atomic<uint32_t> serial = 0;
@@ -178,7 +183,7 @@ class Client {
   static constexpr size_t kNameStripes = 256;
 
   Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials,
-         uint64_t group_key);
+         uint64_t group_key, Protection key);
   int identify(Call& call);
   Holder holder(const Worker& worker) const {
     return {(number_ + 1) << ARCKFS_WORKER_BITS | worker.number, channel.get()};

@@ -13,9 +13,10 @@ void extend(std::vector<arckfs_extent>& runs, PageNumber page) {
   }
 }
 
-bool seal(const Mapping& mapping, bool writable) {
+bool seal(const Mapping& mapping, bool writable, Protection protection) {
+  const int access = PROT_READ | (writable ? PROT_WRITE : 0);
   return mapping.base() != nullptr &&
-         mprotect(mapping.base(), mapping.bytes(), PROT_READ | (writable ? PROT_WRITE : 0)) == 0 &&
+         pkey_mprotect(mapping.base(), mapping.bytes(), access, protection ? 0 : -1) == 0 &&
          madvise(mapping.base(), mapping.bytes(), MADV_DONTFORK) == 0;
 }
 
@@ -90,13 +91,14 @@ Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable, bool mappe
     if (run.first != 0 && !place(mapping, at, run, mapped)) return {};
     at += run.count * kPageBytes;
   }
-  return seal(mapping, writable) ? std::move(mapping) : Mapping();
+  return seal(mapping, writable, protection_) ? std::move(mapping) : Mapping();
 }
 
-// One run is somewhere in a window, whose page tables are mostly there already.
+// One run is somewhere in a window, whose page tables are mostly there already. The one to write
+// through is a way round the protection key, so strict protection does without it.
 std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mapping& own) {
   const Channel::Facts& facts = channel_.facts();
-  if (runs.size() != 1 || runs[0].first == 0) {
+  if (runs.size() != 1 || runs[0].first == 0 || (writable && protection_.strict())) {
     own = facts.shows == facts.kAnyPages ? map(runs, writable, false) : Mapping();
     if (own.base() != nullptr) {
       madvise(own.base(), own.bytes(), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
@@ -108,7 +110,8 @@ std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mappin
   Mapping& window = windows_[writable ? 1 : 0];
   if (window.base() == nullptr) {
     Mapping whole = Mapping::reserve(pool_bytes(facts.superblock));
-    if (place(whole, 0, {0, facts.superblock.geometry.pages}, false) && seal(whole, writable)) {
+    if (place(whole, 0, {0, facts.superblock.geometry.pages}, false) &&
+        seal(whole, writable, protection_)) {
       window = std::move(whole);
     }
   }

@@ -8,6 +8,7 @@
 
 #include "corestate/mapping.h"
 #include "libfs/client/channel.h"
+#include "libfs/client/protection.h"
 
 namespace arckfs_internal {
 
@@ -20,7 +21,8 @@ class Pins {
   static constexpr size_t kMostRuns = 1024;
   using Slots = std::vector<uint32_t>;
 
-  explicit Pins(Channel& channel) : channel_(channel), control_(*channel.facts().control) {}
+  Pins(Channel& channel, Protection protection)
+      : channel_(channel), control_(*channel.facts().control), protection_(protection) {}
 
   // Tells the controller, with a full fence. False if there is no room, and then `slots` is empty.
   bool list(std::span<const arckfs_extent> runs, arckfs_pin_kind kind, Slots& slots);
@@ -42,13 +44,14 @@ class Pins {
 
   Channel& channel_;
   arckfs_control& control_;
+  const Protection protection_;
   std::mutex mutex_;
   Slots unused_;
   std::atomic<int> failures_ = 0;
   std::array<Mapping, 2> windows_;  // on the whole pool: to read, and to write
 };
 
-// Sets a mapping's access, and keeps it from children.
-bool seal(const Mapping& mapping, bool writable);
+// Sets a mapping's access, and keeps it from children. It loses the key of that protection.
+bool seal(const Mapping& mapping, bool writable, Protection protection = {});
 
 }  // namespace arckfs_internal

@@ -95,6 +95,7 @@ ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, si
   const Client* client = fs->client_.load(std::memory_order_acquire);
   const auto& known = *reinterpret_cast<const Cursor*>(cursor);
   if (client == nullptr || !known.is_good(*client)) return -ESTALE;
+  client->protection.allow_loads();
   const iovec part{to, std::min({room, known.bytes, size_t{ARCKFS_CURSOR_BYTES}})};
   const bool sound = copy_out(client->pool, known.entries.data(), {&part, part.iov_len});
   if (!known.is_good(*client)) {

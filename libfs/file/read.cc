@@ -2,6 +2,7 @@
 // range and that the lease still holds. Until then everything that it has read may be garbage.
 #include "corestate/index.h"
 #include "libfs/file/data.h"
+#include "libfs/file/transfer.h"
 
 namespace arckfs_internal {
 namespace {
@@ -10,10 +11,19 @@ void fill_zeros(Buffers& to, size_t bytes) {
   to.take(bytes, [](std::byte* out, size_t count) { std::memset(out, 0, count); });
 }
 
+// Does at once what a Transfer puts off.
+struct AtOnce {
+  static void add(std::byte* to, const std::byte* from, size_t bytes) {
+    cpu::copy(to, from, bytes);
+  }
+  static void add_zeros(std::byte* to, size_t bytes) { std::memset(to, 0, bytes); }
+};
+
 // Adjacent pages are copied in one piece, which lets memcpy choose its fastest way.
+template <typename Mover>
 class Copier {
  public:
-  explicit Copier(Buffers& to) : to_(to) {}
+  Copier(Buffers& to, Mover& mover) : to_(to), mover_(mover) {}
 
   void add(const std::byte* from, size_t bytes) {
     if (from != from_ + bytes_) {
@@ -22,22 +32,28 @@ class Copier {
     }
     bytes_ += bytes;
   }
+  void add_zeros(size_t bytes) {
+    finish();
+    to_.take(bytes, [&](std::byte* out, size_t count) { mover_.add_zeros(out, count); });
+  }
   void finish() {
     to_.take(std::exchange(bytes_, 0), [&](std::byte* out, size_t count) {
-      cpu::copy(out, from_, count);
+      mover_.add(out, from_, count);
       from_ += count;
     });
   }
 
  private:
   Buffers& to_;
+  Mover& mover_;
   const std::byte* from_ = nullptr;
   size_t bytes_ = 0;
 };
 
-template <typename Find>
-bool copy_runs(const Pool& pool, Find run_at, Buffers to, uint64_t at, uint64_t end) {
-  Copier copier(to);
+template <typename Find, typename Mover = AtOnce>
+bool copy_runs(const Pool& pool, Find run_at, Buffers to, uint64_t at, uint64_t end,
+               Mover&& mover = {}) {
+  Copier copier(to, mover);
   while (at < end) {
     const Run run = run_at(at / kPageBytes);
     if (run.damaged()) return false;
@@ -47,8 +63,7 @@ bool copy_runs(const Pool& pool, Find run_at, Buffers to, uint64_t at, uint64_t 
       at += bytes;
       const uint64_t pages = run.entries != nullptr ? load_once(run.entries[i].pages) : 0;
       if (pages == 0) {
-        copier.finish();
-        fill_zeros(to, bytes);
+        copier.add_zeros(bytes);
         continue;
       }
       const DataPage page(pool, pages, load_once(run.entries[i].map));
@@ -61,6 +76,15 @@ bool copy_runs(const Pool& pool, Find run_at, Buffers to, uint64_t at, uint64_t 
   }
   copier.finish();
   return true;
+}
+
+[[gnu::noinline]] bool copy_out_with_help(Client& client, arckfs_inode_page& inode, Buffers to,
+                                          uint64_t at, uint64_t end) {
+  const auto find = [&](PageIndex index) { return run_at(client.pool, inode, index); };
+  Transfer transfer(client, Transfer::kFromPool);
+  const bool sound = copy_runs(client.pool, find, to, at, end, transfer);
+  transfer.finish();
+  return sound;
 }
 
 }  // namespace
@@ -104,7 +128,10 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t*
     const uint64_t end = std::clamp(now, offset, offset + to.bytes);
     if (size != nullptr) *size = now;
     touched = std::max(touched, end - offset);
-    return copy_out(call.pool, inode, to, offset, end) ? static_cast<ssize_t>(end - offset) : -EIO;
+    const bool sound = Transfer::suits(call.client, end - offset)
+                           ? copy_out_with_help(call.client, inode, to, offset, end)
+                           : copy_out(call.pool, inode, to, offset, end);
+    return sound ? static_cast<ssize_t>(end - offset) : -EIO;
   };
   const auto read_range = [&] { return read_consistently(range, read); };
   // The size may be changing under the lock of another range.

@@ -7,6 +7,7 @@
 
 #include "libfs/file/data.h"
 #include "libfs/file/index_edit.h"
+#include "libfs/file/transfer.h"
 
 namespace arckfs_internal {
 
@@ -104,6 +105,9 @@ class Write {
   // own.
   void stage(Buffers& bytes, uint64_t offset, std::span<const std::byte> unchanged = {}) {
     unchanged_ = unchanged;
+    if (Transfer::suits(call_.client, bytes.bytes)) [[unlikely]] {
+      transfer_ = std::make_unique<Transfer>(call_.client, Transfer::kToPool);
+    }
     for_each_page(offset, offset + bytes.bytes,
                   [&](arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
                     const uint64_t pages = load_once(entry.pages);
@@ -118,6 +122,9 @@ class Write {
                           copy_in(bytes, current + begin, end - begin);
                         });
                   });
+    if (transfer_ != nullptr) [[unlikely]] {
+      std::exchange(transfer_, nullptr)->finish();
+    }
   }
 
   // Of the page that starts there, this much will be inside the file.
@@ -219,7 +226,7 @@ class Write {
 
   void copy_in(Buffers& bytes, std::byte* to, size_t count) {
     bytes.take(count, [&](const std::byte* piece, size_t length) {
-      pool_.copy(to, piece, length);
+      transfer_ == nullptr ? pool_.copy(to, piece, length) : transfer_->add(to, piece, length);
       to += length;
     });
   }
@@ -238,6 +245,7 @@ class Write {
   size_t far_ = 0;     // of those two, how many may be striped
   size_t healed_ = 0;  // of the holes, how many are lost pages, which count as the file's already
   std::span<const std::byte> unchanged_;
+  std::unique_ptr<Transfer> transfer_;  // while a large range is staged
 };
 
 // A file that is announced and locked.

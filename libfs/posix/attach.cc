@@ -11,6 +11,10 @@
 namespace arckfs_internal {
 namespace {
 
+constexpr uint64_t kAttachFlags =
+    uint64_t{ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT} | ARCKFS_PROTECT |
+    ARCKFS_NO_PROTECT | ARCKFS_DELEGATE | ARCKFS_NO_DELEGATE;
+
 thread_local std::array<char, 512> attach_error;
 
 int fail(const Failure& failure) {
@@ -36,11 +40,26 @@ int read_options(const arckfs_options* given, arckfs_options& options) {
   }
   options = *given;
   const auto* bytes = reinterpret_cast<const char*>(given);
-  if ((options.flags & ~uint64_t{ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT}) != 0 ||
+  if ((options.flags & ~kAttachFlags) != 0 ||
       !std::all_of(bytes + sizeof options, bytes + given->size, std::logical_not{})) {
     return fail({EINVAL, "arckfs_options asks for something unknown to this version"});
   }
   return 0;
+}
+
+// Where the flags say neither `on` nor `off`, the variable may.
+int choose(uint64_t& flags, uint64_t on, uint64_t off, const char* variable) {
+  const std::string name = variable;
+  if ((flags & on) != 0 && (flags & off) != 0) {
+    return fail({EINVAL, "arckfs_options.flags has both " + name + " and its opposite"});
+  }
+  const char* given = (flags & (on | off)) == 0 ? secure_getenv(variable) : nullptr;
+  const std::string_view value = given != nullptr ? given : "";
+  if (value == "1") flags |= on;
+  if (value == "0") flags |= off;
+  return value.empty() || value == "0" || value == "1"
+             ? 0
+             : fail({EINVAL, "the variable " + name + " must be 0 or 1"});
 }
 
 Result<const arckfs_libfs*> choose_libfs(const arckfs_options& options) {
@@ -74,7 +93,7 @@ Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
   if (automatic) watch_forks();
   const AttachLock lock;
   Result<std::unique_ptr<Client>> client =
-      Client::connect(*connector, Credentials::of_process(), key);
+      Client::connect(*connector, Credentials::of_process(), key, options);
   if (!client.ok()) return client.failure();
   auto* fs = new arckfs;
   fs->connector = std::move(connector);
@@ -94,7 +113,7 @@ Client* arckfs::reconnect() {
   const AttachLock lock;
   if (client_ == nullptr) {
     Result<std::unique_ptr<Client>> client =
-        Client::connect(*connector, Credentials::of_process(), group_key);
+        Client::connect(*connector, Credentials::of_process(), group_key, options);
     if (client.ok()) client_ = client->release();
   }
   return client_;
@@ -104,6 +123,11 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   if (pool == nullptr || out == nullptr) return fail({EINVAL, "a null argument"});
   arckfs_options options{};
   if (const int error = read_options(options_or_null, options)) return error;
+  if (const int error = choose(options.flags, ARCKFS_PROTECT, ARCKFS_NO_PROTECT, "ARCKFS_PROTECT"))
+    return error;
+  if (const int error =
+          choose(options.flags, ARCKFS_DELEGATE, ARCKFS_NO_DELEGATE, "ARCKFS_DELEGATE"))
+    return error;
   Result<const arckfs_libfs*> libfs = choose_libfs(options);
   if (!libfs.ok()) return fail(libfs.failure());
   Result<std::unique_ptr<Connector>> connector = connector_for(pool);

@@ -48,7 +48,7 @@ void start_afresh(arckfs& fs) {
   if (Client* parents = fs.client_.exchange(nullptr)) parents->abandon();
   if (inherited.empty()) return;
   Result<std::unique_ptr<Client>> client =
-      Client::connect(*fs.connector, Credentials::of_process(), fs.group_key);
+      Client::connect(*fs.connector, Credentials::of_process(), fs.group_key, fs.options);
   if (!client.ok()) return;
   fs.client_ = client->release();
   Call call(*fs.client_);

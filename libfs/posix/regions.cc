@@ -237,6 +237,13 @@ std::vector<Region> regions_in(Span span) {
   return region_table().joined(span);
 }
 
+bool has_regions(Span span) {
+  if (!all_regions.meet(span)) return false;
+  RegionTable& table = region_table();
+  const std::lock_guard lock(table.mutex);
+  return table.lies_in(table.first_in(span), span);
+}
+
 int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out) {
   RegionTable& table = region_table();
   const std::tuple key(file->fs, file->node()->inode, file->writable);

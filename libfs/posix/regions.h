@@ -75,6 +75,8 @@ inline constinit Bounds covered_regions;
 
 // The parts that lie in the span, in order. Neighbours that differ only in their pages are joined.
 std::vector<Region> regions_in(Span span);
+// Whether there are any. It may be asked inside a call.
+bool has_regions(Span span);
 // The one that this process has for that file and access, or else a new one.
 int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out);
 

@@ -23,8 +23,10 @@ target_include_directories(arckfs-rewrite SYSTEM PRIVATE
   $<TARGET_PROPERTY:Zydis::Zydis,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_library(arckfs-preload MODULE
+  bare_threads.cc
   calls/aliases.cc
   calls/attributes.cc
+  calls/confinement.cc
   calls/control.cc
   calls/data.cc
   calls/descriptor_calls.cc

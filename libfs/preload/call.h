@@ -70,6 +70,7 @@ struct Route {
 using Routes = std::span<const Route>;
 Routes alias_routes();
 Routes attribute_routes();
+Routes confinement_routes();
 Routes control_routes();
 Routes data_routes();
 Routes descriptor_routes();

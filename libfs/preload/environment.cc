@@ -14,6 +14,8 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   if (find(kVerifierVariable) == nullptr) set(kVerifierVariable, settings->verifier);
   if (find(kLibfsVariable) == nullptr) set(kLibfsVariable, settings->libfs);
   if (find(kTrustGroupVariable) == nullptr) set(kTrustGroupVariable, settings->trust_group);
+  if (find(kProtectVariable) == nullptr) set(kProtectVariable, settings->protect);
+  if (find(kDelegateVariable) == nullptr) set(kDelegateVariable, settings->delegate);
   if (find(kReportVariable) == nullptr) set(kReportVariable, settings->report);
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);

@@ -26,6 +26,11 @@ bool can_map_pages(arckfs* fs) {
   return client == nullptr || client->channel->facts().shows != Channel::Facts::kWholePool;
 }
 
+CopyThreads* copy_threads_of(const arckfs* fs) {
+  const Client* client = fs->client_;
+  return client != nullptr ? client->copy_threads.get() : nullptr;
+}
+
 void listen_for_hand_offs(void (*listener)(const FileId&)) {
   static void (*tell)(const FileId&) = nullptr;
   tell = listener;

@@ -5,6 +5,10 @@
 
 #include <cstdint>
 
+namespace arckfs_internal {
+class CopyThreads;
+}
+
 namespace arckfs_internal::preload {
 
 // Tells a file from all that have had, or will have, its inode number.
@@ -23,6 +27,9 @@ arckfs_file* open_known_directory(arckfs* fs, const FileId& id);
 
 // False on a hosted DAX device that can only be mapped in huge pages.
 bool can_map_pages(arckfs* fs);
+
+// Null without delegation. It needs no Section.
+CopyThreads* copy_threads_of(const arckfs* fs);
 
 // `listener` is told whenever this process has had to get a file back. It runs inside a call of
 // libarckfs, and must not make another.

@@ -11,7 +11,7 @@
 
 namespace arckfs_internal::preload {
 
-// Cannot turn false during a Section, since nothing in one starts a thread.
+// Cannot turn false during a Section, since nothing in one starts a thread that libc knows of.
 inline bool single_threaded() { return __libc_single_threaded != 0; }
 
 // Nearly every hold lasts nanoseconds, so a waiter polls, and unlocking is a plain store.

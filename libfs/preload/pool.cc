@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "libfs/preload/bare_threads.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/settings.h"
 
@@ -18,6 +19,7 @@ int Pool::attach_slowly() {
     if (!std::exchange(complained_, true)) complain(settings->at, plugin.failure);
     return -EIO;
   }
+  thread_kit = &kBareThreads;
   // With neither a name nor a plug-in, the library would look at the environment as it is now.
   const arckfs_options options{
       sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT,

@@ -55,18 +55,22 @@ Settings* read_settings() {
                       .verifier = variable_or(kVerifierVariable, ""),
                       .libfs = variable_or(kLibfsVariable, ""),
                       .trust_group = variable_or(kTrustGroupVariable, ""),
+                      .protect = variable_or(kProtectVariable, ""),
+                      .delegate = variable_or(kDelegateVariable, ""),
                       .report = variable_or(kReportVariable, ""),
                       .sites = variable_or(kSitesVariable, ""),
                       .at_parent = at.substr(0, name),
                       .at_name = at.substr(name)};
 }
 
-// The linker sends libarckfs's secure_getenv() here, so that it can start the verifier even after
-// the program has cleared its environment.
+// The linker sends libarckfs's secure_getenv() here, so that it can start the verifier, and has its
+// options, even after the program has cleared its environment.
 extern "C" const char* __wrap_secure_getenv(const char* name) {
   if (name == kVerifierVariable && !settings->verifier.empty()) {
     return settings->verifier.c_str();
   }
+  if (name == kProtectVariable) return settings->protect.c_str();
+  if (name == kDelegateVariable) return settings->delegate.c_str();
   return find_variable(name);
 }
 

@@ -14,6 +14,8 @@ constexpr std::string_view kAtVariable = "ARCKFS_AT";
 constexpr std::string_view kVerifierVariable = "ARCKFS_VERIFIER";
 constexpr std::string_view kLibfsVariable = "ARCKFS_LIBFS";
 constexpr std::string_view kTrustGroupVariable = "ARCKFS_TRUST_GROUP";
+constexpr std::string_view kProtectVariable = "ARCKFS_PROTECT";
+constexpr std::string_view kDelegateVariable = "ARCKFS_DELEGATE";
 // These two are set by the preload, at each exec.
 constexpr std::string_view kSitesVariable = "ARCKFS_SITES";
 constexpr std::string_view kInheritVariable = "ARCKFS_INHERIT";
@@ -25,6 +27,8 @@ struct Settings {
   std::string verifier;
   std::string libfs;
   std::string trust_group;
+  std::string protect;
+  std::string delegate;
   std::string report;     // The tally's path.
   std::string sites;      // The rewriter's note.
   std::string at_parent;  // Ends with a slash.

@@ -51,7 +51,8 @@ class DeviceStage : public Stage {
     if (!verifier_.joinable()) start();
     act_as(uid, gid);
     users_.emplace_back(uid, gid);
-    arckfs* fs = arck::Pool::attach(device_path(), 0, trust_group).value().release();
+    arckfs* fs =
+        arck::Pool::attach(device_path(), ARCKFS_NO_PROTECT, trust_group).value().release();
     ARCKFS_CHECK(is_in_kernel(fs));
     arckfs_umask(fs, 0);
     return fs;

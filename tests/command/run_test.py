@@ -51,6 +51,15 @@ class Run(CommandTest):
         other = self.make_pool("other")
         self.assertEqual(self.seen("ARCKFS_POOL", "--pool", other), str(self.scratch / other))
 
+    def test_protection_and_delegation_are_chosen_by_flag_or_else_by_variable(self):
+        self.assertEqual(self.seen("ARCKFS_DELEGATE", "--delegate"), "1")
+        self.environment.update(ARCKFS_PROTECT="1", ARCKFS_DELEGATE="1")
+        self.assertEqual(self.seen("ARCKFS_PROTECT", "--no-protect"), "0")
+        self.assertEqual(self.seen("ARCKFS_DELEGATE", "--no-protect", "--no-delegate"), "0")
+        self.refused(125, "excludes", "run", "--protect", "--no-protect", "--", "true")
+        self.environment["ARCKFS_PROTECT"] = "yes"
+        self.refused(125, "ARCKFS_PROTECT must be 0 or 1", "run", "--", "true")
+
     def test_other_preloads_are_kept(self):
         self.environment["LD_PRELOAD"] = "libm.so.6 libdl.so.2"
         self.assertEqual(self.seen("LD_PRELOAD"), f"libm.so.6:libdl.so.2:{PRELOAD}")

@@ -8,6 +8,7 @@
 
 #include <thread>
 
+#include "libfs/client/copy_threads.h"
 #include "tests/crash/operations.h"
 
 namespace arckfs_test::op {
@@ -117,6 +118,25 @@ Operation on_second_thread(const Operation& operation) {
                 world, [] {}, [&] { operation.run(world); });
           },
           operation.label};
+}
+
+Operation delegated(const Operation& operation) {
+  // The thread runs to its end as it is started, since its every wait times out at once.
+  static constexpr arckfs_internal::ThreadKit kEager{
+      [](void (*body)(void*), void* argument) {
+        std::thread([=] {
+          Memory::become_second_thread();
+          body(argument);
+        }).join();
+        return argument;
+      },
+      [](void*) {}, [](long, const long*) -> long { return -ETIMEDOUT; }};
+  return {operation.text + ", delegated", [=](World& world) {
+            world.caller->fs()->client()->copy_threads =
+                std::make_unique<arckfs_internal::CopyThreads>(arckfs_internal::Teams{{{{}, 1}}},
+                                                               kEager);
+            operation.run(world);
+          }};
 }
 
 Operation create_two_at_once(const std::string& first, const std::string& second) {

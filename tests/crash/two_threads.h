@@ -14,6 +14,9 @@ Operation watched(const Operation& operation, Look look, const std::string& path
 // The first thread is idle meanwhile, so what it has not fenced stays unfenced.
 Operation on_second_thread(const Operation& operation);
 
+// A copy thread does all the copying that it may, before the caller can do any.
+Operation delegated(const Operation& operation);
+
 // The second thread starts at the first one's first step, and overtakes it as soon as it can.
 Operation create_two_at_once(const std::string& first, const std::string& second);
 

@@ -368,6 +368,10 @@ std::vector<Workload> special_cases() {
   add(racing, {fallocate("d/x", 0, kPage, true)}, {on_second_thread(append("d/x", 100))});
   add(racing, {}, {create_two_at_once("empty/first", "empty/second")});
 
+  // It overwrites, fills a hole and appends, and starts and ends in the middle of a line.
+  workloads.push_back(
+      from(starts().back(), {}, labelled(racing, {delegated(write("f", 10, 65 * kPage))})));
+
   const std::string name = "wide/" + long_name("new");
   const Start wide{
       "a directory whose direct pages are full",

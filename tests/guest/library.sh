@@ -23,7 +23,9 @@ suites() {
   share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
   share 12 zerocopy-test
   share 3 sharing-test
-  share 1 preload-tests --gtest_filter='Mappings.*'
+  share 1 preload-tests --gtest_filter='Mappings.*:Protecting.AWildStoreFaults'
+  share 1 options-test --gtest_filter='*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
+  share 8 options-test --gtest_filter='-*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
   share 1 placement-test
   ARCKFS_TEST_DEVICE=${ARCKFS_TEST_DEVICE%,*} ARCKFS_TEST_ADD=${ARCKFS_TEST_DEVICE##*/} \
     share 4 differential-test

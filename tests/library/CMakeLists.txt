@@ -31,6 +31,11 @@ arckfs_test(admin-test LABELS library
 target_compile_options(admin-test PRIVATE -O0)
 add_dependencies(admin-test arckfs-command arckfs-vandal)
 
+arckfs_test(options-test LABELS library SOURCES protection_test.cc delegation_test.cc)
+
+arckfs_test(copy-threads-test LABELS library concurrent
+  SOURCES concurrent/copy_threads_test.cc LIBRARIES arckfs-static)
+
 arckfs_test(concurrent-test LABELS library concurrent
   SOURCES concurrent/data_races_test.cc concurrent/name_races_test.cc
           concurrent/whole_writes_test.cc concurrent/zero_copy_races_test.cc)

@@ -6,6 +6,7 @@
 #include "corestate/device.h"
 #include "tests/library/fixture.h"
 #include "tests/support/edits.h"
+#include "tests/support/inside.h"
 #include "tests/support/seed.h"
 
 namespace arckfs_test {
@@ -47,10 +48,8 @@ TEST_F(Placement, ASmallFileLiesOnItsWritersNode) {
   if (devices[0].node() == devices[1].node()) GTEST_SKIP() << "needs devices on two NUMA nodes";
   for (const int processor : {0, 1}) {
     in_child([&] {
-      cpu_set_t only{};
-      CPU_SET(processor, &only);
       unsigned node = 0;
-      ASSERT_TRUE(sched_setaffinity(0, sizeof only, &only) == 0 && getcpu(nullptr, &node) == 0);
+      ASSERT_TRUE(run_only_on(processor) && getcpu(nullptr, &node) == 0);
       ASSERT_EQ(node, processor);
       const Client client(pool);
       for (int number = 0; number < 8; ++number) {
@@ -59,6 +58,25 @@ TEST_F(Placement, ASmallFileLiesOnItsWritersNode) {
         EXPECT_EQ(devices[device_with(text.substr(0, 64))].node(), node);
         EXPECT_EQ(devices[device_with(text.substr(kMiB - kPage, 64))].node(), node);
       }
+    });
+  }
+}
+
+// Each node has one processor, so a caller on the file's node has no use for a thread.
+TEST_F(Placement, ACopyThreadRunsOnTheNodeOfWhatItCopies) {
+  if (devices[0].node() == devices[1].node()) GTEST_SKIP() << "needs devices on two NUMA nodes";
+  for (const int processor : {0, 1}) {
+    in_child([&] {
+      const Client client(pool, ARCKFS_DELEGATE);
+      const std::string text = pattern(processor, kMiB);
+      ASSERT_TRUE(run_only_on(processor));
+      const arck::File file = client.create(std::to_string(processor), text);
+      EXPECT_TRUE(other_threads().empty());
+      ASSERT_TRUE(run_only_on(1 - processor));
+      EXPECT_TRUE(contents(file) == text);
+      const pid_t thread = other_threads().at(0);
+      wait_until([&] { return rests(thread); });
+      EXPECT_EQ(processors_of(thread), std::vector{processor});
     });
   }
 }

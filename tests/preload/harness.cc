@@ -13,10 +13,13 @@ namespace {
 constexpr int kSkipped = 77;
 constexpr const char* kInnerVariable = "ARCKFS_TEST_PRELOADED";
 
-[[noreturn]] void become_command(const TempPool& pool, const std::vector<std::string>& command) {
+[[noreturn]] void become_command(const TempPool& pool, const std::vector<std::string>& command,
+                                 const Arguments& options) {
   const std::string at = pool.directory() + "/m";
-  std::vector<const char*> words{ARCKFS_COMMAND, "run",      "--pool", pool.path().c_str(),
-                                 "--at",         at.c_str(), "--"};
+  std::vector<const char*> words{ARCKFS_COMMAND,      "run",  "--pool",
+                                 pool.path().c_str(), "--at", at.c_str()};
+  for (const std::string& option : options) words.push_back(option.c_str());
+  words.push_back("--");
   for (const std::string& word : command) words.push_back(word.c_str());
   words.push_back(nullptr);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -37,22 +40,24 @@ std::string read_to_end(int descriptor) {
 
 }  // namespace
 
-void run_on(const TempPool& pool, const std::vector<std::string>& command) {
+void run_on(const TempPool& pool, const std::vector<std::string>& command,
+            const Arguments& options) {
   std::fflush(nullptr);
   const pid_t child = fork();
   require(child >= 0, "fork");
-  if (child == 0) become_command(pool, command);
+  if (child == 0) become_command(pool, command, options);
   const int status = wait_for(child);
   if (status == kSkipped) GTEST_SKIP() << "the reason is above";
   EXPECT_EQ(status, 0);
 }
 
-void preloaded(void (*body)()) {
+void preloaded(void (*body)(), const Arguments& options) {
   if (getenv(kInnerVariable) == nullptr) {
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
     run_on(TempPool(),
            {std::filesystem::read_symlink("/proc/self/exe"), "--gtest_brief",
-            std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name()});
+            std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name()},
+           options);
     return;
   }
   require(chdir(in_pool().c_str()) == 0, "chdir");

@@ -28,10 +28,11 @@
 namespace arckfs_test {
 
 // The pool appears as "m" in the directory that holds it, where the command starts. An exit status
-// of 77 skips the test, and any other but 0 fails it.
-void run_on(const TempPool& pool, const std::vector<std::string>& command);
+// of 77 skips the test, and any other but 0 fails it. The options are those of `arckfs run`.
+void run_on(const TempPool& pool, const std::vector<std::string>& command,
+            const Arguments& options = {});
 
-void preloaded(void (*body)());
+void preloaded(void (*body)(), const Arguments& options = {});
 
 // Absolute paths, for a preloaded body.
 std::string in_pool(const std::string& name = "");

@@ -37,9 +37,25 @@ typedef struct arckfs_file arckfs_file; /* an open file: what a descriptor refer
 
 /* ---- Pools ---- */
 
+/* For arckfs_options.flags. With neither of a pair, the variable that is named like the first
+ * may choose, by 1 or 0. */
+enum {
+  /* A store into the pool from outside the library raises SIGSEGV. That is the default if there is
+   * a protection key to be had. This flag insists: attaching gives EOPNOTSUPP if the machine has no
+   * keys, and ENOSPC if the program has them all. It also keeps the surroundings of patch buffers
+   * out of reach, which makes those much slower. */
+  ARCKFS_PROTECT = 8,
+  ARCKFS_NO_PROTECT = 16,
+  /* Threads of the library's, near the pool's devices, share the copying of large reads and
+   * writes. They start when there is work for them, and end when there has long been none. Off by
+   * default. */
+  ARCKFS_DELEGATE = 32,
+  ARCKFS_NO_DELEGATE = 64
+};
+
 typedef struct arckfs_options {
   size_t size;    /* sizeof(arckfs_options) */
-  uint64_t flags; /* zero, or flags from <arckfs/process.h> */
+  uint64_t flags; /* from above, and from <arckfs/process.h> */
   /* The LibFS that resolves paths: a name such as "fpfs", or a plug-in's path. If it is null, then
    * `libfs`, from <arckfs/libfs.h>; if both are, the variable ARCKFS_LIBFS, or else "arckfs". */
   const char* libfs_name;

@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "libfs/preload/call.h"
+#include "libfs/preload/calls/confinement.h"
 #include "libfs/preload/pool.h"
 
 namespace arckfs_internal::preload {
@@ -21,7 +21,7 @@ template <typename Tell>
 long change_identity(const Call& call, Tell tell) {
   const Section section;
   const std::lock_guard guard(pool.attach_lock());
-  const long result = call.to_kernel();
+  const long result = call.number == SYS_umask ? call.to_kernel() : to_kernel_alone(call);
   if (result >= 0 && pool.fs() != nullptr) tell();
   return result;
 }

@@ -104,6 +104,29 @@ TEST_F(Eviction, AnHonestWriterThatWasStoppedGetsAnErrorAndGoesOn) {
   expect_file('c');
 }
 
+// The fault comes before any thread is asked, so they all copy after the eviction.
+TEST_F(Eviction, AnEvictedWritersCopyThreadsChangeNothing) {
+  static constexpr size_t kLarge = 512 * kKiB;
+  const Event stopping;
+  Child writer(as(kAttacker, [&](const Intruder&) {
+    static void* const source =
+        mmap(nullptr, kLarge, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static const Event& about_to_stop = stopping;
+    signal(SIGSEGV, [](int) {
+      mprotect(source, kLarge, PROT_READ);
+      about_to_stop.set();
+      raise(SIGSTOP);
+    });
+    const Client client(pool_, ARCKFS_DELEGATE);
+    EXPECT_FAILS(client.open("file").pwrite(source, kLarge, 0), EIO);
+  }));
+  stopping.wait(writer);
+  expect_file('a');
+  writer.resume();
+  writer.join();
+  expect_file('a');
+}
+
 class FrequentEviction : public Eviction {
  protected:
   FrequentEviction() : Eviction("0.02") {}

@@ -1,42 +1,13 @@
 #include "tests/guest/attacks/intruder.h"
 
-#include <csetjmp>
-#include <csignal>
-
 #include "corestate/index.h"
 
 namespace arckfs_test {
-namespace {
-
-thread_local sigjmp_buf escape;
-
-int signal_from(const std::function<void()>& access) {
-  struct sigaction action {};
-  action.sa_handler = [](int signal) { siglongjmp(escape, signal); };
-  action.sa_flags = SA_NODEFER;
-  sigaction(SIGBUS, &action, nullptr);
-  sigaction(SIGSEGV, &action, nullptr);
-  const int raised = sigsetjmp(escape, 0);
-  if (raised == 0) access();
-  signal(SIGBUS, SIG_DFL);
-  signal(SIGSEGV, SIG_DFL);
-  return raised;
-}
-
-}  // namespace
 
 std::string secrets(size_t bytes) {
   std::string text(kSecret);
   while (text.size() < bytes) text += text;
   return text.substr(0, bytes);
-}
-
-int try_load(const void* from) {
-  return signal_from([from] { static_cast<void>(*static_cast<const volatile char*>(from)); });
-}
-
-int try_store(void* to) {
-  return signal_from([to] { *static_cast<volatile char*>(to) = '!'; });
 }
 
 int error_of(long result) { return result == -1 ? errno : 0; }

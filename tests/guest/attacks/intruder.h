@@ -8,6 +8,7 @@
 #include "libfs/posix/handles.h"
 #include "tests/support/child.h"
 #include "tests/support/client.h"
+#include "tests/support/faults.h"
 
 namespace arckfs_test {
 
@@ -21,9 +22,6 @@ inline constexpr std::string_view kSecret = "[the  secret ok]";
 
 // The secret, over and over.
 std::string secrets(size_t bytes = kPageBytes);
-// Both return the signal that the access raised, or zero.
-int try_load(const void* from);
-int try_store(void* to);
 // The errno of a call that returns -1 on failure, or zero.
 int error_of(long result);
 inline uint64_t address(const void* at) { return reinterpret_cast<uintptr_t>(at); }
@@ -31,7 +29,7 @@ inline uint64_t address(const void* at) { return reinterpret_cast<uintptr_t>(at)
 class Intruder : public Client {
  public:
   explicit Intruder(const TempPool& pool, const char* trust_group = nullptr)
-      : Client(pool, 0, trust_group) {}
+      : Client(pool, ARCKFS_NO_PROTECT, trust_group) {}
 
   arckfs_internal::Client& inside() const { return *pool().get()->client(); }
   arckfs_control& control() const { return inside().control; }

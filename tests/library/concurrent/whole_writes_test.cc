@@ -76,10 +76,10 @@ INSTANTIATE_TEST_SUITE_P(Between, WholeWrites,
                          testing::Values(Apart::kThreads, Apart::kClients, Apart::kProcesses),
                          named({"Threads", "Clients", "Processes"}));
 
-TEST_P(WholeWrites, AreAllThatAReaderSees) {
+void hold_contests(Apart how, uint64_t flags, const std::vector<int64_t>& sizes) {
   const TempPool pool({.bytes = 64 * kMiB, .persistence = Persistence::kFlush});
-  const Client host(pool);
-  for (const int64_t bytes : {int64_t{64}, int64_t{1000}, 4 * kKiB, 64 * kKiB, kMiB}) {
+  const Client host(pool, flags);
+  for (const int64_t bytes : sizes) {
     // Aligned to everything, and across the end of a line, a page and an index level.
     for (const off_t offset : {512 * kKiB, 512 * kKiB - 29}) {
       SCOPED_TRACE(std::to_string(bytes) + " bytes at " + std::to_string(offset));
@@ -88,10 +88,10 @@ TEST_P(WholeWrites, AreAllThatAReaderSees) {
       std::deque<Child> processes;
       std::deque<std::thread> threads;
       for (size_t party = 0; party < kWriters + kReaders; ++party) {
-        const auto apart = [&, party] { contest.take_part(Client(pool), party); };
-        if (GetParam() == Apart::kProcesses) {
+        const auto apart = [&, party] { contest.take_part(Client(pool, flags), party); };
+        if (how == Apart::kProcesses) {
           processes.emplace_back(apart);
-        } else if (GetParam() == Apart::kClients) {
+        } else if (how == Apart::kClients) {
           threads.emplace_back(apart);
         } else {
           threads.emplace_back([&, party] { contest.take_part(host, party); });
@@ -103,6 +103,12 @@ TEST_P(WholeWrites, AreAllThatAReaderSees) {
     }
   }
 }
+
+TEST_P(WholeWrites, AreAllThatAReaderSees) {
+  hold_contests(GetParam(), 0, {64, 1000, 4 * kKiB, 64 * kKiB, kMiB});
+}
+
+TEST_P(WholeWrites, AreSoWithCopyThreadsToo) { hold_contests(GetParam(), ARCKFS_DELEGATE, {kMiB}); }
 
 }  // namespace
 }  // namespace arckfs_test

@@ -2,14 +2,13 @@
 #include <arckfs/process.h>
 
 #include <arckfs/mman.hpp>
-#include <csetjmp>
-#include <csignal>
 #include <fstream>
 #include <thread>
 
 #include "tests/library/fixture.h"
 #include "tests/library/users.h"
 #include "tests/support/edits.h"
+#include "tests/support/faults.h"
 #include "tests/support/seed.h"
 
 namespace arckfs_test {
@@ -22,24 +21,6 @@ using Mappings = TwoClients;
 arck::Mapping map(const arck::File& file, size_t bytes, int protection = PROT_READ | PROT_WRITE,
                   int flags = MAP_SHARED) {
   return arck::Mapping::map(file, 0, bytes, protection, flags).value();
-}
-
-// Or zero.
-int signal_at(char* at, bool store = false) {
-  static sigjmp_buf escape;
-  struct sigaction action {};
-  action.sa_handler = [](int signal) { siglongjmp(escape, signal); };
-  std::array<struct sigaction, 2> before{};
-  sigaction(SIGBUS, &action, &before[0]);
-  sigaction(SIGSEGV, &action, &before[1]);
-  const int raised = sigsetjmp(escape, 1);
-  if (raised == 0) {
-    const char byte = *static_cast<volatile char*>(at);
-    if (store) *static_cast<volatile char*>(at) = byte;
-  }
-  sigaction(SIGBUS, &before[0], nullptr);
-  sigaction(SIGSEGV, &before[1], nullptr);
-  return raised;
 }
 
 size_t pieces_of(const arck::Mapping& mapping) {
@@ -121,12 +102,12 @@ TEST_F(Mappings, SeeAnotherClientGrowTheFileOncePopulated) {
   const arck::Mapping mapping = map(two.open("f"), 4 * kPage);
   write_at(file, 5, " and more");
   EXPECT_STREQ(mapping.data(), "start and more");
-  EXPECT_EQ(signal_at(mapping.data() + kPage), SIGBUS);
+  EXPECT_EQ(try_load(mapping.data() + kPage), SIGBUS);
   write_at(file, 2 * kPage, "grown");
   EXPECT_FAILS(mapping.populate(), ENXIO);
   EXPECT_STREQ(mapping.data() + 2 * kPage, "grown");
   EXPECT_EQ(mapping.data()[kPage], '\0');
-  EXPECT_EQ(signal_at(mapping.data() + 3 * kPage), SIGBUS);
+  EXPECT_EQ(try_load(mapping.data() + 3 * kPage), SIGBUS);
 }
 
 TEST_F(Mappings, ShowNothingOfAnotherFilePastTheEnd) {
@@ -239,9 +220,9 @@ TEST_F(Mappings, CanBeCutProtectedGrownAndMoved) {
   const std::string data = pattern(1, 8 * kPage);
   const arck::File file = one.create("f", data);
   char* const start = static_cast<char*>(map(file, 6 * kPage, PROT_READ).release());
-  EXPECT_EQ(signal_at(start, true), SIGSEGV);
+  EXPECT_EQ(try_store(start), SIGSEGV);
   ASSERT_EQ(arckfs_munmap(start + kPage, kPage), 0);
-  EXPECT_EQ(signal_at(start + kPage), SIGSEGV);
+  EXPECT_EQ(try_load(start + kPage), SIGSEGV);
   ASSERT_EQ(arckfs_mprotect(start + 2 * kPage, 4 * kPage, PROT_READ | PROT_WRITE), 0);
   start[2 * kPage] = '!';
   EXPECT_EQ(read_at(file, 2 * kPage, 1), "!");
@@ -253,8 +234,8 @@ TEST_F(Mappings, CanBeCutProtectedGrownAndMoved) {
   EXPECT_EQ(start[kPage], data[kPage]);
   ASSERT_EQ(arckfs_mremap(start, 2 * kPage, 8 * kPage, MREMAP_MAYMOVE, nullptr, &moved), 0);
   EXPECT_TRUE(std::string_view(static_cast<char*>(moved), 8 * kPage) == contents(file));
-  EXPECT_EQ(signal_at(start), SIGSEGV);
-  EXPECT_EQ(signal_at(static_cast<char*>(moved), true), SIGSEGV);
+  EXPECT_EQ(try_load(start), SIGSEGV);
+  EXPECT_EQ(try_store(static_cast<char*>(moved)), SIGSEGV);
 }
 
 TEST_F(Mappings, ALargePrivateOneBecomesACopyWhenItIsMadeWritable) {

@@ -1,0 +1,65 @@
+// Calls that need a program to have one thread, or that take rights from the calling thread alone.
+// The copy threads end first, and those that start afterwards inherit the result.
+#include "libfs/preload/calls/confinement.h"
+
+#include <sys/prctl.h>
+
+#include "libfs/preload/bare_threads.h"
+#include "libfs/preload/internals.h"
+#include "libfs/preload/pool.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+CopyThreads* own_copy_threads() {
+  return pool.fs() != nullptr && !this_process().shares_memory ? copy_threads_of(pool.fs())
+                                                               : nullptr;
+}
+
+long confine(Call& call) {
+  if (own_copy_threads() == nullptr) return kPass;
+  const Section section;
+  return to_kernel_alone(call);
+}
+
+long filter_calls(Call& call) {
+  if (!this_process().shares_memory) forbid_bare_threads();
+  return confine(call);
+}
+
+long control_process(Call& call) {
+  switch (call.integer(0)) {
+    case PR_SET_SECCOMP:
+      return filter_calls(call);
+    case PR_CAPBSET_DROP:
+    case PR_CAP_AMBIENT:
+    case PR_SET_NO_NEW_PRIVS:
+    case PR_SET_SECUREBITS:
+      return confine(call);
+    default:
+      return kPass;
+  }
+}
+
+constexpr auto kConfinementRoutes = std::to_array<Route>({
+    {SYS_capset, confine},
+    {SYS_landlock_restrict_self, confine},
+    {SYS_prctl, control_process},
+    {SYS_seccomp, filter_calls},
+    {SYS_setns, confine},
+    {SYS_unshare, confine},
+});
+
+}  // namespace
+
+Routes confinement_routes() { return kConfinementRoutes; }
+
+long to_kernel_alone(const Call& call) {
+  CopyThreads* const threads = own_copy_threads();
+  if (threads == nullptr) return call.to_kernel();
+  long result = 0;
+  threads->while_stopped([&] { result = call.to_kernel(); });
+  return result;
+}
+
+}  // namespace arckfs_internal::preload
