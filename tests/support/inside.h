@@ -25,7 +25,6 @@ namespace arckfs_test {
 // just after the library, which is what lets a thread read those.
 inline std::vector<char*> pages_with(const std::string& pool, std::string_view text) {
   constexpr uintptr_t kPage = ARCKFS_PAGE_BYTES;
-  const bool in_kernel = pool.starts_with("/dev/dax") || pool.starts_with("/dev/arckfs-");
   std::vector<char*> pages;
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
@@ -35,9 +34,8 @@ inline std::vector<char*> pages_with(const std::string& pool, std::string_view t
     char dash = 0;
     std::string access;
     std::istringstream(line) >> std::hex >> from >> dash >> to >> access >> offset;
-    const bool of_pool =
-        in_kernel ? line.find(" /dev/arckfs-") != line.npos : line.ends_with(" " + pool);
-    if (!of_pool || access != "rw-s") continue;
+    const bool in_kernel = line.find("[arckfs]") != line.npos;
+    if (!(in_kernel || line.ends_with(" " + pool)) || access != "rw-s") continue;
     if (in_kernel) from += ARCKFS_VIEW_POOL * kPage - std::min(offset, ARCKFS_VIEW_POOL * kPage);
     for (; from < to; from += kPage) {
       char* const page = reinterpret_cast<char*>(from);

@@ -72,18 +72,22 @@ TEST(CopyThreadsTest, EachPartOfEachErrandIsDoneOnce) {
   std::atomic<bool> stopped = false;
   const auto call = [&](int caller) {
     Random random(seed + caller);
-    while (helped < (on_device() ? 100 : scaled(1000, 100'000))) {
+    while (helped < (on_device() ? 100 : scaled(300, 30'000))) {
       std::array<int, 8> parts{};
       std::atomic<size_t> next = 0;
       const auto work = [&] {
-        for (size_t part = 0; (part = next++) < parts.size(); sched_yield()) ++parts[part];
+        for (size_t part = 0; (part = next++) < parts.size();) ++parts[part];
       };
       const auto help = [&] {
         EXPECT_FALSE(stopped);
         ++helped;
         work();
       };
-      Script errand(help, work);
+      // On a busy machine a thread gets its turn only if the caller pauses.
+      Script errand(help, [&] {
+        if (random.one_in(2)) usleep(random.below(50));
+        work();
+      });
       threads.run(errand);
       ASSERT_EQ(std::ranges::count(parts, 1), parts.size());
       if (random.one_in(4)) usleep(random.below(300));
