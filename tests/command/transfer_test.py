@@ -13,6 +13,7 @@ import stat
 import struct
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 from harness import LONG, MIB, ORDINARY_UID, CommandTest, needs_root
@@ -74,8 +75,8 @@ def paths_in(top):
 def stamp(top):
     """Gives each file its own times, some before 1970."""
     for number, path in enumerate(paths_in(top)):
-        time = (number - 5) * 86_400_123_456_789 + 1
-        os.utime(path, ns=(time + 7, time), follow_symlinks=False)
+        ns = (number - 5) * 86_400_123_456_789 + 1
+        os.utime(path, ns=(ns + 7, ns), follow_symlinks=False)
 
 
 def make_awkward_tree(top):
@@ -320,6 +321,21 @@ class Transfer(CommandTest):
         self.assertEqual(describe(self.out, False), describe(self.source, False))
         self.arckfs("export", "pool", "/t/dir/a", self.disk)
         self.assertEqual((self.disk / "a").stat().st_nlink, 1)
+
+    def test_a_move_far_above_the_walk_spoils_nothing(self):
+        bottom = Path(*["a"] * 24)
+        (self.source / bottom).mkdir(parents=True)
+        for directory in [bottom, Path("a/a"), Path(".")]:
+            (self.source / directory / "z").write_text("z")
+        self.arckfs("import", self.make_pool(), self.source, "/t")
+        move = [*self.command, "run", "--pool", "pool", "--", "mv", "/arckfs/t/a/a/a", "/arckfs"]
+        self.under_strace("-e", "trace=pwrite64", "-e", "inject=pwrite64:delay_exit=1s:when=1")
+        export = self.start("export", "pool", "/t", self.out)
+        while export.poll() is None and not list(self.disk.glob(f".*/copy/{bottom}/z")):
+            time.sleep(0.01)
+        self.finish(self.spawn(*move))
+        self.finish(export)
+        self.assertEqual(len(list(self.out.rglob("z"))), 3)
 
     def test_depth_takes_neither_descriptors_nor_stack(self):
         depth = 1500

@@ -159,6 +159,9 @@ class Copier {
     if (name == staging_.name()) return kOk;  // through a mount, the copy may be inside its source
     path_ += "/" + name;
     progress_.show(name);
+    // In a damaged pool it could be a path, which would lead out of the copy.
+    if (name.empty() || name.find('/') != name.npos)
+      return unreadable({EUCLEAN, "its name is damaged"});
     Result<Original> original = open_original(from_.here(), name);
     return original.ok() ? copy(std::move(*original), name) : unreadable(original.failure());
   }
@@ -229,6 +232,9 @@ class Copier {
     const struct stat& info = attributes->info;
     Result<std::string> target = S_ISLNK(info.st_mode) ? original.read_link() : std::string();
     if (!target.ok()) return unreadable(target.failure());
+    if (S_ISLNK(info.st_mode) && target->c_str()[0] == '\0') {
+      return unreadable({EINVAL, "its target is empty"});
+    }
     const int error = S_ISLNK(info.st_mode)
                           ? to_.here().make_link(name, *target)
                           : to_.here().make(name, info.st_mode & S_IFMT, info.st_rdev);
@@ -244,11 +250,11 @@ class Copier {
     if (!names.ok()) return unreadable(names.failure());
     if (const int error = to_.here().make(name, S_IFDIR, 0)) return unwritable(error);
     Result<Entry::Owned> made = to_.here().open(name, O_RDONLY | O_DIRECTORY);
-    if (const Status down = made.ok() ? to_.descend(std::move(*made)) : made.failure();
+    if (const Status down = made.ok() ? to_.descend(std::move(*made), name) : made.failure();
         !down.ok()) {
       return at_destination(down.failure());
     }
-    if (const Status down = from_.descend(std::move(original)); !down.ok()) {
+    if (const Status down = from_.descend(std::move(original), name); !down.ok()) {
       return at_source(down.failure());
     }
     ++progress_.directories;
@@ -257,13 +263,16 @@ class Copier {
   }
 
   Status leave() {
-    if (const Result<Entry::Owned> left = from_.ascend(); !left.ok())
-      return at_source(left.failure());
+    const Result<Entry::Owned> original = from_.ascend();
     Result<Entry::Owned> left = to_.ascend();
     if (!left.ok()) return at_destination(left.failure());
     const int error = finish(**left, Entry::kItself, levels_.back().attributes);
     levels_.pop_back();
-    return settled(error);
+    Level& above = levels_.back();
+    if (error != 0 || original.ok() || above.next == above.names.size()) return settled(error);
+    above.next = above.names.size();
+    path_.resize(above.path_bytes);
+    return unreadable(original.failure());
   }
 
   // In this order: a new owner clears set-ID bits, and the mode may forbid setting attributes.
@@ -271,6 +280,7 @@ class Copier {
   int finish(const Entry& at, const std::string& name, const Attributes& wanted) {
     const struct stat& info = wanted.info;
     bool had_acl = false;
+    if (wanted.has_lost_xattrs) lose("extended attribute", "all were lost with their page");
     for (const auto& [key, value] : wanted.xattrs) {
       const int error = name.empty() ? at.set_xattr(key, value) : EOPNOTSUPP;
       if (error == EIO || error == EUCLEAN) return error;

@@ -28,6 +28,7 @@ struct Identity {
 struct Attributes {
   struct stat info;
   std::vector<std::pair<std::string, std::string>> xattrs;
+  bool has_lost_xattrs;
 };
 
 // Takes a regular file's data, in any order. What it is not given is a hole. Each call returns

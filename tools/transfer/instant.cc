@@ -30,7 +30,8 @@ constexpr int64_t kPatienceNs = 3 * kNanosecondsPerSecond;
 int get_all_attributes(Call& call, Node& node, Attributes& out) {
   if (const int error = get_attributes(call, node, out.info)) return error;
   out.xattrs.clear();
-  if (!may_have_xattrs(node.type)) return 0;
+  out.has_lost_xattrs = load_once(call.client.inode_page(node).xattrs) == ARCKFS_LOST_PAGE;
+  if (!may_have_xattrs(node.type) || out.has_lost_xattrs) return 0;
   XattrPage page;
   if (const int error = read_xattrs(call, node, page)) return error;
   for_each_xattr(page, [&](const Xattr& found) {
@@ -62,6 +63,8 @@ class Reading {
   int gently(Attributes& out) { return under_lease(out, 0); }
 
   int firmly(Attributes& out, bool freeze) {
+    // A long read keeps writers from every lease that its client has.
+    if (const int error = call_.surrender(true)) return error;
     arckfs_reply reply;
     if (const int error = call_.request(new_request(ARCKFS_OP_STATUS), reply)) return error;
     // A writer needs a new page for each pinned one that it changes.
@@ -79,6 +82,16 @@ class Reading {
   bool has_term(uint64_t flag) const { return (call_.client.lease_word(ticket_) & flag) != 0; }
   PageIndex file_pages() const { return divide_up(size_, kPageBytes); }
 
+  // The walks below would take damage for a hole.
+  bool has_sound_index() const {
+    for (PageIndex index = 0; index < file_pages();) {
+      const Run run = run_at(call_.pool, inode_, index);
+      if (run.damaged() || !holds()) return false;
+      index += run.count;
+    }
+    return true;
+  }
+
   int in_long_read(Attributes& out, uint64_t most_pinned, bool freeze) {
     const LongRead reading(call_);
     if (freeze) store_once(call_.worker.shared.announced, ARCKFS_ENDLESS_READ);
@@ -90,6 +103,7 @@ class Reading {
     if (const int error = call_.need_contents(node_, ticket_)) return error;
     if (const int error = get_all_attributes(call_, node_, out)) return error;
     size_ = size_of(inode_);
+    if (!has_sound_index()) return holds() ? -EIO : kRetry;
     const bool may_be_stored_to = has_term(ARCKFS_MAPPED) && node_.unflushed;
     if (most_pinned != 0 && node_.data_pages > kFewPages && has_term(ARCKFS_PINNABLE)) {
       pin(most_pinned);

@@ -1,16 +1,32 @@
 #include "tools/transfer/trail.h"
 
+#include <span>
+
 namespace arckfs_internal::transfer {
 
-Status Trail::descend(Entry::Owned directory) {
-  if (steps_.size() >= kMostOpen) {
+namespace {
+
+Result<Entry::Owned> open_again(const Entry& from, const std::string& name,
+                                const Identity& expected) {
+  Result<Entry::Owned> found = from.open(name, O_RDONLY | O_DIRECTORY);
+  Result<Identity> identity = found.ok() ? (*found)->identity() : found.failure();
+  if (!identity.ok()) return identity.failure();
+  if (*identity != expected) return errno_failure(ENOENT);
+  return found;
+}
+
+}  // namespace
+
+Status Trail::descend(Entry::Owned directory, const std::string& name) {
+  if (steps_.size() > kMostOpen) {
     if (Step& far = steps_[steps_.size() - kMostOpen]; far.directory) {
       Result<Identity> identity = far.directory->identity();
       if (!identity.ok()) return identity.failure();
-      far = {nullptr, *identity};
+      far.directory = nullptr;
+      far.identity = *identity;
     }
   }
-  steps_.push_back({std::move(directory), {}});
+  steps_.push_back({std::move(directory), name, {}});
   return kOk;
 }
 
@@ -19,12 +35,24 @@ Result<Entry::Owned> Trail::ascend() {
   steps_.pop_back();
   if (steps_.empty() || steps_.back().directory) return left;
 
-  Result<Entry::Owned> above = left->open("..", O_RDONLY | O_DIRECTORY);
-  Result<Identity> identity = above.ok() ? (*above)->identity() : above.failure();
-  if (!identity.ok()) return identity.failure();
-  if (*identity != steps_.back().identity) return Failure{ESTALE, "it was moved meanwhile"};
+  Result<Entry::Owned> above = errno_failure(ENOENT);
+  if (left) above = open_again(*left, "..", steps_.back().identity);
+  if (!above.ok()) above = find_by_name();
+  if (!above.ok()) return above.failure();
   steps_.back().directory = std::move(*above);
   return left;
+}
+
+// For when the directory below has been moved. All steps but the first are closed.
+Result<Entry::Owned> Trail::find_by_name() const {
+  Entry::Owned directory;
+  for (const Step& step : std::span(steps_).subspan(1)) {
+    Result<Entry::Owned> next =
+        open_again(directory ? *directory : *steps_[0].directory, step.name, step.identity);
+    if (!next.ok()) return next;
+    directory = std::move(*next);
+  }
+  return directory;
 }
 
 Status empty_directory(const Entry& top) {
@@ -52,7 +80,7 @@ Status empty_directory(const Entry& top) {
     names = inner.ok() ? (*inner)->list() : inner.failure();
     if (!names.ok()) return names.failure();
     left.push_back(std::move(*names));
-    if (Status down = trail.descend(std::move(*inner)); !down.ok()) return down;
+    if (Status down = trail.descend(std::move(*inner), name); !down.ok()) return down;
   }
   return kOk;
 }

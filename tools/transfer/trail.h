@@ -1,5 +1,5 @@
-// The directories from the top of a tree down to where a walk is. Only the last few are open, so a
-// tree may be of any depth.
+// The directories from the top of a tree down to where a walk is. Only the first and the last few
+// are open, so a tree may be of any depth.
 #pragma once
 
 #include "tools/transfer/entry.h"
@@ -12,8 +12,9 @@ class Trail {
   explicit Trail(const Entry& top) : top_(top) {}
 
   const Entry& here() const { return steps_.empty() ? top_ : *steps_.back().directory; }
-  Status descend(Entry::Owned directory);
-  // Returns the directory that it has left, which must still be searchable.
+  Status descend(Entry::Owned directory, const std::string& name);
+  // Returns the directory that it has left. If the one above cannot be found again, there is no
+  // here() until an ascent succeeds.
   Result<Entry::Owned> ascend();
 
  private:
@@ -21,8 +22,11 @@ class Trail {
 
   struct Step {
     Entry::Owned directory;
+    std::string name;
     Identity identity;  // while it is closed
   };
+
+  Result<Entry::Owned> find_by_name() const;
 
   const Entry& top_;
   std::vector<Step> steps_;

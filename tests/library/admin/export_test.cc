@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "corestate/directory.h"
+#include "corestate/mapping.h"
 #include "tests/library/admin/scene.h"
 #include "tests/support/seed.h"
 
@@ -138,6 +140,20 @@ TEST_F(LiveExport, IsRefusedRatherThanTornUnlessItMayFreezeTheWriter) {
   shape.expect_instant(copy_);
 }
 
+TEST_F(LiveExport, FreezesOnlyThatFileAndOnlyWhileItLives) {
+  start({5000, 3});
+  Arguments command = slow_disk(20'000);
+  command.insert(command.end(), {"--daemonize", built("arckfs"), "export", "--freeze", pool_.path(),
+                                 "/file", copy_});
+  Child exporter(command, STDERR_FILENO);
+  status_with_waits(pool_, 1);
+  Client(pool_).create("other");
+  EXPECT_TRUE(exporter.running());
+  const uint64_t frozen_at = *step_;
+  exporter.kill();
+  wait_until([&] { return *step_ > frozen_at + 1; });
+}
+
 TEST_F(LiveExport, OfAMappedFileIsOfOneInstantOrRefused) {
   const Stamped shape{256, 1};
   const Event rest;
@@ -187,6 +203,56 @@ TEST(Export, FollowsNoLinkThatIsSwappedIntoThePool) {
                 {"sh", "-c", R"("$@" 2>&1 || test $? = 3)", "sh"});
   }
   EXPECT_THAT(run({"grep", "-rh", "", out.path()}), testing::Each("public"));
+}
+
+TEST(Export, LeavesOutOnlyWhatIsDamaged) {
+  if (on_device()) GTEST_SKIP() << "it edits the pool's file";
+  using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+  const TempPool pool;
+  std::map<std::string, InodeNumber> inodes;
+  {
+    const Client client(pool);
+    client.mkdir("tree");
+    client.create("escaped", "outside");
+    client.create("tree/0123456789");
+    write_at(client.create("tree/index"), kMiB, "far");
+    client.create("tree/attributes", "kept");
+    client.root().symlink("target", "tree/link").value();
+    for (const char* name : {"", "/index", "/attributes", "/link"}) {
+      inodes[name] =
+          client.root().stat(std::string("tree") + name, AT_SYMLINK_NOFOLLOW).value().st_ino;
+    }
+  }
+  pool.expect_clean();
+  const Descriptor file(open(pool.medium().c_str(), O_RDWR));
+  const Result<Mapping> memory = Mapping::of_file(file.get(), 64 * kMiB, 0);
+  const std::span bytes(memory->base(), memory->bytes());
+  const std::vector before(bytes.begin(), bytes.end());
+  const auto inode = [&](const char* name) -> arckfs_inode_page& {
+    return reinterpret_cast<arckfs_inode_page&>(bytes[inodes[name] * kPageBytes]);
+  };
+  const auto first_page = [&](const char* name) {
+    return &bytes[inode(name).direct[0].pages * kPageBytes];
+  };
+  arckfs_name_line& line = *reinterpret_cast<arckfs_name_line*>(first_page(""));
+  const Name forged("../escaped");
+  forged.text.copy(line.name, sizeof line.name);
+  line.word = CommitWord::make(forged, arckfs_word_inode(line.word), S_IFREG).bits;
+  inode("/index").subtrees[0] = 1;
+  inode("/attributes").xattrs = ARCKFS_LOST_PAGE;
+  *first_page("/link") = {};
+
+  const TempDirectory out;
+  const std::string said = arckfs_says({"export", pool.path(), "/tree", out.path() + "/copy"},
+                                       {"sh", "-c", R"("$@" 2>&1; echo "exit $?")", "sh"});
+  for (const char* part : {"its name is damaged", "/tree/index", "lost with their page",
+                           "its target is empty", "exit 3"}) {
+    EXPECT_THAT(said, HasSubstr(part));
+  }
+  EXPECT_EQ(run({"find", out.path(), "!", "-type", "d", "-printf", "%P %s\n"}),
+            Names{"copy/attributes 4"});
+  arckfs_says({"stop", pool.path()});
+  std::ranges::copy(before, bytes.begin());
 }
 
 }  // namespace
