@@ -13,7 +13,10 @@ namespace {
 // or a repair has yet to restore it.
 Result<bool> read_either(const DeviceFile& device, PageNumber page, void* to, size_t bytes) {
   const Status first = read_pages(device.fd.get(), page, to, bytes);
-  if (first.ok() && *static_cast<char*>(to) != 0) return false;
+  const bool written = page == ARCKFS_LABEL_PAGE
+                           ? static_cast<arckfs_label*>(to)->magic == ARCKFS_MAGIC
+                           : *static_cast<char*>(to) != 0;
+  if (first.ok() && written) return false;
   const Status second = read_pages(device.fd.get(), twin_of(page), to, bytes);
   return second.ok() ? Result<bool>(true) : second.failure();
 }

@@ -107,11 +107,18 @@ Status Storage::enrol(uint32_t number) const {
     }
   }
   arckfs_label made = label(number).magic == ARCKFS_MAGIC ? label(number) : arckfs_label{};
+  // With a label that was lost went the record of whether the pool was in use.
+  if (const auto& count = health(number).shutdowns;
+      count && made.magic == 0 && has_label(number, twin_of(ARCKFS_LABEL_PAGE))) {
+    made.memory = count->memory;
+    made.use = ARCKFS_SUSPECT;
+  }
   made.magic = ARCKFS_MAGIC;
   made.device = number;
   std::ranges::copy(superblock_->uuid, made.uuid);
   for (uint32_t other = 0; other < devices_.size(); ++other) {
-    made.session = std::max(made.session, label(other).session);
+    if (has_label(other, ARCKFS_LABEL_PAGE))
+      made.session = std::max(made.session, label(other).session);
   }
   Medium own = medium_of(number);
   for (const PageNumber page : {PageNumber{ARCKFS_LABEL_PAGE}, twin_of(ARCKFS_LABEL_PAGE)}) {
@@ -120,13 +127,17 @@ Status Storage::enrol(uint32_t number) const {
   return first.failed() ? written(first) : written(own);
 }
 
+bool Storage::has_label(uint32_t number, PageNumber page) const {
+  return reinterpret_cast<arckfs_label*>(device(number).base() + page * kPageBytes)->magic ==
+         ARCKFS_MAGIC;
+}
+
 bool Storage::is_enrolled(uint32_t number) const {
-  const auto has = [&](uint32_t on, PageNumber page) {
-    const std::byte* const base = device(on).base();
-    return base[page * kPageBytes] != std::byte{} &&
-           base[twin_of(page) * kPageBytes] != std::byte{};
+  const auto has_path = [&](PageNumber page) {
+    return device(0).base()[page * kPageBytes] != std::byte{};
   };
-  return has(number, ARCKFS_LABEL_PAGE) && (number == 0 || has(0, path_page(number)));
+  return has_label(number, ARCKFS_LABEL_PAGE) && has_label(number, twin_of(ARCKFS_LABEL_PAGE)) &&
+         (number == 0 || (has_path(path_page(number)) && has_path(twin_of(path_page(number)))));
 }
 
 // The first device goes last. A crash can leave it one behind, so it takes two steps.

@@ -43,6 +43,7 @@ class Storage {
   }
 
  private:
+  bool has_label(uint32_t number, PageNumber page) const;
   bool is_enrolled(uint32_t number) const;
   void note_home(Medium& first) const;
 

@@ -36,7 +36,11 @@ bool is_same_file(const std::string& one, const std::string& other) {
 
 // What is about to be zeroed has nothing to lose.
 Status clear_between(int fd, const Device& device, uint64_t from, uint64_t to) {
-  for (const auto [offset, bytes] : health_of(fd, device, device.native()).poison) {
+  const Health health = health_of(fd, device, device.native());
+  if (health.poison_is_hidden && device.is_raw()) {
+    return Failure{EPERM, "its region has poison that only root can locate; run this as root"};
+  }
+  for (const auto [offset, bytes] : health.poison) {
     const uint64_t start = std::max(offset, from);
     const uint64_t end = std::min(offset + bytes, to);
     if (start >= end) continue;
@@ -50,8 +54,11 @@ Status erase(int fd, uint64_t bytes, mode_t mode) {
   if (!kind.is_file()) {
     Result<Device> device = Device::map(fd);
     if (!device.ok()) return device.failure();
-    if (Status cleared = clear_between(fd, *device, 0, bytes); !cleared.ok()) return cleared;
-    erase_memory(device->base(), bytes, device->native());
+    // The superblocks go first, or a cut could leave a pool with cleared pages in it.
+    for (const uint64_t end : {uint64_t{sizeof(Superblocks)}, bytes}) {
+      if (Status cleared = clear_between(fd, *device, 0, end); !cleared.ok()) return cleared;
+      erase_memory(device->base(), end, device->native());
+    }
     return kOk;
   }
   // The new mode must never apply to the old contents, so the first call only tries the right.

@@ -227,22 +227,24 @@ Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& s
 }
 
 // Returns what they held, and what else was lost with them. A set that has lost any metadata fails
-// its checks, and is rolled back. If a checkpoint is lost, the repair takes all as it stands.
+// its checks, and is rolled back. If a checkpoint is lost, or a table that leads to one, the repair
+// takes all as it stands: recovery would free pages that files still name.
 std::vector<std::string> recover_around(Pool& pool, const arckfs_geometry& geometry,
                                         const Pages& wounds) {
   Result<std::unique_ptr<Engine>> opened = Engine::open(pool.base(), geometry, pool.mode());
   std::vector<std::string> lines = describe_poison(pool, geometry, wounds, true);
   if (!opened.ok()) return lines;
   Engine& engine = **opened;
-  const auto is_checkpoint = [&](PageNumber page) {
-    return pool.usable(page) && engine.tables().owners[page].role == ARCKFS_CHECKPOINT;
+  const auto stops_recovery = [&](PageNumber page) {
+    return pool.usable(page) ? engine.tables().owners[page].role == ARCKFS_CHECKPOINT
+                             : page < geometry.journal || page >= geometry.bitmaps;
   };
   engine.verifier().wounds = wounds;
   engine.verifier().on_rollback = [&](const arckfs_rollback_record& rollback) {
     lines.push_back(name_of_file(pool, geometry, rollback.adopted) +
                     ": its latest changes, and those made with them, were rolled back");
   };
-  if (std::ranges::any_of(wounds, is_checkpoint) || !engine.recover().ok()) {
+  if (std::ranges::any_of(wounds, stops_recovery) || !engine.recover().ok()) {
     lines.emplace_back("the files that were being written were taken as they stood");
   }
   return lines;
@@ -272,7 +274,7 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
   Pool pool(base, geometry, mode);
   Pages wounds = Wounds(pool, geometry).noted();
   Pages poisoned(options.poisoned.begin(), options.poisoned.end());
-  if (wounds.empty()) poisoned = retire_untouched(pool, geometry, poisoned);
+  if (wounds.empty() && !options.suspect) poisoned = retire_untouched(pool, geometry, poisoned);
   if (!options.repair && !wounds.empty()) return unchecked({kInterrupted});
   if (!options.repair && !poisoned.empty()) {
     return unchecked(describe_poison(pool, geometry, poisoned, false));
@@ -307,15 +309,16 @@ Result<FsckReport> check_pool(const std::string& path, const FsckOptions& option
   std::vector<std::string> problems = describe_poisoned_heads(*storage);
   if (!options.repair && !problems.empty()) return unchecked(problems);
   if (Status erased = erase_poisoned_heads(*storage); !erased.ok()) return erased.failure();
+  Status status = storage->begin_session();
   const std::vector<std::string> unsafe = find_unsafe_shutdowns(*storage);
   problems.insert(problems.end(), unsafe.begin(), unsafe.end());
-  Status status = storage->begin_session();
   if (status.ok() && unsafe.empty()) status = mark_in_use(*storage);
   if (!status.ok()) return status.failure();
 
   FsckOptions with_poison = options;
   const Pages poisoned = poisoned_pages(*storage);
   with_poison.poisoned.assign(poisoned.begin(), poisoned.end());
+  with_poison.suspect = !unsafe.empty();
   with_poison.clear = std::bind_front(clear_pages, std::cref(*storage));
   Result<FsckReport> report =
       check_memory(storage->base(), storage->superblock(), storage->persistence(), with_poison);

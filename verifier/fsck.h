@@ -37,6 +37,8 @@ struct FsckOptions {
   // For check_memory(): the pages that must not be touched until clear() has been called on them.
   std::vector<uint32_t> poisoned{};
   std::function<Status(uint32_t first, uint32_t count)> clear = nullptr;
+  bool suspect =
+      false;  // the tables may have lost lines, so they cannot say what is safe to retire
 };
 
 // Stops an idle verifier, retires poison and finishes any recovery, as opening the pool would;

@@ -75,12 +75,11 @@ Result<Storage> begin(Result<Storage> storage, bool locked) {
                                                     hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
   // Before any page is retired, since the tables may be among what was lost.
   if (locked && describe_poisoned_heads(*storage).empty()) {
+    if (Status begun = storage->begin_session(); !begun.ok()) return begun.failure();
     if (const auto lost = find_unsafe_shutdowns(*storage); !lost.empty()) {
       return needs_repair(lost[0]);
     }
-    Status status = storage->begin_session();
-    if (status.ok()) status = mark_in_use(*storage);
-    if (!status.ok()) return status.failure();
+    if (Status marked = mark_in_use(*storage); !marked.ok()) return marked.failure();
   }
   if (Status dealt = deal_with_poison(*storage, running); !dealt.ok()) return dealt.failure();
   return storage;
@@ -114,7 +113,9 @@ Status close_storage(const Storage& storage) {
   const DeviceFile& first = storage.files()[0];
   const bool alone = has_news && lock_device(first) &&
                      hosted::try_lock(first.fd.get(), F_WRLCK, hosted::kGateLock);
-  if (!alone) return kOk;
+  // Meanwhile, `mkfs` or `grow` may have come and gone.
+  const auto now = read_superblock(first.fd.get());
+  if (!alone || !now.ok() || (*now)->checksum != storage.superblock().checksum) return kOk;
   const Status advanced = storage.begin_session();  // past any copy made while the pool was in use
   return advanced.ok() ? mark_stopped(storage) : advanced;
 }

@@ -12,7 +12,7 @@ Status clear_pages(const Storage& storage, PageNumber first, uint32_t count);
 
 // A line for each poisoned page before those: a superblock, a label, a path or a spare one.
 std::vector<std::string> describe_poisoned_heads(const Storage& storage);
-// Clears and zeroes them. Each has a second copy, from which it is then restored.
+// Clears and zeroes them. Each is restored from its second copy, but for a note of wounds.
 Status erase_poisoned_heads(const Storage& storage);
 
 // A line for each device that may have poison which this user cannot locate.

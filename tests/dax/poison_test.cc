@@ -466,6 +466,23 @@ TEST_F(Poison, InACheckpointLosesNothing) {
   EXPECT_THAT(lost(), IsEmpty());
 }
 
+TEST_F(Poison, InATableAfterAPowerCutLosesNoWrite) {
+  const arckfs_geometry places = geometry();
+  for (const PageNumber page : {places.state, places.clients, places.leases, places.journal,
+                                places.bitmaps, places.owners, places.inodes + file / 64}) {
+    SCOPED_TRACE(page);
+    cut_power_after([&](const Client& client) {
+      const arck::File f = client.open("d/f");
+      const Edits edits{{10, pattern(page, 100)}, {std::ssize(text), pattern(page, 2 * kPage)}};
+      for (const auto& [offset, bytes] : edits) write_at(f, offset, bytes);
+      text = edited(text, edits);
+    });
+    poison(page);
+    refuse_and_repair("part of the tables");
+    EXPECT_THAT(lost(), IsEmpty());
+  }
+}
+
 TEST_F(Poison, AnywhereAfterAPowerCutNeverMakesUpData) {
   Random random(test_seed());
   for (uint64_t round = scaled(4, 600); round != 0 && !HasFailure(); --round) {

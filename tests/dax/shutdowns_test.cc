@@ -38,6 +38,14 @@ TEST_F(Shutdowns, APoolThatWasInUseIsRefusedUntilItIsRepaired) {
   EXPECT_EQ(Client(pool).read("f"), "text");
 }
 
+TEST_F(Shutdowns, APoisonedLabelHidesNone) {
+  crash();
+  faults().unsafe_shutdowns = 8;
+  faults().poisoned.insert(ARCKFS_LABEL_PAGE);
+  EXPECT_THAT(fsck(true).problems, testing::Contains(HasSubstr("unsafe shutdown")));
+  EXPECT_EQ(open(), "");
+}
+
 TEST_F(Shutdowns, AStoppedPoolTakesTheNewCount) {
   ASSERT_EQ(open(), "");
   faults().unsafe_shutdowns = 8;
