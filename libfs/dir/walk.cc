@@ -14,7 +14,9 @@ int check_search(Call& call, Node& directory) {
   for (;;) {
     if (const int error = call.need(directory, ARCKFS_READ)) return error;
     const uint64_t ticket = directory.ticket;
-    if ((call.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0) return 0;
+    // A refusal waits for a change of mode to finish, and so to end the shortcuts through here.
+    const auto may_search = [&] { return (call.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0; };
+    if (may_search() || read_consistently(directory.lock, may_search)) return 0;
     if (call.client.still_holds(directory, ticket)) return -EACCES;
   }
 }

@@ -38,7 +38,7 @@ void Transfer::add(std::byte* to, const std::byte* from, size_t bytes) {
 }
 
 // A fault on a copy thread would end the process, so the caller meets each page first. Its handler
-// may then mend the page or jump away, as without delegation: no thread has been asked yet.
+// may then mend the page, as without delegation.
 void Transfer::touch(const std::byte* buffer, size_t bytes) {
   const auto start = reinterpret_cast<uintptr_t>(buffer);
   lowest_ = std::min(lowest_, start);
@@ -46,8 +46,11 @@ void Transfer::touch(const std::byte* buffer, size_t bytes) {
   for (uintptr_t at = start; at - start < bytes; at = (at | (kPageBytes - 1)) + 1) {
     if (std::exchange(touched_, at / kPageBytes) == at / kPageBytes) continue;
     auto* const byte = reinterpret_cast<volatile char*>(at);
-    const char value = *byte;
-    if (direction_ == kFromPool) *byte = value;
+    if (direction_ == kFromPool) {
+      *byte = 0;
+    } else {
+      static_cast<void>(*byte);
+    }
   }
 }
 

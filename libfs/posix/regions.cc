@@ -240,8 +240,9 @@ std::vector<Region> regions_in(Span span) {
 bool has_regions(Span span) {
   if (!all_regions.meet(span)) return false;
   RegionTable& table = region_table();
-  const std::lock_guard lock(table.mutex);
-  return table.lies_in(table.first_in(span), span);
+  // The caller is in mid-change, and a fork that has the table may be waiting for that.
+  const std::unique_lock lock(table.mutex, std::try_to_lock);
+  return !lock || table.lies_in(table.first_in(span), span);
 }
 
 int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out) {

@@ -6,12 +6,10 @@
 #include <new>
 
 #include "libfs/preload/heap.h"
-#include "libfs/preload/section.h"
+#include "libfs/preload/process.h"
 
 namespace arckfs_internal::preload {
 namespace {
-
-constinit std::atomic<bool> threads_forbidden = false;
 
 struct BareThread {
   alignas(16) std::array<char, size_t{64} << 10> stack;
@@ -33,7 +31,7 @@ void bind_copying_functions() {
 }
 
 void* start_bare(void (*body)(void*), void* argument) {
-  if (this_thread.borrower != nullptr || threads_forbidden) return nullptr;
+  if (this_thread.borrower != nullptr || main_process.has_filter) return nullptr;
   void* const memory = map_pages(sizeof(BareThread));
   if (memory == nullptr) return nullptr;
   auto* const thread = new (memory) BareThread;
@@ -75,7 +73,5 @@ void join_bare(void* started) {
 }  // namespace
 
 constinit const ThreadKit kBareThreads{start_bare, join_bare, arckfs_preload_kernel};
-
-void forbid_bare_threads() { threads_forbidden = true; }
 
 }  // namespace arckfs_internal::preload

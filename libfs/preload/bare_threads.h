@@ -11,7 +11,4 @@ namespace arckfs_internal::preload {
 // They are started inside a Section, and never by a vfork child.
 extern const ThreadKit kBareThreads;
 
-// From now on none starts. For a program whose seccomp filter might punish that.
-void forbid_bare_threads();
-
 }  // namespace arckfs_internal::preload

@@ -1,6 +1,7 @@
 // Settings that the caller gives are kept, so `arckfs run` can be nested for another pool.
 #include "libfs/preload/environment.h"
 
+#include "libfs/preload/process.h"
 #include "libfs/preload/settings.h"
 #include "libfs/preload/tally.h"
 
@@ -16,6 +17,7 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   if (find(kTrustGroupVariable) == nullptr) set(kTrustGroupVariable, settings->trust_group);
   if (find(kProtectVariable) == nullptr) set(kProtectVariable, settings->protect);
   if (find(kDelegateVariable) == nullptr) set(kDelegateVariable, settings->delegate);
+  if (main_process.has_filter || this_process().has_filter) set(kDelegateVariable, "");
   if (find(kReportVariable) == nullptr) set(kReportVariable, settings->report);
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);

@@ -33,7 +33,8 @@ struct Process {
   Lock lock;  // For writers of the two above.
 
   std::atomic<bool> used_record_locks{false};
-  bool shares_memory = false;  // With its parent, whose record locks are not its own.
+  std::atomic<bool> has_filter{false};  // By seccomp, which might punish the start of a thread.
+  bool shares_memory = false;           // With its parent, whose record locks are not its own.
   // libarckfs keeps the parent's identity in that memory, so such a child's own is kept here.
   bool changed_user = false;
   mode_t mask = 0;

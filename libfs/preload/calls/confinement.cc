@@ -4,7 +4,6 @@
 
 #include <sys/prctl.h>
 
-#include "libfs/preload/bare_threads.h"
 #include "libfs/preload/internals.h"
 #include "libfs/preload/pool.h"
 
@@ -23,7 +22,7 @@ long confine(Call& call) {
 }
 
 long filter_calls(Call& call) {
-  if (!this_process().shares_memory) forbid_bare_threads();
+  this_process().has_filter = true;
   return confine(call);
 }
 

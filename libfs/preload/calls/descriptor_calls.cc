@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "libfs/preload/call.h"
+#include "libfs/preload/calls/confinement.h"
 
 namespace arckfs_internal::preload {
 
@@ -61,7 +61,8 @@ long close_many(Call& call) {
   }
   table.release_spares();
   table.note_closed(static_cast<int>(first));
-  return kPass;
+  // A copy thread would keep the old table, and all that is in it.
+  return (flags & CLOSE_RANGE_UNSHARE) != 0 ? to_kernel_alone(call) : kPass;
 }
 
 long duplicate(Call& call) {
