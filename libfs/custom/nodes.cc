@@ -37,7 +37,8 @@ int arckfs_node_create(arckfs* fs, arckfs_node dir, const char* name, mode_t mod
     Node* node = nullptr;
     if (const int error = look_up(call, *place.directory, place.name, node)) return error;
     if (node != nullptr) return -EEXIST;
-    const Creation creation{.mode = S_IFREG | (mode & 07777 & ~fs->umask),
+    const Creation creation{.mode = S_IFREG | (mode & 07777),
+                            .umask = fs->umask,
                             .contents = {static_cast<const char*>(from), bytes}};
     if (const int error = create(call, place, creation, node)) return error;
     if (out_or_null != nullptr) *out_or_null = value_of(*node);

@@ -7,11 +7,13 @@
 namespace arckfs_internal {
 namespace {
 
-arckfs_ownership ownership_in(const Node& directory, const arckfs_credentials& who, mode_t mode) {
+arckfs_ownership ownership_in(const Node& directory, const arckfs_credentials& who,
+                              const Creation& creation) {
+  mode_t mode = creation.mode & ~creation.umask;
   if ((directory.mode & S_ISGID) == 0) return {mode, who.uid, who.gid};
   if (S_ISDIR(mode)) {
     mode |= S_ISGID;
-  } else if ((mode & S_IXGRP) != 0 && !arckfs_may_set_gid(&who, directory.gid)) {
+  } else if ((creation.mode & S_IXGRP) != 0 && !arckfs_may_set_gid(&who, directory.gid)) {
     mode &= ~S_ISGID;
   }
   return {mode, who.uid, directory.gid};
@@ -26,7 +28,7 @@ size_t pages_for(size_t bytes) {
 // Durable after the next fence.
 Node* build_file(Call& call, const Node& directory, const Creation& creation) {
   Pool& pool = call.pool;
-  const arckfs_ownership ownership = ownership_in(directory, call.who(), creation.mode);
+  const arckfs_ownership ownership = ownership_in(directory, call.who(), creation);
   auto* node = new Node(call.worker.pages.take_inode(), creation.mode, call.new_generation());
   node->mode = ownership.mode;
   node->uid = ownership.uid;

@@ -7,7 +7,8 @@ namespace arckfs_internal {
 
 // create.cc
 struct Creation {
-  mode_t mode;  // with its type; the umask has been applied
+  mode_t mode;  // with its type
+  mode_t umask = 0;
   dev_t device = 0;
   std::string_view contents = {};
   arckfs_opened* open = nullptr;  // where to list it, to leave it open

@@ -9,7 +9,7 @@ namespace arckfs_internal {
 namespace {
 
 int make(arckfs_file* dir, const char* text, Creation creation) {
-  if (dir != nullptr && !S_ISLNK(creation.mode)) creation.mode &= ~dir->fs->umask;
+  if (dir != nullptr && !S_ISLNK(creation.mode)) creation.umask = dir->fs->umask;
   return with_node(dir, [&](Call& call, Node&) {
     Path path(call, *dir, text);
     Place place;
@@ -46,7 +46,7 @@ int arckfs_mknod(arckfs_file* dir, const char* path, mode_t mode, dev_t device) 
   const bool is_device = S_ISCHR(type) || S_ISBLK(type);
   if (S_ISDIR(type)) return -EPERM;
   if (!is_device && !S_ISREG(type) && !S_ISFIFO(type) && !S_ISSOCK(type)) return -EINVAL;
-  return make(dir, path, {type | (mode & 07777), is_device ? device : 0});
+  return make(dir, path, {.mode = type | (mode & 07777), .device = is_device ? device : 0});
 }
 
 int arckfs_symlink(const char* target, arckfs_file* dir, const char* path) {
@@ -54,7 +54,7 @@ int arckfs_symlink(const char* target, arckfs_file* dir, const char* path) {
   const std::string_view text(target, strnlen(target, ARCKFS_SYMLINK_MAX + 1));
   if (text.empty()) return -ENOENT;
   if (text.size() > ARCKFS_SYMLINK_MAX) return -ENAMETOOLONG;
-  return make(dir, path, {S_IFLNK | 0777, 0, text});
+  return make(dir, path, {.mode = S_IFLNK | 0777, .contents = text});
 }
 
 ssize_t arckfs_readlink(arckfs_file* dir, const char* path, char* to, size_t room) {

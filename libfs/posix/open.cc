@@ -85,7 +85,7 @@ class Open {
   }
 
   Creation creation() const {
-    return {.mode = S_IFREG | (mode_ & 07777 & ~file_.fs->umask), .open = &entry_};
+    return {.mode = S_IFREG | (mode_ & 07777), .umask = file_.fs->umask, .open = &entry_};
   }
 
   int made(int error) {

@@ -49,6 +49,15 @@ TEST_F(Users, AFailedChangeOfAnExtendedAttributeLeavesTheSetIdBits) {
   EXPECT_EQ(admin.stat("tool").st_mode & ALLPERMS, 04755U);
 }
 
+TEST_F(Users, ASetGidBitForAnotherGroupIsDroppedWhateverTheUmask) {
+  admin.mkdir("shared");
+  ASSERT_OK(admin.root().chmod("shared", 02777));
+  as(carol(), [](const Client& client) {
+    client.pool().umask(077);
+    EXPECT_EQ(client.root().open("shared/tool", O_CREAT, 02777)->stat()->st_mode & ALLPERMS, 0700U);
+  });
+}
+
 TEST_F(Users, ADropBoxTakesFilesButShowsNone) {
   ASSERT_OK(admin.root().mkdir("box", 0733));
   admin.create("box/known", "text");
