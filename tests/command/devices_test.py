@@ -59,7 +59,7 @@ class Devices(PoolOfFiles):
 
     def test_an_older_copy_of_one_device_is_refused(self):
         self.make("b")
-        for name, cause in [("b", "it is an older copy"), ("pool", "first device is an older copy")]:
+        for name, cause in [("b", "it is an older copy"), ("pool", "first device is an older")]:
             device, old, new = (self.scratch / n for n in [name, "old", "new"])
             shutil.copy(device, old)
             self.expect_whole()

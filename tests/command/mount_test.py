@@ -1,7 +1,6 @@
 """`arckfs mount`: by itself, beside preloaded programs, and as their way round the preload."""
 
 import contextlib
-import errno
 import fcntl
 import mmap
 import os

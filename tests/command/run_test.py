@@ -323,22 +323,27 @@ class BesideTheMount(PoolTest):
 
     def test_an_offset_is_shared_only_by_a_ticket_for_the_same_file(self):
         program = """if 1:
-            import errno, fcntl, os, struct
+            import errno, fcntl, os, struct, sys
             share_offset = 0x4018A701
-            ticket = [int(field, 36) for field in os.environ["ARCKFS_INHERIT"].split(",")[8:10]]
+            ticket = [int(field, 36) for field in sys.argv[1].split(",")[8:10]]
             def ask(name, ticket):
                 file = os.open(name, os.O_WRONLY)
                 try: fcntl.ioctl(file, share_offset, struct.pack("QQq", *ticket, 0))
                 except OSError as error: return errno.errorcode[error.errno]
             print(ask("m/g", ticket), ask("m/f", [ticket[0], 1]), ask("m/f", [1 << 40, 1]))
             print(ask("m/f", ticket))"""
-        script = f'touch m/g; exec {STATIC} set LD_PRELOAD= exec {PYTHON} -c "$0" 3> m/f'
+        script = (
+            "touch m/g; exec 3> m/f; ticket=$(grep -z ^ARCKFS_INHERIT /proc/self/environ)\n"
+            f'ARCKFS_POOL= {PYTHON} -c "$0" "$ticket"; exit'
+        )
         asker = self.preloaded("sh", "-c", script, program)
         self.assertEqual(self.finish(asker)[0], "ENOENT ENOENT ENOENT\nNone\n")
 
     def test_a_real_descriptor_keeps_its_lock(self):
         for program in STATIC, LIKE_GO:
-            holder = self.preloaded("flock", "--no-fork", "m/f", program, "write", "1", "print", "0")
+            holder = self.preloaded(
+                "flock", "--no-fork", "m/f", program, "write", "1", "print", "0"
+            )
             self.assertEqual(holder.stdout.readline(), "text\n")
             self.finish(self.preloaded("flock", "--nonblock", "m/f", "true"), 1)
             self.finish(holder)

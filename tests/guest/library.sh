@@ -27,7 +27,8 @@ suites() {
   share 1 options-test --gtest_filter='*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
   share 8 options-test --gtest_filter='-*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
   share 1 placement-test
-  ARCKFS_TEST_DEVICE=${ARCKFS_TEST_DEVICE%,*} ARCKFS_TEST_ADD=${ARCKFS_TEST_DEVICE##*/} \
+  local first=${ARCKFS_TEST_DEVICE%,*} second=${ARCKFS_TEST_DEVICE##*/}
+  ARCKFS_TEST_DEVICE=$first ARCKFS_TEST_ADD=$second \
     share 4 differential-test
   share 12 concurrent-test
   share 1 customfs-test --gtest_filter='OneTree.*'
@@ -75,5 +76,12 @@ on_ext4() {
 }
 
 (($# > 0)) || set -- kernel device ext4
-for part; do "on_$part"; done
+for part; do
+  case $part in
+    kernel) on_kernel ;;
+    device) on_device ;;
+    ext4) on_ext4 ;;
+    *) echo "no part is called $part" >&2 && exit 2 ;;
+  esac
+done
 exit "$status"
