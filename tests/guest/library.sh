@@ -47,7 +47,6 @@ hosted() {
 }
 
 on_kernel() {
-  share 1 reopening-test --gtest_filter='Controllers.*'
   share 1 admin-test --gtest_filter='Status.Shows*:*/FirstDies'
   if is_long; then share 1 admin-test --gtest_filter='-Status.Shows*:*/FirstDies'; fi
   suites
@@ -67,6 +66,7 @@ on_device() {
     says_why_it_cannot_map || status=1
   fi
   host_on_device_dax
+  share 1 env -u ARCKFS_TEST_HOSTED reopening-test --gtest_filter='Controllers.*'
   hosted '*.MapsSinglePages*'
 }
 

@@ -56,11 +56,13 @@ TEST_F(TrustedUser, AnotherReachesNeitherItsPagesNorItsLocks) {
 
 TEST_F(TrustedUser, AMemberThatChangesUserLosesBoth) {
   const Intruder staying(pool_, kName);
+  const Event attached;
   const Event begun;
   const Event left;
   const Event written;
   Child leaving([&] {
     const Intruder client(pool_, kName);
+    attached.set();
     begun.wait();
     EXPECT_TRUE(client.finds("so that it has pages"));
     EXPECT_EQ(group_of(client).locks[0].padding[0], 0U);
@@ -72,6 +74,7 @@ TEST_F(TrustedUser, AMemberThatChangesUserLosesBoth) {
     hold_every_lock(client);
     client.scribble();
   });
+  attached.wait(leaving);  // or that would settle the file
   staying.create("early", "so that it has pages");
   begun.set();
   left.wait(leaving);
