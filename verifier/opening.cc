@@ -114,7 +114,7 @@ Status close_storage(const Storage& storage) {
   const bool alone = has_news && lock_device(first) &&
                      hosted::try_lock(first.fd.get(), F_WRLCK, hosted::kGateLock);
   // Meanwhile, `mkfs` or `grow` may have come and gone.
-  const auto now = read_superblock(first.fd.get());
+  auto now = read_superblock(first.fd.get());
   if (!alone || !now.ok() || (*now)->checksum != storage.superblock().checksum) return kOk;
   const Status advanced = storage.begin_session();  // past any copy made while the pool was in use
   return advanced.ok() ? mark_stopped(storage) : advanced;
