@@ -43,6 +43,7 @@ struct CommitWord {
   size_t name_bytes() const { return bits >> 32 & 0xff; }
   mode_t type() const { return (bits >> 40 & 0xf) << 12; }
   size_t lines() const { return lines_for(name_bytes()); }
+  uint64_t low_hash() const { return bits >> 44; }
   // The length and the hash: what equal names have in common.
   uint32_t signature() const { return high_half(bits) & ~0xf00U; }
   bool may_name(const Name& name) const { return signature() == make(name, 0, 0).signature(); }

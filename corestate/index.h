@@ -60,7 +60,8 @@ struct Run {
   bool damaged() const { return entries == nullptr && load_once(*missing) != 0; }
 };
 
-inline Run run_at(const Pool& pool, arckfs_inode_page& inode, PageIndex index) {
+[[gnu::always_inline]] inline Run run_at(const Pool& pool, arckfs_inode_page& inode,
+                                         PageIndex index) {
   if (index < ARCKFS_DIRECT_ENTRIES) {
     return {&inode.direct[index], ARCKFS_DIRECT_ENTRIES - index, nullptr, 0};
   }

@@ -99,7 +99,7 @@ class Medium {
       recorder_->written_back(offset_of(at), bytes, site);
     }
   }
-  void sync_file();
+  [[gnu::noinline]] void sync_file();
 
   std::byte* const base_;
   const size_t bytes_;

@@ -86,22 +86,18 @@ void Change::copy(void* to, const void* from, size_t bytes) {
   }
 }
 
-void Change::commit(PageNumber log, std::span<const PageNumber> overflow) {
+void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow) {
   const Words words = words_;
-  if (simple()) {
-    if (!words.empty()) make_stores(pool_, words);
-  } else {
-    for (size_t i = 0; i < overflow.size(); ++i) {
-      write_page(pool_, overflow[i], words.subspan((i + 1) * ARCKFS_LOG_WORDS),
-                 i + 1 < overflow.size() ? overflow[i + 1] : 0);
-    }
-    // Otherwise the first page could lead to what an earlier log left in these.
-    if (!overflow.empty()) pool_.fence();
-    write_page(pool_, log, words, overflow.empty() ? 0 : overflow[0]);
-    pool_.fence();  // the change has happened
-    make_stores(pool_, words);
-    retire(pool_, log);
+  for (size_t i = 0; i < overflow.size(); ++i) {
+    write_page(pool_, overflow[i], words.subspan((i + 1) * ARCKFS_LOG_WORDS),
+               i + 1 < overflow.size() ? overflow[i + 1] : 0);
   }
+  // Otherwise the first page could lead to what an earlier log left in these.
+  if (!overflow.empty()) pool_.fence();
+  write_page(pool_, log, words, overflow.empty() ? 0 : overflow[0]);
+  pool_.fence();  // the change has happened
+  make_stores(pool_, words);
+  retire(pool_, log);
   clear();
 }
 

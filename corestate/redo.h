@@ -48,9 +48,17 @@ class Change {
   }
 
   // Makes the stores, in order and durably, and clears the change. `log` is unused if simple().
-  void commit(PageNumber log, std::span<const PageNumber> overflow = {});
+  void commit(PageNumber log, std::span<const PageNumber> overflow = {}) {
+    if (!simple()) return commit_by_log(log, overflow);
+    if (words_.empty()) return;
+    pool_.store(*reinterpret_cast<uint64_t*>(pool_.base() + (words_[0] << 16 >> 16)), words_[1]);
+    pool_.fence();
+    words_.clear();
+  }
 
  private:
+  [[gnu::noinline]] void commit_by_log(PageNumber log, std::span<const PageNumber> overflow);
+
   static constexpr size_t kMostWordsKept = 1 << 18;
 
   uint64_t header(const void* to, size_t bytes) const {

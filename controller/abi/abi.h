@@ -92,7 +92,7 @@ struct arckfs_handle {
 struct arckfs_worker {
 	/* 1 + the slot of a lease under which a change is being made; otherwise zero. */
 	uint32_t announced;
-	uint32_t unused;
+	uint32_t progress; /* a count of its announcements << 16 | the slot of the latest */
 	/* While a call that has made a request is running: when it made the first, in ns. */
 	uint64_t call;
 	uint64_t padding[14];

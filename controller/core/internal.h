@@ -45,8 +45,9 @@ struct lease {
 
 	bool recalled;
 	uint32_t members;
-	uint64_t since_ns; /* when it was granted; then, when it was recalled */
-	uint64_t keep_until_ns;
+	uint64_t since_ns;  /* when it was granted; then, when it was recalled */
+	uint64_t worked_ns; /* when a rival last found its holder at work */
+	uint32_t progress;
 };
 
 /* A call that has been given something, and must get the chance to use it. */
@@ -135,7 +136,7 @@ struct arckfs_core {
 		uint64_t full_until_ns;
 	} places[ARCKFS_MAX_REGIONS];
 	uint32_t next_stripe;
-	uint64_t slice_ns;
+	uint64_t settling_ns;	/* that the last took */
 	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
 	bool cannot_rehome;	/* the pool is damaged; trying again would only disturb the root */
 

@@ -10,8 +10,9 @@
 
 /* Long enough for a thread that has been answered to be scheduled. */
 #define SHIELD_NS 20000000
-#define MIN_SLICE_NS 100000
-#define MAX_SLICE_NS 50000000
+#define MIN_SLICE_NS 2000000
+#define MAX_SLICE_NS 100000000
+#define MIN_PAUSE_NS 5000
 
 static bool reads_without_end(const struct arckfs_core *core, const struct client *client)
 {
@@ -167,9 +168,8 @@ void arckfs_start_recall(const struct arckfs_core *core, struct lease *leader)
 static void note_duration(struct arckfs_core *core, const struct client *client, uint64_t start_ns)
 {
 	const uint64_t now_ns = arckfs_now_ns();
-	const uint64_t slice_ns = MIN_SLICE_NS + 4 * (now_ns - start_ns);
 
-	core->slice_ns = slice_ns < MAX_SLICE_NS ? slice_ns : MAX_SLICE_NS;
+	core->settling_ns = now_ns - start_ns;
 	if (now_ns - start_ns <= core->policy.term_ns / 4)
 		return;
 	for (uint32_t i = 0; i < core->clients_used; i++) {
@@ -211,12 +211,43 @@ int arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff)
 	return 0;
 }
 
-/* A holder found at work keeps its lease for a few hand-offs' time, so that rivals both advance. */
+/* Moves whenever the holder starts a change under this set. */
+static uint32_t progress_under(const struct lease *leader)
+{
+	const struct arckfs_control *control = leader->client->control;
+	const uint32_t workers = arckfs_min(LOAD_ONCE(control->workers_used), ARCKFS_MAX_WORKERS);
+	uint32_t sum = 0;
+
+	for (uint32_t i = 0; i < workers; i++) {
+		const uint32_t progress = LOAD_ONCE(control->workers[i].progress);
+		const struct lease *lease = arckfs_lease_at(leader->client, progress & 0xffff);
+
+		sum += lease && lease->leader == leader ? progress : 0;
+	}
+	return sum;
+}
+
+/*
+ * A holder keeps its lease for many hand-offs' time, so that rivals both advance; but only until it
+ * pauses for a small part of one.
+ */
 static bool keeps_slice(const struct arckfs_core *core, struct lease *leader)
 {
-	if (!leader->keep_until_ns && arckfs_in_the_way(core, leader))
-		leader->keep_until_ns = leader->since_ns + core->slice_ns;
-	return arckfs_now_ns() < leader->keep_until_ns;
+	const struct client *holder = leader->client;
+	const uint64_t now_ns = arckfs_now_ns();
+	const uint64_t held_ns = now_ns - leader->since_ns;
+	uint32_t progress;
+
+	if (holder->fallen || held_ns >= MIN_SLICE_NS + 16 * core->settling_ns ||
+	    held_ns >= MAX_SLICE_NS || held_ns >= core->policy.term_ns / 8)
+		return false;
+	progress = progress_under(leader);
+	if (progress != leader->progress || arckfs_in_the_way(core, leader) ||
+	    (core->pass - holder->delay.pass > 1 && still_running(core, holder))) {
+		leader->progress = progress;
+		leader->worked_ns = now_ns;
+	}
+	return now_ns - leader->worked_ns < MIN_PAUSE_NS + core->settling_ns / 8;
 }
 
 /* Returns 0 when the lease, and any joined to it, has ended. */

@@ -12,6 +12,7 @@ namespace arckfs_internal::hosted {
 namespace {
 
 constexpr int64_t kSpinNs = 200'000;  // after a request, since waking costs fifty microseconds
+constexpr int64_t kWatchNs = 30'000;  // while one waits, since its holder needs the processor
 constexpr int64_t kTendNs = 100'000'000;
 constexpr int64_t kIdleNs = 5 * kNanosecondsPerSecond;
 
@@ -181,7 +182,7 @@ bool Server::serve_waiting(arckfs_core* core, const Medium& medium) {
     if (medium.failed()) reply.result = -EIO;
     Mailbox& mailbox = area(waiting.origin.client).mailboxes[waiting.origin.worker];
     asker_processor_ = load_once(mailbox.processor);
-    mailbox.reply = reply;
+    std::memcpy(&mailbox.reply, &reply, reply_bytes(waiting.request.op));
     store_fenced(mailbox.answered, low_half(waiting.origin.sequence));
     if (load_once(mailbox.sleeping) != 0) wake(mailbox.answered);
     waiting.over = true;
@@ -237,7 +238,7 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
 
     // Nothing says when a holder gets out of the way, so a waiting request is polled for.
     const int64_t quiet_ns = now - answered_ns;
-    if (quiet_ns < kSpinNs && processor != asker_processor_) {
+    if (quiet_ns < (waiting_.empty() ? kSpinNs : kWatchNs) && processor != asker_processor_) {
       cpu::relax();
     } else {
       doze(waiting_.empty() ? kTendNs : std::clamp<int64_t>(quiet_ns / 8, 10'000, 2'000'000));

@@ -135,8 +135,7 @@ void Call::fetch_stripes(size_t pages) {
   }
 }
 
-void Call::commit_change() {
-  if (worker.change.overflow_pages() == 0) return worker.change.commit(worker.pages.log);
+void Call::commit_large_change() {
   std::vector<PageNumber> overflow(worker.change.overflow_pages());
   for (PageNumber& page : overflow) page = worker.pages.take().number;
   worker.change.commit(worker.pages.log, overflow);

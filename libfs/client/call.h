@@ -20,7 +20,8 @@ inline arckfs_request new_request(arckfs_op op) {
 
 class Call {
  public:
-  explicit Call(Client& owner) : client(owner), pool(owner.pool), worker(owner.borrow_worker()) {
+  [[gnu::always_inline]] explicit Call(Client& owner)
+      : client(owner), pool(owner.pool), worker(owner.borrow_worker()) {
     owner.protection.allow_loads();
   }
   Call(const Call&) = delete;
@@ -58,7 +59,7 @@ class Call {
 
   // ---- Requests, in call.cc. ----
 
-  int request(const arckfs_request& request, arckfs_reply& reply);
+  [[gnu::noinline]] int request(const arckfs_request& request, arckfs_reply& reply);
   // Settles the set that a ticket belongs to.
   int commit(uint64_t ticket) { return report_rollback(commit_quietly(ticket)); }
   // Leaves a rollback for a later call to report.
@@ -86,13 +87,14 @@ class Call {
   // The same as need(), in one set with the write lease that `writer` is the ticket of.
   int need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer);
   // Finds or makes the node of a file, with a read lease. ESTALE if the handle is no longer good.
-  int reach(const arckfs_handle& handle, Node*& out);
+  [[gnu::noinline]] int reach(const arckfs_handle& handle, Node*& out);
   // ARCKFS_OP_LOOKUP or ARCKFS_OP_NAME.
-  int find(arckfs_op op, arckfs_finding& finding);
+  [[gnu::noinline]] int find(arckfs_op op, arckfs_finding& finding);
   // Leases the file that a record in `directory` names.
-  int lease_named(Node& directory, const arckfs_name_line* line, InodeNumber inode);
+  [[gnu::noinline]] int lease_named(Node& directory, const arckfs_name_line* line,
+                                    InodeNumber inode);
   // Has a new file adopted, so that the verifier can act on it.
-  int need_adopted(const Node& node);
+  [[gnu::noinline]] int need_adopted(const Node& node);
 
   // ---- Nodes, in nodes.cc. ----
 
@@ -146,7 +148,10 @@ class Call {
     node.data_pages = node.data_pages + more;
   }
   // Commits worker.change. Its log and overflow pages are in hand.
-  void commit_change();
+  void commit_change() {
+    worker.change.overflow_pages() == 0 ? worker.change.commit(worker.pages.log)
+                                        : commit_large_change();
+  }
 
   // A page that a checkpoint names is freed by the verifier; any other can be reused at once.
   void note_added(uint64_t ticket, PageNumber page) {
@@ -169,13 +174,15 @@ class Call {
   friend class Announcement;
   friend class LongRead;
 
-  int conclude(int error);
+  [[gnu::noinline]] int conclude(int error);
+  [[gnu::noinline]] void commit_large_change();
   int fetch_pages(arckfs_grant_request lacking);
   void fetch_stripes(size_t pages);
   int wait_for_grant();
   int report_rollback(const arckfs_reply& reply);
-  int renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled = false);
-  int uncover(Node& node, uint64_t& ticket);
+  [[gnu::noinline]] int renew(Node& node, arckfs_lease_mode mode, uint64_t join,
+                              bool settled = false);
+  [[gnu::noinline]] int uncover(Node& node, uint64_t& ticket);
   int ask_as_opener(arckfs_lease_request lease, uint32_t needed, int refusal);
   int ask_for_lease(const arckfs_lease_request& lease);
   void install(const arckfs_lease_reply& reply);
@@ -202,8 +209,11 @@ class Call {
 // Only under one may a thread store to a protected pool.
 class Announcement {
  public:
-  Announcement(Call& call, uint64_t ticket) : call_(call) {
-    store_fenced(call.worker.shared.announced, arckfs_lease_number(ticket) + 1);
+  [[gnu::always_inline]] Announcement(Call& call, uint64_t ticket) : call_(call) {
+    arckfs_worker& shared = call.worker.shared;
+    const uint32_t slot = arckfs_lease_number(ticket);
+    store_once(shared.progress, (load_once(shared.progress) | 0xffff) + 1 + slot);
+    store_fenced(shared.announced, slot + 1);
     call.client.protection.allow_stores();
     grant_ = call.client.grant_serial();
     const bool open = grant_ != 0 && !call.client.changing_user.load();
@@ -217,7 +227,7 @@ class Announcement {
     }
   }
   Announcement(const Announcement&) = delete;
-  ~Announcement() {
+  [[gnu::always_inline]] ~Announcement() {
     call_.client.protection.forbid_stores();
     if (evicted()) [[unlikely]] {
       call_.evicted_ = call_.has_chores_ = true;

@@ -91,13 +91,18 @@ class Client {
 
   // ---- Locks ----
 
-  // Ask for these two after taking the lease: a change of user is a change of group.
+  // Ask for these after taking the lease: a change of user is a change of group.
   RangeLock range_lock(const Worker& worker, const Node& node, uint64_t from, uint64_t to) const {
     Stripe* const group = group_locks_.load(std::memory_order_acquire);
     if (group == nullptr) [[likely]] {
       return {stripes(), node.inode, from, to};
     }
     return {group, node.inode, from, to, holder(worker)};
+  }
+  // The same one for a page, to watch but not to take.
+  const Stripe& page_lock(const Node& node, uint64_t offset) const {
+    const Stripe* const group = group_locks_.load(std::memory_order_acquire);
+    return (group != nullptr ? group : stripes())[RangeLock::stripe_of(node.inode, offset)];
   }
   FileLock file_lock(const Worker& worker, Node& node) const {
     Stripe* const group = group_locks_.load(std::memory_order_acquire);
@@ -112,6 +117,7 @@ class Client {
     if (group == nullptr) return 0;
     return RangeLock(group, inode, from, to).tickets() + file_stripe(group, inode).tickets();
   }
+  // The bits of the hash that a commit word has are enough.
   Stripe& name_lock(const Node& directory, uint64_t hash) const {
     return stripes()[RangeLock::kStripes + (hash + directory.inode) % kNameStripes];
   }
@@ -193,7 +199,7 @@ class Client {
   }
   Stripe* stripes() const { return reinterpret_cast<Stripe*>(stripes_.base()); }
   bool add_worker(uint32_t number);
-  Worker& find_worker();
+  [[gnu::noinline]] Worker& find_worker();
   void retire(Worker& worker, void* object, size_t weight, void (*destroy)(void*));
 
   alignas(128) Mapping stripes_;

@@ -148,14 +148,14 @@ class HostedChannel : public Channel {
     // A request that was given up on may still be served, so its mailbox is never reused.
     if (load_once(mailbox.answered) == low_half(mailbox.posted)) {
       const uint64_t sequence = mailbox.posted + 1;
-      cpu::copy(&mailbox.request, &request, bytes_used(request));
+      cpu::copy(&mailbox.request, &request, request_bytes(request.op));
       store_once(mailbox.processor, sched_getcpu());
       store_once(mailbox.posted, sequence);
       set_bit(area().pending, worker);
       set_bit(header().pending, slot_);
       header().ring();
       if (await(mailbox, low_half(sequence)))
-        return cpu::copy(&reply, &mailbox.reply, sizeof reply);
+        return cpu::copy(&reply, &mailbox.reply, reply_bytes(request.op));
     } else if (await(mailbox, low_half(mailbox.posted))) {
       return this->request(worker, request, reply);
     }
@@ -193,12 +193,6 @@ class HostedChannel : public Channel {
 
   static void set_bit(uint64_t* words, uint32_t bit) {
     __atomic_fetch_or(&words[bit / 64], uint64_t{1} << bit % 64, __ATOMIC_SEQ_CST);
-  }
-
-  // The commonest requests are the smallest.
-  static size_t bytes_used(const arckfs_request& request) {
-    return request.op <= ARCKFS_OP_GRANT ? offsetof(arckfs_request, lease) + sizeof request.lease
-                                         : sizeof request;
   }
 
   // A verifier on its way out holds the gate for a moment; fsck and mkfs hold it for longer.

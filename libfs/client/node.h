@@ -55,7 +55,9 @@ struct Node {
   arckfs_handle handle() const { return {inode, access, generation, proof}; }
 
   const InodeNumber inode;
-  const mode_t type;
+  const uint16_t type;
+  std::atomic<uint8_t> searches = 0;  // of a directory that has no table yet
+  std::atomic<bool> watched = false;  // by a cursor
   const uint64_t generation;
 
   // Guards what follows, a file's size and holes, and changes to a directory's table. Taken after
@@ -77,10 +79,10 @@ struct Node {
   bool has_subtrees = false;  // known only of a new file
 
   std::atomic<bool> unflushed = false;      // as in its record
-  std::atomic<bool> watched = false;        // by a cursor
-  std::atomic<uint8_t> searches = 0;        // of a directory that has no table yet
   std::atomic<bool> may_be_locked = false;  // by this process, with F_SETLK
 };
+
+static_assert(sizeof(Node) <= 112, "with the heap's header, a cached name takes two lines");
 
 inline arckfs_handle handle_of(Node& node) {
   return read_consistently(node.lock, [&] { return node.handle(); });

@@ -42,7 +42,7 @@ class PageCache {
   // Tries to reach `need` pages without asking the controller.
   void draw_from_depot(size_t need);
   // Grants grow with use.
-  uint32_t next_want() { return std::exchange(want_, std::min(want_ * 2, kMostWanted)); }
+  uint32_t next_want() { return std::exchange(want_, std::min(want_ * 4, kMostWanted)); }
 
   // A change makes sure of its pages first. Only one that has been evicted, and so reads garbage,
   // can run out; it gets page 0, which to it is scratch like every other.
@@ -76,7 +76,7 @@ class PageCache {
   static constexpr uint32_t kFirstWanted = 16;
   static constexpr uint32_t kMostWanted = 4096;
 
-  void reset(uint64_t serial);
+  [[gnu::noinline]] void reset(uint64_t serial);
   void keep(std::vector<PageNumber>& list, PageNumber page);
   PageNumber pop(std::vector<PageNumber>& list);
   PageNumber pop_fresh();

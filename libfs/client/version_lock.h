@@ -96,19 +96,24 @@ class alignas(uint64_t) VersionLock {
 // Returns read() as of a moment when nobody held `lock`. It stores to nothing shared unless writers
 // keep getting in the way. read() must be safe on changing data, and may run several times.
 template <typename Lock, typename Read>
-auto read_consistently(Lock&& lock, Read read) {
-  for (int tries = 0; tries < 3; ++tries) {
-    if (const std::optional<uint64_t> version = lock.version()) [[likely]] {
-      auto result = read();
-      cpu::order_loads();
-      if (lock.tickets() == *version) [[likely]] {
-        return result;
-      }
+[[gnu::always_inline]] inline auto read_consistently(Lock&& lock, Read read) {
+  for (int tries = 0;; ++tries, cpu::relax()) {
+    const bool locks = tries == 3;
+    const std::optional<uint64_t> version = lock.version();
+    if (locks) [[unlikely]] {
+      lock.lock();
+    } else if (!version) [[unlikely]] {
+      continue;
     }
-    cpu::relax();
+    auto result = read();
+    cpu::order_loads();
+    if (locks) [[unlikely]] {
+      lock.unlock();
+    } else if (lock.tickets() != *version) [[unlikely]] {
+      continue;
+    }
+    return result;
   }
-  const std::lock_guard guard(lock);
-  return read();
 }
 
 struct alignas(ARCKFS_LINE_BYTES) Stripe : VersionLock {};
@@ -151,11 +156,15 @@ class RangeLock {
   static constexpr size_t kStripes = ARCKFS_RANGE_LOCKS;
   static constexpr int kStripeShift = 18;
 
+  static size_t stripe_of(InodeNumber inode, uint64_t offset) {
+    return (inode * 0x9e3779b1U / 65536 + (offset >> kStripeShift)) % kStripes;
+  }
+
   // For the bytes [from, to), which are not empty.
   RangeLock(Stripe* table, InodeNumber inode, uint64_t from, uint64_t to, Holder holder = {})
       : table_(table),
         holder_(holder),
-        first_((inode * 0x9e3779b1U / 65536 + (from >> kStripeShift)) % kStripes),
+        first_(stripe_of(inode, from)),
         count_(std::min(((to - 1) >> kStripeShift) - (from >> kStripeShift) + 1, kStripes)) {}
 
   void lock() const {
@@ -185,7 +194,14 @@ class RangeLock {
  private:
   // In the table's order, which is the order of locking.
   template <typename Visit>
-  void for_each(Visit visit) const {
+  [[gnu::always_inline]] void for_each(Visit visit) const {
+    if (count_ == 1) [[likely]] {
+      return visit(table_[first_]);
+    }
+    for_several(visit);
+  }
+  template <typename Visit>
+  [[gnu::noinline]] void for_several(Visit visit) const {
     const size_t end = first_ + count_;
     for (size_t i = kStripes; i < end; ++i) visit(table_[i - kStripes]);
     for (size_t i = first_; i < std::min(end, kStripes); ++i) visit(table_[i]);

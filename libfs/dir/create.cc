@@ -104,7 +104,7 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   pool.fence();
 
   make_known(call, *out, ticket, creation);
-  edit.added(out->is_directory() ? 1 : 0);
+  edit.added(*out, out->is_directory() ? 1 : 0);
   return 0;
 }
 

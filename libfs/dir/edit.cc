@@ -59,9 +59,9 @@ void NameEdit::count(int subdirectories) {
   touch(call_.pool, call_.client.inode_page(directory_).head, file_time_ns());
 }
 
-void NameEdit::added(int subdirectories) {
+void NameEdit::added(const Node& file, int subdirectories) {
   const std::lock_guard lock(directory_.lock);
-  names_->insert(call_, name_.hash, entry_.position);
+  names_->insert(call_, name_.hash, entry_.position, file.inode);
   count(subdirectories);
 }
 

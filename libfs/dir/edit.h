@@ -32,7 +32,7 @@ class NameEdit {
   // Sets lines aside for a new record, leaving `spare_pages` pages in hand.
   int reserve(size_t spare_pages);
   // These follow the durable change.
-  void added(int subdirectories);
+  void added(const Node& file, int subdirectories);
   void removed(int subdirectories);
   void replaced(int subdirectories);
 

@@ -42,13 +42,11 @@ class Packer {
 // `record` has been read again.
 std::optional<std::string_view> settled_name(Call& call, Node& directory, Record& record,
                                              NameBuffer& buffer) {
-  const Name name(record.name(buffer));
-  const Record seen = record;
-  const bool same = read_consistently(call.client.name_lock(directory, name.hash), [&] {
-    record = record_at(*seen.line);
-    return record.word.bits == seen.word.bits && record.has(name);
+  const CommitWord seen = record.word;
+  return read_consistently(call.client.name_lock(directory, seen.low_hash()), [&] {
+    record = record_at(*record.line);
+    return record.word.bits == seen.bits ? std::optional(record.name(buffer)) : std::nullopt;
   });
-  return same ? std::optional(name.text) : std::nullopt;
 }
 
 // Calls visit(name, record, position) from `from` on, while it returns true.
@@ -60,7 +58,7 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
     DirectoryPage* page = view.page(index);
     const auto visit_record = [&](Record record) {
       NameBuffer buffer;
-      // A name that is being replaced must not be missed. A record that stays wrong is damaged.
+      // A name that is being replaced must not be missed.
       for (int tries = 0; tries < 1000 && record.word.bits != 0 && record.fits(); ++tries) {
         if (const auto name = settled_name(call, directory, record, buffer)) {
           return visit(*name, record, index * ARCKFS_PAGE_LINES + (record.line - page->data()));
@@ -86,7 +84,8 @@ int ask_for_path(Call& call, Node& node, const arckfs_handle& directory, std::st
 
 }  // namespace
 
-ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to) {
+[[gnu::flatten]] ssize_t list(Call& call, Node& directory, int64_t& cookie,
+                              std::span<std::byte> to) {
   uint64_t ticket = 0;
   if (const int error = call.need_contents(directory, ticket)) return error;
   const LongRead reading(call);

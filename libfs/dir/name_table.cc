@@ -20,7 +20,7 @@ std::unique_ptr<NameTable> NameTable::build(Call& call, Node& directory) {
       NameBuffer buffer;
       ++table->records_;
       table->insert(call, hash_name(record.name(buffer)),
-                    index * ARCKFS_PAGE_LINES + (record.line - page->data()));
+                    index * ARCKFS_PAGE_LINES + (record.line - page->data()), record.word.inode());
       return true;
     });
   }
@@ -56,29 +56,31 @@ std::optional<Position> NameTable::reserve(size_t lines) {
 }
 
 // Returns whether it took a slot that had never been used.
-bool NameTable::place(Slots& slots, uint64_t value) {
+bool NameTable::place(Slots& slots, uint64_t value, InodeNumber hint) {
   for (size_t i = high_half(value);; ++i) {
     std::atomic<uint64_t>& slot = slots.at[i & slots.mask];
     const uint64_t before = slot.load(std::memory_order_relaxed);
     if (before != 0 && before != kErased) continue;
+    slots.hints[i & slots.mask].store(hint, std::memory_order_relaxed);
     slot.store(value, std::memory_order_release);
     return before == 0;
   }
 }
 
-void NameTable::insert(Call& call, uint64_t hash, Position position) {
+void NameTable::insert(Call& call, uint64_t hash, Position position, InodeNumber inode) {
   Slots* slots = slots_.load(std::memory_order_relaxed);
   if (slots_used_ >= slots->mask * 5 / 8) {
     Slots* old = std::exchange(slots, new Slots(std::bit_ceil(std::max<size_t>(records_ * 3, 16))));
     slots_used_ = 0;
     for (size_t i = 0; i <= old->mask; ++i) {
       const uint64_t value = old->at[i].load(std::memory_order_relaxed);
-      if (value != 0 && value != kErased) slots_used_ += place(*slots, value) ? 1 : 0;
+      if (value == 0 || value == kErased) continue;
+      slots_used_ += place(*slots, value, old->hints[i].load(std::memory_order_relaxed)) ? 1 : 0;
     }
     slots_.store(slots, std::memory_order_release);
-    call.client.retire(call.worker, old, (old->mask + 1) * sizeof(uint64_t));
+    call.client.retire(call.worker, old, old->bytes());
   }
-  slots_used_ += place(*slots, join_halves(position + 1, high_half(hash))) ? 1 : 0;
+  slots_used_ += place(*slots, join_halves(position + 1, high_half(hash)), inode) ? 1 : 0;
 }
 
 void NameTable::erase(const Name& name, Position position) {

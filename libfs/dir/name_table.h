@@ -25,10 +25,15 @@ class NameTable {
   static std::unique_ptr<NameTable> build(Call& call, Node& directory);
   ~NameTable();
 
-  Entry find(const Name& name) const;
+  // Tells ahead(inode) which file it probably is, so that several misses of the cache can overlap.
+  template <typename Ahead>
+  Entry find(const Name& name, Ahead ahead) const;
+  Entry find(const Name& name) const {
+    return find(name, [](InodeNumber) {});
+  }
 
   bool empty() const { return records_ == 0; }
-  size_t bytes() const { return (slots_.load()->mask + 1) * sizeof(uint64_t); }
+  size_t bytes() const { return slots_.load()->bytes(); }
   PageIndex pages() const { return rooms_.size(); }
   bool can_grow() const { return pages() < (uint64_t{1} << 32) / ARCKFS_PAGE_LINES - 1; }
 
@@ -41,16 +46,22 @@ class NameTable {
   }
 
   // Once the record is durable.
-  void insert(Call& call, uint64_t hash, Position position);
+  void insert(Call& call, uint64_t hash, Position position, InodeNumber inode);
   // Once its removal is. Frees its lines.
   void erase(const Name& name, Position position);
 
  private:
   // Open addressing. A slot is hash << 32 | position + 1.
   struct Slots {
-    explicit Slots(size_t count) : mask(count - 1), at(new std::atomic<uint64_t>[count]()) {}
+    explicit Slots(size_t count)
+        : mask(count - 1),
+          at(new std::atomic<uint64_t>[count]()),
+          hints(new std::atomic<InodeNumber>[count]()) {}
+    size_t bytes() const { return (mask + 1) * (sizeof(uint64_t) + sizeof(InodeNumber)); }
+
     const size_t mask;
     const std::unique_ptr<std::atomic<uint64_t>[]> at;
+    const std::unique_ptr<std::atomic<InodeNumber>[]> hints;  // what each first named
   };
   static constexpr uint64_t kErased = uint64_t{1} << 32;
 
@@ -60,7 +71,7 @@ class NameTable {
   };
 
   NameTable(const Pool& pool, InodeNumber inode) : view_(pool, inode), slots_(new Slots(16)) {}
-  static bool place(Slots& slots, uint64_t value);
+  static bool place(Slots& slots, uint64_t value, InodeNumber hint);
   void list(uint32_t page);
 
   const DirectoryView view_;
@@ -72,14 +83,18 @@ class NameTable {
   std::array<std::vector<uint32_t>, kMaxRecordLines> with_room_;
 };
 
-inline Entry NameTable::find(const Name& name) const {
+template <typename Ahead>
+Entry NameTable::find(const Name& name, Ahead ahead) const {
   const Slots& slots = *slots_.load(std::memory_order_acquire);
   const uint32_t hash = high_half(name.hash);
+  __builtin_prefetch(&slots.hints[hash & slots.mask]);
   for (size_t i = hash;; ++i) {
     const uint64_t slot = slots.at[i & slots.mask].load(std::memory_order_acquire);
     if (slot == 0) return {};
     if (high_half(slot) != hash || slot == kErased) continue;
     if (arckfs_name_line* line = line_at(low_half(slot) - 1)) {
+      __builtin_prefetch(line);
+      ahead(slots.hints[i & slots.mask].load(std::memory_order_relaxed));
       if (const Record record = record_at(*line); record.has(name)) {
         return {record, low_half(slot) - 1};
       }

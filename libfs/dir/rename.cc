@@ -177,7 +177,7 @@ class Rename {
       return 0;
     }
     if (replaced_ == nullptr) {
-      to.added(0);
+      to.added(*moved_, 0);
     } else {
       to.replaced(replaced_->is_directory() ? -1 : 0);
       drop_link(call_, *replaced_, from_ticket);

@@ -73,7 +73,7 @@ int Walk::take_shortcut(Node& start, std::string_view path, Node*& out) {
   return 0;
 }
 
-int Walk::consult(const Resolver& resolver, Node*& start, std::string_view& path) {
+[[gnu::flatten]] int Walk::consult(const Resolver& resolver, Node*& start, std::string_view& path) {
   const auto* slash =
       static_cast<const char*>(memrchr(path.data(), '/', path.find_last_not_of('/') + 1));
   if (slash == nullptr) return 0;

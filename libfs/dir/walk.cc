@@ -9,19 +9,25 @@ namespace {
 // Building a table costs about as much as this many searches by the hashes in the commit words.
 constexpr uint8_t kColdSearches = 8;
 
-int check_search(Call& call, Node& directory) {
+[[gnu::noinline]] int check_search_fully(Call& call, Node& directory) {
   if (!directory.is_directory()) return -ENOTDIR;
   for (;;) {
     if (const int error = call.need(directory, ARCKFS_READ)) return error;
     const uint64_t ticket = directory.ticket;
     // A refusal waits for a change of mode to finish, and so to end the shortcuts through here.
     const auto may_search = [&] { return (call.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0; };
-    if (may_search() || read_consistently(directory.lock, may_search)) return 0;
+    if (read_consistently(directory.lock, may_search)) return 0;
     if (call.client.still_holds(directory, ticket)) return -EACCES;
   }
 }
 
-int look_up_blindly(Call& call, Node& directory, const Name& name, Node*& out) {
+[[gnu::always_inline]] inline int check_search(Call& call, Node& directory) {
+  const bool surely = directory.is_directory() && call.client.holds(directory) &&
+                      (call.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0;
+  return surely ? 0 : check_search_fully(call, directory);
+}
+
+[[gnu::noinline]] int look_up_blindly(Call& call, Node& directory, const Name& name, Node*& out) {
   const uint64_t ticket = directory.ticket;
   arckfs_finding finding{};
   describe({&directory, name}, nullptr, finding.place);
@@ -34,8 +40,7 @@ int look_up_blindly(Call& call, Node& directory, const Name& name, Node*& out) {
 
 }  // namespace
 
-NameTable* names_of(Call& call, Node& directory) {
-  if (NameTable* names = directory.names) return names;
+NameTable* build_names(Call& call, Node& directory) {
   const std::lock_guard lock(directory.lock);
   if (directory.names == nullptr && call.client.holds(directory)) {
     directory.names = NameTable::build(call, directory).release();
@@ -43,8 +48,13 @@ NameTable* names_of(Call& call, Node& directory) {
   return directory.names;
 }
 
-int look_up(Call& call, Node& directory, const Name& name, Node*& out) {
+[[gnu::flatten]] int look_up(Call& call, Node& directory, const Name& name, Node*& out) {
   Client& client = call.client;
+  const auto fetch_ahead = [&](InodeNumber likely) {
+    __builtin_prefetch(&call.pool.at(likely));
+    const auto* const node = reinterpret_cast<const char*>(client.nodes.get(likely));
+    for (const size_t at : {size_t{0}, kLineBytes, sizeof(Node) - 1}) __builtin_prefetch(node + at);
+  };
   for (;;) {
     const uint64_t ticket = directory.ticket;
     if (const int error = check_search(call, directory)) return error;
@@ -59,10 +69,9 @@ int look_up(Call& call, Node& directory, const Name& name, Node*& out) {
     }
     const Record record = read_consistently(client.name_lock(directory, name.hash), [&] {
       const NameTable* names = directory.names;
-      const Record found = names != nullptr ? names->find(name).record
+      const Record found = names != nullptr ? names->find(name, fetch_ahead).record
                                             : DirectoryView(call.pool, directory.inode).find(name);
       out = found ? client.nodes.get(found.word.inode()) : nullptr;
-      if (out != nullptr) __builtin_prefetch(&call.pool.at(found.word.inode()));
       if (out != nullptr && !client.holds(*out)) out = nullptr;
       return found;
     });
@@ -124,8 +133,7 @@ int Walk::to_place(Node& start, std::string_view path, Place& out) {
       out = {directory, {}, Place::kRoot, true};
       return 0;
     }
-    size_t end = begin + 1;
-    while (end < path.size() && path[end] != '/') ++end;
+    const size_t end = std::min(path.find('/', begin), path.size());
     const std::string_view text = path.substr(begin, end - begin);
     const std::string_view rest = path.substr(end);
     const Place::Kind kind = text == "."    ? Place::kDot

@@ -12,7 +12,11 @@
 namespace arckfs_internal {
 
 // The directory's table, built if need be; null if the lease has ended. Takes the node's lock.
-NameTable* names_of(Call& call, Node& directory);
+[[gnu::noinline]] NameTable* build_names(Call& call, Node& directory);
+inline NameTable* names_of(Call& call, Node& directory) {
+  NameTable* const names = directory.names;
+  return names != nullptr ? names : build_names(call, directory);
+}
 
 // The file of that name, with a read lease; or null. Checks search permission.
 int look_up(Call& call, Node& directory, const Name& name, Node*& out);
@@ -73,7 +77,7 @@ class Walk {
   // The same, following links if `follow` or a slash says so, which moves `place` along.
   int resolve(Place& place, bool follow, Node*& out, bool creating = false);
   // All of the above, for a file that must exist.
-  int to_file(Node& start, std::string_view path, bool follow, Node*& out);
+  [[gnu::noinline]] int to_file(Node& start, std::string_view path, bool follow, Node*& out);
 
   // After EREMOTE: what was left of the path.
   std::string_view outside() const { return outside_; }
@@ -82,7 +86,8 @@ class Walk {
   static constexpr int kMostLinks = 40;
 
   static int follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t bytes);
-  int ask_plugin(const Resolver& resolver, Node& start, std::string_view path, Node*& out);
+  [[gnu::noinline]] int ask_plugin(const Resolver& resolver, Node& start, std::string_view path,
+                                   Node*& out);
   int take_shortcut(Node& start, std::string_view path, Node*& out);
   int root(Node*& out);
   int splice(Node& link, std::string_view rest, std::string_view& path);

@@ -53,7 +53,7 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
 
 }  // namespace
 
-int get_attributes(Call& call, Node& node, struct stat& out) {
+[[gnu::flatten]] int get_attributes(Call& call, Node& node, struct stat& out) {
   if (const int error = call.need(node, ARCKFS_READ)) return error;
   const arckfs_inode_page& inode = call.client.inode_page(node);
   const arckfs_inode_head& head = inode.head;

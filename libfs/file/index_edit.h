@@ -21,7 +21,7 @@ void cut_off(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t be
 
 // In a frozen file, replaces each page of [from, to) that a snapshot may have with a copy. The lock
 // of that range is enough. False if the attempt must be made again, with more pages.
-bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to);
+[[gnu::noinline]] bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to);
 // The same for what a change of size zeroes, now or when the file is settled.
 inline bool thaw_for_size(Call& call, Node& node, uint64_t ticket, uint64_t before,
                           uint64_t after) {
@@ -30,6 +30,6 @@ inline bool thaw_for_size(Call& call, Node& node, uint64_t ticket, uint64_t befo
 }
 
 // Zeroes, as of the next fence, what pages the file has in [from, to), which lies past its end.
-void zero_gap(Call& call, Node& node, uint64_t from, uint64_t to);
+[[gnu::noinline]] void zero_gap(Call& call, Node& node, uint64_t from, uint64_t to);
 
 }  // namespace arckfs_internal

@@ -17,14 +17,14 @@ class Transfer final : Errand {
     return bytes >= kLeastBytes && client.copy_threads != nullptr;
   }
 
-  Transfer(Client& client, Direction direction);
+  [[gnu::noinline]] Transfer(Client& client, Direction direction);
 
   // The copy is made by the end of finish().
-  void add(std::byte* to, const std::byte* from, size_t bytes);
+  [[gnu::noinline]] void add(std::byte* to, const std::byte* from, size_t bytes);
   // For a hole that is read.
   void add_zeros(std::byte* to, size_t bytes) { add(to, nullptr, bytes); }
   // What went to the pool is then as if by Pool::copy(): durable after the caller's next fence.
-  void finish();
+  [[gnu::noinline]] void finish();
 
  private:
   static constexpr size_t kLeastBytes = 256 << 10;

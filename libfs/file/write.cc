@@ -8,8 +8,8 @@ namespace {
 
 constexpr int kNeedsFileLock = kRetry - 1;
 
-int write_range(Call& call, Node& node, const Locked& file, Buffers& bytes, uint64_t offset,
-                bool file_locked) {
+[[gnu::flatten, gnu::noinline]] int write_range(Call& call, Node& node, const Locked& file,
+                                                Buffers& bytes, uint64_t offset, bool file_locked) {
   const uint64_t end = offset + bytes.bytes;
   if (end > file.size && !file_locked) return kNeedsFileLock;
   if (file.frozen && !thaw(call, node, file.ticket, std::min(offset, file.size), end))

@@ -11,6 +11,33 @@
 
 namespace arckfs_internal {
 
+// For the part of a file at that offset. It is in hand.
+inline PageCache::Page take_page(Call& call, uint64_t ticket, uint64_t offset) {
+  PageCache::Page page{call.worker.pages.take_striped(offset / kPageBytes), true};
+  if (page.number == 0) page = call.worker.pages.take();
+  call.note_added(ticket, page.number);
+  return page;
+}
+
+// Has copy(place, count) put new bytes [from, to) of a page in the lines that are not current.
+// Returns the map that makes them so.
+template <typename Copy>
+uint64_t write_beside(Pool& pool, const DataPage& page, size_t from, size_t to, Copy copy) {
+  const size_t first_line = from / kLineBytes;
+  const size_t end_line = divide_up(to, kLineBytes);
+  // These bytes share their lines with new ones, and are written back with them.
+  const auto carry_over = [&](std::byte* current, std::byte* other, size_t begin, size_t end) {
+    pool.put(other + begin, current + begin, end - begin);
+  };
+  page.for_each_stretch(first_line * kLineBytes, from, carry_over);
+  page.for_each_stretch(to, end_line * kLineBytes, carry_over);
+  page.for_each_stretch(from, to, [&](std::byte*, std::byte* other, size_t begin, size_t end) {
+    copy(other + begin, end - begin);
+  });
+  const uint64_t lines = ~uint64_t{0} >> (ARCKFS_PAGE_LINES - (end_line - first_line));
+  return page.map ^ (lines << first_line);
+}
+
 // One change to a file's data, under an announcement and the lock of its range. Changing the size
 // or filling a hole needs the file's lock too. The steps are taken in the order given here; each
 // that takes a range may be taken for several, of which no two touch the same page.
@@ -164,7 +191,7 @@ class Write {
   }
 
   void fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
-    const PageCache::Page page = take_page(start);
+    const PageCache::Page page = take_page(call_, ticket_, start);
     std::byte* const memory = &pool_.at(page.number);
     if (!page.zero) {
       pool_.zero(memory, from);
@@ -198,30 +225,13 @@ class Write {
       return overwrite_in_place(bytes, {pool_, entry}, from, to);
     }
     if (const uint64_t pages = load_once(entry.pages); shadow_of(pages) == 0) {
-      pool_.store(entry.pages, join_halves(home_of(pages), take_page(start).number));
+      pool_.store(entry.pages,
+                  join_halves(home_of(pages), take_page(call_, ticket_, start).number));
     }
     const DataPage page(pool_, entry);
     if (page.home == nullptr || page.shadow == nullptr) return;
-    const size_t first_line = from / kLineBytes;
-    const size_t end_line = divide_up(to, kLineBytes);
-    // These bytes share their lines with new ones, and are written back with them.
-    const auto carry_over = [&](std::byte* current, std::byte* other, size_t begin, size_t end) {
-      pool_.put(other + begin, current + begin, end - begin);
-    };
-    page.for_each_stretch(first_line * kLineBytes, from, carry_over);
-    page.for_each_stretch(to, end_line * kLineBytes, carry_over);
-    page.for_each_stretch(from, to, [&](std::byte*, std::byte* other, size_t begin, size_t end) {
-      copy_in(bytes, other + begin, end - begin);
-    });
-    const uint64_t lines = ~uint64_t{0} >> (ARCKFS_PAGE_LINES - (end_line - first_line));
-    call_.worker.change.store(entry.map, page.map ^ (lines << first_line));
-  }
-
-  PageCache::Page take_page(uint64_t start) {
-    PageCache::Page page{call_.worker.pages.take_striped(start / kPageBytes), true};
-    if (page.number == 0) page = call_.worker.pages.take();
-    call_.note_added(ticket_, page.number);
-    return page;
+    const auto copy = [&](std::byte* other, size_t count) { copy_in(bytes, other, count); };
+    call_.worker.change.store(entry.map, write_beside(pool_, page, from, to, copy));
   }
 
   void copy_in(Buffers& bytes, std::byte* to, size_t count) {

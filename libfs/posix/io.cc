@@ -4,6 +4,7 @@
 #include "libfs/dir/names.h"
 #include "libfs/file/data.h"
 #include "libfs/file/mapped.h"
+#include "libfs/file/one_page.h"
 #include "libfs/posix/handles.h"
 
 namespace arckfs_internal {
@@ -38,7 +39,8 @@ ssize_t at_own_offset(arckfs_file& file, Step step) {
              : kRetry;
 }
 
-ssize_t read_parts(arckfs_file* file, const iovec* parts, int count, off_t offset) {
+[[gnu::noinline]] ssize_t read_parts(arckfs_file* file, const iovec* parts, int count,
+                                     off_t offset) {
   if (file == nullptr || !file->readable) return -EBADF;
   const ssize_t bytes = check_buffers(parts, count, offset);
   if (bytes < 0) return bytes;
@@ -65,7 +67,8 @@ ssize_t read_parts(arckfs_file* file, const iovec* parts, int count, off_t offse
   });
 }
 
-ssize_t write_parts(arckfs_file* file, const iovec* parts, int count, off_t offset, bool append) {
+[[gnu::noinline]] ssize_t write_parts(arckfs_file* file, const iovec* parts, int count,
+                                      off_t offset, bool append) {
   if (file == nullptr || !file->writable) return -EBADF;
   const ssize_t bytes = check_buffers(parts, count, offset);
   if (bytes <= 0) return bytes;
@@ -104,11 +107,22 @@ int64_t seek(Call& call, Node& node, int64_t now, off_t offset, int whence) {
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
 ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset) {
+  if (const Node* node = file != nullptr && file->readable ? file->node() : nullptr;
+      node != nullptr && to != nullptr &&
+      read_in_page(*file->fs->client_, *node, static_cast<std::byte*>(to), bytes, offset)) {
+    return static_cast<ssize_t>(bytes);
+  }
   const iovec part{to, bytes};
   return offset < 0 ? -EINVAL : read_parts(file, &part, 1, offset);
 }
 
 ssize_t arckfs_pwrite(arckfs_file* file, const void* from, size_t bytes, off_t offset) {
+  if (Node* node = file != nullptr && file->writable ? file->node() : nullptr;
+      node != nullptr && from != nullptr && (file->status() & O_APPEND) == 0) {
+    const auto* source = static_cast<const std::byte*>(from);
+    if (const ssize_t result = write_in_page(*file->fs->client_, *node, source, bytes, offset))
+      return result;
+  }
   const iovec part{const_cast<void*>(from), bytes};
   return offset < 0 ? -EINVAL : write_parts(file, &part, 1, offset, false);
 }

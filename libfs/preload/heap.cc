@@ -34,8 +34,9 @@ struct alignas(64) SizeClass {
 
 constexpr size_t kSmallestBlock = 64;
 constexpr size_t kLargestBlock = size_t{256} << 10;
-// Less than a huge page, which every process would have to zero as it starts.
-constexpr size_t kArenaBytes = size_t{1} << 20;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+// The first is less than a huge page, which every process would have to zero as it starts.
+constexpr size_t kFirstArenaBytes = kHugePageBytes / 4;
 
 // There are four classes to each doubling, so under a fifth of a block is wasted.
 constexpr unsigned step_bits(size_t bytes) { return std::bit_width(bytes - 1) - 3; }
@@ -52,6 +53,13 @@ constinit Lock arena_lock;  // Taken after a class's lock.
 char* arena = nullptr;
 size_t arena_left = 0;
 
+// Newer kernels align it by themselves, and on the rest it only has fewer huge pages.
+char* map_large(size_t bytes) {
+  void* const pages = map_pages(bytes);
+  if (pages != nullptr && bytes >= kHugePageBytes) kernel(SYS_madvise, pages, bytes, MADV_HUGEPAGE);
+  return static_cast<char*>(pages);
+}
+
 char* take_small(size_t bytes) {
   SizeClass& size_class = classes[class_of(bytes)];
   const std::lock_guard class_guard(size_class.lock);
@@ -61,8 +69,9 @@ char* take_small(size_t bytes) {
   }
   const std::lock_guard arena_guard(arena_lock);
   if (arena_left < bytes) {
-    arena = static_cast<char*>(map_pages(kArenaBytes));
-    arena_left = arena != nullptr ? kArenaBytes : 0;
+    const size_t arena_bytes = arena == nullptr ? kFirstArenaBytes : kHugePageBytes;
+    arena = map_large(arena_bytes);
+    arena_left = arena != nullptr ? arena_bytes : 0;
     if (arena == nullptr) return nullptr;
   }
   arena_left -= bytes;
@@ -75,7 +84,7 @@ void* try_allocate(size_t wanted, size_t alignment) {
   size_t bytes = std::max(wanted + alignment, kSmallestBlock);
   const bool small = bytes <= kLargestBlock;
   if (small) bytes = round_to_class(bytes);
-  char* block = small ? take_small(bytes) : static_cast<char*>(map_pages(bytes));
+  char* block = small ? take_small(bytes) : map_large(bytes);
   if (block == nullptr) return nullptr;
   char* object = block + alignment - (to_word(block) & (alignment - 1));
   new (object - sizeof(Header)) Header{block, bytes};

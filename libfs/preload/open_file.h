@@ -28,7 +28,7 @@ class FileRef {
     std::swap(open_, other.open_);
     return *this;
   }
-  ~FileRef() { reset(); }
+  [[gnu::always_inline]] ~FileRef() { reset(); }
 
   // Takes ownership of `file`.
   static FileRef wrap(arckfs_file* file);
@@ -48,7 +48,7 @@ class FileRef {
   }
 
   // Returns the result of closing the file if this was its last reference, and otherwise 0.
-  int reset() {
+  [[gnu::always_inline]] int reset() {
     OpenFile* open = leak();
     if (open == nullptr) return 0;
     long left = 0;
@@ -71,7 +71,7 @@ class FileRef {
 
  private:
   explicit FileRef(OpenFile* open) : open_(open) {}
-  static int close(OpenFile* open);
+  [[gnu::noinline]] static int close(OpenFile* open);
 
   OpenFile* open_ = nullptr;
 };
@@ -88,7 +88,7 @@ class FileCell {
   }
   [[nodiscard]] unsigned flags() const { return word_.load() & kFlagBits; }
 
-  [[nodiscard]] FileRef get() const {
+  [[nodiscard, gnu::always_inline]] FileRef get() const {
     while (OpenFile* open = pointer(word_.load())) {
       FileRef file = FileRef::share(open);
       if (file && pointer(word_.load()) == open) return file;

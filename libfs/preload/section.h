@@ -35,12 +35,12 @@ inline constinit std::atomic<bool> cancellation_used{false};
 
 class Section {
  public:
-  Section() : errno_(errno) {
+  [[gnu::always_inline]] Section() : errno_(errno) {
     set_inside(true);
     if (!single_threaded()) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   }
 
-  ~Section() {
+  [[gnu::always_inline]] ~Section() {
     errno = errno_;
     set_inside(false);
     if (cancel_state_ != PTHREAD_CANCEL_DISABLE) allow_cancellation();
@@ -62,7 +62,7 @@ class Section {
 
   // glibc 2.36 makes cancellation asynchronous around a site. If enabling it then acts on a
   // request, pthread_join() gets null; if changing the type does, PTHREAD_CANCELED.
-  static void allow_cancellation() {
+  [[gnu::noinline]] static void allow_cancellation() {
     int type = PTHREAD_CANCEL_DEFERRED;
     if (cancellation_used.load()) pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
     pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, nullptr);
