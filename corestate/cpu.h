@@ -42,6 +42,8 @@ inline void copy(void* to, const void* from, size_t bytes) {
 #ifdef __SANITIZE_THREAD__
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes)::"memory");
 #else
+  // If GCC can bound the size it uses `rep movsq`, which is slow to start.
+  if (__builtin_constant_p(bytes) == 0) asm("" : "+r"(bytes));
   std::memcpy(to, from, bytes);
 #endif
 }

@@ -5,6 +5,7 @@
 
 #include "corestate/redo.h"
 #include "libfs/client/channel.h"
+#include "libfs/client/guesses.h"
 #include "libfs/client/node.h"
 #include "libfs/client/page_cache.h"
 #include "libfs/client/page_map.h"
@@ -171,6 +172,7 @@ class Client {
   PageMap<uint64_t> added_under;
   PageMap<uint64_t> changes;  // to a file that is watched
   Pins pins;
+  alignas(128) Guesses guesses;
 
   // Held while the user changes. No change to the pool starts while the flag is set.
   std::mutex credentials_mutex;

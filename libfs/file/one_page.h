@@ -18,11 +18,14 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
 }
 
 // It asks for nothing and the file is open, so it needs no worker.
-[[gnu::flatten]] inline bool read_in_page(const Client& client, const Node& node, std::byte* to,
+[[gnu::flatten]] inline bool read_in_page(Client& client, const Node& node, std::byte* to,
                                           size_t bytes, uint64_t offset) {
   client.protection.allow_loads();
   const uint64_t ticket = node.ticket;
   if (!client.sees(ticket) || client.pool.failed()) return false;
+  const PageIndex index = offset / kPageBytes;
+  const size_t from = offset % kPageBytes;
+  __builtin_prefetch(&client.pool.at(client.guesses.at(node.inode, index)) + from);
   const Stripe& lock = client.page_lock(node, offset);
   const std::optional<uint64_t> version = lock.version();
   const arckfs_entry* const entry = entry_for(client, node, offset, bytes);
@@ -31,7 +34,7 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
   }
   const DataPage page(client.pool, *entry);
   if (page.damaged()) return false;
-  const size_t from = offset % kPageBytes;
+  if (page.map == 0) client.guesses.learn(node.inode, index, client.pool.page_of(page.home));
   page.for_each_stretch(from, from + bytes,
                         [&](const std::byte* current, std::byte*, size_t begin, size_t end) {
                           cpu::copy(to + (begin - from), current + begin, end - begin);
@@ -98,6 +101,7 @@ inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, 
   if (entry == nullptr) return 0;
   // Taking a worker waits for the last call's commit to reach the medium. This comes meanwhile.
   __builtin_prefetch(entry, 1);
+  __builtin_prefetch(&client.page_lock(node, offset), 1);
   if (offset + bytes > load_once(client.inode_page(node).head.size)) return 0;
   Call call(client);
   return call.run([&] { return overwrite_in_page(call, node, from, bytes, offset); });

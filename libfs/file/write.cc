@@ -37,7 +37,12 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   if (!announcement) return kRetry;
   note_modification(call, node, ticket);
 
-  const uint64_t& size = call.client.inode_page(node).head.size;
+  // The last write's commit may have put both lines out of the cache.
+  arckfs_inode_page& inode = call.client.inode_page(node);
+  const uint64_t& size = inode.head.size;
+  const uint64_t likely = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
+  __builtin_prefetch(&size, 1);
+  __builtin_prefetch(run_at(call.pool, inode, likely / kPageBytes % kMaxFilePages).entries, 1);
   const auto write = [&](bool file_locked) {
     // Read under the lease, a shared offset moves atomically with the write.
     int64_t start = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;

@@ -1,0 +1,35 @@
+// Where a file's pages probably are, so that one can be fetched while its entry still is. Pages
+// that were written in order mostly lie in order. A wrong guess costs only the fetch.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "corestate/pool.h"
+
+namespace arckfs_internal {
+
+class Guesses {
+ public:
+  // Any number at all.
+  PageNumber at(InodeNumber file, PageIndex index) const {
+    return distances_[place_of(file, index)].load(std::memory_order_relaxed) + index;
+  }
+
+  // Seldom, since readers of a scattered file would fight over the line.
+  void learn(InodeNumber file, PageIndex index, PageNumber page) {
+    if (index % 8 != 0 || at(file, index) == page) return;
+    distances_[place_of(file, index)].store(page - index, std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr size_t kPlaces = 1024;
+
+  static size_t place_of(InodeNumber file, PageIndex index) {
+    return (file + index / ARCKFS_LEAF_ENTRIES) % kPlaces;
+  }
+
+  std::array<std::atomic<PageNumber>, kPlaces> distances_{};
+};
+
+}  // namespace arckfs_internal
