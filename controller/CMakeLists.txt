@@ -3,7 +3,7 @@ add_library(arckfs-core OBJECT
   core/client.c core/find.c core/grant.c core/group.c core/handle.c core/journal.c core/lease.c
   core/lease_table.c core/lock.c core/map.c core/opens.c core/orphan.c core/pin.c
   core/placement.c core/recall.c core/recovery.c
-  core/serve.c core/share.c core/survey.c core/tables.c)
+  core/permit.c core/serve.c core/share.c core/survey.c core/tables.c)
 target_compile_options(arckfs-core PRIVATE -ffreestanding)
 
 # The parts that clients use too.

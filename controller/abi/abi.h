@@ -8,12 +8,14 @@
 #include "corestate/format/format.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 5,
+	ARCKFS_ABI_VERSION = 6,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
 	ARCKFS_MAX_SHARES = 1 << 16,
 	ARCKFS_MAX_LOCKS = 1 << 16,
+	ARCKFS_MAX_MEMOS = 4, /* of one client */
+	ARCKFS_MEMO_NOTES = 32,
 	ARCKFS_MAX_PINS = 4096,	     /* of one client */
 	ARCKFS_MAX_PIN_PAGES = 8191, /* and a mask */
 	ARCKFS_MAX_EXTENTS = 48,
@@ -150,6 +152,23 @@ static inline struct arckfs_extent arckfs_pin_extent(uint64_t pin)
 	return pages;
 }
 
+/*
+ * Changes to a process's record locks on one file, which the controller will carry out before it
+ * lets anyone see those locks. The client adds notes; the controller sets the rest.
+ */
+struct arckfs_memo {
+	uint32_t inode; /* zero once it is closed */
+	uint32_t access;
+	uint64_t generation;
+	uint32_t count;
+	uint32_t unused;
+	struct {
+		int64_t first;
+		int64_t last;
+		uint64_t type;
+	} notes[ARCKFS_MEMO_NOTES];
+};
+
 struct arckfs_control {
 	uint64_t last_serial; /* the controller's */
 	uint64_t evicted;     /* the controller's: grants up to this serial were taken by force */
@@ -158,11 +177,13 @@ struct arckfs_control {
 	uint32_t workers_used;
 	uint32_t opens_used;
 	uint32_t pins_used;
-	uint32_t padding[22];
+	uint32_t memos_used; /* the controller's */
+	uint32_t padding[21];
 	struct arckfs_worker workers[ARCKFS_MAX_WORKERS];
 	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
 	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
 	uint64_t pins[ARCKFS_MAX_PINS];
+	struct arckfs_memo memos[ARCKFS_MAX_MEMOS];
 };
 
 /* An open file that several clients have, or one that owns locks. Share 0 is none. */
@@ -351,8 +372,8 @@ struct arckfs_lock_request {
 	struct arckfs_lock_record lock;
 	uint64_t key; /* of the share */
 	uint32_t only_test;
-	uint32_t waits; /* it will be asked for again until it is free, so EDEADLK may be the answer
-			 */
+	uint16_t waits; /* it will be asked for until it is free, so EDEADLK may be the answer */
+	uint16_t wants_memo; /* no note is being added to any, until the reply */
 };
 
 enum arckfs_topic {

@@ -1,6 +1,6 @@
 /*
- * The rules of chmod, chown, utimens and link. A client applies them to its new files, and the
- * verifier to all others.
+ * The rules of chmod, chown, utimens, link and locks. A client applies them to what it does by
+ * itself, and the verifier or the controller to the rest.
  */
 #ifndef ARCKFS_ATTRIBUTES_H
 #define ARCKFS_ATTRIBUTES_H
@@ -81,6 +81,13 @@ static inline bool arckfs_may_link(const struct arckfs_credentials *who,
 	       (arckfs_is_regular(file->mode) && !(file->mode & ARCKFS_SET_UID) &&
 		(file->mode & runs_as_group) != runs_as_group &&
 		(arckfs_allowed_by(who, file) & both) == both);
+}
+
+/* Whether that access is enough for a record lock of that type. */
+static inline bool arckfs_may_lock(uint32_t access, uint64_t type)
+{
+	return type == ARCKFS_UNLOCKED || (type == ARCKFS_SHARED && access & ARCKFS_MAY_READ) ||
+	       (type == ARCKFS_EXCLUSIVE && access & ARCKFS_MAY_WRITE);
 }
 
 #endif

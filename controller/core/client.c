@@ -256,6 +256,7 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 	struct arckfs_tables *tables = core->tables;
 	uint32_t number = client->number;
 
+	arckfs_end_permits(core, client, 0);
 	client->control = NULL;
 	client->fallen = true;
 	if (wind_up(core, client))

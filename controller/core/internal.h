@@ -2,6 +2,7 @@
 #ifndef ARCKFS_INTERNAL_H
 #define ARCKFS_INTERNAL_H
 
+#include "controller/abi/attributes.h"
 #include "controller/core/core.h"
 
 #define LOAD_ONCE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
@@ -97,6 +98,7 @@ struct client {
 	uint32_t granted_from; /* bounds on the pages that it may have */
 	uint32_t granted_to;
 	uint32_t logs;
+	bool memos_backed;
 
 	struct lease *chunks[ARCKFS_MAX_LEASES / LEASES_PER_CHUNK];
 	struct lease *unused;
@@ -136,6 +138,8 @@ struct arckfs_core {
 		uint64_t full_until_ns;
 	} places[ARCKFS_MAX_REGIONS];
 	uint32_t next_stripe;
+	uint32_t permit_hand;
+	bool locks_backed;
 	uint64_t settling_ns;	/* that the last took */
 	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
 	bool cannot_rehome;	/* the pool is damaged; trying again would only disturb the root */
@@ -376,7 +380,13 @@ int arckfs_serve_survey(struct arckfs_core *core, const struct asker *asker,
 			const struct arckfs_survey_request *request,
 			struct arckfs_survey_reply *reply);
 
+/* permit.c */
+void arckfs_permit_locks(struct arckfs_core *core, struct client *client,
+			 const struct arckfs_lock_record *lock, uint64_t key, uint32_t access);
+void arckfs_end_permits(struct arckfs_core *core, const struct client *client, uint32_t inode);
+
 /* lock.c */
+int arckfs_set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted);
 void arckfs_drop_unowned_locks(struct arckfs_core *core);
 int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		      const struct arckfs_lock_request *request, struct arckfs_lock_record *reply);

@@ -116,7 +116,8 @@ static void absorb_neighbours(const struct arckfs_core *core, struct arckfs_lock
 	}
 }
 
-static int set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted)
+/* Nobody else's is in the way. */
+int arckfs_set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted)
 {
 	struct arckfs_lock_record *added = NULL;
 
@@ -180,12 +181,21 @@ static bool would_deadlock(struct arckfs_core *core, const struct arckfs_lock_re
 	return false;
 }
 
-/* The access of which some is needed. Without this anyone could lock out a file's users. */
-static uint32_t access_for(const struct arckfs_lock_request *request)
+/* Without this anyone could lock out a file's users. */
+static bool has_access(const struct arckfs_lock_request *request, uint32_t access)
 {
 	if (request->only_test || request->lock.whole_file)
-		return ARCKFS_MAY_READ | ARCKFS_MAY_WRITE;
-	return request->lock.type == ARCKFS_SHARED ? ARCKFS_MAY_READ : ARCKFS_MAY_WRITE;
+		return request->lock.type == ARCKFS_UNLOCKED ||
+		       access & (ARCKFS_MAY_READ | ARCKFS_MAY_WRITE);
+	return arckfs_may_lock(access, request->lock.type);
+}
+
+static bool is_alone(const struct arckfs_core *core, struct arckfs_lock_record lock)
+{
+	lock.first = 0;
+	lock.last = __INT64_MAX__;
+	lock.type = ARCKFS_EXCLUSIVE;
+	return !find_conflict(core, &lock);
 }
 
 int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
@@ -193,16 +203,18 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 {
 	struct arckfs_lock_record wanted = request->lock;
 	const int access = arckfs_proven_access(core, asker->client, &request->file);
+	int error;
 
 	if (wanted.first < 0 || wanted.last < wanted.first || wanted.type > ARCKFS_EXCLUSIVE ||
 	    !arckfs_share_by_key(core, wanted.share, request->key))
 		return -EINVAL;
 	if (access < 0)
 		return access;
-	if (wanted.type != ARCKFS_UNLOCKED && !(access & access_for(request)))
+	if (!has_access(request, access))
 		return -EBADF;
 	wanted.inode = request->file.inode;
 	wanted.generation = request->file.generation;
+	arckfs_end_permits(core, NULL, wanted.inode);
 
 	/* Nobody reports a close or a death, so the lock in the way may have no owner. */
 	if (find_conflict(core, &wanted)) {
@@ -210,6 +222,8 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 
 		if (!arckfs_linger(core->platform))
 			return ARCKFS_WAIT;
+		/* Or a lock that it has given up could seem to be part of a deadlock. */
+		arckfs_end_permits(core, asker->client, 0);
 		arckfs_bury_the_dead(core, asker);
 		arckfs_sweep_shares(core);
 		if (!arckfs_share_by_key(core, wanted.share, request->key))
@@ -233,5 +247,8 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		asker->client->refusal.inode = 0;
 	if (request->waits)
 		core->waiters[wanted.share % MAX_WAITERS].wanted.share = 0;
-	return request->only_test ? 0 : set_lock(core, wanted);
+	error = request->only_test ? 0 : arckfs_set_lock(core, wanted);
+	if (!error && request->wants_memo && !wanted.whole_file && is_alone(core, wanted))
+		arckfs_permit_locks(core, asker->client, &wanted, request->key, access);
+	return error;
 }

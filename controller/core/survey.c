@@ -308,6 +308,8 @@ int arckfs_serve_survey(struct arckfs_core *core, const struct asker *asker,
 
 	if (request->topic > ARCKFS_ABOUT_ROLLBACKS)
 		return -EINVAL;
+	if (request->topic == ARCKFS_ABOUT_LOCKS)
+		arckfs_end_permits(core, NULL, 0);
 	for (uint32_t subject = request->from / FACTS_PER_SUBJECT; !reply->next; subject++) {
 		arckfs_linger(core->platform);
 		survey.at = subject * FACTS_PER_SUBJECT;

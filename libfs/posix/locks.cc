@@ -11,16 +11,40 @@ namespace {
 constexpr int64_t kFirstPauseNs = 50'000;
 constexpr int64_t kLongestPauseNs = 10'000'000;
 
+// Whether the change has been made, by a note in the file's memo. Needs the owner's offset_lock.
+bool note(arckfs_control& control, const Node& node, const arckfs_lock_record& lock) {
+  for (arckfs_memo& memo : std::span(control.memos, load_once(control.memos_used))) {
+    if (load_once(memo.inode) != node.inode || memo.generation != node.generation) continue;
+    if (memo.count == ARCKFS_MEMO_NOTES || !arckfs_may_lock(memo.access, lock.type)) return false;
+    store_once(memo.notes[memo.count].first, lock.first);
+    store_once(memo.notes[memo.count].last, lock.last);
+    store_once(memo.notes[memo.count].type, lock.type);
+    store_fenced(memo.count, memo.count + 1);
+    return load_once(memo.inode) == node.inode;
+  }
+  return false;
+}
+
 // `lock` becomes the one in the way, or gets the type ARCKFS_UNLOCKED if none is.
 int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool only_test,
         bool waits = false) {
   if (file.node() == nullptr) return -EIO;
   const std::lock_guard guard(owner.offset_lock);
+  const bool of_process = &owner != &file;
+  if (of_process && !only_test && note(file.fs->client()->control, *file.node(), lock)) {
+    lock.type = ARCKFS_UNLOCKED;
+    return 0;
+  }
   Call call(*file.fs->client());
   if (const int error = share(call, owner)) return error;
   const arckfs_opened& entry = call.client.control.opens[file.number];
   arckfs_request request = new_request(ARCKFS_OP_LOCK);
-  request.lock = {{}, lock, owner.own.key, only_test ? 1U : 0U, waits ? 1U : 0U};
+  request.lock = {{},
+                  lock,
+                  owner.own.key,
+                  only_test ? 1U : 0U,
+                  static_cast<uint16_t>(waits),
+                  static_cast<uint16_t>(of_process)};
   request.lock.lock.share = owner.share;
   arckfs_reply reply;
   int error = 0;

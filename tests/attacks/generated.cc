@@ -211,7 +211,8 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                     {share, 0, 0, small(9), small(9), 0, static_cast<uint8_t>(small(4)), 0},
                     scene_.attacker->fs->client()->channel->facts().share(share).key,
                     small(2),
-                    small(2)};
+                    static_cast<uint16_t>(small(2)),
+                    static_cast<uint16_t>(small(2))};
   } else {
     request.tickets[0] = ticket();
     request.tickets[1] = ticket();
@@ -242,6 +243,12 @@ void Arsenal::send_requests(const Choose& choose) const {
       control.pins[choose(4)] =
           choose(8) == 0 ? choose(0) : arckfs_pin_word(choose(ARCKFS_PIN_WRITABLE_COPY + 2), pages);
       control.pins_used = choose(16) != 0 ? 4 : choose(0);
+    }
+    if (choose(4) == 0) {
+      arckfs_memo& memo = control.memos[choose(ARCKFS_MAX_MEMOS)];
+      memo.notes[choose(2)] = {static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)),
+                               static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)), choose(4)};
+      memo.count = choose(2) != 0 ? 2 : choose(0);
     }
     const uint32_t used = std::exchange(control.opens_used, choose(16) != 0 ? 64 : choose(0));
     scene_.ask(make_request(choose));

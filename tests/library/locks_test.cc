@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "tests/library/fixture.h"
+#include "tests/support/seed.h"
 
 namespace arckfs_test {
 namespace {
@@ -162,6 +163,51 @@ TEST_F(Locks, OneOfTwoProcessesThatWaitForEachOtherIsTold) {
   other.join();
   EXPECT_EQ(std::ranges::min(errors), 0);
   EXPECT_EQ(std::ranges::max(errors), EDEADLK);
+}
+
+// More files than memos, and more changes than one holds.
+TEST_F(Locks, ThoseTakenAloneAreAllSeenByTheNextToLook) {
+  constexpr int kBytes = 16;
+  Random random(test_seed());
+  std::vector<arck::File> files;
+  for (int i = 0; i < 6; ++i) files.push_back(one.create(std::to_string(i)));
+  std::vector held(files.size(), std::vector<int16_t>(kBytes, F_UNLCK));
+  for (int round = 0; round < 40; ++round) {
+    const size_t among = random.between(1, files.size());
+    for (uint64_t left = random.below(100); left != 0; --left) {
+      const size_t which = random.below(among);
+      const auto type = random.pick(std::vector<int16_t>{F_RDLCK, F_WRLCK, F_UNLCK});
+      const auto first = static_cast<off_t>(random.below(kBytes));
+      const auto bytes = static_cast<off_t>(random.between(1, kBytes - first));
+      ASSERT_OK(files[which].lock(F_SETLK, range(type, first, bytes)));
+      std::fill_n(held[which].begin() + first, bytes, type);
+    }
+    if (round % 10 == 9 && !on_device()) {
+      ASSERT_EQ(kill(static_cast<pid_t>(one.pool().status()->daemon_pid), SIGKILL), 0);
+    }
+    const size_t which = random.below(among);
+    const arck::File theirs = two.open(std::to_string(which));
+    for (off_t at = 0; at < kBytes; ++at) {
+      ASSERT_EQ(theirs.lock(F_GETLK, range(F_WRLCK, at, 1))->l_type, held[which][at]);
+    }
+  }
+}
+
+TEST_F(Locks, TwoThatRaceForOneNeverBothHaveIt) {
+  one.create("f").commit().value();
+  const Shared<std::atomic<int>> inside;
+  const auto race = [&] {
+    const arck::File file = one.open("f");
+    for (int left = on_device() ? 200 : 20'000; left != 0; --left) {
+      if (!file.lock(F_SETLK, range(F_WRLCK))) continue;
+      ASSERT_EQ(++*inside, 1);
+      --*inside;
+      ASSERT_OK(file.lock(F_SETLK, range(F_UNLCK)));
+    }
+  };
+  Child rival(race);
+  race();
+  rival.join();
 }
 
 TEST_F(Locks, ManySeparateRangesAreKept) {

@@ -150,7 +150,7 @@ DELEGATING_TEST(NoThreadKeepsWhatTheProgramGaveUp) {
 
   answer_call(SYS_clone, SECCOMP_RET_KILL_PROCESS);
   EXPECT_TRUE(copy_a_large_file().empty());
-  if (!HasFailure())
+  if (!testing::Test::HasFailure())
     execlp("dd", "dd", "if=/dev/zero", "of=zeros", "bs=2M", "count=2", "status=none", nullptr);
 }
 

@@ -144,8 +144,8 @@ class Vandal {
       request.share.contents.key = key_of(request.share.number);
     } else if (op == ARCKFS_OP_LOCK) {
       const uint32_t share = small(8);
-      request.lock = {
-          handle(), {share, 0, 0, small(9), 4 + small(9), 0, 1, 0}, key_of(share), 0, 1};
+      request.lock = {handle(), {share, 0, 0, small(9), 4 + small(9), 0, 1, 0}, key_of(share), 0, 1,
+                      1};
     } else {
       request.tickets[0] = ticket();
       request.tickets[1] = ticket();

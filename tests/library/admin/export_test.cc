@@ -225,7 +225,7 @@ TEST(Export, LeavesOutOnlyWhatIsDamaged) {
   }
   pool.expect_clean();
   const Descriptor file(open(pool.medium().c_str(), O_RDWR));
-  const Result<Mapping> memory = Mapping::of_file(file.get(), 64 * kMiB, 0);
+  Result<Mapping> memory = Mapping::of_file(file.get(), 64 * kMiB, 0);
   const std::span bytes(memory->base(), memory->bytes());
   const std::vector before(bytes.begin(), bytes.end());
   const auto inode = [&](const char* name) -> arckfs_inode_page& {
