@@ -175,6 +175,7 @@ int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker, u
 	/* What was done as the old user is checked as the old user. */
 	if (arckfs_surrender(core, client, true, asker))
 		return ARCKFS_WAIT;
+	arckfs_end_permits(core, client, 0);
 	groups = copy_groups(identity);
 	if (!groups)
 		return -ENOMEM;

@@ -178,6 +178,9 @@ class Client {
   std::mutex credentials_mutex;
   std::atomic<bool> changing_user = false;
 
+  // It may yet be served, and give a memo to another file just as a note is added.
+  std::atomic<bool> lock_request_lost = false;
+
   // Held by a call that has met ENOSPC, so that other threads do not take what it frees.
   std::mutex scarcity_mutex;
 

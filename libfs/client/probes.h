@@ -13,9 +13,9 @@ extern "C" volatile uint16_t arckfs_call_semaphore, arckfs_read_semaphore, arckf
 
 namespace arckfs_internal::probe {
 
-[[gnu::cold]] void fire_call(uint64_t pool) noexcept;
-[[gnu::cold]] void fire_read(uint64_t pool, uint64_t bytes) noexcept;
-[[gnu::cold]] void fire_write(uint64_t pool, uint64_t bytes) noexcept;
+[[gnu::cold, gnu::noinline]] void fire_call(uint64_t pool) noexcept;
+[[gnu::cold, gnu::noinline]] void fire_read(uint64_t pool, uint64_t bytes) noexcept;
+[[gnu::cold, gnu::noinline]] void fire_write(uint64_t pool, uint64_t bytes) noexcept;
 
 // One call of the API on a file or a path.
 inline void call(const Client& client) {

@@ -22,7 +22,7 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
                                           size_t bytes, uint64_t offset) {
   client.protection.allow_loads();
   const uint64_t ticket = node.ticket;
-  if (!client.sees(ticket) || client.pool.failed()) return false;
+  if (!client.sees(ticket)) return false;
   const PageIndex index = offset / kPageBytes;
   const size_t from = offset % kPageBytes;
   __builtin_prefetch(&client.pool.at(client.guesses.at(node.inode, index)) + from);
@@ -39,7 +39,8 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
                         [&](const std::byte* current, std::byte*, size_t begin, size_t end) {
                           cpu::copy(to + (begin - from), current + begin, end - begin);
                         });
-  if (!client.still_holds(node, ticket) || lock.tickets() != *version) [[unlikely]] {
+  if (!client.still_holds(node, ticket) || lock.tickets() != *version || client.pool.failed())
+      [[unlikely]] {
     std::memset(to, 0, bytes);  // it may have been another file's by then
     return false;
   }

@@ -31,11 +31,13 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
   if (file.node() == nullptr) return -EIO;
   const std::lock_guard guard(owner.offset_lock);
   const bool of_process = &owner != &file;
-  if (of_process && !only_test && note(file.fs->client()->control, *file.node(), lock)) {
+  Client& client = *file.fs->client();
+  if (of_process && !only_test && !client.lock_request_lost &&
+      note(client.control, *file.node(), lock)) {
     lock.type = ARCKFS_UNLOCKED;
     return 0;
   }
-  Call call(*file.fs->client());
+  Call call(client);
   if (const int error = share(call, owner)) return error;
   const arckfs_opened& entry = call.client.control.opens[file.number];
   arckfs_request request = new_request(ARCKFS_OP_LOCK);
@@ -52,6 +54,7 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
     request.lock.file = handle_in(entry);
     error = call.request(request, reply);
   } while (error == -EKEYREJECTED && request.lock.file.proof != handle_in(entry).proof);
+  if (error == -EIO) client.lock_request_lost = true;
   lock = reply.lock;
   return error == -EKEYREJECTED ? -EBADF : error;
 }

@@ -54,7 +54,8 @@ TEST_F(Xattrs, GiveTheirRoomBack) {
   for (int round = 0; round < 40; ++round) {
     one.create("f");
     for (const char* value : {"first", "second"}) {
-      ASSERT_OK((round % 2 == 0 ? one : two).root().setxattr("f", "user.a", value));
+      const Client other(pool);  // which ends, and so keeps no unused pages
+      ASSERT_OK((round % 2 == 0 ? one : other).root().setxattr("f", "user.a", value));
     }
     ASSERT_OK(one.root().unlink("f"));
   }

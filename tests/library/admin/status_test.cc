@@ -43,7 +43,9 @@ TEST(Status, NamesAStuckHolderAndAllWhoWaitForIt) {
   Child first(read);
   Child second(read);
 
-  Json status = status_with_waits(pool, 3);
+  Json status;
+  // The holder's slice comes first.
+  wait_until([&] { return !(status = status_with_waits(pool, 3))["waiting_for_pid"].is_null(); });
   EXPECT_EQ(status["waiting_for_pid"], holder.pid());
   EXPECT_EQ(status["processes"].size(), 4U);
   EXPECT_EQ(row_of(status["processes"], holder)["write_leases"], 1);
