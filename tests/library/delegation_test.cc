@@ -35,7 +35,18 @@ class Delegation : public testing::Test {
   const Client client{pool, ARCKFS_DELEGATE};
 };
 
-TEST_F(Delegation, ThreadsStartForALargeCallAndThenSleepAndLeave) {
+// A caller that has a node to itself copies what lies there alone.
+class DelegationOnOneNode : public Delegation {
+ protected:
+  void SetUp() override {
+    Delegation::SetUp();
+    if (on_device() && std::filesystem::exists("/sys/devices/system/node/node1")) {
+      GTEST_SKIP() << "needs a guest with one NUMA node";
+    }
+  }
+};
+
+TEST_F(DelegationOnOneNode, ThreadsStartForALargeCallAndThenSleepAndLeave) {
   Client(pool).create("undelegated", large);
   EXPECT_EQ(contents(client.create("small", large.substr(0, 200 * kKiB))).size(), 200 * kKiB);
   EXPECT_EQ(read_at(client.open("small"), 0, kMiB).size(), 200 * kKiB);
@@ -58,7 +69,7 @@ TEST_F(Delegation, ThreadsStartForALargeCallAndThenSleepAndLeave) {
   EXPECT_FALSE(copy_threads().empty());
 }
 
-TEST_F(Delegation, DetachingEndsTheThreads) {
+TEST_F(DelegationOnOneNode, DetachingEndsTheThreads) {
   pid_t thread = 0;
   {
     const Client brief(pool, ARCKFS_DELEGATE);
@@ -174,7 +185,7 @@ TEST_F(Delegation, ABufferMayBeUnderTheProgramsOwnKey) {
   pkey_free(key);
 }
 
-TEST_F(Delegation, AForkedChildStartsItsOwnThreads) {
+TEST_F(DelegationOnOneNode, AForkedChildStartsItsOwnThreads) {
   const arck::File file = client.create("f", large);
   in_child([&] {
     EXPECT_TRUE(copy_threads().empty());
@@ -184,7 +195,7 @@ TEST_F(Delegation, AForkedChildStartsItsOwnThreads) {
   EXPECT_TRUE(contents(file) == large + large);
 }
 
-TEST_F(Delegation, TheThreadsChangeUserWithTheProgram) {
+TEST_F(DelegationOnOneNode, TheThreadsChangeUserWithTheProgram) {
   if (!is_root()) GTEST_SKIP() << "needs root";
   const arck::File file = client.create("f");
   in_child([&] {
