@@ -57,7 +57,10 @@ class Suites(ProgramTest):
 
     def fsx(self, start, operations):
         self.need("fsx")
-        options = ["-f", HERE / "fsx.toml", "-N", str(operations), "-S", str(seed()), "-P", "."]
+        # It never unmaps after a mapped read, and a process may have only 65,530 mappings.
+        weights = (HERE / "fsx.toml").read_text() + f"mapread = {scaled(10, 0.2)}\n"
+        (self.scratch / "fsx.toml").write_text(weights)
+        options = ["-f", "fsx.toml", "-N", str(operations), "-S", str(seed()), "-P", "."]
         self.assertIn("A-OK", self.finish(start("fsx", *options, "m/f"))[0])
 
     def test_fsx_by_preload(self):
