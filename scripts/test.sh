@@ -64,7 +64,8 @@ run_part() {
   configure "$preset" && "${wrapper[@]}" cmake --build --preset "$preset" --target "$target" || status=$?
   wait
   ((status == 0)) || return "$status"
-  "${wrapper[@]}" ctest --preset "$preset" --parallel "$(nproc)" --timeout "$timeout_seconds" \
+  # One more than the processors, since many tests spend time waiting.
+  "${wrapper[@]}" ctest --preset "$preset" --parallel $(($(nproc) + 1)) --timeout "$timeout_seconds" \
     "${choice[@]}" || status=$?
   cp "$folder/Testing/Temporary/LastTest.log" "$folder/$1.log"
   [[ ${ARCKFS_LONG-} != 1 ]] || print_counts <"$folder/$1.log"

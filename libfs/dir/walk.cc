@@ -53,6 +53,7 @@ NameTable* build_names(Call& call, Node& directory) {
   const auto fetch_ahead = [&](InodeNumber likely) {
     __builtin_prefetch(&call.pool.at(likely));
     const auto* const node = reinterpret_cast<const char*>(client.nodes.get(likely));
+    if (node == nullptr) return;
     for (const size_t at : {size_t{0}, kLineBytes, sizeof(Node) - 1}) __builtin_prefetch(node + at);
   };
   for (;;) {

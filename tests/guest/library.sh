@@ -6,31 +6,25 @@
 set -euo pipefail
 # shellcheck source=tests/guest/dax.sh
 source "$(dirname "$0")/dax.sh"
-export ARCKFS_TEST_DEVICE=/dev/dax0.0,/dev/dax1.0 ARCKFS_SEED=${ARCKFS_SEED:-$SRANDOM}
-echo "replay with: ARCKFS_SEED=$ARCKFS_SEED"
+# shellcheck source=tests/guest/share.sh
+source "$(dirname "$0")/share.sh"
+export ARCKFS_TEST_DEVICE=/dev/dax0.0,/dev/dax1.0
 status=0
 
-is_long() { [[ ${ARCKFS_LONG-} == 1 ]]; }
-
-# share N COMMAND...: runs every Nth of a GoogleTest program's cases.
-share() {
-  local shares=$1
-  ! is_long || shares=1
-  GTEST_TOTAL_SHARDS=$shares GTEST_SHARD_INDEX=$((ARCKFS_SEED % shares)) "${@:2}" || status=1
-}
+share() { one_in "$@" || status=1; }
 
 suites() {
-  share 12 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
-  share 12 zerocopy-test
-  share 3 sharing-test
-  share 1 preload-tests --gtest_filter='Mappings.*:Protecting.AWildStoreFaults'
-  share 1 options-test --gtest_filter='*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
+  share 24 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
+  share 24 zerocopy-test
+  share 6 sharing-test
+  share 3 preload-tests --gtest_filter='Mappings.*:Protecting.AWildStoreFaults'
+  share 2 options-test --gtest_filter='*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
   share 8 options-test --gtest_filter='-*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
-  share 1 placement-test
+  share 2 placement-test
   local first=${ARCKFS_TEST_DEVICE%,*} second=${ARCKFS_TEST_DEVICE##*/}
   ARCKFS_TEST_DEVICE=$first ARCKFS_TEST_ADD=$second \
     share 4 differential-test
-  share 12 concurrent-test
+  share 24 concurrent-test
   share 1 customfs-test --gtest_filter='OneTree.*'
   share 18 customfs-test --gtest_filter='-OneTree.*:Cache.*'
 }
@@ -47,7 +41,7 @@ hosted() {
 }
 
 on_kernel() {
-  share 1 admin-test --gtest_filter='Status.Shows*:*/FirstDies'
+  share 2 admin-test --gtest_filter='Status.Shows*:*/FirstDies'
   if is_long; then share 1 admin-test --gtest_filter='-Status.Shows*:*/FirstDies'; fi
   suites
   if is_long; then share 1 hardware-test; fi

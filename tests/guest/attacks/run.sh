@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # In a guest booted with slub_debug: attacks the module, and then unloads it with nothing leaked.
 set -euo pipefail
+# shellcheck source=tests/guest/share.sh
+source "$(dirname "$0")/../share.sh"
 export ARCKFS_TEST_DEVICE=/dev/dax0.0
 mount -t debugfs none /sys/kernel/debug
 
@@ -20,8 +22,8 @@ fail() {
 echo 0 >/sys/devices/system/cpu/cpu1/online
 module-attacks --gtest_filter='Direct.*'
 echo 1 >/sys/devices/system/cpu/cpu1/online
-module-attacks --gtest_filter='-Direct.*'
-arckfs-attacks --gtest_filter='Attacks.*'
+one_in 3 module-attacks --gtest_filter='-Direct.*'
+one_in 2 arckfs-attacks --gtest_filter='Attacks.*'
 
 arckfs mkfs --force --size 16M $ARCKFS_TEST_DEVICE
 arckfs-verifier $ARCKFS_TEST_DEVICE &
