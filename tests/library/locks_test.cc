@@ -169,8 +169,8 @@ TEST_F(Locks, OneOfTwoProcessesThatWaitForEachOtherIsTold) {
 TEST_F(Locks, ThoseTakenAloneAreAllSeenByTheNextToLook) {
   constexpr int kBytes = 16;
   Random random(test_seed());
-  std::vector<arck::File> files;
-  for (int i = 0; i < 6; ++i) files.push_back(one.create(std::to_string(i)));
+  std::array<arck::File, 6> files;
+  for (size_t i = 0; i < files.size(); ++i) files[i] = one.create(std::to_string(i));
   std::vector held(files.size(), std::vector<int16_t>(kBytes, F_UNLCK));
   for (int round = 0; round < 40; ++round) {
     const size_t among = random.between(1, files.size());

@@ -32,7 +32,7 @@ Child contain(const TempPool& pool, const std::string& name, Shared<pid_t>& pid,
   const std::string directory = pool.directory() + "/" + name;
   const std::string path = directory / std::filesystem::path(pool.path()).filename();
   std::filesystem::create_directory(directory);
-  std::ofstream{path};
+  const std::ofstream made(path);
   return Child([&] {
     require(unshare(kNewNamespaces) == 0, "unshare");
     const pid_t first = fork();
