@@ -52,7 +52,10 @@ print_counts() {
 
 run_part() {
   local preset=$1 folder=build-$1 target=concurrent-tests wrapper=("${fixed_addresses[@]}")
-  local choice=() status=0
+  local choice=() status=0 jobs
+  jobs=$(nproc)
+  # Many tests spend time waiting, but an emulator does not.
+  [[ $1 == guest ]] || ((++jobs))
   case $1 in
     host)
       choice=(--label-exclude guest)
@@ -64,8 +67,7 @@ run_part() {
   configure "$preset" && "${wrapper[@]}" cmake --build --preset "$preset" --target "$target" || status=$?
   wait
   ((status == 0)) || return "$status"
-  # One more than the processors, since many tests spend time waiting.
-  "${wrapper[@]}" ctest --preset "$preset" --parallel $(($(nproc) + 1)) --timeout "$timeout_seconds" \
+  "${wrapper[@]}" ctest --preset "$preset" --parallel "$jobs" --timeout "$timeout_seconds" \
     "${choice[@]}" || status=$?
   cp "$folder/Testing/Temporary/LastTest.log" "$folder/$1.log"
   [[ ${ARCKFS_LONG-} != 1 ]] || print_counts <"$folder/$1.log"

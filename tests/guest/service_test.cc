@@ -141,7 +141,11 @@ TEST(Watchdog, IsFedAndReplacesAVerifierThatHangsInAHandOff) {
   service.signal(SIGSTOP);
   rival.ask();
   rival.join();
-  EXPECT_NE(holder.pool().status()->daemon_pid, hung);
+  // systemd resumes it as it aborts it, so the answer may have come before its successor.
+  wait_until([&] {
+    const uint64_t now = holder.pool().status()->daemon_pid;
+    return now != hung && now != 0;
+  });
   EXPECT_NE(service.logged("Watchdog timeout"), Names{});
 }
 
