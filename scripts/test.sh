@@ -19,6 +19,7 @@ Runs these parts, or those that are named:
   asan-ubsan   the concurrent tests and the fuzzers, under those sanitizers
   tsan         the concurrent tests, under ThreadSanitizer
 
+Without --long, each sanitizer runs a seeded half of its tests.
 A part's whole output is kept in PART.log, in its build folder.
 END
 }
@@ -63,6 +64,7 @@ run_part() {
       ;;&
     guest) choice=(--label-regex guest) ;;&
     host | guest) preset=release folder=build target=all wrapper=() ;;
+    *) [[ ${ARCKFS_LONG-} == 1 ]] || choice=(--tests-information "$((${ARCKFS_SEED:-RANDOM} % 2 + 1)),,2") ;;
   esac
   configure "$preset" && "${wrapper[@]}" cmake --build --preset "$preset" --target "$target" || status=$?
   wait
