@@ -29,6 +29,9 @@ namespace cpu {
 
 inline void relax() { __builtin_ia32_pause(); }
 
+// Any address will do. Unless told of PREFETCHW, a compiler would fetch the line only to share it.
+inline void prefetch_to_store(const void* at) { asm volatile("prefetchw (%0)" ::"r"(at)); }
+
 // Keeps earlier loads before later ones. The processor already does.
 inline void order_loads() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 

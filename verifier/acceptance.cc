@@ -140,7 +140,12 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
       pool_.write_back(&pool_.at(gained.page), kPageBytes);
     }
   }
-  for (const Difference::Shadowed& shadowed : file_.shadowed) fold(shadowed);
+  std::vector<PageNumber> new_homes;
+  for (const Difference::Shadowed& shadowed : file_.shadowed) fold(shadowed, new_homes);
+  // In the order of the tables, whose lines are then written back once each.
+  std::ranges::sort(new_homes);
+  std::ranges::sort(file_.lost);
+  for (const PageNumber page : new_homes) verdict_.own(page, ARCKFS_DATA, file_.inode);
   for (const PageNumber page : file_.lost) lose(page);
 
   // A page that was granted may hold another file's data past this one's end.
@@ -167,8 +172,8 @@ void Acceptance::lose(PageNumber page) {
   verdict_.own(page, ARCKFS_RETIRED, file_.inode, is_pinned(page, ARCKFS_TERM_MAPPED) ? 1 : 0);
 }
 
-// Keeps whichever copy has more of the current lines.
-void Acceptance::fold(const Difference::Shadowed& shadowed) {
+// Keeps whichever copy has more of the current lines. The file loses the other.
+void Acceptance::fold(const Difference::Shadowed& shadowed, std::vector<PageNumber>& new_homes) {
   const DataPage page(pool_, shadowed.entry.pages, shadowed.entry.map);
   const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
   const PageNumber home = home_of(shadowed.entry.pages);
@@ -179,9 +184,9 @@ void Acceptance::fold(const Difference::Shadowed& shadowed) {
   std::byte* const kept = swap ? page.shadow : page.home;
   folds_.emplace_back(page, kept);
   if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
-  if (swap) verdict_.own(pool_.page_of(kept), ARCKFS_DATA, file_.inode);
+  if (swap) new_homes.push_back(pool_.page_of(kept));
   verdict_.store(*shadowed.where, {pool_.page_of(kept), 0});
-  lose(pool_.page_of(swap ? page.home : page.shadow));
+  file_.lost.push_back(pool_.page_of(swap ? page.home : page.shadow));
 }
 
 void Acceptance::note_slack(PageNumber home, PageIndex index) {

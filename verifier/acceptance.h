@@ -43,7 +43,7 @@ class Acceptance {
   Rule check_new(Newcomer file);
   Rule follow_names(arckfs_inode_record& directory);
   void accept_pages(arckfs_inode_record& record);
-  void fold(const Difference::Shadowed& shadowed);
+  void fold(const Difference::Shadowed& shadowed, std::vector<PageNumber>& new_homes);
   bool is_pinned(PageNumber page, int terms) const;
   void lose(PageNumber page);
   void note_slack(PageNumber home, PageIndex index);

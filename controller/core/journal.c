@@ -156,6 +156,18 @@ static void mark(struct arckfs_tables *tables, uint64_t value)
 	arckfs_medium_fence(tables->medium, ARCKFS_HERE);
 }
 
+/* A long list touches scattered lines, which have been written back and so may be out of the cache.
+ */
+#define FETCH_AHEAD 8
+
+static void fetch(const struct arckfs_tables *tables, const struct arckfs_journal_record *record)
+{
+	if (record->action == ARCKFS_DO_STORE)
+		__builtin_prefetch(arckfs_page(tables, record->page) + record->count);
+	else
+		__builtin_prefetch(&tables->owners[record->page]);
+}
+
 static void play(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
 		 uint64_t count, bool freeing)
 {
@@ -163,6 +175,9 @@ static void play(struct arckfs_tables *tables, const struct arckfs_journal_recor
 	bool frees_remain = false;
 
 	for (uint64_t i = 0; i < count; i++) {
+		if (i + FETCH_AHEAD < count &&
+		    (records[i + FETCH_AHEAD].action == ARCKFS_DO_FREE) == freeing)
+			fetch(tables, &records[i + FETCH_AHEAD]);
 		if ((records[i].action == ARCKFS_DO_FREE) == freeing)
 			apply(&writer, &records[i]);
 		else if (!freeing)

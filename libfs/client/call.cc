@@ -47,6 +47,7 @@ int Call::surrender(bool forget_read_leases) {
 
 // Returns what the call should: kRetry, an error, or zero for the attempt's own result.
 int Call::conclude(int error) {
+  now_ = 0;
   if (pool.failed() || (std::exchange(evicted_, false) && error != kRetry)) return -EIO;
   // Not between attempts: settling would undo what a frozen file's last attempt prepared.
   if (error != kRetry && std::exchange(has_chores_, false)) {

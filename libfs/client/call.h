@@ -52,6 +52,9 @@ class Call {
     return arckfs_allowed(&who(), node.mode, node.uid, node.gid);
   }
 
+  // The time for files, as of when this attempt first asked.
+  int64_t now() { return now_ != 0 ? now_ : now_ = file_time_ns(); }
+
   RangeLock range_lock(const Node& node, uint64_t from, uint64_t to) const {
     return client.range_lock(worker, node, from, to);
   }
@@ -189,6 +192,7 @@ class Call {
   void count_nodes(int32_t more);
 
   uint8_t announced_ = 0;  // the flags in the lease's word
+  int64_t now_ = 0;
   size_t stripes_lacking_ = 0;
   bool asked_for_stripes_ = false;
   bool has_asked_ = false;

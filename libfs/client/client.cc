@@ -136,8 +136,7 @@ Worker& Client::find_worker() {
     for (uint32_t number = 0; number < workers_.size(); ++number) {
       if (workers_[number].load() == nullptr && !add_worker(number)) break;
       Worker& worker = *workers_[number].load();
-      uint64_t idle = 0;
-      if (worker.epoch.load() == 0 && worker.epoch.compare_exchange_strong(idle, epoch_.load())) {
+      if (worker.epoch.load() == 0 && worker.try_borrow(epoch_.load())) {
         worker_hint = number;
         return worker;
       }
@@ -147,7 +146,9 @@ Worker& Client::find_worker() {
 
 void Client::retire(Worker& worker, void* object, size_t weight, void (*destroy)(void*)) {
   // The store that unlinked the object must be visible before the epoch is read.
-  store_fenced(worker.retired_weight, worker.retired_weight + weight);
+  weight += worker.retired_weight;
+  single_threaded() ? store_once(worker.retired_weight, weight)
+                    : store_fenced(worker.retired_weight, weight);
   worker.retired.push_back({epoch_.load(), object, destroy});
   if (worker.retired_weight < kRetiredBytes) return;
   worker.retired_weight = 0;

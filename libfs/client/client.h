@@ -34,6 +34,14 @@ struct alignas(128) Worker {
         change(pool) {}
   ~Worker();
 
+  bool try_borrow(uint64_t now) {
+    uint64_t idle = 0;
+    if (!single_threaded()) return epoch.compare_exchange_strong(idle, now);
+    if (epoch.load(std::memory_order_relaxed) != idle) return false;
+    epoch.store(now, std::memory_order_relaxed);
+    return true;
+  }
+
   // Zero while idle. Nothing retired in this epoch or later is freed while the call runs.
   std::atomic<uint64_t> epoch = 0;
   const uint32_t number;
@@ -123,8 +131,8 @@ class Client {
     return stripes()[RangeLock::kStripes + (hash + directory.inode) % kNameStripes];
   }
 
-  // ---- What a custom LibFS has cached. Whoever tells of a change holds the lock that guards it.
-  // ----
+  // ---- What a custom LibFS has cached ----
+  // Whoever tells of a change holds the lock that guards it.
 
   uint64_t path_epoch() const { return load_once(control.paths) + own_paths_.load(); }
   // Beyond any that a client of this process has had, or will reach.
@@ -222,17 +230,11 @@ class Client {
 // If set, is told when a lease that had ended, or an inherited file's first, has been granted.
 inline void (*on_lease_regained)(const Node&) = nullptr;
 
-// The worker that this thread last used, in whichever client.
-inline constinit thread_local uint8_t worker_hint [[gnu::tls_model("initial-exec")]] = 0;
 static_assert(ARCKFS_MAX_WORKERS == 1 << ARCKFS_WORKER_BITS && ARCKFS_WORKER_BITS == 8);
 
 inline Worker& Client::borrow_worker() {
   Worker* worker = workers_[worker_hint].load(std::memory_order_acquire);
-  uint64_t idle = 0;
-  if (worker != nullptr && worker->epoch.compare_exchange_strong(idle, epoch_.load())) [[likely]] {
-    return *worker;
-  }
-  return find_worker();
+  return worker != nullptr && worker->try_borrow(epoch_.load()) ? *worker : find_worker();
 }
 
 }  // namespace arckfs_internal

@@ -9,10 +9,11 @@
 
 #include "controller/hosted/rendezvous.h"
 #include "libfs/client/channel.h"
+#include "libfs/client/lanes.h"
 
 namespace arckfs_internal {
 
-// A thread of a member of a trust group, or with no id any other.
+// Who holds a trust group's lock. Outside a group `id` is zero.
 struct Holder {
   uint32_t id = 0;
   Channel* channel = nullptr;
@@ -25,7 +26,8 @@ struct Holder {
 class alignas(uint64_t) VersionLock {
  public:
   void lock() {
-    const uint32_t mine = __atomic_fetch_add(&issued_, 1, __ATOMIC_ACQ_REL);
+    const uint32_t mine =
+        single_threaded() ? issued_++ : __atomic_fetch_add(&issued_, 1, __ATOMIC_ACQ_REL);
     if (load_once(served_) != mine) [[unlikely]] {
       wait_for(mine);
     }

@@ -19,7 +19,7 @@ arckfs_ownership ownership_in(const Node& directory, const arckfs_credentials& w
   return {mode, who.uid, directory.gid};
 }
 
-// At most.
+// The most that a new file of this size takes, with its inode and index.
 size_t pages_for(size_t bytes) {
   const size_t data = divide_up(bytes, kPageBytes);
   return 1 + data + (data > ARCKFS_DIRECT_ENTRIES ? data / (ARCKFS_LEAF_ENTRIES - 1) + 3 : 0);
@@ -36,7 +36,7 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
   node->links = node->is_directory() ? 2 : 1;
   if (node->is_directory()) node->parent.store(directory.handle());
 
-  const int64_t now = file_time_ns();
+  const int64_t now = call.now();
   const arckfs_inode_head head{creation.contents.size(),
                                now,
                                now,
@@ -81,6 +81,7 @@ int check_vacant(Walk& walk, const Place& place, mode_t type) {
 int create(Call& call, const Place& place, const Creation& creation, Node*& out) {
   Node& directory = *place.directory;
   Pool& pool = call.pool;
+  fetch_for_change(call, place);
   if (const int error = check_edit(call, directory)) return error;
   if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
   const uint64_t ticket = directory.ticket;

@@ -33,7 +33,7 @@ int NameEdit::open(const Node* expected) {
 
 int NameEdit::reserve(size_t spare_pages) {
   if (!call_.has_pages(spare_pages, ARCKFS_TO_GROW)) return kRetry;
-  const std::lock_guard lock(directory_.lock);
+  const std::lock_guard lock(names_->lock());
   if (directory_.links == 0) return -ENOENT;
   const size_t lines = lines_for(name_.text.size());
   std::optional<Position> position = names_->reserve(lines);
@@ -51,34 +51,37 @@ int NameEdit::reserve(size_t spare_pages) {
     position = names_->reserve(lines);
   }
   entry_ = {{names_->line_at(*position), {}}, *position};
-  return entry_.record ? 0 : -EIO;
-}
-
-void NameEdit::count(int subdirectories) {
-  if (subdirectories != 0) directory_.links = directory_.links + subdirectories;
-  touch(call_.pool, call_.client.inode_page(directory_).head, file_time_ns());
+  if (!entry_.record) return -EIO;
+  hint_ = &names_->insert(call_, name_.hash, *position);
+  return 0;
 }
 
 void NameEdit::added(const Node& file, int subdirectories) {
-  const std::lock_guard lock(directory_.lock);
-  names_->insert(call_, name_.hash, entry_.position, file.inode);
-  count(subdirectories);
+  hint_->store(file.inode, std::memory_order_relaxed);
+  replaced(subdirectories);
 }
 
 void NameEdit::removed(int subdirectories) {
-  const std::lock_guard lock(directory_.lock);
+  replaced(subdirectories);
+  const std::lock_guard lock(names_->lock());
   names_->erase(name_, entry_.position);
-  count(subdirectories);
 }
 
+// The clock is coarse, so a busy directory mostly has the time already.
 void NameEdit::replaced(int subdirectories) {
+  arckfs_inode_head& head = call_.client.inode_page(directory_).head;
+  const int64_t now = call_.now();
+  if (subdirectories == 0 && load_once(head.mtime_ns) == now && load_once(head.ctime_ns) == now)
+    return;
   const std::lock_guard lock(directory_.lock);
-  count(subdirectories);
+  directory_.links = directory_.links + subdirectories;
+  touch(call_.pool, head, file_time_ns());
 }
 
 int close_if_empty(Call& call, Node& directory) {
-  const NameTable* names = names_of(call, directory);
+  NameTable* names = names_of(call, directory);
   if (names == nullptr) return kRetry;
+  const std::lock_guard table_lock(names->lock());
   const std::lock_guard lock(directory.lock);
   if (!names->empty()) return -ENOTEMPTY;
   directory.links = 0;
@@ -89,7 +92,7 @@ void drop_link(Call& call, Node& file, uint64_t writer) {
   const std::lock_guard lock(file.lock);
   call.client.note_moved(file);
   if (file.links != 0) file.links = file.links - 1;
-  file.ctime_ns = file_time_ns();
+  file.ctime_ns = std::max<int64_t>(file.ctime_ns, call.now());
   if (!file.is_new()) {
     if (file.links == 0) call.await_commit(writer, uint64_t{file.data_pages} + 1);
   } else if (file.opens == 0) {

@@ -16,6 +16,12 @@ inline int claim(Call& call, Node& file, uint64_t writer) {
   return call.need_joined(file, ARCKFS_CLAIM, writer);
 }
 
+// Other threads may have the lines that changing a name stores to. This asks for them all at once.
+inline void fetch_for_change(Call& call, const Place& place) {
+  cpu::prefetch_to_store(&call.client.name_lock(*place.directory, place.name.hash));
+  if (const NameTable* names = place.directory->names) names->fetch_for_change(place.name);
+}
+
 // Describes a name to the verifier.
 void describe(const Place& place, const Node* file, arckfs_place& out);
 
@@ -29,7 +35,7 @@ class NameEdit {
   int open(const Node* expected);
   const Record& record() const { return entry_.record; }
 
-  // Sets lines aside for a new record, leaving `spare_pages` pages in hand.
+  // Sets lines aside for a new record, leaving `spare_pages` pages in hand. The record must follow.
   int reserve(size_t spare_pages);
   // These follow the durable change.
   void added(const Node& file, int subdirectories);
@@ -37,14 +43,13 @@ class NameEdit {
   void replaced(int subdirectories);
 
  private:
-  void count(int subdirectories);
-
   Call& call_;
   Node& directory_;
   const Name& name_;
   const uint64_t ticket_;
   NameTable* names_ = nullptr;
   Entry entry_;
+  std::atomic<InodeNumber>* hint_ = nullptr;
 };
 
 // Closes a new directory to new names, if it is empty. It must then lose its own.

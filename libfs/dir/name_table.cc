@@ -19,8 +19,10 @@ std::unique_ptr<NameTable> NameTable::build(Call& call, Node& directory) {
     for_each_record(*page, 0, [&](Record record) {
       NameBuffer buffer;
       ++table->records_;
-      table->insert(call, hash_name(record.name(buffer)),
-                    index * ARCKFS_PAGE_LINES + (record.line - page->data()), record.word.inode());
+      table
+          ->insert(call, hash_name(record.name(buffer)),
+                   index * ARCKFS_PAGE_LINES + (record.line - page->data()))
+          .store(record.word.inode(), std::memory_order_relaxed);
       return true;
     });
   }
@@ -55,19 +57,18 @@ std::optional<Position> NameTable::reserve(size_t lines) {
   return std::nullopt;
 }
 
-// Returns whether it took a slot that had never been used.
-bool NameTable::place(Slots& slots, uint64_t value, InodeNumber hint) {
+std::atomic<InodeNumber>& NameTable::place(Slots& slots, uint64_t value) {
   for (size_t i = high_half(value);; ++i) {
     std::atomic<uint64_t>& slot = slots.at[i & slots.mask];
     const uint64_t before = slot.load(std::memory_order_relaxed);
     if (before != 0 && before != kErased) continue;
-    slots.hints[i & slots.mask].store(hint, std::memory_order_relaxed);
     slot.store(value, std::memory_order_release);
-    return before == 0;
+    slots_used_ += before == 0 ? 1 : 0;
+    return slots.hints[i & slots.mask];
   }
 }
 
-void NameTable::insert(Call& call, uint64_t hash, Position position, InodeNumber inode) {
+std::atomic<InodeNumber>& NameTable::insert(Call& call, uint64_t hash, Position position) {
   Slots* slots = slots_.load(std::memory_order_relaxed);
   if (slots_used_ >= slots->mask * 5 / 8) {
     Slots* old = std::exchange(slots, new Slots(std::bit_ceil(std::max<size_t>(records_ * 3, 16))));
@@ -75,12 +76,13 @@ void NameTable::insert(Call& call, uint64_t hash, Position position, InodeNumber
     for (size_t i = 0; i <= old->mask; ++i) {
       const uint64_t value = old->at[i].load(std::memory_order_relaxed);
       if (value == 0 || value == kErased) continue;
-      slots_used_ += place(*slots, value, old->hints[i].load(std::memory_order_relaxed)) ? 1 : 0;
+      place(*slots, value)
+          .store(old->hints[i].load(std::memory_order_relaxed), std::memory_order_relaxed);
     }
     slots_.store(slots, std::memory_order_release);
     call.client.retire(call.worker, old, old->bytes());
   }
-  slots_used_ += place(*slots, join_halves(position + 1, high_half(hash)), inode) ? 1 : 0;
+  return place(*slots, join_halves(position + 1, high_half(hash)));
 }
 
 void NameTable::erase(const Name& name, Position position) {

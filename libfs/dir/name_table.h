@@ -1,7 +1,7 @@
 // A directory's names, by hash, and its free lines. Names themselves stay in the pool.
 //
 // find() takes no lock; its caller validates the result against the name's lock. The rest needs the
-// directory's node lock.
+// table's own, which comes before any node's.
 #pragma once
 
 #include <memory>
@@ -45,10 +45,18 @@ class NameTable {
     return page != nullptr ? &(*page)[position % ARCKFS_PAGE_LINES] : nullptr;
   }
 
-  // Once the record is durable.
-  void insert(Call& call, uint64_t hash, Position position, InodeNumber inode);
-  // Once its removal is. Frees its lines.
+  // The name stays locked until its record is durable. Returns where to say which file it names.
+  std::atomic<InodeNumber>& insert(Call& call, uint64_t hash, Position position);
+  // Once the record's removal is durable. Frees its lines.
   void erase(const Name& name, Position position);
+
+  VersionLock& lock() { return lock_; }
+  // Asks for the lines that a change of this name will store to. It needs no lock.
+  void fetch_for_change(const Name& name) const {
+    const Slots& slots = *slots_.load(std::memory_order_acquire);
+    cpu::prefetch_to_store(&lock_);
+    cpu::prefetch_to_store(&slots.at[high_half(name.hash) & slots.mask]);
+  }
 
  private:
   // Open addressing. A slot is hash << 32 | position + 1.
@@ -71,11 +79,13 @@ class NameTable {
   };
 
   NameTable(const Pool& pool, InodeNumber inode) : view_(pool, inode), slots_(new Slots(16)) {}
-  static bool place(Slots& slots, uint64_t value, InodeNumber hint);
+  std::atomic<InodeNumber>& place(Slots& slots, uint64_t value);
   void list(uint32_t page);
 
   const DirectoryView view_;
   std::atomic<Slots*> slots_;
+  std::array<std::byte, 2 * kLineBytes> gap_;  // between what lookups read and what changes store
+  VersionLock lock_;
   size_t slots_used_ = 0;  // erased ones too
   size_t records_ = 0;     // reserved ones too
   std::vector<Room> rooms_;

@@ -193,7 +193,7 @@ class Rename {
       const std::lock_guard lock(node.lock);
       node.ctime_ns = file_time_ns();
     } else if (call_.client.joined(writer, node.ticket)) {
-      call_.pool.put(call_.client.inode_page(node).head.ctime_ns, file_time_ns());
+      call_.pool.put(call_.client.inode_page(node).head.ctime_ns, call_.now());
     }
   }
 

@@ -42,8 +42,15 @@ class Buffers {
 };
 
 struct WritePlace {
+  // A seek by another process meanwhile counts as the later.
+  void move_cursor(int64_t from, uint64_t to) const {
+    if (!shared) return store_once(*cursor, to);
+    __atomic_compare_exchange_n(cursor, &from, to, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+  }
+
   int64_t offset;   // unless one of the others applies
   int64_t* cursor;  // the file's own offset, to use and advance
+  bool shared;      // other processes have it too
   bool append;
 };
 

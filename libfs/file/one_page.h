@@ -1,5 +1,5 @@
-// Short cuts for the commonest reads and writes: one buffer, inside one page that the file has,
-// under a lease that is held. Each does all of the call or none, and says which.
+// Short cuts for the commonest reads and writes: one buffer, inside one page, under a lease that
+// is held. Each does all of the call or none, and says which.
 #pragma once
 
 #include "libfs/client/probes.h"
@@ -49,15 +49,30 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
   return true;
 }
 
-// One attempt, which gives the number of bytes, or zero to leave them to write_data().
+inline bool allows_short_cut(const Call& call, const Node& node, const Announcement& announcement) {
+  return announcement && !announcement.frozen() && !call.is_mapped() &&
+         (node.mode & (S_ISUID | S_ISGID)) == 0;
+}
+
+// The bytes have been copied to where `word` will show them.
+inline ssize_t commit_in_page(Call& call, Node& node, uint64_t& word, uint64_t value,
+                              size_t bytes) {
+  call.pool.fence();  // a crash up to here leaves the file as it was
+  touch(call.pool, call.client.inode_page(node).head, call.now());
+  call.pool.store(word, value);
+  call.pool.fence();
+  probe::call(call.client);
+  probe::write(call.client, bytes);
+  return static_cast<ssize_t>(bytes);
+}
+
+// These two are one attempt each, and give the number of bytes, or zero to leave them to
+// write_data().
 inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, size_t bytes,
                                  uint64_t offset) {
   const uint64_t ticket = node.ticket;
   const Announcement announcement(call, ticket);
-  if (!announcement || announcement.frozen() || call.is_mapped() ||
-      (node.mode & (S_ISUID | S_ISGID)) != 0) {
-    return 0;
-  }
+  if (!allows_short_cut(call, node, announcement)) return 0;
   RangeLock range = call.range_lock(node, offset, offset + 1);
   const std::lock_guard lock(range);
   Pool& pool = call.pool;
@@ -78,22 +93,59 @@ inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, 
     page = {pool, *entry};
     if (page.home == nullptr || page.shadow == nullptr) return 0;  // evicted
   }
+  call.client.note_changed(node);
+  call.now();  // before the copy, whose stores would hold up the clock's
   const uint64_t map = write_beside(pool, page, offset % kPageBytes, offset % kPageBytes + bytes,
                                     [&](std::byte* to, size_t count) {
                                       pool.copy(to, std::exchange(from, from + count), count);
                                     });
-  call.client.note_changed(node);
-  const int64_t now = file_time_ns();
-  pool.fence();  // a crash up to here leaves the file as it was
-  touch(pool, head, now);
-  pool.store(entry->map, map);
-  pool.fence();
-  probe::call(call.client);
-  probe::write(call.client, bytes);
-  return static_cast<ssize_t>(bytes);
+  return commit_in_page(call, node, entry->map, map, bytes);
 }
 
-// Gives zero if it has left the bytes to write_data().
+inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, size_t bytes,
+                              const WritePlace& place) {
+  const uint64_t ticket = node.ticket;
+  const Announcement announcement(call, ticket);
+  if (!allows_short_cut(call, node, announcement)) return 0;
+  // The last append's commit may have put these lines out of the cache.
+  uint64_t& size = call.client.inode_page(node).head.size;
+  const int64_t start = load_once(*place.cursor);
+  cpu::prefetch_to_store(&size);
+  cpu::prefetch_to_store(entry_for(call.client, node, start, bytes));
+  const FileLock whole = call.file_lock(node);
+  const std::lock_guard lock(whole);
+  call.now();
+
+  const uint64_t end = load_once(size);
+  arckfs_entry* const entry = entry_for(call.client, node, end, bytes);
+  if (entry == nullptr || (!place.append && static_cast<uint64_t>(start) != end)) return 0;
+  RangeLock range = call.range_lock(node, end, end + 1);
+  const std::lock_guard range_lock(range);
+  if (call.has_lost_seat(ticket)) return 0;
+  DataPage page(call.pool, *entry);
+  if (load_once(entry->pages) == 0 && end % kPageBytes == 0 && !call.client.has_several_devices) {
+    if (!call.has_pages(1, ARCKFS_TO_GROW)) return kRetry;
+    const PageNumber fresh = take_page(call, ticket, end).number;
+    call.pool.store(entry->pages, fresh);
+    call.count_data_pages(node, 1);
+    page = {call.pool, fresh, page.map};
+  }
+  if (page.home == nullptr || page.map != 0) return 0;
+  call.client.note_changed(node);
+  call.pool.copy(page.home + end % kPageBytes, from, bytes);
+  const ssize_t result = commit_in_page(call, node, size, end + bytes, bytes);
+  if (!announcement.evicted()) place.move_cursor(start, end + bytes);
+  return result;
+}
+
+// At the file's own offset, whose lock is held. These two give zero as above.
+[[gnu::flatten]] inline ssize_t append_in_page(Client& client, Node& node, const std::byte* from,
+                                               size_t bytes, const WritePlace& place) {
+  if (bytes > kPageBytes || client.mode_of(node.ticket) != ARCKFS_WRITE) return 0;
+  Call call(client);
+  return call.run([&] { return extend_in_page(call, node, from, bytes, place); });
+}
+
 [[gnu::flatten]] inline ssize_t write_in_page(Client& client, Node& node, const std::byte* from,
                                               size_t bytes, uint64_t offset) {
   client.protection.allow_loads();
@@ -101,8 +153,8 @@ inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, 
   const arckfs_entry* const entry = entry_for(client, node, offset, bytes);
   if (entry == nullptr) return 0;
   // Taking a worker waits for the last call's commit to reach the medium. This comes meanwhile.
-  __builtin_prefetch(entry, 1);
-  __builtin_prefetch(&client.page_lock(node, offset), 1);
+  cpu::prefetch_to_store(entry);
+  cpu::prefetch_to_store(&client.page_lock(node, offset));
   if (offset + bytes > load_once(client.inode_page(node).head.size)) return 0;
   Call call(client);
   return call.run([&] { return overwrite_in_page(call, node, from, bytes, offset); });

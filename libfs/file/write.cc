@@ -41,11 +41,11 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   arckfs_inode_page& inode = call.client.inode_page(node);
   const uint64_t& size = inode.head.size;
   const uint64_t likely = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
-  __builtin_prefetch(&size, 1);
-  __builtin_prefetch(run_at(call.pool, inode, likely / kPageBytes % kMaxFilePages).entries, 1);
+  cpu::prefetch_to_store(&size);
+  cpu::prefetch_to_store(run_at(call.pool, inode, likely / kPageBytes % kMaxFilePages).entries);
   const auto write = [&](bool file_locked) {
     // Read under the lease, a shared offset moves atomically with the write.
-    int64_t start = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
+    const int64_t start = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
     const uint64_t offset = place.append ? load_once(size) : start;
     if (offset > ARCKFS_MAX_FILE_BYTES - from.bytes) return -EFBIG;
     if (!file_locked && offset + from.bytes > load_once(size)) return kNeedsFileLock;
@@ -55,10 +55,8 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
     if (call.has_lost_seat(ticket)) return kRetry;
     const int error = write_range(call, node, {ticket, load_once(size), announcement.frozen()},
                                   from, offset, file_locked);
-    // A seek by another process meanwhile counts as the later.
     if (error == 0 && place.cursor != nullptr && !announcement.evicted()) {
-      __atomic_compare_exchange_n(place.cursor, &start, static_cast<int64_t>(offset + from.bytes),
-                                  false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+      place.move_cursor(start, offset + from.bytes);
     }
     return error;
   };

@@ -4,25 +4,57 @@
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
-arckfs_file* arckfs::new_file(Client& client) {
-  const std::lock_guard lock(files_mutex);
-  if (!unused_files.empty()) {
-    arckfs_file* file = unused_files.back();
-    if (!list_reaches(client, file->number)) return nullptr;
-    unused_files.pop_back();
-    return file;
+arckfs_file* arckfs::Shelf::take() {
+  const std::lock_guard lock(*this);
+  if (unused.empty()) return nullptr;
+  arckfs_file* const file = unused.back();
+  unused.pop_back();
+  return file;
+}
+
+// For a lane whose shelf is empty. Needs files_mutex.
+arckfs_file* arckfs::find_file() {
+  constexpr size_t kBatch = 8;  // whose entries fill whole lines
+  static_assert(ARCKFS_MAX_OPENS % kBatch == 0);
+  // Past a batch for each lane the controller's list, which it searches, grows only if it must.
+  if (files.size() >= kLanes * kBatch) {
+    for (Shelf& other : shelves) {
+      if (arckfs_file* file = other.take()) return file;
+    }
   }
-  if (files.size() == ARCKFS_MAX_OPENS || !list_reaches(client, files.size())) return nullptr;
-  arckfs_file& file = files.emplace_back();
-  file.fs = this;
-  file.number = files.size() - 1;
-  return &file;
+  if (files.size() == ARCKFS_MAX_OPENS) return nullptr;
+  const size_t first = files.size();
+  while (files.size() < first + kBatch) {
+    arckfs_file& file = files.emplace_back();
+    file.fs = this;
+    file.number = files.size() - 1;
+  }
+  Shelf& shelf = shelves[this_lane()];
+  const std::lock_guard lock(shelf);
+  for (size_t i = kBatch - 1; i != 0; --i) shelf.unused.push_back(&files[first + i]);
+  return &files[first];
+}
+
+arckfs_file* arckfs::new_file(Client& client) {
+  arckfs_file* file = shelves[this_lane()].take();
+  bool listed = file != nullptr && file->number < load_once(client.control.opens_used);
+  if (!listed) [[unlikely]] {
+    const std::lock_guard lock(files_mutex);
+    if (file == nullptr) file = find_file();
+    if (file == nullptr) return nullptr;
+    listed = list_reaches(client, file->number);
+  }
+  file->lane = this_lane();
+  if (!listed) free_file(file);
+  return listed ? file : nullptr;
 }
 
 Node* arckfs::free_file(arckfs_file* file) {
-  const std::lock_guard lock(files_mutex);
+  Shelf& shelf = shelves[file->lane];
+  const std::lock_guard lock(shelf);
   Node* const node = file->node();
-  if (Client* client = client_; client != nullptr && file->number < client->control.opens_used) {
+  if (Client* client = client_;
+      client != nullptr && file->number < load_once(client->control.opens_used)) {
     store_once(client->control.opens[file->number].inode, 0);
     store_once(client->control.opens[file->number].share, 0);
   }
@@ -30,7 +62,7 @@ Node* arckfs::free_file(arckfs_file* file) {
   file->shared.store(&file->own, std::memory_order_relaxed);
   file->share = 0;
   file->acting = nullptr;
-  unused_files.push_back(file);
+  shelf.unused.push_back(file);
   return node;
 }
 
@@ -38,6 +70,7 @@ void arckfs::publish(arckfs_file* file, Node* node, int flags) {
   file->path_only = (flags & O_PATH) != 0;
   file->readable = !file->path_only && ((flags + 1) & 1) != 0;
   file->writable = !file->path_only && ((flags + 1) & 2) != 0;
+  if (single_threaded()) return file->opened.store(node, std::memory_order_relaxed);
   file->opened = node;
   // Either the fork sees this file, or this call does not return until the fork is over.
   if (forking) {

@@ -16,6 +16,7 @@ std::vector<arckfs*>& watched() {
 
 void begin(arckfs& fs) {
   fs.files_mutex.lock();
+  for (VersionLock& shelf : fs.shelves) shelf.lock();
   fs.forking = true;
   std::vector<arckfs_file*> open;
   for (arckfs_file& file : fs.files) {
@@ -39,7 +40,7 @@ void start_afresh(arckfs& fs) {
     file.shared = &file.own;
     std::construct_at(&file.offset_lock);
   }
-  if (arckfs_file* owner = fs.lock_owner.exchange(nullptr)) fs.unused_files.push_back(owner);
+  if (arckfs_file* owner = fs.lock_owner.exchange(nullptr)) fs.shelves[0].unused.push_back(owner);
   fs.locks_inherited = false;
 
   end_loans(fs, true);
@@ -65,6 +66,8 @@ void end(arckfs& fs, bool in_child) {
   if (in_child) start_afresh(fs);
   if (fs.fork_keeper >= 0) close(std::exchange(fs.fork_keeper, -1));
   fs.forking = false;
+  // In the child, those who were queueing are gone.
+  for (VersionLock& shelf : fs.shelves) in_child ? void(shelf = {}) : shelf.unlock();
   fs.files_mutex.unlock();
   errno = error;
 }

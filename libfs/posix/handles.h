@@ -7,7 +7,7 @@
 #include "libfs/client/probes.h"
 #include "libfs/dir/walk.h"
 
-struct arckfs_file {
+struct alignas(64) arckfs_file {
   // Among the status flags: it was made by O_TMPFILE, and may yet get its first name.
   static constexpr int kLinkable = 1 << 30;
 
@@ -24,6 +24,7 @@ struct arckfs_file {
 
   arckfs* fs = nullptr;
   uint32_t number = 0;  // its entry in the control area
+  uint8_t lane = 0;     // to which it goes back when closed
   bool readable = false;
   bool writable = false;
   bool path_only = false;
@@ -48,6 +49,7 @@ struct arckfs {
 
   // An unused file, or null if there is none. Never called under an announcement.
   arckfs_file* new_file(Client& client);
+  arckfs_file* find_file();
   // Takes it off the controller's list too. Returns its node.
   arckfs_internal::Node* free_file(arckfs_file* file);
   // The file is complete: from now on a fork passes it on.
@@ -64,9 +66,14 @@ struct arckfs {
   std::atomic<arckfs_file*> lock_owner = nullptr;
   std::atomic<bool> locks_inherited = false;  // so nodes cannot say which files have some
 
-  std::mutex files_mutex;  // held across a fork
+  struct Shelf : arckfs_internal::VersionLock {
+    arckfs_file* take();
+    std::vector<arckfs_file*> unused;
+  };
+  // These are all held across a fork, the mutex first. A file is closed under its shelf's lock.
+  std::mutex files_mutex;
   std::deque<arckfs_file> files;
-  std::vector<arckfs_file*> unused_files;
+  arckfs_internal::PerLane<Shelf> shelves;
   std::atomic<bool> forking = false;
   int fork_keeper = -1;
 };

@@ -75,7 +75,12 @@ ssize_t at_own_offset(arckfs_file& file, Step step) {
   std::unique_lock lock(file->offset_lock, std::defer_lock);
   if (offset == kOwnOffset) lock.lock();
   const WritePlace place{offset, offset == kOwnOffset ? &file->state().offset : nullptr,
-                         append || (file->status() & O_APPEND) != 0};
+                         file->is_shared(), append || (file->status() & O_APPEND) != 0};
+  if (Node* node = file->node(); node != nullptr && count == 1 && offset == kOwnOffset) {
+    const auto* source = static_cast<const std::byte*>(parts->iov_base);
+    if (const ssize_t result = append_in_page(*file->fs->client_, *node, source, bytes, place))
+      return result;
+  }
   return with_node(file, [&](Call& call, Node& node) {
     return write_data(call, node, {parts, static_cast<size_t>(bytes)}, place);
   });

@@ -26,6 +26,9 @@ constexpr unsigned kDuplicate = 2;
 constexpr unsigned kReserved = 4;
 constexpr unsigned kSpare = 5;
 
+// That this thread got. Its next is probably near.
+constinit thread_local int last_descriptor = 0;
+
 constexpr unsigned exec_flag(bool close_on_exec) { return close_on_exec ? kCloseOnExec : 0; }
 
 FileCell* map_table() {
@@ -74,6 +77,7 @@ int Descriptors::make_stand_in() {
 }
 
 int Descriptors::reserve() {
+  if (end() != 0) cpu::prefetch_to_store(&cells_[last_descriptor]);
   const std::lock_guard guard(lock_);
   if (has_spares()) {
     while (cells_[first_spare_].flags() != kSpare) ++first_spare_;
@@ -85,7 +89,7 @@ int Descriptors::reserve() {
   }
   count_spares(-1);
   cells_[first_spare_].put({}, kReserved);
-  return first_spare_;
+  return last_descriptor = first_spare_;
 }
 
 void Descriptors::unreserve(int descriptor) {
@@ -132,7 +136,7 @@ int Descriptors::duplicate_onto(int from, int to, int flags, FileRef& displaced)
 
 int Descriptors::replace_stand_in(int descriptor, const FileRef& file, int real) {
   const std::lock_guard guard(lock_);
-  if (!cells_[descriptor].holds(file)) return -EBADF;
+  if (!cells_[descriptor].holds(file.shared())) return -EBADF;
   const long stand_in = kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, 0);
   if (stand_in < 0) return static_cast<int>(stand_in);
   note_copied(descriptor);
@@ -141,6 +145,7 @@ int Descriptors::replace_stand_in(int descriptor, const FileRef& file, int real)
 }
 
 FileRef Descriptors::remove(int descriptor) {
+  cpu::prefetch_to_store(&cells_[descriptor]);
   const std::lock_guard guard(lock_);
   FileCell& cell = cells_[descriptor];
   if (!cell.holds_file()) return {};

@@ -74,9 +74,9 @@ class Descriptors {
   void note_copied(int descriptor);
   void count_spares(int change);
 
-  Lock lock_;
   FileCell* cells_ = nullptr;  // Mapped on first use, and never moved.
   std::atomic<int> end_{0};
+  alignas(128) Lock lock_;  // Apart from those two, which every call reads.
   std::atomic<int> spares_{0};
   int first_spare_ = 0;             // There is no spare below this.
   std::atomic<int> first_free_{0};  // The kernel has no free number below this.

@@ -2,7 +2,8 @@
 //
 // A system call may come from a signal handler, from inside the program's allocator, or from fork()
 // with malloc's locks held, so serving one must never call malloc. Callers are inside a Section.
-// Small blocks are kept for reuse by size class; large ones go back to the kernel.
+// Small blocks are kept for reuse, by size class, in the lane that made them; large ones go back to
+// the kernel.
 #include "libfs/preload/heap.h"
 
 #include <sys/mman.h>
@@ -11,6 +12,7 @@
 #include <bit>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "libfs/preload/lock.h"
 
@@ -20,20 +22,25 @@ namespace {
 // Directly precedes what the caller gets.
 struct alignas(__STDCPP_DEFAULT_NEW_ALIGNMENT__) Header {
   char* block;
-  size_t bytes;
+  size_t bytes : 56;
+  size_t lane : 8;
 };
 
 struct FreeBlock {
   FreeBlock* next;
 };
 
-struct alignas(64) SizeClass {
-  Lock lock;
-  FreeBlock* free = nullptr;
+// Memory that has never been used.
+struct Fresh {
+  char* take(size_t bytes) { return start + (left -= bytes); }
+
+  char* start = nullptr;
+  size_t left = 0;
 };
 
 constexpr size_t kSmallestBlock = 64;
 constexpr size_t kLargestBlock = size_t{256} << 10;
+constexpr size_t kPlotBytes = size_t{32} << 10;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
 // The first is less than a huge page, which every process would have to zero as it starts.
 constexpr size_t kFirstArenaBytes = kHugePageBytes / 4;
@@ -48,10 +55,14 @@ constexpr size_t round_to_class(size_t bytes) {
 }
 static_assert(class_of(kSmallestBlock) == 0 && class_of(kSmallestBlock + 1) == 1);
 
-constinit std::array<SizeClass, class_of(kLargestBlock) + 1> classes;
-constinit Lock arena_lock;  // Taken after a class's lock.
-char* arena = nullptr;
-size_t arena_left = 0;
+struct Lane : Lock {
+  Fresh plot;
+  std::array<FreeBlock*, class_of(kLargestBlock) + 1> free{};
+};
+
+constinit PerLane<Lane> lanes{};
+constinit Lock arena_lock;  // Taken after a lane's.
+constinit Fresh arena;
 
 // Newer kernels align it by themselves, and on the rest it only has fewer huge pages.
 char* map_large(size_t bytes) {
@@ -60,22 +71,29 @@ char* map_large(size_t bytes) {
   return static_cast<char*>(pages);
 }
 
-char* take_small(size_t bytes) {
-  SizeClass& size_class = classes[class_of(bytes)];
-  const std::lock_guard class_guard(size_class.lock);
-  if (FreeBlock* block = size_class.free) {
-    size_class.free = block->next;
-    return reinterpret_cast<char*>(block);
+char* take_from_arena(size_t bytes) {
+  const std::lock_guard guard(arena_lock);
+  if (arena.left < bytes) {
+    const size_t arena_bytes = arena.start == nullptr ? kFirstArenaBytes : kHugePageBytes;
+    char* const start = map_large(arena_bytes);
+    if (start == nullptr) return nullptr;
+    arena = {start, arena_bytes};
   }
-  const std::lock_guard arena_guard(arena_lock);
-  if (arena_left < bytes) {
-    const size_t arena_bytes = arena == nullptr ? kFirstArenaBytes : kHugePageBytes;
-    arena = map_large(arena_bytes);
-    arena_left = arena != nullptr ? arena_bytes : 0;
-    if (arena == nullptr) return nullptr;
+  return arena.take(bytes);
+}
+
+char* take_small(Lane& lane, size_t bytes) {
+  const std::lock_guard guard(lane);
+  if (FreeBlock*& first = lane.free[class_of(bytes)]; first != nullptr) {
+    return reinterpret_cast<char*>(std::exchange(first, first->next));
   }
-  arena_left -= bytes;
-  return arena + arena_left;
+  if (bytes > kPlotBytes / 8) return take_from_arena(bytes);
+  if (lane.plot.left < bytes) {
+    char* const start = take_from_arena(kPlotBytes);
+    if (start == nullptr) return nullptr;
+    lane.plot = {start, kPlotBytes};
+  }
+  return lane.plot.take(bytes);
 }
 
 void* try_allocate(size_t wanted, size_t alignment) {
@@ -84,10 +102,11 @@ void* try_allocate(size_t wanted, size_t alignment) {
   size_t bytes = std::max(wanted + alignment, kSmallestBlock);
   const bool small = bytes <= kLargestBlock;
   if (small) bytes = round_to_class(bytes);
-  char* block = small ? take_small(bytes) : map_large(bytes);
+  const auto lane = static_cast<uint8_t>(this_lane());
+  char* block = small ? take_small(lanes[lane], bytes) : map_large(bytes);
   if (block == nullptr) return nullptr;
   char* object = block + alignment - (to_word(block) & (alignment - 1));
-  new (object - sizeof(Header)) Header{block, bytes};
+  new (object - sizeof(Header)) Header{block, bytes, lane};
   return object;
 }
 
@@ -102,12 +121,13 @@ void release(void* object) {
   if (object == nullptr) return;
   const Header header = static_cast<Header*>(object)[-1];
   if (header.bytes > kLargestBlock) {
-    kernel(SYS_munmap, header.block, header.bytes);
+    kernel(SYS_munmap, header.block, size_t{header.bytes});
     return;
   }
-  SizeClass& size_class = classes[class_of(header.bytes)];
-  const std::lock_guard guard(size_class.lock);
-  size_class.free = new (header.block) FreeBlock{size_class.free};
+  Lane& lane = lanes[header.lane];
+  const std::lock_guard guard(lane);
+  FreeBlock*& first = lane.free[class_of(header.bytes)];
+  first = new (header.block) FreeBlock{first};
 }
 
 }  // namespace
@@ -119,13 +139,13 @@ void* map_pages(size_t bytes) {
 }
 
 void lock_heap() {
-  for (SizeClass& size_class : classes) size_class.lock.lock();
+  for (Lane& lane : lanes) lane.lock();
   arena_lock.lock();
 }
 
 void unlock_heap() {
   arena_lock.unlock();
-  for (SizeClass& size_class : classes) size_class.lock.unlock();
+  for (Lane& lane : lanes) lane.unlock();
 }
 
 }  // namespace arckfs_internal::preload

@@ -2,17 +2,14 @@
 // It is held only inside a Section, so a signal handler never waits for its own thread.
 #pragma once
 
-#include <sys/single_threaded.h>
-
 #include <atomic>
 #include <ctime>
 
+#include "corestate/cpu.h"
+#include "libfs/client/lanes.h"
 #include "libfs/preload/system.h"
 
 namespace arckfs_internal::preload {
-
-// Cannot turn false during a Section, since nothing in one starts a thread that libc knows of.
-inline bool single_threaded() { return __libc_single_threaded != 0; }
 
 // Nearly every hold lasts nanoseconds, so a waiter polls, and unlocking is a plain store.
 class Lock {
@@ -22,7 +19,10 @@ class Lock {
     while (held_.exchange(true, std::memory_order_acquire)) wait();
   }
 
-  void unlock() { held_.store(false, std::memory_order_release); }
+  // A store could cost a process that has just forked a copy of the page.
+  void unlock() {
+    if (held_.load(std::memory_order_relaxed)) held_.store(false, std::memory_order_release);
+  }
 
  private:
   static constexpr int kSpins = 1000;
@@ -30,7 +30,7 @@ class Lock {
 
   void wait() const {
     for (int spins = 0; spins < kSpins && held_.load(std::memory_order_relaxed); ++spins) {
-      __builtin_ia32_pause();
+      cpu::relax();
     }
     while (held_.load(std::memory_order_relaxed)) kernel(SYS_nanosleep, &kPause, nullptr);
   }

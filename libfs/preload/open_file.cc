@@ -6,12 +6,17 @@
 namespace arckfs_internal::preload {
 namespace {
 
-constinit Lock lock;
-OpenFile* unused = nullptr;
+struct Unused : Lock {
+  OpenFile* first = nullptr;
+};
+
+constinit PerLane<Unused> unused_files{};
 
 OpenFile* take_unused() {
-  const std::lock_guard guard(lock);
-  return unused != nullptr ? std::exchange(unused, unused->next_unused) : new OpenFile;
+  Unused& unused = unused_files[this_lane()];
+  const std::lock_guard guard(unused);
+  OpenFile* const first = unused.first;
+  return first != nullptr ? std::exchange(unused.first, first->next_unused) : new OpenFile;
 }
 
 }  // namespace
@@ -27,11 +32,18 @@ FileRef FileRef::wrap(arckfs_file* file) {
 
 int FileRef::close(OpenFile* open) {
   const int result = arckfs_close(open->file);
-  const std::lock_guard guard(lock);
-  open->next_unused = std::exchange(unused, open);
+  Unused& unused = unused_files[open->lane];
+  const std::lock_guard guard(unused);
+  open->next_unused = std::exchange(unused.first, open);
   return result;
 }
 
-Lock& FileRef::unused_lock() { return lock; }
+void FileRef::lock_unused() {
+  for (Unused& unused : unused_files) unused.lock();
+}
+
+void FileRef::unlock_unused() {
+  for (Unused& unused : unused_files) unused.unlock();
+}
 
 }  // namespace arckfs_internal::preload

@@ -12,12 +12,13 @@
 namespace arckfs_internal::preload {
 
 // Never returned to the heap, so a thread may try to take a reference through a stale pointer.
-struct alignas(64) OpenFile {
+struct alignas(128) OpenFile {
   std::atomic<long> references{0};
   arckfs_file* file = nullptr;
   std::atomic<uint64_t> write_hint{0};  // F_SET_RW_HINT
   uint64_t uses = 0;                    // Tells this file from earlier ones at the same address.
   OpenFile* next_unused = nullptr;
+  const size_t lane = this_lane();  // It always goes back there.
 };
 
 class FileRef {
@@ -66,8 +67,9 @@ class FileRef {
   [[nodiscard]] arckfs_file* get() const { return open_->file; }
   explicit operator bool() const { return open_ != nullptr; }
 
-  // Guards the unused OpenFiles. Held across a fork.
-  static Lock& unused_lock();
+  // The unused OpenFiles are locked across a fork.
+  static void lock_unused();
+  static void unlock_unused();
 
  private:
   explicit FileRef(OpenFile* open) : open_(open) {}
@@ -83,9 +85,7 @@ class FileCell {
 
   [[nodiscard]] bool empty() const { return word_.load(std::memory_order_relaxed) == 0; }
   [[nodiscard]] bool holds_file() const { return pointer(word_.load()) != nullptr; }
-  [[nodiscard]] bool holds(const FileRef& file) const {
-    return pointer(word_.load()) == file.shared();
-  }
+  [[nodiscard]] bool holds(const OpenFile* open) const { return pointer(word_.load()) == open; }
   [[nodiscard]] unsigned flags() const { return word_.load() & kFlagBits; }
 
   [[nodiscard, gnu::always_inline]] FileRef get() const {

@@ -124,8 +124,8 @@ Place::Place(const Entrance& entrance) : path(entrance.rest) {
     if (error == 0) directory = pool.root();
     return;
   }
-  const bool working = entrance.directory == AT_FDCWD;
-  held = working ? this_process().directory.get() : descriptors().get(entrance.directory);
+  working = entrance.directory == AT_FDCWD;
+  held = working ? this_process().directory.borrow() : descriptors().get(entrance.directory);
   if (!held) {
     error = working || entrance.kind == Entrance::kMagicLink ? -ENOENT : -EBADF;
     return;

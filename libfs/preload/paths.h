@@ -39,12 +39,17 @@ Entrance find_entrance(int directory, const char* path, int flags);
 // A path as libarckfs takes it. Lives inside a Section.
 struct Place {
   explicit Place(const Entrance& entrance);
+  Place(const Place&) = delete;
+  ~Place() {
+    if (working && held) this_process().directory.give_back(std::move(held));
+  }
 
   int error = 0;  // If not zero, the rest is unset.
   arckfs_file* directory = nullptr;
   const char* path = nullptr;
   int flags = 0;  // AT_EMPTY_PATH, if the path ended at a magic link.
   FileRef held;
+  bool working = false;  // It starts at the working directory.
 };
 
 // Puts another path in the call, and returns kAgain. In a Section.

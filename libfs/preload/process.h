@@ -10,6 +10,7 @@
 
 #include "libfs/preload/descriptors.h"
 #include "libfs/preload/section.h"
+#include "libfs/preload/working_directory.h"
 
 namespace arckfs_internal::preload {
 
@@ -28,7 +29,7 @@ struct alignas(16) SpareStack {
 
 struct Process {
   Descriptors descriptors;
-  FileCell directory;  // The working directory, while that is in the pool.
+  WorkingDirectory directory;
   std::array<SignalHandler, NSIG> handlers{};
   Lock lock;  // For writers of the two above.
 

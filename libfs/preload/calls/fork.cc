@@ -33,13 +33,13 @@ void lock_everything(Process& process) {
   if (pool.fs() != nullptr) arckfs_fork_begin(pool.fs());
   process.lock.lock();
   process.descriptors.lock().lock();
-  FileRef::unused_lock().lock();
+  FileRef::lock_unused();
   lock_heap();
 }
 
 void unlock_everything(Process& process, bool in_child) {
   unlock_heap();
-  FileRef::unused_lock().unlock();
+  FileRef::unlock_unused();
   process.descriptors.lock().unlock();
   process.lock.unlock();
   if (pool.fs() != nullptr) arckfs_fork_end(pool.fs(), in_child ? 1 : 0);

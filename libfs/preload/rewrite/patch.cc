@@ -2,6 +2,7 @@
 // then until the last has, no code of libc's runs but memcpy and memset, which hold no site.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "libfs/preload/fields.h"
@@ -60,6 +61,26 @@ bool protect(std::span<uint8_t> code, int protection) {
   return kernel(SYS_mprotect, start, to_word(code.data() + code.size()) - start, protection) == 0;
 }
 
+// Copying a run of pages in one call costs a third as much as a fault for each. It need not
+// succeed.
+void make_private(const uint8_t* from, const uint8_t* to) {
+  const long start = to_word(from) & -kPageBytes;
+  kernel(SYS_madvise, start, to_word(to) - start, MADV_POPULATE_WRITE);
+}
+
+void make_sites_private(const Image& libc, std::span<const Site> sites) {
+  for (auto first = sites.begin(); first != sites.end();) {
+    auto last = std::adjacent_find(first, sites.end(), [](const Site& one, const Site& next) {
+      return next.start() / kPageBytes > one.end() / kPageBytes + 1;
+    });
+    if (last == sites.end()) --last;
+    if (last->start() - first->start() >= kPageBytes) {
+      make_private(&libc.text[first->start()], &libc.text[last->syscall]);
+    }
+    first = last + 1;
+  }
+}
+
 }  // namespace
 
 uint64_t code_at_sites(const Image& libc, const Plan& plan) {
@@ -82,6 +103,7 @@ bool patch(const Image& libc, const Plan& plan) {
     return decline("libc is loaded over 2 GiB away");
   }
   arckfs_preload_wide_vectors = plan.wide_vectors;
+  make_private(slots.data(), slots.data() + slots.size());
   for (uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
     fill_slot(slot, &libc.text[site.syscall], site);
     slot += SLOT_BYTES;
@@ -90,6 +112,7 @@ bool patch(const Image& libc, const Plan& plan) {
       !protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC)) {
     return decline("this process may not change its code");
   }
+  make_sites_private(libc, plan.sites());
   for (const uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
     uint8_t* rest = emit_relative(&libc.text[site.start()], kJump, slot);
     std::memset(rest, kTrap, site.before + site.after - kJumpBytes);
