@@ -57,8 +57,10 @@ inline bool allows_short_cut(const Call& call, const Node& node, const Announcem
 // The bytes have been copied to where `word` will show them.
 inline ssize_t commit_in_page(Call& call, Node& node, uint64_t& word, uint64_t value,
                               size_t bytes) {
+  call.client.note_changed(node);
+  const int64_t now = file_time_ns();
   call.pool.fence();  // a crash up to here leaves the file as it was
-  touch(call.pool, call.client.inode_page(node).head, call.now());
+  touch(call.pool, call.client.inode_page(node).head, now);
   call.pool.store(word, value);
   call.pool.fence();
   probe::call(call.client);
@@ -93,8 +95,6 @@ inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, 
     page = {pool, *entry};
     if (page.home == nullptr || page.shadow == nullptr) return 0;  // evicted
   }
-  call.client.note_changed(node);
-  call.now();  // before the copy, whose stores would hold up the clock's
   const uint64_t map = write_beside(pool, page, offset % kPageBytes, offset % kPageBytes + bytes,
                                     [&](std::byte* to, size_t count) {
                                       pool.copy(to, std::exchange(from, from + count), count);
@@ -114,7 +114,6 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   cpu::prefetch_to_store(entry_for(call.client, node, start, bytes));
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
-  call.now();
 
   const uint64_t end = load_once(size);
   arckfs_entry* const entry = entry_for(call.client, node, end, bytes);
@@ -131,7 +130,6 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
     page = {call.pool, fresh, page.map};
   }
   if (page.home == nullptr || page.map != 0) return 0;
-  call.client.note_changed(node);
   call.pool.copy(page.home + end % kPageBytes, from, bytes);
   const ssize_t result = commit_in_page(call, node, size, end + bytes, bytes);
   if (!announcement.evicted()) place.move_cursor(start, end + bytes);
