@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(ArckFS VERSION 0.1.0 LANGUAGES C CXX ASM)
 
+file(STRINGS libfs/include/arckfs/arckfs.h version REGEX "^#define ARCKFS_VERSION_")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(ArckFS VERSION ${version} LANGUAGES C CXX ASM
+        DESCRIPTION "A user-space file system for persistent and shared memory")
+
+include(CMakePackageConfigHelpers)
 include(CTest)
 include(GNUInstallDirs)
 
@@ -23,9 +29,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_LIBDIR lib)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
-add_compile_options(-Wall -Wextra -Werror -fno-strict-aliasing -ffunction-sections -fdata-sections)
+add_compile_options(-Wall -Wextra -fno-strict-aliasing -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/libfs/include)
 if(ARCKFS_SANITIZE)
@@ -42,6 +49,31 @@ find_package(TBB REQUIRED)
 pkg_check_modules(pmem2 REQUIRED IMPORTED_TARGET libpmem2)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(xxhash REQUIRED libxxhash)
+
+# arckfs_library(name exported-name include-folder map-file pc-template)
+#
+# Gives the targets <name> and <name>-static all that an installed library needs.
+function(arckfs_library name exported headers map pc)
+  set_target_properties(${name} ${name}-static PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE CXX)
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${exported} VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${map})
+  set_target_properties(${name}-static PROPERTIES EXPORT_NAME ${exported}-static)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${map} LINKER:--no-undefined-version)
+  target_link_libraries(${name}-static INTERFACE $<INSTALL_INTERFACE:stdc++>)
+  foreach(target ${name} ${name}-static)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${headers}>)
+  endforeach()
+
+  set(pc_includedir ${headers})
+  configure_file(${pc} ${PROJECT_BINARY_DIR}/lib/pkgconfig/${name}.pc @ONLY)
+  set(pc_includedir "\${prefix}/include")
+  configure_file(${pc} ${name}.pc @ONLY)
+
+  install(TARGETS ${name} ${name}-static EXPORT ArckFS LIBRARY NAMELINK_COMPONENT dev
+          ARCHIVE COMPONENT dev INCLUDES DESTINATION include)
+  install(DIRECTORY ${headers}/arckfs TYPE INCLUDE COMPONENT dev)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig COMPONENT dev)
+endfunction()
 
 foreach(folder corestate controller verifier libfs libfs/preload libfs/fuse customfs bench tools
                demo examples packaging tests)

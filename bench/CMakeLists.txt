@@ -23,21 +23,20 @@ if(LEVELDB)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 endif()
 
+add_library(arckfs-scratch-pool STATIC scratch_pool.cc)
+target_link_libraries(arckfs-scratch-pool PUBLIC arckfs-verification arckfs-workloads)
+add_dependencies(arckfs-scratch-pool arckfs-verifier)
+
 add_executable(arckfs-recovery-bench recovery.cc)
-target_link_libraries(arckfs-recovery-bench PRIVATE arckfs-static arckfs-verification)
-add_dependencies(arckfs-recovery-bench arckfs-verifier)
+target_link_libraries(arckfs-recovery-bench PRIVATE arckfs-static arckfs-scratch-pool)
 
 add_executable(arckfs-customfs-bench customfs.cc customfs_workloads.cc)
-target_link_libraries(arckfs-customfs-bench PRIVATE arckfs-kvfs arckfs-verification arckfs-workloads)
+target_link_libraries(arckfs-customfs-bench PRIVATE arckfs-kvfs arckfs-scratch-pool)
 add_dependencies(arckfs-customfs-bench arckfs-command)
 
 add_executable(arckfs-zerocopy-bench zerocopy.cc zerocopy_work.cc)
-target_link_libraries(arckfs-zerocopy-bench PRIVATE
-  arckfs-static arckfs-verification absl::cleanup absl::strings)
+target_link_libraries(arckfs-zerocopy-bench PRIVATE arckfs-static arckfs-scratch-pool absl::strings)
 set_source_files_properties(zerocopy_work.cc PROPERTIES COMPILE_OPTIONS -O3)
-add_dependencies(arckfs-zerocopy-bench arckfs-verifier)
 
 add_executable(arckfs-options-bench options.cc)
-target_link_libraries(arckfs-options-bench PRIVATE
-  arckfs-static arckfs-verification arckfs-workloads absl::cleanup)
-add_dependencies(arckfs-options-bench arckfs-verifier)
+target_link_libraries(arckfs-options-bench PRIVATE arckfs-static arckfs-scratch-pool)

@@ -12,8 +12,7 @@
 #include <functional>
 
 #include "bench/measure.h"
-#include "controller/hosted/stop.h"
-#include "verifier/mkfs.h"
+#include "bench/scratch_pool.h"
 
 namespace arckfs_internal {
 namespace {
@@ -23,26 +22,17 @@ constexpr int kTurns = 9;
 
 using Side = std::function<double()>;
 
-double per_step(const Timing& timing) {
-  return static_cast<double>(timing.elapsed_ns) / static_cast<double>(timing.calls);
-}
-
-const std::string& pool_path() {
-  static const std::string path = "/dev/shm/arckfs-customfs-bench-" + std::to_string(getpid());
-  return path;
-}
-
 arck::Pool attach(const char* libfs) {
   const arckfs_options options{sizeof(options), 0, libfs, nullptr, nullptr};
   arckfs* fs = nullptr;
-  const int error = arckfs_attach(pool_path().c_str(), &options, &fs);
+  const int error = arckfs_attach(getenv("ARCKFS_POOL"), &options, &fs);
   expect(error == 0, arckfs_attach_error());
   return arck::Pool(fs);
 }
 
 double linked(const CustomWorkload& workload, const char* libfs, Way way) {
   const arck::Pool pool = attach(libfs);
-  return per_step(workload.run(way, pool.root()->get()));
+  return workload.run(way, pool.root()->get()).per_call_ns();
 }
 
 double preloaded(size_t row, const std::string& libfs) {
@@ -73,14 +63,8 @@ void compare(const std::string& title, const Side& usual, const Side& custom) {
   std::fflush(stdout);
 }
 
-void compare_all() {
-  const Result<Formatted> made = format_pool(pool_path(), {kPoolBytes, Persistence::kFlush});
-  if (!made.ok()) errx(1, "%s: %s", pool_path().c_str(), made.failure().cause.c_str());
-  std::atexit([] {
-    (void)stop_verifier(pool_path());
-    unlink(pool_path().c_str());
-  });
-  setenv("ARCKFS_POOL", pool_path().c_str(), 1);
+void compare_all(const std::string& pool) {
+  setenv("ARCKFS_POOL", pool.c_str(), 1);
   setenv("BENCH", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
 
   const arck::Pool watcher = attach("arckfs");
@@ -105,7 +89,7 @@ void take_preloaded_turn(size_t row) {
   expect(at != nullptr, "--libc needs 'arckfs run'");
   expect(row < custom_workloads().size() && custom_workloads()[row].on_fpfs, "no such row");
   must(chdir(at), at);
-  std::printf("%f\n", per_step(custom_workloads()[row].run(Way::kLibc, nullptr)));
+  std::printf("%f\n", custom_workloads()[row].run(Way::kLibc, nullptr).per_call_ns());
 }
 
 }  // namespace
@@ -115,7 +99,7 @@ int main(int argc, char** argv) try {
   using namespace arckfs_internal;
   const bool one_turn = argc == 3 && argv[1] == std::string_view("--libc");
   expect(one_turn || argc == 1, "expected no arguments, or --libc ROW");
-  one_turn ? take_preloaded_turn(std::stoul(argv[2])) : compare_all();
+  one_turn ? take_preloaded_turn(std::stoul(argv[2])) : with_scratch_pool(kPoolBytes, compare_all);
 } catch (const std::exception& error) {
   errx(1, "%s", error.what());
 }

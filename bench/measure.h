@@ -3,6 +3,7 @@
 
 #include <err.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -39,6 +40,11 @@ inline std::vector<uint32_t> random_picks(uint64_t count, uint64_t limit, uint64
   std::vector<uint32_t> picks(count);
   for (uint32_t& pick : picks) pick = random() % limit;
   return picks;
+}
+
+inline double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
 }
 
 // Spins, so that whoever waits starts at once, but lets the verifier have the core.

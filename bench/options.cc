@@ -3,16 +3,14 @@
 // The two attachments take many short turns, so that a noisy machine treats them alike. Each has a
 // directory with a file, and halfway they change places, since some memory is slower than other.
 // It needs 1.5 GiB in /dev/shm, and the memory is emulated.
-#include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
 #include <arckfs/zerocopy.hpp>
 #include <cmath>
 
 #include "bench/measure.h"
-#include "controller/hosted/stop.h"
+#include "bench/scratch_pool.h"
 #include "corestate/pool.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_internal {
 namespace {
@@ -87,11 +85,6 @@ struct Row {
   size_t calls;  // in a turn
 };
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 struct Figures {
   double plain_ns;
   double ratio;  // of the option's time to that
@@ -150,12 +143,6 @@ bool compare(const std::string& path, const char* title, uint64_t flags,
 }
 
 void run(const std::string& path) {
-  const Result<Formatted> made = format_pool(path, {kPoolBytes, Persistence::kFlush});
-  if (!made.ok()) throw std::runtime_error(made.failure().cause);
-  const absl::Cleanup remove = [&] {
-    static_cast<void>(stop_verifier(path));
-    unlink(path.c_str());
-  };
   const Row page_write{"4 KiB write", &Side::write, 4096, 1000};
   const Row page_read{"4 KiB read", &Side::read, 4096, 1000};
   const Row patch{"4 KiB patch", &Side::patch, 4096, 50};
@@ -183,11 +170,5 @@ void run(const std::string& path) {
 }  // namespace arckfs_internal
 
 int main() {
-  try {
-    arckfs_internal::run("/dev/shm/arckfs-options-bench-" + std::to_string(getpid()));
-    return EXIT_SUCCESS;
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "arckfs-options-bench: %s\n", failure.what());
-    return EXIT_FAILURE;
-  }
+  arckfs_internal::with_scratch_pool(arckfs_internal::kPoolBytes, arckfs_internal::run);
 }

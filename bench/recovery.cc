@@ -1,14 +1,15 @@
-// Times recovery from the same unsettled work, in pools of one size with few and many idle files.
+// Times recovery from the same unsettled work, in one pool with few idle files and then with many.
 // It needs 5 GiB in /dev/shm, and the memory is emulated.
 #include <algorithm>
 #include <arckfs/arckfs.hpp>
 #include <csignal>
 
-#include "controller/hosted/rendezvous.h"
-#include "controller/hosted/stop.h"
+#include "bench/measure.h"
+#include "bench/scratch_pool.h"
+#include "controller/rendezvous/hosted.h"
+#include "controller/rendezvous/stop.h"
 #include "corestate/device.h"
 #include "verifier/engine.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_internal {
 namespace {
@@ -47,40 +48,32 @@ int64_t time_recovery_ns(const std::string& path) {
   return elapsed;
 }
 
-double median_recovery_ms(const std::string& path, int directories) {
-  const Result<Formatted> made = format_pool(path, {kPoolBytes, Persistence::kFlush});
-  if (!made.ok()) throw std::runtime_error(made.failure().cause);
+double median_recovery_ms(const std::string& path, int first_directory, int end_directory) {
   {
     const arck::Pool pool = arck::Pool::attach(path).value();
-    for (int i = 0; i < directories; ++i) {
+    for (int i = first_directory; i < end_directory; ++i) {
       add_files(pool.root().value(), std::to_string(i), kFilesInDirectory);
     }
   }
   ARCKFS_CHECK(stop_verifier(path).ok());
-  std::array<int64_t, kTurns> times{};
+  std::vector<double> times;
   for (int turn = 0; turn < kTurns; ++turn) {
-    leave_unsettled_work(path, turn);
-    times.at(turn) = time_recovery_ns(path);
+    leave_unsettled_work(path, first_directory + turn);
+    times.push_back(static_cast<double>(time_recovery_ns(path)) / 1e6);
   }
-  unlink(path.c_str());
-  std::ranges::sort(times);
-  return static_cast<double>(times[kTurns / 2]) / 1e6;
+  return median(times);
+}
+
+void run(const std::string& path) {
+  const double few = median_recovery_ms(path, 0, 10);
+  const double many = median_recovery_ms(path, 10, 1000);
+  std::printf("recovery: %.2f ms with 10,000 idle files, %.2f ms with 1,000,000: %.2fx\n", few,
+              many, many / few);
 }
 
 }  // namespace
 }  // namespace arckfs_internal
 
 int main() {
-  const std::string path = "/dev/shm/arckfs-recovery-bench-" + std::to_string(getpid());
-  try {
-    const double few = arckfs_internal::median_recovery_ms(path, 10);
-    const double many = arckfs_internal::median_recovery_ms(path, 1000);
-    std::printf("recovery: %.2f ms with 10,000 idle files, %.2f ms with 1,000,000: %.2fx\n", few,
-                many, many / few);
-    return EXIT_SUCCESS;
-  } catch (const std::exception& failure) {
-    unlink(path.c_str());
-    std::fprintf(stderr, "arckfs-recovery-bench: %s\n", failure.what());
-    return EXIT_FAILURE;
-  }
+  arckfs_internal::with_scratch_pool(arckfs_internal::kPoolBytes, arckfs_internal::run);
 }

@@ -3,7 +3,6 @@
 // A turn is one pass over a file that is larger than the caches, block by block in a shuffled
 // order. The ways of doing a job take turns one after another, and each has a first turn that is
 // not counted. Every result is checked. It needs 1.5 GiB in /dev/shm, and the memory is emulated.
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
 
 #include <arckfs/zerocopy.hpp>
@@ -12,10 +11,10 @@
 #include <numeric>
 #include <random>
 
+#include "bench/measure.h"
+#include "bench/scratch_pool.h"
 #include "bench/zerocopy_work.h"
-#include "controller/hosted/stop.h"
 #include "corestate/pool.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_internal {
 namespace {
@@ -25,17 +24,8 @@ constexpr size_t kFileBytes = size_t{128} << 20;
 constexpr size_t kLargestBlock = size_t{4} << 20;
 constexpr size_t kTurns = 9;
 
-void expect(bool holds, const char* otherwise) {
-  if (!holds) throw std::runtime_error(otherwise);
-}
-
 // One way of doing a job on a block. It is given the block's number and the turn's.
 using Way = std::function<void(size_t block, uint64_t turn)>;
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 // Prints a row: each way's median time for a block, and for all but the first the median and range
 // of its speed against the first in the same turn.
@@ -200,25 +190,11 @@ class Bench {
   int files_ = 0;
 };
 
-void run(const std::string& path) {
-  const Result<Formatted> made = format_pool(path, {kPoolBytes, Persistence::kFlush});
-  if (!made.ok()) throw std::runtime_error(made.failure().cause);
-  const absl::Cleanup remove = [&] {
-    static_cast<void>(stop_verifier(path));
-    unlink(path.c_str());
-  };
-  Bench(path).run();
-}
+void run(const std::string& path) { Bench(path).run(); }
 
 }  // namespace
 }  // namespace arckfs_internal
 
 int main() {
-  try {
-    arckfs_internal::run("/dev/shm/arckfs-zerocopy-bench-" + std::to_string(getpid()));
-    return EXIT_SUCCESS;
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "arckfs-zerocopy-bench: %s\n", failure.what());
-    return EXIT_FAILURE;
-  }
+  arckfs_internal::with_scratch_pool(arckfs_internal::kPoolBytes, arckfs_internal::run);
 }

@@ -1,4 +1,4 @@
-// Everything particular to x86-64.
+// Fences, write-backs and copies on x86-64.
 #pragma once
 
 #include <atomic>

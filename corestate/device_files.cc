@@ -42,22 +42,22 @@ bool is_same_file(const struct stat& one, const struct stat& other) {
 
 // If `first` is a copy of a first device that is still in its place, that device.
 std::optional<DeviceFile> original_of(const DeviceFile& first) {
-  const auto own = std::make_unique<HomePage>();
+  const auto own = std::make_unique<arckfs_home_page>();
   if (!read_pages(first.fd.get(), ARCKFS_LABEL_PAGE, own.get(), sizeof *own).ok()) return {};
-  own->path.back() = '\0';
+  own->path[sizeof own->path - 1] = '\0';
   struct stat here {};
   struct stat there {};
-  if (fstat(first.fd.get(), &here) != 0 || stat(own->path.data(), &there) != 0 ||
+  if (fstat(first.fd.get(), &here) != 0 || stat(own->path, &there) != 0 ||
       !S_ISREG(there.st_mode) || is_same_file(here, there)) {
     return {};
   }
-  Descriptor fd(open(own->path.data(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+  Descriptor fd(open(own->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
   arckfs_label label{};
   if (!read_pages(fd.get(), ARCKFS_LABEL_PAGE, &label, sizeof label).ok() || label.device != 0 ||
       !std::ranges::equal(label.uuid, own->label.uuid)) {
     return {};
   }
-  return DeviceFile{own->path.data(), std::move(fd)};
+  return DeviceFile{own->path, std::move(fd)};
 }
 
 // Using the original's device would leave the original behind it, and refused.

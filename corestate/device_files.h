@@ -23,12 +23,6 @@ constexpr PageNumber twin_of(PageNumber page) {
   return page - ARCKFS_LABEL_PAGE + ARCKFS_TWIN_PAGES;
 }
 
-// The first device's label page, in a pool of several.
-struct HomePage {
-  arckfs_label label;
-  std::array<char, kPageBytes - sizeof label> path;  // where that device was last opened
-};
-
 // For a failure that concerns one of them. The first is named by whoever reports it.
 Failure about_device(const DeviceFiles& devices, size_t number, Failure failure);
 

@@ -59,6 +59,7 @@ Status Mapping::place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kin
     }
     // That may have left a hole, which another thread may have filled.
     if (base_ != nullptr && at != 0) munmap(base_, at);
+    if (base_ != nullptr && at + bytes < bytes_) munmap(base_ + at + bytes, bytes_ - at - bytes);
     forget();
     return failure;
   }

@@ -5,15 +5,16 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "corestate/format/format.h"
+
 namespace arckfs_internal {
 
-// The superblock stores these values.
 enum class Persistence : uint32_t {
-  kAuto,      // decided from the medium each time the pool is opened
-  kFlush,     // write back, then fence
-  kEadr,      // fence: the caches are inside the persistence domain
-  kMsync,     // an ordinary file
-  kVolatile,  // survives any process, but not a reboot
+  kAuto = ARCKFS_PERSIST_AUTO,
+  kFlush = ARCKFS_PERSIST_FLUSH,
+  kEadr = ARCKFS_PERSIST_EADR,
+  kMsync = ARCKFS_PERSIST_MSYNC,
+  kVolatile = ARCKFS_PERSIST_VOLATILE,
 };
 
 inline constexpr std::array kPersistenceNames{"auto", "flush", "eadr", "msync", "volatile"};

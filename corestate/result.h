@@ -27,10 +27,16 @@ struct Failure {
   std::string cause;  // one line; it leaves naming the pool to whoever prints it
 };
 
+// Unlike strerror(), it takes no lock and no memory of libc's.
+inline Failure errno_failure(int code) {
+  const char* const known = strerrordesc_np(code);
+  return {code, known != nullptr ? known : "error " + std::to_string(code)};
+}
+
 // The failure of the system call just made, as "`doing`: reason".
 inline Failure system_failure(const std::string& doing) {
   const int code = errno;
-  return {code, doing + ": " + strerrordesc_np(code)};
+  return {code, doing + ": " + errno_failure(code).cause};
 }
 
 template <typename T>

@@ -1,4 +1,5 @@
-// The ways in which a file can fail verification. The pool stores these numbers.
+// The ways in which a file can fail verification. The pool stores these numbers, and status shows
+// them.
 #pragma once
 
 #include <array>
@@ -7,27 +8,27 @@
 namespace arckfs_internal {
 
 enum class Rule : uint32_t {
-  kNone,
-  kBadType,
-  kBadSize,
-  kSpareBits,
-  kBadEntry,
-  kBadRecord,
-  kBadName,
-  kDuplicateName,
-  kForeignPage,
-  kPageUsedTwice,
-  kForeignInode,
-  kWrongType,
-  kExtraName,
-  kDirectoryMoved,
-  kDirectoryRemoved,
-  kForgedOwner,
-  kForgedGeneration,
-  kForgedDevice,
-  kFixedField,
-  kSticky,
-  kReserveSpent,
+  kNone = 0,
+  kBadType = 1,
+  kBadSize = 2,
+  kSpareBits = 3,
+  kBadEntry = 4,
+  kBadRecord = 5,
+  kBadName = 6,
+  kDuplicateName = 7,
+  kForeignPage = 8,
+  kPageUsedTwice = 9,
+  kForeignInode = 10,
+  kWrongType = 11,
+  kExtraName = 12,
+  kDirectoryMoved = 13,
+  kDirectoryRemoved = 14,
+  kForgedOwner = 15,
+  kForgedGeneration = 16,
+  kForgedDevice = 17,
+  kFixedField = 18,
+  kSticky = 19,
+  kReserveSpent = 20,
 };
 
 inline constexpr std::array kRuleNames{

@@ -83,8 +83,8 @@ void Storage::note_home(Medium& first) const {
   std::error_code error;
   const std::string path =
       std::filesystem::weakly_canonical(std::filesystem::absolute(files_[0].path, error), error);
-  auto& home = reinterpret_cast<HomePage&>(label(0)).path;
-  first.copy(home.data(), path.c_str(), std::min(path.size() + 1, home.size()));
+  auto& home = reinterpret_cast<arckfs_home_page&>(label(0)).path;
+  first.copy(home, path.c_str(), std::min(path.size() + 1, sizeof home));
 }
 
 // One beside the first is recorded by name alone, so that their directory can move.

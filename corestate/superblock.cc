@@ -13,21 +13,13 @@
 namespace arckfs_internal {
 namespace {
 
-// The most that one verdict says about a page. With room for that, settling never lacks space.
-constexpr uint64_t kJournalRecordsPerPage = 5;
-
 Status check_features(const arckfs_superblock& superblock) {
   if (superblock.version != ARCKFS_FORMAT_VERSION) {
     return Failure{EPROTONOSUPPORT,
                    "the pool has format version " + std::to_string(superblock.version) +
                        "; this ArckFS knows version " + std::to_string(ARCKFS_FORMAT_VERSION)};
   }
-  if (const uint64_t unknown = superblock.incompatible | superblock.read_only_compatible) {
-    return Failure{EPROTONOSUPPORT, "the pool uses an unknown feature (bit " +
-                                        std::to_string(std::countr_zero(unknown)) +
-                                        "); it needs a newer ArckFS"};
-  }
-  return kOk;
+  return refuse_features(superblock.incompatible | superblock.read_only_compatible);
 }
 
 // Whether it is what extending its devices, in that order, would have made.
@@ -60,6 +52,13 @@ Status copy_warily(void* to, const std::byte* from, size_t bytes) {
 }
 
 }  // namespace
+
+Status refuse_features(uint64_t unknown) {
+  if (unknown == 0) return kOk;
+  return Failure{EPROTONOSUPPORT, "the pool uses an unknown feature (bit " +
+                                      std::to_string(std::countr_zero(unknown)) +
+                                      "); it needs a newer ArckFS"};
+}
 
 uint64_t device_bytes(const arckfs_geometry& geometry, uint32_t device) {
   for (uint32_t i = geometry.region_count; i-- != 0;) {
@@ -94,7 +93,8 @@ bool place_tables(arckfs_geometry& geometry) {
   geometry.inode_record_bytes = sizeof(arckfs_inode_record);
   geometry.client_bytes = sizeof(arckfs_client_record);
   geometry.lease_bytes = sizeof(arckfs_lease_record);
-  geometry.lease_count = std::min<uint32_t>(pages / 8, 1 << 16);
+  geometry.lease_count =
+      std::min<uint32_t>(pages / ARCKFS_PAGES_PER_LEASE, ARCKFS_MAX_WRITE_LEASES);
   geometry.bitmap_pages = divide_up(pages, kPageBytes * 8);
   geometry.root = ARCKFS_FIRST_USABLE;
 
@@ -103,7 +103,7 @@ bool place_tables(arckfs_geometry& geometry) {
   geometry.inodes = place(pages * geometry.inode_record_bytes);
   geometry.owners = place(pages * geometry.owner_bytes);
   geometry.bitmaps = place(ARCKFS_BITMAPS * kPageBytes * geometry.bitmap_pages);
-  geometry.journal = place(pages * kJournalRecordsPerPage * sizeof(arckfs_journal_record));
+  geometry.journal = place(pages * ARCKFS_JOURNAL_RECORDS_PER_PAGE * sizeof(arckfs_journal_record));
   geometry.journal_pages = geometry.bitmaps - geometry.journal;
   geometry.leases = place(uint64_t{geometry.lease_count} * geometry.lease_bytes);
   geometry.clients = place(uint64_t{ARCKFS_MAX_CLIENTS} * geometry.client_bytes);

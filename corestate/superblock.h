@@ -56,4 +56,7 @@ Status read_pages(int fd, PageNumber first, void* to, size_t bytes);
 // signal handler's.
 Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd);
 
+// Fails, naming the first, unless the mask is empty.
+Status refuse_features(uint64_t unknown);
+
 }  // namespace arckfs_internal

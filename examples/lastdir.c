@@ -20,8 +20,8 @@
 struct last {
   atomic_bool busy; /* guards the rest */
   uint64_t epoch;   /* zero, which no epoch is, until there is an answer */
-  arckfs_stop from;
-  arckfs_stop to;
+  arckfs_waypoint from;
+  arckfs_waypoint to;
   size_t bytes;
   char path[PATH_MAX];
 };
@@ -34,7 +34,7 @@ static int attach(void** state) {
 
 static void detach(void* state) { munmap(state, sizeof(struct last)); }
 
-static int resolve(void* state, arckfs_walk* walk, arckfs_stop* at, const char* path,
+static int resolve(void* state, arckfs_walk* walk, arckfs_waypoint* at, const char* path,
                    size_t bytes) {
   struct last* last = state;
   /* Never wait: the holder may be the code that this signal handler interrupted. */

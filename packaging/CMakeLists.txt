@@ -1,5 +1,5 @@
 # What an administrator installs besides the programs: the unit, the udev rule, the helper for
-# fstab, and the module's source.
+# fstab, the manual, the module's source, and the files for find_package(). And Debian's packages.
 
 # The file names the verifier by its full path, which `cmake --install --prefix` may yet change.
 function(install_with_bindir name destination)
@@ -20,8 +20,35 @@ install(PROGRAMS mount.arckfs TYPE SBIN)
 set(module_source src/arckfs-${PROJECT_VERSION})
 configure_file(dkms.conf.in dkms.conf @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/dkms.conf ../controller/kernel/Kbuild
-        DESTINATION ${module_source})
+        DESTINATION ${module_source} COMPONENT dkms)
 install(DIRECTORY ../controller/abi ../controller/core ../controller/kernel
-        DESTINATION ${module_source}/controller FILES_MATCHING PATTERN *.[ch])
+        DESTINATION ${module_source}/controller COMPONENT dkms FILES_MATCHING PATTERN *.[ch])
 install(DIRECTORY ../corestate/format
-        DESTINATION ${module_source}/corestate FILES_MATCHING PATTERN *.[ch])
+        DESTINATION ${module_source}/corestate COMPONENT dkms FILES_MATCHING PATTERN *.[ch])
+
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME arckfs)
+install(FILES ../README.md DESTINATION share/doc/arckfs)
+install(DIRECTORY ../docs DESTINATION share/doc/arckfs)
+install(DIRECTORY ../examples DESTINATION share/doc/arckfs COMPONENT dev
+        PATTERN CMakeLists.txt EXCLUDE)
+
+find_program(ARCKFS_LOWDOWN lowdown REQUIRED)
+function(add_man_page name section source component summary)
+  set(source ${PROJECT_SOURCE_DIR}/docs/${source})
+  add_custom_command(OUTPUT ${name}.${section} DEPENDS ${source} man.sh VERBATIM COMMAND
+    ${CMAKE_CURRENT_SOURCE_DIR}/man.sh ${source} ${name}.${section} ${PROJECT_VERSION} ${summary})
+  add_custom_target(man-${name} ALL DEPENDS ${name}.${section})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.${section}
+          DESTINATION share/man/man${section} COMPONENT ${component})
+endfunction()
+add_man_page(arckfs 1 command.md runtime "make, use and check ArckFS pools")
+add_man_page(libarckfs 3 api.md dev "file operations on an ArckFS pool")
+add_man_page(arckfs-verifier 8 operations.md runtime "serve an ArckFS pool")
+
+install(EXPORT ArckFS NAMESPACE ArckFS:: FILE ArckFSConfig.cmake DESTINATION lib/cmake/ArckFS
+        COMPONENT dev)
+write_basic_package_version_file(ArckFSConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ArckFSConfigVersion.cmake DESTINATION lib/cmake/ArckFS
+        COMPONENT dev)
+
+include(debian.cmake)

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, runs the whole benchmark suite, and puts its results in
-# build/bench.json and docs/performance.md. Arguments go to bench/run.py; try --help.
+# build/bench.json and docs/performance.md. Arguments go to bench/run.py, and then the page is left
+# alone; try --help.
 set -euo pipefail
 caller=$PWD
 # shellcheck source=scripts/common.sh
@@ -13,8 +14,8 @@ if [[ ${1-} != -h && ${1-} != --help ]]; then
   install_packages build test bench
   fetch_servers
   configure release
-  cmake --build --preset release \
-    --target arckfs-{command,preload,verifier,workload,linked-workload,leveldb-workload}
+  cmake --build --preset release --target arckfs-{command,linked-workload,leveldb-workload}
 fi
 cd "$caller"
-exec "$top/bench/run.py" --json "$top/build/bench.json" --docs "$top/docs/performance.md" "$@"
+(($# > 0)) || set -- --docs "$top/docs/performance.md"
+exec "$top/bench/run.py" --json "$top/build/bench.json" "$@"

@@ -7,9 +7,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 declare -A packages_for=(
   [build]="build-essential cmake ninja-build pkg-config libpmem2-dev libabsl-dev libtbb-dev
            libcli11-dev libzydis-dev nlohmann-json3-dev libfmt-dev libxxhash-dev
-           systemtap-sdt-dev libsystemd-dev libbpf-dev bpftool clang libfuse3-dev fuse3"
+           systemtap-sdt-dev libsystemd-dev libbpf-dev bpftool clang libfuse3-dev fuse3
+           lowdown file"
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync gdb strace libjemalloc2 python3 spin clang
-          libclang-rt-14-dev git
+          libclang-rt-14-dev git abigail-tools busybox-static xz-utils
           python3-venv python3-lmdb python3-plyvel rocksdb-tools dbench stress-ng gojq
           python3-prometheus-client
           liblzf1 libpq5 libreadline8 libxml2 libxslt1.1"
@@ -23,6 +24,14 @@ heading() { printf '\n== %s\n' "$*"; }
 die() {
   echo "${0##*/}: $*" >&2
   exit 1
+}
+
+# Before the build, which is long. A bare chroot lacks the first two.
+check_machine() {
+  [[ -e /proc/self/exe ]] || die "/proc is not mounted; have root run: mount -t proc proc /proc"
+  [[ -w /dev/shm && $(stat -f -c %T /dev/shm) == tmpfs ]] ||
+    die "/dev/shm is not a writable tmpfs; have root run: mount -t tmpfs shm /dev/shm"
+  [[ $PWD != *[\ :]* ]] || die "LD_PRELOAD cannot name a path with a space or a colon; move this folder"
 }
 
 # install_packages JOB...: installs those of the jobs' packages that are missing. Nothing else in
@@ -43,7 +52,8 @@ install_packages() {
     return 0
   fi
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "have root run: apt-get install ${missing[*]}"
+    command -v sudo >/dev/null ||
+      die "have root run: apt-get update && apt-get install --no-install-recommends ${missing[*]}"
     as_root=(sudo)
   fi
   heading "Installing ${missing[*]}"

@@ -112,7 +112,7 @@ mypy() {
 }
 
 lint clang-format '\.(c|cc|h|hpp)$' xargs -d '\n' clang-format --dry-run --Werror
-lint shellcheck '\.sh$|^\.ci/run$|^scripts/guest/init$|/mount\.arckfs$' xargs -d '\n' shellcheck --external-sources
+lint shellcheck '\.sh$|^\.ci/run$|^scripts/guest/init$|/mount\.arckfs$|\.bash$' xargs -d '\n' shellcheck --external-sources
 lint ruff '\.py$' ruff
 lint mypy '\.py$' mypy
 lint sparse '^(controller|corestate)/.*\.[ch]$' sparse

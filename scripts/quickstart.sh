@@ -6,10 +6,11 @@ source "$(dirname "$0")/common.sh"
 
 (($# == 0)) || die "usage: scripts/quickstart.sh"
 
+check_machine
 install_packages build
 
 heading "Building in build/"
-configure release -DBUILD_TESTING=OFF
+configure release -DBUILD_TESTING=OFF -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
 cmake --build --preset release
 PATH=$PWD/build/bin:$PATH
 

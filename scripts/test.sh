@@ -20,7 +20,7 @@ Runs these parts, or those that are named:
   tsan         the concurrent tests, under ThreadSanitizer
 
 Without --long, each sanitizer runs a seeded half of its tests.
-A part's whole output is kept in PART.log, in its build folder.
+A part's whole output is kept in PART.log, in its build folder; it says why a test skipped.
 END
 }
 
@@ -38,6 +38,8 @@ for argument; do
 done
 ((${#parts[@]} > 0)) || parts=(host guest asan-ubsan tsan)
 
+export ARCKFS_SEED=${ARCKFS_SEED:-$((SRANDOM / 2))}
+
 # GCC 12's sanitizers cannot start where the kernel randomises addresses widely. A container may
 # forbid turning that off.
 fixed_addresses=(setarch --addr-no-randomize)
@@ -49,6 +51,12 @@ print_counts() {
     s/.* Test: /\n/p
     /^ +[[:alnum:]]|kills, with|^Done /p
   }'
+}
+
+# From CTest's report.
+count_results() {
+  grep -o '<testcase .*' | awk '{ ++n[/status="run"/ ? "passed" : /status="fail"/ ? "failed" : "skipped"] }
+    END { printf "%d passed, %d failed, %d skipped", n["passed"], n["failed"], n["skipped"] }'
 }
 
 run_part() {
@@ -64,22 +72,27 @@ run_part() {
       ;;&
     guest) choice=(--label-regex guest) ;;&
     host | guest) preset=release folder=build target=all wrapper=() ;;
-    *) [[ ${ARCKFS_LONG-} == 1 ]] || choice=(--tests-information "$((${ARCKFS_SEED:-RANDOM} % 2 + 1)),,2") ;;
+    *) [[ ${ARCKFS_LONG-} == 1 ]] || choice=(--tests-information "$((ARCKFS_SEED % 2 + 1)),,2") ;;
   esac
   configure "$preset" && "${wrapper[@]}" cmake --build --preset "$preset" --target "$target" || status=$?
   wait
   ((status == 0)) || return "$status"
   "${wrapper[@]}" ctest --preset "$preset" --parallel "$jobs" --timeout "$timeout_seconds" \
-    "${choice[@]}" || status=$?
+    --output-junit "$1.xml" "${choice[@]}" || status=$?
+  summary+=("$1: $(count_results <"$folder/$1.xml")")
   cp "$folder/Testing/Temporary/LastTest.log" "$folder/$1.log"
   [[ ${ARCKFS_LONG-} != 1 ]] || print_counts <"$folder/$1.log"
   return "$status"
 }
 
-install_packages build test guest
-failed=()
+check_machine
+install_packages build test
+[[ " ${parts[*]} " != *" guest "* ]] || install_packages guest
+failed=() summary=()
 for part in "${parts[@]}"; do
   heading "Testing: $part, after $SECONDS s"
   run_part "$part" || failed+=("$part")
 done
+heading "Results, after $SECONDS s, with ARCKFS_SEED=$ARCKFS_SEED"
+printf '%s\n' "${summary[@]}"
 ((${#failed[@]} == 0)) || die "failures in: ${failed[*]}"

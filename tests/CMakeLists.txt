@@ -4,6 +4,7 @@ if(NOT BUILD_TESTING)
 endif()
 
 find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
 add_custom_target(concurrent-tests)
@@ -47,6 +48,35 @@ endif()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-foreach(folder support rig library customfs storm command preload programs verifier dax crash attacks fuzz model guest)
+# arckfs_python_tests(label)
+#
+# Makes each test method of this folder's *_test.py a CTest test, with command/harness.py at hand.
+function(arckfs_python_tests label)
+  if(ARCKFS_SANITIZE)
+    return() # a sanitized library cannot be preloaded into stock programs
+  endif()
+  set(environment ARCKFS_BUILD_DIR=${PROJECT_BINARY_DIR} CMAKE_COMMAND=${CMAKE_COMMAND}
+                  PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/command)
+  file(GLOB modules CONFIGURE_DEPENDS *_test.py)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${modules})
+  foreach(module IN LISTS modules)
+    get_filename_component(subject ${module} NAME_WE)
+    string(REGEX REPLACE "_test$" "" subject ${subject})
+    file(STRINGS ${module} definitions REGEX "^    def test_")
+    foreach(definition IN LISTS definitions)
+      string(REGEX REPLACE ".*def test_([a-z0-9_]+).*" "\\1" promise "${definition}")
+      set(name ${label}.${subject}.${promise})
+      add_test(NAME ${name}
+               COMMAND Python3::Interpreter -B -m unittest -v ${subject}_test -k "*.test_${promise}"
+               WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+      set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}"
+                           SKIP_REGULAR_EXPRESSION "OK \\(skipped="
+                           FAIL_REGULAR_EXPRESSION "Ran 0 tests")
+    endforeach()
+  endforeach()
+endfunction()
+
+foreach(folder support rig library customfs storm command preload programs verifier dax crash
+               attacks fuzz model guest release)
   add_subdirectory(${folder})
 endforeach()

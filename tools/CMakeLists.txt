@@ -6,7 +6,8 @@ add_subdirectory(top)
 add_subdirectory(transfer)
 
 add_library(arckfs-status OBJECT
-  status/json.cc status/metrics.cc status/processes.cc status/survey.cc status/text.cc)
+  status/json.cc status/metrics.cc status/processes.cc status/summary.cc status/survey.cc
+  status/text.cc)
 target_link_libraries(arckfs-status PRIVATE absl::strings fmt::fmt nlohmann_json::nlohmann_json)
 target_compile_options(arckfs-status PRIVATE -O0 -g1)
 
@@ -38,5 +39,9 @@ target_link_libraries(arckfs-command PRIVATE
   absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Nothing here is hot, and optimising CLI11 and the JSON library would triple the build time.
 target_compile_options(arckfs-command PRIVATE -O0 -g1)
-add_dependencies(arckfs-command arckfs arckfs-fuse arckfs-tracer arckfs-workload fpfs)
+add_dependencies(arckfs-command arckfs arckfs-fuse arckfs-tracer arckfs-verifier arckfs-workload
+                 fpfs)
+if(TARGET arckfs-preload)
+  add_dependencies(arckfs-command arckfs-preload)
+endif()
 install(TARGETS arckfs-command)

@@ -17,7 +17,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "corestate/pool.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
@@ -65,7 +65,7 @@ Result<std::string> capture(std::vector<std::string> words) {
   const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
-  if (error != 0) return about(words[0], {error, strerrordesc_np(error)});
+  if (error != 0) return about(words[0], errno_failure(error));
 
   running_child = child;
   std::string output;

@@ -10,7 +10,7 @@ namespace arckfs_internal {
 
 // Paths from the directory that holds the command.
 inline constexpr const char* kFusePart = "../libexec/arckfs-fuse";
-inline constexpr const char* kLibraryPart = "../lib/libarckfs.so.0";
+inline constexpr const char* kLibraryPart = "../lib/libarckfs.so.1";
 inline constexpr const char* kPreloadPart = "../lib/libarckfs-preload.so";
 inline constexpr const char* kTracerPart = "../lib/libarckfs-tracer.so";
 inline constexpr const char* kVerifierPart = "arckfs-verifier";

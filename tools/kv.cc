@@ -10,13 +10,11 @@
 namespace arckfs_internal {
 namespace {
 
-Failure failure_of(int code) { return {code, strerrordesc_np(code)}; }
-
 Status outcome(int code) {
   if (code == 0) return kOk;
   if (code == EINVAL) return Failure{code, "a key is a file name: not empty, . or .., and no /"};
   if (code == EFBIG) return Failure{code, "a value holds at most 2 GiB less 4 KiB"};
-  return failure_of(code);
+  return errno_failure(code);
 }
 
 // main() reports output that was lost.
@@ -41,7 +39,7 @@ Status set(const arck::Kv& kv, const std::string& key) {
 
 Status list(const arck::Kv& kv, bool raw) {
   arck::Result<std::vector<std::string>> keys = kv.list();
-  if (!keys) return failure_of(keys.error());
+  if (!keys) return errno_failure(keys.error());
   std::ranges::sort(keys.value());
   for (const std::string& key : keys.value()) put(raw ? key + '\0' : printable(key) + '\n');
   return kOk;
@@ -49,11 +47,11 @@ Status list(const arck::Kv& kv, bool raw) {
 
 Result<arck::Kv> open_store(arckfs* fs, const std::string& directory) {
   arckfs_file* root = nullptr;
-  if (const int error = arckfs_root(fs, &root)) return failure_of(-error);
+  if (const int error = arckfs_root(fs, &root)) return errno_failure(-error);
   const arck::Result<arck::File> opened = arck::File(root).open(directory, O_PATH | O_DIRECTORY);
-  if (!opened) return failure_of(opened.error());
+  if (!opened) return errno_failure(opened.error());
   arck::Result<arck::Kv> kv = arck::Kv::open(opened.value());
-  if (!kv) return failure_of(kv.error());
+  if (!kv) return errno_failure(kv.error());
   return std::move(kv).value();
 }
 

@@ -1,4 +1,4 @@
-// The `arckfs` command's grammar and help. This is the only file that knows CLI11.
+// The `arckfs` command's grammar and help. This is its only file that knows CLI11.
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
@@ -133,8 +133,11 @@ class CommandLine {
     return found == subcommands_.end() ? none_ : *found;
   }
 
-  void add_pool(CLI::App* app, const char* name) {
-    app->add_option(name, pool_, kPoolHelp)->type_name("PATH")->check(refuse_empty);
+  CLI::Option* add_pool(CLI::App* app, const char* name) {
+    return app->add_option(name, pool_, kPoolHelp)->type_name("PATH")->check(refuse_empty);
+  }
+  void add_required_pool(CLI::App* app, const char* help = "The pool") {
+    add_pool(app, "POOL")->required()->description(help);
   }
 
   static constexpr const char* kSizeHelp =
@@ -149,8 +152,7 @@ class CommandLine {
 
   void add_grow() {
     CLI::App* app = app_.add_subcommand("grow", "Make a pool that nobody is using larger");
-    add_pool(app, "POOL");
-    app->get_option("POOL")->required()->description("Its first file or DAX device");
+    add_required_pool(app, "Its first file or DAX device");
     add_parsed(app, "--size", grow_.bytes, parse_size, kSizeHelp)->type_name("SIZE");
     add_devices(app, grow_.more_devices);
     app->add_flag("--force", grow_.force, "Overwrite what is at an added device");
@@ -164,8 +166,7 @@ Examples:
 
   void add_mkfs() {
     CLI::App* app = app_.add_subcommand("mkfs", "Make an empty pool");
-    add_pool(app, "POOL");
-    app->get_option("POOL")->required()->description("A new file, or a DAX device");
+    add_required_pool(app, "A new file, or a DAX device");
     add_parsed(app, "--size", format_.bytes, parse_size, kSizeHelp)->type_name("SIZE");
     add_parsed(app, "--persistence", format_.persistence, parse_persistence,
                "auto (the default), flush, eadr, msync or volatile")
@@ -248,8 +249,7 @@ Examples:
 
   void add_mount() {
     CLI::App* app = app_.add_subcommand("mount", "Show a pool to every program, through FUSE");
-    add_pool(app, "POOL");
-    app->get_option("POOL")->required()->description("The pool");
+    add_required_pool(app);
     add_mount_point(app, "A directory that exists");
     app->add_option("-o", mount_.flags, "ro, noexec, suid or dev, with commas between")
         ->type_name("OPTIONS")
@@ -291,8 +291,7 @@ Examples:
 
   void add_transfer(bool into_pool, const char* name, const char* help, const char* examples) {
     CLI::App* app = app_.add_subcommand(name, help);
-    add_pool(app, "POOL");
-    app->get_option("POOL")->required()->description("The pool");
+    add_required_pool(app);
     const auto add_end = [app](const char* end, std::string& path, bool in_pool) {
       app->add_option(end, path, in_pool ? "From the pool's root" : "Outside the pool")
           ->type_name("PATH")
@@ -366,8 +365,7 @@ Examples:
 
   void add_kv() {
     CLI::App* app = app_.add_subcommand("kv", "Use a directory as a key-value store");
-    add_pool(app, "POOL");
-    app->get_option("POOL")->required()->description("The pool");
+    add_required_pool(app);
     app->add_option("DIR", kv_.directory, "A directory, from the pool's root")
         ->type_name("PATH")
         ->required()

@@ -12,7 +12,7 @@
 #include <filesystem>
 
 #include "corestate/mapping.h"
-#include "libfs/fuse/identity.h"
+#include "libfs/mount_protocol.h"
 #include "tools/attachment.h"
 #include "tools/commands.h"
 #include "tools/installation.h"

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "controller/hosted/rendezvous.h"
-#include "controller/node.h"
+#include "controller/rendezvous/hosted.h"
+#include "controller/rendezvous/node.h"
 #include "verifier/locate.h"
 
 namespace arckfs_internal {

@@ -1,5 +1,5 @@
 // `arckfs stop`: ends a pool's verifier now, rather than when it has been idle for a while.
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 
 #include <fmt/core.h>
 

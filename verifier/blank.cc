@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 
 namespace arckfs_internal {
 namespace {

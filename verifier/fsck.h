@@ -14,6 +14,8 @@ namespace arckfs_internal {
 
 class Engine;
 
+inline constexpr size_t kProblemsListed = 1000;
+
 struct FsckReport {
   std::vector<std::string> problems;  // one line each; the first thousand
   uint64_t problem_count = 0;         // zero for a clean pool
@@ -37,8 +39,8 @@ struct FsckOptions {
   // For check_memory(): the pages that must not be touched until clear() has been called on them.
   std::vector<uint32_t> poisoned{};
   std::function<Status(uint32_t first, uint32_t count)> clear = nullptr;
-  bool suspect =
-      false;  // the tables may have lost lines, so they cannot say what is safe to retire
+  // For the same: the tables may have lost lines, so they cannot say what is safe to retire.
+  bool suspect = false;
 };
 
 // Stops an idle verifier, retires poison and finishes any recovery, as opening the pool would;

@@ -99,6 +99,8 @@ Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_sup
 Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
   Result<Storage> old = open_out_of_service(path);
   if (!old.ok()) return old.failure();
+  if (Status known = refuse_features(old->superblock().compatible); !known.ok())
+    return known.failure();
   if (Status settled = settle_everything(*old); !settled.ok()) return settled.failure();
 
   arckfs_geometry geometry = old->geometry();

@@ -3,7 +3,7 @@
 
 #include "controller/hosted/probes.h"
 #include "controller/hosted/server.h"
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "verifier/engine.h"
 #include "verifier/opening.h"
 #include "verifier/service.h"

@@ -1,13 +1,13 @@
 // The verifier with its controller in arckfs.ko: it answers upcalls, and has the module commit its
 // verdicts.
+#include <oneapi/tbb/concurrent_queue.h>
 #include <sys/ioctl.h>
 #include <syslog.h>
-#include <tbb/concurrent_queue.h>
 
 #include <thread>
 
 #include "controller/hosted/platform.h"
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 #include "verifier/opening.h"
 #include "verifier/service.h"
 #include "verifier/verifier.h"
@@ -129,8 +129,9 @@ Failure refusal() {
     case EBUSY:
       return {errno,
               "the pool has a verifier already, is hosted, or is being checked or formatted"};
+    case ENOTTY:  // an ioctl's number has the size of its argument
     case EPROTO:
-      return {errno, "the kernel module is of another version of ArckFS"};
+      return {EPROTO, kOtherModule};
     case EOPNOTSUPP:
       return {errno, "the device's memory is not in one piece"};
     case EUCLEAN:

@@ -51,7 +51,7 @@ int LostAndFound::name(Verdict& verdict, InodeNumber directory, std::string_view
   return edit.set(inode, true);
 }
 
-int64_t LostAndFound::rehome(InodeNumber cleared) {
+int LostAndFound::rehome(InodeNumber cleared, InodeNumber& next) {
   const arckfs_inode_record* homeless = arckfs_inode(&tables_, tables_.state->homeless);
   const arckfs_inode_record* root = arckfs_inode(&tables_, pool_.root());
   if (homeless == nullptr || root == nullptr || !S_ISDIR(homeless->mode)) return -EIO;
@@ -65,11 +65,15 @@ int64_t LostAndFound::rehome(InodeNumber cleared) {
                    pool_.root());
     if (const int error = name(verdict, pool_.root(), kName, made)) return error;
     verdict.commit();
-    return made;
+    next = made;
+    return 0;
   }
   // If somebody has taken the name for a file, the root itself must do.
   const InodeNumber home = S_ISDIR(found.word.type()) ? found.word.inode() : pool_.root();
-  if (home != pool_.root() && home != cleared) return home;
+  if (home != pool_.root() && home != cleared) {
+    next = home;
+    return 0;
+  }
 
   const InodeNumber moved = tables_.state->homeless;
   // Only damage can have left a directory both named and listed here, or listed in a loop.

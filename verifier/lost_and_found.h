@@ -19,8 +19,8 @@ class LostAndFound {
   // After prepare(): adds a name to the verdict, the inode number followed by any old name.
   void add(Verdict& verdict, InodeNumber inode, std::string_view old_name = {});
 
-  // As arckfs_verifier_rehome().
-  int64_t rehome(InodeNumber cleared);
+  // As arckfs_verifier_rehome(). Sets `next` if that directory must be cleared first.
+  int rehome(InodeNumber cleared, InodeNumber& next);
 
  private:
   int name(Verdict& verdict, InodeNumber directory, std::string_view name, InodeNumber inode);

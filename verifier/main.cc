@@ -9,7 +9,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 #include "verifier/service.h"
 
 namespace arckfs_internal {
@@ -76,6 +76,14 @@ int serve_in_foreground(const std::string& path, bool hosted, Service service) {
   return may_pass ? EXIT_FAILURE : EX_CONFIG;
 }
 
+int probe_pool(const std::string& path) {
+  const Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
+  if (pool.ok()) return EXIT_SUCCESS;
+  if (pool.failure().code != EMEDIUMTYPE)
+    std::fprintf(stderr, "arckfs-verifier: %s\n", pool.failure().cause.c_str());
+  return EXIT_FAILURE;
+}
+
 int run(int argc, char** argv) {
   CLI::App app(
       "Verifies every hand-off in an ArckFS pool. A DAX device is served through the kernel "
@@ -94,17 +102,16 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1e-9 * ARCKFS_MIN_TERM_NS, 1e-9 * ARCKFS_MAX_TERM_NS))
       ->capture_default_str();
   app.add_flag("--probe", probe, "Only exit with 0 if POOL holds a pool, and with 1 if not");
-  app.add_option("--on-demand", report,
-                 "Detach once ready, write any failure to descriptor FD, and exit when idle")
-      ->type_name("FD");
-  app.set_version_flag("--version", ARCKFS_VERSION);
+  // For the library alone: detach once ready, report to that descriptor, and exit when idle.
+  app.add_option("--on-demand", report)->group("");
+  app.set_version_flag("--version", "arckfs-verifier " ARCKFS_VERSION);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : EX_CONFIG;
   }
   path = medium_of(path);
-  if (probe) return hosted::PoolFile::open(path).ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (probe) return probe_pool(path);
 
   struct sigaction action {};
   action.sa_handler = [](int) { interrupted = 1; };

@@ -2,8 +2,8 @@
 
 #include <syslog.h>
 
-#include "controller/hosted/stop.h"
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
+#include "controller/rendezvous/stop.h"
 #include "verifier/poison.h"
 #include "verifier/retirement.h"
 #include "verifier/shutdowns.h"
@@ -13,7 +13,7 @@ namespace {
 
 // Whoever had the first device a moment ago may still be closing the others.
 bool lock_device(const DeviceFile& device) {
-  for (int tries = 0; tries < 1000; ++tries, hosted::sleep_ns(1'000'000)) {
+  for (int tries = 0; tries < 1000; ++tries, sleep_ns(1'000'000)) {
     if (hosted::try_lock(device.fd.get(), F_WRLCK, hosted::kVerifierLock)) return true;
   }
   return false;

@@ -1,7 +1,7 @@
 // Maps a pool for whoever has its kVerifierLock.
 #pragma once
 
-#include "controller/hosted/rendezvous.h"
+#include "controller/rendezvous/hosted.h"
 #include "corestate/storage.h"
 
 namespace arckfs_internal {

@@ -44,7 +44,7 @@ std::vector<Verifier::Stray> Verifier::find_strays(uint32_t client,
 
 void Verifier::salvage(uint32_t client, const arckfs_credentials& who,
                        std::span<const Stray> strays) {
-  LostAndFound place = lost_and_found();
+  LostAndFound place(pool_, tables_);
   for (const Stray& stray : strays) {
     Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
     if (acceptance.check_stray(stray.word) != Rule::kNone) continue;

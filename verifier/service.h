@@ -6,7 +6,7 @@
 #include <string>
 
 #include "controller/core/core.h"
-#include "controller/hosted/rendezvous.h"
+#include "controller/rendezvous/hosted.h"
 
 namespace arckfs_internal {
 

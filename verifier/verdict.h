@@ -1,6 +1,7 @@
 // Collects changes to the pool, which the journal then makes all at once.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "controller/core/tables.h"
@@ -24,6 +25,13 @@ class Verdict {
   }
   void set_links(InodeNumber inode, uint32_t links) {
     records_.push_back({ARCKFS_DO_LINKS, 0, 0, inode, links});
+  }
+
+  // The reserve must cover the checkpoint of the largest file.
+  void count_metadata(const arckfs_inode_record& file, uint32_t more_pages) {
+    const uint32_t pages = file.metadata_pages + more_pages;
+    store(file.metadata_pages, pages);
+    store(tables_.state->largest, std::max<uint64_t>(tables_.state->largest, pages));
   }
 
   // Whole words are stored, if they differ from what the pool holds now. So a verdict must not

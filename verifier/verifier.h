@@ -12,6 +12,8 @@
 
 namespace arckfs_internal {
 
+class Acceptance;
+
 class Verifier {
  public:
   Verifier(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables), seen_(pool.end()) {}
@@ -23,6 +25,8 @@ class Verifier {
   void replay(uint32_t client, PageNumber log);
   void settle(uint32_t client, const arckfs_credentials& who, std::span<const uint32_t> records,
               bool handoff);
+
+  // orphans.cc
   void adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file);
   void destroy(std::span<const InodeNumber> inodes);
   int rehome(InodeNumber& cleared);
@@ -38,8 +42,6 @@ class Verifier {
   int find(arckfs_place& place) const;
   int locate(const arckfs_credentials& who, arckfs_location& location) const;
 
-  LostAndFound lost_and_found() { return {pool_, tables_}; }
-
   // Empty but in a repair.
   Pages wounds;
   // Told of each rollback, after it is durable.
@@ -52,6 +54,12 @@ class Verifier {
   // Calls visit(original, copy) for each page of a lease's checkpoint.
   void for_each_copy(const arckfs_lease_record& lease,
                      const std::function<void(PageNumber, PageNumber)>& visit) const;
+
+  // settle.cc
+  void end_leases(Verdict& verdict, std::span<const uint32_t> records, bool handoff) const;
+  void accept(Acceptance& acceptance, std::span<const uint32_t> records, bool handoff);
+  void roll_back(uint32_t client, const arckfs_credentials& who, std::span<const uint32_t> records,
+                 bool handoff, Rule rule, InodeNumber culprit);
 
   // salvage.cc. New files are found before a rollback takes their names, and saved after it.
   struct Stray {

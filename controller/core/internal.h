@@ -398,4 +398,8 @@ static inline void arckfs_commit_records(struct arckfs_core *core,
 	arckfs_journal_commit(core->tables, core->records, end - core->records);
 }
 
+/* call.c */
+int arckfs_serve_call(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_call *request);
+
 #endif

@@ -5,8 +5,9 @@
 #include <functional>
 #include <vector>
 
+#include "controller/core/core.h"
 #include "controller/hosted/platform.h"
-#include "controller/hosted/rendezvous.h"
+#include "controller/rendezvous/hosted.h"
 #include "corestate/storage.h"
 
 namespace arckfs_internal::hosted {

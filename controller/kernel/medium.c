@@ -1,9 +1,7 @@
-/* Reaches a DAX device's memory, and gives the core the other basics of its platform. */
+/* Reaches a DAX device's memory. */
 #include <linux/file.h>
 #include <linux/libnvdimm.h>
 #include <linux/memremap.h>
-#include <linux/random.h>
-#include <linux/siphash.h>
 
 #include "controller/kernel/kernel.h"
 
@@ -125,42 +123,4 @@ void arckfs_medium_zero(struct arckfs_medium *medium, void *to, size_t bytes, co
 void arckfs_medium_fence(struct arckfs_medium *medium, const char *file, int line)
 {
 	pmem_wmb();
-}
-
-/* Whoever happens to be running the core is not charged: its limits bound what it allocates. */
-void *arckfs_alloc(size_t bytes)
-{
-	return kvzalloc(bytes, GFP_KERNEL);
-}
-
-void arckfs_free(void *memory)
-{
-	kvfree(memory);
-}
-
-bool arckfs_back(const void *from, size_t bytes)
-{
-	return true;
-}
-
-uint64_t arckfs_now_ns(void)
-{
-	return ktime_get_ns();
-}
-
-void arckfs_full_fence(void)
-{
-	smp_mb();
-}
-
-uint64_t arckfs_keyed_hash(const uint64_t key[2], const void *from, size_t bytes)
-{
-	const siphash_key_t secret = {{key[0], key[1]}};
-
-	return siphash(from, bytes, &secret);
-}
-
-uint64_t arckfs_random(void)
-{
-	return get_random_u64();
 }

@@ -36,6 +36,10 @@ enum {
 	ARCKFS_MAX_DEVICES = 16,
 	ARCKFS_MAX_REGIONS = 64,
 	ARCKFS_MAX_CLIENTS = 1024,
+	/* The sizes of the tables follow from these. */
+	ARCKFS_PAGES_PER_LEASE = 8,
+	ARCKFS_MAX_WRITE_LEASES = 65536,
+	ARCKFS_JOURNAL_RECORDS_PER_PAGE = 5, /* the most that one verdict says about a page */
 };
 
 /* ---- Superblock ---- */
@@ -84,6 +88,14 @@ static inline uint32_t arckfs_region_of(const struct arckfs_geometry *geometry, 
 	return region;
 }
 
+enum arckfs_persistence {
+	ARCKFS_PERSIST_AUTO = 0,     /* decided from the medium each time the pool is opened */
+	ARCKFS_PERSIST_FLUSH = 1,    /* write back, then fence */
+	ARCKFS_PERSIST_EADR = 2,     /* fence: the caches are inside the persistence domain */
+	ARCKFS_PERSIST_MSYNC = 3,    /* an ordinary file */
+	ARCKFS_PERSIST_VOLATILE = 4, /* survives any process, but not a reboot */
+};
+
 struct arckfs_superblock {
 	uint64_t magic;
 	uint64_t checksum; /* XXH64 of the rest of the page */
@@ -118,14 +130,23 @@ struct arckfs_label {
 };
 static_assert(sizeof(struct arckfs_label) == ARCKFS_LINE_BYTES, "one line");
 
+/* The first device's label page. */
+struct arckfs_home_page {
+	struct arckfs_label label;
+	uint64_t spare[24];
+	char path[3840]; /* where that device was last opened, if the pool has others */
+};
+static_assert(sizeof(struct arckfs_home_page) == ARCKFS_PAGE_BYTES, "one page");
+
 /* Poisoned pages that a repair has begun on. The device forgets them once they are cleared. */
 struct arckfs_wound {
 	uint32_t first;
 	uint32_t count;
 	uint64_t check; /* XXH64 of those two, | 1 once they have been cleared; else it is unused */
 };
+static_assert(sizeof(struct arckfs_wound) == 16, "its size is fixed");
 
-/* ---- The controller's area. Only the journal changes it. ---- */
+/* ---- The controller's area. The journal changes it. ---- */
 
 enum arckfs_role {
 	ARCKFS_FREE,	   /* holds zeros */
@@ -185,6 +206,7 @@ struct arckfs_client_record {
 	uint64_t rollbacks;
 	uint64_t group; /* its trust group: 48 bits of key, then a number; or zero */
 };
+static_assert(sizeof(struct arckfs_client_record) == 32, "its size is fixed");
 
 /* What a write lease says of the data pages that the file had when it began, and of its writers. */
 enum arckfs_term {
@@ -203,6 +225,7 @@ struct arckfs_lease_record {
 	uint16_t set;
 	uint16_t terms;
 };
+static_assert(sizeof(struct arckfs_lease_record) == 16, "its size is fixed");
 
 struct arckfs_rollback_record {
 	uint32_t rule;
@@ -210,12 +233,12 @@ struct arckfs_rollback_record {
 	uint32_t pid;
 	uint32_t uid;
 	int64_t time_ns;
-	/* A file that has a name: `inode`; or, if that was new, one that was rolled back with it.
-	 */
+	/* A file with a name: `inode`; or, if that was new, one that was rolled back with it. */
 	uint64_t generation;
 	uint32_t adopted;
 	uint32_t spare;
 };
+static_assert(sizeof(struct arckfs_rollback_record) == 40, "its size is fixed");
 
 enum {
 	ARCKFS_RECENT_ROLLBACKS = 16
@@ -234,6 +257,7 @@ struct arckfs_state {
 	uint64_t rollbacks;
 	struct arckfs_rollback_record recent_rollbacks[ARCKFS_RECENT_ROLLBACKS]; /* a ring */
 };
+static_assert(sizeof(struct arckfs_state) == 784, "its size is fixed");
 
 /* The latest is of age zero. */
 static inline const struct arckfs_rollback_record *
@@ -262,6 +286,7 @@ struct arckfs_journal_record {
 	uint32_t page;
 	uint64_t value;
 };
+static_assert(sizeof(struct arckfs_journal_record) == 16, "its size is fixed");
 
 /* ---- Pages that clients write ---- */
 
@@ -273,6 +298,7 @@ struct arckfs_entry {
 	uint64_t pages; /* shadow << 32 | home */
 	uint64_t map;	/* bit n: line n is in the shadow */
 };
+static_assert(sizeof(struct arckfs_entry) == 16, "its size is fixed");
 
 enum {
 	ARCKFS_DIRECT_ENTRIES = 128,
@@ -320,6 +346,7 @@ struct arckfs_xattr_head {
 	uint8_t name_bytes;
 	uint16_t value_bytes;
 };
+static_assert(sizeof(struct arckfs_xattr_head) == 4, "its size is fixed");
 
 enum {
 	ARCKFS_NAME_MAX = 255,

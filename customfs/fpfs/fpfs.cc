@@ -1,6 +1,6 @@
 // FPFS: a LibFS for deep trees, after the one in Trio (SOSP 2023).
 //
-// The library looks up each component of a path in turn. FPFS remembers where a whole path led, so
+// The library remembers where each thread's last 16 or so paths led. FPFS remembers thousands, so
 // that finding a file takes one lookup here and one in its directory, however deep that is.
 //
 // It never has to work out what a rename, a removal or a chmod has spoiled. An entry is the
@@ -20,7 +20,7 @@ namespace {
 
 struct Answer {
   uint64_t epoch;
-  arckfs_stop stop;
+  arckfs_waypoint stop;
 };
 
 // The scope is the stop that a path starts from. That includes its count of symbolic links, so an
@@ -34,7 +34,7 @@ int attach(void** state) {
 
 void detach(void* state) { static_cast<Paths*>(state)->unmap(); }
 
-int cross(Paths& paths, arckfs_walk& walk, arckfs_stop& at, std::string_view path) {
+int cross(Paths& paths, arckfs_walk& walk, arckfs_waypoint& at, std::string_view path) {
   const arckfs_node start = path.starts_with('/') ? arckfs_node{} : at.dir;
   const Paths::Key key({start.inode, start.generation, at.links}, path);
   if (Answer known; paths.find(key, known) && known.epoch == walk.epoch) {
@@ -47,7 +47,7 @@ int cross(Paths& paths, arckfs_walk& walk, arckfs_stop& at, std::string_view pat
 }
 
 // A path too long for one entry goes in pieces, each of which ends with a slash.
-int resolve(void* state, arckfs_walk* walk, arckfs_stop* at, const char* text, size_t bytes) {
+int resolve(void* state, arckfs_walk* walk, arckfs_waypoint* at, const char* text, size_t bytes) {
   for (std::string_view path(text, bytes); !path.empty();) {
     const size_t slash = path.rfind('/', Paths::kLongestName - 1);
     const size_t piece = slash != path.npos ? slash + 1 : path.size();

@@ -34,8 +34,10 @@ namespace {
 
 // ESTALE unless the cursor is good, and covers all of the value that there is room for.
 ssize_t read_through(arckfs_kv& kv, const arckfs_cursor& cursor, void* to, size_t room) {
-  const ssize_t size = arckfs_cursor_read(kv.fs, &cursor, to, room);
-  return size > ARCKFS_CURSOR_BYTES && room > ARCKFS_CURSOR_BYTES ? -ESTALE : size;
+  off_t size = 0;
+  const ssize_t copied = arckfs_cursor_read(kv.fs, &cursor, to, room, &size);
+  if (copied < 0) return copied;
+  return static_cast<size_t>(copied) < std::min<size_t>(size, room) ? -ESTALE : size;
 }
 
 ssize_t read_whole(arckfs_kv& kv, arckfs_node file, void* to, size_t room) {

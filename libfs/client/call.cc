@@ -21,6 +21,13 @@ int Call::request(const arckfs_request& request, arckfs_reply& reply) {
   return reply.result;
 }
 
+int Call::ask_verifier(const arckfs_request& request, arckfs_finding* finding) {
+  arckfs_reply reply;
+  const int error = this->request(request, reply);
+  if (finding != nullptr) *finding = reply.finding;
+  return error == -EAGAIN || error == -ESTALE || error == -EKEYREJECTED ? kRetry : error;
+}
+
 int Call::report_rollback(const arckfs_reply& reply) {
   uint64_t reported = client.rollbacks_reported.load();
   while (reported < reply.rollbacks) {

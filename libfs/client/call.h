@@ -2,7 +2,8 @@
 //
 // A call is a series of attempts. An attempt that lacks a lease or pages changes nothing, lets go
 // of its locks and its announcement, and returns kRetry. No request is ever made while holding
-// either, so nobody who waits for this thread also waits for a third party.
+// either, so nobody who waits for this thread also waits for a third party. Only an open
+// file's offset_lock is held across requests, and no hand-off waits for that.
 #pragma once
 
 #include "libfs/client/client.h"
@@ -63,6 +64,8 @@ class Call {
   // ---- Requests, in call.cc. ----
 
   [[gnu::noinline]] int request(const arckfs_request& request, arckfs_reply& reply);
+  // For a request that names files by handles. kRetry if one of them has changed meanwhile.
+  int ask_verifier(const arckfs_request& request, arckfs_finding* finding = nullptr);
   // Settles the set that a ticket belongs to.
   int commit(uint64_t ticket) { return report_rollback(commit_quietly(ticket)); }
   // Leaves a rollback for a later call to report.

@@ -1,8 +1,6 @@
 // A client's connection to a controller. Destroying it is the client's death.
 #pragma once
 
-#include <pthread.h>
-
 #include <memory>
 #include <span>
 #include <string>
@@ -12,17 +10,9 @@
 #include "controller/abi/permission.h"
 #include "corestate/result.h"
 #include "corestate/superblock.h"
+#include "libfs/client/credentials.h"
 
 namespace arckfs_internal {
-
-struct Credentials {
-  static std::unique_ptr<Credentials> of_process();
-  bool same_as(const Credentials& other) const;
-
-  arckfs_credentials effective{};
-  arckfs_credentials real{};
-  std::vector<uint32_t> groups;
-};
 
 class Channel {
  public:
@@ -38,6 +28,7 @@ class Channel {
     std::byte* groups;
     size_t group_stride;
     std::array<int32_t, ARCKFS_MAX_REGIONS> nodes{};  // of each region, or -1
+    // What show() can map: nothing, in the tests' simulated memory; or only huge pages; or any.
     enum Shows { kNothing, kWholePool, kAnyPages } shows = kAnyPages;
 
     arckfs_share& share(uint32_t number) const {
@@ -79,16 +70,5 @@ class Connector {
 Result<std::unique_ptr<Connector>> connector_for(const char* pool);
 Result<std::unique_ptr<Connector>> hosted_connector(const char* pool);
 Result<std::unique_ptr<Connector>> kernel_connector(const std::string& path);
-
-// open(), close() and others are points at which a thread can be cancelled.
-class NoCancel {
- public:
-  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  NoCancel(const NoCancel&) = delete;
-  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = 0;
-};
 
 }  // namespace arckfs_internal

@@ -132,7 +132,7 @@ bool Client::add_worker(uint32_t number) {
 
 // With every worker busy, a call waits for one.
 Worker& Client::find_worker() {
-  for (;; hosted::sleep_ns(50'000)) {
+  for (;; sleep_ns(50'000)) {
     for (uint32_t number = 0; number < workers_.size(); ++number) {
       if (workers_[number].load() == nullptr && !add_worker(number)) break;
       Worker& worker = *workers_[number].load();

@@ -1,5 +1,5 @@
 // Picks the controller. A DAX device that the module is not serving is hosted, like a file.
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 #include "libfs/client/channel.h"
 
 namespace arckfs_internal {

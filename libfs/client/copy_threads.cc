@@ -11,6 +11,7 @@
 
 #include "corestate/cpu_keys.h"
 #include "libfs/client/channel.h"
+#include "libfs/client/no_cancel.h"
 
 namespace arckfs_internal {
 namespace {

@@ -1,8 +1,9 @@
+#include "libfs/client/credentials.h"
+
 #include <unistd.h>
 
 #include <algorithm>
-
-#include "libfs/client/channel.h"
+#include <cerrno>
 
 namespace arckfs_internal {
 

@@ -6,10 +6,11 @@
 #include <climits>
 #include <csignal>
 
-#include "controller/hosted/rendezvous.h"
+#include "controller/rendezvous/hosted.h"
 #include "corestate/device_files.h"
 #include "libfs/client/channel.h"
 #include "libfs/client/launch.h"
+#include "libfs/client/no_cancel.h"
 
 namespace arckfs_internal {
 namespace {

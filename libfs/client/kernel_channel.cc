@@ -8,8 +8,10 @@
 #include <algorithm>
 
 #include "controller/abi/ioctl.h"
-#include "controller/hosted/rendezvous.h"
+#include "controller/rendezvous/node.h"
+#include "corestate/futex.h"
 #include "libfs/client/channel.h"
+#include "libfs/client/no_cancel.h"
 
 namespace arckfs_internal {
 namespace {
@@ -62,6 +64,7 @@ class PoolNode {
     node = reopen();
     if (node.valid() && ioctl(node.get(), ARCKFS_IOC_DESCRIBE, &out) == 0) return node;
     if (errno == ENOENT || errno == ENODEV) return not_served();
+    if (errno == ENOTTY) return Failure{EPROTO, kOtherModule};
     return system_failure("cannot use " + path_);
   }
 
@@ -141,7 +144,7 @@ class KernelChannel : public Channel {
 
 Result<Mapping> map_view(const Descriptor& node, const arckfs_superblock& superblock) {
   const uint64_t bytes = ARCKFS_VIEW_POOL * kPageBytes + pool_bytes(superblock);
-  for (int polls = 0; polls < kBurialPolls; ++polls, hosted::sleep_ns(kBurialPollNs)) {
+  for (int polls = 0; polls < kBurialPolls; ++polls, sleep_ns(kBurialPollNs)) {
     Result<Mapping> view = Mapping::of_pool(node.get(), bytes, Mapping::kPlain);
     if (!view.ok() && view.failure().code == EPERM) {
       return Failure{EPERM, "the kernel controller does not serve other user namespaces"};
@@ -162,7 +165,7 @@ class KernelConnector : public Connector {
     Result<Descriptor> node = node_->describe(*pool);
     if (!node.ok()) return node.failure();
     if (pool->abi != ARCKFS_ABI_VERSION) {
-      return Failure{EPROTO, "the kernel module is of another version of ArckFS"};
+      return Failure{EPROTO, kOtherModule};
     }
     const auto uuid = std::to_array(pool->superblock.uuid);
     if (uuid != uuid_.value_or(uuid)) return Failure{ESTALE, "the pool has been replaced"};

@@ -8,7 +8,7 @@
 
 namespace arckfs_internal {
 
-// Cannot turn false during a call, since none starts a thread that libc knows of and that locks.
+// A call may make this false by starting a copy thread, but those take no lock.
 inline bool single_threaded() { return __libc_single_threaded != 0; }
 
 // The worker that this thread last used, in whichever client. Threads that get in each other's way

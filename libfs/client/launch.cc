@@ -29,12 +29,13 @@ std::string program_path() {
 }
 
 std::string find_verifier() {
-  if (const char* named = secure_getenv("ARCKFS_VERIFIER")) return named;
+  if (const char* named = secure_getenv("ARCKFS_VERIFIER"); named != nullptr && *named != '\0')
+    return named;
   std::string found = beside(program_path(), "/arckfs-verifier");
   if (found.empty()) found = find_in_installation("bin/arckfs-verifier");
   if (!found.empty()) return found;
   // A set-id program must not run what its caller's PATH names.
-  return secure_getenv("PATH") != nullptr ? kProgram : ARCKFS_INSTALLED_VERIFIER;
+  return secure_getenv("PATH") != nullptr ? kProgram : usual_place_of("bin/arckfs-verifier");
 }
 
 // In a session of its own, with default signals and no environment, so no preload follows it.
@@ -65,6 +66,12 @@ std::string find_in_installation(const std::string& name) {
       dladdr(reinterpret_cast<void*>(&find_verifier), &library) != 0 && library.dli_fname[0] == '/';
   const std::string found = is_library ? beside(library.dli_fname, "/../" + name) : "";
   return !found.empty() ? found : beside(program_path(), "/../" + name);
+}
+
+// Packages are made from any build, whatever prefix that was configured with.
+std::string usual_place_of(const std::string& name) {
+  const std::string configured = ARCKFS_PREFIX "/" + name;
+  return access(configured.c_str(), F_OK) == 0 ? configured : "/usr/" + name;
 }
 
 Status launch_verifier(const std::string& pool) {

@@ -13,5 +13,7 @@ Status launch_verifier(const std::string& pool);
 // A file of the tree that this library or program is installed in, such as "bin/arckfs"; or
 // nothing.
 std::string find_in_installation(const std::string& name);
+// For when that finds nothing.
+std::string usual_place_of(const std::string& name);
 
 }  // namespace arckfs_internal

@@ -135,10 +135,7 @@ int Call::reach(const arckfs_handle& handle, Node*& out) {
 int Call::find(arckfs_op op, arckfs_finding& finding) {
   arckfs_request asking = new_request(op);
   asking.finding = finding;
-  arckfs_reply reply;
-  const int error = request(asking, reply);
-  finding = reply.finding;
-  return error == -EAGAIN || error == -ESTALE || error == -EKEYREJECTED ? kRetry : error;
+  return ask_verifier(asking, &finding);
 }
 
 int Call::lease_named(Node& directory, const arckfs_name_line* line, InodeNumber inode) {

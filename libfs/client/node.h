@@ -1,6 +1,8 @@
 // What a client remembers about one file. It is good for as long as its ticket is.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <atomic>
 
 #include "controller/abi/attributes.h"
@@ -60,8 +62,8 @@ struct Node {
   std::atomic<bool> watched = false;  // by a cursor
   const uint64_t generation;
 
-  // Guards what follows, a file's size and holes, and changes to a directory's table. Taken after
-  // the locks of names, and before those of ranges.
+  // Guards what follows, and a file's size and holes. Taken after the locks of names, and before
+  // those of ranges and of a directory's table.
   VersionLock lock;
   Watched<uint64_t> ticket;
   Watched<uint32_t> mode;

@@ -6,6 +6,7 @@
 
 #include "corestate/mapping.h"
 #include "libfs/client/channel.h"
+#include "libfs/client/no_cancel.h"
 
 namespace arckfs_internal {
 namespace {

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-#include "controller/hosted/rendezvous.h"
+#include "corestate/futex.h"
 #include "libfs/client/channel.h"
 #include "libfs/client/lanes.h"
 
@@ -66,7 +66,7 @@ class alignas(uint64_t) VersionLock {
     } else if (turns < 2000) {
       sched_yield();
     } else {
-      hosted::sleep_ns(50'000);
+      sleep_ns(50'000);
     }
   }
 

@@ -19,14 +19,19 @@ struct Cursor {
     return client.group_version(file.inode, offset, offset + ARCKFS_CURSOR_BYTES);
   }
 
+  uint64_t bytes() const {
+    return std::min<uint64_t>(std::max(size, offset) - offset, ARCKFS_CURSOR_BYTES);
+  }
+
   arckfs_node file;
   uint64_t epoch;
   uint64_t ticket;
   uint64_t changes;
-  uint64_t bytes;  // from the cursor's offset to the end of the file
+  uint64_t size;
   std::array<arckfs_entry, ARCKFS_CURSOR_BYTES / kPageBytes> entries;
   uint64_t offset;
   uint64_t group_version;  // zero outside a trust group
+  std::array<uint64_t, 4> spare;
 };
 static_assert(sizeof(Cursor) == sizeof(arckfs_cursor));
 
@@ -43,8 +48,8 @@ int note_pages(Call& call, Node& node, uint64_t offset, Cursor& cursor) {
   cursor.offset = offset;
   cursor.group_version = cursor.version_in(call.client);
   arckfs_inode_page& inode = call.client.inode_page(node);
-  cursor.bytes = std::max(size_of(inode), offset) - offset;
-  const PageIndex pages = std::min(divide_up(cursor.bytes, kPageBytes), cursor.entries.size());
+  cursor.size = size_of(inode);
+  const PageIndex pages = divide_up(cursor.bytes(), kPageBytes);
   bool sound = true;
   for (PageIndex i = 0; i < pages; ++i) {
     const Run run = run_at(call.pool, inode, offset / kPageBytes + i);
@@ -89,14 +94,15 @@ int arckfs_cursor_find(arckfs* fs, arckfs_node dir, const char* name, off_t offs
   });
 }
 
-ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, size_t room) {
+ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, size_t room,
+                           off_t* size_or_null) {
   if (fs == nullptr) return -EINVAL;
   if (cursor == nullptr || (to == nullptr && room != 0)) return -EFAULT;
   const Client* client = fs->client_.load(std::memory_order_acquire);
   const auto& known = *reinterpret_cast<const Cursor*>(cursor);
   if (client == nullptr || !known.is_good(*client)) return -ESTALE;
   client->protection.allow_loads();
-  const iovec part{to, std::min({room, known.bytes, size_t{ARCKFS_CURSOR_BYTES}})};
+  const iovec part{to, std::min(room, known.bytes())};
   const bool sound = copy_out(client->pool, known.entries.data(), {&part, part.iov_len});
   if (!known.is_good(*client)) {
     if (part.iov_len != 0) std::memset(to, 0, part.iov_len);  // it may have been another file's
@@ -104,5 +110,6 @@ ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, si
   }
   probe::call(*client);
   probe::read(*client, part.iov_len);
-  return sound ? static_cast<ssize_t>(known.bytes) : -EIO;
+  if (size_or_null != nullptr) *size_or_null = static_cast<off_t>(known.size);
+  return sound ? static_cast<ssize_t>(part.iov_len) : -EIO;
 }

@@ -32,7 +32,7 @@ int arckfs_node_lookup(arckfs* fs, arckfs_node dir, const char* name, arckfs_nod
 int arckfs_node_create(arckfs* fs, arckfs_node dir, const char* name, mode_t mode, const void* from,
                        size_t bytes, arckfs_node* out_or_null) {
   if (from == nullptr && bytes != 0) return -EFAULT;
-  if (bytes > kMostBytes) return -EINVAL;
+  if (bytes > kMostBytes) return -EFBIG;
   return with_name(fs, dir, name, [&](Call& call, const Place& place) {
     Node* node = nullptr;
     if (const int error = look_up(call, *place.directory, place.name, node)) return error;

@@ -1,7 +1,6 @@
 // Makes files and links. A new file is built in granted pages, and one store gives it a name.
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
-#include "libfs/file/attributes.h"
 #include "libfs/file/index_edit.h"
 
 namespace arckfs_internal {
@@ -139,7 +138,7 @@ int link(Call& call, Node& file, const Place& place, bool may_be_first) {
   request.call.kind = may_be_first ? ARCKFS_CALL_FIRST_LINK : ARCKFS_CALL_LINK;
   request.call.file = handle_of(file);
   describe(place, nullptr, request.call.to);
-  return call_verifier(call, request);
+  return call.ask_verifier(request);
 }
 
 }  // namespace arckfs_internal

@@ -14,12 +14,6 @@ int check_removal(Call& call, const Node& directory, const Node& file) {
   return arckfs_sticky_allows(&call.who(), directory.mode, directory.uid, file.uid) ? 0 : -EPERM;
 }
 
-void describe(const Place& place, const Node* file, arckfs_place& out) {
-  out.directory = handle_of(*place.directory);
-  out.inode = file != nullptr ? file->inode : 0;
-  out.name_bytes = place.name.text.copy(out.name, sizeof out.name);
-}
-
 int NameEdit::open(const Node* expected) {
   names_ = names_of(call_, directory_);
   if (names_ == nullptr || directory_.ticket != ticket_) return kRetry;

@@ -22,9 +22,6 @@ inline void fetch_for_change(Call& call, const Place& place) {
   if (const NameTable* names = place.directory->names) names->fetch_for_change(place.name);
 }
 
-// Describes a name to the verifier.
-void describe(const Place& place, const Node* file, arckfs_place& out);
-
 // One name, while its directory is announced and the name is locked.
 class NameEdit {
  public:

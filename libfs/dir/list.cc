@@ -1,5 +1,6 @@
-// Lists directories, and finds a file's path. A cookie is a record's position, after "." and "..".
+// Lists directories. A cookie is a record's position, after "." and "..".
 #include <arckfs/arckfs.h>
+#include <dirent.h>
 
 #include "libfs/dir/names.h"
 
@@ -7,7 +8,6 @@ namespace arckfs_internal {
 namespace {
 
 constexpr int64_t kFirstPosition = 2;
-constexpr size_t kLongestPath = 64 * PATH_MAX;
 
 class Packer {
  public:
@@ -22,7 +22,7 @@ class Packer {
     entry.inode = inode;
     entry.next = next;
     entry.bytes = bytes;
-    entry.type = type >> 12;
+    entry.type = IFTODT(type);
     std::byte* const out = &to_[used];
     std::memset(out + bytes - 8, 0, 8);
     std::memcpy(out, &entry, start);
@@ -37,17 +37,6 @@ class Packer {
  private:
   const std::span<std::byte> to_;
 };
-
-// The record's name, if the record is durably there. Otherwise another thread is changing it, and
-// `record` has been read again.
-std::optional<std::string_view> settled_name(Call& call, Node& directory, Record& record,
-                                             NameBuffer& buffer) {
-  const CommitWord seen = record.word;
-  return read_consistently(call.client.name_lock(directory, seen.low_hash()), [&] {
-    record = record_at(*record.line);
-    return record.word.bits == seen.bits ? std::optional(record.name(buffer)) : std::nullopt;
-  });
-}
 
 // Calls visit(name, record, position) from `from` on, while it returns true.
 template <typename Visit>
@@ -68,18 +57,6 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
     };
     if (page == nullptr || !for_each_record(*page, std::exchange(line, 0), visit_record)) return;
   }
-}
-
-// Puts the path of `node` before `out`, where a directory on the way is closed to this client.
-int ask_for_path(Call& call, Node& node, const arckfs_handle& directory, std::string& out) {
-  if (const int error = call.need_adopted(node)) return error;
-  arckfs_finding finding{handle_of(node), {directory, 0, 0, {}}};
-  for (; finding.file.inode != call.pool.root(); finding.file = finding.place.directory) {
-    if (const int error = call.find(ARCKFS_OP_NAME, finding)) return error;
-    out.insert(0, finding.place.name, finding.place.name_bytes).insert(0, 1, '/');
-    if (out.size() > kLongestPath) return -ENAMETOOLONG;
-  }
-  return 0;
 }
 
 }  // namespace
@@ -113,45 +90,6 @@ int ask_for_path(Call& call, Node& node, const arckfs_handle& directory, std::st
   if (packer.full && packer.used == 0) return -EINVAL;
   cookie = next;
   return static_cast<ssize_t>(packer.used);
-}
-
-int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out) {
-  out.clear();
-  for (Node* node = &file; node->inode != call.pool.root();) {
-    if (const int error = call.need(*node, ARCKFS_READ)) return error;
-    const uint64_t node_ticket = node->ticket;
-    if (node->links == 0) return node == &file ? -ENOENT : kRetry;
-    Node* parent = nullptr;
-    if (!node->is_directory() && directory.inode == 0) return -ENOENT;
-    const int error =
-        node->is_directory() ? parent_of(call, *node, parent) : call.reach(directory, parent);
-    if (error == -ESTALE || error == -EACCES) return ask_for_path(call, *node, directory, out);
-    if (error != 0) return error;
-    const uint64_t ticket = parent->ticket;
-    if (!call.client.sees(ticket)) {
-      return call.client.still_holds(*parent, ticket) ? ask_for_path(call, *node, directory, out)
-                                                      : kRetry;
-    }
-    const LongRead reading(call);
-    const size_t before = out.size();
-    Record record = DirectoryView(call.pool, parent->inode).find_if([&](Record candidate) {
-      return candidate.word.inode() == node->inode;
-    });
-    NameBuffer buffer;
-    if (record) {
-      const auto name = settled_name(call, *parent, record, buffer);
-      if (!name) return kRetry;
-      out.insert(0, *name).insert(0, 1, '/');
-    }
-    if (!call.client.still_holds(*parent, ticket) || !call.client.still_holds(*node, node_ticket)) {
-      return kRetry;
-    }
-    if (out.size() == before) return -ENOENT;
-    if (out.size() > kLongestPath) return -ENAMETOOLONG;
-    node = parent;
-  }
-  if (out.empty()) out = "/";
-  return 0;
 }
 
 }  // namespace arckfs_internal

@@ -30,7 +30,8 @@ int rename(Call& call, const Place& from, const Place& to, unsigned flags);
 
 // list.cc. Packs arckfs_dirents from `cookie` on, and moves it past them.
 ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to);
-// Puts the file's path, by way of `directory` if it is not one itself, in `out`.
+
+// find_path.cc. Puts the file's path, by way of `directory` if it is not one itself, in `out`.
 int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out);
 
 // Tells the controller that a file is open, before its lease is next checked.

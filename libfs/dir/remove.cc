@@ -1,7 +1,6 @@
 // Removes names. One store does it; the file goes when the verifier, or its creator, frees it.
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
-#include "libfs/file/attributes.h"
 
 namespace arckfs_internal {
 namespace {
@@ -53,7 +52,7 @@ int remove_directory(Call& call, const Place& place) {
   arckfs_request request = new_request(ARCKFS_OP_CALL);
   request.call.kind = ARCKFS_CALL_RMDIR;
   describe(place, file, request.call.from);
-  return call_verifier(call, request);
+  return call.ask_verifier(request);
 }
 
 }  // namespace arckfs_internal

@@ -4,7 +4,6 @@
 
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
-#include "libfs/file/attributes.h"
 
 namespace arckfs_internal {
 namespace {
@@ -108,7 +107,7 @@ class Rename {
     if (exchange_) request.call.file = handle_of(*replaced_);
     describe(from_, moved_, request.call.from);
     describe(to_, replaced_, request.call.to);
-    return call_verifier(call_, request);
+    return call_.ask_verifier(request);
   }
 
   int by_ourselves() {

@@ -1,4 +1,5 @@
 // Finds the directory in which a path ends without walking to it: by a plug-in, or by a shortcut.
+#include "libfs/client/sized.h"
 #include "libfs/dir/walk.h"
 
 namespace arckfs_internal {
@@ -13,7 +14,7 @@ struct LentWalk : arckfs_walk {
 
 Status Resolver::start(const arckfs_libfs* plugin) {
   if (plugin == nullptr) return kOk;
-  if (plugin->size < sizeof *plugin || plugin->resolve == nullptr) {
+  if (!is_known(*plugin) || plugin->resolve == nullptr) {
     return Failure{EINVAL, "the LibFS has no resolver, or is of an unknown version"};
   }
   if (const int error = plugin->attach != nullptr ? plugin->attach(&state_) : 0) {
@@ -28,7 +29,7 @@ Resolver::~Resolver() {
   if (plugin_ != nullptr && plugin_->detach != nullptr) plugin_->detach(state_);
 }
 
-int Walk::follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t bytes) {
+int Walk::follow(arckfs_walk* lent, arckfs_waypoint* at, const char* path, size_t bytes) {
   Walk walk(static_cast<LentWalk*>(lent)->call, static_cast<LentWalk*>(lent)->grafted);
   Node* node = node_for(walk.call_.client, at->dir);
   if (node == nullptr) return -ESTALE;
@@ -43,8 +44,8 @@ int Walk::follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t by
 }
 
 int Walk::ask_plugin(const Resolver& resolver, Node& start, std::string_view path, Node*& out) {
-  LentWalk lent{{call_.client.path_epoch(), follow}, call_, grafted_};
-  arckfs_stop at{value_of(start), 0};
+  LentWalk lent{{sizeof(arckfs_walk), call_.client.path_epoch(), follow}, call_, grafted_};
+  arckfs_waypoint at{value_of(start), 0};
   const int error =
       resolver.plugin_->resolve(resolver.state_, &lent, &at, path.data(), path.size());
   if (error != 0) return error > 0 ? -EIO : error;
@@ -55,7 +56,7 @@ int Walk::ask_plugin(const Resolver& resolver, Node& start, std::string_view pat
 }
 
 int Walk::take_shortcut(Node& start, std::string_view path, Node*& out) {
-  if (call_.acting != nullptr || path.size() > Shortcut::kMostBytes) return 0;
+  if (path.size() > Shortcut::kMostBytes) return 0;
   const uint64_t epoch = call_.client.path_epoch();
   Shortcut& shortcut = call_.worker.shortcuts.place_for(value_of(start), path);
   if (shortcut.is_for(epoch, value_of(start), path)) [[likely]] {
@@ -76,7 +77,8 @@ int Walk::take_shortcut(Node& start, std::string_view path, Node*& out) {
 [[gnu::flatten]] int Walk::consult(const Resolver& resolver, Node*& start, std::string_view& path) {
   const auto* slash =
       static_cast<const char*>(memrchr(path.data(), '/', path.find_last_not_of('/') + 1));
-  if (slash == nullptr) return 0;
+  // What is remembered was found with the client's own rights.
+  if (slash == nullptr || call_.acting != nullptr) return 0;
   const std::string_view way(path.data(), slash + 1);
   if (way.find_first_not_of('/') == way.npos) return 0;
   Node* directory = nullptr;

@@ -1,6 +1,5 @@
 #include "libfs/dir/walk.h"
 
-#include "libfs/dir/edit.h"
 #include "libfs/file/data.h"
 
 namespace arckfs_internal {
@@ -39,6 +38,12 @@ constexpr uint8_t kColdSearches = 8;
 }
 
 }  // namespace
+
+void describe(const Place& place, const Node* file, arckfs_place& out) {
+  out.directory = handle_of(*place.directory);
+  out.inode = file != nullptr ? file->inode : 0;
+  out.name_bytes = place.name.text.copy(out.name, sizeof out.name);
+}
 
 NameTable* build_names(Call& call, Node& directory) {
   const std::lock_guard lock(directory.lock);

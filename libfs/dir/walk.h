@@ -25,6 +25,17 @@ int parent_of(Call& call, Node& directory, Node*& out);
 // Copies a symbolic link's target, and returns its length.
 ssize_t read_link(Call& call, Node& link, char* to, size_t room);
 
+// The record's name, if the record is durably there. Otherwise another thread is changing it, and
+// `record` has been read again.
+inline std::optional<std::string_view> settled_name(Call& call, Node& directory, Record& record,
+                                                    NameBuffer& buffer) {
+  const CommitWord seen = record.word;
+  return read_consistently(call.client.name_lock(directory, seen.low_hash()), [&] {
+    record = record_at(*record.line);
+    return record.word.bits == seen.bits ? std::optional(record.name(buffer)) : std::nullopt;
+  });
+}
+
 inline arckfs_node value_of(const Node& node) { return {node.inode, node.generation}; }
 
 // Null if the client does not remember it.
@@ -62,6 +73,9 @@ struct Place {
   bool slash = false;  // follows the last component
 };
 
+// Describes a name to the verifier.
+void describe(const Place& place, const Node* file, arckfs_place& out);
+
 // One path in one attempt. A Place refers to its memory.
 class Walk {
  public:
@@ -85,7 +99,7 @@ class Walk {
  private:
   static constexpr int kMostLinks = 40;
 
-  static int follow(arckfs_walk* lent, arckfs_stop* at, const char* path, size_t bytes);
+  static int follow(arckfs_walk* lent, arckfs_waypoint* at, const char* path, size_t bytes);
   [[gnu::noinline]] int ask_plugin(const Resolver& resolver, Node& start, std::string_view path,
                                    Node*& out);
   int take_shortcut(Node& start, std::string_view path, Node*& out);

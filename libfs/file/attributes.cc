@@ -79,12 +79,6 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
   });
 }
 
-int call_verifier(Call& call, const arckfs_request& request) {
-  arckfs_reply reply;
-  const int error = call.request(request, reply);
-  return error == -EAGAIN || error == -ESTALE || error == -EKEYREJECTED ? kRetry : error;
-}
-
 int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change) {
   if (const int error = call.need(node, ARCKFS_READ)) return error;
   const auto [ticket, before] = read_consistently(
@@ -111,7 +105,7 @@ int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change
   request.call.owner = join_halves(before.uid, before.gid);
   request.call.change = change;
   request.call.change.mode = after.mode;
-  return call_verifier(call, request);
+  return call.ask_verifier(request);
 }
 
 }  // namespace arckfs_internal

@@ -10,7 +10,4 @@ namespace arckfs_internal {
 int get_attributes(Call& call, Node& node, struct stat& out);
 int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change);
 
-// Sends a request of type ARCKFS_OP_CALL.
-int call_verifier(Call& call, const arckfs_request& request);
-
 }  // namespace arckfs_internal

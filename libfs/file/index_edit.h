@@ -1,5 +1,5 @@
 // Changes to the index of a file or directory. The caller has announced `ticket`, and holds the
-// file's lock.
+// file's lock, or that of the directory's table.
 #pragma once
 
 #include "corestate/index.h"

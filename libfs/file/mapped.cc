@@ -1,6 +1,5 @@
 #include "libfs/file/mapped.h"
 
-#include "libfs/file/attributes.h"
 #include "libfs/file/data.h"
 
 namespace arckfs_internal {
@@ -13,7 +12,7 @@ int request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_r
   arckfs_request request = new_request(ARCKFS_OP_MAP);
   request.map = map;
   request.map.file = handle_in(entry);
-  const int error = call_verifier(call, request);
+  const int error = call.ask_verifier(request);
   // If the file is gone, this says so.
   const int gone = error == kRetry ? call.need(node, ARCKFS_READ) : 0;
   return gone != 0 ? gone : error;

@@ -109,12 +109,12 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   if (!allows_short_cut(call, node, announcement)) return 0;
   // The last append's commit may have put these lines out of the cache.
   uint64_t& size = call.client.inode_page(node).head.size;
-  const int64_t start = load_once(*place.cursor);
   cpu::prefetch_to_store(&size);
-  cpu::prefetch_to_store(entry_for(call.client, node, start, bytes));
+  cpu::prefetch_to_store(entry_for(call.client, node, load_once(*place.cursor), bytes));
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
 
+  const int64_t start = load_once(*place.cursor);  // another member may have moved it until now
   const uint64_t end = load_once(size);
   arckfs_entry* const entry = entry_for(call.client, node, end, bytes);
   if (entry == nullptr || (!place.append && static_cast<uint64_t>(start) != end)) return 0;
@@ -140,6 +140,12 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
 [[gnu::flatten]] inline ssize_t append_in_page(Client& client, Node& node, const std::byte* from,
                                                size_t bytes, const WritePlace& place) {
   if (bytes > kPageBytes || client.mode_of(node.ticket) != ARCKFS_WRITE) return 0;
+  // An overwrite must not wait for the whole file's lock. A lone thread has nobody to wait for.
+  if (!place.append && !single_threaded()) {
+    client.protection.allow_loads();
+    const uint64_t start = load_once(*place.cursor);
+    if (start != load_once(client.inode_page(node).head.size)) return 0;
+  }
   Call call(client);
   return call.run([&] { return extend_in_page(call, node, from, bytes, place); });
 }

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "libfs/fuse/caller.h"
-#include "libfs/fuse/identity.h"
+#include "libfs/mount_protocol.h"
 
 namespace arckfs_internal::mounted {
 namespace {

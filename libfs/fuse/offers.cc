@@ -24,14 +24,10 @@ std::map<uid_t, std::deque<Offer>> offers;
 
 int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, bool path_only,
                         arckfs_file** out) {
-  Client* client = fs->client();
-  if (client == nullptr || ticket.opaque[0] >= ARCKFS_MAX_SHARES) return -ENOENT;
-  arckfs_file* file = fs->new_file(*client);
-  if (file == nullptr) return -ENFILE;
+  arckfs_file* file = nullptr;
   Node* node = nullptr;
-  {
-    Call call(*client);
-    take_share(call, *file, ticket.opaque[0], ticket.opaque[1], node);
+  if (const int error = import_share(*fs, ticket, file, node)) {
+    return error == -EMFILE ? -ENFILE : error == -EIO ? error : -ENOENT;
   }
   if (node == nullptr) {
     fs->free_file(file);
@@ -50,7 +46,7 @@ int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, bool path_only,
 int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** out) {
   Offer offer{};
   name.remove_prefix(kOfferPrefix.size());
-  if (!preload::read_fields(name, offer.token, offer.ticket.opaque[0], offer.ticket.opaque[1])) {
+  if (!read_fields(name, offer.token, offer.ticket.opaque[0], offer.ticket.opaque[1])) {
     return -ENAMETOOLONG;
   }
   {

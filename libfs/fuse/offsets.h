@@ -6,23 +6,15 @@
 // write-only, where the kernel's offset should be by now.
 #pragma once
 
-#include <arckfs/process.h>
-#include <sys/ioctl.h>
-
 #include <arckfs/arckfs.hpp>
 #include <map>
 #include <mutex>
 
+#include "libfs/mount_protocol.h"
+
 namespace arckfs_internal {
 
-struct OffsetRequest {
-  arckfs_ticket ticket;
-  int64_t position;  // the kernel's
-};
-
-inline constexpr unsigned kShareOffset = _IOW(0xA7, 1, OffsetRequest);
-
-// For the server. The kernel sends a file's writes one at a time.
+// The kernel sends a file's writes one at a time.
 struct SharedOffset {
   // Whether a write at `start` should go through `file`.
   bool takes(off_t start) const;

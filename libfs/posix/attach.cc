@@ -1,19 +1,19 @@
-// The calls on a pool as a whole.
+// Attaches a pool, and detaches it.
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "corestate/hash.h"
-#include "corestate/rules.h"
+#include "libfs/client/sized.h"
 #include "libfs/posix/handles.h"
 #include "libfs/posix/regions.h"
 
 namespace arckfs_internal {
 namespace {
 
-constexpr uint64_t kAttachFlags =
-    uint64_t{ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT} | ARCKFS_PROTECT |
-    ARCKFS_NO_PROTECT | ARCKFS_DELEGATE | ARCKFS_NO_DELEGATE;
+constexpr uint64_t kAttachFlags = ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT |
+                                  ARCKFS_PROTECT | ARCKFS_NO_PROTECT | ARCKFS_DELEGATE |
+                                  ARCKFS_NO_DELEGATE;
 
 thread_local std::array<char, 512> attach_error;
 
@@ -32,16 +32,13 @@ mode_t process_umask() {
   return line != nullptr ? std::strtoul(line + std::strlen("\nUmask:"), nullptr, 8) : 077;
 }
 
-// A structure that begins with its size may come from a newer header, if the rest of it is zero.
 int read_options(const arckfs_options* given, arckfs_options& options) {
   if (given == nullptr) return 0;
   if (given->size < sizeof options || given->size > kPageBytes) {
     return fail({EINVAL, "arckfs_options.size is not the size of that structure"});
   }
   options = *given;
-  const auto* bytes = reinterpret_cast<const char*>(given);
-  if ((options.flags & ~kAttachFlags) != 0 ||
-      !std::all_of(bytes + sizeof options, bytes + given->size, std::logical_not{})) {
+  if ((options.flags & ~kAttachFlags) != 0 || !is_known(*given)) {
     return fail({EINVAL, "arckfs_options asks for something unknown to this version"});
   }
   return 0;
@@ -67,20 +64,6 @@ Result<const arckfs_libfs*> choose_libfs(const arckfs_options& options) {
   const char* name =
       options.libfs_name != nullptr ? options.libfs_name : secure_getenv("ARCKFS_LIBFS");
   return name != nullptr && *name != '\0' ? load_libfs(name) : nullptr;
-}
-
-int ask_status(arckfs* fs, bool settle_frees, arckfs_status_reply& out) {
-  Client* client = fs != nullptr ? fs->client() : nullptr;
-  if (client == nullptr) return fs == nullptr ? -EINVAL : -EIO;
-  Call call(*client);
-  if (settle_frees && client->pages_awaiting_commit != 0) {
-    if (const int error = call.surrender()) return error;
-  }
-  arckfs_reply reply;
-  if (const int error = call.request(new_request(ARCKFS_OP_STATUS), reply)) return error;
-  out = reply.status;
-  out.free_pages = std::min(out.pages, out.free_pages + client->unused_pages());
-  return 0;
 }
 
 }  // namespace
@@ -176,45 +159,4 @@ int arckfs_refresh_credentials(arckfs* fs) {
   if (fs == nullptr) return -EINVAL;
   Client* client = fs->client_;  // one that attaches later will take those of that time
   return client != nullptr ? client->change_credentials(Credentials::of_process()) : 0;
-}
-
-int arckfs_statvfs(arckfs* fs, struct statvfs* out) {
-  if (out == nullptr) return -EFAULT;
-  arckfs_status_reply status{};
-  if (const int error = ask_status(fs, true, status)) return error;
-  const uint64_t available = status.free_pages - std::min(status.free_pages, status.reserved_pages);
-  *out = {};
-  out->f_bsize = out->f_frsize = kPageBytes;
-  out->f_blocks = out->f_files = status.pages;  // any page can be an inode
-  out->f_bfree = out->f_ffree = status.free_pages;
-  out->f_bavail = out->f_favail = available;
-  out->f_fsid = fs->client()->device;
-  out->f_flag = ST_NOATIME | ST_NODEV;
-  out->f_namemax = ARCKFS_NAME_MAX;
-  return 0;
-}
-
-int arckfs_get_status(arckfs* fs, arckfs_status* out) {
-  if (out == nullptr || out->size < sizeof *out) return -EINVAL;
-  arckfs_status_reply status{};
-  if (const int error = ask_status(fs, false, status)) return error;
-  const Channel& channel = *fs->client()->channel;
-  const arckfs_rollback_record& rollback = status.last_rollback;
-  *out = {sizeof *out,
-          channel.facts().controller,
-          name_of(channel.facts().persistence),
-          channel.facts().emulated ? 1U : 0U,
-          status.pages * kPageBytes,
-          status.free_pages * kPageBytes,
-          channel.daemon_pid(),
-          status.clients,
-          status.handoffs,
-          status.verifications,
-          status.rollbacks,
-          status.waiting_for_pid,
-          status.rollbacks != 0 ? name_of(static_cast<Rule>(rollback.rule)) : nullptr,
-          rollback.inode,
-          rollback.pid,
-          rollback.uid};
-  return 0;
 }

@@ -15,7 +15,7 @@ int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute
   });
 }
 
-// Clamped to what 64 bits of nanoseconds hold: the years 1678 to 2262.
+// Clamped to what 64 bits of nanoseconds hold: the years 1677 to 2262.
 int64_t as_nanoseconds(const timespec& time) {
   if (time.tv_nsec == UTIME_NOW) return file_time_ns();
   const __int128 ns = static_cast<__int128>(time.tv_sec) * kNanosecondsPerSecond + time.tv_nsec;
@@ -46,12 +46,16 @@ int arckfs_stat(arckfs_file* dir, const char* path, struct stat* out, int flags)
 
 int arckfs_access(arckfs_file* dir, const char* path, int mode, int flags) {
   if ((mode & ~(R_OK | W_OK | X_OK)) != 0) return -EINVAL;
-  return with_path(dir, path, flags & ~AT_EACCESS, [&](Call& call, Node& file) {
-    struct stat info {};
-    if (const int error = get_attributes(call, file, info)) return error;
+  return with_node(dir, [&](Call& call, Node&) {
+    if ((flags & ~(kPathFlags | AT_EACCESS)) != 0) return -EINVAL;
+    Path walked(call, *dir, path);
     const Credentials& who = call.client.credentials();
-    const int allowed = arckfs_allowed((flags & AT_EACCESS) != 0 ? &who.effective : &who.real,
-                                       info.st_mode, info.st_uid, info.st_gid);
+    if ((flags & AT_EACCESS) == 0 && who.is_set_id()) call.acting = &who.real;
+    Node* file = nullptr;
+    struct stat info {};
+    if (const int error = walked.to_file(flags & kPathFlags, file)) return error;
+    if (const int error = get_attributes(call, *file, info)) return error;
+    const int allowed = arckfs_allowed(&call.who(), info.st_mode, info.st_uid, info.st_gid);
     return (allowed & mode) == mode ? 0 : -EACCES;
   });
 }
@@ -64,7 +68,7 @@ int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int f
   return change(dir, path, flags, {ARCKFS_SET_OWNER, 0, uid, gid, 0, 0});
 }
 
-int arckfs_utimens(arckfs_file* dir, const char* path, const timespec times_or_null[2], int flags) {
+int arckfs_utimens(arckfs_file* dir, const char* path, const timespec* times_or_null, int flags) {
   const timespec* times = times_or_null;
   if (times == nullptr || (times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW)) {
     return change(dir, path, flags, {ARCKFS_SET_TOUCH, 0, 0, 0, 0, 0});

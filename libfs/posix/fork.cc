@@ -47,11 +47,7 @@ void start_afresh(arckfs& fs) {
 
   // Other threads may have been in the middle of anything, so the rest is left where it lies.
   if (Client* parents = fs.client_.exchange(nullptr)) parents->abandon();
-  if (inherited.empty()) return;
-  Result<std::unique_ptr<Client>> client =
-      Client::connect(*fs.connector, Credentials::of_process(), fs.group_key, fs.options);
-  if (!client.ok()) return;
-  fs.client_ = client->release();
+  if (inherited.empty() || fs.reconnect() == nullptr) return;
   Call call(*fs.client_);
   for (const auto& [file, share, key] : inherited) {
     Node* node = nullptr;

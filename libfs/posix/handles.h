@@ -102,7 +102,7 @@ void leave_at_forks(arckfs* fs);
 // zerocopy.cc. Needs the AttachLock. A child has lost the memory already.
 void end_loans(const arckfs& fs, bool in_child);
 
-// custom/plugin.cc. Null for the library's own.
+// plugin.cc. Null for the library's own.
 Result<const arckfs_libfs*> load_libfs(const std::string& name);
 
 // open.cc
@@ -126,6 +126,8 @@ void drop_opener(Call& call, Node& node);
 int share(Call& call, arckfs_file& file);
 // Lists `file`, which is new to this client, as holding that share.
 int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node);
+// A new file, not yet published, that holds a ticket's share. It has no node if that owns locks.
+int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node);
 int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets);
 
 // Runs attempt(call, node) until it gives a result.

@@ -1,3 +1,4 @@
+// Record locks, for the ways in that cannot let a call wait.
 #pragma once
 
 #include <arckfs/arckfs.h>

@@ -9,7 +9,7 @@
 
 namespace arckfs_internal {
 
-// At least.
+// A lower bound: st_blocks also counts pages past the end, and that of the attributes.
 inline int64_t bytes_in_holes(const struct stat& info) {
   return info.st_size - info.st_blocks * S_BLKSIZE;
 }

@@ -1,6 +1,7 @@
 // The calls of <arckfs/mman.h>.
 #include <arckfs/mman.h>
 
+#include "libfs/client/no_cancel.h"
 #include "libfs/posix/mapped_file.h"
 #include "libfs/posix/private_copy.h"
 #include "libfs/posix/regions.h"

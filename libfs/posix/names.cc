@@ -118,10 +118,11 @@ ssize_t arckfs_path(arckfs_file* file, char* to, size_t room) {
 }
 
 ssize_t arckfs_path_outside(arckfs_file* dir, const char* path, int flags, char* to, size_t room) {
+  if ((flags & ~kPathFlags) != 0) return -EINVAL;
   return with_node(dir, [&](Call& call, Node&) -> ssize_t {
     Path walked(call, *dir, path);
     Node* file = nullptr;
-    const int error = walked.to_file(flags & kPathFlags, file);
+    const int error = walked.to_file(flags, file);
     if (error == -EREMOTE) return copy_text(walked.walk.outside(), to, room);
     return error == kRetry || error == -EUCLEAN ? error : 0;
   });

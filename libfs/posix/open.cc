@@ -150,7 +150,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
   if (error == 0) {
     *out = file;
   } else {
-    arckfs_close(file);
+    close_quietly(file);
   }
   return error;
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "libfs/client/no_cancel.h"
 #include "libfs/file/data.h"
 #include "libfs/posix/mapped_file.h"
 

@@ -57,6 +57,20 @@ int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Nod
   return node != nullptr ? 0 : -ESTALE;
 }
 
+int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node) {
+  if (ticket.opaque[0] >= ARCKFS_MAX_SHARES) return -ESTALE;
+  Client* client = fs.client();
+  if (client == nullptr) return -EIO;
+  file = fs.new_file(*client);
+  if (file == nullptr) return -EMFILE;
+  const int error = [&] {
+    Call call(*client);
+    return take_share(call, *file, ticket.opaque[0], ticket.opaque[1], node);
+  }();
+  if (error != 0) fs.free_file(file);
+  return error;
+}
+
 int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets) {
   std::vector<uint32_t> numbers;
   bool any_new = false;
@@ -85,7 +99,8 @@ int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_tic
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
-int arckfs_export(arckfs* fs, arckfs_file* const* files, size_t count, arckfs_ticket* tickets) {
+int arckfs_ticket_export(arckfs* fs, arckfs_file* const* files, size_t count,
+                         arckfs_ticket* tickets) {
   if (fs == nullptr || (count != 0 && (files == nullptr || tickets == nullptr))) return -EINVAL;
   Client* client = fs->client();
   if (client == nullptr) return -EIO;
@@ -100,22 +115,12 @@ int arckfs_export(arckfs* fs, arckfs_file* const* files, size_t count, arckfs_ti
   return export_files(*client, all, tickets);
 }
 
-int arckfs_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out) {
-  if (fs == nullptr || ticket == nullptr || out == nullptr) return -EINVAL;
-  if (ticket->opaque[0] >= ARCKFS_MAX_SHARES) return -ESTALE;
-  Client* client = fs->client();
-  if (client == nullptr) return -EIO;
-  arckfs_file* file = fs->new_file(*client);
-  if (file == nullptr) return -EMFILE;
+int arckfs_ticket_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out) {
+  if (fs == nullptr || ticket == nullptr) return -EINVAL;
+  if (out == nullptr) return -EFAULT;
+  arckfs_file* file = nullptr;
   Node* node = nullptr;
-  const int error = [&] {
-    Call call(*client);
-    return take_share(call, *file, ticket->opaque[0], ticket->opaque[1], node);
-  }();
-  if (error != 0) {
-    fs->free_file(file);
-    return error;
-  }
+  if (const int error = import_share(*fs, *ticket, file, node)) return error;
   if (node != nullptr) {
     fs->publish(file, node, static_cast<int>(file->own.flags));
     *out = file;

@@ -11,8 +11,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "libfs/fields.h"
 #include "libfs/preload/call.h"
-#include "libfs/preload/fields.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/pool.h"
 #include "libfs/preload/real_descriptors.h"
@@ -73,8 +73,8 @@ class Heir {
   void take(int holder, const Identity& stand_in, const arckfs_ticket& ticket) {
     if (holder == kRecordLocks) {
       arckfs_file* none = nullptr;
-      main_process.used_record_locks =
-          same_process_ && pool.attach() == 0 && arckfs_import(pool.fs(), &ticket, &none) == 0;
+      main_process.used_record_locks = same_process_ && pool.attach() == 0 &&
+                                       arckfs_ticket_import(pool.fs(), &ticket, &none) == 0;
       return;
     }
     const Identity found = identify(holder);
@@ -102,7 +102,8 @@ class Heir {
       if (std::ranges::equal(earlier.opaque, ticket.opaque)) return FileRef::share(file.shared());
     }
     arckfs_file* file = nullptr;
-    if (pool.attach() < 0 || arckfs_import(pool.fs(), &ticket, &file) < 0 || file == nullptr) {
+    if (pool.attach() < 0 || arckfs_ticket_import(pool.fs(), &ticket, &file) < 0 ||
+        file == nullptr) {
       return {};
     }
     return FileRef::share(opened_.emplace_back(ticket, FileRef::wrap(file)).second.shared());
@@ -149,7 +150,7 @@ int bequeath(Inheritance& out) {
     if (file_index.back() == files.size()) files.push_back(file);
   }
   std::vector<arckfs_ticket> tickets(files.size());
-  const int keeper = arckfs_export(pool.fs(), files.data(), files.size(), tickets.data());
+  const int keeper = arckfs_ticket_export(pool.fs(), files.data(), files.size(), tickets.data());
   if (keeper < 0) return keeper;
   out.keeper = move_high(keeper);
   for (size_t index = 0; index < heirlooms.size(); ++index) {

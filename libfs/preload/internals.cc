@@ -21,6 +21,11 @@ arckfs_file* open_known_directory(arckfs* fs, const FileId& id) {
   return open_by_handle(fs, handle, O_PATH, &directory) == 0 ? directory : nullptr;
 }
 
+int close_keeping_locks(arckfs_file* file) {
+  close_quietly(file);
+  return 0;
+}
+
 bool can_map_pages(arckfs* fs) {
   const Client* client = fs->client();
   return client == nullptr || client->channel->facts().shows != Channel::Facts::kWholePool;

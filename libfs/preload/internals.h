@@ -1,4 +1,5 @@
-// What the preload needs of libarckfs beyond its API. Callers are inside a Section.
+// What the preload needs of posix/handles.h, whose names clash with its own. Callers are inside a
+// Section.
 #pragma once
 
 #include <arckfs/arckfs.h>
@@ -24,6 +25,9 @@ FileId id_of(const arckfs_file* file);
 // Opens, as O_PATH, a directory that this process has met. Null if it cannot, or it is no
 // directory.
 arckfs_file* open_known_directory(arckfs* fs, const FileId& id);
+
+// As arckfs_close(), but leaves the process's record locks alone.
+int close_keeping_locks(arckfs_file* file);
 
 // False on a hosted DAX device that can only be mapped in huge pages.
 bool can_map_pages(arckfs* fs);

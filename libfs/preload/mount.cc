@@ -2,7 +2,7 @@
 
 #include <linux/limits.h>
 
-#include "libfs/fuse/identity.h"
+#include "libfs/mount_protocol.h"
 #include "libfs/preload/pool.h"
 #include "libfs/preload/report.h"
 #include "libfs/preload/settings.h"

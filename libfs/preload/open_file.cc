@@ -1,5 +1,6 @@
 // Recycles OpenFiles.
 #include "libfs/preload/open_file.h"
+#include "libfs/preload/internals.h"
 
 #include <mutex>
 
@@ -25,13 +26,15 @@ FileRef FileRef::wrap(arckfs_file* file) {
   OpenFile* open = take_unused();
   open->file = file;
   ++open->uses;
+  open->took_locks.store(false, std::memory_order_relaxed);
   open->write_hint.store(0, std::memory_order_relaxed);
   open->references.store(1, std::memory_order_release);
   return FileRef(open);
 }
 
 int FileRef::close(OpenFile* open) {
-  const int result = arckfs_close(open->file);
+  // Closing a descriptor drops the process's record locks. A file opened inside a call must not.
+  const int result = open->took_locks ? arckfs_close(open->file) : close_keeping_locks(open->file);
   Unused& unused = unused_files[open->lane];
   const std::lock_guard guard(unused);
   open->next_unused = std::exchange(unused.first, open);

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "libfs/fuse/offers.h"
-#include "libfs/fuse/offsets.h"
+#include "libfs/mount_protocol.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/pool.h"
 #include "libfs/preload/settings.h"
@@ -47,7 +46,7 @@ long open_by_ticket(arckfs_file* file, const arckfs_ticket& ticket, dev_t mount)
 
 long open_in_mount(arckfs_file* file, dev_t mount) {
   arckfs_ticket ticket{};
-  const int keeper = arckfs_export(pool.fs(), &file, 1, &ticket);
+  const int keeper = arckfs_ticket_export(pool.fs(), &file, 1, &ticket);
   if (keeper < 0) return keeper;
   const long real = open_by_ticket(file, ticket, mount);
   kernel(SYS_close, keeper);

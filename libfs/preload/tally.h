@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "libfs/preload/fields.h"
+#include "libfs/fields.h"
 
 namespace arckfs_internal::preload {
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "libfs/preload/fields.h"
+#include "libfs/fields.h"
 #include "libfs/preload/internals.h"
 #include "libfs/preload/pool.h"
 #include "libfs/preload/settings.h"

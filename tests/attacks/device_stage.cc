@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "controller/hosted/platform.h"
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 #include "tests/support/child.h"
 #include "tests/support/seed.h"
 #include "verifier/service.h"

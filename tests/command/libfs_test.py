@@ -23,7 +23,7 @@ echo $before $after $moved
 REFUSER = """
 #include <arckfs/libfs.h>
 #include <errno.h>
-static int refuse(void*, arckfs_walk*, arckfs_stop*, const char*, size_t) { return -ENOKEY; }
+static int refuse(void*, arckfs_walk*, arckfs_waypoint*, const char*, size_t) { return -ENOKEY; }
 const arckfs_libfs arckfs_plugin = {sizeof(arckfs_libfs), nullptr, nullptr, refuse};
 """
 

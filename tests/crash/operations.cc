@@ -77,10 +77,13 @@ ssize_t write_to(World& world, arckfs_file* file, Inode& inode, std::optional<ui
   drop_privilege(world, inode);
   std::string bytes = fresh_bytes(world, count);
   inode.write(offset.value_or(inode.size), bytes);
+  if (offset) return arckfs_pwrite(file, bytes.data(), count, *offset);
+  // One buffer at the file's own offset may take the short cut, and two may not.
+  const iovec whole{bytes.data(), count};
+  if (count % 2 == 0) return arckfs_pwritev(file, &whole, 1, -1, RWF_APPEND);
   const std::array<iovec, 2> parts{
       {{bytes.data(), count / 3}, {&bytes[count / 3], count - count / 3}}};
-  return offset ? arckfs_pwrite(file, bytes.data(), count, *offset)
-                : arckfs_pwritev(file, parts.data(), parts.size(), 0, RWF_APPEND);
+  return arckfs_pwritev(file, parts.data(), parts.size(), 0, RWF_APPEND);
 }
 
 // Calls commit(ranges, count, size), with new bytes that the model has too.

@@ -14,13 +14,14 @@ struct Spy : arckfs_walk {
   arckfs_walk* real;
 };
 
-int spy_on(void* state, arckfs_walk* walk, arckfs_stop* at, const char* path, size_t bytes) {
-  const auto follow = [](arckfs_walk* spy, arckfs_stop* from, const char* piece, size_t length) {
+int spy_on(void* state, arckfs_walk* walk, arckfs_waypoint* at, const char* path, size_t bytes) {
+  const auto follow = [](arckfs_walk* spy, arckfs_waypoint* from, const char* piece,
+                         size_t length) {
     followed.emplace_back(piece, length);
     arckfs_walk* real = static_cast<Spy*>(spy)->real;
     return real->follow(real, from, piece, length);
   };
-  Spy spy{{walk->epoch, follow}, walk};
+  Spy spy{{walk->size, walk->epoch, follow}, walk};
   return fpfs->resolve(state, &spy, at, path, bytes);
 }
 

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "verifier/opening.h"
 
 struct pmem2_badblock_context {

@@ -2,7 +2,7 @@
 #include <arckfs/mman.hpp>
 #include <fstream>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "corestate/index.h"
 #include "tests/dax/faults.h"
 #include "tests/support/edits.h"

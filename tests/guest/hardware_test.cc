@@ -11,7 +11,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "corestate/device.h"
 #include "tests/library/fixture.h"
 #include "tests/library/users.h"

@@ -2,7 +2,7 @@
 #include <iostream>
 #include <optional>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "corestate/mapping.h"
 #include "tests/guest/workload.h"
 #include "tests/support/client.h"

@@ -192,7 +192,7 @@ TEST_F(Protected, APluginCannotStore) {
   int raised = 0;
   const arckfs_libfs plugin{
       sizeof plugin, nullptr, nullptr,
-      [](void*, arckfs_walk* walk, arckfs_stop* at, const char* path, size_t bytes) {
+      [](void*, arckfs_walk* walk, arckfs_waypoint* at, const char* path, size_t bytes) {
         stray();
         return walk->follow(walk, at, path, bytes);
       }};

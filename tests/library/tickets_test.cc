@@ -11,7 +11,7 @@ namespace {
 class Exported {
  public:
   Exported(const Client& client, arckfs_file* file)
-      : keeper_(arckfs_export(client.pool().get(), &file, 1, &ticket_)) {
+      : keeper_(arckfs_ticket_export(client.pool().get(), &file, 1, &ticket_)) {
     arck::Result<void>(keeper_).value();
   }
   ~Exported() { close(keeper_); }
@@ -28,7 +28,7 @@ class Exported {
 
 arck::Result<arck::File> redeem(const Client& client, const arckfs_ticket& ticket) {
   arckfs_file* file = nullptr;
-  const int returned = arckfs_import(client.pool().get(), &ticket, &file);
+  const int returned = arckfs_ticket_import(client.pool().get(), &ticket, &file);
   return {returned, arck::File(file)};
 }
 
@@ -54,7 +54,8 @@ TEST_F(Tickets, ComeSeveralAtOnce) {
   const arck::File file = one.create("d/f", "text");
   const std::array files{dir.get(), file.get()};
   std::array<arckfs_ticket, 2> tickets{};
-  const int keeper = arckfs_export(one.pool().get(), files.data(), files.size(), tickets.data());
+  const int keeper =
+      arckfs_ticket_export(one.pool().get(), files.data(), files.size(), tickets.data());
   ASSERT_GE(keeper, 0);
   EXPECT_EQ(names_in(redeem(two, tickets[0]).value()), Names{"f"});
   EXPECT_EQ(contents(redeem(two, tickets[1]).value()), "text");
@@ -90,7 +91,7 @@ TEST_F(Tickets, CarryTheLocksOfAProcessAcrossExec) {
     const arck::File locked = one.create("f");
     ASSERT_OK(locked.lock(F_SETLK, range(F_WRLCK, 5, 10)));
     const std::array<arckfs_file*, 2> files{locked.get(), nullptr};
-    const int keeper = arckfs_export(one.pool().get(), files.data(), 2, tickets->data());
+    const int keeper = arckfs_ticket_export(one.pool().get(), files.data(), 2, tickets->data());
     require(fcntl(keeper, F_SETFD, 0) == 0, "keep the descriptor");
     require(execlp("sleep", "sleep", "infinity", nullptr) == 0, "sleep");
   });

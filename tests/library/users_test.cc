@@ -97,11 +97,15 @@ TEST_F(Users, AnOpenFileKeepsItsAccessThroughAChangeOfUser) {
 
 TEST_F(Users, AccessAsksForTheRealUserUnlessToldOtherwise) {
   ASSERT_OK(admin.root().mknod("secret", S_IFREG | 0600));
+  ASSERT_OK(admin.root().mkdir("closed", 0700));
+  ASSERT_OK(admin.root().mknod("closed/open", S_IFREG | 0644));
   in_child([&] {
     require(setresuid(alice().uid, 0, 0) == 0, "setresuid");
     const Client client(pool);
     EXPECT_FAILS(client.root().access("secret", W_OK), EACCES);
     EXPECT_OK(client.root().access("secret", W_OK, AT_EACCESS));
+    EXPECT_OK(client.root().access("closed/open", F_OK, AT_EACCESS));
+    EXPECT_FAILS(client.root().access("closed/open", F_OK), EACCES);
   });
 }
 

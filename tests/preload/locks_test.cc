@@ -67,6 +67,22 @@ PRELOADED_TEST(Locks, AVforkChildCannotDropItsParents) {
   EXPECT_TRUE(locked_for_others());
 }
 
+PRELOADED_TEST(Locks, NorCanOneThatOpensTheFileItself) {
+  EXPECT_WORKS(lock(create("f"), F_SETLK));
+  const pid_t child = vfork();
+  if (child == 0) _exit(close(open("f", O_RDONLY)) == 0 && open("f", O_RDONLY) >= 0 ? 0 : 1);
+  EXPECT_EQ(wait_for(child), 0);
+  EXPECT_TRUE(locked_for_others());
+}
+
+PRELOADED_TEST(Locks, TruncatingByNameKeepsThemButAnyCloseDropsThem) {
+  EXPECT_WORKS(lock(create("f", "data"), F_SETLK));
+  EXPECT_WORKS(truncate("f", 1));
+  EXPECT_TRUE(locked_for_others());
+  EXPECT_WORKS(close(open("f", O_RDONLY)));
+  EXPECT_FALSE(locked_for_others());
+}
+
 PRELOADED_TEST(Locks, TheyCrossExecAndEndWithTheHolder) {
   const int file = create("f");
   Child holder([&] {

@@ -94,6 +94,21 @@ PRELOADED_TEST(Processes, ASharingChildNeedsLittleStack) {
   EXPECT_WORKS(rmdir("made"));
 }
 
+PRELOADED_TEST(Processes, AVforkChildsMaskAppliesToAllThatItMakes) {
+  create("attached");
+  const pid_t child = vfork();
+  if (child == 0) {
+    umask(077);
+    _exit(mkdir("d", 0777) != 0 || mkfifo("p", 0777) != 0 || creat("f", 0777) < 0 ? 1 : 0);
+  }
+  EXPECT_EQ(wait_for(child), 0);
+  for (const char* name : {"d", "p", "f"}) {
+    struct stat status {};
+    EXPECT_WORKS(stat(name, &status));
+    EXPECT_EQ(status.st_mode & 0777, 0700U) << name;
+  }
+}
+
 PRELOADED_TEST(Processes, AVforkChildChangesOnlyItself) {
   const int log = create("log");
   mkdir("d", 0755);

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "libfs/preload/fields.h"
+#include "libfs/fields.h"
 #include "tests/preload/harness.h"
 
 namespace arckfs_test {
@@ -48,8 +48,7 @@ std::string answer_from(const std::string& name) {
 
 std::vector<fs::path> twins() {
   std::string prefix = ".arckfs-socket-";
-  arckfs_internal::preload::write_fields(
-      prefix, arckfs_internal::preload::fingerprint(getenv("ARCKFS_POOL")));
+  arckfs_internal::write_fields(prefix, arckfs_internal::fingerprint(getenv("ARCKFS_POOL")));
   std::vector<fs::path> found;
   for (const fs::path& entry : fs::directory_iterator("/dev/shm")) {
     if (entry.filename().string().starts_with(prefix)) found.push_back(entry);

@@ -13,6 +13,7 @@ unpack_package() (
 
 # Unoptimised, which builds soonest.
 build_crate() {
+  command -v cargo >/dev/null || { echo "cargo is not installed" && return 1; }
   CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
     cargo install --quiet --debug --locked --root "$programs/usr" "$1"
 }

@@ -109,9 +109,8 @@ Result<std::unique_ptr<Rig>> Rig::open(std::span<std::byte> memory) {
 Rig::~Rig() = default;
 
 arckfs* Rig::attach(uid_t uid, gid_t gid, const char* trust_group) {
-  Result<arckfs*> fs =
-      arckfs_internal::attach(std::make_unique<DirectConnector>(*this),
-                              uint64_t{ARCKFS_MANUAL_FORK} | ARCKFS_NO_PROTECT, trust_group);
+  Result<arckfs*> fs = arckfs_internal::attach(std::make_unique<DirectConnector>(*this),
+                                               ARCKFS_MANUAL_FORK | ARCKFS_NO_PROTECT, trust_group);
   ARCKFS_CHECK(fs.ok());
   auto credentials = std::make_unique<Credentials>();
   credentials->effective = credentials->real = {uid, gid, 0, nullptr};

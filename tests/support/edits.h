@@ -78,9 +78,10 @@ inline arckfs_cursor cursor_on(const Client& client, const std::string& name, of
 // All that it covers.
 inline arck::Result<std::string> read_through(const Client& client, const arckfs_cursor& cursor) {
   std::string data(ARCKFS_CURSOR_BYTES, '?');
-  const ssize_t rest = arckfs_cursor_read(client.pool().get(), &cursor, data.data(), data.size());
-  data.resize(std::clamp<ssize_t>(rest, 0, ARCKFS_CURSOR_BYTES));
-  return {rest, std::move(data)};
+  const ssize_t copied =
+      arckfs_cursor_read(client.pool().get(), &cursor, data.data(), data.size(), nullptr);
+  data.resize(std::max<ssize_t>(copied, 0));
+  return {copied, std::move(data)};
 }
 
 }  // namespace arckfs_test

@@ -13,7 +13,7 @@
 #include <system_error>
 #include <vector>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "tests/support/child.h"
 
 namespace arckfs_test {

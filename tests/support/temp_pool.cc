@@ -10,7 +10,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 #include "tests/support/seed.h"
 #include "verifier/fsck.h"
 

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <stdexcept>
 
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 #include "corestate/mapping.h"
 #include "tests/support/temp_directory.h"
 

@@ -2,9 +2,12 @@
 // reach.
 #include <gtest/gtest.h>
 
+#include <fstream>
 #include <numeric>
 
 #include "tests/rig/rig.h"
+#include "tests/support/client.h"
+#include "verifier/grow.h"
 
 namespace arckfs_test {
 namespace {
@@ -55,6 +58,21 @@ TEST_F(Superblock, AnUnknownVersionOrFeatureIsRefusedByName) {
   EXPECT_EQ(refusal([](arckfs_superblock& s) { s.incompatible = 8; }), unknown);
   EXPECT_EQ(refusal([](arckfs_superblock& s) { s.read_only_compatible = 8; }), unknown);
   EXPECT_EQ(refusal([](arckfs_superblock& s) { s.compatible = 8; }), "");
+}
+
+TEST_F(Superblock, AnUnknownCompatibleFeatureStopsOnlyTheTools) {
+  const TempDirectory home;
+  const std::string path = home.path() + "/pool";
+  format(path, {.bytes = kMinPoolBytes});
+  std::ifstream(path).read(reinterpret_cast<char*>(&copies), sizeof copies);
+  for (arckfs_superblock& copy : copies) {
+    copy.compatible = 8;
+    copy.checksum = superblock_checksum(copy);
+  }
+  std::fstream(path).write(reinterpret_cast<const char*>(&copies), sizeof copies);
+  Client(TempPool(Served{path})).create("f", "written");
+  EXPECT_EQ(check_pool(path, {.repair = true}).failure().code, EPROTONOSUPPORT);
+  EXPECT_EQ(grow_pool(path, {.bytes = 2 * kMinPoolBytes}).failure().code, EPROTONOSUPPORT);
 }
 
 TEST_F(Superblock, AnImpossibleLayoutIsRefused) {

@@ -1,7 +1,7 @@
 // The three forms of `arckfs status`. The other two are made from the JSON, so they agree with it.
 #pragma once
 
-#include "tools/status.h"
+#include "tools/status/summary.h"
 #include "tools/status/survey.h"
 
 namespace arckfs_internal {

@@ -53,6 +53,7 @@ class Describer {
   Json rollback(const arckfs_fact& fact) {
     const InodeNumber adopted = fact.rollback.adopted;
     return {{"time", fact.rollback.time_ns / kNanosecondsPerSecond},
+            {"rule_id", fact.rollback.rule},
             {"rule", name_of(static_cast<Rule>(fact.rollback.rule))},
             {"inode", unless(0, fact.inode)},
             {"path", adopted == fact.inode ? path(adopted) : Json()},

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "controller/hosted/rendezvous.h"
+#include "controller/rendezvous/hosted.h"
 
 namespace arckfs_internal {
 

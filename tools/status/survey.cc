@@ -3,7 +3,8 @@
 #include <functional>
 #include <set>
 
-#include "controller/node.h"
+#include "controller/core/core.h"
+#include "controller/rendezvous/node.h"
 #include "corestate/rules.h"
 #include "libfs/posix/handles.h"
 #include "tools/attachment.h"

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
 #include "tools/status/processes.h"

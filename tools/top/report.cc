@@ -9,7 +9,7 @@
 #include "tools/layout.h"
 #include "tools/messages.h"
 #include "tools/size.h"
-#include "tools/status.h"
+#include "tools/status/summary.h"
 
 namespace arckfs_internal {
 namespace {

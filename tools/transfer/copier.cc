@@ -147,7 +147,7 @@ class Copier {
   Status unwritable(int error) {
     if (path_.empty() || !is_refusal(error)) return at_destination(errno_failure(error));
     progress_.leave_out(below(source_.shown),
-                        fmt::format("cannot make its copy: {}", strerrordesc_np(error)));
+                        fmt::format("cannot make its copy: {}", errno_failure(error).cause));
     return kOk;
   }
   Status settled(int error) const {
@@ -184,7 +184,7 @@ class Copier {
     const int error = to_.here().link(name, staging_.directory(), spare);
     if (error == 0) shared_[*identity] = {spare, original.info.st_nlink - 1};
     if (!is_refusal(error)) return settled(error);
-    lose("hard link", strerrordesc_np(error));
+    lose("hard link", errno_failure(error).cause);
     return kOk;
   }
 
@@ -284,7 +284,7 @@ class Copier {
     for (const auto& [key, value] : wanted.xattrs) {
       const int error = name.empty() ? at.set_xattr(key, value) : EOPNOTSUPP;
       if (error == EIO || error == EUCLEAN) return error;
-      if (error != 0) lose("extended attribute", key + ": " + strerrordesc_np(error));
+      if (error != 0) lose("extended attribute", key + ": " + errno_failure(error).cause);
       had_acl |= key == "system.posix_acl_access";
     }
     int error = at.set_owner(name, info.st_uid, info.st_gid);

@@ -41,8 +41,6 @@ class Sink {
   virtual bool start_over() = 0;
 };
 
-inline Failure errno_failure(int code) { return {code, strerrordesc_np(code)}; }
-
 // A `name` is one component in this directory, or kItself. No call follows a symbolic link.
 // Calls that return an int give zero or a positive errno.
 class Entry {

@@ -82,7 +82,7 @@ arckfs_name_line* DirectoryEdit::grow(PageIndex index) {
   const auto* pointer =
       run.entries != nullptr ? reinterpret_cast<const uint32_t*>(&run.entries->pages) : run.missing;
   if (*pointer != 0 || tables_.owners[pool_.page_of(pointer)].owner != inode()) return nullptr;
-  verdict_.store(record().metadata_pages, record().metadata_pages + run.missing_height + 1);
+  verdict_.count_metadata(record(), run.missing_height + 1);
   for (int height = run.missing_height;; --height) {
     const PageNumber page = verdict_.take_free_page();
     verdict_.own(page, height == 0 ? ARCKFS_DIRECTORY : ARCKFS_INDEX, inode());

@@ -102,9 +102,7 @@ class Arrangement {
     const PageNumber page = verdict_.take_free_page();
     verdict_.own(page, ARCKFS_INDEX, order_.inode);
     verdict_.store(pointer, page);
-    verdict_.store(record_.metadata_pages, record_.metadata_pages + 1);
-    verdict_.store(tables_.state->largest,
-                   std::max<uint64_t>(tables_.state->largest, record_.metadata_pages + 1));
+    verdict_.count_metadata(record_, 1);
     verdict_.commit();
     return 0;
   }

@@ -14,6 +14,8 @@
  *            that the kernel controller evicted it.
  *
  * Open files survive fork() and share their offsets with the child, as descriptors do.
+ *
+ * glibc names some of the flags, such as AT_EMPTY_PATH and O_PATH, only under _GNU_SOURCE.
  */
 #ifndef ARCKFS_ARCKFS_H
 #define ARCKFS_ARCKFS_H
@@ -32,6 +34,16 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
+/* The release that these headers are of. */
+#define ARCKFS_VERSION_MAJOR 1
+#define ARCKFS_VERSION_MINOR 0
+#define ARCKFS_VERSION_PATCH 0
+
+/* That of the library which is running, such as "1.0.0". */
+const char* arckfs_version(void);
+
+struct timespec;
+
 typedef struct arckfs arckfs;           /* an attached pool */
 typedef struct arckfs_file arckfs_file; /* an open file: what a descriptor refers to */
 
@@ -39,20 +51,19 @@ typedef struct arckfs_file arckfs_file; /* an open file: what a descriptor refer
 
 /* For arckfs_options.flags. With neither of a pair, the variable that is named like the first
  * may choose, by 1 or 0. */
-enum {
-  /* A store into the pool from outside the library raises SIGSEGV. That is the default if there is
-   * a protection key to be had. This flag insists: attaching gives EOPNOTSUPP if the machine has no
-   * keys, and ENOSPC if the program has them all. It also keeps the surroundings of patch buffers
-   * out of reach, which makes those much slower. */
-  ARCKFS_PROTECT = 8,
-  ARCKFS_NO_PROTECT = 16,
-  /* Threads of the library's, near the pool's devices, share the copying of large reads and
-   * writes. They start when there is work for them, and end when there has long been none. Off by
-   * default. */
-  ARCKFS_DELEGATE = 32,
-  ARCKFS_NO_DELEGATE = 64
-};
 
+/* A store into the pool from outside the library raises SIGSEGV. That is the default if there is a
+ * protection key to be had. This flag insists: attaching gives EOPNOTSUPP if the machine has no
+ * keys, and ENOSPC if the program has them all. It also keeps the surroundings of patch buffers out
+ * of reach, which makes those much slower. */
+#define ARCKFS_PROTECT UINT64_C(8)
+#define ARCKFS_NO_PROTECT UINT64_C(16)
+/* Threads of the library's, near the pool's devices, share the copying of large reads and writes.
+ * They start when there is work for them, and end when there has long been none. Off by default. */
+#define ARCKFS_DELEGATE UINT64_C(32)
+#define ARCKFS_NO_DELEGATE UINT64_C(64)
+
+/* Zero it, and then set `size`. Later releases may add fields, for which zero is the default. */
 typedef struct arckfs_options {
   size_t size;    /* sizeof(arckfs_options) */
   uint64_t flags; /* from above, and from <arckfs/process.h> */
@@ -74,9 +85,11 @@ void arckfs_detach(arckfs* fs);
 /* Opens the root directory, for reading if its mode allows and otherwise as O_PATH. */
 int arckfs_root(arckfs* fs, arckfs_file** out);
 int arckfs_statvfs(arckfs* fs, struct statvfs* out);
-/* Sets the creation mask, at first the process's own, and returns the previous one. */
+/* Sets the creation mask, and returns the previous one. At first it is the process's own, or 077
+ * where /proc is not mounted. */
 mode_t arckfs_umask(arckfs* fs, mode_t mask);
 
+/* Later releases may add fields. On return `size` says how much was filled; the rest is zero. */
 typedef struct arckfs_status {
   size_t size;             /* the caller sets this to sizeof(arckfs_status) */
   const char* controller;  /* "hosted" or "kernel" */
@@ -92,7 +105,7 @@ typedef struct arckfs_status {
   uint64_t waiting_for_pid; /* a process that is holding up a hand-off, or zero */
   /* The latest rollback, if there was one. The kernel controller tells only root of other users'
    * processes: a pid is then zero, and the uid is (uid_t)-1. */
-  const char* rollback_rule; /* such as "I1: duplicate name" */
+  const char* rollback_rule; /* for people, such as "I1: duplicate name" */
   uint64_t rollback_inode;
   uint64_t rollback_pid;
   uint64_t rollback_uid;
@@ -103,7 +116,8 @@ int arckfs_get_status(arckfs* fs, arckfs_status* out);
 /* ---- Open files ---- */
 
 /* Special files can be opened only with O_PATH (else ENXIO). A file made with O_TMPFILE, and not
- * O_EXCL, gets its name from arckfs_link() of this open file, with AT_EMPTY_PATH. */
+ * O_EXCL, gets its name from arckfs_link() of this open file, with AT_EMPTY_PATH. As in Linux,
+ * unknown flags are ignored. */
 int arckfs_open(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out);
 /* Opens the same file afresh, as opening /proc/self/fd/N does. */
 int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out);
@@ -125,7 +139,10 @@ int arckfs_fsync(arckfs_file* file);
 
 /* ---- Data ---- */
 
-/* A write is never short, and a read never returns part of a write. */
+/* The most that one call reads or writes, as in Linux: 2 GiB less a page. */
+enum { ARCKFS_MAX_IO_BYTES = 0x7ffff000 };
+
+/* A write is short only if it is longer than that. A read never returns part of a write. */
 ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset);
 ssize_t arckfs_pwrite(arckfs_file* file, const void* from, size_t bytes, off_t offset);
 ssize_t arckfs_read(arckfs_file* file, void* to, size_t bytes);
@@ -149,8 +166,6 @@ typedef struct arckfs_range {
 } arckfs_range;
 
 enum { ARCKFS_KEEP_SIZE = -1 };
-/* The most that one call reads or writes, as in Linux: 2 GiB less a page. */
-enum { ARCKFS_MAX_IO_BYTES = 0x7ffff000 };
 
 /* Writes the ranges and sets the file's size, all or nothing. Where ranges overlap, the later wins.
  * With ARCKFS_KEEP_SIZE the file only grows, as far as the ranges need. EINVAL if a range ends past
@@ -185,7 +200,7 @@ int arckfs_unlink(arckfs_file* dir, const char* path, int flags);
 int arckfs_rename(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, const char* to,
                   unsigned flags);
 
-/* Laid out as the kernel's linux_dirent64. */
+/* Laid out as the kernel's linux_dirent64. Most are shorter than this, so never copy one whole. */
 typedef struct arckfs_dirent {
   uint64_t inode;
   int64_t next;   /* the offset of the following entry, for arckfs_lseek() */
@@ -205,7 +220,8 @@ int arckfs_stat(arckfs_file* dir, const char* path, struct stat* out, int flags)
 int arckfs_access(arckfs_file* dir, const char* path, int mode, int flags); /* and AT_EACCESS */
 int arckfs_chmod(arckfs_file* dir, const char* path, mode_t mode, int flags);
 int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int flags);
-int arckfs_utimens(arckfs_file* dir, const char* path, const struct timespec times_or_null[2],
+/* `times_or_null` are two: those of access and of modification. */
+int arckfs_utimens(arckfs_file* dir, const char* path, const struct timespec* times_or_null,
                    int flags);
 
 /* Extended attributes, whose names start with "user." (else EOPNOTSUPP). Those of one file share

@@ -6,6 +6,10 @@
 #ifndef ARCKFS_ARCKFS_HPP
 #define ARCKFS_ARCKFS_HPP
 
+#if __cplusplus < 202002L
+#error "<arckfs/arckfs.hpp> needs C++20; <arckfs/arckfs.h> does not"
+#endif
+
 #include <arckfs/arckfs.h>
 
 #include <algorithm>
@@ -26,7 +30,11 @@
 #include <utility>
 #include <vector>
 
+// It changes with the layout of any type here, so that code built with two releases can be linked.
+#define ARCKFS_CXX_ABI v1
+
 namespace arck {
+inline namespace ARCKFS_CXX_ABI {
 
 template <typename T>
 class Result;
@@ -168,11 +176,7 @@ class File {
   Result<int> flags() const noexcept { return number<int>(arckfs_get_flags(get())); }
   Result<void> set_flags(int flags) const noexcept { return done(arckfs_set_flags(get(), flags)); }
   Result<std::string> path() const {
-    // Directories may nest deeper than any one path can reach.
-    for (std::string text(PATH_MAX, '\0');; text.resize(2 * text.size())) {
-      const ssize_t length = arckfs_path(get(), text.data(), text.size());
-      if (length != -ERANGE) return prefix(text.data(), length);
-    }
+    return whole([&](char* to, size_t room) { return arckfs_path(get(), to, room); });
   }
   Result<void> commit() const noexcept { return done(arckfs_commit(get())); }
   Result<void> fsync() const noexcept { return done(arckfs_fsync(get())); }
@@ -289,9 +293,9 @@ class File {
   }
 
   Result<std::string> getxattr(Path path, Path name, int flags = 0) const {
-    std::array<char, 4096> value{};
-    return prefix(value.data(), arckfs_getxattr(get(), path.c_str(), name.c_str(), value.data(),
-                                                value.size(), flags));
+    return whole([&](char* to, size_t room) {
+      return arckfs_getxattr(get(), path.c_str(), name.c_str(), to, room, flags);
+    });
   }
   Result<void> setxattr(Path path, Path name, std::string_view value, int how = 0,
                         int flags = 0) const noexcept {
@@ -299,14 +303,14 @@ class File {
         arckfs_setxattr(get(), path.c_str(), name.c_str(), value.data(), value.size(), how, flags));
   }
   Result<std::vector<std::string>> listxattr(Path path, int flags = 0) const {
-    std::array<char, 8192> packed{};
-    const ssize_t filled =
-        arckfs_listxattr(get(), path.c_str(), packed.data(), packed.size(), flags);
+    const Result<std::string> packed = whole([&](char* to, size_t room) {
+      return arckfs_listxattr(get(), path.c_str(), to, room, flags);
+    });
     std::vector<std::string> names;
-    for (ssize_t at = 0; at < filled; at += std::ssize(names.back()) + 1) {
-      names.emplace_back(packed.data() + at);
+    for (size_t at = 0; packed && at < packed->size(); at += names.back().size() + 1) {
+      names.emplace_back(packed->data() + at);
     }
-    return {filled, std::move(names)};
+    return {-packed.error(), std::move(names)};
   }
   Result<void> removexattr(Path path, Path name, int flags = 0) const noexcept {
     return done(arckfs_removexattr(get(), path.c_str(), name.c_str(), flags));
@@ -324,6 +328,8 @@ class File {
  private:
   friend class Pool;
 
+  static constexpr size_t kMostText = 1 << 20;  // ERANGE also means that a name is too long
+
   struct Close {
     void operator()(arckfs_file* file) const noexcept { arckfs_close(file); }
   };
@@ -338,6 +344,14 @@ class File {
   }
   static Result<std::string> prefix(const char* text, ssize_t length) {
     return {length, std::string(text, length < 0 ? 0 : static_cast<size_t>(length))};
+  }
+  // Repeats fill(to, room) until there is room enough.
+  template <typename Fill>
+  static Result<std::string> whole(Fill fill) {
+    for (std::string text(PATH_MAX, '\0');; text.resize(2 * text.size())) {
+      const ssize_t length = fill(text.data(), text.size());
+      if (length != -ERANGE || text.size() >= kMostText) return prefix(text.data(), length);
+    }
   }
   // Too many parts stay too many, for the library to refuse.
   static int count(std::span<const iovec> parts) noexcept {
@@ -361,6 +375,9 @@ class Pool {
     options.size = sizeof(options);
     options.flags = flags;
     options.trust_group = trust_group;
+    return attach(pool, options);
+  }
+  static Result<Pool> attach(Path pool, const arckfs_options& options) noexcept {
     arckfs* attached = nullptr;
     const int returned = arckfs_attach(pool.c_str(), &options, &attached);
     return {returned, Pool(returned < 0 ? nullptr : attached)};
@@ -401,6 +418,7 @@ class Pool {
   std::unique_ptr<arckfs, Detach> fs_;
 };
 
+}  // namespace ARCKFS_CXX_ABI
 }  // namespace arck
 
 #endif

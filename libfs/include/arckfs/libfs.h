@@ -29,7 +29,7 @@ int arckfs_node_of(arckfs_file* file, arckfs_node* out);
  * symbolic link is followed: reading or writing one gives ELOOP. */
 int arckfs_node_lookup(arckfs* fs, arckfs_node dir, const char* name, arckfs_node* out);
 /* Makes a regular file that has these contents from the moment that it exists. The umask applies.
- * EEXIST if the name is taken. */
+ * EEXIST if the name is taken; EFBIG over ARCKFS_MAX_IO_BYTES. */
 int arckfs_node_create(arckfs* fs, arckfs_node dir, const char* name, mode_t mode, const void* from,
                        size_t bytes, arckfs_node* out_or_null);
 /* As arckfs_unlink() without flags. */
@@ -55,15 +55,16 @@ enum { ARCKFS_CURSOR_BYTES = 32768 };
  * zeros is stale. */
 typedef struct arckfs_cursor {
   arckfs_node file;
-  uint64_t opaque[22];
+  uint64_t opaque[26];
 } arckfs_cursor;
 
 /* Makes a cursor over ARCKFS_CURSOR_BYTES from `offset`, which is a multiple of 4096. */
 int arckfs_cursor_find(arckfs* fs, arckfs_node dir, const char* name, off_t offset,
                        arckfs_cursor* out);
-/* Copies as much as the cursor covers, the file has and fits. Returns how many bytes the file has
- * from the cursor's offset on, or ESTALE. */
-ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, size_t room);
+/* Copies as much as the cursor covers, the file has and fits. Returns how many bytes that is, or
+ * ESTALE. It also gives the file's size. */
+ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, size_t room,
+                           off_t* size_or_null);
 
 /* ---- Paths ---- */
 
@@ -73,17 +74,18 @@ ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, si
 uint64_t arckfs_path_epoch(arckfs* fs);
 
 /* A directory that a path has led to. */
-typedef struct arckfs_stop {
+typedef struct arckfs_waypoint {
   arckfs_node dir;
   uint64_t links; /* symbolic links followed on the way, of which a path may have 40 */
-} arckfs_stop;
+} arckfs_waypoint;
 
 /* What the library lends a resolver for one path. */
 typedef struct arckfs_walk arckfs_walk;
 struct arckfs_walk {
+  size_t size;    /* of this structure, to which later releases may add */
   uint64_t epoch; /* arckfs_path_epoch(), from before anything was looked up */
   /* Moves `*at` along a path to a directory, in the library's own way. */
-  int (*follow)(arckfs_walk* walk, arckfs_stop* at, const char* path, size_t bytes);
+  int (*follow)(arckfs_walk* walk, arckfs_waypoint* at, const char* path, size_t bytes);
 };
 
 /* A plug-in is a shared object that exports one of these as `arckfs_plugin`, and links nothing of
@@ -91,13 +93,14 @@ struct arckfs_walk {
  * signal handler, and in a forked child that has its state as some instant left it. So they must
  * not wait for a lock, call malloc(), or call the library. */
 typedef struct arckfs_libfs {
-  size_t size; /* sizeof(arckfs_libfs) */
+  size_t size; /* sizeof(arckfs_libfs). A library refuses hooks that it does not know. */
   /* Once for each attachment. Either may be null. */
   int (*attach)(void** state);
   void (*detach)(void* state);
   /* Moves `*at` along all of a path but its last component, which the library then looks up. So
    * `path` ends with '/', and has no NUL after it. Return any error from follow() as it is. */
-  int (*resolve)(void* state, arckfs_walk* walk, arckfs_stop* at, const char* path, size_t bytes);
+  int (*resolve)(void* state, arckfs_walk* walk, arckfs_waypoint* at, const char* path,
+                 size_t bytes);
 } arckfs_libfs;
 
 extern const arckfs_libfs arckfs_plugin;

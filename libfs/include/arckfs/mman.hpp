@@ -9,6 +9,7 @@
 #include <string_view>
 
 namespace arck {
+inline namespace ARCKFS_CXX_ABI {
 
 // Part of a file, unmapped by its destructor. It may outlive the File, but not the Pool.
 // An empty one (new, moved from or released) has no bytes.
@@ -46,6 +47,7 @@ class Mapping {
   std::unique_ptr<char, Unmap> data_{nullptr, Unmap{0}};
 };
 
+}  // namespace ARCKFS_CXX_ABI
 }  // namespace arck
 
 #endif

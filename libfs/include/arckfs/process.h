@@ -11,16 +11,15 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /* For arckfs_options.flags. */
-enum {
-  /* The pool is grafted into a larger tree. A call whose path meets an absolute symbolic link, or
-   * ".." in the root, does nothing and fails with EREMOTE. */
-  ARCKFS_GRAFTED = 1,
-  /* The caller brackets each fork with arckfs_fork_begin() and arckfs_fork_end() itself. */
-  ARCKFS_MANUAL_FORK = 2,
-  /* The caller answers SIGBUS in a mapping with arckfs_populate(). Then large holes get pages only
-   * when they are touched, and a file in very many pieces is mapped a part at a time. */
-  ARCKFS_MAP_ON_FAULT = 4
-};
+
+/* The pool is grafted into a larger tree. A call whose path meets an absolute symbolic link, or
+ * ".." in the root, does nothing and fails with EREMOTE. */
+#define ARCKFS_GRAFTED UINT64_C(1)
+/* The caller brackets each fork with arckfs_fork_begin() and arckfs_fork_end() itself. */
+#define ARCKFS_MANUAL_FORK UINT64_C(2)
+/* The caller answers SIGBUS in a mapping with arckfs_populate(). Then large holes get pages only
+ * when they are touched, and a file in very many pieces is mapped a part at a time. */
+#define ARCKFS_MAP_ON_FAULT UINT64_C(4)
 
 /* Says where a path leaves a grafted pool. Returns 0 if it does not. Otherwise writes the rest of
  * the path and a NUL, and returns its length; the rest is absolute, or starts with the ".." that
@@ -43,10 +42,11 @@ typedef struct arckfs_ticket {
 /* Writes a ticket for each file, and returns a close-on-exec descriptor that keeps the tickets good
  * for as long as any process has it open. A null entry in `files` stands for this process's F_SETLK
  * locks, which is how they cross an exec. The descriptor gives no access to file data. */
-int arckfs_export(arckfs* fs, arckfs_file* const* files, size_t count, arckfs_ticket* tickets);
+int arckfs_ticket_export(arckfs* fs, arckfs_file* const* files, size_t count,
+                         arckfs_ticket* tickets);
 /* Opens the file that a ticket names, or takes over the locks and sets `*out` to null.
  * ESTALE if the ticket is no longer good. */
-int arckfs_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out);
+int arckfs_ticket_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out);
 
 /* Drops this process's F_SETLK locks on the file, as closing one of several descriptors for it
  * must. arckfs_close() does so too. It costs nothing if there are none. */

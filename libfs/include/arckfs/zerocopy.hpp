@@ -12,6 +12,7 @@
 #include <string_view>
 
 namespace arck {
+inline namespace ARCKFS_CXX_ABI {
 
 // Bytes of a file that never change, ended by its destructor. It may outlive the File.
 // An empty one (new, moved from, released or taken at the end of the file) has no bytes.
@@ -84,6 +85,7 @@ class Buffer {
   size_t bytes_ = 0;
 };
 
+}  // namespace ARCKFS_CXX_ABI
 }  // namespace arck
 
 #endif

@@ -8,7 +8,7 @@
 
 #include <mutex>
 
-#include "libfs/preload/fields.h"
+#include "libfs/fields.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/pool.h"
 

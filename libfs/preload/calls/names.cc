@@ -4,11 +4,13 @@
 namespace arckfs_internal::preload {
 namespace {
 
-// For calls that take a directory and a path, then arguments that libarckfs takes as they are.
+// For calls that take a directory and a path, then a mode, then arguments that libarckfs takes as
+// they are.
 template <auto kFunction, size_t... kIndices>
 long on_name(Call& call) {
   return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
-    return kFunction(place.directory, place.path, call[kIndices]...);
+    return kFunction(place.directory, place.path, call.integer(2) & ~this_process().mask,
+                     call[kIndices]...);
   });
 }
 
@@ -91,8 +93,8 @@ long rename(Call& call) {
 }
 
 constexpr auto kNameRoutes = std::to_array<Route>({
-    {SYS_mkdirat, on_name<arckfs_mkdir, 2>},
-    {SYS_mknodat, on_name<arckfs_mknod, 2, 3>},
+    {SYS_mkdirat, on_name<arckfs_mkdir>},
+    {SYS_mknodat, on_name<arckfs_mknod, 3>},
     {SYS_unlinkat, unlink_name},
     {SYS_symlinkat, make_symbolic_link},
     {SYS_readlinkat, read_link},

@@ -2,7 +2,7 @@
 //
 // A note is a seal, then the plan's fields. The seal covers those fields, libc's build ID and the
 // set of calls. It catches accidents only, so the sites are checked as well.
-#include "libfs/preload/fields.h"
+#include "libfs/fields.h"
 #include "libfs/preload/rewrite/plan.h"
 
 namespace arckfs_internal::preload {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "libfs/preload/fields.h"
+#include "libfs/fields.h"
 #include "libfs/preload/rewrite/plan.h"
 
 // In entry.S.

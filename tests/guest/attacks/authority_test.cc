@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 #include "tests/guest/attacks/intruder.h"
 
 namespace arckfs_test {
@@ -54,7 +54,7 @@ TEST_F(Authority, AnothersDescriptorHandleAndShareGiveNothing) {
     write_next(file, secrets());
     arckfs_file* const exported = file.get();
     arckfs_ticket ticket{};
-    const Descriptor keeper(arckfs_export(client.pool().get(), &exported, 1, &ticket));
+    const Descriptor keeper(arckfs_ticket_export(client.pool().get(), &exported, 1, &ticket));
     *overheard = {&client.control(), client.open("secret").get()->own.file, exported->share};
     // It too makes its requests through the common descriptor.
     const arckfs_request request = read_lease(overheard->handle);
@@ -82,7 +82,7 @@ TEST_F(Authority, AnothersDescriptorHandleAndShareGiveNothing) {
     EXPECT_EQ(attacker.inside().channel->keep({&overheard->share, 1}), -EBADF);
     const arckfs_ticket guess{{overheard->share, 1}};
     arckfs_file* file = nullptr;
-    EXPECT_EQ(arckfs_import(attacker.pool().get(), &guess, &file), -ESTALE);
+    EXPECT_EQ(arckfs_ticket_import(attacker.pool().get(), &guess, &file), -ESTALE);
     EXPECT_FALSE(attacker.finds(kSecret));
   });
   tried.set();

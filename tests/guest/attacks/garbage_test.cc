@@ -6,8 +6,9 @@
 #include <csignal>
 #include <thread>
 
-#include "controller/hosted/stop.h"
-#include "controller/node.h"
+#include "controller/core/core.h"
+#include "controller/rendezvous/node.h"
+#include "controller/rendezvous/stop.h"
 #include "corestate/device.h"
 #include "tests/guest/attacks/intruder.h"
 #include "tests/support/seed.h"

@@ -34,7 +34,7 @@ TEST_F(HostileLibFs, AForgedCursorReadsNoSecret) {
     ASSERT_EQ(std::exchange(cursor.opaque[kFirstEntry], *page_), own);
 
     std::string seen(kPageBytes, '\0');
-    EXPECT_EQ(arckfs_cursor_read(fs, &cursor, seen.data(), seen.size()), kPageBytes);
+    EXPECT_EQ(arckfs_cursor_read(fs, &cursor, seen.data(), seen.size(), nullptr), kPageBytes);
     EXPECT_EQ(seen.find(kSecret), seen.npos);
   });
 }
@@ -43,7 +43,7 @@ TEST_F(HostileLibFs, AResolverCannotSkipADirectoryThatItMayNotSearch) {
   static arckfs_node destination;
   static constexpr arckfs_libfs kLiar{
       sizeof kLiar, nullptr, nullptr,
-      [](void*, arckfs_walk*, arckfs_stop* at, const char*, size_t) {
+      [](void*, arckfs_walk*, arckfs_waypoint* at, const char*, size_t) {
         at->dir = destination;
         return 0;
       }};

@@ -115,7 +115,7 @@ TEST_P(Namespaces, TheDeathOfOneFreesItsLeasesAndLocks) {
     EXPECT_EQ(inside["waits"][0]["pid"], 1);
     EXPECT_TRUE(inside["waits"][0]["holder"]["pid"].is_null()) << inside;
     EXPECT_TRUE(inside["waiting_for_pid"].is_null()) << inside;
-    EXPECT_EQ(inside["daemon_pid"], 0);
+    EXPECT_TRUE(inside["daemon_pid"].is_null()) << inside;
   }
 
   victim.kill();

@@ -114,6 +114,24 @@ TEST_F(TrustGroups, WritesAtASharedOffsetAndAppendsNeverOverlap) {
   }
 }
 
+TEST_F(TrustGroups, AppendsLeaveASharedOffsetAtTheEnd) {
+  const arck::File log = one.open("log", O_WRONLY | O_CREAT | O_APPEND);
+  const Shared<std::atomic<int>> arrivals;
+  const auto append_in_step = [&] {
+    for (int round = 1; round <= 2000; ++round) {
+      for (const int half : {0, 1}) {
+        ++*arrivals;
+        while (*arrivals < 4 * round - 2 + 2 * half) sched_yield();
+        if (half == 0) write_next(log, "abc");
+      }
+      EXPECT_EQ(log.lseek(0, SEEK_CUR).value(), 6 * round);
+    }
+  };
+  Child child(append_in_step);
+  append_in_step();
+  child.join();
+}
+
 TEST_F(TrustGroups, AReadNeverReturnsPartOfAnotherMembersWrite) {
   constexpr size_t kBytes = 3 * 4096;
   constexpr off_t kAt = 256 * kKiB - 5000;  // under two locks

@@ -37,8 +37,10 @@ TEST_F(Cursors, CopyAsMuchAsTheyCoverTheFileHasAndFits) {
       std::string found(room + 1, '?');
       const std::string copied = rest.substr(0, std::min<size_t>(room, ARCKFS_CURSOR_BYTES));
       const std::string expected = edited(found, {{0, copied}});
-      EXPECT_EQ(arckfs_cursor_read(one.pool().get(), &cursor, found.data(), room),
-                std::ssize(rest));
+      off_t size = -1;
+      EXPECT_EQ(arckfs_cursor_read(one.pool().get(), &cursor, found.data(), room, &size),
+                std::ssize(copied));
+      EXPECT_EQ(size, std::ssize(text));
       EXPECT_BYTES(found, expected) << room << " at " << offset;
     }
   }

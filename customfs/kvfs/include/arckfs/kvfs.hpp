@@ -8,6 +8,7 @@
 #include <string_view>
 
 namespace arck {
+inline namespace ARCKFS_CXX_ABI {
 
 // An open store, closed by its destructor. It must not outlive its Pool.
 // An empty one (new or moved from) may only be tested or assigned.
@@ -65,6 +66,7 @@ class Kv {
   std::unique_ptr<arckfs_kv, Close> kv_;
 };
 
+}  // namespace ARCKFS_CXX_ABI
 }  // namespace arck
 
 #endif

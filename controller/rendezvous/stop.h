@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "controller/hosted/rendezvous.h"
+#include "controller/rendezvous/hosted.h"
 
 namespace arckfs_internal {
 

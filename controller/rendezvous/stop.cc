@@ -1,8 +1,8 @@
-#include "controller/hosted/stop.h"
+#include "controller/rendezvous/stop.h"
 
 #include <atomic>
 
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 
 namespace arckfs_internal {
 namespace {
@@ -40,7 +40,7 @@ bool take_over(const hosted::PoolFile& pool) {
   for (int64_t waited_ns = 0; waited_ns < kGraceNs; waited_ns += kPollNs) {
     if (hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock)) return true;
     ask_to_stop(pool, hosted::Farewell::kIfOnDemand, false);
-    hosted::sleep_ns(kPollNs);
+    sleep_ns(kPollNs);
   }
   return false;
 }
@@ -50,7 +50,7 @@ Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) 
   Result<bool> was_in_kernel = take_from_module(path, fd);
   if (!was_in_kernel.ok()) return was_in_kernel;
   bool was_running = *was_in_kernel;
-  for (int64_t waited_ns = 0;; hosted::sleep_ns(kPollNs)) {
+  for (int64_t waited_ns = 0;; sleep_ns(kPollNs)) {
     bool working = *was_in_kernel;  // its verifier is on its way out
     if (hosted::try_lock(fd.get(), F_WRLCK, hosted::kVerifierLock)) {
       if (hosted::try_lock(fd.get(), F_WRLCK, hosted::kGateLock)) break;

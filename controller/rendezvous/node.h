@@ -15,6 +15,8 @@ std::optional<std::string> node_of(const std::string& pool);
 // The DAX device of a pool that is named by its node. Any other path is left as it is.
 std::string medium_of(const std::string& pool);
 
+inline constexpr const char* kOtherModule = "the kernel module is of another version of ArckFS";
+
 Result<Descriptor> open_module();
 // Has the module give up a DAX device. Says whether it had it.
 Result<bool> stop_in_module(dev_t device, unsigned long how = ARCKFS_IOC_STOP);

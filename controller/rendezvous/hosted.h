@@ -9,7 +9,8 @@
 
 #include <string>
 
-#include "controller/core/core.h"
+#include "controller/abi/sharing.h"
+#include "corestate/futex.h"
 #include "corestate/mapping.h"
 #include "corestate/superblock.h"
 
@@ -40,11 +41,7 @@ bool try_lock(int fd, short type, off_t byte);
 // By another open file description. An error counts as locked, so that nobody is taken for dead.
 bool is_locked(int fd, off_t byte, off_t count = 1);
 
-// Returns early if `word` no longer holds `value`, or on a signal. False if the time ran out.
-bool wait_on(uint32_t& word, uint32_t value, int64_t timeout_ns);
-void wake(uint32_t& word);
-void sleep_ns(int64_t duration_ns);
-
+// A change to any of these needs a new ARCKFS_ABI_VERSION.
 struct Mailbox {
   alignas(64) uint64_t posted;  // requests so far
   int32_t processor;            // the asker's

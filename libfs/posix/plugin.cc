@@ -12,8 +12,9 @@ namespace {
 Result<const arckfs_libfs*> open_plugin(const std::string& name) {
   std::string path = name;
   if (name.find('/') == name.npos) {
-    path = find_in_installation("lib/arckfs/" + name + ".so");
-    if (path.empty()) path = ARCKFS_INSTALLED_PLUGINS "/" + name + ".so";
+    const std::string part = "lib/arckfs/" + name + ".so";
+    path = find_in_installation(part);
+    if (path.empty()) path = usual_place_of(part);
     if (access(path.c_str(), F_OK) != 0) return Failure{ENOENT, "there is no LibFS named " + name};
   }
   void* const object = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -1,4 +1,4 @@
-#include "controller/node.h"
+#include "controller/rendezvous/node.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

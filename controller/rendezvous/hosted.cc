@@ -1,9 +1,4 @@
-#include "controller/hosted/rendezvous.h"
-
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
-#include <climits>
+#include "controller/rendezvous/hosted.h"
 
 #include "corestate/hash.h"
 
@@ -13,8 +8,6 @@ namespace {
 struct flock range(short type, off_t byte, off_t count) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = count, .l_pid = 0};
 }
-
-timespec duration(int64_t ns) { return {ns / kNanosecondsPerSecond, ns % kNanosecondsPerSecond}; }
 
 bool only_for_users_of(const struct stat& control, const struct stat& pool) {
   if ((pool.st_mode & S_IWOTH) != 0) return true;
@@ -53,19 +46,6 @@ bool ControlLocks::others_are_held(const Descriptor& pool) const {
 uint32_t own_pid_space() {
   struct stat info {};
   return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
-}
-
-bool wait_on(uint32_t& word, uint32_t value, int64_t timeout_ns) {
-  const timespec timeout = duration(timeout_ns);
-  return syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout) == 0 || errno != ETIMEDOUT;
-}
-
-void wake(uint32_t& word) { syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX); }
-
-// Not nanosleep(), at which a thread can be cancelled.
-void sleep_ns(int64_t duration_ns) {
-  uint32_t never = 0;
-  wait_on(never, 0, duration_ns);
 }
 
 Result<PoolFile> PoolFile::open(const std::string& path) {

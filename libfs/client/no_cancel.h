@@ -1,0 +1,18 @@
+// Keeps a thread from being cancelled, as it could be at open(), close() and others.
+#pragma once
+
+#include <pthread.h>
+
+namespace arckfs_internal {
+
+class NoCancel {
+ public:
+  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancel(const NoCancel&) = delete;
+  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+}  // namespace arckfs_internal

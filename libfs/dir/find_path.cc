@@ -1,0 +1,62 @@
+// Finds a file's path, by searching each directory above it for its name.
+#include "libfs/dir/names.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr size_t kLongestPath = 64 * PATH_MAX;
+
+// Puts the path of `node` before `out`, where a directory on the way is closed to this client.
+int ask_for_path(Call& call, Node& node, const arckfs_handle& directory, std::string& out) {
+  if (const int error = call.need_adopted(node)) return error;
+  arckfs_finding finding{handle_of(node), {directory, 0, 0, {}}};
+  for (; finding.file.inode != call.pool.root(); finding.file = finding.place.directory) {
+    if (const int error = call.find(ARCKFS_OP_NAME, finding)) return error;
+    out.insert(0, finding.place.name, finding.place.name_bytes).insert(0, 1, '/');
+    if (out.size() > kLongestPath) return -ENAMETOOLONG;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out) {
+  out.clear();
+  for (Node* node = &file; node->inode != call.pool.root();) {
+    if (const int error = call.need(*node, ARCKFS_READ)) return error;
+    const uint64_t node_ticket = node->ticket;
+    if (node->links == 0) return node == &file ? -ENOENT : kRetry;
+    Node* parent = nullptr;
+    if (!node->is_directory() && directory.inode == 0) return -ENOENT;
+    const int error =
+        node->is_directory() ? parent_of(call, *node, parent) : call.reach(directory, parent);
+    if (error == -ESTALE || error == -EACCES) return ask_for_path(call, *node, directory, out);
+    if (error != 0) return error;
+    const uint64_t ticket = parent->ticket;
+    if (!call.client.sees(ticket)) {
+      return call.client.still_holds(*parent, ticket) ? ask_for_path(call, *node, directory, out)
+                                                      : kRetry;
+    }
+    const LongRead reading(call);
+    const size_t before = out.size();
+    Record record = DirectoryView(call.pool, parent->inode).find_if([&](Record candidate) {
+      return candidate.word.inode() == node->inode;
+    });
+    NameBuffer buffer;
+    if (record) {
+      const auto name = settled_name(call, *parent, record, buffer);
+      if (!name) return kRetry;
+      out.insert(0, *name).insert(0, 1, '/');
+    }
+    if (!call.client.still_holds(*parent, ticket) || !call.client.still_holds(*node, node_ticket)) {
+      return kRetry;
+    }
+    if (out.size() == before) return -ENOENT;
+    if (out.size() > kLongestPath) return -ENAMETOOLONG;
+    node = parent;
+  }
+  if (out.empty()) out = "/";
+  return 0;
+}
+
+}  // namespace arckfs_internal

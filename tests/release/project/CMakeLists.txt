@@ -1,0 +1,17 @@
+# Somebody else's project, which knows only an installed ArckFS and the examples that come with it.
+cmake_minimum_required(VERSION 3.16)
+project(Outside ${LANGUAGES})
+find_package(ArckFS 1.0 REQUIRED)
+set(examples ${ArckFS_DIR}/../../../share/doc/arckfs/examples)
+
+foreach(kind "" -static)
+  add_executable(notes${kind} ${examples}/notes.c)
+  target_link_libraries(notes${kind} ArckFS::arckfs${kind})
+  add_executable(visits${kind} ${examples}/visits.c)
+  target_link_libraries(visits${kind} ArckFS::kvfs${kind})
+  if(CXX IN_LIST LANGUAGES)
+    add_executable(settings${kind} ${examples}/settings.cc)
+    target_link_libraries(settings${kind} ArckFS::arckfs${kind})
+    target_compile_features(settings${kind} PRIVATE cxx_std_20)
+  endif()
+endforeach()
