@@ -46,15 +46,17 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
                                creation.device};
   arckfs_inode_page& inode = call.client.inode_page(*node);
   pool.copy(&inode.head, &head, sizeof head);
+  EntryStores stores(pool);
   for (std::string_view rest = creation.contents; !rest.empty();) {
     arckfs_entry& entry = *make_run(call, *node, kNewFile, node->data_pages).entries;
     const PageNumber page = call.worker.pages.take().number;
     const size_t bytes = std::min(rest.size(), kPageBytes);
     pool.copy(&pool.at(page), rest.data(), bytes);
-    pool.store(entry.pages, page);
+    stores.put(entry, page);
     rest.remove_prefix(bytes);
     node->data_pages = node->data_pages + 1;
   }
+  stores.write_back();
   return node;
 }
 

@@ -11,6 +11,7 @@ class Cut {
   }
 
   void entries(arckfs_entry* entry, size_t count, PageIndex start, bool stays) {
+    EntryStores stores(pool_);
     for (size_t i = std::max(first_, start) - start; i < count; ++i) {
       const uint64_t pages = load_once(entry[i].pages);
       if (pages == 0) continue;
@@ -19,8 +20,9 @@ class Cut {
       if (shadow_of(pages) != 0) freed_.push_back(shadow_of(pages));
       if (!stays) continue;
       pool_.put(entry[i].map, 0);  // first: a map without a shadow is invalid
-      pool_.store(entry[i].pages, 0);
+      stores.put(entry[i], 0);
     }
+    stores.write_back();
   }
 
   void subtree(uint32_t& pointer, int height, PageIndex start, bool stays) {

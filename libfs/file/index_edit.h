@@ -7,6 +7,31 @@
 
 namespace arckfs_internal {
 
+// Sets entries' pages. Neighbours share a line, which a write-back may evict, so each run of them
+// is written back at once.
+class EntryStores {
+ public:
+  explicit EntryStores(Pool& pool) : pool_(pool) {}
+
+  void put(arckfs_entry& entry, uint64_t pages) {
+    if (&entry != first_ + count_) {
+      write_back();
+      first_ = &entry;
+    }
+    pool_.put(entry.pages, pages);
+    ++count_;
+  }
+  // Must come before the fence.
+  void write_back(Site site = Site::here()) {
+    if (count_ != 0) pool_.write_back(first_, std::exchange(count_, 0) * sizeof *first_, site);
+  }
+
+ private:
+  Pool& pool_;
+  arckfs_entry* first_ = nullptr;
+  size_t count_ = 0;
+};
+
 // How many index pages it takes to describe the first `count` pages of a run that has none.
 size_t index_pages_missing(const Run& run, PageIndex count);
 

@@ -77,7 +77,9 @@ int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_
       call.note_added(ticket, filled.back().second);
     }
     call.pool.fence();
-    for (const auto& [entry, page] : filled) call.pool.store(entry->pages, page);
+    EntryStores stores(call.pool);
+    for (const auto& [entry, page] : filled) stores.put(*entry, page);
+    stores.write_back();
     call.count_data_pages(node, std::ssize(filled));
     call.pool.fence();
     if (extends) set_size(call, node, to);

@@ -164,13 +164,14 @@ class Write {
     if (start < size_) {
       call_.worker.change.store(entry.pages, page);
     } else {
-      pool_.store(entry.pages, page);
+      entries_.put(entry, page);
     }
   }
 
   void commit() {
     call_.client.note_changed(node_);
     if (size_after_ != size_) call_.worker.change.store(inode_.head.size, size_after_);
+    entries_.write_back();
     pool_.fence();  // a crash up to here leaves the file as it was
     touch(pool_, inode_.head, file_time_ns());
     call_.commit_change();
@@ -225,8 +226,7 @@ class Write {
       return overwrite_in_place(bytes, {pool_, entry}, from, to);
     }
     if (const uint64_t pages = load_once(entry.pages); shadow_of(pages) == 0) {
-      pool_.store(entry.pages,
-                  join_halves(home_of(pages), take_page(call_, ticket_, start).number));
+      entries_.put(entry, join_halves(home_of(pages), take_page(call_, ticket_, start).number));
     }
     const DataPage page(pool_, entry);
     if (page.home == nullptr || page.shadow == nullptr) return;
@@ -245,6 +245,7 @@ class Write {
   Pool& pool_;
   Node& node_;
   arckfs_inode_page& inode_;
+  EntryStores entries_{pool_};
   const uint64_t ticket_;
   const uint64_t size_;
   const uint64_t size_after_;

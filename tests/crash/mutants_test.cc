@@ -41,6 +41,7 @@ std::set<std::string> sites_in_the_source() {
       int number = 0;
       for (const std::string& line : lines_of(file)) {
         ++number;
+        if (line.ends_with(", site);")) continue;  // it is its callers' step
         if (std::regex_search(line, step)) sites.insert(name_of({file.c_str(), number}));
       }
     }
