@@ -56,7 +56,7 @@ pkg_check_modules(xxhash REQUIRED libxxhash)
 function(arckfs_library name exported headers map pc)
   set_target_properties(${name} ${name}-static PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE CXX)
   set_target_properties(${name} PROPERTIES EXPORT_NAME ${exported} VERSION ${PROJECT_VERSION}
-                        SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${map})
+                        SOVERSION 1 LINK_DEPENDS ${map})
   set_target_properties(${name}-static PROPERTIES EXPORT_NAME ${exported}-static)
   target_link_options(${name} PRIVATE LINKER:--version-script=${map} LINKER:--no-undefined-version)
   target_link_libraries(${name}-static INTERFACE $<INSTALL_INTERFACE:stdc++>)

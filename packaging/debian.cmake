@@ -23,7 +23,7 @@ set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS libzydis${zydis_VERSION_MAJOR}.${zydis_
 set(CPACK_DEBIAN_DEV_PACKAGE_NAME arckfs-dev)
 set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEV_DESCRIPTION "Headers, static libraries, and files for pkg-config and CMake.")
-set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS "arckfs (= ${PROJECT_VERSION}), libc6-dev")
+set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS "arckfs (= ${PROJECT_VERSION}), libc6-dev, libstdc++-dev")
 
 set(CPACK_DEBIAN_DKMS_PACKAGE_NAME arckfs-dkms)
 set(CPACK_DEBIAN_DKMS_PACKAGE_SECTION kernel)

@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -23,7 +25,9 @@ std::string beside(const std::string& file, const std::string& name) {
   return access(path.c_str(), R_OK) == 0 ? path : std::string();
 }
 
+// Empty for a set-id program, which its caller may have linked into a directory of its own.
 std::string program_path() {
+  if (getauxval(AT_SECURE) != 0) return "";
   std::array<char, PATH_MAX> self{};
   return readlink("/proc/self/exe", self.data(), self.size() - 1) > 0 ? self.data() : "";
 }
@@ -61,10 +65,11 @@ int spawn(pid_t& child, const std::string& program, const std::string& pool, int
 }  // namespace
 
 std::string find_in_installation(const std::string& name) {
-  Dl_info library{};
-  const bool is_library =
-      dladdr(reinterpret_cast<void*>(&find_verifier), &library) != 0 && library.dli_fname[0] == '/';
-  const std::string found = is_library ? beside(library.dli_fname, "/../" + name) : "";
+  Dl_info unused{};  // in a program, its name is whatever the caller put in argv[0]
+  void* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&find_verifier), &unused, &object, RTLD_DL_LINKMAP);
+  const char* const library = object != nullptr ? static_cast<link_map*>(object)->l_name : "";
+  const std::string found = library[0] == '/' ? beside(library, "/../" + name) : "";
   return !found.empty() ? found : beside(program_path(), "/../" + name);
 }
 

@@ -16,7 +16,7 @@ struct alignas(128) OpenFile {
   std::atomic<long> references{0};
   arckfs_file* file = nullptr;
   std::atomic<uint64_t> write_hint{0};  // F_SET_RW_HINT
-  std::atomic<bool> took_locks{false};  // By F_SETLK, which may finish after the last close().
+  std::atomic<bool> took_locks{false};  // Since a close(), which an F_SETLK may have overtaken.
   uint64_t uses = 0;                    // Tells this file from earlier ones at the same address.
   OpenFile* next_unused = nullptr;
   const size_t lane = this_lane();  // It always goes back there.

@@ -83,6 +83,26 @@ PRELOADED_TEST(Locks, TruncatingByNameKeepsThemButAnyCloseDropsThem) {
   EXPECT_FALSE(locked_for_others());
 }
 
+PRELOADED_TEST(Locks, AChildThatOutlastsACloseDropsNoLaterOne) {
+  const int first = create("f");
+  EXPECT_WORKS(lock(first, F_SETLK));
+  static std::atomic<int> step = 0;
+  std::thread spawner([] {
+    const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (child == 0) {
+      for (step = 1; step != 2;) sched_yield();  // NOLINT(clang-analyzer-unix.Vfork)
+      _exit(0);
+    }
+    waitpid(child, nullptr, 0);
+  });
+  wait_until([] { return step == 1; });
+  EXPECT_WORKS(close(first));
+  EXPECT_WORKS(lock(open("f", O_RDWR), F_SETLK));
+  step = 2;
+  spawner.join();
+  EXPECT_TRUE(locked_for_others());
+}
+
 PRELOADED_TEST(Locks, TheyCrossExecAndEndWithTheHolder) {
   const int file = create("f");
   Child holder([&] {

@@ -1,5 +1,6 @@
 """What other people's projects, shells and package managers get."""
 
+import functools
 import os
 import re
 import shutil
@@ -7,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BUILD, CommandTest
+from harness import BUILD, ORDINARY_UID, CommandTest, needs_root
 
 HERE = Path(__file__).resolve().parent
 
@@ -42,6 +43,21 @@ class Installed(CommandTest):
         self.make_pool()
         self.assertEqual(self.output(made / "settings", "pool", "a", "1"), "a=1\n")
         self.assertEqual(self.output(made / "settings-static", "pool", "b", "2"), "a=1\nb=2\n")
+
+    @needs_root
+    def test_a_set_id_program_runs_no_verifier_of_its_callers(self):
+        made = self.build_outside_project("C")
+        (made / "bin").mkdir()
+        for place in ["arckfs-verifier", "bin/arckfs-verifier"]:
+            (made / place).write_text(f"#!/bin/sh\n: >{self.scratch}/ran\n")
+            (made / place).chmod(0o755)
+        self.environment |= {"PATH": str(made), "ARCKFS_VERIFIER": f"{made}/arckfs-verifier"}
+        arguments = [made / "bin/notes", self.make_pool(), "note"]
+        for real_uid in [ORDINARY_UID, 0]:
+            become = functools.partial(os.setresuid, real_uid, 0, 0)
+            self.spawn(*arguments, executable=made / "notes-static", preexec_fn=become).wait()
+            self.arckfs("stop", "pool")
+            self.assertEqual((self.scratch / "ran").exists(), real_uid == 0)
 
     def test_every_part_gives_one_version(self):
         prefix = self.install()

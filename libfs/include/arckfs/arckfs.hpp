@@ -32,6 +32,7 @@
 
 // It changes with the layout of any type here, so that code built with two releases can be linked.
 #define ARCKFS_CXX_ABI v1
+static_assert(sizeof(arckfs_status) == 128, "Result<arckfs_status> is such a type");
 
 namespace arck {
 inline namespace ARCKFS_CXX_ABI {

@@ -51,9 +51,10 @@ int lock_range(FileRef& file, int command, struct flock* range, bool may_deadloc
     // libarckfs would take a vfork child's lock for its parent's.
     if (this_process().shares_memory) return -ENOLCK;
     this_process().used_record_locks.store(true, std::memory_order_relaxed);
-    file.shared()->took_locks.store(true, std::memory_order_relaxed);
   }
-  return arckfs_internal::lock_range(file.get(), command, range, may_deadlock);
+  const int result = arckfs_internal::lock_range(file.get(), command, range, may_deadlock);
+  if (command == F_SETLK && result == 0) file.shared()->took_locks = true;
+  return result;
 }
 
 int exchange_write_hint(FileRef& file, int command, uint64_t* hint) {

@@ -24,6 +24,7 @@ int close_file(FileRef file) {
   const Process& process = this_process();
   if (process.used_record_locks.load(std::memory_order_relaxed) && !process.shares_memory &&
       !is_path_only(file)) {
+    file.shared()->took_locks = false;
     arckfs_drop_locks(file.get());
   }
   return file.reset();

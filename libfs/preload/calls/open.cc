@@ -96,8 +96,10 @@ long open_at2(Call& call) {
   if (place.error != 0) return place.error;
   if (would_change_running_program(place, flags)) return -ETXTBSY;
   const std::string rest = (entrance.kind == Entrance::kRoot ? "." : "") + std::string(place.path);
+  open_how masked = *how;
+  masked.mode &= ~this_process().mask;
   return open_descriptor(flags, [&](arckfs_file** out) {
-    return open_restricted(place.directory, rest.c_str(), *how, out);
+    return open_restricted(place.directory, rest.c_str(), masked, out);
   });
 }
 
