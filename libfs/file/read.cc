@@ -27,6 +27,12 @@ class Copier {
 
   void add(const std::byte* from, size_t bytes) {
     if (from != from_ + bytes_) {
+      // The processor cannot foresee the jump, so this piece is fetched while the last is copied.
+      if (std::is_same_v<std::decay_t<Mover>, AtOnce> && bytes_ != 0) {
+        for (size_t at = 0; at < std::min<size_t>(bytes, kAhead); at += kLineBytes) {
+          __builtin_prefetch(from + at);
+        }
+      }
       finish();
       from_ = from;
     }
@@ -44,6 +50,8 @@ class Copier {
   }
 
  private:
+  static constexpr size_t kAhead = 512;
+
   Buffers& to_;
   Mover& mover_;
   const std::byte* from_ = nullptr;
