@@ -152,21 +152,24 @@ static inline struct arckfs_extent arckfs_pin_extent(uint64_t pin)
 	return pages;
 }
 
+struct arckfs_note {
+	int64_t first;
+	int64_t last;
+	uint64_t type;
+};
+
 /*
  * Changes to a process's record locks on one file, which the controller will carry out before it
- * lets anyone see those locks. The client adds notes; the controller sets the rest.
+ * lets anyone see those locks. The client adds notes, and when a side is full carries
+ * those that still matter over to the other. The controller sets the rest.
  */
 struct arckfs_memo {
 	uint32_t inode; /* zero once it is closed */
 	uint32_t access;
 	uint64_t generation;
-	uint32_t count;
+	uint32_t written; /* twice the number of notes, plus the side that they are on */
 	uint32_t unused;
-	struct {
-		int64_t first;
-		int64_t last;
-		uint64_t type;
-	} notes[ARCKFS_MEMO_NOTES];
+	struct arckfs_note sides[2][ARCKFS_MEMO_NOTES];
 };
 
 struct arckfs_control {

@@ -17,14 +17,16 @@ enum {
 static void carry_out(struct arckfs_core *core, const struct arckfs_permit *permit,
 		      struct arckfs_memo *memo)
 {
-	const uint32_t count = arckfs_min(LOAD_ONCE(memo->count), ARCKFS_MEMO_NOTES);
+	const uint32_t written = LOAD_ONCE(memo->written);
+	const uint32_t count = arckfs_min(written / 2, ARCKFS_MEMO_NOTES);
+	struct arckfs_note *notes = memo->sides[written % 2];
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct arckfs_lock_record lock = permit->lock;
-		const uint64_t type = LOAD_ONCE(memo->notes[i].type);
+		const uint64_t type = LOAD_ONCE(notes[i].type);
 
-		lock.first = LOAD_ONCE(memo->notes[i].first);
-		lock.last = LOAD_ONCE(memo->notes[i].last);
+		lock.first = LOAD_ONCE(notes[i].first);
+		lock.last = LOAD_ONCE(notes[i].last);
 		lock.type = type;
 		if (lock.first >= 0 && lock.last >= lock.first &&
 		    arckfs_may_lock(permit->access, type))
@@ -104,7 +106,7 @@ void arckfs_permit_locks(struct arckfs_core *core, struct client *client,
 	if (!core->locks_backed || !client->memos_backed || core->sharing->locks_used >= FEW_LOCKS)
 		return;
 	memo = &control->memos[permit->memo];
-	STORE_ONCE(memo->count, 0);
+	STORE_ONCE(memo->written, 0);
 	STORE_ONCE(memo->access, access);
 	STORE_ONCE(memo->generation, lock->generation);
 	permit->lock = *lock;

@@ -11,15 +11,34 @@ namespace {
 constexpr int64_t kFirstPauseNs = 50'000;
 constexpr int64_t kLongestPauseNs = 10'000'000;
 
+void write_note(arckfs_memo& memo, uint32_t& written, const arckfs_note& note) {
+  cpu::copy(&memo.sides[written % 2][written / 2], &note, sizeof note);
+  written += 2;
+}
+
+// Copies a full side to the other, but for each note that a later one covers. The controller goes
+// on seeing the full one until the result is stored as `written`.
+uint32_t turn_over(arckfs_memo& memo, uint32_t side) {
+  const std::span notes(memo.sides[side]);
+  uint32_t written = 1 - side;
+  for (auto note = notes.begin(); note != notes.end(); ++note) {
+    const auto covers = [&](const arckfs_note& later) {
+      return later.first <= note->first && later.last >= note->last;
+    };
+    if (std::none_of(note + 1, notes.end(), covers)) write_note(memo, written, *note);
+  }
+  return written;
+}
+
 // Whether the change has been made, by a note in the file's memo. Needs the owner's offset_lock.
 bool note(arckfs_control& control, const Node& node, const arckfs_lock_record& lock) {
   for (arckfs_memo& memo : std::span(control.memos, load_once(control.memos_used))) {
     if (load_once(memo.inode) != node.inode || memo.generation != node.generation) continue;
-    if (memo.count == ARCKFS_MEMO_NOTES || !arckfs_may_lock(memo.access, lock.type)) return false;
-    store_once(memo.notes[memo.count].first, lock.first);
-    store_once(memo.notes[memo.count].last, lock.last);
-    store_once(memo.notes[memo.count].type, lock.type);
-    store_fenced(memo.count, memo.count + 1);
+    uint32_t written = load_once(memo.written);
+    if (written / 2 >= ARCKFS_MEMO_NOTES) written = turn_over(memo, written % 2);
+    if (written / 2 == ARCKFS_MEMO_NOTES || !arckfs_may_lock(memo.access, lock.type)) return false;
+    write_note(memo, written, {lock.first, lock.last, lock.type});
+    store_fenced(memo.written, written);
     return load_once(memo.inode) == node.inode;
   }
   return false;

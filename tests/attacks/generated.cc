@@ -246,9 +246,9 @@ void Arsenal::send_requests(const Choose& choose) const {
     }
     if (choose(4) == 0) {
       arckfs_memo& memo = control.memos[choose(ARCKFS_MAX_MEMOS)];
-      memo.notes[choose(2)] = {static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)),
-                               static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)), choose(4)};
-      memo.count = choose(2) != 0 ? 2 : choose(0);
+      memo.sides[0][choose(2)] = {static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)),
+                                  static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)), choose(4)};
+      memo.written = choose(2) != 0 ? 4 : choose(0);
     }
     const uint32_t used = std::exchange(control.opens_used, choose(16) != 0 ? 64 : choose(0));
     scene_.ask(make_request(choose));

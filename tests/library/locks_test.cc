@@ -193,6 +193,21 @@ TEST_F(Locks, ThoseTakenAloneAreAllSeenByTheNextToLook) {
   }
 }
 
+TEST_F(Locks, ALoneProcessThatRepeatsItselfMakesNoRequest) {
+  if (on_device()) GTEST_SKIP() << "the module answers with no verifier";
+  const auto verifier = static_cast<pid_t>(one.pool().status()->daemon_pid);
+  in_child([&] {
+    const arck::File file = one.create("f");
+    ASSERT_OK(file.lock(F_SETLK, range(F_RDLCK)));
+    ASSERT_EQ(kill(verifier, SIGSTOP), 0);
+    alarm(60);
+    for (off_t turn = 0; turn < 1000; ++turn) {
+      ASSERT_OK(file.lock(F_SETLK, range(turn % 3 == 0 ? F_UNLCK : F_WRLCK, turn % 7, 2)));
+    }
+  });
+  ASSERT_EQ(kill(verifier, SIGCONT), 0);
+}
+
 TEST_F(Locks, TwoThatRaceForOneNeverBothHaveIt) {
   one.create("f").commit().value();
   const Shared<std::atomic<int>> inside;
@@ -201,7 +216,8 @@ TEST_F(Locks, TwoThatRaceForOneNeverBothHaveIt) {
     for (int left = on_device() ? 200 : 20'000; left != 0; --left) {
       if (!file.lock(F_SETLK, range(F_WRLCK))) continue;
       ASSERT_EQ(++*inside, 1);
-      --*inside;
+      if (left % 16 == 0) sched_yield();
+      ASSERT_EQ(--*inside, 0);
       ASSERT_OK(file.lock(F_SETLK, range(F_UNLCK)));
     }
   };
