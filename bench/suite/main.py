@@ -143,6 +143,14 @@ def describe_machine(setting: Setting) -> str:
     )
 
 
+def processor_ticks() -> tuple[int, int]:
+    """Those in which this machine had work to do, and those of them that its host withheld."""
+    user, nice, system, _, _, hard, soft, stolen = map(
+        int, Path("/proc/stat").read_text().split()[1:9]
+    )
+    return user + nice + system + hard + soft + stolen, stolen
+
+
 def print_tables(found: list[RowResult], note: str) -> None:
     for name, table in by_table(found).items():
         print(table_of(table, name + note, pad=True), end="\n\n", flush=True)
@@ -154,14 +162,18 @@ def run_sections(sections: list[Section], options: argparse.Namespace) -> Result
         raise ValueError("tmpfs cannot be measured fairly under 'arckfs run'")
     if file_system_of(setting.memory) != "tmpfs":
         raise ValueError(f"{setting.memory} is not on a tmpfs")
-    results = Results(machine=describe_machine(setting), shrink=options.shrink, seconds=0, rows=[])
-    start = time.monotonic()
+    machine = describe_machine(setting)
+    results = Results(machine=machine, shrink=options.shrink, seconds=0, rows=[])
+    start, ticks = time.monotonic(), processor_ticks()
     for section in sections:
         before = time.monotonic()
         found = measure(section, setting)
         print_tables(found, f", {time.monotonic() - before:.0f} s")
         results["rows"] += found
         results["seconds"] = time.monotonic() - start
+        busy, stolen = (now - then for now, then in zip(processor_ticks(), ticks, strict=True))
+        if stolen:
+            results["machine"] = f"{machine}; the host withheld {stolen / busy:.0%} of the time"
         if options.json:
             options.json.write_text(json.dumps(results, indent=1) + "\n")
     return results

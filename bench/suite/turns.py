@@ -4,10 +4,11 @@ import sys
 from collections import defaultdict
 
 from .arena import Arena, Setting
-from .model import DISK, Cell, Figures, Job, Section, TurnFailed
+from .model import DISK, SIDES, Cell, Figures, Job, Section, TurnFailed
 from .results import CellResult, RowResult, ratio_of, spread_of
 
 DISK_TURNS = 2  # it is slow, and no target depends on it
+PEER_TURNS = 3  # they are slow to start, and to fill a file
 
 
 def show_progress(text: str) -> None:
@@ -31,7 +32,8 @@ def measure(section: Section, setting: Setting) -> list[RowResult]:
         for turn in range(section.turns):
             # Backwards every other turn, so that no side always runs in another's wake.
             for side, job in reversed(runs) if turn % 2 else runs:
-                if (side, job) in failures or (side == DISK and turn >= DISK_TURNS):
+                most = DISK_TURNS if side == DISK else section.turns if side in SIDES else PEER_TURNS
+                if (side, job) in failures or turn >= most:
                     continue
                 show_progress(f"turn {turn + 1} of {section.turns}: {runs[side, job].name}, {side}")
                 try:
