@@ -83,9 +83,8 @@ PRELOADED_TEST(Locks, TruncatingByNameKeepsThemButAnyCloseDropsThem) {
   EXPECT_FALSE(locked_for_others());
 }
 
-PRELOADED_TEST(Locks, AChildThatOutlastsACloseDropsNoLaterOne) {
-  const int first = create("f");
-  EXPECT_WORKS(lock(first, F_SETLK));
+// A vfork child holds `first` open while it is closed, and while "f" is opened and locked again.
+void expect_a_later_lock_to_outlast(int first) {
   static std::atomic<int> step = 0;
   std::thread spawner([] {
     const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
@@ -101,6 +100,19 @@ PRELOADED_TEST(Locks, AChildThatOutlastsACloseDropsNoLaterOne) {
   step = 2;
   spawner.join();
   EXPECT_TRUE(locked_for_others());
+}
+
+PRELOADED_TEST(Locks, AChildThatOutlastsACloseDropsNoLaterOne) {
+  const int first = create("f");
+  EXPECT_WORKS(lock(first, F_SETLK));
+  expect_a_later_lock_to_outlast(first);
+}
+
+PRELOADED_TEST(Locks, NorDoesItWhereTheFirstLockWasAParents) {
+  const int first = create("f");
+  EXPECT_WORKS(lock(first, F_SETLK));
+  EXPECT_WORKS(close(open("f", O_RDONLY)));
+  Child([&] { expect_a_later_lock_to_outlast(first); }).join();
 }
 
 PRELOADED_TEST(Locks, TheyCrossExecAndEndWithTheHolder) {

@@ -22,9 +22,10 @@ namespace {
 // Closing any descriptor for a file drops the process's record locks on it.
 int close_file(FileRef file) {
   const Process& process = this_process();
-  if (process.used_record_locks.load(std::memory_order_relaxed) && !process.shares_memory &&
-      !is_path_only(file)) {
-    file.shared()->took_locks = false;
+  if (process.shares_memory) return file.reset();
+  // A forked child inherits this mark, but no locks.
+  if (file.shared()->took_locks) file.shared()->took_locks = false;
+  if (process.used_record_locks.load(std::memory_order_relaxed) && !is_path_only(file)) {
     arckfs_drop_locks(file.get());
   }
   return file.reset();
