@@ -32,7 +32,8 @@ def measure(section: Section, setting: Setting) -> list[RowResult]:
         for turn in range(section.turns):
             # Backwards every other turn, so that no side always runs in another's wake.
             for side, job in reversed(runs) if turn % 2 else runs:
-                most = DISK_TURNS if side == DISK else section.turns if side in SIDES else PEER_TURNS
+                most = section.turns if side in SIDES else PEER_TURNS
+                most = DISK_TURNS if side == DISK else most
                 if (side, job) in failures or turn >= most:
                     continue
                 show_progress(f"turn {turn + 1} of {section.turns}: {runs[side, job].name}, {side}")

@@ -62,7 +62,8 @@ class Installed(CommandTest):
     def test_every_part_gives_one_version(self):
         prefix = self.install()
         self.environment["PKG_CONFIG_PATH"] = str(prefix / "lib/pkgconfig")
-        source = '#include <arckfs/arckfs.h>\n#include <stdio.h>\nint main(){puts(arckfs_version());}'
+        source = "#include <arckfs/arckfs.h>\n#include <stdio.h>\n"
+        source += "int main() { puts(arckfs_version()); }"
         (self.scratch / "v.c").write_text(source)
         program = prefix.parent / "v"
         flags = self.output("pkg-config", "--cflags", "--libs", "arckfs").split()
