@@ -19,7 +19,7 @@ void Verifier::destroy(std::span<const InodeNumber> inodes) {
     list_pages(source, file);
     verdict.free(inode);
     std::ranges::sort(file.lost);
-    file.lost.erase(std::ranges::unique(file.lost).begin(), file.lost.end());
+    file.lost.erase(std::unique(file.lost.begin(), file.lost.end()), file.lost.end());
     for (const PageNumber page : file.lost) verdict.free(page);
   }
   verdict.commit();

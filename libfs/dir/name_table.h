@@ -84,7 +84,8 @@ class NameTable {
 
   const DirectoryView view_;
   std::atomic<Slots*> slots_;
-  std::array<std::byte, 2 * kLineBytes> gap_;  // between what lookups read and what changes store
+  // Between what lookups read and what changes store.
+  [[maybe_unused]] std::array<std::byte, 2 * kLineBytes> gap_;
   VersionLock lock_;
   size_t slots_used_ = 0;  // erased ones too
   size_t records_ = 0;     // reserved ones too
