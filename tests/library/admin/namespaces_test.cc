@@ -110,8 +110,8 @@ TEST_P(Namespaces, TheDeathOfOneFreesItsLeasesAndLocks) {
   std::ifstream("/proc/" + status["daemon_pid"].dump() + "/comm") >> command;
   EXPECT_EQ(command, "arckfs-verifier");
   if (first_dies) {
-    Json inside = status_of(
-        pool, {"nsenter", "--pid", "--mount", "--wd=.", "--target", std::to_string(*survivor_pid)});
+    Json inside = status_of(pool, {"nsenter", "--pid", "--mount", "--root", "--wd=.", "--target",
+                                   std::to_string(*survivor_pid)});
     EXPECT_EQ(inside["waits"][0]["pid"], 1);
     EXPECT_TRUE(inside["waits"][0]["holder"]["pid"].is_null()) << inside;
     EXPECT_TRUE(inside["waiting_for_pid"].is_null()) << inside;
