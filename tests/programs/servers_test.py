@@ -24,6 +24,7 @@ class Redis(ProgramTest):
         options = ["--port", "0", "--unixsocket", self.scratch / "socket", "--dir", "m"]
         options += ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         options += ["--aof-load-truncated", "no", "--enable-debug-command", "yes"]
+        options += ["--auto-aof-rewrite-percentage", "0"]  # the test counts the rewrites
         return self.serve(
             "redis-server",
             *options,
