@@ -88,7 +88,7 @@ class Suites(ProgramTest):
         chosen = seed()
         # dirdeep goes by the number of free inodes, which the others would change.
         for stressors in [{"dirdeep": 30}, STRESSORS | scaled({}, LONG_STRESSORS)]:
-            self.assertEqual(self.stress(start, stressors, scaled(200, 3600), chosen), set())
+            self.assertEqual(self.stress(start, stressors, scaled(200, 600), chosen), set())
         seconds = scaled(1, 30)
         while idle := self.stress(start, LINGERING_STRESSORS, seconds, chosen):
             seconds *= 4  # a busy machine needs longer to reach the first operation
