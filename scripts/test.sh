@@ -19,6 +19,10 @@ Runs these parts, or those that are named:
   asan-ubsan   the concurrent tests and the fuzzers, under those sanitizers
   tsan         the concurrent tests, under ThreadSanitizer
 
+This part of "host" can also be named:
+
+  attacks      the attack suite alone, showing each verdict
+
 Without --long, each sanitizer runs a seeded half of its tests.
 A part's whole output is kept in PART.log, in its build folder; it says why a test skipped.
 END
@@ -32,7 +36,7 @@ for argument; do
       export ARCKFS_LONG=1
       timeout_seconds=$((30 * 24 * 3600)) # ctest has no way to say "none"
       ;;
-    host | guest | asan-ubsan | tsan) parts+=("$argument") ;;
+    host | guest | asan-ubsan | tsan | attacks) parts+=("$argument") ;;
     *) die "unknown argument $argument; try --help" ;;
   esac
 done
@@ -85,13 +89,17 @@ run_part() {
   return "$status"
 }
 
+show_attacks() {
+  configure release && cmake --build --preset release --target arckfs-attacks && build/bin/arckfs-attacks
+}
+
 check_machine
 install_packages build test
 [[ " ${parts[*]} " != *" guest "* ]] || install_packages guest
 failed=() summary=()
 for part in "${parts[@]}"; do
   heading "Testing: $part, after $SECONDS s"
-  run_part "$part" || failed+=("$part")
+  if [[ $part == attacks ]]; then show_attacks; else run_part "$part"; fi || failed+=("$part")
 done
 heading "Results, after $SECONDS s, with ARCKFS_SEED=$ARCKFS_SEED"
 printf '%s\n' "${summary[@]}"

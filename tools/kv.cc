@@ -61,7 +61,10 @@ int kv_command(const std::string& pool, const KvOptions& options) {
   Result<Attachment> attachment = Attachment::attach(pool);
   if (!attachment.ok()) return fail(attachment.failure(), kExitFailure);
   Result<arck::Kv> kv = open_store(attachment->get(), options.directory);
-  if (!kv.ok()) return fail(about(options.directory, kv.failure()), kExitFailure);
+  if (!kv.ok()) {
+    return fail(with_path_advice(about(options.directory, kv.failure()), options.directory),
+                kExitFailure);
+  }
 
   const std::string& action = options.action;
   const Status done = action == "get"   ? get(*kv, options.key)

@@ -123,6 +123,14 @@ class CommandLine {
       app_.parse(options_end_ - argv_, argv_);
     } catch (const CLI::Success& help_or_version) {
       return app_.exit(help_or_version);
+    } catch (const CLI::RequiredError& missing) {
+      // CLI11 blames the last word, whichever was left out.
+      std::vector<std::string> words;
+      for (const CLI::Option* option : chosen().app->get_options()) {
+        if (option->get_required()) words.push_back(option->get_name());
+      }
+      if (words.size() < 2) throw;
+      throw CLI::ValidationError(missing.what() + (", of " + absl::StrJoin(words, " ")));
     }
     return chosen().action();
   }
@@ -394,6 +402,9 @@ Examples:
     } else {
       if (next == end_) throw CLI::RequiredError("A key");
       options.key = *next++;
+    }
+    if (next != end_ && options.action == "set") {
+      throw CLI::ValidationError(*next, "set reads the value from standard input");
     }
     if (next != end_) throw CLI::ExtrasError({std::string(*next)});
     return options;

@@ -50,6 +50,13 @@ Failure about(const std::string& subject, const Failure& failure) {
   return {failure.code, subject + ": " + failure.cause};
 }
 
+Failure with_path_advice(Failure failure, const std::string& path) {
+  if (failure.code == ENOENT && (path + "/").starts_with("/arckfs/")) {
+    failure.cause += "; here a path starts at the pool's root, without /arckfs";
+  }
+  return failure;
+}
+
 int fail(const Failure& failure, int exit_status) {
   complain(failure.cause);
   return exit_status;

@@ -17,6 +17,9 @@ void complain(std::string_view message);
 // The same failure, as "`subject`: cause".
 Failure about(const std::string& subject, const Failure& failure);
 
+// The same, for a path inside a pool, which people tend to write as `arckfs run` shows it.
+Failure with_path_advice(Failure failure, const std::string& path);
+
 // Complains of `failure` and returns `exit_status`.
 int fail(const Failure& failure, int exit_status);
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <random>
 
@@ -169,6 +170,12 @@ Result<int> run_and_report(char* const* command) {
 }  // namespace
 
 int run_command(const NamedPool& named, const RunOptions& options, char* const* command) {
+  // As in `arckfs run POOL -- COMMAND`, for which no default pool must be made.
+  if (!named && command[1] != nullptr && command[1] == std::string_view("--") &&
+      std::strchr(command[0], '/') != nullptr && access(command[0], X_OK) != 0 && errno == EACCES) {
+    complain(std::string(command[0]) + " is not a program; name a pool with --pool");
+    return kRunCannotExecute;
+  }
   if (Status ready = prepare_environment(named, options); !ready.ok()) {
     return fail(ready.failure(), kRunFailed);
   }

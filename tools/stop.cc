@@ -12,7 +12,11 @@ int stop_command(const NamedPool& named) {
   Result<std::string> pool = choose_pool(named);
   if (!pool.ok()) return fail(pool.failure(), kExitFailure);
   Result<bool> was_running = stop_verifier(*pool);
-  if (!was_running.ok()) return fail(about(*pool, was_running.failure()), kExitFailure);
+  if (!was_running.ok()) {
+    Failure failure = about(*pool, was_running.failure());
+    if (failure.code == EBUSY) failure.cause += "; 'arckfs status' shows its clients";
+    return fail(failure, kExitFailure);
+  }
   fmt::print("{}: {}\n", printable(*pool), *was_running ? "stopped" : "already stopped");
   return 0;
 }

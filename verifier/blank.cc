@@ -92,6 +92,7 @@ Result<uint64_t> size_for(int fd, uint64_t wanted, uint64_t besides) {
     }
     if (wanted == 0) bytes = device->bytes();
   }
+  if (kind.is_file() && wanted == 0) return Failure{EINVAL, "it is not a DAX device"};
   if (bytes < kMinPoolBytes) {
     return Failure{EINVAL, "too small: a pool needs at least " + in_mebibytes(kMinPoolBytes)};
   }

@@ -28,6 +28,8 @@ struct arckfs_policy {
 #define ARCKFS_DEFAULT_TERM_NS 2000000000ULL
 #define ARCKFS_MIN_TERM_NS 10000000ULL
 #define ARCKFS_MAX_TERM_NS 3600000000000ULL
+/* The longest that a holder keeps its lease from a rival, unless it is inside a call. */
+#define ARCKFS_MAX_SLICE_NS 100000000
 
 struct arckfs_identity {
 	struct arckfs_credentials credentials;

@@ -11,7 +11,6 @@
 /* Long enough for a thread that has been answered to be scheduled. */
 #define SHIELD_NS 20000000
 #define MIN_SLICE_NS 2000000
-#define MAX_SLICE_NS 100000000
 #define MIN_PAUSE_NS 5000
 
 static bool reads_without_end(const struct arckfs_core *core, const struct client *client)
@@ -239,7 +238,7 @@ static bool keeps_slice(const struct arckfs_core *core, struct lease *leader)
 	uint32_t progress;
 
 	if (holder->fallen || held_ns >= MIN_SLICE_NS + 16 * core->settling_ns ||
-	    held_ns >= MAX_SLICE_NS || held_ns >= core->policy.term_ns / 8)
+	    held_ns >= ARCKFS_MAX_SLICE_NS || held_ns >= core->policy.term_ns / 8)
 		return false;
 	progress = progress_under(leader);
 	if (progress != leader->progress || arckfs_in_the_way(core, leader) ||

@@ -15,7 +15,10 @@ Result<const arckfs_libfs*> open_plugin(const std::string& name) {
     const std::string part = "lib/arckfs/" + name + ".so";
     path = find_in_installation(part);
     if (path.empty()) path = usual_place_of(part);
-    if (access(path.c_str(), F_OK) != 0) return Failure{ENOENT, "there is no LibFS named " + name};
+    if (access(path.c_str(), F_OK) != 0) {
+      return Failure{ENOENT, "there is no LibFS named " + name + ", at " + path +
+                                 "; give a file of your own as ./FILE"};
+    }
   }
   void* const object = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (object == nullptr) {

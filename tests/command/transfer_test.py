@@ -235,7 +235,7 @@ class Transfer(CommandTest):
             self.refused(1, "pool:.*: it exists", "import", "pool", self.source, name)
         self.assertIn("clean; 4 files, 4 directories", self.arckfs("fsck", "pool"))
         self.refused(1, r"^arckfs: pool:/no\\n: No such", "export", "pool", "/no\n", "x")
-        self.refused(1, "^arckfs: no/x: No such", "export", "pool", "/tree", "no/x")
+        self.refused(1, "^arckfs: no/x: its directory: No such", "export", "pool", "/tree", "no/x")
         self.refused(2, "empty", "import", "pool", "", "/x")
 
     def test_a_link_that_is_swapped_in_is_not_followed(self):

@@ -40,6 +40,18 @@ class Usage(CommandTest):
         self.refused(125, "command is required", "run", "--")
         self.assertEqual(os.listdir(self.scratch), [])
 
+    def test_a_likely_slip_gets_advice(self):
+        self.make_pool()
+        self.refused(126, "name a pool with --pool", "run", "./pool", "--", "true")
+        self.refused(125, r"no LibFS named x.so.*\./FILE", "run", "--libfs=x.so", "--", "true")
+        self.refused(1, "not a DAX device; give it a --size", "grow", "pool")
+        self.refused(2, "of POOL SRC DEST", "export", "/", "backup")
+        self.refused(2, "standard input", "kv", "pool", "/", "set", "colour", "blue")
+        self.refused(1, "without /arckfs", "kv", "pool", "/arckfs", "ls")
+        self.refused(1, "without /arckfs", "export", "pool", "/arckfs", "backup")
+        self.refused(1, "a/b: its directory: No such file", "export", "pool", "/", "a/b")
+        self.assertEqual(os.listdir(self.scratch), ["pool"])
+
     def test_an_empty_path_does_not_mean_the_default(self):
         self.refused(125, "empty", "run", "--pool", "", "--", "true")
         self.refused(125, "empty", "run", "--at", "", "--", "true")

@@ -83,12 +83,12 @@ class Suites(ProgramTest):
         counts = re.findall(r"metrc: \[\d+\] (\S+) +(\d+) ", report)
         return set(stressors) - {name for name, count in counts if int(count)}
 
-    def stress_ng(self, start):
+    def stress_ng(self, start, depth=30):
         self.need("stress-ng")
         chosen = seed()
         # dirdeep goes by the number of free inodes, which the others would change.
-        for stressors in [{"dirdeep": 30}, STRESSORS | scaled({}, LONG_STRESSORS)]:
-            self.assertEqual(self.stress(start, stressors, scaled(200, 600), chosen), set())
+        for stressors in [{"dirdeep": depth}, STRESSORS | scaled({}, LONG_STRESSORS)]:
+            self.assertEqual(self.stress(start, stressors, scaled(200, 3600), chosen), set())
         seconds = scaled(1, 30)
         while idle := self.stress(start, LINGERING_STRESSORS, seconds, chosen):
             seconds *= 4  # a busy machine needs longer to reach the first operation
@@ -100,4 +100,5 @@ class Suites(ProgramTest):
     @mount_can_map
     def test_stress_ng_by_mount(self):
         self.mount()
-        self.stress_ng(self.spawn)
+        # Each component of each path is a request here, so time grows as the square of the depth.
+        self.stress_ng(self.spawn, depth=scaled(30, 3))

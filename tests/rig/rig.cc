@@ -1,6 +1,7 @@
 #include "tests/rig/rig.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "libfs/posix/handles.h"
 #include "verifier/mkfs.h"
@@ -48,11 +49,15 @@ class Rig::DirectChannel : public Channel {
   bool show(std::byte*, arckfs_extent, bool) override { return false; }
   void disown() override {}
 
-  // Nobody else is running, so a request that still waits after a few passes waits for ever.
+  // Nobody else is running, so a request that still waits after a few passes waits for a holder's
+  // slice to end, or for ever.
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
     const uint64_t call = facts_.control->workers[worker].call;
     const arckfs_origin origin{seat_, worker, ++sequence_, call, call, /*long ago*/ 0, identity_};
-    for (int pass = 0; pass < 4 * ARCKFS_MAX_CLIENTS; ++pass) {
+    constexpr int kPasses = 4 * ARCKFS_MAX_CLIENTS;
+    for (int pass = 0; pass < 2 * kPasses; ++pass) {
+      if (pass == kPasses)
+        std::this_thread::sleep_for(std::chrono::nanoseconds(ARCKFS_MAX_SLICE_NS));
       arckfs_core_begin_pass(rig_.engine_->core());
       if (arckfs_core_serve(rig_.engine_->core(), &origin, &request, &reply) != ARCKFS_WAIT) return;
     }

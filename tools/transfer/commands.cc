@@ -21,7 +21,7 @@ Result<Spot> find_spot(const Reach& reach, const std::string& path, const std::s
   const std::string name = path.substr(start);
   const bool whole = name.empty() || name == "." || name == "..";
   Result<Entry::Owned> directory = reach(whole ? path : start != 0 ? path.substr(0, start) : ".");
-  if (!directory.ok()) return about(shown, directory.failure());
+  if (!directory.ok()) return about(whole ? shown : shown + ": its directory", directory.failure());
   return Spot{std::move(*directory), whole ? "." : name, shown};
 }
 
@@ -60,7 +60,8 @@ int transfer_command(const std::string& pool, const TransferOptions& options) {
     complain("interrupted; nothing was copied");
     raise(Progress::interruption());
   }
-  if (!copied.ok()) return fail(copied.failure(), kExitFailure);
+  const std::string& inside = options.into_pool ? options.destination : options.source;
+  if (!copied.ok()) return fail(with_path_advice(copied.failure(), inside), kExitFailure);
   fmt::print("{} {}\n", options.into_pool ? "imported" : "exported", progress.summary());
   return progress.is_faithful() ? 0 : kTransferInexact;
 }
