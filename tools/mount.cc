@@ -128,7 +128,10 @@ int umount_command(const std::string& given) {
   int status = 0;
   if (waitpid(pid, &status, 0) != pid || status != 0) return kExitFailure;  // it has said why
   pollfd exit{server.get(), POLLIN, 0};
-  if (server.valid()) poll(&exit, 1, kExitWaitMs);
+  if (server.valid() && poll(&exit, 1, kExitWaitMs) == 0) {
+    complain(
+        "warning: its server is still using the pool; another mount namespace may have the mount");
+  }
   return 0;
 }
 

@@ -64,6 +64,13 @@ class Repair {
   bool has_record(PageNumber page) const {
     return arckfs_inode(&tables_, page) != nullptr && is_valid_mode(tables_.inodes[page].mode);
   }
+  // Such a record is kept though the table of owners has lost the inode. It then decides the type,
+  // in the page and in each name, so a cut repair may leave those disagreeing.
+  bool record_matches_page(InodeNumber inode) const {
+    const arckfs_inode_record& record = tables_.inodes[inode];
+    return record.generation == pool_.at<arckfs_inode_head>(inode).generation &&
+           is_valid_mode(record.mode);
+  }
   bool is_lost(PageNumber page) const {
     if (!pool_.usable(page) || taken(page) || arckfs_inode(&tables_, page) == nullptr) return false;
     return has_record(page) && tables_.inodes[page].links != 0 && !is_destroyed(page);
@@ -107,7 +114,8 @@ class Repair {
     if (!may_take(inode, inode) || is_destroyed(inode)) return false;
     if (has_record(inode)) return true;
     const arckfs_inode_head& head = pool_.at<arckfs_inode_head>(inode);
-    return check_new_fields(head, type) == Rule::kNone && head.generation != 0;
+    return head.generation != 0 &&
+           (record_matches_page(inode) || check_new_fields(head, type) == Rule::kNone);
   }
 
   // Stores to one line arrive in order, so a cut never leaves a valid mode beside a stale owner.
@@ -125,10 +133,7 @@ class Repair {
     arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode);
     arckfs_inode_record& old = tables_.inodes[inode];
     const bool is_root = inode == pool_.root();
-    if (!has_record(inode) &&
-        (old.generation != page.head.generation || !is_valid_mode(old.mode))) {
-      remake_record(old, page.head);
-    }
+    if (!has_record(inode) && !record_matches_page(inode)) remake_record(old, page.head);
     arckfs_inode_record record{
         old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, 0, {}};
     if (is_root) record.generation = 0;

@@ -222,6 +222,18 @@ class MountTest(PoolTest):
         self.arckfs("mount", "pool", "m")
         self.assertEqual((self.m / "f").read_text(), "kept")
 
+    def test_umount_warns_of_a_copy_in_another_namespace(self):
+        if self.unpreloaded("unshare", "--mount", "true").returncode != 0:
+            self.skipTest("this user may not make a mount namespace")
+        # It lets go of every other test's mount, which it would keep busy too.
+        script = """findmnt -rno TARGET -t fuse.arckfs | grep -vxF "$0" | xargs -r umount -cl
+                    echo ready; exec cat"""
+        keeper = self.spawn("unshare", "--mount", "sh", "-c", script, self.m, stdin=subprocess.PIPE)
+        self.assertEqual(keeper.stdout.readline(), "ready\n")
+        self.assertIn("another mount namespace", self.finish(self.start("umount", "m"))[1])
+        self.finish(keeper)
+        self.wait_until(lambda: self.status("pool")["clients"] == 0)
+
     def test_the_helper_takes_what_mount_gives_it(self):
         self.arckfs("umount", "m")
         helper = self.install() / "sbin/mount.arckfs"

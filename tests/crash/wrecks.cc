@@ -17,7 +17,7 @@ void wipe(Scene& scene, PageNumber page) { std::memset(&scene.pool().at(page), 0
 void damage_a_lease(Scene& scene) { scene.tables().leases[0].client = ARCKFS_MAX_CLIENTS; }
 
 // Those that need the most fences come first, which shortens the hunt for mutants.
-constexpr std::array<Wreck, 10> kWrecks{{
+constexpr std::array<Wreck, 11> kWrecks{{
     {"a page that two files claim, and its owner's inode",
      [](Scene& scene) {
        arckfs_inode_page& file = scene.inode("public/notice");
@@ -50,6 +50,12 @@ constexpr std::array<Wreck, 10> kWrecks{{
        arckfs_inode_page& directory = scene.inode("victim");
        directory.subtrees[1] = scene.pool().end() - 1;
        std::swap(directory.direct[0], scene.pool().at<arckfs_entry>(directory.subtrees[1]));
+     }},
+    {"a file's type and its entry among the owners",
+     [](Scene& scene) {
+       const InodeNumber file = scene.number("public/notice");
+       scene.tables().inodes[file].mode = S_IFIFO;
+       scene.tables().owners[file] = {};
      }},
     {"the table of owners",
      [](Scene& scene) { std::fill_n(scene.tables().owners, scene.pool().end(), arckfs_owner{}); }},
