@@ -1,6 +1,6 @@
 // Walks the files, cutting out whatever the checks would refuse, and then rewrites the tables from
 // what is left. The old table of owners only settles disputes: a page is never given to one file
-// while the table credibly says that it is another's, so a repair exposes nothing.
+// while the table credibly says that it is another's, so a repair exposes no page.
 //
 // It works in place, in an order that lets a second repair finish what a power cut interrupted.
 #include "verifier/repair.h"
@@ -68,8 +68,12 @@ class Repair {
   // in the page and in each name, so a cut repair may leave those disagreeing.
   bool record_matches_page(InodeNumber inode) const {
     const arckfs_inode_record& record = tables_.inodes[inode];
-    return record.generation == pool_.at<arckfs_inode_head>(inode).generation &&
-           is_valid_mode(record.mode);
+    const arckfs_owner& old = tables_.owners[inode];
+    // A client wrote this page, and the record is of the file that had it before.
+    if (old.role == ARCKFS_GRANTED && old.owner != inode) return false;
+    const uint64_t generation =
+        inode == pool_.root() ? 0 : pool_.at<arckfs_inode_head>(inode).generation;
+    return record.generation == generation && is_valid_mode(record.mode);
   }
   bool is_lost(PageNumber page) const {
     if (!pool_.usable(page) || taken(page) || arckfs_inode(&tables_, page) == nullptr) return false;
@@ -119,12 +123,15 @@ class Repair {
   }
 
   // Stores to one line arrive in order, so a cut never leaves a valid mode beside a stale owner.
-  void remake_record(arckfs_inode_record& record, const arckfs_inode_head& head) {
+  void remake_record(arckfs_inode_record& record, const arckfs_inode_head& head,
+                     InodeNumber parent) {
+    pool_.fence();  // a name that was refused for want of this record is gone before it is there
     pool_.store(record.mode, 0);
     pool_.store(record.generation, head.generation);
     pool_.store(record.ctime_ns, 0);
     pool_.store(record.uid, low_half(head.owner));
     pool_.store(record.gid, high_half(head.owner));
+    pool_.store(record.parent, parent);
     // The page holds the mode that the file was made with, which may since have been narrowed.
     pool_.store(record.mode, head.mode & (S_IFMT | S_IRWXU));
   }
@@ -133,7 +140,7 @@ class Repair {
     arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode);
     arckfs_inode_record& old = tables_.inodes[inode];
     const bool is_root = inode == pool_.root();
-    if (!has_record(inode) && !record_matches_page(inode)) remake_record(old, page.head);
+    if (!has_record(inode) && !record_matches_page(inode)) remake_record(old, page.head, parent);
     arckfs_inode_record record{
         old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, 0, {}};
     if (is_root) record.generation = 0;

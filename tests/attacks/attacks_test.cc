@@ -280,6 +280,26 @@ TEST(Repair, AFileOutlivesDamageToItsEntriesInTheTableOfOwners) {
             Scene::before().at("/victim/secret"));
 }
 
+// With a lease damaged, recovery gives up, and the attacker's new file is taken as it stands.
+TEST(Repair, ANewFileInheritsNothingFromTheLastFileInItsPage) {
+  Scene scene;
+  const InodeNumber inode = scene.number("mine/new");
+  arckfs_inode_record& stale = scene.tables().inodes[inode];
+  stale = scene.tables().inodes[scene.number("victim/secret")];
+  stale.mode |= S_ISUID | S_IXOTH;
+  scene.inode("mine/new").head.generation = stale.generation;
+  scene.tables().leases[0].client = ARCKFS_MAX_CLIENTS;
+  const Mapping copy = Mapping::of_zeros(scene.memory().size());
+  std::ranges::copy(scene.memory(), copy.base());
+
+  ASSERT_TRUE(check_memory(copy.base(), *reinterpret_cast<const arckfs_superblock*>(copy.base()),
+                           Persistence::kVolatile, {true})
+                  ->repaired);
+  const std::unique_ptr<Rig> rig = std::move(*Rig::open({copy.base(), copy.bytes()}));
+  EXPECT_EQ(rig->tables().inodes[inode].uid, kAttacker);
+  EXPECT_EQ(rig->tables().inodes[inode].mode, S_IFREG | 0600U);
+}
+
 // ---- Mutants: without any one of the verifier's checks, some attack gets a wrong verdict. ----
 
 using Check = std::pair<std::string, int>;

@@ -17,7 +17,7 @@ void wipe(Scene& scene, PageNumber page) { std::memset(&scene.pool().at(page), 0
 void damage_a_lease(Scene& scene) { scene.tables().leases[0].client = ARCKFS_MAX_CLIENTS; }
 
 // Those that need the most fences come first, which shortens the hunt for mutants.
-constexpr std::array<Wreck, 11> kWrecks{{
+constexpr std::array<Wreck, 13> kWrecks{{
     {"a page that two files claim, and its owner's inode",
      [](Scene& scene) {
        arckfs_inode_page& file = scene.inode("public/notice");
@@ -29,6 +29,19 @@ constexpr std::array<Wreck, 11> kWrecks{{
      [](Scene& scene) {
        scene.inode("public/notice").direct[0] =
            std::exchange(scene.inode("victim/secret").direct[0], {});
+     }},
+    {"a directory's record, and a false name for it",
+     [](Scene& scene) {
+       const InodeNumber directory = scene.number("victim/inner");
+       scene.add_name("public", "false", directory, S_IFREG);
+       scene.tables().inodes[directory] = {};
+       scene.tables().owners[directory] = {};
+     }},
+    {"the root's generation and its entry among the owners",
+     [](Scene& scene) {
+       const InodeNumber root = scene.pool().root();
+       scene.pool().at<arckfs_inode_head>(root).generation = 1;
+       scene.tables().owners[root] = {};
      }},
     {"a superblock", [](Scene& scene) { wipe(scene, 0); }},
     {"the journal", [](Scene& scene) { scene.tables().state->journal = ~uint64_t{0}; }},

@@ -71,34 +71,34 @@ class Suites(ProgramTest):
         self.mount()
         self.fsx(self.spawn, scaled(2000, 1_000_000))
 
-    def stress(self, start, stressors, seconds, chosen):
+    def stress(self, start, stressors, times, seconds, chosen):
         """The stressors that counted no operation."""
         command = ["stress-ng", "--verify", "--metrics-brief", f"--timeout={seconds}"]
         command += [f"--temp-path={self.m}", f"--seed={chosen}", *STRESS_SIZES]
         for name, operations in stressors.items():
-            command += [f"--{name}=1", f"--{name}-ops={operations * scaled(1, 100)}"]
+            command += [f"--{name}=1", f"--{name}-ops={operations * times}"]
         report = "".join(self.finish(start(*command)))
         # One that finds its call unsupported says so, counts nothing, and succeeds.
         self.assertNotRegex(report, "fail:|error:|skipping|not supported")
         counts = re.findall(r"metrc: \[\d+\] (\S+) +(\d+) ", report)
         return set(stressors) - {name for name, count in counts if int(count)}
 
-    def stress_ng(self, start, depth=30):
+    def stress_ng(self, start, times):
         self.need("stress-ng")
         chosen = seed()
         # dirdeep goes by the number of free inodes, which the others would change.
-        for stressors in [{"dirdeep": depth}, STRESSORS | scaled({}, LONG_STRESSORS)]:
-            self.assertEqual(self.stress(start, stressors, scaled(200, 3600), chosen), set())
+        for stressors in [{"dirdeep": 30}, STRESSORS | scaled({}, LONG_STRESSORS)]:
+            self.assertEqual(self.stress(start, stressors, times, scaled(200, 3600), chosen), set())
         seconds = scaled(1, 30)
-        while idle := self.stress(start, LINGERING_STRESSORS, seconds, chosen):
+        while idle := self.stress(start, LINGERING_STRESSORS, times, seconds, chosen):
             seconds *= 4  # a busy machine needs longer to reach the first operation
             self.assertLess(seconds, scaled(100, 1000), idle)
 
     def test_stress_ng_by_preload(self):
-        self.stress_ng(self.preloaded)
+        self.stress_ng(self.preloaded, scaled(1, 100))
 
     @mount_can_map
     def test_stress_ng_by_mount(self):
         self.mount()
-        # Each component of each path is a request here, so time grows as the square of the depth.
-        self.stress_ng(self.spawn, depth=scaled(30, 3))
+        # Each component of each path is a request here, so dirdeep's time grows as a square.
+        self.stress_ng(self.spawn, scaled(1, 10))
