@@ -10,7 +10,7 @@ on_host() {
   [[ ${ARCKFS_LONG-} == 1 ]] || { echo "Skipped: set ARCKFS_LONG=1" && exit 77; }
   debs=$(mktemp -d -t arckfs-packages-XXXXXX)
   trap 'rm -rf "$debs"' EXIT
-  (cd "$debs" && apt-get -qq -o APT::Sandbox::User=root download dkms lsb-release) ||
+  (cd "$debs" && apt-get -qq -o APT::Sandbox::User=root download dkms lsb-release pahole) ||
     { echo "Skipped: cannot fetch DKMS" && exit 77; }
   cpack --config "$1/CPackConfig.cmake" -B "$debs"
   "$(dirname "$0")/../../scripts/vm.sh" --build "$1" -- "$(realpath "$0")" --in-guest "$debs"
@@ -32,7 +32,7 @@ in_guest() {
   local unit=arckfs-verifier@dev-dax0.0.service tries
   become_a_plain_machine
   set -x
-  dpkg --no-triggers --install "$1"/{lsb-release,dkms,arckfs,arckfs-dkms}_*.deb
+  dpkg --no-triggers --install "$1"/{lsb-release,pahole,dkms,arckfs,arckfs-dkms}_*.deb
   [[ $(dkms status arckfs) == *"$(uname -r)"*installed* ]]
 
   # This systemd looks for units in /run alone.
