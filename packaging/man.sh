@@ -10,7 +10,11 @@ name=${page%.*}
 tables_to_lists() {
   awk -F ' *[|] *' '
     !/^[|]/ { in_table = 0; print; next }
-    !in_table { in_table = split($0, heads); next }
+    !in_table {
+      in_table = split($0, heads)
+      if ($2 != "") printf "**%s%s**\n\n", $2, (NF == 4 && $3 != "" ? ": " $3 : "")
+      next
+    }
     /^[|]-/ { next }
     {
       printf "%s\n:", $2
