@@ -9,10 +9,8 @@ export PATH=$build/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
 
 readonly device=/dev/dax0.0
 
-power_off() {
-  echo o >/proc/sysrq-trigger
-  sleep infinity
-}
+# This does not return. The sysrq key would, while the root's device is being shut down.
+power_off() { /bin/busybox poweroff -n -f; }
 
 set_up_machine() {
   echo arckfs-guest >/proc/sys/kernel/hostname
