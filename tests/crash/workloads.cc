@@ -267,7 +267,12 @@ std::vector<Workload> mapping_cases() {
                                  {change_places(), fsync("f")},
                                  {detach(), fsync("f")},
                                  afterwards}) {
-    add("store to a mapping", {map("f")}, {store_mapped("f", sync)});
+    for (const Operations& before : {Operations{map("f")},
+                                     {write("f", 70, kPage), map("f")},
+                                     {map("f"), write("f", 70, kPage)},
+                                     {peek("f"), map("f")}}) {
+      add("store to a mapping", before, {store_mapped("f", sync)});
+    }
   }
   return workloads;
 }
