@@ -34,24 +34,23 @@ endforeach()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-arckfs_guest_test(top OPTIONS --bare
-  COMMAND env ARCKFS_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=../command
-          python3 -B -m unittest -v top_test)
-
 arckfs_test_program(module-attacks LIBRARIES arckfs-static SOURCES
   attacks/authority_test.cc attacks/direct_test.cc attacks/eviction_test.cc attacks/garbage_test.cc
   attacks/groups_test.cc attacks/intruder.cc attacks/libfs_test.cc attacks/mappings_test.cc
   attacks/memory_test.cc attacks/pins_test.cc)
-arckfs_guest_test(attacks OPTIONS --bare --append "slub_debug=FZPU,kmalloc-*,radix_tree_node"
-                  COMMAND attacks/run.sh)
-
 arckfs_test_program(reopening-test SOURCES reopening_test.cc LIBRARIES arckfs-storm-workers)
 arckfs_test_program(hardware-test SOURCES hardware_test.cc LIBRARIES GTest::gmock)
 arckfs_test_program(service-test SOURCES service.cc service_test.cc
                     LIBRARIES arckfs-storm-workers GTest::gmock)
 add_dependencies(service-test arckfs-command arckfs-vandal)
 
+# They start in this order, the longest first.
 arckfs_guest_test(library OPTIONS --bare --numa --second - COMMAND ./library.sh)
+arckfs_guest_test(attacks OPTIONS --bare --append "slub_debug=FZPU,kmalloc-*,radix_tree_node"
+                  COMMAND attacks/run.sh)
+arckfs_guest_test(packages ON_HOST COMMAND ./packages.sh ${PROJECT_BINARY_DIR})
 arckfs_guest_test(service OPTIONS --size 128M --second - COMMAND service-test)
 arckfs_guest_test(power_cut ON_HOST COMMAND ./power_cut.sh ${PROJECT_BINARY_DIR})
-arckfs_guest_test(packages ON_HOST COMMAND ./packages.sh ${PROJECT_BINARY_DIR})
+arckfs_guest_test(top OPTIONS --bare
+  COMMAND env ARCKFS_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=../command
+          python3 -B -m unittest -v top_test)
