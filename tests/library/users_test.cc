@@ -40,6 +40,20 @@ TEST_F(Users, AStickyDirectoryProtectsEachOwnersNames) {
   EXPECT_EQ(admin.list("/"), Names{"still his"});
 }
 
+TEST_F(Users, ALoopAboveAnUnsearchableDirectoryIsRefused) {
+  as(alice(), [](const Client& client) {
+    const arck::File& root = client.root();
+    for (const char* path : {"top", "top/closed", "top/closed/inner"}) client.mkdir(path);
+    const arck::File inner = client.open("top/closed/inner", O_PATH);
+    ASSERT_OK(root.chmod("top/closed", 0));
+    ASSERT_OK(root.commit());
+    EXPECT_FAILS(root.rename("top", inner, "top"), EINVAL);
+    ASSERT_OK(inner.chmod("", 0555, AT_EMPTY_PATH));
+    EXPECT_FAILS(root.rename("top", inner, "top"), in_kernel() ? EACCES : EINVAL);
+  });
+  EXPECT_EQ(admin.list("top/closed/inner"), Names{});
+}
+
 TEST_F(Users, AFailedChangeOfAnExtendedAttributeLeavesTheSetIdBits) {
   as(alice(), [](const Client& client) {
     ASSERT_OK(client.create("tool").chmod("", 04755, AT_EMPTY_PATH));

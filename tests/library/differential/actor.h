@@ -123,6 +123,7 @@ class Actor {
   void unlink();
   void rmdir();
   void rename();
+  bool hides_an_ancestor(const Place& place) const;
   void crowd();
   void readdir();
   std::vector<std::string> note_listing(const std::string& subject, Handle dir);

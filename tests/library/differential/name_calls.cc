@@ -5,8 +5,10 @@
 #include <climits>
 #include <cstring>
 #include <functional>
+#include <set>
 
 #include "tests/library/differential/actor.h"
+#include "tests/support/temp_pool.h"
 
 namespace arckfs_test {
 
@@ -76,7 +78,24 @@ void Actor::rename() {
   // A file moved over its own ancestor, with a slash, has two faults. Kernels differ on the first.
   if (returned == -ENOTEMPTY && slash && moved && !S_ISDIR(moved->st_mode)) returned = -ENOTDIR;
   if (returned == -EINVAL && slash && flags == RENAME_EXCHANGE) returned = -ENOTDIR;
+  // The module hides what is above an unsearchable directory, so a second fault is named first.
+  const int64_t unseen_loop = transcript_.remember([&] {
+    const bool loop = in_kernel() && (returned == -EINVAL || returned == -ENOTEMPTY);
+    return loop && (hides_an_ancestor(from) || hides_an_ancestor(to)) ? returned : 0;
+  });
+  if (unseen_loop != 0 && std::set<int64_t>{EACCES, EPERM, EISDIR, ENOTDIR}.contains(-returned)) {
+    returned = unseen_loop;
+  }
   note(join("rename", from, to, flags), returned);
+}
+
+bool Actor::hides_an_ancestor(const Place& place) const {
+  constexpr int kDeepest = 32;
+  std::string above = place.path.substr(0, place.path.find_last_not_of('/') + 1);
+  above.resize(above.rfind('/') + 1);
+  for (int level = 0; level < kDeepest; ++level) above += "../";
+  struct stat found {};
+  return side_.stat(place.dir, above, found, 0) == -EACCES;
 }
 
 // Adds or removes enough names, of every length, for a directory to span pages and reuse lines.
