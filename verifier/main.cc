@@ -97,7 +97,7 @@ int run(int argc, char** argv) {
   double term = 1e-9 * ARCKFS_DEFAULT_TERM_NS;
   app.add_option("POOL", path, "The pool's file or DAX device")->required();
   app.add_flag("--hosted", hosted, "Serve a DAX device without the kernel module");
-  app.add_option("--lease-term", term, "How long a writer may hold up a hand-off")
+  app.add_option("--lease-term", term, "How long the module lets a writer hold up a hand-off")
       ->type_name("SECONDS")
       ->check(CLI::Range(1e-9 * ARCKFS_MIN_TERM_NS, 1e-9 * ARCKFS_MAX_TERM_NS))
       ->capture_default_str();
@@ -107,6 +107,8 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "arckfs-verifier " ARCKFS_VERSION);
   try {
     app.parse(argc, argv);
+    // It passes any check of a range.
+    if (std::isnan(term)) throw CLI::ValidationError("--lease-term", "nan is not a number");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : EX_CONFIG;
   }

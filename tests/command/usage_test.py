@@ -2,7 +2,7 @@
 
 import os
 
-from harness import CommandTest
+from harness import BUILD, CommandTest
 
 
 class Usage(CommandTest):
@@ -72,3 +72,8 @@ class Usage(CommandTest):
     def test_lost_output_is_a_failure(self):
         with open("/dev/full", "w") as full:
             self.refused(1, "No space", "status", self.make_pool(), stdout=full)
+
+    def test_the_verifier_refuses_a_lease_term_out_of_range(self):
+        for term in ["0", "-1", "3601", "nan", "inf", "soon"]:
+            verifier = self.spawn(BUILD / "bin/arckfs-verifier", "absent", f"--lease-term={term}")
+            self.assertIn("--lease-term", self.finish(verifier, 78)[1])
