@@ -9,6 +9,7 @@
 #include <set>
 #include <sstream>
 #include <stdexcept>
+#include <vector>
 
 #include "controller/rendezvous/stop.h"
 #include "tests/support/seed.h"
@@ -27,6 +28,12 @@ std::string free_device() {
   throw std::runtime_error("this test needs more devices than ARCKFS_TEST_DEVICE names");
 }
 
+std::vector<std::string> added_to(const std::string& medium) {
+  const std::string added = variable("ARCKFS_TEST_ADD");
+  if (added.empty()) return {};
+  return {std::filesystem::path(medium).parent_path() / added};
+}
+
 }  // namespace
 
 bool on_device() { return !variable("ARCKFS_TEST_DEVICE").empty(); }
@@ -34,8 +41,8 @@ bool in_kernel() { return on_device() && variable("ARCKFS_TEST_HOSTED").empty();
 
 void format(const std::string& medium, FormatOptions options) {
   options.force = true;
-  if (const std::string added = variable("ARCKFS_TEST_ADD"); !added.empty()) {
-    options.more_devices = {std::filesystem::path(medium).parent_path() / added};
+  if (const std::vector<std::string> added = added_to(medium); !added.empty()) {
+    options.more_devices = added;
     options.bytes = std::max<uint64_t>(options.bytes / 2 + 2 * kMiB, 16 * kMiB);
   }
   const auto formatted = arckfs_internal::format_pool(medium, options);
@@ -58,7 +65,12 @@ TempPool::TempPool(const FormatOptions& options, Arguments verifier_options)
       verifier_options_(std::move(verifier_options)) {
   format(medium_, options);
   if (!on_device()) return;
-  require(chmod(medium_.c_str(), in_kernel() ? 0600 : options.mode) == 0, "chmod " + medium_);
+  // mkfs leaves a device's mode alone, and a hosted pool's clients open every device.
+  std::vector<std::string> devices = added_to(medium_);
+  devices.push_back(medium_);
+  for (const std::string& device : devices) {
+    require(chmod(device.c_str(), in_kernel() ? 0600 : options.mode) == 0, "chmod " + device);
+  }
   if (in_kernel()) restart_verifier();
   devices_in_use.insert(medium_);
 }
