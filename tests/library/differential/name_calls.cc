@@ -75,9 +75,6 @@ void Actor::rename() {
                AT_SYMLINK_NOFOLLOW});
   const bool slash = from.path.ends_with('/') || to.path.ends_with('/');
   int64_t returned = side_.rename(from.dir, from.path, to.dir, to.path, flags);
-  // A file moved over its own ancestor, with a slash, has two faults. Kernels differ on the first.
-  if (returned == -ENOTEMPTY && slash && moved && !S_ISDIR(moved->st_mode)) returned = -ENOTDIR;
-  if (returned == -EINVAL && slash && flags == RENAME_EXCHANGE) returned = -ENOTDIR;
   // The module hides what is above an unsearchable directory, so a second fault is named first.
   const int64_t unseen_loop = transcript_.remember([&] {
     const bool loop = in_kernel() && (returned == -EINVAL || returned == -ENOTEMPTY);
@@ -86,9 +83,13 @@ void Actor::rename() {
   if (unseen_loop != 0 && std::set<int64_t>{EACCES, EPERM, EISDIR, ENOTDIR}.contains(-returned)) {
     returned = unseen_loop;
   }
+  // A file moved over its own ancestor, with a slash, has two faults. Kernels differ on the first.
+  if (returned == -ENOTEMPTY && slash && moved && !S_ISDIR(moved->st_mode)) returned = -ENOTDIR;
+  if (returned == -EINVAL && slash && flags == RENAME_EXCHANGE) returned = -ENOTDIR;
   note(join("rename", from, to, flags), returned);
 }
 
+// Any ancestor counts, although only one between the two names can hide their loop.
 bool Actor::hides_an_ancestor(const Place& place) const {
   constexpr int kDeepest = 32;
   std::string above = place.path.substr(0, place.path.find_last_not_of('/') + 1);
