@@ -4,16 +4,17 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
+# Each name must be that of a real package in both Debian 12 and Debian 13.
 declare -A packages_for=(
   [build]="build-essential cmake ninja-build pkg-config libpmem2-dev libabsl-dev libtbb-dev
            libcli11-dev libzydis-dev nlohmann-json3-dev libfmt-dev libxxhash-dev
            systemtap-sdt-dev libsystemd-dev libbpf-dev bpftool clang libfuse3-dev fuse3
            lowdown file"
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync gdb strace libjemalloc2 python3 spin clang
-          libclang-rt-14-dev git abigail-tools busybox-static xz-utils
+          libclang-rt-dev git abigail-tools busybox-static xz-utils
           python3-venv python3-lmdb python3-plyvel rocksdb-tools dbench stress-ng gojq
           python3-prometheus-client
-          liblzf1 libpq5 libreadline8 libxml2 libxslt1.1"
+          liblzf1 libpq5 libreadline-dev libxml2 libxslt1.1"
   [bench]="libleveldb-dev python3-matplotlib"
   [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"
   [lint]="git clang-format clang-tidy shellcheck jq python3-venv sparse"

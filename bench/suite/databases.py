@@ -27,11 +27,12 @@ def expect(found: str, expected: str) -> None:
         raise TurnFailed(f"the database holds {found.strip()!r}, not {expected!r}")
 
 
-def fetched(place: Place, path: str) -> Path:
+def fetched(place: Place, pattern: str) -> Path:
     """One of the programs that tests/programs/fetch.sh unpacks."""
-    program = place.build / "programs" / path
-    if not program.exists():
-        raise TurnFailed(f"there is no {program}; scripts/bench.sh fetches it")
+    folder = place.build / "programs"
+    program = max(folder.glob(pattern), default=None)
+    if program is None:
+        raise TurnFailed(f"there is no {folder / pattern}; scripts/bench.sh fetches it")
     return program
 
 
@@ -151,7 +152,7 @@ class Pgbench:
         return self.clients * self.each * 8 * KIB + 256 * MIB
 
     def run(self, place: Place) -> Figures:
-        programs = fetched(place, "usr/lib/postgresql/15/bin")
+        programs = fetched(place, "usr/lib/postgresql/*/bin")
         user = as_ordinary_user()
         place.run("mkdir", place.work)
         if user:

@@ -32,9 +32,11 @@ fetch() {
 }
 
 fetch_servers() {
-  local name
+  local name version
   mkdir -p "$programs"
-  for name in nginx redis-server redis-tools postgresql-15 postgresql-client-15; do
+  # Each release of Debian has one version of PostgreSQL, which is part of its packages' names.
+  version=$(apt-cache depends postgresql 2>/dev/null | grep -oPm1 ' postgresql\K-\d+') || true
+  for name in nginx redis-server redis-tools "postgresql$version" "postgresql-client$version"; do
     fetch unpack_package "$name"
   done
 }

@@ -135,14 +135,16 @@ class Postgresql(ProgramTest):
 
     def setUp(self):
         super().setUp()
-        self.need(FETCHED / "usr/lib/postgresql/15/bin/initdb", "postgresql")
+        version = max((path.name for path in FETCHED.glob("usr/lib/postgresql/*")), default="")
+        programs = Path("usr/lib/postgresql", version, "bin")
+        self.need(FETCHED / programs / "initdb", "postgresql")
         # A copy, since the build tree may be in a private home.
         home = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="arckfs-test-")))
         home.chmod(0o755)
         for part in ["usr/lib/postgresql", "usr/share/postgresql"]:
             shutil.copytree(FETCHED / part, home / part, ignore=shutil.ignore_patterns("bitcode"))
         self.environment |= {
-            "PATH": f"{home}/usr/lib/postgresql/15/bin:{self.environment['PATH']}",
+            "PATH": f"{home / programs}:{self.environment['PATH']}",
             "PGDATA": str(self.m / "data"),
             "PGDATABASE": "postgres",
             "PGHOST": str(self.scratch),
