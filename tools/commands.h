@@ -55,6 +55,7 @@ struct RunOptions {
   bool trust_group = false;
   std::optional<bool> protect;  // these two are otherwise left to the environment
   std::optional<bool> delegate;
+  bool io_uring = false;
   bool report = false;
 };
 

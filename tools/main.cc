@@ -216,6 +216,7 @@ Examples:
            "--no-delegate", [this] { run_.delegate = false; },
            "Do not, whatever $ARCKFS_DELEGATE says")
         ->excludes("--delegate");
+    app->add_flag("--io-uring", run_.io_uring, "Let it use io_uring, for sockets and host files");
     app->add_flag("--report", run_.report, "At exit, say what was served, and what was not");
     app->prefix_command();
     auto formatter = std::make_shared<CLI::Formatter>();

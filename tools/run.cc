@@ -87,6 +87,7 @@ Status prepare_environment(const NamedPool& named, const RunOptions& options) {
 
   if (options.protect) setenv("ARCKFS_PROTECT", *options.protect ? "1" : "0", 1);
   if (options.delegate) setenv("ARCKFS_DELEGATE", *options.delegate ? "1" : "0", 1);
+  if (options.io_uring) setenv("ARCKFS_IO_URING", "1", 1);
   // The program would learn of a bad pool only as an errno, so attach once where the cause can be
   // told. That may start the verifier, which must not inherit the preload.
   setenv("ARCKFS_VERIFIER", verifier->c_str(), 1);

@@ -60,6 +60,10 @@ class Run(CommandTest):
         self.environment["ARCKFS_PROTECT"] = "yes"
         self.refused(125, "ARCKFS_PROTECT must be 0 or 1", "run", "--", "true")
 
+    def test_io_uring_is_let_through_only_on_request(self):
+        self.assertEqual(self.seen("ARCKFS_IO_URING", "--io-uring"), "1")
+        self.assertNotIn("ARCKFS_IO_URING", self.arckfs("run", "--", "env"))
+
     def test_other_preloads_are_kept(self):
         self.environment["LD_PRELOAD"] = "libm.so.6 libdl.so.2"
         self.assertEqual(self.seen("LD_PRELOAD"), f"libm.so.6:libdl.so.2:{PRELOAD}")
