@@ -9,6 +9,9 @@ include(GoogleTest)
 
 add_custom_target(concurrent-tests)
 add_compile_options(-Og -g1)  # twice as quick to build; a suite that computes much asks for more
+if(xxhash_VERSION VERSION_GREATER 0.8.1)
+  add_compile_definitions(XXH_NO_INLINE_HINTS=1)  # at -Og, GCC cannot obey them, and fails
+endif()
 
 # arckfs_test_program(name SOURCES file... [LIBRARIES target...])
 #
