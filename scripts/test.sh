@@ -10,7 +10,7 @@ usage() {
   cat <<'END'
 usage: scripts/test.sh [--long] [PART...]
 
-  --long       random and exhaustive tests do their full share, and on both kernels
+  --long       random and exhaustive tests do their full share, and on every kernel
 
 Runs these parts, or those that are named:
 

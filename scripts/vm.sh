@@ -16,7 +16,8 @@ runs COMMAND or a shell there, as root, in the current directory. The guest sees
 files; what it changes is lost at power-off. It has no network. COMMAND has no input, and gets
 the ARCKFS_* and GTEST_* variables.
 
-  --kernel 6.1|6.12   which of Debian's kernels (default $ARCKFS_GUEST_KERNEL, or 6.1)
+  --kernel SERIES     Debian's 6.1, 6.12 or newest, which is that of its backports (default
+                      $ARCKFS_GUEST_KERNEL, or else 6.1 on Debian 12 and 6.12 elsewhere)
   --bare              only load the module: no systemd, pool or service, and no build
   --build DIR         use the programs in DIR/bin as they are; install and build nothing else
   --nvdimm FILE       keep the NVDIMM in FILE, which is made and formatted if it is missing
@@ -29,7 +30,8 @@ the ARCKFS_* and GTEST_* variables.
 
 Exits with COMMAND's status; with 125 if the guest failed or its kernel logged a warning, a bug
 or a stall; with 77 if no guest can be made here. SIGINT or SIGTERM cuts the guest's power.
-Kernels and modules are cached in $ARCKFS_GUEST_CACHE (default build/guest).
+Kernels and modules are cached in $ARCKFS_GUEST_CACHE (default build/guest); delete a series'
+folder there to fetch its latest release.
 END
 }
 
@@ -37,7 +39,7 @@ fail() { (die "$@") || exit 125; }
 unavailable() { (die "no guest can be made: $*") || exit 77; }
 absolute() { (cd "$caller_directory" && realpath -m -- "$1"); }
 
-series=${ARCKFS_GUEST_KERNEL:-6.1}
+series=${ARCKFS_GUEST_KERNEL:-$default_series}
 bare='' numa='' build='' nvdimm='' second='' size=512M share='' append='' log=''
 while [[ ${1-} == -* ]]; do
   case $1 in
@@ -58,7 +60,7 @@ while [[ ${1-} == -* ]]; do
   [[ -n ${2-} ]] || fail "$1 needs a value"
   shift 2
 done
-[[ -v flavour_of[$series] ]] || fail "--kernel takes one of: ${!flavour_of[*]}"
+[[ -v suite_of[$series] ]] || fail "--kernel takes one of: ${!suite_of[*]}"
 (($# > 0)) || [[ -t 0 ]] || fail "a shell needs a terminal; give a command instead"
 
 prepare_host() {

@@ -8,6 +8,10 @@ set -euo pipefail
 
 on_host() {
   [[ ${ARCKFS_LONG-} == 1 ]] || { echo "Skipped: set ARCKFS_LONG=1" && exit 77; }
+  # shellcheck source=scripts/guest/kernel.sh
+  source "$(dirname "$0")/../../scripts/guest/kernel.sh"
+  own_flavour "${ARCKFS_GUEST_KERNEL:-$default_series}" >/dev/null ||
+    { echo "Skipped: DKMS needs the compiler of this kernel's own release" && exit 77; }
   debs=$(mktemp -d -t arckfs-packages-XXXXXX)
   trap 'rm -rf "$debs"' EXIT
   (cd "$debs" && apt-get -qq -o APT::Sandbox::User=root download dkms lsb-release pahole) ||
