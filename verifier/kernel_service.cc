@@ -44,6 +44,37 @@ class Log {
   std::jthread writer_;
 };
 
+// The kernel takes the verifier's mapping away when a device is unbound or a page is poisoned,
+// perhaps before the module has said so. The next verifier finds out whether the pool can go on.
+void exit_on_bus_error() {
+  struct sigaction action {};
+  action.sa_handler = [](int) {
+    constexpr std::string_view kLine =
+        "lost the pool's memory: a device has been removed, or has poison\n";
+    static_cast<void>(write(STDERR_FILENO, kLine.data(), kLine.size()) < 0);
+    _exit(EXIT_FAILURE);
+  };
+  sigaction(SIGBUS, &action, nullptr);
+}
+
+// Why no upcall will come, from errno.
+Status end_of_upcalls() {
+  switch (errno) {
+    case ESHUTDOWN:
+      return kOk;
+    case ENODEV:
+      return Failure{errno,
+                     "a device of the pool has been removed, so the pool has been stopped; start "
+                     "it again once the device is back"};
+    case EHWPOISON:
+      return Failure{errno,
+                     "the pool's tables are poisoned, so the pool has been stopped; run 'arckfs "
+                     "fsck --repair'"};
+    default:
+      return system_failure("cannot hear from the module");
+  }
+}
+
 class Upcalls {
  public:
   Upcalls(Descriptor control, std::byte* base, const arckfs_geometry& geometry, Persistence mode)
@@ -61,7 +92,7 @@ class Upcalls {
     for (; service.interrupted == 0; service.alive()) {
       if (ioctl(control_.get(), ARCKFS_IOC_NEXT, inbox_.get()) != 0) {
         if (errno == ETIME || errno == EINTR) continue;
-        return errno == ESHUTDOWN ? Status(kOk) : system_failure("cannot hear from the module");
+        return end_of_upcalls();
       }
       arckfs_upcall& upcall = inbox_->upcall;
       ARCKFS_CHECK(arckfs_set_space(&tables_, &upcall.space) == 0);
@@ -194,6 +225,7 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
       !started.ok()) {
     return started;
   }
+  exit_on_bus_error();
   service.ready();
   Status status =
       Upcalls(std::move(*control), storage->base(), storage->geometry(), storage->persistence())

@@ -51,6 +51,27 @@ struct arckfs_description {
 	int32_t nodes[ARCKFS_MAX_REGIONS]; /* the NUMA node of each, or -1 */
 };
 
+enum {
+	ARCKFS_RECENT_EVICTIONS = 16
+};
+
+struct arckfs_eviction {
+	uint64_t time_ns; /* since 1970 */
+	uint32_t pid;	  /* zero if withheld, like the inode */
+	uint32_t uid;	  /* or ARCKFS_WITHHELD */
+	uint32_t inode;
+	uint32_t unused;
+};
+
+struct arckfs_health {
+	uint32_t has_verifier;
+	uint32_t verifier_pid; /* as in the description */
+	uint64_t silent_ns; /* since the verifier last called; an idle one does five times a second
+			     */
+	uint64_t evictions; /* since the module took the pool */
+	struct arckfs_eviction recent[ARCKFS_RECENT_EVICTIONS]; /* the newest first */
+};
+
 /* Here and below, `client` is any address in the caller's mapping. Any pool's node will serve. */
 struct arckfs_asking {
 	uint64_t client;
@@ -79,6 +100,8 @@ struct arckfs_showing {
 #define ARCKFS_IOC_KEEP _IOW(ARCKFS_IOCTL, 3, struct arckfs_keeping)
 /* Maps pages of the pool again, as one more part of the same client. */
 #define ARCKFS_IOC_SHOW _IOW(ARCKFS_IOCTL, 4, struct arckfs_showing)
+/* Needs no client, and waits for nothing. */
+#define ARCKFS_IOC_HEALTH _IOR(ARCKFS_IOCTL, 5, struct arckfs_health)
 
 /* ---- The control node. Every call needs CAP_SYS_RAWIO. ---- */
 
@@ -148,7 +171,10 @@ struct arckfs_verdict {
 
 /* Makes the caller the pool's verifier, until this descriptor is closed. */
 #define ARCKFS_IOC_SERVE _IOW(ARCKFS_IOCTL, 16, struct arckfs_serving)
-/* Fills an arckfs_inbox. ETIME if nothing came; ESHUTDOWN if nothing will. */
+/*
+ * Fills an arckfs_inbox. ETIME if nothing came; ESHUTDOWN if the pool has been stopped. ENODEV if a
+ * device has been removed, and EHWPOISON if the tables are poisoned: the pool must not be touched.
+ */
 #define ARCKFS_IOC_NEXT _IO(ARCKFS_IOCTL, 17)
 #define ARCKFS_IOC_COMMIT _IOWR(ARCKFS_IOCTL, 18, struct arckfs_verdict)
 #define ARCKFS_IOC_ANSWER _IOW(ARCKFS_IOCTL, 19, struct arckfs_upcall)

@@ -1,8 +1,8 @@
 /* A pool's node, and the life of a client: a mapping of that node. */
 #include <linux/file.h>
 #include <linux/mman.h>
-#include <linux/version.h>
 
+#include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
 
 static void free_client(struct kref *refs)
@@ -16,9 +16,39 @@ static void free_client(struct kref *refs)
 	kvfree(client);
 }
 
+struct arckfs_client *arckfs_get_client(struct arckfs_platform *pool, u32 number)
+{
+	struct arckfs_client *client;
+
+	spin_lock(&pool->slots_lock);
+	client = pool->clients[number];
+	if (client)
+		kref_get(&client->refs);
+	spin_unlock(&pool->slots_lock);
+	return client;
+}
+
 void arckfs_put_client(struct arckfs_client *client)
 {
 	kref_put(&client->refs, free_client);
+}
+
+/*
+ * To the library this is an eviction that never ends: a call that is running fails, and a later one
+ * finds no lease and is refused a new one. It is told before it loses a page.
+ */
+void arckfs_abandon_client(struct arckfs_client *client)
+{
+	struct arckfs_control *control = client->control;
+
+	if (client->admitted) {
+		WRITE_ONCE(control->evicted, READ_ONCE(control->last_serial));
+		for (u32 slot = 0; slot < ARCKFS_MAX_LEASES; slot++)
+			WRITE_ONCE(control->leases[slot], 0);
+		WRITE_ONCE(control->paths, READ_ONCE(control->paths) + 1);
+		smp_mb();
+	}
+	arckfs_view_abandon(&client->view);
 }
 
 /* Each of its mappings holds this file, so no thread can reach the pool through one any more. */
@@ -51,11 +81,7 @@ static int client_mmap(struct file *file, struct vm_area_struct *area)
 	if (!(area->vm_flags & VM_SHARED) || area->vm_pgoff > pages ||
 	    vma_pages(area) > pages - area->vm_pgoff)
 		return -EINVAL;
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
-	vm_flags_mod(area, set, cleared);
-#else
-	area->vm_flags = (area->vm_flags | set) & ~cleared;
-#endif
+	arckfs_change_flags(area, set, cleared);
 	area->vm_ops = &arckfs_view_operations;
 	area->vm_private_data = client;
 	return 0;
@@ -192,6 +218,7 @@ static int node_mmap(struct file *node, struct vm_area_struct *area)
 	file = new_client(pool);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
+	((struct arckfs_client *)file->private_data)->view.home = area->vm_start;
 	vma_set_file(area, file);
 	fput(file);
 	arckfs_stir(pool);
@@ -257,6 +284,8 @@ static long node_ioctl(struct file *node, unsigned int command, unsigned long ar
 
 	if (command == ARCKFS_IOC_DESCRIBE)
 		return describe(pool_of(node), (void __user *)argument);
+	if (command == ARCKFS_IOC_HEALTH)
+		return arckfs_report_health(pool_of(node), (void __user *)argument);
 	if (command != ARCKFS_IOC_ASK && command != ARCKFS_IOC_KEEP && command != ARCKFS_IOC_SHOW)
 		return -ENOTTY;
 	if (copy_from_user(&given, (void __user *)argument, _IOC_SIZE(command)))

@@ -49,6 +49,8 @@ struct arckfs_view {
 	u32 pins_used;
 	struct arckfs_extent pins[ARCKFS_MAX_PINS];
 	bool paused;
+	bool abandoned;	    /* the pool's memory is gone */
+	unsigned long home; /* the address of the client's first mapping, which the library uses */
 	wait_queue_head_t resumed;
 
 	void *scratch;
@@ -85,6 +87,7 @@ struct arckfs_link {
 		LINK_ANSWERED
 	} state;
 	bool committed;
+	u64 heard_ns; /* when the verifier last called */
 	struct arckfs_upcall upcall;
 	const u32 *groups;
 	const u32 *numbers;
@@ -100,6 +103,7 @@ struct arckfs_platform {
 	struct arckfs_description description;
 	struct arckfs_medium medium;
 	struct arckfs_link link;
+	struct xarray poisoned; /* the pages that machine checks have reported */
 
 	struct mutex lock; /* held to run the core */
 	struct arckfs_tables tables;
@@ -119,6 +123,9 @@ struct arckfs_platform {
 	struct list_head keepers;
 	struct list_head arrivals;
 	bool closed;
+	int lost; /* why the pool was abandoned, as a negative errno; or zero */
+	u64 evictions;
+	struct arckfs_eviction recent_evictions[ARCKFS_RECENT_EVICTIONS];
 
 	atomic64_t requests;
 	struct task_struct *thread;
@@ -150,6 +157,24 @@ struct arckfs_platform *arckfs_serve_pool(const struct arckfs_serving *serving);
 int arckfs_stop_pool(dev_t device, bool unless_served);
 void arckfs_remove_pools(void);
 void arckfs_put_pool(struct arckfs_platform *pool);
+/* Calls `visit` under the list's lock. It may abandon the pool that it is given. */
+void arckfs_for_each_pool(void (*visit)(struct arckfs_platform *pool, void *data), void *data);
+/*
+ * Stops a pool that may be in use, leaving it as a crash would. On return neither the module nor a
+ * client can touch its memory. Caller holds the list's lock.
+ */
+void arckfs_abandon_pool(struct arckfs_platform *pool, int reason);
+
+/* removal.c. Caller holds the list's lock, and lists the device's pool before it lets go. */
+int arckfs_watch_device(const struct file *file);
+void arckfs_unwatch_devices(void);
+
+/* poison.c */
+void arckfs_watch_poison(void);
+void arckfs_unwatch_poison(void);
+
+/* health.c */
+long arckfs_report_health(struct arckfs_platform *pool, struct arckfs_health __user *out);
 
 /* medium.c */
 int arckfs_medium_open(struct arckfs_medium *medium, const struct file *first,
@@ -158,7 +183,11 @@ void arckfs_medium_close(struct arckfs_medium *medium);
 
 /* client.c */
 extern const struct file_operations arckfs_node_operations;
+/* Returns a reference, or null. It needs no lock. */
+struct arckfs_client *arckfs_get_client(struct arckfs_platform *pool, u32 number);
 void arckfs_put_client(struct arckfs_client *client);
+/* Fails all the client's calls from now on. Caller holds the lock of its pool, which is closed. */
+void arckfs_abandon_client(struct arckfs_client *client);
 
 /* view.c */
 extern const struct vm_operations_struct arckfs_view_operations;
@@ -167,6 +196,8 @@ void arckfs_view_destroy(struct arckfs_view *view);
 int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page);
 void arckfs_view_set_group(struct arckfs_view *view, void *memory);
 void arckfs_view_remove_share(struct arckfs_view *view, u32 share);
+void arckfs_view_unmap_page(struct arckfs_view *view, u32 page);
+void arckfs_view_abandon(struct arckfs_view *view);
 
 /* request.c */
 long arckfs_ask(struct arckfs_client *client, const struct arckfs_asking *asking);
@@ -180,6 +211,7 @@ long arckfs_keep(struct arckfs_client *client, const struct arckfs_keeping *keep
 /* upcall.c */
 void arckfs_link_attach(struct arckfs_platform *pool);
 void arckfs_link_detach(struct arckfs_platform *pool);
+void arckfs_link_kill(struct arckfs_platform *pool);
 long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox);
 long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __user *verdict);
 long arckfs_link_answer(struct arckfs_platform *pool, const struct arckfs_upcall __user *answer);

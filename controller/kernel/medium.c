@@ -1,8 +1,8 @@
 /* Reaches a DAX device's memory. */
 #include <linux/file.h>
 #include <linux/libnvdimm.h>
-#include <linux/memremap.h>
 
+#include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
 
 /* Returns a reference to the DAX device that is mapped there, or null. */
@@ -34,7 +34,8 @@ static int pfn_at(unsigned long address, unsigned long *pfn)
 
 /*
  * The DAX driver exports no way to ask where a device is, so this looks through the caller's own
- * mapping of it. Holding the page map keeps the memory from being removed.
+ * mapping of it. Holding the page map keeps the memory from being removed
+ * before removal.c has stopped the pool.
  */
 static int open_region(struct arckfs_piece *piece, unsigned long address, u32 first,
 		       const struct arckfs_region *region)
@@ -42,13 +43,17 @@ static int open_region(struct arckfs_piece *piece, unsigned long address, u32 fi
 	const u32 pages = region->end - first;
 	unsigned long first_pfn;
 	unsigned long last_pfn;
+	int error;
 
 	piece->file = get_device_at(address, pages, region->offset);
 	if (!piece->file)
 		return -EINVAL;
+	error = arckfs_watch_device(piece->file);
+	if (error)
+		return error;
 	if (pfn_at(address, &first_pfn) || pfn_at(address + (pages - 1) * PAGE_SIZE, &last_pfn))
 		return -EFAULT;
-	piece->map = get_dev_pagemap(first_pfn, NULL);
+	piece->map = arckfs_get_pagemap(first_pfn);
 	if (!piece->map)
 		return -EINVAL;
 	piece->origin = (char *)pfn_to_kaddr(first_pfn) - first * PAGE_SIZE;

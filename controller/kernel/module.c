@@ -128,8 +128,14 @@ static struct miscdevice control_node = {
 
 static int __init arckfs_init(void)
 {
+	int error;
+
 	BUILD_BUG_ON(PAGE_SIZE != ARCKFS_PAGE_BYTES || NGROUPS_MAX > ARCKFS_MAX_GROUPS);
-	return misc_register(&control_node);
+	arckfs_watch_poison();
+	error = misc_register(&control_node);
+	if (error)
+		arckfs_unwatch_poison();
+	return error;
 }
 
 /* Each client, keeper and verifier has a file that holds the module, so any pool left is unused. */
@@ -137,6 +143,8 @@ static void __exit arckfs_exit(void)
 {
 	misc_deregister(&control_node);
 	arckfs_remove_pools();
+	arckfs_unwatch_devices();
+	arckfs_unwatch_poison();
 }
 
 module_init(arckfs_init);

@@ -1,6 +1,6 @@
 /*
  * A pool's life. It starts with its first verifier, outlives any that dies, and ends when it is
- * told to while nobody is using it.
+ * told to while nobody is using it; or, whoever is using it, when it loses its memory.
  */
 #include <linux/ctype.h>
 #include <linux/file.h>
@@ -8,6 +8,10 @@
 #include <linux/sched/task.h>
 
 #include "controller/kernel/kernel.h"
+
+enum {
+	LAST_ANSWER_SECONDS = 5
+};
 
 static DEFINE_MUTEX(list_lock);
 static LIST_HEAD(pools);
@@ -22,9 +26,19 @@ static struct arckfs_platform *find_pool(dev_t device)
 	return NULL;
 }
 
+/* Frees what the clients and keepers of an abandoned pool go on using. */
 static void free_pool(struct kref *refs)
 {
-	kvfree(container_of(refs, struct arckfs_platform, refs));
+	struct arckfs_platform *pool = container_of(refs, struct arckfs_platform, refs);
+
+	for (u32 share = 0; pool->share_pages && share < ARCKFS_MAX_SHARES; share++)
+		vfree(pool->share_pages[share]);
+	for (u32 group = 0; group < ARCKFS_GROUP_NUMBERS; group++)
+		vfree(pool->groups[group].memory);
+	kvfree(pool->share_keepers);
+	kvfree(pool->share_pages);
+	xa_destroy(&pool->poisoned);
+	kvfree(pool);
 }
 
 void arckfs_put_pool(struct arckfs_platform *pool)
@@ -80,19 +94,13 @@ static bool is_plain_name(const char *name, size_t room)
 	return length && length < room && !name[length];
 }
 
-/* Undoes as much of start_core() as was done. */
+/* Undoes as much of start_core() as was done, but for what free_pool() frees. */
 static void end_core(struct arckfs_platform *pool)
 {
 	if (pool->core)
 		arckfs_core_destroy(pool->core);
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
 		arckfs_client_buried(pool, number);
-	for (u32 share = 0; pool->share_pages && share < ARCKFS_MAX_SHARES; share++)
-		vfree(pool->share_pages[share]);
-	for (u32 group = 0; group < ARCKFS_GROUP_NUMBERS; group++)
-		vfree(pool->groups[group].memory);
-	kvfree(pool->share_keepers);
-	kvfree(pool->share_pages);
 	kvfree(pool->sharing);
 	arckfs_medium_close(&pool->medium);
 }
@@ -162,6 +170,7 @@ static struct arckfs_platform *new_pool(const struct arckfs_serving *serving, de
 		.fops = &arckfs_node_operations,
 		.mode = 0666,
 	};
+	xa_init(&pool->poisoned);
 	mutex_init(&pool->lock);
 	mutex_init(&pool->link.lock);
 	init_waitqueue_head(&pool->link.changed);
@@ -310,6 +319,40 @@ int arckfs_stop_pool(dev_t device, bool unless_served)
 	}
 	arckfs_put_pool(pool);
 	return error;
+}
+
+void arckfs_for_each_pool(void (*visit)(struct arckfs_platform *pool, void *data), void *data)
+{
+	struct arckfs_platform *pool, *next;
+
+	mutex_lock(&list_lock);
+	list_for_each_entry_safe(pool, next, &pools, in_list)
+		visit(pool, data);
+	mutex_unlock(&list_lock);
+}
+
+/*
+ * An upcall cannot be called off while its verifier lives: that might store to the journal while
+ * the core does. So the verifier gets a while to answer, and is then killed.
+ */
+void arckfs_abandon_pool(struct arckfs_platform *pool, int reason)
+{
+	spin_lock(&pool->slots_lock);
+	WRITE_ONCE(pool->lost, reason);
+	smp_store_release(&pool->closed, true);
+	spin_unlock(&pool->slots_lock);
+	arckfs_stir(pool);
+	if (!wait_for_completion_timeout(&pool->finished, LAST_ANSWER_SECONDS * HZ)) {
+		arckfs_link_kill(pool);
+		wait_for_completion(&pool->finished);
+	}
+	/* The core has stopped, so nothing gives a client a lease again. */
+	mutex_lock(&pool->lock);
+	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
+		if (arckfs_client_at(pool, number))
+			arckfs_abandon_client(arckfs_client_at(pool, number));
+	mutex_unlock(&pool->lock);
+	remove_pool(pool);
 }
 
 void arckfs_remove_pools(void)

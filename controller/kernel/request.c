@@ -61,6 +61,8 @@ static int check_caller(struct arckfs_platform *pool, const struct pending *pend
 
 	if (READ_ONCE(client->dead))
 		return -ENXIO;
+	if (READ_ONCE(pool->lost))
+		return -EIO;
 	if (op == ARCKFS_OP_IDENTIFY) {
 		if (pending->cred->user_ns != &init_user_ns)
 			return -EPERM;
@@ -147,8 +149,10 @@ static int serve_in_thread(struct arckfs_platform *pool, struct pending *pending
 		list_add_tail(&pending->in_queue, &pool->arrivals);
 	}
 	spin_unlock(&pool->slots_lock);
-	if (closed)
+	if (closed) {
+		clear_bit(pending->origin.worker, pending->client->queued);
 		return -ENXIO;
+	}
 	wake_up(&pool->work);
 	return wait_for_completion_state(&pending->answered, TASK_KILLABLE | TASK_FREEZABLE);
 }
@@ -326,7 +330,8 @@ int arckfs_run_pool(void *argument)
 			answered_ns = ktime_get_ns();
 		if (make_pass(pool))
 			answered_ns = ktime_get_ns();
-		if (closed || ktime_get_ns() - tended_ns >= interval_ns) {
+		if (!READ_ONCE(pool->lost) &&
+		    (closed || ktime_get_ns() - tended_ns >= interval_ns)) {
 			needed = tend(pool);
 			tended_ns = ktime_get_ns();
 		}

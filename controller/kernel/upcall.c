@@ -8,7 +8,16 @@
 #include "controller/kernel/kernel.h"
 #include "controller/kernel/trace.h"
 
+enum {
+	SLOW_ANSWER_SECONDS = 10
+};
+
 /* ---- The verifier's side ---- */
+
+static void hear(struct arckfs_link *link)
+{
+	WRITE_ONCE(link->heard_ns, ktime_get_ns());
+}
 
 static void set_state(struct arckfs_link *link, int state)
 {
@@ -28,8 +37,11 @@ static void set_verifier(struct arckfs_platform *pool, struct pid *verifier)
 void arckfs_link_attach(struct arckfs_platform *pool)
 {
 	mutex_lock(&pool->link.lock);
+	hear(&pool->link);
 	set_verifier(pool, get_pid(task_tgid(current)));
 	mutex_unlock(&pool->link.lock);
+	pr_info_ratelimited("%s: the verifier is up, as pid %d\n", pool->name,
+			    task_tgid_nr(current));
 	arckfs_stir(pool);
 }
 
@@ -38,14 +50,34 @@ void arckfs_link_detach(struct arckfs_platform *pool)
 	struct arckfs_link *link = &pool->link;
 
 	mutex_lock(&link->lock);
+	if (!READ_ONCE(pool->closed))
+		pr_notice_ratelimited(
+			"%s: the verifier, pid %d, is down; hand-offs wait for another\n",
+			pool->name, pid_nr(link->verifier));
 	set_verifier(pool, NULL);
-	if (link->state == LINK_TAKEN)
+	if (link->state == LINK_TAKEN && !READ_ONCE(pool->lost))
 		arckfs_tables_count(&pool->tables); /* it may have corrected a bitmap */
 	if (link->state == LINK_POSTED || link->state == LINK_TAKEN) {
 		link->upcall.result = link->committed ? 0 : ARCKFS_WAIT;
 		set_state(link, LINK_ANSWERED);
 	}
 	mutex_unlock(&link->lock);
+}
+
+/* Its death ends the upcall that it has not answered. */
+void arckfs_link_kill(struct arckfs_platform *pool)
+{
+	struct pid *verifier;
+
+	spin_lock(&pool->slots_lock);
+	verifier = get_pid(pool->link.verifier);
+	spin_unlock(&pool->slots_lock);
+	if (!verifier)
+		return;
+	pr_err("%s: killing the verifier, pid %d, which does not answer\n", pool->name,
+	       pid_nr(verifier));
+	kill_pid(verifier, SIGKILL, 1);
+	put_pid(verifier);
 }
 
 long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox)
@@ -57,6 +89,7 @@ long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *
 
 	if (get_user(timeout_ns, &inbox->timeout_ns))
 		return -EFAULT;
+	hear(link);
 	error = wait_event_interruptible_hrtimeout(link->changed,
 						   READ_ONCE(link->state) == LINK_POSTED ||
 							   completion_done(&pool->finished),
@@ -65,7 +98,8 @@ long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *
 		return error;
 	mutex_lock(&link->lock);
 	if (link->state != LINK_POSTED)
-		error = completion_done(&pool->finished) ? -ESHUTDOWN : -ETIME;
+		error = completion_done(&pool->finished) ? READ_ONCE(pool->lost) ?: -ESHUTDOWN
+							 : -ETIME;
 	else if (copy_to_user(&inbox->upcall, upcall, sizeof(*upcall)) ||
 		 copy_to_user(inbox->groups, link->groups, upcall->group_count * sizeof(u32)) ||
 		 copy_to_user(inbox->numbers, link->numbers, upcall->number_count * sizeof(u32)))
@@ -85,6 +119,7 @@ long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __us
 
 	if (copy_from_user(&verdict, address, sizeof(verdict)))
 		return -EFAULT;
+	hear(&pool->link);
 	mutex_lock(&pool->link.lock);
 	error = pool->link.state == LINK_TAKEN ? arckfs_set_space(tables, &verdict.space) : -EPROTO;
 	if (!error)
@@ -123,7 +158,7 @@ long arckfs_link_answer(struct arckfs_platform *pool, const struct arckfs_upcall
 /* A client that is running the core itself must not wait for the verifier. */
 bool arckfs_verifier_present(struct arckfs_platform *pool)
 {
-	return current == pool->thread && READ_ONCE(pool->link.verifier);
+	return current == pool->thread && READ_ONCE(pool->link.verifier) && !READ_ONCE(pool->lost);
 }
 
 /* The answer replaces `upcall`. */
@@ -149,6 +184,11 @@ static int call_up(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
 	set_state(link, link->verifier ? LINK_POSTED : LINK_ANSWERED);
 	mutex_unlock(&link->lock);
 
+	if (!wait_event_idle_timeout(link->changed, READ_ONCE(link->state) == LINK_ANSWERED,
+				     SLOW_ANSWER_SECONDS * HZ))
+		pr_warn_ratelimited(
+			"%s: the verifier has not answered in %d s; all requests wait\n",
+			pool->name, SLOW_ANSWER_SECONDS);
 	wait_event_idle(link->changed, READ_ONCE(link->state) == LINK_ANSWERED);
 	mutex_lock(&link->lock);
 	*upcall = link->upcall;

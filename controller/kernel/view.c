@@ -5,9 +5,9 @@
  * Any other page is the client's own scratch page. An honest thread may touch one that has just
  * been withdrawn, and must live to find out that it was.
  */
-#include <linux/pfn_t.h>
 #include <linux/rbtree.h>
 
+#include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
 #include "controller/kernel/trace.h"
 
@@ -260,6 +260,22 @@ void arckfs_view_remove_share(struct arckfs_view *view, u32 share)
 	mutex_unlock(&view->lock);
 }
 
+void arckfs_view_unmap_page(struct arckfs_view *view, u32 page)
+{
+	mutex_lock(&view->lock);
+	unmap(view, (pgoff_t)ARCKFS_VIEW_POOL + page, 1);
+	unmap(view, ARCKFS_VIEW_MAPPED + page, 1);
+	mutex_unlock(&view->lock);
+}
+
+void arckfs_view_abandon(struct arckfs_view *view)
+{
+	mutex_lock(&view->lock);
+	view->abandoned = true;
+	unmap(view, ARCKFS_VIEW_POOL, 0); /* to the end */
+	mutex_unlock(&view->lock);
+}
+
 /* Destroy it even if this fails. */
 int arckfs_view_init(struct arckfs_view *view)
 {
@@ -340,10 +356,17 @@ static struct access access_to(const struct arckfs_client *client, u64 page)
 	return access;
 }
 
+static bool is_poisoned(const struct arckfs_client *client, u64 page)
+{
+	return !xa_empty(&client->pool->poisoned) && xa_load(&client->pool->poisoned, page);
+}
+
 static bool extends_to(const struct arckfs_client *client, const struct access *access, u64 page)
 {
 	struct access there;
 
+	if (is_poisoned(client, page))
+		return false;
 	if (!access->reach)
 		return page - access->pin.first < access->pin.count;
 	there = reach_over(client, page, access->reach->mapped, access->reach);
@@ -399,6 +422,8 @@ static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *faul
 	u32 first = page;
 	u32 end = page + 1;
 
+	if (is_poisoned(client, page))
+		return VM_FAULT_HWPOISON;
 	while (page - first < (fault->address - start) / PAGE_SIZE &&
 	       extends_to(client, access, first - 1))
 		first--;
@@ -437,6 +462,17 @@ static vm_fault_t map_pinned_file(struct arckfs_client *client, struct vm_fault 
 	return map_around(client, fault, &access, page);
 }
 
+/*
+ * The library checks its lease after it has touched a page, and fails the call. Nobody checks what
+ * a program loads from a mapped file or a snapshot, so the scratch page must not stand in there.
+ */
+static vm_fault_t map_abandoned(struct arckfs_view *view, struct vm_fault *fault)
+{
+	const bool at_home = fault->address == view->home + fault->pgoff * PAGE_SIZE;
+
+	return at_home ? map_scratch(view, fault) : VM_FAULT_SIGBUS;
+}
+
 static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
 {
 	const u64 in_group = (fault->pgoff - ARCKFS_VIEW_GROUP) * PAGE_SIZE;
@@ -444,6 +480,8 @@ static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
 
 	if (pmd_leaf(READ_ONCE(*fault->pmd)))
 		return VM_FAULT_NOPAGE; /* another thread has just mapped a huge page here */
+	if (client->view.abandoned && fault->pgoff >= ARCKFS_VIEW_POOL)
+		return map_abandoned(&client->view, fault);
 	if (fault->pgoff >= ARCKFS_VIEW_MAPPED)
 		return map_pinned_file(client, fault);
 	if (fault->pgoff >= ARCKFS_VIEW_POOL)
@@ -501,7 +539,7 @@ static vm_fault_t map_huge(struct arckfs_client *client, struct vm_fault *fault)
 		if (!extends_to(client, &access, first + i))
 			return VM_FAULT_FALLBACK;
 	note_fault(client, &access, first, first + PTRS_PER_PTE);
-	return vmf_insert_pfn_pmd(fault, __pfn_to_pfn_t(pfn, PFN_DEV), access.writable);
+	return arckfs_insert_huge(fault, pfn, access.writable);
 }
 
 static vm_fault_t view_huge_fault(struct vm_fault *fault, unsigned int order)
@@ -512,7 +550,7 @@ static vm_fault_t view_huge_fault(struct vm_fault *fault, unsigned int order)
 	if (order != PMD_ORDER)
 		return VM_FAULT_FALLBACK;
 	mutex_lock(&client->view.lock);
-	result = map_huge(client, fault);
+	result = client->view.abandoned ? VM_FAULT_FALLBACK : map_huge(client, fault);
 	mutex_unlock(&client->view.lock);
 	return result;
 }
