@@ -13,18 +13,65 @@
 namespace arckfs_internal {
 namespace {
 
-// A request to the module can be ended only by a signal that kills, so a thread keeps the time.
-std::jthread give_up_after(double seconds, const std::string& pool) {
-  return std::jthread([=](const std::stop_token& answered) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, answered, std::chrono::duration<double>(seconds),
-                                           [] { return false; });
-    if (answered.stop_requested()) return;
-    complain(
-        fmt::format("{}: no answer in {} s; the verifier is stopped, hung or busy", pool, seconds));
-    _exit(kExitFailure);
-  });
+// How long an answer is waited for when the module knows that the verifier will give none.
+constexpr double kHopelessSeconds = 2;
+
+// Calls `expire` on its own thread once `seconds` pass with no call to feed(). A request to the
+// module can be ended only by a signal that kills, so `expire` must end the process.
+class Watchdog {
+ public:
+  Watchdog(double seconds, const std::function<void()>& expire)
+      : thread_([this, seconds, expire](const std::stop_token& done) {
+          std::unique_lock lock(mutex_);
+          while (changed_.wait_for(lock, done, std::chrono::duration<double>(seconds),
+                                   [this] { return std::exchange(fed_, false); })) {
+          }
+          if (!done.stop_requested()) expire();
+        }) {}
+
+  void feed() {
+    const std::lock_guard lock(mutex_);
+    fed_ = true;
+    changed_.notify_one();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool fed_ = false;
+  std::jthread thread_;
+};
+
+void print(const std::string& pool, Survey& survey, const StatusOptions& options) {
+  const Json object = survey_as_json(pool, survey);
+  arckfs_status summary = survey.status;
+  summary.waiting_for_pid = 0;  // the details say more of these two
+  summary.rollback_rule = nullptr;
+  fmt::print("{}", options.json         ? object.dump(2) + "\n"
+                   : options.prometheus ? survey_as_metrics(object)
+                   : survey.answered    ? status_as_text(pool, summary) + details_as_text(object)
+                                        : unanswered_as_text(object));
+}
+
+// Metrics that say that the verifier is down are a success, or a timer would not publish them.
+[[noreturn]] void give_up(const std::string& pool, double seconds, const StatusOptions& options) {
+  Survey survey = survey_unanswered(pool);
+  print(pool, survey, options);
+  const bool printed = std::fflush(stdout) == 0;
+  if (printed && options.prometheus) _exit(0);
+  complain(fmt::format(
+      "{}: no answer in {} s; the verifier is {}", pool, seconds,
+      survey.verifier_state == VerifierState::kDown ? "down" : "stopped, hung or busy"));
+  _exit(kExitFailure);
+}
+
+Result<Survey> survey_or_give_up(const std::string& pool, const StatusOptions& options) {
+  const double seconds = verifier_has_failed(pool)
+                             ? std::min(options.timeout_seconds, kHopelessSeconds)
+                             : options.timeout_seconds;
+  Watchdog watchdog(seconds, [&] { give_up(pool, seconds, options); });
+  return take_survey(pool, !options.no_start && !options.prometheus, !options.prometheus,
+                     [&] { watchdog.feed(); });
 }
 
 }  // namespace
@@ -32,19 +79,12 @@ std::jthread give_up_after(double seconds, const std::string& pool) {
 int status_command(const NamedPool& named, const StatusOptions& options) {
   Result<std::string> pool = choose_pool(named);
   if (!pool.ok()) return fail(pool.failure(), kExitFailure);
-  std::jthread timer = give_up_after(options.timeout_seconds, *pool);
-  Result<Survey> survey =
-      take_survey(*pool, !options.no_start && !options.prometheus, !options.prometheus);
-  timer = {};
+  Result<Survey> survey = survey_or_give_up(*pool, options);
+  // Only root can read a stopped pool's device, and only while that is there.
+  if (!survey.ok() && options.prometheus && is_missing_node(*pool))
+    survey = survey_unanswered(*pool);
   if (!survey.ok()) return fail(survey.failure(), kExitFailure);
-
-  const Json object = survey_as_json(*pool, *survey);
-  arckfs_status summary = survey->status;
-  summary.waiting_for_pid = 0;  // the details say more of these two
-  summary.rollback_rule = nullptr;
-  fmt::print("{}", options.json         ? object.dump(2) + "\n"
-                   : options.prometheus ? survey_as_metrics(object)
-                                        : status_as_text(*pool, summary) + details_as_text(object));
+  print(*pool, *survey, options);
   return 0;
 }
 

@@ -79,10 +79,27 @@ class Status(CommandTest):
 
     def test_a_verifier_that_does_not_answer_is_not_waited_for(self):
         self.hold(self.make_pool())
-        verifier = self.status("pool")["daemon_pid"]
+        healthy = self.status("pool")
+        self.assertEqual((healthy["verifier"], healthy["evictions"]), ("up", 0))
+        verifier = healthy["daemon_pid"]
         os.kill(verifier, signal.SIGSTOP)
         self.addCleanup(os.kill, verifier, signal.SIGCONT)
-        self.refused(1, "pool: no answer in 0.2 s", "status", "pool", "--timeout", "0.2")
+        hasty = ("status", "pool", "--timeout", "0.2")
+        text, errors = self.finish(self.start(*hasty), 1)
+        self.assertIn("The verifier is unresponsive", text)
+        self.assertRegex(errors, r"\Aarckfs: pool: no answer in 0.2 s.*\n\Z")
+        status = json.loads(self.finish(self.start(*hasty, "--json"), 1)[0])
+        self.assertEqual(status.keys(), healthy.keys())
+        self.assertEqual((status["verifier"], status["clients"]), ("unresponsive", None))
+        metrics = self.arckfs(*hasty, "--prometheus")
+        self.assertIn('arckfs_verifier_up{pool="pool"} 0\n', metrics)
+        self.assertNotIn("arckfs_clients", metrics)
+
+    def test_the_metrics_of_a_node_that_is_missing_say_that_the_verifier_is_down(self):
+        node = "/dev/arckfs-dax999.0"
+        metrics = self.arckfs("status", node, "--prometheus")
+        self.assertIn(f'arckfs_verifier_up{{pool="{node}"}} 0\n', metrics)
+        self.assertIn(f'arckfs_running{{pool="{node}"}} 0\n', metrics)
 
     def test_prometheus_parses_the_metrics(self):
         if self.spawn(PYTHON, "-c", "import prometheus_client").wait() != 0:
@@ -100,6 +117,8 @@ class Status(CommandTest):
         expected = {
             ("pool_info", "hosted", "volatile", "false"): 1,
             ("running",): 1,
+            ("verifier_up",): 1,
+            ("evictions_total",): 0,
             ("clients",): 1,
             ("leases", "write"): 1,
             ("waiting_clients", "lease"): 0,

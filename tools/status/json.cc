@@ -10,6 +10,8 @@
 namespace arckfs_internal {
 namespace {
 
+constexpr std::array kVerifierStates{"up", "down", "unresponsive"};
+
 Json text_or_null(const std::optional<std::string>& bytes) {
   return bytes ? Json(printable(*bytes)) : Json();
 }
@@ -62,6 +64,14 @@ class Describer {
             {"uid", unless(ARCKFS_WITHHELD, fact.who.uid)}};
   }
 
+  Json eviction(const arckfs_eviction& eviction) const {
+    return {{"time", eviction.time_ns / kNanosecondsPerSecond},
+            {"inode", unless(0, eviction.inode)},
+            {"path", path(eviction.inode)},
+            {"pid", unless(0, eviction.pid)},
+            {"uid", unless(ARCKFS_WITHHELD, eviction.uid)}};
+  }
+
   Processes processes;
 
  private:
@@ -104,7 +114,6 @@ Json survey_as_json(const std::string& pool, Survey& survey) {
   }
 
   Json object = status_as_json(pool, status);
-  object["running"] = survey.running;
   object["unsettled_files"] = survey.running ? Json() : Json(survey.unsettled_files);
   for (const Survey::Device& device : survey.devices) {
     object["devices"].push_back({{"path", text_or_null(device.path)},
@@ -117,7 +126,23 @@ Json survey_as_json(const std::string& pool, Survey& survey) {
   object["write_leases"] = describer.all(ARCKFS_ABOUT_LEASES, &Describer::lease);
   object["locks"] = describer.all(ARCKFS_ABOUT_LOCKS, &Describer::lock);
   object["recent_rollbacks"] = describer.all(ARCKFS_ABOUT_ROLLBACKS, &Describer::rollback);
+  if (!survey.answered) {
+    object["devices"] = Json();
+    for (const auto& [key, value] : object.items()) {
+      if (key != "pool" && key != "controller" && key != "daemon_pid") value = Json();
+    }
+  }
+
+  object["running"] = survey.running;
+  object["verifier"] = kVerifierStates.at(static_cast<size_t>(survey.verifier_state));
+  object["evictions"] = survey.health.evictions;
+  Json& evictions = object["recent_evictions"] = Json::array();
+  for (const arckfs_eviction& eviction : survey.recent_evictions()) {
+    evictions.push_back(describer.eviction(eviction));
+  }
   return object;
 }
+
+bool was_answered(const Json& survey) { return !survey["clients"].is_null(); }
 
 }  // namespace arckfs_internal

@@ -78,11 +78,20 @@ void add_waits(Metrics& metrics, const Json& waits) {
 
 std::string survey_as_metrics(const Json& survey) {
   Metrics metrics(survey["pool"]);
+  metrics.single("running", "Whether a controller is serving the pool.", survey["running"] ? 1 : 0);
+  metrics.single("verifier_up", "Whether the pool has a verifier that answers.",
+                 survey["verifier"] == "up" ? 1 : 0);
+  metrics.single("evictions_total", "Writers that were stuck in a change, and lost their leases.",
+                 survey["evictions"]);
+  if (const Json& evictions = survey["recent_evictions"]; !evictions.empty()) {
+    metrics.single("last_eviction_timestamp_seconds", "When the latest was.", evictions[0]["time"]);
+  }
+  if (!was_answered(survey)) return metrics.text;
+
   metrics.begin("pool_info", "How the pool is served.");
   metrics.add(
       1, {label("controller", survey["controller"]), label("persistence", survey["persistence"]),
           label("emulated", survey["emulated"])});
-  metrics.single("running", "Whether a controller is serving the pool.", survey["running"] ? 1 : 0);
   metrics.single("size_bytes", "Space for files.", survey["bytes_total"]);
   metrics.single("free_bytes", "Free space, with the reserve.", survey["bytes_free"]);
   metrics.begin("device_size_bytes", "Space for files on each device.");

@@ -44,10 +44,14 @@ Json status_as_json(const std::string& pool, const arckfs_status& status) {
   };
 }
 
+std::string summary_line(std::string_view label, std::string_view value) {
+  return fmt::format("{:<15}{}\n", label, value);
+}
+
 std::string status_as_text(const std::string& pool, const arckfs_status& status) {
   std::string text;
   const auto line = [&](const char* label, const auto& value) {
-    text += fmt::format("{:<15}{}\n", label, value);
+    text += summary_line(label, fmt::format("{}", value));
   };
   line("pool", printable(pool));
   if (std::string_view(status.controller) == "hosted") {

@@ -14,6 +14,7 @@ using Json = nlohmann::ordered_json;
 Json unless(uint64_t none, uint64_t number);
 
 Json status_as_json(const std::string& pool, const arckfs_status& status);
+std::string summary_line(std::string_view label, std::string_view value);
 std::string status_as_text(const std::string& pool, const arckfs_status& status);
 
 }  // namespace arckfs_internal

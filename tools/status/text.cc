@@ -77,11 +77,17 @@ Cells lock_cells(const Json& lock) {
           cell(lock["first"]) + "-" + last, file_of(lock)};
 }
 
+std::string time_of(const Json& row) {
+  return fmt::format("{:%F %T}", fmt::localtime(row["time"].get<time_t>()));
+}
+
+Cells eviction_cells(const Json& eviction) {
+  return {time_of(eviction), cell(eviction["pid"]), user_of(eviction), file_of(eviction)};
+}
+
 Cells rollback_cells(const Json& rollback) {
   const Json& other = rollback["along_with"];
-  const time_t time = rollback["time"];
-  return {fmt::format("{:%F %T}", fmt::localtime(time)), cell(rollback["pid"]), user_of(rollback),
-          cell(rollback["rule"]),
+  return {time_of(rollback), cell(rollback["pid"]), user_of(rollback), cell(rollback["rule"]),
           other.is_null() ? file_of(rollback) : "a new file, along with " + cell(other)};
 }
 
@@ -108,10 +114,33 @@ std::string leases_as_text(const Json& survey) {
          (unlisted != 0 ? fmt::format("and {} more\n", unlisted) : "");
 }
 
+std::string health_as_text(const Json& survey) {
+  std::string text;
+  if (survey["controller"] == "kernel")
+    text += summary_line("evictions", cell(survey["evictions"]));
+  if (survey["verifier"] == "unresponsive") {
+    text += "\nThe verifier is unresponsive: it is stopped, hung or busy. Hand-offs wait for it.\n";
+  } else if (survey["verifier"] == "down" && survey["running"]) {
+    text += "\nThe verifier is down. Hand-offs wait until one is started.\n";
+  }
+  return text;
+}
+
+std::string evictions_as_text(const Json& survey) {
+  return table_of(survey["recent_evictions"], {"<EVICTED", "PID", "<USER", "STUCK IN"},
+                  eviction_cells);
+}
+
 }  // namespace
 
+std::string unanswered_as_text(const Json& survey) {
+  return summary_line("pool", cell(survey["pool"])) +
+         summary_line("controller", cell(survey["controller"])) + health_as_text(survey) +
+         evictions_as_text(survey);
+}
+
 std::string details_as_text(const Json& survey) {
-  std::string text;
+  std::string text = health_as_text(survey);
   if (const Json& unsettled = survey["unsettled_files"]; !unsettled.is_null() && unsettled != 0) {
     text += fmt::format("\nThe next verifier will settle {} being written.\n",
                         counted(unsettled, "file that was", "files that were"));
@@ -123,6 +152,7 @@ std::string details_as_text(const Json& survey) {
   text += leases_as_text(survey);
   text += table_of(survey["locks"], {"PID", "<BY", "<MODE", "<BYTES", "LOCK ON"}, lock_cells);
   if (survey["locks"].size() >= kMostListedLocks) text += "and perhaps more\n";
+  text += evictions_as_text(survey);
   return text + table_of(survey["recent_rollbacks"],
                          {"<ROLLED BACK", "PID", "<USER", "<RULE", "FILE"}, rollback_cells);
 }
