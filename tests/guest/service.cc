@@ -5,6 +5,20 @@
 #include <fstream>
 
 namespace arckfs_test {
+namespace {
+
+Names containing(const std::string& text, Names lines) {
+  std::erase_if(lines, [&](const auto& line) { return line.find(text) == std::string::npos; });
+  return lines;
+}
+
+}  // namespace
+
+void tell_kernel(const std::string& path, const std::string& value) {
+  require(static_cast<bool>(std::ofstream(path) << value + "\n" << std::flush), "writing " + path);
+}
+
+Names kernel_logged(const std::string& text) { return containing(text, run({"dmesg"})); }
 
 Service::Service(std::string medium, mode_t mode, const std::string& settings)
     : medium_(std::move(medium)),
@@ -45,9 +59,7 @@ void Service::signal(int number) const {
 
 Names Service::logged(const std::string& text) const {
   run({"journalctl", "--sync"});
-  Names lines = run({"journalctl", "--output=cat", "--unit", unit_});
-  std::erase_if(lines, [&](const auto& line) { return line.find(text) == std::string::npos; });
-  return lines;
+  return containing(text, run({"journalctl", "--output=cat", "--unit", unit_}));
 }
 
 }  // namespace arckfs_test

@@ -8,6 +8,13 @@
 
 namespace arckfs_test {
 
+inline constexpr const char* kDevice = "/dev/dax0.0";
+
+// Writes to a file in sysfs or debugfs. Throws if the kernel refuses.
+void tell_kernel(const std::string& path, const std::string& value);
+// The lines in the kernel's log that contain `text`.
+Names kernel_logged(const std::string& text);
+
 class Service {
  public:
   // Stops the instance, formats `medium`, and leaves the instance ready to start, with `settings`
@@ -29,6 +36,13 @@ class Service {
  private:
   std::string medium_;
   std::string unit_;
+};
+
+struct Systemd : testing::Test {
+  explicit Systemd(const std::string& settings = "") : service(kDevice, 0666, settings) {}
+
+  Service service;
+  TempPool pool{service.start()};
 };
 
 }  // namespace arckfs_test

@@ -2,11 +2,10 @@
 #include "tests/guest/service.h"
 
 #include <gmock/gmock.h>
-#include <sys/syscall.h>
 
 #include <csignal>
-#include <fstream>
 
+#include "tests/guest/rival.h"
 #include "tests/guest/workload.h"
 #include "tests/library/users.h"
 
@@ -17,48 +16,6 @@ using testing::AllOf;
 using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-constexpr const char* kDevice = "/dev/dax0.0";
-
-// A process that attaches at once, and reads "f" when told to.
-class Rival {
- public:
-  Rival(const TempPool& pool, const std::string& expected)
-      : process_([&] {
-          const Client client(pool);
-          attached_.set();
-          told_.wait();
-          asking_.set();
-          EXPECT_EQ(client.read("f"), expected);
-          answered_.set();
-        }) {
-    attached_.wait(process_);
-  }
-
-  // Returns once it sleeps in the kernel, or has its answer.
-  void ask() {
-    told_.set();
-    asking_.wait(process_);
-    wait_until([&] { return answered() || in_ioctl(); });
-  }
-  bool answered() const { return answered_.is_set(); }
-  void join() { process_.join(); }
-
- private:
-  bool in_ioctl() const {
-    std::string call;
-    std::ifstream("/proc/" + std::to_string(process_.pid()) + "/syscall") >> call;
-    return call == std::to_string(SYS_ioctl);
-  }
-
-  Event attached_, told_, asking_, answered_;
-  Child process_;
-};
-
-struct Systemd : testing::Test {
-  Service service{kDevice, 0666};
-  TempPool pool{service.start()};
-};
 
 TEST_F(Systemd, RestartsAVerifierKilledAmongHandOffsAndNothingIsLost) {
   Random random(test_seed());
