@@ -8,7 +8,7 @@
 #include "corestate/format/format.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 8,
+	ARCKFS_ABI_VERSION = 9,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -113,6 +113,12 @@ struct arckfs_opened {
 	uint64_t proof;
 };
 
+/*
+ * In `needed`, while a process tries an exec: on its lock owner, and on each file that the exec
+ * would close. Those files lose the owner's locks if the client ends.
+ */
+#define ARCKFS_UNLOCK_AT_EXEC 0x80
+
 struct arckfs_extent {
 	uint32_t first;
 	uint32_t count;
@@ -192,12 +198,14 @@ struct arckfs_control {
 /* An open file that several clients have, or one that owns locks. Share 0 is none. */
 struct arckfs_share {
 	uint64_t key; /* secret; zero while unused */
-	int64_t offset;
 	uint32_t flags;
-	uint32_t uid;			/* whose limit it counts against */
+	uint32_t uid; /* whose limit it counts against */
+	/* Clients change these two together, by one 16-byte exchange. */
+	int64_t offset;
+	uint64_t turn; /* grows with each move of the offset, and is odd during a write */
 	struct arckfs_handle file;	/* these two have no proof */
 	struct arckfs_handle directory; /* in which it was opened */
-	uint64_t padding[7];
+	uint64_t padding[6];
 };
 
 /* ---- What the members of a trust group share ---- */

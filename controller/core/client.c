@@ -258,6 +258,7 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 	uint32_t number = client->number;
 
 	arckfs_end_permits(core, client, 0);
+	arckfs_unlock_after_exec(core, client);
 	client->control = NULL;
 	client->fallen = true;
 	if (wind_up(core, client))

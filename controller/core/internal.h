@@ -388,6 +388,8 @@ void arckfs_end_permits(struct arckfs_core *core, const struct client *client, u
 /* lock.c */
 int arckfs_set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted);
 void arckfs_drop_unowned_locks(struct arckfs_core *core);
+uint32_t arckfs_exec_lock_owner(const struct arckfs_core *core, const struct client *client);
+void arckfs_unlock_after_exec(struct arckfs_core *core, const struct client *client);
 int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		      const struct arckfs_lock_request *request, struct arckfs_lock_record *reply);
 

@@ -152,6 +152,39 @@ int arckfs_set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted)
 	return 0;
 }
 
+/* The share that owns the record locks of a client that is in an exec, or zero. */
+uint32_t arckfs_exec_lock_owner(const struct arckfs_core *core, const struct client *client)
+{
+	struct arckfs_opened open;
+
+	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
+		if (!open.inode && open.needed & ARCKFS_UNLOCK_AT_EXEC && open.share &&
+		    arckfs_share_given(core->platform, client->number, open.share))
+			return open.share;
+	return 0;
+}
+
+/* Drops the record locks on the files that the client's exec has closed, if it made one. */
+void arckfs_unlock_after_exec(struct arckfs_core *core, const struct client *client)
+{
+	struct arckfs_lock_record all = {.last = __INT64_MAX__, .type = ARCKFS_UNLOCKED};
+	struct arckfs_opened open;
+
+	all.share = arckfs_exec_lock_owner(core, client);
+	if (!all.share)
+		return;
+	arckfs_end_permits(core, client, 0);
+	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++) {
+		if (!open.inode || !(open.needed & ARCKFS_UNLOCK_AT_EXEC))
+			continue;
+		arckfs_linger(core->platform);
+		all.inode = open.inode;
+		all.generation = open.generation;
+		arckfs_set_lock(core, all);
+		STORE_ONCE(client->control->opens[i].needed, open.needed & ~ARCKFS_UNLOCK_AT_EXEC);
+	}
+}
+
 /*
  * Notes that its owner waits for the lock. Nobody says when a wait is given up, so another counts
  * only if it has been asked for again since this one last was.

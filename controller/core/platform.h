@@ -77,6 +77,8 @@ void arckfs_set_pin(struct arckfs_platform *platform, uint32_t client, uint32_t 
 		    struct arckfs_extent pages);
 /* Ends every reach at one instant, so that what a running thread leaves is as after a crash. */
 void arckfs_cut_off(struct arckfs_platform *platform, uint32_t client);
+/* The client is about to be evicted for a change to this file, or to an unknown one if it is 0. */
+void arckfs_note_eviction(struct arckfs_platform *platform, uint32_t client, uint32_t inode);
 
 /* Lets a client use that group's memory and no other's. Null for 0, or if there is no memory. */
 struct arckfs_group *arckfs_set_group(struct arckfs_platform *platform, uint32_t client,

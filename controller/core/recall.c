@@ -109,6 +109,32 @@ static bool is_overdue(const struct arckfs_core *core, const struct client *clie
 	       arckfs_now_ns() - since_ns >= term_ns - term_ns / 4;
 }
 
+/* A file that one of the client's threads says that it is changing, or 0. */
+static uint32_t announced_file(const struct client *client)
+{
+	const uint32_t workers =
+		arckfs_min(LOAD_ONCE(client->control->workers_used), ARCKFS_MAX_WORKERS);
+
+	for (uint32_t i = 0; i < workers; i++) {
+		const uint32_t slot = LOAD_ONCE(client->control->workers[i].announced) - 1;
+		const struct lease *lease =
+			slot < ARCKFS_MAX_LEASES ? arckfs_lease_at(client, slot) : NULL;
+
+		if (lease)
+			return lease->inode;
+	}
+	return 0;
+}
+
+static void evict(struct arckfs_core *core, struct client *client, const struct lease *leader)
+{
+	/* One that has fallen was evicted before, and is only being wound up. */
+	if (!client->fallen)
+		arckfs_note_eviction(core->platform, client->number,
+				     leader ? leader->inode : announced_file(client));
+	arckfs_evict(core, client);
+}
+
 /*
  * Returns 0 if no thread is in the way. A client that is dead or stuck in the way loses all its
  * leases; so ARCKFS_WAIT means that the caller must touch neither again in this pass.
@@ -126,7 +152,7 @@ int arckfs_await(struct arckfs_core *core, struct client *client, const struct l
 	if (!own && !(client->control && arckfs_client_alive(core->platform, client->number)))
 		arckfs_bury(core, client);
 	else if (client->fallen || (asker && !own && is_overdue(core, client, leader, asker)))
-		arckfs_evict(core, client);
+		evict(core, client, leader);
 	else if (asker && !own)
 		core->holder = 1 + client->number;
 	return ARCKFS_WAIT;

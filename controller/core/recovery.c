@@ -8,7 +8,7 @@ static int restore_client(struct arckfs_core *core, uint32_t number)
 {
 	const struct arckfs_client_record *record = &core->tables->clients[number];
 	const struct arckfs_identity recorded = {
-		{record->uid, record->gid, 0, NULL}, record->pid, 0};
+		{.uid = record->uid, .gid = record->gid}, record->pid, 0};
 	int error = arckfs_core_admit(core, number, NULL, &recorded);
 	struct client *client = core->clients[number];
 	uint32_t slots;

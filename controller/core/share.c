@@ -152,6 +152,13 @@ int arckfs_serve_import(struct arckfs_core *core, const struct asker *asker,
 		return -ESTALE;
 	if (!arckfs_share_give(core->platform, client->number, request->number))
 		return -ENOMEM;
+	/* The old program may not have been buried yet, and the new one may lock the same files. */
+	for (uint32_t i = 0; !file->inode && i < core->clients_used; i++) {
+		arckfs_linger(core->platform);
+		if (core->clients[i] &&
+		    arckfs_exec_lock_owner(core, core->clients[i]) == request->number)
+			arckfs_unlock_after_exec(core, core->clients[i]);
+	}
 	reply->number = request->number;
 	reply->type = record ? record->mode & ARCKFS_TYPE_BITS : 0;
 	arckfs_write_open(core, client, request->open, arckfs_serial_of(core, client), *file);

@@ -72,6 +72,7 @@ bool arckfs_set_mapped(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) { ret
 void arckfs_pause_grant(arckfs_platform*, uint32_t, bool) {}
 void arckfs_set_pin(arckfs_platform*, uint32_t, uint32_t, arckfs_extent) {}
 void arckfs_cut_off(arckfs_platform*, uint32_t) {}
+void arckfs_note_eviction(arckfs_platform*, uint32_t, uint32_t) {}
 bool arckfs_share_give(arckfs_platform*, uint32_t, uint32_t) { return true; }
 bool arckfs_share_given(arckfs_platform*, uint32_t, uint32_t) { return true; }
 void arckfs_share_freed(arckfs_platform*, uint32_t) {}
