@@ -15,11 +15,22 @@ constexpr uint64_t kAttachFlags = ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_M
                                   ARCKFS_PROTECT | ARCKFS_NO_PROTECT | ARCKFS_DELEGATE |
                                   ARCKFS_NO_DELEGATE;
 
-thread_local std::array<char, 512> attach_error;
+constexpr size_t kMostShownBytes = 512;  // of a path
+
+thread_local std::array<char, kMostShownBytes + 512> attach_error;
 
 int fail(const Failure& failure) {
   std::snprintf(attach_error.data(), attach_error.size(), "%s", failure.cause.c_str());
   return -failure.code;
+}
+
+// A path is bytes, and the message is one line of text.
+int fail(std::string_view pool, const Failure& failure) {
+  std::string shown;
+  for (const char byte : pool.substr(0, kMostShownBytes)) {
+    shown += static_cast<unsigned char>(byte) < ' ' || byte == '\x7f' ? '?' : byte;
+  }
+  return fail({failure.code, shown + ": " + failure.cause});
 }
 
 // umask() can read the mask only by changing it, under every other thread's feet.
@@ -114,11 +125,11 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   Result<const arckfs_libfs*> libfs = choose_libfs(options);
   if (!libfs.ok()) return fail(libfs.failure());
   Result<std::unique_ptr<Connector>> connector = connector_for(pool);
-  if (!connector.ok()) return fail(connector.failure());
+  if (!connector.ok()) return fail(pool, connector.failure());
   Result<arckfs*> fs = attach(
       std::move(*connector), options.flags,
       options.trust_group != nullptr ? options.trust_group : secure_getenv("ARCKFS_TRUST_GROUP"));
-  if (!fs.ok()) return fail(fs.failure());
+  if (!fs.ok()) return fail(pool, fs.failure());
   if (const Status started = (*fs)->resolver.start(*libfs); !started.ok()) {
     arckfs_detach(*fs);
     return fail(started.failure());
