@@ -51,6 +51,21 @@ struct CommitWord {
   uint64_t bits = 0;
 };
 
+// Whether a name that Record::name() has read is valid, and is the one that its word was made for.
+// A listing asks this of every name, so it reads the buffer by words, past the name's end.
+inline bool is_sound_name(const NameBuffer& buffer, CommitWord word) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  const auto zero_bytes = [](uint64_t bytes) { return (bytes - kOnes) & ~bytes & kOnes << 7; };
+  const std::string_view name(buffer.data(), word.name_bytes());
+  for (size_t at = 0; at < name.size(); at += 8) {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, &buffer[at], 8);
+    const uint64_t forbidden = zero_bytes(bytes) | zero_bytes(bytes ^ kOnes * '/');
+    if (forbidden != 0 && at + std::countr_zero(forbidden) / 8 < name.size()) return false;
+  }
+  return !name.empty() && name != "." && name != ".." && word.may_name(Name(name));
+}
+
 // A record, and its commit word as it was read.
 struct Record {
   explicit operator bool() const { return line != nullptr; }

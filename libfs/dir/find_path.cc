@@ -12,7 +12,9 @@ int ask_for_path(Call& call, Node& node, const arckfs_handle& directory, std::st
   arckfs_finding finding{handle_of(node), {directory, 0, 0, {}}};
   for (; finding.file.inode != call.pool.root(); finding.file = finding.place.directory) {
     if (const int error = call.find(ARCKFS_OP_NAME, finding)) return error;
-    out.insert(0, finding.place.name, finding.place.name_bytes).insert(0, 1, '/');
+    const std::string_view name(finding.place.name, finding.place.name_bytes);
+    if (!is_valid_name(name)) return -EUCLEAN;
+    out.insert(0, name).insert(0, 1, '/');
     if (out.size() > kLongestPath) return -ENAMETOOLONG;
   }
   return 0;
@@ -52,6 +54,7 @@ int find_path(Call& call, Node& file, const arckfs_handle& directory, std::strin
       return kRetry;
     }
     if (out.size() == before) return -ENOENT;
+    if (!is_sound_name(buffer, record.word)) return -EUCLEAN;
     if (out.size() > kLongestPath) return -ENAMETOOLONG;
     node = parent;
   }

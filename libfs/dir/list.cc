@@ -1,4 +1,6 @@
 // Lists directories. A cookie is a record's position, after "." and "..".
+//
+// A listing passes over a damaged record, gives every other name, and then ends with EUCLEAN.
 #include <arckfs/arckfs.h>
 #include <dirent.h>
 
@@ -8,6 +10,7 @@ namespace arckfs_internal {
 namespace {
 
 constexpr int64_t kFirstPosition = 2;
+constexpr int64_t kPassedDamage = int64_t{1} << 40;  // in a cookie, above any position
 
 class Packer {
  public:
@@ -38,24 +41,28 @@ class Packer {
   const std::span<std::byte> to_;
 };
 
-// Calls visit(name, record, position) from `from` on, while it returns true.
+// Calls visit(name, record, position) from `from` on, while it returns true. The name of a damaged
+// record is empty.
 template <typename Visit>
 void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
   const DirectoryView view(call.pool, directory.inode);
-  size_t line = from % ARCKFS_PAGE_LINES;
-  for (PageIndex index = from / ARCKFS_PAGE_LINES; call.client.holds(directory); ++index) {
-    DirectoryPage* page = view.page(index);
-    const auto visit_record = [&](Record record) {
-      NameBuffer buffer;
-      // A name that is being replaced must not be missed.
-      for (int tries = 0; tries < 1000 && record.word.bits != 0 && record.fits(); ++tries) {
-        if (const auto name = settled_name(call, directory, record, buffer)) {
-          return visit(*name, record, index * ARCKFS_PAGE_LINES + (record.line - page->data()));
-        }
+  const auto visit_record = [&](Record record, uint64_t position) {
+    NameBuffer buffer;
+    // A name that is being replaced must not be missed.
+    for (int tries = 0; tries < 1000 && record.word.bits != 0; ++tries) {
+      if (!record.fits()) return visit({}, record, position);
+      if (const auto name = settled_name(call, directory, record, buffer)) {
+        return visit(is_sound_name(buffer, record.word) ? *name : "", record, position);
       }
-      return true;
-    };
-    if (page == nullptr || !for_each_record(*page, std::exchange(line, 0), visit_record)) return;
+    }
+    return true;
+  };
+  for (uint64_t position = from; call.client.holds(directory);) {
+    DirectoryPage* page = view.page(position / ARCKFS_PAGE_LINES);
+    if (page == nullptr) return;
+    for (size_t line = position % ARCKFS_PAGE_LINES; line < page->size(); ++line, ++position) {
+      if (!visit_record(record_at((*page)[line]), position)) return;
+    }
   }
 }
 
@@ -69,12 +76,17 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
   const bool removed = directory.links == 0;
   Packer packer(to);
   int64_t next = cookie;
+  int64_t damage = cookie & kPassedDamage;
   if (next == 0 && packer.add(".", directory.inode, S_IFDIR, 1)) next = 1;
   if (next == 1 && packer.add("..", directory.parent.inode, S_IFDIR, 2)) next = 2;
   if (next >= kFirstPosition) {
-    for_each_name(call, directory, next - kFirstPosition,
+    for_each_name(call, directory, (next - kFirstPosition) & ~kPassedDamage,
                   [&](std::string_view name, Record record, int64_t position) {
-                    const int64_t after = kFirstPosition + position + 1;
+                    if (name.empty()) [[unlikely]] {
+                      damage = kPassedDamage;
+                      return true;
+                    }
+                    const int64_t after = (kFirstPosition + position + 1) | damage;
                     if (!packer.add(name, record.word.inode(), record.word.type(), after)) {
                       return false;
                     }
@@ -88,6 +100,7 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
   }
   if (removed) return -ENOENT;
   if (packer.full && packer.used == 0) return -EINVAL;
+  if (damage != 0 && packer.used == 0) return -EUCLEAN;
   cookie = next;
   return static_cast<ssize_t>(packer.used);
 }

@@ -108,7 +108,9 @@ int parent_of(Call& call, Node& directory, Node*& out) {
 
 ssize_t read_link(Call& call, Node& link, char* to, size_t room) {
   const iovec part{to, std::min<size_t>(room, ARCKFS_SYMLINK_MAX)};
-  return read_data(call, link, {&part, part.iov_len}, 0);
+  const ssize_t bytes = read_data(call, link, {&part, part.iov_len}, 0);
+  // A target is data, which nobody verifies. Cut short at a zero byte, it would lead elsewhere.
+  return bytes > 0 && std::memchr(to, 0, bytes) != nullptr ? -EUCLEAN : bytes;
 }
 
 int Walk::root(Node*& out) { return call_.reach({call_.pool.root(), 0, 0, 0}, out); }
@@ -119,7 +121,7 @@ int Walk::splice(Node& link, std::string_view rest, std::string_view& path) {
   std::string& text = spliced_.emplace_front(ARCKFS_SYMLINK_MAX, '\0');
   const ssize_t bytes = read_link(call_, link, text.data(), text.size());
   if (bytes < 0) return static_cast<int>(bytes);
-  text.resize(strnlen(text.data(), bytes));
+  text.resize(bytes);
   if (text.empty()) return -ENOENT;
   path = text += rest;
   if (!grafted_ || path[0] != '/') return 0;

@@ -159,9 +159,9 @@ class Copier {
     if (name == staging_.name()) return kOk;  // through a mount, the copy may be inside its source
     path_ += "/" + name;
     progress_.show(name);
-    // In a damaged pool it could be a path, which would lead out of the copy.
+    // From a damaged file system it could be a path, which would lead out of the copy.
     if (name.empty() || name.find('/') != name.npos)
-      return unreadable({EUCLEAN, "its name is damaged"});
+      return unreadable({EUCLEAN, "a name in it is damaged"});
     Result<Original> original = open_original(from_.here(), name);
     return original.ok() ? copy(std::move(*original), name) : unreadable(original.failure());
   }
@@ -232,9 +232,6 @@ class Copier {
     const struct stat& info = attributes->info;
     Result<std::string> target = S_ISLNK(info.st_mode) ? original.read_link() : std::string();
     if (!target.ok()) return unreadable(target.failure());
-    if (S_ISLNK(info.st_mode) && target->c_str()[0] == '\0') {
-      return unreadable({EINVAL, "its target is empty"});
-    }
     const int error = S_ISLNK(info.st_mode)
                           ? to_.here().make_link(name, *target)
                           : to_.here().make(name, info.st_mode & S_IFMT, info.st_rdev);

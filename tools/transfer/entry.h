@@ -92,11 +92,16 @@ Result<Entry::Owned> reach_on_host(const std::string& path);
 Result<Entry::Owned> reach_in_pool(arckfs* pool, bool freeze, const std::string& path);
 
 // Sorts what getdents64() or arckfs_readdir() gives. fill(to, room) returns a negative errno.
+// An empty name stands for any that are damaged.
 template <typename Fill>
 Result<std::vector<std::string>> list_names(Fill fill) {
   std::vector<std::string> names;
   std::vector<char> packed(32768);
   while (const ssize_t filled = fill(packed.data(), packed.size())) {
+    if (filled == -EUCLEAN) {
+      names.emplace_back();
+      break;
+    }
     if (filled < 0) return errno_failure(static_cast<int>(-filled));
     for (ssize_t at = 0; at < filled;) {
       uint16_t bytes = 0;

@@ -38,6 +38,7 @@ class PoolEntry : public Entry {
 
   Result<std::string> read_link() const override {
     arck::Result<std::string> target = file_.readlink(kItself);
+    if (!target && target.error() == EUCLEAN) return Failure{EUCLEAN, "its target is damaged"};
     if (!target) return errno_failure(target.error());
     return std::move(target).value();
   }

@@ -245,8 +245,8 @@ TEST(Export, LeavesOutOnlyWhatIsDamaged) {
   const TempDirectory out;
   const std::string said = arckfs_says({"export", pool.path(), "/tree", out.path() + "/copy"},
                                        {"sh", "-c", R"("$@" 2>&1; echo "exit $?")", "sh"});
-  for (const char* part : {"its name is damaged", "/tree/index", "lost with their page",
-                           "its target is empty", "exit 3"}) {
+  for (const char* part : {"a name in it is damaged", "/tree/index", "lost with their page",
+                           "its target is damaged", "exit 3"}) {
     EXPECT_THAT(said, HasSubstr(part));
   }
   EXPECT_EQ(run({"find", out.path(), "!", "-type", "d", "-printf", "%P %s\n"}),
