@@ -25,6 +25,19 @@ T attribute(const std::string& folder, const char* name, T otherwise) {
 
 }  // namespace
 
+// The driver's ND_REGION_ASYNC has no file, but on x86-64 only this provider of a bus sets it.
+NvdimmRegion NvdimmRegion::at(const std::string& folder) {
+  NvdimmRegion region{attribute(folder, "read_only", 0) != 0,
+                      attribute<std::string>(folder, "../provider", {}) == "virtio-pmem",
+                      Persistence::kFlush};
+  if (region.needs_host_flush || attribute<std::string>(folder, "devtype", {}) == "nd_volatile") {
+    region.persistence = Persistence::kVolatile;
+  } else if (attribute<std::string>(folder, "persistence_domain", {}) == "cpu_cache") {
+    region.persistence = Persistence::kEadr;
+  }
+  return region;
+}
+
 Result<Device> Device::map(int fd) {
   struct stat info {};
   if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
@@ -87,16 +100,14 @@ Status Device::map_file(int fd, uint64_t bytes) {
 }
 
 Status Device::ask_region() {
+  const NvdimmRegion region = NvdimmRegion::at(region_);
   // The kernel makes a block device there read-only, but lets a DAX device be written.
-  if (raw_ && attribute(region_, "read_only", 0) != 0) {
+  if (raw_ && region.read_only) {
     return Failure{EROFS, "its region is read-only: the NVDIMM may not keep what is written"};
   }
   if (native_ != Persistence::kFlush) return kOk;
-  if (attribute<std::string>(region_, "devtype", {}) == "nd_volatile") {
-    native_ = Persistence::kVolatile;
-  } else if (attribute<std::string>(region_, "persistence_domain", {}) == "cpu_cache") {
-    native_ = Persistence::kEadr;
-  }
+  native_ = region.persistence;
+  needs_host_flush_ = region.needs_host_flush;
   return kOk;
 }
 

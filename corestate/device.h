@@ -7,6 +7,19 @@
 
 namespace arckfs_internal {
 
+// What sysfs says of an NVDIMM region.
+struct NvdimmRegion {
+  static NvdimmRegion at(const std::string& folder);
+
+  bool read_only;
+  // Its memory is a host's page cache, which only a request of the kernel's can make durable.
+  bool needs_host_flush;
+  Persistence persistence;  // of a store that a program makes to it
+};
+
+inline constexpr const char* kNeedsHostFlush =
+    "it is on virtio-pmem, where a store lasts only once the kernel has asked the host to flush it";
+
 class Device {
  public:
   // Maps all of it, in whole huge pages. `fd` may be closed afterwards.
@@ -21,6 +34,8 @@ class Device {
 
   // What makes a store to it durable.
   Persistence native() const { return native_; }
+  // Whether that is kVolatile only because it is a DAX device on such a NvdimmRegion.
+  bool needs_host_flush() const { return needs_host_flush_; }
   // The NUMA node whose processors are nearest, or -1.
   int node() const { return node_; }
 
@@ -41,6 +56,7 @@ class Device {
   Persistence native_ = Persistence::kMsync;
   bool raw_ = false;
   bool synchronous_ = false;
+  bool needs_host_flush_ = false;
   int node_ = -1;
   std::string folder_;
   std::string region_;
