@@ -1,14 +1,22 @@
 #include "corestate/medium.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
-#include "corestate/format/format.h"
+#include "corestate/file_sync.h"
 
 namespace arckfs_internal {
 
+Medium::Medium(std::byte* base, size_t bytes, Persistence mode, cpu::Instructions instructions)
+    : base_(base),
+      mode_(mode),
+      watched_(mode == Persistence::kMsync || next_recorder != nullptr),
+      instructions_(instructions),
+      file_sync_(mode == Persistence::kMsync ? FileSync::of(base, bytes) : nullptr) {}
+
+int Medium::error() const { return file_sync_ != nullptr ? file_sync_->error() : 0; }
+
 void Medium::copy(void* to, const void* from, size_t bytes, Site site) {
+  if (watched_ && !admits(to, bytes)) return;
   auto* out = static_cast<std::byte*>(to);
   const auto* in = static_cast<const std::byte*>(from);
   if (mode_ != Persistence::kFlush) {
@@ -26,8 +34,7 @@ void Medium::copy(void* to, const void* from, size_t bytes, Site site) {
     instructions_.stream(out + head, in + head, lines);
     through_cache(tail, bytes - tail);
   }
-  stored(to, bytes);
-  written_back(to, bytes, site);
+  if (watched_) take_over(to, bytes, true, site);
 }
 
 void Medium::zero(void* to, size_t bytes, Site site) {
@@ -40,9 +47,24 @@ void Medium::zero(void* to, size_t bytes, Site site) {
   }
 }
 
-// The kernel knows which pages are dirty, so naming all of them costs nothing.
-void Medium::sync_file() {
-  if (msync(base_, bytes_, MS_SYNC) != 0) failed_.store(true, std::memory_order_relaxed);
+bool Medium::admits(void* to, size_t bytes) {
+  return file_sync_ == nullptr || file_sync_->admits(to, bytes);
+}
+
+void Medium::put_watched(void* to, const void* from, size_t bytes) {
+  if (!admits(to, bytes)) return;
+  cpu::copy(to, from, bytes);
+  stored(to, bytes);
+}
+
+void Medium::write_back_watched(const void* at, size_t bytes, Site site) {
+  if (file_sync_ != nullptr) file_sync_->note(at, bytes);
+  if (recorder_ != nullptr) recorder_->written_back(offset_of(at), bytes, site);
+}
+
+void Medium::fence_watched(Site site) {
+  if (file_sync_ != nullptr) file_sync_->sync();
+  if (recorder_ != nullptr) recorder_->fenced(site);
 }
 
 }  // namespace arckfs_internal

@@ -1,15 +1,17 @@
 // The one way to store to a pool. Except for put(), what a thread stores is durable after its next
-// fence(), and may be so at any time before.
+// fence(), and may be so at any time before. Once a fence has failed, no store reaches the pool.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "corestate/cpu.h"
 #include "corestate/persistence.h"
 
 namespace arckfs_internal {
+
+class FileSync;
 
 // Where in the source a step was asked for.
 struct Site {
@@ -35,24 +37,29 @@ class Medium {
   static inline Recorder* next_recorder = nullptr;
 
   Medium(std::byte* base, size_t bytes, Persistence mode,
-         cpu::Instructions instructions = cpu::choose_instructions())
-      : base_(base), bytes_(bytes), mode_(mode), instructions_(instructions) {}
+         cpu::Instructions instructions = cpu::choose_instructions());
 
   std::byte* base() const { return base_; }
   uint64_t offset_of(const void* at) const { return static_cast<const std::byte*>(at) - base_; }
   Persistence mode() const { return mode_; }
-  // Whether a fence has ever failed. Nothing is known to be durable from then on.
-  bool failed() const { return failed_.load(std::memory_order_relaxed); }
+  // Null unless the mode is kMsync, the only one that can fail.
+  FileSync* file_sync() const { return file_sync_.get(); }
+  // Whether a fence or a store has failed, in any process; and with which errno.
+  bool failed() const { return mode_ == Persistence::kMsync && error() != 0; }
+  [[gnu::cold]] int error() const;
 
   // Stores to the cache alone.
   template <typename T>
   void put(T& word, std::type_identity_t<T> value) {
-    store_once(word, value);
-    stored(&word, sizeof word);
+    if (!watched_) [[likely]] {
+      store_once(word, value);
+    } else if (admits(&word, sizeof word)) {
+      store_once(word, value);
+      stored(&word, sizeof word);
+    }
   }
   void put(void* to, const void* from, size_t bytes) {
-    cpu::copy(to, from, bytes);
-    stored(to, bytes);
+    watched_ ? put_watched(to, from, bytes) : cpu::copy(to, from, bytes);
   }
 
   void write_back(const void* from, size_t bytes, Site site = Site::here()) {
@@ -78,13 +85,9 @@ class Medium {
   void zero(void* to, size_t bytes, Site site = Site::here());
 
   void fence(Site site = Site::here()) {
-    if (mode_ == Persistence::kMsync) [[unlikely]] {
-      sync_file();
-    } else if (mode_ != Persistence::kVolatile) {
-      cpu::store_fence();
-    }
-    if (recorder_ != nullptr) [[unlikely]] {
-      recorder_->fenced(site);
+    if (mode_ != Persistence::kVolatile) cpu::store_fence();
+    if (watched_) [[unlikely]] {
+      fence_watched(site);
     }
   }
 
@@ -95,18 +98,21 @@ class Medium {
     }
   }
   void written_back(const void* at, size_t bytes, Site site) {
-    if (recorder_ != nullptr) [[unlikely]] {
-      recorder_->written_back(offset_of(at), bytes, site);
+    if (watched_) [[unlikely]] {
+      write_back_watched(at, bytes, site);
     }
   }
-  [[gnu::noinline]] void sync_file();
+  [[gnu::cold, gnu::noinline]] bool admits(void* to, size_t bytes);
+  [[gnu::cold, gnu::noinline]] void put_watched(void* to, const void* from, size_t bytes);
+  [[gnu::cold, gnu::noinline]] void write_back_watched(const void* at, size_t bytes, Site site);
+  [[gnu::cold, gnu::noinline]] void fence_watched(Site site);
 
   std::byte* const base_;
-  const size_t bytes_;
   const Persistence mode_;
+  const bool watched_;  // by either of the last two, so that the other modes test one flag
   const cpu::Instructions instructions_;
   Recorder* const recorder_ = next_recorder;
-  std::atomic<bool> failed_ = false;
+  const std::shared_ptr<FileSync> file_sync_;
 };
 
 }  // namespace arckfs_internal

@@ -2,15 +2,13 @@
 
 #include <filesystem>
 
+#include "corestate/room.h"
+
 namespace arckfs_internal {
 namespace {
 
 bool is_fenced(Persistence mode) {
   return mode == Persistence::kFlush || mode == Persistence::kEadr;
-}
-
-Status written(const Medium& medium) {
-  return medium.failed() ? Failure{EIO, "cannot write to the pool"} : Status(kOk);
 }
 
 // A label or a path counts once that byte is there.
@@ -23,6 +21,14 @@ void put_first_byte_last(Medium& medium, PageNumber page, const void* from, size
 }
 
 }  // namespace
+
+Failure write_failure(int error) {
+  return {error, "cannot write to the pool: " + errno_failure(error).cause};
+}
+
+Status written(const Medium& medium) {
+  return medium.failed() ? write_failure(medium.error()) : Status(kOk);
+}
 
 Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superblock) {
   Storage storage;
@@ -55,7 +61,58 @@ Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superbl
     storage.healths_.push_back(
         health_of(storage.files_[number].fd.get(), storage.device(number), storage.persistence()));
   }
+  if (storage.persistence() == Persistence::kMsync) {
+    storage.file_sync_ = FileSync::for_owner(storage.windows());
+  }
   return storage;
+}
+
+std::vector<Window> Storage::windows() const {
+  std::vector<Window> windows;
+  for (uint32_t i = 0; i < geometry().region_count; ++i) {
+    const arckfs_region& region = geometry().regions[i];
+    const PageNumber first = arckfs_region_start(&geometry(), i);
+    windows.push_back({base() + first * kPageBytes, (region.end - first) * kPageBytes,
+                       files_[region.device].fd.get(), region.offset});
+  }
+  for (uint32_t number = 0; number < files_.size(); ++number) {
+    windows.push_back({device(number).base(), kHugePageBytes, files_[number].fd.get(), 0});
+  }
+  return windows;
+}
+
+Status Storage::reserve_room() const {
+  for (uint32_t number = 0; number < files_.size(); ++number) {
+    const Status reserved = arckfs_internal::reserve_room(
+        files_[number].fd.get(), device_bytes(geometry(), number), file_sync_ != nullptr);
+    if (!reserved.ok()) return about_device(files_, number, reserved.failure());
+  }
+  return kOk;
+}
+
+bool Storage::may_need_room() const {
+  for (uint32_t number = 0; number < files_.size(); ++number) {
+    const uint64_t bytes = device_bytes(geometry(), number);
+    if (arckfs_internal::may_need_room(files_[number].fd.get(), bytes)) return true;
+  }
+  return false;
+}
+
+Status Storage::make_private() const {
+  for (const Window& window : windows()) {
+    if (Status made = make_private_without_holes(window); !made.ok()) return made;
+  }
+  return kOk;
+}
+
+Status Storage::sync_files() const {
+  for (uint32_t number = 0; file_sync_ != nullptr && number < files_.size(); ++number) {
+    if (fdatasync(files_[number].fd.get()) == 0) continue;
+    const int error = errno;
+    file_sync_->fail_to_write(error);
+    return about_device(files_, number, write_failure(error));
+  }
+  return kOk;
 }
 
 std::array<int32_t, ARCKFS_MAX_REGIONS> Storage::nodes() const {
@@ -161,7 +218,7 @@ Status Storage::begin_session() const {
       if (medium.failed()) return written(medium);
     }
   }
-  Medium pool(base(), pool_bytes(superblock()), persistence());
+  Medium pool = pool_medium();
   catch_up_superblocks(pool, superblock());
   return written(pool);
 }
@@ -171,7 +228,6 @@ void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblo
   pool.fence();
   pool.copy(&copy.checksum, &superblock.checksum, sizeof copy - sizeof copy.magic);
   pool.fence();
-  if (pool.failed()) return;
   pool.store(copy.magic, ARCKFS_MAGIC);
   pool.fence();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "corestate/device_files.h"
+#include "corestate/file_sync.h"
 #include "corestate/health.h"
 
 namespace arckfs_internal {
@@ -37,6 +38,18 @@ class Storage {
   // any label or path that has been erased.
   Status begin_session() const;
 
+  // Sees to it that no load or store will raise SIGBUS for want of a block, as corestate/room.h
+  // does.
+  Status reserve_room() const;
+  bool may_need_room() const;
+  // Instead, keeps this process's stores from the files, and so needs no room.
+  Status make_private() const;
+  // In the mode kMsync, writes whatever is dirty, whoever stored it. A failure counts as a fence's.
+  Status sync_files() const;
+
+  // Each region, and then the start of each device.
+  std::vector<Window> windows() const;
+  Medium pool_medium() const { return {base(), pool_bytes(superblock()), persistence()}; }
   // The start of one device.
   Medium medium_of(uint32_t number) const {
     return {device(number).base(), kHugePageBytes, persistence()};
@@ -52,8 +65,13 @@ class Storage {
   std::vector<Health> healths_;
   std::unique_ptr<arckfs_superblock> superblock_;
   Mapping memory_;
+  std::shared_ptr<FileSync> file_sync_;  // in the mode kMsync
   Persistence native_ = Persistence::kAuto;
 };
+
+Failure write_failure(int error);
+// Fails if the medium has.
+Status written(const Medium& medium);
 
 // Replaces one copy of the superblock. A crash leaves it whole, or marked as being replaced.
 void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblock& superblock);

@@ -65,12 +65,21 @@ Status erase(int fd, uint64_t bytes, mode_t mode) {
   if (fchmod(fd, kind.info.st_mode) != 0) return system_failure("cannot set the mode");
   if (ftruncate(fd, 0) != 0 || fsync(fd) != 0) return system_failure("cannot empty the file");
   if (fchmod(fd, mode) != 0) return system_failure("cannot set the mode");
+  forgo_copy_on_write(fd);
   return extend_with_zeros(fd, 0, bytes);
 }
 
-}  // namespace
+// Whoever takes the default on such a device expects what its name promises.
+Status check_durable(int fd, Persistence asked) {
+  if (asked != Persistence::kAuto || Kind(fd).is_file()) return kOk;
+  Result<Device> device = Device::map(fd);
+  if (!device.ok()) return device.failure();
+  if (!device->needs_host_flush()) return kOk;
+  return Failure{EMEDIUMTYPE, std::string(kNeedsHostFlush) +
+                                  "; use a file on a file system there, or --persistence volatile"};
+}
 
-std::string in_mebibytes(uint64_t bytes) { return std::to_string(bytes >> 20) + " MiB"; }
+}  // namespace
 
 void erase_memory(std::byte* base, uint64_t bytes, Persistence mode) {
   Medium medium(base, bytes, mode);
@@ -185,6 +194,11 @@ Status Blanks::add(const std::string& path, uint64_t wanted, bool force,
 Result<Storage> Blanks::prepare(const arckfs_superblock& superblock, mode_t mode) {
   const size_t count = files_.size();
   for (size_t number = kept_; number < count; ++number) {
+    const Status durable =
+        check_durable(files_[number].fd.get(), static_cast<Persistence>(superblock.persistence));
+    if (!durable.ok()) return about_device(files_, number, durable.failure());
+  }
+  for (size_t number = kept_; number < count; ++number) {
     const Status erased =
         erase(files_[number].fd.get(), device_bytes(superblock.geometry, number), mode);
     if (!erased.ok()) return about_device(files_, number, erased.failure());
@@ -202,6 +216,7 @@ Result<Storage> Blanks::prepare(const arckfs_superblock& superblock, mode_t mode
 }
 
 Status Blanks::publish(const Storage& storage) const {
+  if (Status whole = written(storage.pool_medium()); !whole.ok()) return whole;
   const DeviceFiles& files = storage.files();
   for (size_t number = files.size(); number-- > kept_;) {
     const auto& [path, fd] = files[number];

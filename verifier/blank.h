@@ -1,11 +1,10 @@
 // Files and DAX devices that are about to become part of a pool.
 #pragma once
 
+#include "corestate/room.h"
 #include "corestate/storage.h"
 
 namespace arckfs_internal {
-
-std::string in_mebibytes(uint64_t bytes);
 
 // Zeroes memory that may hold a pool. A crash leaves all of that pool, or no pool.
 void erase_memory(std::byte* base, uint64_t bytes, Persistence mode);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "verifier/copies.h"
 #include "verifier/engine.h"
 #include "verifier/opening.h"
 #include "verifier/poison.h"
 #include "verifier/repair.h"
 #include "verifier/retirement.h"
 #include "verifier/shutdowns.h"
+#include "verifier/write_errors.h"
 
 namespace arckfs_internal {
 namespace {
@@ -79,6 +81,17 @@ Status finish_with_wounds(Pool& pool, const arckfs_geometry& geometry, const Pag
   return kOk;
 }
 
+// Makes what is mapped the same as what the disk holds, by way of the cache if this is a repair.
+Status face_the_disk(const Storage& storage, bool repair, std::vector<std::string>& problems) {
+  Result<uint64_t> saved = repair ? save_cache(storage) : uint64_t{0};
+  if (!saved.ok()) return saved.failure();
+  if (*saved != 0) {
+    problems.push_back("pages that were in the cache but not on the disk: " +
+                       std::to_string(*saved));
+  }
+  return read_from_disk(storage);
+}
+
 }  // namespace
 
 Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superblock,
@@ -124,15 +137,30 @@ Result<FsckReport> check_pool(const std::string& path, const FsckOptions& option
     return known.failure();
   std::vector<std::string> problems = describe_poisoned_heads(*storage);
   if (!options.repair && !problems.empty()) return unchecked(problems);
-  if (Status erased = erase_poisoned_heads(*storage); !erased.ok()) return erased.failure();
-  Status status = storage->begin_session();
+  // A check alone leaves a sparse or reflinked copy as small as it is, and works on a full disk.
+  const bool in_private = !options.repair && storage->may_need_room();
+  const bool had_heads = problems.empty();
+  Status status = in_private ? storage->make_private() : storage->reserve_room();
+  if (status.ok()) status = erase_poisoned_heads(*storage);
+  if (!status.ok()) return status.failure();
+  if (const auto failed = describe_write_error(*storage)) {
+    problems.push_back(*failed);
+    if (!options.repair) return unchecked(problems);  // and the cache is kept for the repair
+  }
+  status = face_the_disk(*storage, options.repair, problems);
+  if (status.ok()) status = forget_errors(*storage);
+  if (status.ok()) status = storage->begin_session();
   const std::vector<std::string> unsafe = find_unsafe_shutdowns(*storage);
   problems.insert(problems.end(), unsafe.begin(), unsafe.end());
   if (status.ok() && unsafe.empty()) status = mark_in_use(*storage);
+  const Pages poisoned = poisoned_pages(*storage);
+  const bool has_counts = had_heads && !poisoned.contains(storage->geometry().pages - 1);
+  const bool is_copy = has_counts && is_live_copy(*storage);
+  const bool counts_opening = has_counts && !is_copy && !in_private;
+  if (status.ok() && counts_opening) status = note_opened(*storage);
   if (!status.ok()) return status.failure();
 
   FsckOptions with_poison = options;
-  const Pages poisoned = poisoned_pages(*storage);
   with_poison.poisoned.assign(poisoned.begin(), poisoned.end());
   with_poison.suspect = !unsafe.empty();
   with_poison.clear = std::bind_front(clear_pages, std::cref(*storage));
@@ -143,8 +171,14 @@ Result<FsckReport> check_pool(const std::string& path, const FsckOptions& option
   report->repaired = options.repair && report->problem_count != 0;
   for (std::string& line : describe_hidden_poison(*storage))
     report->notes.push_back(std::move(line));
+  if (is_copy) report->notes.push_back(std::string(kLiveCopy) + ", so its files may be torn");
+  if (in_private) return report;
 
-  if (options.repair && !unsafe.empty()) status = mark_in_use(*storage);
+  // A damaged copy stays marked as a copy, so that it is not served.
+  const bool sound = report->problem_count == 0 || report->repaired;
+  if (sound && !counts_opening) status = note_opened(*storage);
+  if (status.ok() && (sound || counts_opening)) status = note_stopped(*storage);
+  if (status.ok() && options.repair && !unsafe.empty()) status = mark_in_use(*storage);
   if (status.ok()) status = mark_stopped(*storage);
   return status.ok() ? std::move(report) : status.failure();
 }

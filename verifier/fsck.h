@@ -44,7 +44,8 @@ struct FsckOptions {
 };
 
 // Stops an idle verifier, retires poison and finishes any recovery, as opening the pool would;
-// changes nothing else unless asked to repair. Fails with EBUSY while programs are attached.
+// changes nothing else unless asked to repair. It reads the disk, and not the page cache. Fails
+// with EBUSY while programs are attached.
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options = {});
 
 // The same, of a pool that is mapped and out of service.

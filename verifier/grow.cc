@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "verifier/blank.h"
+#include "verifier/copies.h"
 #include "verifier/engine.h"
 #include "verifier/opening.h"
 #include "verifier/shutdowns.h"
@@ -90,8 +91,8 @@ Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_sup
   // The one that is replaced first must not be the only good one.
   Superblocks& copies = *reinterpret_cast<Superblocks*>(base);
   put_superblock(pool, copies[is_intact(copies[0]) ? 1 : 0], grown);
-  if (!pool.failed()) catch_up_superblocks(pool, grown);
-  if (pool.failed()) return Failure{EIO, "cannot write to the pool"};
+  catch_up_superblocks(pool, grown);
+  if (pool.failed()) return written(pool);
   Result<std::unique_ptr<Engine>> engine = Engine::open(base, geometry, mode);
   return engine.ok() ? (*engine)->recover() : engine.failure();
 }
@@ -112,7 +113,7 @@ Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
   Result<arckfs_superblock> grown =
       planned.ok() ? plan_growth(old->superblock(), geometry) : planned.failure();
   if (!grown.ok()) {
-    static_cast<void>(mark_stopped(*old));
+    static_cast<void>(close_storage(*old));
     return grown.failure();
   }
 
@@ -132,6 +133,7 @@ Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
   if (done.ok()) done = blanks.publish(*storage);
   if (done.ok())
     done = grow_memory(storage->base(), old->geometry(), *grown, storage->persistence());
+  if (done.ok()) done = note_stopped(*storage);
   if (done.ok()) done = mark_stopped(*storage);
   if (!done.ok()) return done.failure();
   return Grown{pool_bytes(old->superblock()), pool_bytes(*grown)};

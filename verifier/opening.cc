@@ -4,9 +4,12 @@
 
 #include "controller/rendezvous/node.h"
 #include "controller/rendezvous/stop.h"
+#include "verifier/copies.h"
+#include "verifier/fsck.h"
 #include "verifier/poison.h"
 #include "verifier/retirement.h"
 #include "verifier/shutdowns.h"
+#include "verifier/write_errors.h"
 
 namespace arckfs_internal {
 namespace {
@@ -69,12 +72,50 @@ Status deal_with_poison(const Storage& storage, bool running) {
   return kOk;
 }
 
+Status deal_with_errors(const Storage& storage, bool running) {
+  if (const auto failed = describe_write_error(storage)) return needs_repair(*failed);
+  const Medium pool = storage.pool_medium();
+  if (running) return written(pool);
+  if (Status forgotten = forget_errors(storage); !forgotten.ok()) return forgotten;
+  // Whoever heard of a failed write may have been killed before it could say so.
+  return is_in_use(pool) ? read_from_disk(storage) : kOk;
+}
+
+Status check_copy(const Storage& storage) {
+  Result<FsckReport> report =
+      check_memory(storage.base(), storage.superblock(), storage.persistence(), {});
+  if (!report.ok()) return report.failure();
+  if (report->problem_count != 0) return needs_repair(std::string(kLiveCopy) + ", and is damaged");
+  syslog(LOG_WARNING, "%s", live_copy_warning().c_str());
+  return kOk;
+}
+
+void log_hazards(const Storage& storage) {
+  if (storage.device(0).needs_host_flush()) {
+    syslog(LOG_WARNING, "%s; so the pool will not survive a crash of the host", kNeedsHostFlush);
+  }
+  if (FileSync* const sync = storage.pool_medium().file_sync()) {
+    sync->on_stop = [](int error) {
+      syslog(LOG_ERR, "%s; every call fails until its programs have ended",
+             write_failure(error).cause.c_str());
+    };
+  }
+}
+
 Result<Storage> begin(Result<Storage> storage, bool locked) {
   if (!storage.ok()) return storage;
   const bool running = !locked || hosted::is_locked(storage->files()[0].fd.get(),
                                                     hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
+  // One who only looks needs room only in tmpfs.
+  if (locked || storage->device(0).native() == Persistence::kVolatile) {
+    if (Status reserved = storage->reserve_room(); !reserved.ok()) return reserved.failure();
+  }
+  const bool has_heads = describe_poisoned_heads(*storage).empty();
+  if (Status dealt = has_heads ? deal_with_errors(*storage, running) : kOk; !dealt.ok()) {
+    return dealt.failure();
+  }
   // Before any page is retired, since the tables may be among what was lost.
-  if (locked && describe_poisoned_heads(*storage).empty()) {
+  if (locked && has_heads) {
     if (Status begun = storage->begin_session(); !begun.ok()) return begun.failure();
     if (const auto lost = find_unsafe_shutdowns(*storage); !lost.empty()) {
       return needs_repair(lost[0]);
@@ -82,6 +123,14 @@ Result<Storage> begin(Result<Storage> storage, bool locked) {
     if (Status marked = mark_in_use(*storage); !marked.ok()) return marked.failure();
   }
   if (Status dealt = deal_with_poison(*storage, running); !dealt.ok()) return dealt.failure();
+  if (!locked) return storage;
+
+  const bool is_copy = !running && is_live_copy(*storage);
+  if (Status checked = is_copy ? check_copy(*storage) : kOk; !checked.ok()) {
+    return checked.failure();
+  }
+  if (Status noted = note_opened(*storage, is_copy); !noted.ok()) return noted.failure();
+  log_hazards(*storage);
   return storage;
 }
 
@@ -106,18 +155,15 @@ Result<Storage> open_out_of_service(const std::string& path) {
 
 // A verifier that took a pool over in the module has no lock, and whoever stopped it may have that.
 Status close_storage(const Storage& storage) {
-  bool has_news = storage.files().size() > 1;
-  for (uint32_t number = 0; number < storage.files().size(); ++number) {
-    has_news = has_news || storage.health(number).shutdowns;
-  }
   const DeviceFile& first = storage.files()[0];
-  const bool alone = has_news && lock_device(first) &&
-                     hosted::try_lock(first.fd.get(), F_WRLCK, hosted::kGateLock);
+  const bool alone =
+      lock_device(first) && hosted::try_lock(first.fd.get(), F_WRLCK, hosted::kGateLock);
   // Meanwhile, `mkfs` or `grow` may have come and gone.
   auto now = read_superblock(first.fd.get());
   if (!alone || !now.ok() || (*now)->checksum != storage.superblock().checksum) return kOk;
-  const Status advanced = storage.begin_session();  // past any copy made while the pool was in use
-  return advanced.ok() ? mark_stopped(storage) : advanced;
+  Status done = storage.begin_session();  // past any copy made while the pool was in use
+  if (done.ok()) done = note_stopped(storage);
+  return done.ok() ? mark_stopped(storage) : done;
 }
 
 }  // namespace arckfs_internal

@@ -9,7 +9,8 @@ namespace arckfs_internal {
 // Reads the superblock afresh, since the pool may have grown before the lock was taken. It locks
 // the other devices too, unless `lock` is false because the module has them.
 //
-// It retires what poison it can, marks the pool as in use, and refuses one that needs a repair.
+// It allocates what the files lack, retires what poison it can, checks a copy that was made in use,
+// marks the pool as in use, and refuses one that needs a repair.
 Result<Storage> open_storage(const hosted::PoolFile& pool, bool lock = true);
 
 // The same for a tool, which first stops the pool. Clients and verifiers stay out while it is open.

@@ -11,7 +11,7 @@
 #include <span>
 
 #include "controller/hosted/platform.h"
-#include "corestate/superblock.h"
+#include "corestate/storage.h"
 #include "verifier/checks/checks.h"
 #include "verifier/lost_and_found.h"
 #include "verifier/retirement.h"
@@ -394,7 +394,7 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
     place.add(verdict, inode);
     verdict.commit();
   }
-  if (pool.failed()) return Failure{EIO, "cannot write to the pool"};
+  if (pool.failed()) return write_failure(pool.error());
   return lost.size();
 }
 

@@ -20,7 +20,7 @@ Status set_use(const Storage& storage, uint32_t number, arckfs_use use) {
   medium.store(label.use, use);
   medium.fence();
   flush_label(storage, number);
-  return medium.failed() ? Failure{EIO, "cannot write to the pool"} : Status(kOk);
+  return written(medium);
 }
 
 }  // namespace

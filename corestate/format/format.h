@@ -130,10 +130,29 @@ struct arckfs_label {
 };
 static_assert(sizeof(struct arckfs_label) == ARCKFS_LINE_BYTES, "one line");
 
+/* Whether and where the pool is in use, and what has stopped it. Zeros say nothing. */
+struct arckfs_service_record {
+	uint64_t place;	      /* a hash of the identity of the first device, as last opened */
+	uint64_t count;	      /* rises at each opening and clean stop; odd while in use */
+	uint64_t copied;      /* `count`, if that opening was of a copy made while in use */
+	uint32_t write_error; /* an errno: the page cache may hold what the disk does not */
+	uint32_t store_error; /* an errno: the file system refused a store, and nothing was lost */
+	uint64_t spare[4];
+};
+static_assert(sizeof(struct arckfs_service_record) == ARCKFS_LINE_BYTES, "one line");
+
+/* The pool ends with the inode record of a page of the tables, which can be no inode. */
+struct arckfs_last_line {
+	uint64_t spare[7];
+	uint64_t count; /* as in the service record */
+};
+static_assert(sizeof(struct arckfs_last_line) == ARCKFS_LINE_BYTES, "one line");
+
 /* The first device's label page. */
 struct arckfs_home_page {
 	struct arckfs_label label;
-	uint64_t spare[24];
+	struct arckfs_service_record service;
+	uint64_t spare[16];
 	char path[3840]; /* where that device was last opened, if the pool has others */
 };
 static_assert(sizeof(struct arckfs_home_page) == ARCKFS_PAGE_BYTES, "one page");

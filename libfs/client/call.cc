@@ -14,6 +14,7 @@ constexpr uint64_t kMostPagesAwaitingCommit = 16384;
 int Call::request(const arckfs_request& request, arckfs_reply& reply) {
   if (!std::exchange(has_asked_, true)) store_once(worker.shared.call, now_ns(CLOCK_MONOTONIC));
   client.channel->request(worker.number, request, reply);
+  if (reply.result == -EIO && pool.failed()) reply.result = -pool.error();
   if (reply.result == -EKEYEXPIRED) {
     user_changed_ = true;
     reply.result = -EAGAIN;
@@ -55,7 +56,8 @@ int Call::surrender(bool forget_read_leases) {
 // Returns what the call should: kRetry, an error, or zero for the attempt's own result.
 int Call::conclude(int error) {
   now_ = 0;
-  if (pool.failed() || (std::exchange(evicted_, false) && error != kRetry)) return -EIO;
+  if (pool.failed()) return -pool.error();
+  if (std::exchange(evicted_, false) && error != kRetry) return -EIO;
   // Not between attempts: settling would undo what a frozen file's last attempt prepared.
   if (error != kRetry && std::exchange(has_chores_, false)) {
     if (const uint64_t ticket = std::exchange(commit_afterwards_, 0)) commit_quietly(ticket);

@@ -44,8 +44,9 @@ PageNumber PageCache::pop_striped() {
   return page;
 }
 
+// A call whose stores are lost may ask for more pages than it counted on.
 PageNumber PageCache::run_out() const {
-  ARCKFS_CHECK(load_once(evicted_) >= serial());
+  ARCKFS_CHECK(load_once(evicted_) >= serial() || pool_.failed());
   return 0;
 }
 

@@ -104,7 +104,7 @@ ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, si
   client->protection.allow_loads();
   const iovec part{to, std::min(room, known.bytes())};
   const bool sound = copy_out(client->pool, known.entries.data(), {&part, part.iov_len});
-  if (!known.is_good(*client)) {
+  if (!known.is_good(*client) || client->pool.failed()) {
     if (part.iov_len != 0) std::memset(to, 0, part.iov_len);  // it may have been another file's
     return -ESTALE;
   }

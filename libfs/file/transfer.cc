@@ -86,7 +86,7 @@ void Transfer::help(size_t team) {
   while (lane.taken++ < lane.shares.size()) {
     copy_share(lane, lane.shares.size() - ++lane.taken_by_team);
   }
-  // The caller's fence waits for the caller's stores alone; unless it is an msync().
+  // The caller's fence waits for the caller's stores alone; unless it is a FileSync's.
   if (direction_ == kToPool && pool_.mode() != Persistence::kMsync) pool_.fence();
 }
 
