@@ -1,4 +1,4 @@
-// Power cuts inside mkfs, grow and fsck --repair.
+// Power cuts inside mkfs, grow, fsck --repair, and the opening and stopping of a pool.
 #include <gtest/gtest.h>
 
 #include <set>
@@ -9,6 +9,7 @@
 #include "tests/crash/operations.h"
 #include "tests/crash/wrecks.h"
 #include "verifier/blank.h"
+#include "verifier/copies.h"
 #include "verifier/grow.h"
 #include "verifier/mkfs.h"
 
@@ -197,6 +198,31 @@ TEST(PowerCut, InGrowLeavesEveryFileAtOneSizeOrTheOther) {
   cuts.explore(test_seed(), scaled(32, 2048), tally, check);
   std::map<std::string, bool> fences;
   cuts.hunt("corestate/storage.cc", check, fences);
+  report(tally);
+  EXPECT_EQ(tally.by_label().size(), 2U);
+  expect_all_missed(fences);
+}
+
+TEST(PowerCut, InOpeningOrStoppingIsNeverTakenForACopy) {
+  Memory memory;
+  const arckfs_geometry geometry = product::plan_geometry(memory.bytes().size());
+  const product::Whereabouts here{7, 0};
+  const Cuts cuts(memory, [&] {
+    product::Pool pool(memory.bytes().data(), geometry, kMode);
+    product::count_opening(pool, geometry, here, false);
+    product::count_stop(pool, geometry);
+  });
+  const Cuts::Check check = [&](bool ended) {
+    memory.record_next();
+    const product::Pool pool(memory.bytes().data(), geometry, kMode);
+    if (is_live_copy(pool, geometry, here)) throw Violation("it is taken for a copy");
+    if (ended && is_in_use(pool)) throw Violation("the stop did not last");
+    return is_in_use(pool) ? "in use" : "stopped";
+  };
+  Tally tally;
+  cuts.explore(test_seed(), 128, tally, check);
+  std::map<std::string, bool> fences;
+  cuts.hunt("verifier/copies.cc", check, fences);
   report(tally);
   EXPECT_EQ(tally.by_label().size(), 2U);
   expect_all_missed(fences);
