@@ -1,5 +1,5 @@
 add_library(arckfs-verification STATIC
-  acceptance.cc audit.cc blank.cc checkpoint.cc copies.cc engine.cc fsck.cc grow.cc locate.cc
+  acceptance.cc audit.cc blank.cc checkpoint.cc copies.cc engine.cc fsck.cc grow.cc locate.cc log.cc
   lost_and_found.cc mkfs.cc opening.cc orphans.cc poison.cc repair.cc retirement.cc salvage.cc
   settle.cc shutdowns.cc verdict.cc wounds.cc write_errors.cc
   calls/call.cc calls/directory_edit.cc calls/find.cc calls/map.cc
