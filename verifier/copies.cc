@@ -90,7 +90,7 @@ void count_opening(Medium& pool, const arckfs_geometry& geometry, Whereabouts he
   const uint64_t count = (std::max(record.count, here.count) + 1) | 1;
   pool.store(record.place, here.place);
   pool.store(record.count, count);
-  pool.store(record.copied, is_copy ? count : 0);
+  pool.store(record.copied, is_copy ? 1 : 0);
   pool.fence();  // or a crash could leave a stopped pool whose two counts differ
   pool.store(last_count(pool, geometry), count);
 }
@@ -111,6 +111,16 @@ Status note_opened(const Storage& storage, bool is_copy) {
   Medium pool = storage.pool_medium();
   count_opening(pool, storage.geometry(), Whereabouts::of(storage), is_copy);
   return count_in_file(storage, pool);
+}
+
+// Verdicts and new clients stand for all changes: the rest are verified by any recovery.
+void UseCounter::tick() {
+  const auto& state =
+      *reinterpret_cast<arckfs_state*>(storage_.base() + storage_.geometry().state * kPageBytes);
+  const uint64_t work = state.verifications + state.last_serial;
+  if (std::exchange(work_, work) == work) return;
+  const bool is_copy = service_record(storage_.base()).copied != 0;
+  static_cast<void>(note_opened(storage_, is_copy));  // a failure stops the pool by itself
 }
 
 Status note_stopped(const Storage& storage) {
@@ -135,7 +145,7 @@ bool serves_live_copy(const std::string& path) {
   const Descriptor fd(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
   const auto home = std::make_unique<arckfs_home_page>();
   return read_pages(fd.get(), ARCKFS_LABEL_PAGE, home.get(), sizeof *home).ok() &&
-         home->service.copied != 0 && home->service.copied == home->service.count;
+         home->service.copied != 0 && home->service.count % 2 != 0;
 }
 
 }  // namespace arckfs_internal

@@ -30,6 +30,19 @@ Status note_opened(const Storage& storage, bool is_copy = false);
 // Nobody else has the pool.
 Status note_stopped(const Storage& storage);
 
+// Raises the count while the pool is served, so that a copy which is put back after a crash is
+// behind the file's count too.
+class UseCounter {
+ public:
+  explicit UseCounter(const Storage& storage) : storage_(storage) {}
+  // Call several times a second. It stores nothing while the pool is idle.
+  void tick();
+
+ private:
+  const Storage& storage_;
+  uint64_t work_ = 0;
+};
+
 inline constexpr const char* kLiveCopy = "it is a copy that was made while the pool was in use";
 // For a copy that has passed its check.
 std::string live_copy_warning();

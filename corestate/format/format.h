@@ -133,8 +133,8 @@ static_assert(sizeof(struct arckfs_label) == ARCKFS_LINE_BYTES, "one line");
 /* Whether and where the pool is in use, and what has stopped it. Zeros say nothing. */
 struct arckfs_service_record {
 	uint64_t place;	      /* a hash of the identity of the first device, as last opened */
-	uint64_t count;	      /* rises at each opening and clean stop; odd while in use */
-	uint64_t copied;      /* `count`, if that opening was of a copy made while in use */
+	uint64_t count;	      /* only rises; odd while the pool is in use */
+	uint64_t copied;      /* 1 if the last opening was of a copy made while in use */
 	uint32_t write_error; /* an errno: the page cache may hold what the disk does not */
 	uint32_t store_error; /* an errno: the file system refused a store, and nothing was lost */
 	uint64_t spare[4];

@@ -209,7 +209,7 @@ TEST(PowerCut, InOpeningOrStoppingIsNeverTakenForACopy) {
   const product::Whereabouts here{7, 0};
   const Cuts cuts(memory, [&] {
     product::Pool pool(memory.bytes().data(), geometry, kMode);
-    product::count_opening(pool, geometry, here, false);
+    for (int tick = 0; tick < 3; ++tick) product::count_opening(pool, geometry, here, false);
     product::count_stop(pool, geometry);
   });
   const Cuts::Check check = [&](bool ended) {
