@@ -4,6 +4,7 @@
  */
 #include <linux/file.h>
 
+#include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
 
 struct keeper {
@@ -78,8 +79,21 @@ static int keeper_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
+/* A mapping holds the keeper where no descriptor is free. It has no pages. */
+static int keeper_mmap(struct file *file, struct vm_area_struct *area)
+{
+	static const struct vm_operations_struct no_pages;
+
+	if (!(area->vm_flags & VM_SHARED) || vma_pages(area) != 1)
+		return -EINVAL;
+	arckfs_change_flags(area, VM_DONTEXPAND | VM_DONTDUMP, 0);
+	area->vm_ops = &no_pages;
+	return 0;
+}
+
 static const struct file_operations keeper_operations = {
 	.owner = THIS_MODULE,
+	.mmap = keeper_mmap,
 	.release = keeper_release,
 };
 
