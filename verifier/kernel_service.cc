@@ -68,7 +68,7 @@ Status end_of_upcalls() {
                      "it again once the device is back"};
     case EHWPOISON:
       return Failure{errno,
-                     "the pool's tables are poisoned, so the pool has been stopped; run 'arckfs "
+                     "the pool's metadata is poisoned, so the pool has been stopped; run 'arckfs "
                      "fsck --repair'"};
     default:
       return system_failure("cannot hear from the module");

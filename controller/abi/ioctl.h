@@ -96,7 +96,7 @@ struct arckfs_showing {
 #define ARCKFS_IOCTL 0xbc
 #define ARCKFS_IOC_DESCRIBE _IOR(ARCKFS_IOCTL, 1, struct arckfs_description)
 #define ARCKFS_IOC_ASK _IOW(ARCKFS_IOCTL, 2, struct arckfs_asking)
-/* Returns a descriptor that keeps the shares alive. */
+/* Returns a descriptor that keeps the shares alive, as does a shared mapping of one page of it. */
 #define ARCKFS_IOC_KEEP _IOW(ARCKFS_IOCTL, 3, struct arckfs_keeping)
 /* Maps pages of the pool again, as one more part of the same client. */
 #define ARCKFS_IOC_SHOW _IOW(ARCKFS_IOCTL, 4, struct arckfs_showing)
@@ -173,7 +173,7 @@ struct arckfs_verdict {
 #define ARCKFS_IOC_SERVE _IOW(ARCKFS_IOCTL, 16, struct arckfs_serving)
 /*
  * Fills an arckfs_inbox. ETIME if nothing came; ESHUTDOWN if the pool has been stopped. ENODEV if a
- * device has been removed, and EHWPOISON if the tables are poisoned: the pool must not be touched.
+ * device has been removed, and EHWPOISON if metadata is poisoned: the pool must not be touched.
  */
 #define ARCKFS_IOC_NEXT _IO(ARCKFS_IOCTL, 17)
 #define ARCKFS_IOC_COMMIT _IOWR(ARCKFS_IOCTL, 18, struct arckfs_verdict)

@@ -35,7 +35,8 @@ struct arckfs_medium {
 		char *origin; /* where page 0 would be */
 	} regions[ARCKFS_MAX_REGIONS];
 	bool flush;
-	seqcount_t puts; /* lets a fault read an owner whole */
+	struct xarray poisoned; /* by frame number, the pages that machine checks have reported */
+	seqcount_t puts;	/* lets a fault read an owner whole */
 };
 
 /* What one client can touch, and what it has. */
@@ -103,7 +104,6 @@ struct arckfs_platform {
 	struct arckfs_description description;
 	struct arckfs_medium medium;
 	struct arckfs_link link;
-	struct xarray poisoned; /* the pages that machine checks have reported */
 
 	struct mutex lock; /* held to run the core */
 	struct arckfs_tables tables;
@@ -133,6 +133,17 @@ struct arckfs_platform {
 	bool stirred;
 	struct completion finished;
 };
+
+/* Of an address in a medium. */
+static inline unsigned long arckfs_frame_at(const void *address)
+{
+	return PHYS_PFN((unsigned long)address - PAGE_OFFSET);
+}
+
+static inline bool arckfs_is_poisoned(struct arckfs_medium *medium, unsigned long frame)
+{
+	return !xa_empty(&medium->poisoned) && xa_load(&medium->poisoned, frame);
+}
 
 /* For tracepoints. */
 static inline u32 arckfs_node_number(const struct arckfs_platform *pool)

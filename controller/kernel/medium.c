@@ -1,6 +1,7 @@
 /* Reaches a DAX device's memory. */
 #include <linux/file.h>
 #include <linux/libnvdimm.h>
+#include <linux/sched/mm.h>
 
 #include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
@@ -83,6 +84,7 @@ void arckfs_medium_close(struct arckfs_medium *medium)
 		if (medium->regions[i].file)
 			fput(medium->regions[i].file);
 	}
+	xa_destroy(&medium->poisoned);
 }
 
 void arckfs_medium_put(struct arckfs_medium *medium, void *to, const void *from, size_t bytes)
@@ -117,12 +119,32 @@ void arckfs_medium_copy(struct arckfs_medium *medium, void *to, const void *from
 	cond_resched();
 }
 
+/*
+ * The kernel takes a poisoned page out of its own mapping, so this makes another. Stores that pass
+ * the cache by load nothing.
+ */
+static void zero_poisoned(unsigned long frame)
+{
+	struct page *page = pfn_to_page(frame);
+	void *alias;
+
+	while (!(alias = vmap(&page, 1, VM_MAP, PAGE_KERNEL)))
+		memalloc_retry_wait(GFP_KERNEL);
+	memcpy_flushcache(alias, page_address(ZERO_PAGE(0)), PAGE_SIZE);
+	vunmap(alias);
+}
+
+/* The core zeroes only whole pages. */
 void arckfs_medium_zero(struct arckfs_medium *medium, void *to, size_t bytes, const char *file,
 			int line)
 {
-	for (size_t done = 0; done < bytes; done += PAGE_SIZE)
-		arckfs_medium_copy(medium, to + done, page_address(ZERO_PAGE(0)),
-				   min(bytes - done, PAGE_SIZE), file, line);
+	for (void *page = to; page < to + bytes; page += PAGE_SIZE) {
+		if (arckfs_is_poisoned(medium, arckfs_frame_at(page)))
+			zero_poisoned(arckfs_frame_at(page));
+		else
+			arckfs_medium_copy(medium, page, page_address(ZERO_PAGE(0)), PAGE_SIZE,
+					   file, line);
+	}
 }
 
 void arckfs_medium_fence(struct arckfs_medium *medium, const char *file, int line)

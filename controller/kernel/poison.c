@@ -10,16 +10,29 @@
 #ifdef CONFIG_X86_MCE
 #include <asm/mce.h>
 
+static bool holds_metadata(const struct arckfs_tables *tables, u32 page)
+{
+	u8 role;
+
+	if (page >= tables->geometry.state)
+		return true;
+	role = READ_ONCE(tables->owners[page].role);
+	return role == ARCKFS_CHECKPOINT || role == ARCKFS_INODE || role == ARCKFS_INDEX ||
+	       role == ARCKFS_DIRECTORY;
+}
+
 static void lose_page(struct arckfs_platform *pool, u32 page)
 {
-	/* The module reads the tables itself, and the kernel cannot survive loading poison. */
-	if (page >= pool->tables.geometry.state) {
-		pr_err("%s: page %u, of the tables, is poisoned; stopping the pool\n", pool->name,
+	const unsigned long frame = arckfs_frame_at(arckfs_page(&pool->tables, page));
+
+	/* The module touches metadata itself, and the kernel does not survive loading poison. */
+	if (holds_metadata(&pool->tables, page)) {
+		pr_err("%s: page %u, of metadata, is poisoned; stopping the pool\n", pool->name,
 		       page);
 		arckfs_abandon_pool(pool, -EHWPOISON);
 		return;
 	}
-	if (!xa_store(&pool->poisoned, page, xa_mk_value(1), GFP_KERNEL | __GFP_NOFAIL))
+	if (!xa_store(&pool->medium.poisoned, frame, xa_mk_value(1), GFP_KERNEL | __GFP_NOFAIL))
 		pr_err_ratelimited("%s: page %u is poisoned\n", pool->name, page);
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++) {
 		struct arckfs_client *client = arckfs_get_client(pool, number);

@@ -37,7 +37,6 @@ static void free_pool(struct kref *refs)
 		vfree(pool->groups[group].memory);
 	kvfree(pool->share_keepers);
 	kvfree(pool->share_pages);
-	xa_destroy(&pool->poisoned);
 	kvfree(pool);
 }
 
@@ -170,7 +169,7 @@ static struct arckfs_platform *new_pool(const struct arckfs_serving *serving, de
 		.fops = &arckfs_node_operations,
 		.mode = 0666,
 	};
-	xa_init(&pool->poisoned);
+	xa_init(&pool->medium.poisoned);
 	mutex_init(&pool->lock);
 	mutex_init(&pool->link.lock);
 	init_waitqueue_head(&pool->link.changed);

@@ -356,9 +356,15 @@ static struct access access_to(const struct arckfs_client *client, u64 page)
 	return access;
 }
 
-static bool is_poisoned(const struct arckfs_client *client, u64 page)
+/* It means nothing for a page that is not the pool's. */
+static unsigned long pfn_of(const struct arckfs_client *client, u32 page)
 {
-	return !xa_empty(&client->pool->poisoned) && xa_load(&client->pool->poisoned, page);
+	return arckfs_frame_at(arckfs_page(&client->pool->tables, page));
+}
+
+static bool is_poisoned(const struct arckfs_client *client, u32 page)
+{
+	return arckfs_is_poisoned(&client->pool->medium, pfn_of(client, page));
 }
 
 static bool extends_to(const struct arckfs_client *client, const struct access *access, u64 page)
@@ -384,12 +390,6 @@ static void note_fault(struct arckfs_client *client, const struct access *access
 	if (access->reach)
 		note_mapped(access->reach, first, end);
 	trace_arckfs_fault(arckfs_node_number(client->pool), client->pid, first, end - first);
-}
-
-/* It means nothing for a page that is not the pool's. */
-static unsigned long pfn_of(const struct arckfs_client *client, u32 page)
-{
-	return PHYS_PFN((unsigned long)arckfs_page(&client->pool->tables, page) - PAGE_OFFSET);
 }
 
 /* A read-only page is never dirty, which is what keeps mprotect() from making it writable. */

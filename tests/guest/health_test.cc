@@ -75,5 +75,49 @@ TEST_F(Systemd, StatusSaysThatTheVerifierIsHung) {
   expect_verifier("up");
 }
 
+struct ShortTerm : Systemd {
+  ShortTerm() : Systemd("Environment=\"OPTIONS=--lease-term 1\"") {}
+};
+
+TEST_F(ShortTerm, AnEvictionIsLoggedCountedAndShownToRootAndItsUser) {
+  const std::string name = "two\nlines\xff";
+  {
+    const Client owner(pool);
+    owner.create(name, "text");
+    ASSERT_OK(owner.root().chmod(name, 0666));
+  }
+  static const Event* stuck_in_write = nullptr;
+  const Event stuck;
+  Child writer([&] {
+    become(alice());
+    stuck_in_write = &stuck;
+    const Client client(pool);
+    const arck::File file = client.open(name);
+    signal(SIGSEGV, [](int) {
+      for (stuck_in_write->set();;) pause();
+    });
+    const void* unreadable = mmap(nullptr, 4, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static_cast<void>(file.pwrite(unreadable, 4, 0));
+  });
+  stuck.wait(writer);
+  EXPECT_EQ(status_as_json()["evictions"], 0);
+  EXPECT_EQ(Client(pool).read(name), "text");
+  const ino_t inode = Client(pool).stat(name).st_ino;
+  const std::string pid = std::to_string(writer.pid());
+  writer.kill();
+
+  EXPECT_THAT(kernel_logged("evicted pid " + pid + ","),
+              ElementsAre(AllOf(HasSubstr("uid " + std::to_string(alice().uid)),
+                                testing::EndsWith("inode " + std::to_string(inode)))));
+  EXPECT_THAT(status("--prometheus"), has_metric("evictions_total", 1));
+  EXPECT_THAT(status(""), Contains(AllOf(HasSubstr(pid), HasSubstr("/two\\nlines\\xff"))));
+  const nlohmann::json own = status_as_json(alice().uid)["recent_evictions"].at(0);
+  EXPECT_EQ(own["pid"], writer.pid());
+  EXPECT_EQ(own["uid"], alice().uid);
+  EXPECT_EQ(own["inode"], inode);
+  const nlohmann::json others = status_as_json(bob().uid)["recent_evictions"].at(0);
+  for (const char* key : {"pid", "uid", "inode", "path"}) EXPECT_TRUE(others[key].is_null()) << key;
+}
+
 }  // namespace
 }  // namespace arckfs_test

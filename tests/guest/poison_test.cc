@@ -22,6 +22,8 @@ struct Poison : Systemd {
 
   // Returns once the module has acted on it.
   static void report(PageNumber page, const std::string& logged) {
+    const std::string line = "page " + std::to_string(page) + logged;
+    const size_t before = kernel_logged(line).size();
     uint64_t start = 0;
     std::ifstream("/sys/bus/dax/devices/dax0.0/resource") >> std::hex >> start;
     const std::string injector = "/sys/kernel/debug/mce-inject/";
@@ -30,7 +32,21 @@ struct Poison : Systemd {
     tell_kernel(injector + "misc", "0x86");                  // the address is physical
     tell_kernel(injector + "addr", std::to_string(start + page * kPageBytes + 64));
     tell_kernel(injector + "bank", "1");
-    wait_until([&] { return !kernel_logged("page " + std::to_string(page) + logged).empty(); });
+    wait_until([&] { return kernel_logged(line).size() > before; });
+  }
+
+  void expect_a_stop(const std::function<uint64_t(const Intruder&)>& choose_page) {
+    const Intruder client(pool);
+    const arck::File file = client.create("f", "text");
+    const size_t logged = service.logged("metadata is poisoned").size();
+    report(static_cast<PageNumber>(choose_page(client)), ", of metadata");
+    wait_until([&] { return service.property("ActiveState") == "failed"; });
+    EXPECT_EQ(service.logged("metadata is poisoned").size(), logged + 1);
+    wait_until([&] { return !std::filesystem::exists(pool.path()); });
+    EXPECT_FAILS(file.pwrite("more", 4, 0), EIO);
+
+    service.start();  // the memory itself is whole
+    EXPECT_EQ(Client(pool).read("f"), "text");
   }
 };
 
@@ -54,18 +70,26 @@ TEST_F(Poison, APageRaisesSigbusFromThenOnAndItsNeighboursDoNot) {
               testing::ElementsAre("BUS"));
 }
 
-TEST_F(Poison, InTheTablesItStopsThePool) {
+// The service's last check finds any free page that does not hold zeros.
+TEST_F(Poison, APageIsStillZeroedWhenItIsFreed) {
+  Client(pool).create("f", pattern(1, kPageBytes));
   const Intruder client(pool);
-  const arck::File file = client.create("f", "text");
-  report(client.inside().channel->facts().superblock.geometry.owners, ", of the tables");
-  wait_until([&] { return !service.logged("tables are poisoned").empty(); });
-  wait_until([&] { return !std::filesystem::exists(pool.path()); });
-  EXPECT_FAILS(file.pwrite("more", 4, 0), EIO);
+  {
+    const arck::File file = client.open("f");
+    read_at(file, 0, 1);
+    report(client.page_of(file), " is poisoned");
+  }
+  ASSERT_OK(client.root().unlink("f"));
+}
 
-  // The memory itself is whole.
-  wait_until([&] { return service.property("ActiveState") == "failed"; });
-  service.start();
-  EXPECT_EQ(Client(pool).read("f"), "text");
+TEST_F(Poison, InTheTablesItStopsThePool) {
+  expect_a_stop([](const Intruder& client) {
+    return client.inside().channel->facts().superblock.geometry.owners;
+  });
+}
+
+TEST_F(Poison, InAnInodeItStopsThePool) {
+  expect_a_stop([](const Intruder& client) { return client.stat("/").st_ino; });
 }
 
 }  // namespace
