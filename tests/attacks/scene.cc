@@ -21,7 +21,9 @@ void add_to_tree(const arck::File& directory, const std::string& prefix, Tree& t
            << ": ";
       arck::Result<arck::File> file = directory.open(entry.name, O_RDONLY | O_NOFOLLOW);
       if (S_ISLNK(info->st_mode)) {
-        text << directory.readlink(entry.name).value();
+        // A target is data, so its writer can make it one that no program is given.
+        const arck::Result<std::string> target = directory.readlink(entry.name);
+        text << (!target && target.error() == EUCLEAN ? "(damaged)" : target.value());
       } else if (file && S_ISDIR(info->st_mode)) {
         add_to_tree(file.value(), prefix + "/" + entry.name, tree);
       } else if (file) {
