@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <iomanip>
 #include <map>
 #include <memory>
 
