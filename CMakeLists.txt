@@ -62,6 +62,8 @@ function(arckfs_library name exported headers map pc)
   target_link_libraries(${name}-static INTERFACE $<INSTALL_INTERFACE:stdc++>)
   foreach(target ${name} ${name}-static)
     target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${headers}>)
+    # Before CMake 3.22, a project that has only C would fail on the bare feature.
+    target_compile_features(${target} INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
   endforeach()
 
   set(pc_includedir ${headers})

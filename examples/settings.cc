@@ -49,7 +49,7 @@ int main(int argc, char** argv) try {
   }
   const auto pool = arck::Pool::attach(argv[1]);
   if (!pool) {
-    std::cerr << argv[1] << ": " << arck::Pool::attach_error() << '\n';
+    std::cerr << arck::Pool::attach_error() << '\n';
     return 1;
   }
   const arck::File root = pool->root().value();

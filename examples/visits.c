@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
   }
   arckfs* fs = NULL;
   if (arckfs_attach(argv[1], NULL, &fs) != 0) {
-    (void)fprintf(stderr, "%s: %s\n", argv[1], arckfs_attach_error());
+    (void)fprintf(stderr, "%s\n", arckfs_attach_error());
     return 1;
   }
   arckfs_file* root = NULL;

@@ -43,6 +43,17 @@ class Installed(CommandTest):
         self.make_pool()
         self.assertEqual(self.output(made / "settings", "pool", "a", "1"), "a=1\n")
         self.assertEqual(self.output(made / "settings-static", "pool", "b", "2"), "a=1\nb=2\n")
+        self.assertEqual(
+            self.output(made / "attach-errors"),
+            "".join(
+                f"{line}\n"
+                for line in [
+                    "2 first: cannot open the pool: No such file or directory",
+                    "21 /: cannot open the pool: Is a directory",
+                    "2 arckfs: No such file or directory",
+                ]
+            ),
+        )
 
     @needs_root
     def test_a_set_id_program_runs_no_verifier_of_its_callers(self):
@@ -92,7 +103,13 @@ class Installed(CommandTest):
         rules = prefix / "share/bash-completion/completions/arckfs"
         for words, expected in [
             (["st"], ["status", "stop"]),
+            (["u"], ["umount", "unmount"]),
+            (["help", "gr"], ["grow"]),
             (["fsck", "--re"], ["--repair"]),
+            (["grow", "--s"], ["--size"]),
+            (["export", "--p"], ["--pool"]),
+            (["mount", "-o", "allow_o"], ["allow_other"]),
+            (["kv", "--pool", "p", "/", "g"], ["get"]),
             (["mkfs", "p", "--persistence", "f"], ["flush"]),
             (["run", "--", "ls", "--p"], []),
         ]:

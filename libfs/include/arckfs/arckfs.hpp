@@ -18,11 +18,14 @@
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -37,8 +40,66 @@ static_assert(sizeof(arckfs_status) == 128, "Result<arckfs_status> is such a typ
 namespace arck {
 inline namespace ARCKFS_CXX_ABI {
 
+class Pool;
 template <typename T>
 class Result;
+
+namespace detail {
+
+// Why an attach failed. A Result<Pool> has room only for a number, so the texts of the latest
+// failures are kept here; an older one is left with its errno.
+class AttachCause {
+ public:
+  // From arckfs_attach_error().
+  void note() noexcept {
+    Latest& all = latest();
+    const std::lock_guard lock(all.mutex);
+    number_ = ++all.count;
+    auto& text = all.texts[number_ % kKept];
+    std::snprintf(text.data(), text.size(), "%s", arckfs_attach_error());
+  }
+
+  void throw_if_known([[maybe_unused]] int error) const {
+#ifdef __cpp_exceptions
+    Latest& all = latest();
+    const std::lock_guard lock(all.mutex);
+    if (number_ != 0 && all.count - number_ < kKept) {
+      throw Error(error, all.texts[number_ % kKept].data());
+    }
+#endif
+  }
+
+ private:
+  static constexpr uint32_t kKept = 16;
+
+  // The text has the reason already, which std::system_error would append.
+  struct Error : std::system_error {
+    Error(int error, const char* cause)
+        : system_error(error, std::generic_category()), text(cause) {}
+    const char* what() const noexcept override { return text.what(); }
+    std::runtime_error text;
+  };
+
+  struct Latest {
+    std::mutex mutex;
+    // A shared library may have its own copy, whose numbers must not be taken for these.
+    uint32_t count = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(this));
+    std::array<std::array<char, 1024>, kKept> texts{};
+  };
+
+  static Latest& latest() noexcept {
+    static Latest all;
+    return all;
+  }
+
+  uint32_t number_ = 0;
+};
+
+struct NoCause {
+  void throw_if_known(int /*error*/) const noexcept {}
+};
+
+}  // namespace detail
 
 // Success, or an errno.
 template <>
@@ -78,16 +139,27 @@ class [[nodiscard]] Result {
   const T& value() const& { return *operator->(); }
   T value() && { return std::move(*operator->()); }
   T* operator->() {
-    outcome_.value();
+    check();
     return &value_;
   }
   const T* operator->() const {
-    outcome_.value();
+    check();
     return &value_;
   }
 
  private:
+  friend class Pool;
+
+  void check() const {
+    if (outcome_) return;
+    cause_.throw_if_known(error());
+    outcome_.value();
+  }
+
   Result<void> outcome_;
+  [[no_unique_address]] std::conditional_t<std::is_same_v<T, Pool>, detail::AttachCause,
+                                           detail::NoCause>
+      cause_;
   T value_;
 };
 
@@ -369,7 +441,8 @@ class Pool {
   Pool() noexcept = default;
   explicit Pool(arckfs* owned) noexcept : fs_(owned) {}
 
-  // The last two are those of arckfs_options.
+  // The last two are those of arckfs_options. After a failure, what() of the exception that
+  // value() throws names the pool and the cause.
   static Result<Pool> attach(Path pool, uint64_t flags = 0,
                              const char* trust_group = nullptr) noexcept {
     arckfs_options options{};
@@ -381,7 +454,9 @@ class Pool {
   static Result<Pool> attach(Path pool, const arckfs_options& options) noexcept {
     arckfs* attached = nullptr;
     const int returned = arckfs_attach(pool.c_str(), &options, &attached);
-    return {returned, Pool(returned < 0 ? nullptr : attached)};
+    Result<Pool> result(returned, Pool(returned < 0 ? nullptr : attached));
+    if (returned < 0) result.cause_.note();
+    return result;
   }
   // One line naming the cause of this thread's last failed attach().
   static std::string attach_error() { return arckfs_attach_error(); }
@@ -418,6 +493,8 @@ class Pool {
 
   std::unique_ptr<arckfs, Detach> fs_;
 };
+
+static_assert(sizeof(Result<Pool>) == 16 && sizeof(Result<int>) == 8, "see ARCKFS_CXX_ABI");
 
 }  // namespace ARCKFS_CXX_ABI
 }  // namespace arck

@@ -1,0 +1,2 @@
+// Compiles only if the target asks for C++20.
+#include <arckfs/kvfs.hpp>
