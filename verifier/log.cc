@@ -128,8 +128,8 @@ void LogWriter::append(const std::string& line) {
   std::ignore = write(file_.get(), line.data(), line.size());
 }
 
-Log read_log(const hosted::PoolFile& pool) {
-  Log log;
+PoolLog read_log(const hosted::PoolFile& pool) {
+  PoolLog log;
   for (const LogFile& file : log_files(log_prefix(pool))) {
     if (!made_by_user_of(pool.info, file.info)) continue;
     const Descriptor fd(open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));

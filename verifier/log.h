@@ -33,12 +33,12 @@ class LogWriter {
   Descriptor file_;
 };
 
-struct Log {
+struct PoolLog {
   std::string text;               // oldest first; untrusted bytes
   std::vector<uid_t> unreadable;  // other users whose verifiers have written a part of it
 };
 
-Log read_log(const hosted::PoolFile& pool);
+PoolLog read_log(const hosted::PoolFile& pool);
 // Removes the parts that this user may.
 void remove_log(const hosted::PoolFile& pool);
 

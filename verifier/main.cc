@@ -1,6 +1,7 @@
 // arckfs-verifier: the verifier of one pool, and with it the hosted controller if there is no
 // other.
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <sysexits.h>
 #include <syslog.h>
 #include <systemd/sd-daemon.h>
@@ -10,6 +11,7 @@
 #include <CLI/Formatter.hpp>
 
 #include "controller/rendezvous/node.h"
+#include "verifier/log.h"
 #include "verifier/service.h"
 
 namespace arckfs_internal {
@@ -32,14 +34,19 @@ int serve_on_demand(const std::string& path, Service service, int report) {
   for (int fd = 0; fd < output; ++fd) dup2(null, fd);
   closefrom(output + 1);
   std::array<int, 2> outcome{};
-  if (chdir("/") != 0 || pipe(outcome.data()) != 0) return errno;
-
-  const pid_t child = fork();
-  if (child < 0) return errno;
+  const pid_t child = chdir("/") == 0 && pipe(outcome.data()) == 0 ? fork() : -1;
+  if (child < 0) {
+    const Failure failure = system_failure("cannot start the verifier");
+    dprintf(output, "%s", failure.cause.c_str());
+    return failure.code;
+  }
   if (child > 0) {
     close(outcome[1]);
-    unsigned char code = EINTR;  // unless the child lives to say otherwise
-    return read(outcome[0], &code, 1) < 0 ? errno : code;
+    unsigned char code = 0;
+    if (TEMP_FAILURE_RETRY(read(outcome[0], &code, 1)) == 1) return code;
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : EXIT_FAILURE;
   }
   const auto tell = [&](unsigned char code) {
     if (outcome[1] < 0) return;
@@ -47,11 +54,18 @@ int serve_on_demand(const std::string& path, Service service, int report) {
     static_cast<void>(write(outcome[1], &code, 1) == 1);  // nobody may be left to listen
     close(std::exchange(outcome[1], -1));
   };
+  Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
+  std::optional<LogWriter> log;  // ends before the pool is unlocked, which `arckfs stop` waits for
+  if (pool.ok()) log.emplace(*pool);
   service.on_demand = true;
-  service.ready = [&] { tell(0); };
-  service.alive = [] {};
-  const Status status = serve(path, true, service);
-  if (!status.ok()) dprintf(output, "%s", status.failure().cause.c_str());
+  service.ready = [&] {
+    LogWriter::flush();
+    tell(0);
+  };
+  service.alive = LogWriter::flush;
+  const Status status = pool.ok() ? serve_hosted(*pool, service) : pool.failure();
+  if (!status.ok() && outcome[1] < 0) syslog(LOG_ERR, "%s", status.failure().cause.c_str());
+  if (!status.ok() && outcome[1] >= 0) dprintf(output, "%s", status.failure().cause.c_str());
   tell(status.ok() ? 0 : status.failure().code);
   return 0;
 }
@@ -121,7 +135,7 @@ int run(int argc, char** argv) {
   sigaction(SIGINT, &action, nullptr);
   signal(SIGPIPE, SIG_IGN);
   prctl(PR_SET_TIMERSLACK, 1000);  // its short sleeps lie in the path of a hand-off
-  const bool echo = report < 0 && getenv("JOURNAL_STREAM") == nullptr;
+  const bool echo = report >= 0 || getenv("JOURNAL_STREAM") == nullptr;
   openlog("arckfs-verifier", LOG_PID | (echo ? LOG_PERROR : 0), LOG_DAEMON);
   const Service service{
       static_cast<uint64_t>(std::llround(term * 1e9)), false, interrupted, {}, {}};

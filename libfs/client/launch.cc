@@ -62,6 +62,17 @@ int spawn(pid_t& child, const std::string& program, const std::string& pool, int
   return error;
 }
 
+// Of a verifier that gave no cause. As in a shell, it exits with 128 plus the signal that killed
+// its child. EINTR tells the caller that another try may succeed.
+Failure silent_end(const std::string& program, int status) {
+  const std::string subject = "the verifier, " + program + ", died as it started, ";
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+  if (signal <= 0)
+    return {EIO, subject + "with exit status " + std::to_string(WEXITSTATUS(status))};
+  const char* const name = sigabbrev_np(signal);
+  return {EINTR, subject + "of signal " + (name != nullptr ? name : std::to_string(signal))};
+}
+
 }  // namespace
 
 std::string find_in_installation(const std::string& name) {
@@ -98,7 +109,7 @@ Status launch_verifier(const std::string& pool) {
   if (read(from.get(), cause.data(), cause.size() - 1) > 0) {
     return Failure{WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : EIO, cause.data()};
   }
-  if (status != 0) return Failure{EINTR, "the verifier, " + program + ", died as it started"};
+  if (status != 0) return silent_end(program, status);
   return kOk;
 }
 

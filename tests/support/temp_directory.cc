@@ -15,6 +15,7 @@
 
 #include "controller/rendezvous/stop.h"
 #include "tests/support/child.h"
+#include "verifier/log.h"
 
 namespace arckfs_test {
 namespace {
@@ -44,7 +45,12 @@ void open_up(const fs::path& top, std::vector<fs::path>& pools) {
 void remove_tree(const fs::path& top) {
   std::vector<fs::path> pools;
   open_up(top, pools);
-  for (const fs::path& pool : pools) (void)arckfs_internal::stop_verifier(pool);
+  for (const fs::path& pool : pools) {
+    (void)arckfs_internal::stop_verifier(pool);
+    if (auto file = arckfs_internal::hosted::PoolFile::open(pool); file.ok()) {
+      arckfs_internal::remove_log(*file);
+    }
+  }
   std::error_code ignored;
   fs::remove_all(top, ignored);
 }
