@@ -9,14 +9,19 @@ _arckfs() {
     if declare -F _command_offset >/dev/null; then _command_offset $((i + 1)); fi
     return
   done
-  if ((COMP_CWORD == 1)); then
-    choices="--help --version $("$1" --help | sed -n '/^Subcommands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"
+  if ((COMP_CWORD == 1)) || [[ $subcommand == help ]]; then
+    ((COMP_CWORD > 1)) || choices="--help --version"
+    choices+=" unmount $("$1" --help | sed -n '/^Subcommands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"
   elif [[ $word == -* ]]; then
     choices=$("$1" "$subcommand" --help 2>/dev/null | sed -nE 's/^  (-.,)?(-[-a-z]+).*/\2/p')
   elif [[ $3 == --persistence ]]; then
     choices="auto flush eadr msync volatile"
   elif [[ $3 == --libfs ]]; then
     choices="arckfs fpfs"
+  elif [[ $3 == -o || $3 == --options ]]; then
+    choices="ro rw exec noexec suid nosuid dev nodev allow_other allow_root auto_unmount"
+  elif [[ $subcommand == kv && ${COMP_WORDS[2]} == --pool ]]; then
+    ((COMP_CWORD != 5)) || choices="get set rm ls"
   elif [[ $subcommand == kv ]] && ((COMP_CWORD == 4)); then
     choices="get set rm ls"
   fi

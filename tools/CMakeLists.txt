@@ -28,8 +28,10 @@ list(JOIN calls "\n" calls)
 file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
 
 add_executable(arckfs-command
-  main.cc bench.cc fsck.cc kv.cc grow.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
-  attachment.cc bench_arena.cc installation.cc messages.cc pool_choice.cc report.cc size.cc
+  main.cc grammar.cc
+  bench.cc fsck.cc kv.cc grow.cc log.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
+  attachment.cc bench_arena.cc holders.cc installation.cc memory.cc messages.cc mount_options.cc
+  pool_choice.cc report.cc size.cc suggest.cc
   layout.cc pool_image.cc stand_by.cc top/monitor.cc top/report.cc ../libfs/preload/reach.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")

@@ -1,14 +1,32 @@
 // The command's own hold on a pool.
 #include "tools/attachment.h"
 
+#include <algorithm>
+
+#include "tools/holders.h"
 #include "tools/messages.h"
+#include "verifier/copies.h"
 
 namespace arckfs_internal {
+namespace {
+
+// The library begins most causes with the path, cut short and with '?' for its control characters.
+// The command shows the whole of it, with escapes.
+Failure attach_failure(const std::string& pool, int code) {
+  std::string cause = arckfs_attach_error();
+  const auto alike = [](char shown, char byte) { return shown == byte || shown == '?'; };
+  const size_t named = std::ranges::mismatch(cause, pool, alike).in1 - cause.begin();
+  if (cause.compare(named, 2, ": ") == 0) cause.erase(0, named + 2);
+  return about(pool, with_visible_holders({code, cause}, pool));
+}
+
+}  // namespace
 
 Result<Attachment> Attachment::attach(const std::string& pool) {
   arckfs* fs = nullptr;
   const int result = arckfs_attach(pool.c_str(), nullptr, &fs);
-  if (result < 0) return about(pool, {-result, arckfs_attach_error()});
+  if (result < 0) return attach_failure(pool, -result);
+  if (serves_live_copy(pool)) complain("warning: " + pool + ": " + live_copy_warning());
   return Attachment(pool, fs);
 }
 

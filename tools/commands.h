@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tools/pool_choice.h"
+#include "tools/size.h"
 #include "verifier/grow.h"
 #include "verifier/mkfs.h"
 
@@ -32,7 +33,7 @@ struct StatusOptions {
   bool json = false;
   bool prometheus = false;
   bool no_start = false;
-  double timeout_seconds = 20;
+  double timeout_seconds = 5;
 };
 
 struct TransferOptions {
@@ -73,17 +74,23 @@ struct KvOptions {
 };
 
 int mkfs_command(const std::string& pool, const FormatOptions& options);
-int grow_command(const std::string& pool, const GrowOptions& options);
-// Names the option that would help either of those.
-Failure with_advice(Failure failure, uint64_t size_given);
+// Sets `options.bytes` from `size`.
+int grow_command(const std::string& pool, const NewSize& size, GrowOptions options);
+// For either of those: names the pool, and the option that would help or who is in the way.
+Failure with_advice(const std::string& pool, const std::vector<std::string>& more_devices,
+                    Failure failure, uint64_t size_given);
 // `command` ends with a null pointer. Without a report, returns only if that cannot be executed.
 int run_command(const NamedPool& named, const RunOptions& options, char* const* command);
 // Becomes the server, and so returns only if that could not be started.
 int mount_command(const std::string& pool, const MountOptions& options);
-int umount_command(const std::string& directory);
+// `given` is a mount point or a pool, or is empty if a pool is `named`.
+int umount_command(const NamedPool& named, const std::string& given);
 // `pool` is canonical.
 bool is_mounted_at(const std::string& pool, const std::string& directory);
 int status_command(const NamedPool& named, const StatusOptions& options);
+int log_command(const NamedPool& named);
+// Prints the log that `pool` has, if any, and removes it.
+void take_log(const std::string& pool);
 int transfer_command(const std::string& pool, const TransferOptions& options);
 int top_command(const NamedPool& named, const TopOptions& options);
 int stop_command(const NamedPool& named);

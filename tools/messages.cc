@@ -2,6 +2,7 @@
 #include "tools/messages.h"
 
 #include <absl/strings/escaping.h>
+#include <pwd.h>
 
 #include <clocale>
 #include <cstdio>
@@ -60,6 +61,11 @@ Failure with_path_advice(Failure failure, const std::string& path) {
 int fail(const Failure& failure, int exit_status) {
   complain(failure.cause);
   return exit_status;
+}
+
+std::string user_name(uid_t uid) {
+  const passwd* account = getpwuid(uid);
+  return account != nullptr ? account->pw_name : std::to_string(uid);
 }
 
 std::string describe_persistence(std::string_view mode, bool emulated) {

@@ -1,6 +1,8 @@
 // Turns bytes, such as file names, into lines that a terminal or a JSON reader can take.
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <string_view>
 
@@ -22,6 +24,9 @@ Failure with_path_advice(Failure failure, const std::string& path);
 
 // Complains of `failure` and returns `exit_status`.
 int fail(const Failure& failure, int exit_status);
+
+// The name of an account, or else its number.
+std::string user_name(uid_t uid);
 
 // A persistence mode, with a warning if the medium cannot honour it.
 std::string describe_persistence(std::string_view mode, bool emulated);

@@ -2,21 +2,25 @@
 #include <fmt/core.h>
 
 #include "tools/commands.h"
+#include "tools/holders.h"
 #include "tools/messages.h"
 #include "tools/size.h"
 
 namespace arckfs_internal {
 
-Failure with_advice(Failure failure, uint64_t size_given) {
+Failure with_advice(const std::string& pool, const std::vector<std::string>& more_devices,
+                    Failure failure, uint64_t size_given) {
   if (failure.code == EEXIST) failure.cause += "; --force overwrites it";
   if (failure.code == EINVAL && size_given == 0) failure.cause += "; give it a --size";
-  return failure;
+  return about(pool, with_holders(std::move(failure), pool, more_devices));
 }
 
 int mkfs_command(const std::string& pool, const FormatOptions& options) {
   Result<Formatted> made = format_pool(pool, options);
-  if (!made.ok())
-    return fail(with_advice(about(pool, made.failure()), options.bytes), kExitFailure);
+  if (!made.ok()) {
+    return fail(with_advice(pool, options.more_devices, made.failure(), options.bytes),
+                kExitFailure);
+  }
   fmt::print("{}: made a pool of {}, persistence {}\n", printable(pool), format_size(made->bytes),
              describe_persistence(name_of(made->persistence), made->emulated));
   if (!made->maps_pages) {

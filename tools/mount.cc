@@ -1,7 +1,6 @@
 // `arckfs mount` and `arckfs umount`.
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 #include <mntent.h>
 #include <poll.h>
 #include <spawn.h>
@@ -11,12 +10,14 @@
 
 #include <filesystem>
 
+#include "controller/rendezvous/node.h"
 #include "corestate/mapping.h"
 #include "libfs/mount_protocol.h"
 #include "tools/attachment.h"
 #include "tools/commands.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
+#include "tools/mount_options.h"
 
 namespace arckfs_internal {
 namespace {
@@ -24,26 +25,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kExitWaitMs = 10'000;
-
-// Leaves out those that are for mount(8) and systemd.
-Result<std::string> kernel_options(const std::vector<std::string>& lists) {
-  constexpr std::array kPassedOn{"ro", "rw", "exec", "noexec", "suid", "nosuid", "dev", "nodev"};
-  constexpr std::array kIgnored{"defaults", "auto",   "noauto",  "nofail", "_netdev",  "user",
-                                "users",    "nouser", "noatime", "sync",   "relatime", "async"};
-  std::vector<std::string> options;
-  for (const absl::string_view part :
-       absl::StrSplit(absl::StrJoin(lists, ","), ',', absl::SkipEmpty())) {
-    const std::string option(part);
-    if (std::ranges::count(kPassedOn, option) != 0) {
-      options.push_back(option);
-    } else if (std::ranges::count(kIgnored, option) == 0 && !option.starts_with("x-") &&
-               !option.starts_with("user=")) {
-      return Failure{EINVAL,
-                     "-o: '" + option + "' is not one of " + absl::StrJoin(kPassedOn, ", ")};
-    }
-  }
-  return absl::StrJoin(options, ",");
-}
 
 // Empty if the directory is no mount of a pool, or its server is dead.
 std::string said_by_mount(const std::string& directory, const char* name) {
@@ -62,6 +43,21 @@ bool is_mount_of_a_pool(const std::string& directory) {
   return topmost_is;
 }
 
+// The directories at which a pool is mounted, by whichever of its names.
+std::vector<std::string> mounts_of(const std::string& pool) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "r"), endmntent);
+  std::vector<std::string> directories;
+  while (const mntent* entry = table != nullptr ? getmntent(table.get()) : nullptr) {
+    std::error_code ignored;
+    if (entry->mnt_type == std::string_view("fuse.arckfs") &&
+        fs::weakly_canonical(medium_of(entry->mnt_fsname), ignored) ==
+            fs::weakly_canonical(fs::absolute(medium_of(pool)))) {
+      directories.emplace_back(entry->mnt_dir);
+    }
+  }
+  return directories;
+}
+
 // The root of a mount whose server is dead cannot be examined.
 std::string resolve_mount_point(const std::string& directory) {
   std::error_code failure;
@@ -69,6 +65,26 @@ std::string resolve_mount_point(const std::string& directory) {
   fs::path path = fs::absolute(directory).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
   return fs::weakly_canonical(path.parent_path()) / path.filename();
+}
+
+// As with umount(8), `given` may be what is mounted rather than where.
+Result<std::string> choose_mount(const NamedPool& named, const std::string& given) {
+  const std::string directory = given.empty() ? "" : resolve_mount_point(given);
+  if (!named && is_mount_of_a_pool(directory)) return directory;
+  const std::string& pool = named ? *named : given;
+  std::vector<std::string> mounts = mounts_of(pool);
+  if (named && !given.empty()) {
+    if (std::ranges::count(mounts, directory) != 0) return directory;
+    return Failure{EINVAL, pool + " is not mounted at " + given};
+  }
+  if (mounts.size() == 1) return mounts[0];
+  if (!mounts.empty()) {
+    return Failure{EINVAL,
+                   pool + " is mounted at " + absl::StrJoin(mounts, " and ") + "; name one"};
+  }
+  std::error_code ignored;
+  const bool is_pool = named || fs::is_regular_file(given, ignored);
+  return Failure{EINVAL, pool + (is_pool ? " is not mounted" : ": no pool is mounted there")};
 }
 
 // Under `arckfs run`, the preload would keep a program from the mount point.
@@ -110,11 +126,10 @@ int mount_command(const std::string& pool, const MountOptions& options) {
 }
 
 // Returns once the server has let go of the pool, so that `arckfs fsck` may follow.
-int umount_command(const std::string& given) {
-  std::string directory = resolve_mount_point(given);
-  if (!is_mount_of_a_pool(directory)) {
-    return fail({EINVAL, given + ": no pool is mounted there"}, kExitFailure);
-  }
+int umount_command(const NamedPool& named, const std::string& given) {
+  Result<std::string> chosen = choose_mount(named, given);
+  if (!chosen.ok()) return fail(chosen.failure(), kExitFailure);
+  std::string& directory = *chosen;
   pid_t pid = 0;
   const bool alive = absl::SimpleAtoi(said_by_mount(directory, kMountPidXattr), &pid);
   const Descriptor server(alive ? static_cast<int>(syscall(SYS_pidfd_open, pid, 0)) : -1);

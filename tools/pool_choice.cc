@@ -14,6 +14,7 @@
 
 #include <algorithm>
 
+#include "tools/memory.h"
 #include "tools/messages.h"
 #include "tools/size.h"
 #include "verifier/mkfs.h"
@@ -74,7 +75,8 @@ Status make_default_pool_if_missing() {
   Result<uint64_t> room = free_room(directory);
   if (!room.ok()) return room.failure();
   // Half is left for the verifier's shared memory and for other programs. Zero would mean "whole".
-  const uint64_t bytes = std::clamp<uint64_t>(*room / 2, 1, kDefaultPoolBytes);
+  const uint64_t bytes =
+      std::clamp<uint64_t>(std::min(*room, usable_memory()) / 2, 1, kDefaultPoolBytes);
   Result<Formatted> made =
       format_pool(pool, {.bytes = bytes, .persistence = Persistence::kVolatile});
   if (!made.ok()) {

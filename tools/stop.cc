@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "tools/commands.h"
+#include "tools/holders.h"
 #include "tools/messages.h"
 
 namespace arckfs_internal {
@@ -13,10 +14,9 @@ int stop_command(const NamedPool& named) {
   if (!pool.ok()) return fail(pool.failure(), kExitFailure);
   Result<bool> was_running = stop_verifier(*pool);
   if (!was_running.ok()) {
-    Failure failure = about(*pool, was_running.failure());
-    if (failure.code == EBUSY) failure.cause += "; 'arckfs status' shows its clients";
-    return fail(failure, kExitFailure);
+    return fail(about(*pool, with_holders(was_running.failure(), *pool)), kExitFailure);
   }
+  take_log(*pool);
   fmt::print("{}: {}\n", printable(*pool), *was_running ? "stopped" : "already stopped");
   return 0;
 }

@@ -241,7 +241,35 @@ class MountTest(PoolTest):
         self.assertIn(f" {self.m} fuse.arckfs ro,", Path("/proc/self/mounts").read_text())
         self.assertIn("Read-only", self.unpreloaded("touch", "m/f").stderr)
 
+    def test_it_is_mounted_and_unmounted_as_people_type_it(self):
+        everyone = "allow_other," if os.geteuid() == 0 else ""
+        usual = f"defaults,{everyone}default_permissions,nodiratime,lazytime,comment=x,X-a,noexec"
+        self.arckfs("unmount", "m")
+        for words in [["pool"], ["--pool", "pool"], ["m", "--pool", "pool"]]:
+            self.arckfs("mount", "--pool", "pool", "m", "-o", usual)
+            self.assertTrue(os.statvfs(self.m).f_flag & os.ST_NOEXEC)
+            self.refused(1, "other is not mounted at m", "umount", "m", "--pool", "other")
+            self.arckfs("umount", *words)
+            self.assertFalse(self.m.is_mount())
+        self.refused(1, "pool is not mounted", "umount", "pool")
+
+    @needs_root
+    def test_allow_root_keeps_other_users_out(self):
+        self.scratch.chmod(0o755)
+        self.assertEqual(self.unpreloaded("ls", "m", user=ORDINARY_UID).stderr, "")
+        self.arckfs("umount", "m")
+        self.arckfs("mount", "pool", "m", "-o", "allow_root")
+        self.assertIn("Permission denied", self.unpreloaded("ls", "m", user=ORDINARY_UID).stderr)
+        self.become_ordinary_user()
+        self.refused(1, "would belong to you", "mount", "pool", "m", "-o", "ro,allow_other,rw")
+        self.user = {}
+
+    def test_a_pool_in_use_names_its_mount(self):
+        server = int(os.getxattr(self.m, "system.arckfs.pid"))
+        self.refused(1, rf"in use by process {server} \(the mount at {self.m}, ", "stop", "pool")
+
     def test_mistakes_are_named(self):
+        self.refused(1, "'noexce'.*mean 'noexec'", "mount", "pool", "m", "-o", "noexce")
         self.refused(1, "a pool is mounted there", "mount", "pool", "m")
         self.refused(1, "missing: No such file", "mount", "pool", "missing")
         self.refused(1, "pool: Not a directory", "mount", "pool", "pool")

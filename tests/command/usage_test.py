@@ -13,6 +13,8 @@ class Usage(CommandTest):
         overview = self.arckfs("--help")
         for name in [
             "mkfs",
+            "grow",
+            "log",
             "run",
             "mount",
             "umount",
@@ -27,6 +29,49 @@ class Usage(CommandTest):
         ]:
             self.assertIn(f"\n  {name} ", overview)
             self.assertIn(f"Examples:\n  arckfs {name}", self.arckfs(name, "--help"))
+            self.assertEqual(self.arckfs("help", name), self.arckfs(name, "--help"))
+        self.assertEqual(self.arckfs("help"), overview)
+        self.assertEqual(self.arckfs("help", "unmount"), self.arckfs("umount", "--help"))
+
+    def test_an_unknown_word_is_named_with_the_nearest(self):
+        for typed, meant in [
+            ("stauts", "status"),
+            ("mkf", "mkfs"),
+            ("RUN", "run"),
+            ("format", "mkfs"),
+        ]:
+            advice = rf"unknown subcommand '{typed}' \(did you mean '{meant}'\?\)"
+            self.refused(2, advice, typed, "pool", "--size", "64M")
+            self.refused(2, advice, "help", typed)
+        self.refused(2, "unknown subcommand 'frobnicate'; see", "frobnicate")
+        self.refused(2, "option '--verison'.*'--version'", "--verison")
+        self.refused(2, "option '--szie'.*'--size'.*mkfs --help", "mkfs", "--szie=64M")
+        self.refused(2, "option '--yaml'; see", "status", "--yaml")
+        self.refused(16, "option '--repiar'.*'--repair'", "fsck", "pool", "--repiar")
+        self.refused(125, "option '--io_uring'.*'--io-uring'", "run", "--io_uring", "true")
+        self.refused(125, "excludes", "run", "--protect", "--no-protect", "ls", "--all")
+
+    def test_every_subcommand_takes_the_pool_as_an_option(self):
+        self.environment["ARCKFS_POOL"] = "outranked"
+        (self.scratch / "file").write_text("text")
+        self.arckfs("mkfs", "-s", "32M", "--pool", "pool")
+        self.arckfs("grow", "--pool=pool", "-s", "64M")
+        self.arckfs("import", "--pool", "pool", "file", "/--pool")
+        self.arckfs("export", "/--pool", "copy", "--pool", "pool")
+        self.assertEqual((self.scratch / "copy").read_text(), "text")
+        for words in [["--pool", "pool", "/", "get", "--pool"], ["pool", "/", "get", "--pool"]]:
+            self.assertEqual(self.arckfs("kv", *words), "text")
+        self.assertEqual(self.arckfs("kv", "/", "ls", "-0", "--pool=pool"), "--pool\0")
+        self.refused(1, "key '--pool=x'", "kv", "pool", "/", "get", "--pool=x")
+        self.refused(1, "key 'k'", "kv", "/", "get", "k", "--pool", "pool")
+        self.assertEqual(self.arckfs("--pool", "pool", "run", "echo", "--pool", "x"), "--pool x\n")
+        self.finish(self.start("top", "--pool", "pool", "--once", "--interval", ".1"))
+        for name in ["status", "log", "fsck", "stop"]:
+            self.arckfs(name, "--pool", "pool")
+            self.arckfs("--pool", "pool", name)
+        self.refused(2, "other; --pool takes the place of POOL", "stop", "other", "--pool", "pool")
+        self.refused(2, "--pool", "stop", "--pool")
+        self.refused(2, "empty", "stop", "--pool", "")
 
     def test_mistakes_get_one_line_and_the_subcommands_status(self):
         self.refused(2, "subcommand is required")

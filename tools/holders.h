@@ -1,0 +1,19 @@
+// Says which processes keep a pool busy.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "corestate/result.h"
+
+namespace arckfs_internal {
+
+// An EBUSY failure with the first few processes that hold the pool or one of `more_devices`; any
+// other as it is. They are found in /proc, and by asking the controller, for two seconds at most.
+Failure with_holders(Failure failure, const std::string& pool,
+                     const std::vector<std::string>& more_devices = {});
+
+// The same from /proc alone, for when the controller cannot be reached.
+Failure with_visible_holders(Failure failure, const std::string& pool);
+
+}  // namespace arckfs_internal
