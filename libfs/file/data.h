@@ -4,6 +4,7 @@
 #include <arckfs/arckfs.h>
 
 #include "libfs/client/call.h"
+#include "libfs/file/offset.h"
 
 namespace arckfs_internal {
 
@@ -34,24 +35,14 @@ class Buffers {
     }
   }
 
+  // Of buffers that have not been taken from yet.
+  Buffers first(size_t most) const { return {part_, std::min(bytes, most)}; }
+
   const size_t bytes;
 
  private:
   const iovec* part_;
   size_t used_ = 0;
-};
-
-struct WritePlace {
-  // A seek by another process meanwhile counts as the later.
-  void move_cursor(int64_t from, uint64_t to) const {
-    if (!shared) return store_once(*cursor, to);
-    __atomic_compare_exchange_n(cursor, &from, to, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
-  }
-
-  int64_t offset;   // unless one of the others applies
-  int64_t* cursor;  // the file's own offset, to use and advance
-  bool shared;      // other processes have it too
-  bool append;
 };
 
 // read.cc
@@ -66,7 +57,7 @@ bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, Page
 // SEEK_DATA and SEEK_HOLE.
 int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole);
 
-// write.cc
+// write.cc. EDOM if it would start at or past the place's limit.
 ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place);
 
 // batch.cc

@@ -110,14 +110,15 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   // The last append's commit may have put these lines out of the cache.
   uint64_t& size = call.client.inode_page(node).head.size;
   cpu::prefetch_to_store(&size);
-  cpu::prefetch_to_store(entry_for(call.client, node, load_once(*place.cursor), bytes));
+  cpu::prefetch_to_store(entry_for(call.client, node, place.likely_offset(), bytes));
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
 
-  const int64_t start = load_once(*place.cursor);  // another member may have moved it until now
+  WriteTurn turn(place, announcement);
   const uint64_t end = load_once(size);
   arckfs_entry* const entry = entry_for(call.client, node, end, bytes);
-  if (entry == nullptr || (!place.append && static_cast<uint64_t>(start) != end)) return 0;
+  if (entry == nullptr || (!place.append && turn.start() != end) || end + bytes > place.limit)
+    return 0;
   RangeLock range = call.range_lock(node, end, end + 1);
   const std::lock_guard range_lock(range);
   if (call.has_lost_seat(ticket)) return 0;
@@ -132,7 +133,7 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   if (page.home == nullptr || page.map != 0) return 0;
   call.pool.copy(page.home + end % kPageBytes, from, bytes);
   const ssize_t result = commit_in_page(call, node, size, end + bytes, bytes);
-  if (!announcement.evicted()) place.move_cursor(start, end + bytes);
+  turn.wrote_up_to(end + bytes);
   return result;
 }
 
@@ -143,7 +144,7 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   // An overwrite must not wait for the whole file's lock. A lone thread has nobody to wait for.
   if (!place.append && !single_threaded()) {
     client.protection.allow_loads();
-    const uint64_t start = load_once(*place.cursor);
+    const uint64_t start = place.likely_offset();
     if (start != load_once(client.inode_page(node).head.size)) return 0;
   }
   Call call(client);

@@ -40,38 +40,35 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   // The last write's commit may have put both lines out of the cache.
   arckfs_inode_page& inode = call.client.inode_page(node);
   const uint64_t& size = inode.head.size;
-  const uint64_t likely = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
+  const uint64_t likely = place.likely_offset();
   cpu::prefetch_to_store(&size);
   cpu::prefetch_to_store(run_at(call.pool, inode, likely / kPageBytes % kMaxFilePages).entries);
-  const auto write = [&](bool file_locked) {
-    // Read under the lease, a shared offset moves atomically with the write.
-    const int64_t start = place.cursor != nullptr ? load_once(*place.cursor) : place.offset;
-    const uint64_t offset = place.append ? load_once(size) : start;
-    if (offset > ARCKFS_MAX_FILE_BYTES - from.bytes) return -EFBIG;
-    if (!file_locked && offset + from.bytes > load_once(size)) return kNeedsFileLock;
-    const uint64_t first = file_locked ? std::min(offset, load_once(size)) : offset;
-    RangeLock range = call.range_lock(node, first, offset + from.bytes);
+  const auto write = [&](bool file_locked) -> ssize_t {
+    WriteTurn turn(place, announcement);
+    const uint64_t offset = place.append ? load_once(size) : turn.start();
+    if (offset >= place.limit) return -EDOM;
+    Buffers part = from.first(place.limit - offset);
+    const uint64_t end = offset + part.bytes;
+    if (offset > ARCKFS_MAX_FILE_BYTES - part.bytes) return -EFBIG;
+    if (!file_locked && end > load_once(size)) return kNeedsFileLock;
+    RangeLock range =
+        call.range_lock(node, file_locked ? std::min(offset, load_once(size)) : offset, end);
     const std::lock_guard lock(range);
     if (call.has_lost_seat(ticket)) return kRetry;
-    const int error = write_range(call, node, {ticket, load_once(size), announcement.frozen()},
-                                  from, offset, file_locked);
-    if (error == 0 && place.cursor != nullptr && !announcement.evicted()) {
-      place.move_cursor(start, offset + from.bytes);
-    }
-    return error;
+    const Locked file{ticket, load_once(size), announcement.frozen()};
+    if (const int error = write_range(call, node, file, part, offset, file_locked)) return error;
+    turn.wrote_up_to(end);
+    return static_cast<ssize_t>(part.bytes);
   };
 
-  // A joint lease does not keep out those who share the offset.
-  const bool contested = place.append || (place.cursor != nullptr && call.is_joint());
-  int error = contested ? kNeedsFileLock : write(false);
-  if (error == kNeedsFileLock) {
+  ssize_t result = place.append || place.shared ? kNeedsFileLock : write(false);
+  if (result == kNeedsFileLock) {
     const FileLock whole = call.file_lock(node);
     const std::lock_guard lock(whole);
-    error = write(true);
+    result = write(true);
   }
-  if (error != 0) return error;
-  probe::write(call.client, from.bytes);
-  return static_cast<ssize_t>(from.bytes);
+  if (result > 0) probe::write(call.client, result);
+  return result;
 }
 
 }  // namespace arckfs_internal

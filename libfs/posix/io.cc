@@ -1,4 +1,6 @@
 // The calls on an open file's data and offset.
+#include "libfs/posix/io.h"
+
 #include <climits>
 
 #include "libfs/dir/names.h"
@@ -11,6 +13,12 @@ namespace arckfs_internal {
 namespace {
 
 constexpr off_t kOwnOffset = -1;
+constexpr uint64_t kNoLimit = UINT64_MAX;
+
+// RWF_NOAPPEND, RWF_NOSIGNAL and FALLOC_FL_WRITE_ZEROES, which older headers lack.
+constexpr int kNoAppend = 0x20;
+constexpr int kNoSignal = 0x100;
+constexpr int kWriteZeros = 0x80;
 
 // The number of bytes to move, or an error.
 ssize_t check_buffers(const iovec* parts, int count, off_t offset) {
@@ -25,18 +33,26 @@ ssize_t check_buffers(const iovec* parts, int count, off_t offset) {
   return offset > static_cast<off_t>(INT64_MAX - bytes) ? -EINVAL : static_cast<ssize_t>(bytes);
 }
 
-// Runs step(offset), which may move the offset. If another process moves it first, runs it again.
+// Runs step(offset), which may move the offset. If another process uses it first, runs it again.
 template <typename Step>
-ssize_t at_own_offset(arckfs_file& file, Step step) {
-  int64_t& cursor = file.state().offset;
-  int64_t before = load_once(cursor);
-  int64_t after = before;
-  const ssize_t result = before < 0 ? -EINVAL : step(after);
-  if (result < 0 || after == before) return result;
-  return __atomic_compare_exchange_n(&cursor, &before, after, false, __ATOMIC_ACQ_REL,
-                                     __ATOMIC_ACQUIRE)
-             ? result
-             : kRetry;
+ssize_t at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
+  if (!file.is_shared()) {
+    int64_t at = file.own.offset;
+    const ssize_t result = step(at);
+    if (result >= 0) store_once(file.own.offset, at);
+    return result;
+  }
+  for (const SharedCursor cursor(file.state());;) {
+    const SharedCursor::Mark before = cursor.load();
+    if (before.is_being_written()) {
+      if (const int error = cursor.await_write(call, node, before)) return error;
+      continue;
+    }
+    int64_t at = before.offset;
+    const ssize_t result = at < 0 ? -EINVAL : step(at);
+    if (result < 0) return result;
+    if (at == before.offset ? cursor.load() == before : cursor.move(before, at)) return result;
+  }
 }
 
 [[gnu::noinline]] ssize_t read_parts(arckfs_file* file, const iovec* parts, int count,
@@ -63,19 +79,21 @@ ssize_t at_own_offset(arckfs_file& file, Step step) {
       at += std::max<ssize_t>(result, 0);
       return result;
     };
-    return reported(call, at_own_offset(*file, step));
+    return reported(call, at_own_offset(call, node, *file, step));
   });
 }
 
 [[gnu::noinline]] ssize_t write_parts(arckfs_file* file, const iovec* parts, int count,
-                                      off_t offset, bool append) {
+                                      off_t offset, int flags = 0, uint64_t limit = kNoLimit) {
   if (file == nullptr || !file->writable) return -EBADF;
   const ssize_t bytes = check_buffers(parts, count, offset);
   if (bytes <= 0) return bytes;
   std::unique_lock lock(file->offset_lock, std::defer_lock);
   if (offset == kOwnOffset) lock.lock();
-  const WritePlace place{offset, offset == kOwnOffset ? &file->state().offset : nullptr,
-                         file->is_shared(), append || (file->status() & O_APPEND) != 0};
+  const bool append =
+      (flags & RWF_APPEND) != 0 || ((file->status() & O_APPEND) != 0 && (flags & kNoAppend) == 0);
+  const WritePlace place{offset, lock ? &file->state() : nullptr, lock && file->is_shared(), append,
+                         limit};
   if (Node* node = file->node(); node != nullptr && count == 1 && offset == kOwnOffset) {
     const auto* source = static_cast<const std::byte*>(parts->iov_base);
     if (const ssize_t result = append_in_page(*file->fs->client_, *node, source, bytes, place))
@@ -86,10 +104,37 @@ ssize_t at_own_offset(arckfs_file& file, Step step) {
   });
 }
 
-// Every call is synchronous and of high priority already. It may have to wait for a lease.
-int check_vector_call(off_t offset, int flags) {
+// The checks of preadv2() and pwritev2(), in Linux's order. Zero if there is nothing to move.
+ssize_t check_vector_call(const arckfs_file* file, bool arckfs_file::*access, const iovec* parts,
+                          int count, off_t offset, int flags) {
   if (offset < kOwnOffset) return -EINVAL;
-  return (flags & ~(RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_APPEND)) != 0 ? -EOPNOTSUPP : 0;
+  if (file == nullptr || !(file->*access)) return -EBADF;
+  const ssize_t bytes = check_buffers(parts, count, offset);
+  if (bytes <= 0 || (flags & ~RWF_HIPRI) == 0) return bytes;
+  // Every call is synchronous and raises no SIGPIPE. Any may have to wait for a lease.
+  constexpr int kServed = RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_APPEND | kNoAppend | kNoSignal;
+  const Node* node = file->node();
+  if ((flags & ~kServed) != 0 || (node != nullptr && node->is_directory())) return -EOPNOTSUPP;
+  return (flags & RWF_APPEND) != 0 && (flags & kNoAppend) != 0 ? -EINVAL : bytes;
+}
+
+// Whether any file system has that mode of fallocate().
+bool is_allocation_mode(int mode) {
+  const bool keeps_size = (mode & FALLOC_FL_KEEP_SIZE) != 0;
+  switch (mode & ~FALLOC_FL_KEEP_SIZE) {
+    case 0:
+    case FALLOC_FL_UNSHARE_RANGE:
+    case FALLOC_FL_ZERO_RANGE:
+      return true;
+    case FALLOC_FL_PUNCH_HOLE:
+      return keeps_size;
+    case FALLOC_FL_COLLAPSE_RANGE:
+    case FALLOC_FL_INSERT_RANGE:
+    case kWriteZeros:
+      return !keeps_size;
+    default:
+      return false;
+  }
 }
 
 int64_t seek(Call& call, Node& node, int64_t now, off_t offset, int whence) {
@@ -107,6 +152,14 @@ int64_t seek(Call& call, Node& node, int64_t now, off_t offset, int whence) {
 }
 
 }  // namespace
+
+ssize_t write_up_to(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags,
+                    uint64_t limit) {
+  const ssize_t bytes =
+      check_vector_call(file, &arckfs_file::writable, parts, count, offset, flags);
+  return bytes <= 0 ? bytes : write_parts(file, parts, count, offset, flags, limit);
+}
+
 }  // namespace arckfs_internal
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
@@ -129,7 +182,7 @@ ssize_t arckfs_pwrite(arckfs_file* file, const void* from, size_t bytes, off_t o
       return result;
   }
   const iovec part{const_cast<void*>(from), bytes};
-  return offset < 0 ? -EINVAL : write_parts(file, &part, 1, offset, false);
+  return offset < 0 ? -EINVAL : write_parts(file, &part, 1, offset);
 }
 
 ssize_t arckfs_read(arckfs_file* file, void* to, size_t bytes) {
@@ -139,19 +192,17 @@ ssize_t arckfs_read(arckfs_file* file, void* to, size_t bytes) {
 
 ssize_t arckfs_write(arckfs_file* file, const void* from, size_t bytes) {
   const iovec part{const_cast<void*>(from), bytes};
-  return write_parts(file, &part, 1, kOwnOffset, false);
+  return write_parts(file, &part, 1, kOwnOffset);
 }
 
 ssize_t arckfs_preadv(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags) {
-  if (const int error = check_vector_call(offset, flags)) return error;
-  // Linux lets a vector of nothing be read from a directory.
-  if (file != nullptr && file->readable && check_buffers(parts, count, offset) == 0) return 0;
-  return read_parts(file, parts, count, offset);
+  const ssize_t bytes =
+      check_vector_call(file, &arckfs_file::readable, parts, count, offset, flags);
+  return bytes <= 0 ? bytes : read_parts(file, parts, count, offset);
 }
 
 ssize_t arckfs_pwritev(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags) {
-  if (const int error = check_vector_call(offset, flags)) return error;
-  return write_parts(file, parts, count, offset, (flags & RWF_APPEND) != 0);
+  return write_up_to(file, parts, count, offset, flags, kNoLimit);
 }
 
 int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t count, off_t size) {
@@ -166,7 +217,7 @@ off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {
   if (file == nullptr || file->path_only) return -EBADF;
   const std::lock_guard lock(file->offset_lock);
   return with_node(file, [&](Call& call, Node& node) {
-    return at_own_offset(*file,
+    return at_own_offset(call, node, *file,
                          [&](int64_t& at) { return at = seek(call, node, at, offset, whence); });
   });
 }
@@ -177,7 +228,7 @@ ssize_t arckfs_readdir(arckfs_file* dir, void* to, size_t room) {
   const std::lock_guard lock(dir->offset_lock);
   return with_node(dir, [&](Call& call, Node& node) -> ssize_t {
     if (!node.is_directory()) return -ENOTDIR;
-    return at_own_offset(*dir, [&](int64_t& cookie) {
+    return at_own_offset(call, node, *dir, [&](int64_t& cookie) {
       return list(call, node, cookie, {static_cast<std::byte*>(to), std::min(room, kMostBytes)});
     });
   });
@@ -193,10 +244,11 @@ int arckfs_ftruncate(arckfs_file* file, off_t size) {
 int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes) {
   if (file == nullptr || file->path_only) return -EBADF;
   if (offset < 0 || bytes <= 0) return -EINVAL;
-  const bool punch = mode == (FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE);
-  if (!punch && (mode & ~FALLOC_FL_KEEP_SIZE) != 0) return -EOPNOTSUPP;
+  if (!is_allocation_mode(mode)) return -EOPNOTSUPP;
   if (!file->writable) return -EBADF;
   if (bytes > INT64_MAX - offset) return -EFBIG;
+  const bool punch = (mode & FALLOC_FL_PUNCH_HOLE) != 0;
+  if (!punch && (mode & ~FALLOC_FL_KEEP_SIZE) != 0) return -EOPNOTSUPP;
   return with_node(file, [&](Call& call, Node& node) {
     const auto from = static_cast<uint64_t>(offset);
     return punch ? punch_data(call, node, from, from + bytes)

@@ -15,10 +15,17 @@ long forward(Call& call) {
 // The same where the first of them is a buffer, and the second its size.
 template <auto kFunction, size_t... kIndices>
 long with_buffer(Call& call) {
-  if (!plausible(call[1]) && call.arguments[2] != 0) {
-    return on_open_descriptor(call[0], [](FileRef& /*file*/) { return -EFAULT; });
+  if (!plausible(call[1])) [[unlikely]] {
+    return on_descriptor(call[0], [&](FileRef& file) {
+      return kFunction(file.get(), nullptr, call[2], call[kIndices]...);
+    });
   }
   return forward<kFunction, 1, 2, kIndices...>(call);
+}
+
+long list_directory(Call& call) {
+  call.arguments[2] = static_cast<unsigned>(call[2]);
+  return with_buffer<arckfs_readdir>(call);
 }
 
 template <auto kFunction>
@@ -43,7 +50,13 @@ long writing(Call& call) {
       return 0;
     });
   }
-  return within_size_limit<kWrite>(call);
+  return has_size_limit() ? write_within_limit(call) : kWrite(call);
+}
+
+template <Handler kResize>
+long growing(Call& call) {
+  const long refusal = has_size_limit() ? check_resize_limit(call) : kPass;
+  return refusal != kPass ? refusal : kResize(call);
 }
 
 // Data is durable already, and there is no cache to fill, so these have only arguments to check.
@@ -54,18 +67,26 @@ long done_if(Call& call, bool valid) {
 long sync_range(Call& call) {
   constexpr int kKnown =
       SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
-  return done_if(
-      call, call.arguments[1] >= 0 && call.arguments[2] >= 0 && (call.integer(3) & ~kKnown) == 0);
+  const off_t offset = call[1];
+  const off_t bytes = call[2];
+  return done_if(call, offset >= 0 && bytes >= 0 && bytes <= INT64_MAX - offset &&
+                           (call.integer(3) & ~kKnown) == 0);
 }
 
 long advise(Call& call) {
   const int advice = call[3];
-  return done_if(call, call.arguments[2] >= 0 && advice >= 0 && advice <= POSIX_FADV_NOREUSE);
+  return done_if(call, call.arguments[1] >= 0 && call.arguments[2] >= 0 && advice >= 0 &&
+                           advice <= POSIX_FADV_NOREUSE);
 }
 
 long read_ahead(Call& call) {
-  return on_open_descriptor(call[0], [](FileRef& file) {
-    return (arckfs_get_flags(file.get()) & O_ACCMODE) == O_WRONLY ? -EBADF : 0;
+  return on_open_descriptor(call[0], [&](FileRef& file) {
+    const int access = arckfs_get_flags(file.get()) & O_ACCMODE;
+    if (access != O_RDONLY && access != O_RDWR) return -EBADF;
+    struct stat status {};
+    if (const int error = arckfs_fstat(file.get(), &status); error < 0) return error;
+    return S_ISREG(status.st_mode) && call.arguments[1] >= 0 && call.arguments[2] >= 0 ? 0
+                                                                                       : -EINVAL;
   });
 }
 
@@ -80,10 +101,10 @@ constexpr auto kDataRoutes = std::to_array<Route>({
     {SYS_pwritev, writing<vector_at_given_offset<arckfs_pwritev>>},
     {SYS_preadv2, with_buffer<arckfs_preadv, 3, 5>},
     {SYS_pwritev2, writing<with_buffer<arckfs_pwritev, 3, 5>>},
-    {SYS_getdents64, with_buffer<arckfs_readdir>},
+    {SYS_getdents64, list_directory},
     {SYS_lseek, forward<arckfs_lseek, 1, 2>},
-    {SYS_ftruncate, within_size_limit<forward<arckfs_ftruncate, 1>>},
-    {SYS_fallocate, within_size_limit<forward<arckfs_fallocate, 1, 2, 3>>},
+    {SYS_ftruncate, growing<forward<arckfs_ftruncate, 1>>},
+    {SYS_fallocate, growing<forward<arckfs_fallocate, 1, 2, 3>>},
     {SYS_fsync, forward<arckfs_fsync>},
     {SYS_syncfs, forward<arckfs_fsync>},
     {SYS_fdatasync, forward<arckfs_fsync>},

@@ -14,16 +14,16 @@ void read_size_limit();
 // As many of the bytes as fit from there; or, if none does, all, so that writing them fails.
 size_t up_to_size_limit(off_t start, size_t bytes);
 
-// Each returns kPass if the call may go on. The first may have shortened it.
-long check_write_limit(Call& call);
-long check_size_limit(off_t size_now, off_t size_after);
+inline bool has_size_limit() { return size_limit.load(std::memory_order_relaxed) != RLIM_INFINITY; }
 
-// For a handler of a call that can make an open file larger.
-template <Handler kHandler>
-long within_size_limit(Call& call) {
-  const bool limited = size_limit.load(std::memory_order_relaxed) != RLIM_INFINITY;
-  const long refusal = limited ? check_write_limit(call) : kPass;
-  return refusal != kPass ? refusal : kHandler(call);
-}
+// Raises SIGXFSZ, and returns -EFBIG.
+long exceed_size_limit();
+
+// Serves any call of the write() family, as far as the limit allows.
+long write_within_limit(Call& call);
+
+// Each returns kPass if the call may go on. The first is for ftruncate() and fallocate().
+long check_resize_limit(const Call& call);
+long check_size_limit(off_t size_now, off_t size_after);
 
 }  // namespace arckfs_internal::preload

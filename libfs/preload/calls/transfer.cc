@@ -12,26 +12,42 @@ namespace arckfs_internal::preload {
 namespace {
 
 constexpr size_t kBufferBytes = size_t{128} << 10;
+constexpr unsigned kSpliceFlags = SPLICE_F_MOVE | SPLICE_F_NONBLOCK | SPLICE_F_MORE | SPLICE_F_GIFT;
 
+// One end of a transfer, in the pool or on the host.
 struct End {
-  int descriptor;
-  off_t* offset;  // Null for the descriptor's own.
+  End(int number, off_t* given) : descriptor(number), offset(given) {}
 
   [[nodiscard]] bool in_pool() const { return descriptors().claims(descriptor); }
-  [[nodiscard]] long position() const {
-    if (offset == nullptr) return perform(SYS_lseek, descriptor, 0, SEEK_CUR);
-    if (!plausible(offset)) return -EFAULT;
-    return *offset < 0 ? -EINVAL : *offset;
+  // Fills in the rest. False if the descriptor is not open for I/O.
+  bool examine() {
+    flags = perform(SYS_fcntl, descriptor, F_GETFL);
+    return flags >= 0 && (flags & O_PATH) == 0 && perform(SYS_fstat, descriptor, &status) == 0;
   }
-};
+  // Of O_RDONLY and O_WRONLY.
+  [[nodiscard]] bool allows(int access) const {
+    return (flags & O_ACCMODE) == access || (flags & O_ACCMODE) == O_RDWR;
+  }
+  [[nodiscard]] bool appends() const { return (flags & O_APPEND) != 0; }
+  [[nodiscard]] bool is(mode_t type) const { return (status.st_mode & S_IFMT) == type; }
+  [[nodiscard]] bool is_file_of(const End& other) const {
+    return status.st_ino == other.status.st_ino && status.st_dev == other.status.st_dev;
+  }
+  [[nodiscard]] bool has_bad_pointer() const { return offset != nullptr && !plausible(offset); }
+  // Zero for one that has none.
+  [[nodiscard]] off_t position() const {
+    return offset != nullptr ? *offset : std::max(perform(SYS_lseek, descriptor, 0, SEEK_CUR), 0L);
+  }
+  [[nodiscard]] bool can_address(size_t bytes) const {
+    const off_t start = position();
+    return start >= 0 && bytes <= static_cast<size_t>(INT64_MAX - start);
+  }
 
-// Checks an end's access, and fetches its status.
-long examine(const End& end, int forbidden_access, struct stat& status) {
-  const long flags = perform(SYS_fcntl, end.descriptor, F_GETFL);
-  if (flags < 0 || (flags & O_PATH) != 0 || (flags & O_ACCMODE) == forbidden_access) return -EBADF;
-  const long result = perform(SYS_fstat, end.descriptor, &status);
-  return result < 0 ? result : flags;
-}
+  int descriptor;
+  off_t* offset;  // Null for the descriptor's own.
+  long flags = 0;
+  struct stat status {};
+};
 
 class Buffer {
  public:
@@ -69,109 +85,178 @@ size_t room_in_pipe(int pipe) {
   return queued_in(pipe) != 0 ? PIPE_BUF : kernel(SYS_fcntl, pipe, F_GETPIPE_SZ);
 }
 
-long copy_through(char* buffer, const End& from, off_t start, const End& to, size_t bytes) {
-  size_t done = 0;
-  long step = 0;
-  while (done < bytes) {
-    const long read = perform(SYS_pread64, from.descriptor, buffer,
-                              std::min(bytes - done, kBufferBytes), start + done);
-    step = read;
-    if (read <= 0) break;
-    step = write_to(to, buffer, read);
-    if (step <= 0) break;
-    done += step;
-    if (step < read) break;
+// Waits until a pipe is ready, or fails with EAGAIN if the call or the pipe says not to wait.
+long await(const End& pipe, short event, unsigned flags) {
+  pollfd ready{pipe.descriptor, event, 0};
+  if (kernel(SYS_poll, &ready, 1, 0) != 0) return 0;
+  if ((flags & SPLICE_F_NONBLOCK) != 0 || (pipe.flags & O_NONBLOCK) != 0) return -EAGAIN;
+  for (const unsigned interruptions = this_thread.interruptions.load();;) {
+    const int saved = errno;
+    if (poll(&ready, 1, -1) > 0) return 0;  // libc's, which is a cancellation point
+    errno = saved;
+    if (this_thread.interruptions.load() != interruptions) return -EINTR;
   }
-  return done > 0 ? static_cast<long>(done) : step;
 }
 
-long copy(const End& from, const End& to, size_t bytes) {
-  const long start = from.position();
-  if (start < 0) return start;
-  const long copied =
-      copy_through(Buffer().get(), from, start, to, std::min<size_t>(bytes, ARCKFS_MAX_IO_BYTES));
-  if (copied > 0 && from.offset != nullptr) *from.offset += copied;
-  if (copied > 0 && from.offset == nullptr) {
-    perform(SYS_lseek, from.descriptor, start + copied, SEEK_SET);
+// Moves one buffer's worth, or less. A read at the source's own offset takes its bytes from whoever
+// shares that offset, and what could not be written is given back.
+long copy_some(char* buffer, const End& from, const End& to, size_t bytes) {
+  const long read = from.offset != nullptr
+                        ? perform(SYS_pread64, from.descriptor, buffer, bytes, *from.offset)
+                        : perform(SYS_read, from.descriptor, buffer, bytes);
+  if (read <= 0) return read;
+  const long result = write_to(to, buffer, read);
+  const long written = std::max(result, 0L);
+  if (from.offset != nullptr) {
+    *from.offset += written;
+  } else if (written < read) {
+    perform(SYS_lseek, from.descriptor, written - read, SEEK_CUR);
   }
+  return result;
+}
+
+long copy_through(char* buffer, const End& from, const End& to, size_t bytes) {
+  size_t done = 0;
+  while (done < bytes) {
+    const size_t wanted = std::min(bytes - done, kBufferBytes);
+    const long step = copy_some(buffer, from, to, wanted);
+    if (step < 0 && done == 0) return step;
+    done += std::max(step, 0L);
+    if (step != static_cast<long>(wanted)) break;
+  }
+  return static_cast<long>(done);
+}
+
+long copy(End from, const End& to, size_t bytes) {
+  bytes = std::min<size_t>(bytes, ARCKFS_MAX_IO_BYTES);
+  if (from.offset != nullptr || !from.is_file_of(to)) {
+    return copy_through(Buffer().get(), from, to, bytes);
+  }
+  // The two may have one offset, which must then move only once.
+  off_t position = from.position();
+  from.offset = &position;
+  const long copied = copy_through(Buffer().get(), from, to, bytes);
+  if (copied > 0) perform(SYS_lseek, from.descriptor, position, SEEK_SET);
   return copied;
 }
 
-long send_file(Call& call) {
-  const End from{call[1], call[2]};
-  const End to{call[0], nullptr};
-  if (!from.in_pool() && !to.in_pool()) return kPass;
-  struct stat source {};
-  struct stat target {};
-  const long to_flags = examine(to, O_RDONLY, target);
-  if (examine(from, O_WRONLY, source) < 0 || to_flags < 0) return -EBADF;
-  if ((to_flags & O_APPEND) != 0 || !S_ISREG(source.st_mode)) return -EINVAL;
-  const size_t bytes = call[3];
-  return copy(from, to,
-              S_ISFIFO(target.st_mode) ? std::min(bytes, room_in_pipe(to.descriptor)) : bytes);
+long fill(const End& from, const End& pipe, size_t bytes, unsigned flags) {
+  if (const long error = await(pipe, POLLOUT, flags); error < 0 || bytes == 0) return error;
+  if (!from.is(S_IFREG)) return -EINVAL;
+  return copy(from, pipe, std::min(bytes, room_in_pipe(pipe.descriptor)));
 }
 
 // What is read from a pipe cannot be put back, so the file gets room for it first.
-long drain(int pipe, const End& to, size_t bytes) {
-  const long start = to.position();
-  if (start < 0) return start;
-  bytes = up_to_size_limit(start,
-                           std::clamp<size_t>(queued_in(pipe), 1, std::min(bytes, kBufferBytes)));
-  const long error = perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, bytes);
-  if (error < 0) return error;
+long drain(const End& pipe, const End& to, size_t bytes, unsigned flags) {
+  if (const long error = await(pipe, POLLIN, flags); error < 0) return error;
+  const size_t queued = std::min({queued_in(pipe.descriptor), bytes, kBufferBytes});
+  const off_t start = to.position();
+  const size_t fitting = up_to_size_limit(start, queued);
+  if (queued != 0) {
+    const long error = perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, fitting);
+    if (error < 0) return error;
+  }
   const Buffer buffer;
-  const long read = perform(SYS_read, pipe, buffer.get(), bytes);
-  return read > 0 ? write_to(to, buffer.get(), read) : read;
+  // With nothing queued, this finds the pipe's end, or waits again if another reader came first.
+  const long read = perform(SYS_read, pipe.descriptor, buffer.get(), std::max<size_t>(fitting, 1));
+  const long written = read > 0 ? write_to(to, buffer.get(), read) : read;
+  if (fitting < queued) exceed_size_limit();
+  return written;
+}
+
+// The checks of each call are in Linux's order.
+
+long send_file(Call& call) {
+  End from(call[1], call[2]);
+  End to(call[0], nullptr);
+  const size_t bytes = call[3];
+  if (!from.in_pool() && !to.in_pool()) return kPass;
+  if (from.has_bad_pointer()) return -EFAULT;
+  if (!from.examine() || !from.allows(O_RDONLY)) return -EBADF;
+  const bool is_stream = from.is(S_IFIFO) || from.is(S_IFSOCK);
+  if (is_stream && from.offset != nullptr) return -ESPIPE;
+  if (!from.can_address(bytes)) return -EINVAL;
+  if (!to.examine() || !to.allows(O_WRONLY)) return -EBADF;
+  if (to.is(S_IFIFO)) return fill(from, to, bytes, 0);
+  if (to.appends() || is_stream) return -EINVAL;
+  if (bytes == 0) return 0;
+  return from.is(S_IFREG) || from.is(S_IFBLK) ? copy(from, to, bytes) : -EINVAL;
 }
 
 long splice_with_pipe(Call& call) {
-  const End from{call[0], call[1]};
-  const End to{call[2], call[3]};
+  End from(call[0], call[1]);
+  End to(call[2], call[3]);
   const size_t bytes = call[4];
+  const unsigned flags = call[5];
   if ((!from.in_pool() && !to.in_pool()) || bytes == 0) return kPass;
-  struct stat source {};
-  struct stat target {};
-  const long to_flags = examine(to, O_RDONLY, target);
-  if (examine(from, O_WRONLY, source) < 0 || to_flags < 0) return -EBADF;
-  const bool draining =
-      S_ISFIFO(source.st_mode) && S_ISREG(target.st_mode) && (to_flags & O_APPEND) == 0;
-  if (!draining && !(S_ISREG(source.st_mode) && S_ISFIFO(target.st_mode))) return -EINVAL;
-  const End& pipe = draining ? from : to;
-  if (pipe.offset != nullptr) return -ESPIPE;
-  pollfd ready{pipe.descriptor, static_cast<short>(draining ? POLLIN : POLLOUT), 0};
-  if ((call.integer(5) & SPLICE_F_NONBLOCK) != 0 && kernel(SYS_poll, &ready, 1, 0) == 0)
-    return -EAGAIN;
-  return draining ? drain(from.descriptor, to, bytes)
-                  : copy(from, to, std::min(bytes, room_in_pipe(to.descriptor)));
+  if ((flags & ~kSpliceFlags) != 0) return -EINVAL;
+  if (!from.examine() || !to.examine()) return -EBADF;
+  for (const End* end : {&from, &to}) {
+    if (end->is(S_IFIFO) && end->offset != nullptr) return -ESPIPE;
+  }
+  if (from.has_bad_pointer() || to.has_bad_pointer()) return -EFAULT;
+  if (!from.allows(O_RDONLY) || !to.allows(O_WRONLY)) return -EBADF;
+  if (from.is(S_IFIFO)) {
+    return to.appends() || !to.can_address(bytes) ? -EINVAL : drain(from, to, bytes, flags);
+  }
+  return to.is(S_IFIFO) && from.can_address(bytes) ? fill(from, to, bytes, flags) : -EINVAL;
 }
 
 long copy_range(Call& call) {
-  const End from{call[0], call[1]};
-  const End to{call[2], call[3]};
+  End from(call[0], call[1]);
+  End to(call[2], call[3]);
   if (!from.in_pool() && !to.in_pool()) return kPass;
-  struct stat source {};
-  struct stat target {};
-  const long to_flags = examine(to, O_RDONLY, target);
-  if (examine(from, O_WRONLY, source) < 0 || to_flags < 0 || (to_flags & O_APPEND) != 0) {
-    return -EBADF;
-  }
-  if (S_ISDIR(source.st_mode)) return -EISDIR;
-  if (call.integer(5) != 0 || !S_ISREG(source.st_mode) || !S_ISREG(target.st_mode)) return -EINVAL;
+  if (!from.examine() || !to.examine()) return -EBADF;
+  if (from.has_bad_pointer() || to.has_bad_pointer()) return -EFAULT;
+  if (call.integer(5) != 0) return -EINVAL;
+  if (from.is(S_IFDIR) || to.is(S_IFDIR)) return -EISDIR;
+  if (!from.is(S_IFREG) || !to.is(S_IFREG)) return -EINVAL;
+  if (!from.allows(O_RDONLY) || !to.allows(O_WRONLY) || to.appends()) return -EBADF;
   if (from.in_pool() != to.in_pool()) return -EXDEV;
 
-  const long start = from.position();
-  const long destination = to.position();
-  if (start < 0 || destination < 0) return std::min(start, destination);
-  const size_t bytes = std::min<size_t>(call[4], std::max<long>(source.st_size - start, 0));
+  const off_t start = from.position();
+  const off_t destination = to.position();
+  size_t bytes = call[4];
+  if (bytes > ~static_cast<size_t>(start) || bytes > ~static_cast<size_t>(destination)) {
+    return -EOVERFLOW;
+  }
+  if (start < 0 || destination < 0) return -EINVAL;
+  bytes = std::min<size_t>(bytes, std::max<off_t>(from.status.st_size - start, 0));
+  if (bytes == 0) return 0;
+  if (static_cast<rlim_t>(destination) >= size_limit) return exceed_size_limit();
+  if (destination == INT64_MAX) return -EFBIG;
+  bytes = up_to_size_limit(destination, bytes);
   const auto distance = static_cast<size_t>(std::abs(destination - start));
-  if (source.st_ino == target.st_ino && distance < bytes) return -EINVAL;
-  return copy(from, to, up_to_size_limit(destination, bytes));
+  return from.is_file_of(to) && distance < bytes ? -EINVAL : copy(from, to, bytes);
+}
+
+// These two work only on pipes, so a file gives them just an error to find.
+
+long duplicate_pipe(Call& call) {
+  End from(call[0], nullptr);
+  End to(call[1], nullptr);
+  if (!from.in_pool() && !to.in_pool()) return kPass;
+  if ((call.integer(3) & ~kSpliceFlags) != 0) return -EINVAL;
+  if (call.arguments[2] == 0) return 0;
+  const bool usable =
+      from.examine() && to.examine() && from.allows(O_RDONLY) && to.allows(O_WRONLY);
+  return usable ? -EINVAL : -EBADF;
+}
+
+long splice_memory(Call& call) {
+  End end(call[0], nullptr);
+  if (!end.in_pool()) return kPass;
+  if ((call.integer(3) & ~kSpliceFlags) != 0) return -EINVAL;
+  const bool usable = end.examine() && (end.allows(O_RDONLY) || end.allows(O_WRONLY));
+  return usable && call.arguments[2] == 0 ? 0 : -EBADF;
 }
 
 constexpr auto kTransferRoutes = std::to_array<Route>({
     {SYS_sendfile, send_file},
     {SYS_splice, splice_with_pipe},
     {SYS_copy_file_range, copy_range},
+    {SYS_tee, duplicate_pipe},
+    {SYS_vmsplice, splice_memory},
 });
 
 }  // namespace
