@@ -54,12 +54,13 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   if (const int error = check_may_change(call, node)) return error;
   XattrPage before;
   XattrPage after;
-  // A write lease would cost the file these bits, even if the change then failed.
-  if ((node.mode & (S_ISUID | S_ISGID)) != 0 &&
-      load_once(call.client.inode_page(node).xattrs) != ARCKFS_LOST_PAGE) {
+  // A write lease would cost an adopted file its set-ID bits, since it lets the data change too.
+  if (!node.is_new() && call.client.mode_of(node.ticket) != ARCKFS_WRITE &&
+      arckfs_mode_after_write(&call.client.credentials().effective, node.mode, node.gid) !=
+          node.mode) {
     if (const int error = read_xattrs(call, node, before)) return error;
-    if (const ssize_t used = edit_xattrs(before, after, name, value, how); used < 0)
-      return static_cast<int>(used);
+    const ssize_t used = edit_xattrs(before, after, name, value, how);
+    return used < 0 ? static_cast<int>(used) : -EPERM;
   }
   if (const int error = call.need(node, ARCKFS_WRITE)) return error;
   const uint64_t ticket = node.ticket;

@@ -135,6 +135,14 @@ int arckfs_get_flags(arckfs_file* file) {
 int arckfs_set_flags(arckfs_file* file, int flags) {
   constexpr int kSettable = O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME;
   if (file == nullptr || file->path_only) return -EBADF;
+  if (const int gained = flags & ~file->status() & (O_DIRECT | O_NOATIME)) {
+    const int error = with_node(file, [&](Call& call, Node& node) {
+      if (const int failure = call.need(node, ARCKFS_READ)) return failure;
+      if ((gained & O_NOATIME) != 0 && !arckfs_acts_as(&call.who(), node.uid)) return -EPERM;
+      return (gained & O_DIRECT) != 0 && node.is_directory() ? -EINVAL : 0;
+    });
+    if (error != 0) return error;
+  }
   file->change_status(kSettable, flags);
   return 0;
 }

@@ -147,6 +147,7 @@ int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_dead
 
   const struct flock given = *lock;
   arckfs_lock_record wanted{};
+  if (command == F_GETLK && given.l_type != F_RDLCK && given.l_type != F_WRLCK) return -EINVAL;
   if (const int error = find_range(file, given, wanted)) return error;
   if (given.l_type != F_RDLCK && given.l_type != F_WRLCK &&
       (given.l_type != F_UNLCK || only_test)) {
@@ -181,6 +182,7 @@ int arckfs_flock(arckfs_file* file, int operation) {
   const int kind = operation & ~LOCK_NB;
   if (kind != LOCK_SH && kind != LOCK_EX && kind != LOCK_UN) return -EINVAL;
   if (file == nullptr || file->path_only) return -EBADF;
+  if (kind != LOCK_UN && !file->readable && !file->writable) return -EBADF;
   arckfs_lock_record wanted{};
   wanted.last = INT64_MAX;
   wanted.whole_file = 1;

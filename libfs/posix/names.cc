@@ -3,13 +3,15 @@
 
 #include <cstdio>
 
+#include "libfs/posix/open.h"
 #include "libfs/posix/paths.h"
 
 namespace arckfs_internal {
 namespace {
 
 int make(arckfs_file* dir, const char* text, Creation creation) {
-  if (dir != nullptr && !S_ISLNK(creation.mode)) creation.umask = dir->fs->umask;
+  if (dir != nullptr && !S_ISLNK(creation.mode))
+    creation.umask = thread_umask.value_or(dir->fs->umask);
   return with_node(dir, [&](Call& call, Node&) {
     Path path(call, *dir, text);
     Place place;
@@ -23,6 +25,14 @@ int make(arckfs_file* dir, const char* text, Creation creation) {
 int check_same_pool(const arckfs_file* one, const arckfs_file* other) {
   if (one == nullptr || other == nullptr) return -EBADF;
   return one->fs == other->fs ? 0 : -EXDEV;
+}
+
+// The verifier cannot tell how a file with no name came by its group. Unless the caller or the
+// directory could give it that group, it would give the file another as it linked it.
+int check_group_is_kept(Call& call, Node& file, const Node& directory) {
+  if (const int error = call.need(file, ARCKFS_READ)) return error;
+  const bool inherited = (directory.mode & S_ISGID) != 0 && directory.gid == file.gid;
+  return file.links != 0 || inherited || arckfs_may_set_gid(&call.who(), file.gid) ? 0 : -EXDEV;
 }
 
 ssize_t copy_text(std::string_view text, char* to, size_t room) {
@@ -78,6 +88,8 @@ int arckfs_link(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, co
     if (const int error = path.to_place(place)) return error;
     if (const int error = check_vacant(path.walk, place, S_IFREG)) return error;
     first = &file == from_dir->node() && (from_dir->status() & arckfs_file::kLinkable) != 0;
+    if (const int error = first ? check_group_is_kept(call, file, *place.directory) : 0)
+      return error;
     return link(call, file, place, first);
   });
   if (failure == 0 && first) from_dir->change_status(arckfs_file::kLinkable, 0);

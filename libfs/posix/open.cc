@@ -1,4 +1,6 @@
 // Opens files.
+#include "libfs/posix/open.h"
+
 #include "libfs/dir/names.h"
 #include "libfs/file/data.h"
 #include "libfs/posix/paths.h"
@@ -81,11 +83,14 @@ class Open {
     // An MMU cannot let a client write what it cannot read.
     if ((call_.client.lease_word(node.ticket) & ARCKFS_BLIND) != 0) return -EACCES;
     if (has(O_NOATIME) && !arckfs_acts_as(&call_.who(), node.uid)) return -EPERM;
-    return node.is_directory() || S_ISREG(node.type) ? 0 : -ENXIO;
+    if (node.is_directory()) return has(O_DIRECT) ? -EINVAL : 0;
+    return S_ISREG(node.type) ? 0 : -ENXIO;
   }
 
   Creation creation() const {
-    return {.mode = S_IFREG | (mode_ & 07777), .umask = file_.fs->umask, .open = &entry_};
+    return {.mode = S_IFREG | (mode_ & 07777),
+            .umask = thread_umask.value_or(file_.fs->umask),
+            .open = &entry_};
   }
 
   int made(int error) {
@@ -123,6 +128,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
     return -EINVAL;
   }
   if ((flags & O_CREAT) != 0 && (flags & O_DIRECTORY) != 0) return -EINVAL;
+  if ((flags & O_SYNC & ~O_DSYNC) != 0) flags |= O_DSYNC;
   Client* client = fs->client();
   if (client == nullptr) return -EIO;
   arckfs_file* file = fs->new_file(*client);
@@ -164,6 +170,8 @@ int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_fi
     return open.existing(*node, false);
   });
 }
+
+void forget_no_follow(arckfs_file* file) { file->change_status(O_NOFOLLOW, 0); }
 
 int reopen_as_is(arckfs_file* file, arckfs_file** out) {
   if (file->node() == nullptr) return -EIO;

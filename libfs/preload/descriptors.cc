@@ -20,7 +20,8 @@ constexpr size_t kTableBytes = kMostDescriptors * sizeof(FileCell);
 
 // Flags of a cell with a file.
 constexpr unsigned kCloseOnExec = 1;
-// Its stand-in has had a copy, and so is never a spare: no two files may share a stand-in's inode.
+// Its stand-in is never a spare. It has had a copy, and no two files may share a stand-in's inode;
+// or it remembers something of this file.
 constexpr unsigned kDuplicate = 2;
 // States of a cell without one.
 constexpr unsigned kReserved = 4;
@@ -120,6 +121,7 @@ int Descriptors::duplicate(int descriptor, int lowest, bool close_on_exec) {
 
 int Descriptors::duplicate_onto(int from, int to, int flags, FileRef& displaced) {
   FileRef file = get(from);
+  if (!file && claims(from)) release_spares();
   if (!file && claims(from)) return -EBADF;
   const std::lock_guard guard(lock_);
   const unsigned state = claims(to) ? cells_[to].flags() : 0;
@@ -168,6 +170,11 @@ void Descriptors::set_close_on_exec(int descriptor, bool close_on_exec) {
   const std::lock_guard guard(lock_);
   FileCell& cell = cells_[descriptor];
   if (cell.holds_file()) cell.set_flags((cell.flags() & kDuplicate) | exec_flag(close_on_exec));
+}
+
+void Descriptors::never_reuse(int descriptor) {
+  const std::lock_guard guard(lock_);
+  note_copied(descriptor);
 }
 
 void Descriptors::release_spares() {

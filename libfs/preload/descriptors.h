@@ -52,6 +52,9 @@ class Descriptors {
   [[nodiscard]] bool closes_on_exec(int descriptor) const;
   void set_close_on_exec(int descriptor, bool close_on_exec);
 
+  // For a stand-in that has been told something about its file, and so must not serve another.
+  void never_reuse(int descriptor);
+
   [[nodiscard]] bool has_spares() const { return spares_.load(std::memory_order_relaxed) != 0; }
   void release_spares();
   // Must be told when the kernel is about to free a number.

@@ -134,6 +134,16 @@ Place::Place(const Entrance& entrance) : path(entrance.rest) {
   if (entrance.ends_at_magic_link()) flags = AT_EMPTY_PATH;
 }
 
+long leave_closed(int descriptor) {
+  descriptors().release_spares();
+  return descriptors().claims(descriptor) ? -EBADF : kPass;
+}
+
+long as_if_closed(Call call, size_t index) {
+  call.arguments[index] = -1;
+  return call.to_kernel();
+}
+
 long take_detour(Call& call, const PathArgument& argument, const Place& place) {
   if (*place.path == '\0') return 0;
   // A slash makes other calls follow a last link, but never a rename.

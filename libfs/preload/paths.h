@@ -52,6 +52,13 @@ struct Place {
   bool working = false;  // It starts at the working directory.
 };
 
+// For a call on a descriptor that has been closed. Returns kPass, so that the kernel names the
+// first of the call's faults, or else -EBADF. In a Section.
+long leave_closed(int descriptor);
+
+// For a call that does not take the O_PATH descriptor at `index`: Linux acts as if it were closed.
+long as_if_closed(Call call, size_t index);
+
 // Puts another path in the call, and returns kAgain. In a Section.
 long redirect(Call& call, const PathArgument& argument, const std::string& path);
 
@@ -66,7 +73,8 @@ long on_path(Call& call, const PathArgument& argument, Serve serve) {
   if (!entrance) return kPass;
   const Section section;
   const Place place(entrance);
-  if (place.error != 0) return place.error;
+  if (place.error != 0)
+    return place.error == -EBADF ? leave_closed(entrance.directory) : place.error;
   const long result = serve(place);
   if (result != -EREMOTE) return result;
   // With no detour to take, someone has changed the path meanwhile, and it is worth another try.

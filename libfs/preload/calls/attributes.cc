@@ -38,7 +38,7 @@ long stat_descriptor(Call& call) {
 
 long stat_at(Call& call) {
   return on_path(call, {call[0], 1, call[3]}, [&](const Place& place) {
-    return plausible(call[2]) ? stat_place(place, call[3], call[2]) : -EFAULT;
+    return stat_place(place, call[3], plausible(call[2]) ? call[2] : Argument{0});
   });
 }
 
@@ -72,11 +72,15 @@ struct statx extend(const struct stat& status) {
 long stat_extended(Call& call) {
   return on_path(call, {call[0], 1, call[2]}, [&](const Place& place) {
     struct statx* out = call[4];
-    if (!plausible(out)) return -EFAULT;
+    if ((call.integer(3) & STATX__RESERVED) != 0 ||
+        (call.integer(2) & AT_STATX_SYNC_TYPE) == AT_STATX_SYNC_TYPE) {
+      return -EINVAL;
+    }
     struct stat status;
-    const int result = stat_place(place, call[2], &status);
-    if (result == 0) *out = extend(status);
-    return result;
+    if (const int error = stat_place(place, call[2], &status); error < 0) return error;
+    if (!plausible(out)) return -EFAULT;
+    *out = extend(status);
+    return 0;
   });
 }
 
@@ -113,6 +117,7 @@ long stat_pool_by_path(Call& call) {
 
 template <bool kHasFlags>
 long check_access(Call& call) {
+  if (!plausible(call[1])) return kPass;
   const int flags = kHasFlags ? call.integer(3) : 0;
   return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
     return arckfs_access(place.directory, place.path, call[2], flags | place.flags);
@@ -122,6 +127,7 @@ long check_access(Call& call) {
 // For calls that take a directory, a path, the arguments at `kIndices`, and perhaps flags.
 template <auto kFunction, bool kHasFlags, size_t... kIndices>
 long by_path(Call& call) {
+  if (!plausible(call[1])) return kPass;
   const int flags = kHasFlags ? call.integer(2 + sizeof...(kIndices)) : 0;
   return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
     return change_access(place, flags, [&] {
@@ -140,8 +146,9 @@ long by_descriptor(Call& call) {
 // With a null path, these calls mean the descriptor itself.
 long set_times(Call& call, const PathArgument& argument, const timespec* times) {
   if (call.arguments[argument.index] == 0) {
+    if (argument.flags != 0) return kPass;  // The kernel refuses that before it looks.
     return on_open_descriptor(argument.directory, [&](FileRef& file) {
-      return argument.flags != 0 ? -EINVAL : arckfs_utimens(file.get(), "", times, AT_EMPTY_PATH);
+      return arckfs_utimens(file.get(), "", times, AT_EMPTY_PATH);
     });
   }
   return on_path(call, argument, [&](const Place& place) {
@@ -150,8 +157,13 @@ long set_times(Call& call, const PathArgument& argument, const timespec* times) 
 }
 
 long set_nanoseconds(Call& call) {
-  if (call.arguments[2] != 0 && !plausible(call[2])) return kPass;
-  return set_times(call, {call[0], 1, call[3]}, call[2]);
+  const timespec* times = call[2];
+  if (times != nullptr && !plausible(times)) return kPass;
+  // With nothing to set, Linux looks at no other argument.
+  if (times != nullptr && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT) {
+    return kPass;
+  }
+  return set_times(call, {call[0], 1, call[3]}, times);
 }
 
 long set_microseconds(Call& call) {

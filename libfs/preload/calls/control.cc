@@ -15,6 +15,10 @@ namespace {
 constexpr long kFirstPauseNs = 50'000;
 constexpr long kLongestPauseNs = 10'000'000;
 
+// F_GETOWNER_UIDS and F_DUPFD_QUERY, which libc's headers lack.
+constexpr int kGetOwnerUids = 17;
+constexpr int kQueryDuplicate = 1027;
+
 // Repeats `attempt(FileRef&)` until the lock is free. Between attempts the thread holds nothing, so
 // a signal handler may use the pool or jump away, and the thread may be cancelled.
 template <typename Attempt>
@@ -40,13 +44,15 @@ long wait_for_lock(int descriptor, Attempt attempt) {
 
 long lock_whole_file(Call& call) {
   const int operation = call[1];
+  if ((operation & LOCK_MAND) != 0)
+    return kPass;  // Linux answers that without looking at the file.
   const auto attempt = [&](FileRef& file) { return arckfs_flock(file.get(), operation | LOCK_NB); };
   return (operation & LOCK_NB) != 0 ? on_descriptor(call[0], attempt)
                                     : wait_for_lock(call[0], attempt);
 }
 
 int lock_range(FileRef& file, int command, struct flock* range, bool may_deadlock = false) {
-  if (!plausible(range)) return -EFAULT;
+  if (!plausible(range)) return is_path_only(file) ? -EBADF : -EFAULT;
   if (command == F_SETLK) {
     // libarckfs would take a vfork child's lock for its parent's.
     if (this_process().shares_memory) return -ENOLCK;
@@ -89,16 +95,25 @@ long control_open_file(Call& call, FileRef& file) {
     case F_SETPIPE_SZ:
       return -EBADF;
     // A regular file only remembers these, and the stand-in does that as well.
-    case F_GETOWN:
     case F_SETOWN:
-    case F_GETOWN_EX:
     case F_SETOWN_EX:
-    case F_GETSIG:
     case F_SETSIG:
+      descriptors().never_reuse(call[0]);
+      return kPass;
+    case F_GETOWN:
+    case F_GETOWN_EX:
+    case F_GETSIG:
+    case kGetOwnerUids:
       return kPass;
     default:
       return -EINVAL;
   }
+}
+
+long is_same_open_file(const FileRef& file, int other) {
+  if (const FileRef pooled = descriptors().get(other))
+    return pooled.shared() == file.shared() ? 1 : 0;
+  return descriptors().claims(other) || kernel(SYS_fcntl, other, F_GETFD) < 0 ? -EBADF : 0;
 }
 
 long control_file(Call& call) {
@@ -122,6 +137,8 @@ long control_file(Call& call) {
         return 0;
       case F_GETFL:
         return arckfs_get_flags(file.get());
+      case kQueryDuplicate:
+        return is_same_open_file(file, call[2]);
       default:
         return is_path_only(file) ? -EBADF : control_open_file(call, file);
     }
@@ -135,16 +152,49 @@ int set_nonblocking(arckfs_file* file, const int* wanted) {
   return arckfs_set_flags(file, *wanted != 0 ? flags | O_NONBLOCK : flags);
 }
 
-int count_unread(arckfs_file* file, int* out) {
-  struct stat status {};
-  if (const int error = arckfs_fstat(file, &status); error < 0) return error;
-  if (!S_ISREG(status.st_mode)) return -ENOTTY;
+// Nothing about a file is ever signalled, so only the state that it is in can be asked for.
+int set_asynchronous(arckfs_file* file, const int* wanted) {
+  if (!plausible(wanted)) return -EFAULT;
+  return (*wanted != 0) == ((arckfs_get_flags(file) & O_ASYNC) != 0) ? 0 : -ENOTTY;
+}
+
+template <typename T>
+int answer(T* out, long value) {
   if (!plausible(out)) return -EFAULT;
-  *out = static_cast<int>(status.st_size - arckfs_lseek(file, 0, SEEK_CUR));
+  *out = static_cast<T>(value);
   return 0;
 }
 
+int measure(arckfs_file* file, unsigned request, Argument out) {
+  struct stat status {};
+  if (const int error = arckfs_fstat(file, &status); error < 0) return error;
+  if (request == FIGETBSZ) return answer<int>(out, status.st_blksize);
+  if (request == FIOQSIZE) return answer<int64_t>(out, status.st_blocks * S_BLKSIZE);
+  if (!S_ISREG(status.st_mode)) return -ENOTTY;
+  return answer<int>(out, status.st_size - arckfs_lseek(file, 0, SEEK_CUR));
+}
+
+// Files cannot share pages, which Linux says only if nothing else is wrong.
+int refuse_clone(const FileRef& to, int source) {
+  const FileRef from = descriptors().get(source);
+  if (!from) {
+    const long flags = descriptors().claims(source) ? -1 : kernel(SYS_fcntl, source, F_GETFL);
+    return flags < 0 || (flags & O_PATH) != 0 ? -EBADF : -EXDEV;
+  }
+  if (is_path_only(from)) return -EBADF;
+  for (const FileRef* file : {&from, &to}) {
+    struct stat status {};
+    if (arckfs_fstat(file->get(), &status) == 0 && S_ISDIR(status.st_mode)) return -EISDIR;
+  }
+  const int reading = arckfs_get_flags(from.get()) & O_ACCMODE;
+  const int writing = arckfs_get_flags(to.get()) & (O_ACCMODE | O_APPEND);
+  const bool allowed =
+      (reading == O_RDONLY || reading == O_RDWR) && (writing == O_WRONLY || writing == O_RDWR);
+  return allowed ? -EOPNOTSUPP : -EBADF;
+}
+
 long control_device(Call& call) {
+  if (static_cast<unsigned>(call[1]) == FICLONE) pass_without_spares(call);
   return on_open_descriptor(call[0], [&](FileRef& file) {
     switch (const unsigned request = call[1]) {
       case FIOCLEX:
@@ -153,10 +203,14 @@ long control_device(Call& call) {
         return 0;
       case FIONBIO:
         return set_nonblocking(file.get(), call[2]);
+      case FIOASYNC:
+        return set_asynchronous(file.get(), call[2]);
       case FIONREAD:
-        return count_unread(file.get(), call[2]);
+      case FIGETBSZ:
+      case FIOQSIZE:
+        return measure(file.get(), request, call[2]);
       case FICLONE:
-        return descriptors().claims(call[2]) ? -EOPNOTSUPP : -EXDEV;
+        return refuse_clone(file, call[2]);
       case FICLONERANGE:
       case FIDEDUPERANGE:
       case FS_IOC_FIEMAP:

@@ -1,16 +1,19 @@
 // Calls that make, read, move and remove names.
+#include <linux/fs.h>
+#include <linux/limits.h>
+
+#include "libfs/preload/calls/child_mask.h"
 #include "libfs/preload/calls/sockets.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
-// For calls that take a directory and a path, then a mode, then arguments that libarckfs takes as
-// they are.
+// For calls that take a directory and a path, then arguments of 32 bits.
 template <auto kFunction, size_t... kIndices>
 long on_name(Call& call) {
   return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
-    return kFunction(place.directory, place.path, call.integer(2) & ~this_process().mask,
-                     call[kIndices]...);
+    const ChildMask mask;
+    return kFunction(place.directory, place.path, static_cast<unsigned>(call[kIndices])...);
   });
 }
 
@@ -50,7 +53,8 @@ long read_link(Call& call) {
   });
 }
 
-// Runs `serve(from, to)` if both paths are in the pool. Only `from` may be followed or empty.
+// Runs `serve(from, to)` if both paths are in the pool, and fails with EXDEV if only one is. Only
+// `from` may be followed or empty.
 template <typename Serve>
 long on_two_paths(Call& call, int from_flags, Serve serve) {
   const std::array<PathArgument, 2> arguments{{{call[0], 1, from_flags}, {call[2], 3, kNoFollow}}};
@@ -77,24 +81,60 @@ long on_two_paths(Call& call, int from_flags, Serve serve) {
   return failure;
 }
 
+// These three find the faults that Linux reports before it compares two paths' mounts. Each path
+// may be the pool's or the host's.
+long check_exists(int directory, const char* path, int flags) {
+  struct stat status;
+  return perform(SYS_newfstatat, directory, path, &status, flags);
+}
+
+long check_parent(int directory, const char* path) {
+  std::string_view parent(path);
+  if (parent.empty() || parent.size() >= PATH_MAX) return check_exists(directory, path, 0);
+  while (parent.size() > 1 && parent.ends_with('/')) parent.remove_suffix(1);
+  std::array<char, PATH_MAX + 1> text{};
+  text[parent.copy(text.data(), parent.rfind('/') + 1)] = '.';
+  return check_exists(directory, text.data(), 0);
+}
+
+long check_vacant(int directory, const char* path) {
+  const long found = check_exists(directory, path, kNoFollow);
+  return found == 0 ? -EEXIST : found == -ENOENT ? check_parent(directory, path) : found;
+}
+
+// Whether on_two_paths() gave up before it had looked both paths up.
+bool is_premature(long result) { return result == -EXDEV || result == -EBADF; }
+
 long make_link(Call& call) {
   const int flags = call[4];
+  if ((flags & ~(AT_EMPTY_PATH | AT_SYMLINK_FOLLOW)) != 0) return kPass;  // and be refused
   const int from_flags =
       (flags & AT_EMPTY_PATH) | ((flags & AT_SYMLINK_FOLLOW) != 0 ? 0 : kNoFollow);
-  return on_two_paths(call, from_flags, [&](const Place& from, const Place& to) {
+  const long result = on_two_paths(call, from_flags, [&](const Place& from, const Place& to) {
     return arckfs_link(from.directory, from.path, to.directory, to.path, flags | from.flags);
   });
+  if (!is_premature(result)) return result;
+  if (const long error = check_exists(call[0], call[1], from_flags); error < 0) return error;
+  const long error = check_vacant(call[2], call[3]);
+  return error < 0 ? error : result;
 }
 
 long rename(Call& call) {
-  return on_two_paths(call, kNoFollow, [&](const Place& from, const Place& to) {
-    return arckfs_rename(from.directory, from.path, to.directory, to.path, call[4]);
+  const unsigned flags = call[4];
+  const long result = on_two_paths(call, kNoFollow, [&](const Place& from, const Place& to) {
+    return arckfs_rename(from.directory, from.path, to.directory, to.path, flags);
   });
+  if (!is_premature(result)) return result;
+  if (flags != RENAME_EXCHANGE && (flags & ~(RENAME_NOREPLACE | RENAME_WHITEOUT)) != 0)
+    return -EINVAL;
+  if (const long error = check_parent(call[0], call[1]); error < 0) return error;
+  const long error = check_parent(call[2], call[3]);
+  return error < 0 ? error : result;
 }
 
 constexpr auto kNameRoutes = std::to_array<Route>({
-    {SYS_mkdirat, on_name<arckfs_mkdir>},
-    {SYS_mknodat, on_name<arckfs_mknod, 3>},
+    {SYS_mkdirat, on_name<arckfs_mkdir, 2>},
+    {SYS_mknodat, on_name<arckfs_mknod, 2, 3>},
     {SYS_unlinkat, unlink_name},
     {SYS_symlinkat, make_symbolic_link},
     {SYS_readlinkat, read_link},

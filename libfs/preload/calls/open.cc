@@ -1,6 +1,7 @@
 // Opens files. The number is reserved first, so an open that fails with EMFILE creates nothing.
 #include <cstring>
 
+#include "libfs/preload/calls/child_mask.h"
 #include "libfs/preload/calls/restricted_open.h"
 #include "libfs/preload/calls/size_limit.h"
 #include "libfs/preload/mount.h"
@@ -16,6 +17,7 @@ long open_descriptor(int flags, Open open) {
   const int descriptor = table.reserve();
   if (descriptor < 0) return descriptor;
   arckfs_file* file = nullptr;
+  const ChildMask mask;
   if (const int error = open(&file); error < 0) {
     table.unreserve(descriptor);
     return error;
@@ -44,9 +46,8 @@ PathArgument path_to_open(const Call& call, int flags) {
 
 long open_with(Call& call, int flags, mode_t mode) {
   long result = on_path(call, path_to_open(call, flags), [&](const Place& place) {
-    return open_descriptor(flags, [&](arckfs_file** out) {
-      return open_place(place, flags, mode & ~this_process().mask, out);
-    });
+    return open_descriptor(flags,
+                           [&](arckfs_file** out) { return open_place(place, flags, mode, out); });
   });
   if (result == -ENXIO && is_mounted()) result = leave_to_mount(call, path_to_open(call, flags));
   return result == kPass ? pass_without_spares(call) : result;
@@ -84,6 +85,8 @@ long open_at2(Call& call) {
   // The kernel checks the arguments before it finds the path empty. One without the call says so.
   const long checked = kernel(SYS_openat2, AT_FDCWD, "", how, call.arguments[3]);
   if (checked != -ENOENT) return checked;
+  // A flag in the upper half is newer than this library, and must not be ignored.
+  if (how->flags > UINT32_MAX) return -EINVAL;
   if ((how->resolve & RESOLVE_CACHED) != 0) return -EAGAIN;
   if (how->resolve == 0 ||
       (how->resolve == RESOLVE_NO_MAGICLINKS && entrance.kind != Entrance::kMagicLink)) {
@@ -93,13 +96,11 @@ long open_at2(Call& call) {
   const Section section;
   if (const int error = check_approach(call, entrance, *how); error < 0) return error;
   const Place place(entrance);
-  if (place.error != 0) return place.error;
+  if (place.error != 0) return place.error == -EBADF ? leave_closed(call[0]) : place.error;
   if (would_change_running_program(place, flags)) return -ETXTBSY;
   const std::string rest = (entrance.kind == Entrance::kRoot ? "." : "") + std::string(place.path);
-  open_how masked = *how;
-  masked.mode &= ~this_process().mask;
   return open_descriptor(flags, [&](arckfs_file** out) {
-    return open_restricted(place.directory, rest.c_str(), masked, out);
+    return open_restricted(place.directory, rest.c_str(), *how, out);
   });
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "libfs/posix/open.h"
 #include "libfs/preload/open_file.h"
 
 namespace arckfs_internal::preload {
@@ -22,16 +23,24 @@ class Walk {
 
   int open(arckfs_file** out) {
     if (rest_.empty()) return -ENOENT;
+    if (rest_.size() >= PATH_MAX) return -ENAMETOOLONG;
     const int flags = static_cast<int>(how_.flags);
     for (;;) {
       if (const int error = restart_if_absolute(); error < 0) return error;
       const std::string name = rest_.empty() ? "." : rest_.substr(0, rest_.find('/'));
       rest_.erase(0, name.size());
       const bool last = rest_.empty();
+      if ((flags & O_CREAT) != 0 && !last && rest_.find_first_not_of('/') == rest_.npos &&
+          name != "." && name != "..") {
+        const int error = check_search();
+        return error < 0 ? error : -EISDIR;
+      }
       int result = last && !follows_last_link(flags) ? 0 : expand_link(name);
       if (result > 0) continue;
       if (result == 0 && last && name != "..") {
-        return arckfs_open(here(), name.c_str(), flags | O_NOFOLLOW, how_.mode, out);
+        result = arckfs_open(here(), name.c_str(), flags | O_NOFOLLOW, how_.mode, out);
+        if (result == 0 && (flags & O_NOFOLLOW) == 0) forget_no_follow(*out);
+        return result;
       }
       if (result == 0) result = enter(name);
       if (result < 0) return result;
@@ -42,6 +51,8 @@ class Walk {
  private:
   [[nodiscard]] bool asked(uint64_t rule) const { return (how_.resolve & rule) != 0; }
   arckfs_file* here() { return entered_.empty() ? start_ : entered_.back().get(); }
+
+  int check_search() { return arckfs_access(here(), ".", F_OK, AT_EACCESS); }
 
   int restart_if_absolute() {
     if (!rest_.starts_with('/')) return 0;
@@ -64,6 +75,7 @@ class Walk {
   int enter(const std::string& name) {
     if (name == ".") return 0;
     if (name == ".." && asked(RESOLVE_BENEATH | RESOLVE_IN_ROOT)) {
+      if (const int error = check_search(); error < 0) return error;
       if (entered_.empty()) return asked(RESOLVE_BENEATH) ? -EXDEV : 0;
       entered_.pop_back();
       return 0;

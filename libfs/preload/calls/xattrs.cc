@@ -1,4 +1,6 @@
 // Extended attributes. Each call comes in four forms, which differ in how they name the file.
+#include <algorithm>
+
 #include "libfs/preload/calls/numbers.h"
 #include "libfs/preload/paths.h"
 
@@ -46,9 +48,16 @@ long with_packed_arguments(const XattrCall& on) {
     uint32_t bytes;
     uint32_t how;
   };
+  constexpr size_t kMostBytes = 4096;
   const Packed* packed = on.rest[1];
-  if (static_cast<size_t>(on.rest[2]) != sizeof *packed) return -EINVAL;
+  const size_t size = on.rest[2];
+  if (size < sizeof *packed) return -EINVAL;
+  if (size > kMostBytes) return -E2BIG;
   if (!plausible(packed)) return -EFAULT;
+  // A later version of the structure will do, if it asks for nothing new.
+  const std::span newer(reinterpret_cast<const char*>(packed + 1), size - sizeof *packed);
+  if (std::ranges::any_of(newer, [](char byte) { return byte != 0; })) return -E2BIG;
+  if (kServe == get_xattr && packed->how != 0) return -EINVAL;
   return kServe({on.directory,
                  on.path,
                  on.flags,
@@ -65,7 +74,8 @@ long xattr_by_path(Call& call) {
 
 template <auto kServe>
 long xattr_by_descriptor(Call& call) {
-  return on_open_descriptor(call[0], [&](FileRef& file) {
+  return on_descriptor(call[0], [&](FileRef& file) {
+    if (is_path_only(file)) return as_if_closed(call, 0);
     return kServe({file.get(), "", AT_EMPTY_PATH, {call[1], call[2], call[3], call[4]}});
   });
 }
@@ -73,6 +83,9 @@ long xattr_by_descriptor(Call& call) {
 template <auto kServe>
 long xattr_at(Call& call) {
   return on_path(call, {call[0], 1, call[2]}, [&](const Place& place) {
+    const bool by_descriptor = (call.integer(2) & AT_EMPTY_PATH) != 0 && *place.path == '\0' &&
+                               place.flags == 0 && !place.working;
+    if (by_descriptor && is_path_only(place.held)) return as_if_closed(call, 0);
     return kServe(
         {place.directory, place.path, call.integer(2) | place.flags, {call[3], call[4], call[5]}});
   });
