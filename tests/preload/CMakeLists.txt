@@ -10,7 +10,7 @@ arckfs_test(rewriter-tests LABELS preload
 arckfs_test(preload-tests LABELS preload
   SOURCES async_io_test.cc call_table_test.cc descriptors_test.cc file_calls_test.cc harness.cc
           locks_test.cc mappings_test.cc paths_test.cc processes_test.cc programs_test.cc
-          options_test.cc signals_test.cc sockets_test.cc)
+          options_test.cc shared_offset_test.cc signals_test.cc sockets_test.cc)
 target_include_directories(preload-tests PRIVATE ${PROJECT_BINARY_DIR})
 target_compile_definitions(preload-tests PRIVATE
   ARCKFS_COMMAND="$<TARGET_FILE:arckfs-command>"
