@@ -316,8 +316,8 @@ PRELOADED_TEST(FileCalls, AFileGrowsOnlyToTheLimitOnItsSize) {
       pwrite(file, "abc", 3, 7),     ftruncate(file, 9),         truncate("f", 9),
       fallocate(file, 0, 0, 9),      ftruncate(file, 8)};
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &before), 0);
-  EXPECT_EQ(results, (std::vector<long>{1, 2, -1, 1, -1, -1, -1, 0}));
-  EXPECT_EQ(signals, 4);
+  EXPECT_EQ(results, (std::vector<long>{3, -1, -1, 1, -1, -1, -1, 0}));
+  EXPECT_EQ(signals, 5);
   EXPECT_EQ(contents_of("f"), "0123456a");
 }
 
