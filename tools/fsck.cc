@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tools/commands.h"
+#include "tools/holders.h"
 #include "tools/layout.h"
 #include "tools/messages.h"
 #include "tools/size.h"
@@ -29,7 +30,7 @@ int fsck_command(const NamedPool& named, bool repair) {
   const FsckOptions options = with_progress(repair);
   Result<FsckReport> report = check_pool(*pool, options);
   if (options.progress) fmt::print(stderr, "\r\033[K");
-  if (!report.ok()) return fail(about(*pool, report.failure()), kFsckFailed);
+  if (!report.ok()) return fail(about(*pool, with_holders(report.failure(), *pool)), kFsckFailed);
 
   for (const std::string& problem : report->problems) fmt::print("{}\n", printable(problem));
   if (report->problem_count > report->problems.size()) {
