@@ -41,7 +41,8 @@ host_on_device_dax() {
 host_on_ext4_dax() {
   stop_pools
   remake 0 pfn $((2 << 20))
-  modprobe -a crc32c_generic ext4
+  modprobe --quiet crc32c_generic || true # newer kernels have no such module
+  modprobe ext4
   mkfs.ext4 -qF -b 4096 -m 0 -N 64 -J size=4 -E nodiscard,stride=512 /dev/pmem0
   mount -t ext4 -o dax /dev/pmem0 /mnt
   export ARCKFS_TEST_HOSTED=1 ARCKFS_TEST_DEVICE=/mnt/first,/mnt/second
