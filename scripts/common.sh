@@ -13,7 +13,7 @@ declare -A packages_for=(
   [test]="libgtest-dev libgmock-dev fio sqlite3 rsync gdb strace libjemalloc2 python3 spin clang
           libclang-rt-dev git abigail-tools busybox-static xz-utils
           python3-venv python3-lmdb python3-plyvel rocksdb-tools dbench stress-ng gojq
-          python3-prometheus-client e2fsprogs btrfs-progs xfsprogs
+          python3-prometheus-client e2fsprogs btrfs-progs xfsprogs mariadb-server-core
           liblzf1 libpq5 libreadline-dev libxml2 libxslt1.1"
   [bench]="libleveldb-dev python3-matplotlib"
   [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"

@@ -46,7 +46,7 @@ class Inspection(CommandTest):
         status = self.status("pool")
         self.assertEqual(status["clients"], 1)
         self.assertRegex(os.readlink(f"/proc/{status['daemon_pid']}/exe"), "/arckfs-verifier$")
-        self.refused(1, "in use; 'arckfs status'", "stop", "pool")
+        self.refused(1, f"in use by process {holder.pid} ", "stop", "pool")
         self.refused(8, "in use|attached", "fsck", "pool")
         self.finish(holder)
         self.assertEqual(self.arckfs("stop", "pool"), "pool: stopped\n")

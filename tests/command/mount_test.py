@@ -182,6 +182,8 @@ class MountTest(PoolTest):
     def test_an_ordinary_user_mounts_for_itself_alone(self):
         if not os.stat("/dev/fuse").st_mode & 0o002:
             self.skipTest("only root may open /dev/fuse")
+        if not os.path.exists("/etc/mtab"):
+            self.skipTest("fusermount3 needs /etc/mtab to unmount for an ordinary user")
         self.become_ordinary_user()
         self.user["user"] = "nobody"  # fusermount3 wants an account
         self.make_pool("own")
