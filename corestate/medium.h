@@ -62,6 +62,14 @@ class Medium {
     watched_ ? put_watched(to, from, bytes) : cpu::copy(to, from, bytes);
   }
 
+  // The same, unless the word no longer holds `expected`. Returns whether it did.
+  bool put_if(uint64_t& word, uint64_t expected, uint64_t value) {
+    if (watched_ && !admits(&word, sizeof word)) return true;
+    if (!__sync_bool_compare_and_swap(&word, expected, value)) return false;
+    stored(&word, sizeof word);
+    return true;
+  }
+
   void write_back(const void* from, size_t bytes, Site site = Site::here()) {
     if (mode_ == Persistence::kFlush) instructions_.write_back(from, bytes);
     written_back(from, bytes, site);

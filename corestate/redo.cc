@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <unordered_set>
 #include <utility>
 
@@ -18,40 +19,116 @@ uint64_t checksum_of(const arckfs_log_page& page) {
 
 constexpr size_t entry_words(size_t bytes) { return 2 * divide_up(8 + bytes, 16); }
 
-// Calls visit(offset, bytes, payload) for each entry. False if visit() or an entry says no.
+// Two entries in a row for the same bytes come from Change::replace(), and count as one.
+struct Store {
+  uint64_t offset;
+  size_t bytes;
+  const std::byte* payload;
+  const std::byte* replaced;  // the first of such a pair, or null
+};
+
+// Takes the first entry off `words`. Its length is zero if it is malformed.
+Store take_entry(Words& words) {
+  static constexpr std::array<std::byte, kPageBytes> kZeros{};
+  const bool zeros = (words[0] & ARCKFS_LOG_ZEROS) != 0;
+  const size_t bytes = (words[0] & ~ARCKFS_LOG_ZEROS) >> 48;
+  const size_t length = entry_words(zeros ? 0 : bytes);
+  if (length > words.size()) return {};
+  const Store entry{words[0] & ((uint64_t{1} << 48) - 1), bytes,
+                    zeros ? kZeros.data() : reinterpret_cast<const std::byte*>(&words[1]), nullptr};
+  words = words.subspan(length);
+  return entry;
+}
+
+// Calls visit(store) for each. False if visit() or an entry says no.
 template <typename Visit>
 bool for_each_store(Words words, Visit visit) {
-  static constexpr std::array<uint64_t, kPageBytes / 8> kZeros{};
   while (!words.empty()) {
-    const bool zeros = (words[0] & ARCKFS_LOG_ZEROS) != 0;
-    const size_t bytes = (words[0] & ~ARCKFS_LOG_ZEROS) >> 48;
-    const uint64_t offset = words[0] & ((uint64_t{1} << 48) - 1);
-    const size_t length = entry_words(zeros ? 0 : bytes);
-    if (bytes == 0 || length > words.size() ||
-        !visit(offset, bytes, zeros ? kZeros.data() : &words[1])) {
-      return false;
+    const uint64_t header = words[0] & ~ARCKFS_LOG_ZEROS;
+    Store store = take_entry(words);
+    if (store.bytes != 0 && !words.empty() && (words[0] & ~ARCKFS_LOG_ZEROS) == header) {
+      const std::byte* const replaced = store.payload;
+      store = take_entry(words);
+      store.replaced = replaced;
     }
-    words = words.subspan(length);
+    if (store.bytes == 0 || !visit(store)) return false;
   }
   return true;
 }
 
-void make_stores(Pool& pool, Words words) {
-  for_each_store(words, [&](uint64_t offset, size_t bytes, const uint64_t* payload) {
-    if (bytes == 8 && offset % 8 == 0) {
-      pool.put(*reinterpret_cast<uint64_t*>(pool.base() + offset), *payload);
+// One aligned word that a pair covers, at least in part, as it is now.
+class ReplacedWord {
+ public:
+  ReplacedWord(const Pool& pool, const Store& store, uint64_t offset)
+      : place_(*reinterpret_cast<uint64_t*>(pool.base() + offset)), now_(load_once(place_)) {
+    const auto now = std::bit_cast<Bytes>(now_);
+    after_ = now;
+    for (uint64_t at = std::max(offset, store.offset);
+         at < std::min(offset + 8, store.offset + store.bytes); ++at) {
+      const std::byte before = store.replaced[at - store.offset];
+      const std::byte after = after_[at - offset] = store.payload[at - store.offset];
+      stored_to_ |= now[at - offset] != before && now[at - offset] != after;
+      begun_ |= now[at - offset] != before;
+    }
+  }
+
+  bool shows_the_change() const { return begun_ && !stored_to_; }
+  // False if a mapping has stored to the word meanwhile.
+  bool finish(Pool& pool) const {
+    const auto after = std::bit_cast<uint64_t>(after_);
+    return stored_to_ || after == now_ || pool.put_if(place_, now_, after);
+  }
+
+ private:
+  using Bytes = std::array<std::byte, 8>;
+
+  uint64_t& place_;
+  const uint64_t now_;
+  Bytes after_;
+  bool stored_to_ = false;  // by someone other than the log's writer
+  bool begun_ = false;
+};
+
+// Finishing it could only undo stores that put back what was there before.
+bool may_be_dropped(const Pool& pool, Words words) {
+  bool has_pairs = false;
+  const auto is_unseen = [&](const Store& store) {
+    if (store.replaced == nullptr) {
+      return std::memcmp(pool.base() + store.offset, store.payload, store.bytes) != 0;
+    }
+    has_pairs = true;
+    for (uint64_t at = store.offset & -8; at < store.offset + store.bytes; at += 8) {
+      if (ReplacedWord(pool, store, at).shows_the_change()) return false;
+    }
+    return true;
+  };
+  return for_each_store(words, is_unseen) && has_pairs;
+}
+
+enum class Turn { kWriter, kReplay };
+
+void make_stores(Pool& pool, Words words, Turn turn) {
+  for_each_store(words, [&](const Store& store) {
+    std::byte* const to = pool.base() + store.offset;
+    if (turn == Turn::kReplay && store.replaced != nullptr) {
+      for (uint64_t at = store.offset & -8; at < store.offset + store.bytes; at += 8) {
+        // A mapping that keeps the word changing has taken it over.
+        for (int tries = 0; tries < 8 && !ReplacedWord(pool, store, at).finish(pool);) ++tries;
+      }
+    } else if (store.bytes == 8 && store.offset % 8 == 0) {
+      pool.put(*reinterpret_cast<uint64_t*>(to), *reinterpret_cast<const uint64_t*>(store.payload));
     } else {
-      pool.put(pool.base() + offset, payload, bytes);
+      pool.put(to, store.payload, store.bytes);
     }
     return true;
   });
   // A store to a line that is being written back would stall, so these come afterwards. So would
   // writing a line back again, and neighbours in an index share one.
   uint64_t last_line = UINT64_MAX;
-  for_each_store(words, [&](uint64_t offset, size_t bytes, const uint64_t*) {
-    const uint64_t line = (offset + bytes - 1) / kLineBytes;
-    if (std::exchange(last_line, line) == line && offset / kLineBytes == line) return true;
-    pool.write_back(pool.base() + offset, bytes);
+  for_each_store(words, [&](const Store& store) {
+    const uint64_t line = (store.offset + store.bytes - 1) / kLineBytes;
+    if (std::exchange(last_line, line) == line && store.offset / kLineBytes == line) return true;
+    pool.write_back(pool.base() + store.offset, store.bytes);
     return true;
   });
   pool.fence();
@@ -86,6 +163,20 @@ void Change::copy(void* to, const void* from, size_t bytes) {
   }
 }
 
+void Change::replace(void* to, const void* from, size_t bytes) {
+  for (size_t done = 0, count = 0; done < bytes; done += count) {
+    // Both entries fit in this page of the log, or else the first fills it.
+    const size_t room = ARCKFS_LOG_WORDS - words_.size() % ARCKFS_LOG_WORDS;
+    count = std::min(bytes - done, (std::max<size_t>(room / 4, 1) * 2 - 1) * 8);
+    std::byte* const part = static_cast<std::byte*>(to) + done;
+    copy(part, part, count);
+    from != nullptr ? copy(part, static_cast<const std::byte*>(from) + done, count)
+                    : zero(part, count);
+  }
+  // After a power cut, older bytes than those just copied would be taken for a later store.
+  pool_.write_back(to, bytes);
+}
+
 void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow) {
   const Words words = words_;
   for (size_t i = 0; i < overflow.size(); ++i) {
@@ -96,7 +187,7 @@ void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow)
   if (!overflow.empty()) pool_.fence();
   write_page(pool_, log, words, overflow.empty() ? 0 : overflow[0]);
   pool_.fence();  // the change has happened
-  make_stores(pool_, words);
+  make_stores(pool_, words, Turn::kWriter);
   retire(pool_, log);
   clear();
 }
@@ -105,9 +196,10 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
   if (load_once(pool.at<arckfs_log_page>(log).checksum) == 0) return;
   const auto allowed = [&](uint64_t page) { return pool.usable(page) && may_write(page); };
   uint64_t total = 0;  // a short log can order many zeros
-  const auto in_bounds = [&](uint64_t offset, size_t bytes, const uint64_t*) {
-    total += bytes;
-    return allowed(offset / kPageBytes) && offset % kPageBytes + bytes <= kPageBytes &&
+  const auto in_bounds = [&](const Store& store) {
+    total += store.bytes;
+    return allowed(store.offset / kPageBytes) &&
+           store.offset % kPageBytes + store.bytes <= kPageBytes &&
            total <= pool.end() * kPageBytes;
   };
 
@@ -121,9 +213,9 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
     words.insert(words.end(), page.words, page.words + page.used);
     // A client that was killed may have left its log in the cache alone.
     pool.write_back(&pool.at(number), kPageBytes);
-    if (page.next == 0) {
+    if (page.next == 0 && !may_be_dropped(pool, words)) {
       pool.fence();
-      make_stores(pool, words);
+      make_stores(pool, words, Turn::kReplay);
     }
     if (!allowed(page.next)) break;
     number = page.next;

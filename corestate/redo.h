@@ -29,6 +29,10 @@ class Change {
     words_.push_back(header(to, bytes) | ARCKFS_LOG_ZEROS);
     words_.push_back(0);
   }
+  // As copy(), or as zero() if `from` is null, for bytes that another process has mapped. If this
+  // one dies, replay_log() leaves alone what the other has stored since. It takes twice the room,
+  // and a fence must come before commit().
+  void replace(void* to, const void* from, size_t bytes);
   // At most the room, in stores, of that many copies with that many bytes in all.
   static constexpr size_t stores_for(size_t copies, size_t bytes) {
     const size_t whole = bytes / 16 + 2 * copies;
@@ -70,7 +74,8 @@ class Change {
 };
 
 // Finishes the change in a dead client's log, and retires the log. One that is torn, or that stores
-// to or continues in a page for which may_write() is false, is dropped whole.
+// to or continues in a page for which may_write() is false, is dropped whole. So is one from
+// Change::replace() of which nothing shows yet.
 void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write);
 
 }  // namespace arckfs_internal

@@ -2,7 +2,7 @@ add_library(arckfs-verification STATIC
   acceptance.cc audit.cc blank.cc checkpoint.cc copies.cc engine.cc fsck.cc grow.cc locate.cc log.cc
   lost_and_found.cc mkfs.cc opening.cc orphans.cc poison.cc repair.cc retirement.cc salvage.cc
   settle.cc shutdowns.cc verdict.cc wounds.cc write_errors.cc
-  calls/call.cc calls/directory_edit.cc calls/find.cc calls/map.cc
+  calls/call.cc calls/directory_edit.cc calls/find.cc calls/map.cc calls/mapped_stores.cc
   checks/fields.cc checks/file.cc checks/links.cc checks/names.cc checks/ownership.cc checks/pages.cc)
 target_link_libraries(arckfs-verification
   PUBLIC absl::btree absl::flat_hash_map absl::flat_hash_set

@@ -148,6 +148,12 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   for (const PageNumber page : new_homes) verdict_.own(page, ARCKFS_DATA, file_.inode);
   for (const PageNumber page : file_.lost) lose(page);
 
+  for (const Difference::Lines& page : file_.directory) {
+    if (page.now != nullptr &&
+        (page.before == nullptr || std::memcmp(page.before, page.now, kPageBytes) != 0)) {
+      note_dead_names(*page.now);
+    }
+  }
   // A page that was granted may hold another file's data past this one's end.
   const PageIndex last = file_.head.size / kPageBytes;
   for (const Difference::Gained& gained : file_.gained) {
@@ -195,6 +201,21 @@ void Acceptance::note_slack(PageNumber home, PageIndex index) {
   if (used != kPageBytes) slack_.emplace_back(&pool_.at(home) + used, kPageBytes - used);
 }
 
+// Whoever may read a directory maps whole pages of it, and must not find the names that it has
+// lost.
+void Acceptance::note_dead_names(DirectoryPage& page) {
+  size_t left = 0;  // of the name that the line continues
+  for (arckfs_name_line& line : page) {
+    if (line.word != 0) left = CommitWord{line.word}.name_bytes();
+    const size_t used = std::min(left, sizeof line.name);
+    left -= used;
+    static constexpr std::array<char, sizeof line.name> kZeros{};
+    if (std::memcmp(line.name + used, kZeros.data(), sizeof line.name - used) == 0) continue;
+    const std::span all = std::as_writable_bytes(std::span(&line, 1));
+    slack_.push_back(used != 0 ? all.subspan(sizeof line.word + used) : all);
+  }
+}
+
 // Whoever may read a file maps whole pages of it, and must not find what was cut off. Frozen pages
 // cannot be zeroed: an honest writer has replaced the last one, but may have died with more to cut.
 void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& record) {
@@ -224,7 +245,8 @@ void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& recor
 }
 
 void Acceptance::commit() {
-  // Which lines are current, and where a file ends, may so far be known to the cache alone.
+  // Which lines are current, which names live, and where a file ends may so far be known to the
+  // cache alone.
   if (!folds_.empty() || !slack_.empty()) pool_.fence();
   for (const auto& [page, kept] : folds_) page.fold_into(pool_, kept);
   for (const std::span<std::byte> slack : slack_) pool_.zero(slack.data(), slack.size());

@@ -1,7 +1,8 @@
 // Checks what one client did, and builds the verdict that accepts it.
 //
 // Until that verdict is committed nothing visible changes: the only direct stores are to lines that
-// are not current, to bytes past a file's end, and to the records of inodes that do not yet exist.
+// are not current, to bytes past the end of a file or a name, and to the records of inodes that do
+// not yet exist.
 #pragma once
 
 #include <span>
@@ -47,6 +48,7 @@ class Acceptance {
   bool is_pinned(PageNumber page, int terms) const;
   void lose(PageNumber page);
   void note_slack(PageNumber home, PageIndex index);
+  void note_dead_names(DirectoryPage& page);
   void note_truncated(uint64_t size_before, arckfs_inode_record& record);
   Rule check_reserve() const;
   void accept_links();

@@ -64,6 +64,7 @@ int Verifier::checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mo
   if (const uint32_t& unflushed = tables_.inodes[lease.inode].unflushed;
       unflushed != 0 && (lease.terms & ARCKFS_TERM_MAPPED) == 0) {
     write_back_pages(pool_, pool_.at<arckfs_inode_page>(lease.inode), 0, kMaxFilePages);
+    mapped_.forget(lease.inode);
     verdict.store(unflushed, 0);
   }
   for (const PageNumber original : metadata.pages()) {

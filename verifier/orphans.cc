@@ -18,6 +18,7 @@ void Verifier::destroy(std::span<const InodeNumber> inodes) {
     file.reset(inode, tables_.inodes[inode].mode);
     list_pages(source, file);
     verdict.free(inode);
+    mapped_.forget(inode);
     std::ranges::sort(file.lost);
     file.lost.erase(std::unique(file.lost.begin(), file.lost.end()), file.lost.end());
     for (const PageNumber page : file.lost) verdict.free(page);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "verifier/calls/mapped_stores.h"
 #include "verifier/checks/checks.h"
 #include "verifier/lost_and_found.h"
 #include "verifier/verdict.h"
@@ -16,7 +17,8 @@ class Acceptance;
 
 class Verifier {
  public:
-  Verifier(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables), seen_(pool.end()) {}
+  Verifier(Pool& pool, arckfs_tables& tables)
+      : pool_(pool), tables_(tables), seen_(pool.end()), mapped_(pool, tables) {}
 
   // checkpoint.cc
   int checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mode);
@@ -37,6 +39,7 @@ class Verifier {
 
   // calls/map.cc
   int map(const arckfs_map_order& order);
+  MappedStores& mapped_stores() { return mapped_; }
 
   // calls/find.cc
   int find(arckfs_place& place) const;
@@ -72,6 +75,7 @@ class Verifier {
   Pool& pool_;
   arckfs_tables& tables_;
   PageSet seen_;  // empty between upcalls
+  MappedStores mapped_;
 };
 
 }  // namespace arckfs_internal

@@ -18,6 +18,7 @@ enum {
 	ARCKFS_MEMO_NOTES = 32,
 	ARCKFS_MAX_PINS = 4096,	     /* of one client */
 	ARCKFS_MAX_PIN_PAGES = 8191, /* and a mask */
+	ARCKFS_MAX_STAMPS = 4096,    /* of one client */
 	ARCKFS_MAX_EXTENTS = 48,
 	ARCKFS_MAX_MAP_PAGES = 16384, /* in one request */
 };
@@ -51,6 +52,8 @@ enum {
 	ARCKFS_MAPPED = ARCKFS_TERM_MAPPED << ARCKFS_TERMS_SHIFT,
 	/* Members of the client's trust group may be writing the file. */
 	ARCKFS_JOINT = ARCKFS_TERM_JOINT << ARCKFS_TERMS_SHIFT,
+	/* Another client has the file mapped writable, and may store to it at any time. */
+	ARCKFS_EXPOSED = 128,
 };
 
 static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint32_t mode)
@@ -178,6 +181,12 @@ struct arckfs_memo {
 	struct arckfs_note sides[2][ARCKFS_MEMO_NOTES];
 };
 
+/* When a claimed file was renamed or lost a name. The controller zeroes it as the lease ends. */
+struct arckfs_stamp {
+	uint64_t ticket;
+	int64_t time_ns;
+};
+
 struct arckfs_control {
 	uint64_t last_serial; /* the controller's */
 	uint64_t evicted;     /* the controller's: grants up to this serial were taken by force */
@@ -187,12 +196,14 @@ struct arckfs_control {
 	uint32_t opens_used;
 	uint32_t pins_used;
 	uint32_t memos_used; /* the controller's */
-	uint32_t padding[21];
+	uint32_t stamps_used;
+	uint32_t padding[20];
 	struct arckfs_worker workers[ARCKFS_MAX_WORKERS];
 	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
 	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
 	uint64_t pins[ARCKFS_MAX_PINS];
 	struct arckfs_memo memos[ARCKFS_MAX_MEMOS];
+	struct arckfs_stamp stamps[ARCKFS_MAX_STAMPS]; /* by slot, modulo their number */
 };
 
 /* An open file that several clients have, or one that owns locks. Share 0 is none. */
@@ -259,6 +270,8 @@ enum arckfs_op {
 	ARCKFS_OP_MAP,
 	ARCKFS_OP_SURVEY, /* who holds or waits for what */
 	ARCKFS_OP_LOCATE, /* a path to a file, if the client could find it by listing directories */
+	ARCKFS_OP_SYNC,
+	ARCKFS_OP_CUT,
 };
 
 struct arckfs_lease_request {
@@ -278,6 +291,26 @@ struct arckfs_map_request {
 	uint32_t kind;		    /* of pin */
 	uint32_t pin;		    /* where to list it; or ARCKFS_MAX_PINS, for none yet */
 	uint32_t fill_holes;
+};
+
+/* Whose stores through mappings are to move their files' times now. */
+enum arckfs_sync_scope {
+	ARCKFS_SYNC_DEAD, /* those that clients which have died made to this file */
+	ARCKFS_SYNC_FILE,
+	ARCKFS_SYNC_POOL, /* all, which are also made durable */
+};
+
+struct arckfs_sync_request {
+	struct arckfs_handle file;
+	uint32_t scope;
+};
+
+/* Comes before pages of a mapped file are truncated or punched away, or allocated again. */
+struct arckfs_cut_request {
+	uint64_t ticket; /* of the write lease */
+	uint32_t first;	 /* pages, numbered in the file */
+	uint32_t end;
+	uint32_t allocates;
 };
 
 enum arckfs_grant_purpose {
@@ -373,7 +406,9 @@ struct arckfs_lock_record {
 	uint64_t generation;
 	int64_t first;
 	int64_t last;
-	int32_t pid; /* for F_GETLK */
+	/* For F_GETLK: -1 for an open file's lock. For any other the controller fills these in. */
+	int32_t pid;
+	uint32_t pid_space;
 	uint8_t type;
 	uint8_t whole_file; /* from flock(): these and record locks ignore each other */
 };
@@ -416,6 +451,8 @@ struct arckfs_request {
 		uint64_t group_key; /* to identify as a member; only its high 48 bits count */
 		struct arckfs_lease_request lease;
 		struct arckfs_map_request map;
+		struct arckfs_sync_request sync;
+		struct arckfs_cut_request cut;
 		uint64_t tickets[2];
 		struct arckfs_grant_request grant;
 		struct arckfs_call call;
@@ -562,8 +599,18 @@ struct arckfs_reply {
 
 /* ---- Between the core and a verifier in another address space ---- */
 
-/* What must be done to a file that nobody has a lease on, before it is mapped. */
+enum arckfs_order_kind {
+	/* For a file that nobody has a lease on. */
+	ARCKFS_ARRANGE, /* before it is mapped */
+	ARCKFS_TRIM,	/* once it is not: free those of these pages that read as a hole would */
+	/* Whoever has leases. */
+	ARCKFS_FIND_STORES, /* move the file's times if it has been stored to */
+	ARCKFS_WRITE_BACK,  /* make the stores to all files durable */
+};
+
+/* What the verifier must do about mappings. */
 struct arckfs_map_order {
+	uint32_t kind;
 	uint32_t inode;
 	uint32_t mode; /* that it is to have */
 	struct arckfs_extent pages;
@@ -572,6 +619,7 @@ struct arckfs_map_order {
 	bool writable;
 	bool fill_holes;
 	bool may_move; /* nobody has it mapped yet */
+	bool is_mapped_writable;
 };
 
 /* What each keeps of the tables in its own memory, and so must tell the other. */

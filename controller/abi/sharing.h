@@ -1,11 +1,12 @@
-/* The controller's tables of shared open files and of locks. Hosted clients map them. */
+/* The controller's tables of shared open files, locks and cuts. Hosted clients map them. */
 #ifndef ARCKFS_SHARING_H
 #define ARCKFS_SHARING_H
 
 #include "controller/abi/abi.h"
 
 enum {
-	ARCKFS_MAX_PERMITS = 16
+	ARCKFS_MAX_PERMITS = 16,
+	ARCKFS_MAX_CUTS = 1 << 14,
 };
 
 /* What an open memo stands for. */
@@ -17,14 +18,24 @@ struct arckfs_permit {
 	struct arckfs_lock_record lock;
 };
 
+/* Pages [first, end) of a mapped file, which it keeps only until its last mapping ends. */
+struct arckfs_cut {
+	uint64_t generation;
+	uint32_t inode;
+	uint32_t first;
+	uint32_t end;
+};
+
 /* State that must last as long as the clients do. The platform supplies it, at first zeroed. */
 struct arckfs_sharing {
 	uint32_t shares_used; /* entries past each count are zero */
 	uint32_t locks_used;
-	uint32_t padding[30];
+	uint32_t cuts_used;
+	uint32_t padding[29];
 	struct arckfs_permit permits[ARCKFS_MAX_PERMITS];
 	struct arckfs_share shares[ARCKFS_MAX_SHARES];
 	struct arckfs_lock_record locks[ARCKFS_MAX_LOCKS];
+	struct arckfs_cut cuts[ARCKFS_MAX_CUTS];
 };
 
 #endif

@@ -259,6 +259,7 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 
 	arckfs_end_permits(core, client, 0);
 	arckfs_unlock_after_exec(core, client);
+	arckfs_take_stamps(core, client);
 	client->control = NULL;
 	client->fallen = true;
 	if (wind_up(core, client))
@@ -267,6 +268,7 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 			      arckfs_store_records(tables, core->records, &tables->clients[number],
 						   &unused, sizeof(unused)));
 	arckfs_drop_pins(core, client);
+	arckfs_find_stores(core);
 	arckfs_set_group(core->platform, number, 0);
 	arckfs_release_client(core, client);
 	arckfs_client_buried(core->platform, number);

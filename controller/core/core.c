@@ -50,6 +50,12 @@ void arckfs_core_destroy(struct arckfs_core *core)
 {
 	while (core->clients_used)
 		arckfs_release_client(core, core->clients[core->clients_used - 1]);
+	while (core->stored_files) {
+		struct stored_file *file = core->stored_files;
+
+		core->stored_files = file->next;
+		arckfs_free(file);
+	}
 	core->tables->relinked = NULL;
 	arckfs_free(core->records);
 	arckfs_free(core->scratch);

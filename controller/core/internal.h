@@ -15,6 +15,7 @@ enum {
 	MAX_WANTED = 64,
 	MAX_WAITERS = 1024,	   /* for locks */
 	MAX_FAILED_ADOPTIONS = 16, /* at a time; an honest client has none */
+	MAX_CUTS_OF_FILE = 256,	   /* past that, one grows to cover the next */
 	BATCH = 256,		   /* records that the core itself commits at once */
 	NO_RECORD = 0x7fffffff,
 };
@@ -43,6 +44,8 @@ struct lease {
 	uint8_t terms;
 	bool regular;
 	bool settled; /* it was last asked for as such */
+	bool exposed; /* ARCKFS_EXPOSED */
+	int64_t stamp_ns;
 
 	bool recalled;
 	uint32_t members;
@@ -113,6 +116,12 @@ struct client {
 	uint64_t copies_held[ARCKFS_MAX_PINS / 64]; /* cleared for one that has been passed by */
 };
 
+/* A file that may have been stored to through a mapping, and has yet to be looked at. */
+struct stored_file {
+	struct stored_file *next;
+	uint32_t inode;
+};
+
 struct arckfs_core {
 	struct arckfs_platform *platform;
 	struct arckfs_tables *tables;
@@ -137,6 +146,7 @@ struct arckfs_core {
 		uint32_t cursor;
 		uint64_t full_until_ns;
 	} places[ARCKFS_MAX_REGIONS];
+	struct stored_file *stored_files;
 	uint32_t next_stripe;
 	uint32_t permit_hand;
 	bool locks_backed;
@@ -336,6 +346,25 @@ int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, ui
 int arckfs_serve_map(struct arckfs_core *core, const struct asker *asker,
 		     const struct arckfs_map_request *request);
 
+/* stores.c */
+bool arckfs_is_mapped_writable(struct arckfs_core *core, uint32_t inode,
+			       const struct client *except);
+void arckfs_expect_stores(struct arckfs_core *core, uint32_t inode);
+void arckfs_find_stores(struct arckfs_core *core);
+int arckfs_bury_dead_mappers(struct arckfs_core *core, const struct asker *asker, uint32_t inode);
+int arckfs_serve_sync(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_sync_request *request);
+
+/* cut.c */
+int arckfs_serve_cut(struct arckfs_core *core, const struct asker *asker,
+		     const struct arckfs_cut_request *request);
+void arckfs_free_cut_pages(struct arckfs_core *core);
+
+/* stamp.c */
+void arckfs_take_stamp(const struct arckfs_core *core, struct lease *lease);
+void arckfs_take_stamps(const struct arckfs_core *core, const struct client *client);
+void arckfs_apply_stamps(struct arckfs_core *core, const struct lease *leader);
+
 /* pin.c */
 bool arckfs_hold_file(struct arckfs_core *core, struct client *client, uint32_t index,
 		      uint64_t pin);
@@ -358,6 +387,7 @@ void arckfs_hold_buffers(struct arckfs_core *core, struct client *client);
 struct arckfs_extent arckfs_next_buffer(const struct client *client, uint32_t page);
 
 /* orphan.c */
+bool arckfs_try_to_clear(struct arckfs_core *core, uint32_t inode);
 void arckfs_reap_orphans(struct arckfs_core *core);
 
 /* share.c */

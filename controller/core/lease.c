@@ -123,6 +123,8 @@ static int start_writing(struct arckfs_core *core, struct lease *lease, struct l
 	};
 	int error;
 
+	/* Before the verifier forgets a file whose last mapping has ended. */
+	arckfs_find_stores(core);
 	while (core->writers[core->record_hand])
 		core->record_hand = (core->record_hand + 1) % core->tables->lease_count;
 	error = arckfs_verifier_checkpoint(core->platform, core->record_hand, &record, mode_after);
@@ -178,6 +180,8 @@ static int grant(struct arckfs_core *core, struct client *client, uint32_t inode
 	if (mode > lease->mode)
 		lease->mode = mode;
 	lease->blind &= blind;
+	lease->exposed = lease->terms & ARCKFS_TERM_MAPPED &&
+			 arckfs_is_mapped_writable(core, inode, lease->joint ? NULL : client);
 	put_in_reach(core, lease);
 	if (mode != ARCKFS_READ && !lease->leader)
 		arckfs_enter_set(lease, leader);
@@ -215,6 +219,7 @@ static int take_seat(struct arckfs_core *core, const struct asker *asker, uint32
 			return -ENOMEM;
 		seat->joint = joint;
 		seat->terms = joint->terms;
+		seat->exposed = joint->exposed;
 		seat->regular = true;
 		seat->blind = false;
 		if (!put_in_reach(core, seat)) {

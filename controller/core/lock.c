@@ -231,9 +231,19 @@ static bool is_alone(const struct arckfs_core *core, struct arckfs_lock_record l
 	return !find_conflict(core, &lock);
 }
 
+/* Zero if the holder's number would name another process, or none, in the asker's namespace. */
+static int32_t holder_as_seen_by(const struct arckfs_lock_record *held,
+				 const struct arckfs_identity *asker)
+{
+	const struct arckfs_process holder = {held->pid, held->pid_space, 0};
+
+	return held->pid < 0 ? -1 : (int32_t)arckfs_pid_in(holder, asker->pid_space);
+}
+
 int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		      const struct arckfs_lock_request *request, struct arckfs_lock_record *reply)
 {
+	const struct arckfs_identity *who = &asker->origin->identity;
 	struct arckfs_lock_record wanted = request->lock;
 	const int access = arckfs_proven_access(core, asker->client, &request->file);
 	int error;
@@ -247,6 +257,8 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		return -EBADF;
 	wanted.inode = request->file.inode;
 	wanted.generation = request->file.generation;
+	wanted.pid = wanted.pid < 0 ? -1 : (int32_t)who->pid;
+	wanted.pid_space = who->pid_space;
 	arckfs_end_permits(core, NULL, wanted.inode);
 
 	/* Nobody reports a close or a death, so the lock in the way may have no owner. */
@@ -270,7 +282,7 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 			/* Field by field: the padding is another client's. */
 			reply->first = held->first;
 			reply->last = held->last;
-			reply->pid = held->pid;
+			reply->pid = holder_as_seen_by(held, who);
 			reply->type = held->type;
 			return 0;
 		}

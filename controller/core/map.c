@@ -106,6 +106,7 @@ static int arrange(struct arckfs_core *core, const struct asker *asker,
 	const uint32_t inode = request->file.inode;
 	const struct arckfs_inode_record *record = &core->tables->inodes[inode];
 	struct arckfs_map_order order = {
+		.kind = ARCKFS_ARRANGE,
 		.inode = inode,
 		.mode = record->mode,
 		.pages = request->pages,
@@ -122,6 +123,8 @@ static int arrange(struct arckfs_core *core, const struct asker *asker,
 						     record->mode, record->gid);
 	order.room = arckfs_room_for(core, ARCKFS_TO_GROW, 0);
 	order.may_move = !arckfs_is_mapped(core, inode);
+	order.is_mapped_writable = arckfs_is_mapped_writable(core, inode, NULL);
+	arckfs_find_stores(core);
 	if (order.may_move)
 		order.snapshots = arckfs_snapshots_of(core, inode);
 	error = arckfs_verifier_map(core->platform, &order);

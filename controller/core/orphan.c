@@ -49,7 +49,7 @@ static void mark_open_files(struct arckfs_core *core, uint64_t *kept)
 }
 
 /* Unlike arckfs_clear_file() it never buries a client, which might be one that is being served. */
-static bool try_to_clear(struct arckfs_core *core, uint32_t inode)
+bool arckfs_try_to_clear(struct arckfs_core *core, uint32_t inode)
 {
 	const struct lease *lease = arckfs_first_lease(core, inode);
 	struct lease *set = lease ? arckfs_set_of(lease) : NULL;
@@ -70,7 +70,8 @@ static void rehome_salvage(struct arckfs_core *core)
 
 	while (tables->state->homeless && !core->cannot_rehome &&
 	       arckfs_free_pages(tables) >= ARCKFS_NAMING_PAGES &&
-	       try_to_clear(core, tables->root) && (!needed || try_to_clear(core, needed))) {
+	       arckfs_try_to_clear(core, tables->root) &&
+	       (!needed || arckfs_try_to_clear(core, needed))) {
 		const int error = arckfs_verifier_rehome(core->platform, &needed);
 
 		core->cannot_rehome = error < 0 && error != -ENOSPC;
@@ -130,7 +131,7 @@ static void free_orphans(struct arckfs_core *core)
 	mark_open_files(core, kept);
 	for (uint32_t inode = next_doomed(tables, kept, tables->usable); inode < tables->end;
 	     inode = next_doomed(tables, kept, inode + 1))
-		try_to_clear(core, inode);
+		arckfs_try_to_clear(core, inode);
 	mark_open_files(core, kept);
 	free_retired(core, kept);
 
@@ -153,6 +154,8 @@ void arckfs_reap_orphans(struct arckfs_core *core)
 {
 	if (!arckfs_verifier_present(core->platform))
 		return;
+	arckfs_free_cut_pages(core);
+	arckfs_find_stores(core);
 	free_orphans(core);
 	rehome_salvage(core);
 }

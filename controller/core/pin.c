@@ -51,6 +51,8 @@ static void hold(struct arckfs_core *core, struct client *client, uint32_t index
 
 	if (client->pins[index] == pin)
 		return;
+	if (arckfs_pin_kind_of(client->pins[index]) == ARCKFS_PIN_WRITABLE_MAPPING)
+		arckfs_expect_stores(core, old_file);
 	client->pins[index] = pin;
 	if (client->pins_used <= index)
 		client->pins_used = index + 1;

@@ -218,6 +218,7 @@ int arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff)
 	for (lease = first_in(core, leader); lease; lease = next_in(leader, lease)) {
 		arckfs_set_reach(core->platform, lease->client->number, lease->inode,
 				 ARCKFS_REACH_NONE);
+		arckfs_take_stamp(core, lease);
 		if (lease->record != NO_RECORD)
 			core->scratch[count++] = lease->record;
 	}
@@ -227,6 +228,7 @@ int arckfs_settle(struct arckfs_core *core, struct lease *leader, bool handoff)
 	note_duration(core, client, start_ns);
 	if (error)
 		return ARCKFS_WAIT;
+	arckfs_apply_stamps(core, leader);
 	for (lease = first_in(core, leader); lease;) {
 		struct lease *next = next_in(leader, lease);
 

@@ -59,6 +59,10 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 		return arckfs_serve_status(core, asker, &reply->status);
 	case ARCKFS_OP_MAP:
 		return arckfs_serve_map(core, asker, &request->map);
+	case ARCKFS_OP_SYNC:
+		return arckfs_serve_sync(core, asker, &request->sync);
+	case ARCKFS_OP_CUT:
+		return arckfs_serve_cut(core, asker, &request->cut);
 	case ARCKFS_OP_SURVEY:
 		return arckfs_serve_survey(core, asker, &request->survey, &reply->survey);
 	case ARCKFS_OP_LOCATE:

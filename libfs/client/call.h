@@ -142,6 +142,7 @@ class Call {
   }
   // What the announced lease says of the file.
   bool is_mapped() const { return (announced_ & ARCKFS_MAPPED) != 0; }
+  bool is_exposed() const { return (announced_ & ARCKFS_EXPOSED) != 0; }
   bool is_joint() const { return (announced_ & ARCKFS_JOINT) != 0; }
   // Ask once the last lock is held: it may have been freed from a member that died in mid-change.
   bool has_lost_seat(uint64_t ticket) const { return is_joint() && client.mode_of(ticket) == 0; }

@@ -95,10 +95,10 @@ Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable, bool mappe
 }
 
 // One run is somewhere in a window, whose page tables are mostly there already. The one to write
-// through is a way round the protection key, so strict protection does without it.
+// through would be a way round the protection key, so only its buffers are accessible.
 std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mapping& own) {
   const Channel::Facts& facts = channel_.facts();
-  if (runs.size() != 1 || runs[0].first == 0 || (writable && protection_.strict())) {
+  if (runs.size() != 1 || runs[0].first == 0) {
     own = facts.shows == facts.kAnyPages ? map(runs, writable, false) : Mapping();
     if (own.base() != nullptr) {
       madvise(own.base(), own.bytes(), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
@@ -111,11 +111,20 @@ std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mappin
   if (window.base() == nullptr) {
     Mapping whole = Mapping::reserve(pool_bytes(facts.superblock));
     if (place(whole, 0, {0, facts.superblock.geometry.pages}, false) &&
-        seal(whole, writable, protection_)) {
+        seal(whole, writable, protection_) &&
+        (!is_guarded(writable) || mprotect(whole.base(), whole.bytes(), PROT_NONE) == 0)) {
       window = std::move(whole);
     }
   }
-  return window.base() != nullptr ? window.base() + runs[0].first * kPageBytes : nullptr;
+  if (window.base() == nullptr) return nullptr;
+  std::byte* const start = window.base() + runs[0].first * kPageBytes;
+  const bool is_open = !is_guarded(writable) ||
+                       mprotect(start, runs[0].count * kPageBytes, PROT_READ | PROT_WRITE) == 0;
+  return is_open ? start : nullptr;
+}
+
+void Pins::hide_buffer(std::byte* start, size_t bytes) const {
+  if (is_guarded(true)) mprotect(start, bytes, PROT_NONE);
 }
 
 }  // namespace arckfs_internal

@@ -32,12 +32,15 @@ class Pins {
 
   // The runs, one after another; or null. If that takes a mapping of its own, it is put in `own`.
   std::byte* show(std::span<const arckfs_extent> runs, bool writable, Mapping& own);
+  // Undoes show() for whole writable pages, before they are put to another use.
+  void hide_buffer(std::byte* start, size_t bytes) const;
   // Some pages of a mapped file, at new addresses; or nothing.
   Mapping show_mapped(arckfs_extent run) { return map({&run, 1}, false, true); }
 
  private:
   static constexpr int kMostFailures = 16;  // to map, each of which may leak a reservation
 
+  bool is_guarded(bool writable) const { return writable && protection_; }
   bool take_slot(uint32_t& slot);
   bool place(Mapping& mapping, uint64_t at, arckfs_extent run, bool mapped);
   Mapping map(std::span<const arckfs_extent> runs, bool writable, bool mapped);

@@ -20,7 +20,6 @@ Result<Protection> Protection::of(std::byte* base, size_t bytes, bool strict) {
   if (pkey_mprotect(base, bytes, PROT_READ | PROT_WRITE, key) != 0 && strict) {
     return system_failure("cannot protect the pool");
   }
-  protection.strict_ = strict;
   protection.both_ = cpu::rights_of(key, PKEY_DISABLE_ACCESS | PKEY_DISABLE_WRITE);
   protection.no_stores_ = cpu::rights_of(key, PKEY_DISABLE_WRITE);
   return protection;

@@ -22,8 +22,6 @@ class Protection {
   static Result<Protection> of(std::byte* base, size_t bytes, bool strict);
 
   explicit operator bool() const { return both_ != 0; }
-  // Whether the program has asked for it, and so would rather have it whole than cheap.
-  bool strict() const { return strict_; }
 
   void allow_loads() const {
     if (both_ != 0 && (cpu::rights() & both_) != no_stores_) [[unlikely]] {
@@ -41,7 +39,6 @@ class Protection {
  private:
   cpu::Rights both_ = 0;
   cpu::Rights no_stores_ = 0;
-  bool strict_ = false;
 };
 
 }  // namespace arckfs_internal

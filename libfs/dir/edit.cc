@@ -86,7 +86,7 @@ void drop_link(Call& call, Node& file, uint64_t writer) {
   const std::lock_guard lock(file.lock);
   call.client.note_moved(file);
   if (file.links != 0) file.links = file.links - 1;
-  file.ctime_ns = std::max<int64_t>(file.ctime_ns, call.now());
+  stamp(call, file);
   if (!file.is_new()) {
     if (file.links == 0) call.await_commit(writer, uint64_t{file.data_pages} + 1);
   } else if (file.opens == 0) {

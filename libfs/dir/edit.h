@@ -1,6 +1,7 @@
 // What the calls that change a directory have in common.
 #pragma once
 
+#include "libfs/dir/stamps.h"
 #include "libfs/dir/walk.h"
 
 namespace arckfs_internal {
@@ -11,9 +12,11 @@ int check_edit(Call& call, const Node& directory);
 int check_removal(Call& call, const Node& directory, const Node& file);
 
 // Takes the lease that lets a file lose its name in the directory of `writer`. Until that settles
-// nobody else sees the file, so nobody sees a stale link count.
-inline int claim(Call& call, Node& file, uint64_t writer) {
-  return call.need_joined(file, ARCKFS_CLAIM, writer);
+// nobody else sees the file, so nobody sees a stale link count or change time.
+inline int claim(Call& call, Node& file, uint64_t writer, bool only_moves = false) {
+  if (const int error = call.need_joined(file, ARCKFS_CLAIM, writer)) return error;
+  const bool keeps_a_name = only_moves || (file.links > 1 && !file.is_directory());
+  return keeps_a_name ? reserve_stamp(call, file) : 0;
 }
 
 // Other threads may have the lines that changing a name stores to. This asks for them all at once.

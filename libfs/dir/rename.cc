@@ -115,14 +115,9 @@ class Rename {
     if (const int error = call_.need(*from_.directory, ARCKFS_WRITE)) return error;
     const uint64_t ticket = from_.directory->ticket;
     if (const int error = call_.need_joined(*to_.directory, ARCKFS_WRITE, ticket)) return error;
-    // The verifier will apply the sticky rule to the owner that the file has then.
-    const auto is_sticky = [](const Place& place) {
-      return (place.directory->mode & S_ISVTX) != 0;
-    };
-    const std::array claimed{!exchange_ || is_sticky(to_) ? replaced_ : nullptr,
-                             is_sticky(from_) ? moved_ : nullptr};
-    for (Node* node : claimed) {
-      if (const int error = node != nullptr ? claim(call_, *node, ticket) : 0) return error;
+    if (const int error = claim(call_, *moved_, ticket, true)) return error;
+    if (const int error = replaced_ != nullptr ? claim(call_, *replaced_, ticket, exchange_) : 0) {
+      return error;
     }
 
     const Announcement announcement(call_, ticket);
@@ -131,8 +126,8 @@ class Rename {
       return !node || client.joined(ticket, node->ticket);
     };
     if (!announcement || !client.joined(ticket, to_ticket) ||
-        client.mode_of(to_ticket) != ARCKFS_WRITE || !std::ranges::all_of(claimed, is_claimed) ||
-        !call_.has_log()) {
+        client.mode_of(to_ticket) != ARCKFS_WRITE || !is_claimed(moved_) ||
+        !is_claimed(replaced_) || !call_.has_log()) {
       return kRetry;
     }
 
@@ -167,10 +162,10 @@ class Rename {
         from.record().line->word,
         exchange_ ? CommitWord::make(from_.name, replaced_->inode, replaced_->type).bits : 0);
     call_.commit_change();
-    note_renamed(*moved_, from_ticket);
+    note_renamed(*moved_);
 
     if (exchange_) {
-      note_renamed(*replaced_, from_ticket);
+      note_renamed(*replaced_);
       to.replaced(0);
       from.replaced(0);
       return 0;
@@ -185,15 +180,12 @@ class Rename {
     return 0;
   }
 
-  // The verifier stamps an adopted file when the directory settles.
-  void note_renamed(Node& node, uint64_t writer) const {
+  void note_renamed(Node& node) const {
     call_.client.note_moved(node);
-    if (!node.is_new()) {
-      const std::lock_guard lock(node.lock);
-      node.ctime_ns = file_time_ns();
-    } else if (call_.client.joined(writer, node.ticket)) {
-      call_.pool.put(call_.client.inode_page(node).head.ctime_ns, call_.now());
-    }
+    if (node.is_new())
+      return call_.pool.put(call_.client.inode_page(node).head.ctime_ns, call_.now());
+    const std::lock_guard lock(node.lock);
+    stamp(call_, node);
   }
 
   Call& call_;

@@ -1,5 +1,7 @@
 #include "libfs/file/attributes.h"
 
+#include "libfs/file/mapped.h"
+
 namespace arckfs_internal {
 namespace {
 
@@ -55,6 +57,7 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
 
 [[gnu::flatten]] int get_attributes(Call& call, Node& node, struct stat& out) {
   if (const int error = call.need(node, ARCKFS_READ)) return error;
+  if (const int error = update_times_for_the_dead(call, node)) return error;
   const arckfs_inode_page& inode = call.client.inode_page(node);
   const arckfs_inode_head& head = inode.head;
   out = {};
@@ -94,7 +97,8 @@ int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change
     const bool provable = who.uid == 0 || after.gid == before.gid || after.gid == who.gid;
     return provable ? set_locally(call, node, ticket, change) : call.need_adopted(node);
   }
-  if (only_times && call.client.mode_of(ticket) == ARCKFS_WRITE) {
+  if (only_times && call.client.mode_of(ticket) == ARCKFS_WRITE &&
+      !may_have_mapped_stores(call, node, ticket)) {
     return set_locally(call, node, ticket, change);
   }
   if (!only_times && same(before, after)) return 0;

@@ -101,7 +101,7 @@ int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint
     sound = sound && write.survey(from, to);
   });
   if (!sound || (write.heals() && skips_lost_bytes(call, node, ranges, file.size))) return -EIO;
-  if (call.is_mapped()) write.expect_stores(Change::stores_for(ranges.size(), 0));
+  if (call.is_mapped()) write.expect_stores_in_place(ranges.size(), 0);
   if (!thawed || !write.has_pages()) return kRetry;
 
   uint64_t defined = file.size;
@@ -147,7 +147,8 @@ int Batch::write(Call& call, Node& node) const {
   if (!resizes && ranges_.empty()) return 0;
   const uint64_t to = resizes ? size_ : end_;
   const int error = with_file_locked(
-      call, node, ranges_.empty() ? to : ranges_[0].offset, to, resizes, [&](const Locked& file) {
+      call, node, ranges_.empty() ? to : ranges_[0].offset, to,
+      resizes ? Space::kResizes : Space::kWrites, [&](const Locked& file) {
         return write_groups(call, node, file, ranges_, resizes ? to : std::max(to, file.size));
       });
   if (error == 0) probe::write(call.client, bytes_);

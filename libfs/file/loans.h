@@ -13,7 +13,8 @@ struct Loan {
   std::vector<arckfs_extent> runs;
   Pins::Slots slots;
   Mapping own;
-  uint64_t grant = 0;  // of a buffer: the serial under which it was taken
+  std::span<std::byte> shown;  // of a buffer: its pages of the pool, where the program sees them
+  uint64_t grant = 0;          // of a buffer: the serial under which it was taken
   int setbacks = 0;
 };
 

@@ -1,6 +1,6 @@
 #include "libfs/file/mapped.h"
 
-#include "libfs/file/data.h"
+#include "libfs/file/write.h"
 
 namespace arckfs_internal {
 
@@ -37,6 +37,25 @@ int find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
   return sound ? 0 : -EIO;
 }
 
+int tell_of_cut(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to, Space space) {
+  arckfs_request request = new_request(ARCKFS_OP_CUT);
+  const auto pages = [&](PageIndex first, PageIndex end) {
+    request.cut = {ticket, low_half(first), low_half(end), space == Space::kAllocates ? 1U : 0U};
+  };
+  if (space == Space::kAllocates) pages(from / kPageBytes, divide_up(to, kPageBytes));
+  if (space == Space::kPunches) pages(divide_up(from, kPageBytes), to / kPageBytes);
+  if (space == Space::kResizes && to <= size_of(call.client.inode_page(node))) {
+    pages(divide_up(to, kPageBytes), kMaxFilePages);
+  }
+  return request.cut.first < request.cut.end ? call.ask_verifier(request) : 0;
+}
+
+int update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope) {
+  arckfs_request request = new_request(ARCKFS_OP_SYNC);
+  request.sync = {file, scope};
+  return call.ask_verifier(request);
+}
+
 int sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end) {
   uint64_t ticket = 0;
   if (const int error = call.need_contents(node, ticket)) return error;
@@ -50,8 +69,13 @@ int sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end) {
     first = std::max(first, stop);
     more = first < last;
   }
+  // A time that has not moved since the last tick of the clock is right already.
+  const bool is_current = load_once(inode.head.mtime_ns) == file_time_ns() &&
+                          (call.client.lease_word(ticket) & ARCKFS_JOINT) == 0;
+  const bool is_mapped = may_have_mapped_stores(call, node, ticket);
   call.pool.fence();
-  return 0;
+  if (!call.client.still_holds(node, ticket)) return kRetry;
+  return is_mapped && !is_current ? update_times(call, handle_of(node), ARCKFS_SYNC_FILE) : 0;
 }
 
 }  // namespace arckfs_internal

@@ -14,7 +14,24 @@ int request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_r
 int find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
                 std::vector<arckfs_extent>& runs);
 
-// Makes durable what any process has stored through a mapping. Advances `first` as it goes.
+// Has the file's times moved for the stores that have been made through its mappings.
+int update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope);
+
+// For stat(). A process that had the file mapped may have died, and nobody have noticed yet.
+inline int update_times_for_the_dead(Call& call, Node& node) {
+  if ((call.client.lease_word(node.ticket) & ARCKFS_EXPOSED) == 0) [[likely]] {
+    return 0;
+  }
+  return update_times(call, handle_of(node), ARCKFS_SYNC_DEAD);
+}
+
+// Whether the verifier must know of a new modification time, to tell earlier stores from later.
+inline bool may_have_mapped_stores(const Call& call, const Node& node, uint64_t ticket) {
+  return node.unflushed && (call.client.lease_word(ticket) & ARCKFS_MAPPED) != 0;
+}
+
+// Makes durable what any process has stored through a mapping, and moves the times. Advances
+// `first` as it goes.
 int sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end);
 
 }  // namespace arckfs_internal

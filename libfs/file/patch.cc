@@ -14,6 +14,9 @@ bool is_spoilt(const Client& client, const Loan& loan) {
 
 // Under an announcement: all but the first `used` pages go back to the worker, in order.
 void end_buffer(Call& call, Loan& loan, size_t used) {
+  if (const std::span shown = std::exchange(loan.shown, {}); !shown.empty()) {
+    call.client.pins.hide_buffer(shown.data(), shown.size());
+  }
   size_t left = 0;
   for (const arckfs_extent run : loan.runs) left += run.count;
   for (; left > used; --left) {
@@ -131,6 +134,8 @@ int take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan) {
     loan.own = Mapping::of_zeros(count * kPageBytes);
     if (!seal(loan.own, true)) return -ENOMEM;
     memory = loan.own.base();
+  } else {
+    loan.shown = {memory, count * kPageBytes};
   }
   loan.start = memory + offset % kPageBytes;
   return 0;
@@ -148,7 +153,7 @@ int patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t offset
       !loan.runs.empty() && (reinterpret_cast<uintptr_t>(loan.start) - offset) % kPageBytes == 0;
   const iovec part{loan.start, bytes};
   const int error =
-      with_file_locked(call, node, offset, offset + bytes, false, [&](const Locked& file) {
+      with_file_locked(call, node, offset, offset + bytes, Space::kWrites, [&](const Locked& file) {
         if (is_spoilt(call.client, loan)) return -EIO;
         return fits && !call.is_mapped()
                    ? Patch(call, node, file, offset, offset + bytes).run(loan, streamed)

@@ -32,6 +32,8 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
     if (!write.survey(end.from, end.to)) return -EIO;
   }
   write.expect_stores(2 * whole.size());
+  if (call.is_exposed())
+    write.expect_stores(Change::stores_for(4 * whole.size(), whole.size() * kPageBytes));
   if (!write.has_pages()) return kRetry;
 
   for (const Ragged end : ends) {
@@ -44,7 +46,7 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
   for (arckfs_entry* entry : whole) {
     if (call.is_mapped() && load_once(entry->pages) != ARCKFS_LOST_PAGE) {
       const DataPage page(call.pool, *entry);
-      if (!page.damaged()) call.worker.change.zero(page.home, kPageBytes);
+      if (!page.damaged()) write.store_in_place(page.home, nullptr, kPageBytes);
       continue;
     }
     freed.push_back(load_once(entry->pages));
@@ -66,7 +68,7 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
 int punch_data(Call& call, Node& node, uint64_t from, uint64_t to) {
   to = std::min<uint64_t>(to, ARCKFS_MAX_FILE_BYTES);
   from = std::min(from, to);
-  return with_file_locked(call, node, from, to, false, [&](const Locked& file) {
+  return with_file_locked(call, node, from, to, Space::kPunches, [&](const Locked& file) {
     return punch_locked(call, node, file, from, to);
   });
 }

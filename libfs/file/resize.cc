@@ -28,7 +28,7 @@ void note_modification(Call& call, Node& node, uint64_t ticket) {
 }
 
 int truncate_data(Call& call, Node& node, uint64_t size) {
-  return with_file_locked(call, node, size, size, true, [&](const Locked& file) {
+  return with_file_locked(call, node, size, size, Space::kResizes, [&](const Locked& file) {
     const auto [ticket, before, frozen] = file;
     if (frozen && !thaw_for_size(call, node, ticket, before, size)) return kRetry;
     if (size > before) {
@@ -43,7 +43,7 @@ int truncate_data(Call& call, Node& node, uint64_t size) {
 }
 
 int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size) {
-  return with_file_locked(call, node, from, to, false, [&](const Locked& file) {
+  return with_file_locked(call, node, from, to, Space::kAllocates, [&](const Locked& file) {
     const auto [ticket, size, frozen] = file;
     const bool extends = !keep_size && to > size;
     if (frozen && extends && !thaw(call, node, ticket, size, to)) return kRetry;

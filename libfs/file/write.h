@@ -91,13 +91,23 @@ class Write {
     }
     if (from < size_ && call_.is_mapped()) [[unlikely]] {
       const uint64_t bytes = std::min(to, size_ + kPageBytes) - from;
-      stores_ += Change::stores_for(bytes / kPageBytes + 2, bytes);
+      expect_stores_in_place(bytes / kPageBytes + 2, bytes);
     }
     return true;
   }
 
   // For stores that the caller will add to the change itself.
   void expect_stores(size_t count) { stores_ += count; }
+  // The same for calls of store_in_place(), with that many bytes in all.
+  void expect_stores_in_place(size_t count, size_t bytes) {
+    stores_ += Change::stores_for(count, bytes) * (call_.is_exposed() ? 2 : 1);
+  }
+  // Changes bytes of a mapped file, within one page. With `from` null, to zeros.
+  void store_in_place(std::byte* to, const std::byte* from, size_t bytes) {
+    Change& change = call_.worker.change;
+    if (call_.is_exposed()) return change.replace(to, from, bytes);
+    from != nullptr ? change.copy(to, from, bytes) : change.zero(to, bytes);
+  }
 
   bool fills_holes() const { return holes_ != 0; }
   bool heals() const { return healed_ != 0; }
@@ -207,8 +217,7 @@ class Write {
     std::array<std::byte, kPageBytes> gathered;
     size_t end = from;
     const auto log = [&] {
-      if (!page.damaged())
-        call_.worker.change.copy(page.home + from, &gathered[0] + from, end - from);
+      if (!page.damaged()) store_in_place(page.home + from, &gathered[0] + from, end - from);
     };
     bytes.take(to - from, [&](const std::byte* piece, size_t count) {
       if (std::less{}(piece, unchanged_.data()) ||
@@ -269,14 +278,30 @@ struct Locked {
 // Under the locks of with_file_locked().
 int write_locked(Call& call, Node& node, const Locked& file, Buffers bytes, uint64_t offset);
 
+// What a change does to the pages that a file has.
+enum class Space {
+  kWrites,
+  kResizes,  // to `to`, and so needs the rest of the file locked too
+  kPunches,
+  kAllocates,
+};
+
+// A mapped file keeps the pages that are cut from it. The controller is told first, so that it can
+// free them when the last mapping ends.
+[[gnu::noinline]] int tell_of_cut(Call& call, Node& node, uint64_t ticket, uint64_t from,
+                                  uint64_t to, Space space);
+
 // Calls change(locked) with the file's lock, and that of the bytes from `from`, or from the end of
-// the file if that is sooner, to `to`. If `and_the_rest`, on to the end of the file.
+// the file if that is sooner, to `to`.
 template <typename Change>
-int with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, bool and_the_rest,
+int with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, Space space,
                      Change change) {
   if (to > ARCKFS_MAX_FILE_BYTES) return -EFBIG;
   if (const int error = call.need(node, ARCKFS_WRITE)) return error;
   const uint64_t ticket = node.ticket;
+  if (space != Space::kWrites && (call.client.lease_word(ticket) & ARCKFS_MAPPED) != 0) {
+    if (const int error = tell_of_cut(call, node, ticket, from, to, space)) return error;
+  }
   const Announcement announcement(call, ticket);
   if (!announcement) return kRetry;
   note_modification(call, node, ticket);
@@ -286,8 +311,8 @@ int with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, bool an
   if (node.ticket != ticket) return kRetry;  // a file that is not open may have been destroyed
   const uint64_t size = load_once(call.client.inode_page(node).head.size);
   if (size > ARCKFS_MAX_FILE_BYTES) return -EIO;
-  RangeLock range =
-      call.range_lock(node, std::min(from, size), std::max(to, and_the_rest ? size : 0) + 1);
+  RangeLock range = call.range_lock(node, std::min(from, size),
+                                    std::max(to, space == Space::kResizes ? size : 0) + 1);
   const std::lock_guard range_lock(range);
   if (call.has_lost_seat(ticket)) return kRetry;
   return change(Locked{ticket, size, announcement.frozen()});

@@ -7,6 +7,7 @@ MappedFile::~MappedFile() {
   if (file->node() != nullptr && !slots_.empty()) {
     Client& client = *file->fs->client();
     client.pins.unlist(slots_);
+    note_stores();
     if (client.mode_of(file->node()->ticket) == ARCKFS_WRITE) {
       Call(client).commit_quietly(file->node()->ticket);
     }
@@ -67,6 +68,13 @@ int MappedFile::locate(PageIndex first, PageIndex end, bool fill,
 int MappedFile::sync(PageIndex first, PageIndex end) const {
   return with_node(file,
                    [&](Call& call, Node& node) { return sync_mapped(call, node, first, end); });
+}
+
+// A failure leaves the times to be moved when the controller finds the pin gone.
+void MappedFile::note_stores() const {
+  if (kind_ != ARCKFS_PIN_WRITABLE_MAPPING || file->node() == nullptr) return;
+  Call call(*file->fs->client());
+  update_times(call, handle_in(call.client.control.opens[file->number]), ARCKFS_SYNC_FILE);
 }
 
 void MappedFile::forget_pin() {

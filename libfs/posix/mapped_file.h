@@ -27,6 +27,8 @@ class MappedFile {
   // lies on two devices.
   int locate(PageIndex first, PageIndex end, bool fill, std::vector<arckfs_extent>& runs);
   int sync(PageIndex first, PageIndex end) const;
+  // Has what was stored to its pages move its times now, without making that durable.
+  void note_stores() const;
   // In a forked child, which has no pin.
   void forget_pin();
 
@@ -39,7 +41,7 @@ class MappedFile {
 
   std::mutex mutex_;
   Pins::Slots slots_;
-  uint32_t kind_ = 0;  // of its pin, once it has one
+  std::atomic<uint32_t> kind_ = 0;  // of its pin, once it has one
 };
 
 }  // namespace arckfs_internal

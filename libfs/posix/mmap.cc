@@ -11,10 +11,12 @@ namespace {
 
 constexpr int kPlacing = MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT;
 constexpr int kProtections = PROT_READ | PROT_WRITE | PROT_EXEC;
+// The size of a huge page, which means nothing without MAP_HUGETLB.
+constexpr int kIdleFlags = 31 << MAP_HUGE_SHIFT;
 // What MAP_SHARED_VALIDATE accepts. MAP_SYNC holds for any mapping: its pages are durably the
 // file's.
 constexpr int kKnownFlags = MAP_TYPE | kPlacing | MAP_DENYWRITE | MAP_EXECUTABLE | MAP_LOCKED |
-                            MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK;
+                            MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK | kIdleFlags;
 // Below this, copying is quicker than pinning.
 constexpr uint64_t kLeastPinnedPrivately = 1 << 20;
 // A file with more than this in holes gets their pages when they are touched, if it can.
@@ -134,14 +136,15 @@ using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
 int arckfs_mmap(arckfs_file* file, void* at, size_t bytes, int protection, int flags, off_t offset,
                 void** out) {
+  if (offset % kPageBytes != 0) return -EINVAL;
   if (file == nullptr || file->path_only) return -EBADF;
   if (out == nullptr) return -EFAULT;
   if (file->node() == nullptr) return -EIO;
   const int type = flags & MAP_TYPE;
   const bool shared = type == MAP_SHARED || type == MAP_SHARED_VALIDATE;
   const bool fixed = (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) != 0;
-  if (bytes == 0 || offset % kPageBytes != 0 || (!shared && type != MAP_PRIVATE) ||
-      (fixed && !is_page_start(at)) || (flags & (MAP_HUGETLB | MAP_GROWSDOWN)) != 0) {
+  if (bytes == 0 || (!shared && type != MAP_PRIVATE) || (fixed && !is_page_start(at)) ||
+      (flags & (MAP_HUGETLB | MAP_GROWSDOWN)) != 0) {
     return -EINVAL;
   }
   const Span span = pages_around(is_page_start(at) ? at : nullptr, bytes);
@@ -180,7 +183,9 @@ int arckfs_mprotect(void* at, size_t bytes, int protection) {
   if (!is_page_start(at)) return -EINVAL;
   const Span span = pages_around(at, bytes);
   if (span.bytes() < bytes) return -ENOMEM;
+  constexpr int kAtomic = 0x8;  // PROT_SEM, which Linux accepts and ignores
   for (const Region& region : regions_in(span)) {
+    if ((protection & ~(kProtections | kAtomic)) != 0) return -EINVAL;
     if (const int error = allow(region, protection)) return error;
   }
   return edit_regions(
@@ -195,7 +200,8 @@ int arckfs_mremap(void* at, size_t bytes, size_t new_bytes, int flags, void* new
   new_bytes = pages_around(nullptr, new_bytes).bytes();
   if (!is_page_start(at) || new_bytes == 0 || span.bytes() < bytes ||
       (flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ||
-      (moves && (flags & MREMAP_MAYMOVE) == 0)) {
+      (moves && (flags & MREMAP_MAYMOVE) == 0) ||
+      ((flags & MREMAP_DONTUNMAP) != 0 && new_bytes != span.bytes())) {
     return -EINVAL;
   }
   const Span source = bytes != 0 ? span : pages_around(at, 1);
@@ -217,8 +223,12 @@ int arckfs_msync(void* at, size_t bytes, int flags) {
   const NoCancel no_cancel;
   const bool syncs = (flags & (MS_SYNC | MS_ASYNC)) == MS_SYNC;
   int failure = msync(at, bytes, syncs ? flags & ~MS_SYNC : flags) == 0 ? 0 : -errno;
-  if (failure == -EINVAL || !syncs) return failure;
+  if (failure == -EINVAL) return failure;
   Span rest = pages_around(at, bytes);
+  if (!syncs) {
+    for (const Region& region : regions_in(rest)) region.file->note_stores();
+    return failure;
+  }
   const auto sync_others = [&](uintptr_t to) {
     if (to != rest.from && msync(rest.start(), to - rest.from, MS_SYNC) != 0) failure = -errno;
   };
@@ -233,6 +243,16 @@ int arckfs_msync(void* at, size_t bytes, int flags) {
   }
   sync_others(rest.to);
   return failure;
+}
+
+int arckfs_sync(arckfs* fs) {
+  if (fs == nullptr) return -EINVAL;
+  Client* const client = fs->client();
+  if (client == nullptr) return -EIO;
+  arckfs_request request = new_request(ARCKFS_OP_SYNC);
+  request.sync.scope = ARCKFS_SYNC_POOL;
+  Call call(*client);
+  return call.run([&] { return call.ask_verifier(request); });
 }
 
 int arckfs_populate(const void* at, size_t bytes) {

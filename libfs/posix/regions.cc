@@ -56,7 +56,15 @@ intptr_t cover(Span span, int protection, int flags) {
 class RegionTable {
  public:
   using Regions = std::map<uintptr_t, Region>;
-  using Ended = std::vector<std::shared_ptr<MappedFile>>;
+  struct Ended : std::vector<std::shared_ptr<MappedFile>> {
+    // The last user of a file leaves that to its destructor.
+    ~Ended() {
+      for (std::shared_ptr<MappedFile>& file : *this) {
+        if (file.use_count() > 1) file->note_stores();
+        file.reset();
+      }
+    }
+  };
 
   Regions::iterator first_in(Span span) {
     const auto after = regions.upper_bound(span.from);

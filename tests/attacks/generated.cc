@@ -168,7 +168,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
   };
 
   arckfs_request request = new_request(static_cast<arckfs_op>(
-      choose(2) != 0 ? choose(ARCKFS_OP_LOCATE + 2)
+      choose(2) != 0 ? choose(ARCKFS_OP_CUT + 2)
                      : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_CALL})));
   if (request.op == ARCKFS_OP_LEASE) {
     request.lease = {
@@ -184,6 +184,10 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                    small(ARCKFS_PIN_WRITABLE_COPY + 2),
                    small(5),
                    small(2)};
+  } else if (request.op == ARCKFS_OP_SYNC) {
+    request.sync = {handle(), small(ARCKFS_SYNC_POOL + 2)};
+  } else if (request.op == ARCKFS_OP_CUT) {
+    request.cut = {ticket(), small(4), small(300), small(2)};
   } else if (request.op == ARCKFS_OP_CALL) {
     request.call.kind = small(ARCKFS_CALL_FIRST_LINK + 2);
     request.call.owner = pick(choose, std::array{kVictim, kAttacker}) * join_halves(1, 1);
@@ -208,7 +212,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
   } else if (request.op == ARCKFS_OP_LOCK) {
     const uint32_t share = small(3);
     request.lock = {handle(),
-                    {share, 0, 0, small(9), small(9), 0, static_cast<uint8_t>(small(4)), 0},
+                    {share, 0, 0, small(9), small(9), 0, 0, static_cast<uint8_t>(small(4)), 0},
                     scene_.attacker->fs->client()->channel->facts().share(share).key,
                     small(2),
                     static_cast<uint16_t>(small(2)),
@@ -227,6 +231,12 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
 void Arsenal::send_requests(const Choose& choose) const {
   arckfs_control& control = scene_.attacker->fs->client()->control;
   for (uint64_t left = 1 + choose(24); left != 0; --left) {
+    if (choose(4) == 0) {
+      const uint32_t slot = choose(16);
+      control.stamps[slot] = {
+          arckfs_lease_word(control.leases[slot] >> ARCKFS_SERIAL_SHIFT, slot, 0), INT64_MAX};
+      control.stamps_used = choose(2 * ARCKFS_MAX_STAMPS);
+    }
     if (choose(4) == 0) {
       const PageNumber page = pick(choose, choose(2) != 0 ? victims_ : own_);
       const arckfs_handle handle = pick(choose, handles_);

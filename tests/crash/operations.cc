@@ -286,13 +286,14 @@ Operation punch(const std::string& file, uint64_t offset, uint64_t bytes) {
       });
 }
 
-Operation fsync(const std::string& file) {
-  return on_file(text("fsync", file), file, [](World&, arckfs_file* open, Inode& inode) {
-    struct stat info {};
-    must(arckfs_fstat(open, &info), "fstat");
-    inode.durable_mtime = info.st_mtim.tv_sec;
-    return arckfs_fsync(open);
-  });
+Operation fsync(const std::string& file, bool whole_pool) {
+  return on_file(text(whole_pool ? "syncfs" : "fsync", file), file,
+                 [=](World&, arckfs_file* open, Inode& inode) {
+                   struct stat info {};
+                   must(arckfs_fstat(open, &info), "fstat");
+                   inode.durable_mtime = info.st_mtim.tv_sec;
+                   return whole_pool ? arckfs_sync(open->fs) : arckfs_fsync(open);
+                 });
 }
 
 Operation batch(const std::string& file, const Ranges& ranges, off_t size) {
@@ -443,6 +444,17 @@ Operation store_mapped(const std::string& file, const Operations& then) {
               mapped.file->file->fs->client()->pool.put(mapped.pages[page] + 9, "m", 1);
             }
             for (const Operation& operation : then) operation.run(world);
+          }};
+}
+
+Operation write_over_a_store(const std::string& file) {
+  return {text("write over a store to", file), [=](World& world) {
+            const World::Mapped& mapped = world.mapped.at(file);
+            world.stored_to_a_mapping = true;
+            mapped.inode->write(0, "m");
+            world.also_allowed.push_back(world.model.tree());
+            mapped.file->file->fs->client()->pool.put(mapped.pages[0], "m", 1);
+            write(file, 0, 2 * kLineBytes).run(world);
           }};
 }
 

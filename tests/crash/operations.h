@@ -29,7 +29,7 @@ Operation append(const std::string& file, size_t bytes);
 Operation truncate(const std::string& file, uint64_t size);
 Operation fallocate(const std::string& file, uint64_t offset, uint64_t bytes, bool keep_size);
 Operation punch(const std::string& file, uint64_t offset, uint64_t bytes);
-Operation fsync(const std::string& file);
+Operation fsync(const std::string& file, bool whole_pool = false);
 
 // ---- Batches, patches, KVFS and snapshots ----
 
@@ -65,6 +65,8 @@ Operation map(const std::string& file, uint64_t pages = 6);
 Operation unmap(const std::string& file);
 // Stores a byte in each of its first two pages. What follows must make both durable.
 Operation store_mapped(const std::string& file, const Operations& then);
+// Its first byte holds a store through the mapping that has not been synced.
+Operation write_over_a_store(const std::string& file);
 Operation msync(const std::string& file);
 
 // ---- Attributes ----

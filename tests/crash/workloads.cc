@@ -266,6 +266,7 @@ std::vector<Workload> mapping_cases() {
   for (const Operations& sync : {Operations{msync("f")},
                                  {change_places(), fsync("f")},
                                  {detach(), fsync("f")},
+                                 {detach(), fsync("d/x", true)},
                                  afterwards}) {
     for (const Operations& before : {Operations{map("f")},
                                      {write("f", 70, kPage), map("f")},
@@ -274,6 +275,9 @@ std::vector<Workload> mapping_cases() {
       add("store to a mapping", before, {store_mapped("f", sync)});
     }
   }
+  add("store to a mapping", {map("f"), change_places()}, {write_over_a_store("f")});
+  add("sync the pool", {}, {write("f", 0, 10), fsync("f", true)});
+  add("sync the pool", {create("n")}, {append("n", 10), fsync("n", true)});
   return workloads;
 }
 
@@ -397,7 +401,7 @@ std::vector<Workload> kill_cases() {
         from(bare, Operations{mkdir("d")} + made, labelled("calls that are also killed", {last})));
   }
   const Operations joint{trust_each_other(), append("old", 10), change_places()};
-  for (const Operations& before : {joint, {map("old")}}) {
+  for (const Operations& before : {joint, {map("old")}, {map("old"), change_places()}}) {
     workloads.push_back(
         from(bare, before, labelled("calls that are also killed", {write("old", 3, kPage)})));
   }

@@ -1,7 +1,7 @@
 # Tests of libarckfs through its public headers.
 arckfs_test(library-test LABELS library
   SOURCES cpp_api_test.cc examples_test.cc files_test.cc fork_test.cc full_pool_test.cc
-          graft_test.cc handoff_test.cc limits_test.cc locks_test.cc pool_test.cc tickets_test.cc
+          graft_test.cc handoff_test.cc limits_test.cc locks_test.cc names_test.cc pool_test.cc tickets_test.cc
           unnamed_test.cc users_test.cc xattrs_test.cc)
 add_dependencies(library-test arckfs-static)
 target_compile_definitions(library-test PRIVATE
@@ -19,7 +19,8 @@ arckfs_test(zerocopy-test LABELS library
           zerocopy/snapshots_test.cc zerocopy/views_test.cc)
 
 arckfs_test(sharing-test LABELS library
-  SOURCES sharing/mappings_test.cc sharing/trust_groups_test.cc LIBRARIES arckfs-kvfs)
+  SOURCES sharing/mapped_stores_test.cc sharing/mappings_test.cc sharing/trust_groups_test.cc
+  LIBRARIES arckfs-kvfs)
 
 arckfs_test(placement-test LABELS library SOURCES placement_test.cc)
 

@@ -45,6 +45,19 @@ TEST_P(EachLock, AdmitsManyReadersOrOneWriter) {
   write_at(mine, 0, "a lock is only advice");
 }
 
+using LockHolder = TwoClients;
+
+TEST_F(LockHolder, IsNamedHoweverOftenItHasClosedTheFile) {
+  const arck::File theirs = two.create("f");
+  for (int turn = 0; turn < 3; ++turn) {
+    const arck::File mine = one.open("f");
+    ASSERT_OK(mine.lock(F_SETLK, range(F_WRLCK)));
+    struct flock found = range(F_WRLCK);
+    ASSERT_EQ(arckfs_lock(theirs.get(), F_GETLK, &found), 0);
+    EXPECT_EQ(found.l_pid, getpid());
+  }
+}
+
 TEST_P(EachLock, MakesAWaiterWaitForItsRelease) {
   ASSERT_EQ(try_for(mine, F_WRLCK), 0);
   const Event refused;

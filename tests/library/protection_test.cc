@@ -237,16 +237,16 @@ TEST_F(Protected, WhatIsLentNeedsNoRights) {
   }
 }
 
-TEST_F(Protected, InsistingLeavesNoWayInBesideABuffer) {
-  const Client strict(pool, ARCKFS_PROTECT);
+TEST_F(Protected, ThereIsNoWayInBesideABuffer) {
   const std::string patched = pattern(3, 4096);
-  const arck::File target = strict.create("target");
-  arck::Buffer buffer = buffer_of(strict, 0, patched);
+  const arck::File target = client.create("target");
+  arck::Buffer buffer = buffer_of(client, 0, patched);
   char* const stale = buffer.data();
   ASSERT_OK(buffer.patch(target, 4096, 0));
   EXPECT_EQ(try_store(stale), SIGSEGV);
 
-  const arck::Buffer held = buffer_of(strict, 0, "held");
+  const arck::Buffer held = buffer_of(client, 0, "held");
+  EXPECT_EQ(try_store(held.data() + 4096), SIGSEGV);
   const std::vector<char*> pages = pages_with(pool.path(), patched);
   EXPECT_FALSE(pages.empty());
   for (char* const wild : pages) EXPECT_EQ(try_store(wild), SIGSEGV);

@@ -172,6 +172,10 @@ int Verifier::call(const arckfs_credentials& who, const arckfs_call& call, const
   if (error != 0) return error;
   work.verdict.store_bytes(tables_.state->last_call, id, sizeof tables_.state->last_call);
   work.verdict.commit();
+  if (call.kind == ARCKFS_CALL_SET &&
+      (call.change.which & (ARCKFS_SET_MTIME | ARCKFS_SET_TOUCH)) != 0) {
+    mapped_.note_time_set(call.file.inode);
+  }
   return 0;
 }
 

@@ -60,7 +60,7 @@ int DirectoryEdit::set(InodeNumber child, bool may_grow) {
 }
 
 void DirectoryEdit::erase() {
-  verdict_.store(found_.line->word, 0);
+  for (size_t i = 0; i < found_.word.lines(); ++i) verdict_.store(found_.line[i], {});
   touch();
 }
 

@@ -1,5 +1,6 @@
 // Readies a file for mapping: gives its holes pages, takes its data out of snapshots, and gathers
-// scattered pages into long runs, each of which the program can map in one piece.
+// scattered pages into long runs, each of which the program can map in one piece. Afterwards,
+// frees the pages that were cut from it meanwhile.
 //
 // Each leaf is a verdict of its own, and none changes what the file reads as.
 #include "corestate/index.h"
@@ -33,18 +34,47 @@ class Arrangement {
                    order_.fill_holes);
   }
 
-  // Nothing says when a mapping is stored to, so the file counts as changed now.
-  void note_writable() {
-    const int64_t now = file_time_ns();
+  void note_writable(bool changed) {
     verdict_.store(record_.mode, order_.mode);
     verdict_.store(record_.unflushed, 1);
-    verdict_.store(inode_.head.mtime_ns, now);
-    verdict_.store(inode_.head.ctime_ns, now);
+    const int64_t now = file_time_ns();
+    if (changed) verdict_.store(inode_.head.mtime_ns, now);
+    if (changed || order_.mode != record_.mode) verdict_.store(inode_.head.ctime_ns, now);
     verdict_.commit();
+  }
+
+  void trim() {
+    const PageIndex size = divide_up(inode_.head.size, kPageBytes);
+    const PageIndex end =
+        std::min(PageIndex{order_.pages.first} + order_.pages.count, kMaxFilePages);
+    uint32_t freed = 0;
+    const auto commit = [&] {
+      verdict_.store(record_.data_pages, record_.data_pages - std::exchange(freed, 0));
+      verdict_.commit();
+    };
+    for_each_entry(pool_, inode_, order_.pages.first, end,
+                   [&](PageIndex index, arckfs_entry& entry) {
+                     const uint64_t page = entry.pages;
+                     if (shadow_of(page) != 0 || !is_index(pool_.page_of(&entry)) ||
+                         !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, page) ||
+                         (index < size && !is_zero(page))) {
+                       return true;
+                     }
+                     verdict_.store(entry.pages, 0);
+                     verdict_.free(page);
+                     if (++freed == ARCKFS_LEAF_ENTRIES) commit();
+                     return true;
+                   });
+    commit();
   }
 
  private:
   enum class Move { kNone, kScattered, kFrozen };
+
+  bool is_zero(PageNumber page) const {
+    return std::ranges::all_of(std::span(&pool_.at<uint64_t>(page), kPageBytes / 8),
+                               std::logical_not{});
+  }
 
   bool is_frozen(PageNumber page) const {
     return page != 0 && page - order_.snapshots.first < order_.snapshots.count;
@@ -170,10 +200,23 @@ class Arrangement {
 }  // namespace
 
 int Verifier::map(const arckfs_map_order& order) {
-  Arrangement arrangement(pool_, tables_, order);
-  // First, since an upcall counts as done once it has committed anything.
-  if (order.writable) arrangement.note_writable();
-  return arrangement.carry_out();
+  switch (order.kind) {
+    case ARCKFS_FIND_STORES:
+      mapped_.update_times(order.inode, order.is_mapped_writable);
+      return 0;
+    case ARCKFS_WRITE_BACK:
+      mapped_.write_back();
+      return 0;
+    case ARCKFS_TRIM:
+      Arrangement(pool_, tables_, order).trim();
+      return 0;
+    default:
+      Arrangement arrangement(pool_, tables_, order);
+      // First, since an upcall counts as done once it has committed anything.
+      if (order.writable)
+        arrangement.note_writable(mapped_.watch(order.inode, order.is_mapped_writable));
+      return arrangement.carry_out();
+  }
 }
 
 }  // namespace arckfs_internal

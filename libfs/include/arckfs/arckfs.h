@@ -136,6 +136,8 @@ ssize_t arckfs_path(arckfs_file* file, char* to, size_t room);
 int arckfs_commit(arckfs_file* file);
 /* Makes the timestamps durable, and what was stored through mappings; all else already is. */
 int arckfs_fsync(arckfs_file* file);
+/* The same for every file of the pool, whoever changed it. */
+int arckfs_sync(arckfs* fs);
 
 /* ---- Data ---- */
 

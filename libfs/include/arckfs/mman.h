@@ -2,8 +2,8 @@
  * MREMAP_* and MS_* flags of their namesakes.
  *
  * A shared mapping is the file's own pages, so every process that maps, reads or writes the file
- * meets the same bytes. What is stored through one is durable after arckfs_msync() or
- * arckfs_fsync(), and is not atomic.
+ * meets the same bytes. What is stored through one is durable after arckfs_msync(),
+ * arckfs_fsync() or arckfs_sync(), and is not atomic.
  *
  * A mapping outlives its open file, survives fork(), and ends with its attachment. Change or end
  * one only with these calls, each of which works on any other memory too. */

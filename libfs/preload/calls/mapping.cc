@@ -89,11 +89,34 @@ int advise_on(const Region& advised, int advice) {
         span, [] { return 0; }, [&](Region& region) { region.forks = advice == MADV_DOFORK; });
   }
   if (advised.copied) return 0;
+  const bool writable = (advised.protection & PROT_WRITE) != 0;
+  if (advice == MADV_POPULATE_WRITE && !writable) return -EINVAL;
   if (advice == MADV_POPULATE_READ || advice == MADV_POPULATE_WRITE) {
     return show_regions(span, Showing::kAll) == 0 ? 0 : -EFAULT;
   }
-  if (advice == MADV_REMOVE) return -EOPNOTSUPP;
-  return advice == MADV_FREE || advice == MADV_WIPEONFORK || advice == MADV_HWPOISON ? -EINVAL : 0;
+  switch (advice) {
+    case MADV_REMOVE:
+      return advised.is_private || !writable ? -EACCES : -EOPNOTSUPP;
+    case MADV_DONTDUMP:
+    case MADV_DODUMP:
+      return static_cast<int>(kernel(SYS_madvise, span.from, span.bytes(), advice));
+    case MADV_NORMAL:
+    case MADV_RANDOM:
+    case MADV_SEQUENTIAL:
+    case MADV_WILLNEED:
+    case MADV_DONTNEED:
+    case MADV_DONTNEED_LOCKED:
+    case MADV_MERGEABLE:
+    case MADV_UNMERGEABLE:
+    case MADV_HUGEPAGE:
+    case MADV_NOHUGEPAGE:
+    case MADV_KEEPONFORK:
+    case MADV_COLD:
+    case MADV_PAGEOUT:
+      return 0;
+    default:  // such as guard regions, which would be lost when the pages are shown afresh
+      return -EINVAL;
+  }
 }
 
 long advise_memory(Call& call) {

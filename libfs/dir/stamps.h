@@ -1,0 +1,46 @@
+// The change time of an adopted file that is renamed, or loses one of several names. Its client
+// holds only a claim on it, and so lists the time for the controller to store.
+#pragma once
+
+#include "libfs/client/call.h"
+
+namespace arckfs_internal {
+
+inline uint32_t stamp_index(uint64_t ticket) {
+  return arckfs_lease_number(ticket) % ARCKFS_MAX_STAMPS;
+}
+
+// Makes the file's entry its own. Call it with the claim in hand, before announcing.
+inline int reserve_stamp(Call& call, const Node& file) {
+  constexpr uint32_t kStep = kPageBytes / sizeof(arckfs_stamp);
+  const uint64_t ticket = file.ticket;
+  if ((ticket & kNewFile) != 0) return 0;
+  arckfs_control& control = call.client.control;
+  const uint32_t index = stamp_index(ticket);
+  const uint32_t needed = (index / kStep + 1) * kStep;
+  for (uint32_t used = load_once(control.stamps_used); used <= index;) {
+    if (!populate(control.stamps, needed * sizeof(arckfs_stamp))) return -ENOMEM;
+    if (std::atomic_ref(control.stamps_used).compare_exchange_strong(used, needed)) break;
+  }
+  const std::atomic_ref entry(control.stamps[index].ticket);
+  uint64_t holder = 0;
+  if (entry.compare_exchange_strong(holder, ticket) || holder == ticket) return 0;
+  // Settling frees the entry, unless its lease had ended before it was reserved.
+  const int error = call.commit(holder);
+  if (entry.load() == holder) store_once(control.stamps[index].time_ns, 0);
+  entry.compare_exchange_strong(holder, 0);
+  return error != 0 ? error : kRetry;
+}
+
+// Under the announcement and the file's lock.
+inline void stamp(Call& call, Node& file) {
+  file.ctime_ns = std::max<int64_t>(file.ctime_ns, call.now());
+  arckfs_control& control = call.client.control;
+  const uint32_t index = stamp_index(file.ticket);
+  if (index < load_once(control.stamps_used) &&
+      load_once(control.stamps[index].ticket) == file.ticket) {
+    store_once(control.stamps[index].time_ns, file.ctime_ns);
+  }
+}
+
+}  // namespace arckfs_internal

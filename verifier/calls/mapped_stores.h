@@ -1,0 +1,50 @@
+// Finds out whether a file has been stored to through a mapping, and makes such stores durable.
+//
+// No store is reported, so a file's contents are compared with a digest. One that is too large to
+// read each time has no digest, and counts as changed whenever it is asked about.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <optional>
+
+#include "controller/core/tables.h"
+#include "corestate/pool.h"
+
+namespace arckfs_internal {
+
+class MappedStores {
+ public:
+  MappedStores(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables) {}
+
+  // The file is about to be mapped writable. Returns whether it must count as changed now.
+  bool watch(InodeNumber inode, bool is_mapped_writable);
+  // Moves the file's times if it has been stored to since they were last right.
+  void update_times(InodeNumber inode, bool is_mapped_writable);
+  // The modification time has just been set, so earlier stores must not move it.
+  void note_time_set(InodeNumber inode);
+  // The file is gone, or is neither mapped nor waiting to be written back.
+  void forget(InodeNumber inode) { files_.erase(inode); }
+
+  // Makes durable what has been stored through any mapping, and the times of every file.
+  void write_back();
+  // No earlier verifier left stores in the cache, so write_back() need not search the pool.
+  void assume_none_earlier() { knows_all_ = true; }
+
+ private:
+  struct File {
+    bool mapped = true;
+    std::optional<uint64_t> digest;
+  };
+
+  // Nothing if the file has more than that many pages.
+  std::optional<uint64_t> digest_of(InodeNumber inode, uint32_t most_pages) const;
+  void write_back_times();
+
+  Pool& pool_;
+  arckfs_tables& tables_;
+  absl::btree_map<InodeNumber, File> files_;  // that may have stores in the cache alone
+  bool knows_all_ = false;
+};
+
+}  // namespace arckfs_internal
