@@ -24,7 +24,7 @@ set_up_machine() {
 start_systemd() {
   local units=/run/systemd/system
   mkdir -p "$units" /run/udev/rules.d
-  cp /lib/systemd/system/systemd-{journald{.service,.socket,-dev-log.socket},udevd*} \
+  cp -r /lib/systemd/system/systemd-{journald{.service,.socket,-dev-log.socket},udevd*} \
     "$source"/scripts/guest/units/* "$units"
   sed "s|@bindir@|$build/bin|" "$source/packaging/arckfs-verifier@.service.in" \
     >"$units/arckfs-verifier@.service"
