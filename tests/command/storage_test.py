@@ -1,0 +1,270 @@
+"""Pools on disks that fail or fill up, copies of pools, and damaged names."""
+
+import errno
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+from harness import MIB, CommandTest, PoolTest
+
+LIVE_COPY = "copy that was made while the pool was in use"
+
+
+def tool(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+class StorageTest(CommandTest):
+    def shell(self, pool, script, status=0):
+        """Returns the output and the errors of a script that sees the pool."""
+        return self.finish(self.start("run", "--pool", pool, "--", "sh", "-c", script), status)
+
+    def make_pool_with_file(self, pool, *options):
+        self.arckfs("mkfs", pool, "--size=32M", *options)
+        self.shell(pool, "echo kept >/arckfs/kept")
+        self.arckfs("stop", pool)
+
+    def expect_quiet(self, pool):
+        self.assertEqual(self.shell(pool, "cat /arckfs/kept"), ("kept\n", ""))
+        self.arckfs("stop", pool)
+
+    def mount(self, name, *arguments):
+        at = self.scratch / name
+        at.mkdir(exist_ok=True)
+        if subprocess.run(["mount", *arguments, at], capture_output=True).returncode != 0:
+            self.skipTest(f"this user or kernel cannot mount {arguments}")
+        self.addCleanup(subprocess.run, ["umount", "-lq", at])
+        self.addCleanup(self.stop_pools, at)
+        return at
+
+    def stop_pools(self, directory):
+        for pool in directory.glob("pool*"):
+            subprocess.run([*self.command, "stop", pool], capture_output=True)
+
+    def mount_image(self, kind, mebibytes, *options):
+        if not shutil.which(f"mkfs.{kind}"):
+            self.skipTest(f"it needs mkfs.{kind}")
+        image = self.scratch / "image"
+        tool("truncate", f"--size={mebibytes}M", image)
+        tool(f"mkfs.{kind}", "-q", *options, image)
+        return self.mount("disk", "-o", "loop", image)
+
+    def fill(self, directory):
+        filler = directory / "filler"
+        for _ in range(2):  # a sync may give back what was set aside
+            with open(filler, "ab", buffering=0) as file, self.assertRaises(OSError) as raised:
+                while True:
+                    file.write(bytes(1 << 16))
+            self.assertEqual(raised.exception.errno, errno.ENOSPC)
+            tool("sync", "-f", directory)
+        return filler
+
+
+class WriteErrors(StorageTest):
+    def setUp(self):
+        super().setUp()
+        self.thin = self.mount("thin", "-t", "tmpfs", "-o", "size=66m", "tmpfs")
+        self.image = self.thin / "image"
+        tool("fallocate", "-l64M", self.image)
+        eager = "nodiscard,lazy_itable_init=0,lazy_journal_init=0"
+        tool("mkfs.ext4", "-q", "-b4096", "-E", eager, self.image)
+        tool("fallocate", "-l64M", self.image)
+        self.disk = self.mount("disk", "-o", "loop", self.image)
+        self.pool = self.disk / "pool"
+        self.make_pool_with_file(self.pool)
+        tool("sync", "-f", self.disk)
+
+    def extents(self):
+        """The first and last page of each, its place on the disk, and whether it is unwritten."""
+        listing = tool("filefrag", "-v", "-b4096", self.pool)
+        for line in re.finditer(r"^ *\d+: +(\d+)\.\. *(\d+): +(\d+)\.\.(.*)", listing, re.M):
+            yield int(line[1]), int(line[2]), int(line[3]), "unwritten" in line[4]
+
+    def test_one_write_error_stops_every_program_until_a_repair(self):
+        script = "exec 3>/arckfs/held; echo ready; read -r _; ! echo x >&3 && ! sync /arckfs/held"
+        bystander = self.start("run", "--pool", self.pool, "--", "sh", "-c", script)
+        self.assertEqual(bystander.stdout.readline(), "ready\n")
+        for first, last, place, unwritten in self.extents():
+            start, end = max(first, 512), min(last + 1, 6144)
+            if unwritten and start < end:
+                hole = f"-o{(place + start - first) * 4096}", f"-l{(end - start) * 4096}"
+                tool("fallocate", "--punch-hole", *hole, self.image)
+        filler = self.fill(self.thin)
+        write = "dd if=/dev/urandom of=/arckfs/kept bs=4M count=1 iflag=fullblock conv=notrunc"
+        self.assertRegex(self.shell(self.pool, write, 1)[1], "Input/output error|No space left")
+        filler.unlink()
+        self.finish(bystander)
+        self.arckfs("stop", self.pool)
+
+        run = ["run", "--pool", self.pool, "--", "true"]
+        self.refused(125, "a write to its disk failed.*fsck --repair", *run)
+        self.assertIn("a write to its disk failed", self.arckfs("fsck", self.pool, status=4))
+        self.arckfs("fsck", self.pool, "--repair", status=1)
+        tool("umount", self.disk)
+        tool("mount", "-o", "loop", self.image, self.disk)
+        self.assertIn(": clean; 2 files", self.arckfs("fsck", self.pool))
+        self.expect_quiet(self.pool)
+
+    def damage_behind_the_cache(self):
+        page, offset = divmod(self.pool.read_bytes().index(b"kept\0"), 4096)
+        [place] = [
+            at + page - first for first, last, at, _ in self.extents() if first <= page <= last
+        ]
+        with open(self.image, "r+b") as image:
+            os.pwrite(image.fileno(), b"k/pt", place * 4096 + offset)
+
+    def test_fsck_reads_the_disk(self):
+        self.damage_behind_the_cache()
+        self.assertIn("I1", self.arckfs("fsck", self.pool, status=4))
+
+    def test_a_repair_saves_what_only_the_cache_holds(self):
+        self.damage_behind_the_cache()
+        repaired = self.arckfs("fsck", self.pool, "--repair", status=1)
+        self.assertIn("in the cache but not on the disk: 1\n", repaired)
+        self.assertIn(": clean", self.arckfs("fsck", self.pool))
+        self.expect_quiet(self.pool)
+
+
+class Room(StorageTest):
+    def test_a_sparse_copy_is_refused_without_room_and_can_still_be_checked(self):
+        self.make_pool_with_file("pool", "--add=second")
+        small = self.mount("small", "-t", "tmpfs", "-o", "size=40m", "tmpfs")
+        tool("cp", "--sparse=always", self.scratch / "pool", self.scratch / "second", small)
+        pool = small / "pool"
+        filler = self.fill(small)
+        self.assertIn(": clean; 1 file", self.arckfs("fsck", pool))
+        self.refused(8, "too little room", "fsck", pool, "--repair")
+        self.refused(1, "too little room", "status", pool)
+        filler.unlink()
+        self.refused(125, "device 2.*too little room", "run", "--pool", pool, "--", "true")
+
+        tool("mount", "-o", "remount,size=70m", small)
+        self.expect_quiet(pool)
+        self.fill(small)
+        self.shell(pool, "head -c 50M /dev/zero >/arckfs/large")
+
+    def test_a_reflinked_pool_gets_blocks_of_its_own(self):
+        disk = self.mount_image("xfs", 300)
+        pool = disk / "pool"
+        self.make_pool_with_file(pool)
+        self.shell(pool, "head -c 12M /dev/urandom >/arckfs/large")
+        self.arckfs("stop", pool)
+        tool("cp", "--reflink=always", pool, disk / "backup")
+        filler = self.fill(disk)
+        self.refused(125, "too little room", "run", "--pool", pool, "--", "true")
+        self.assertIn(": clean; 2 files", self.arckfs("fsck", pool))
+
+        os.truncate(filler, 0)
+        self.expect_quiet(pool)
+        self.fill(disk)
+        self.shell(pool, "dd if=/dev/zero of=/arckfs/large bs=1M count=12 conv=notrunc")
+
+
+class Copies(StorageTest):
+    def setUp(self):
+        super().setUp()
+        self.make_pool_with_file("pool")
+        self.pool, self.copy = self.scratch / "pool", self.scratch / "copy"
+
+    def image_in_use(self):
+        holder = self.hold("pool")
+        image = self.pool.read_bytes()
+        self.finish(holder)
+        self.arckfs("stop", "pool")
+        return image
+
+    def expect_one_warning(self, pool):
+        output, errors = self.shell(pool, "cat /arckfs/kept")
+        self.assertEqual(output, "kept\n")
+        self.assertIn(LIVE_COPY, errors)
+        self.arckfs("stop", pool)
+        self.expect_quiet(pool)
+
+    def test_a_sound_live_copy_is_served_with_a_warning(self):
+        self.copy.write_bytes(self.image_in_use())
+        self.expect_one_warning("copy")
+
+    def test_a_torn_live_copy_is_refused_until_it_is_repaired(self):
+        image = bytearray(self.image_in_use())
+        image[20 * MIB] = 1  # a page that was in use when it was read, and free by the tables
+        self.copy.write_bytes(image)
+        for _ in range(2):
+            self.refused(125, LIVE_COPY + ".*fsck --repair", "run", "--pool", "copy", "--", "true")
+            self.assertIn(LIVE_COPY, self.arckfs("fsck", "copy", status=4))
+        self.arckfs("fsck", "copy", "--repair", status=1)
+        self.expect_quiet("copy")
+
+    def test_a_copy_that_outlasts_a_whole_use_is_noticed(self):
+        before = self.pool.read_bytes()
+        self.expect_quiet("pool")
+        self.copy.write_bytes(before[:MIB] + self.pool.read_bytes()[MIB:])
+        self.expect_one_warning("copy")
+
+    def test_a_live_copy_that_is_written_over_the_pool_is_noticed(self):
+        if not os.listxattr(self.pool):
+            self.skipTest("this tmpfs has no extended attributes")
+        holder = self.hold("pool")
+        tool("cp", "-a", self.pool, self.copy)
+        self.finish(holder)
+        self.arckfs("stop", "pool")
+        tool("cp", "-a", self.copy, self.pool)
+        self.expect_one_warning("pool")
+
+    def crash(self, holder):
+        os.kill(self.status("pool")["daemon_pid"], signal.SIGKILL)
+        holder.kill()
+        holder.wait()
+        self.arckfs("stop", "pool")
+
+    def test_a_stopped_copy_and_a_crashed_and_renamed_pool_open_quietly(self):
+        shutil.copy(self.pool, self.copy)
+        self.expect_quiet("copy")
+        self.arckfs("grow", "copy", "--size=64M")
+        shutil.copy(self.copy, self.scratch / "grown")
+        self.expect_quiet("grown")
+
+        self.crash(self.hold("pool"))
+        self.pool.rename(self.scratch / "renamed")
+        self.expect_quiet("renamed")
+
+
+LIST = """
+import os, sys
+names = []
+try:
+    for entry in os.scandir("m/d"):
+        names.append(entry.name)
+except OSError as error:
+    print(len(names), all(os.path.exists("m/d/" + name) for name in names), error.errno)
+try:
+    os.readlink("m/link")
+except OSError as error:
+    print(error.errno)
+"""
+
+
+class DamagedNames(PoolTest):
+    def setUp(self):
+        super().setUp()
+        self.script("mkdir m/d; ln -s TARGET m/link; touch m/d/{QQQQQQQ,RRRRRRR,SSSSSSS,{1..3000}}")
+        self.arckfs("stop", "pool")
+        image = (self.scratch / "pool").read_bytes()
+        for old, new in [(b"Q" * 7, b"../../x"), (b"R" * 7, b"..\0RRRR"), (b"S" * 7, b"SSSsSSS")]:
+            image = image.replace(old, new)
+        (self.scratch / "pool").write_bytes(image.replace(b"TARGET", b"d\0RGET"))
+        self.expected = f"3000 True {errno.EUCLEAN}\n{errno.EUCLEAN}\n"
+
+    def tearDown(self):
+        if self.m.is_mount():
+            self.arckfs("umount", "m")
+        self.assertIn("3 files are now in", self.arckfs("fsck", "pool", "--repair", status=1))
+
+    def test_a_listing_gives_every_sound_name_and_then_fails(self):
+        self.assertEqual(self.finish(self.preloaded(sys.executable, "-c", LIST))[0], self.expected)
+
+    def test_so_does_a_listing_through_the_mount(self):
+        self.mount()
+        self.assertEqual(self.unpreloaded(sys.executable, "-c", LIST).stdout, self.expected)
