@@ -4,6 +4,7 @@
 #include "controller/hosted/probes.h"
 #include "controller/hosted/server.h"
 #include "controller/rendezvous/stop.h"
+#include "verifier/copies.h"
 #include "verifier/engine.h"
 #include "verifier/opening.h"
 #include "verifier/service.h"
@@ -41,8 +42,11 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   if (Status recovered = engine.recover(); !recovered.ok()) return recovered;
   (*server)->announce();
   service.ready();
-  (*server)->run(engine.core(), engine.pool(), service.on_demand, service.interrupted,
-                 service.alive);
+  UseCounter counter(*storage);
+  (*server)->run(engine.core(), engine.pool(), service.on_demand, service.interrupted, [&] {
+    counter.tick();
+    service.alive();
+  });
   return close_storage(*storage);
 }
 

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "controller/hosted/probes.h"
+#include "corestate/file_sync.h"
 
 namespace arckfs_internal::hosted {
 namespace {
@@ -90,6 +91,10 @@ Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Storage
   header.synchronous = storage.synchronous() ? 1 : 0;
   header.nodes = storage.nodes();
   header.stop = Farewell::kNone;
+  if (!has_clients) header.storage_error = 0;
+  if (FileSync* const sync = storage.pool_medium().file_sync()) {
+    sync->share_errors(&header.storage_error);
+  }
   store_once(header.abi, ARCKFS_ABI_VERSION);
   return server;
 }
@@ -179,7 +184,7 @@ bool Server::serve_waiting(arckfs_core* core, const Medium& medium) {
                          arckfs_now_ns() - waiting.origin.arrived_ns);
     }
     probe::request(st_dev_, pid);
-    if (medium.failed()) reply.result = -EIO;
+    if (medium.failed()) reply.result = -medium.error();
     Mailbox& mailbox = area(waiting.origin.client).mailboxes[waiting.origin.worker];
     asker_processor_ = load_once(mailbox.processor);
     std::memcpy(&mailbox.reply, &reply, reply_bytes(waiting.request.op));
@@ -229,7 +234,9 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
       admit_clients(core);
       if (arckfs_core_tend(core)) needed_ns = now;
       alive();
-      if (on_demand && now - needed_ns > kIdleNs && try_to_leave(core)) return;
+      // After a failure, whoever opens the pool next says what is to be done.
+      const bool useless = medium.failed() || (on_demand && now - needed_ns > kIdleNs);
+      if (useless && try_to_leave(core)) return;
     }
     if (const Farewell asked = std::atomic_ref(header().stop).load(); asked != Farewell::kNone) {
       if (asked == Farewell::kIfOnDemand ? on_demand : try_to_leave(core)) return;

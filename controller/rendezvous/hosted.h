@@ -92,6 +92,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Header {
   std::array<int32_t, ARCKFS_MAX_REGIONS> nodes;
   uint32_t daemon_pid;
   uint32_t daemon_pid_space;
+  uint32_t storage_error;         // an errno, once any process has failed to write to the pool
   Farewell stop;                  // set to ask the verifier to leave; it clears this if it cannot
   alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
   int32_t processor;              // the verifier's. Neither side spins for one that shares its own

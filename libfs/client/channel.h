@@ -30,6 +30,7 @@ class Channel {
     std::array<int32_t, ARCKFS_MAX_REGIONS> nodes{};  // of each region, or -1
     // What show() can map: nothing, in the tests' simulated memory; or only huge pages; or any.
     enum Shows { kNothing, kWholePool, kAnyPages } shows = kAnyPages;
+    uint32_t* storage_error = nullptr;  // for FileSync::share_errors()
 
     arckfs_share& share(uint32_t number) const {
       return *reinterpret_cast<arckfs_share*>(shares + number * share_stride);
@@ -46,6 +47,10 @@ class Channel {
   virtual bool prepare(uint32_t worker) = 0;
   // Called before ARCKFS_OP_IDENTIFY, for a controller that cannot see who is asking.
   virtual bool introduce(const arckfs_credentials& who) = 0;
+  // The memory of the client's trust group, once it has been told its number; or null.
+  virtual arckfs_group* group(uint32_t number) {
+    return reinterpret_cast<arckfs_group*>(facts().groups + number * facts().group_stride);
+  }
   // Waits for the reply, across any restart of the controller.
   virtual void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) = 0;
   // A descriptor that keeps these shares alive, or a negative errno.

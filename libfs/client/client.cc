@@ -2,6 +2,7 @@
 
 #include <arckfs/arckfs.h>
 
+#include "corestate/file_sync.h"
 #include "libfs/client/call.h"
 #include "libfs/client/copy_threads.h"
 
@@ -30,7 +31,9 @@ Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials>
       pins(*channel, key),
       stripes_(Mapping::of_zeros((RangeLock::kStripes + kNameStripes) * sizeof(Stripe))),
       group_key_(group_key),
-      credentials_(credentials.release()) {}
+      credentials_(credentials.release()) {
+  if (FileSync* const sync = pool.file_sync()) sync->share_errors(channel->facts().storage_error);
+}
 
 Client::~Client() {
   nodes.for_each_nonzero([](Node* node) { delete node; });
@@ -72,6 +75,9 @@ Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
   }
   Call call(*client);
   errno = -client->identify(call);
+  if (errno != 0 && client->pool.failed()) {
+    return system_failure("the pool is stopped until its programs end, since a write to it failed");
+  }
   if (errno != 0) return system_failure("the verifier did not admit this process");
   return client;
 }
@@ -84,8 +90,9 @@ int Client::identify(Call& call) {
   serial = reply.serial;
   number_ = reply.identity.client;
   if (const uint32_t group = reply.identity.group % ARCKFS_GROUP_NUMBERS) {
-    const Channel::Facts& facts = channel->facts();
-    group_locks_ = reinterpret_cast<Stripe*>(facts.groups + group * facts.group_stride);
+    arckfs_group* const locks = channel->group(group);
+    if (locks == nullptr) return -ENOMEM;
+    group_locks_ = reinterpret_cast<Stripe*>(locks);
   }
   return 0;
 }

@@ -112,7 +112,8 @@ class HostedChannel : public Channel {
               reinterpret_cast<std::byte*>(this->header().groups),
               sizeof(arckfs_group),
               this->header().nodes,
-              shows_};
+              shows_,
+              &this->header().storage_error};
     if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
       return Failure{EPROTO, "the verifier's shared memory is damaged"};
     }
