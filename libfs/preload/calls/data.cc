@@ -64,6 +64,17 @@ long done_if(Call& call, bool valid) {
   return on_open_descriptor(call[0], [&](FileRef& /*file*/) { return valid ? 0 : -EINVAL; });
 }
 
+long sync_pool(Call& call) {
+  return on_open_descriptor(call[0], [](FileRef& /*file*/) { return arckfs_sync(pool.fs()); });
+}
+
+// Other processes may have stored to mappings, so even one that has not used the pool attaches.
+long sync_everything(Call& /*call*/) {
+  const Section section;
+  if (pool.attach() == 0) arckfs_sync(pool.fs());
+  return kPass;
+}
+
 long sync_range(Call& call) {
   constexpr int kKnown =
       SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
@@ -106,7 +117,8 @@ constexpr auto kDataRoutes = std::to_array<Route>({
     {SYS_ftruncate, growing<forward<arckfs_ftruncate, 1>>},
     {SYS_fallocate, growing<forward<arckfs_fallocate, 1, 2, 3>>},
     {SYS_fsync, forward<arckfs_fsync>},
-    {SYS_syncfs, forward<arckfs_fsync>},
+    {SYS_syncfs, sync_pool},
+    {SYS_sync, sync_everything},
     {SYS_fdatasync, forward<arckfs_fsync>},
     {SYS_sync_file_range, sync_range},
     {SYS_fadvise64, advise},
