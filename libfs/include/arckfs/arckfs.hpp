@@ -483,6 +483,7 @@ class Pool {
     const int returned = arckfs_get_status(get(), &found);
     return {returned, found};
   }
+  Result<void> sync() const noexcept { return Result<void>(arckfs_sync(get())); }
   // Returns the previous mask.
   mode_t umask(mode_t mask) const noexcept { return arckfs_umask(get(), mask); }
 
