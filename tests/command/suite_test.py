@@ -88,7 +88,9 @@ class Suite(BenchTest):
 
     def test_a_signal_leaves_nothing(self):
         stalled = self.outside / "stalled"
-        peer = self.peer(b'long pwrite() { mkdir("%s", 0700); pause(); }' % bytes(stalled))
+        peer = self.peer(
+            b'int mkdir(), pause(); long pwrite() { mkdir("%s", 0700); pause(); }' % bytes(stalled)
+        )
         suite = self.start("write_4k", "--sides=other", peer)
         self.wait_until(lambda: stalled.exists() or suite.poll() is not None)
         suite.terminate()

@@ -34,7 +34,7 @@ class Top(CommandTest):
         status = self.status("pool")
         self.assertGreater(status["handoffs"], 0)
         unknown = dict.fromkeys(["seconds", "processes", "files", "dropped_events"])
-        summary = dict(itertools.takewhile(lambda item: item[0] != "running", status.items()))
+        summary = dict(itertools.islice(status.items(), list(status).index("last_rollback") + 1))
         expected = {"status": summary, "untraced": EXCUSE} | unknown
         self.assertEqual(json.loads(self.top("--json")), expected)
         self.assertEqual(self.top(), self.arckfs("status", "pool").split("\n\n")[0] + "\n")

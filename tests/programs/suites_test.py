@@ -73,11 +73,17 @@ class Suites(ProgramTest):
 
     def stress(self, start, stressors, times, seconds, chosen):
         """The stressors that counted no operation."""
-        command = ["stress-ng", "--verify", "--metrics-brief", f"--timeout={seconds}"]
+        command = ["stress-ng", "--metrics-brief", f"--timeout={seconds}"]
         command += [f"--temp-path={self.m}", f"--seed={chosen}", *STRESS_SIZES]
+        runs = []
         for name, operations in stressors.items():
-            command += [f"--{name}=1", f"--{name}-ops={operations * times}"]
-        report = "".join(self.finish(start(*command)))
+            # Version 0.19 expects zeros after a FALLOC_FL_ZERO_RANGE that failed, as on tmpfs.
+            verify = [] if name == "fpunch" and self.has_version_19 else ["--verify"]
+            # A run for each, since version 0.19 ends all of a run's stressors with the first.
+            runs.append(
+                start(*command, *verify, f"--{name}=1", f"--{name}-ops={operations * times}")
+            )
+        report = "".join(text for run in runs for text in self.finish(run))
         # One that finds its call unsupported says so, counts nothing, and succeeds.
         self.assertNotRegex(report, "fail:|error:|skipping|not supported")
         counts = re.findall(r"metrc: \[\d+\] (\S+) +(\d+) ", report)
@@ -86,8 +92,13 @@ class Suites(ProgramTest):
     def stress_ng(self, start, times):
         self.need("stress-ng")
         chosen = seed()
+        others = STRESSORS | scaled({}, LONG_STRESSORS)
+        self.has_version_19 = "version 0.19." in self.unpreloaded("stress-ng", "--version").stdout
+        if self.has_version_19:
+            print("sync-file is left out: this stress-ng ignores its size, and needs 1 GiB")
+            del others["sync-file"]
         # dirdeep goes by the number of free inodes, which the others would change.
-        for stressors in [{"dirdeep": 30}, STRESSORS | scaled({}, LONG_STRESSORS)]:
+        for stressors in [{"dirdeep": 30}, others]:
             self.assertEqual(self.stress(start, stressors, times, scaled(200, 3600), chosen), set())
         seconds = scaled(1, 30)
         while idle := self.stress(start, LINGERING_STRESSORS, times, seconds, chosen):

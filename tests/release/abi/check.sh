@@ -26,7 +26,7 @@ gcc -g -shared -fPIC -fdebug-prefix-map="$PWD"=. "${folders[@]/#/-I}" -I"$work" 
 for name in "${libraries[@]}" surface; do
   abidw --no-{corpus-path,comp-dir-path,show-locs,elf-needed} --short-locs --type-id-style hash \
     "$work/$name" >"$work/$name.abi"
-  compare=(abidiff --no-default-suppression "$name.abi" "$work/$name.abi")
+  compare=(abidiff --no-default-suppression --suppressions libc.suppr "$name.abi" "$work/$name.abi")
   "${compare[@]}" --leaf-changes-only >"$work/changes" && continue
   cat "$work/changes"
   # The suppression also lets through a field that pushes others along.
