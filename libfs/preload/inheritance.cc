@@ -13,6 +13,7 @@
 
 #include "libfs/fields.h"
 #include "libfs/preload/call.h"
+#include "libfs/preload/internals.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/pool.h"
 #include "libfs/preload/real_descriptors.h"
@@ -31,7 +32,7 @@ struct Heirloom {
   FileRef file;
 };
 
-std::vector<Heirloom> gather(Process& process) {
+std::vector<Heirloom> gather(Process& process, std::vector<FileRef>& closing) {
   std::vector<Heirloom> heirlooms;
   Descriptors& table = process.descriptors;
   table.release_spares();
@@ -43,9 +44,11 @@ std::vector<Heirloom> gather(Process& process) {
     if (!closes) {
       heirlooms.push_back({descriptor, std::move(file)});
     } else if (process.used_record_locks && !is_path_only(file)) {
-      arckfs_drop_locks(file.get());
+      closing.push_back(std::move(file));
     }
   }
+  // Locks that are not passed on end with this program.
+  if (heirlooms.empty()) closing.clear();
   if (process.used_record_locks && !heirlooms.empty()) heirlooms.push_back({kRecordLocks, {}});
   if (FileRef directory = process.directory.get()) {
     heirlooms.push_back({AT_FDCWD, std::move(directory)});
@@ -140,7 +143,7 @@ int take_up(std::string_view text, bool with_record_locks) {
 }  // namespace
 
 int bequeath(Inheritance& out) {
-  const std::vector<Heirloom> heirlooms = gather(this_process());
+  const std::vector<Heirloom> heirlooms = gather(this_process(), out.closing);
   if (heirlooms.empty()) return 0;
   std::vector<arckfs_file*> files;
   std::vector<size_t> file_index;
@@ -153,12 +156,18 @@ int bequeath(Inheritance& out) {
   const int keeper = arckfs_ticket_export(pool.fs(), files.data(), files.size(), tickets.data());
   if (keeper < 0) return keeper;
   out.keeper = move_high(keeper);
+  for (const FileRef& file : out.closing) mark_to_unlock_at_exec(file.get(), true);
   for (size_t index = 0; index < heirlooms.size(); ++index) {
     const int holder = heirlooms[index].holder;
     out.records.push_back({holder, holder != kRecordLocks ? identify(holder) : Identity(),
                            tickets[file_index[index]]});
   }
   return 0;
+}
+
+void Inheritance::withdraw() {
+  for (const FileRef& file : closing) mark_to_unlock_at_exec(file.get(), false);
+  if (keeper >= 0) kernel(SYS_close, keeper);
 }
 
 std::string Inheritance::text(const std::vector<Replaced>& replaced) const {

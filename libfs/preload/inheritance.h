@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "libfs/preload/open_file.h"
 #include "libfs/preload/real_descriptors.h"
 
 namespace arckfs_internal::preload {
@@ -20,9 +21,12 @@ struct Inheritance {
   // For the new program's environment. Empty if there is nothing to carry. It has no ticket for a
   // descriptor that was replaced, since that program would pass it on to all its children.
   [[nodiscard]] std::string text(const std::vector<Replaced>& replaced = {}) const;
+  // Undoes bequeath(), after an exec that failed.
+  void withdraw();
 
   std::vector<Record> records;
-  int keeper = -1;  // A descriptor that must survive the exec, and be closed if that fails.
+  std::vector<FileRef> closing;  // The files whose record locks end if the exec succeeds.
+  int keeper = -1;               // A descriptor that must survive the exec.
 };
 
 // Readies the stand-ins for an exec, and describes what survives it. Returns 0 or a negative errno.

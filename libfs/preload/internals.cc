@@ -26,6 +26,15 @@ int close_keeping_locks(arckfs_file* file) {
   return 0;
 }
 
+void mark_to_unlock_at_exec(arckfs_file* file, bool marked) {
+  const arckfs_file* const owner = file->fs->lock_owner;
+  if (owner == nullptr || file->node() == nullptr) return;
+  for (const uint32_t number : {file->number, owner->number}) {
+    uint8_t& needed = file->fs->client()->control.opens[number].needed;
+    store_once(needed, marked ? needed | ARCKFS_UNLOCK_AT_EXEC : needed & ~ARCKFS_UNLOCK_AT_EXEC);
+  }
+}
+
 bool can_map_pages(arckfs* fs) {
   const Client* client = fs->client();
   return client == nullptr || client->channel->facts().shows != Channel::Facts::kWholePool;

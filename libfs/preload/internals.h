@@ -29,6 +29,9 @@ arckfs_file* open_known_directory(arckfs* fs, const FileId& id);
 // As arckfs_close(), but leaves the process's record locks alone.
 int close_keeping_locks(arckfs_file* file);
 
+// While `marked`, the process loses its record locks on the file if it execs. Makes no request.
+void mark_to_unlock_at_exec(arckfs_file* file, bool marked);
+
 // False on a hosted DAX device that can only be mapped in huge pages.
 bool can_map_pages(arckfs* fs);
 

@@ -17,9 +17,9 @@ int lock(int file, int command) {
   return fcntl(file, command, &whole);
 }
 
-bool locked_for_others() {
+bool locked_for_others(const char* name = "f") {
   const Shared<bool> locked;
-  in_child([&] { *locked = lock(open("f", O_RDWR), F_SETLK) != 0; });
+  in_child([&] { *locked = lock(open(name, O_RDWR), F_SETLK) != 0; });
   return *locked;
 }
 
@@ -125,6 +125,52 @@ PRELOADED_TEST(Locks, TheyCrossExecAndEndWithTheHolder) {
   EXPECT_ERRNO(lock(file, F_SETLK), EAGAIN);
   holder.kill();
   EXPECT_WORKS(lock(file, F_SETLKW));
+}
+
+PRELOADED_TEST(Locks, AFailedExecKeepsThemAll) {
+  ASSERT_EQ(lock(create("f", "", O_CLOEXEC), F_SETLK), 0);
+  ASSERT_EQ(lock(create("inherited"), F_SETLK), 0);
+  const std::string junk = on_host("junk");
+  close(create(junk, "junk"));
+  EXPECT_ERRNO(execl(junk.c_str(), "junk", nullptr), EACCES);
+  chmod(junk.c_str(), 0755);
+  EXPECT_ERRNO(execl(junk.c_str(), "junk", nullptr), ENOEXEC);
+  EXPECT_ERRNO(execl("/bin/true", std::string(200000, 'x').c_str(), nullptr), E2BIG);
+  EXPECT_TRUE(locked_for_others("f"));
+  EXPECT_TRUE(locked_for_others("inherited"));
+}
+
+// The new program prints, and then waits for input. A failed exec has seen other flags before.
+void expect_exec_to_unlock_what_it_closes(std::vector<const char*> command) {
+  std::array<int, 2> input{};
+  std::array<int, 2> output{};
+  require(pipe2(input.data(), O_CLOEXEC) == 0 && pipe2(output.data(), O_CLOEXEC) == 0, "pipe");
+  command.push_back(nullptr);
+  Child holder([&] {
+    const int inherited = create("inherited", "", O_CLOEXEC);
+    const int twice = create("open twice");
+    fcntl(twice, F_DUPFD_CLOEXEC, 0);
+    for (const int file : {inherited, twice, create("closed", "", O_CLOEXEC)}) {
+      EXPECT_WORKS(lock(file, F_SETLK));
+    }
+    EXPECT_ERRNO(execl("/", "/", nullptr), EACCES);
+    fcntl(inherited, F_SETFD, 0);
+    dup2(input[0], STDIN_FILENO);
+    dup2(output[1], STDOUT_FILENO);
+    execv(command[0], const_cast<char**>(command.data()));
+  });
+  close(output[1]);
+  ASSERT_NE(get(output[0], 1), "");
+  EXPECT_TRUE(locked_for_others("inherited"));
+  EXPECT_FALSE(locked_for_others("closed"));
+  EXPECT_FALSE(locked_for_others("open twice"));
+  holder.kill();
+  EXPECT_FALSE(locked_for_others("inherited"));
+}
+
+PRELOADED_TEST(Locks, AnExecEndsThoseOnTheFilesThatItCloses) {
+  expect_exec_to_unlock_what_it_closes({"/bin/sh", "-c", "echo; read line"});
+  expect_exec_to_unlock_what_it_closes({HELPERS "/without-preload", "write", "1", "print", "0"});
 }
 
 PRELOADED_TEST(Locks, FlockBelongsToTheOpenFile) {

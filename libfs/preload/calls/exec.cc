@@ -13,8 +13,8 @@ namespace arckfs_internal::preload {
 namespace {
 
 // Looks at the program only if something depends on it.
-void prepare_for_program(Departure& departure, int directory, const char* path, bool carries) {
-  const bool can_be_real = carries && pool.mount_device() != 0;
+void prepare_for_program(Departure& departure, int directory, const char* path) {
+  const bool can_be_real = departure.inheritance.keeper >= 0 && pool.mount_device() != 0;
   if ((!can_be_real && tally == nullptr) || !plausible(path)) return;
   const std::string program = *path != '\0' ? path : magic_link(directory);
   const std::string_view why = why_out_of_reach(directory, program.c_str());
@@ -43,17 +43,16 @@ long execute(Call& call, const PathArgument& program) {
   Process& process = this_process();
   Call changed = call;
   Departure* departure = nullptr;
-  int keeper = -1;
   {
     const Section section;
     Inheritance inheritance;
     if (const int error = bequeath(inheritance); error < 0) return error;
-    keeper = inheritance.keeper;
-    departure = new Departure{{given, inheritance.text()}, {}};
+    const std::string text = inheritance.text();
+    departure = new Departure{std::move(inheritance), {given, text}, {}};
     if (process.shares_memory) process.departure = departure;
-    prepare_for_program(*departure, program.directory, call[program.index], keeper >= 0);
+    prepare_for_program(*departure, program.directory, call[program.index]);
     if (!departure->replaced.empty()) {
-      departure->environment = {given, inheritance.text(departure->replaced)};
+      departure->environment = {given, departure->inheritance.text(departure->replaced)};
     }
   }
   // Outside the Section, or the new program would start with deferred signals blocked.
@@ -63,8 +62,8 @@ long execute(Call& call, const PathArgument& program) {
   const Section section;
   if (process.shares_memory) process.departure = nullptr;
   restore_stand_ins(departure->replaced);
+  departure->inheritance.withdraw();
   delete departure;
-  if (keeper >= 0) kernel(SYS_close, keeper);
   return error;
 }
 

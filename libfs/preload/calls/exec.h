@@ -2,11 +2,13 @@
 #pragma once
 
 #include "libfs/preload/environment.h"
+#include "libfs/preload/inheritance.h"
 #include "libfs/preload/real_descriptors.h"
 
 namespace arckfs_internal::preload {
 
 struct Departure {
+  Inheritance inheritance;
   Environment environment;
   std::vector<Replaced> replaced;
 };
