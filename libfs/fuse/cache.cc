@@ -16,7 +16,8 @@ using std::chrono_literals::operator""us;
 constexpr auto kShortestPoll = 250us;
 constexpr auto kLongestPoll = 8000us;
 constexpr auto kLongestHeldBack = 2000us;
-// Before Linux 6.16, dropping a page does not wait for a write-back that is on its way.
+// How long a write-back that may be on its way is waited for, so that the next client sees it.
+// One that takes longer is merged, as dropped_pages.h describes.
 constexpr auto kWriteBackLull = 1000us;
 
 bool allows_writable_mapping(const arck::File& file) {
@@ -101,11 +102,18 @@ int Cache::hold(Lock& lock, fuse_ino_t inode, const arck::File& file) {
   const arckfs_opened entry = writable ? copy.writer : client.control.opens[file.get()->number];
   const uint32_t kind = writable ? ARCKFS_PIN_WRITABLE_COPY : ARCKFS_PIN_COPY;
   const arckfs_map_request request{{}, {}, kind, copy.slots[0], 0};
+  const bool needs_dropped = writable && late_write_backs_ && copy.dropped == nullptr;
   copy.asking = true;
   lock.unlock();
-  const int error = with_node(
-      file.get(), [&](Call& call, Node& node) { return request_map(call, node, entry, request); });
+  arckfs_file* reader = nullptr;
+  int error = needs_dropped ? reopen_as_is(file.get(), &reader) : 0;
+  if (error == 0) {
+    error = with_node(file.get(), [&](Call& call, Node& node) {
+      return request_map(call, node, entry, request);
+    });
+  }
   lock.lock();
+  if (reader != nullptr) copy.dropped = std::make_unique<DroppedPages>(arck::File(reader));
   copy.asking = false;
   changed_.notify_all();
   if (error != 0) return error;
@@ -128,6 +136,7 @@ void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t 
   if (const int error = held_.contains(inode) ? 0 : hold(lock, inode, file)) {
     throw std::system_error(-error, std::generic_category());
   }
+  if (copy.dropped != nullptr) copy.dropped->forget(first, end);
   for (uint64_t page = first; page < end; ++page) copy.pages.insert(copy.pages.end(), page);
   while_counted(lock, inode, copy.reads, read);
 }
@@ -148,11 +157,26 @@ void Cache::while_counted(Lock& lock, fuse_ino_t inode, int& count,
   work();
 }
 
-void Cache::write_back(fuse_ino_t inode, const std::function<void()>& write) {
+void Cache::write_back(fuse_ino_t inode, const arck::File& file, off_t offset,
+                       std::string_view bytes, const std::function<void(size_t)>& reply) {
   Lock lock(mutex_);
-  if (!held_.contains(inode)) throw std::system_error(EIO, std::generic_category());
-  ++copies_.at(inode).writes_begun;
-  while_counted(lock, inode, copies_.at(inode).writes, write);
+  Copy& copy = copies_.at(inode);
+  DroppedPages* const dropped = copy.dropped.get();
+  const bool late =
+      dropped != nullptr &&
+      dropped->has_any(offset / kPageBytes, divide_up(offset + bytes.size(), kPageBytes));
+  if (late) changed_.wait(lock, [&] { return !copy.asking; });
+  if (!held_.contains(inode)) {
+    if (const int error = late ? hold(lock, inode, file) : -EIO) {
+      throw std::system_error(-error, std::generic_category());
+    }
+  }
+  ++copy.writes_begun;
+  while_counted(lock, inode, copy.writes, [&] {
+    if (!late) return reply(file.pwrite(bytes.data(), bytes.size(), offset).value());
+    dropped->write_back(file, offset, bytes);
+    reply(bytes.size());
+  });
 }
 
 // The kernel drops those pages first, but a mapping may have fetched them again since.
@@ -175,6 +199,7 @@ void Cache::evict(Lock& lock, fuse_session* session, fuse_ino_t inode, uint64_t 
     return copy.pages.lower_bound(first) == copy.pages.lower_bound(end);
   };
   if (has_none()) return;
+  Pages evicted;
   for (; !has_none(); changed_.wait_for(lock, kShortestPoll, has_none)) {
     changed_.wait(lock, [&] { return copy.reads == 0; });
     copy.being_dropped.insert(copy.pages.lower_bound(first), copy.pages.lower_bound(end));
@@ -188,12 +213,16 @@ void Cache::evict(Lock& lock, fuse_session* session, fuse_ino_t inode, uint64_t 
                                        static_cast<off_t>((stop - start) * kPageBytes));
     }
     lock.lock();
+    evicted.merge(copy.being_dropped);
     copy.being_dropped.clear();
   }
+  if (copy.dropped == nullptr) return;
   for (uint64_t begun = 0; copy.writes != 0 || begun != copy.writes_begun;) {
     begun = copy.writes_begun;
     changed_.wait_for(lock, kWriteBackLull, [] { return false; });
   }
+  std::erase_if(evicted, [&](uint64_t page) { return copy.pages.contains(page); });
+  copy.dropped->note(evicted);
 }
 
 void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy) {
@@ -201,6 +230,7 @@ void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy
   changed_.wait(lock, [&] { return copy.dropping == 0; });
   ++copy.dropping;
   evict(lock, session, inode, 0, UINT64_MAX);
+  changed_.wait(lock, [&] { return copy.writes == 0; });
   __atomic_fetch_and(&fs_->client()->control.pins[copy.slots[0]],
                      ~(ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED), __ATOMIC_SEQ_CST);
   held_.erase(inode);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <set>
 
+#include "libfs/fuse/dropped_pages.h"
 #include "libfs/fuse/inodes.h"
 
 namespace arckfs_internal::mounted {
@@ -14,6 +15,9 @@ class Cache {
  public:
   explicit Cache(arckfs* fs) : fs_(fs) {}
 
+  // For a kernel that drops a page only once its write-back is over, as Linux 6.16 does.
+  void expect_no_late_write_backs() { late_write_backs_ = false; }
+
   // Throws if the file is mapped elsewhere, and this open could make its cached pages writable.
   void note_opened(fuse_ino_t inode, const arck::File& file);
   void note_closed(fuse_ino_t inode, const arck::File& file);
@@ -21,8 +25,10 @@ class Cache {
   // Calls read() while the copy is held. Throws if it cannot be.
   void fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t bytes,
             const std::function<void()>& read);
-  // Calls write(), for pages that the kernel had. Throws if others may have written them since.
-  void write_back(fuse_ino_t inode, const std::function<void()>& write);
+  // Writes pages that the kernel had, and calls reply() with the number of bytes. Throws if it
+  // cannot.
+  void write_back(fuse_ino_t inode, const arck::File& file, off_t offset, std::string_view bytes,
+                  const std::function<void(size_t)>& reply);
   // Calls write() while the kernel has none of those bytes.
   void go_round(fuse_session* session, fuse_ino_t inode, uint64_t from, uint64_t to,
                 const std::function<void()>& write);
@@ -49,6 +55,7 @@ class Cache {
     bool unwanted = false;  // by this client
     int dropping = 0;       // one at most; it holds back reads
     Pages being_dropped;
+    std::unique_ptr<DroppedPages> dropped;  // null if no write-back can be late
   };
 
   uint64_t pin_of(const Copy& copy) const;
@@ -65,6 +72,7 @@ class Cache {
   std::map<fuse_ino_t, Copy> copies_;  // of each open file
   std::set<fuse_ino_t> held_;
   bool stopped_ = false;
+  bool late_write_backs_ = true;
 };
 
 // Has the kernel allow shared mappings of files that it otherwise does not cache, from Linux 6.6.

@@ -59,13 +59,16 @@ void write_at_shared_offset(fuse_req_t request, fuse_ino_t inode, SharedOffset& 
 void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t bytes, off_t offset,
                 fuse_file_info* opened) {
   Server& server = server_of(request);
-  const bool appends = (opened->flags & O_APPEND) != 0 && opened->writepage == 0;
+  const bool appends = (opened->flags & O_APPEND) != 0;
   const iovec part{const_cast<char*>(from), bytes};
   const auto write = [&] {
     fuse_reply_write(request,
                      file_of(opened).pwritev({&part, 1}, offset, appends ? RWF_APPEND : 0).value());
   };
-  if (opened->writepage != 0) return server.cache.write_back(inode, write);
+  if (opened->writepage != 0) {
+    return server.cache.write_back(inode, file_of(opened), offset, {from, bytes},
+                                   [&](size_t written) { fuse_reply_write(request, written); });
+  }
   drop_privilege(request, file_of(opened));
   SharedOffset* const shared = appends ? nullptr : server.offsets.find(opened->fh);
   if (shared != nullptr && shared->takes(offset)) {

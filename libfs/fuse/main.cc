@@ -16,7 +16,11 @@ constexpr unsigned kMostThreads = 100000;
 
 // The kernel then truncates, and clears set-ID bits, in requests of its own; and sends the parts of
 // a long append in order.
-void choose_features(void* /*server*/, fuse_conn_info* connection) {
+void choose_features(void* server, fuse_conn_info* connection) {
+  constexpr unsigned kProtocolOfLinux616 = 44;
+  if (connection->proto_minor >= kProtocolOfLinux616) {
+    static_cast<Server*>(server)->cache.expect_no_late_write_backs();
+  }
   connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ASYNC_DIO);
 }
 
