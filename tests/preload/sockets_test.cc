@@ -161,6 +161,27 @@ PRELOADED_TEST(Sockets, EachWayOfSendingADatagramCanBeAnswered) {
   }
 }
 
+PRELOADED_TEST(Sockets, OneOnTheHostLearnsItsPeersName) {
+  const TwinRemover remover;
+  const int receiver = new_socket(SOCK_DGRAM);
+  ASSERT_EQ(bind_to(receiver, on_host("receiver")), 0);
+  in_child([] {
+    const int sender = new_socket(SOCK_DGRAM);
+    ASSERT_TRUE(bind_to(sender, "sender") == 0 && connect_to(sender, on_host("receiver")) == 0);
+    put(sender, "1");
+    put(sender, "2");
+  });
+  Address first;
+  EXPECT_WORKS(recvfrom(receiver, nullptr, 0, MSG_DONTWAIT, first.get(), &first.bytes));
+  EXPECT_STREQ(first.un.sun_path, "sender");
+  Address second;
+  mmsghdr message{};
+  message.msg_hdr.msg_name = second.get();
+  message.msg_hdr.msg_namelen = second.bytes;
+  EXPECT_EQ(recvmmsg(receiver, &message, 1, MSG_DONTWAIT, nullptr), 1);
+  EXPECT_STREQ(second.un.sun_path, "sender");
+}
+
 PRELOADED_TEST(Sockets, ANameMayLeadOutOfThePool) {
   listen_at("../outside");
   EXPECT_TRUE(fs::is_socket(on_host("outside")));

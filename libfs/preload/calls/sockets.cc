@@ -221,13 +221,9 @@ long send_messages(Call& call) {
   return sent;
 }
 
-// For a call that fills in an address. Those that may block stay at their site unless they must
-// not.
+// For a call that fills in an address. Any socket's peer may be bound in the pool.
 long with_bound_name(Call& call, bool blocks, void* address, socklen_t* bytes) {
-  if ((blocks && !uses_twins.load(std::memory_order_relaxed)) || !plausible(address) ||
-      !plausible(bytes)) {
-    return kPass;
-  }
+  if (!plausible(address) || !plausible(bytes)) return kPass;
   const socklen_t room = *bytes;
   call.reported = true;
   const long result = blocks ? wait_in_kernel(call) : call.to_kernel();
@@ -264,6 +260,28 @@ long receive_message(Call& call) {
                          : result;
 }
 
+long receive_messages(Call& call) {
+  if (const long result = take_descriptors(call); result != kPass || !plausible(call[1])) {
+    return result;
+  }
+  const std::span messages(static_cast<mmsghdr*>(call[1]), std::min<unsigned>(call[2], IOV_MAX));
+  const auto has_name = [](const mmsghdr& each) { return plausible(each.msg_hdr.msg_name); };
+  socklen_t room = ~socklen_t{0};  // the least that any has
+  for (const mmsghdr& each : messages) {
+    if (has_name(each)) room = std::min(room, each.msg_hdr.msg_namelen);
+  }
+  if (std::ranges::none_of(messages, has_name)) return kPass;
+  call.reported = true;
+  const long count = wait_in_kernel(call);
+  for (mmsghdr& each : messages.first(std::max(count, 0L))) {
+    if (has_name(each) && each.msg_hdr.msg_namelen <= room) {
+      restore_bound_name(*static_cast<sockaddr_un*>(each.msg_hdr.msg_name),
+                         each.msg_hdr.msg_namelen);
+    }
+  }
+  return count;
+}
+
 constexpr auto kSocketRoutes = std::to_array<Route>({
     {SYS_accept, accept_peer},
     {SYS_accept4, accept_peer},
@@ -274,7 +292,7 @@ constexpr auto kSocketRoutes = std::to_array<Route>({
     {SYS_getsockopt, not_socket},
     {SYS_listen, not_socket},
     {SYS_recvfrom, receive_from},
-    {SYS_recvmmsg, take_descriptors},
+    {SYS_recvmmsg, receive_messages},
     {SYS_recvmsg, receive_message},
     {SYS_sendmmsg, send_messages},
     {SYS_sendmsg, send_message},
