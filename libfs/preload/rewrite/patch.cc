@@ -1,9 +1,12 @@
 // Carries out a plan. Whatever can fail does so before the first byte of libc changes, and from
 // then until the last has, no code of libc's runs but memcpy and memset, which hold no site.
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "libfs/fields.h"
 #include "libfs/preload/rewrite/plan.h"
@@ -33,9 +36,10 @@ uint8_t* emit(uint8_t* at, const void* bytes, size_t count) {
   return at + count;
 }
 
-uint8_t* emit_relative(uint8_t* at, std::string_view opcode, const void* target) {
+// The instruction will run `shift` bytes from where it is written.
+uint8_t* emit_relative(uint8_t* at, std::string_view opcode, const void* target, long shift = 0) {
   at = emit(at, opcode.data(), opcode.size());
-  const auto distance = static_cast<int32_t>(to_word(target) - to_word(at + 4));
+  const auto distance = static_cast<int32_t>(to_word(target) - to_word(at + 4) - shift);
   return emit(at, &distance, sizeof(distance));
 }
 
@@ -56,9 +60,14 @@ void fill_slot(uint8_t* slot, const uint8_t* syscall, const Site& site) {
   }
 }
 
+std::span<uint8_t> whole_pages(std::span<uint8_t> code) {
+  return {from_word<uint8_t*>(to_word(code.data()) & -kPageBytes),
+          from_word<uint8_t*>((to_word(code.data() + code.size()) + kPageBytes - 1) & -kPageBytes)};
+}
+
 bool protect(std::span<uint8_t> code, int protection) {
-  const long start = to_word(code.data()) & -kPageBytes;
-  return kernel(SYS_mprotect, start, to_word(code.data() + code.size()) - start, protection) == 0;
+  const std::span pages = whole_pages(code);
+  return kernel(SYS_mprotect, pages.data(), pages.size(), protection) == 0;
 }
 
 // Copying a run of pages in one call costs a third as much as a fault for each. It need not
@@ -79,6 +88,45 @@ void make_sites_private(const Image& libc, std::span<const Site> sites) {
     }
     first = last + 1;
   }
+}
+
+// `text` is libc's code, or a copy that will take its place.
+void write_jumps(uint8_t* text, const Image& libc, const Plan& plan) {
+  const long shift = to_word(libc.text.data()) - to_word(text);
+  for (const uint8_t* slot = arckfs_preload_slots; const Site& site : plan.sites()) {
+    uint8_t* rest = emit_relative(&text[site.start()], kJump, slot, shift);
+    std::memset(rest, kTrap, site.before + site.after - kJumpBytes);
+    slot += SLOT_BYTES;
+  }
+}
+
+// Maps a sealed file that holds `code` over `pages`, so that no mapping is ever both written and
+// run.
+bool map_sealed(std::span<uint8_t> pages, const uint8_t* code) {
+  const long file = kernel(SYS_memfd_create, "arckfs-code", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (file < 0) return false;
+  const bool mapped =
+      kernel(SYS_write, file, code, pages.size()) == std::ssize(pages) &&
+      kernel(SYS_fcntl, file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) == 0 &&
+      kernel(SYS_mmap, pages.data(), pages.size(), PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+             file, 0) >= 0;
+  kernel(SYS_close, file);
+  return mapped;
+}
+
+// For a process that may not make writable memory executable, but may still map code from a file.
+bool patch_a_copy(const Image& libc, const Plan& plan, std::span<uint8_t> slots) {
+  const std::span text = whole_pages(libc.text);
+  std::vector copy(text.begin(), text.end());
+  write_jumps(&copy[libc.text.data() - text.data()], libc, plan);
+  // A write past RLIMIT_FSIZE would raise SIGXFSZ.
+  rlimit limit{};
+  kernel(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+  return (limit.rlim_cur >= copy.size() && map_sealed(whole_pages(slots), slots.data()) &&
+          map_sealed(text, copy.data())) ||
+         decline(
+             "this process may neither change its code (systemd's MemoryDenyWriteExecute=, "
+             "PR_SET_MDWE or a security module forbids it) nor map a copy from memfd_create()");
 }
 
 }  // namespace
@@ -110,14 +158,10 @@ bool patch(const Image& libc, const Plan& plan) {
   }
   if (!protect(slots, PROT_READ | PROT_EXEC) ||
       !protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC)) {
-    return decline("this process may not change its code");
+    return patch_a_copy(libc, plan, slots);
   }
   make_sites_private(libc, plan.sites());
-  for (const uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
-    uint8_t* rest = emit_relative(&libc.text[site.start()], kJump, slot);
-    std::memset(rest, kTrap, site.before + site.after - kJumpBytes);
-    slot += SLOT_BYTES;
-  }
+  write_jumps(libc.text.data(), libc, plan);
   if (!protect(libc.text, PROT_READ | PROT_EXEC))
     cannot_rewrite("cannot protect libc's code again");
   return true;
