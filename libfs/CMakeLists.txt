@@ -1,7 +1,7 @@
 add_library(arckfs-libfs OBJECT
   client/call.cc client/client.cc client/connector.cc client/credentials.cc
   client/hosted_channel.cc client/kernel_channel.cc client/launch.cc client/leases.cc
-  client/nodes.cc client/page_cache.cc client/pins.cc client/probes.cc
+  client/nodes.cc client/page_cache.cc client/pins.cc client/privilege.cc client/probes.cc
   client/copy_threads.cc client/protection.cc client/teams.cc file/transfer.cc
   custom/cursor.cc custom/nodes.cc
   dir/create.cc dir/edit.cc dir/find_path.cc dir/list.cc dir/name_table.cc dir/remove.cc dir/rename.cc

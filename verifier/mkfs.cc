@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include "controller/hosted/platform.h"
+#include "controller/rendezvous/user_namespace.h"
 #include "verifier/blank.h"
 #include "verifier/calls/directory_edit.h"
 #include "verifier/shutdowns.h"
@@ -14,6 +15,16 @@ namespace {
 mode_t root_mode(mode_t pool_mode) {
   return S_IFDIR | 0755 | (pool_mode & (S_IWGRP | S_IWOTH)) |
          ((pool_mode & S_IWOTH) != 0 ? S_ISVTX : 0);
+}
+
+// This process's user and group, as a pool holds them.
+Result<std::pair<uint32_t, uint32_t>> maker() {
+  const UserNamespace* const space = UserNamespace::current();
+  if (space == nullptr) return std::pair(geteuid(), getegid());
+  if (!space->refusal.empty()) return Failure{EPERM, space->refusal};
+  const std::pair ids(space->users.to_outside(geteuid()), space->groups.to_outside(getegid()));
+  if (ids.first != ARCKFS_NO_ID && ids.second != ARCKFS_NO_ID) return ids;
+  return Failure{EOVERFLOW, "this process's user or group is not mapped in its user namespace"};
 }
 
 }  // namespace
@@ -34,8 +45,8 @@ void format_memory(std::byte* base, const arckfs_superblock& superblock, Persist
   arckfs_tables tables{};
   ARCKFS_CHECK(arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry) == 0);
   Verdict verdict(tables);
-  make_directory(pool, tables, verdict, pool.root(), {root_mode(pool_mode), geteuid(), getegid()},
-                 pool.root());
+  const auto [uid, gid] = *maker();
+  make_directory(pool, tables, verdict, pool.root(), {root_mode(pool_mode), uid, gid}, pool.root());
   for (const uint64_t& half : tables.state->secret) verdict.store(half, arckfs_random());
   verdict.commit();
 
@@ -51,6 +62,7 @@ Result<Formatted> format_pool(const std::string& path, const FormatOptions& opti
                           stat(path.c_str(), &info) == 0 && is_dax_device(info)) {
     return Failure{EMEDIUMTYPE, "a DAX device has no msync; choose another persistence"};
   }
+  if (const auto owner = maker(); !owner.ok()) return owner.failure();
   Blanks blanks;
   arckfs_geometry geometry{};
   std::vector<std::string> paths = options.more_devices;

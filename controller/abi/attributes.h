@@ -28,17 +28,18 @@ static inline int arckfs_change_owner(const struct arckfs_credentials *who,
 				      const struct arckfs_attribute_change *change,
 				      struct arckfs_ownership *file)
 {
-	const bool owner = arckfs_acts_as(who, file->uid);
+	const bool owner = who->uid == file->uid;
+	const bool capable = arckfs_caps_over(who, file->uid, file->gid) & ARCKFS_CAP_CHOWN;
 	const uint32_t mode = arckfs_is_directory(file->mode)
 				      ? file->mode
 				      : arckfs_without_privilege(who, file->mode, file->gid);
 
-	if (change->uid != ARCKFS_UNCHANGED && who->uid && !(owner && change->uid == file->uid))
+	if (change->uid != ARCKFS_UNCHANGED && !capable && !(owner && change->uid == file->uid))
 		return -EPERM;
-	if (change->gid != ARCKFS_UNCHANGED &&
-	    !(owner && (change->gid == file->gid || arckfs_may_set_gid(who, change->gid))))
+	if (change->gid != ARCKFS_UNCHANGED && !capable &&
+	    !(owner && (change->gid == file->gid || arckfs_in_group(who, change->gid))))
 		return -EPERM;
-	if (mode != file->mode && !owner)
+	if (mode != file->mode && !arckfs_acts_as(who, file->uid))
 		return -EPERM;
 	file->mode = mode;
 	if (change->uid != ARCKFS_UNCHANGED)

@@ -19,12 +19,86 @@ enum {
 	ARCKFS_STICKY = 01000,
 };
 
+/* The capabilities that concern files, as bits in Linux's places. */
+enum {
+	ARCKFS_CAP_CHOWN = 1 << 0,
+	ARCKFS_CAP_DAC_OVERRIDE = 1 << 1,
+	ARCKFS_CAP_DAC_READ_SEARCH = 1 << 2,
+	ARCKFS_CAP_FOWNER = 1 << 3,
+	ARCKFS_CAP_FSETID = 1 << 4,
+	ARCKFS_CAP_MKNOD = 1 << 27,
+	ARCKFS_ALL_CAPS = 0x1f | ARCKFS_CAP_MKNOD,
+};
+
+#define ARCKFS_NO_ID 0xffffffffU
+
+/* A line of a uid_map or a gid_map. A pool holds the ids from outside. */
+struct arckfs_id_range {
+	uint32_t inside;
+	uint32_t outside;
+	uint32_t count;
+};
+
+struct arckfs_id_map {
+	const struct arckfs_id_range *ranges;
+	uint32_t count;
+};
+
+struct arckfs_id_maps {
+	struct arckfs_id_map users;
+	struct arckfs_id_map groups;
+};
+
+#ifdef __cplusplus
+#define ARCKFS_ZERO_BY_DEFAULT = {}
+#else
+#define ARCKFS_ZERO_BY_DEFAULT
+#endif
+
+/* Only a client knows the last two. To a controller, user 0 has every capability and others none.
+ */
 struct arckfs_credentials {
 	uint32_t uid;
 	uint32_t gid;
 	uint32_t group_count;
 	const uint32_t *groups;
+	/* The capabilities that user 0 lacks, or that any other user has. */
+	uint32_t unusual_caps ARCKFS_ZERO_BY_DEFAULT;
+	/* Null in the first user namespace. In another, capabilities reach only the mapped ids. */
+	const struct arckfs_id_maps *maps ARCKFS_ZERO_BY_DEFAULT;
 };
+
+/* ARCKFS_NO_ID if the id is not mapped. */
+static inline uint32_t arckfs_id_inside(const struct arckfs_id_map *map, uint32_t outside)
+{
+	for (uint32_t i = 0; i < map->count; i++)
+		if (outside - map->ranges[i].outside < map->ranges[i].count)
+			return outside - map->ranges[i].outside + map->ranges[i].inside;
+	return ARCKFS_NO_ID;
+}
+
+static inline uint32_t arckfs_caps(const struct arckfs_credentials *who)
+{
+	return who->unusual_caps ^ (who->uid ? 0 : ARCKFS_ALL_CAPS);
+}
+
+/* Those that reach a file with these ids. An id that is ARCKFS_NO_ID is not considered. */
+static inline uint32_t arckfs_caps_over(const struct arckfs_credentials *who, uint32_t uid,
+					uint32_t gid)
+{
+	const struct arckfs_id_maps *maps = who->maps;
+
+	if (maps && ((uid != ARCKFS_NO_ID && arckfs_id_inside(&maps->users, uid) == ARCKFS_NO_ID) ||
+		     (gid != ARCKFS_NO_ID && arckfs_id_inside(&maps->groups, gid) == ARCKFS_NO_ID)))
+		return 0;
+	return arckfs_caps(who);
+}
+
+/* Those that count only in the first user namespace. */
+static inline uint32_t arckfs_global_caps(const struct arckfs_credentials *who)
+{
+	return who->maps ? 0 : arckfs_caps(who);
+}
 
 static inline bool arckfs_is_directory(uint32_t mode)
 {
@@ -46,18 +120,23 @@ static inline bool arckfs_in_group(const struct arckfs_credentials *who, uint32_
 
 static inline bool arckfs_acts_as(const struct arckfs_credentials *who, uint32_t uid)
 {
-	return who->uid == uid || who->uid == 0;
+	return who->uid == uid || arckfs_caps_over(who, uid, ARCKFS_NO_ID) & ARCKFS_CAP_FOWNER;
 }
 
 /* The ARCKFS_MAY_* bits that `who` has. */
 static inline uint32_t arckfs_allowed(const struct arckfs_credentials *who, uint32_t mode,
 				      uint32_t uid, uint32_t gid)
 {
-	if (who->uid == 0)
+	const uint32_t caps = arckfs_caps_over(who, uid, gid);
+	uint32_t extra = 0;
+
+	if (caps & ARCKFS_CAP_DAC_OVERRIDE)
 		return arckfs_is_directory(mode) || mode & 0111 ? 7 : 6;
+	if (caps & ARCKFS_CAP_DAC_READ_SEARCH)
+		extra = ARCKFS_MAY_READ | (arckfs_is_directory(mode) ? ARCKFS_MAY_EXECUTE : 0);
 	if (who->uid == uid)
-		return mode >> 6 & 7;
-	return (arckfs_in_group(who, gid) ? mode >> 3 : mode) & 7;
+		return (mode >> 6 & 7) | extra;
+	return ((arckfs_in_group(who, gid) ? mode >> 3 : mode) & 7) | extra;
 }
 
 static inline bool arckfs_may_change_names(uint32_t allowed)
@@ -69,8 +148,8 @@ static inline bool arckfs_sticky_allows(const struct arckfs_credentials *who,
 					uint32_t directory_mode, uint32_t directory_uid,
 					uint32_t file_uid)
 {
-	return !(directory_mode & ARCKFS_STICKY) || arckfs_acts_as(who, directory_uid) ||
-	       who->uid == file_uid;
+	return !(directory_mode & ARCKFS_STICKY) || who->uid == directory_uid ||
+	       arckfs_acts_as(who, file_uid);
 }
 
 static inline bool arckfs_sticky_allows_xattrs(const struct arckfs_credentials *who, uint32_t mode,
@@ -81,7 +160,8 @@ static inline bool arckfs_sticky_allows_xattrs(const struct arckfs_credentials *
 
 static inline bool arckfs_may_set_gid(const struct arckfs_credentials *who, uint32_t gid)
 {
-	return who->uid == 0 || arckfs_in_group(who, gid);
+	return arckfs_caps_over(who, ARCKFS_NO_ID, gid) & ARCKFS_CAP_FSETID ||
+	       arckfs_in_group(who, gid);
 }
 
 /* What is left of the mode of a file, not a directory, that `who` gives away. */
@@ -96,8 +176,9 @@ static inline uint32_t arckfs_without_privilege(const struct arckfs_credentials 
 static inline uint32_t arckfs_mode_after_write(const struct arckfs_credentials *who, uint32_t mode,
 					       uint32_t gid)
 {
-	return who->uid && arckfs_is_regular(mode) ? arckfs_without_privilege(who, mode, gid)
-						   : mode;
+	if (arckfs_global_caps(who) & ARCKFS_CAP_FSETID || !arckfs_is_regular(mode))
+		return mode;
+	return arckfs_without_privilege(who, mode, gid);
 }
 
 #endif

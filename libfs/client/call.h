@@ -41,14 +41,17 @@ class Call {
       if (result >= 0 && !has_chores_ && !pool.failed()) [[likely]] {
         return result;
       }
-      if (const int verdict = conclude(result < 0 ? static_cast<int>(result) : 0)) result = verdict;
+      const int error = result < 0 ? static_cast<int>(result) : 0;
+      if (const int verdict = conclude_with_fresh_maps(error)) result = verdict;
       if (result != kRetry) return result;
     }
   }
 
   const arckfs_credentials& who() const {
-    return acting != nullptr ? *acting : client.credentials().effective;
+    return acting != nullptr ? *acting : client.credentials().of_this_thread();
   }
+  // For a user namespace that awaits its maps. If it has them now, the attempt must give kRetry.
+  [[gnu::noinline]] bool maps_have_come();
   uint32_t allowed(const Node& node) const {
     return arckfs_allowed(&who(), node.mode, node.uid, node.gid);
   }
@@ -78,7 +81,7 @@ class Call {
     if (client.mode_of(node.ticket) >= mode) [[likely]] {
       return 0;
     }
-    return renew(node, mode, 0);
+    return mode == ARCKFS_WRITE ? renew_to_write(node) : renew(node, mode, 0);
   }
   // A read lease that is not blind. It is good under the `ticket` that it gives.
   int need_contents(Node& node, uint64_t& ticket) {
@@ -181,7 +184,9 @@ class Call {
   friend class Announcement;
   friend class LongRead;
 
-  [[gnu::noinline]] int conclude(int error);
+  [[gnu::noinline]] int conclude_with_fresh_maps(int error);
+  int conclude(int error);
+  [[gnu::noinline]] int renew_to_write(Node& node);
   [[gnu::noinline]] void commit_large_change();
   int fetch_pages(arckfs_grant_request lacking);
   void fetch_stripes(size_t pages);

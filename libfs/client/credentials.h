@@ -1,21 +1,61 @@
-// The user that a client acts as.
+// The user that a client acts as. Its ids are the pool's, which differ from those that the process
+// sees if it is in a user namespace.
 #pragma once
 
 #include <memory>
 #include <vector>
 
 #include "controller/abi/permission.h"
+#include "controller/rendezvous/user_namespace.h"
 
 namespace arckfs_internal {
 
 struct Credentials {
   static std::unique_ptr<Credentials> of_process();
-  bool is_set_id() const { return real.uid != effective.uid || real.gid != effective.gid; }
-  bool same_as(const Credentials& other) const;
+  // Says that a thread has changed its file-system ids or capabilities, which are its own.
+  static void expect_threads_to_differ();
 
-  arckfs_credentials effective{};
+  // Gives up what that controller would take for forgery. The kernel module goes by the effective
+  // ids, and gives privilege to user 0 alone.
+  void fit_to(std::string_view controller);
+
+  const arckfs_credentials& of_this_thread() const {
+    return per_thread ? read_this_thread() : effective;
+  }
+  // What the controller is told. It knows nothing of capabilities, so a client that has any is
+  // user 0 to it, and applies the finer rules itself.
+  arckfs_credentials introduced() const {
+    return {privileged ? 0 : effective.uid, privileged ? process_gid : effective.gid,
+            effective.group_count, effective.groups};
+  }
+  bool introduced_as(const Credentials& other) const;
+  bool same_as(const Credentials& other) const;
+  // Whether access() must judge by `real`.
+  bool is_set_id() const;
+  bool awaits_maps() const { return space != nullptr && space->awaits_maps(); }
+  // Why the process cannot use a pool, or null.
+  const std::string* refusal() const {
+    return space != nullptr && !space->refusal.empty() ? &space->refusal : nullptr;
+  }
+
+  bool per_thread = false;
+  bool privileged = false;
+  const UserNamespace* space = nullptr;  // null in the first
+  arckfs_credentials effective{};        // with the file-system ids; ARCKFS_NO_ID if unknown
   arckfs_credentials real{};
+  uint32_t process_uid = 0;  // the effective ids proper
+  uint32_t process_gid = 0;
+  uint64_t serial = 0;  // no two in a process have the same
   std::vector<uint32_t> groups;
+
+ private:
+  [[gnu::noinline]] const arckfs_credentials& read_this_thread() const;
 };
+
+// A process keeps its ids when it enters a user namespace, but cannot see those that are not
+// mapped. These are the user, the group and the first supplementary groups that of_process() last
+// saw.
+std::vector<uint32_t> last_known_ids();
+void set_last_known_ids(const std::vector<uint32_t>& ids);
 
 }  // namespace arckfs_internal

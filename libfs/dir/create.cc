@@ -18,6 +18,11 @@ arckfs_ownership ownership_in(const Node& directory, const arckfs_credentials& w
   return {mode, who.uid, directory.gid};
 }
 
+// A user namespace can hide them.
+bool has_known_ids(const arckfs_credentials& who) {
+  return who.uid != ARCKFS_NO_ID && who.gid != ARCKFS_NO_ID;
+}
+
 // The most that a new file of this size takes, with its inode and index.
 size_t pages_for(size_t bytes) {
   const size_t data = divide_up(bytes, kPageBytes);
@@ -88,7 +93,11 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   const uint64_t ticket = directory.ticket;
   const Announcement announcement(call, ticket);
   if (!announcement) return kRetry;
-  if ((S_ISCHR(creation.mode) || S_ISBLK(creation.mode)) && call.who().uid != 0) return -EPERM;
+  if (!has_known_ids(call.who())) return -EOVERFLOW;
+  if ((S_ISCHR(creation.mode) || S_ISBLK(creation.mode)) &&
+      (arckfs_global_caps(&call.who()) & ARCKFS_CAP_MKNOD) == 0) {
+    return -EPERM;
+  }
 
   const std::lock_guard lock(call.client.name_lock(directory, place.name.hash));
   NameEdit edit(call, place, ticket);
@@ -114,6 +123,7 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
 int create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out) {
   if (const int error = call.need(directory, ARCKFS_READ)) return error;
   if (!arckfs_may_change_names(call.allowed(directory))) return -EACCES;
+  if (!has_known_ids(call.who())) return -EOVERFLOW;
   const uint64_t ticket = call.client.grant_ticket();
   const Announcement announcement(call, ticket);
   if (!announcement || !call.client.holds(directory) || !call.has_pages(1, ARCKFS_TO_GROW)) {

@@ -78,7 +78,8 @@ int Walk::take_shortcut(Node& start, std::string_view path, Node*& out) {
   const auto* slash =
       static_cast<const char*>(memrchr(path.data(), '/', path.find_last_not_of('/') + 1));
   // What is remembered was found with the client's own rights.
-  if (slash == nullptr || call_.acting != nullptr) return 0;
+  if (slash == nullptr || call_.acting != nullptr || call_.client.credentials().per_thread)
+    return 0;
   const std::string_view way(path.data(), slash + 1);
   if (way.find_first_not_of('/') == way.npos) return 0;
   Node* directory = nullptr;

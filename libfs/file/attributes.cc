@@ -11,10 +11,6 @@ timespec as_timespec(int64_t ns) {
           rest + (rest < 0 ? kNanosecondsPerSecond : 0)};
 }
 
-bool same(const arckfs_ownership& a, const arckfs_ownership& b) {
-  return a.mode == b.mode && a.uid == b.uid && a.gid == b.gid;
-}
-
 // For a new file, or for only the times of one that is write-leased.
 int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_change& change) {
   const Announcement announcement(call, ticket);
@@ -58,6 +54,8 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
 [[gnu::flatten]] int get_attributes(Call& call, Node& node, struct stat& out) {
   if (const int error = call.need(node, ARCKFS_READ)) return error;
   if (const int error = update_times_for_the_dead(call, node)) return error;
+  const UserNamespace* const space = call.client.credentials().space;
+  if (space != nullptr && space->awaits_maps() && call.maps_have_come()) return kRetry;
   const arckfs_inode_page& inode = call.client.inode_page(node);
   const arckfs_inode_head& head = inode.head;
   out = {};
@@ -72,6 +70,10 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
     out.st_nlink = node.links;
     out.st_uid = node.uid;
     out.st_gid = node.gid;
+    if (space != nullptr) [[unlikely]] {
+      out.st_uid = space->users.to_inside(out.st_uid);
+      out.st_gid = space->groups.to_inside(out.st_gid);
+    }
     out.st_rdev = load_once(head.device);
     out.st_size = node.is_directory() ? kPageBytes : load_once(head.size);
     out.st_blocks = (node.is_directory() ? 1 : pages) * (kPageBytes / S_BLKSIZE);
@@ -94,14 +96,14 @@ int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change
   const bool only_times = (change.which & (ARCKFS_SET_MODE | ARCKFS_SET_OWNER)) == 0;
   if ((ticket & kNewFile) != 0) {
     // Adoption accepts no supplementary group.
-    const bool provable = who.uid == 0 || after.gid == before.gid || after.gid == who.gid;
+    const bool provable = call.client.credentials().introduced().uid == 0 ||
+                          after.gid == before.gid || after.gid == who.gid;
     return provable ? set_locally(call, node, ticket, change) : call.need_adopted(node);
   }
   if (only_times && call.client.mode_of(ticket) == ARCKFS_WRITE &&
       !may_have_mapped_stores(call, node, ticket)) {
     return set_locally(call, node, ticket, change);
   }
-  if (!only_times && same(before, after)) return 0;
 
   arckfs_request request = new_request(ARCKFS_OP_CALL);
   request.call.kind = ARCKFS_CALL_SET;

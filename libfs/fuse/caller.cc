@@ -14,7 +14,17 @@ FileAs::FileAs(fuse_req_t request, fuse_ino_t inode) : arck::File(open_inode(req
     groups_.resize(count);
     count = fuse_req_getgroups(request, count, groups_.data());
   }
-  who_ = {caller.uid, caller.gid, static_cast<uint32_t>(std::max(count, 0)), groups_.data()};
+  groups_.resize(std::max(count, 0));
+  who_ = {caller.uid, caller.gid, static_cast<uint32_t>(groups_.size()), groups_.data()};
+  // The kernel names the caller by the ids of the server's user namespace.
+  static const UserNamespace* const space = UserNamespace::current();
+  if (space != nullptr) {
+    who_.uid = space->users.to_outside(caller.uid);
+    who_.gid = space->groups.to_outside(caller.gid);
+    for (gid_t& group : groups_) group = space->groups.to_outside(group);
+    who_.unusual_caps = (caller.uid == 0) != (who_.uid == 0) ? ARCKFS_ALL_CAPS : 0;
+    who_.maps = &space->maps;
+  }
   get()->acting = &who_;
 }
 

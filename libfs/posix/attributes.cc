@@ -15,6 +15,13 @@ int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute
   });
 }
 
+// Makes one of chown's ids the pool's. False if the user namespace does not map it.
+bool translate(const IdMap& map, uint32_t& id) {
+  if (id == ARCKFS_UNCHANGED) return true;
+  id = map.to_outside(id);
+  return id != ARCKFS_NO_ID;
+}
+
 // Clamped to what 64 bits of nanoseconds hold: the years 1677 to 2262.
 int64_t as_nanoseconds(const timespec& time) {
   if (time.tv_nsec == UTIME_NOW) return file_time_ns();
@@ -52,10 +59,12 @@ int arckfs_access(arckfs_file* dir, const char* path, int mode, int flags) {
     const Credentials& who = call.client.credentials();
     if ((flags & AT_EACCESS) == 0 && who.is_set_id()) call.acting = &who.real;
     Node* file = nullptr;
-    struct stat info {};
     if (const int error = walked.to_file(flags & kPathFlags, file)) return error;
-    if (const int error = get_attributes(call, *file, info)) return error;
-    const int allowed = arckfs_allowed(&call.who(), info.st_mode, info.st_uid, info.st_gid);
+    if (const int error = call.need(*file, ARCKFS_READ)) return error;
+    const auto [ticket, allowed] = read_consistently(file->lock, [&] {
+      return std::pair(uint64_t{file->ticket}, static_cast<int>(call.allowed(*file)));
+    });
+    if (!call.client.still_holds(*file, ticket)) return kRetry;
     return (allowed & mode) == mode ? 0 : -EACCES;
   });
 }
@@ -65,7 +74,16 @@ int arckfs_chmod(arckfs_file* dir, const char* path, mode_t mode, int flags) {
 }
 
 int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int flags) {
-  return change(dir, path, flags, {ARCKFS_SET_OWNER, 0, uid, gid, 0, 0});
+  return with_path(dir, path, flags, [&](Call& call, Node& file) {
+    arckfs_attribute_change change{ARCKFS_SET_OWNER, 0, uid, gid, 0, 0};
+    if (const UserNamespace* const space = call.client.credentials().space) {
+      if (space->awaits_maps() && call.maps_have_come()) return kRetry;
+      if (!translate(space->users, change.uid) || !translate(space->groups, change.gid)) {
+        return -EINVAL;
+      }
+    }
+    return set_attributes(call, file, change);
+  });
 }
 
 int arckfs_utimens(arckfs_file* dir, const char* path, const timespec* times_or_null, int flags) {

@@ -25,6 +25,7 @@ target_include_directories(arckfs-rewrite SYSTEM PRIVATE
 add_library(arckfs-preload MODULE
   bare_threads.cc
   calls/aliases.cc
+  calls/async_io.cc
   calls/attributes.cc
   calls/confinement.cc
   calls/control.cc
@@ -52,6 +53,7 @@ add_library(arckfs-preload MODULE
   heap.cc
   inheritance.cc
   internals.cc
+  linkage.cc
   mount.cc
   open_file.cc
   paths.cc
@@ -60,6 +62,7 @@ add_library(arckfs-preload MODULE
   reach.cc
   real_descriptors.cc
   report.cc
+  sanitizers.cc
   settings.cc
   start.cc
   twins.cc)

@@ -69,6 +69,7 @@ struct Route {
 // One for each file in calls/. No number appears twice.
 using Routes = std::span<const Route>;
 Routes alias_routes();
+Routes async_io_routes();
 Routes attribute_routes();
 Routes confinement_routes();
 Routes control_routes();

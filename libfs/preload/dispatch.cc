@@ -48,11 +48,12 @@ long dispatch_frame(Frame* frame) {
 CallSet install_routes() {
   CallSet calls;
   for (const Routes routes :
-       {alias_routes(),  attribute_routes(),  confinement_routes(), control_routes(),
-        data_routes(),   descriptor_routes(), directory_routes(),   exec_routes(),
-        fork_routes(),   identity_routes(),   limit_routes(),       mapping_routes(),
-        name_routes(),   open_routes(),       poll_routes(),        refused_routes(),
-        signal_routes(), socket_routes(),     transfer_routes(),    xattr_routes()}) {
+       {alias_routes(),   async_io_routes(), attribute_routes(),  confinement_routes(),
+        control_routes(), data_routes(),     descriptor_routes(), directory_routes(),
+        exec_routes(),    fork_routes(),     identity_routes(),   limit_routes(),
+        mapping_routes(), name_routes(),     open_routes(),       poll_routes(),
+        refused_routes(), signal_routes(),   socket_routes(),     transfer_routes(),
+        xattr_routes()}) {
     for (const Route& route : routes) {
       handlers[route.number] = route.handler;
       calls[route.number] = true;

@@ -1,6 +1,7 @@
 // Settings that the caller gives are kept, so `arckfs run` can be nested for another pool.
 #include "libfs/preload/environment.h"
 
+#include "libfs/preload/calls/identity.h"
 #include "libfs/preload/process.h"
 #include "libfs/preload/settings.h"
 #include "libfs/preload/tally.h"
@@ -18,7 +19,10 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   if (find(kProtectVariable) == nullptr) set(kProtectVariable, settings->protect);
   if (find(kDelegateVariable) == nullptr) set(kDelegateVariable, settings->delegate);
   if (main_process.has_filter || this_process().has_filter) set(kDelegateVariable, "");
+  if (find(kIoUringVariable) == nullptr) set(kIoUringVariable, settings->io_uring);
+  if (find(kOwnIdsVariable) == nullptr) set(kOwnIdsVariable, settings->own_ids);
   if (find(kReportVariable) == nullptr) set(kReportVariable, settings->report);
+  set(kHiddenIdsVariable, hidden_ids());
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);
   entries_.push_back(nullptr);

@@ -1,24 +1,17 @@
 // Reads the environment.
 #include "libfs/preload/settings.h"
 
-#include <link.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
 #include <cstring>
 
+#include "libfs/preload/linkage.h"
 #include "libfs/preload/system.h"
 #include "libfs/preload/tally.h"
 
 namespace arckfs_internal::preload {
 namespace {
-
-// dladdr() would also search the symbols.
-const char* own_path() {
-  const link_map* object = _r_debug.r_map;
-  while (object->l_ld != _DYNAMIC) object = object->l_next;
-  return object->l_name;
-}
 
 std::string variable_or(std::string_view name, const char* otherwise) {
   const char* value = find_variable(name);
@@ -49,7 +42,7 @@ Settings* read_settings() {
     give_up(kAtVariable, "must be an absolute path that does not end with a slash");
   }
   const size_t name = at.rfind('/') + 1;
-  return new Settings{.preload = own_path(),
+  return new Settings{.preload = own_link_map().l_name,
                       .pool = pool,
                       .at = at,
                       .verifier = variable_or(kVerifierVariable, ""),
@@ -57,6 +50,8 @@ Settings* read_settings() {
                       .trust_group = variable_or(kTrustGroupVariable, ""),
                       .protect = variable_or(kProtectVariable, ""),
                       .delegate = variable_or(kDelegateVariable, ""),
+                      .io_uring = variable_or(kIoUringVariable, ""),
+                      .own_ids = variable_or(kOwnIdsVariable, ""),
                       .report = variable_or(kReportVariable, ""),
                       .sites = variable_or(kSitesVariable, ""),
                       .at_parent = at.substr(0, name),
@@ -71,6 +66,7 @@ extern "C" const char* __wrap_secure_getenv(const char* name) {
   }
   if (name == kProtectVariable) return settings->protect.c_str();
   if (name == kDelegateVariable) return settings->delegate.c_str();
+  if (name == std::string_view(kOwnIdsVariable)) return settings->own_ids.c_str();
   return find_variable(name);
 }
 

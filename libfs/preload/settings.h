@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "libfs/client/credentials.h"
 #include "libfs/preload/plugin.h"
 
 namespace arckfs_internal::preload {
@@ -16,7 +17,9 @@ constexpr std::string_view kLibfsVariable = "ARCKFS_LIBFS";
 constexpr std::string_view kTrustGroupVariable = "ARCKFS_TRUST_GROUP";
 constexpr std::string_view kProtectVariable = "ARCKFS_PROTECT";
 constexpr std::string_view kDelegateVariable = "ARCKFS_DELEGATE";
-// These two are set by the preload, at each exec.
+constexpr std::string_view kIoUringVariable = "ARCKFS_IO_URING";
+// These are set by the preload, at each exec.
+constexpr std::string_view kHiddenIdsVariable = "ARCKFS_HIDDEN_IDS";
 constexpr std::string_view kSitesVariable = "ARCKFS_SITES";
 constexpr std::string_view kInheritVariable = "ARCKFS_INHERIT";
 
@@ -29,6 +32,8 @@ struct Settings {
   std::string trust_group;
   std::string protect;
   std::string delegate;
+  std::string io_uring;
+  std::string own_ids;
   std::string report;     // The tally's path.
   std::string sites;      // The rewriter's note.
   std::string at_parent;  // Ends with a slash.

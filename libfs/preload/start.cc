@@ -4,19 +4,22 @@
 
 #include "libfs/preload/call.h"
 #include "libfs/preload/calls/directory.h"
+#include "libfs/preload/calls/identity.h"
 #include "libfs/preload/calls/size_limit.h"
 #include "libfs/preload/inheritance.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/report.h"
+#include "libfs/preload/sanitizers.h"
 #include "libfs/preload/settings.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
 // The earliest priority: the static libstdc++'s constructor calls malloc, which may read settings.
-[[gnu::constructor(101)]] void find_environment(int /*count*/, char** /*arguments*/,
-                                                char** environment) {
+[[gnu::constructor(101)]] void prepare_process(int /*count*/, char** /*arguments*/,
+                                               char** environment) {
   if (environ == nullptr) environ = environment;
+  start_sanitizer();
 }
 
 // Without the mount, the program would take the host's directory for the pool.
@@ -38,7 +41,9 @@ void go_on_with_mount(const char* program) {
     if (found == nullptr) return;
     settings = found;
     read_size_limit();
+    if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_hidden_ids(ids);
     if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
+    forward_sanitizer_reports();
     join_report(found->report);
     if (tally != nullptr) ++tally->programs;
     found->plugin = load_plugin(found->libfs, count, arguments);

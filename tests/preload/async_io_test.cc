@@ -1,5 +1,6 @@
 // POSIX AIO works on the pool's files. The kernel's own kinds fail, and lose nothing.
 #include <aio.h>
+#include <dlfcn.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <sys/mman.h>
@@ -116,7 +117,36 @@ class Ring {
   io_uring_sqe* request_ = nullptr;
 };
 
-PRELOADED_TEST(AsyncIo, IoUringFailsOnAPoolDescriptor) {
+PRELOADED_TEST(AsyncIo, IoUringIsAbsentAndThenSoIsLibaio) {
+  io_uring_params parameters{};
+  EXPECT_ERRNO(syscall(SYS_io_uring_setup, 1, &parameters), ENOSYS);
+  aio_context_t context = 0;
+  EXPECT_ERRNO(syscall(SYS_io_setup, 4, &context), ENOSYS);
+}
+
+// liburing makes the call inline. The function is found as it would be for a linked program.
+void expect_liburing_to_give(int error) {
+  if (dlopen("liburing.so.2", RTLD_NOW) == nullptr) GTEST_SKIP() << "liburing is not installed";
+  const auto start = reinterpret_cast<int (*)(unsigned, void*, unsigned)>(
+      dlsym(RTLD_DEFAULT, "io_uring_queue_init"));
+  ASSERT_NE(start, nullptr);
+  std::array<uint64_t, 512> ring{};
+  EXPECT_EQ(error_name(-start(1, ring.data(), 0)), error_name(error));
+}
+
+PRELOADED_TEST(AsyncIo, LiburingFindsNoIoUring) { expect_liburing_to_give(ENOSYS); }
+
+void use_liburing_here_and_after_exec() {
+  if (!Ring()) GTEST_SKIP() << "io_uring_setup: " << error_name(errno);
+  expect_liburing_to_give(0);
+  EXPECT_EQ(output_of("env -i printenv ARCKFS_IO_URING"), "1\n");
+}
+
+TEST(AsyncIo, IoUringIsLetThroughOnRequest) {
+  preloaded(use_liburing_here_and_after_exec, {"--io-uring"});
+}
+
+void use_ring_on_pool_descriptor() {
   Ring ring;
   if (!ring) GTEST_SKIP() << "io_uring_setup: " << error_name(errno);
   std::string bytes = "lost";
@@ -131,6 +161,10 @@ PRELOADED_TEST(AsyncIo, IoUringFailsOnAPoolDescriptor) {
     EXPECT_LT(ring.run(IORING_OP_OPENAT, directory, name.data(), 0), 0);
   }
   EXPECT_EQ(contents_of("f"), "kept");
+}
+
+TEST(AsyncIo, IoUringFailsOnAPoolDescriptor) {
+  preloaded(use_ring_on_pool_descriptor, {"--io-uring"});
 }
 
 }  // namespace

@@ -50,6 +50,14 @@ TEST(Programs, OneWithoutThePreloadHarmsNothing) { run_script("without_preload")
 TEST(Programs, OneRunAsAnotherUserKeepsItsDescriptors) { run_script("another_user"); }
 TEST(Programs, StartUpCopesWithItsEnvironment) { run_script("start_up"); }
 TEST(Programs, StartUpCopesWithALibcThatIsInUse) { run_script("rewriting"); }
+TEST(Programs, StartUpWorksWithoutWritableCode) { run_script("no_writable_code"); }
+TEST(Programs, GccsSanitizersWork) {
+  run_on(TempPool(), {"bash", SCRIPTS "/sanitizers.sh", "gcc"});
+}
+TEST(Programs, ClangsSanitizersWork) {
+  run_on(TempPool(), {"bash", SCRIPTS "/sanitizers.sh", "clang"});
+}
+TEST(Programs, APoolMayLiveInARootlessContainer) { run_script("rootless"); }
 TEST(Programs, StartUpWorksUnderADebugger) { run_script("debugger"); }
 
 }  // namespace

@@ -1,5 +1,7 @@
-"""Embedded databases. tests/preload has SQLite with a rollback journal."""
+"""Databases that need no server. tests/preload has SQLite with a rollback journal."""
 
+import os
+import pwd
 import signal
 
 from program import HERE, PYTHON, ProgramTest, mount_can_map, scaled, seed
@@ -35,6 +37,29 @@ class Databases(ProgramTest):
         self.finish(start("test", "-s", "m/db-wal"))
         check = "PRAGMA integrity_check; SELECT count(DISTINCT n) FROM t GROUP BY w"
         self.assertEqual(query(check), f"ok\n{rows}\n{rows}\n")
+
+    def test_mariadb_with_its_default_io(self):
+        """Its bootstrap mode opens no socket. It tries io_uring first, and must fall back."""
+        self.environment["PATH"] += ":/usr/sbin"
+        server = self.need("mariadbd", "mariadb-server-core")
+        options = ["--no-defaults", "--bootstrap", f"--user={pwd.getpwuid(os.getuid()).pw_name}"]
+        options += [f"--datadir={self.scratch}/m/data", f"--tmpdir={self.scratch}"]
+        options += ["--innodb-buffer-pool-size=16M", "--innodb-log-file-size=4M"]
+
+        def run(*statements):
+            process = self.preloaded(server, *options)
+            print(*statements, sep=";\n", end=";\n", file=process.stdin, flush=True)
+            self.finish(process)
+
+        self.output("mkdir", "m/data")
+        run(
+            "CREATE DATABASE d",
+            "USE d",
+            "CREATE TABLE t (n INT PRIMARY KEY, filler CHAR(100)) ENGINE = InnoDB",
+            "INSERT INTO t SELECT seq, 'x' FROM seq_1_to_5000",
+        )
+        run(f"SELECT count(*), max(n) FROM d.t INTO OUTFILE '{self.scratch}/m/answer'")
+        self.assertEqual(self.output("cat", "m/answer"), "5000\t5000\n")
 
     def test_sqlite_in_wal_mode(self):
         self.sqlite_in_wal_mode(self.preloaded)

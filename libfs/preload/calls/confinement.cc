@@ -15,12 +15,6 @@ CopyThreads* own_copy_threads() {
                                                                : nullptr;
 }
 
-long confine(Call& call) {
-  if (own_copy_threads() == nullptr) return kPass;
-  const Section section;
-  return to_kernel_alone(call);
-}
-
 long filter_calls(Call& call) {
   this_process().has_filter = true;
   return confine(call);
@@ -41,17 +35,20 @@ long control_process(Call& call) {
 }
 
 constexpr auto kConfinementRoutes = std::to_array<Route>({
-    {SYS_capset, confine},
     {SYS_landlock_restrict_self, confine},
     {SYS_prctl, control_process},
     {SYS_seccomp, filter_calls},
-    {SYS_setns, confine},
-    {SYS_unshare, confine},
 });
 
 }  // namespace
 
 Routes confinement_routes() { return kConfinementRoutes; }
+
+long confine(Call& call) {
+  if (own_copy_threads() == nullptr) return kPass;
+  const Section section;
+  return to_kernel_alone(call);
+}
 
 long to_kernel_alone(const Call& call) {
   CopyThreads* const threads = own_copy_threads();

@@ -2,18 +2,27 @@
 // slipping between another thread's reading them and its publishing the attachment.
 #include "libfs/preload/calls/identity.h"
 
+#include <sched.h>
+
 #include <mutex>
 
+#include "libfs/client/credentials.h"
+#include "libfs/fields.h"
 #include "libfs/preload/calls/confinement.h"
 #include "libfs/preload/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
+// Whether this process, or a program that led to it, may have entered a user namespace.
+constinit std::atomic<bool> ids_may_be_hidden{false};
+
 void refresh_credentials() {
   // To go on would be to serve the new user with the old one's rights.
   if (arckfs_refresh_credentials(pool.fs()) < 0) {
-    give_up("cannot change user", "the pool's verifier was not told");
+    const std::string* refusal = Credentials::of_process()->refusal();
+    give_up("cannot change user",
+            refusal != nullptr ? *refusal : "the pool's verifier was not told");
   }
 }
 
@@ -46,6 +55,31 @@ long set_credentials(Call& call) {
   return result;
 }
 
+long set_thread_rights(Call& call) {
+  if (!this_process().shares_memory) Credentials::expect_threads_to_differ();
+  return set_credentials(call);
+}
+
+// The ids are noted first, since the new namespace may not map them.
+long enter_user_namespace(Call& call) {
+  {
+    const Section section;
+    Credentials::of_process();
+    ids_may_be_hidden = true;
+  }
+  return this_process().shares_memory ? kPass : change_identity(call, refresh_credentials);
+}
+
+long leave_namespaces(Call& call) {
+  return (call.integer(0) & CLONE_NEWUSER) != 0 ? enter_user_namespace(call) : confine(call);
+}
+
+// With no type, the descriptor may be of any namespace.
+long join_namespaces(Call& call) {
+  const int types = call.integer(1);
+  return types == 0 || (types & CLONE_NEWUSER) != 0 ? enter_user_namespace(call) : confine(call);
+}
+
 constexpr auto kIdentityRoutes = std::to_array<Route>({
     {SYS_umask, set_mask},
     {SYS_setuid, set_credentials},
@@ -54,14 +88,31 @@ constexpr auto kIdentityRoutes = std::to_array<Route>({
     {SYS_setregid, set_credentials},
     {SYS_setresuid, set_credentials},
     {SYS_setresgid, set_credentials},
-    {SYS_setfsuid, set_credentials},
-    {SYS_setfsgid, set_credentials},
+    {SYS_setfsuid, set_thread_rights},
+    {SYS_setfsgid, set_thread_rights},
     {SYS_setgroups, set_credentials},
+    {SYS_capset, set_thread_rights},
+    {SYS_unshare, leave_namespaces},
+    {SYS_setns, join_namespaces},
 });
 
 }  // namespace
 
 Routes identity_routes() { return kIdentityRoutes; }
+
+std::string hidden_ids() {
+  std::string text;
+  if (!ids_may_be_hidden) return text;
+  for (const uint32_t id : last_known_ids()) write_fields(text, id);
+  return text;
+}
+
+void inherit_hidden_ids(std::string_view text) {
+  std::vector<uint32_t> ids;
+  for (uint32_t id = 0; read_fields(text, id);) ids.push_back(id);
+  set_last_known_ids(ids);
+  ids_may_be_hidden = true;
+}
 
 void restore_mask(mode_t mask) {
   const std::lock_guard guard(pool.attach_lock());

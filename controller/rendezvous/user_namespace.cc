@@ -1,0 +1,210 @@
+// A namespace's maps lead only to its parent, and the kernel does not say whether that is the first
+// namespace. So they are checked against ids whose values in the first namespace can be learnt.
+//
+// System calls are made through syscall(), which is no cancellation point and which fakeroot leaves
+// alone.
+#include "controller/rendezvous/user_namespace.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include <optional>
+
+namespace arckfs_internal {
+namespace {
+
+constexpr ino_t kFirstNamespaceInode = 0xeffffffd;  // Linux's PROC_USER_INIT_INO
+constexpr const char* kProbeName = "arckfs-id-probe";
+
+constinit std::atomic<const UserNamespace*> latest_namespace{nullptr};
+
+// Closes the file. Empty if it could not be opened.
+std::string read_and_close(long file) {
+  std::string text;
+  std::array<char, 1024> part;
+  for (long bytes = 0; (bytes = syscall(SYS_read, file, part.data(), part.size())) > 0;) {
+    text.append(part.data(), bytes);
+  }
+  if (file >= 0) syscall(SYS_close, file);
+  return text;
+}
+
+long open_to_read(const char* path) { return syscall(SYS_open, path, O_RDONLY | O_CLOEXEC); }
+
+bool read_id_map(const char* path, const char* overflow_path, IdMap& map) {
+  const long file = open_to_read(path);
+  std::string text = read_and_close(file);
+  for (char* at = text.data();;) {
+    arckfs_id_range range{};
+    for (uint32_t* field : {&range.inside, &range.outside, &range.count}) {
+      *field = std::strtoul(at, &at, 10);
+    }
+    if (range.count == 0) break;
+    map.ranges.push_back(range);
+  }
+  text = read_and_close(open_to_read(overflow_path));
+  if (!text.empty()) map.overflow = std::strtoul(text.c_str(), nullptr, 10);
+  return file >= 0;
+}
+
+// Zero if /proc does not say.
+ino_t namespace_inode(const char* path) {
+  struct stat info {};
+  syscall(SYS_stat, path, &info);
+  return info.st_ino;
+}
+
+// A seccomp filter might kill for it, and the first child in a new pid namespace is its init.
+bool may_start_probe() {
+  return namespace_inode("/proc/thread-self/ns/pid_for_children") ==
+             namespace_inode("/proc/self/ns/pid") &&
+         read_and_close(open_to_read("/proc/thread-self/status")).find("\nSeccomp:\t2") ==
+             std::string::npos;
+}
+
+// The caller's ids in the first namespace, which is how a tmpfs's options name whoever mounted it.
+// A child mounts one in namespaces of its own, which end with it.
+std::optional<std::pair<uid_t, gid_t>> probe_own_ids() {
+  if (!may_start_probe()) return std::nullopt;
+  const auto mount_tmpfs = [](void* mounts) {
+    if (syscall(SYS_mount, kProbeName, "/dev", "tmpfs", 0, nullptr) == 0) {
+      *static_cast<long*>(mounts) = open_to_read("/proc/self/mounts");
+    }
+    return 0;
+  };
+  constexpr int kFlags = CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_NEWUSER | CLONE_NEWNS;
+  std::vector<char> stack(size_t{32} << 10);
+  long mounts = -1;
+  const uint64_t all = ~uint64_t{0};
+  uint64_t mask = 0;
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+  const pid_t child = clone(mount_tmpfs, stack.data() + stack.size(), kFlags, &mounts);
+  if (child > 0) syscall(SYS_wait4, child, nullptr, __WALL, nullptr);
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
+
+  const std::string table = read_and_close(mounts);
+  const size_t start = table.rfind(std::string("\n") + kProbeName + " /dev tmpfs ");
+  if (start == table.npos) return std::nullopt;
+  const std::string line = table.substr(start, table.find('\n', start + 1) - start);
+  const auto option = [&](const char* name) -> uint32_t {
+    const size_t at = line.find(name);
+    return at != line.npos ? std::strtoul(&line[at + std::strlen(name)], nullptr, 10) : 0;
+  };
+  return std::pair(option(",uid="), option(",gid="));
+}
+
+bool maps_one_id(const IdMap& map) { return map.ranges.size() == 1 && map.ranges[0].count == 1; }
+
+// `roots` is a file of the kernel's, and so shows how the first namespace's root appears here.
+bool maps_agree_with(const UserNamespace& space, const struct stat& roots) {
+  return space.users.to_inside(0) == roots.st_uid && space.groups.to_inside(0) == roots.st_gid;
+}
+
+// Makes the maps lead to the first namespace, or sets the refusal.
+void reach_first_namespace(UserNamespace& space, const struct stat& roots) {
+  const bool proven = roots.st_uid != space.users.overflow && maps_agree_with(space, roots);
+  if (!proven && maps_one_id(space.users) && maps_one_id(space.groups)) {
+    if (const auto own = probe_own_ids()) {
+      std::tie(space.users.ranges[0].outside, space.groups.ranges[0].outside) = *own;
+    }
+  }
+  if (!maps_agree_with(space, roots)) {
+    space.refusal = "this user namespace is nested in another, which hides its ids' true values";
+  }
+}
+
+const UserNamespace* publish(std::unique_ptr<UserNamespace> space) {
+  space->maps = {space->users.view(), space->groups.view()};
+  if (!space->refusal.empty()) {
+    space->refusal +=
+        "; if the pool is used only in here, set " + std::string(kOwnIdsVariable) + "=1";
+  }
+  latest_namespace = space.get();
+  return space.release();
+}
+
+// The inode behind every eventfd is root's.
+const UserNamespace* guess_without_proc() {
+  if (const UserNamespace* known = latest_namespace) return known;
+  struct stat roots {};
+  if (const long event = syscall(SYS_eventfd2, 0, EFD_CLOEXEC); event >= 0) {
+    syscall(SYS_fstat, event, &roots);
+    syscall(SYS_close, event);
+  }
+  if (roots.st_uid == 0) return nullptr;
+  auto space = std::make_unique<UserNamespace>();
+  space->refusal = "in a user namespace, /proc must be mounted";
+  return publish(std::move(space));
+}
+
+bool uses_own_ids() {
+  const char* const value = secure_getenv(kOwnIdsVariable);
+  return value != nullptr && std::strcmp(value, "1") == 0;
+}
+
+}  // namespace
+
+uint32_t IdMap::to_inside(uint32_t outside) const {
+  const arckfs_id_map map = view();
+  const uint32_t inside = arckfs_id_inside(&map, outside);
+  return inside != ARCKFS_NO_ID ? inside : overflow;
+}
+
+uint32_t IdMap::to_outside(uint32_t inside) const {
+  for (const arckfs_id_range& range : ranges) {
+    if (inside - range.inside < range.count) return inside - range.inside + range.outside;
+  }
+  return ARCKFS_NO_ID;
+}
+
+const UserNamespace* UserNamespace::current() {
+  constexpr const char* kOwn = "/proc/self/ns/user";
+  struct stat own {};
+  const bool has_proc = syscall(SYS_stat, kOwn, &own) == 0;
+  if (own.st_ino == kFirstNamespaceInode || uses_own_ids()) return nullptr;
+  if (!has_proc) return guess_without_proc();
+  const UserNamespace* known = latest_namespace;
+  if (known != nullptr && known->inode != own.st_ino) known = nullptr;
+  if (known != nullptr && !known->awaits_maps()) return known;
+
+  auto space = std::make_unique<UserNamespace>();
+  space->inode = own.st_ino;
+  if (!read_id_map("/proc/self/uid_map", "/proc/sys/kernel/overflowuid", space->users) ||
+      !read_id_map("/proc/self/gid_map", "/proc/sys/kernel/overflowgid", space->groups)) {
+    if (known != nullptr) return known;
+    *space = {};
+    space->refusal = "cannot read this user namespace's maps in /proc/self";
+    return publish(std::move(space));
+  }
+  if (known != nullptr && known->users.ranges.size() == space->users.ranges.size() &&
+      known->groups.ranges.size() == space->groups.ranges.size()) {
+    return known;
+  }
+  if (space->users.ranges.size() == 1 && space->users.ranges[0].count == ARCKFS_NO_ID &&
+      space->groups.ranges.size() == 1 && space->groups.ranges[0].count == ARCKFS_NO_ID) {
+    return nullptr;  // every id is itself
+  }
+  syscall(SYS_stat, kOwn, &own);  // again, since a map may have been written meanwhile
+  if (space->awaits_maps()) {
+    // Nothing can be probed yet, so ids that are evidently a middle namespace's stay unknown.
+    if (space->users.to_inside(0) != own.st_uid) space->users.ranges.clear();
+    if (space->groups.to_inside(0) != own.st_gid) space->groups.ranges.clear();
+    if (known != nullptr && space->users.ranges.empty() && space->groups.ranges.empty())
+      return known;
+  } else {
+    reach_first_namespace(*space, own);
+  }
+  return publish(std::move(space));
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,13 @@
+// This library as the dynamic loader sees it. These work before libc has been initialised.
+#pragma once
+
+#include <link.h>
+
+namespace arckfs_internal::preload {
+
+link_map& own_link_map();
+
+// Points this library's calls of libc's functions at libc itself, past whatever replaces them.
+void bind_to_libc();
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,267 @@
+// User namespaces, file-system ids and capabilities. Each scene is played on the pool and on tmpfs.
+#include <arckfs/process.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <thread>
+
+#include "tests/preload/harness.h"
+
+namespace arckfs_test {
+namespace {
+
+constexpr uid_t kUser = 61001;
+constexpr uid_t kStranger = 61002;
+constexpr gid_t kCrew = 61003;
+constexpr uid_t kFirstSubordinate = 200000;
+
+bool may_make_user_namespaces() {
+  const Shared<bool> made;
+  in_child([&] {
+    become({kUser, kUser, {}});
+    *made = unshare(CLONE_NEWUSER) == 0;
+  });
+  return *made;
+}
+
+#define NEED_ROOT() \
+  if (geteuid() != 0) GTEST_SKIP() << "changing user needs root"
+#define NEED_USER_NAMESPACES()                                                        \
+  NEED_ROOT();                                                                        \
+  if (in_kernel()) GTEST_SKIP() << "the module admits only the first user namespace"; \
+  if (!may_make_user_namespaces()) GTEST_SKIP() << "ordinary users may not make user namespaces"
+
+void write_setting(pid_t process, const std::string& name, const std::string& text) {
+  std::ofstream file("/proc/" + std::to_string(process) + "/" + name);
+  require(static_cast<bool>(file << text << std::flush), "writing " + name);
+}
+
+// As `unshare --map-user --map-group`.
+void enter_namespace_as(uid_t inside) {
+  const std::string user = std::to_string(geteuid());
+  const std::string group = std::to_string(getegid());
+  prctl(PR_SET_DUMPABLE, 1);
+  require(unshare(CLONE_NEWUSER) == 0, "unshare");
+  write_setting(getpid(), "setgroups", "deny");
+  write_setting(getpid(), "uid_map", std::to_string(inside) + " " + user + " 1");
+  write_setting(getpid(), "gid_map", std::to_string(inside) + " " + group + " 1");
+}
+
+void keep_capabilities(uint32_t kept) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> caps{{{kept, kept, 0}}};
+  require(syscall(SYS_capset, &header, caps.data()) == 0, "capset");
+}
+
+// What a scene's processes saw.
+class Transcript {
+ public:
+  void note(const std::string& what, long result) const {
+    add(what + ": " + error_name(result < 0 ? errno : 0));
+  }
+  void describe(const std::string& path) const {
+    struct stat info {};
+    note("stat " + path, stat(path.c_str(), &info));
+    add(std::to_string(info.st_uid) + ":" + std::to_string(info.st_gid) + " mode " +
+        std::to_string(info.st_mode));
+  }
+  // Tries what capabilities allow, on the files of set_scene(). `name` is for the new ones.
+  void try_rights(const std::string& name) const {
+    for (const std::string owner : {"user", "stranger", "subordinate", "root"}) {
+      const std::string file = owner + "/file";
+      note("read " + owner, open((owner + "/secret").c_str(), O_RDONLY));
+      note("access " + owner, access(file.c_str(), W_OK));
+      note("write " + owner, open(file.c_str(), O_WRONLY));
+      note("mkdir in " + owner, mkdir((owner + "/" + name).c_str(), 0755));
+      note("chmod " + owner, chmod(file.c_str(), 0444));
+      note("chown " + owner, chown(file.c_str(), 0, -1));
+      note("unlink " + owner, unlink(("sticky/" + owner).c_str()));
+      describe(file);
+    }
+    note("create", close(open(name.c_str(), O_CREAT | O_WRONLY, 0644)));
+    describe(name);
+    note("give away", chown(name.c_str(), 7, 7));
+    note("mknod", mknod((name + "-device").c_str(), S_IFCHR | 0600, makedev(1, 3)));
+    note("write set-ID", write(open("set-id", O_WRONLY), "x", 1));
+    note("team's", open("team", O_RDONLY));
+    describe("set-id");
+  }
+  [[nodiscard]] std::string text() const { return text_->data(); }
+
+ private:
+  void add(const std::string& line) const {
+    const size_t used = strlen(text_->data());
+    (line + "\n").copy(text_->data() + used, text_->size() - used - 1);
+  }
+
+  Shared<std::array<char, 16384>> text_;
+};
+
+void set_scene() {
+  const auto make = [](const std::string& path, mode_t mode, uid_t uid, gid_t gid) {
+    S_ISDIR(mode) ? mkdir(path.c_str(), 0) : close(create(path));
+    require(chown(path.c_str(), uid, gid) == 0 && chmod(path.c_str(), mode) == 0, path);
+  };
+  make("sticky", S_IFDIR | 01777, kStranger, kStranger);
+  make("set-id", 04777, kStranger, kStranger);
+  make("team", 0040, kStranger, kCrew);
+  for (const auto& [name, id] : {std::pair<std::string, uid_t>{"user", kUser},
+                                 {"stranger", kStranger},
+                                 {"subordinate", kFirstSubordinate + 4},
+                                 {"root", 0}}) {
+    make(name, S_IFDIR | 0555, id, id);
+    make(name + "/file", 0444, id, id);
+    make(name + "/secret", 0, id, id);
+    make("sticky/" + name, 0644, id, id);
+  }
+}
+
+// The scene runs in a child of root. Root then describes each file that it leaves.
+void expect_as_on_tmpfs(const std::function<void(const Transcript&)>& scene) {
+  require(chmod(on_host("").c_str(), 0755) == 0 && chmod(getenv("ARCKFS_POOL"), 0666) == 0,
+          "chmod");
+  std::vector<std::string> transcripts;
+  for (const std::string& directory : {on_host("scene"), in_pool("scene")}) {
+    require(mkdir(directory.c_str(), 0) == 0 && chmod(directory.c_str(), 0777) == 0 &&
+                chdir(directory.c_str()) == 0,
+            directory);
+    set_scene();
+    const Transcript transcript;
+    in_child([&] { scene(transcript); });
+    std::set<std::string> paths;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(".")) {
+      paths.insert(entry.path());
+    }
+    for (const std::string& path : paths) transcript.describe(path);
+    transcripts.push_back(transcript.text());
+  }
+  EXPECT_EQ(transcripts[1], transcripts[0]);
+}
+
+PRELOADED_TEST(Identity, RootOfANamespaceRulesOnlyWhatIsMapped) {
+  NEED_USER_NAMESPACES();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    become({kUser, kUser, {kCrew}});
+    enter_namespace_as(0);
+    transcript.try_rights("new");
+  });
+}
+
+PRELOADED_TEST(Identity, NestedNamespacesStoreTheOutermostIds) {
+  NEED_USER_NAMESPACES();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    become({kUser, kUser, {}});
+    for (const uid_t inside : {0, 1234, 7}) {
+      enter_namespace_as(inside);
+      transcript.try_rights("as-" + std::to_string(inside));
+    }
+  });
+}
+
+PRELOADED_TEST(Identity, MapsThatAnotherProcessWritesLaterAreNoticed) {
+  NEED_USER_NAMESPACES();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    const Event entered;
+    const Event mapped;
+    Child container([&] {
+      become({kUser, kUser, {}});
+      require(unshare(CLONE_NEWUSER) == 0, "unshare");
+      transcript.try_rights("unmapped");
+      entered.set();
+      mapped.wait();
+      transcript.try_rights("mapped");
+      become({5, 5, {}});
+      transcript.try_rights("subordinate's");
+    });
+    entered.wait(container);
+    const std::string map =
+        "0 " + std::to_string(kUser) + " 1\n1 " + std::to_string(kFirstSubordinate) + " 1000\n";
+    write_setting(container.pid(), "uid_map", map);
+    write_setting(container.pid(), "gid_map", map);
+    mapped.set();
+    container.join();
+  });
+}
+
+PRELOADED_TEST(Identity, IdsThatANamespaceHidesCrossExec) {
+  NEED_USER_NAMESPACES();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    require(setgid(kCrew) == 0 && unshare(CLONE_NEWUSER) == 0, "unshare");
+    transcript.note("touch", system("env -i touch new") == 0 ? 0 : -1);
+  });
+}
+
+PRELOADED_TEST(Identity, FileSystemIdsBelongToTheirThread) {
+  NEED_ROOT();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    const Event changed;
+    const Event tried;
+    const std::jthread other([&] {
+      changed.wait();
+      transcript.describe("closed/file");
+      transcript.note("create", close(open("root's", O_CREAT | O_WRONLY, 0644)));
+      tried.set();
+    });
+    require(mkdir("closed", 0700) == 0 && close(create("closed/file")) == 0, "mkdir");
+    setfsgid(kCrew);
+    setfsuid(kUser);
+    changed.set();
+    tried.wait();
+    transcript.describe("closed/file");
+    transcript.try_rights("user's");
+    setfsuid(0);
+    transcript.try_rights("root's again");
+  });
+}
+
+PRELOADED_TEST(Identity, RootHasOnlyTheCapabilitiesThatItKeeps) {
+  NEED_ROOT();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    keep_capabilities(1 << CAP_DAC_READ_SEARCH | 1 << CAP_CHOWN);
+    transcript.try_rights("some");
+    keep_capabilities(0);
+    transcript.try_rights("none");
+  });
+}
+
+PRELOADED_TEST(Identity, AnotherUserHasTheCapabilitiesThatItKeeps) {
+  NEED_ROOT();
+  if (in_kernel()) GTEST_SKIP() << "the module gives privilege to user 0 alone";
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    prctl(PR_SET_KEEPCAPS, 1);
+    become({kUser, kUser, {}});
+    keep_capabilities(1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER);
+    transcript.try_rights("new");
+  });
+}
+
+TEST(Identity, ALinkedProgramTranslatesIdsBothWays) {
+  NEED_USER_NAMESPACES();
+  const TempPool pool({.bytes = 64 * kMiB, .mode = 0666});
+  const Client outside(pool);
+  in_child([&] {
+    become({kUser, kCrew, {}});
+    const Client before(pool);
+    enter_namespace_as(0);
+    const Client after(pool);
+    after.create("f");
+    EXPECT_EQ(after.stat("f").st_uid, 0U);
+    EXPECT_EQ(after.stat("/").st_uid, 65534U);
+    EXPECT_FAILS(after.root().chown("f", 1, -1), EINVAL);
+    EXPECT_FAILS(after.root().chmod("/", 0777), EPERM);
+    ASSERT_EQ(arckfs_refresh_credentials(before.pool().get()), 0);
+    EXPECT_EQ(before.stat("f").st_gid, 0U);
+  });
+  EXPECT_EQ(outside.stat("f").st_uid, kUser);
+  EXPECT_EQ(outside.stat("f").st_gid, kCrew);
+}
+
+}  // namespace
+}  // namespace arckfs_test
