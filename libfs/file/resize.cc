@@ -82,7 +82,11 @@ int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_
     stores.write_back();
     call.count_data_pages(node, std::ssize(filled));
     call.pool.fence();
-    if (extends) set_size(call, node, to);
+    if (extends) {
+      set_size(call, node, to);
+    } else {
+      touch(call.pool, inode.head, file_time_ns());
+    }
     return 0;
   });
 }

@@ -100,6 +100,10 @@ long perform(long number, Words... words) {
   return perform(Call{number, {to_word(words)...}});
 }
 
+// For a call on a descriptor that has been closed. Returns kPass, so that the kernel names the
+// first of the call's faults, or else -EBADF. In a Section.
+long leave_closed(int descriptor);
+
 // Runs `serve(FileRef&)` in a Section if `descriptor` is the pool's.
 template <typename Serve>
 long on_descriptor(int descriptor, Serve serve) {
@@ -107,7 +111,7 @@ long on_descriptor(int descriptor, Serve serve) {
   if (!table.claims(descriptor)) return kPass;
   const Section section;
   FileRef file = table.get(descriptor);
-  return file ? serve(file) : -EBADF;
+  return file ? serve(file) : leave_closed(descriptor);
 }
 
 inline bool is_path_only(const FileRef& file) {

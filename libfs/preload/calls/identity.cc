@@ -40,7 +40,6 @@ long set_mask(Call& call) {
   Process& process = this_process();
   if (!process.shares_memory) return change_identity(call, [&] { arckfs_umask(pool.fs(), mask); });
   const long before = call.to_kernel();
-  process.mask = mask;
   if (pool.fs() == nullptr && process.parents_mask < 0) process.parents_mask = before;
   return before;
 }

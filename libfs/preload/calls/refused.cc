@@ -109,8 +109,6 @@ long submit_requests(Call& call) {
 }
 
 constexpr auto kRefusedRoutes = std::to_array<Route>({
-    {SYS_tee, descriptor<EINVAL, 0, 1>},
-    {SYS_vmsplice, descriptor<EBADF, 0>},
     {SYS_getdents, descriptor<ENOSYS, 0>},
     {kSysCachestat, descriptor<EOPNOTSUPP, 0>},
     {SYS_io_submit, submit_requests},

@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstring>
 
+#include "libfs/preload/calls/child_mask.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/report.h"
 
@@ -84,7 +85,8 @@ int bind_at(const Place& place, int socket, std::string_view name) {
   sweep_twins();
   struct stat status {};
   kernel(SYS_fstat, socket, &status);
-  int result = arckfs_mknod(place.directory, place.path, status.st_mode & ~this_process().mask, 0);
+  const ChildMask mask;
+  int result = arckfs_mknod(place.directory, place.path, status.st_mode, 0);
   if (result < 0) return result == -EEXIST ? -EADDRINUSE : result;
   const FileRef node = find_socket(place, kNoFollow, status);
   if (!node || status.st_uid != kernel(SYS_geteuid)) return -EADDRINUSE;  // It was replaced.
