@@ -126,6 +126,7 @@ std::unique_ptr<Credentials> Credentials::of_process() {
   const auto [user, group, effective_caps, permitted_caps] = read_rights();
   found->serial = ++last_credentials_serial;
   found->groups = read_groups(space);
+  std::ranges::sort(found->groups);  // a namespace's map can change their order
   found->effective = acting_with(*found, user.file_system, group.file_system, effective_caps);
   found->real = acting_with(*found, user.real, group.real, user.real == 0 ? permitted_caps : 0);
   found->process_uid = outside_id(space, false, user.effective);

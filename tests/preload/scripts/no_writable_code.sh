@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A service that may not make writable memory executable, by a seccomp filter or by PR_SET_MDWE.
+# shellcheck disable=SC2016 # inner shells expand those
 # shellcheck source=tests/preload/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 

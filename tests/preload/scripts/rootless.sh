@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A pool that is made, served and used wholly inside a user namespace.
+# shellcheck disable=SC2016 # inner shells expand those
 # shellcheck source=tests/preload/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
