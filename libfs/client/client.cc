@@ -55,9 +55,11 @@ void Client::abandon() {
 Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
                                                 std::unique_ptr<Credentials> credentials,
                                                 uint64_t group_key, uint64_t options) {
-  Result<std::unique_ptr<Channel>> channel = connector.connect(credentials->effective);
+  if (const std::string* refusal = credentials->refusal()) return Failure{EPERM, *refusal};
+  Result<std::unique_ptr<Channel>> channel = connector.connect(credentials->introduced());
   if (!channel.ok()) return channel.failure();
   const Channel::Facts& facts = (*channel)->facts();
+  credentials->fit_to(facts.controller);
   Result<Protection> protection = (options & ARCKFS_NO_PROTECT) == 0
                                       ? Protection::of(facts.base, pool_bytes(facts.superblock),
                                                        (options & ARCKFS_PROTECT) != 0)
@@ -101,11 +103,16 @@ int Client::identify(Call& call) {
 // was set is part of that, and none begins after it until both sides know the new user.
 int Client::change_credentials(Call& call, std::unique_ptr<Credentials> fresh) {
   const std::lock_guard lock(credentials_mutex);
+  fresh->fit_to(channel->facts().controller);
   if (!changing_user && fresh->same_as(credentials())) return 0;
-  changing_user = true;
-  const int error = channel->introduce(fresh->effective) ? identify(call) : -ENOMEM;
-  // After a failure the controller may know either user, so changes stay refused.
-  if (error != 0) return error;
+  if (changing_user || fresh->refusal() != nullptr || !fresh->introduced_as(credentials())) {
+    // After a failure the controller may know either user, so changes stay refused.
+    changing_user = true;
+    if (fresh->refusal() != nullptr) return -EPERM;
+    if (const int error = channel->introduce(fresh->introduced()) ? identify(call) : -ENOMEM) {
+      return error;
+    }
+  }
   retire(call.worker, const_cast<Credentials*>(credentials_.exchange(fresh.release())));
   ++own_paths_;
   changing_user = false;
