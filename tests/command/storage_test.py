@@ -162,6 +162,25 @@ class Room(StorageTest):
         self.fill(disk)
         self.shell(pool, "dd if=/dev/zero of=/arckfs/large bs=1M count=12 conv=notrunc")
 
+    def test_a_full_btrfs_gives_an_error_and_loses_nothing(self):
+        disk = self.mount_image("btrfs", 128, "--mixed")
+        self.make_pool_with_file(disk / "made")
+        self.assertIn("C", tool("lsattr", disk / "made").split()[0])
+        pool = disk / "pool"  # which is copied as it is written
+        pool.write_bytes((disk / "made").read_bytes())
+        script = "echo ready; read -r _; dd if=/dev/zero of=/arckfs/large bs=1M count=24"
+        writer = self.start("run", "--pool", pool, "--", "sh", "-c", ": >/arckfs/large;" + script)
+        self.assertEqual(writer.stdout.readline(), "ready\n")
+        filler = self.fill(disk)
+        self.assertIn("No space left on device", self.finish(writer, 1)[1])
+        self.arckfs("stop", pool)
+        self.assertIn(": clean", self.arckfs("fsck", pool))
+
+        filler.unlink()
+        tool("btrfs", "filesystem", "sync", disk)
+        self.expect_quiet(pool)
+        self.assertIn(": clean", self.arckfs("fsck", pool))
+
 
 class Copies(StorageTest):
     def setUp(self):
@@ -218,6 +237,19 @@ class Copies(StorageTest):
         holder.kill()
         holder.wait()
         self.arckfs("stop", "pool")
+
+    def test_a_live_copy_that_is_put_back_after_a_crash_is_noticed(self):
+        if not os.listxattr(self.pool):
+            self.skipTest("this tmpfs has no extended attributes")
+        holder = self.hold("pool")
+        image = self.pool.read_bytes()
+        for _ in range(2):  # the first count may have been on its way as the copy was made
+            counts = set(os.listxattr(self.pool))
+            self.shell("pool", "echo later >/arckfs/later")
+            self.wait_until(lambda counts=counts: counts.isdisjoint(os.listxattr(self.pool)))
+        self.crash(holder)
+        self.pool.write_bytes(image)
+        self.expect_one_warning("pool")
 
     def test_a_stopped_copy_and_a_crashed_and_renamed_pool_open_quietly(self):
         shutil.copy(self.pool, self.copy)
