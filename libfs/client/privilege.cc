@@ -21,7 +21,7 @@ int Call::renew_to_write(Node& node) {
   const arckfs_ownership file = node.ownership();
   if (!arckfs_is_regular(file.mode) || node.is_new() || !client.credentials().privileged ||
       arckfs_without_privilege(&kUserZero, file.mode, file.gid) == file.mode ||
-      (arckfs_global_caps(&who()) & ARCKFS_CAP_FSETID) != 0) {
+      (arckfs_global_caps(&client.credentials().of_this_thread()) & ARCKFS_CAP_FSETID) != 0) {
     return 0;
   }
   // A chown that names nobody clears them.
