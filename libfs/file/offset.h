@@ -62,8 +62,8 @@ class SharedCursor {
     const auto pair = [](Mark mark) {
       return Pair{mark.turn} << 64 | static_cast<uint64_t>(mark.offset);
     };
-    return __sync_bool_compare_and_swap(reinterpret_cast<Pair*>(&share_.offset), pair(from),
-                                        pair(to));
+    auto* const both = static_cast<Pair*>(__builtin_assume_aligned(&share_.offset, sizeof(Pair)));
+    return __sync_bool_compare_and_swap(both, pair(from), pair(to));
   }
 
   arckfs_share& share_;
