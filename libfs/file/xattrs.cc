@@ -56,7 +56,7 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   XattrPage after;
   // A write lease would cost an adopted file its set-ID bits, since it lets the data change too.
   if (!node.is_new() && call.client.mode_of(node.ticket) != ARCKFS_WRITE &&
-      arckfs_mode_after_write(&call.client.credentials().effective, node.mode, node.gid) !=
+      arckfs_mode_after_write(&call.client.credentials().of_this_thread(), node.mode, node.gid) !=
           node.mode) {
     if (const int error = read_xattrs(call, node, before)) return error;
     const ssize_t used = edit_xattrs(before, after, name, value, how);

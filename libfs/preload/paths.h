@@ -52,10 +52,6 @@ struct Place {
   bool working = false;  // It starts at the working directory.
 };
 
-// For a call on a descriptor that has been closed. Returns kPass, so that the kernel names the
-// first of the call's faults, or else -EBADF. In a Section.
-long leave_closed(int descriptor);
-
 // For a call that does not take the O_PATH descriptor at `index`: Linux acts as if it were closed.
 long as_if_closed(Call call, size_t index);
 

@@ -105,7 +105,6 @@ constexpr auto kDescriptorRoutes = std::to_array<Route>({
     {SYS_fsopen, pass_without_spares},
     {SYS_inotify_init, pass_without_spares},
     {SYS_inotify_init1, pass_without_spares},
-    {SYS_io_uring_setup, pass_without_spares},
     {SYS_landlock_create_ruleset, pass_without_spares},
     {SYS_memfd_create, pass_without_spares},
     {SYS_memfd_secret, pass_without_spares},
