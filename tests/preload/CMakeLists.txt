@@ -9,13 +9,20 @@ arckfs_test(rewriter-tests LABELS preload
 
 arckfs_test(preload-tests LABELS preload
   SOURCES async_io_test.cc call_table_test.cc descriptors_test.cc file_calls_test.cc harness.cc
-          locks_test.cc mappings_test.cc paths_test.cc processes_test.cc programs_test.cc
-          options_test.cc shared_offset_test.cc signals_test.cc sockets_test.cc)
-target_include_directories(preload-tests PRIVATE ${PROJECT_BINARY_DIR})
-target_compile_definitions(preload-tests PRIVATE
-  ARCKFS_COMMAND="$<TARGET_FILE:arckfs-command>"
-  HELPERS="${CMAKE_CURRENT_BINARY_DIR}"
-  SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}/scripts")
+          identity_test.cc locks_test.cc mappings_test.cc paths_test.cc processes_test.cc
+          programs_test.cc options_test.cc shared_offset_test.cc side_effects_test.cc
+          signals_test.cc sockets_test.cc)
+arckfs_test(like-tmpfs-tests LABELS preload
+  SOURCES harness.cc like_tmpfs/calls_test.cc like_tmpfs/comparison.cc like_tmpfs/excuses.cc
+          like_tmpfs/scene.cc like_tmpfs/values.cc)
+add_dependencies(like-tmpfs-tests arckfs-command arckfs-preload)
+foreach(tests preload-tests like-tmpfs-tests)
+  target_include_directories(${tests} PRIVATE ${PROJECT_BINARY_DIR})
+  target_compile_definitions(${tests} PRIVATE
+    ARCKFS_COMMAND="$<TARGET_FILE:arckfs-command>"
+    HELPERS="${CMAKE_CURRENT_BINARY_DIR}"
+    SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}/scripts")
+endforeach()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
