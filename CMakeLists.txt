@@ -39,6 +39,8 @@ if(ARCKFS_SANITIZE)
   add_compile_options(-fsanitize=${ARCKFS_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ARCKFS_SANITIZE})
+  # Or Abseil's headers give its containers another layout than its packaged library has.
+  add_compile_definitions(NDEBUG_SANITIZER)
 endif()
 
 find_package(PkgConfig REQUIRED)

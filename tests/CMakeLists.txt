@@ -80,6 +80,6 @@ function(arckfs_python_tests label)
 endfunction()
 
 foreach(folder support rig library customfs storm command preload programs verifier dax crash
-               attacks fuzz model guest release)
+               attacks fuzz model guest release mount)
   add_subdirectory(${folder})
 endforeach()
