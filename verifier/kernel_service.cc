@@ -88,7 +88,18 @@ class Upcalls {
     inbox_->timeout_ns = kTickNs;
   }
 
+  // On return the pool has no verifier.
   Status run(const Service& service) {
+    Status status = answer_upcalls(service);
+    control_ = Descriptor();
+    return status;
+  }
+
+  // Only once the module has let go of the pool.
+  void write_back_mapped_stores() { verifier_.mapped_stores().write_back(); }
+
+ private:
+  Status answer_upcalls(const Service& service) {
     for (; service.interrupted == 0; service.alive()) {
       if (ioctl(control_.get(), ARCKFS_IOC_NEXT, inbox_.get()) != 0) {
         if (errno == ETIME || errno == EINTR) continue;
@@ -105,7 +116,6 @@ class Upcalls {
     return kOk;
   }
 
- private:
   int commit(std::span<const arckfs_journal_record> records) {
     pool_.copy(tables_.journal, records.data(), records.size_bytes());
     pool_.fence();
@@ -150,7 +160,7 @@ class Upcalls {
   Verifier verifier_{pool_, tables_};
   const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
   Log log_{pool_, geometry_};
-  const Descriptor control_;  // closed before the log is waited for
+  Descriptor control_;  // closed before the log is waited for
 };
 
 Failure refusal() {
@@ -227,13 +237,15 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
   }
   exit_on_bus_error();
   service.ready();
-  Status status =
-      Upcalls(std::move(*control), storage->base(), storage->geometry(), storage->persistence())
-          .run(service);
+  Upcalls upcalls(std::move(*control), storage->base(), storage->geometry(),
+                  storage->persistence());
+  Status status = upcalls.run(service);
   // A pool that is in use stays, and waits for its next verifier.
   const bool stopped =
       status.ok() && stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED).ok();
-  return stopped ? close_storage(*storage) : status;
+  if (!stopped) return status;
+  upcalls.write_back_mapped_stores();
+  return close_storage(*storage);
 }
 
 }  // namespace arckfs_internal

@@ -197,6 +197,8 @@ static void renumber_reply(const struct arckfs_request *request, struct arckfs_r
 {
 	if (task_active_pid_ns(current) == &init_pid_ns)
 		return;
+	if (request->op == ARCKFS_OP_LOCK && reply->lock.pid > 0)
+		renumber((u32 *)&reply->lock.pid);
 	if (request->op == ARCKFS_OP_STATUS) {
 		renumber(&reply->status.waiting_for_pid);
 		reply->status.last_rollback.pid = 0;

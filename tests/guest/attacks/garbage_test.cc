@@ -115,8 +115,8 @@ class Vandal {
       return arckfs_lease_word(word >> ARCKFS_SERIAL_SHIFT, slot, 0);
     };
     // Identifying would void the handles.
-    const auto op = static_cast<arckfs_op>(
-        random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE} : random.between(2, ARCKFS_OP_LOCATE + 1));
+    const auto op = static_cast<arckfs_op>(random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE}
+                                                            : random.between(2, ARCKFS_OP_CUT + 1));
     arckfs_request request = arckfs_internal::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
       request.lease = {handle(),     0,           0, 0, random.one_in(3) ? ticket() : 0,
@@ -125,6 +125,14 @@ class Vandal {
       request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
     } else if (op == ARCKFS_OP_LOCATE) {
       request.location = {handle().inode, small(20), small(300), {}};
+    } else if (op == ARCKFS_OP_SYNC) {
+      request.sync.file = handle();
+      request.sync.scope = small(ARCKFS_SYNC_POOL + 2);
+    } else if (op == ARCKFS_OP_CUT) {
+      request.cut.ticket = ticket();
+      request.cut.first = small(9);
+      request.cut.end = small(9);
+      request.cut.allocates = small(2);
     } else if (op == ARCKFS_OP_MAP) {
       request.map = {
           handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};
@@ -145,8 +153,8 @@ class Vandal {
       request.share.contents.key = key_of(request.share.number);
     } else if (op == ARCKFS_OP_LOCK) {
       const uint32_t share = small(8);
-      request.lock = {handle(), {share, 0, 0, small(9), 4 + small(9), 0, 1, 0}, key_of(share), 0, 1,
-                      1};
+      request.lock = {
+          handle(), {share, 0, 0, small(9), 4 + small(9), 0, 0, 1, 0}, key_of(share), 0, 1, 1};
     } else {
       request.tickets[0] = ticket();
       request.tickets[1] = ticket();
