@@ -44,6 +44,8 @@ class Mapping {
   static Mapping reserve(size_t bytes);
   // Shared and writable, from offset 0, placed so that the kernel can use huge pages.
   static Result<Mapping> of_pool(int fd, size_t bytes, Kind kind);
+  // One inaccessible page, which keeps the open file, and so its locks, as a descriptor would.
+  static Mapping holding(int fd);
 
   Mapping() = default;
   Mapping(Mapping&& other) noexcept { swap(other); }
@@ -57,6 +59,9 @@ class Mapping {
   size_t bytes() const { return bytes_; }
   // Puts part of a pool's file over some of what was reserved. A failure lets go of it all.
   Status place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kind);
+  // Maps another part of the same file, with no descriptor. `offset` counts from this mapping's
+  // start.
+  Result<Mapping> further_on(size_t offset, size_t bytes) const;
   // Lets go without unmapping.
   void forget() { base_ = nullptr; }
 
@@ -70,6 +75,10 @@ class Mapping {
   std::byte* base_ = nullptr;
   size_t bytes_ = 0;
 };
+
+// As mmap() of new addresses. After mlockall(MCL_FUTURE), it is not held to the limit of locked
+// memory.
+void* map_unlocked(size_t bytes, int protection, int flags, int fd = -1, off_t offset = 0);
 
 // Of a character device.
 std::string sysfs_path(const struct stat& device);

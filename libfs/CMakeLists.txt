@@ -1,4 +1,5 @@
 add_library(arckfs-libfs OBJECT
+  client/address.cc client/spare_descriptors.cc
   client/call.cc client/client.cc client/connector.cc client/credentials.cc
   client/hosted_channel.cc client/kernel_channel.cc client/launch.cc client/leases.cc
   client/nodes.cc client/page_cache.cc client/pins.cc client/privilege.cc client/probes.cc
@@ -21,5 +22,7 @@ foreach(library arckfs arckfs-static)
   target_sources(${library} PRIVATE $<TARGET_OBJECTS:arckfs-libfs>
                  $<TARGET_OBJECTS:arckfs-corestate> $<TARGET_OBJECTS:arckfs-rendezvous>)
 endforeach()
+# Its handler of SIGBUS must outlast dlclose().
+target_link_options(arckfs PRIVATE LINKER:-z,nodelete)
 arckfs_library(arckfs arckfs ${CMAKE_CURRENT_SOURCE_DIR}/include
                ${CMAKE_CURRENT_SOURCE_DIR}/arckfs.map arckfs.pc.in)

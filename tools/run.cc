@@ -95,6 +95,8 @@ Status prepare_environment(const NamedPool& named, const RunOptions& options) {
 
   if (options.trust_group) start_trust_group();
   setenv("ARCKFS_POOL", fs::canonical(*pool).c_str(), 1);
+  // It leads to an outer run's pool, which may once have had this name.
+  if (getenv("ARCKFS_BOOKMARK") != nullptr) setenv("ARCKFS_BOOKMARK", "", 1);
   setenv("ARCKFS_AT", mount_point->c_str(), 1);
   setenv("LD_PRELOAD", preloads->c_str(), 1);
   return kOk;

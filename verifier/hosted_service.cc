@@ -38,6 +38,8 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   arckfs_core_set_term(engine.core(), service.term_ns);
   engine.verifier().on_rollback = std::bind_front(log_rollback, std::cref(engine.pool()), geometry);
   engine.verifier().on_settle = std::bind_front(hosted::probe::settle, st_dev_of(*pool.superblock));
+  MappedStores& mapped = engine.verifier().mapped_stores();
+  if ((*server)->starts_afresh()) mapped.assume_none_earlier();
   (*server)->admit_clients(engine.core());
   if (Status recovered = engine.recover(); !recovered.ok()) return recovered;
   (*server)->announce();
@@ -47,6 +49,7 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
     counter.tick();
     service.alive();
   });
+  mapped.write_back();
   return close_storage(*storage);
 }
 

@@ -10,6 +10,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "controller/hosted/custodian.h"
 #include "controller/rendezvous/node.h"
 #include "verifier/log.h"
 #include "verifier/service.h"
@@ -99,6 +100,9 @@ int probe_pool(const std::string& path) {
 }
 
 int run(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == hosted::kCustodianOption) {
+    return hosted::run_custodian();
+  }
   CLI::App app(
       "Verifies every hand-off in an ArckFS pool. A DAX device is served through the kernel "
       "module,\n"

@@ -79,7 +79,7 @@ void arckfs_share_freed(arckfs_platform*, uint32_t) {}
 
 arckfs_group* arckfs_set_group(arckfs_platform* platform, uint32_t, uint32_t group) {
   arckfs_group* memory =
-      platform->host != nullptr && group != 0 ? &platform->host->group(group) : nullptr;
+      platform->host != nullptr && group != 0 ? platform->host->group(group) : nullptr;
   return memory != nullptr && arckfs_back(memory, sizeof *memory) ? memory : nullptr;
 }
 

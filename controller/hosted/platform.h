@@ -13,7 +13,8 @@ class Host {
  public:
   virtual ~Host() = default;
   virtual arckfs_sharing& sharing() = 0;
-  virtual arckfs_group& group(uint32_t number) = 0;
+  // Null if there is none of that number.
+  virtual arckfs_group* group(uint32_t number) = 0;
   virtual bool client_alive(uint32_t client) = 0;
   virtual void client_buried(uint32_t client) = 0;
   virtual bool share_kept(uint32_t share) = 0;

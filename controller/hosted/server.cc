@@ -1,12 +1,15 @@
 #include "controller/hosted/server.h"
 
 #include <sys/mman.h>
+#include <syslog.h>
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
 
+#include "controller/hosted/custodian.h"
 #include "controller/hosted/probes.h"
+#include "controller/rendezvous/custodian.h"
 #include "corestate/file_sync.h"
 
 namespace arckfs_internal::hosted {
@@ -29,74 +32,48 @@ void drain(uint64_t (&words)[kWords], Visit visit) {
   }
 }
 
-Result<Descriptor> create_control(const PoolFile& pool) {
-  const std::string path = pool.control_path();
-  Descriptor control(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!control.valid()) return system_failure("cannot create " + path);
-  return control;
-}
-
-// Empties the file, and opens it to those who can write the pool.
-bool prepare_control(int control, const struct stat& pool) {
-  mode_t writers = S_IWUSR | (pool.st_mode & (S_IWGRP | S_IWOTH));
-  if (fchown(control, pool.st_uid, pool.st_gid) != 0 && fchown(control, -1, pool.st_gid) != 0 &&
-      (writers & S_IWOTH) == 0) {
-    writers = S_IWUSR;
-  }
-  // Another user's file has had its mode set, or this user could not have opened it.
-  return (fchmod(control, writers | writers << 1) == 0 || errno == EPERM) &&
-         ftruncate(control, 0) == 0 && ftruncate(control, kControlBytes) == 0 &&
-         fallocate(control, 0, 0, kHeaderBytes) == 0;
+// With the announcements and the lists of open files gone, nothing can safely be settled or freed.
+[[noreturn]] void leave_at_once() {
+  syslog(LOG_ERR, "%s", kTruncatedControl);
+  _exit(EXIT_FAILURE);
 }
 
 }  // namespace
 
 Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Storage& storage) {
-  const bool has_clients = is_locked(pool.fd.get(), kClientLocks, ARCKFS_MAX_CLIENTS);
-  const Failure unreachable{EBUSY,
-                            "programs are attached through shared memory that is gone, is "
-                            "in another /dev/shm, or is of another version of ArckFS"};
-  Result<Descriptor> control = pool.open_control();
-  if (!control.ok() && control.failure().code == ENOENT) {
-    if (has_clients) return unreachable;
-    control = create_control(pool);
-  }
+  Result<ControlFile> control = ControlFile::open(pool);
   if (!control.ok()) return control.failure();
-  // A killed verifier may have left this one behind, while the clients have another.
-  Result<ControlLocks> locks = ControlLocks::of(*control);
-  if (!locks.ok()) return locks.failure();
-  if (!try_lock(pool.fd.get(), F_WRLCK, locks->verifier) || locks->others_are_held(pool.fd)) {
-    return unreachable;
-  }
-
-  uint32_t abi = 0;
-  if (pread(control->get(), &abi, sizeof abi, 0) < 0 || abi != ARCKFS_ABI_VERSION) {
-    if (has_clients) return unreachable;
-    if (!prepare_control(control->get(), pool.info)) {
-      const Failure failure = system_failure("cannot make room in /dev/shm");
-      unlink(pool.control_path().c_str());
-      return failure;
-    }
-  }
-  Result<Mapping> memory = Mapping::of_file(control->get(), kControlBytes, 0);
+  Result<Mapping> memory = Mapping::of_file(control->fd.get(), control_bytes(control->places), 0);
   if (!memory.ok()) return memory.failure();
-  madvise(memory->base(), kControlBytes, MADV_DONTDUMP);
 
-  std::unique_ptr<Server> server(new Server(pool));
-  server->control_ = std::move(*control);
-  server->memory_ = std::move(*memory);
+  std::unique_ptr<Server> server(new Server(pool, std::move(*control)));
+  ControlMappings::on_truncation = leave_at_once;
+  ControlMappings::catch_faults();
+  server->memory_ = server->mappings_.add(std::move(*memory)).base();
   Header& header = server->header();
+  header.places = server->control_.places;
   header.persistence = storage.persistence();
   header.emulated = storage.emulated() ? 1 : 0;
   header.synchronous = storage.synchronous() ? 1 : 0;
   header.nodes = storage.nodes();
   header.stop = Farewell::kNone;
-  if (!has_clients) header.storage_error = 0;
+  if (!server->control_.has_clients) header.storage_error = 0;
   if (FileSync* const sync = storage.pool_medium().file_sync()) {
     sync->share_errors(&header.storage_error);
   }
   store_once(header.abi, ARCKFS_ABI_VERSION);
   return server;
+}
+
+// A damaged pool may record any number.
+arckfs_group* Server::group(uint32_t number) {
+  const off_t offset = group_offset(number);
+  return offset < control_bytes(control_.places) ? reinterpret_cast<arckfs_group*>(memory_ + offset)
+                                                 : nullptr;
+}
+
+bool Server::is_claimed(uint32_t client) const {
+  return client < control_.places && load_once(header().claimed[client]) != 0;
 }
 
 arckfs_identity Server::identity(uint32_t client) const {
@@ -108,7 +85,7 @@ arckfs_identity Server::identity(uint32_t client) const {
 }
 
 bool Server::admit(arckfs_core* core, uint32_t client) {
-  if (load_once(header().claimed[client]) == 0) return false;
+  if (!is_claimed(client)) return false;
   const arckfs_identity who = identity(client);
   ARCKFS_CHECK(arckfs_core_admit(core, client, &area(client).control, &who) == 0);
   return true;
@@ -121,7 +98,7 @@ void Server::admit_clients(arckfs_core* core) {
 void Server::announce() {
   // An earlier verifier may have cleared a request's bits, and died before it answered.
   for (uint32_t client = 0; client < ARCKFS_MAX_CLIENTS; ++client) {
-    if (load_once(header().claimed[client]) == 0) continue;
+    if (!is_claimed(client)) continue;
     for (uint64_t& word : area(client).pending) store_once(word, ~uint64_t{0});
     __atomic_fetch_or(&header().pending[client / 64], uint64_t{1} << client % 64, __ATOMIC_SEQ_CST);
   }
@@ -136,12 +113,12 @@ bool Server::client_alive(uint32_t client) {
 
 void Server::client_buried(uint32_t client) {
   for (Waiting& waiting : waiting_) waiting.over |= waiting.origin.client == client;
-  if (load_once(header().claimed[client]) == 0) return;  // it predates this control file
+  if (!is_claimed(client)) return;  // it predates this control file
   ARCKFS_CHECK(madvise(&area(client), sizeof(Area), MADV_REMOVE) == 0);
   store_once(header().claimed[client], 0);
 }
 
-bool Server::share_kept(uint32_t share) { return is_locked(control_.get(), share); }
+bool Server::share_kept(uint32_t share) { return is_locked(control_.fd.get(), share); }
 
 void Server::take(arckfs_core* core, uint32_t client, uint32_t worker) {
   const Area& from = area(client);
@@ -204,6 +181,7 @@ bool Server::try_to_leave(arckfs_core* core) {
     return false;
   }
   unlink(pool_.control_path().c_str());
+  unlink(custodian_path(pool_.identity()).c_str());
   return true;
 }
 
@@ -224,6 +202,7 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
   while (interrupted == 0) {
     const int processor = sched_getcpu();
     if (load_once(header().processor) != processor) store_once(header().processor, processor);
+    if (load_once(header().abi) != ARCKFS_ABI_VERSION) leave_at_once();
     collect(core);
     const bool answered = serve_waiting(core, medium);
     const int64_t now = now_ns(CLOCK_MONOTONIC);
@@ -231,6 +210,8 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
 
     if (now - tended_ns >= kTendNs) {
       tended_ns = now;
+      if (!places_in(control_.fd).ok()) leave_at_once();
+      start_custodian_if_needed(pool_, control_.fd);
       admit_clients(core);
       if (arckfs_core_tend(core)) needed_ns = now;
       alive();
@@ -251,7 +232,7 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
       doze(waiting_.empty() ? kTendNs : std::clamp<int64_t>(quiet_ns / 8, 10'000, 2'000'000));
     }
   }
-  try_to_leave(core);
+  if (!try_to_leave(core)) start_custodian_if_needed(pool_, control_.fd);
 }
 
 }  // namespace arckfs_internal::hosted

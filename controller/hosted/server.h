@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "controller/core/core.h"
+#include "controller/hosted/control_file.h"
 #include "controller/hosted/platform.h"
-#include "controller/rendezvous/hosted.h"
+#include "controller/rendezvous/truncation.h"
 #include "corestate/storage.h"
 
 namespace arckfs_internal::hosted {
@@ -17,6 +18,8 @@ class Server : public Host {
   // The caller holds kVerifierLock. Takes over the control file that a dead verifier left, if any.
   static Result<std::unique_ptr<Server>> open(const PoolFile& pool, const Storage& storage);
 
+  // False if the last verifier did not leave in good order.
+  bool starts_afresh() const { return control_.is_new; }
   // Admits every client that has claimed a slot.
   void admit_clients(arckfs_core* core);
   // Lets new clients in.
@@ -27,7 +30,7 @@ class Server : public Host {
            const volatile sig_atomic_t& interrupted, const std::function<void()>& alive);
 
   arckfs_sharing& sharing() override { return header().sharing; }
-  arckfs_group& group(uint32_t number) override { return header().groups[number]; }
+  arckfs_group* group(uint32_t number) override;
   bool client_alive(uint32_t client) override;
   void client_buried(uint32_t client) override;
   bool share_kept(uint32_t share) override;
@@ -40,12 +43,13 @@ class Server : public Host {
     uint32_t contended = 0;  // the last file that it waited for
   };
 
-  explicit Server(const PoolFile& pool) : pool_(pool) {}
+  Server(const PoolFile& pool, ControlFile control) : pool_(pool), control_(std::move(control)) {}
 
-  Header& header() const { return *reinterpret_cast<Header*>(memory_.base()); }
+  Header& header() const { return *reinterpret_cast<Header*>(memory_); }
   Area& area(uint32_t client) const {
-    return *reinterpret_cast<Area*>(memory_.base() + area_offset(client));
+    return *reinterpret_cast<Area*>(memory_ + area_offset(client));
   }
+  bool is_claimed(uint32_t client) const;
   arckfs_identity identity(uint32_t client) const;
   bool admit(arckfs_core* core, uint32_t client);
   void collect(arckfs_core* core);
@@ -56,8 +60,9 @@ class Server : public Host {
 
   const PoolFile& pool_;
   const dev_t st_dev_ = st_dev_of(*pool_.superblock);
-  Descriptor control_;
-  Mapping memory_;
+  const ControlFile control_;
+  ControlMappings mappings_;
+  std::byte* memory_ = nullptr;
   std::vector<Waiting> waiting_;  // most senior first
   int asker_processor_ = -1;      // of the last to be answered
 };

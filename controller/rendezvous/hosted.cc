@@ -1,5 +1,7 @@
 #include "controller/rendezvous/hosted.h"
 
+#include "controller/rendezvous/custodian.h"
+#include "controller/rendezvous/node.h"
 #include "corestate/hash.h"
 
 namespace arckfs_internal::hosted {
@@ -9,15 +11,15 @@ struct flock range(short type, off_t byte, off_t count) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = count, .l_pid = 0};
 }
 
-bool only_for_users_of(const struct stat& control, const struct stat& pool) {
-  if ((pool.st_mode & S_IWOTH) != 0) return true;
-  const bool same_group = control.st_gid == pool.st_gid && (pool.st_mode & S_IWGRP) != 0;
-  const bool trusted_owner = same_group || control.st_uid == 0 || control.st_uid == pool.st_uid ||
-                             control.st_uid == geteuid();
-  return trusted_owner && (control.st_mode & (same_group ? S_IWOTH : S_IWOTH | S_IWGRP)) == 0;
-}
-
 }  // namespace
+
+bool only_for_users_of(const struct stat& shared, const struct stat& pool) {
+  if ((pool.st_mode & S_IWOTH) != 0) return true;
+  const bool same_group = shared.st_gid == pool.st_gid && (pool.st_mode & S_IWGRP) != 0;
+  const bool trusted_owner = same_group || shared.st_uid == 0 || shared.st_uid == pool.st_uid ||
+                             shared.st_uid == geteuid();
+  return trusted_owner && (shared.st_mode & (same_group ? S_IWOTH : S_IWOTH | S_IWGRP)) == 0;
+}
 
 bool try_lock(int fd, short type, off_t byte) {
   struct flock lock = range(type, byte, 1);
@@ -48,12 +50,35 @@ uint32_t own_pid_space() {
   return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
 }
 
+Result<uint32_t> places_in(const Descriptor& control) {
+  std::array<uint32_t, 2> start{};
+  static_assert(offsetof(Header, abi) == 0 && offsetof(Header, places) == sizeof start[0]);
+  struct stat info {};
+  if (pread(control.get(), start.data(), sizeof start, 0) < 0 || fstat(control.get(), &info) != 0) {
+    return system_failure("cannot read the verifier's shared memory");
+  }
+  const auto [abi, places] = start;
+  if (abi != 0 && abi != ARCKFS_ABI_VERSION) {
+    return Failure{EPROTO, "the pool's verifier is of another version of ArckFS"};
+  }
+  if (abi == 0 || places == 0 || places > ARCKFS_MAX_CLIENTS ||
+      info.st_size < control_bytes(places)) {
+    return Failure{EIO, kTruncatedControl};
+  }
+  return places;
+}
+
 Result<PoolFile> PoolFile::open(const std::string& path) {
-  PoolFile pool{
-      path, Descriptor(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)), {}, {}};
-  if (!pool.fd.valid() || fstat(pool.fd.get(), &pool.info) != 0) {
+  Descriptor fd(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+  return fd.valid() ? of(path, std::move(fd)) : system_failure("cannot open the pool");
+}
+
+Result<PoolFile> PoolFile::of(const std::string& path, Descriptor fd) {
+  PoolFile pool{path, std::move(fd), {}, {}};
+  if (fstat(pool.fd.get(), &pool.info) != 0) {
     return system_failure("cannot open the pool");
   }
+  if (Status only = refuse_second_node(pool.fd); !only.ok()) return only.failure();
   Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(pool.fd.get());
   if (!superblock.ok()) return superblock.failure();
   pool.superblock = std::move(*superblock);
@@ -61,15 +86,21 @@ Result<PoolFile> PoolFile::open(const std::string& path) {
 }
 
 // A copy of a pool has the same UUID, and must not share its control file.
-std::string PoolFile::control_path() const {
-  return "/dev/shm/arckfs-control-" + std::to_string(info.st_dev) + "-" +
-         std::to_string(info.st_ino) + "-" +
-         std::to_string(checksum(superblock->uuid, sizeof superblock->uuid));
+std::string PoolIdentity::control_path() const {
+  return "/dev/shm/arckfs-control-" + std::to_string(device) + "-" + std::to_string(inode) + "-" +
+         std::to_string(checksum(uuid.data(), uuid.size()));
+}
+
+PoolIdentity PoolFile::identity() const {
+  return {info.st_dev, info.st_ino, std::to_array(superblock->uuid)};
 }
 
 Result<Descriptor> PoolFile::open_control(int flags) const {
   const std::string path = control_path();
   Descriptor control(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!control.valid() && errno == ENOENT) {
+    return ask_custodian(identity(), flags == O_RDWR ? Kept::kControl : Kept::kControlToRead, info);
+  }
   struct stat found {};
   if (!control.valid() || fstat(control.get(), &found) != 0) {
     return system_failure("cannot open the verifier's shared memory, " + path);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 
@@ -26,7 +27,54 @@ std::optional<std::string> as_node(const std::string& pool) {
   return real.data();
 }
 
+// Empty unless the mount is of the file system in which the kernel makes its nodes.
+Result<std::string> root_in_devtmpfs(uint64_t mount) {
+  const Descriptor list(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC));
+  std::string text = "\n";
+  ssize_t count = 0;
+  for (std::array<char, 1024> part;
+       list.valid() && (count = read(list.get(), part.data(), part.size())) > 0;) {
+    text.append(part.data(), count);
+  }
+  if (!list.valid() || count < 0) return system_failure("cannot read /proc/self/mountinfo");
+  const size_t start = text.find("\n" + std::to_string(mount) + " ");
+  if (start == text.npos) return std::string();
+  const std::string line = text.substr(start, text.find('\n', start + 1) - start);
+  const size_t root = line.find('/');
+  const bool is_devtmpfs = line.find(" - devtmpfs ") != line.npos && root != line.npos;
+  return is_devtmpfs ? line.substr(root, line.find(' ', root) - root) : std::string();
+}
+
+// Whether the file has that name, at the top of a mount.
+bool is_at_top_as(const Descriptor& fd, const std::string& name) {
+  std::string path(PATH_MAX, '\0');
+  const std::string link = "/proc/self/fd/" + std::to_string(fd.get());
+  path.resize(std::max<ssize_t>(readlink(link.c_str(), path.data(), path.size()), 0));
+  if (!path.ends_with(name)) return false;
+  path.resize(path.size() - name.size() + 1);
+  struct statx directory {};
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &directory) == 0 &&
+         (directory.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
 }  // namespace
+
+Status refuse_second_node(const Descriptor& fd) {
+  struct stat info {};
+  struct statx place {};
+  if (fstat(fd.get(), &info) != 0 || !is_dax_device(info)) return kOk;
+  if (statx(fd.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &place) != 0) {
+    return system_failure("cannot examine the pool");
+  }
+  Result<std::string> root = root_in_devtmpfs(place.stx_mnt_id);
+  if (!root.ok()) return root.failure();
+  const std::string name = "/" + dax_name(info);
+  if (*root == name || (*root == "/" && is_at_top_as(fd, name))) return kOk;
+  return Failure{EMEDIUMTYPE,
+                 "this is a second node of its device, whose users could not be kept "
+                 "apart from those of the first; use, or bind-mount, the host's /dev" +
+                     name};
+}
 
 std::optional<std::string> node_of(const std::string& pool) {
   struct stat info {};

@@ -15,6 +15,10 @@ std::optional<std::string> node_of(const std::string& pool);
 // The DAX device of a pool that is named by its node. Any other path is left as it is.
 std::string medium_of(const std::string& pool);
 
+// The locks that keep a DAX device's users apart are those of its node. So this fails for any node
+// but the one that the kernel made, wherever that is mounted. It passes whatever is no DAX device.
+Status refuse_second_node(const Descriptor& fd);
+
 inline constexpr const char* kOtherModule = "the kernel module is of another version of ArckFS";
 
 Result<Descriptor> open_module();

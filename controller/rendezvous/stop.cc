@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "controller/rendezvous/custodian.h"
 #include "controller/rendezvous/node.h"
 
 namespace arckfs_internal {
@@ -14,11 +15,7 @@ constexpr int64_t kPollNs = 1'000'000;
 // Returns whether the verifier is still working on an earlier such request.
 bool ask_to_stop(const hosted::PoolFile& pool, hosted::Farewell how, bool asked_before) {
   Result<Descriptor> control = pool.open_control();
-  uint32_t abi = 0;
-  if (!control.ok() || pread(control->get(), &abi, sizeof abi, 0) < 0 ||
-      abi != ARCKFS_ABI_VERSION) {
-    return false;
-  }
+  if (!control.ok() || !hosted::places_in(*control).ok()) return false;
   Result<Mapping> memory = Mapping::of_file(control->get(), hosted::kHeaderBytes, 0);
   if (!memory.ok()) return false;
   auto& header = *reinterpret_cast<hosted::Header*>(memory->base());
@@ -46,6 +43,7 @@ bool take_over(const hosted::PoolFile& pool) {
 }
 
 Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) {
+  if (Status only = refuse_second_node(fd); !only.ok()) return only.failure();
   Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
   Result<bool> was_in_kernel = take_from_module(path, fd);
   if (!was_in_kernel.ok()) return was_in_kernel;
@@ -64,7 +62,10 @@ Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) 
     waited_ns += working ? kPollNs / 60 : kPollNs;
     if (waited_ns > kGraceNs) return Failure{EBUSY, "the pool is in use"};
   }
-  if (pool.ok()) unlink(pool->control_path().c_str());  // a killed verifier leaves it behind
+  if (pool.ok()) {  // a killed verifier leaves these behind
+    unlink(pool->control_path().c_str());
+    unlink(hosted::custodian_path(pool->identity()).c_str());
+  }
   return was_running;
 }
 

@@ -25,8 +25,6 @@ class Channel {
     arckfs_control* control;
     std::byte* shares;
     size_t share_stride;
-    std::byte* groups;
-    size_t group_stride;
     std::array<int32_t, ARCKFS_MAX_REGIONS> nodes{};  // of each region, or -1
     // What show() can map: nothing, in the tests' simulated memory; or only huge pages; or any.
     enum Shows { kNothing, kWholePool, kAnyPages } shows = kAnyPages;
@@ -48,13 +46,13 @@ class Channel {
   // Called before ARCKFS_OP_IDENTIFY, for a controller that cannot see who is asking.
   virtual bool introduce(const arckfs_credentials& who) = 0;
   // The memory of the client's trust group, once it has been told its number; or null.
-  virtual arckfs_group* group(uint32_t number) {
-    return reinterpret_cast<arckfs_group*>(facts().groups + number * facts().group_stride);
-  }
+  virtual arckfs_group* group(uint32_t number) = 0;
   // Waits for the reply, across any restart of the controller.
   virtual void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) = 0;
   // A descriptor that keeps these shares alive, or a negative errno.
   virtual int keep(std::span<const uint32_t> shares) = 0;
+  // The one descriptor that keep() needs, if there is one.
+  virtual int own_descriptor() const { return -1; }
   // Maps pages of the pool again, writable, over addresses that the caller has reserved. A failure
   // may leave them unreserved. `mapped` says that they are those of a mapping's pin.
   virtual bool show(std::byte* to, arckfs_extent pages, bool mapped) = 0;
@@ -69,7 +67,14 @@ class Connector {
  public:
   virtual ~Connector() = default;
   virtual Result<std::unique_ptr<Channel>> connect(const arckfs_credentials& who) = 0;
+  // Text that leads the next program to the same pool, even if that is renamed or removed; or
+  // nothing.
+  virtual std::string bookmark() const { return {}; }
 };
+
+// The last program's bookmark. Only the preload sets this: a program that names a pool itself means
+// the one that has the name now.
+inline const char* inherited_bookmark = nullptr;
 
 // For whichever controller serves the pool.
 Result<std::unique_ptr<Connector>> connector_for(const char* pool);

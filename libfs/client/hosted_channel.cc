@@ -3,14 +3,16 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <climits>
 #include <csignal>
+#include <map>
 
-#include "controller/rendezvous/hosted.h"
+#include "controller/rendezvous/truncation.h"
 #include "corestate/device_files.h"
+#include "libfs/client/address.h"
 #include "libfs/client/channel.h"
 #include "libfs/client/launch.h"
 #include "libfs/client/no_cancel.h"
+#include "libfs/client/spare_descriptors.h"
 
 namespace arckfs_internal {
 namespace {
@@ -25,7 +27,7 @@ constexpr int64_t kGateNs = 2 * kNanosecondsPerSecond;
 constexpr int kLaunches = 8;
 
 // The caller holds the gate, so a verifier that is ready stays unless it is killed.
-Status await_verifier(const PoolFile& pool, const std::string& path) {
+Status await_verifier(const PoolFile& pool) {
   Status launched = kOk;
   for (int launches = 0; !is_locked(pool.fd.get(), kReadyLock);) {
     if (is_locked(pool.fd.get(), kVerifierLock)) {
@@ -37,17 +39,23 @@ Status await_verifier(const PoolFile& pool, const std::string& path) {
                      launched.failure().cause};
     }
     if (launches++ >= kLaunches) return Failure{EIO, "the verifier exits as soon as it starts"};
-    launched = launch_verifier(path);
+    launched = launch_verifier(pool.path);
   }
   return kOk;
 }
 
-// Opens the control file that the verifier serves. It may seem to serve another by dying just then.
-Result<Descriptor> meet_verifier(const PoolFile& pool, const std::string& path) {
-  for (int tries = 0; tries < kLaunches; ++tries, sleep_ns(kPollNs)) {
-    if (Status ready = await_verifier(pool, path); !ready.ok()) return ready.failure();
-    Result<Descriptor> control = pool.open_control();
+// Opens the control file that the verifier serves. It may seem to serve another by dying just then,
+// or because the file has been removed, and it has yet to start a custodian.
+Result<Descriptor> meet_verifier(const PoolFile& pool, int flags = O_RDWR) {
+  for (int64_t waited_ns = 0; waited_ns < kGateNs;
+       waited_ns += kFirstDoubtNs, sleep_ns(kFirstDoubtNs)) {
+    if (Status ready = await_verifier(pool); !ready.ok()) return ready.failure();
+    Result<Descriptor> control = pool.open_control(flags);
     if (!control.ok() && control.failure().code == ENOENT) continue;
+    // A verifier leaves when it finds its file truncated, and the next makes another if it can.
+    if (const auto places = control.ok() ? places_in(*control) : Result<uint32_t>(0);
+        !places.ok() && places.failure().code == EIO)
+      continue;
     Result<ControlLocks> locks = control.ok() ? ControlLocks::of(*control) : control.failure();
     if (!locks.ok()) return locks.failure();
     if (!try_lock(pool.fd.get(), F_RDLCK, locks->clients)) {
@@ -61,43 +69,22 @@ Result<Descriptor> meet_verifier(const PoolFile& pool, const std::string& path) 
                  "version of ArckFS; all who use a hosted pool must share /dev/shm"};
 }
 
-// The pool that was first opened under a path, or nothing.
-class Address {
- public:
-  Address(std::string path, const PoolFile& pool)
-      : path_(std::move(path)), control_path_(pool.control_path()) {}
-
-  const std::string& path() const { return path_; }
-
-  Result<PoolFile> open() const {
-    Result<PoolFile> pool = PoolFile::open(path_);
-    if (pool.ok() && pool->control_path() != control_path_) {
-      return Failure{ESTALE, "the pool has been replaced"};
-    }
-    return pool;
-  }
-
- private:
-  std::string path_;
-  std::string control_path_;
-};
-
 class HostedChannel : public Channel {
  public:
-  explicit HostedChannel(Address address) : address_(std::move(address)) {}
+  HostedChannel(std::shared_ptr<const Address> address, pid_t pid)
+      : address_(std::move(address)), pid_(pid), pid_space_(own_pid_space()) {}
 
   Status open(const arckfs_credentials& who) {
-    Result<PoolFile> pool = address_.open();
+    Result<PoolFile> pool = address_->open();
     if (!pool.ok()) return pool.failure();
     if (Status entered = enter(*pool); !entered.ok()) return entered;
-    Result<Descriptor> control = meet_verifier(*pool, address_.path());
-    if (!control.ok()) return control.failure();
+    Result<Descriptor> control = meet_verifier(*pool);
+    Result<uint32_t> places = control.ok() ? places_in(*control) : control.failure();
+    if (!places.ok()) return places.failure();
+    places_ = *places;
     Result<Mapping> header = Mapping::of_file(control->get(), sizeof(Header), 0);
     if (!header.ok()) return header.failure();
-    header_ = std::move(*header);
-    if (load_once(this->header().abi) != ARCKFS_ABI_VERSION) {
-      return Failure{EPROTO, "the pool's verifier is of another version of ArckFS"};
-    }
+    header_ = &mappings_.add(std::move(*header));
     if (Status mapped = map_pool(*pool); !mapped.ok()) return mapped;
     if (Status claimed = claim(*pool, *control, who); !claimed.ok()) return claimed;
 
@@ -109,8 +96,6 @@ class HostedChannel : public Channel {
               &area().control,
               reinterpret_cast<std::byte*>(this->header().sharing.shares),
               sizeof(arckfs_share),
-              reinterpret_cast<std::byte*>(this->header().groups),
-              sizeof(arckfs_group),
               this->header().nodes,
               shows_,
               &this->header().storage_error};
@@ -140,9 +125,19 @@ class HostedChannel : public Channel {
     store_once(area().group_count, who.group_count);
     store_once(area().uid, who.uid);
     store_once(area().gid, who.gid);
-    store_once(area().pid, getpid());
+    store_once(area().pid, pid_);
     store_once(area().pid_space, pid_space_);
     return true;
+  }
+
+  // Another thread may still be looking at that of an earlier group.
+  arckfs_group* group(uint32_t number) override {
+    if (!groups_.contains(number)) {
+      Result<Mapping> memory = header_->further_on(group_offset(number), sizeof(arckfs_group));
+      if (!memory.ok()) return nullptr;
+      groups_[number] = reinterpret_cast<arckfs_group*>(mappings_.add(std::move(*memory)).base());
+    }
+    return groups_[number];
   }
 
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
@@ -167,8 +162,11 @@ class HostedChannel : public Channel {
 
   int keep(std::span<const uint32_t> shares) override {
     const NoCancel no_cancel;
-    Result<PoolFile> pool = address_.open();
+    Result<PoolFile> pool = address_->open();
     Result<Descriptor> control = pool.ok() ? pool->open_control(O_RDONLY) : pool.failure();
+    if (pool.ok() && !control.ok() && control.failure().code == ENOENT) {
+      control = meet_verifier(*pool, O_RDONLY);
+    }
     if (!control.ok()) return -control.failure().code;
     for (const uint32_t share : shares) {
       if (!try_lock(control->get(), F_RDLCK, share)) return -errno;
@@ -190,8 +188,8 @@ class HostedChannel : public Channel {
   void disown() override { life_.forget(); }
 
  private:
-  Header& header() const { return *reinterpret_cast<Header*>(header_.base()); }
-  Area& area() const { return *reinterpret_cast<Area*>(area_.base()); }
+  Header& header() const { return *reinterpret_cast<Header*>(header_->base()); }
+  Area& area() const { return *area_; }
 
   static void set_bit(uint64_t* words, uint32_t bit) {
     __atomic_fetch_or(&words[bit / 64], uint64_t{1} << bit % 64, __ATOMIC_SEQ_CST);
@@ -211,7 +209,7 @@ class HostedChannel : public Channel {
   // Through another open file description: a child inherits this mapping, and must not get locks.
   // The pool may have grown before the gate was passed.
   Status map_pool(PoolFile& entered) {
-    Result<PoolFile> pool = address_.open();
+    Result<PoolFile> pool = address_->open();
     if (!pool.ok()) return pool.failure();
     entered.superblock = std::move(pool->superblock);
     Result<DeviceFiles> devices = open_devices(pool->path, pool->fd.get(), *entered.superblock);
@@ -247,7 +245,7 @@ class HostedChannel : public Channel {
     }
     Result<Mapping> mapping = Mapping::of_file(control.get(), sizeof(Area), area_offset(slot_));
     if (!mapping.ok()) return mapping.failure();
-    area_ = std::move(*mapping);
+    area_ = reinterpret_cast<Area*>(mappings_.add(std::move(*mapping)).base());
     if (!populate(&area(), 1) || !populate(area().control.leases, 1) || !introduce(who)) {
       return Failure{ENOSPC, "there is no room in /dev/shm"};
     }
@@ -258,7 +256,7 @@ class HostedChannel : public Channel {
   // The dead keep their slots until the verifier next looks, which is worth waiting for.
   Status lock_slot(const PoolFile& pool) {
     for (int64_t waited_ns = 0; waited_ns < kLastDoubtNs; waited_ns += kFirstDoubtNs) {
-      for (slot_ = 0; slot_ < ARCKFS_MAX_CLIENTS; ++slot_) {
+      for (slot_ = 0; slot_ < places_; ++slot_) {
         const uint8_t& claimed = header().claimed[slot_];
         if (load_once(claimed) != 0 || !try_lock(pool.fd.get(), F_WRLCK, kClientLocks + slot_)) {
           continue;
@@ -268,8 +266,11 @@ class HostedChannel : public Channel {
       }
       sleep_ns(kFirstDoubtNs);
     }
+    const char* const why = places_ < ARCKFS_MAX_CLIENTS
+                                ? ", since its verifier was started under ulimit -f or ulimit -v"
+                                : "";
     return Failure{EUSERS,
-                   "the pool has its limit of " + std::to_string(ARCKFS_MAX_CLIENTS) + " clients"};
+                   "the pool has its limit of " + std::to_string(places_) + " clients" + why};
   }
 
   // False if the verifier is gone and cannot be brought back.
@@ -303,22 +304,30 @@ class HostedChannel : public Channel {
     const NoCancel no_cancel;
     header().ring();
     wake(header().sleeping);  // whoever cleared the word may have died before waking anyone
-    Result<PoolFile> pool = address_.open();
+    if (mappings_.truncated() || load_once(header().abi) != ARCKFS_ABI_VERSION) return false;
+    bool can_open = false;
+    const Status revived = with_spare_descriptors([&] {
+      Result<PoolFile> pool = address_->open();
+      can_open = pool.ok();
+      return can_open ? await_verifier(*pool) : pool.failure();
+    });
+    if (can_open) return revived.ok();
     // A process that can no longer open the pool can still be served, but cannot start a verifier.
     // Nor can it tell whether one in another namespace has died, so it waits for the next.
-    if (!pool.ok()) {
-      const auto pid = static_cast<pid_t>(daemon_pid());
-      return waited_ns < kGateNs || pid <= 0 || kill(pid, 0) == 0 || errno == EPERM;
-    }
-    return await_verifier(*pool, address_.path()).ok();
+    const auto pid = static_cast<pid_t>(daemon_pid());
+    return waited_ns < kGateNs || pid <= 0 || kill(pid, 0) == 0 || errno == EPERM;
   }
 
-  const Address address_;
+  const std::shared_ptr<const Address> address_;
   Mapping life_;  // first, so that it ends last
   Mapping pool_;
-  Mapping header_;
-  Mapping area_;
-  const uint32_t pid_space_ = own_pid_space();
+  ControlMappings mappings_;
+  const Mapping* header_ = nullptr;
+  Area* area_ = nullptr;
+  std::map<uint32_t, arckfs_group*> groups_;
+  const pid_t pid_;
+  const uint32_t pid_space_;
+  uint32_t places_ = 0;
   uint32_t slot_ = 0;
   Facts::Shows shows_ = Facts::kAnyPages;
   Facts facts_{};
@@ -326,28 +335,31 @@ class HostedChannel : public Channel {
 
 class HostedConnector : public Connector {
  public:
-  explicit HostedConnector(Address address) : address_(std::move(address)) {}
+  explicit HostedConnector(std::shared_ptr<const Address> address) : address_(std::move(address)) {}
 
   Result<std::unique_ptr<Channel>> connect(const arckfs_credentials& who) override {
     const NoCancel no_cancel;
-    auto channel = std::make_unique<HostedChannel>(address_);
-    if (Status opened = channel->open(who); !opened.ok()) return opened.failure();
-    return std::unique_ptr<Channel>(std::move(channel));
+    return with_spare_descriptors([&, pid = getpid()]() -> Result<std::unique_ptr<Channel>> {
+      auto channel = std::make_unique<HostedChannel>(address_, pid);
+      if (Status opened = channel->open(who); !opened.ok()) return opened.failure();
+      return std::unique_ptr<Channel>(std::move(channel));
+    });
   }
 
+  std::string bookmark() const override { return address_->bookmark(); }
+
  private:
-  const Address address_;
+  const std::shared_ptr<const Address> address_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Connector>> hosted_connector(const char* pool) {
   const NoCancel no_cancel;
-  std::array<char, PATH_MAX> path{};
-  if (realpath(pool, path.data()) == nullptr) return system_failure("cannot open the pool");
-  Result<PoolFile> file = PoolFile::open(path.data());
-  if (!file.ok()) return file.failure();
-  return std::unique_ptr<Connector>(std::make_unique<HostedConnector>(Address(path.data(), *file)));
+  ControlMappings::catch_faults();
+  auto address = with_spare_descriptors([&] { return Address::of(pool); });
+  if (!address.ok()) return address.failure();
+  return std::unique_ptr<Connector>(std::make_unique<HostedConnector>(std::move(*address)));
 }
 
 }  // namespace arckfs_internal

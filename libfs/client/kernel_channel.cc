@@ -12,6 +12,7 @@
 #include "corestate/futex.h"
 #include "libfs/client/channel.h"
 #include "libfs/client/no_cancel.h"
+#include "libfs/client/spare_descriptors.h"
 
 namespace arckfs_internal {
 namespace {
@@ -42,6 +43,8 @@ class PoolNode {
     kept_ = fcntl(low.get(), F_DUPFD_CLOEXEC, std::min(kDescriptorFloor, limit.rlim_cur - 1));
     return kOk;
   }
+
+  int descriptor() const { return kept_; }
 
   // Returns a negative errno on failure. No other driver knows these commands.
   int call(unsigned long command, const void* argument) const {
@@ -97,8 +100,6 @@ class KernelChannel : public Channel {
                reinterpret_cast<arckfs_control*>(page(ARCKFS_VIEW_CONTROL)),
                page(ARCKFS_VIEW_SHARES),
                kPageBytes,
-               page(ARCKFS_VIEW_GROUP),
-               0,
                std::to_array(pool.nodes)} {}
 
   const Facts& facts() const override { return facts_; }
@@ -112,6 +113,11 @@ class KernelChannel : public Channel {
   bool prepare(uint32_t) override { return true; }
   bool introduce(const arckfs_credentials&) override { return true; }
 
+  // The module shows each client its own group's, always at the same place.
+  arckfs_group* group(uint32_t) override {
+    return reinterpret_cast<arckfs_group*>(page(ARCKFS_VIEW_GROUP));
+  }
+
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
     const arckfs_asking asking{address(view_.base()), worker, address(&request), address(&reply)};
     if (const int error = node_->call(ARCKFS_IOC_ASK, &asking)) {
@@ -124,6 +130,8 @@ class KernelChannel : public Channel {
     const arckfs_keeping keeping{address(view_.base()), shares.size(), address(shares.data())};
     return node_->call(ARCKFS_IOC_KEEP, &keeping);
   }
+
+  int own_descriptor() const override { return node_->descriptor(); }
 
   bool show(std::byte* to, arckfs_extent pages, bool mapped) override {
     const arckfs_showing showing{address(view_.base()), address(to), pages, mapped ? 1U : 0U};
@@ -160,6 +168,11 @@ class KernelConnector : public Connector {
   explicit KernelConnector(std::shared_ptr<const PoolNode> node) : node_(std::move(node)) {}
 
   Result<std::unique_ptr<Channel>> connect(const arckfs_credentials&) override {
+    return with_spare_descriptors([&] { return map_client(); }, node_->descriptor());
+  }
+
+ private:
+  Result<std::unique_ptr<Channel>> map_client() {
     const NoCancel no_cancel;
     const auto pool = std::make_unique<arckfs_description>();
     Result<Descriptor> node = node_->describe(*pool);
@@ -176,7 +189,6 @@ class KernelConnector : public Connector {
         std::make_unique<KernelChannel>(node_, std::move(*view), *pool));
   }
 
- private:
   const std::shared_ptr<const PoolNode> node_;
   std::optional<std::array<uint8_t, sizeof(arckfs_superblock::uuid)>> uuid_;
 };

@@ -42,7 +42,7 @@ std::string find_verifier() {
   return secure_getenv("PATH") != nullptr ? kProgram : usual_place_of("bin/arckfs-verifier");
 }
 
-// In a session of its own, with default signals and no environment, so no preload follows it.
+// In a session of its own, with default signals and none of the program's environment.
 int spawn(pid_t& child, const std::string& program, const std::string& pool, int report) {
   posix_spawnattr_t attributes;
   sigset_t signals;
@@ -55,9 +55,11 @@ int spawn(pid_t& child, const std::string& program, const std::string& pool, int
                            POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
   const std::string option = "--on-demand=" + std::to_string(report);
   const std::array<const char*, 4> arguments{kProgram, option.c_str(), pool.c_str(), nullptr};
-  const std::array<char*, 1> environment{};
+  // A preload would put its settings back, and make the verifier a client, unless no pool is named.
+  const std::array<const char*, 2> environment{"ARCKFS_POOL=", nullptr};
   const int error = posix_spawnp(&child, program.c_str(), nullptr, &attributes,
-                                 const_cast<char* const*>(arguments.data()), environment.data());
+                                 const_cast<char* const*>(arguments.data()),
+                                 const_cast<char* const*>(environment.data()));
   posix_spawnattr_destroy(&attributes);
   return error;
 }

@@ -5,6 +5,7 @@
 
 #include "corestate/hash.h"
 #include "libfs/client/sized.h"
+#include "libfs/client/spare_descriptors.h"
 #include "libfs/posix/handles.h"
 #include "libfs/posix/regions.h"
 
@@ -40,7 +41,10 @@ mode_t process_umask() {
   const char* line = status.valid() && read(status.get(), text.data(), text.size() - 1) > 0
                          ? std::strstr(text.data(), "\nUmask:")
                          : nullptr;
-  return line != nullptr ? std::strtoul(line + std::strlen("\nUmask:"), nullptr, 8) : 077;
+  if (line != nullptr) return std::strtoul(line + std::strlen("\nUmask:"), nullptr, 8);
+  mode_t mask = 077;
+  run_in_helper([&] { mask = umask(0); });
+  return mask;
 }
 
 int read_options(const arckfs_options* given, arckfs_options& options) {

@@ -22,7 +22,7 @@ void begin(arckfs& fs) {
   for (arckfs_file& file : fs.files) {
     if (file.opened.load() != nullptr) open.push_back(&file);
   }
-  fs.fork_keeper = open.empty() ? -1 : export_files(*fs.client_, open, nullptr);
+  if (!open.empty()) fs.fork_keeper = hold_for_child(*fs.client_, open);
 }
 
 // A file that cannot be passed on stays without a node, and so fails with EIO.
@@ -34,7 +34,8 @@ void start_afresh(arckfs& fs) {
   };
   std::vector<Inherited> inherited;
   for (arckfs_file& file : fs.files) {
-    if (file.opened.exchange(nullptr) != nullptr && file.is_shared() && fs.fork_keeper >= 0) {
+    if (file.opened.exchange(nullptr) != nullptr && file.is_shared() &&
+        fs.fork_keeper.base() != nullptr) {
       inherited.push_back({&file, file.share, file.own.key});
     }
     file.shared = &file.own;
@@ -60,7 +61,7 @@ void start_afresh(arckfs& fs) {
 void end(arckfs& fs, bool in_child) {
   const int error = errno;
   if (in_child) start_afresh(fs);
-  if (fs.fork_keeper >= 0) close(std::exchange(fs.fork_keeper, -1));
+  fs.fork_keeper = {};
   fs.forking = false;
   // In the child, those who were queueing are gone.
   for (VersionLock& shelf : fs.shelves) in_child ? void(shelf = {}) : shelf.unlock();

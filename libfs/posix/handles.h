@@ -75,7 +75,8 @@ struct arckfs {
   std::deque<arckfs_file> files;
   arckfs_internal::PerLane<Shelf> shelves;
   std::atomic<bool> forking = false;
-  int fork_keeper = -1;
+  arckfs_internal::Mapping
+      fork_keeper;  // keeps the shares of its open files until the child has them
 };
 
 namespace arckfs_internal {
@@ -128,7 +129,9 @@ int share(Call& call, arckfs_file& file);
 int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node);
 // A new file, not yet published, that holds a ticket's share. It has no node if that owns locks.
 int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node);
-int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets);
+// Shares the files, and returns a mapping that keeps their shares alive in any process that
+// inherits it. It needs no free descriptor. The mapping is empty after a failure.
+Mapping hold_for_child(Client& client, std::span<arckfs_file* const> files);
 
 // Runs attempt(call, node) until it gives a result.
 template <typename Attempt>

@@ -1,4 +1,6 @@
 // Passes open files to other processes.
+#include "libfs/client/no_cancel.h"
+#include "libfs/client/spare_descriptors.h"
 #include "libfs/posix/handles.h"
 
 namespace arckfs_internal {
@@ -71,7 +73,12 @@ int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, No
   return error;
 }
 
-int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets) {
+namespace {
+
+// keep(numbers of the shares) returns 0 or a negative errno.
+template <typename Keep>
+int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets,
+                 Keep keep) {
   std::vector<uint32_t> numbers;
   bool any_new = false;
   for (arckfs_file* file : files) {
@@ -85,14 +92,29 @@ int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_tic
     if (node != nullptr && node->is_new()) call.run([&] { return call.need(*node, ARCKFS_READ); });
     any_new |= node != nullptr && node->is_new();
   }
-  const int keeper = client.channel->keep(numbers);
-  if (keeper < 0) return keeper;
+  if (const int error = keep(numbers)) return error;
   // The controller must hear a request while the keeper and this client both hold the shares.
   Call call(client);
   arckfs_reply reply;
-  const int error = any_new ? call.surrender() : call.request(new_request(ARCKFS_OP_COMMIT), reply);
-  if (error != 0) close(keeper);
-  return error != 0 ? error : keeper;
+  return any_new ? call.surrender() : call.request(new_request(ARCKFS_OP_COMMIT), reply);
+}
+
+}  // namespace
+
+Mapping hold_for_child(Client& client, std::span<arckfs_file* const> files) {
+  Mapping held;
+  const int error = export_files(client, files, nullptr, [&](std::span<const uint32_t> shares) {
+    const auto hold = [&]() -> Status {
+      const int keeper = client.channel->keep(shares);
+      if (keeper < 0) return errno_failure(-keeper);
+      held = Mapping::holding(Descriptor(keeper).get());
+      return held.base() != nullptr ? Status(kOk) : errno_failure(ENOMEM);
+    };
+    const NoCancel no_cancel;
+    const Status kept = with_spare_descriptors(hold, client.channel->own_descriptor());
+    return kept.ok() ? 0 : -kept.failure().code;
+  });
+  return error == 0 ? std::move(held) : Mapping();
 }
 
 }  // namespace arckfs_internal
@@ -112,7 +134,12 @@ int arckfs_ticket_export(arckfs* fs, arckfs_file* const* files, size_t count,
       return -EBADF;
     }
   }
-  return export_files(*client, all, tickets);
+  Descriptor keeper;
+  const int error = export_files(*client, all, tickets, [&](std::span<const uint32_t> shares) {
+    keeper = Descriptor(client->channel->keep(shares));
+    return std::min(keeper.get(), 0);
+  });
+  return error != 0 ? error : keeper.release();
 }
 
 int arckfs_ticket_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out) {

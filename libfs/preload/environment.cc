@@ -2,6 +2,8 @@
 #include "libfs/preload/environment.h"
 
 #include "libfs/preload/calls/identity.h"
+#include "libfs/preload/internals.h"
+#include "libfs/preload/pool.h"
 #include "libfs/preload/process.h"
 #include "libfs/preload/settings.h"
 #include "libfs/preload/tally.h"
@@ -23,6 +25,13 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   if (find(kOwnIdsVariable) == nullptr) set(kOwnIdsVariable, settings->own_ids);
   if (find(kReportVariable) == nullptr) set(kReportVariable, settings->report);
   set(kHiddenIdsVariable, hidden_ids());
+  // `arckfs run` empties it, since it means the pool that has the name now.
+  const char* const bookmark = find(kBookmarkVariable);
+  if (!keeps_pool() || (bookmark != nullptr && *bookmark == '\0')) {
+    set(kBookmarkVariable, "");
+  } else {
+    set(kBookmarkVariable, pool.fs() != nullptr ? bookmark_of(pool.fs()) : settings->bookmark);
+  }
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);
   entries_.push_back(nullptr);

@@ -14,7 +14,9 @@
 #include <new>
 #include <utility>
 
+#include "corestate/mapping.h"
 #include "libfs/preload/lock.h"
+#include "libfs/preload/section.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -133,8 +135,13 @@ void release(void* object) {
 }  // namespace
 
 void* map_pages(size_t bytes) {
-  const long address = kernel(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE,
-                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  const long address = kernel(SYS_mmap, nullptr, bytes, kAccess, kFlags, -1, 0);
+  if (address == -EAGAIN && this_thread.inside) {
+    void* const unlocked = map_unlocked(bytes, kAccess, kFlags);
+    return unlocked != MAP_FAILED ? unlocked : nullptr;
+  }
   return address < 0 ? nullptr : from_word<void*>(address);
 }
 

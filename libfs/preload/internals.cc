@@ -40,6 +40,8 @@ bool can_map_pages(arckfs* fs) {
   return client == nullptr || client->channel->facts().shows != Channel::Facts::kWholePool;
 }
 
+std::string bookmark_of(const arckfs* fs) { return fs->connector->bookmark(); }
+
 CopyThreads* copy_threads_of(const arckfs* fs) {
   const Client* client = fs->client_;
   return client != nullptr ? client->copy_threads.get() : nullptr;

@@ -5,6 +5,7 @@
 #include <arckfs/arckfs.h>
 
 #include <cstdint>
+#include <string>
 
 namespace arckfs_internal {
 class CopyThreads;
@@ -34,6 +35,9 @@ void mark_to_unlock_at_exec(arckfs_file* file, bool marked);
 
 // False on a hosted DAX device that can only be mapped in huge pages.
 bool can_map_pages(arckfs* fs);
+
+// What leads the next program to the same pool.
+std::string bookmark_of(const arckfs* fs);
 
 // Null without delegation. It needs no Section.
 CopyThreads* copy_threads_of(const arckfs* fs);

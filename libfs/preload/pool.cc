@@ -5,8 +5,12 @@
 #include <mutex>
 #include <utility>
 
+#include "controller/rendezvous/truncation.h"
+#include "libfs/client/channel.h"
 #include "libfs/preload/bare_threads.h"
+#include "libfs/preload/calls/signals.h"
 #include "libfs/preload/mount.h"
+#include "libfs/preload/process.h"
 #include "libfs/preload/settings.h"
 
 namespace arckfs_internal::preload {
@@ -20,6 +24,10 @@ int Pool::attach_slowly() {
     return -EIO;
   }
   thread_kit = &kBareThreads;
+  inherited_bookmark = settings->bookmark.c_str();
+  hosted::ControlMappings::needs_handler = false;
+  // A vfork child's handlers are not its parent's.
+  if (!this_process().shares_memory) catch_faults();
   // With neither a name nor a plug-in, the library would look at the environment as it is now.
   const arckfs_options options{
       sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT,

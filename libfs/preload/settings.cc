@@ -52,6 +52,7 @@ Settings* read_settings() {
                       .delegate = variable_or(kDelegateVariable, ""),
                       .io_uring = variable_or(kIoUringVariable, ""),
                       .own_ids = variable_or(kOwnIdsVariable, ""),
+                      .bookmark = variable_or(kBookmarkVariable, ""),
                       .report = variable_or(kReportVariable, ""),
                       .sites = variable_or(kSitesVariable, ""),
                       .at_parent = at.substr(0, name),

@@ -20,6 +20,7 @@ constexpr std::string_view kDelegateVariable = "ARCKFS_DELEGATE";
 constexpr std::string_view kIoUringVariable = "ARCKFS_IO_URING";
 // These are set by the preload, at each exec.
 constexpr std::string_view kHiddenIdsVariable = "ARCKFS_HIDDEN_IDS";
+constexpr std::string_view kBookmarkVariable = "ARCKFS_BOOKMARK";
 constexpr std::string_view kSitesVariable = "ARCKFS_SITES";
 constexpr std::string_view kInheritVariable = "ARCKFS_INHERIT";
 
@@ -34,6 +35,7 @@ struct Settings {
   std::string delegate;
   std::string io_uring;
   std::string own_ids;
+  std::string bookmark;   // Leads to the pool even if that has been renamed or removed.
   std::string report;     // The tally's path.
   std::string sites;      // The rewriter's note.
   std::string at_parent;  // Ends with a slash.

@@ -1,6 +1,7 @@
 // A forked child is a new client that shares its parent's open files.
 #include <arckfs/process.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 
 #include "tests/library/fixture.h"
 
@@ -18,6 +19,24 @@ TEST_F(Fork, OffsetsAreShared) {
   });
   write_next(file, "D");
   EXPECT_EQ(two.read("f"), "ABCD");
+}
+
+TEST_F(Fork, NeedsNoFreeDescriptor) {
+  in_child([&] {
+    const arck::File file = one.create("f");
+    write_next(file, "A");
+    const rlimit few{32, 32};
+    require(setrlimit(RLIMIT_NOFILE, &few) == 0, "setrlimit");
+    while (dup(STDERR_FILENO) >= 0) {
+    }
+    in_child([&] {
+      write_next(file, "B");
+      in_child([&] { write_next(file, "C"); });
+      EXPECT_LT(dup(STDERR_FILENO), 0);
+      for (int fd = 0; fd < 32; ++fd) EXPECT_GE(fcntl(fd, F_GETFD), 0) << fd;
+    });
+  });
+  EXPECT_EQ(two.read("f"), "ABC");
 }
 
 TEST_F(Fork, FlagsAreShared) {

@@ -29,8 +29,6 @@ class Rig::DirectChannel : public Channel {
               reinterpret_cast<arckfs_control*>(rig.seats_[seat].control.base()),
               reinterpret_cast<std::byte*>(rig.sharing().shares),
               sizeof(arckfs_share),
-              rig.groups_.base(),
-              sizeof(arckfs_group),
               {},
               Facts::kNothing};
     identity_ = {{who.uid, who.gid, 0, nullptr}, seat + 1, 0};
@@ -45,6 +43,7 @@ class Rig::DirectChannel : public Channel {
     identity_.credentials = {who.uid, who.gid, 0, nullptr};
     return true;
   }
+  arckfs_group* group(uint32_t number) override { return rig_.group(number); }
   int keep(std::span<const uint32_t>) override { return -EOPNOTSUPP; }
   bool show(std::byte*, arckfs_extent, bool) override { return false; }
   void disown() override {}
@@ -131,8 +130,8 @@ FsckReport Rig::fsck() {
 
 arckfs_sharing& Rig::sharing() { return *reinterpret_cast<arckfs_sharing*>(sharing_.base()); }
 
-arckfs_group& Rig::group(uint32_t number) {
-  return reinterpret_cast<arckfs_group*>(groups_.base())[number];
+arckfs_group* Rig::group(uint32_t number) {
+  return reinterpret_cast<arckfs_group*>(groups_.base()) + number;
 }
 
 void Rig::client_buried(uint32_t client) {

@@ -37,7 +37,7 @@ class Rig : public arckfs_internal::Host, public Stage {
   arckfs_internal::Engine& engine() { return *engine_; }
 
   arckfs_sharing& sharing() override;
-  arckfs_group& group(uint32_t number) override;
+  arckfs_group* group(uint32_t number) override;
   bool client_alive(uint32_t client) override { return seats_.at(client).alive; }
   void client_buried(uint32_t client) override;
   bool share_kept(uint32_t) override { return false; }

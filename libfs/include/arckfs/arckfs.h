@@ -85,8 +85,7 @@ void arckfs_detach(arckfs* fs);
 /* Opens the root directory, for reading if its mode allows and otherwise as O_PATH. */
 int arckfs_root(arckfs* fs, arckfs_file** out);
 int arckfs_statvfs(arckfs* fs, struct statvfs* out);
-/* Sets the creation mask, and returns the previous one. At first it is the process's own, or 077
- * where /proc is not mounted. */
+/* Sets the creation mask, and returns the previous one. At first it is the process's own. */
 mode_t arckfs_umask(arckfs* fs, mode_t mask);
 
 /* Later releases may add fields. On return `size` says how much was filled; the rest is zero. */

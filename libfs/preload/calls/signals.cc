@@ -5,14 +5,16 @@
 // unblocks it as it ends. So the program's handler is always entered by the kernel, with the stack,
 // mask and context that it asked for.
 //
-// Once a file is mapped, SIGBUS is caught whatever the program asks, and may only mean that a page
-// has yet to be shown. A fault with it blocked would be fatal, so it is never blocked.
+// Once the pool is attached, SIGBUS is caught whatever the program asks. It may only mean that a
+// page has yet to be shown, or that the control file has been truncated. A fault with it blocked
+// would be fatal, so it is never blocked.
 #include "libfs/preload/calls/signals.h"
 
 #include <ucontext.h>
 
 #include <mutex>
 
+#include "controller/rendezvous/truncation.h"
 #include "libfs/posix/regions.h"
 #include "libfs/preload/call.h"
 #include "libfs/preload/heap.h"
@@ -85,6 +87,14 @@ bool show_page(void* at) {
   return shown != 0;
 }
 
+// Its calls of libc must go straight to the kernel.
+bool mend_control(void* at) {
+  const bool inside = this_thread.inside.exchange(true);
+  const bool mended = hosted::ControlMappings::answer_fault(at);
+  this_thread.inside = inside;
+  return mended;
+}
+
 // What the kernel would have done with a SIGBUS that the program does not catch.
 void take_default(const SignalHandler& handler, siginfo_t* info) {
   if (to_word(handler.function) == to_word(SIG_IGN) && !is_fault(SIGBUS, *info)) return;
@@ -94,7 +104,9 @@ void take_default(const SignalHandler& handler, siginfo_t* info) {
 }
 
 void on_signal(int signal, siginfo_t* info, void* context) {
-  if (signal == SIGBUS && info->si_code == BUS_ADRERR && show_page(info->si_addr)) return;
+  if (signal == SIGBUS && info->si_code == BUS_ADRERR &&
+      (show_page(info->si_addr) || mend_control(info->si_addr)))
+    return;
   const SignalHandler handler = this_process().handlers[signal];
   if (this_thread.inside.load(std::memory_order_relaxed) && !is_fault(signal, *info)) {
     defer(signal, info, static_cast<ucontext_t*>(context),

@@ -13,7 +13,7 @@ class TrustedUser : public SharedPool {
   TrustedUser() : SharedPool("0.5") {}
 
   static arckfs_group& group_of(const Intruder& client) {
-    return *reinterpret_cast<arckfs_group*>(client.inside().channel->facts().groups);
+    return *client.inside().channel->group(1);
   }
   static void hold_every_lock(const Intruder& client) {
     for (auto& lock : group_of(client).locks) lock.word = arckfs_lock_word(0, UINT16_MAX);

@@ -1,0 +1,98 @@
+#include "controller/hosted/control_file.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+namespace arckfs_internal::hosted {
+namespace {
+
+// A verifier that is started on demand has the limits of one client, and serves them all.
+rlim_t lift_limit(__rlimit_resource resource) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(resource, &limit);
+  return limit.rlim_max;
+}
+
+// The file is sparse, but all of it counts against both limits.
+Result<uint32_t> affordable_places() {
+  const rlim_t file_bytes = lift_limit(RLIMIT_FSIZE);
+  const rlim_t address_bytes = lift_limit(RLIMIT_AS);
+  const auto least = static_cast<rlim_t>(control_bytes(1));
+  if (file_bytes < least) {
+    return Failure{
+        EFBIG, "the verifier needs " + std::to_string(divide_up(least, 1 << 20)) +
+                   " MiB of shared memory, which is over the limit on a file's size (ulimit -f)"};
+  }
+  const rlim_t bytes = std::min(file_bytes, std::max(address_bytes / 4, least));
+  return static_cast<uint32_t>(
+      std::min<rlim_t>(1 + (bytes - least) / sizeof(ControlPlace), ARCKFS_MAX_CLIENTS));
+}
+
+Result<Descriptor> create_control(const PoolFile& pool) {
+  const std::string path = pool.control_path();
+  Descriptor control(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!control.valid()) return system_failure("cannot create " + path);
+  return control;
+}
+
+Result<uint32_t> make_empty(const Descriptor& control, const struct stat& pool) {
+  Result<uint32_t> places = affordable_places();
+  if (!places.ok()) return places;
+  const bool made = open_to_users_of(control, pool) && ftruncate(control.get(), 0) == 0 &&
+                    ftruncate(control.get(), control_bytes(*places)) == 0 &&
+                    fallocate(control.get(), 0, 0, kHeaderBytes) == 0;
+  return made ? places : system_failure("cannot make room in /dev/shm");
+}
+
+}  // namespace
+
+bool open_to_users_of(const Descriptor& file, const struct stat& pool) {
+  const auto give_to = [&](uid_t owner) {
+    return fchownat(file.get(), "", owner, pool.st_gid, AT_EMPTY_PATH) == 0;
+  };
+  mode_t writers = S_IWUSR | (pool.st_mode & (S_IWGRP | S_IWOTH));
+  if (!give_to(pool.st_uid) && !give_to(-1) && (writers & S_IWOTH) == 0) writers = S_IWUSR;
+  const mode_t mode = writers | writers << 1;
+  // Another user's file has had its mode set, or this user could not have opened it.
+  return fchmod(file.get(), mode) == 0 ||
+         (errno == EBADF &&
+          chmod(("/proc/self/fd/" + std::to_string(file.get())).c_str(), mode) == 0) ||
+         errno == EPERM;
+}
+
+Result<ControlFile> ControlFile::open(const PoolFile& pool) {
+  for (const auto resource : {RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_NOFILE})
+    lift_limit(resource);
+  const bool has_clients = is_locked(pool.fd.get(), kClientLocks, ARCKFS_MAX_CLIENTS);
+  const Failure unreachable{EBUSY,
+                            "programs are attached through shared memory that is gone, is "
+                            "in another /dev/shm, or is of another version of ArckFS"};
+  Result<Descriptor> control = pool.open_control();
+  if (!control.ok() && control.failure().code == ENOENT) {
+    if (has_clients) return unreachable;
+    control = create_control(pool);
+  }
+  if (!control.ok()) return control.failure();
+  // A killed verifier may have left this one behind, while the clients have another.
+  Result<ControlLocks> locks = ControlLocks::of(*control);
+  if (!locks.ok()) return locks.failure();
+  if (!try_lock(pool.fd.get(), F_WRLCK, locks->verifier) || locks->others_are_held(pool.fd)) {
+    return unreachable;
+  }
+
+  Result<uint32_t> places = places_in(*control);
+  const bool is_new = !places.ok();
+  if (is_new && has_clients)
+    return places.failure().code == EPROTO ? unreachable : places.failure();
+  if (is_new) places = make_empty(*control, pool.info);
+  if (!places.ok()) {
+    unlink(pool.control_path().c_str());
+    return places.failure();
+  }
+  return ControlFile{std::move(*control), *places, is_new, has_clients};
+}
+
+}  // namespace arckfs_internal::hosted

@@ -1,0 +1,130 @@
+#include "controller/hosted/custodian.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "controller/hosted/control_file.h"
+#include "controller/rendezvous/custodian.h"
+
+namespace arckfs_internal::hosted {
+namespace {
+
+constexpr const char* kCustodianName = "arckfs-custody";
+constexpr int kPoolDescriptor = STDIN_FILENO;
+constexpr int kControlDescriptor = STDOUT_FILENO;
+constexpr int kLookEveryMs = 100;
+
+// As another open file description, with locks of its own.
+Descriptor reopen(int fd, int flags) {
+  return Descriptor(open(("/proc/self/fd/" + std::to_string(fd)).c_str(), flags | O_CLOEXEC));
+}
+
+bool has_no_name(const Descriptor& file) {
+  struct stat info {};
+  return fstat(file.get(), &info) == 0 && info.st_nlink == 0;
+}
+
+class Custodian {
+ public:
+  explicit Custodian(const PoolFile& pool) : pool_(pool), path_(custodian_path(pool.identity())) {}
+  Custodian(const Custodian&) = delete;
+  ~Custodian() {
+    if (has_name()) unlink(path_.c_str());
+  }
+
+  // Whatever removed the files may remove the socket too.
+  void serve_for_a_moment() {
+    if (!has_name()) listen_afresh();
+    pollfd waiting{listener_.get(), POLLIN, 0};
+    if (poll(&waiting, 1, kLookEveryMs) == 1) answer();
+  }
+
+ private:
+  bool has_name() const {
+    struct stat info {};
+    return lstat(path_.c_str(), &info) == 0 && info.st_ino == inode_;
+  }
+
+  // Others trust it only once it has the pool's owner and mode, so it gets its name last.
+  void listen_afresh() {
+    sockaddr_un address{AF_UNIX, {}};
+    (path_ + std::to_string(getpid())).copy(address.sun_path, sizeof address.sun_path - 1);
+    listener_ = Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) {
+      listener_ = Descriptor();
+      return;
+    }
+    const Descriptor node(open(address.sun_path, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    struct stat info {};
+    if (fstat(node.get(), &info) != 0 || !S_ISSOCK(info.st_mode) ||
+        !open_to_users_of(node, pool_.info) || listen(listener_.get(), SOMAXCONN) != 0 ||
+        rename(address.sun_path, path_.c_str()) != 0) {
+      unlink(address.sun_path);
+    }
+    inode_ = info.st_ino;
+  }
+
+  void answer() const {
+    const Descriptor line(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    const timeval patience{1, 0};
+    setsockopt(line.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    CustodianRequest request{};
+    if (recv(line.get(), &request, sizeof request, 0) != sizeof request ||
+        request.uuid != pool_.identity().uuid) {
+      return;
+    }
+    const Descriptor file =
+        reopen(request.file == Kept::kPool ? kPoolDescriptor : kControlDescriptor,
+               request.file == Kept::kControlToRead ? O_RDONLY : O_RDWR);
+    DescriptorMessage message(file.get());
+    sendmsg(line.get(), message.get(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+
+  const PoolFile& pool_;
+  const std::string path_;
+  Descriptor listener_;
+  ino_t inode_ = 0;
+};
+
+}  // namespace
+
+void start_custodian_if_needed(const PoolFile& pool, const Descriptor& control) {
+  if (!(has_no_name(control) || has_no_name(pool.fd)) || is_locked(pool.fd.get(), kCustodianLock)) {
+    return;
+  }
+  waitpid(-1, nullptr, WNOHANG);  // an earlier one may have been killed
+  const Descriptor own = reopen(pool.fd.get(), O_RDWR);
+  if (!try_lock(own.get(), F_WRLCK, kCustodianLock)) return;
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, own.get(), kPoolDescriptor);
+  posix_spawn_file_actions_adddup2(&actions, control.get(), kControlDescriptor);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  const std::array<const char*, 3> arguments{kCustodianName, kCustodianOption, nullptr};
+  const std::array<char*, 1> environment{};
+  pid_t child = 0;
+  posix_spawn(&child, "/proc/self/exe", &actions, nullptr,
+              const_cast<char* const*>(arguments.data()), environment.data());
+  posix_spawn_file_actions_destroy(&actions);
+}
+
+int run_custodian() {
+  prctl(PR_SET_NAME, kCustodianName);
+  setsid();
+  umask(0177);
+  Result<PoolFile> pool = PoolFile::open("/proc/self/fd/" + std::to_string(kPoolDescriptor));
+  const Descriptor control(kControlDescriptor);
+  Result<ControlLocks> locks = ControlLocks::of(control);
+  if (!pool.ok() || !locks.ok()) return EXIT_FAILURE;
+  Custodian custodian(*pool);
+  while (is_locked(pool->fd.get(), locks->verifier) || is_locked(pool->fd.get(), locks->clients)) {
+    custodian.serve_for_a_moment();
+  }
+  return EXIT_SUCCESS;
+}
+
+}  // namespace arckfs_internal::hosted

@@ -1,0 +1,98 @@
+// The memory that a hosted pool's verifier shares with its clients: a header, and then a place for
+// each client. A change to any of it needs a new ARCKFS_ABI_VERSION.
+#pragma once
+
+#include <array>
+
+#include "controller/abi/sharing.h"
+#include "corestate/futex.h"
+
+namespace arckfs_internal::hosted {
+
+struct Mailbox {
+  alignas(64) uint64_t posted;  // requests so far
+  int32_t processor;            // the asker's
+  arckfs_request request;
+  alignas(64) uint32_t answered;  // the low half of `posted`, once there is a reply
+  uint32_t sleeping;
+  arckfs_reply reply;
+};
+
+// Each line that crosses between processors costs, and the commonest messages are short.
+inline size_t request_bytes(uint32_t op) {
+  return op <= ARCKFS_OP_GRANT  ? offsetof(arckfs_request, lease) + sizeof(arckfs_lease_request)
+         : op == ARCKFS_OP_LOCK ? offsetof(arckfs_request, lock) + sizeof(arckfs_lock_request)
+                                : sizeof(arckfs_request);
+}
+inline size_t reply_bytes(uint32_t op) {
+  return op < ARCKFS_OP_GRANT   ? offsetof(arckfs_reply, lease) + sizeof(arckfs_lease_reply)
+         : op == ARCKFS_OP_LOCK ? offsetof(arckfs_reply, lock) + sizeof(arckfs_lock_record)
+                                : sizeof(arckfs_reply);
+}
+
+inline constexpr uint32_t kMaxGroups = 65536;
+
+// One client's part of the control file. It is all zeros when the client claims it.
+struct alignas(ARCKFS_PAGE_BYTES) Area {
+  uint64_t pending[ARCKFS_MAX_WORKERS / 64];
+  uint32_t uid;
+  uint32_t gid;
+  uint32_t pid;
+  uint32_t pid_space;
+  uint32_t group_count;
+  alignas(128) arckfs_control control;
+  Mailbox mailboxes[ARCKFS_MAX_WORKERS];
+  uint32_t groups[kMaxGroups];
+};
+
+enum class Farewell : uint32_t {
+  kNone,
+  kIfUnused,
+  kIfOnDemand,  // another verifier will take its clients over
+};
+
+struct alignas(ARCKFS_PAGE_BYTES) Header {
+  uint32_t abi;     // stored last when the file is made
+  uint32_t places;  // for clients: as many as the limits of the verifier that made the file allowed
+  Persistence persistence;
+  uint32_t emulated;
+  uint32_t synchronous;
+  std::array<int32_t, ARCKFS_MAX_REGIONS> nodes;
+  uint32_t daemon_pid;
+  uint32_t daemon_pid_space;
+  uint32_t storage_error;         // an errno, once any process has failed to write to the pool
+  Farewell stop;                  // set to ask the verifier to leave; it clears this if it cannot
+  alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
+  int32_t processor;              // the verifier's. Neither side spins for one that shares its own
+  alignas(64) uint64_t pending[ARCKFS_MAX_CLIENTS / 64];
+  // Set by a client that holds the slot's lock; cleared by the verifier when it has buried it.
+  uint8_t claimed[ARCKFS_MAX_CLIENTS];
+  alignas(128) arckfs_sharing sharing;
+
+  void ring() {
+    if (__atomic_load_n(&sleeping, __ATOMIC_SEQ_CST) != 0 &&
+        __atomic_exchange_n(&sleeping, 0, __ATOMIC_SEQ_CST) != 0) {
+      wake(sleeping);
+    }
+  }
+};
+
+// The trust group of a number has nothing to do with the client of that number.
+struct ControlPlace {
+  Area area;
+  alignas(ARCKFS_PAGE_BYTES) arckfs_group group;
+};
+
+constexpr off_t area_offset(uint32_t client) {
+  return sizeof(Header) + client * sizeof(ControlPlace);
+}
+constexpr off_t group_offset(uint32_t group) {
+  return area_offset(group) + offsetof(ControlPlace, group);
+}
+constexpr off_t control_bytes(uint32_t places) {
+  return area_offset(places + ARCKFS_GROUP_NUMBERS - ARCKFS_MAX_CLIENTS);
+}
+// What must be backed before anyone uses the header.
+inline constexpr size_t kHeaderBytes = offsetof(Header, sharing) + offsetof(arckfs_sharing, shares);
+
+}  // namespace arckfs_internal::hosted
