@@ -363,13 +363,14 @@ PRELOADED_TEST(LikeTmpfs, ExtendedAttributes) {
   const Values pack_sizes{0, 8, 16, 24, 5000};
   using namespace numbers;  // NOLINT(google-build-using-namespace)
   expect_like_tmpfs({
+      // While ../theirs has no attributes: the order of several is not defined.
+      {CALL(listxattr), {paths(), buffer(), 16}},
       {CALL(getxattr), {paths(), names, buffer(), 16}},
       {CALL(lgetxattr), {some_paths(), names, buffer(), {0, 1, 16, -1}}},
       {CALL(fgetxattr), {descriptors(), some_names, buffer(), 16}},
       {CALL(setxattr), {paths(), names, buffer(), 3, 0}},
       {CALL(lsetxattr), {some_paths(), names, buffer(), {0, 3, 65537}, each_number(0, 4)}},
       {CALL(fsetxattr), {descriptors(), some_names, buffer(), 3, {0, 4}}},
-      {CALL(listxattr), {paths(), buffer(), 16}},
       {CALL(llistxattr), {some_paths(), buffer(), {0, 1, 16, -1}}},
       {CALL(flistxattr), {descriptors(), buffer(), 16}},
       {CALL(removexattr), {paths(), names}},

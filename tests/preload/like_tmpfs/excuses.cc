@@ -63,6 +63,7 @@ constexpr Excuse kExcuses[] = {
     {"@(fadvise64|readahead)(+([a-z-]), -1, *)", "0", "EINVAL", {7, 3}},    // a negative offset
     {"fcntl(*, 36, range(7, *)", "EINVAL", "EOVERFLOW", {6, 6}},
     {"mremap(private, 0, *, 3, taken)", "EINVAL", "EINVAL", {7, 0}},        // after unmapping the target
+    {"?(l)getxattr(*, \"?(user.n{251})\", *)", "E*", "ERANGE", {6, 13}},    // a bad name and path
     {"sendfile(pipe, *directory, 0, 0)", "EINVAL", "0", {7, 0}},
     {"splice(read-only, *, *pipe, *)", "!(EINVAL)", "EINVAL", {6, 5}},      // a range past INT64_MAX
 };
