@@ -39,8 +39,6 @@ if(ARCKFS_SANITIZE)
   add_compile_options(-fsanitize=${ARCKFS_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ARCKFS_SANITIZE})
-  # Or Abseil's headers give its containers another layout than its packaged library has.
-  add_compile_definitions(NDEBUG_SANITIZER)
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -51,6 +49,12 @@ find_package(TBB REQUIRED)
 pkg_check_modules(pmem2 REQUIRED IMPORTED_TARGET libpmem2)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(xxhash REQUIRED libxxhash)
+
+# Under AddressSanitizer, Abseil's headers give hash tables more fields and poison their free slots.
+# Its packaged library, which shares that work in later releases, does neither.
+if(ARCKFS_SANITIZE MATCHES address AND absl_VERSION VERSION_GREATER_EQUAL 20230000)
+  add_compile_definitions(NDEBUG_SANITIZER __asan_poison_memory_region=__asan_unpoison_memory_region)
+endif()
 
 # arckfs_library(name exported-name include-folder map-file pc-template)
 #
