@@ -109,13 +109,13 @@ Figures measure(const Row& row, std::array<Side, 2>& sides) {
   return {median(plain), median(ratios)};
 }
 
-bool compare(const std::string& path, const char* title, uint64_t flags,
+void compare(const std::string& path, const char* title, uint64_t flags,
              const std::vector<Row>& rows) {
   const arck::Pool plain = arck::Pool::attach(path, ARCKFS_NO_PROTECT | ARCKFS_NO_DELEGATE).value();
   const arck::Result<arck::Pool> other = arck::Pool::attach(path, flags);
   if (!other) {
     std::printf("%s is not measured: %s\n\n", title, arck::Pool::attach_error().c_str());
-    return false;
+    return;
   }
   std::string contents;
   for (const uint32_t byte : random_picks(kPageBytes, 256)) contents += static_cast<char>(byte);
@@ -139,7 +139,6 @@ bool compare(const std::string& path, const char* title, uint64_t flags,
                 1 / ratio);
   }
   std::printf("\n");
-  return true;
 }
 
 void run(const std::string& path) {
@@ -153,11 +152,9 @@ void run(const std::string& path) {
            {"256 KiB read", &Side::read, 256 << 10, 64},
            page_write,
            page_read});
-  // Without keys this fails, where the default would go on unprotected.
-  if (!compare(path, "Strict protection", ARCKFS_PROTECT | ARCKFS_NO_DELEGATE, {patch})) return;
-  unsetenv("ARCKFS_PROTECT");
   // Small writes come last, since they leave the file in pieces.
-  compare(path, "Protection", ARCKFS_NO_DELEGATE,
+  // Without keys this is skipped, where the default would go on unprotected.
+  compare(path, "Protection", ARCKFS_PROTECT | ARCKFS_NO_DELEGATE,
           {page_write,
            page_read,
            {"256 B read", &Side::read, 256, 1000},

@@ -54,8 +54,7 @@ typedef struct arckfs_file arckfs_file; /* an open file: what a descriptor refer
 
 /* A store into the pool from outside the library raises SIGSEGV. That is the default if there is a
  * protection key to be had. This flag insists: attaching gives EOPNOTSUPP if the machine has no
- * keys, and ENOSPC if the program has them all. It also keeps the surroundings of patch buffers out
- * of reach, which makes those much slower. */
+ * keys, and ENOSPC if the program has them all. */
 #define ARCKFS_PROTECT UINT64_C(8)
 #define ARCKFS_NO_PROTECT UINT64_C(16)
 /* Threads of the library's, near the pool's devices, share the copying of large reads and writes.
