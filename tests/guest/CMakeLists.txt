@@ -48,7 +48,8 @@ arckfs_test_program(service-test SOURCES service.cc service_test.cc
 add_dependencies(service-test arckfs-command arckfs-vandal)
 find_package(nlohmann_json REQUIRED)
 arckfs_test_program(failures-test
-  SOURCES attacks/intruder.cc health_test.cc poison_test.cc removal_test.cc service.cc
+  SOURCES attacks/intruder.cc health_test.cc poison_test.cc removal_test.cc second_node_test.cc
+          service.cc
   LIBRARIES arckfs-static GTest::gmock nlohmann_json::nlohmann_json)
 add_dependencies(failures-test arckfs-command)
 
