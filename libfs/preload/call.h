@@ -36,7 +36,6 @@ struct Call {
   void* slot = nullptr;
   // Paths that left the pool, as rewritten; the dispatcher frees them. No call has over two.
   std::array<char*, 2> detours{};
-  iovec shortened{};  // In place of a vector that crosses RLIMIT_FSIZE.
   // The report has counted it, or should not, because it was the host's.
   mutable bool reported = false;
 

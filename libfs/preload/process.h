@@ -38,8 +38,7 @@ struct Process {
   bool shares_memory = false;           // With its parent, whose record locks are not its own.
   // libarckfs keeps the parent's identity in that memory, so such a child's own is kept here.
   bool changed_user = false;
-  mode_t mask = 0;
-  long parents_mask = -1;  // If the child changed it before anyone had attached.
+  long parents_mask = -1;  // The parent's umask, if the child changed its own before any attach.
   SpareStack* stack = nullptr;
   Departure* departure = nullptr;  // Of its exec; left in that memory for the parent to free.
 };

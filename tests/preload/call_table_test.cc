@@ -45,7 +45,7 @@ constexpr const char* kUnconcerned = R"(
     rt_sigpending rt_sigtimedwait rt_sigqueueinfo rt_sigsuspend sigaltstack personality ustat sysfs
     getpriority setpriority sched_setparam sched_getparam sched_setscheduler sched_getscheduler
     sched_get_priority_max sched_get_priority_min sched_rr_get_interval mlock munlock mlockall
-    munlockall vhangup modify_ldt arch_prctl adjtimex setrlimit sync settimeofday reboot sethostname
+    munlockall vhangup modify_ldt arch_prctl adjtimex setrlimit settimeofday reboot sethostname
     setdomainname iopl ioperm init_module delete_module gettid tkill time futex sched_setaffinity
     sched_getaffinity set_thread_area io_setup io_destroy io_getevents io_cancel get_thread_area
     epoll_create remap_file_pages set_tid_address restart_syscall semtimedop timer_create
@@ -233,6 +233,7 @@ std::vector<Row> served(const Scene& scene) {
           {"flock", {kFile, LOCK_SH}},
           {"fsync", {kFile}},
           {"fdatasync", {kFile}},
+          {"sync", {}},
           {"syncfs", {kFile}},
           {"sync_file_range", {kFile}},
           {"readahead", {kFile, 0, 1}},

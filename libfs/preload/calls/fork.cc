@@ -55,7 +55,6 @@ void unlock_everything(Process& process, bool in_child) {
 Process* copy_for_child(Process& parent) {
   auto* child = new Process;
   child->shares_memory = true;
-  child->mask = parent.mask;
   child->stack = new SpareStack;
   child->directory.put(parent.directory.get());
   const std::lock_guard guard(parent.lock);
