@@ -16,6 +16,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -72,9 +73,21 @@ bool may_start_probe() {
              std::string::npos;
 }
 
+// A tmpfs's line in /proc/self/mounts names its first owner by the first namespace's ids.
+OwnIds owner_in(std::string_view line) {
+  const auto option = [&](std::string_view name) {
+    uint32_t id = 0;
+    if (const size_t at = line.find(name); at != line.npos) {
+      std::from_chars(line.data() + at + name.size(), line.data() + line.size(), id);
+    }
+    return id;
+  };
+  return {option(",uid="), option(",gid=")};
+}
+
 // The caller's ids in the first namespace, which is how a tmpfs's options name whoever mounted it.
 // A child mounts one in namespaces of its own, which end with it.
-std::optional<std::pair<uid_t, gid_t>> probe_own_ids() {
+std::optional<OwnIds> probe_own_ids() {
   if (!may_start_probe()) return std::nullopt;
   const auto mount_tmpfs = [](void* mounts) {
     if (syscall(SYS_mount, kProbeName, "/dev", "tmpfs", 0, nullptr) == 0) {
@@ -95,12 +108,35 @@ std::optional<std::pair<uid_t, gid_t>> probe_own_ids() {
   const std::string table = read_and_close(mounts);
   const size_t start = table.rfind(std::string("\n") + kProbeName + " /dev tmpfs ");
   if (start == table.npos) return std::nullopt;
-  const std::string line = table.substr(start, table.find('\n', start + 1) - start);
-  const auto option = [&](const char* name) -> uint32_t {
-    const size_t at = line.find(name);
-    return at != line.npos ? std::strtoul(&line[at + std::strlen(name)], nullptr, 10) : 0;
-  };
-  return std::pair(option(",uid="), option(",gid="));
+  return owner_in(table.substr(start, table.find('\n', start + 1) - start));
+}
+
+bool leads_to(const UserNamespace& space, uint32_t uid, uint32_t gid, OwnIds outside) {
+  return space.users.to_outside(uid) == outside.uid && space.groups.to_outside(gid) == outside.gid;
+}
+
+// Whether a tmpfs that was mounted for a mapped user, as a container's /dev is, bears the maps out.
+bool a_mount_confirms(const UserNamespace& space) {
+  const std::string table = read_and_close(open_to_read("/proc/self/mounts"));
+  for (std::string_view rest = table; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    const size_t start = line.find(' ') + 1;
+    const size_t end = line.find(' ', start);
+    if (end == line.npos || !line.substr(end).starts_with(" tmpfs ")) continue;
+    struct stat root {};
+    if (syscall(SYS_stat, std::string(line.substr(start, end - start)).c_str(), &root) == 0 &&
+        root.st_uid != space.users.overflow &&
+        leads_to(space, root.st_uid, root.st_gid, owner_in(line.substr(end)))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool own_ids_are(const char* choice) {
+  const char* const value = secure_getenv(kOwnIdsVariable);
+  return value != nullptr && std::strcmp(value, choice) == 0;
 }
 
 bool maps_one_id(const IdMap& map) { return map.ranges.size() == 1 && map.ranges[0].count == 1; }
@@ -111,15 +147,32 @@ bool maps_agree_with(const UserNamespace& space, const struct stat& roots) {
 }
 
 // Makes the maps lead to the first namespace, or sets the refusal.
-void reach_first_namespace(UserNamespace& space, const struct stat& roots) {
-  const bool proven = roots.st_uid != space.users.overflow && maps_agree_with(space, roots);
-  if (!proven && maps_one_id(space.users) && maps_one_id(space.groups)) {
-    if (const auto own = probe_own_ids()) {
-      std::tie(space.users.ranges[0].outside, space.groups.ranges[0].outside) = *own;
-    }
+void reach_first_namespace(UserNamespace& space, const struct stat& roots,
+                           std::optional<OwnIds> before) {
+  constexpr const char* kNested =
+      "this user namespace is nested in another, which hides its ids' true values";
+  const bool plausible = maps_agree_with(space, roots);
+  const uint32_t uid = syscall(SYS_geteuid);
+  const uint32_t gid = syscall(SYS_getegid);
+  if (plausible && (leads_to(space, uid, gid, {0, 0}) ||
+                    (before.has_value() && leads_to(space, uid, gid, *before)))) {
+    return;
   }
-  if (!maps_agree_with(space, roots)) {
-    space.refusal = "this user namespace is nested in another, which hides its ids' true values";
+  if (const std::optional<OwnIds> own = probe_own_ids()) {
+    if (maps_one_id(space.users) && maps_one_id(space.groups)) {
+      space.users.ranges[0].outside = own->uid;
+      space.groups.ranges[0].outside = own->gid;
+    }
+    // The probe saw the file-system ids. No filter is there to punish these calls.
+    if (!maps_agree_with(space, roots) ||
+        !leads_to(space, syscall(SYS_setfsuid, -1), syscall(SYS_setfsgid, -1), *own)) {
+      space.refusal = kNested;
+    }
+  } else if (!plausible) {
+    space.refusal = kNested;
+  } else if (!a_mount_confirms(space)) {
+    space.refusal = "cannot tell whether this user namespace is nested in another; if not, set " +
+                    std::string(kOwnIdsVariable) + "=parent";
   }
 }
 
@@ -147,11 +200,6 @@ const UserNamespace* guess_without_proc() {
   return publish(std::move(space));
 }
 
-bool uses_own_ids() {
-  const char* const value = secure_getenv(kOwnIdsVariable);
-  return value != nullptr && std::strcmp(value, "1") == 0;
-}
-
 }  // namespace
 
 uint32_t IdMap::to_inside(uint32_t outside) const {
@@ -167,11 +215,11 @@ uint32_t IdMap::to_outside(uint32_t inside) const {
   return ARCKFS_NO_ID;
 }
 
-const UserNamespace* UserNamespace::current() {
+const UserNamespace* UserNamespace::current(std::optional<OwnIds> before) {
   constexpr const char* kOwn = "/proc/self/ns/user";
   struct stat own {};
   const bool has_proc = syscall(SYS_stat, kOwn, &own) == 0;
-  if (own.st_ino == kFirstNamespaceInode || uses_own_ids()) return nullptr;
+  if (own.st_ino == kFirstNamespaceInode || own_ids_are("1")) return nullptr;
   if (!has_proc) return guess_without_proc();
   const UserNamespace* known = latest_namespace;
   if (known != nullptr && known->inode != own.st_ino) known = nullptr;
@@ -199,10 +247,14 @@ const UserNamespace* UserNamespace::current() {
     // Nothing can be probed yet, so ids that are evidently a middle namespace's stay unknown.
     if (space->users.to_inside(0) != own.st_uid) space->users.ranges.clear();
     if (space->groups.to_inside(0) != own.st_gid) space->groups.ranges.clear();
+    if (before.has_value() && maps_one_id(space->users) &&
+        space->users.to_outside(syscall(SYS_geteuid)) != before->uid) {
+      space->users.ranges.clear();
+    }
     if (known != nullptr && space->users.ranges.empty() && space->groups.ranges.empty())
       return known;
-  } else {
-    reach_first_namespace(*space, own);
+  } else if (!own_ids_are("parent")) {
+    reach_first_namespace(*space, own, before);
   }
   return publish(std::move(space));
 }

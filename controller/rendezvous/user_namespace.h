@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,8 @@
 
 namespace arckfs_internal {
 
-// With the value 1, a process uses its own namespace's ids in the pool, untranslated.
+// With the value 1, a process uses its own namespace's ids in the pool, untranslated. With the
+// value "parent", it takes the parent namespace for the first, unchecked.
 inline constexpr const char* kOwnIdsVariable = "ARCKFS_OWN_IDS";
 
 // A uid_map or a gid_map.
@@ -26,10 +28,17 @@ struct IdMap {
   uint32_t overflow = 65534;
 };
 
+// A process's user and group in the first namespace.
+struct OwnIds {
+  uint32_t uid;
+  uint32_t gid;
+};
+
 // Never changed and never freed, so any thread may keep a pointer to one.
 struct UserNamespace {
   // The calling process's. Null in the first namespace, where finding that out costs one stat().
-  static const UserNamespace* current();
+  // `before` is what the process was before it entered, if that is known.
+  static const UserNamespace* current(std::optional<OwnIds> before = std::nullopt);
 
   // A map is written once, at any time after the namespace is made.
   bool awaits_maps() const { return users.ranges.empty() || groups.ranges.empty(); }

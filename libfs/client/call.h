@@ -42,14 +42,22 @@ class Call {
         return result;
       }
       const int error = result < 0 ? static_cast<int>(result) : 0;
-      if (const int verdict = conclude_with_fresh_maps(error)) result = verdict;
+      if (const int verdict = conclude_with_fresh_user(error)) result = verdict;
       if (result != kRetry) return result;
     }
   }
 
   const arckfs_credentials& who() const {
-    return acting != nullptr ? *acting : client.credentials().of_this_thread();
+    if (acting != nullptr) return *acting;
+    const Credentials& credentials = client.credentials();
+    if (credentials.per_thread) [[unlikely]] {
+      judged_by_thread_ = true;
+    }
+    return credentials.of_this_thread();
   }
+  // Before a change to an adopted file's contents. Clears its set-ID bits where Linux would and the
+  // controller will not. Returns 0, kRetry or an error.
+  int clear_set_id_bits(Node& node);
   // For a user namespace that awaits its maps. If it has them now, the attempt must give kRetry.
   [[gnu::noinline]] bool maps_have_come();
   uint32_t allowed(const Node& node) const {
@@ -184,8 +192,9 @@ class Call {
   friend class Announcement;
   friend class LongRead;
 
-  [[gnu::noinline]] int conclude_with_fresh_maps(int error);
+  [[gnu::noinline]] int conclude_with_fresh_user(int error);
   int conclude(int error);
+  [[gnu::noinline]] bool verifier_knows_this_thread();
   [[gnu::noinline]] int renew_to_write(Node& node);
   [[gnu::noinline]] void commit_large_change();
   int fetch_pages(arckfs_grant_request lacking);
@@ -209,6 +218,9 @@ class Call {
   bool turned_away_ = false;
   bool evicted_ = false;
   bool user_changed_ = false;
+  mutable bool judged_by_thread_ = false;  // who() gave rights that other threads may not have
+  bool ids_refused_ = false;               // the controller cannot be told this thread's ids
+  uint8_t changes_of_user_ = 0;
   int surrenders_ = 0;
   int attempts_ = 0;
   std::unique_lock<std::mutex> scarcity_;
@@ -232,7 +244,8 @@ class Announcement {
     const bool open = grant_ != 0 && !call.client.changing_user.load();
     word_ = call.client.lease_word(ticket);
     call.announced_ = word_;
-    good_ = open && arckfs_honoured(word_, ticket) == ARCKFS_WRITE;
+    good_ = open && arckfs_honoured(word_, ticket) == ARCKFS_WRITE &&
+            (!call.judged_by_thread_ || call.verifier_knows_this_thread());
     if (open) [[likely]] {
       call.worker.pages.belong_to(grant_);
     } else {

@@ -76,7 +76,7 @@ Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
     return Failure{ENOMEM, "out of memory"};
   }
   Call call(*client);
-  errno = -client->identify(call);
+  errno = -client->identify(call, client->credentials());
   if (errno != 0 && client->pool.failed()) {
     return system_failure("the pool is stopped until its programs end, since a write to it failed");
   }
@@ -84,9 +84,11 @@ Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
   return client;
 }
 
-int Client::identify(Call& call) {
+int Client::identify(Call& call, const Credentials& who) {
   arckfs_request request = new_request(ARCKFS_OP_IDENTIFY);
-  request.group_key = group_key_;
+  // Clients of different users may all be user 0 to the controller, but share no trust group.
+  const uint64_t true_user = who.privileged && group_key_ != 0 ? who.effective_uid : 0;
+  request.group_key = group_key_ ^ true_user << ARCKFS_GROUP_BITS;
   arckfs_reply reply;
   if (const int error = call.request(request, reply)) return error;
   serial = reply.serial;
@@ -109,7 +111,8 @@ int Client::change_credentials(Call& call, std::unique_ptr<Credentials> fresh) {
     // After a failure the controller may know either user, so changes stay refused.
     changing_user = true;
     if (fresh->refusal() != nullptr) return -EPERM;
-    if (const int error = channel->introduce(fresh->introduced()) ? identify(call) : -ENOMEM) {
+    if (const int error =
+            channel->introduce(fresh->introduced()) ? identify(call, *fresh) : -ENOMEM) {
       return error;
     }
   }

@@ -203,7 +203,7 @@ class Client {
 
   Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials,
          uint64_t group_key, Protection key);
-  int identify(Call& call);
+  int identify(Call& call, const Credentials& who);
   Holder holder(const Worker& worker) const {
     return {(number_ + 1) << ARCKFS_WORKER_BITS | worker.number, channel.get()};
   }

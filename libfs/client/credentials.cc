@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@ namespace {
 constexpr uint32_t kSetIdCaps = 1 << CAP_SETUID | 1 << CAP_SETGID;
 
 constinit std::atomic<bool> threads_differ{false};
+constinit std::atomic<bool> a_thread_changed_alone{false};  // even the only one
 constinit std::atomic<uint64_t> last_credentials_serial{0};
 // Without a lock, which a fork could leave held.
 constinit std::array<std::atomic<uint32_t>, 2 + 64> known_ids{};
@@ -71,7 +73,7 @@ ThreadRights read_rights() {
   const uint32_t usual = user.effective == 0 ? ~0U : 0;
   rights.effective_caps = known ? caps[0].effective : usual;
   rights.permitted_caps = known ? caps[0].permitted : usual;
-  if (threads_differ || (rights.permitted_caps & kSetIdCaps) != 0 || user.can_change() ||
+  if (a_thread_changed_alone || (rights.permitted_caps & kSetIdCaps) != 0 || user.can_change() ||
       group.can_change()) {
     read_file_system_ids(rights);
   }
@@ -85,14 +87,24 @@ uint32_t outside_id(const UserNamespace* space, bool is_group, uint32_t inside) 
                                                         : outside;
 }
 
-arckfs_credentials acting_with(const Credentials& process, uint32_t uid, uint32_t gid,
-                               uint32_t caps) {
-  arckfs_credentials who{outside_id(process.space, false, uid),
-                         outside_id(process.space, true, gid),
-                         static_cast<uint32_t>(process.groups.size()), process.groups.data()};
-  who.unusual_caps = (caps & ARCKFS_ALL_CAPS) ^ arckfs_caps(&who);
-  who.maps = process.space != nullptr ? &process.space->maps : nullptr;
-  return who;
+Rights translate(const ThreadRights& thread, const UserNamespace* space,
+                 const std::vector<uint32_t>& groups) {
+  const auto acting_with = [&](uint32_t uid, uint32_t gid, uint32_t caps) {
+    arckfs_credentials who{outside_id(space, false, uid), outside_id(space, true, gid),
+                           static_cast<uint32_t>(groups.size()), groups.data()};
+    who.unusual_caps = (caps & ARCKFS_ALL_CAPS) ^ arckfs_caps(&who);
+    who.maps = space != nullptr ? &space->maps : nullptr;
+    return who;
+  };
+  const auto& [user, group, effective_caps, permitted_caps] = thread;
+  return {acting_with(user.file_system, group.file_system, effective_caps),
+          acting_with(user.real, group.real, user.real == 0 ? permitted_caps : 0),
+          outside_id(space, false, user.effective), outside_id(space, true, group.effective)};
+}
+
+void drop_capabilities(Rights& rights) {
+  rights.effective.unusual_caps ^= arckfs_caps(&rights.effective);
+  rights.real.unusual_caps = 0;
 }
 
 std::vector<uint32_t> read_groups(const UserNamespace* space) {
@@ -114,6 +126,30 @@ std::vector<uint32_t> read_groups(const UserNamespace* space) {
   return groups;
 }
 
+// A copy that is never freed, so that a thread's cache needs no destructor. Equal lists share one.
+const std::vector<uint32_t>& lasting_copy(std::vector<uint32_t> groups) {
+  struct List {
+    std::vector<uint32_t> groups;
+    const List* next;
+  };
+  static constinit std::atomic<const List*> lists{nullptr};
+  for (const List* list = lists; list != nullptr; list = list->next) {
+    if (list->groups == groups) return list->groups;
+  }
+  auto* const added = new List{std::move(groups), lists};
+  while (!lists.compare_exchange_weak(added->next, added)) continue;
+  return added->groups;
+}
+
+std::optional<OwnIds> last_known_user() {
+  if (known_id_count == 0) return std::nullopt;
+  return OwnIds{known_ids[0], known_ids[1]};
+}
+
+bool has_fsetid(const arckfs_credentials& who) {
+  return (arckfs_global_caps(&who) & ARCKFS_CAP_FSETID) != 0;
+}
+
 bool same_rights(const arckfs_credentials& one, const arckfs_credentials& other) {
   return one.uid == other.uid && one.gid == other.gid && one.unusual_caps == other.unusual_caps;
 }
@@ -122,62 +158,64 @@ bool same_rights(const arckfs_credentials& one, const arckfs_credentials& other)
 
 std::unique_ptr<Credentials> Credentials::of_process() {
   auto found = std::make_unique<Credentials>();
-  const UserNamespace* const space = found->space = UserNamespace::current();
-  const auto [user, group, effective_caps, permitted_caps] = read_rights();
+  const UserNamespace* const space = found->space = UserNamespace::current(last_known_user());
+  const ThreadRights thread = read_rights();
   found->serial = ++last_credentials_serial;
   found->groups = read_groups(space);
   std::ranges::sort(found->groups);  // a namespace's map can change their order
-  found->effective = acting_with(*found, user.file_system, group.file_system, effective_caps);
-  found->real = acting_with(*found, user.real, group.real, user.real == 0 ? permitted_caps : 0);
-  found->process_uid = outside_id(space, false, user.effective);
-  found->process_gid = outside_id(space, true, group.effective);
+  static_cast<Rights&>(*found) = translate(thread, space, found->groups);
 
-  if (user.file_system != user.effective || group.file_system != group.effective) {
-    expect_threads_to_differ();
+  // Nothing tells a linked program's client of setfsuid(), which always concerns one thread.
+  if (thread.user.file_system != thread.user.effective ||
+      thread.group.file_system != thread.group.effective) {
+    threads_differ = a_thread_changed_alone = true;
   }
-  const bool thread_may_have_caps =
-      threads_differ && (permitted_caps & (kSetIdCaps | ARCKFS_ALL_CAPS)) != 0;
-  found->privileged =
-      found->process_uid == 0 || (effective_caps & ARCKFS_ALL_CAPS) != 0 || thread_may_have_caps;
-  found->per_thread = found->privileged && threads_differ;
+  found->per_thread = threads_differ;
+  found->privileged = found->effective_uid == 0 || found->per_thread ||
+                      (thread.effective_caps & ARCKFS_ALL_CAPS) != 0;
 
   if (found->refusal() == nullptr) {
-    std::vector<uint32_t> ids{found->process_uid, found->process_gid};
+    std::vector<uint32_t> ids{found->effective_uid, found->effective_gid};
     ids.insert(ids.end(), found->groups.begin(), found->groups.end());
     set_last_known_ids(ids);
   }
   return found;
 }
 
-void Credentials::expect_threads_to_differ() { threads_differ = true; }
+void Credentials::expect_threads_to_differ() {
+  a_thread_changed_alone = true;
+  if (__libc_single_threaded == 0) threads_differ = true;
+}
 
 void Credentials::fit_to(std::string_view controller) {
-  if (controller != "kernel" || process_uid == 0) return;
-  privileged = per_thread = false;
-  effective.uid = process_uid;
-  effective.gid = process_gid;
-  effective.unusual_caps = real.unusual_caps = 0;
+  under_module = controller == "kernel";
+  if (!under_module || effective_uid == 0) return;
+  privileged = false;
+  drop_capabilities(*this);
 }
 
 // A thread that changes its rights has new Credentials made, and every thread then reads its own.
-const arckfs_credentials& Credentials::read_this_thread() const {
+const Rights& Credentials::read_this_thread() const {
   struct Cached {
     uint64_t serial = 0;
-    arckfs_credentials who{};
+    Rights rights;
   };
   static constinit thread_local Cached cached [[gnu::tls_model("initial-exec")]];
   if (cached.serial != serial) {
     const int error = errno;
-    const ThreadRights rights = read_rights();
-    cached = {serial, acting_with(*this, rights.user.file_system, rights.group.file_system,
-                                  rights.effective_caps)};
+    cached = {serial, translate(read_rights(), space, lasting_copy(read_groups(space)))};
+    if (under_module && cached.rights.effective_uid != 0) drop_capabilities(cached.rights);
     errno = error;
   }
-  return cached.who;
+  return cached.rights;
 }
 
+// A write lease that was granted under CAP_FSETID has left the file's set-ID bits.
 bool Credentials::introduced_as(const Credentials& other) const {
-  return same_rights(introduced(), other.introduced()) && groups == other.groups;
+  return effective_uid == other.effective_uid && effective_gid == other.effective_gid &&
+         groups == other.groups && privileged == other.privileged &&
+         per_thread == other.per_thread &&
+         (per_thread || has_fsetid(effective) == has_fsetid(other.effective));
 }
 
 bool Credentials::same_as(const Credentials& other) const {
@@ -185,7 +223,10 @@ bool Credentials::same_as(const Credentials& other) const {
          same_rights(effective, other.effective) && same_rights(real, other.real);
 }
 
-bool Credentials::is_set_id() const { return !same_rights(real, of_this_thread()); }
+bool Credentials::is_set_id() const {
+  const Rights& own = rights_of_this_thread();
+  return !same_rights(own.real, own.effective);
+}
 
 std::vector<uint32_t> last_known_ids() {
   return {known_ids.begin(), known_ids.begin() + known_id_count};

@@ -10,24 +10,35 @@
 
 namespace arckfs_internal {
 
-struct Credentials {
+// The ids that permissions go by. An id that is unknown is ARCKFS_NO_ID.
+struct Rights {
+  arckfs_credentials effective{};  // with the file-system ids
+  arckfs_credentials real{};       // for access()
+  uint32_t effective_uid = 0;
+  uint32_t effective_gid = 0;
+};
+
+// The inherited Rights are those of the thread that read them. They hold for every thread unless
+// `per_thread` is set.
+struct Credentials : Rights {
+  // Read from the calling thread.
   static std::unique_ptr<Credentials> of_process();
-  // Says that a thread has changed its file-system ids or capabilities, which are its own.
+  // Says that the calling thread is about to change its ids, groups or capabilities, and no other
+  // thread's.
   static void expect_threads_to_differ();
 
   // Gives up what that controller would take for forgery. The kernel module goes by the effective
   // ids, and gives privilege to user 0 alone.
   void fit_to(std::string_view controller);
 
-  const arckfs_credentials& of_this_thread() const {
-    return per_thread ? read_this_thread() : effective;
-  }
-  // What the controller is told. It knows nothing of capabilities, so a client that has any is
-  // user 0 to it, and applies the finer rules itself.
+  const Rights& rights_of_this_thread() const { return per_thread ? read_this_thread() : *this; }
+  const arckfs_credentials& of_this_thread() const { return rights_of_this_thread().effective; }
+  // What the controller is told. It knows nothing of capabilities or threads, so a privileged
+  // client is user 0 to it, and applies the finer rules itself.
   arckfs_credentials introduced() const {
-    return {privileged ? 0 : effective.uid, privileged ? process_gid : effective.gid,
-            effective.group_count, effective.groups};
+    return {privileged ? 0 : effective_uid, effective_gid, effective.group_count, effective.groups};
   }
+  // Whether leases that were granted to `other` may be used as they are.
   bool introduced_as(const Credentials& other) const;
   bool same_as(const Credentials& other) const;
   // Whether access() must judge by `real`.
@@ -39,17 +50,15 @@ struct Credentials {
   }
 
   bool per_thread = false;
+  // Set for user 0. In a hosted pool, also if it has a capability over files or is `per_thread`.
   bool privileged = false;
+  bool under_module = false;
   const UserNamespace* space = nullptr;  // null in the first
-  arckfs_credentials effective{};        // with the file-system ids; ARCKFS_NO_ID if unknown
-  arckfs_credentials real{};
-  uint32_t process_uid = 0;  // the effective ids proper
-  uint32_t process_gid = 0;
-  uint64_t serial = 0;  // no two in a process have the same
+  uint64_t serial = 0;                   // no two in a process have the same
   std::vector<uint32_t> groups;
 
  private:
-  [[gnu::noinline]] const arckfs_credentials& read_this_thread() const;
+  [[gnu::noinline]] const Rights& read_this_thread() const;
 };
 
 // A process keeps its ids when it enters a user namespace, but cannot see those that are not

@@ -57,7 +57,8 @@ int arckfs_access(arckfs_file* dir, const char* path, int mode, int flags) {
     if ((flags & ~(kPathFlags | AT_EACCESS)) != 0) return -EINVAL;
     Path walked(call, *dir, path);
     const Credentials& who = call.client.credentials();
-    if ((flags & AT_EACCESS) == 0 && who.is_set_id()) call.acting = &who.real;
+    if ((flags & AT_EACCESS) == 0 && who.is_set_id())
+      call.acting = &who.rights_of_this_thread().real;
     Node* file = nullptr;
     if (const int error = walked.to_file(flags & kPathFlags, file)) return error;
     if (const int error = call.need(*file, ARCKFS_READ)) return error;

@@ -1,8 +1,12 @@
 // User namespaces, file-system ids and capabilities. Each scene is played on the pool and on tmpfs.
 #include <arckfs/process.h>
 #include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -221,6 +225,115 @@ PRELOADED_TEST(Identity, FileSystemIdsBelongToTheirThread) {
   });
 }
 
+PRELOADED_TEST(Identity, IdsSetByBareCallsBelongToTheirThread) {
+  NEED_ROOT();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    const Event changed;
+    const Event tried;
+    const std::jthread other([&] {
+      require(syscall(SYS_setgroups, 1, &kCrew) == 0 &&
+                  syscall(SYS_setresgid, kUser, kUser, kUser) == 0 &&
+                  syscall(SYS_setresuid, kUser, kUser, kUser) == 0,
+              "changing user");
+      changed.set();
+      tried.wait();
+      transcript.try_rights("user's");
+    });
+    changed.wait();
+    transcript.note("root's access", access("root/secret", R_OK));
+    transcript.note("root's mkdir", mkdir("user/root's", 0700));
+    require(syscall(SYS_setresuid, -1, kStranger + 9, -1) == 0, "setresuid");
+    transcript.try_rights("another's");
+    tried.set();
+  });
+}
+
+PRELOADED_TEST(Identity, ThreadsOfTwoUsersWorkAtOnce) {
+  NEED_ROOT();
+  expect_as_on_tmpfs([](const Transcript& /*transcript*/) {
+    const auto work = [](uid_t user) {
+      require(syscall(SYS_setresuid, -1, user, -1) == 0, "setresuid");
+      for (int index = 0; index < 30; ++index) {
+        const std::string name = "sticky/" + std::to_string(user) + "-" + std::to_string(index);
+        EXPECT_WORKS(mkdir(name.c_str(), 0700));
+        if (index % 2 != 0) continue;
+        EXPECT_WORKS(rmdir(name.c_str()));
+      }
+    };
+    const std::jthread one(work, kUser);
+    const std::jthread other(work, kUser + 9);
+  });
+}
+
+// A process that is not root's, and whose threads can act as either of two users.
+void become_two_users() {
+  require(setresuid(kStranger, kUser, kUser) == 0, "setresuid");
+  prctl(PR_SET_DUMPABLE, 1);
+}
+
+PRELOADED_TEST(Identity, AnOrdinaryUsersFileSystemIdBelongsToItsThread) {
+  NEED_ROOT();
+  expect_as_on_tmpfs([](const Transcript& transcript) {
+    close(open("mine", O_CREAT | O_WRONLY, 0400));
+    require(chown("mine", kUser, kUser) == 0, "chown");
+    become_two_users();
+    std::jthread([&] {
+      setfsuid(kStranger);
+      transcript.note("read", open("mine", O_RDONLY));
+      if (in_kernel()) return;
+      transcript.note("mkdir", mkdir("stranger's", 0700));
+    }).join();
+    transcript.note("read", open("mine", O_RDONLY));
+    transcript.note("mkdir", mkdir("user's", 0700));
+  });
+}
+
+PRELOADED_TEST(Identity, TheModuleRefusesChangesByAnOrdinaryUsersFileSystemId) {
+  NEED_ROOT();
+  if (!in_kernel()) GTEST_SKIP() << "needs the module";
+  ASSERT_EQ(chmod(".", 0777), 0);
+  in_child([] {
+    become_two_users();
+    setfsuid(kStranger);
+    EXPECT_ERRNO(mkdir("d", 0700), EPERM);
+    setfsuid(kUser);
+    EXPECT_WORKS(mkdir("d", 0700));
+  });
+}
+
+PRELOADED_TEST(Identity, RootsWriteLeavesNoLeaseThatKeepsSetIdBits) {
+  NEED_ROOT();
+  for (const bool by_thread : {false, true}) {
+    std::filesystem::remove_all(on_host("scene"));
+    std::filesystem::remove_all(in_pool("scene"));
+    expect_as_on_tmpfs([&](const Transcript& transcript) {
+      const int file = open("set-id", O_WRONLY);
+      const auto write_without_privilege = [&](const std::function<void()>& first) {
+        keep_capabilities(1 << CAP_DAC_OVERRIDE);
+        first();
+        put(file, "x");
+      };
+      const auto write_as_root = [&] {
+        put(file, "root's");
+        transcript.describe("set-id");
+      };
+      if (!by_thread) {
+        write_as_root();
+        return write_without_privilege([] {});
+      }
+      const Event dropped;
+      const Event written;
+      const std::jthread other(write_without_privilege, [&] {
+        dropped.set();
+        written.wait();
+      });
+      dropped.wait();
+      write_as_root();
+      written.set();
+    });
+  }
+}
+
 PRELOADED_TEST(Identity, RootHasOnlyTheCapabilitiesThatItKeeps) {
   NEED_ROOT();
   expect_as_on_tmpfs([](const Transcript& transcript) {
@@ -261,6 +374,69 @@ TEST(Identity, ALinkedProgramTranslatesIdsBothWays) {
   });
   EXPECT_EQ(outside.stat("f").st_uid, kUser);
   EXPECT_EQ(outside.stat("f").st_gid, kCrew);
+}
+
+// Any filter keeps a client from probing its namespace.
+void install_harmless_filter() {
+  sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  const sock_fprog program{1, &allow};
+  require(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0, "seccomp");
+}
+
+std::string attach_error(const TempPool& pool) {
+  arckfs* fs = nullptr;
+  if (arckfs_attach(pool.path().c_str(), nullptr, &fs) != 0) return arckfs_attach_error();
+  arckfs_detach(fs);
+  return "";
+}
+
+TEST(Identity, ANamespaceThatCannotBeProbedNeedsOtherProofOfItsIds) {
+  NEED_USER_NAMESPACES();
+  const TempPool pool({.bytes = 64 * kMiB, .mode = 0666});
+  const Client outside(pool);
+  const auto in_namespaces = [&](std::initializer_list<uid_t> ids, const auto& step) {
+    in_child([&] {
+      become({kUser, kCrew, {}});
+      for (const uid_t inside : ids) enter_namespace_as(inside);
+      require(unshare(CLONE_NEWNS) == 0, "unshare");
+      install_harmless_filter();
+      step();
+    });
+  };
+  const auto mount_tmpfs = [] { require(mount("own", "/sys", "tmpfs", 0, nullptr) == 0, "mount"); };
+  in_namespaces({1234, 7}, [&] {
+    mount_tmpfs();
+    EXPECT_TRUE(attach_error(pool).find("cannot tell whether") != std::string::npos);
+  });
+  in_namespaces({7}, [&] {
+    mount_tmpfs();
+    Client(pool).create("confirmed");
+  });
+  in_namespaces({7}, [&] {
+    setenv("ARCKFS_OWN_IDS", "parent", 1);
+    Client(pool).create("vouched for");
+  });
+  for (const char* name : {"confirmed", "vouched for"}) EXPECT_EQ(outside.stat(name).st_uid, kUser);
+}
+
+TEST(Identity, ANamespacesRootSharesNoTrustGroupWithAnotherUser) {
+  NEED_USER_NAMESPACES();
+  const TempPool pool({.bytes = 64 * kMiB, .mode = 0666});
+  Client(pool).create("f").chmod("", 0666, AT_EMPTY_PATH).value();
+  in_child([&] {
+    become({0, kCrew, {}});
+    const Client root(pool, 0, "team");
+    const arck::File file = root.open("f");
+    write_at(file, 0, "new");
+    in_child([&] {
+      become({kUser, kCrew, {}});
+      enter_namespace_as(0);
+      const Client contained(pool, 0, "team");
+      const uint64_t before = contained.pool().status()->verifications;
+      EXPECT_EQ(contained.read("f"), "new");
+      EXPECT_GT(contained.pool().status()->verifications, before);
+    });
+  });
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 #include "libfs/preload/calls/identity.h"
 
 #include <sched.h>
+#include <unistd.h>
 
+#include <cstring>
 #include <mutex>
 
 #include "libfs/client/credentials.h"
@@ -59,6 +61,17 @@ long set_thread_rights(Call& call) {
   return set_credentials(call);
 }
 
+// libc's set*id() and setgroups() repeat the call in every thread. syscall() does not.
+long set_ids(Call& call) {
+  constexpr unsigned long kMostBytesOfSyscall = 64;
+  long caller = 0;
+  if (call.slot != nullptr) {
+    std::memcpy(&caller, static_cast<const char*>(call.slot) + SLOT_CALLER, sizeof(caller));
+  }
+  const unsigned long distance = caller - to_word(&syscall);
+  return distance < kMostBytesOfSyscall ? set_thread_rights(call) : set_credentials(call);
+}
+
 // The ids are noted first, since the new namespace may not map them.
 long enter_user_namespace(Call& call) {
   {
@@ -81,15 +94,15 @@ long join_namespaces(Call& call) {
 
 constexpr auto kIdentityRoutes = std::to_array<Route>({
     {SYS_umask, set_mask},
-    {SYS_setuid, set_credentials},
-    {SYS_setgid, set_credentials},
-    {SYS_setreuid, set_credentials},
-    {SYS_setregid, set_credentials},
-    {SYS_setresuid, set_credentials},
-    {SYS_setresgid, set_credentials},
+    {SYS_setuid, set_ids},
+    {SYS_setgid, set_ids},
+    {SYS_setreuid, set_ids},
+    {SYS_setregid, set_ids},
+    {SYS_setresuid, set_ids},
+    {SYS_setresgid, set_ids},
     {SYS_setfsuid, set_thread_rights},
     {SYS_setfsgid, set_thread_rights},
-    {SYS_setgroups, set_credentials},
+    {SYS_setgroups, set_ids},
     {SYS_capset, set_thread_rights},
     {SYS_unshare, leave_namespaces},
     {SYS_setns, join_namespaces},
