@@ -40,6 +40,19 @@ bool can_map_pages(arckfs* fs) {
   return client == nullptr || client->channel->facts().shows != Channel::Facts::kWholePool;
 }
 
+bool is_under_module(arckfs* fs) {
+  const Client* client = fs->client();
+  return client == nullptr || client->channel->facts().controller == std::string_view("kernel");
+}
+
+uid_t maker_of_files(arckfs* fs) {
+  Client* client = fs->client();
+  if (client == nullptr) return ARCKFS_NO_ID;
+  const arckfs_internal::Call call(*client);
+  const UserNamespace* const space = client->credentials().space;
+  return space != nullptr ? space->users.to_inside(call.who().uid) : call.who().uid;
+}
+
 std::string bookmark_of(const arckfs* fs) { return fs->connector->bookmark(); }
 
 CopyThreads* copy_threads_of(const arckfs* fs) {

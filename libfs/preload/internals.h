@@ -36,6 +36,12 @@ void mark_to_unlock_at_exec(arckfs_file* file, bool marked);
 // False on a hosted DAX device that can only be mapped in huge pages.
 bool can_map_pages(arckfs* fs);
 
+// Whether the kernel controller serves the pool, whose users then need not trust each other.
+bool is_under_module(arckfs* fs);
+
+// The owner of a file that this thread makes, as stat() shows it.
+uid_t maker_of_files(arckfs* fs);
+
 // What leads the next program to the same pool.
 std::string bookmark_of(const arckfs* fs);
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "libfs/client/spare_descriptors.h"
 #include "libfs/fields.h"
 #include "libfs/preload/internals.h"
 #include "libfs/preload/pool.h"
@@ -19,8 +20,11 @@ namespace {
 constexpr const char* kTwinDirectory = "/dev/shm/";
 constexpr std::string_view kTwinPrefix = ".arckfs-socket-";
 // The kernel reports the path that a socket was bound by, wherever its file goes next. So a twin
-// starts under the program's name for it, with this byte first and in place of each slash.
+// starts under the program's name for it, with this byte in place of each slash.
 constexpr char kSlashMark = '\x01';
+// A name of up to this length is bound as /proc/self/fd/N/, a mark and the name. A longer one needs
+// all of sun_path, and is bound as a relative path.
+constexpr size_t kLongestShortName = 80;
 
 std::string twin_path(arckfs_file* node) {
   std::string path = std::string(kTwinDirectory).append(kTwinPrefix);
@@ -63,6 +67,7 @@ void copy_access(arckfs_file* node, const std::string& twin) {
   struct stat own {};
   if (arckfs_fstat(node, &own) < 0) return;
   Audience audience;
+  if (is_under_module(pool.fs())) audience.close();
   audience.pass(own, S_IWOTH);
   // One that cannot be examined has no mode, and so lets nobody past.
   struct stat gate {};
@@ -93,17 +98,35 @@ int open_twin_of(arckfs_file* node, uid_t owner) {
   return -ECONNREFUSED;
 }
 
-// Nobody else can reach the twin in `nursery`, so it appears bound, and with its mode.
-long bind_in(long nursery, int socket, arckfs_file* node, std::string_view name) {
-  std::string path = magic_link(static_cast<int>(nursery)) + '/' + kSlashMark;
-  if (path.size() + name.size() < sizeof(sockaddr_un::sun_path) &&
-      name.find(kSlashMark) == name.npos) {
-    std::ranges::replace_copy(name, std::back_inserter(path), '/', kSlashMark);
-  }
+long bind_to_path(int socket, std::string_view path) {
   sockaddr_un address{AF_UNIX, {}};
-  path.copy(address.sun_path, path.size());
-  if (const long error = kernel(SYS_bind, socket, &address, sizeof(address)); error < 0)
-    return error;
+  path.copy(address.sun_path, sizeof(address.sun_path));
+  return kernel(SYS_bind, socket, &address, sizeof(address));
+}
+
+// The threads of a process share a working directory, so a helper process does it.
+long bind_relative_to(const std::string& directory, int socket, std::string_view name) {
+  long result = -ENAMETOOLONG;
+  run_in_helper(
+      [&] {
+        result = kernel(SYS_chdir, directory.c_str());
+        if (result == 0) result = bind_to_path(socket, name);
+      },
+      socket);
+  return result;
+}
+
+// Nobody else can reach the twin in `nursery`, so it appears bound, and with its mode.
+long bind_in(const std::string& nursery, long opened, int socket, arckfs_file* node,
+             std::string name) {
+  if (name.find(kSlashMark) != name.npos) return -EINVAL;
+  std::ranges::replace(name, '/', kSlashMark);
+  const bool is_short = name.size() <= kLongestShortName;
+  const std::string path =
+      magic_link(static_cast<int>(opened)) + '/' + (is_short ? kSlashMark + name : name);
+  const long error =
+      is_short ? bind_to_path(socket, path) : bind_relative_to(nursery, socket, name);
+  if (error < 0) return error;
   copy_access(node, path);
   if (kernel(SYS_rename, path.c_str(), twin_path(node).c_str()) == 0) return 0;
   kernel(SYS_unlink, path.c_str());
@@ -141,7 +164,8 @@ int bind_twin(int socket, arckfs_file* node, std::string_view name) {
   }
   kernel(SYS_chmod, path.c_str(), S_IRWXU);  // Whatever the umask.
   const long nursery = kernel(SYS_open, path.c_str(), O_PATH | O_CLOEXEC);
-  const long result = nursery < 0 ? nursery : bind_in(nursery, socket, node, name);
+  const long result =
+      nursery < 0 ? nursery : bind_in(path, nursery, socket, node, std::string(name));
   if (nursery >= 0) kernel(SYS_close, nursery);
   kernel(SYS_rmdir, path.c_str());
   return static_cast<int>(result);
@@ -180,17 +204,21 @@ void sweep_twins() {
   kernel(SYS_close, directory);
 }
 
-void restore_bound_name(sockaddr_un& address, socklen_t& bytes) {
+void restore_bound_name(sockaddr_storage& received, socklen_t& bytes) {
   constexpr socklen_t kStart = offsetof(sockaddr_un, sun_path);
-  if (bytes <= kStart || address.sun_family != AF_UNIX) return;
-  std::string_view path(address.sun_path, strnlen(address.sun_path, bytes - kStart));
+  if (bytes <= kStart || received.ss_family != AF_UNIX) return;
+  char* const start = reinterpret_cast<char*>(&received) + kStart;
+  std::string_view path(start, strnlen(start, sizeof(sockaddr_un::sun_path)));
   const size_t mark = path.find('/', kOwnDescriptors.size()) + 1;
-  if (!path.starts_with(kOwnDescriptors) || !path.substr(mark).starts_with(kSlashMark)) return;
-  path.remove_prefix(mark + 1);
-  char* end = address.sun_path;
+  if (path.starts_with(kOwnDescriptors) && path.substr(mark).starts_with(kSlashMark)) {
+    path.remove_prefix(mark + 1);
+  } else if (path.size() <= kLongestShortName || path.find('/') != path.npos) {
+    return;
+  }
+  char* end = start;
   for (const char byte : path) *end++ = byte == kSlashMark ? '/' : byte;
-  std::fill(end, address.sun_path + (bytes - kStart), '\0');
-  bytes = kStart + (path.empty() ? 0 : path.size() + 1);
+  *end = '\0';
+  bytes = kStart + path.size() + 1;
 }
 
 }  // namespace arckfs_internal::preload

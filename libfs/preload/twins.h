@@ -3,8 +3,9 @@
 // The kernel can bind a socket only to a file of its own, so a bound node has a twin: a socket file
 // in /dev/shm, named after the node's identity, and so unaffected by links and renames. The twin
 // has the node's owner, and a mode that admits nobody whom the node, a directory above it or the
-// pool's own file would keep out. The kernel enforces that, whatever a client runs. A twin with
-// another owner is an impostor, and is ignored.
+// pool's own file would keep out. The kernel enforces that, whatever a client runs. The mode
+// cannot follow later changes to those directories, so under the kernel controller it admits only
+// the owner. A twin with another owner is an impostor, and is ignored.
 //
 // The functions that take a node are called inside a Section.
 #pragma once
@@ -28,7 +29,8 @@ void remove_twin(arckfs_file* node);
 // Removes those of this user's twins, of any pool, whose sockets have been closed.
 void sweep_twins();
 
-// If the kernel gave the address of a twin, puts the name that was bound in its place.
-void restore_bound_name(sockaddr_un& address, socklen_t& bytes);
+// If the kernel gave the address of a twin, puts the name that was bound in its place. The bytes
+// after the address are zero.
+void restore_bound_name(sockaddr_storage& received, socklen_t& bytes);
 
 }  // namespace arckfs_internal::preload

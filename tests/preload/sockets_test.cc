@@ -1,4 +1,5 @@
 // Unix sockets in a pool that is not mounted.
+#include <sys/fsuid.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -18,7 +19,8 @@ constexpr uid_t kOtherUser = 61002;
 constexpr gid_t kTeam = 61003;
 
 struct Address {
-  explicit Address(const std::string& name = "") { name.copy(un.sun_path, sizeof(un.sun_path)); }
+  Address() = default;
+  explicit Address(const std::string& name) { name.copy(un.sun_path, sizeof(un.sun_path)); }
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&un); }
 
   sockaddr_un un{AF_UNIX, {}};
@@ -127,11 +129,79 @@ PRELOADED_TEST(Sockets, AnotherProcessTalksToOneAndLearnsItsName) {
   Address peer;
   EXPECT_EQ(get(accept(server, peer.get(), &peer.bytes), 9), "hello");
   EXPECT_STREQ(peer.un.sun_path, "./client");
+}
 
-  const std::string longest(sizeof(own.un.sun_path), 'x');
-  EXPECT_WORKS(getsockname(listen_at(longest), own.get(), &(own.bytes = sizeof(own.un))));
-  EXPECT_EQ(own.bytes, sizeof(sa_family_t));
-  EXPECT_EQ(answer_from(longest), "OK");
+// What calls that give an address put into a buffer of `room` bytes, and the length that they give.
+std::vector<std::string> reports_of(const std::string& name, socklen_t room) {
+  const int named = new_socket(SOCK_DGRAM);
+  require(bind_to(named, name) == 0 && connect_to(named, name) == 0, "bind");
+  std::vector<std::string> reports;
+  const auto note = [&](const auto& ask) {
+    std::string buffer(sizeof(sockaddr_storage), '?');
+    socklen_t bytes = room;
+    require(ask(reinterpret_cast<sockaddr*>(buffer.data()), bytes) >= 0, "asking for an address");
+    reports.push_back(buffer + std::to_string(bytes));
+  };
+  for (int sent = 0; sent < 3; ++sent) put(named, "x");
+  note([&](sockaddr* to, socklen_t& bytes) { return getsockname(named, to, &bytes); });
+  note([&](sockaddr* to, socklen_t& bytes) { return getpeername(named, to, &bytes); });
+  note([&](sockaddr* to, socklen_t& bytes) { return recvfrom(named, nullptr, 0, 0, to, &bytes); });
+  for (const bool several : {false, true}) {
+    note([&](sockaddr* to, socklen_t& bytes) {
+      mmsghdr each{{to, bytes, nullptr, 0, nullptr, 0, 0}, 0};
+      const long result =
+          several ? recvmmsg(named, &each, 1, 0, nullptr) : recvmsg(named, &each.msg_hdr, 0);
+      bytes = each.msg_hdr.msg_namelen;
+      return result;
+    });
+  }
+  close(named);
+  require(unlink(name.c_str()) == 0, "unlink");
+  return reports;
+}
+
+PRELOADED_TEST(Sockets, ANameOfAnyLengthIsReportedAsItWasBound) {
+  const TwinRemover remover;
+  for (const std::string& top : {in_pool("d"), on_host("d")}) fs::create_directory(top);
+  for (const size_t length : {3, 80, 81, 89, 107, 108}) {
+    for (const socklen_t room : {size_t{16}, sizeof(sockaddr_un), sizeof(sockaddr_storage)}) {
+      const std::string name = "d/" + std::string(length - 2, 'x');
+      fs::current_path(on_host(""));
+      const std::vector<std::string> expected = reports_of(name, room);
+      fs::current_path(in_pool(""));
+      EXPECT_EQ(reports_of(name, room), expected) << length << " bytes into " << room;
+    }
+  }
+  EXPECT_ERRNO(bind_to(new_socket(), "a\x01"), EINVAL);
+  EXPECT_FALSE(fs::exists("a\x01"));
+}
+
+PRELOADED_TEST(Sockets, OneCallReceivesEveryWaitingMessageWithItsSender) {
+  const TwinRemover remover;
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends.data()), 0);
+  ASSERT_EQ(bind_to(ends[0], "sender"), 0);
+  for (const int waiting : {16, 40}) {
+    for (int sent = 0; sent < waiting; ++sent) put(ends[0], "x");
+    std::array<Address, 50> senders;
+    std::array<mmsghdr, 50> messages{};
+    for (size_t index = 0; index < messages.size(); ++index) {
+      messages[index].msg_hdr.msg_name = senders[index].get();
+      messages[index].msg_hdr.msg_namelen = senders[index].bytes;
+    }
+    ASSERT_EQ(recvmmsg(ends[1], messages.data(), messages.size(), MSG_WAITFORONE, nullptr),
+              waiting);
+    EXPECT_STREQ(senders[waiting - 1].un.sun_path, "sender");
+  }
+}
+
+PRELOADED_TEST(Sockets, OneIsBoundForTheFileSystemUser) {
+  if (geteuid() != 0) GTEST_SKIP() << "changing user needs root";
+  const TwinRemover remover;
+  ASSERT_EQ(chmod(".", 0777), 0);
+  setfsuid(kServerUser);
+  EXPECT_WORKS(bind_to(new_socket(), "s"));
+  setfsuid(0);
 }
 
 PRELOADED_TEST(Sockets, EachWayOfSendingADatagramCanBeAnswered) {
@@ -237,6 +307,7 @@ void expect_answers(const User& user, const std::string& name, const std::string
 PRELOADED_TEST(Sockets, TheKernelKeepsOutWhomTheModesDo) {
   if (geteuid() != 0) GTEST_SKIP() << "changing user needs root";
   const TwinRemover remover;
+  const std::string to_others = in_kernel() ? "EACCES EACCES" : "OK OK";
   const User other{kOtherUser, kOtherUser, {}};
   const User member{kOtherUser, kOtherUser, {kTeam}};
   const char* pool = getenv("ARCKFS_POOL");
@@ -245,11 +316,11 @@ PRELOADED_TEST(Sockets, TheKernelKeepsOutWhomTheModesDo) {
   listen_at("d/s");
   expect_answers(other, "d/s", "EACCES EACCES");
   chmod("d/s", 0666);
-  expect_answers(other, "d/s", "OK OK");
+  expect_answers(other, "d/s", to_others);
   chown("d/s", 0, kTeam);
   chmod("d/s", 0660);
   expect_answers(other, "d/s", "EACCES EACCES");
-  expect_answers(member, "d/s", "OK OK");
+  expect_answers(member, "d/s", to_others);
   chown("d/s", kOtherUser, 0);
   expect_answers(other, "d/s", "OK OK");
   expect_answers({kServerUser, kTeam, {}}, "d/s", "EACCES EACCES");
@@ -260,7 +331,7 @@ PRELOADED_TEST(Sockets, TheKernelKeepsOutWhomTheModesDo) {
   chmod("d", 0750);
   listen_at("d/s");
   expect_answers(other, "d/s", "EACCES EACCES");
-  expect_answers(member, "d/s", "OK OK");
+  expect_answers(member, "d/s", to_others);
 
   unlink("d/s");
   chmod(pool, 0600);

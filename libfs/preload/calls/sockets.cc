@@ -4,9 +4,12 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <utility>
 
 #include "libfs/preload/calls/child_mask.h"
+#include "libfs/preload/internals.h"
 #include "libfs/preload/mount.h"
+#include "libfs/preload/pool.h"
 #include "libfs/preload/report.h"
 
 namespace arckfs_internal::preload {
@@ -89,7 +92,7 @@ int bind_at(const Place& place, int socket, std::string_view name) {
   int result = arckfs_mknod(place.directory, place.path, status.st_mode, 0);
   if (result < 0) return result == -EEXIST ? -EADDRINUSE : result;
   const FileRef node = find_socket(place, kNoFollow, status);
-  if (!node || status.st_uid != kernel(SYS_geteuid)) return -EADDRINUSE;  // It was replaced.
+  if (!node || status.st_uid != maker_of_files(pool.fs())) return -EADDRINUSE;  // It was replaced.
   uses_twins = true;
   result = bind_twin(socket, node.get(), name);
   if (result < 0) arckfs_unlink(place.directory, place.path, 0);
@@ -223,25 +226,63 @@ long send_messages(Call& call) {
   return sent;
 }
 
-// For a call that fills in an address. Any socket's peer may be bound in the pool.
-long with_bound_name(Call& call, bool blocks, void* address, socklen_t* bytes) {
-  if (!plausible(address) || !plausible(bytes)) return kPass;
-  const socklen_t room = *bytes;
+// Has a call that fills in an address do so here, since a twin's is longer than the name that it
+// stands for, and the program's buffer may have room only for that.
+class ReceivedAddress {
+ public:
+  void* get() { return &address_; }
+  // Gives the program the address, which took `given` bytes, as the kernel would.
+  void deliver(socklen_t given, void* to, socklen_t& room) {
+    restore_bound_name(address_, given);
+    std::memcpy(to, &address_, std::min<size_t>({room, given, sizeof(address_)}));
+    room = given;
+  }
+
+  // The same two steps for a message, of which the kernel is given a copy.
+  void redirect(msghdr& copy) {
+    copy.msg_name = get();
+    copy.msg_namelen = kBytes;
+  }
+  void deliver(const msghdr& copy, msghdr& message) {
+    deliver(copy.msg_namelen, message.msg_name, message.msg_namelen);
+    message.msg_controllen = copy.msg_controllen;
+    message.msg_flags = copy.msg_flags;
+  }
+
+  static constexpr socklen_t kBytes = sizeof(sockaddr_storage);
+
+ private:
+  sockaddr_storage address_{};
+};
+
+bool wants_address(const void* address, socklen_t room) {
+  return plausible(address) && static_cast<int>(room) >= 0;
+}
+
+// For a call that fills in the address at argument `index`. Any socket's peer may be bound in the
+// pool.
+long with_bound_name(Call& call, bool blocks, size_t index) {
+  socklen_t* const room = call[index + 1];
+  if (!plausible(room) || !wants_address(call[index], *room)) return kPass;
+  ReceivedAddress address;
+  socklen_t bytes = ReceivedAddress::kBytes;
   call.reported = true;
-  const long result = blocks ? wait_in_kernel(call) : call.to_kernel();
-  if (result >= 0 && *bytes <= room)
-    restore_bound_name(*static_cast<sockaddr_un*>(address), *bytes);
+  Call changed = call;
+  changed.arguments[index] = to_word(address.get());
+  changed.arguments[index + 1] = to_word(&bytes);
+  const long result = blocks ? wait_in_kernel(changed) : changed.to_kernel();
+  if (result >= 0) address.deliver(bytes, call[index], *room);
   return result;
 }
 
 long get_name(Call& call) {
   const long result = not_socket(call);
-  return result == kPass ? with_bound_name(call, false, call[1], call[2]) : result;
+  return result == kPass ? with_bound_name(call, false, 1) : result;
 }
 
 long receive_from(Call& call) {
   const long result = not_socket(call);
-  return result == kPass ? with_bound_name(call, true, call[4], call[5]) : result;
+  return result == kPass ? with_bound_name(call, true, 4) : result;
 }
 
 long take_descriptors(Call& call) {
@@ -251,15 +292,50 @@ long take_descriptors(Call& call) {
 
 long accept_peer(Call& call) {
   const long result = take_descriptors(call);
-  return result == kPass ? with_bound_name(call, true, call[1], call[2]) : result;
+  return result == kPass ? with_bound_name(call, true, 1) : result;
 }
 
 long receive_message(Call& call) {
   msghdr* message = call[1];
   if (!plausible(message)) return not_socket(call);
   const long result = message->msg_controllen != 0 ? take_descriptors(call) : not_socket(call);
-  return result == kPass ? with_bound_name(call, true, message->msg_name, &message->msg_namelen)
-                         : result;
+  if (result != kPass || !wants_address(message->msg_name, message->msg_namelen)) return result;
+  ReceivedAddress address;
+  msghdr changed = *message;
+  address.redirect(changed);
+  call.reported = true;
+  const long bytes =
+      wait_in_kernel({SYS_recvmsg, {call.arguments[0], to_word(&changed), call.arguments[2]}});
+  if (bytes >= 0) address.deliver(changed, *message);
+  return bytes;
+}
+
+bool wants_address(const mmsghdr& each) {
+  return wants_address(each.msg_hdr.msg_name, each.msg_hdr.msg_namelen);
+}
+
+// A batch's copies are on the stack, since the thread may be cancelled while it waits.
+constexpr size_t kMessagesPerBatch = 16;
+
+long receive_batch(Call call, std::span<mmsghdr> messages) {
+  std::array<ReceivedAddress, kMessagesPerBatch> addresses;
+  std::array<mmsghdr, kMessagesPerBatch> copies;
+  for (size_t index = 0; index < messages.size(); ++index) {
+    copies[index] = messages[index];
+    if (wants_address(messages[index])) addresses[index].redirect(copies[index].msg_hdr);
+  }
+  call.arguments[1] = to_word(copies.data());
+  call.arguments[2] = std::ssize(messages);
+  const long count = wait_in_kernel(call);
+  for (long index = 0; index < count; ++index) {
+    if (wants_address(messages[index])) {
+      addresses[index].deliver(copies[index].msg_hdr, messages[index].msg_hdr);
+      messages[index].msg_len = copies[index].msg_len;
+    } else {
+      messages[index] = copies[index];
+    }
+  }
+  return count;
 }
 
 long receive_messages(Call& call) {
@@ -267,21 +343,22 @@ long receive_messages(Call& call) {
     return result;
   }
   const std::span messages(static_cast<mmsghdr*>(call[1]), std::min<unsigned>(call[2], IOV_MAX));
-  const auto has_name = [](const mmsghdr& each) { return plausible(each.msg_hdr.msg_name); };
-  socklen_t room = ~socklen_t{0};  // the least that any has
-  for (const mmsghdr& each : messages) {
-    if (has_name(each)) room = std::min(room, each.msg_hdr.msg_namelen);
+  if (std::ranges::none_of(messages, [](const mmsghdr& each) { return wants_address(each); }) ||
+      socket_option(call[0], SO_DOMAIN) != AF_UNIX) {
+    return kPass;
   }
-  if (std::ranges::none_of(messages, has_name)) return kPass;
   call.reported = true;
-  const long count = wait_in_kernel(call);
-  for (mmsghdr& each : messages.first(std::max(count, 0L))) {
-    if (has_name(each) && each.msg_hdr.msg_namelen <= room) {
-      restore_bound_name(*static_cast<sockaddr_un*>(each.msg_hdr.msg_name),
-                         each.msg_hdr.msg_namelen);
-    }
+  const timespec* const time_left = call[4];  // which the kernel counts down
+  long received = 0;
+  for (std::span rest = messages; !rest.empty(); rest = messages.subspan(received)) {
+    const long count = receive_batch(call, rest.first(std::min(rest.size(), kMessagesPerBatch)));
+    if (count < 0) return received > 0 ? received : count;
+    received += count;
+    const bool timed_out = time_left != nullptr && time_left->tv_sec + time_left->tv_nsec == 0;
+    if (std::cmp_less(count, kMessagesPerBatch) || timed_out) break;
+    if ((call.integer(3) & MSG_WAITFORONE) != 0) call.arguments[3] |= MSG_DONTWAIT;
   }
-  return count;
+  return received;
 }
 
 constexpr auto kSocketRoutes = std::to_array<Route>({
