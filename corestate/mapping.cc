@@ -97,7 +97,8 @@ Status Mapping::place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kin
   const auto map = [&] {
     constexpr int kAccess = PROT_READ | PROT_WRITE;
     const auto from = static_cast<off_t>(offset);
-    // A reservation refuses this advice if it is locked. A whole pool is not, even where it may be.
+    // After mlockall(MCL_FUTURE) the kernel would read in and lock the whole pool. A reservation
+    // that is locked refuses this advice.
     const bool would_lock = madvise(base_ + at, kPageBytes, MADV_DONTNEED) != 0;
     const auto grow = [&] {
       struct stat info {};

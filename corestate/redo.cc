@@ -89,7 +89,8 @@ class ReplacedWord {
   bool begun_ = false;
 };
 
-// Finishing it could only undo stores that put back what was there before.
+// Whether the log has pairs, and no word shows any of its stores. The change can then be left out
+// whole, which also spares a store that has put back the very bytes that were there before.
 bool may_be_dropped(const Pool& pool, Words words) {
   bool has_pairs = false;
   const auto is_unseen = [&](const Store& store) {

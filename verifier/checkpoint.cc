@@ -60,6 +60,7 @@ int Verifier::checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mo
   if (!arckfs_has_free(&tables_, metadata.pages().size())) return -ENOSPC;
 
   Verdict verdict(tables_);
+  mapped_.note_writer(lease.inode);
   // Nothing can store through a mapping any more, so after this fsync has nothing to look for.
   if (const uint32_t& unflushed = tables_.inodes[lease.inode].unflushed;
       unflushed != 0 && (lease.terms & ARCKFS_TERM_MAPPED) == 0) {

@@ -305,12 +305,18 @@ struct arckfs_sync_request {
 	uint32_t scope;
 };
 
-/* Comes before pages of a mapped file are truncated or punched away, or allocated again. */
+/* What a writer is about to do to the space of a mapped file. */
+enum arckfs_cut_kind {
+	ARCKFS_CUT_TRUNCATE, /* free those of the pages that then lie past the end */
+	ARCKFS_CUT_PUNCH,    /* and those that then hold zeros */
+	ARCKFS_CUT_CANCEL, /* for fallocate(): the file keeps the pages, whatever was cut before */
+};
+
 struct arckfs_cut_request {
 	uint64_t ticket; /* of the write lease */
 	uint32_t first;	 /* pages, numbered in the file */
 	uint32_t end;
-	uint32_t allocates;
+	uint32_t kind;
 };
 
 enum arckfs_grant_purpose {
@@ -602,7 +608,7 @@ struct arckfs_reply {
 enum arckfs_order_kind {
 	/* For a file that nobody has a lease on. */
 	ARCKFS_ARRANGE, /* before it is mapped */
-	ARCKFS_TRIM,	/* once it is not: free those of these pages that read as a hole would */
+	ARCKFS_TRIM,	/* once it is not: free those of these pages that lie past its end */
 	/* Whoever has leases. */
 	ARCKFS_FIND_STORES, /* move the file's times if it has been stored to */
 	ARCKFS_WRITE_BACK,  /* make the stores to all files durable */
@@ -620,6 +626,7 @@ struct arckfs_map_order {
 	bool fill_holes;
 	bool may_move; /* nobody has it mapped yet */
 	bool is_mapped_writable;
+	bool and_zeros; /* to trim pages of zeros too */
 };
 
 /* What each keeps of the tables in its own memory, and so must tell the other. */

@@ -24,6 +24,8 @@ struct arckfs_cut {
 	uint32_t inode;
 	uint32_t first;
 	uint32_t end;
+	uint32_t kind;
+	uint32_t uid; /* whose limit it counts against */
 };
 
 /* State that must last as long as the clients do. The platform supplies it, at first zeroed. */

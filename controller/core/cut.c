@@ -30,19 +30,22 @@ static void add_cut(struct arckfs_core *core, const struct arckfs_cut *added)
 	struct arckfs_cut *const cuts = core->sharing->cuts;
 	const uint32_t used = cuts_used(core);
 	struct arckfs_cut *same = NULL;
-	uint32_t count = 0;
+	uint32_t of_file = 0;
+	uint32_t of_user = 0;
 
 	for (uint32_t i = 0; i < used; i++) {
-		if (!is_same_file(&cuts[i], added))
+		of_user += core->policy.enforcing && added->uid && cuts[i].uid == added->uid;
+		if (!is_same_file(&cuts[i], added) || cuts[i].kind != added->kind)
 			continue;
 		same = &cuts[i];
-		if (++count == MAX_CUTS_OF_FILE ||
+		if (++of_file == MAX_CUTS_OF_FILE ||
 		    (same->first <= added->end && added->first <= same->end)) {
 			widen(same, added);
 			return;
 		}
 	}
-	if (used < ARCKFS_MAX_CUTS && arckfs_back(&cuts[used], sizeof(*cuts))) {
+	if (used < ARCKFS_MAX_CUTS && of_user < MAX_CUTS_OF_USER &&
+	    arckfs_back(&cuts[used], sizeof(*cuts))) {
 		cuts[used] = *added;
 		STORE_ONCE(core->sharing->cuts_used, used + 1);
 	} else if (same) {
@@ -74,48 +77,64 @@ int arckfs_serve_cut(struct arckfs_core *core, const struct asker *asker,
 		     const struct arckfs_cut_request *request)
 {
 	const struct lease *lease = arckfs_lease_by_ticket(asker->client, request->ticket);
-	struct arckfs_cut cut = {.first = request->first, .end = request->end};
+	struct arckfs_cut cut = {
+		.first = request->first, .end = request->end, .kind = request->kind};
 
-	if (cut.first >= cut.end)
+	if (cut.first >= cut.end || cut.kind > ARCKFS_CUT_CANCEL)
 		return -EINVAL;
 	if (!lease || lease->mode != ARCKFS_WRITE || !(lease->terms & ARCKFS_TERM_MAPPED))
 		return -EAGAIN;
 	cut.inode = lease->inode;
 	cut.generation = core->tables->inodes[lease->inode].generation;
-	if (request->allocates)
+	cut.uid = arckfs_uid_of(asker->client);
+	if (cut.kind == ARCKFS_CUT_CANCEL)
 		take_from_cuts(core, &cut);
 	else
 		add_cut(core, &cut);
 	return 0;
 }
 
-/* Returns whether nothing is left to do about the cut. */
-static bool carry_out_cut(struct arckfs_core *core, const struct arckfs_cut cut)
+bool arckfs_has_cuts_due(struct arckfs_core *core, uint32_t inode)
 {
-	const struct arckfs_inode_record *record = arckfs_inode(core->tables, cut.inode);
-	const struct arckfs_map_order order = {
-		.kind = ARCKFS_TRIM, .inode = cut.inode, .pages = {cut.first, cut.end - cut.first}};
+	for (uint32_t i = 0; i < cuts_used(core); i++)
+		if (core->sharing->cuts[i].inode == inode)
+			return !arckfs_is_mapped(core, inode);
+	return false;
+}
 
-	if (!record || record->generation != cut.generation || !arckfs_is_regular(record->mode) ||
-	    cut.first >= cut.end)
-		return true;
-	/* The end of a lease may bring a snapshot to light, so that is asked twice. */
-	if (arckfs_is_mapped(core, cut.inode) || arckfs_snapshots_of(core, cut.inode).count ||
-	    !arckfs_try_to_clear(core, cut.inode) || arckfs_snapshots_of(core, cut.inode).count)
-		return false;
-	return arckfs_verifier_map(core->platform, &order) != ARCKFS_WAIT;
+/* Nobody has the file mapped, or has a lease on it. */
+int arckfs_carry_out_cuts(struct arckfs_core *core, uint32_t inode)
+{
+	const struct arckfs_inode_record *record = arckfs_inode(core->tables, inode);
+	struct arckfs_cut *const cuts = core->sharing->cuts;
+	struct arckfs_map_order order = {.kind = ARCKFS_TRIM, .inode = inode};
+	uint32_t used = cuts_used(core);
+
+	order.snapshots = arckfs_snapshots_of(core, inode);
+	for (uint32_t i = used; i--;) {
+		const struct arckfs_cut cut = cuts[i];
+
+		if (cut.inode != inode)
+			continue;
+		order.pages = (struct arckfs_extent){cut.first, cut.end - cut.first};
+		order.and_zeros = cut.kind == ARCKFS_CUT_PUNCH;
+		if (record && record->generation == cut.generation &&
+		    arckfs_is_regular(record->mode) && cut.first < cut.end &&
+		    arckfs_verifier_map(core->platform, &order) == ARCKFS_WAIT)
+			return ARCKFS_WAIT;
+		cuts[i] = cuts[--used];
+		STORE_ONCE(core->sharing->cuts_used, used);
+	}
+	return 0;
 }
 
 /* What cannot be done now is tried again later. */
 void arckfs_free_cut_pages(struct arckfs_core *core)
 {
-	struct arckfs_cut *const cuts = core->sharing->cuts;
-	uint32_t used = cuts_used(core);
+	for (uint32_t i = cuts_used(core); i; i = arckfs_min(i - 1, cuts_used(core))) {
+		const uint32_t inode = core->sharing->cuts[i - 1].inode;
 
-	for (uint32_t i = used; i--;) {
-		if (!carry_out_cut(core, cuts[i]))
-			continue;
-		cuts[i] = cuts[--used];
-		STORE_ONCE(core->sharing->cuts_used, used);
+		if (!arckfs_is_mapped(core, inode) && arckfs_try_to_clear(core, inode))
+			arckfs_carry_out_cuts(core, inode);
 	}
 }

@@ -16,6 +16,7 @@ enum {
 	MAX_WAITERS = 1024,	   /* for locks */
 	MAX_FAILED_ADOPTIONS = 16, /* at a time; an honest client has none */
 	MAX_CUTS_OF_FILE = 256,	   /* past that, one grows to cover the next */
+	MAX_CUTS_OF_USER = 2048,   /* but root, under a controller that enforces */
 	BATCH = 256,		   /* records that the core itself commits at once */
 	NO_RECORD = 0x7fffffff,
 };
@@ -43,9 +44,10 @@ struct lease {
 	bool blind;
 	uint8_t terms;
 	bool regular;
-	bool settled; /* it was last asked for as such */
-	bool exposed; /* ARCKFS_EXPOSED */
-	int64_t stamp_ns;
+	bool settled;	     /* it was last asked for as such */
+	bool exposed;	     /* ARCKFS_EXPOSED */
+	int64_t stamp_ns;    /* the change time that its client listed, or zero */
+	uint64_t claimed_ns; /* when it stopped being a plain read lease */
 
 	bool recalled;
 	uint32_t members;
@@ -358,6 +360,8 @@ int arckfs_serve_sync(struct arckfs_core *core, const struct asker *asker,
 /* cut.c */
 int arckfs_serve_cut(struct arckfs_core *core, const struct asker *asker,
 		     const struct arckfs_cut_request *request);
+bool arckfs_has_cuts_due(struct arckfs_core *core, uint32_t inode);
+int arckfs_carry_out_cuts(struct arckfs_core *core, uint32_t inode);
 void arckfs_free_cut_pages(struct arckfs_core *core);
 
 /* stamp.c */

@@ -105,7 +105,8 @@ static uint16_t terms_for(struct arckfs_core *core, const struct lease *lease, b
 
 	if (!lease->regular)
 		return 0;
-	if (arckfs_is_mapped(core, lease->inode))
+	/* If cuts are due, the last mapping has ended only while this lease was being granted. */
+	if (arckfs_is_mapped(core, lease->inode) || arckfs_has_cuts_due(core, lease->inode))
 		return ARCKFS_TERM_MAPPED | joint;
 	return arckfs_snapshots_of(core, lease->inode).count ? ARCKFS_TERM_FROZEN : joint;
 }
@@ -183,8 +184,10 @@ static int grant(struct arckfs_core *core, struct client *client, uint32_t inode
 	lease->exposed = lease->terms & ARCKFS_TERM_MAPPED &&
 			 arckfs_is_mapped_writable(core, inode, lease->joint ? NULL : client);
 	put_in_reach(core, lease);
-	if (mode != ARCKFS_READ && !lease->leader)
+	if (mode != ARCKFS_READ && !lease->leader) {
+		lease->claimed_ns = arckfs_now_ns();
 		arckfs_enter_set(lease, leader);
+	}
 	if (joined)
 		arckfs_join_sets(core, joined, lease);
 	arckfs_publish(lease);
@@ -273,6 +276,8 @@ static int take_turn(struct arckfs_core *core, const struct asker *asker,
 	const struct arckfs_inode_record *record = &core->tables->inodes[inode];
 	const uint64_t generation = record->generation;
 	struct lease *held = arckfs_lease_of(core, client, inode);
+	/* They must not take what the new writer allocates, which it will not report. */
+	const bool cuts_first = mode == ARCKFS_WRITE && arckfs_has_cuts_due(core, inode);
 	struct lease *joined = NULL;
 	int error;
 
@@ -295,10 +300,11 @@ static int take_turn(struct arckfs_core *core, const struct asker *asker,
 	}
 	/* The client keeps what it has cached under its lease, so a new mode needs a new lease. */
 	held = arckfs_lease_of(core, client, inode);
-	if (!is_live(held) || mode_after != record->mode || held->joint ||
+	if (!is_live(held) || mode_after != record->mode || held->joint || cuts_first ||
 	    (request->settled && held->leader))
 		held = NULL;
-	if (arckfs_clear_file(core, inode, held, mode != ARCKFS_READ, asker))
+	if (arckfs_clear_file(core, inode, held, mode != ARCKFS_READ, asker) ||
+	    (cuts_first && arckfs_carry_out_cuts(core, inode)))
 		return ARCKFS_WAIT;
 	/* Settling others can have recalled the client's own lease on the file. */
 	held = arckfs_lease_of(core, client, inode);

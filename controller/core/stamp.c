@@ -6,6 +6,9 @@
  */
 #include "controller/core/internal.h"
 
+/* Files are stamped by a coarse clock. This is two of its longest ticks. */
+#define CLOCK_TICKS_NS 20000000
+
 /* Moves the lease's stamp, if it has one, out of the control area. */
 void arckfs_take_stamp(const struct arckfs_core *core, struct lease *lease)
 {
@@ -36,9 +39,22 @@ void arckfs_take_stamps(const struct arckfs_core *core, const struct client *cli
 }
 
 /*
- * The set has just settled. Anyone can claim a file, so only its owner may move the time further
- * than the verifier has, as after a rename that was undone.
+ * Anyone can claim a file, and list any time. So unless the client owns the file, the time must lie
+ * between the claim and the change time that the file has now.
  */
+static bool is_believable(const struct arckfs_core *core, const struct lease *lease)
+{
+	const struct arckfs_inode_record *record = &core->tables->inodes[lease->inode];
+
+	if (!core->policy.enforcing ||
+	    arckfs_acts_as(&lease->client->identity.credentials, record->uid))
+		return true;
+	return lease->stamp_ns < record->ctime_ns &&
+	       (uint64_t)record->ctime_ns - lease->stamp_ns <=
+		       arckfs_now_ns() - lease->claimed_ns + CLOCK_TICKS_NS;
+}
+
+/* The set has just settled. */
 void arckfs_apply_stamps(struct arckfs_core *core, const struct lease *leader)
 {
 	struct arckfs_journal_record *end = core->records;
@@ -48,8 +64,7 @@ void arckfs_apply_stamps(struct arckfs_core *core, const struct lease *leader)
 		const struct arckfs_inode_record *record = &core->tables->inodes[lease->inode];
 
 		if (lease->stamp_ns && lease->stamp_ns != record->ctime_ns &&
-		    (lease->stamp_ns < record->ctime_ns || !core->policy.enforcing ||
-		     arckfs_uid_of(lease->client) == record->uid || !arckfs_uid_of(lease->client)))
+		    is_believable(core, lease))
 			end = arckfs_store_records(core->tables, end, &record->ctime_ns,
 						   &lease->stamp_ns, sizeof(lease->stamp_ns));
 		lease = lease->ring;

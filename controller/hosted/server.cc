@@ -34,7 +34,7 @@ void drain(uint64_t (&words)[kWords], Visit visit) {
 
 // With the announcements and the lists of open files gone, nothing can safely be settled or freed.
 [[noreturn]] void leave_at_once() {
-  syslog(LOG_ERR, "%s", kTruncatedControl);
+  syslog(LOG_ERR, "the shared memory has been truncated, or /dev/shm is full");
   _exit(EXIT_FAILURE);
 }
 

@@ -77,7 +77,8 @@ struct alignas(ARCKFS_PAGE_BYTES) Header {
   }
 };
 
-// The trust group of a number has nothing to do with the client of that number.
+// Place N holds the area of client N and, unrelated to it, the locks of trust group N. So the file
+// need only be as long as the number of clients demands.
 struct ControlPlace {
   Area area;
   alignas(ARCKFS_PAGE_BYTES) arckfs_group group;

@@ -130,7 +130,8 @@ class HostedChannel : public Channel {
     return true;
   }
 
-  // Another thread may still be looking at that of an earlier group.
+  // A change of user is a change of group. The old one stays mapped, since a thread may be using
+  // it.
   arckfs_group* group(uint32_t number) override {
     if (!groups_.contains(number)) {
       Result<Mapping> memory = header_->further_on(group_offset(number), sizeof(arckfs_group));

@@ -1,6 +1,7 @@
 #include "libfs/client/spare_descriptors.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -19,6 +20,10 @@ bool run_in_helper(const std::function<void()>& step, int kept) {
     const int first = STDERR_FILENO + 1;
     if (kept > first) close_range(first, kept - 1, 0);
     close_range(std::max(first, kept + 1), UINT_MAX, 0);
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
     step();
     return 0;
   };

@@ -8,8 +8,8 @@
 namespace arckfs_internal {
 
 // Runs step() in a helper process, while the caller waits. The helper shares the caller's memory,
-// and has its own copies of the umask and of descriptors 0 to 2 and `kept`. False if none could
-// start.
+// and has its own copies of the limits, of the umask, and of descriptors 0 to 2 and `kept`. False
+// if none could start.
 bool run_in_helper(const std::function<void()>& step, int kept = -1);
 
 // Returns step(), which is run again by a helper if it fails with EMFILE. So it must leave behind

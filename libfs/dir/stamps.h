@@ -25,7 +25,8 @@ inline int reserve_stamp(Call& call, const Node& file) {
   const std::atomic_ref entry(control.stamps[index].ticket);
   uint64_t holder = 0;
   if (entry.compare_exchange_strong(holder, ticket) || holder == ticket) return 0;
-  // Settling frees the entry, unless its lease had ended before it was reserved.
+  // Another file has the entry, and settling that file frees it. If the entry is still taken
+  // afterwards, it was reserved for a lease that had ended already, and means nothing.
   const int error = call.commit(holder);
   if (entry.load() == holder) store_once(control.stamps[index].time_ns, 0);
   entry.compare_exchange_strong(holder, 0);

@@ -39,13 +39,15 @@ int find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
 
 int tell_of_cut(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to, Space space) {
   arckfs_request request = new_request(ARCKFS_OP_CUT);
-  const auto pages = [&](PageIndex first, PageIndex end) {
-    request.cut = {ticket, low_half(first), low_half(end), space == Space::kAllocates ? 1U : 0U};
+  const auto pages = [&](arckfs_cut_kind kind, PageIndex first, PageIndex end) {
+    request.cut = {ticket, low_half(first), low_half(end), kind};
   };
-  if (space == Space::kAllocates) pages(from / kPageBytes, divide_up(to, kPageBytes));
-  if (space == Space::kPunches) pages(divide_up(from, kPageBytes), to / kPageBytes);
-  if (space == Space::kResizes && to <= size_of(call.client.inode_page(node))) {
-    pages(divide_up(to, kPageBytes), kMaxFilePages);
+  if (space == Space::kAllocates) {
+    pages(ARCKFS_CUT_CANCEL, from / kPageBytes, divide_up(to, kPageBytes));
+  } else if (space == Space::kPunches) {
+    pages(ARCKFS_CUT_PUNCH, divide_up(from, kPageBytes), to / kPageBytes);
+  } else if (to <= size_of(call.client.inode_page(node))) {
+    pages(ARCKFS_CUT_TRUNCATE, divide_up(to, kPageBytes), kMaxFilePages);
   }
   return request.cut.first < request.cut.end ? call.ask_verifier(request) : 0;
 }

@@ -5,6 +5,9 @@
 namespace arckfs_internal {
 namespace {
 
+// In an exposed file the log holds what is punched, so a longer punch takes several changes.
+constexpr size_t kMostPagesExposed = 64;
+
 struct Ragged {
   uint64_t from;
   uint64_t to;
@@ -31,9 +34,10 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
     if (file.frozen && !thaw(call, node, file.ticket, end.from, end.to)) return kRetry;
     if (!write.survey(end.from, end.to)) return -EIO;
   }
-  write.expect_stores(2 * whole.size());
-  if (call.is_exposed())
-    write.expect_stores(Change::stores_for(4 * whole.size(), whole.size() * kPageBytes));
+  const size_t at_once =
+      call.is_exposed() ? std::min(whole.size(), kMostPagesExposed) : whole.size();
+  write.expect_stores(2 * at_once);
+  if (call.is_exposed()) write.expect_stores_in_place(at_once, at_once * kPageBytes);
   if (!write.has_pages()) return kRetry;
 
   for (const Ragged end : ends) {
@@ -43,7 +47,9 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
     write.stage(zeros, end.from);
   }
   std::vector<uint64_t> freed;
-  for (arckfs_entry* entry : whole) {
+  for (size_t i = 0; i < whole.size(); ++i) {
+    arckfs_entry* const entry = whole[i];
+    if (i != 0 && i % at_once == 0) write.commit();
     if (call.is_mapped() && load_once(entry->pages) != ARCKFS_LOST_PAGE) {
       const DataPage page(call.pool, *entry);
       if (!page.damaged()) write.store_in_place(page.home, nullptr, kPageBytes);

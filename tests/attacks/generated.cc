@@ -187,7 +187,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
   } else if (request.op == ARCKFS_OP_SYNC) {
     request.sync = {handle(), small(ARCKFS_SYNC_POOL + 2)};
   } else if (request.op == ARCKFS_OP_CUT) {
-    request.cut = {ticket(), small(4), small(300), small(2)};
+    request.cut = {ticket(), small(4), small(300), small(ARCKFS_CUT_CANCEL + 2)};
   } else if (request.op == ARCKFS_OP_CALL) {
     request.call.kind = small(ARCKFS_CALL_FIRST_LINK + 2);
     request.call.owner = pick(choose, std::array{kVictim, kAttacker}) * join_halves(1, 1);

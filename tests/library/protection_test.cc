@@ -246,10 +246,10 @@ TEST_F(Protected, ThereIsNoWayInBesideABuffer) {
   EXPECT_EQ(try_store(stale), SIGSEGV);
 
   const arck::Buffer held = buffer_of(client, 0, "held");
-  EXPECT_EQ(try_store(held.data() + 4096), SIGSEGV);
   const std::vector<char*> pages = pages_with(pool.path(), patched);
   EXPECT_FALSE(pages.empty());
   for (char* const wild : pages) EXPECT_EQ(try_store(wild), SIGSEGV);
+  EXPECT_EQ(try_store(held.data() + 4096), SIGSEGV);
   EXPECT_TRUE(contents(target) == patched);
 }
 

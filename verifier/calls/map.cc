@@ -57,11 +57,11 @@ class Arrangement {
                      const uint64_t page = entry.pages;
                      if (shadow_of(page) != 0 || !is_index(pool_.page_of(&entry)) ||
                          !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, page) ||
-                         (index < size && !is_zero(page))) {
+                         (index < size && !(order_.and_zeros && is_zero(page)))) {
                        return true;
                      }
                      verdict_.store(entry.pages, 0);
-                     verdict_.free(page);
+                     lose(page, is_frozen(page));
                      if (++freed == ARCKFS_LEAF_ENTRIES) commit();
                      return true;
                    });
@@ -96,7 +96,11 @@ class Arrangement {
     verdict_.own(page, ARCKFS_DATA, order_.inode);
     if (old == 0) return;
     verdict_.copy(page, old);
-    frozen ? verdict_.own(old, ARCKFS_RETIRED, order_.inode) : verdict_.free(old);
+    lose(old, frozen);
+  }
+
+  void lose(PageNumber page, bool frozen) {
+    frozen ? verdict_.own(page, ARCKFS_RETIRED, order_.inode) : verdict_.free(page);
   }
 
   int arrange(PageIndex index, PageIndex end, Move move, bool fill) {
@@ -214,7 +218,8 @@ int Verifier::map(const arckfs_map_order& order) {
       Arrangement arrangement(pool_, tables_, order);
       // First, since an upcall counts as done once it has committed anything.
       if (order.writable)
-        arrangement.note_writable(mapped_.watch(order.inode, order.is_mapped_writable));
+        arrangement.note_writable(
+            mapped_.must_touch_at_mapping(order.inode, order.is_mapped_writable));
       return arrangement.carry_out();
   }
 }

@@ -10,13 +10,15 @@ namespace {
 // Everyone waits while a file is read, so the commoner the occasion, the smaller the file.
 constexpr uint32_t kMostPagesAtEachSync = (1 << 20) / kPageBytes;
 constexpr uint32_t kMostPagesAtMapping = (16 << 20) / kPageBytes;
-constexpr uint32_t kMostPagesAtSetting = (1 << 30) / kPageBytes;
+constexpr uint32_t kMostPagesEver = (256 << 20) / kPageBytes;
+constexpr uint32_t kMostReadings = 8;  // of a file that is too large to read at each sync
 
 }  // namespace
 
-// A hole and a page of zeros count the same. A writer may be changing the index meanwhile.
+// A hole and a page of zeros count the same.
 std::optional<uint64_t> MappedStores::digest_of(InodeNumber inode, uint32_t most_pages) const {
-  if (tables_.inodes[inode].data_pages > most_pages) return {};
+  if (tables_.inodes[inode].data_pages > most_pages || arckfs_checkpoint_of(&tables_, inode) != 0)
+    return {};
   static const uint64_t of_zeros = hash_name(std::string(kPageBytes, '\0'));
   uint64_t digest = 0;
   uint64_t left = 2 * uint64_t{most_pages};
@@ -34,7 +36,7 @@ std::optional<uint64_t> MappedStores::digest_of(InodeNumber inode, uint32_t most
   return left != 0 ? std::optional(digest) : std::nullopt;
 }
 
-bool MappedStores::watch(InodeNumber inode, bool is_mapped_writable) {
+bool MappedStores::must_touch_at_mapping(InodeNumber inode, bool is_mapped_writable) {
   const auto [at, is_new] = files_.try_emplace(inode);
   File& file = at->second;
   if (!is_new && file.mapped) return !file.digest;
@@ -49,9 +51,10 @@ void MappedStores::update_times(InodeNumber inode, bool is_mapped_writable) {
   if (!file.mapped) return;
   const bool is_small = tables_.inodes[inode].data_pages <= kMostPagesAtEachSync;
   const std::optional<uint64_t> now =
-      file.digest || is_small ? digest_of(inode, kMostPagesAtSetting) : std::nullopt;
+      file.digest || is_small ? digest_of(inode, kMostPagesEver) : std::nullopt;
   const bool changed = !file.digest || now != file.digest;
-  file = {is_mapped_writable, !changed || is_small ? now : std::nullopt};
+  const bool goes_on = is_small || (!changed && file.readings + 1 < kMostReadings);
+  file = {is_mapped_writable, goes_on ? now : std::nullopt, file.readings + 1};
   if (!changed) return;
 
   const arckfs_inode_head& head = pool_.at<arckfs_inode_page>(inode).head;
@@ -65,8 +68,12 @@ void MappedStores::update_times(InodeNumber inode, bool is_mapped_writable) {
 void MappedStores::note_time_set(InodeNumber inode) {
   const auto at = files_.find(inode);
   if (at != files_.end() && at->second.mapped) {
-    at->second.digest = digest_of(inode, kMostPagesAtSetting);
+    at->second = {true, digest_of(inode, kMostPagesEver)};
   }
+}
+
+void MappedStores::note_writer(InodeNumber inode) {
+  if (const auto at = files_.find(inode); at != files_.end()) at->second.digest.reset();
 }
 
 // They lie in the first line of each file that has a writer, and of each that is still new.

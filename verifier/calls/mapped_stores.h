@@ -17,12 +17,15 @@ class MappedStores {
  public:
   MappedStores(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables) {}
 
-  // The file is about to be mapped writable. Returns whether it must count as changed now.
-  bool watch(InodeNumber inode, bool is_mapped_writable);
+  // The file is about to be mapped writable. Starts watching it, and returns whether its times must
+  // move at once, because stores cannot be told from then on, or may have been missed.
+  bool must_touch_at_mapping(InodeNumber inode, bool is_mapped_writable);
   // Moves the file's times if it has been stored to since they were last right.
   void update_times(InodeNumber inode, bool is_mapped_writable);
   // The modification time has just been set, so earlier stores must not move it.
   void note_time_set(InodeNumber inode);
+  // The file is getting a write lease. A store may then put back just what a write has replaced.
+  void note_writer(InodeNumber inode);
   // The file is gone, or is neither mapped nor waiting to be written back.
   void forget(InodeNumber inode) { files_.erase(inode); }
 
@@ -33,11 +36,12 @@ class MappedStores {
 
  private:
   struct File {
-    bool mapped = true;
+    bool mapped = true;  // writable; or it may be, for all that this verifier knows
     std::optional<uint64_t> digest;
+    uint32_t readings = 0;  // in vain, since the digest was taken
   };
 
-  // Nothing if the file has more than that many pages.
+  // Nothing if the file has more than that many pages, or has a writer.
   std::optional<uint64_t> digest_of(InodeNumber inode, uint32_t most_pages) const;
   void write_back_times();
 

@@ -132,7 +132,7 @@ class Vandal {
       request.cut.ticket = ticket();
       request.cut.first = small(9);
       request.cut.end = small(9);
-      request.cut.allocates = small(2);
+      request.cut.kind = small(ARCKFS_CUT_CANCEL + 2);
     } else if (op == ARCKFS_OP_MAP) {
       request.map = {
           handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};

@@ -105,6 +105,25 @@ TEST_F(Mapped, AFileThatIsOnlyReadKeepsItsTimes) {
   EXPECT_EQ(two.stat("f").st_mtim.tv_sec, kLongAgo);
 }
 
+TEST_F(Mapped, AStoreThatUndoesAWriteMovesTheTime) {
+  const arck::File file = one.create("f", "clean");
+  const arck::Mapping mapping = MappedStores::map_all(two.open("f"));
+  write_at(file, 0, "dirty");
+  const timespec written = file.stat()->st_mtim;
+  std::this_thread::sleep_for(std::chrono::milliseconds(25));  // past a tick of the clock
+  std::string_view("clean").copy(mapping.data(), 5);
+  ASSERT_OK(mapping.msync());
+  const timespec stored = file.stat()->st_mtim;
+  EXPECT_NE(std::pair(stored.tv_sec, stored.tv_nsec), std::pair(written.tv_sec, written.tv_nsec));
+}
+
+TEST_F(Mapped, PunchingNeedsNoRoomForWhatItPunches) {
+  const arck::File file = one.create("f", pattern(1, 40 * kMiB));
+  const arck::Mapping mapping = MappedStores::map_all(two.open("f"));
+  ASSERT_OK(file.fallocate(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, 1, 40 * kMiB - 2));
+  EXPECT_EQ(mapping.text().find_first_not_of('\0', 1), 40 * kMiB - 1);
+}
+
 TEST_F(Mapped, AKilledWriteIsWholeOrAbsentAndSparesLaterStores) {
   constexpr size_t kBytes = 256 * kKiB;
   const std::string mine = "8 bytes!";
@@ -156,8 +175,17 @@ TEST_F(Cut, PagesAreFreedWithTheLastMapping) {
 
 TEST_F(Cut, PagesThatAreAllocatedAgainStay) {
   file.truncate(0).value();
-  file.truncate(kMiB).value();
   file.fallocate(FALLOC_FL_KEEP_SIZE, 2 * kMiB, kMiB).value();
+  write_at(file, 0, std::string(kMiB, '\0'));
+  unmap();
+  EXPECT_EQ(bytes_held(), 2 * kMiB);
+}
+
+TEST_F(Cut, PagesThatAreAllocatedJustAfterTheUnmappingStay) {
+  const arck::File theirs = two.open("f");
+  file.truncate(0).value();
+  mapping = {};
+  theirs.fallocate(FALLOC_FL_KEEP_SIZE, 0, kMiB).value();
   unmap();
   EXPECT_EQ(bytes_held(), kMiB);
 }
