@@ -132,7 +132,12 @@ TEST_F(Rivals, AGuessDoesNotKeepADeletedFile) {
 TEST_F(Rivals, AFirstLinkDoesNotKeepAForgedGroup) {
   const arck::File file = attacker_->root.open("mine", O_TMPFILE | O_RDWR).value();
   inode(file.get()->own.file).head.owner = join_halves(kAttacker, kVictim);
-  file.link("", attacker_->root, "mine/forged", AT_EMPTY_PATH).value();
+  EXPECT_EQ(file.link("", attacker_->root, "mine/forged", AT_EMPTY_PATH).error(), EXDEV);
+  arckfs_request request = new_request(ARCKFS_OP_CALL);  // what the library would not ask for
+  request.call.kind = ARCKFS_CALL_FIRST_LINK;
+  request.call.file = file.get()->own.file;
+  request.call.to = {handle("mine"), 0, 6, "forged"};
+  ASSERT_EQ(ask(request).result, 0);
   EXPECT_EQ(victim_->root.stat("mine/forged")->st_gid, kAttacker);
 }
 

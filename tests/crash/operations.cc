@@ -288,11 +288,14 @@ Operation punch(const std::string& file, uint64_t offset, uint64_t bytes) {
 
 Operation fsync(const std::string& file, bool whole_pool) {
   return on_file(text(whole_pool ? "syncfs" : "fsync", file), file,
-                 [=](World&, arckfs_file* open, Inode& inode) {
+                 [=](World& world, arckfs_file* open, Inode& inode) {
                    struct stat info {};
                    must(arckfs_fstat(open, &info), "fstat");
+                   const int result = whole_pool ? arckfs_sync(open->fs) : arckfs_fsync(open);
+                   // The call itself moves the time if it finds stores through a mapping.
+                   if (!world.mapped.empty()) must(arckfs_fstat(open, &info), "fstat");
                    inode.durable_mtime = info.st_mtim.tv_sec;
-                   return whole_pool ? arckfs_sync(open->fs) : arckfs_fsync(open);
+                   return result;
                  });
 }
 
