@@ -58,6 +58,8 @@ class Call {
   // Before a change to an adopted file's contents. Clears its set-ID bits where Linux would and the
   // controller will not. Returns 0, kRetry or an error.
   int clear_set_id_bits(Node& node);
+  // Waits for another thread's change of user, and keeps off the next.
+  [[gnu::noinline]] std::unique_lock<std::mutex> lock_credentials();
   // For a user namespace that awaits its maps. If it has them now, the attempt must give kRetry.
   [[gnu::noinline]] bool maps_have_come();
   uint32_t allowed(const Node& node) const {

@@ -104,7 +104,7 @@ int Client::identify(Call& call, const Credentials& who) {
 // The controller settles what was done as the old user first. A change that began before the flag
 // was set is part of that, and none begins after it until both sides know the new user.
 int Client::change_credentials(Call& call, std::unique_ptr<Credentials> fresh) {
-  const std::lock_guard lock(credentials_mutex);
+  const std::unique_lock lock = call.lock_credentials();
   fresh->fit_to(channel->facts().controller);
   if (!changing_user && fresh->same_as(credentials())) return 0;
   if (changing_user || fresh->refusal() != nullptr || !fresh->introduced_as(credentials())) {

@@ -10,7 +10,7 @@ int Call::ask_for_lease(const arckfs_lease_request& lease) {
   arckfs_reply reply;
   if (request(asking, reply) == 0) {
     // The lease may be in a trust group whose locks another thread has yet to take up.
-    if (client.changing_user) const std::lock_guard wait(client.credentials_mutex);
+    if (client.changing_user) lock_credentials();
     install(reply.lease);
   }
   const int error = report_rollback(reply);

@@ -26,6 +26,17 @@ void let_another_user_finish(int changes_of_user) {
 
 }  // namespace
 
+// The controller holds a change of user back for an older call that has just been given a lease.
+// So a call that must wait for that change gives up its seniority first.
+std::unique_lock<std::mutex> Call::lock_credentials() {
+  std::unique_lock lock(client.credentials_mutex, std::try_to_lock);
+  if (lock) return lock;
+  has_asked_ = false;
+  store_once(worker.shared.call, 0);
+  lock.lock();
+  return lock;
+}
+
 bool Call::maps_have_come() {
   user_changed_ = Credentials::of_process()->space != client.credentials().space;
   return user_changed_;
