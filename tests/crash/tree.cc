@@ -92,9 +92,14 @@ class Reader {
       file.content += hash_data(open_file(root_, path, O_RDONLY).get(), info.st_size);
     } else if (S_ISLNK(info.st_mode)) {
       std::array<char, kPageBytes> target;
-      const size_t bytes = must(arckfs_readlink(root_, path.c_str(), target.data(), target.size()),
-                                "readlink", path);
-      file.content = hash_page(0, {target.data(), bytes});
+      const ssize_t bytes = arckfs_readlink(root_, path.c_str(), target.data(), target.size());
+      // A target is data, which a repair leaves as it is. No model has this content.
+      if (bytes == -EUCLEAN) {
+        file.content = hash_page(0, "(damaged)");
+        return;
+      }
+      must(bytes, "readlink", path);
+      file.content = hash_page(0, {target.data(), static_cast<size_t>(bytes)});
     }
   }
 
