@@ -20,6 +20,8 @@ constexpr size_t kMostSpans = 4;
 struct Owners {
   std::mutex mutex;
   std::vector<std::weak_ptr<FileSync>> all;
+  std::once_flag catches_faults;
+  struct sigaction earlier_action {};  // for SIGBUS
 };
 
 Owners& owners() {
@@ -29,6 +31,14 @@ Owners& owners() {
 
 // Whether a store there would raise SIGBUS, as when a copy-on-write file system is full.
 bool would_fault(void* to, size_t bytes) { return !populate(to, bytes) && errno == EFAULT; }
+
+// Whether a load there would too, because the disk cannot read a block.
+bool is_unreadable(const void* from, size_t bytes) {
+  const auto start = reinterpret_cast<uintptr_t>(from);
+  const uintptr_t page = start & -kPageBytes;
+  return madvise(reinterpret_cast<void*>(page), start + bytes - page, MADV_POPULATE_READ) != 0 &&
+         errno == EFAULT;
+}
 
 }  // namespace
 
@@ -43,17 +53,51 @@ std::shared_ptr<FileSync> FileSync::for_owner(const std::vector<Window>& windows
   const std::lock_guard lock(owners().mutex);
   std::erase_if(owners().all, [](const auto& owner) { return owner.expired(); });
   owners().all.push_back(made);
+  std::call_once(owners().catches_faults, [] {
+    struct sigaction action {};
+    action.sa_sigaction = on_bus_error;
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGBUS, &action, &owners().earlier_action);
+  });
   return made;
 }
 
-std::shared_ptr<FileSync> FileSync::of(std::byte* base, size_t bytes) {
-  const auto starts_there = [&](const Part& part) { return part.window.at == base; };
+std::shared_ptr<FileSync> FileSync::owner_of(const void* at) {
+  const auto holds_it = [&](const Part& part) {
+    return reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(part.window.at) <
+           part.window.bytes;
+  };
   const std::lock_guard lock(owners().mutex);
   for (const std::weak_ptr<FileSync>& known : owners().all) {
     std::shared_ptr<FileSync> owner = known.lock();
-    if (owner != nullptr && std::ranges::any_of(owner->parts_, starts_there)) return owner;
+    if (owner != nullptr && std::ranges::any_of(owner->parts_, holds_it)) return owner;
   }
+  return nullptr;
+}
+
+std::shared_ptr<FileSync> FileSync::of(std::byte* base, size_t bytes) {
+  if (std::shared_ptr<FileSync> owner = owner_of(base)) return owner;
   return std::make_shared<FileSync>(std::vector<Window>{{base, bytes, -1, 0}});
+}
+
+// This may take locks, since no thread touches a mapped file while it holds one of them.
+void FileSync::on_bus_error(int signal, siginfo_t* info, void* context) {
+  const int error = errno;
+  const struct sigaction& earlier = owners().earlier_action;
+  if (const auto owner = info->si_code == BUS_ADRERR ? owner_of(info->si_addr) : nullptr) {
+    owner->fail_to_read();
+    owner->keep_stores_private();  // first, so that nothing made from the zeros reaches the pool
+    auto* const page =
+        reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(info->si_addr) & -kPageBytes);
+    ARCKFS_CHECK(mmap(page, kPageBytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page);
+  } else if (earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN) {
+    earlier.sa_sigaction(signal, info, context);  // the kernel too passes all three
+  } else {
+    std::signal(SIGBUS, SIG_DFL);
+    raise(SIGBUS);
+  }
+  errno = error;
 }
 
 FileSync::FileSync(const std::vector<Window>& windows) : record_(service_record(windows[0].at)) {
@@ -83,15 +127,26 @@ void FileSync::fail(int error, uint32_t& recorded) {
   if (has_keys) cpu::set_rights(rights);
 }
 
+void FileSync::fail_to_read() {
+  met_unreadable_block_ = true;
+  fail(EIO, record_.store_error);
+}
+
+void FileSync::keep_stores_private() {
+  std::call_once(made_private_, [&] {
+    // If that fails, dying is the only other way to store nothing more.
+    for (const Part& part : parts_) ARCKFS_CHECK(part.window.make_private());
+    if (on_stop) on_stop();
+  });
+}
+
 bool FileSync::admits(void* to, size_t bytes) {
-  if (error() == 0 && bytes != 0 && would_fault(to, bytes)) fail(ENOSPC, record_.store_error);
+  if (error() == 0 && bytes != 0 && would_fault(to, bytes)) {
+    is_unreadable(to, bytes) ? fail_to_read() : fail(ENOSPC, record_.store_error);
+  }
   if (error() == 0) return true;
   if (parts_[0].window.fd < 0) return false;
-  std::call_once(made_private_, [&] {
-    // Dying is the one other way to store nothing more.
-    for (const Part& part : parts_) ARCKFS_CHECK(part.window.make_private());
-    if (on_stop) on_stop(error());
-  });
+  keep_stores_private();
   return true;
 }
 

@@ -15,7 +15,7 @@
 namespace arckfs_internal {
 namespace {
 
-// What a file lacks.
+// The blocks that a file lacks, or shares with another.
 struct Needs {
   struct Range {
     uint64_t offset;
@@ -35,8 +35,8 @@ struct Needs {
   uint64_t bytes_free = UINT64_MAX;
 };
 
-// False if the file system does not list a file's extents.
-bool find_in_extents(int fd, uint64_t bytes, Needs& needs) {
+// Adds the file's holes and shared extents to `needs`. False if its file system does not list them.
+bool find_in_extents(int fd, uint64_t bytes, bool can_unshare, Needs& needs) {
   constexpr uint32_t kBatch = 256;
   std::vector<uint64_t> memory((sizeof(fiemap) + kBatch * sizeof(fiemap_extent)) / 8);
   auto* const list = reinterpret_cast<fiemap*>(memory.data());
@@ -50,9 +50,9 @@ bool find_in_extents(int fd, uint64_t bytes, Needs& needs) {
       const uint64_t start = std::clamp<uint64_t>(extent.fe_logical, at, bytes);
       needs.add(at, start, 0);
       at = std::clamp<uint64_t>(extent.fe_logical + extent.fe_length, start, bytes);
-      if ((extent.fe_flags & FIEMAP_EXTENT_SHARED) != 0) {
-        needs.add(start, at, FALLOC_FL_UNSHARE_RANGE);
-      }
+      if ((extent.fe_flags & FIEMAP_EXTENT_SHARED) == 0) continue;
+      if (can_unshare) needs.add(start, at, FALLOC_FL_UNSHARE_RANGE);
+      needs.copies_on_write = !can_unshare;
     }
     if (list->fm_mapped_extents < kBatch) needs.add(std::exchange(at, bytes), bytes, 0);
   }
@@ -66,7 +66,8 @@ Needs needs_of(int fd, uint64_t bytes) {
   if (fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) || fstatfs(fd, &file_system) != 0) {
     return needs;
   }
-  if (!find_in_extents(fd, bytes, needs)) {
+  const bool is_btrfs = static_cast<uint32_t>(file_system.f_type) == BTRFS_SUPER_MAGIC;
+  if (!find_in_extents(fd, bytes, !is_btrfs, needs)) {
     // Allocating what is there already takes no room.
     const uint64_t held = info.st_blocks * S_BLKSIZE;
     needs = {};
@@ -74,8 +75,9 @@ Needs needs_of(int fd, uint64_t bytes) {
     needs.bytes -= std::min(needs.bytes, held);
   }
   int flags = 0;
-  needs.copies_on_write = static_cast<uint32_t>(file_system.f_type) == BTRFS_SUPER_MAGIC &&
-                          ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0 && (flags & FS_NOCOW_FL) == 0;
+  if (is_btrfs && ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0 && (flags & FS_NOCOW_FL) == 0) {
+    needs.copies_on_write = true;
+  }
   if (file_system.f_blocks != 0) needs.bytes_free = file_system.f_bavail * file_system.f_frsize;
   return needs;
 }

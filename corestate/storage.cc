@@ -26,8 +26,20 @@ Failure write_failure(int error) {
   return {error, "cannot write to the pool: " + errno_failure(error).cause};
 }
 
+Failure failure_of(FileSync& sync) {
+  if (!sync.met_unreadable_block()) return write_failure(sync.error());
+  return {EIO,
+          "its disk cannot read one of its blocks, or its file has been cut short; copy it with "
+          "ddrescue, and run 'arckfs fsck --repair' on the copy"};
+}
+
 Status written(const Medium& medium) {
-  return medium.failed() ? write_failure(medium.error()) : Status(kOk);
+  return medium.failed() ? failure_of(*medium.file_sync()) : Status(kOk);
+}
+
+Status read_whole(const Medium& medium) {
+  const FileSync* const sync = medium.file_sync();
+  return sync != nullptr && sync->met_unreadable_block() ? written(medium) : Status(kOk);
 }
 
 Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superblock) {
@@ -99,6 +111,7 @@ bool Storage::may_need_room() const {
 }
 
 Status Storage::make_private() const {
+  if (file_sync_ != nullptr) file_sync_->note_private();
   for (const Window& window : windows()) {
     if (Status made = make_private_without_holes(window); !made.ok()) return made;
   }

@@ -38,11 +38,10 @@ class Storage {
   // any label or path that has been erased.
   Status begin_session() const;
 
-  // Sees to it that no load or store will raise SIGBUS for want of a block, as corestate/room.h
-  // does.
+  // Applies the functions of these names in corestate/room.h to each device.
   Status reserve_room() const;
   bool may_need_room() const;
-  // Instead, keeps this process's stores from the files, and so needs no room.
+  // Keeps this process's stores from the files, so that it needs no room.
   Status make_private() const;
   // In the mode kMsync, writes whatever is dirty, whoever stored it. A failure counts as a fence's.
   Status sync_files() const;
@@ -70,8 +69,12 @@ class Storage {
 };
 
 Failure write_failure(int error);
-// Fails if the medium has.
+// Why the pool has been stopped.
+Failure failure_of(FileSync& sync);
+// Fails if a load, a store or a fence has stopped the pool, in any process.
 Status written(const Medium& medium);
+// Fails if this process could not read a block. It saw zeros there, so its other findings are void.
+Status read_whole(const Medium& medium);
 
 // Replaces one copy of the superblock. A crash leaves it whole, or marked as being replaced.
 void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblock& superblock);

@@ -7,15 +7,21 @@
 
 #include <fstream>
 
+#include "controller/core/tables.h"
 #include "corestate/hash.h"
 
 namespace arckfs_internal {
 namespace {
 
-// The count follows. It is in the name because `cp -a` would overwrite a value with the copy's.
+// The attribute's name ends with the count. It is in the name because `cp -a` would overwrite a
+// value with the copy's.
 constexpr std::string_view kCountPrefix = "user.arckfs.count.";
 
-// The same after a rename or a reboot, and different in any other file or namespace.
+// Values of arckfs_service_record::copied.
+constexpr uint64_t kCheckedCopy = 1;
+constexpr uint64_t kAwaitingCheck = 2;
+
+// Identifies a file or a DAX namespace, in a way that survives a rename and a reboot.
 uint64_t place_of(int fd, const Device& device) {
   if (device.is_raw()) {
     std::string uuid;
@@ -47,8 +53,8 @@ void for_each_count(int fd, Visit visit) {
   }
 }
 
-// Once the pool's own count is durable, so that no crash leaves the file's ahead of it. A file
-// system may have no extended attributes, or no room for one.
+// Repeats the pool's count in an extended attribute, if the file system allows. The count must be
+// durable already, so that no crash leaves the attribute ahead of it.
 Status count_in_file(const Storage& storage, const Medium& pool) {
   if (pool.failed() || storage.device(0).is_raw()) return written(pool);
   const int fd = storage.files()[0].fd.get();
@@ -62,6 +68,26 @@ Status count_in_file(const Storage& storage, const Medium& pool) {
 
 uint64_t& last_count(const Medium& pool, const arckfs_geometry& geometry) {
   return reinterpret_cast<arckfs_last_line*>(pool.base() + geometry.pages * kPageBytes)[-1].count;
+}
+
+template <typename Record>
+std::span<const Record> table_at(const Storage& storage, PageNumber page, size_t count) {
+  return {reinterpret_cast<const Record*>(storage.base() + page * kPageBytes), count};
+}
+
+uint64_t verdicts_and_clients(const Storage& storage) {
+  const arckfs_state& state = table_at<arckfs_state>(storage, storage.geometry().state, 1)[0];
+  return state.verifications + state.last_serial;
+}
+
+int64_t latest_mtime_ns(const Storage& storage) {
+  int64_t latest = 0;
+  for (const DeviceFile& file : storage.files()) {
+    struct stat info {};
+    fstat(file.fd.get(), &info);
+    latest = std::max(latest, info.st_mtim.tv_sec * kNanosecondsPerSecond + info.st_mtim.tv_nsec);
+  }
+  return latest;
 }
 
 }  // namespace
@@ -90,7 +116,7 @@ void count_opening(Medium& pool, const arckfs_geometry& geometry, Whereabouts he
   const uint64_t count = (std::max(record.count, here.count) + 1) | 1;
   pool.store(record.place, here.place);
   pool.store(record.count, count);
-  pool.store(record.copied, is_copy ? 1 : 0);
+  pool.store(record.copied, is_copy ? kCheckedCopy : 0);
   pool.fence();  // or a crash could leave a stopped pool whose two counts differ
   pool.store(last_count(pool, geometry), count);
 }
@@ -103,8 +129,28 @@ void count_stop(Medium& pool, const arckfs_geometry& geometry) {
   pool.fence();
 }
 
-bool is_live_copy(const Storage& storage) {
-  return is_live_copy(storage.pool_medium(), storage.geometry(), Whereabouts::of(storage));
+Origin origin_of(const Storage& storage) {
+  const Medium pool = storage.pool_medium();
+  const Whereabouts here = Whereabouts::of(storage);
+  if (is_live_copy(pool, storage.geometry(), here)) return Origin::kLiveCopy;
+  const arckfs_service_record& record = service_record(pool.base());
+  if (record.copied == kAwaitingCheck) return Origin::kUnknown;
+  // A DAX device never has the attribute, and its recovery must not take time by its size.
+  if (storage.device(0).is_raw()) return Origin::kOriginal;
+  if (is_in_use(pool)) return here.count == 0 ? Origin::kUnknown : Origin::kOriginal;
+  // With no count in the pool, only its table of clients shows that it was left in use.
+  const auto clients =
+      table_at<arckfs_client_record>(storage, storage.geometry().clients, ARCKFS_MAX_CLIENTS);
+  return record.count == 0 && std::ranges::any_of(clients, &arckfs_client_record::serial)
+             ? Origin::kUnknown
+             : Origin::kOriginal;
+}
+
+Status note_unknown_origin(const Storage& storage) {
+  Medium pool = storage.pool_medium();
+  pool.store(service_record(pool.base()).copied, kAwaitingCheck);
+  pool.fence();
+  return written(pool);
 }
 
 Status note_opened(const Storage& storage, bool is_copy) {
@@ -113,14 +159,28 @@ Status note_opened(const Storage& storage, bool is_copy) {
   return count_in_file(storage, pool);
 }
 
-// Verdicts and new clients stand for all changes: the rest are verified by any recovery.
+// A writer asks the verifier for nothing while it keeps its lease. On a disk its stores move the
+// file's mtime, which lets an idle disk sleep. In memory they do not, so the lease stands for them.
+bool UseCounter::may_have_changed() const {
+  if (verdicts_and_clients(storage_) != verdicts_and_clients_) return true;
+  if (storage_.device(0).native() == Persistence::kMsync) {
+    return latest_mtime_ns(storage_) != mtime_ns_;
+  }
+  arckfs_tables tables{};
+  arckfs_tables_locate(&tables, nullptr, storage_.base(), &storage_.geometry());
+  return std::ranges::any_of(std::span(tables.leases, tables.lease_count),
+                             &arckfs_lease_record::inode);
+}
+
 void UseCounter::tick() {
-  const auto& state =
-      *reinterpret_cast<arckfs_state*>(storage_.base() + storage_.geometry().state * kPageBytes);
-  const uint64_t work = state.verifications + state.last_serial;
-  if (std::exchange(work_, work) == work) return;
-  const bool is_copy = service_record(storage_.base()).copied != 0;
+  const int64_t now = now_ns(CLOCK_MONOTONIC);
+  if (now - looked_ns_ < kNanosecondsPerSecond) return;
+  looked_ns_ = now;
+  if (!may_have_changed()) return;
+  const bool is_copy = service_record(storage_.base()).copied == kCheckedCopy;
   static_cast<void>(note_opened(storage_, is_copy));  // a failure stops the pool by itself
+  verdicts_and_clients_ = verdicts_and_clients(storage_);
+  mtime_ns_ = latest_mtime_ns(storage_);
 }
 
 Status note_stopped(const Storage& storage) {
@@ -145,7 +205,7 @@ bool serves_live_copy(const std::string& path) {
   const Descriptor fd(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
   const auto home = std::make_unique<arckfs_home_page>();
   return read_pages(fd.get(), ARCKFS_LABEL_PAGE, home.get(), sizeof *home).ok() &&
-         home->service.copied != 0 && home->service.count % 2 != 0;
+         home->service.copied == kCheckedCopy && home->service.count % 2 != 0;
 }
 
 }  // namespace arckfs_internal

@@ -14,7 +14,7 @@ struct Whereabouts {
   static Whereabouts of(const Storage& storage);
 
   uint64_t place;  // as in the service record
-  uint64_t count;  // the highest that this file is known to have held, or zero
+  uint64_t count;  // the highest in the file's extended attributes, or zero
 };
 
 // These work on a pool's memory, and on no file.
@@ -23,24 +23,37 @@ bool is_live_copy(const Medium& pool, const arckfs_geometry& geometry, Whereabou
 void count_opening(Medium& pool, const arckfs_geometry& geometry, Whereabouts here, bool is_copy);
 void count_stop(Medium& pool, const arckfs_geometry& geometry);
 
-// These are for whoever has the pool's kVerifierLock. Its last page is not poisoned.
-bool is_live_copy(const Storage& storage);
-// From then on it counts as the pool itself, so a copy has been checked first.
+enum class Origin {
+  kOriginal,  // the pool itself, or a copy of it that was made while it was stopped
+  kUnknown,   // left in use, with no count to tell a crash from a copy
+  kLiveCopy,
+};
+
+// These are for whoever has the pool's kVerifierLock. No page of its tables is poisoned.
+Origin origin_of(const Storage& storage);
+// Keeps the origin kUnknown until note_opened(), though recovery erases the signs of use.
+Status note_unknown_origin(const Storage& storage);
+// Marks the pool as in use, and as the original. So any other must have passed a whole check.
 Status note_opened(const Storage& storage, bool is_copy = false);
-// Nobody else has the pool.
+// Syncs the pool, and marks it as stopped. Nobody else has it.
 Status note_stopped(const Storage& storage);
 
-// Raises the count while the pool is served, so that a copy which is put back after a crash is
-// behind the file's count too.
+// Raises the count within a second of any change to a served pool. A copy that was made meanwhile,
+// and is put back after a crash, is then behind the file's extended attribute.
 class UseCounter {
  public:
   explicit UseCounter(const Storage& storage) : storage_(storage) {}
-  // Call several times a second. It stores nothing while the pool is idle.
+  // Call several times a second.
   void tick();
 
  private:
+  bool may_have_changed() const;
+
   const Storage& storage_;
-  uint64_t work_ = 0;
+  int64_t looked_ns_ = 0;
+  // As they were when the count was last raised.
+  uint64_t verdicts_and_clients_ = 0;
+  int64_t mtime_ns_ = 0;
 };
 
 inline constexpr const char* kLiveCopy = "it is a copy that was made while the pool was in use";

@@ -81,8 +81,10 @@ Status finish_with_wounds(Pool& pool, const arckfs_geometry& geometry, const Pag
   return kOk;
 }
 
-// Makes what is mapped the same as what the disk holds, by way of the cache if this is a repair.
-Status face_the_disk(const Storage& storage, bool repair, std::vector<std::string>& problems) {
+// Makes what is mapped the same as what the disk holds. A repair first writes what only the cache
+// has.
+Status match_cache_to_disk(const Storage& storage, bool repair,
+                           std::vector<std::string>& problems) {
   Result<uint64_t> saved = repair ? save_cache(storage) : uint64_t{0};
   if (!saved.ok()) return saved.failure();
   if (*saved != 0) {
@@ -90,6 +92,66 @@ Status face_the_disk(const Storage& storage, bool repair, std::vector<std::strin
                        std::to_string(*saved));
   }
   return read_from_disk(storage);
+}
+
+Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& options) {
+  // What such a feature keeps would be taken for damage.
+  if (Status known = refuse_features(storage.superblock().compatible); !known.ok())
+    return known.failure();
+  std::vector<std::string> problems = describe_poisoned_heads(storage);
+  if (!options.repair && !problems.empty()) return unchecked(problems);
+  // A check alone leaves a sparse or reflinked copy as small as it is, and works on a full disk.
+  const bool in_private = !options.repair && storage.may_need_room();
+  const bool had_heads = problems.empty();
+  Status status = in_private ? storage.make_private() : storage.reserve_room();
+  if (status.ok()) status = erase_poisoned_heads(storage);
+  if (!status.ok()) return status.failure();
+  if (const auto failed = describe_write_error(storage)) {
+    problems.push_back(*failed);
+    if (!options.repair) return unchecked(problems);  // and the cache is kept for the repair
+  }
+  status = match_cache_to_disk(storage, options.repair, problems);
+  if (status.ok()) status = forget_errors(storage);
+  if (status.ok()) status = storage.begin_session();
+  const std::vector<std::string> unsafe = find_unsafe_shutdowns(storage);
+  problems.insert(problems.end(), unsafe.begin(), unsafe.end());
+  if (status.ok() && unsafe.empty()) status = mark_in_use(storage);
+  const Pages poisoned = poisoned_pages(storage);
+  const bool has_tables =
+      had_heads && (poisoned.empty() || *poisoned.rbegin() < storage.geometry().state);
+  const Origin origin = has_tables ? origin_of(storage) : Origin::kUnknown;
+  // A check alone leaves a stopped pool byte for byte as it was.
+  const bool marks_in_use =
+      origin == Origin::kOriginal && (options.repair || is_in_use(storage.pool_medium()));
+  if (status.ok() && marks_in_use && !in_private) status = note_opened(storage);
+  if (status.ok() && has_tables && origin == Origin::kUnknown)
+    status = note_unknown_origin(storage);
+  if (!status.ok()) return status.failure();
+
+  FsckOptions with_poison = options;
+  with_poison.poisoned.assign(poisoned.begin(), poisoned.end());
+  with_poison.suspect = !unsafe.empty();
+  with_poison.clear = std::bind_front(clear_pages, std::cref(storage));
+  Result<FsckReport> report =
+      check_memory(storage.base(), storage.superblock(), storage.persistence(), with_poison);
+  if (!report.ok()) return report;
+  add_problems(*report, problems);
+  report->repaired = options.repair && report->problem_count != 0;
+  for (std::string& line : describe_hidden_poison(storage))
+    report->notes.push_back(std::move(line));
+  if (origin == Origin::kLiveCopy) {
+    report->notes.push_back(std::string(kLiveCopy) + ", so its files may be torn");
+  }
+  if (in_private) return report;
+
+  // A damaged copy stays marked as a copy, so that it is not served.
+  const bool becomes_original =
+      origin != Origin::kOriginal && (report->problem_count == 0 || report->repaired);
+  if (becomes_original) status = note_opened(storage);
+  if (status.ok() && (becomes_original || marks_in_use)) status = note_stopped(storage);
+  if (status.ok() && options.repair && !unsafe.empty()) status = mark_in_use(storage);
+  if (status.ok()) status = mark_stopped(storage);
+  return status.ok() ? std::move(report) : status.failure();
 }
 
 }  // namespace
@@ -132,55 +194,9 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options) {
   Result<Storage> storage = map_out_of_service(path);
   if (!storage.ok()) return storage.failure();
-  // What such a feature keeps would be taken for damage.
-  if (Status known = refuse_features(storage->superblock().compatible); !known.ok())
-    return known.failure();
-  std::vector<std::string> problems = describe_poisoned_heads(*storage);
-  if (!options.repair && !problems.empty()) return unchecked(problems);
-  // A check alone leaves a sparse or reflinked copy as small as it is, and works on a full disk.
-  const bool in_private = !options.repair && storage->may_need_room();
-  const bool had_heads = problems.empty();
-  Status status = in_private ? storage->make_private() : storage->reserve_room();
-  if (status.ok()) status = erase_poisoned_heads(*storage);
-  if (!status.ok()) return status.failure();
-  if (const auto failed = describe_write_error(*storage)) {
-    problems.push_back(*failed);
-    if (!options.repair) return unchecked(problems);  // and the cache is kept for the repair
-  }
-  status = face_the_disk(*storage, options.repair, problems);
-  if (status.ok()) status = forget_errors(*storage);
-  if (status.ok()) status = storage->begin_session();
-  const std::vector<std::string> unsafe = find_unsafe_shutdowns(*storage);
-  problems.insert(problems.end(), unsafe.begin(), unsafe.end());
-  if (status.ok() && unsafe.empty()) status = mark_in_use(*storage);
-  const Pages poisoned = poisoned_pages(*storage);
-  const bool has_counts = had_heads && !poisoned.contains(storage->geometry().pages - 1);
-  const bool is_copy = has_counts && is_live_copy(*storage);
-  const bool counts_opening = has_counts && !is_copy && !in_private;
-  if (status.ok() && counts_opening) status = note_opened(*storage);
-  if (!status.ok()) return status.failure();
-
-  FsckOptions with_poison = options;
-  with_poison.poisoned.assign(poisoned.begin(), poisoned.end());
-  with_poison.suspect = !unsafe.empty();
-  with_poison.clear = std::bind_front(clear_pages, std::cref(*storage));
-  Result<FsckReport> report =
-      check_memory(storage->base(), storage->superblock(), storage->persistence(), with_poison);
-  if (!report.ok()) return report;
-  add_problems(*report, problems);
-  report->repaired = options.repair && report->problem_count != 0;
-  for (std::string& line : describe_hidden_poison(*storage))
-    report->notes.push_back(std::move(line));
-  if (is_copy) report->notes.push_back(std::string(kLiveCopy) + ", so its files may be torn");
-  if (in_private) return report;
-
-  // A damaged copy stays marked as a copy, so that it is not served.
-  const bool sound = report->problem_count == 0 || report->repaired;
-  if (sound && !counts_opening) status = note_opened(*storage);
-  if (status.ok() && (sound || counts_opening)) status = note_stopped(*storage);
-  if (status.ok() && options.repair && !unsafe.empty()) status = mark_in_use(*storage);
-  if (status.ok()) status = mark_stopped(*storage);
-  return status.ok() ? std::move(report) : status.failure();
+  Result<FsckReport> report = check_storage(*storage, options);
+  const Status read = read_whole(storage->pool_medium());
+  return read.ok() ? std::move(report) : read.failure();
 }
 
 }  // namespace arckfs_internal

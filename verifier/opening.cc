@@ -81,12 +81,21 @@ Status deal_with_errors(const Storage& storage, bool running) {
   return is_in_use(pool) ? read_from_disk(storage) : kOk;
 }
 
-Status check_copy(const Storage& storage) {
+// Checks the whole of a pool that is, or may be, a copy that was made while it was in use.
+Status check_copy(const Storage& storage, Origin origin) {
+  if (origin == Origin::kOriginal) return kOk;
+  const bool is_certain = origin == Origin::kLiveCopy;
+  if (Status noted = is_certain ? kOk : note_unknown_origin(storage); !noted.ok()) return noted;
   Result<FsckReport> report =
       check_memory(storage.base(), storage.superblock(), storage.persistence(), {});
   if (!report.ok()) return report.failure();
-  if (report->problem_count != 0) return needs_repair(std::string(kLiveCopy) + ", and is damaged");
-  syslog(LOG_WARNING, "%s", live_copy_warning().c_str());
+  const std::string what = is_certain ? kLiveCopy : "it crashed, or was copied while in use";
+  if (report->problem_count != 0) return needs_repair(what + ", and is damaged");
+  if (is_certain) {
+    syslog(LOG_WARNING, "%s", live_copy_warning().c_str());
+  } else {
+    syslog(LOG_NOTICE, "%s; its structure has been checked", what.c_str());
+  }
   return kOk;
 }
 
@@ -95,43 +104,47 @@ void log_hazards(const Storage& storage) {
     syslog(LOG_WARNING, "%s; so the pool will not survive a crash of the host", kNeedsHostFlush);
   }
   if (FileSync* const sync = storage.pool_medium().file_sync()) {
-    sync->on_stop = [](int error) {
+    sync->on_stop = [sync] {
       syslog(LOG_ERR, "%s; every call fails until its programs have ended",
-             write_failure(error).cause.c_str());
+             failure_of(*sync).cause.c_str());
     };
   }
 }
 
-Result<Storage> begin(Result<Storage> storage, bool locked) {
-  if (!storage.ok()) return storage;
-  const bool running = !locked || hosted::is_locked(storage->files()[0].fd.get(),
+Status prepare(const Storage& storage, bool locked) {
+  const bool running = !locked || hosted::is_locked(storage.files()[0].fd.get(),
                                                     hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
-  // One who only looks needs room only in tmpfs.
-  if (locked || storage->device(0).native() == Persistence::kVolatile) {
-    if (Status reserved = storage->reserve_room(); !reserved.ok()) return reserved.failure();
+  // Without the lock the caller only reads, and a read needs room only in tmpfs.
+  if (locked || storage.device(0).native() == Persistence::kVolatile) {
+    if (Status reserved = storage.reserve_room(); !reserved.ok()) return reserved;
   }
-  const bool has_heads = describe_poisoned_heads(*storage).empty();
-  if (Status dealt = has_heads ? deal_with_errors(*storage, running) : kOk; !dealt.ok()) {
-    return dealt.failure();
+  const bool has_heads = describe_poisoned_heads(storage).empty();
+  if (Status dealt = has_heads ? deal_with_errors(storage, running) : kOk; !dealt.ok()) {
+    return dealt;
   }
   // Before any page is retired, since the tables may be among what was lost.
   if (locked && has_heads) {
-    if (Status begun = storage->begin_session(); !begun.ok()) return begun.failure();
-    if (const auto lost = find_unsafe_shutdowns(*storage); !lost.empty()) {
+    if (Status begun = storage.begin_session(); !begun.ok()) return begun;
+    if (const auto lost = find_unsafe_shutdowns(storage); !lost.empty()) {
       return needs_repair(lost[0]);
     }
-    if (Status marked = mark_in_use(*storage); !marked.ok()) return marked.failure();
+    if (Status marked = mark_in_use(storage); !marked.ok()) return marked;
   }
-  if (Status dealt = deal_with_poison(*storage, running); !dealt.ok()) return dealt.failure();
-  if (!locked) return storage;
+  if (Status dealt = deal_with_poison(storage, running); !dealt.ok()) return dealt;
+  if (!locked) return kOk;
 
-  const bool is_copy = !running && is_live_copy(*storage);
-  if (Status checked = is_copy ? check_copy(*storage) : kOk; !checked.ok()) {
-    return checked.failure();
-  }
-  if (Status noted = note_opened(*storage, is_copy); !noted.ok()) return noted.failure();
-  log_hazards(*storage);
-  return storage;
+  const Origin origin = running ? Origin::kOriginal : origin_of(storage);
+  if (Status checked = check_copy(storage, origin); !checked.ok()) return checked;
+  if (Status noted = note_opened(storage, origin == Origin::kLiveCopy); !noted.ok()) return noted;
+  log_hazards(storage);
+  return kOk;
+}
+
+Result<Storage> begin(Result<Storage> storage, bool locked) {
+  if (!storage.ok()) return storage;
+  const Status prepared = prepare(*storage, locked);
+  if (Status read = read_whole(storage->pool_medium()); !read.ok()) return read.failure();
+  return prepared.ok() ? std::move(storage) : prepared.failure();
 }
 
 }  // namespace

@@ -108,6 +108,24 @@ class WriteErrors(StorageTest):
         self.assertIn(": clean; 2 files", self.arckfs("fsck", self.pool))
         self.expect_quiet(self.pool)
 
+    def test_a_block_that_cannot_be_read_is_an_error_and_not_a_signal(self):
+        before = self.image.read_bytes()
+        device = tool("findmnt", "-no", "SOURCE", self.disk).strip()
+        # The disk ends before the pool's last written extent, which holds part of its tables.
+        os.truncate(self.image, 4096 * max(at for _, _, at, blank in self.extents() if not blank))
+        tool("losetup", "--set-capacity", device)
+        tool("dd", f"if={self.pool}", "iflag=nocache", "count=0")
+        cause = "its disk cannot read one of its blocks"
+        self.refused(125, cause, "run", "--pool", self.pool, "--", "true")
+        self.refused(8, cause, "fsck", self.pool)
+        self.refused(8, cause, "fsck", self.pool, "--repair")
+
+        with open(self.image, "ab") as image:
+            image.write(before[image.tell() :])
+        tool("losetup", "--set-capacity", device)
+        self.expect_quiet(self.pool)
+        self.assertIn(": clean", self.arckfs("fsck", self.pool))
+
     def damage_behind_the_cache(self):
         page, offset = divmod(self.pool.read_bytes().index(b"kept\0"), 4096)
         [place] = [
@@ -161,6 +179,17 @@ class Room(StorageTest):
         self.expect_quiet(pool)
         self.fill(disk)
         self.shell(pool, "dd if=/dev/zero of=/arckfs/large bs=1M count=12 conv=notrunc")
+
+    def test_a_pool_that_shares_blocks_on_btrfs_needs_no_room_for_a_whole_copy(self):
+        disk = self.mount_image("btrfs", 128, "--mixed")
+        pool = disk / "pool"
+        self.make_pool_with_file(pool)
+        self.shell(pool, "head -c 24M /dev/urandom >/arckfs/large")
+        self.arckfs("stop", pool)
+        tool("btrfs", "subvolume", "snapshot", disk, disk / "snapshot")
+        tool("fallocate", f"-l{shutil.disk_usage(disk).free - 16 * MIB}", disk / "filler")
+        tool("sync", "-f", disk)
+        self.expect_quiet(pool)
 
     def test_a_full_btrfs_gives_an_error_and_loses_nothing(self):
         disk = self.mount_image("btrfs", 128, "--mixed")
@@ -232,11 +261,11 @@ class Copies(StorageTest):
         tool("cp", "-a", self.copy, self.pool)
         self.expect_one_warning("pool")
 
-    def crash(self, holder):
-        os.kill(self.status("pool")["daemon_pid"], signal.SIGKILL)
+    def crash(self, holder, pool="pool"):
+        os.kill(self.status(pool)["daemon_pid"], signal.SIGKILL)
         holder.kill()
         holder.wait()
-        self.arckfs("stop", "pool")
+        self.arckfs("stop", pool)
 
     def test_a_live_copy_that_is_put_back_after_a_crash_is_noticed(self):
         if not os.listxattr(self.pool):
@@ -250,6 +279,55 @@ class Copies(StorageTest):
         self.crash(holder)
         self.pool.write_bytes(image)
         self.expect_one_warning("pool")
+
+    def test_so_is_one_of_a_pool_whose_writer_never_gives_up_its_lease(self):
+        disk = self.mount_image("ext4", 64)
+        self.make_pool_with_file(disk / "pool")
+        script = "exec 3>/arckfs/log; while echo ready; read -r _; do echo line >&3; done"
+        for pool in disk / "pool", self.pool:
+            if not os.listxattr(pool):
+                self.skipTest("this tmpfs has no extended attributes")
+            writer = self.start("run", "--pool", pool, "--", "sh", "-c", script)
+            self.assertEqual(writer.stdout.readline(), "ready\n")
+            image = pool.read_bytes()
+            for _ in range(3):  # more than the writer's arrival accounts for
+                counts = set(os.listxattr(pool))
+
+                def write_and_look(pool=pool, writer=writer, counts=counts):
+                    print(file=writer.stdin, flush=True)
+                    writer.stdout.readline()
+                    return counts.isdisjoint(os.listxattr(pool))
+
+                self.wait_until(write_and_look)
+            self.crash(writer, pool)
+            pool.write_bytes(image)
+            self.expect_one_warning(pool)
+
+    def test_a_pool_that_was_left_in_use_with_no_count_is_checked(self):
+        counted = self.image_in_use()
+        # As a release that keeps no count leaves it.
+        uncounted = counted[: 8192 + 64] + bytes(64) + counted[8192 + 128 : -8] + bytes(8)
+
+        def put_back(image):
+            self.pool.write_bytes(image)
+            for name in os.listxattr(self.pool):
+                os.removexattr(self.pool, name)
+
+        for image in counted, uncounted:
+            put_back(image)
+            self.expect_quiet("pool")
+            put_back(image[: 20 * MIB] + b"\1" + image[20 * MIB + 1 :])
+            for _ in range(2):
+                run = ["run", "--pool", "pool", "--", "true"]
+                self.refused(125, "was copied while in use.*fsck --repair", *run)
+                self.arckfs("fsck", "pool", status=4)
+            self.arckfs("fsck", "pool", "--repair", status=1)
+            self.expect_quiet("pool")
+
+    def test_a_check_leaves_a_stopped_pool_as_it_was(self):
+        before = self.pool.read_bytes(), os.listxattr(self.pool)
+        self.arckfs("fsck", "pool")
+        self.assertTrue(before == (self.pool.read_bytes(), os.listxattr(self.pool)))
 
     def test_a_stopped_copy_and_a_crashed_and_renamed_pool_open_quietly(self):
         shutil.copy(self.pool, self.copy)
