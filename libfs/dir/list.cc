@@ -10,7 +10,7 @@ namespace arckfs_internal {
 namespace {
 
 constexpr int64_t kFirstPosition = 2;
-constexpr int64_t kPassedDamage = int64_t{1} << 40;  // in a cookie, above any position
+constexpr int64_t kPassedDamage = int64_t{1} << 40;  // a cookie's flag: a record was left out
 
 class Packer {
  public:

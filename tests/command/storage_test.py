@@ -280,7 +280,7 @@ class Copies(StorageTest):
         self.pool.write_bytes(image)
         self.expect_one_warning("pool")
 
-    def test_so_is_one_of_a_pool_whose_writer_never_gives_up_its_lease(self):
+    def test_a_live_copy_is_noticed_though_the_writer_keeps_its_lease(self):
         disk = self.mount_image("ext4", 64)
         self.make_pool_with_file(disk / "pool")
         script = "exec 3>/arckfs/log; while echo ready; read -r _; do echo line >&3; done"
