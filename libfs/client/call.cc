@@ -85,7 +85,7 @@ int Call::conclude(int error) {
 }
 
 int Call::wait_for_grant() {
-  if (const std::lock_guard wait(client.credentials_mutex); client.changing_user) return -EIO;
+  if (const std::unique_lock wait = lock_credentials(); client.changing_user) return -EIO;
   arckfs_reply reply;
   // Any request is answered only once the grant has been renewed.
   return client.grant_serial() != 0 ? 0 : request(new_request(ARCKFS_OP_COMMIT), reply);
