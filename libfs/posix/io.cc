@@ -8,6 +8,7 @@
 #include "libfs/file/mapped.h"
 #include "libfs/file/one_page.h"
 #include "libfs/posix/handles.h"
+#include "libfs/posix/regions.h"
 
 namespace arckfs_internal {
 namespace {
@@ -238,7 +239,10 @@ int arckfs_ftruncate(arckfs_file* file, off_t size) {
   if (size < 0) return -EINVAL;
   if (file == nullptr || file->path_only) return -EBADF;
   if (!file->writable) return -EINVAL;
-  return with_node(file, [&](Call& call, Node& node) { return truncate_data(call, node, size); });
+  const int error =
+      with_node(file, [&](Call& call, Node& node) { return truncate_data(call, node, size); });
+  if (error == 0) cover_past_end(*file, size);
+  return error;
 }
 
 int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes) {

@@ -4,6 +4,7 @@
 #include "libfs/dir/names.h"
 #include "libfs/file/data.h"
 #include "libfs/posix/paths.h"
+#include "libfs/posix/regions.h"
 
 namespace arckfs_internal {
 namespace {
@@ -139,13 +140,15 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
 
   Node* node = nullptr;
   int error = 0;
+  bool truncates = false;
   {
     Call call(*client);
     probe::call(*client);
     Open open(call, *file, flags, mode);
     error = call.run([&] { return find(call, open, *file); });
     node = open.opened;
-    if (error == 0 && open.truncate) {
+    truncates = open.truncate;
+    if (error == 0 && truncates) {
       error = call.run([&] { return truncate_data(call, *node, 0); });
       if ((flags & O_ACCMODE) == O_RDONLY) {
         store_once(client->control.opens[file->number].needed, ARCKFS_MAY_READ);
@@ -154,6 +157,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
   }
   if (node != nullptr) fs->publish(file, node, flags);
   if (error == 0) {
+    if (truncates) cover_past_end(*file, 0);
     *out = file;
   } else {
     close_quietly(file);

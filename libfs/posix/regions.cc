@@ -147,6 +147,20 @@ class RegionTable {
     return true;
   }
 
+  void cover_from(const Node* node, uint64_t offset) {
+    for (auto at = regions.begin(); at != regions.end(); ++at) {
+      const Region& region = at->second;
+      if (region.page == 0 || region.copied || region.file->file->node() != node) continue;
+      const uint64_t kept = offset - std::min(offset, region.offset);
+      if (kept >= region.span.bytes()) continue;
+      const Span lost{region.span.from + kept, region.span.to};
+      if (region.shown && cover(lost, region.protection, MAP_FIXED) < 0) return;
+      at = isolate(lost);
+      at->second.page = 0;
+      set_shown(at->second, false);
+    }
+  }
+
   // Gives pages to what has none yet, unless the addresses have since been put to another use.
   void learn(const Region& found) {
     for (auto at = isolate(found.span); lies_in(at, found.span); ++at) {
@@ -358,6 +372,15 @@ bool answer_fault(const void* at, Showing showing) {
   // same.
   const std::pair now(at, region_table().showings.load());
   return std::exchange(last, now) != now;
+}
+
+void cover_past_end(const arckfs_file& file, uint64_t size) {
+  if (all_regions.empty() || (file.fs->options & ARCKFS_MAP_ON_FAULT) == 0) return;
+  if (const std::lock_guard lock(file.node()->lock); file.node()->opens <= 1) {
+    return;  // a mapping would have an open file of its own
+  }
+  const std::lock_guard lock(region_table().mutex);
+  region_table().cover_from(file.node(), divide_up(size, kPageBytes) * kPageBytes);
 }
 
 void unmap_all(const arckfs& fs) {

@@ -100,6 +100,9 @@ enum class Showing {
 int show_regions(Span span, Showing showing);
 // For SIGBUS. Whether the instruction is worth running again.
 bool answer_fault(const void* at, Showing showing);
+// After this process has truncated the file. Covers what its mappings show past the new end, if
+// that will be shown again when the file has grown and it is touched.
+void cover_past_end(const arckfs_file& file, uint64_t size);
 
 void unmap_all(const arckfs& fs);
 // Around a fork, under the AttachLock. The child covers every region, and later maps each afresh.

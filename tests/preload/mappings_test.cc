@@ -51,6 +51,34 @@ PRELOADED_TEST(Mappings, SeeAnotherProcessGrowTheFile) {
   EXPECT_ERRNO(write(ends[1], start + 301 * kMappedPage, 1), EFAULT);
 }
 
+PRELOADED_TEST(Mappings, FaultPastWhereTheirProcessHasTruncatedTheFile) {
+  static sigjmp_buf escape;
+  struct sigaction action {};
+  action.sa_handler = [](int) { siglongjmp(escape, 1); };
+  sigaction(SIGBUS, &action, nullptr);
+  const int file = create("f", std::string(8 * kMappedPage, 'a'));
+  volatile char* const start = map_shared(file, 8 * kMappedPage);
+  const auto can_store = [&](size_t page) {
+    if (sigsetjmp(escape, 1) != 0) return false;
+    start[page * kMappedPage] = 'b';
+    return true;
+  };
+  ASSERT_EQ(ftruncate(file, 4 * kMappedPage + 1), 0);
+  EXPECT_TRUE(can_store(4));
+  EXPECT_FALSE(can_store(5));
+  ASSERT_EQ(truncate("f", 2 * kMappedPage), 0);
+  EXPECT_TRUE(can_store(1));
+  EXPECT_FALSE(can_store(2));
+  ASSERT_GE(open("f", O_WRONLY | O_TRUNC), 0);
+  EXPECT_FALSE(can_store(0));
+
+  ASSERT_EQ(ftruncate(file, 7 * kMappedPage), 0);
+  EXPECT_TRUE(can_store(6));
+  EXPECT_FALSE(can_store(7));
+  EXPECT_EQ(contents_of("f"),
+            std::string(6 * kMappedPage, '\0') + 'b' + std::string(kMappedPage - 1, '\0'));
+}
+
 PRELOADED_TEST(Mappings, LeaveTheProgramItsOwnFaults) {
   static sigjmp_buf escape;
   static std::array<char, 16384> small_stack;
