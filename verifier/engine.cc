@@ -3,7 +3,9 @@
 namespace arckfs_internal {
 
 Engine::Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode, Host* host)
-    : pool_(base, geometry, mode), verifier_(pool_, tables_), platform_{host, &verifier_} {}
+    : pool_(base, geometry, mode), verifier_(pool_, tables_), platform_{host, &verifier_} {
+  verifier_.anyone_may_be_user_zero = host == nullptr || !host->enforcing();
+}
 
 Engine::~Engine() {
   if (core_ != nullptr) arckfs_core_destroy(core_);

@@ -48,8 +48,12 @@ void Verifier::salvage(uint32_t client, const arckfs_credentials& who,
   for (const Stray& stray : strays) {
     Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
     if (acceptance.check_stray(stray.word) != Rule::kNone) continue;
+    // A directory of root's would keep such a client's user from its files.
+    const uint64_t owner = who.uid == 0 && anyone_may_be_user_zero
+                               ? load_once(pool_.at<arckfs_inode_head>(stray.word.inode()).owner)
+                               : join_halves(who.uid, who.gid);
     if (arckfs_free_pages(&tables_) < ARCKFS_RESERVE_PAGES + ARCKFS_NAMING_PAGES ||
-        !place.prepare(who.uid, who.gid)) {
+        !place.prepare(low_half(owner), high_half(owner))) {
       return;
     }
     place.add(acceptance.verdict(), stray.word.inode(), stray.name);

@@ -47,6 +47,8 @@ class Verifier {
 
   // Empty but in a repair.
   Pages wounds;
+  // Set in a hosted pool, where any client with a capability over files calls itself user 0.
+  bool anyone_may_be_user_zero = false;
   // Told of each rollback, after it is durable.
   std::function<void(const arckfs_rollback_record&)> on_rollback;
   // Told of each set that has settled. `inode` is one of its files, or zero.

@@ -9,6 +9,9 @@ int request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_r
     if (const int error = call.need(node, ARCKFS_READ)) return error;
     if (const int error = call.need_adopted(node)) return error;
   }
+  if (map.kind == ARCKFS_PIN_WRITABLE_MAPPING) {
+    if (const int error = call.clear_set_id_bits(node)) return error;
+  }
   arckfs_request request = new_request(ARCKFS_OP_MAP);
   request.map = map;
   request.map.file = handle_in(entry);

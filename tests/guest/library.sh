@@ -42,6 +42,7 @@ hosted() {
 
 on_kernel() {
   share 2 admin-test --gtest_filter='Status.Shows*:*/FirstDies'
+  share 1 preload-tests --gtest_filter='Identity.*Thread*:Identity.TheModule*:Sockets.TheKernel*'
   if is_long; then share 1 admin-test --gtest_filter='-Status.Shows*:*/FirstDies'; fi
   suites
   if is_long; then share 1 hardware-test; fi

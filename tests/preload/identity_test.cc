@@ -334,6 +334,24 @@ PRELOADED_TEST(Identity, RootsWriteLeavesNoLeaseThatKeepsSetIdBits) {
   }
 }
 
+PRELOADED_TEST(Identity, AWritableMappingClearsSetIdBitsWithoutTheCapability) {
+  NEED_ROOT();
+  const int file = create("f", "text");
+  const auto mode_after_mapping = [&] {
+    require(fchmod(file, 06755) == 0, "fchmod");
+    void* const mapped = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    require(mapped != MAP_FAILED, "mmap");
+    *static_cast<char*>(mapped) = 'x';
+    munmap(mapped, 1);
+    struct stat info {};
+    fstat(file, &info);
+    return info.st_mode & ALLPERMS;
+  };
+  EXPECT_EQ(mode_after_mapping(), 06755U);
+  keep_capabilities(1 << CAP_DAC_OVERRIDE);
+  EXPECT_EQ(mode_after_mapping(), 0755U);
+}
+
 PRELOADED_TEST(Identity, RootHasOnlyTheCapabilitiesThatItKeeps) {
   NEED_ROOT();
   expect_as_on_tmpfs([](const Transcript& transcript) {
@@ -436,6 +454,32 @@ TEST(Identity, ANamespacesRootSharesNoTrustGroupWithAnotherUser) {
       EXPECT_EQ(contained.read("f"), "new");
       EXPECT_GT(contained.pool().status()->verifications, before);
     });
+  });
+}
+
+// Puts a slash into the name, in the pool's file.
+void damage_name(const TempPool& pool, const std::string& name) {
+  std::fstream file(pool.path(), std::ios::in | std::ios::out | std::ios::binary);
+  const size_t at = std::string(std::istreambuf_iterator<char>(file), {}).find(name);
+  require(at != std::string::npos && file.seekp(std::streamoff(at)).put('/').flush(), "damaging");
+}
+
+TEST(Identity, ANamespacesRootFindsItsFilesInLostAndFound) {
+  NEED_USER_NAMESPACES();
+  TempPool pool({.bytes = 64 * kMiB, .mode = 0666});
+  pool.expect_rollbacks(1);
+  const Client outside(pool);
+  in_child([&] {
+    become({kUser, kUser, {}});
+    enter_namespace_as(0);
+    Client(pool).mkdir("d");
+    const Client client(pool);
+    client.create("d/saved", "text");
+    client.create("d/DAMAGED-NAME");
+    damage_name(pool, "DAMAGED-NAME");
+    ASSERT_EQ(client.open("d", O_RDONLY).commit().error(), EUCLEAN);
+    const std::string own = "lost+found/" + client.list("lost+found").at(0);
+    EXPECT_FALSE(client.list(own).empty());
   });
 }
 
