@@ -1,5 +1,7 @@
 #include "verifier/engine.h"
 
+#include "corestate/storage.h"
+
 namespace arckfs_internal {
 
 Engine::Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode, Host* host)
@@ -35,9 +37,9 @@ Result<std::unique_ptr<Engine>> Engine::open(std::byte* base, const arckfs_geome
 
 Status Engine::recover() {
   const int error = arckfs_core_recover(core_);
+  if (pool_.failed()) return written(pool_);
   if (error == -ENOMEM) return Failure{ENOMEM, "out of memory"};
   if (error != 0) return Failure{EUCLEAN, "the pool's table of leases is damaged"};
-  if (pool_.failed()) return Failure{EIO, "cannot write to the pool"};
   return kOk;
 }
 
