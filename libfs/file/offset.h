@@ -3,7 +3,8 @@
 // A read or a seek takes no lock: it notes the offset, does its work, and moves the offset only if
 // nobody has meanwhile. A write cannot be done again, so it makes the offset's turn odd while it
 // runs. It does so under its announcement and the file's lock, so whoever then gets a lease and
-// that lock knows that the writer has finished or died, and waits for nothing else.
+// that lock knows that the writer has finished or died, and waits for nothing else. If the writer
+// was extending the file, the turn says how far, and the file's size tells whether it got there.
 #pragma once
 
 #include "libfs/client/call.h"
@@ -12,8 +13,16 @@ namespace arckfs_internal {
 
 class SharedCursor {
  public:
+  // The turn's upper half counts moves. During a write the lower half is odd, and holds twice the
+  // distance from the offset to the file's new end, if the write gives it one.
   struct Mark {
     bool is_being_written() const { return turn % 2 != 0; }
+    uint64_t next_turn() const { return (turn | UINT32_MAX) + 1; }
+    // The offset, once any write that this shows is over and has left the file at that size.
+    int64_t settled_offset(uint64_t size) const {
+      const uint64_t end = static_cast<uint64_t>(offset) + (turn & UINT32_MAX) / 2;
+      return size >= end ? static_cast<int64_t>(end) : offset;
+    }
     bool operator==(const Mark&) const = default;
 
     int64_t offset;
@@ -30,13 +39,18 @@ class SharedCursor {
   }
 
   // Fails unless the offset is as `from` found it. Ends a write, if `from` is of one.
-  bool move(Mark from, int64_t to) const { return exchange(from, {to, (from.turn | 1) + 1}); }
+  bool move(Mark from, int64_t to) const { return exchange(from, {to, from.next_turn()}); }
 
   // Needs the file's lock. It takes over from a writer that died; an evicted one takes nothing.
-  Mark begin_write(const Announcement& announcement) const {
+  // end_from(offset) is where the write will end.
+  template <typename EndFrom>
+  Mark begin_write(const Announcement& announcement, uint64_t size, EndFrom end_from) const {
     for (;;) {
       const Mark before = load();
-      const Mark mine{before.offset, (before.turn + 1) | 1};
+      const int64_t start = before.settled_offset(size);
+      const uint64_t end = end_from(start);
+      const uint64_t distance = end > size && end - start <= INT32_MAX ? end - start : 0;
+      const Mark mine{start, before.next_turn() + 2 * distance + 1};
       if (announcement.evicted()) return {before.offset, before.turn - 1};
       if (exchange(before, mine)) return mine;
     }
@@ -48,8 +62,9 @@ class SharedCursor {
     const uint64_t ticket = node.ticket;
     const FileLock whole = call.file_lock(node);
     const std::lock_guard lock(whole);
+    const uint64_t size = load_once(call.client.inode_page(node).head.size);
     if (!call.client.still_holds(node, ticket)) return kRetry;
-    move(mark, mark.offset);
+    move(mark, mark.settled_offset(size));
     return 0;
   }
 
@@ -80,13 +95,15 @@ struct WritePlace {
   uint64_t limit;  // the write stops at this offset
 };
 
-// A write's use of its place. If the offset is shared, this must live under the file's lock.
+// A write's use of its place. If the offset is shared, this must live under the file's lock, and
+// the caller must not have lost its seat: a dead member's last change may yet move the size.
 class WriteTurn {
  public:
-  WriteTurn(const WritePlace& place, const Announcement& announcement)
+  WriteTurn(const WritePlace& place, const Announcement& announcement, const uint64_t& size,
+            size_t bytes)
       : place_(place),
         announcement_(announcement),
-        mark_(place.shared ? SharedCursor(*place.cursor).begin_write(announcement)
+        mark_(place.shared ? begin(load_once(size), bytes)
                            : SharedCursor::Mark{place.likely_offset(), 0}),
         end_(mark_.offset) {}
   WriteTurn(const WriteTurn&) = delete;
@@ -103,6 +120,12 @@ class WriteTurn {
   void wrote_up_to(uint64_t end) { end_ = static_cast<int64_t>(end); }
 
  private:
+  SharedCursor::Mark begin(uint64_t size, size_t bytes) const {
+    return SharedCursor(*place_.cursor).begin_write(announcement_, size, [&](uint64_t offset) {
+      return std::min((place_.append ? size : offset) + bytes, place_.limit);
+    });
+  }
+
   const WritePlace& place_;
   const Announcement& announcement_;
   const SharedCursor::Mark mark_;

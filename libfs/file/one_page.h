@@ -114,7 +114,8 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
 
-  WriteTurn turn(place, announcement);
+  if (place.shared && call.has_lost_seat(ticket)) return 0;
+  WriteTurn turn(place, announcement, size, bytes);
   const uint64_t end = load_once(size);
   arckfs_entry* const entry = entry_for(call.client, node, end, bytes);
   if (entry == nullptr || (!place.append && turn.start() != end) || end + bytes > place.limit)

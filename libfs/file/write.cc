@@ -44,7 +44,8 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   cpu::prefetch_to_store(&size);
   cpu::prefetch_to_store(run_at(call.pool, inode, likely / kPageBytes % kMaxFilePages).entries);
   const auto write = [&](bool file_locked) -> ssize_t {
-    WriteTurn turn(place, announcement);
+    if (place.shared && call.has_lost_seat(ticket)) return kRetry;
+    WriteTurn turn(place, announcement, size, from.bytes);
     const uint64_t offset = place.append ? load_once(size) : turn.start();
     if (offset >= place.limit) return -EDOM;
     Buffers part = from.first(place.limit - offset);

@@ -129,6 +129,36 @@ PRELOADED_TEST(InheritedOffset, AKilledWriterHoldsNobodyUp) { kill_writers(); }
 
 TEST(InheritedOffset, NorDoesOneInATrustGroup) { preloaded(kill_writers, {"--trust-group"}); }
 
+// Some die with their bytes in the file and the offset not yet moved. Whether a seek or a write
+// comes next, it must start after those bytes.
+void kill_extenders(int rounds) {
+  for (int round = 0; round < rounds; ++round) {
+    const std::string record(round % 4 < 2 ? 24 : 5000, 'x');
+    const int file = create("f" + std::to_string(round));
+    const Event started;
+    Child writer([&] {
+      put(file, record);
+      started.set();
+      for (int count = 0; count < 2000; ++count) put(file, record);
+      pause();
+    });
+    started.wait(writer);
+    writer.kill();
+    const bool writes = round % 2 != 0;
+    if (writes) put(file, "y");
+    const off_t offset = lseek(file, 0, SEEK_CUR);
+    ASSERT_EQ(offset, lseek(file, 0, SEEK_END)) << round;
+    ASSERT_EQ(offset % std::ssize(record), writes ? 1 : 0) << round;
+    require(ftruncate(file, 0) == 0 && close(file) == 0, "close");
+  }
+}
+
+PRELOADED_TEST(InheritedOffset, FollowsWhatAKilledWriterAdded) { kill_extenders(200); }
+
+TEST(InheritedOffset, ItDoesInATrustGroupToo) {
+  preloaded([] { kill_extenders(40); }, {"--trust-group"});
+}
+
 PRELOADED_TEST(InheritedOffset, AStoppedReaderOrSeekerHoldsNobodyUp) {
   const int file = numbered_file();
   const Event started;
