@@ -47,8 +47,9 @@ int log_command(const NamedPool& named) {
 void take_log(const std::string& pool) {
   Result<hosted::PoolFile> file = hosted::PoolFile::open(medium_of(pool));
   if (!file.ok()) return;
-  print_log(read_log(*file).text);
-  remove_log(*file);
+  const PoolLog log = read_log(*file);
+  print_log(log.text);
+  if (std::fflush(stdout) == 0) remove_log(log);
 }
 
 }  // namespace arckfs_internal

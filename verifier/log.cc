@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 #include <ctime>
+#include <map>
 #include <tuple>
 
 #include "corestate/hash.h"
@@ -130,8 +131,14 @@ void LogWriter::append(const std::string& line) {
 
 PoolLog read_log(const hosted::PoolFile& pool) {
   PoolLog log;
-  for (const LogFile& file : log_files(log_prefix(pool))) {
-    if (!made_by_user_of(pool.info, file.info)) continue;
+  const std::vector<LogFile> files = log_files(log_prefix(pool));
+  // A verifier keeps only its user's newest files. That user can make any number of others.
+  std::map<uid_t, size_t> files_left;
+  for (const LogFile& file : files) ++files_left[file.info.st_uid];
+  for (const LogFile& file : files) {
+    log.files.push_back(file.path);
+    if (files_left[file.info.st_uid]-- > kLogFilesOfPool || !made_by_user_of(pool.info, file.info))
+      continue;
     const Descriptor fd(open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     if (!fd.valid() && errno == EACCES &&
         std::ranges::count(log.unreadable, file.info.st_uid) == 0) {
@@ -147,8 +154,8 @@ PoolLog read_log(const hosted::PoolFile& pool) {
   return log;
 }
 
-void remove_log(const hosted::PoolFile& pool) {
-  for (const LogFile& file : log_files(log_prefix(pool))) unlink(file.path.c_str());
+void remove_log(const PoolLog& log) {
+  for (const std::string& file : log.files) unlink(file.c_str());
 }
 
 }  // namespace arckfs_internal

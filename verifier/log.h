@@ -36,10 +36,11 @@ class LogWriter {
 struct PoolLog {
   std::string text;               // oldest first; untrusted bytes
   std::vector<uid_t> unreadable;  // other users whose verifiers have written a part of it
+  std::vector<std::string> files;
 };
 
 PoolLog read_log(const hosted::PoolFile& pool);
-// Removes the parts that this user may.
-void remove_log(const hosted::PoolFile& pool);
+// Removes the files that this user may. Those of a verifier that started since are not among them.
+void remove_log(const PoolLog& log);
 
 }  // namespace arckfs_internal

@@ -39,6 +39,22 @@ class Log(CommandTest):
         self.assertRegex(self.arckfs("stop", "pool"), rf"\A{ROLLBACK}.*\npool: stopped\n\Z")
         self.assertFalse(file.exists())
 
+    def test_stop_keeps_what_it_could_not_print(self):
+        self.make_pool()
+        self.roll_back("d")
+        with open("/dev/full", "w") as full:
+            stop = [BUILD / "bin/arckfs", "stop", self.scratch / "pool"]
+            subprocess.run(stop, check=False, env=self.environment, stdout=full, stderr=full)
+        self.assertRegex(self.arckfs("stop", "pool"), rf"\A{ROLLBACK}.*\npool: already stopped")
+
+    def test_no_more_files_are_read_than_a_verifier_keeps(self):
+        self.hold(self.make_pool())
+        self.roll_back("d")
+        [file] = self.files()
+        for number in range(10, 30):
+            file.with_name(f"{self.prefix}-extra-0{number}").write_text(f"{number}\n")
+        self.assertEqual(self.arckfs("log", "pool").splitlines()[:-1], [*map(str, range(23, 30))])
+
     def test_it_keeps_the_latest_lines_in_bounded_room(self):
         self.hold(self.make_pool())
         deep = "/".join(["\1" * 250] * 12)

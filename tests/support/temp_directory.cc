@@ -48,7 +48,7 @@ void remove_tree(const fs::path& top) {
   for (const fs::path& pool : pools) {
     (void)arckfs_internal::stop_verifier(pool);
     if (auto file = arckfs_internal::hosted::PoolFile::open(pool); file.ok()) {
-      arckfs_internal::remove_log(*file);
+      arckfs_internal::remove_log(arckfs_internal::read_log(*file));
     }
   }
   std::error_code ignored;
