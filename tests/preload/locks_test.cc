@@ -170,7 +170,8 @@ void expect_exec_to_unlock_what_it_closes(std::vector<const char*> command) {
 
 PRELOADED_TEST(Locks, AnExecEndsThoseOnTheFilesThatItCloses) {
   expect_exec_to_unlock_what_it_closes({"/bin/sh", "-c", "echo; read line"});
-  expect_exec_to_unlock_what_it_closes({HELPERS "/without-preload", "write", "1", "print", "0"});
+  const char* const without_preload = HELPERS "/without-preload";
+  expect_exec_to_unlock_what_it_closes({without_preload, "write", "1", "print", "0"});
 }
 
 PRELOADED_TEST(Locks, FlockBelongsToTheOpenFile) {

@@ -45,6 +45,7 @@ class Databases(ProgramTest):
         options = ["--no-defaults", "--bootstrap", f"--user={pwd.getpwuid(os.getuid()).pw_name}"]
         options += [f"--datadir={self.scratch}/m/data", f"--tmpdir={self.scratch}"]
         options += ["--innodb-buffer-pool-size=16M", "--innodb-log-file-size=4M"]
+        options += ["--innodb-undo-tablespaces=0"]  # from version 11, they would fill the pool
 
         def run(*statements):
             process = self.preloaded(server, *options)

@@ -118,6 +118,8 @@ arckfs* Rig::attach(uid_t uid, gid_t gid, const char* trust_group) {
   ARCKFS_CHECK(fs.ok());
   auto credentials = std::make_unique<Credentials>();
   credentials->effective = credentials->real = {uid, gid, 0, nullptr};
+  credentials->effective_uid = uid;
+  credentials->effective_gid = gid;
   ARCKFS_CHECK((*fs)->client()->change_credentials(std::move(credentials)) == 0);
   arckfs_umask(*fs, 0);
   return *fs;

@@ -88,7 +88,7 @@ std::string describe_descriptor(int descriptor) {
 std::string describe_mapping(const void* start) {
   std::array<int, 2> ends{};
   require(pipe(ends.data()) == 0, "pipe");
-  const std::string text = write(ends[1], start, 4) == 4 ? printable(get(ends[0], 4)) : "gone";
+  std::string text = write(ends[1], start, 4) == 4 ? printable(get(ends[0], 4)) : "gone";
   for (const int end : ends) close(end);
   return text;
 }
