@@ -113,6 +113,14 @@ TEST_F(Hardware, ChoosesFlushOrEadrByThePersistenceDomain) {
   EXPECT_EQ(status.emulated, 0U);
 }
 
+// A client finds its pool's file again by a mapping of the first page, which is never accessible.
+bool is_marker(const std::string& line_of_maps) {
+  size_t dash = 0;
+  const uint64_t from = std::stoull(line_of_maps, &dash, 16);
+  const uint64_t to = std::stoull(line_of_maps.substr(dash + 1), nullptr, 16);
+  return to - from == kPage && line_of_maps.find(" ---s 00000000 ") != std::string::npos;
+}
+
 TEST_F(Hardware, EveryMappingOfAFileIsSynchronous) {
   if (device.is_raw()) GTEST_SKIP() << "a DAX device has no file system to wait for";
   device = Device();
@@ -128,7 +136,7 @@ TEST_F(Hardware, EveryMappingOfAFileIsSynchronous) {
     int found = 0;
     bool of_the_pool = false;
     for (std::string line; std::getline(maps, line);) {
-      of_the_pool = of_the_pool || line.ends_with(pool.medium());
+      of_the_pool = of_the_pool || (line.ends_with(pool.medium()) && !is_marker(line));
       if (!line.starts_with("VmFlags:") || !std::exchange(of_the_pool, false)) continue;
       EXPECT_THAT(line, HasSubstr(" sf"));
       ++found;
