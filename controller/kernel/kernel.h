@@ -222,6 +222,7 @@ long arckfs_keep(struct arckfs_client *client, const struct arckfs_keeping *keep
 /* upcall.c */
 void arckfs_link_attach(struct arckfs_platform *pool);
 void arckfs_link_detach(struct arckfs_platform *pool);
+bool arckfs_link_await_end(struct arckfs_platform *pool, long jiffies_left);
 void arckfs_link_kill(struct arckfs_platform *pool);
 long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox);
 long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __user *verdict);

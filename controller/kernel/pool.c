@@ -351,6 +351,12 @@ void arckfs_abandon_pool(struct arckfs_platform *pool, int reason)
 		if (arckfs_client_at(pool, number))
 			arckfs_abandon_client(arckfs_client_at(pool, number));
 	mutex_unlock(&pool->lock);
+	/* A DAX device that is bound again while the verifier has it open can no longer be opened.
+	 */
+	if (!arckfs_link_await_end(pool, LAST_ANSWER_SECONDS * HZ)) {
+		arckfs_link_kill(pool);
+		arckfs_link_await_end(pool, LAST_ANSWER_SECONDS * HZ);
+	}
 	remove_pool(pool);
 }
 

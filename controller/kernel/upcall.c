@@ -62,6 +62,14 @@ void arckfs_link_detach(struct arckfs_platform *pool)
 		set_state(link, LINK_ANSWERED);
 	}
 	mutex_unlock(&link->lock);
+	wake_up_all(&link->changed);
+}
+
+/* Whether the pool has no verifier by then. */
+bool arckfs_link_await_end(struct arckfs_platform *pool, long jiffies_left)
+{
+	return wait_event_timeout(pool->link.changed, !READ_ONCE(pool->link.verifier),
+				  jiffies_left) != 0;
 }
 
 /* Its death ends the upcall that it has not answered. */

@@ -12,9 +12,6 @@
 namespace arckfs_test {
 namespace {
 
-using testing::IsEmpty;
-using testing::Not;
-
 // Unbinds a device from its driver, until destroyed.
 class Unbound {
  public:
@@ -112,6 +109,18 @@ struct Removal : Systemd {
     EXPECT_EQ(client.read("mapped"), "next");
     EXPECT_EQ(client.read("new"), "acknowledged");
   }
+
+  void expect_the_verifier_killed(const std::function<void()>& while_unbound) {
+    const size_t killed = kernel_logged("killing the verifier").size();
+    {
+      const Unbound unbound(dax_device());
+      while_unbound();
+      EXPECT_GT(kernel_logged("killing the verifier").size(), killed);
+    }
+    service.systemctl("stop");
+    service.start();
+    EXPECT_EQ(Client(pool).read("f"), "text");
+  }
 };
 
 TEST_F(Removal, UnbindingTheDeviceFailsItsClientsAndLosesNothing) {
@@ -127,14 +136,14 @@ TEST_F(Removal, AHungVerifierDoesNotHoldItUp) {
   holder.create("f", "text");
   service.signal(SIGSTOP);
   rival.ask();
-  {
-    const Unbound unbound(dax_device());
-    rival.join();
-    EXPECT_THAT(kernel_logged("killing the verifier"), Not(IsEmpty()));
-  }
-  service.systemctl("stop");
-  service.start();
-  EXPECT_EQ(Client(pool).read("f"), "text");
+  expect_the_verifier_killed([&] { rival.join(); });
+}
+
+TEST_F(Removal, NorDoesOneThatNobodyWaitsForKeepTheDevice) {
+  Client(pool).create("f", "text");
+  ASSERT_EQ(Client(pool).read("f"), "text");
+  service.signal(SIGSTOP);
+  expect_the_verifier_killed([] {});
 }
 
 }  // namespace
