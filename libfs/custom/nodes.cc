@@ -4,6 +4,7 @@
 #include "libfs/dir/names.h"
 #include "libfs/file/attributes.h"
 #include "libfs/file/data.h"
+#include "libfs/posix/regions.h"
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
@@ -88,8 +89,10 @@ int arckfs_node_write(arckfs* fs, arckfs_node file, const arckfs_range* ranges, 
   Batch batch;
   if (const int error = batch.prepare(ranges, count, size)) return error;
   return with_node(fs, file, [&](Call& call, Node& node) {
-    const int error = check_use(call, node, S_IFREG, ARCKFS_MAY_WRITE);
-    return error != 0 ? error : batch.write(call, node);
+    if (const int error = check_use(call, node, S_IFREG, ARCKFS_MAY_WRITE)) return error;
+    if (const int error = batch.write(call, node)) return error;
+    if (size != ARCKFS_KEEP_SIZE) cover_past_end(node, size, 0);
+    return 0;
   });
 }
 

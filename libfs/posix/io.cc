@@ -211,7 +211,10 @@ int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t cou
   if ((file->status() & O_APPEND) != 0) return -EINVAL;
   Batch batch;
   if (const int error = batch.prepare(ranges, count, size)) return error;
-  return with_node(file, [&](Call& call, Node& node) { return batch.write(call, node); });
+  const int error =
+      with_node(file, [&](Call& call, Node& node) { return batch.write(call, node); });
+  if (error == 0 && size != ARCKFS_KEEP_SIZE) cover_past_end(*file->node(), size);
+  return error;
 }
 
 off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {
@@ -241,7 +244,7 @@ int arckfs_ftruncate(arckfs_file* file, off_t size) {
   if (!file->writable) return -EINVAL;
   const int error =
       with_node(file, [&](Call& call, Node& node) { return truncate_data(call, node, size); });
-  if (error == 0) cover_past_end(*file, size);
+  if (error == 0) cover_past_end(*file->node(), size);
   return error;
 }
 

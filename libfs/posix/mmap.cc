@@ -225,6 +225,7 @@ int arckfs_msync(void* at, size_t bytes, int flags) {
   int failure = msync(at, bytes, syncs ? flags & ~MS_SYNC : flags) == 0 ? 0 : -errno;
   if (failure == -EINVAL) return failure;
   Span rest = pages_around(at, bytes);
+  cover_truncated(rest);
   if (!syncs) {
     for (const Region& region : regions_in(rest)) region.file->note_stores();
     return failure;
@@ -256,5 +257,5 @@ int arckfs_sync(arckfs* fs) {
 }
 
 int arckfs_populate(const void* at, size_t bytes) {
-  return show_regions(pages_around(at, bytes), Showing::kAll);
+  return populate_regions(pages_around(at, bytes));
 }

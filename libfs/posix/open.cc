@@ -157,7 +157,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
   }
   if (node != nullptr) fs->publish(file, node, flags);
   if (error == 0) {
-    if (truncates) cover_past_end(*file, 0);
+    if (truncates) cover_past_end(*node, 0);
     *out = file;
   } else {
     close_quietly(file);

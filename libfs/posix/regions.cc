@@ -147,8 +147,10 @@ class RegionTable {
     return true;
   }
 
-  void cover_from(const Node* node, uint64_t offset) {
-    for (auto at = regions.begin(); at != regions.end(); ++at) {
+  // Covers what the regions that meet the span show of a file past that size.
+  void cover_past(const Node* node, uint64_t size, Span span) {
+    const uint64_t offset = divide_up(size, kPageBytes) * kPageBytes;
+    for (auto at = first_in(span); lies_in(at, span); ++at) {
       const Region& region = at->second;
       if (region.page == 0 || region.copied || region.file->file->node() != node) continue;
       const uint64_t kept = offset - std::min(offset, region.offset);
@@ -191,7 +193,8 @@ class RegionTable {
   Regions regions;
   std::map<std::tuple<const arckfs*, InodeNumber, bool>, std::weak_ptr<MappedFile>> files;
   std::atomic<uint64_t> showings = 0;
-  int forks = 0;  // calls of hold_regions() that have not been answered
+  std::atomic<uint64_t> demands = 0;  // calls of populate_regions()
+  int forks = 0;                      // calls of hold_regions() that have not been answered
   Ended unforked;
 
  private:
@@ -374,13 +377,36 @@ bool answer_fault(const void* at, Showing showing) {
   return std::exchange(last, now) != now;
 }
 
-void cover_past_end(const arckfs_file& file, uint64_t size) {
-  if (all_regions.empty() || (file.fs->options & ARCKFS_MAP_ON_FAULT) == 0) return;
-  if (const std::lock_guard lock(file.node()->lock); file.node()->opens <= 1) {
+void cover_past_end(Node& node, uint64_t size, uint32_t callers_opens) {
+  if (all_regions.empty()) return;
+  if (const std::lock_guard lock(node.lock); node.opens <= callers_opens) {
     return;  // a mapping would have an open file of its own
   }
   const std::lock_guard lock(region_table().mutex);
-  region_table().cover_from(file.node(), divide_up(size, kPageBytes) * kPageBytes);
+  region_table().cover_past(&node, size, kEverywhere);
+}
+
+void cover_truncated(Span span) {
+  RegionTable& table = region_table();
+  for (const Region& region : regions_in(span)) {
+    if (region.copied) continue;
+    const uint64_t demands = table.demands;
+    const off_t size = arckfs_lseek(region.file->file, 0, SEEK_END);
+    if (size < 0 || region.offset + region.span.bytes() < size + kPageBytes) continue;
+    const std::lock_guard lock(table.mutex);
+    // Otherwise the file may have grown again, and another thread be relying on its new pages.
+    if (table.demands == demands) table.cover_past(region.file->file->node(), size, region.span);
+  }
+}
+
+int populate_regions(Span span) {
+  if (!all_regions.meet(span)) return 0;
+  cover_truncated(span);
+  {
+    const std::lock_guard lock(region_table().mutex);
+    ++region_table().demands;
+  }
+  return show_regions(span, Showing::kAll);
 }
 
 void unmap_all(const arckfs& fs) {

@@ -18,6 +18,7 @@
 namespace arckfs_internal {
 
 class MappedFile;
+struct Node;
 
 struct Span {
   uintptr_t from;
@@ -100,9 +101,13 @@ enum class Showing {
 int show_regions(Span span, Showing showing);
 // For SIGBUS. Whether the instruction is worth running again.
 bool answer_fault(const void* at, Showing showing);
-// After this process has truncated the file. Covers what its mappings show past the new end, if
-// that will be shown again when the file has grown and it is touched.
-void cover_past_end(const arckfs_file& file, uint64_t size);
+// After this process has truncated the file. Covers what its mappings show past the new end.
+// `callers_opens` is how many open files the caller itself has on it.
+void cover_past_end(Node& node, uint64_t size, uint32_t callers_opens = 1);
+// The same for the files in the span, whoever has truncated them.
+void cover_truncated(Span span);
+// Covers what lies past the end of a file, and shows all the rest. ENXIO as for show_regions().
+int populate_regions(Span span);
 
 void unmap_all(const arckfs& fs);
 // Around a fork, under the AttachLock. The child covers every region, and later maps each afresh.

@@ -30,7 +30,8 @@ int arckfs_mremap(void* at, size_t bytes, size_t new_bytes, int flags, void* new
 int arckfs_msync(void* at, size_t bytes, int flags);
 
 /* Maps what the file has grown into since. Until then those pages raise SIGBUS, though they are no
- * longer past the end. ENXIO if some still are; the others have then been mapped. */
+ * longer past the end. ENXIO if some are past it, which raise SIGBUS from then on; the others have
+ * then been mapped. */
 int arckfs_populate(const void* at, size_t bytes);
 
 #pragma GCC visibility pop

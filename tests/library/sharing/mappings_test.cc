@@ -1,4 +1,5 @@
 // Every mapping and every open file, in every process, meets the same bytes.
+#include <arckfs/libfs.h>
 #include <arckfs/process.h>
 
 #include <arckfs/mman.hpp>
@@ -125,7 +126,7 @@ TEST_F(Mappings, ShowNothingOfAnotherFilePastTheEnd) {
 TEST_F(Mappings, TruncationZeroesPagesAndKeepsThemUntilTheLastMappingEnds) {
   const arck::File file = one.create("f", pattern(1, kMiB));
   arck::Mapping mapping = map(two.open("f"), kMiB);
-  file.truncate(10).value();
+  file.truncate(10).value();  // by another client, so the mapping has yet to hear of it
   EXPECT_EQ(mapping.text().find_first_not_of('\0', 10), std::string::npos);
   one.create("other", pattern(2, kMiB));
   write_at(file, kMiB - 1, "z");
@@ -134,6 +135,37 @@ TEST_F(Mappings, TruncationZeroesPagesAndKeepsThemUntilTheLastMappingEnds) {
   file.commit().value();
   file.truncate(0).value();
   EXPECT_EQ(file.stat()->st_blocks, 0);
+}
+
+TEST_F(Mappings, FaultPastWhereTheirOwnClientHasTruncatedTheFile) {
+  const arck::File file = one.create("f", std::string(4 * kPage, 'a'));
+  const arck::Mapping mapping = map(file, 4 * kPage);
+  file.truncate(kPage + 1).value();
+  EXPECT_EQ(try_store(mapping.data() + kPage), 0);
+  EXPECT_EQ(try_store(mapping.data() + 2 * kPage), SIGBUS);
+  file.truncate(4 * kPage).value();
+  EXPECT_OK(mapping.populate());
+  EXPECT_EQ(try_store(mapping.data() + 3 * kPage), 0);
+  EXPECT_EQ(contents(file)[3 * kPage], '!');
+  EXPECT_EQ(arckfs_write_batch(file.get(), nullptr, 0, kPage), 0);
+  EXPECT_EQ(try_store(mapping.data() + kPage), SIGBUS);
+  arckfs_node node{};
+  ASSERT_EQ(arckfs_node_of(file.get(), &node), 0);
+  EXPECT_EQ(arckfs_node_write(arckfs_pool_of(file.get()), node, nullptr, 0, 0), 0);
+  EXPECT_EQ(try_store(mapping.data()), SIGBUS);
+}
+
+TEST_F(Mappings, FaultPastAnothersTruncationOnceSyncedOrPopulated) {
+  const arck::File file = one.create("f", std::string(4 * kPage, 'a'));
+  const arck::Mapping mapping = map(two.open("f"), 4 * kPage);
+  file.truncate(3 * kPage).value();
+  EXPECT_OK(mapping.msync());
+  EXPECT_EQ(try_store(mapping.data() + 2 * kPage), 0);
+  EXPECT_EQ(try_store(mapping.data() + 3 * kPage), SIGBUS);
+  file.truncate(1).value();
+  EXPECT_FAILS(mapping.populate(), ENXIO);
+  EXPECT_EQ(try_load(mapping.data()), 0);
+  EXPECT_EQ(try_load(mapping.data() + kPage), SIGBUS);
 }
 
 TEST_F(Mappings, KeepARemovedFileAndThenFreeIt) {
