@@ -197,7 +197,8 @@ struct arckfs_control {
 	uint32_t pins_used;
 	uint32_t memos_used; /* the controller's */
 	uint32_t stamps_used;
-	uint32_t padding[20];
+	uint32_t is_protected; /* nonzero if the client has the pool under a protection key */
+	uint32_t padding[19];
 	struct arckfs_worker workers[ARCKFS_MAX_WORKERS];
 	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
 	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
@@ -216,7 +217,9 @@ struct arckfs_share {
 	uint64_t turn; /* grows with each move of the offset, and is odd during a write */
 	struct arckfs_handle file;	/* these two have no proof */
 	struct arckfs_handle directory; /* in which it was opened */
-	uint64_t padding[6];
+	uint64_t name_hash;		/* of the name by which it was opened; or zero */
+	uint64_t links;			/* how many names it had then */
+	uint64_t padding[4];
 };
 
 /* ---- What the members of a trust group share ---- */
@@ -550,6 +553,7 @@ struct arckfs_fact {
 		struct {
 			uint32_t read_leases;
 			uint32_t write_leases;
+			uint32_t is_protected;
 		} client;
 		struct {
 			uint64_t recalled_ns; /* how long ago; zero if it has not been */

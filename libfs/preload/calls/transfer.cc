@@ -223,6 +223,7 @@ long copy_range(Call& call) {
   if (start < 0 || destination < 0) return -EINVAL;
   bytes = std::min<size_t>(bytes, std::max<off_t>(from.status.st_size - start, 0));
   if (bytes == 0) return 0;
+  if (static_cast<rlim_t>(destination) >= size_limit) read_size_limit();  // It may have risen.
   if (static_cast<rlim_t>(destination) >= size_limit) return exceed_size_limit();
   if (destination == INT64_MAX) return -EFBIG;
   bytes = up_to_size_limit(destination, bytes);
