@@ -7,7 +7,7 @@ add_library(arckfs-libfs OBJECT
   custom/cursor.cc custom/nodes.cc
   dir/create.cc dir/edit.cc dir/find_path.cc dir/list.cc dir/name_table.cc dir/remove.cc dir/rename.cc
   dir/resolver.cc dir/walk.cc
-  file/attributes.cc file/batch.cc file/index_edit.cc file/mapped.cc file/patch.cc
+  file/attributes.cc file/batch.cc file/index_edit.cc file/mapped.cc file/offset.cc file/patch.cc
   file/punch.cc file/read.cc file/resize.cc file/snapshot.cc file/write.cc file/xattrs.cc
   posix/attach.cc posix/attributes.cc posix/files.cc posix/fork.cc posix/io.cc posix/locks.cc
   posix/mapped_file.cc posix/mmap.cc posix/names.cc posix/open.cc posix/plugin.cc

@@ -139,7 +139,10 @@ enum arckfs_pin_kind {
 	ARCKFS_PIN_WRITABLE_COPY,
 };
 
-/* The controller sets these in a copy's pin. The client clears both once it has given that up. */
+/*
+ * The controller sets these in a copy's pin. The client clears both once it has given that up. If
+ * the controller passes the copy by, it clears the first: others may then have written the file.
+ */
 #define ARCKFS_COPY_HELD (1ULL << 58)
 #define ARCKFS_COPY_WANTED (1ULL << 59)
 
@@ -219,7 +222,8 @@ struct arckfs_share {
 	struct arckfs_handle directory; /* in which it was opened */
 	uint64_t name_hash;		/* of the name by which it was opened; or zero */
 	uint64_t links;			/* how many names it had then */
-	uint64_t padding[4];
+	uint64_t witness; /* tells clients whether a dead writer's overwrite has happened */
+	uint64_t padding[3];
 };
 
 /* ---- What the members of a trust group share ---- */

@@ -3,26 +3,36 @@
 // A read or a seek takes no lock: it notes the offset, does its work, and moves the offset only if
 // nobody has meanwhile. A write cannot be done again, so it makes the offset's turn odd while it
 // runs. It does so under its announcement and the file's lock, so whoever then gets a lease and
-// that lock knows that the writer has finished or died, and waits for nothing else. If the writer
-// was extending the file, the turn says how far, and the file's size tells whether it got there.
+// that lock knows that the writer has finished or died, and waits for nothing else. The turn says
+// where the write would end, and the file tells whether it happened: by its size if the write was
+// extending it, and otherwise by a witness, which is the first byte that the write would change.
 #pragma once
 
 #include "libfs/client/call.h"
 
 namespace arckfs_internal {
 
+class Buffers;
+
+// The file that an offset is in, under a lease and the file's lock.
+struct OffsetFile {
+  uint64_t size() const { return load_once(inode.head.size); }
+
+  const Pool& pool;
+  arckfs_inode_page& inode;
+};
+
 class SharedCursor {
  public:
-  // The turn's upper half counts moves. During a write the lower half is odd, and holds twice the
-  // distance from the offset to the file's new end, if the write gives it one.
+  // The turn's bits above kOverwrites count moves. During a write the lower half is odd, and holds
+  // twice the distance from the offset to the write's end, once the file could tell of the write.
   struct Mark {
+    static constexpr uint64_t kOverwrites = uint64_t{1} << 32;
+
     bool is_being_written() const { return turn % 2 != 0; }
-    uint64_t next_turn() const { return (turn | UINT32_MAX) + 1; }
-    // The offset, once any write that this shows is over and has left the file at that size.
-    int64_t settled_offset(uint64_t size) const {
-      const uint64_t end = static_cast<uint64_t>(offset) + (turn & UINT32_MAX) / 2;
-      return size >= end ? static_cast<int64_t>(end) : offset;
-    }
+    bool overwrites() const { return (turn & kOverwrites) != 0; }
+    uint64_t next_turn() const { return (turn | kOverwrites | UINT32_MAX) + 1; }
+    uint64_t end() const { return static_cast<uint64_t>(offset) + (turn & UINT32_MAX) / 2; }
     bool operator==(const Mark&) const = default;
 
     int64_t offset;
@@ -44,17 +54,22 @@ class SharedCursor {
   // Needs the file's lock. It takes over from a writer that died; an evicted one takes nothing.
   // end_from(offset) is where the write will end.
   template <typename EndFrom>
-  Mark begin_write(const Announcement& announcement, uint64_t size, EndFrom end_from) const {
+  Mark begin_write(const Announcement& announcement, const OffsetFile& file,
+                   EndFrom end_from) const {
     for (;;) {
       const Mark before = load();
-      const int64_t start = before.settled_offset(size);
+      const int64_t start = settled_offset(before, file);
       const uint64_t end = end_from(start);
-      const uint64_t distance = end > size && end - start <= INT32_MAX ? end - start : 0;
+      const uint64_t distance = end > file.size() && end - start <= INT32_MAX ? end - start : 0;
       const Mark mine{start, before.next_turn() + 2 * distance + 1};
       if (announcement.evicted()) return {before.offset, before.turn - 1};
       if (exchange(before, mine)) return mine;
     }
   }
+
+  // For a write that has begun as `mine` and lies inside the file. Needs the lock of its range too.
+  Mark begin_overwrite(const Announcement& announcement, Mark mine, const OffsetFile& file,
+                       const Buffers& bytes) const;
 
   // One attempt to wait for the write that `mark` shows, and to end it if its writer never will.
   int await_write(Call& call, Node& node, Mark mark) const {
@@ -62,15 +77,22 @@ class SharedCursor {
     const uint64_t ticket = node.ticket;
     const FileLock whole = call.file_lock(node);
     const std::lock_guard lock(whole);
-    const uint64_t size = load_once(call.client.inode_page(node).head.size);
+    const int64_t offset = settled_offset(mark, {call.pool, call.client.inode_page(node)});
     if (!call.client.still_holds(node, ticket)) return kRetry;
-    move(mark, mark.settled_offset(size));
+    move(mark, offset);
     return 0;
   }
 
  private:
   static_assert(offsetof(arckfs_share, offset) % sizeof(Mark) == 0 &&
                 offsetof(arckfs_share, turn) == offsetof(arckfs_share, offset) + sizeof(int64_t));
+
+  // The offset, once any write that `mark` shows is over.
+  int64_t settled_offset(Mark mark, const OffsetFile& file) const {
+    return mark.is_being_written() && has_happened(mark, file) ? static_cast<int64_t>(mark.end())
+                                                               : mark.offset;
+  }
+  [[gnu::cold, gnu::noinline]] bool has_happened(Mark mark, const OffsetFile& file) const;
 
   [[gnu::target("cx16"), gnu::noinline]] bool exchange(Mark from, Mark to) const {
     using Pair [[gnu::may_alias]] = unsigned __int128;
@@ -99,12 +121,11 @@ struct WritePlace {
 // the caller must not have lost its seat: a dead member's last change may yet move the size.
 class WriteTurn {
  public:
-  WriteTurn(const WritePlace& place, const Announcement& announcement, const uint64_t& size,
+  WriteTurn(const WritePlace& place, const Announcement& announcement, const OffsetFile& file,
             size_t bytes)
       : place_(place),
         announcement_(announcement),
-        mark_(place.shared ? begin(load_once(size), bytes)
-                           : SharedCursor::Mark{place.likely_offset(), 0}),
+        mark_(place.shared ? begin(file, bytes) : SharedCursor::Mark{place.likely_offset(), 0}),
         end_(mark_.offset) {}
   WriteTurn(const WriteTurn&) = delete;
   ~WriteTurn() {
@@ -117,18 +138,23 @@ class WriteTurn {
   }
 
   uint64_t start() const { return mark_.offset; }
+  // Comes before a write that leaves the size as it is, under the lock of its range.
+  void will_overwrite(const OffsetFile& file, const Buffers& bytes) {
+    if (!place_.shared) return;
+    mark_ = SharedCursor(*place_.cursor).begin_overwrite(announcement_, mark_, file, bytes);
+  }
   void wrote_up_to(uint64_t end) { end_ = static_cast<int64_t>(end); }
 
  private:
-  SharedCursor::Mark begin(uint64_t size, size_t bytes) const {
-    return SharedCursor(*place_.cursor).begin_write(announcement_, size, [&](uint64_t offset) {
-      return std::min((place_.append ? size : offset) + bytes, place_.limit);
+  SharedCursor::Mark begin(const OffsetFile& file, size_t bytes) const {
+    return SharedCursor(*place_.cursor).begin_write(announcement_, file, [&](uint64_t offset) {
+      return std::min((place_.append ? file.size() : offset) + bytes, place_.limit);
     });
   }
 
   const WritePlace& place_;
   const Announcement& announcement_;
-  const SharedCursor::Mark mark_;
+  SharedCursor::Mark mark_;
   int64_t end_;
 };
 

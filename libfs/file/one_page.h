@@ -115,7 +115,7 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   const std::lock_guard lock(whole);
 
   if (place.shared && call.has_lost_seat(ticket)) return 0;
-  WriteTurn turn(place, announcement, size, bytes);
+  WriteTurn turn(place, announcement, {call.pool, call.client.inode_page(node)}, bytes);
   const uint64_t end = load_once(size);
   arckfs_entry* const entry = entry_for(call.client, node, end, bytes);
   if (entry == nullptr || (!place.append && turn.start() != end) || end + bytes > place.limit)

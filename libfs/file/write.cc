@@ -45,7 +45,7 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   cpu::prefetch_to_store(run_at(call.pool, inode, likely / kPageBytes % kMaxFilePages).entries);
   const auto write = [&](bool file_locked) -> ssize_t {
     if (place.shared && call.has_lost_seat(ticket)) return kRetry;
-    WriteTurn turn(place, announcement, size, from.bytes);
+    WriteTurn turn(place, announcement, {call.pool, inode}, from.bytes);
     const uint64_t offset = place.append ? load_once(size) : turn.start();
     if (offset >= place.limit) return -EDOM;
     Buffers part = from.first(place.limit - offset);
@@ -57,6 +57,7 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
     const std::lock_guard lock(range);
     if (call.has_lost_seat(ticket)) return kRetry;
     const Locked file{ticket, load_once(size), announcement.frozen()};
+    if (end <= file.size) turn.will_overwrite({call.pool, inode}, part);
     if (const int error = write_range(call, node, file, part, offset, file_locked)) return error;
     turn.wrote_up_to(end);
     return static_cast<ssize_t>(part.bytes);

@@ -1,6 +1,8 @@
 // Processes that race on one inherited offset each get a place of their own.
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -82,7 +84,8 @@ TEST(InheritedOffset, TheyDoInATrustGroupToo) {
   preloaded(race_to_read_write_and_seek, {"--trust-group"});
 }
 
-PRELOADED_TEST(InheritedOffset, TransfersTakeEachByteOnce) {
+// As on Linux, racing transfers may deliver a record twice.
+PRELOADED_TEST(InheritedOffset, RacingTransfersSkipNoByte) {
   const int from = numbered_file();
   const auto into = [&](const char* name, ssize_t (*transfer)(int from, int to)) {
     return [=] {
@@ -101,7 +104,45 @@ PRELOADED_TEST(InheritedOffset, TransfersTakeEachByteOnce) {
   std::vector<Record> all;
   for (const char* name : {"a", "b", "c"}) std::ranges::copy(records_of(name), back_inserter(all));
   std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
   EXPECT_TRUE(all == records_of("f")) << all.size() << " records";
+}
+
+// The transfer blocks inside its first write, which the peer then cuts short.
+PRELOADED_TEST(InheritedOffset, NeverPassesWhatATransferHasNotDelivered) {
+  const int file = numbered_file();
+  std::array<int, 2> ends{};
+  require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "socketpair");
+  const int room = 4096;
+  require(setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &room, sizeof room) == 0, "setsockopt");
+  const Shared<std::atomic<ssize_t>> sent;
+  Child sender([&] {
+    signal(SIGPIPE, SIG_IGN);
+    *sent = sendfile(ends[1], file, nullptr, kRecords * sizeof(Record));
+  });
+  pollfd arrived{ends[0], POLLIN, 0};
+  require(poll(&arrived, 1, -1) == 1, "poll");
+  Record record = -1;
+  EXPECT_EQ(read(file, &record, sizeof record), 8);
+  EXPECT_EQ(record, 0);
+  require(shutdown(ends[0], SHUT_RDWR) == 0, "shutdown");
+  sender.join();
+  EXPECT_EQ(lseek(file, 0, SEEK_CUR), sent->load());
+}
+
+PRELOADED_TEST(Splice, LeavesInThePipeWhatTheLimitOnFileSizeRefuses) {
+  const int file = create("f", std::string(100, '.'));
+  std::array<int, 2> ends{};
+  require(pipe2(ends.data(), O_NONBLOCK) == 0, "pipe");
+  put(ends[1], "kept");
+  Child([&] {
+    const rlimit limit{10, RLIM_INFINITY};
+    signal(SIGXFSZ, SIG_IGN);
+    require(setrlimit(RLIMIT_FSIZE, &limit) == 0, "setrlimit");
+    off_t offset = 50;
+    require(splice(ends[0], nullptr, file, &offset, 4, 0) == -1 && errno == EFBIG, "splice");
+  }).join();
+  EXPECT_EQ(get(ends[0], 4), "kept");
 }
 
 // Most of such a writer's time is spent in its turn.
@@ -157,6 +198,40 @@ PRELOADED_TEST(InheritedOffset, FollowsWhatAKilledWriterAdded) { kill_extenders(
 
 TEST(InheritedOffset, ItDoesInATrustGroupToo) {
   preloaded([] { kill_extenders(40); }, {"--trust-group"});
+}
+
+// The same for overwrites: in one line, in several pages, and of which only the last byte is new.
+void kill_overwriters(int rounds) {
+  constexpr size_t kWrites = 1000;
+  const std::array<std::string, 3> records{std::string(8, 'x'), std::string(5000, 'x'),
+                                           std::string(4999, '.') + 'x'};
+  for (int round = 0; round < rounds; ++round) {
+    const std::string& record = records.at(round % 3);
+    const int file = create("f", std::string((kWrites + 1) * record.size(), '.'));
+    lseek(file, 0, SEEK_SET);
+    const Event started;
+    Child writer([&] {
+      put(file, record);
+      started.set();
+      for (size_t count = 1; count < kWrites; ++count) put(file, record);
+      pause();
+    });
+    started.wait(writer);
+    writer.kill();
+    const bool writes = round % 2 != 0;
+    if (writes) put(file, "y");
+    const off_t offset = lseek(file, 0, SEEK_CUR);
+    const std::string bytes = contents_of("f");
+    ASSERT_EQ(offset, static_cast<off_t>(bytes.find_last_not_of('.') + 1)) << round;
+    ASSERT_EQ(offset - (writes ? 1 : 0), static_cast<off_t>(bytes.rfind('x') + 1)) << round;
+    require(close(file) == 0 && unlink("f") == 0, "close");
+  }
+}
+
+PRELOADED_TEST(InheritedOffset, FollowsWhatAKilledWriterOverwrote) { kill_overwriters(90); }
+
+TEST(InheritedOffset, FollowsOverwritesInATrustGroupToo) {
+  preloaded([] { kill_overwriters(30); }, {"--trust-group"});
 }
 
 PRELOADED_TEST(InheritedOffset, AStoppedReaderOrSeekerHoldsNobodyUp) {

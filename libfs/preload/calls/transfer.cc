@@ -1,5 +1,8 @@
 // sendfile(), splice() and copy_file_range(), as reads and writes through a buffer. The host's side
 // may block, so each step is a call of its own. Offsets advance only by what was written.
+//
+// As on Linux, a call reads its source's own offset when it starts, and sets it after writing. So
+// another user of that offset may get the same bytes, but no byte is ever skipped.
 #include <poll.h>
 #include <sys/ioctl.h>
 
@@ -85,10 +88,16 @@ size_t room_in_pipe(int pipe) {
   return queued_in(pipe) != 0 ? PIPE_BUF : kernel(SYS_fcntl, pipe, F_GETPIPE_SZ);
 }
 
+short events_now(int pipe, short wanted) {
+  pollfd ready{pipe, wanted, 0};
+  while (kernel(SYS_poll, &ready, 1, 0) == -EINTR) continue;
+  return ready.revents;
+}
+
 // Waits until a pipe is ready, or fails with EAGAIN if the call or the pipe says not to wait.
 long await(const End& pipe, short event, unsigned flags) {
   pollfd ready{pipe.descriptor, event, 0};
-  if (kernel(SYS_poll, &ready, 1, 0) != 0) return 0;
+  if (events_now(pipe.descriptor, event) != 0) return 0;
   if ((flags & SPLICE_F_NONBLOCK) != 0 || (pipe.flags & O_NONBLOCK) != 0) return -EAGAIN;
   for (const unsigned interruptions = this_thread.interruptions.load();;) {
     const int saved = errno;
@@ -98,46 +107,30 @@ long await(const End& pipe, short event, unsigned flags) {
   }
 }
 
-// Moves one buffer's worth, or less. A read at the source's own offset takes its bytes from whoever
-// shares that offset, and what could not be written is given back.
-long copy_some(char* buffer, const End& from, const End& to, size_t bytes) {
-  const long read = from.offset != nullptr
-                        ? perform(SYS_pread64, from.descriptor, buffer, bytes, *from.offset)
-                        : perform(SYS_read, from.descriptor, buffer, bytes);
-  if (read <= 0) return read;
-  const long result = write_to(to, buffer, read);
-  const long written = std::max(result, 0L);
-  if (from.offset != nullptr) {
-    *from.offset += written;
-  } else if (written < read) {
-    perform(SYS_lseek, from.descriptor, written - read, SEEK_CUR);
-  }
-  return result;
-}
-
-long copy_through(char* buffer, const End& from, const End& to, size_t bytes) {
-  size_t done = 0;
-  while (done < bytes) {
-    const size_t wanted = std::min(bytes - done, kBufferBytes);
-    const long step = copy_some(buffer, from, to, wanted);
-    if (step < 0 && done == 0) return step;
-    done += std::max(step, 0L);
-    if (step != static_cast<long>(wanted)) break;
-  }
-  return static_cast<long>(done);
-}
-
-long copy(End from, const End& to, size_t bytes) {
+long copy(const End& from, const End& to, size_t bytes) {
   bytes = std::min<size_t>(bytes, ARCKFS_MAX_IO_BYTES);
-  if (from.offset != nullptr || !from.is_file_of(to)) {
-    return copy_through(Buffer().get(), from, to, bytes);
+  const off_t start =
+      from.offset != nullptr ? *from.offset : perform(SYS_lseek, from.descriptor, 0, SEEK_CUR);
+  const bool is_stream = start == -ESPIPE;  // as some files of the kernel's own are
+  if (start < 0 && !is_stream) return start;
+  const Buffer buffer;
+  long done = 0;
+  while (static_cast<size_t>(done) < bytes) {
+    const auto wanted = static_cast<long>(std::min(bytes - done, kBufferBytes));
+    long step = is_stream
+                    ? perform(SYS_read, from.descriptor, buffer.get(), wanted)
+                    : perform(SYS_pread64, from.descriptor, buffer.get(), wanted, start + done);
+    if (step > 0) step = write_to(to, buffer.get(), step);
+    if (step <= 0) return done != 0 ? done : step;
+    done += step;
+    if (from.offset != nullptr) {
+      *from.offset = start + done;
+    } else if (!is_stream) {
+      perform(SYS_lseek, from.descriptor, start + done, SEEK_SET);
+    }
+    if (step != wanted) break;
   }
-  // The two may have one offset, which must then move only once.
-  off_t position = from.position();
-  from.offset = &position;
-  const long copied = copy_through(Buffer().get(), from, to, bytes);
-  if (copied > 0) perform(SYS_lseek, from.descriptor, position, SEEK_SET);
-  return copied;
+  return done;
 }
 
 long fill(const End& from, const End& pipe, size_t bytes, unsigned flags) {
@@ -148,17 +141,20 @@ long fill(const End& from, const End& pipe, size_t bytes, unsigned flags) {
 
 // What is read from a pipe cannot be put back, so the file gets room for it first.
 long drain(const End& pipe, const End& to, size_t bytes, unsigned flags) {
-  if (const long error = await(pipe, POLLIN, flags); error < 0) return error;
-  const size_t queued = std::min({queued_in(pipe.descriptor), bytes, kBufferBytes});
-  const off_t start = to.position();
-  const size_t fitting = up_to_size_limit(start, queued);
-  if (queued != 0) {
-    const long error = perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, fitting);
-    if (error < 0) return error;
+  size_t queued = 0;
+  while (queued == 0) {
+    if (const long error = await(pipe, POLLIN, flags); error < 0) return error;
+    if (events_now(pipe.descriptor, POLLIN) == POLLHUP) return 0;
+    queued = std::min({queued_in(pipe.descriptor), bytes, kBufferBytes});
   }
+  const off_t start = to.position();
+  if (static_cast<rlim_t>(start) >= size_limit) read_size_limit();  // It may have risen.
+  if (static_cast<rlim_t>(start) >= size_limit) return exceed_size_limit();
+  const size_t fitting = up_to_size_limit(start, queued);
+  const long error = perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, fitting);
+  if (error < 0) return error;
   const Buffer buffer;
-  // With nothing queued, this finds the pipe's end, or waits again if another reader came first.
-  const long read = perform(SYS_read, pipe.descriptor, buffer.get(), std::max<size_t>(fitting, 1));
+  const long read = perform(SYS_read, pipe.descriptor, buffer.get(), fitting);
   const long written = read > 0 ? write_to(to, buffer.get(), read) : read;
   if (fitting < queued) exceed_size_limit();
   return written;
