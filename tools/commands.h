@@ -12,6 +12,8 @@
 
 namespace arckfs_internal {
 
+struct PoolLog;
+
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
 
@@ -89,8 +91,8 @@ int umount_command(const NamedPool& named, const std::string& given);
 bool is_mounted_at(const std::string& pool, const std::string& directory);
 int status_command(const NamedPool& named, const StatusOptions& options);
 int log_command(const NamedPool& named);
-// Prints the log that `pool` has, if any, and removes it.
-void take_log(const std::string& pool);
+// Prints a pool's log, and removes its files.
+void take_log(const PoolLog& log);
 int transfer_command(const std::string& pool, const TransferOptions& options);
 int top_command(const NamedPool& named, const TopOptions& options);
 int stop_command(const NamedPool& named);

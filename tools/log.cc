@@ -44,10 +44,7 @@ int log_command(const NamedPool& named) {
   return 0;
 }
 
-void take_log(const std::string& pool) {
-  Result<hosted::PoolFile> file = hosted::PoolFile::open(medium_of(pool));
-  if (!file.ok()) return;
-  const PoolLog log = read_log(*file);
+void take_log(const PoolLog& log) {
   print_log(log.text);
   if (std::fflush(stdout) == 0) remove_log(log);
 }

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -89,6 +90,25 @@ class CommandTest(unittest.TestCase):
         """ctest's timeout bounds the wait."""
         while not condition():
             time.sleep(0.01)
+
+    def start_and_pause(self, call, count, path, *arguments):
+        """Returns the command, stopped after making that call on `path` for the count-th time."""
+        if not shutil.which("strace"):
+            self.skipTest("this needs strace")
+        trace = self.scratch / "pause"
+        trace.write_text("")
+        inject = ["-P", path, "-e", f"inject={call}:signal=SIGSTOP:when={count}"]
+        strace = ["strace", "-qq", "-o", trace, *inject]
+        process = self.spawn(*strace, *self.command, *arguments, start_new_session=True)
+        self.addCleanup(self.resume, process)
+        self.wait_until(lambda: "stopped by" in trace.read_text() or process.poll() is not None)
+        self.assertIsNone(process.poll())
+        return process
+
+    def resume(self, process):
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGCONT)
+        return process
 
     def install(self, name="prefix"):
         """Installs the build in the scratch directory, and uses that command from then on."""

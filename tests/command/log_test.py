@@ -39,6 +39,12 @@ class Log(CommandTest):
         self.assertRegex(self.arckfs("stop", "pool"), rf"\A{ROLLBACK}.*\npool: stopped\n\Z")
         self.assertFalse(file.exists())
 
+    def test_no_verifier_starts_a_log_while_stop_gathers_the_files_to_remove(self):
+        self.make_pool()
+        stop = self.start_and_pause("openat", 1, "/dev/shm/", "stop", "pool")
+        self.refused(125, "being checked", "run", "--pool", "pool", "--", "true")
+        self.finish(self.resume(stop))
+
     def test_stop_keeps_what_it_could_not_print(self):
         self.make_pool()
         self.roll_back("d")
