@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import hashlib
+import mmap
 import os
 import pty
 import re
@@ -294,6 +295,17 @@ class Transfer(CommandTest):
         self.under_strace("-e", "inject=pwrite64:signal=SIGTERM:when=3")
         self.refused(-signal.SIGTERM, cause, "export", "pool", "/t", self.out)
         self.assertEqual(os.listdir(self.disk), ["source"])
+
+    def test_a_store_that_moves_no_time_does_not_tear_an_import(self):
+        source = self.scratch / "mapped"
+        source.write_bytes(b"o" * 3 * MIB)
+        with open(source, "r+b") as file:
+            mapping = self.enterContext(mmap.mmap(file.fileno(), 0))
+        mapping[0] = mapping[-1] = ord("o")  # only a page's first store can move the times
+        copy = self.start_and_pause("pread64", 1, source, "import", self.make_pool(), source, "/f")
+        mapping[0] = mapping[-1] = ord("n")
+        self.finish(self.resume(copy))
+        self.assertEqual(self.in_pool("sh", "-c", "tr -d o </arckfs/f"), "nn")
 
     def test_a_copy_is_private_and_unnamed_until_it_is_synced(self):
         self.small_tree()

@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include "corestate/hash.h"
 #include "corestate/mapping.h"
 #include "tools/transfer/entry.h"
 
@@ -21,6 +22,13 @@ bool is_unchanged(const struct stat& before, const struct stat& after) {
   };
   return marks(before) == marks(after);
 }
+
+// A part of a file, as it was read.
+struct Chunk {
+  off_t offset;
+  size_t bytes;
+  uint64_t digest;
+};
 
 class HostEntry : public Entry {
  public:
@@ -73,14 +81,17 @@ class HostEntry : public Entry {
     return target.substr(0, length);
   }
 
-  // Nothing can hold such a file still, so its times must tell whether it changed.
+  // Nothing can hold such a file still, so its times must tell whether it changed. A store through
+  // a mapping need not move them, so it is also read twice.
   Result<Attributes> read(Sink& sink) const override {
     for (int reads = 0; reads < kMostHostReads; ++reads) {
       if (reads != 0 && !sink.start_over()) return errno_failure(ECANCELED);
       Result<Attributes> before = attributes();
       if (!before.ok()) return before;
       struct stat after {};
-      int error = read_data(sink, before->info.st_size);
+      std::vector<Chunk> chunks;
+      int error = read_data(sink, before->info.st_size, chunks);
+      if (error == 0) error = compare(chunks);
       if (error == 0) error = stat(kItself, after);
       if (error == 0 && is_unchanged(before->info, after)) return before;
       if (error != 0 && error != ENODATA) return errno_failure(error);
@@ -181,22 +192,34 @@ class HostEntry : public Entry {
   }
 
   // ENODATA if the file ends early.
-  int read_data(Sink& sink, off_t size) const {
-    static std::array<char, kChunkBytes> chunk;
+  int read_data(Sink& sink, off_t size, std::vector<Chunk>& chunks) const {
     for (off_t at = 0; at < size;) {
       at = lseek(fd(), at, SEEK_DATA);
       const off_t hole = at < 0 ? at : lseek(fd(), at, SEEK_HOLE);
       if (hole < 0) return errno == ENXIO ? 0 : errno;
       for (const off_t end = std::min(hole, size); at < end;) {
         const ssize_t bytes =
-            pread(fd(), chunk.data(), std::min<off_t>(end - at, chunk.size()), at);
+            pread(fd(), buffer.data(), std::min<off_t>(end - at, buffer.size()), at);
         if (bytes <= 0) return bytes < 0 ? errno : ENODATA;
-        if (!sink.put(at, {chunk.data(), static_cast<size_t>(bytes)})) return ECANCELED;
+        chunks.push_back({at, static_cast<size_t>(bytes), checksum(buffer.data(), bytes)});
+        if (!sink.put(at, {buffer.data(), static_cast<size_t>(bytes)})) return ECANCELED;
         at += bytes;
       }
     }
     return 0;
   }
+
+  // ENODATA if the file no longer holds those bytes.
+  int compare(const std::vector<Chunk>& chunks) const {
+    for (const Chunk& chunk : chunks) {
+      const ssize_t bytes = pread(fd(), buffer.data(), chunk.bytes, chunk.offset);
+      if (bytes < 0) return errno;
+      if (checksum(buffer.data(), bytes) != chunk.digest) return ENODATA;
+    }
+    return 0;
+  }
+
+  static inline std::array<char, kChunkBytes> buffer;
 
   Descriptor fd_;
   const bool path_only_;
