@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <fstream>
 
 #include "corestate/hash.h"
@@ -35,12 +36,24 @@ class Pmem2Source {
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-// Anyone may read these lists, though not always what places a device in them. The last is that of
-// a partition's disk.
-bool sysfs_lists_poison(const Device& device) {
-  return std::ranges::any_of(
-      std::array{device.region(), device.folder(), device.folder() + "/.."},
-      [](const std::string& folder) { return std::ifstream(folder + "/badblocks").peek() != EOF; });
+// Anyone may read these lists, though not always what places a device in them.
+bool lists_poison(const std::string& folder) {
+  return std::ifstream(folder + "/badblocks").peek() != EOF;
+}
+
+// A partition's list is its disk's.
+bool disk_lists_poison(const std::string& folder) {
+  return lists_poison(folder) || lists_poison(folder + "/..");
+}
+
+// The device mapper and md name the disks that they are made of, and list no poison themselves.
+bool poison_lies_beneath(const std::string& folder) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator disk(folder + "/slaves", error), end; disk != end;
+       disk.increment(error)) {
+    if (disk_lists_poison(disk->path()) || poison_lies_beneath(disk->path())) return true;
+  }
+  return false;
 }
 
 bool sysfs_counts_shutdowns(const Device& device) {
@@ -78,13 +91,17 @@ std::optional<Shutdowns> count_shutdowns(const pmem2_source* source) {
 Health health_of(int fd, const Device& device, Persistence mode) {
   const bool in_region = !device.region().empty();
   const bool unplaced = !in_region && (mode == Persistence::kFlush || mode == Persistence::kEadr);
-  const bool suspected = in_region && sysfs_lists_poison(device);
+  const bool suspected =
+      in_region && (lists_poison(device.region()) || disk_lists_poison(device.folder()));
   Pmem2Source source(fd);
   Health health;
   if (unplaced || suspected) {
     const bool listed = list_poison(source, health.poison);
     // It does not know partitions, and finds nothing wrong with them.
     health.poison_is_hidden = suspected && (!listed || exists(device.folder() + "/partition"));
+  }
+  if (!device.folder().empty() && poison_lies_beneath(device.folder())) {
+    health.poison_is_hidden = true;
   }
   if (unplaced || (in_region && sysfs_counts_shutdowns(device))) {
     health.shutdowns = count_shutdowns(source.get());

@@ -2,10 +2,11 @@
 #include "tools/attachment.h"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "controller/rendezvous/live_copy.h"
 #include "tools/holders.h"
 #include "tools/messages.h"
-#include "verifier/copies.h"
 
 namespace arckfs_internal {
 namespace {
@@ -24,9 +25,14 @@ Failure attach_failure(const std::string& pool, int code) {
 
 Result<Attachment> Attachment::attach(const std::string& pool) {
   arckfs* fs = nullptr;
+  setenv(kWarnedVariable, pool.c_str(), 1);  // the command warns, with its own escapes
   const int result = arckfs_attach(pool.c_str(), nullptr, &fs);
+  unsetenv(kWarnedVariable);
   if (result < 0) return attach_failure(pool, -result);
-  if (serves_live_copy(pool)) complain("warning: " + pool + ": " + live_copy_warning());
+  if (std::error_code ignored; has_live_copy_mark(pool)) {
+    complain("warning: " + pool + ": " + live_copy_warning());
+    setenv(kWarnedVariable, std::filesystem::canonical(pool, ignored).c_str(), 1);
+  }
   return Attachment(pool, fs);
 }
 

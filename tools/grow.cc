@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "controller/rendezvous/hosted.h"
+#include "controller/rendezvous/live_copy.h"
 #include "controller/rendezvous/node.h"
 #include "tools/commands.h"
 #include "tools/messages.h"
@@ -37,6 +38,7 @@ int grow_command(const std::string& pool, const NewSize& size, GrowOptions optio
     return fail(with_advice(pool, options.more_devices, grown.failure(), options.bytes),
                 kExitFailure);
   }
+  warn_of_live_copy(pool);
   fmt::print("{}: grew from {} to {}\n", printable(pool), format_size(grown->bytes_before),
              format_size(grown->bytes));
   return 0;

@@ -17,10 +17,6 @@ namespace {
 // value with the copy's.
 constexpr std::string_view kCountPrefix = "user.arckfs.count.";
 
-// Values of arckfs_service_record::copied.
-constexpr uint64_t kCheckedCopy = 1;
-constexpr uint64_t kAwaitingCheck = 2;
-
 // Identifies a file or a DAX namespace, in a way that survives a rename and a reboot.
 uint64_t place_of(int fd, const Device& device) {
   if (device.is_raw()) {
@@ -114,9 +110,9 @@ bool is_live_copy(const Medium& pool, const arckfs_geometry& geometry, Whereabou
 void count_opening(Medium& pool, const arckfs_geometry& geometry, Whereabouts here, bool is_copy) {
   arckfs_service_record& record = service_record(pool.base());
   const uint64_t count = (std::max(record.count, here.count) + 1) | 1;
+  pool.store(record.copied, is_copy ? kMarkedAsCopy : record.copied & kMarkedAsCopy);
   pool.store(record.place, here.place);
   pool.store(record.count, count);
-  pool.store(record.copied, is_copy ? kCheckedCopy : 0);
   pool.fence();  // or a crash could leave a stopped pool whose two counts differ
   pool.store(last_count(pool, geometry), count);
 }
@@ -134,8 +130,8 @@ Origin origin_of(const Storage& storage) {
   const Whereabouts here = Whereabouts::of(storage);
   if (is_live_copy(pool, storage.geometry(), here)) return Origin::kLiveCopy;
   const arckfs_service_record& record = service_record(pool.base());
-  if (record.copied == kAwaitingCheck) return Origin::kUnknown;
-  // A DAX device never has the attribute, and its recovery must not take time by its size.
+  if ((record.copied & kAwaitingCheck) != 0) return Origin::kUnknown;
+  // A DAX device never has the attribute.
   if (storage.device(0).is_raw()) return Origin::kOriginal;
   if (is_in_use(pool)) return here.count == 0 ? Origin::kUnknown : Origin::kOriginal;
   // With no count in the pool, only its table of clients shows that it was left in use.
@@ -148,9 +144,21 @@ Origin origin_of(const Storage& storage) {
 
 Status note_unknown_origin(const Storage& storage) {
   Medium pool = storage.pool_medium();
-  pool.store(service_record(pool.base()).copied, kAwaitingCheck);
+  uint64_t& copied = service_record(pool.base()).copied;
+  pool.store(copied, copied | kAwaitingCheck);
   pool.fence();
   return written(pool);
+}
+
+bool has_live_copy_mark(const Storage& storage) {
+  return (service_record(storage.base()).copied & kMarkedAsCopy) != 0;
+}
+
+Status note_repaired(const Storage& storage) {
+  Medium pool = storage.pool_medium();
+  pool.store(service_record(pool.base()).copied, uint64_t{0});
+  count_opening(pool, storage.geometry(), Whereabouts::of(storage), false);
+  return count_in_file(storage, pool);
 }
 
 Status note_opened(const Storage& storage, bool is_copy) {
@@ -177,8 +185,7 @@ void UseCounter::tick() {
   if (now - looked_ns_ < kNanosecondsPerSecond) return;
   looked_ns_ = now;
   if (!may_have_changed()) return;
-  const bool is_copy = service_record(storage_.base()).copied == kCheckedCopy;
-  static_cast<void>(note_opened(storage_, is_copy));  // a failure stops the pool by itself
+  static_cast<void>(note_opened(storage_));  // a failure stops the pool by itself
   verdicts_and_clients_ = verdicts_and_clients(storage_);
   mtime_ns_ = latest_mtime_ns(storage_);
 }
@@ -190,22 +197,6 @@ Status note_stopped(const Storage& storage) {
   if (Status synced = storage.sync_files(); !synced.ok()) return synced;
   count_stop(pool, storage.geometry());
   return count_in_file(storage, pool);
-}
-
-std::string live_copy_warning() {
-  return std::string(kLiveCopy) +
-         "; its structure has been checked, but files that were being written may be torn";
-}
-
-bool serves_live_copy(const std::string& path) {
-  struct stat info {};
-  if (stat(path.c_str(), &info) != 0 || !(S_ISREG(info.st_mode) || is_dax_device(info))) {
-    return false;
-  }
-  const Descriptor fd(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
-  const auto home = std::make_unique<arckfs_home_page>();
-  return read_pages(fd.get(), ARCKFS_LABEL_PAGE, home.get(), sizeof *home).ok() &&
-         home->service.copied == kCheckedCopy && home->service.count % 2 != 0;
 }
 
 }  // namespace arckfs_internal

@@ -5,6 +5,7 @@
 // at different times, and in the name of an extended attribute, which a copy does not overwrite.
 #pragma once
 
+#include "controller/rendezvous/live_copy.h"
 #include "corestate/storage.h"
 
 namespace arckfs_internal {
@@ -34,12 +35,16 @@ Origin origin_of(const Storage& storage);
 // Keeps the origin kUnknown until note_opened(), though recovery erases the signs of use.
 Status note_unknown_origin(const Storage& storage);
 // Marks the pool as in use, and as the original. So any other must have passed a whole check.
+// `is_copy` gives it the mark that its users are warned of.
 Status note_opened(const Storage& storage, bool is_copy = false);
+// The same, but removes that mark.
+Status note_repaired(const Storage& storage);
+bool has_live_copy_mark(const Storage& storage);
 // Syncs the pool, and marks it as stopped. Nobody else has it.
 Status note_stopped(const Storage& storage);
 
-// Raises the count within a second of any change to a served pool. A copy that was made meanwhile,
-// and is put back after a crash, is then behind the file's extended attribute.
+// Raises the count within a second of any change to a served pool. A copy that was being made then
+// has two different counts, and an earlier one is behind the file's extended attribute.
 class UseCounter {
  public:
   explicit UseCounter(const Storage& storage) : storage_(storage) {}
@@ -55,12 +60,5 @@ class UseCounter {
   uint64_t verdicts_and_clients_ = 0;
   int64_t mtime_ns_ = 0;
 };
-
-inline constexpr const char* kLiveCopy = "it is a copy that was made while the pool was in use";
-// For a copy that has passed its check.
-std::string live_copy_warning();
-// Whether the pool in that file was found to be such a copy when it was last opened, and has not
-// been stopped since.
-bool serves_live_copy(const std::string& path);
 
 }  // namespace arckfs_internal

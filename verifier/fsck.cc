@@ -34,6 +34,7 @@ Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& s
       reinterpret_cast<arckfs_state*>(base + superblock.geometry.state * kPageBytes);
   if (state->journal == ARCKFS_JOURNAL_REPAIRING) return unchecked({kInterrupted});
   Result<std::unique_ptr<Engine>> engine = Engine::open(base, superblock.geometry, mode);
+  if (engine.ok()) (*engine)->verifier().on_rollback = options.on_rollback;
   const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
   if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();
 
@@ -139,7 +140,7 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
   report->repaired = options.repair && report->problem_count != 0;
   for (std::string& line : describe_hidden_poison(storage))
     report->notes.push_back(std::move(line));
-  if (origin == Origin::kLiveCopy) {
+  if (origin == Origin::kLiveCopy || has_live_copy_mark(storage)) {
     report->notes.push_back(std::string(kLiveCopy) + ", so its files may be torn");
   }
   if (in_private) return report;
@@ -147,7 +148,11 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
   // A damaged copy stays marked as a copy, so that it is not served.
   const bool becomes_original =
       origin != Origin::kOriginal && (report->problem_count == 0 || report->repaired);
-  if (becomes_original) status = note_opened(storage);
+  if (options.repair) {
+    status = note_repaired(storage);
+  } else if (becomes_original) {
+    status = note_opened(storage, origin == Origin::kLiveCopy);
+  }
   if (status.ok() && (becomes_original || marks_in_use)) status = note_stopped(storage);
   if (status.ok() && options.repair && !unsafe.empty()) status = mark_in_use(storage);
   if (status.ok()) status = mark_stopped(storage);

@@ -41,6 +41,8 @@ struct FsckOptions {
   std::function<Status(uint32_t first, uint32_t count)> clear = nullptr;
   // For the same: the tables may have lost lines, so they cannot say what is safe to retire.
   bool suspect = false;
+  // Told of each rollback that recovery makes.
+  std::function<void(const arckfs_rollback_record&)> on_rollback = nullptr;
 };
 
 // Stops an idle verifier, retires poison and finishes any recovery, as opening the pool would;

@@ -8,6 +8,7 @@
 
 #include "controller/hosted/platform.h"
 #include "controller/rendezvous/node.h"
+#include "verifier/copies.h"
 #include "verifier/opening.h"
 #include "verifier/service.h"
 #include "verifier/verifier.h"
@@ -77,9 +78,13 @@ Status end_of_upcalls() {
 
 class Upcalls {
  public:
-  Upcalls(Descriptor control, std::byte* base, const arckfs_geometry& geometry, Persistence mode)
-      : geometry_(geometry), pool_(base, geometry, mode), control_(std::move(control)) {
-    arckfs_tables_locate(&tables_, as_medium(pool_), base, &geometry);
+  Upcalls(Descriptor control, const Storage& storage, bool locked)
+      : geometry_(storage.geometry()),
+        pool_(storage.base(), geometry_, storage.persistence()),
+        locked_(locked),
+        counter_(storage),
+        control_(std::move(control)) {
+    arckfs_tables_locate(&tables_, as_medium(pool_), storage.base(), &geometry_);
     tables_.listener = this;
     tables_.forward = [](void* self, const arckfs_journal_record* records, uint64_t count) {
       return static_cast<Upcalls*>(self)->commit({records, count});
@@ -102,9 +107,12 @@ class Upcalls {
   Status answer_upcalls(const Service& service) {
     for (; service.interrupted == 0; service.alive()) {
       if (ioctl(control_.get(), ARCKFS_IOC_NEXT, inbox_.get()) != 0) {
-        if (errno == ETIME || errno == EINTR) continue;
-        return end_of_upcalls();
+        if (errno != ETIME && errno != EINTR) return end_of_upcalls();
+        // Without the lock, only an upcall keeps the device from passing to `mkfs` meanwhile.
+        if (locked_) counter_.tick();
+        continue;
       }
+      counter_.tick();
       arckfs_upcall& upcall = inbox_->upcall;
       ARCKFS_CHECK(arckfs_set_space(&tables_, &upcall.space) == 0);
       upcall.result = serve(upcall);
@@ -156,6 +164,8 @@ class Upcalls {
 
   const arckfs_geometry& geometry_;
   Pool pool_;
+  const bool locked_;
+  UseCounter counter_;
   arckfs_tables tables_{};
   Verifier verifier_{pool_, tables_};
   const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
@@ -204,7 +214,8 @@ Status start_serving(const Descriptor& control, const hosted::PoolFile& pool,
   const Persistence mode = storage.persistence();
   arckfs_serving serving{{ARCKFS_ABI_VERSION,
                           static_cast<uint32_t>(mode),
-                          storage.emulated() ? 1U : 0U,
+                          static_cast<uint16_t>(storage.emulated()),
+                          static_cast<uint16_t>(has_live_copy_mark(storage)),
                           0,
                           storage.superblock(),
                           {}},
@@ -237,8 +248,7 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
   }
   exit_on_bus_error();
   service.ready();
-  Upcalls upcalls(std::move(*control), storage->base(), storage->geometry(),
-                  storage->persistence());
+  Upcalls upcalls(std::move(*control), *storage, locked);
   Status status = upcalls.run(service);
   // A pool that is in use stays, and waits for its next verifier.
   const bool stopped =

@@ -8,11 +8,15 @@
 #include "verifier/fsck.h"
 #include "verifier/poison.h"
 #include "verifier/retirement.h"
+#include "verifier/service.h"
 #include "verifier/shutdowns.h"
 #include "verifier/write_errors.h"
 
 namespace arckfs_internal {
 namespace {
+
+// The counts miss a copy that took less than a second. A pool that small is as quick to check.
+constexpr uint64_t kMostBytesCheckedAfterCrash = uint64_t{4} << 30;
 
 // Whoever had the first device a moment ago may still be closing the others.
 bool lock_device(const DeviceFile& device) {
@@ -81,25 +85,58 @@ Status deal_with_errors(const Storage& storage, bool running) {
   return is_in_use(pool) ? read_from_disk(storage) : kOk;
 }
 
+// A process that is between two programs is no client, but keeps its open files.
+bool has_keepers(const hosted::PoolFile& pool) {
+  Result<Descriptor> control = pool.open_control(O_RDONLY);
+  return control.ok() && hosted::is_locked(control->get(), 0, ARCKFS_MAX_SHARES);
+}
+
+// Only reading every page proves that a pool which was left in use crashed, and is no torn copy.
+Origin origin_at_opening(const Storage& storage) {
+  const Origin origin = origin_of(storage);
+  if (origin != Origin::kOriginal || !is_in_use(storage.pool_medium())) return origin;
+  if (pool_bytes(storage.superblock()) <= kMostBytesCheckedAfterCrash) return Origin::kUnknown;
+  syslog(LOG_NOTICE,
+         "it was left in use, and is recovered as after a crash, with no whole check; if it has "
+         "been restored from a copy, run 'arckfs fsck'");
+  return origin;
+}
+
 // Checks the whole of a pool that is, or may be, a copy that was made while it was in use.
 Status check_copy(const Storage& storage, Origin origin) {
   if (origin == Origin::kOriginal) return kOk;
   const bool is_certain = origin == Origin::kLiveCopy;
   if (Status noted = is_certain ? kOk : note_unknown_origin(storage); !noted.ok()) return noted;
+  const Pool pool(storage.base(), storage.geometry(), storage.persistence());
+  FsckOptions options;
+  options.on_rollback = std::bind_front(log_rollback, std::cref(pool), storage.geometry());
   Result<FsckReport> report =
-      check_memory(storage.base(), storage.superblock(), storage.persistence(), {});
+      check_memory(storage.base(), storage.superblock(), storage.persistence(), options);
   if (!report.ok()) return report.failure();
   const std::string what = is_certain ? kLiveCopy : "it crashed, or was copied while in use";
   if (report->problem_count != 0) return needs_repair(what + ", and is damaged");
-  if (is_certain) {
-    syslog(LOG_WARNING, "%s", live_copy_warning().c_str());
-  } else {
-    syslog(LOG_NOTICE, "%s; its structure has been checked", what.c_str());
-  }
+  if (!is_certain) syslog(LOG_NOTICE, "%s; its structure has been checked", what.c_str());
   return kOk;
 }
 
+// Whether the device lies on an NVDIMM that this process cannot ask for its count of shutdowns.
+bool hides_shutdowns(const Storage& storage, uint32_t number) {
+  const Persistence mode = storage.persistence();
+  if (mode != Persistence::kFlush && mode != Persistence::kEadr) return false;
+  const Device& device = storage.device(number);
+  return !storage.health(number).shutdowns &&
+         (storage.label(number).memory != 0 || (device.synchronous() && device.region().empty()));
+}
+
 void log_hazards(const Storage& storage) {
+  if (has_live_copy_mark(storage)) syslog(LOG_WARNING, "%s", live_copy_warning().c_str());
+  for (uint32_t number = 0; number < storage.files().size(); ++number) {
+    if (!hides_shutdowns(storage, number)) continue;
+    const Failure hidden{EIO,
+                         "its NVDIMM cannot be asked, as without root or /sys, or under the device "
+                         "mapper; so an unsafe shutdown or poison may go unseen"};
+    syslog(LOG_WARNING, "%s", about_device(storage.files(), number, hidden).cause.c_str());
+  }
   if (storage.device(0).needs_host_flush()) {
     syslog(LOG_WARNING, "%s; so the pool will not survive a crash of the host", kNeedsHostFlush);
   }
@@ -111,7 +148,7 @@ void log_hazards(const Storage& storage) {
   }
 }
 
-Status prepare(const Storage& storage, bool locked) {
+Status prepare(const Storage& storage, bool locked, bool kept) {
   const bool running = !locked || hosted::is_locked(storage.files()[0].fd.get(),
                                                     hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
   // Without the lock the caller only reads, and a read needs room only in tmpfs.
@@ -133,16 +170,16 @@ Status prepare(const Storage& storage, bool locked) {
   if (Status dealt = deal_with_poison(storage, running); !dealt.ok()) return dealt;
   if (!locked) return kOk;
 
-  const Origin origin = running ? Origin::kOriginal : origin_of(storage);
+  const Origin origin = running || kept ? Origin::kOriginal : origin_at_opening(storage);
   if (Status checked = check_copy(storage, origin); !checked.ok()) return checked;
   if (Status noted = note_opened(storage, origin == Origin::kLiveCopy); !noted.ok()) return noted;
   log_hazards(storage);
   return kOk;
 }
 
-Result<Storage> begin(Result<Storage> storage, bool locked) {
+Result<Storage> begin(Result<Storage> storage, bool locked, bool kept = false) {
   if (!storage.ok()) return storage;
-  const Status prepared = prepare(*storage, locked);
+  const Status prepared = prepare(*storage, locked, kept);
   if (Status read = read_whole(storage->pool_medium()); !read.ok()) return read.failure();
   return prepared.ok() ? std::move(storage) : prepared.failure();
 }
@@ -150,7 +187,7 @@ Result<Storage> begin(Result<Storage> storage, bool locked) {
 }  // namespace
 
 Result<Storage> open_storage(const hosted::PoolFile& pool, bool lock) {
-  return begin(map_storage(pool, lock), lock);
+  return begin(map_storage(pool, lock), lock, lock && has_keepers(pool));
 }
 
 Result<Storage> map_out_of_service(const std::string& path) {

@@ -111,7 +111,8 @@ std::vector<std::string> describe_hidden_poison(const Storage& storage) {
     const char* const line =
         storage.device(number).is_raw()
             ? "its region has poison that only root can locate; run 'arckfs fsck' as root"
-            : "its disk has poison that libpmem2 cannot locate, as on a partition";
+            : "its disk has poison that libpmem2 cannot locate, as on a partition or under "
+              "the device mapper";
     lines.push_back(about_device(storage.files(), number, {EIO, line}).cause);
   }
   return lines;

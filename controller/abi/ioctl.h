@@ -45,7 +45,8 @@ static_assert(sizeof(struct arckfs_group) / ARCKFS_PAGE_BYTES <
 struct arckfs_description {
 	uint32_t abi;
 	uint32_t persistence;
-	uint32_t emulated;
+	uint16_t emulated;
+	uint16_t live_copy;    /* the pool is marked as a copy that was made while it was in use */
 	uint32_t verifier_pid; /* zero if there is none, or the caller cannot see it */
 	struct arckfs_superblock superblock;
 	int32_t nodes[ARCKFS_MAX_REGIONS]; /* the NUMA node of each, or -1 */

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 
-from harness import MIB, CommandTest, PoolTest
+from harness import BUILD, MIB, CommandTest, PoolTest
 
 LIVE_COPY = "copy that was made while the pool was in use"
 
@@ -227,12 +227,23 @@ class Copies(StorageTest):
     def expect_one_warning(self, pool):
         output, errors = self.shell(pool, "cat /arckfs/kept")
         self.assertEqual(output, "kept\n")
-        self.assertIn(LIVE_COPY, errors)
+        self.assertEqual(errors.count(LIVE_COPY), 1, errors)
         self.arckfs("stop", pool)
+        self.assertIn(LIVE_COPY, self.arckfs("fsck", pool, "--repair"))
         self.expect_quiet(pool)
 
     def test_a_sound_live_copy_is_served_with_a_warning(self):
         self.copy.write_bytes(self.image_in_use())
+        self.expect_one_warning("copy")
+
+    def test_the_warning_outlasts_grow_a_check_and_a_take_over(self):
+        self.copy.write_bytes(self.image_in_use())
+        self.assertIn(LIVE_COPY, self.finish(self.start("grow", "copy", "--size=64M"))[1])
+        self.assertIn(LIVE_COPY, self.arckfs("fsck", "copy"))
+        holder = self.hold("copy")
+        service = self.spawn(BUILD / "bin/arckfs-verifier", "copy")
+        self.assertIn(LIVE_COPY, service.stderr.readline())
+        self.finish(holder)
         self.expect_one_warning("copy")
 
     def test_a_torn_live_copy_is_refused_until_it_is_repaired(self):
@@ -279,6 +290,26 @@ class Copies(StorageTest):
         self.crash(holder)
         self.pool.write_bytes(image)
         self.expect_one_warning("pool")
+
+    def test_a_torn_copy_with_the_counts_of_a_crash_is_refused(self):
+        self.crash(self.hold("pool"))
+        with open(self.pool, "r+b") as file:
+            file.seek(20 * MIB)
+            file.write(b"\1")
+        for _ in range(2):
+            run = ["run", "--pool", "pool", "--", "true"]
+            self.refused(125, "was copied while in use.*fsck --repair", *run)
+            self.arckfs("fsck", "pool", status=4)
+        self.arckfs("fsck", "pool", "--repair", status=1)
+        self.expect_quiet("pool")
+
+    def test_a_large_pool_is_recovered_with_no_whole_check_and_says_so(self):
+        if shutil.disk_usage(self.scratch).free < 8192 * MIB:
+            self.skipTest("it needs 8 GiB in /dev/shm")
+        self.arckfs("mkfs", "large", "--size=4098M")
+        self.crash(self.hold("large"), "large")
+        self.shell("large", "true")
+        self.assertIn("with no whole check", self.arckfs("stop", "large"))
 
     def test_a_live_copy_is_noticed_though_the_writer_keeps_its_lease(self):
         disk = self.mount_image("ext4", 64)
@@ -339,6 +370,36 @@ class Copies(StorageTest):
         self.crash(self.hold("pool"))
         self.pool.rename(self.scratch / "renamed")
         self.expect_quiet("renamed")
+
+
+class HiddenFaults(StorageTest):
+    def test_poison_under_the_device_mapper_is_warned_of(self):
+        self.make_pool_with_file("pool")
+        blocks = self.scratch / "blocks"  # stands in for /sys/dev/block
+        device = os.stat(self.scratch / "pool").st_dev
+        mapper = blocks / f"{os.major(device)}:{os.minor(device)}"
+        for folder in mapper / "slaves/dm-0/slaves", blocks / "pmem0/pmem0p1":
+            folder.mkdir(parents=True)
+        (mapper / "slaves/dm-0/slaves/pmem0p1").symlink_to(blocks / "pmem0/pmem0p1")
+        script = f'mount --bind {blocks} /sys/dev/block && exec "$@"'
+        wrapper = ["unshare", "--mount", "sh", "-c", script, "sh"]
+        if subprocess.run([*wrapper, "true"], capture_output=True).returncode != 0:
+            self.skipTest("it needs a private mount namespace")
+        self.command = [*wrapper, *self.command]
+        (blocks / "pmem0/badblocks").write_text("")
+        self.assertNotIn("poison", self.arckfs("fsck", "pool"))
+        (blocks / "pmem0/badblocks").write_text("4096 8\n")
+        self.assertRegex(self.arckfs("fsck", "pool"), "has poison .* device mapper")
+
+    def test_a_count_of_shutdowns_that_cannot_be_read_is_warned_of(self):
+        self.make_pool_with_file("pool", "--persistence=flush")
+        self.shell("pool", "true")
+        self.assertNotIn("unseen", self.arckfs("stop", "pool"))
+        with open(self.scratch / "pool", "r+b") as file:
+            file.seek(8192 + 48)  # the label's `memory`, which an earlier user could read
+            file.write(b"\1")
+        self.shell("pool", "true")
+        self.assertIn("may go unseen", self.arckfs("stop", "pool"))
 
 
 LIST = """

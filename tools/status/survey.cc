@@ -5,6 +5,7 @@
 #include <set>
 
 #include "controller/core/core.h"
+#include "controller/rendezvous/live_copy.h"
 #include "controller/rendezvous/node.h"
 #include "corestate/rules.h"
 #include "libfs/posix/handles.h"
@@ -131,6 +132,7 @@ Result<Survey> survey_running(const std::string& pool, bool with_paths, const Pr
   survey.status = *status;
   survey.verifier = channel.daemon();
   survey.running = true;
+  survey.live_copy = has_live_copy_mark(pool);
   for (uint32_t topic = 0; topic < survey.facts.size(); ++topic) {
     errno = -ask_about(fs, static_cast<arckfs_topic>(topic), survey.facts[topic], progress);
     if (errno != 0) return system_failure(pool + ": asking the controller");
@@ -184,6 +186,7 @@ Result<Survey> survey_stopped(const hosted::PoolFile& file, bool with_paths,
   Survey survey;
   survey.status.controller = "none";
   survey.status.persistence = name_of(storage->persistence());
+  survey.live_copy = has_live_copy_mark(file.path);
   survey.status.emulated = storage->emulated() ? 1 : 0;
   for (off_t client = 0; client < ARCKFS_MAX_CLIENTS; ++client) {
     survey.status.clients +=

@@ -39,6 +39,7 @@ struct Survey {
   arckfs_health health{};  // all zero unless the module has the pool
   bool answered = true;    // if not, nothing below is known but `running`
   bool running = false;
+  bool live_copy = false;
   uint64_t unsettled_files = 0;  // of a pool that is not
   std::vector<Device> devices;
   std::array<std::vector<arckfs_fact>, ARCKFS_ABOUT_ROLLBACKS + 1> facts;
