@@ -367,5 +367,40 @@ PRELOADED_TEST(Sockets, AnotherUserCannotTakeThePlaceOfOne) {
   impostor.kill();
 }
 
+PRELOADED_TEST(Sockets, ABadAddressBufferGivesEfault) {
+  auto* const pages = static_cast<char*>(
+      mmap(nullptr, 8 * kKiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* const bad = pages + 4 * kKiB;
+  require(mprotect(bad, 4 * kKiB, PROT_NONE) == 0, "mprotect");
+  const auto bound = [](int type, const std::string& name) {
+    const int made = new_socket(type);
+    Address address(on_host(name));
+    require(bind(made, address.get(), address.bytes) == 0, "bind");
+    return made;
+  };
+  const int listener = bound(SOCK_STREAM, "listener");
+  const int mailbox = bound(SOCK_DGRAM, "mailbox");
+  require(listen(listener, 8) == 0, "listen");
+  Address good;
+  for (char* const start : {bad, bad - 4}) {
+    auto* const buffer = reinterpret_cast<sockaddr*>(start);
+    Address to(on_host("listener"));
+    const int caller = bound(SOCK_STREAM, "caller" + std::to_string(bad - start));
+    require(connect(caller, to.get(), to.bytes) == 0, "connect");
+    EXPECT_ERRNO(accept(listener, buffer, &good.bytes), EFAULT);
+    EXPECT_ERRNO(getsockname(caller, buffer, &good.bytes), EFAULT);
+    EXPECT_ERRNO(getpeername(caller, good.get(), reinterpret_cast<socklen_t*>(bad)), EFAULT);
+
+    to = Address(on_host("mailbox"));
+    for (int sent = 0; sent < 3; ++sent) sendto(mailbox, "", 0, 0, to.get(), to.bytes);
+    mmsghdr message{};
+    message.msg_hdr.msg_name = buffer;
+    message.msg_hdr.msg_namelen = sizeof(sockaddr_un);
+    EXPECT_ERRNO(recvfrom(mailbox, nullptr, 0, 0, buffer, &good.bytes), EFAULT);
+    EXPECT_ERRNO(recvmsg(mailbox, &message.msg_hdr, 0), EFAULT);
+    EXPECT_ERRNO(recvmmsg(mailbox, &message, 1, 0, nullptr), EFAULT);
+  }
+}
+
 }  // namespace
 }  // namespace arckfs_test

@@ -255,15 +255,19 @@ class ReceivedAddress {
   sockaddr_storage address_{};
 };
 
+// A call with a bad buffer is left to the kernel, which gives EFAULT.
 bool wants_address(const void* address, socklen_t room) {
-  return plausible(address) && static_cast<int>(room) >= 0;
+  return static_cast<int>(room) >= 0 &&
+         is_writable(address, std::min(room, ReceivedAddress::kBytes));
 }
 
 // For a call that fills in the address at argument `index`. Any socket's peer may be bound in the
 // pool.
 long with_bound_name(Call& call, bool blocks, size_t index) {
   socklen_t* const room = call[index + 1];
-  if (!plausible(room) || !wants_address(call[index], *room)) return kPass;
+  if (!plausible(call[index]) || !is_writable(room, sizeof(*room)) ||
+      !wants_address(call[index], *room))
+    return kPass;
   ReceivedAddress address;
   socklen_t bytes = ReceivedAddress::kBytes;
   call.reported = true;
@@ -328,7 +332,7 @@ long receive_batch(Call call, std::span<mmsghdr> messages) {
   call.arguments[2] = std::ssize(messages);
   const long count = wait_in_kernel(call);
   for (long index = 0; index < count; ++index) {
-    if (wants_address(messages[index])) {
+    if (copies[index].msg_hdr.msg_name == addresses[index].get()) {
       addresses[index].deliver(copies[index].msg_hdr, messages[index].msg_hdr);
       messages[index].msg_len = copies[index].msg_len;
     } else {
@@ -343,7 +347,8 @@ long receive_messages(Call& call) {
     return result;
   }
   const std::span messages(static_cast<mmsghdr*>(call[1]), std::min<unsigned>(call[2], IOV_MAX));
-  if (std::ranges::none_of(messages, [](const mmsghdr& each) { return wants_address(each); }) ||
+  if (std::ranges::none_of(messages,
+                           [](const mmsghdr& each) { return plausible(each.msg_hdr.msg_name); }) ||
       socket_option(call[0], SO_DOMAIN) != AF_UNIX) {
     return kPass;
   }
