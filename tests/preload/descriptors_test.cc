@@ -1,6 +1,7 @@
 // Pool descriptors are numbered, copied and closed as the kernel's are.
 #include <linux/close_range.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -183,6 +184,16 @@ PRELOADED_TEST(Descriptors, OneMayBeReplacedWhileInUse) {
     close(file);
   }
   done = true;
+}
+
+PRELOADED_TEST(Descriptors, OneOfSeveralThreadsCannotUnshareThoseOfThePool) {
+  const int file = create("f");
+  std::jthread([&] {
+    EXPECT_ERRNO(close_range(file, file, CLOSE_RANGE_UNSHARE), EINVAL);
+    EXPECT_ERRNO(unshare(CLONE_FILES), EINVAL);
+    in_child([&] { EXPECT_WORKS(close_range(file, file, CLOSE_RANGE_UNSHARE)); });
+  }).join();
+  EXPECT_WORKS(write(file, "x", 1));
 }
 
 }  // namespace

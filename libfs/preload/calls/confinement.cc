@@ -50,6 +50,15 @@ long confine(Call& call) {
   return to_kernel_alone(call);
 }
 
+bool shares_pool_descriptors(int first, int end) {
+  if (single_threaded() || this_process().shares_memory) return false;
+  while (first < end && !descriptors().get(first)) ++first;
+  if (first >= end) return false;
+  struct stat threads {};  // a directory with one subdirectory for each
+  to_kernel_alone({SYS_stat, {to_word(+"/proc/self/task"), to_word(&threads)}});
+  return threads.st_nlink > 3;
+}
+
 long to_kernel_alone(const Call& call) {
   CopyThreads* const threads = own_copy_threads();
   if (threads == nullptr) return call.to_kernel();

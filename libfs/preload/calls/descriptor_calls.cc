@@ -53,6 +53,8 @@ long close_many(Call& call) {
   }
   const Section section;
   const int end = static_cast<int>(std::min<unsigned>(table.end() - 1, last)) + 1;
+  if ((flags & CLOSE_RANGE_UNSHARE) != 0 && shares_pool_descriptors(static_cast<int>(first), end))
+    return -EINVAL;
   for (int descriptor = static_cast<int>(first); descriptor < end; ++descriptor) {
     if (!table.claims(descriptor)) continue;
     if ((flags & CLOSE_RANGE_CLOEXEC) != 0) {

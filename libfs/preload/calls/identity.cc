@@ -83,6 +83,10 @@ long enter_user_namespace(Call& call) {
 }
 
 long leave_namespaces(Call& call) {
+  if ((call.integer(0) & CLONE_FILES) != 0) {
+    const Section section;
+    if (shares_pool_descriptors(0, descriptors().end())) return -EINVAL;
+  }
   return (call.integer(0) & CLONE_NEWUSER) != 0 ? enter_user_namespace(call) : confine(call);
 }
 
