@@ -10,6 +10,8 @@
 namespace arckfs_internal::preload {
 namespace {
 
+constexpr uint64_t kChildSignalBit = uint64_t{1} << (SIGCHLD - 1);
+
 // Drops this process's changes to libc's code, so that it reads as the file does. A breakpoint
 // would put the disassembler out of step, and hide the site that follows.
 void restore_code(const Image& libc) {
@@ -18,6 +20,18 @@ void restore_code(const Image& libc) {
   if (kernel(SYS_madvise, start, end - start, MADV_DONTNEED) < 0) {
     cannot_rewrite("cannot read libc's code afresh");
   }
+}
+
+// A program that starts with SIGCHLD blocked must not find the planner's pending. Signals merge, so
+// one is left if a child that the program inherited has anything to report.
+void take_back_child_signal() {
+  const timespec at_once{};
+  if (kernel(SYS_rt_sigtimedwait, &kChildSignalBit, nullptr, &at_once, sizeof(uint64_t)) < 0)
+    return;
+  siginfo_t other{};
+  kernel(SYS_waitid, P_ALL, 0, &other, WEXITED | WSTOPPED | WCONTINUED | WNOHANG | WNOWAIT,
+         nullptr);
+  if (other.si_pid != 0) kernel(SYS_rt_sigqueueinfo, kernel(SYS_getpid), SIGCHLD, &other);
 }
 
 // The planner needs dlopen(), which this early would initialise libc without its arguments, and
@@ -30,6 +44,8 @@ bool plan_in_child(const Image& libc, const CallSet& calls, Plan& plan) {
   };
   const long shared = kernel(SYS_mmap, nullptr, sizeof(Answer), PROT_READ | PROT_WRITE,
                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  uint64_t pending = 0;
+  kernel(SYS_rt_sigpending, &pending, sizeof(pending));
   const long child = shared < 0 ? shared : kernel(SYS_clone, SIGCHLD, nullptr);
   if (child < 0) return decline("cannot start a process to disassemble libc");
   Answer& answer = *from_word<Answer*>(shared);
@@ -41,6 +57,7 @@ bool plan_in_child(const Image& libc, const CallSet& calls, Plan& plan) {
   }
   int status = 0;
   while (kernel(SYS_wait4, child, &status, 0, nullptr) == -EINTR) continue;
+  if ((pending & kChildSignalBit) == 0) take_back_child_signal();
   const bool complete = answer.complete;
   plan = answer.plan;
   kernel(SYS_munmap, shared, sizeof(Answer));

@@ -30,3 +30,7 @@ test ! -e started
 # The planner's exit status is lost if SIGCHLD is ignored.
 env --ignore-signal=CHLD "$static" set ARCKFS_SITES= exec /bin/mkdir "$M/made"
 rmdir "$M/made"
+
+# The planner leaves no SIGCHLD behind for a program that starts with it blocked.
+pending=$(env --block-signal=CHLD "$static" set ARCKFS_SITES= exec /bin/grep ShdPnd /proc/self/status)
+same 0000000000000000 "${pending##*[[:space:]]}"
