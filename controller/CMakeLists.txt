@@ -8,8 +8,8 @@ target_compile_options(arckfs-core PRIVATE -ffreestanding)
 
 # The parts that clients use too.
 add_library(arckfs-rendezvous OBJECT
-  rendezvous/custodian.cc rendezvous/hosted.cc rendezvous/node.cc rendezvous/truncation.cc
-  rendezvous/user_namespace.cc)
+  rendezvous/custodian.cc rendezvous/hosted.cc rendezvous/node.cc rendezvous/proc_files.cc
+  rendezvous/truncation.cc rendezvous/user_namespace.cc)
 
 add_library(arckfs-hosted OBJECT
   hosted/control_file.cc hosted/custodian.cc hosted/platform.cc hosted/server.cc rendezvous/stop.cc)

@@ -231,15 +231,6 @@ static bool is_alone(const struct arckfs_core *core, struct arckfs_lock_record l
 	return !find_conflict(core, &lock);
 }
 
-/* Zero if the holder's number would name another process, or none, in the asker's namespace. */
-static int32_t holder_as_seen_by(const struct arckfs_lock_record *held,
-				 const struct arckfs_identity *asker)
-{
-	const struct arckfs_process holder = {held->pid, held->pid_space, 0};
-
-	return held->pid < 0 ? -1 : (int32_t)arckfs_pid_in(holder, asker->pid_space);
-}
-
 int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 		      const struct arckfs_lock_request *request, struct arckfs_lock_record *reply)
 {
@@ -282,7 +273,11 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 			/* Field by field: the padding is another client's. */
 			reply->first = held->first;
 			reply->last = held->last;
-			reply->pid = holder_as_seen_by(held, who);
+			reply->pid = held->pid;
+			/* Zero, unless the asker must translate the number. */
+			reply->pid_space = who->pid_space && who->pid_space != held->pid_space
+						   ? held->pid_space
+						   : 0;
 			reply->type = held->type;
 			return 0;
 		}

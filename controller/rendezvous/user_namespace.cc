@@ -8,18 +8,21 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
 #include <memory>
 #include <optional>
+
+#include "controller/rendezvous/proc_files.h"
 
 namespace arckfs_internal {
 namespace {
@@ -28,19 +31,6 @@ constexpr ino_t kFirstNamespaceInode = 0xeffffffd;  // Linux's PROC_USER_INIT_IN
 constexpr const char* kProbeName = "arckfs-id-probe";
 
 constinit std::atomic<const UserNamespace*> latest_namespace{nullptr};
-
-// Closes the file. Empty if it could not be opened.
-std::string read_and_close(long file) {
-  std::string text;
-  std::array<char, 1024> part;
-  for (long bytes = 0; (bytes = syscall(SYS_read, file, part.data(), part.size())) > 0;) {
-    text.append(part.data(), bytes);
-  }
-  if (file >= 0) syscall(SYS_close, file);
-  return text;
-}
-
-long open_to_read(const char* path) { return syscall(SYS_open, path, O_RDONLY | O_CLOEXEC); }
 
 bool read_id_map(const char* path, const char* overflow_path, IdMap& map) {
   const long file = open_to_read(path);
@@ -56,13 +46,6 @@ bool read_id_map(const char* path, const char* overflow_path, IdMap& map) {
   text = read_and_close(open_to_read(overflow_path));
   if (!text.empty()) map.overflow = std::strtoul(text.c_str(), nullptr, 10);
   return file >= 0;
-}
-
-// Zero if /proc does not say.
-ino_t namespace_inode(const char* path) {
-  struct stat info {};
-  syscall(SYS_stat, path, &info);
-  return info.st_ino;
 }
 
 // A seccomp filter might kill for it, and the first child in a new pid namespace is its init.
@@ -85,30 +68,66 @@ OwnIds owner_in(std::string_view line) {
   return {option(",uid="), option(",gid=")};
 }
 
-// The caller's ids in the first namespace, which is how a tmpfs's options name whoever mounted it.
-// A child mounts one in namespaces of its own, which end with it.
-std::optional<OwnIds> probe_own_ids() {
-  if (!may_start_probe()) return std::nullopt;
-  const auto mount_tmpfs = [](void* mounts) {
-    if (syscall(SYS_mount, kProbeName, "/dev", "tmpfs", 0, nullptr) == 0) {
-      *static_cast<long*>(mounts) = open_to_read("/proc/self/mounts");
+// Has a child mount a tmpfs with each of these options, in new `namespaces` that end with it.
+// Returns their owners in the first namespace; or nothing, if the child could not mount them all.
+std::vector<OwnIds> probe_owners(int namespaces, std::vector<std::string> options) {
+  if (!may_start_probe()) return {};
+  struct Probe {
+    std::vector<std::string> options;
+    bool propagates;  // A new user namespace's mounts never reach the caller's.
+    long mounts = -1;
+  } probe{std::move(options), (namespaces & CLONE_NEWUSER) == 0};
+  const auto mount_all = [](void* argument) {
+    auto& [each, propagates, mounts] = *static_cast<Probe*>(argument);
+    if (propagates && syscall(SYS_mount, nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
+      return 0;
+    for (const std::string& one : each) {
+      if (syscall(SYS_mount, kProbeName, "/dev", "tmpfs", 0, one.c_str()) != 0) return 0;
     }
+    mounts = open_to_read("/proc/self/mounts");
     return 0;
   };
-  constexpr int kFlags = CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_NEWUSER | CLONE_NEWNS;
   std::vector<char> stack(size_t{32} << 10);
-  long mounts = -1;
   const uint64_t all = ~uint64_t{0};
   uint64_t mask = 0;
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
-  const pid_t child = clone(mount_tmpfs, stack.data() + stack.size(), kFlags, &mounts);
+  const pid_t child = clone(mount_all, stack.data() + stack.size(),
+                            CLONE_VM | CLONE_VFORK | CLONE_FILES | namespaces, &probe);
   if (child > 0) syscall(SYS_wait4, child, nullptr, __WALL, nullptr);
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
 
-  const std::string table = read_and_close(mounts);
-  const size_t start = table.rfind(std::string("\n") + kProbeName + " /dev tmpfs ");
-  if (start == table.npos) return std::nullopt;
-  return owner_in(table.substr(start, table.find('\n', start + 1) - start));
+  const std::string table = read_and_close(probe.mounts);
+  const std::string start = std::string("\n") + kProbeName + " /dev tmpfs ";
+  std::vector<OwnIds> owners;
+  for (size_t at = table.find(start); at != table.npos; at = table.find(start, at + 1)) {
+    owners.push_back(owner_in(table.substr(at, table.find('\n', at + 1) - at)));
+  }
+  if (owners.size() != probe.options.size()) owners.clear();
+  return owners;
+}
+
+// The caller's ids in the first namespace. With no options, a tmpfs belongs to whoever mounted it.
+std::optional<OwnIds> probe_own_ids() {
+  const std::vector<OwnIds> owners = probe_owners(CLONE_NEWUSER | CLONE_NEWNS, {""});
+  return owners.empty() ? std::nullopt : std::optional(owners[0]);
+}
+
+// Makes every range lead to the first namespace, however deeply this one is nested. A range is
+// contiguous at every level, so its first id settles it. Fails without CAP_SYS_ADMIN in here.
+bool probe_ranges(UserNamespace& space) {
+  std::vector<arckfs_id_range>& users = space.users.ranges;
+  std::vector<arckfs_id_range>& groups = space.groups.ranges;
+  std::vector<std::string> options(std::max(users.size(), groups.size()));
+  for (size_t index = 0; index < options.size(); ++index) {
+    options[index] = "uid=" + std::to_string(users[index % users.size()].inside) +
+                     ",gid=" + std::to_string(groups[index % groups.size()].inside);
+  }
+  const std::vector<OwnIds> owners = probe_owners(CLONE_NEWNS, std::move(options));
+  for (size_t index = 0; index < owners.size(); ++index) {
+    users[index % users.size()].outside = owners[index].uid;
+    groups[index % groups.size()].outside = owners[index].gid;
+  }
+  return !owners.empty();
 }
 
 bool leads_to(const UserNamespace& space, uint32_t uid, uint32_t gid, OwnIds outside) {
@@ -151,6 +170,9 @@ void reach_first_namespace(UserNamespace& space, const struct stat& roots,
                            std::optional<OwnIds> before) {
   constexpr const char* kNested =
       "this user namespace is nested in another, which hides its ids' true values";
+  // The checks below vouch only for the ranges that hold the ids which they look at.
+  const bool has_other_ranges = space.users.ranges.size() > 1 || space.groups.ranges.size() > 1;
+  if (has_other_ranges && probe_ranges(space)) return;
   const bool plausible = maps_agree_with(space, roots);
   const uint32_t uid = syscall(SYS_geteuid);
   const uint32_t gid = syscall(SYS_getegid);

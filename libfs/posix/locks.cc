@@ -3,6 +3,7 @@
 
 #include <sys/file.h>
 
+#include "controller/rendezvous/proc_files.h"
 #include "libfs/posix/handles.h"
 
 namespace arckfs_internal {
@@ -114,6 +115,9 @@ int test(arckfs_file& file, arckfs_file& owner, arckfs_lock_record lock, struct 
   if (lock.type == ARCKFS_UNLOCKED) {
     out.l_type = F_UNLCK;
   } else {
+    if (lock.pid > 0 && lock.pid_space != 0) {
+      lock.pid = static_cast<pid_t>(find_pid(lock.pid_space, lock.pid));
+    }
     out = {static_cast<short>(lock.type == ARCKFS_SHARED ? F_RDLCK : F_WRLCK), SEEK_SET, lock.first,
            lock.last == INT64_MAX ? 0 : lock.last - lock.first + 1, lock.pid};
   }

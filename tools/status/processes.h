@@ -22,11 +22,9 @@ class Processes {
  private:
   using Key = std::pair<uint32_t, uint32_t>;  // a namespace, and a number in it
 
-  std::map<Key, uint32_t> list_all() const;
-
   const uint32_t own_space_;
   bool proc_is_ours_;  // and not that of an outer namespace
-  std::optional<std::map<Key, uint32_t>> all_;
+  std::map<Key, uint32_t> found_;
 };
 
 }  // namespace arckfs_internal

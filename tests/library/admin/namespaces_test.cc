@@ -123,6 +123,33 @@ TEST_P(Namespaces, TheDeathOfOneFreesItsLeasesAndLocks) {
   EXPECT_EQ(Client(pool).read("file"), "Acknowledged, and more");
 }
 
+TEST(PidNamespaces, ALocksHolderIsNumberedAsTheAskerKnowsIt) {
+  if (!may_unshare()) GTEST_SKIP() << "this user may not make pid and mount namespaces";
+  const TempPool pool;
+  const Client outside(pool);
+  const arck::File file = outside.create("file");
+  const auto holder_of = [](const arck::File& locked) {
+    struct flock lock = range(F_WRLCK);
+    EXPECT_EQ(arckfs_lock(locked.get(), F_GETLK, &lock), 0);
+    EXPECT_EQ(lock.l_type, F_WRLCK);
+    return lock.l_pid;
+  };
+  const Event locked;
+  Shared<pid_t> holder_pid;
+  Shared<pid_t> sibling_pid;
+  Child holder = contain(pool, "holder", holder_pid, [&](const Client& client) {
+    const arck::File own = client.open("file");
+    ASSERT_OK(own.lock(F_SETLK, range(F_WRLCK)));
+    for (locked.set();;) pause();
+  });
+  locked.wait(holder);
+  wait_until([&] { return *holder_pid != 0; });
+  EXPECT_EQ(holder_of(file), *holder_pid);
+  contain(pool, "sibling", sibling_pid, [&](const Client& client) {
+    EXPECT_EQ(holder_of(client.open("file")), 0);
+  }).join();
+}
+
 INSTANTIATE_TEST_SUITE_P(Containers, Namespaces, testing::Values(true, false),
                          named({"FirstDies", "SecondDies"}));
 
