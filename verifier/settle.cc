@@ -93,8 +93,8 @@ void Verifier::roll_back(uint32_t client, const arckfs_credentials& who,
   const arckfs_client_record& offender = tables_.clients[client];
   const InodeNumber adopted = arckfs_inode(&tables_, culprit) != nullptr ? culprit : first.inode;
   verdict.store(state.recent_rollbacks[state.rollbacks % ARCKFS_RECENT_ROLLBACKS],
-                {static_cast<uint32_t>(rule), culprit, offender.pid, offender.uid, file_time_ns(),
-                 tables_.inodes[adopted].generation, adopted, 0});
+                {static_cast<uint32_t>(rule), culprit, offender.pid, arckfs_shown_uid(&who),
+                 file_time_ns(), tables_.inodes[adopted].generation, adopted, 0});
 
   const std::vector<Stray> strays = find_strays(client, std::move(directories));
   verdict.commit();

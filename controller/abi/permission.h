@@ -55,7 +55,9 @@ struct arckfs_id_maps {
 #define ARCKFS_ZERO_BY_DEFAULT
 #endif
 
-/* Only a client knows the last two. To a controller, user 0 has every capability and others none.
+/*
+ * Only a client knows `unusual_caps` and `maps`. To a controller, user 0 has every capability and
+ * others none.
  */
 struct arckfs_credentials {
 	uint32_t uid;
@@ -66,7 +68,15 @@ struct arckfs_credentials {
 	uint32_t unusual_caps ARCKFS_ZERO_BY_DEFAULT;
 	/* Null in the first user namespace. In another, capabilities reach only the mapped ids. */
 	const struct arckfs_id_maps *maps ARCKFS_ZERO_BY_DEFAULT;
+	/* Who a hosted client really is, if it acts as user 0. For messages only. */
+	uint32_t true_uid ARCKFS_ZERO_BY_DEFAULT;
 };
+
+/* The user to name in a message. */
+static inline uint32_t arckfs_shown_uid(const struct arckfs_credentials *who)
+{
+	return who->uid ? who->uid : who->true_uid;
+}
 
 /* ARCKFS_NO_ID if the id is not mapped. */
 static inline uint32_t arckfs_id_inside(const struct arckfs_id_map *map, uint32_t outside)

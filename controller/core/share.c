@@ -107,6 +107,8 @@ int arckfs_serve_share(struct arckfs_core *core, const struct asker *asker,
 		.flags = given->flags,
 		.uid = arckfs_uid_of(client),
 		.directory = {given->directory.inode, 0, given->directory.generation, 0},
+		.name_hash = given->name_hash,
+		.links = given->links,
 	};
 	struct arckfs_share *share;
 	struct arckfs_opened open;

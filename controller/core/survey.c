@@ -36,7 +36,7 @@ static struct arckfs_process shown_to(const struct arckfs_core *core, const stru
 static struct arckfs_process process_of(const struct client *client)
 {
 	return (struct arckfs_process){client->identity.pid, client->identity.pid_space,
-				       arckfs_uid_of(client)};
+				       arckfs_shown_uid(&client->identity.credentials)};
 }
 
 /* Takes 1 + its number, or zero. */
@@ -153,6 +153,8 @@ static void tell_of_client(struct survey *survey, const struct client *client)
 {
 	struct arckfs_fact *fact = client->control ? add_fact(survey, client) : NULL;
 
+	if (fact)
+		fact->client.is_protected = !!LOAD_ONCE(client->control->is_protected);
 	for (uint32_t slot = 0; fact && slot < client->slots_used; slot++) {
 		const struct lease *lease = arckfs_lease_at(client, slot);
 

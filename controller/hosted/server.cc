@@ -78,10 +78,11 @@ bool Server::is_claimed(uint32_t client) const {
 
 arckfs_identity Server::identity(uint32_t client) const {
   const Area& from = area(client);
-  return {{load_once(from.uid), load_once(from.gid),
-           std::min(load_once(from.group_count), kMaxGroups), from.groups},
-          load_once(from.pid),
-          load_once(from.pid_space)};
+  return {
+      {load_once(from.uid), load_once(from.gid), std::min(load_once(from.group_count), kMaxGroups),
+       from.groups, 0, nullptr, load_once(from.true_uid)},
+      load_once(from.pid),
+      load_once(from.pid_space)};
 }
 
 bool Server::admit(arckfs_core* core, uint32_t client) {

@@ -40,6 +40,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Area {
   uint32_t pid;
   uint32_t pid_space;
   uint32_t group_count;
+  uint32_t true_uid;
   alignas(128) arckfs_control control;
   Mailbox mailboxes[ARCKFS_MAX_WORKERS];
   uint32_t groups[kMaxGroups];

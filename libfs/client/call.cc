@@ -102,6 +102,7 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
   std::unique_lock turn(client.scarcity_mutex, std::defer_lock);
   if (!scarcity_) turn.lock();
   while (log ? pages.log == 0 : pages.count() < lacking.need) {
+    if (on_fetching_pages != nullptr) on_fetching_pages();
     arckfs_request grant = new_request(ARCKFS_OP_GRANT);
     grant.grant = lacking;
     if (unsigned node = 0; client.has_several_devices && getcpu(nullptr, &node) == 0) {
@@ -134,6 +135,7 @@ void Call::fetch_stripes(size_t pages) {
   arckfs_request grant = new_request(ARCKFS_OP_GRANT);
   arckfs_reply reply;
   while (cache.striped_count() < pages) {
+    if (on_fetching_pages != nullptr) on_fetching_pages();
     const auto need = std::min<size_t>(pages - cache.striped_count(), UINT32_MAX);
     grant.grant = {ARCKFS_TO_GROW, static_cast<uint32_t>(need), kWanted,
                    static_cast<uint32_t>(cache.striped_count()), ARCKFS_STRIPED};

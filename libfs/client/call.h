@@ -88,7 +88,11 @@ class Call {
   // ---- Leases, in leases.cc. Each returns 0, kRetry or an error. ----
 
   int need(Node& node, arckfs_lease_mode mode) {
-    if (client.mode_of(node.ticket) >= mode) [[likely]] {
+    // A write lease that was taken with CAP_FSETID has left bits that this caller may have to
+    // clear.
+    if (client.mode_of(node.ticket) >= mode &&
+        (mode != ARCKFS_WRITE || (node.mode & (S_ISUID | S_ISGID)) == 0 || node.is_directory()))
+        [[likely]] {
       return 0;
     }
     return mode == ARCKFS_WRITE ? renew_to_write(node) : renew(node, mode, 0);

@@ -33,6 +33,7 @@ Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials>
       group_key_(group_key),
       credentials_(credentials.release()) {
   if (FileSync* const sync = pool.file_sync()) sync->share_errors(channel->facts().storage_error);
+  store_once(control.is_protected, protection.is_whole() ? 1 : 0);
 }
 
 Client::~Client() {

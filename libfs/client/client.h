@@ -229,6 +229,8 @@ class Client {
 
 // If set, is told when a lease that had ended, or an inherited file's first, has been granted.
 inline void (*on_lease_regained)(const Node&) = nullptr;
+// If set, is called before a thread asks the controller for pages.
+inline void (*on_fetching_pages)() = nullptr;
 
 static_assert(ARCKFS_MAX_WORKERS == 1 << ARCKFS_WORKER_BITS && ARCKFS_WORKER_BITS == 8);
 

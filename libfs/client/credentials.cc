@@ -14,6 +14,8 @@
 #include <atomic>
 #include <cerrno>
 
+#include "controller/rendezvous/proc_files.h"
+
 namespace arckfs_internal {
 namespace {
 
@@ -146,8 +148,15 @@ std::optional<OwnIds> last_known_user() {
   return OwnIds{known_ids[0], known_ids[1]};
 }
 
-bool has_fsetid(const arckfs_credentials& who) {
-  return (arckfs_global_caps(&who) & ARCKFS_CAP_FSETID) != 0;
+// As text that is good only for comparing. Empty if the thread has ended.
+std::string rights_of_thread(uint32_t thread) {
+  const std::string path = "/proc/self/task/" + std::to_string(thread) + "/status";
+  const std::string status = read_and_close(open_to_read(path.c_str()));
+  std::string rights;
+  for (const char* name : {"Uid", "Gid", "Groups", "CapPrm", "CapEff"}) {
+    rights += status_field(status, name);
+  }
+  return rights;
 }
 
 bool same_rights(const arckfs_credentials& one, const arckfs_credentials& other) {
@@ -187,6 +196,16 @@ void Credentials::expect_threads_to_differ() {
   if (__libc_single_threaded == 0) threads_differ = true;
 }
 
+void Credentials::compare_threads(bool assume_they_differ) {
+  if (sees_every_change || threads_differ || __libc_single_threaded != 0) return;
+  std::vector<std::string> seen;
+  for (const uint32_t thread : numbered_entries("/proc/self/task")) {
+    std::string rights = rights_of_thread(thread);
+    if (!rights.empty() && (seen.empty() || rights != seen[0])) seen.push_back(std::move(rights));
+  }
+  if (seen.empty() ? assume_they_differ : seen.size() > 1) expect_threads_to_differ();
+}
+
 void Credentials::fit_to(std::string_view controller) {
   under_module = controller == "kernel";
   if (!under_module || effective_uid == 0) return;
@@ -210,12 +229,9 @@ const Rights& Credentials::read_this_thread() const {
   return cached.rights;
 }
 
-// A write lease that was granted under CAP_FSETID has left the file's set-ID bits.
 bool Credentials::introduced_as(const Credentials& other) const {
   return effective_uid == other.effective_uid && effective_gid == other.effective_gid &&
-         groups == other.groups && privileged == other.privileged &&
-         per_thread == other.per_thread &&
-         (per_thread || has_fsetid(effective) == has_fsetid(other.effective));
+         groups == other.groups && privileged == other.privileged && per_thread == other.per_thread;
 }
 
 bool Credentials::same_as(const Credentials& other) const {

@@ -26,6 +26,11 @@ struct Credentials : Rights {
   // Says that the calling thread is about to change its ids, groups or capabilities, and no other
   // thread's.
   static void expect_threads_to_differ();
+  // Finds out from /proc whether the process's threads have different rights, where nobody says so
+  // beforehand. If /proc does not tell, takes `assume_they_differ` for the answer.
+  static void compare_threads(bool assume_they_differ);
+  // Set by the preload, which calls expect_threads_to_differ(), and so needs no comparing.
+  static inline bool sees_every_change = false;
 
   // Gives up what that controller would take for forgery. The kernel module goes by the effective
   // ids, and gives privilege to user 0 alone.
@@ -36,7 +41,13 @@ struct Credentials : Rights {
   // What the controller is told. It knows nothing of capabilities or threads, so a privileged
   // client is user 0 to it, and applies the finer rules itself.
   arckfs_credentials introduced() const {
-    return {privileged ? 0 : effective_uid, effective_gid, effective.group_count, effective.groups};
+    return {privileged ? 0 : effective_uid,
+            effective_gid,
+            effective.group_count,
+            effective.groups,
+            0,
+            nullptr,
+            effective_uid};
   }
   // Whether leases that were granted to `other` may be used as they are.
   bool introduced_as(const Credentials& other) const;

@@ -124,6 +124,7 @@ class HostedChannel : public Channel {
     std::copy_n(who.groups, who.group_count, area().groups);
     store_once(area().group_count, who.group_count);
     store_once(area().uid, who.uid);
+    store_once(area().true_uid, who.true_uid);
     store_once(area().gid, who.gid);
     store_once(area().pid, pid_);
     store_once(area().pid_space, pid_space_);

@@ -69,11 +69,6 @@ int Call::conclude_with_fresh_user(int error) {
 int Call::renew_to_write(Node& node) {
   if (const int error = renew(node, ARCKFS_WRITE, 0)) return error;
   if (node.is_new() || !has_set_id_bits(node.ownership())) return 0;
-  // Another thread, which has no CAP_FSETID, must not find this lease held.
-  if (client.credentials().per_thread) {
-    commit_afterwards_ = node.ticket;
-    has_chores_ = true;
-  }
   return clear_set_id_bits(node);
 }
 

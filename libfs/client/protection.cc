@@ -17,9 +17,8 @@ Result<Protection> Protection::of(std::byte* base, size_t bytes, bool strict) {
                      "cannot protect the pool: protection keys are not available on this machine"};
   }
   // After a failure some of it may have the key, so the rights are needed all the same.
-  if (pkey_mprotect(base, bytes, PROT_READ | PROT_WRITE, key) != 0 && strict) {
-    return system_failure("cannot protect the pool");
-  }
+  protection.whole_ = pkey_mprotect(base, bytes, PROT_READ | PROT_WRITE, key) == 0;
+  if (!protection.whole_ && strict) return system_failure("cannot protect the pool");
   protection.both_ = cpu::rights_of(key, PKEY_DISABLE_ACCESS | PKEY_DISABLE_WRITE);
   protection.no_stores_ = cpu::rights_of(key, PKEY_DISABLE_WRITE);
   return protection;

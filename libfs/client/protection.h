@@ -22,6 +22,8 @@ class Protection {
   static Result<Protection> of(std::byte* base, size_t bytes, bool strict);
 
   explicit operator bool() const { return both_ != 0; }
+  // Whether all of the memory has the key.
+  bool is_whole() const { return whole_; }
 
   void allow_loads() const {
     if (both_ != 0 && (cpu::rights() & both_) != no_stores_) [[unlikely]] {
@@ -39,6 +41,7 @@ class Protection {
  private:
   cpu::Rights both_ = 0;
   cpu::Rights no_stores_ = 0;
+  bool whole_ = false;
 };
 
 }  // namespace arckfs_internal

@@ -20,9 +20,22 @@ int ask_for_path(Call& call, Node& node, const arckfs_handle& directory, std::st
   return 0;
 }
 
+// The record of `inode` whose name has that hash, or else any of its records.
+Record find_record(const DirectoryView& directory, InodeNumber inode, uint64_t name_hash) {
+  Record other{};
+  NameBuffer buffer;
+  const Record exact = directory.find_if([&](Record candidate) {
+    if (candidate.word.inode() != inode) return false;
+    other = candidate;
+    return name_hash == 0 || hash_name(candidate.name(buffer)) == name_hash;
+  });
+  return exact ? exact : other;
+}
+
 }  // namespace
 
-int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out) {
+int find_path(Call& call, Node& file, const arckfs_share& opened, std::string& out) {
+  const arckfs_handle& directory = opened.directory;
   out.clear();
   for (Node* node = &file; node->inode != call.pool.root();) {
     if (const int error = call.need(*node, ARCKFS_READ)) return error;
@@ -41,9 +54,9 @@ int find_path(Call& call, Node& file, const arckfs_handle& directory, std::strin
     }
     const LongRead reading(call);
     const size_t before = out.size();
-    Record record = DirectoryView(call.pool, parent->inode).find_if([&](Record candidate) {
-      return candidate.word.inode() == node->inode;
-    });
+    const bool has_choice = !node->is_directory() && node->links > 1;
+    Record record = find_record(DirectoryView(call.pool, parent->inode), node->inode,
+                                has_choice ? opened.name_hash : 0);
     NameBuffer buffer;
     if (record) {
       const auto name = settled_name(call, *parent, record, buffer);

@@ -31,8 +31,9 @@ int rename(Call& call, const Place& from, const Place& to, unsigned flags);
 // list.cc. Packs arckfs_dirents from `cookie` on, and moves it past them.
 ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to);
 
-// find_path.cc. Puts the file's path, by way of `directory` if it is not one itself, in `out`.
-int find_path(Call& call, Node& file, const arckfs_handle& directory, std::string& out);
+// find_path.cc. Puts an open file's path in `out`. Unless it is a directory, that leads through the
+// one in which it was opened, and to the name that was opened if it still has that.
+int find_path(Call& call, Node& file, const arckfs_share& opened, std::string& out);
 
 // Tells the controller that a file is open, before its lease is next checked.
 inline void list_open(arckfs_opened& entry, const arckfs_handle& file) {

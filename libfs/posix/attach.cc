@@ -21,7 +21,7 @@ constexpr size_t kMostShownBytes = 512;  // of a path
 thread_local std::array<char, kMostShownBytes + 512> attach_error;
 
 int fail(const Failure& failure) {
-  std::snprintf(attach_error.data(), attach_error.size(), "%s", failure.cause.c_str());
+  set_attach_error(failure.cause);
   return -failure.code;
 }
 
@@ -83,6 +83,10 @@ Result<const arckfs_libfs*> choose_libfs(const arckfs_options& options) {
 
 }  // namespace
 
+void set_attach_error(const std::string& cause) {
+  std::snprintf(attach_error.data(), attach_error.size(), "%s", cause.c_str());
+}
+
 Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
                        const char* trust_group) {
   const bool named = trust_group != nullptr && *trust_group != '\0';
@@ -112,7 +116,11 @@ Client* arckfs::reconnect() {
   if (client_ == nullptr) {
     Result<std::unique_ptr<Client>> client =
         Client::connect(*connector, Credentials::of_process(), group_key, options);
-    if (client.ok()) client_ = client->release();
+    if (client.ok()) {
+      client_ = client->release();
+    } else {
+      set_attach_error(client.failure().cause);
+    }
   }
   return client_;
 }
@@ -130,6 +138,7 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   if (!libfs.ok()) return fail(libfs.failure());
   Result<std::unique_ptr<Connector>> connector = connector_for(pool);
   if (!connector.ok()) return fail(pool, connector.failure());
+  Credentials::compare_threads(false);
   Result<arckfs*> fs = attach(
       std::move(*connector), options.flags,
       options.trust_group != nullptr ? options.trust_group : secure_getenv("ARCKFS_TRUST_GROUP"));
@@ -172,6 +181,7 @@ mode_t arckfs_umask(arckfs* fs, mode_t mask) { return fs->umask.exchange(mask & 
 
 int arckfs_refresh_credentials(arckfs* fs) {
   if (fs == nullptr) return -EINVAL;
+  Credentials::compare_threads(true);
   Client* client = fs->client_;  // one that attaches later will take those of that time
   return client != nullptr ? client->change_credentials(Credentials::of_process()) : 0;
 }

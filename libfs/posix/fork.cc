@@ -25,6 +25,11 @@ void begin(arckfs& fs) {
   if (!open.empty()) fs.fork_keeper = hold_for_child(*fs.client_, open);
 }
 
+void note_loss(arckfs& fs, const std::string& cause) {
+  fs.loss_at_fork = "a fork could not pass the pool's open files on to this process: " + cause;
+  set_attach_error(fs.loss_at_fork);
+}
+
 // A file that cannot be passed on stays without a node, and so fails with EIO.
 void start_afresh(arckfs& fs) {
   struct Inherited {
@@ -34,8 +39,7 @@ void start_afresh(arckfs& fs) {
   };
   std::vector<Inherited> inherited;
   for (arckfs_file& file : fs.files) {
-    if (file.opened.exchange(nullptr) != nullptr && file.is_shared() &&
-        fs.fork_keeper.base() != nullptr) {
+    if (file.opened.exchange(nullptr) != nullptr && file.is_shared() && fs.fork_keeper.ok()) {
       inherited.push_back({&file, file.share, file.own.key});
     }
     file.shared = &file.own;
@@ -48,12 +52,19 @@ void start_afresh(arckfs& fs) {
 
   // Other threads may have been in the middle of anything, so the rest is left where it lies.
   if (Client* parents = fs.client_.exchange(nullptr)) parents->abandon();
-  if (inherited.empty() || fs.reconnect() == nullptr) return;
+  if (!fs.fork_keeper.ok()) note_loss(fs, fs.fork_keeper.failure().cause);
+  if (inherited.empty()) return;
+  if (fs.reconnect() == nullptr) return note_loss(fs, arckfs_attach_error());
   Call call(*fs.client_);
   for (const auto& [file, share, key] : inherited) {
     Node* node = nullptr;
-    if (list_reaches(call.client, file->number) && take_share(call, *file, share, key, node) == 0) {
+    const int error = list_reaches(call.client, file->number)
+                          ? take_share(call, *file, share, key, node)
+                          : -ENOMEM;
+    if (error == 0) {
       file->opened = node;
+    } else {
+      note_loss(fs, errno_failure(-error).cause);
     }
   }
 }
@@ -61,7 +72,7 @@ void start_afresh(arckfs& fs) {
 void end(arckfs& fs, bool in_child) {
   const int error = errno;
   if (in_child) start_afresh(fs);
-  fs.fork_keeper = {};
+  fs.fork_keeper = Mapping();
   fs.forking = false;
   // In the child, those who were queueing are gone.
   for (VersionLock& shelf : fs.shelves) in_child ? void(shelf = {}) : shelf.unlock();

@@ -75,8 +75,9 @@ struct arckfs {
   std::deque<arckfs_file> files;
   arckfs_internal::PerLane<Shelf> shelves;
   std::atomic<bool> forking = false;
-  arckfs_internal::Mapping
-      fork_keeper;  // keeps the shares of its open files until the child has them
+  // Keeps the shares of its open files until the child has them.
+  arckfs_internal::Result<arckfs_internal::Mapping> fork_keeper = arckfs_internal::Mapping();
+  std::string loss_at_fork;  // why files that this process inherited give EIO; or empty
 };
 
 namespace arckfs_internal {
@@ -84,6 +85,9 @@ namespace arckfs_internal {
 // attach.cc. What arckfs_attach() does once it has a connector.
 Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
                        const char* trust_group = nullptr);
+
+// Sets what arckfs_attach_error() gives in this thread.
+void set_attach_error(const std::string& cause);
 
 // fork.cc
 // Held across a fork, and while a descriptor that a child must not inherit is open. It may be taken
@@ -130,8 +134,8 @@ int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Nod
 // A new file, not yet published, that holds a ticket's share. It has no node if that owns locks.
 int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node);
 // Shares the files, and returns a mapping that keeps their shares alive in any process that
-// inherits it. It needs no free descriptor. The mapping is empty after a failure.
-Mapping hold_for_child(Client& client, std::span<arckfs_file* const> files);
+// inherits it. It needs no free descriptor.
+Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> files);
 
 // Runs attempt(call, node) until it gives a result.
 template <typename Attempt>

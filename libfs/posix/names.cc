@@ -123,9 +123,8 @@ int arckfs_rename(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, 
 
 ssize_t arckfs_path(arckfs_file* file, char* to, size_t room) {
   std::string path;
-  const int error = with_node(file, [&](Call& call, Node& node) {
-    return find_path(call, node, file->own.directory, path);
-  });
+  const int error = with_node(
+      file, [&](Call& call, Node& node) { return find_path(call, node, file->own, path); });
   return error != 0 ? error : copy_text(path, to, room);
 }
 

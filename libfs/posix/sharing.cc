@@ -101,7 +101,7 @@ int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_tic
 
 }  // namespace
 
-Mapping hold_for_child(Client& client, std::span<arckfs_file* const> files) {
+Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> files) {
   Mapping held;
   const int error = export_files(client, files, nullptr, [&](std::span<const uint32_t> shares) {
     const auto hold = [&]() -> Status {
@@ -114,7 +114,8 @@ Mapping hold_for_child(Client& client, std::span<arckfs_file* const> files) {
     const Status kept = with_spare_descriptors(hold, client.channel->own_descriptor());
     return kept.ok() ? 0 : -kept.failure().code;
   });
-  return error == 0 ? std::move(held) : Mapping();
+  if (error != 0) return errno_failure(-error);
+  return held;
 }
 
 }  // namespace arckfs_internal

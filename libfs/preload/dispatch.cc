@@ -1,6 +1,7 @@
 // Routes each system call to its handler by number.
 #include "libfs/preload/call.h"
 #include "libfs/preload/calls/mapped_buffers.h"
+#include "libfs/preload/pool.h"
 #include "libfs/preload/report.h"
 
 namespace arckfs_internal::preload {
@@ -37,6 +38,7 @@ long dispatch_frame(Frame* frame) {
             frame->slot};
   show_buffers(call);
   const long result = dispatch(handlers[call.number], call);
+  if (result == -EIO) pool.explain_loss();
   if (tally != nullptr) [[unlikely]] {
     report_call(call, result);
   }

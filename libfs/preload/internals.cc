@@ -21,6 +21,14 @@ arckfs_file* open_known_directory(arckfs* fs, const FileId& id) {
   return open_by_handle(fs, handle, O_PATH, &directory) == 0 ? directory : nullptr;
 }
 
+bool was_opened_as(arckfs_file* file, std::string_view name) {
+  const arckfs_share& opened = file->own;
+  if (opened.name_hash == 0 || opened.name_hash == hash_name(name)) return true;
+  struct stat now {};
+  return arckfs_fstat(file, &now) == 0 &&
+         (S_ISDIR(now.st_mode) || (opened.links == 1 && now.st_nlink == 1));
+}
+
 int close_keeping_locks(arckfs_file* file) {
   close_quietly(file);
   return 0;
@@ -45,6 +53,13 @@ bool is_under_module(arckfs* fs) {
   return client == nullptr || client->channel->facts().controller == std::string_view("kernel");
 }
 
+bool is_protected(arckfs* fs) {
+  const Client* client = fs->client();
+  return client != nullptr && client->protection.is_whole();
+}
+
+std::string_view loss_at_fork(const arckfs* fs) { return fs->loss_at_fork; }
+
 uid_t maker_of_files(arckfs* fs) {
   Client* client = fs->client();
   if (client == nullptr) return ARCKFS_NO_ID;
@@ -59,6 +74,8 @@ CopyThreads* copy_threads_of(const arckfs* fs) {
   const Client* client = fs->client_;
   return client != nullptr ? client->copy_threads.get() : nullptr;
 }
+
+void listen_for_growth(void (*listener)()) { on_fetching_pages = listener; }
 
 void listen_for_hand_offs(void (*listener)(const FileId&)) {
   static void (*tell)(const FileId&) = nullptr;

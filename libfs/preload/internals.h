@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace arckfs_internal {
 class CopyThreads;
@@ -27,6 +28,10 @@ FileId id_of(const arckfs_file* file);
 // directory.
 arckfs_file* open_known_directory(arckfs* fs, const FileId& id);
 
+// Whether `name`, which the file has, is the one by which it was opened or what that was renamed
+// to. False if it may be another of its hard links.
+bool was_opened_as(arckfs_file* file, std::string_view name);
+
 // As arckfs_close(), but leaves the process's record locks alone.
 int close_keeping_locks(arckfs_file* file);
 
@@ -39,6 +44,12 @@ bool can_map_pages(arckfs* fs);
 // Whether the kernel controller serves the pool, whose users then need not trust each other.
 bool is_under_module(arckfs* fs);
 
+// Whether a stray store into the pool faults.
+bool is_protected(arckfs* fs);
+
+// Why files that this process inherited by a fork give EIO; or empty. It needs no Section.
+std::string_view loss_at_fork(const arckfs* fs);
+
 // The owner of a file that this thread makes, as stat() shows it.
 uid_t maker_of_files(arckfs* fs);
 
@@ -47,6 +58,9 @@ std::string bookmark_of(const arckfs* fs);
 
 // Null without delegation. It needs no Section.
 CopyThreads* copy_threads_of(const arckfs* fs);
+
+// `listener` is called whenever a thread has run out of pages, under the same rules as the next.
+void listen_for_growth(void (*listener)());
 
 // `listener` is told whenever this process has had to get a file back. It runs inside a call of
 // libarckfs, and must not make another.

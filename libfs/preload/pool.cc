@@ -9,8 +9,11 @@
 #include "libfs/client/channel.h"
 #include "libfs/preload/bare_threads.h"
 #include "libfs/preload/calls/signals.h"
+#include "libfs/preload/calls/size_limit.h"
+#include "libfs/preload/internals.h"
 #include "libfs/preload/mount.h"
 #include "libfs/preload/process.h"
+#include "libfs/preload/report.h"
 #include "libfs/preload/settings.h"
 
 namespace arckfs_internal::preload {
@@ -24,6 +27,8 @@ int Pool::attach_slowly() {
     return -EIO;
   }
   thread_kit = &kBareThreads;
+  Credentials::sees_every_change = true;
+  listen_for_growth(read_size_limit);
   inherited_bookmark = settings->bookmark.c_str();
   hosted::ControlMappings::needs_handler = false;
   // A vfork child's handlers are not its parent's.
@@ -42,9 +47,15 @@ int Pool::attach_slowly() {
     arckfs_detach(attached);
     return error;
   }
+  if (tally != nullptr && !is_protected(attached)) ++tally->unprotected;
   if (is_mounted()) mount_device_ = identify(AT_FDCWD, settings->at.c_str()).device;
   fs_.store(attached, std::memory_order_release);
   return 0;
+}
+
+void Pool::explain_loss() {
+  const std::string_view cause = fs() != nullptr ? loss_at_fork(fs()) : "";
+  if (!cause.empty() && !explained_loss_.exchange(true)) complain(settings->at, cause);
 }
 
 }  // namespace arckfs_internal::preload

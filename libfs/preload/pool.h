@@ -14,6 +14,10 @@ class Pool {
   // Returns 0 or a negative errno. The first failure is explained on standard error.
   int attach() { return fs() != nullptr ? 0 : attach_slowly(); }
 
+  // After EIO: if a fork could not pass the pool's files on to this process, says why, once. Needs
+  // no Section.
+  [[gnu::cold]] void explain_loss();
+
   // Null until attached.
   [[nodiscard]] arckfs* fs() const { return fs_.load(std::memory_order_acquire); }
   [[nodiscard]] arckfs_file* root() const { return root_; }
@@ -31,6 +35,7 @@ class Pool {
   dev_t mount_device_ = 0;
   Lock attach_lock_;
   bool complained_ = false;
+  std::atomic<bool> explained_loss_{false};
 };
 
 inline constinit Pool pool;

@@ -74,8 +74,9 @@ struct Tally {
     if (auto* entry = out_of_reach.add(fingerprint(text))) entry->set_name(text);
   }
 
-  std::atomic<uint64_t> programs;  // That started with the preload.
-  std::array<Counts, 512> calls;   // By number.
+  std::atomic<uint64_t> programs;     // That started with the preload.
+  std::atomic<uint64_t> unprotected;  // Those that attached without stray-write protection.
+  std::array<Counts, 512> calls;      // By number.
   Ranking<64> out_of_reach;
   Ranking<2048> handed_off;
 };

@@ -250,6 +250,7 @@ class MountTest(PoolTest):
         for words in [["pool"], ["--pool", "pool"], ["m", "--pool", "pool"]]:
             self.arckfs("mount", "--pool", "pool", "m", "-o", usual)
             self.assertTrue(os.statvfs(self.m).f_flag & os.ST_NOEXEC)
+            self.assertTrue(os.statvfs(self.m).f_flag & os.ST_NOATIME)
             self.refused(1, "other is not mounted at m", "umount", "m", "--pool", "other")
             self.arckfs("umount", *words)
             self.assertFalse(self.m.is_mount())

@@ -1,5 +1,6 @@
 """`arckfs run` on a named pool."""
 
+import json
 import os
 import re
 import shutil
@@ -136,6 +137,17 @@ class Report(PoolTest):
                 part[what] = int(count)
         self.assertEqual(list(self.scratch.glob("arckfs-report-*")), [])
         return report
+
+    def test_it_and_status_tell_of_clients_that_are_unprotected(self):
+        has_keys = "ospke" in Path("/proc/cpuinfo").read_text().split()
+        script = f"exec 3>m/f; ARCKFS_POOL= {BUILD}/bin/arckfs status --json pool; true"
+        for variable, protected in [("", has_keys), ("0", False)]:
+            process = self.reporting("env", f"ARCKFS_PROTECT={variable}", "sh", "-c", script)
+            output, errors = self.finish(process)
+            shown = {client["protected"] for client in json.loads(output)["processes"]}
+            self.assertEqual(shown, {protected})
+            self.assertEqual("Unprotected from stray writes: none" in errors, protected)
+            self.assertIn("Unprotected from stray writes:", errors)
 
     def test_it_counts_the_calls_of_all_descendants(self):
         program = """if 1:

@@ -321,6 +321,66 @@ PRELOADED_TEST(FileCalls, AFileGrowsOnlyToTheLimitOnItsSize) {
   EXPECT_EQ(contents_of("f"), "0123456a");
 }
 
+void have_another_process_limit_size(rlim_t bytes) {
+  in_child([&] {
+    rlimit limit{};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    limit.rlim_cur = std::min(bytes, limit.rlim_max);
+    require(prlimit(getppid(), RLIMIT_FSIZE, &limit, nullptr) == 0, "prlimit");
+  });
+}
+
+PRELOADED_TEST(FileCalls, ALimitOnSizeThatAnotherProcessHasRaisedStopsNothing) {
+  signal(SIGXFSZ, SIG_IGN);
+  const int source = create("source", "abcde");
+  std::string text = "abcde";
+  const std::array parts{iovec{text.data(), 1}, iovec{text.data() + 1, 4}};
+  const std::vector<std::function<long(int)>> ways_to_ten_bytes{
+      [&](int file) { return write(file, "abcde", 5); },
+      [&](int file) { return writev(file, parts.data(), 2); },
+      [&](int file) { return pwrite(file, "a", 1, 9); },
+      [&](int file) { return pwritev2(file, parts.data(), 2, 0, RWF_APPEND); },
+      [&](int /*file*/) { return write(open("f", O_WRONLY | O_APPEND), "abcde", 5); },
+      [&](int file) { return ftruncate(file, 10); },
+      [&](int /*file*/) { return truncate("f", 10); },
+      [&](int file) { return fallocate(file, 0, 0, 10); },
+      [&](int file) {
+        off_t from = 0;
+        return copy_file_range(source, &from, file, nullptr, 5, 0);
+      },
+      [&](int file) {
+        off_t from = 0;
+        off_t to = 9;
+        return copy_file_range(source, &from, file, &to, 1, 0);
+      }};
+  std::vector<off_t> sizes;
+  for (const auto& grow : ways_to_ten_bytes) {
+    const int file = create("f", "01234");
+    rlimit limit{};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    limit.rlim_cur = 8;
+    require(setrlimit(RLIMIT_FSIZE, &limit) == 0, "setrlimit");
+    have_another_process_limit_size(RLIM_INFINITY);
+    sizes.push_back(grow(file) < 0 ? -1 : lseek(file, 0, SEEK_END));
+  }
+  EXPECT_EQ(sizes, std::vector<off_t>(ways_to_ten_bytes.size(), 10));
+}
+
+PRELOADED_TEST(FileCalls, ALimitOnSizeThatAnotherProcessHasLoweredStopsAGrowingFile) {
+  signal(SIGXFSZ, SIG_IGN);
+  const int file = create("f");
+  const std::string block = pattern(1, 64 * kKiB);
+  have_another_process_limit_size(kMiB);
+  while (write(file, block.data(), block.size()) > 0) continue;
+  EXPECT_EQ(error_name(errno), "EFBIG");
+}
+
+PRELOADED_TEST(FileCalls, ThePoolSaysThatReadingLeavesTheAccessTime) {
+  struct statvfs about {};
+  EXPECT_WORKS(statvfs(".", &about));
+  EXPECT_NE(about.f_flag & ST_NOATIME, 0U);
+}
+
 PRELOADED_TEST(FileCalls, AnUnnamedFileIsLinkedThroughProc) {
   const int file = open(".", O_TMPFILE | O_WRONLY, 0644);
   put(file, "text");

@@ -194,6 +194,41 @@ PRELOADED_TEST(Identity, MapsThatAnotherProcessWritesLaterAreNoticed) {
   });
 }
 
+// Runs body() in a child that has these maps, and waits for it.
+void in_namespace(const std::string& map, const std::function<void()>& body) {
+  const Event entered;
+  const Event mapped;
+  Child child([&] {
+    prctl(PR_SET_DUMPABLE, 1);
+    require(unshare(CLONE_NEWUSER) == 0, "unshare");
+    entered.set();
+    mapped.wait();
+    body();
+  });
+  entered.wait(child);
+  write_setting(child.pid(), "uid_map", map);
+  write_setting(child.pid(), "gid_map", map);
+  mapped.set();
+  child.join();
+}
+
+TEST(Identity, EveryRangeOfANestedNamespaceLeadsToItsTrueIds) {
+  NEED_USER_NAMESPACES();
+  const TempPool pool({.bytes = 64 * kMiB, .mode = 0666});
+  const Client outside(pool);
+  // Both levels agree about root, and only the outer one knows where the rest lead.
+  in_namespace("0 0 1\n1 " + std::to_string(kFirstSubordinate) + " 1000\n", [&] {
+    in_namespace("0 0 1\n1 101 10\n11 501 10\n", [&] {
+      const Client inside(pool);
+      inside.create("f");
+      ASSERT_OK(inside.root().chown("f", 2, 13));
+      EXPECT_EQ(inside.stat("f").st_uid, 2U);
+    });
+  });
+  EXPECT_EQ(outside.stat("f").st_uid, kFirstSubordinate + 101);
+  EXPECT_EQ(outside.stat("f").st_gid, kFirstSubordinate + 502);
+}
+
 PRELOADED_TEST(Identity, IdsThatANamespaceHidesCrossExec) {
   NEED_USER_NAMESPACES();
   expect_as_on_tmpfs([](const Transcript& transcript) {
@@ -246,6 +281,32 @@ PRELOADED_TEST(Identity, IdsSetByBareCallsBelongToTheirThread) {
     transcript.try_rights("another's");
     tried.set();
   });
+}
+
+TEST(Identity, IdsSetByBareCallsBelongToTheirThreadInALinkedProgram) {
+  NEED_ROOT();
+  const TempPool pool({.bytes = 64 * kMiB, .mode = 0666});
+  const Client outside(pool);
+  ASSERT_OK(outside.root().chmod("/", 0777));
+  for (const bool attaches_first : {true, false}) {
+    in_child([&] {
+      std::optional<Client> client;
+      if (attaches_first) client.emplace(pool);
+      std::jthread([&] {
+        require(syscall(SYS_setresuid, kUser, kUser, kUser) == 0, "setresuid");
+        if (attaches_first) {
+          ASSERT_EQ(arckfs_refresh_credentials(client->pool().get()), 0);
+        } else {
+          client.emplace(pool);
+        }
+        client->create("user's");
+      }).join();
+      client->create("root's");
+    });
+    EXPECT_EQ(outside.stat("user's").st_uid, kUser);
+    EXPECT_EQ(outside.stat("root's").st_uid, 0U);
+    for (const char* name : {"user's", "root's"}) ASSERT_OK(outside.root().unlink(name));
+  }
 }
 
 PRELOADED_TEST(Identity, ThreadsOfTwoUsersWorkAtOnce) {
@@ -332,6 +393,37 @@ PRELOADED_TEST(Identity, RootsWriteLeavesNoLeaseThatKeepsSetIdBits) {
       written.set();
     });
   }
+}
+
+PRELOADED_TEST(Identity, AWriteClearsSetIdBitsWhileRootsThreadIsWriting) {
+  NEED_ROOT();
+  static const Event paused;
+  static const Event written;
+  static void* const source =
+      mmap(nullptr, 4 * kKiB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const int file = create("f", pattern(1, kMiB));
+  require(fchmod(file, 04777) == 0, "fchmod");
+  in_child([] {});  // The verifier now has the file.
+  const Event dropped;
+  std::jthread other([&] {
+    keep_capabilities(0);
+    dropped.set();
+    paused.wait();
+    EXPECT_WORKS(pwrite(file, "x", 1, kMiB / 2));
+    written.set();
+  });
+  dropped.wait();
+  // The other write may rightly wait for this one, so the pause has an end.
+  signal(SIGSEGV, [](int) {
+    paused.set();
+    for (int polls = 0; polls < 100 && !written.is_set(); ++polls) usleep(1000);
+    mprotect(source, 4 * kKiB, PROT_READ);
+  });
+  EXPECT_WORKS(pwrite(file, source, 4 * kKiB, 0));
+  other.join();
+  struct stat info {};
+  fstat(file, &info);
+  EXPECT_EQ(info.st_mode & ALLPERMS, 0777U);
 }
 
 PRELOADED_TEST(Identity, AWritableMappingClearsSetIdBitsWithoutTheCapability) {
@@ -481,6 +573,47 @@ TEST(Identity, ANamespacesRootFindsItsFilesInLostAndFound) {
     const std::string own = "lost+found/" + client.list("lost+found").at(0);
     EXPECT_FALSE(client.list(own).empty());
   });
+}
+
+TEST(Identity, StatusNamesTheUserOfAClientThatHasCapabilities) {
+  NEED_USER_NAMESPACES();
+  TempPool pool({.bytes = 64 * kMiB, .mode = 0666});
+  pool.expect_rollbacks(1);
+  const Client outside(pool);
+  ASSERT_OK(outside.root().chmod("/", 0777));
+  const Event rolled_back;
+  Child capable([&] {
+    become({kUser, kUser, {}});
+    enter_namespace_as(0);
+    const Client client(pool);
+    client.create("DAMAGED-NAME");
+    damage_name(pool, "DAMAGED-NAME");
+    ASSERT_EQ(client.root().commit().error(), EUCLEAN);
+    for (rolled_back.set();;) pause();
+  });
+  rolled_back.wait(capable);
+  EXPECT_EQ(outside.pool().status()->rollback_uid, kUser);
+  const std::string row = std::to_string(capable.pid()) + " +" + std::to_string(kUser) + " ";
+  EXPECT_EQ(output_of(ARCKFS_COMMAND " status " + pool.path() + " | grep -cE '^ *" + row + "'"),
+            "1\n");
+}
+
+PRELOADED_TEST(Identity, AChildThatMayNotOpenThePoolSaysWhyItsCallsFail) {
+  NEED_ROOT();
+  if (in_kernel()) GTEST_SKIP() << "the module lets anyone attach";
+  const int file = create("f");
+  const int errors = create(on_host("errors"));
+  in_child([&] {
+    become({kUser, kUser, {}});
+    in_child([&] {
+      dup2(errors, STDERR_FILENO);
+      EXPECT_ERRNO(write(file, "x", 1), EIO);
+      EXPECT_ERRNO(mkdir(in_pool("d").c_str(), 0700), EIO);
+    });
+  });
+  const std::string said = contents_of(on_host("errors"));
+  EXPECT_EQ(std::ranges::count(said, '\n'), 1) << said;
+  EXPECT_NE(said.find("Permission denied"), said.npos) << said;
 }
 
 }  // namespace

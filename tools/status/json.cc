@@ -28,7 +28,8 @@ class Describer {
 
   Json client(const arckfs_fact& fact) {
     return with(process(fact.who), {{"read_leases", fact.client.read_leases},
-                                    {"write_leases", fact.client.write_leases}});
+                                    {"write_leases", fact.client.write_leases},
+                                    {"protected", fact.client.is_protected != 0}});
   }
 
   Json lease(const arckfs_fact& fact) {

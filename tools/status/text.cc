@@ -61,8 +61,12 @@ Cells device_cells(const Json& device) {
 }
 
 Cells client_cells(const Json& client) {
-  return {cell(client["pid"]), user_of(client), cell(client["read_leases"]),
-          cell(client["write_leases"]), cell(client["command"])};
+  return {cell(client["pid"]),
+          user_of(client),
+          cell(client["read_leases"]),
+          cell(client["write_leases"]),
+          client["protected"] ? "yes" : "no",
+          cell(client["command"])};
 }
 
 Cells lease_cells(const Json& lease) {
@@ -94,8 +98,8 @@ Cells rollback_cells(const Json& rollback) {
 std::string clients_as_text(const Json& survey) {
   const Json& clients = survey["processes"];
   const uint64_t all = survey["clients"];
-  std::string text =
-      table_of(clients, {"PID", "<USER", "READING", "WRITING", "CLIENT"}, client_cells);
+  std::string text = table_of(
+      clients, {"PID", "<USER", "READING", "WRITING", "<PROTECTED", "CLIENT"}, client_cells);
   if (survey["controller"] == "kernel" && geteuid() != 0 && all > clients.size()) {
     text += fmt::format("{}{} of other users\n", text.empty() ? "\n" : "and ",
                         counted(all - clients.size(), "client", "clients"));

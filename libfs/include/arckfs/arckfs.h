@@ -77,7 +77,8 @@ typedef struct arckfs_options {
 
 /* Starts the pool's verifier if it is not running. On failure see arckfs_attach_error(). */
 int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckfs** out);
-/* One line naming the cause of this thread's last failed arckfs_attach(). */
+/* One line naming the cause of this thread's last failed arckfs_attach(); or, in the thread that a
+ * fork has made, why the files that it inherited give EIO. */
 const char* arckfs_attach_error(void);
 /* Closes the files that are still open. No other call on `fs` may be running. */
 void arckfs_detach(arckfs* fs);

@@ -26,7 +26,8 @@ extern "C" {
  * leaves the root. A link in the last place is followed unless `flags` has AT_SYMLINK_NOFOLLOW. */
 ssize_t arckfs_path_outside(arckfs_file* dir, const char* path, int flags, char* to, size_t room);
 
-/* Takes on the process's present user and groups. Open files keep their access. */
+/* Takes on the process's present user and groups; or each thread's own, if they differ. Open files
+ * keep their access. */
 int arckfs_refresh_credentials(arckfs* fs);
 
 /* The same thread calls these on either side of a fork; the second in both processes, and also if

@@ -4,6 +4,7 @@
 
 #include "libfs/preload/calls/child_mask.h"
 #include "libfs/preload/calls/sockets.h"
+#include "libfs/preload/internals.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -35,6 +36,8 @@ long read_magic_link(Call& call, const Entrance& entrance) {
   if (place.error != 0) return place.error;
   std::string path;
   if (const int error = visible_path(place.directory, path); error < 0) return error;
+  if (!was_opened_as(place.directory, std::string_view(path).substr(path.rfind('/') + 1)))
+    return -ENOENT;
   return static_cast<long>(path.copy(call[2], call.integer(3)));
 }
 

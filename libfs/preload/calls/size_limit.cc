@@ -1,6 +1,7 @@
 #include "libfs/preload/calls/size_limit.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "libfs/posix/io.h"
 
@@ -9,8 +10,25 @@ namespace {
 
 long set_limits(Call& call) {
   const long result = call.to_kernel();
-  if (!this_process().shares_memory) read_size_limit();
+  read_size_limit();
   return result;
+}
+
+// The limit that applies to a call which would reach the offset `end`.
+rlim_t limit_for(rlim_t end) {
+  if (end > size_limit) read_size_limit();
+  return size_limit;
+}
+
+// Where a write will end, unless another comes first. Its arguments have not been checked yet.
+rlim_t likely_end(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags) {
+  if (parts == nullptr || count < 0 || count > IOV_MAX) return 0;
+  struct stat info {};
+  if ((flags & RWF_APPEND) != 0 || (arckfs_get_flags(file) & O_APPEND) != 0)
+    arckfs_fstat(file, &info);
+  rlim_t end = std::max(info.st_size, offset >= 0 ? offset : arckfs_lseek(file, 0, SEEK_CUR));
+  for (const iovec& part : std::span(parts, count)) end += std::min<size_t>(part.iov_len, INT_MAX);
+  return end;
 }
 
 constexpr auto kLimitRoutes =
@@ -25,20 +43,23 @@ long exceed_size_limit() {
 
 Routes limit_routes() { return kLimitRoutes; }
 
+// A vfork child's limit is not that of its parent, whose memory this is.
 void read_size_limit() {
-  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-  kernel(SYS_getrlimit, RLIMIT_FSIZE, &limit);
-  size_limit = limit.rlim_cur;
+  rlimit limit{};
+  if (!this_process().shares_memory &&
+      kernel(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0) {
+    size_limit = limit.rlim_cur;
+  }
 }
 
 size_t up_to_size_limit(off_t start, size_t bytes) {
-  const rlim_t limit = size_limit;
+  const rlim_t limit = limit_for(start + bytes);
   return static_cast<rlim_t>(start) < limit ? std::min<rlim_t>(bytes, limit - start) : bytes;
 }
 
 long check_size_limit(off_t size_now, off_t size_after) {
-  return size_after > size_now && static_cast<rlim_t>(size_after) > size_limit ? exceed_size_limit()
-                                                                               : kPass;
+  const auto end = static_cast<rlim_t>(size_after);
+  return size_after > size_now && end > limit_for(end) ? exceed_size_limit() : kPass;
 }
 
 long write_within_limit(Call& call) {
@@ -48,9 +69,14 @@ long write_within_limit(Call& call) {
   const iovec whole{plausible(call[1]) ? call[1] : Argument{0}, call[2]};
   const long result = on_descriptor(call[0], [&](FileRef& file) -> long {
     if (placed && number != SYS_pwritev2 && call.arguments[3] < 0) return -EINVAL;
-    return write_up_to(file.get(), single ? &whole : static_cast<const iovec*>(whole.iov_base),
-                       single ? 1 : call.integer(2), placed ? call.arguments[3] : -1,
-                       number == SYS_pwritev2 ? call.integer(5) : 0, size_limit);
+    const iovec* const parts = single ? &whole : static_cast<const iovec*>(whole.iov_base);
+    const int count = single ? 1 : call.integer(2);
+    const off_t offset = placed ? call.arguments[3] : -1;
+    const int flags = number == SYS_pwritev2 ? call.integer(5) : 0;
+    const rlim_t limit = limit_for(likely_end(file.get(), parts, count, offset, flags));
+    const long written = write_up_to(file.get(), parts, count, offset, flags, limit);
+    // Another writer may have moved the place past a limit that is out of date.
+    return written == kPastLimit && limit_for(RLIM_INFINITY) > limit ? kAgain : written;
   });
   return result == kPastLimit ? exceed_size_limit() : result;
 }

@@ -1,4 +1,7 @@
 // RLIMIT_FSIZE, which the kernel cannot apply to calls that it does not see.
+//
+// Another process can change it with prlimit(), and nothing tells of that. So it is read again
+// before it stops or shortens a call, and whenever a growing file needs more pages.
 #pragma once
 
 #include <sys/resource.h>
