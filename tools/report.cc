@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -13,6 +14,7 @@
 #include <map>
 #include <vector>
 
+#include "corestate/mapping.h"
 #include "tools/messages.h"
 #include "tools/pool_choice.h"
 
@@ -61,9 +63,36 @@ std::vector<CountedLine> ranked_lines(const Ranking& ranking, uint64_t least) {
   return lines;
 }
 
+// Removes what this user's killed runs have left. A run locks its file before it gives it a size,
+// and its mapping keeps the lock.
+void remove_abandoned_reports() {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  for (fs::directory_iterator each(shared_memory_directory(), ignored), end; each != end;
+       each.increment(ignored)) {
+    const fs::path& directory = each->path();
+    if (!directory.filename().string().starts_with("arckfs-report-")) continue;
+    struct stat info {};
+    if (lstat(directory.c_str(), &info) != 0 || !S_ISDIR(info.st_mode) ||
+        info.st_uid != geteuid()) {
+      continue;
+    }
+    const fs::directory_iterator only(directory, ignored);
+    if (only == end) continue;
+    const Descriptor file(
+        open(only->path().c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
+    if (fstat(file.get(), &info) == 0 && info.st_size == sizeof(preload::Tally) &&
+        flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
+      unlink(only->path().c_str());
+      rmdir(directory.c_str());
+    }
+  }
+}
+
 }  // namespace
 
 Result<std::unique_ptr<RunReport>> RunReport::create() {
+  remove_abandoned_reports();
   std::unique_ptr<RunReport> report(new RunReport);
   std::string directory = shared_memory_directory() + "/arckfs-report-XXXXXX";
   const std::string doing = "making room for the report in " + shared_memory_directory();
@@ -75,7 +104,8 @@ Result<std::unique_ptr<RunReport>> RunReport::create() {
   const int file = open(report->path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) return system_failure(doing);
   const absl::Cleanup closer = [file] { close(file); };
-  if ((errno = posix_fallocate(file, 0, sizeof(preload::Tally))) != 0 || fchmod(file, 0666) != 0 ||
+  if (flock(file, LOCK_EX) != 0 ||
+      (errno = posix_fallocate(file, 0, sizeof(preload::Tally))) != 0 || fchmod(file, 0666) != 0 ||
       chmod(directory.c_str(), 0711) != 0) {
     return system_failure(doing);
   }

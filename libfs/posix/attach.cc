@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "controller/rendezvous/live_copy.h"
 #include "corestate/hash.h"
+#include "libfs/client/no_cancel.h"
 #include "libfs/client/sized.h"
 #include "libfs/client/spare_descriptors.h"
 #include "libfs/posix/handles.h"
@@ -147,6 +149,8 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
     arckfs_detach(*fs);
     return fail(started.failure());
   }
+  const NoCancel no_cancel;
+  warn_of_live_copy(pool);
   *out = *fs;
   return 0;
 }

@@ -1,7 +1,7 @@
 #include "libfs/preload/report.h"
 
-#include <sys/mman.h>
-
+#include "controller/rendezvous/truncation.h"
+#include "libfs/preload/calls/signals.h"
 #include "libfs/preload/internals.h"
 #include "libfs/preload/paths.h"
 #include "libfs/preload/pool.h"
@@ -73,15 +73,15 @@ bool is_about_files(long number) {
 }  // namespace
 
 void join_report(const std::string& path) {
-  const long file = path.empty() ? -1 : kernel(SYS_open, path.c_str(), O_RDWR | O_CLOEXEC);
-  if (file < 0) return;
-  const long start =
-      kernel(SYS_lseek, file, 0, SEEK_END) != sizeof(Tally)
-          ? -1
-          : kernel(SYS_mmap, nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  kernel(SYS_close, file);
-  if (start < 0) return;
-  tally = from_word<Tally*>(start);
+  if (path.empty()) return;
+  const Descriptor file(static_cast<int>(kernel(SYS_open, path.c_str(), O_RDWR | O_CLOEXEC)));
+  if (!file.valid() || kernel(SYS_lseek, file.get(), 0, SEEK_END) != sizeof(Tally)) return;
+  Result<Mapping> mapping = Mapping::of_file(file.get(), sizeof(Tally), 0);
+  if (!mapping.ok()) return;
+  // If the file is truncated, this process goes on counting in memory of its own.
+  static hosted::ControlMappings& guarded = *new hosted::ControlMappings;
+  catch_faults();
+  tally = reinterpret_cast<Tally*>(guarded.add(std::move(*mapping)).base());
   listen_for_hand_offs(count_hand_off);
 }
 

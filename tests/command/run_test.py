@@ -224,6 +224,22 @@ class Report(PoolTest):
         self.assertRegex(self.finish(spoiler)[1], r"\Aarckfs: no report: .*\n\Z")
         self.assertEqual(list(self.scratch.glob("arckfs-report-*")), [])
 
+    def test_so_do_the_programs_that_count_in_it(self):
+        script = 'echo a >m/f; : >"$ARCKFS_REPORT"; echo b >>m/f; cat m/f'
+        for first in "", ': >"$ARCKFS_REPORT";':  # once attached, and before
+            output, errors = self.finish(self.reporting("sh", "-c", first + script))
+            self.assertEqual(output, "a\nb\n")
+            self.assertRegex(errors, r"\Aarckfs: no report: .*\n\Z")
+
+    def test_it_removes_the_tally_of_a_killed_run_and_no_other(self):
+        killed, alive = (self.reporting("sh", "-c", "echo; read -r _; true") for _ in range(2))
+        for process in killed, alive:
+            process.stdout.readline()
+        killed.kill()
+        self.finish(killed, -signal.SIGKILL)
+        self.finish(self.reporting("true"))
+        self.assertIn("Refused", self.report_of(alive))
+
     def test_it_still_exits_as_env_does(self):
         self.assertIn("Refused", self.report_of(self.reporting("sh", "-c", "exit 127"), 127))
         killed = self.reporting("sh", "-c", "kill -KILL $$")

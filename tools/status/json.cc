@@ -115,6 +115,7 @@ Json survey_as_json(const std::string& pool, Survey& survey) {
   }
 
   Json object = status_as_json(pool, status);
+  object["live_copy"] = survey.live_copy;
   object["unsettled_files"] = survey.running ? Json() : Json(survey.unsettled_files);
   for (const Survey::Device& device : survey.devices) {
     object["devices"].push_back({{"path", text_or_null(device.path)},

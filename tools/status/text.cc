@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "controller/rendezvous/live_copy.h"
 #include "tools/layout.h"
 #include "tools/messages.h"
 #include "tools/size.h"
@@ -145,6 +146,7 @@ std::string unanswered_as_text(const Json& survey) {
 
 std::string details_as_text(const Json& survey) {
   std::string text = health_as_text(survey);
+  if (survey["live_copy"]) text += "\nWarning: " + live_copy_warning() + ".\n";
   if (const Json& unsettled = survey["unsettled_files"]; !unsettled.is_null() && unsettled != 0) {
     text += fmt::format("\nThe next verifier will settle {} being written.\n",
                         counted(unsettled, "file that was", "files that were"));
