@@ -43,8 +43,8 @@ static bool has_kept_too_long(struct arckfs_core *core, const struct client *hol
 
 /*
  * Returns 0 once no other client has a copy that would be wrong, or could make the asker so. Their
- * holders are not put behind the asker, since they need leases to write them back. One that has
- * been passed by gets EIO instead, until it has dropped its copy.
+ * holders are not put behind the asker, since they need leases to write them back. One that is
+ * passed by is told so in its pin, and then merges its stores with what others have written.
  */
 int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, uint32_t inode,
 			 bool to_write)
@@ -59,8 +59,6 @@ int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, ui
 
 		if (!is_copy(pin.kind) || !(word & ARCKFS_COPY_HELD))
 			continue;
-		if (pin.client == asker->client && to_write && is_writable(pin.kind) && !honoured)
-			return -EIO;
 		if (pin.client == asker->client || !honoured ||
 		    !(to_write || is_writable(pin.kind)))
 			continue;
@@ -68,6 +66,7 @@ int arckfs_recall_copies(struct arckfs_core *core, const struct asker *asker, ui
 					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
 		if (has_kept_too_long(core, pin.client, asker)) {
 			pin.client->copies_held[pin.index / 64] &= ~(1ULL << pin.index % 64);
+			__atomic_fetch_and(listed, ~ARCKFS_COPY_HELD, __ATOMIC_SEQ_CST);
 			continue;
 		}
 		core->contended = inode;

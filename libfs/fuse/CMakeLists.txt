@@ -1,7 +1,7 @@
 # The server behind `arckfs mount`.
 pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3>=3.14)
 
-add_executable(arckfs-fuse attributes.cc cache.cc caller.cc data.cc dropped_pages.cc inodes.cc
+add_executable(arckfs-fuse attributes.cc base_pages.cc cache.cc caller.cc data.cc inodes.cc
                            locks.cc main.cc names.cc offers.cc offsets.cc)
 target_compile_definitions(arckfs-fuse PRIVATE FUSE_USE_VERSION=312)
 target_link_libraries(arckfs-fuse PRIVATE arckfs-static PkgConfig::fuse3)

@@ -17,8 +17,11 @@ constexpr auto kShortestPoll = 250us;
 constexpr auto kLongestPoll = 8000us;
 constexpr auto kLongestHeldBack = 2000us;
 // How long a write-back that may be on its way is waited for, so that the next client sees it.
-// One that takes longer is merged, as dropped_pages.h describes.
+// One that takes longer is merged, as base_pages.h describes.
 constexpr auto kWriteBackLull = 1000us;
+// A server that stalls in mid-write is evicted, and the write fails with EIO. The kernel would not
+// send those pages again.
+constexpr int kWriteBackAttempts = 4;
 
 bool allows_writable_mapping(const arck::File& file) {
   return file.get()->readable && file.get()->writable;
@@ -102,18 +105,19 @@ int Cache::hold(Lock& lock, fuse_ino_t inode, const arck::File& file) {
   const arckfs_opened entry = writable ? copy.writer : client.control.opens[file.get()->number];
   const uint32_t kind = writable ? ARCKFS_PIN_WRITABLE_COPY : ARCKFS_PIN_COPY;
   const arckfs_map_request request{{}, {}, kind, copy.slots[0], 0};
-  const bool needs_dropped = writable && late_write_backs_ && copy.dropped == nullptr;
+  const bool needs_bases =
+      writable && (late_write_backs_ || most_bases_ != 0) && copy.bases == nullptr;
   copy.asking = true;
   lock.unlock();
   arckfs_file* reader = nullptr;
-  int error = needs_dropped ? reopen_as_is(file.get(), &reader) : 0;
+  int error = needs_bases ? reopen_as_is(file.get(), &reader) : 0;
   if (error == 0) {
     error = with_node(file.get(), [&](Call& call, Node& node) {
       return request_map(call, node, entry, request);
     });
   }
   lock.lock();
-  if (reader != nullptr) copy.dropped = std::make_unique<DroppedPages>(arck::File(reader));
+  if (reader != nullptr) copy.bases = std::make_unique<BasePages>(arck::File(reader));
   copy.asking = false;
   changed_.notify_all();
   if (error != 0) return error;
@@ -123,7 +127,7 @@ int Cache::hold(Lock& lock, fuse_ino_t inode, const arck::File& file) {
 }
 
 void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t bytes,
-                 const std::function<void()>& read) {
+                 const std::function<void(std::string_view)>& reply) {
   const uint64_t first = offset / kPageBytes;
   const uint64_t end = divide_up(offset + bytes, kPageBytes);
   Lock lock(mutex_);
@@ -136,9 +140,15 @@ void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t 
   if (const int error = held_.contains(inode) ? 0 : hold(lock, inode, file)) {
     throw std::system_error(-error, std::generic_category());
   }
-  if (copy.dropped != nullptr) copy.dropped->forget(first, end);
+  BasePages* const bases = copy.bases.get();
+  if (bases != nullptr) bases->forget(first, end);
   for (uint64_t page = first; page < end; ++page) copy.pages.insert(copy.pages.end(), page);
-  while_counted(lock, inode, copy.reads, read);
+  while_counted(lock, inode, copy.reads, [&] {
+    const auto buffer = std::make_unique_for_overwrite<char[]>(bytes);
+    const std::string_view read(buffer.get(), file.pread(buffer.get(), bytes, offset).value());
+    if (bases != nullptr && most_bases_ != 0) bases->note_read(first, end, read);
+    reply(read);
+  });
 }
 
 // The file may be closed as soon as there is a reply.
@@ -161,21 +171,23 @@ void Cache::write_back(fuse_ino_t inode, const arck::File& file, off_t offset,
                        std::string_view bytes, const std::function<void(size_t)>& reply) {
   Lock lock(mutex_);
   Copy& copy = copies_.at(inode);
-  DroppedPages* const dropped = copy.dropped.get();
-  const bool late =
-      dropped != nullptr &&
-      dropped->has_any(offset / kPageBytes, divide_up(offset + bytes.size(), kPageBytes));
-  if (late) changed_.wait(lock, [&] { return !copy.asking; });
-  if (!held_.contains(inode)) {
-    if (const int error = late ? hold(lock, inode, file) : -EIO) {
-      throw std::system_error(-error, std::generic_category());
-    }
-  }
+  BasePages* const bases = copy.bases.get();
+  const bool has_base =
+      bases != nullptr &&
+      bases->has_any(offset / kPageBytes, divide_up(offset + bytes.size(), kPageBytes));
+  if (!has_base && !held_.contains(inode)) throw std::system_error(EIO, std::generic_category());
+  const auto is_passed_by = [&] { return (pin_of(copy) & ARCKFS_COPY_HELD) == 0; };
+  const auto write = [&]() -> ssize_t {
+    if (bases == nullptr) return arckfs_pwrite(file.get(), bytes.data(), bytes.size(), offset);
+    const int error = bases->write_back(file, offset, bytes, is_passed_by);
+    return error != 0 ? error : std::ssize(bytes);
+  };
   ++copy.writes_begun;
   while_counted(lock, inode, copy.writes, [&] {
-    if (!late) return reply(file.pwrite(bytes.data(), bytes.size(), offset).value());
-    dropped->write_back(file, offset, bytes);
-    reply(bytes.size());
+    ssize_t result = -EIO;
+    for (int count = 0; count < kWriteBackAttempts && result == -EIO; ++count) result = write();
+    if (result < 0) throw std::system_error(static_cast<int>(-result), std::generic_category());
+    reply(result);
   });
 }
 
@@ -216,13 +228,14 @@ void Cache::evict(Lock& lock, fuse_session* session, fuse_ino_t inode, uint64_t 
     evicted.merge(copy.being_dropped);
     copy.being_dropped.clear();
   }
-  if (copy.dropped == nullptr) return;
-  for (uint64_t begun = 0; copy.writes != 0 || begun != copy.writes_begun;) {
+  if (copy.bases == nullptr) return;
+  for (uint64_t begun = 0; late_write_backs_ && (copy.writes != 0 || begun != copy.writes_begun);) {
     begun = copy.writes_begun;
     changed_.wait_for(lock, kWriteBackLull, [] { return false; });
   }
   std::erase_if(evicted, [&](uint64_t page) { return copy.pages.contains(page); });
-  copy.dropped->note(evicted);
+  if (late_write_backs_) return copy.bases->note_dropped(evicted);
+  for (const uint64_t page : evicted) copy.bases->forget(page, page + 1);
 }
 
 void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy) {
@@ -248,7 +261,12 @@ void Cache::watch(fuse_session* session) {
     for (const fuse_ino_t inode : std::vector(held_.begin(), held_.end())) {
       if (!held_.contains(inode)) continue;
       Copy& copy = copies_.at(inode);
-      if (!copy.unwanted && (pin_of(copy) & ARCKFS_COPY_WANTED) == 0) continue;
+      const bool full =
+          most_bases_ != 0 && copy.bases != nullptr && copy.pages.size() > most_bases_;
+      const uint64_t state = pin_of(copy) & (ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED);
+      if (!full && !copy.unwanted && state == ARCKFS_COPY_HELD) continue;
+      // All those reads were sent after any write-back of a page that an earlier turn dropped.
+      if (full) copy.bases->forget_dropped();
       drop(lock, session, inode, copy);
       pause = kShortestPoll / 2;
     }

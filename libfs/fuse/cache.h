@@ -6,7 +6,7 @@
 #include <functional>
 #include <set>
 
-#include "libfs/fuse/dropped_pages.h"
+#include "libfs/fuse/base_pages.h"
 #include "libfs/fuse/inodes.h"
 
 namespace arckfs_internal::mounted {
@@ -17,14 +17,18 @@ class Cache {
 
   // For a kernel that drops a page only once its write-back is over, as Linux 6.16 does.
   void expect_no_late_write_backs() { late_write_backs_ = false; }
+  // For a controller that waits only so long for a write-back. The server then keeps a base of each
+  // page that may be stored to, and drops a file's pages when it has more than `most_pages`.
+  void expect_to_be_passed_by(size_t most_pages) { most_bases_ = most_pages; }
 
   // Throws if the file is mapped elsewhere, and this open could make its cached pages writable.
   void note_opened(fuse_ino_t inode, const arck::File& file);
   void note_closed(fuse_ino_t inode, const arck::File& file);
 
-  // Calls read() while the copy is held. Throws if it cannot be.
+  // Reads whole pages for the kernel, and calls reply() while the copy is held. Throws if it
+  // cannot.
   void fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t bytes,
-            const std::function<void()>& read);
+            const std::function<void(std::string_view)>& reply);
   // Writes pages that the kernel had, and calls reply() with the number of bytes. Throws if it
   // cannot.
   void write_back(fuse_ino_t inode, const arck::File& file, off_t offset, std::string_view bytes,
@@ -55,7 +59,7 @@ class Cache {
     bool unwanted = false;  // by this client
     int dropping = 0;       // one at most; it holds back reads
     Pages being_dropped;
-    std::unique_ptr<DroppedPages> dropped;  // null if no write-back can be late
+    std::unique_ptr<BasePages> bases;  // null if no write-back can be late
   };
 
   uint64_t pin_of(const Copy& copy) const;
@@ -73,6 +77,7 @@ class Cache {
   std::set<fuse_ino_t> held_;
   bool stopped_ = false;
   bool late_write_backs_ = true;
+  size_t most_bases_ = 0;  // zero if the server is never passed by
 };
 
 // Has the kernel allow shared mappings of files that it otherwise does not cache, from Linux 6.6.

@@ -21,13 +21,13 @@ void release_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) 
 // A read that is for no process is for the kernel's cache.
 void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
                fuse_file_info* opened) {
+  if (opened->lock_owner == 0) {
+    return server_of(request).cache.fill(
+        inode, file_of(opened), offset, bytes,
+        [&](std::string_view read) { fuse_reply_buf(request, read.data(), read.size()); });
+  }
   const auto buffer = std::make_unique_for_overwrite<char[]>(bytes);
-  const auto read = [&] {
-    fuse_reply_buf(request, buffer.get(),
-                   file_of(opened).pread(buffer.get(), bytes, offset).value());
-  };
-  if (opened->lock_owner != 0) return read();
-  server_of(request).cache.fill(inode, file_of(opened), offset, bytes, read);
+  fuse_reply_buf(request, buffer.get(), file_of(opened).pread(buffer.get(), bytes, offset).value());
 }
 
 void control(fuse_req_t request, fuse_ino_t /*inode*/, unsigned command, void* /*address*/,
@@ -78,10 +78,14 @@ void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t b
   server.cache.go_round(server.session, inode, start, start + bytes, write);
 }
 
-void allocate(fuse_req_t request, fuse_ino_t /*inode*/, int mode, off_t offset, off_t bytes,
+// The kernel would zero part of a cached page for a punch, which must not pass for a store.
+void allocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_t bytes,
               fuse_file_info* opened) {
   drop_privilege(request, file_of(opened));
-  reply_with(request, file_of(opened).fallocate(mode, offset, bytes));
+  const auto change = [&] { reply_with(request, file_of(opened).fallocate(mode, offset, bytes)); };
+  if ((mode & FALLOC_FL_PUNCH_HOLE) == 0) return change();
+  Server& server = server_of(request);
+  server.cache.go_round(server.session, inode, offset, offset + bytes, change);
 }
 
 void seek(fuse_req_t request, fuse_ino_t /*inode*/, off_t offset, int whence,

@@ -7,12 +7,15 @@
 #include <thread>
 
 #include "libfs/fuse/server.h"
+#include "libfs/posix/handles.h"
 
 namespace arckfs_internal::mounted {
 namespace {
 
 // Each caller that waits for a lock keeps one.
 constexpr unsigned kMostThreads = 100000;
+// The share of the machine's memory that the bases of one file's cached pages may take.
+constexpr long kShareForBases = 8;
 
 // The kernel then truncates, and clears set-ID bits, in requests of its own; and sends the parts of
 // a long append in order.
@@ -50,6 +53,10 @@ bool serve(const char* pool, const char* directory, const char* options, bool fo
   if (!attached) errx(EXIT_FAILURE, "%s", arck::Pool::attach_error().c_str());
   Server server{pool, std::move(attached).value()};
   arckfs_umask(server.pool.get(), 0);  // the kernel applies each caller's
+  if (const Credentials& user = server.pool.get()->client()->credentials();
+      user.under_module && !user.privileged) {
+    server.cache.expect_to_be_passed_by(sysconf(_SC_PHYS_PAGES) / kShareForBases);
+  }
 
   fuse_session* const session = server.session = new_session(server, options);
   if (session == nullptr || fuse_set_signal_handlers(session) != 0 ||

@@ -348,16 +348,17 @@ TEST_F(Mapped, AForgedPinCountsForNothing) {
 TEST_F(Mapped, ACopyThatIsNeverGivenUpIsPassedBy) {
   ASSERT_EQ(map(handle("public/notice"), ARCKFS_PIN_COPY), 0);
   victim_->write("public/notice", "new");
-  const uint64_t asked_in_vain = ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED;
-  EXPECT_EQ(inside().control.pins[0] & asked_in_vain, asked_in_vain);
+  EXPECT_EQ(inside().control.pins[0] & (ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED), ARCKFS_COPY_WANTED);
+  EXPECT_EQ(lease(handle("public/notice"), ARCKFS_WRITE).result, -EACCES);
 }
 
-TEST_F(Mapped, AWritableCopyThatWasPassedByIsNotWrittenBack) {
+TEST_F(Mapped, AWritableCopyThatWasPassedByIsToldAndMayStillWrite) {
   mapped_.reset();
   ASSERT_EQ(map(file_, ARCKFS_PIN_WRITABLE_COPY), 0);
   EXPECT_EQ(lease(file_, ARCKFS_WRITE).result, 0);
   victim_->tree();
-  EXPECT_EQ(lease(file_, ARCKFS_WRITE).result, -EIO);
+  EXPECT_EQ(inside().control.pins[0] & ARCKFS_COPY_HELD, 0U);
+  EXPECT_EQ(lease(file_, ARCKFS_WRITE).result, 0);
 }
 
 // Both users have a trust group, of the same name.

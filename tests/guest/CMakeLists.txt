@@ -66,3 +66,6 @@ set_tests_properties(guest.dkms PROPERTIES LABELS guest SKIP_RETURN_CODE 77)
 arckfs_guest_test(top OPTIONS --bare
   COMMAND env ARCKFS_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=../command
           python3 -B -m unittest -v top_test)
+arckfs_guest_test(slow_mount OPTIONS --bare
+  COMMAND env ARCKFS_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=../command
+          python3 -B -m unittest -v slow_mount_test)

@@ -2,6 +2,6 @@
 pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3>=3.14)
 arckfs_test(mount-cache-test LABELS library
   SOURCES cache_test.cc ${PROJECT_SOURCE_DIR}/libfs/fuse/cache.cc
-          ${PROJECT_SOURCE_DIR}/libfs/fuse/dropped_pages.cc
-  LIBRARIES arckfs-static PkgConfig::fuse3)
+          ${PROJECT_SOURCE_DIR}/libfs/fuse/base_pages.cc
+  LIBRARIES arckfs-test-rig PkgConfig::fuse3)
 target_compile_definitions(mount-cache-test PRIVATE FUSE_USE_VERSION=312)

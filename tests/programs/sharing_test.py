@@ -57,6 +57,23 @@ class Sharing(ProgramTest):
         self.expect_one_copy_by_every_way("mount")
 
     @mount_can_map
+    def test_a_punch_by_mount_zeroes_just_its_part_of_a_mapping(self):
+        self.need(PYTHON)
+        self.mount()
+        program = """if 1:
+            import mmap, os, subprocess
+            file = os.open("m/f", os.O_CREAT | os.O_RDWR)
+            os.ftruncate(file, 8192)
+            mapping = mmap.mmap(file, 8192)
+            mapping[:] = b"x" * 8192
+            subprocess.run("fallocate --punch-hole --offset 100 --length 5000 m/f".split())
+            mapping[200:201] = b"x"
+            mapping.flush()"""
+        self.finish(self.spawn(PYTHON, "-c", program))
+        expected = "x" * 100 + "\0" * 100 + "x" + "\0" * 4899 + "x" * 3092
+        self.assertEqual(self.script("cat m/f"), expected)
+
+    @mount_can_map
     def test_a_file_mapped_by_mount_is_not_mapped_by_preload_too(self):
         self.mount()
         first, second = self.pair("mount", "preload")
