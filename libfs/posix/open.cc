@@ -34,6 +34,8 @@ class Open {
     Node* node = nullptr;
     if (const int error = path.walk.resolve(place, follow, node, has(O_CREAT))) return error;
     file_.own.directory = handle_of(*place.directory);
+    file_.own.name_hash = place.name.hash;
+    file_.own.links = node != nullptr ? uint32_t{node->links} : 1;
 
     if (node == nullptr) return has(O_CREAT) ? make(place) : -ENOENT;
     if (has(O_CREAT | O_EXCL)) return -EEXIST;
@@ -137,6 +139,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
   file->own.offset = 0;
   file->own.flags = (flags & O_PATH) != 0 ? flags : (flags & kStatusFlags) | kLargeFile;
   file->own.directory = {};
+  file->own.name_hash = 0;
 
   Node* node = nullptr;
   int error = 0;
@@ -204,6 +207,8 @@ int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
   if ((flags & (O_PATH | O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) return -EEXIST;
   return open_file(file->fs, flags & ~O_CREAT, 0, out, [&](Call&, Open& open, arckfs_file& fresh) {
     fresh.own.directory = file->own.directory;
+    fresh.own.name_hash = file->own.name_hash;
+    fresh.own.links = file->own.links;
     return open.existing(*node, false);
   });
 }

@@ -127,5 +127,23 @@ PRELOADED_TEST(Paths, Openat2KeepsItsRules) {
   EXPECT_EQ(open_by("m/f", RESOLVE_NO_XDEV), "EXDEV");
 }
 
+PRELOADED_TEST(Paths, ADescriptorsLinkGivesTheNameThatWasOpened) {
+  const auto link_of = [](int file) { return "/proc/self/fd/" + std::to_string(file); };
+  const int first = create("first");
+  fs::create_hard_link("first", "second");
+  fs::create_symlink("second", "pointer");
+  const int second = open("pointer", O_RDONLY);
+  EXPECT_EQ(fs::read_symlink(link_of(first)), in_pool("first"));
+  EXPECT_EQ(fs::read_symlink(link_of(second)), in_pool("second"));
+  EXPECT_EQ(fs::read_symlink(link_of(open(link_of(second).c_str(), O_RDONLY))), in_pool("second"));
+  EXPECT_EQ(output_of("readlink " + link_of(second)), in_pool("second") + "\n");
+
+  fs::remove("second");
+  std::array<char, 256> text{};
+  EXPECT_ERRNO(readlink(link_of(second).c_str(), text.data(), text.size()), ENOENT);
+  fs::rename("first", "renamed");
+  EXPECT_EQ(fs::read_symlink(link_of(first)), in_pool("renamed"));
+}
+
 }  // namespace
 }  // namespace arckfs_test
