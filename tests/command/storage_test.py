@@ -1,6 +1,7 @@
 """Pools on disks that fail or fill up, copies of pools, and damaged names."""
 
 import errno
+import json
 import os
 import re
 import shutil
@@ -245,6 +246,19 @@ class Copies(StorageTest):
         self.assertIn(LIVE_COPY, service.stderr.readline())
         self.finish(holder)
         self.expect_one_warning("copy")
+
+    def test_a_linked_program_and_status_tell_of_a_live_copy(self):
+        self.copy.write_bytes(self.image_in_use())
+        self.environment["ARCKFS_VERIFIER"] = str(BUILD / "bin/arckfs-verifier")
+        attach = f"""from ctypes import *
+exit(CDLL("{BUILD}/lib/libarckfs.so").arckfs_attach(b"copy", None, byref(c_void_p())))"""
+        self.assertIn(LIVE_COPY, self.finish(self.spawn(sys.executable, "-c", attach))[1])
+        running = self.finish(self.start("status", "copy", "--json"))[0]
+        self.assertIs(json.loads(running)["live_copy"], True)
+        self.arckfs("stop", "copy")
+        self.assertIn(LIVE_COPY, self.arckfs("status", "copy", "--no-start"))
+        self.assertIn('live_copy{pool="copy"} 1', self.arckfs("status", "copy", "--prometheus"))
+        self.assertIs(self.status("pool")["live_copy"], False)
 
     def test_a_torn_live_copy_is_refused_until_it_is_repaired(self):
         image = bytearray(self.image_in_use())

@@ -92,6 +92,8 @@ std::string survey_as_metrics(const Json& survey) {
   metrics.add(
       1, {label("controller", survey["controller"]), label("persistence", survey["persistence"]),
           label("emulated", survey["emulated"])});
+  metrics.single("live_copy", "Whether the pool is a copy that was made while it was in use.",
+                 survey["live_copy"] ? 1 : 0);
   metrics.single("size_bytes", "Space for files.", survey["bytes_total"]);
   metrics.single("free_bytes", "Free space, with the reserve.", survey["bytes_free"]);
   metrics.begin("device_size_bytes", "Space for files on each device.");

@@ -236,7 +236,7 @@ TEST_F(Garbage, ToTheControlNode) {
   {
     auto pool = arckfs_internal::hosted::PoolFile::open(pool_.medium());
     auto device = arckfs_internal::Device::map(pool->fd.get());
-    const arckfs_serving sound{{ARCKFS_ABI_VERSION, 1, 0, 0, *pool->superblock, {}},
+    const arckfs_serving sound{{ARCKFS_ABI_VERSION, 1, 0, 0, 0, *pool->superblock, {}},
                                ARCKFS_DEFAULT_TERM_NS,
                                address(device->base()),
                                pool->fd.get(),
