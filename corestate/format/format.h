@@ -134,7 +134,7 @@ static_assert(sizeof(struct arckfs_label) == ARCKFS_LINE_BYTES, "one line");
 struct arckfs_service_record {
 	uint64_t place;	      /* a hash of the identity of the first device, as last opened */
 	uint64_t count;	      /* only rises; odd while the pool is in use */
-	uint64_t copied;      /* 1: last opened as a copy made in use; 2: awaits a whole check */
+	uint64_t copied;      /* bit 0: a copy made in use; bit 1: awaits a whole check */
 	uint32_t write_error; /* an errno: the page cache may hold what the disk does not */
 	uint32_t store_error; /* an errno: a load or a store was refused, and nothing was lost */
 	uint64_t spare[4];
