@@ -4,10 +4,14 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
+#include <csetjmp>
+#include <fstream>
 #include <set>
 #include <thread>
 
@@ -153,6 +157,57 @@ PRELOADED_TEST(Descriptors, AFileIsAlwaysReadyAndNoSocket) {
   EXPECT_ERRNO(epoll_ctl(epoll_create1(0), EPOLL_CTL_ADD, file, &event), EPERM);
   EXPECT_ERRNO(send(file, "x", 1, 0), ENOTSOCK);
   EXPECT_ERRNO(listen(file, 1), ENOTSOCK);
+}
+
+PRELOADED_TEST(Descriptors, PollRefusesTooManyEntriesWithoutReadingThem) {
+  create("f");
+  constexpr size_t kPage = 4096;
+  auto* const pages = static_cast<char*>(
+      mmap(nullptr, 2 * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_EQ(mprotect(pages + kPage, kPage, PROT_NONE), 0);
+  const rlimit few{64, 64};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+  EXPECT_ERRNO(syscall(SYS_poll, pages + kPage - sizeof(pollfd), 65, 0), EINVAL);
+}
+
+// Calls abandon(wait) many times, where wait() polls a pool file for nothing and never returns.
+void expect_no_leak_from_polls(void (*abandon)(void* (*wait)(void*))) {
+  constexpr long kRounds = 400;
+  static std::array<pollfd, 1000> entries;  // about two pages
+  entries.fill({create("f"), 0, 0});
+  const auto resident_pages_after = [&](long rounds) {
+    while (rounds-- > 0) {
+      abandon([](void* /*unused*/) -> void* {
+        for (;;) poll(entries.data(), entries.size(), -1);
+      });
+    }
+    long pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages;
+  };
+  const long before = resident_pages_after(20);
+  EXPECT_LT(resident_pages_after(kRounds) - before, kRounds);
+}
+
+PRELOADED_TEST(Descriptors, ACancelledPollLeaksNothing) {
+  expect_no_leak_from_polls([](void* (*wait)(void*)) {
+    pthread_t thread{};
+    ASSERT_EQ(pthread_create(&thread, nullptr, wait, nullptr), 0);
+    usleep(1000);
+    pthread_cancel(thread);
+    pthread_join(thread, nullptr);
+  });
+}
+
+PRELOADED_TEST(Descriptors, APollThatIsJumpedOutOfLeaksNothing) {
+  static sigjmp_buf back;
+  signal(SIGALRM, [](int /*signal*/) { siglongjmp(back, 1); });
+  expect_no_leak_from_polls([](void* (*wait)(void*)) {
+    if (sigsetjmp(back, 1) != 0) return;
+    const itimerval soon{{}, {0, 1000}};
+    setitimer(ITIMER_REAL, &soon, nullptr);
+    wait(nullptr);
+  });
 }
 
 PRELOADED_TEST(Descriptors, EightThreadsNeverMixThemUp) {

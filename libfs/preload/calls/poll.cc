@@ -2,19 +2,30 @@
 // event. A stand-in is a socket that has hung up, which ends any wait that it is part of.
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 
 #include <algorithm>
 #include <climits>
 
 #include "libfs/preload/paths.h"
+#include "libfs/preload/scratch.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
 constexpr short kAlwaysReady = POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM;
-// The kernel's default for fs.nr_open. It refuses more entries than that without reading them.
-constexpr unsigned kMostEntries = 1 << 20;
+
+// The kernel refuses more entries than RLIMIT_NOFILE without reading them, so they need not exist.
+// Those in the first one's page are safe to read anyway, which saves most calls from asking.
+bool may_read_entries(const pollfd* first, unsigned count) {
+  constexpr size_t kPage = 4096;
+  if (!plausible(first)) return false;
+  if (to_word(first) % kPage + count * sizeof(pollfd) <= kPage) return true;
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
+  return count <= limit.rlim_cur;
+}
 
 // In a Section.
 short events_of(const pollfd& entry) {
@@ -24,11 +35,8 @@ short events_of(const pollfd& entry) {
 
 // Makes the call on a copy of the entries that leaves out the pool's, which will never be ready.
 long wait_for_the_rest(Call call, std::span<pollfd> entries) {
-  pollfd* copy = nullptr;
-  {
-    const Section section;
-    copy = new pollfd[entries.size()];
-  }
+  const Scratch<pollfd> scratch(entries.size());
+  pollfd* const copy = scratch.get();
   std::ranges::transform(entries, copy, [](pollfd entry) {
     if (descriptors().claims(entry.fd)) entry.fd = -1;
     return entry;
@@ -41,8 +49,6 @@ long wait_for_the_rest(Call call, std::span<pollfd> entries) {
   pthread_setcanceltype(type, nullptr);
   for (size_t index = 0; index < entries.size(); ++index)
     entries[index].revents = copy[index].revents;
-  const Section section;
-  delete[] copy;
   return result;
 }
 
@@ -50,7 +56,7 @@ long poll_files(Call& call) {
   const Descriptors& table = descriptors();
   pollfd* first = call[0];
   const unsigned count = call[1];
-  if (table.end() == 0 || !plausible(first) || count > kMostEntries) return kPass;
+  if (table.end() == 0 || !may_read_entries(first, count)) return kPass;
   const std::span entries(first, count);
   const auto in_pool = [&](const pollfd& entry) { return table.claims(entry.fd); };
   if (std::ranges::none_of(entries, in_pool)) return kPass;

@@ -10,6 +10,7 @@
 #include <climits>
 
 #include "libfs/preload/calls/size_limit.h"
+#include "libfs/preload/scratch.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -50,23 +51,6 @@ struct End {
   off_t* offset;  // Null for the descriptor's own.
   long flags = 0;
   struct stat status {};
-};
-
-class Buffer {
- public:
-  Buffer() {
-    const Section section;
-    bytes_ = new char[kBufferBytes];
-  }
-  Buffer(const Buffer&) = delete;
-  ~Buffer() {
-    const Section section;
-    delete[] bytes_;
-  }
-  [[nodiscard]] char* get() const { return bytes_; }
-
- private:
-  char* bytes_;
 };
 
 long write_to(const End& to, const char* from, long bytes) {
@@ -113,7 +97,7 @@ long copy(const End& from, const End& to, size_t bytes) {
       from.offset != nullptr ? *from.offset : perform(SYS_lseek, from.descriptor, 0, SEEK_CUR);
   const bool is_stream = start == -ESPIPE;  // as some files of the kernel's own are
   if (start < 0 && !is_stream) return start;
-  const Buffer buffer;
+  const Scratch<char> buffer(kBufferBytes);
   long done = 0;
   while (static_cast<size_t>(done) < bytes) {
     const auto wanted = static_cast<long>(std::min(bytes - done, kBufferBytes));
@@ -153,7 +137,7 @@ long drain(const End& pipe, const End& to, size_t bytes, unsigned flags) {
   const size_t fitting = up_to_size_limit(start, queued);
   const long error = perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, fitting);
   if (error < 0) return error;
-  const Buffer buffer;
+  const Scratch<char> buffer(kBufferBytes);
   const long read = perform(SYS_read, pipe.descriptor, buffer.get(), fitting);
   const long written = read > 0 ? write_to(to, buffer.get(), read) : read;
   if (fitting < queued) exceed_size_limit();
