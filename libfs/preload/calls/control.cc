@@ -171,7 +171,8 @@ int measure(arckfs_file* file, unsigned request, Argument out) {
   if (request == FIGETBSZ) return answer<int>(out, status.st_blksize);
   if (request == FIOQSIZE) return answer<int64_t>(out, status.st_blocks * S_BLKSIZE);
   if (!S_ISREG(status.st_mode)) return -ENOTTY;
-  return answer<int>(out, status.st_size - arckfs_lseek(file, 0, SEEK_CUR));
+  const off_t offset = arckfs_lseek(file, 0, SEEK_CUR);
+  return offset < 0 ? static_cast<int>(offset) : answer<int>(out, status.st_size - offset);
 }
 
 // Files cannot share pages, which Linux says only if nothing else is wrong.
