@@ -45,9 +45,10 @@ Routes limit_routes() { return kLimitRoutes; }
 
 // A vfork child's limit is not that of its parent, whose memory this is.
 void read_size_limit() {
-  rlimit limit{};
-  if (!this_process().shares_memory &&
-      kernel(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0) {
+  if (this_process().shares_memory) return;
+  // What this thread has read may be older than what it replaces, so a change is read again.
+  for (rlimit limit{}; kernel(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0;) {
+    if (size_limit == limit.rlim_cur) return;
     size_limit = limit.rlim_cur;
   }
 }
