@@ -225,11 +225,11 @@ int arckfs_msync(void* at, size_t bytes, int flags) {
   int failure = msync(at, bytes, syncs ? flags & ~MS_SYNC : flags) == 0 ? 0 : -errno;
   if (failure == -EINVAL) return failure;
   Span rest = pages_around(at, bytes);
-  cover_truncated(rest);
   if (!syncs) {
     for (const Region& region : regions_in(rest)) region.file->note_stores();
     return failure;
   }
+  cover_truncated(rest);
   const auto sync_others = [&](uintptr_t to) {
     if (to != rest.from && msync(rest.start(), to - rest.from, MS_SYNC) != 0) failure = -errno;
   };
