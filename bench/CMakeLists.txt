@@ -3,7 +3,7 @@ target_link_libraries(arckfs-workloads PUBLIC Threads::Threads)
 
 # For `arckfs bench` and the suite. It calls libc alone, so it runs on any file system.
 add_executable(arckfs-workload
-  main.cc ageing.cc data.cc filebench.cc names.cc sharing.cc ../corestate/cpu.cc)
+  main.cc ageing.cc data.cc filebench.cc names.cc sharing.cc ../corestate/medium/cpu.cc)
 target_link_libraries(arckfs-workload PRIVATE arckfs-workloads)
 set_target_properties(arckfs-workload PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)

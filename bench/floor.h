@@ -10,7 +10,7 @@
 #include <array>
 
 #include "bench/stamps.h"
-#include "corestate/cpu.h"
+#include "corestate/medium/cpu.h"
 
 namespace arckfs_internal {
 

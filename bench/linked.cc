@@ -5,7 +5,7 @@
 #include <semaphore>
 
 #include "bench/stamps.h"
-#include "corestate/medium.h"
+#include "corestate/medium/medium.h"
 #include "verifier/service.h"
 
 namespace arckfs_internal {

@@ -10,7 +10,7 @@
 
 #include "bench/measure.h"
 #include "bench/scratch_pool.h"
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 namespace {

@@ -8,7 +8,7 @@
 #include "bench/scratch_pool.h"
 #include "controller/rendezvous/hosted.h"
 #include "controller/rendezvous/stop.h"
-#include "corestate/device.h"
+#include "corestate/device/device.h"
 #include "verifier/engine.h"
 
 namespace arckfs_internal {

@@ -3,15 +3,15 @@
 //     arckfs-vandal POOL DIRECTORY
 #include <cstdio>
 
-#include "corestate/directory.h"
-#include "libfs/posix/handles.h"
+#include "corestate/views/directory.h"
+#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal {
 namespace {
 
 int put_slash_in_a_name(Call& call, Node& directory) {
   if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
-  const Announcement announcement(call, directory.ticket);
+  const Announcement announcement(call, directory.token);
   if (!announcement) return kRetry;
   const Record victim =
       DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });

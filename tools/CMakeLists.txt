@@ -32,7 +32,7 @@ add_executable(arckfs-command
   bench.cc fsck.cc kv.cc grow.cc log.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
   attachment.cc bench_arena.cc holders.cc installation.cc memory.cc messages.cc mount_options.cc
   pool_choice.cc report.cc size.cc suggest.cc
-  layout.cc pool_image.cc stand_by.cc top/monitor.cc top/report.cc ../libfs/preload/reach.cc)
+  layout.cc pool_image.cc stand_by.cc top/monitor.cc top/report.cc ../frontends/intercept/reach.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
 target_include_directories(arckfs-command PRIVATE ${PROJECT_BINARY_DIR})

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

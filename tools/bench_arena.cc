@@ -18,7 +18,7 @@
 #include <thread>
 
 #include "controller/rendezvous/stop.h"
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
 #include "verifier/mkfs.h"

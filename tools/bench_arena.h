@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 #include "tools/attachment.h"
 
 namespace arckfs_internal {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

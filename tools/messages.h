@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

@@ -11,8 +11,8 @@
 #include <filesystem>
 
 #include "controller/rendezvous/node.h"
-#include "corestate/mapping.h"
-#include "libfs/mount_protocol.h"
+#include "corestate/base/mapping.h"
+#include "frontends/common/mount_protocol.h"
 #include "tools/attachment.h"
 #include "tools/commands.h"
 #include "tools/installation.h"

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "corestate/device_files.h"
+#include "corestate/device/device_files.h"
 
 namespace arckfs_internal {
 

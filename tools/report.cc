@@ -14,7 +14,7 @@
 #include <map>
 #include <vector>
 
-#include "corestate/mapping.h"
+#include "corestate/base/mapping.h"
 #include "tools/messages.h"
 #include "tools/pool_choice.h"
 

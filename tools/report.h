@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "corestate/result.h"
-#include "libfs/preload/tally.h"
+#include "corestate/base/result.h"
+#include "frontends/intercept/tally.h"
 
 namespace arckfs_internal {
 

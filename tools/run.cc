@@ -11,7 +11,7 @@
 #include <filesystem>
 #include <random>
 
-#include "libfs/preload/reach.h"
+#include "frontends/intercept/reach.h"
 #include "tools/attachment.h"
 #include "tools/commands.h"
 #include "tools/installation.h"

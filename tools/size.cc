@@ -11,7 +11,7 @@
 #include <optional>
 #include <string_view>
 
-#include "corestate/superblock.h"
+#include "corestate/device/superblock.h"
 #include "tools/memory.h"
 
 namespace arckfs_internal {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

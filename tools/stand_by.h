@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

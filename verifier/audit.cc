@@ -32,8 +32,8 @@ class Check {
       problem("inode", pool_.root(), "the root is not a directory");
     }
     names_[pool_.root()] = 1;
-    if (tables_.state->homeless != 0)
-      problem("inode", tables_.state->homeless, "salvaged, but not in lost+found");
+    if (tables_.state->pending_salvage != 0)
+      problem("inode", tables_.state->pending_salvage, "salvaged, but not in lost+found");
     for_each_page("checking files", [&](PageNumber page, Difference& scratch) {
       check_tables(page);
       if (arckfs_inode(&tables_, page) != nullptr) check_inode(page, scratch);

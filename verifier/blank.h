@@ -1,8 +1,8 @@
 // Files and DAX devices that are about to become part of a pool.
 #pragma once
 
-#include "corestate/room.h"
-#include "corestate/storage.h"
+#include "corestate/device/room.h"
+#include "corestate/device/storage.h"
 
 namespace arckfs_internal {
 

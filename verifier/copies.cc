@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "controller/core/tables.h"
-#include "corestate/hash.h"
+#include "corestate/base/hash.h"
 
 namespace arckfs_internal {
 namespace {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "controller/rendezvous/live_copy.h"
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 
 namespace arckfs_internal {
 

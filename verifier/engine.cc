@@ -1,6 +1,6 @@
 #include "verifier/engine.h"
 
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 
 namespace arckfs_internal {
 
@@ -75,8 +75,8 @@ int arckfs_verifier_destroy(arckfs_platform* platform, const uint32_t* inodes, u
   return 0;
 }
 
-int arckfs_verifier_call(arckfs_platform* platform, const arckfs_credentials* who,
-                         const arckfs_call* call, const uint64_t id[2], bool may_grow) {
+int arckfs_verifier_privileged(arckfs_platform* platform, const arckfs_credentials* who,
+                         const arckfs_privileged_op* call, const uint64_t id[2], bool may_grow) {
   return platform->verifier->call(*who, *call, id, may_grow);
 }
 
@@ -84,8 +84,8 @@ int arckfs_verifier_map(arckfs_platform* platform, const arckfs_map_order* order
   return platform->verifier->map(*order);
 }
 
-int arckfs_verifier_rehome(arckfs_platform* platform, uint32_t* cleared) {
-  return platform->verifier->rehome(*cleared);
+int arckfs_verifier_name_salvage(arckfs_platform* platform, uint32_t* cleared) {
+  return platform->verifier->name_salvage(*cleared);
 }
 
 int arckfs_verifier_find(arckfs_platform* platform, arckfs_place* place) {

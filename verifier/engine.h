@@ -5,7 +5,7 @@
 
 #include "controller/core/core.h"
 #include "controller/hosted/platform.h"
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 #include "verifier/verifier.h"
 
 namespace arckfs_internal {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "corestate/format/format.h"
-#include "corestate/persistence.h"
-#include "corestate/result.h"
+#include "corestate/medium/persistence.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "corestate/superblock.h"
+#include "corestate/device/superblock.h"
 
 namespace arckfs_internal {
 

@@ -147,12 +147,12 @@ class Upcalls {
         return arckfs_verifier_adopt(&here, up.client, &who, &up.file);
       case ARCKFS_UP_DESTROY:
         return arckfs_verifier_destroy(&here, inbox_->numbers, up.number_count);
-      case ARCKFS_UP_REHOME:
-        return arckfs_verifier_rehome(&here, &up.number);
+      case ARCKFS_UP_NAME_SALVAGE:
+        return arckfs_verifier_name_salvage(&here, &up.number);
       case ARCKFS_UP_FIND:
         return arckfs_verifier_find(&here, &up.place);
       case ARCKFS_UP_CALL:
-        return arckfs_verifier_call(&here, &who, &up.call, up.id, up.flag != 0);
+        return arckfs_verifier_privileged(&here, &who, &up.privileged, up.id, up.flag != 0);
       case ARCKFS_UP_MAP:
         return arckfs_verifier_map(&here, &up.map);
       case ARCKFS_UP_LOCATE:

@@ -4,7 +4,7 @@
 
 #include <climits>
 
-#include "corestate/directory.h"
+#include "corestate/views/directory.h"
 
 namespace arckfs_internal {
 namespace {

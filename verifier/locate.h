@@ -5,7 +5,7 @@
 #include <string>
 
 #include "controller/abi/permission.h"
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 

@@ -9,7 +9,7 @@
 #include <map>
 #include <tuple>
 
-#include "corestate/hash.h"
+#include "corestate/base/hash.h"
 
 namespace arckfs_internal {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 #include "verifier/calls/directory_edit.h"
 
 namespace arckfs_internal {
@@ -24,8 +24,8 @@ bool LostAndFound::prepare(uint32_t uid, uint32_t gid) {
   directory_ = verdict.take_free_page();
   names_ = 0;
   make_directory(pool_, tables_, verdict, directory_, {S_IFDIR | S_IRWXU, uid, gid},
-                 tables_.state->homeless);
-  verdict.store(tables_.state->homeless, directory_);
+                 tables_.state->pending_salvage);
+  verdict.store(tables_.state->pending_salvage, directory_);
   verdict.commit();
   return true;
 }
@@ -51,10 +51,10 @@ int LostAndFound::name(Verdict& verdict, InodeNumber directory, std::string_view
   return edit.set(inode, true);
 }
 
-int LostAndFound::rehome(InodeNumber cleared, InodeNumber& next) {
-  const arckfs_inode_record* homeless = arckfs_inode(&tables_, tables_.state->homeless);
+int LostAndFound::name_salvage(InodeNumber cleared, InodeNumber& next) {
+  const arckfs_inode_record* pending_salvage = arckfs_inode(&tables_, tables_.state->pending_salvage);
   const arckfs_inode_record* root = arckfs_inode(&tables_, pool_.root());
-  if (homeless == nullptr || root == nullptr || !S_ISDIR(homeless->mode)) return -EIO;
+  if (pending_salvage == nullptr || root == nullptr || !S_ISDIR(pending_salvage->mode)) return -EIO;
   if (!has_room()) return -ENOSPC;
 
   Verdict verdict(tables_);
@@ -75,20 +75,20 @@ int LostAndFound::rehome(InodeNumber cleared, InodeNumber& next) {
     return 0;
   }
 
-  const InodeNumber moved = tables_.state->homeless;
+  const InodeNumber moved = tables_.state->pending_salvage;
   // Only damage can have left a directory both named and listed here, or listed in a loop.
   const auto names_it = [&](Record record) { return record.word.inode() == moved; };
   if (moved == home || !pool_.usable(home) || DirectoryView(pool_, home).find_if(names_it)) {
     return -EIO;
   }
   const std::string stem = (home == pool_.root() ? "lost+found-uid" : "uid") +
-                           std::to_string(homeless->uid) + "-" + std::to_string(moved);
+                           std::to_string(pending_salvage->uid) + "-" + std::to_string(moved);
   int error = name(verdict, home, stem, moved);
   for (uint64_t n = 1; error == -EAGAIN; ++n) {  // the name is taken
     error = name(verdict, home, stem + "." + std::to_string(n), moved);
   }
   if (error != 0) return error;
-  verdict.store(tables_.state->homeless, homeless->parent);
+  verdict.store(tables_.state->pending_salvage, pending_salvage->parent);
   verdict.commit();
   return 0;
 }

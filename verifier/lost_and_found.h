@@ -1,6 +1,6 @@
 // Gives names to files that have lost theirs.
 //
-// They go into a new directory that only one user can enter. That directory is at first homeless,
+// They go into a new directory that only one user can enter. That directory is at first pending_salvage,
 // since the root may be leased, and is moved into /lost+found as soon as it can be.
 #pragma once
 
@@ -19,8 +19,8 @@ class LostAndFound {
   // After prepare(): adds a name to the verdict, the inode number followed by any old name.
   void add(Verdict& verdict, InodeNumber inode, std::string_view old_name = {});
 
-  // As arckfs_verifier_rehome(). Sets `next` if that directory must be cleared first.
-  int rehome(InodeNumber cleared, InodeNumber& next);
+  // As arckfs_verifier_name_salvage(). Sets `next` if that directory must be cleared first.
+  int name_salvage(InodeNumber cleared, InodeNumber& next);
 
  private:
   int name(Verdict& verdict, InodeNumber directory, std::string_view name, InodeNumber inode);

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "corestate/superblock.h"
+#include "corestate/device/superblock.h"
 
 namespace arckfs_internal {
 

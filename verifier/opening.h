@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controller/rendezvous/hosted.h"
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 
 namespace arckfs_internal {
 

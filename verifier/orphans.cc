@@ -27,8 +27,8 @@ void Verifier::destroy(std::span<const InodeNumber> inodes) {
   for (const PageNumber page : marked) seen_.erase(page);
 }
 
-int Verifier::rehome(InodeNumber& cleared) {
-  return LostAndFound(pool_, tables_).rehome(std::exchange(cleared, 0), cleared);
+int Verifier::name_salvage(InodeNumber& cleared) {
+  return LostAndFound(pool_, tables_).name_salvage(std::exchange(cleared, 0), cleared);
 }
 
 }  // namespace arckfs_internal

@@ -1,7 +1,7 @@
 // The poison that a pool's devices list, in the pool's own terms.
 #pragma once
 
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 #include "verifier/wounds.h"
 
 namespace arckfs_internal {

@@ -11,7 +11,7 @@
 #include <span>
 
 #include "controller/hosted/platform.h"
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 #include "verifier/checks/checks.h"
 #include "verifier/lost_and_found.h"
 #include "verifier/retirement.h"
@@ -344,7 +344,7 @@ class Repair {
 // Recovery has finished with these if it could. What it could not settle is taken as it stands.
 void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
   arckfs_state& state = pool.at<arckfs_state>(geometry.state);
-  pool.store(state.homeless, 0);
+  pool.store(state.pending_salvage, 0);
   pool.store(state.largest, 0);
   pool.zero(&pool.at(geometry.clients), (geometry.journal - geometry.clients) * kPageBytes);
 }

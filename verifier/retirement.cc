@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "controller/hosted/platform.h"
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 #include "verifier/verdict.h"
 
 namespace arckfs_internal {

@@ -3,7 +3,7 @@
 #include <absl/strings/escaping.h>
 #include <syslog.h>
 
-#include "corestate/rules.h"
+#include "corestate/views/rules.h"
 #include "verifier/locate.h"
 #include "verifier/log.h"
 

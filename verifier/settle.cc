@@ -1,7 +1,7 @@
 // Ends write leases with a verdict.
 #include <absl/container/flat_hash_map.h>
 
-#include "corestate/redo.h"
+#include "corestate/views/redo.h"
 #include "verifier/acceptance.h"
 #include "verifier/verifier.h"
 

@@ -4,7 +4,7 @@
 // The label of a device whose memory has never given a count is left alone.
 #pragma once
 
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 
 namespace arckfs_internal {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

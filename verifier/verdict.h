@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "controller/core/tables.h"
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 

@@ -31,10 +31,10 @@ class Verifier {
   // orphans.cc
   void adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file);
   void destroy(std::span<const InodeNumber> inodes);
-  int rehome(InodeNumber& cleared);
+  int name_salvage(InodeNumber& cleared);
 
   // calls/call.cc
-  int call(const arckfs_credentials& who, const arckfs_call& call, const uint64_t id[2],
+  int call(const arckfs_credentials& who, const arckfs_privileged_op& call, const uint64_t id[2],
            bool may_grow);
 
   // calls/map.cc

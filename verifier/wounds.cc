@@ -1,8 +1,8 @@
 #include "verifier/wounds.h"
 
 #include "controller/core/tables.h"
-#include "corestate/hash.h"
-#include "corestate/index.h"
+#include "corestate/base/hash.h"
+#include "corestate/views/index.h"
 
 namespace arckfs_internal {
 namespace {

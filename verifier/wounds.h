@@ -8,7 +8,7 @@
 #include <functional>
 #include <span>
 
-#include "corestate/superblock.h"
+#include "corestate/device/superblock.h"
 
 namespace arckfs_internal {
 

@@ -1,10 +1,10 @@
-// What a failed write or a refused store (corestate/file_sync.h) leaves for the pool's next opener:
+// What a failed write or a refused store (corestate/medium/file_sync.h) leaves for the pool's next opener:
 // a record of it, and a page cache that may show what the disk does not hold.
 #pragma once
 
 #include <optional>
 
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 
 namespace arckfs_internal {
 

@@ -14,8 +14,8 @@ enum {
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
 	ARCKFS_MAX_SHARES = 1 << 16,
 	ARCKFS_MAX_LOCKS = 1 << 16,
-	ARCKFS_MAX_MEMOS = 4, /* of one client */
-	ARCKFS_MEMO_NOTES = 32,
+	ARCKFS_MAX_LOCK_LOGS = 4, /* of one client */
+	ARCKFS_LOCK_LOG_ENTRIES = 32,
 	ARCKFS_MAX_PINS = 4096,	     /* of one client */
 	ARCKFS_MAX_PIN_PAGES = 8191, /* and a mask */
 	ARCKFS_MAX_STAMPS = 4096,    /* of one client */
@@ -34,7 +34,7 @@ enum arckfs_lease_mode {
 
 /*
  * The controller publishes each lease in a slot, as serial << 24 | set << 8 | mode, and recalls it
- * by storing zero. The client's ticket is serial << 24 | slot << 8. Serials are never reused.
+ * by storing zero. The client's token is serial << 24 | slot << 8. Serials are never reused.
  *
  * Slot 0 is the lease on the client's granted pages.
  */
@@ -61,16 +61,16 @@ static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint3
 	return serial << ARCKFS_SERIAL_SHIFT | (uint64_t)number << 8 | mode;
 }
 
-/* The slot of a ticket, or the set of a slot's word. */
+/* The slot of a token, or the set of a slot's word. */
 static inline uint32_t arckfs_lease_number(uint64_t word)
 {
 	return word >> 8 & 0xffff;
 }
 
-/* The mode in which a slot's word honours a ticket, or zero. */
-static inline uint32_t arckfs_honoured(uint64_t word, uint64_t ticket)
+/* The mode in which a slot's word honours a token, or zero. */
+static inline uint32_t arckfs_honoured(uint64_t word, uint64_t token)
 {
-	return (word ^ ticket) >> ARCKFS_SERIAL_SHIFT ? 0 : word & 3;
+	return (word ^ token) >> ARCKFS_SERIAL_SHIFT ? 0 : word & 3;
 }
 
 /*
@@ -164,7 +164,7 @@ static inline struct arckfs_extent arckfs_pin_extent(uint64_t pin)
 	return pages;
 }
 
-struct arckfs_note {
+struct arckfs_lock_change {
 	int64_t first;
 	int64_t last;
 	uint64_t type;
@@ -175,18 +175,18 @@ struct arckfs_note {
  * lets anyone see those locks. The client adds notes, and when a side is full carries
  * those that still matter over to the other. The controller sets the rest.
  */
-struct arckfs_memo {
+struct arckfs_lock_log {
 	uint32_t inode; /* zero once it is closed */
 	uint32_t access;
 	uint64_t generation;
 	uint32_t written; /* twice the number of notes, plus the side that they are on */
 	uint32_t unused;
-	struct arckfs_note sides[2][ARCKFS_MEMO_NOTES];
+	struct arckfs_lock_change sides[2][ARCKFS_LOCK_LOG_ENTRIES];
 };
 
 /* When a claimed file was renamed or lost a name. The controller zeroes it as the lease ends. */
 struct arckfs_stamp {
-	uint64_t ticket;
+	uint64_t token;
 	int64_t time_ns;
 };
 
@@ -198,7 +198,7 @@ struct arckfs_control {
 	uint32_t workers_used;
 	uint32_t opens_used;
 	uint32_t pins_used;
-	uint32_t memos_used; /* the controller's */
+	uint32_t lock_logs_used; /* the controller's */
 	uint32_t stamps_used;
 	uint32_t is_protected; /* nonzero if the client has the pool under a protection key */
 	uint32_t padding[19];
@@ -206,7 +206,7 @@ struct arckfs_control {
 	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
 	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
 	uint64_t pins[ARCKFS_MAX_PINS];
-	struct arckfs_memo memos[ARCKFS_MAX_MEMOS];
+	struct arckfs_lock_log lock_logs[ARCKFS_MAX_LOCK_LOGS];
 	struct arckfs_stamp stamps[ARCKFS_MAX_STAMPS]; /* by slot, modulo their number */
 };
 
@@ -267,7 +267,7 @@ enum arckfs_op {
 	ARCKFS_OP_COMMIT,    /* settle one */
 	ARCKFS_OP_SURRENDER, /* settle all, have open files adopted, return unused pages */
 	ARCKFS_OP_GRANT,
-	ARCKFS_OP_CALL, /* a change that the verifier makes */
+	ARCKFS_OP_PRIVILEGED, /* a change that the verifier makes */
 	ARCKFS_OP_SHARE,
 	ARCKFS_OP_IMPORT,
 	ARCKFS_OP_LOCK,
@@ -283,10 +283,10 @@ enum arckfs_op {
 
 struct arckfs_lease_request {
 	struct arckfs_handle file; /* only the inode, when asking by name */
-	uint64_t parent;	   /* by name: the directory's ticket, and where the record is */
+	uint64_t parent;	   /* by name: the directory's token, and where the record is */
 	uint32_t page;
 	uint32_t line;
-	uint64_t join; /* the ticket of a write lease to join, or zero */
+	uint64_t join; /* the token of a write lease to join, or zero */
 	uint32_t mode;
 	uint32_t settled; /* to read a file that nobody is writing, not even the asker */
 };
@@ -320,7 +320,7 @@ enum arckfs_cut_kind {
 };
 
 struct arckfs_cut_request {
-	uint64_t ticket; /* of the write lease */
+	uint64_t token; /* of the write lease */
 	uint32_t first;	 /* pages, numbered in the file */
 	uint32_t end;
 	uint32_t kind;
@@ -373,16 +373,16 @@ struct arckfs_place {
 	char name[ARCKFS_NAME_MAX];
 };
 
-enum arckfs_call_kind {
-	ARCKFS_CALL_SET = 1,	/* file, owner, change */
-	ARCKFS_CALL_LINK,	/* file, to */
-	ARCKFS_CALL_RMDIR,	/* from */
-	ARCKFS_CALL_MOVE,	/* a directory: from, to */
-	ARCKFS_CALL_EXCHANGE,	/* a directory at from; with the file at to, in another */
-	ARCKFS_CALL_FIRST_LINK, /* a regular file that has no name, to */
+enum arckfs_privileged_kind {
+	ARCKFS_PRIV_SET = 1,	/* file, owner, change */
+	ARCKFS_PRIV_LINK,	/* file, to */
+	ARCKFS_PRIV_RMDIR,	/* from */
+	ARCKFS_PRIV_MOVE,	/* a directory: from, to */
+	ARCKFS_PRIV_EXCHANGE,	/* a directory at from; with the file at to, in another */
+	ARCKFS_PRIV_FIRST_LINK, /* a regular file that has no name, to */
 };
 
-struct arckfs_call {
+struct arckfs_privileged_op {
 	uint32_t kind;
 	uint64_t owner; /* the file's gid << 32 | uid, when the client checked the change */
 	struct arckfs_handle file;
@@ -432,7 +432,7 @@ struct arckfs_lock_request {
 	uint64_t key; /* of the share */
 	uint32_t only_test;
 	uint16_t waits; /* it will be asked for until it is free, so EDEADLK may be the answer */
-	uint16_t wants_memo; /* no note is being added to any, until the reply */
+	uint16_t wants_lock_log; /* no note is being added to any, until the reply */
 };
 
 enum arckfs_topic {
@@ -466,9 +466,9 @@ struct arckfs_request {
 		struct arckfs_map_request map;
 		struct arckfs_sync_request sync;
 		struct arckfs_cut_request cut;
-		uint64_t tickets[2];
+		uint64_t tokens[2];
 		struct arckfs_grant_request grant;
-		struct arckfs_call call;
+		struct arckfs_privileged_op privileged;
 		struct arckfs_finding finding;
 		struct arckfs_share_request share;
 		struct arckfs_lock_request lock;
@@ -490,14 +490,14 @@ struct arckfs_identify_reply {
 };
 
 struct arckfs_lease_reply {
-	uint64_t ticket;
+	uint64_t token;
 	struct arckfs_inode_record record;
 	struct arckfs_handle file;
 	struct arckfs_handle parent; /* of a directory */
 };
 
 struct arckfs_grant_reply {
-	uint64_t ticket;
+	uint64_t token;
 	uint32_t from_reserve;
 	uint32_t count;
 	struct arckfs_extent extents[ARCKFS_MAX_EXTENTS];

@@ -127,7 +127,7 @@ enum arckfs_upcall_kind {
 	ARCKFS_UP_SETTLE,
 	ARCKFS_UP_ADOPT,
 	ARCKFS_UP_DESTROY,
-	ARCKFS_UP_REHOME,
+	ARCKFS_UP_NAME_SALVAGE,
 	ARCKFS_UP_FIND,
 	ARCKFS_UP_CALL,
 	ARCKFS_UP_MAP,
@@ -151,7 +151,7 @@ struct arckfs_upcall {
 		struct arckfs_lease_record lease;
 		struct arckfs_opened file;
 		struct arckfs_place place;
-		struct arckfs_call call;
+		struct arckfs_privileged_op privileged;
 		struct arckfs_map_order map;
 		struct arckfs_location location;
 	};

@@ -5,14 +5,14 @@
 #include "controller/abi/abi.h"
 
 enum {
-	ARCKFS_MAX_PERMITS = 16,
+	ARCKFS_MAX_LOCK_DELEGATIONS = 16,
 	ARCKFS_MAX_CUTS = 1 << 14,
 };
 
-/* What an open memo stands for. */
-struct arckfs_permit {
+/* What an open lock log stands for. */
+struct arckfs_lock_delegation {
 	uint32_t client; /* 1 + its number; zero while unused */
-	uint16_t memo;
+	uint16_t lock_log;
 	uint16_t access;
 	uint64_t key; /* of the share */
 	struct arckfs_lock_record lock;
@@ -34,7 +34,7 @@ struct arckfs_sharing {
 	uint32_t locks_used;
 	uint32_t cuts_used;
 	uint32_t padding[29];
-	struct arckfs_permit permits[ARCKFS_MAX_PERMITS];
+	struct arckfs_lock_delegation permits[ARCKFS_MAX_LOCK_DELEGATIONS];
 	struct arckfs_share shares[ARCKFS_MAX_SHARES];
 	struct arckfs_lock_record locks[ARCKFS_MAX_LOCKS];
 	struct arckfs_cut cuts[ARCKFS_MAX_CUTS];

@@ -14,14 +14,14 @@ static uint64_t caller_of(const struct arckfs_core *core, const struct arckfs_or
 
 bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_origin *origin)
 {
-	const uint64_t *last = core->tables->state->last_call;
+	const uint64_t *last = core->tables->state->last_privileged;
 
 	return last[0] && last[0] == caller_of(core, origin) && last[1] == origin->sequence;
 }
 
 /* While one file is being waited for, the leases on the others are left alone. */
 static int clear_files(struct arckfs_core *core, const struct asker *asker,
-		       const struct arckfs_call *call)
+		       const struct arckfs_privileged_op *call)
 {
 	const uint32_t inodes[] = {call->file.inode, call->from.inode, call->to.inode,
 				   call->from.directory.inode, call->to.directory.inode};
@@ -60,11 +60,11 @@ static int check_place(const struct arckfs_core *core, const struct client *clie
 }
 
 /* The verifier changes files only while nobody has a lease on them. */
-int arckfs_serve_call(struct arckfs_core *core, const struct asker *asker,
-		      const struct arckfs_call *request)
+int arckfs_serve_privileged(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_privileged_op *request)
 {
 	const uint64_t id[2] = {caller_of(core, asker->origin), asker->origin->sequence};
-	struct arckfs_call call = *request;
+	struct arckfs_privileged_op call = *request;
 	struct arckfs_handle *handles[] = {&call.file, &call.from.directory, &call.to.directory,
 					   NULL};
 	int error = 0;
@@ -86,6 +86,6 @@ int arckfs_serve_call(struct arckfs_core *core, const struct asker *asker,
 	/* While the call waited, others may have seen its caller die, and then read these files. */
 	if (!arckfs_client_alive(core->platform, asker->client->number))
 		return -ESRCH;
-	return arckfs_verifier_call(core->platform, &asker->client->identity.credentials, &call, id,
+	return arckfs_verifier_privileged(core->platform, &asker->client->identity.credentials, &call, id,
 				    has_room(core));
 }

@@ -175,7 +175,7 @@ int arckfs_serve_identify(struct arckfs_core *core, const struct asker *asker, u
 	/* What was done as the old user is checked as the old user. */
 	if (arckfs_surrender(core, client, true, asker))
 		return ARCKFS_WAIT;
-	arckfs_end_permits(core, client, 0);
+	arckfs_end_lock_delegations(core, client, 0);
 	groups = copy_groups(identity);
 	if (!groups)
 		return -ENOMEM;
@@ -257,7 +257,7 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 	struct arckfs_tables *tables = core->tables;
 	uint32_t number = client->number;
 
-	arckfs_end_permits(core, client, 0);
+	arckfs_end_lock_delegations(core, client, 0);
 	arckfs_unlock_after_exec(core, client);
 	arckfs_take_stamps(core, client);
 	client->control = NULL;
@@ -271,7 +271,7 @@ void arckfs_bury(struct arckfs_core *core, struct client *client)
 	arckfs_find_stores(core);
 	arckfs_set_group(core->platform, number, 0);
 	arckfs_release_client(core, client);
-	arckfs_client_buried(core->platform, number);
+	arckfs_client_reaped(core->platform, number);
 }
 
 /* The asker is spared even if it has just died, because its request is still being served. */

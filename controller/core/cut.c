@@ -76,7 +76,7 @@ static void take_from_cuts(struct arckfs_core *core, const struct arckfs_cut *ke
 int arckfs_serve_cut(struct arckfs_core *core, const struct asker *asker,
 		     const struct arckfs_cut_request *request)
 {
-	const struct lease *lease = arckfs_lease_by_ticket(asker->client, request->ticket);
+	const struct lease *lease = arckfs_lease_by_token(asker->client, request->token);
 	struct arckfs_cut cut = {
 		.first = request->first, .end = request->end, .kind = request->kind};
 

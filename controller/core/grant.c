@@ -182,7 +182,7 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 		return -ENOSPC;
 
 	asker->client->logs += log;
-	reply->ticket = arckfs_lease_word(asker->client->grant_serial, ARCKFS_GRANT_SLOT, 0);
+	reply->token = arckfs_lease_word(asker->client->grant_serial, ARCKFS_GRANT_SLOT, 0);
 	reply->from_reserve =
 		!log && arckfs_room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;
 	if (striped)

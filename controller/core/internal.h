@@ -103,7 +103,7 @@ struct client {
 	uint32_t granted_from; /* bounds on the pages that it may have */
 	uint32_t granted_to;
 	uint32_t logs;
-	bool memos_backed;
+	bool lock_logs_backed;
 
 	struct lease *chunks[ARCKFS_MAX_LEASES / LEASES_PER_CHUNK];
 	struct lease *unused;
@@ -154,7 +154,7 @@ struct arckfs_core {
 	bool locks_backed;
 	uint64_t settling_ns;	/* that the last took */
 	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
-	bool cannot_rehome;	/* the pool is damaged; trying again would only disturb the root */
+	bool cannot_name_salvage;	/* the pool is damaged; trying again would only disturb the root */
 
 	/* What senior requests are waiting for in this pass. */
 	uint32_t wanted[MAX_WANTED];
@@ -230,7 +230,7 @@ struct lease *arckfs_first_lease(const struct arckfs_core *core, uint32_t inode)
 struct lease *arckfs_next_lease(const struct lease *lease);
 struct lease *arckfs_lease_of(const struct arckfs_core *core, const struct client *client,
 			      uint32_t inode);
-struct lease *arckfs_lease_by_ticket(const struct client *client, uint64_t ticket);
+struct lease *arckfs_lease_by_token(const struct client *client, uint64_t token);
 struct lease *arckfs_add_lease(struct arckfs_core *core, struct client *client, uint32_t inode);
 struct lease *arckfs_restore_lease(struct arckfs_core *core, struct client *client, uint32_t slot,
 				   uint32_t inode);
@@ -293,8 +293,8 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_lease_request *request,
 		       struct arckfs_lease_reply *reply);
 int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker,
-		      const uint64_t tickets[2]);
-int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uint64_t ticket);
+		      const uint64_t tokens[2]);
+int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uint64_t token);
 
 /* placement.c */
 void arckfs_take_on_node(struct arckfs_core *core, struct client *client, uint32_t node,
@@ -415,9 +415,9 @@ int arckfs_serve_survey(struct arckfs_core *core, const struct asker *asker,
 			struct arckfs_survey_reply *reply);
 
 /* permit.c */
-void arckfs_permit_locks(struct arckfs_core *core, struct client *client,
+void arckfs_delegate_locks(struct arckfs_core *core, struct client *client,
 			 const struct arckfs_lock_record *lock, uint64_t key, uint32_t access);
-void arckfs_end_permits(struct arckfs_core *core, const struct client *client, uint32_t inode);
+void arckfs_end_lock_delegations(struct arckfs_core *core, const struct client *client, uint32_t inode);
 
 /* lock.c */
 int arckfs_set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted);
@@ -435,7 +435,7 @@ static inline void arckfs_commit_records(struct arckfs_core *core,
 }
 
 /* call.c */
-int arckfs_serve_call(struct arckfs_core *core, const struct asker *asker,
-		      const struct arckfs_call *request);
+int arckfs_serve_privileged(struct arckfs_core *core, const struct asker *asker,
+		      const struct arckfs_privileged_op *request);
 
 #endif

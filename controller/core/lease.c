@@ -7,9 +7,9 @@ static bool is_live(const struct lease *lease)
 }
 
 /* One that may be joined to another. */
-static struct lease *live_writer(const struct client *client, uint64_t ticket)
+static struct lease *live_writer(const struct client *client, uint64_t token)
 {
-	struct lease *lease = arckfs_lease_by_ticket(client, ticket);
+	struct lease *lease = arckfs_lease_by_token(client, token);
 
 	return is_live(lease) && lease->mode == ARCKFS_WRITE && !lease->joint ? lease : NULL;
 }
@@ -27,7 +27,7 @@ static int check_name(struct arckfs_core *core, const struct asker *asker,
 		      const struct arckfs_lease_request *request)
 {
 	const struct arckfs_tables *tables = core->tables;
-	struct lease *parent = arckfs_lease_by_ticket(asker->client, request->parent);
+	struct lease *parent = arckfs_lease_by_token(asker->client, request->parent);
 	const struct arckfs_name_line *lines;
 	uint32_t page = request->page;
 
@@ -247,7 +247,7 @@ static void describe(const struct arckfs_core *core, const struct lease *lease, 
 		arckfs_allowed_to(lease->client, &core->tables->inodes[lease->inode]) &
 			ARCKFS_MAY_EXECUTE;
 
-	reply->ticket = arckfs_lease_word(lease->serial, lease->slot, 0);
+	reply->token = arckfs_lease_word(lease->serial, lease->slot, 0);
 	reply->record = core->tables->inodes[lease->inode];
 	reply->file = arckfs_make_handle(core, lease->client, lease->inode, access);
 	if (arckfs_is_directory(reply->record.mode) && reply->record.links &&
@@ -373,24 +373,24 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 }
 
 int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker,
-		      const uint64_t tickets[2])
+		      const uint64_t tokens[2])
 {
-	struct lease *one = live_writer(asker->client, tickets[0]);
-	struct lease *other = arckfs_lease_by_ticket(asker->client, tickets[1]);
+	struct lease *one = live_writer(asker->client, tokens[0]);
+	struct lease *other = arckfs_lease_by_token(asker->client, tokens[1]);
 
 	if (one && other && other->joint && arckfs_recall(core, other, asker))
 		return ARCKFS_WAIT;
-	one = live_writer(asker->client, tickets[0]);
-	other = live_writer(asker->client, tickets[1]);
+	one = live_writer(asker->client, tokens[0]);
+	other = live_writer(asker->client, tokens[1]);
 	if (!one || !other)
 		return -EAGAIN;
 	arckfs_join_sets(core, one, other);
 	return 0;
 }
 
-int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uint64_t ticket)
+int arckfs_serve_commit(struct arckfs_core *core, const struct asker *asker, uint64_t token)
 {
-	struct lease *lease = arckfs_lease_by_ticket(asker->client, ticket);
+	struct lease *lease = arckfs_lease_by_token(asker->client, token);
 
 	if (lease && lease->leader && arckfs_recall(core, lease, asker))
 		return ARCKFS_WAIT;

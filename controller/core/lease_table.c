@@ -34,14 +34,14 @@ struct lease *arckfs_lease_of(const struct arckfs_core *core, const struct clien
 }
 
 /* Null if the lease has ended, but not if it is only being recalled. */
-struct lease *arckfs_lease_by_ticket(const struct client *client, uint64_t ticket)
+struct lease *arckfs_lease_by_token(const struct client *client, uint64_t token)
 {
-	struct lease *lease = arckfs_lease_at(client, arckfs_lease_number(ticket));
+	struct lease *lease = arckfs_lease_at(client, arckfs_lease_number(token));
 
-	return lease && lease->serial == ticket >> ARCKFS_SERIAL_SHIFT ? lease : NULL;
+	return lease && lease->serial == token >> ARCKFS_SERIAL_SHIFT ? lease : NULL;
 }
 
-/* Kept in the control area, so that a restarted controller cannot revive an old ticket. */
+/* Kept in the control area, so that a restarted controller cannot revive an old token. */
 uint64_t arckfs_next_serial(struct client *client)
 {
 	uint64_t serial = (LOAD_ONCE(client->control->last_serial) + 1) << ARCKFS_SERIAL_SHIFT >>

@@ -173,11 +173,11 @@ void arckfs_unlock_after_exec(struct arckfs_core *core, const struct client *cli
 	all.share = arckfs_exec_lock_owner(core, client);
 	if (!all.share)
 		return;
-	arckfs_end_permits(core, client, 0);
+	arckfs_end_lock_delegations(core, client, 0);
 	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++) {
 		if (!open.inode || !(open.needed & ARCKFS_UNLOCK_AT_EXEC))
 			continue;
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		all.inode = open.inode;
 		all.generation = open.generation;
 		arckfs_set_lock(core, all);
@@ -250,16 +250,16 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 	wanted.generation = request->file.generation;
 	wanted.pid = wanted.pid < 0 ? -1 : (int32_t)who->pid;
 	wanted.pid_space = who->pid_space;
-	arckfs_end_permits(core, NULL, wanted.inode);
+	arckfs_end_lock_delegations(core, NULL, wanted.inode);
 
 	/* Nobody reports a close or a death, so the lock in the way may have no owner. */
 	if (find_conflict(core, &wanted)) {
 		const struct arckfs_lock_record *held;
 
-		if (!arckfs_linger(core->platform))
+		if (!arckfs_may_block(core->platform))
 			return ARCKFS_WAIT;
 		/* Or a lock that it has given up could seem to be part of a deadlock. */
-		arckfs_end_permits(core, asker->client, 0);
+		arckfs_end_lock_delegations(core, asker->client, 0);
 		arckfs_bury_the_dead(core, asker);
 		arckfs_sweep_shares(core);
 		if (!arckfs_share_by_key(core, wanted.share, request->key))
@@ -288,7 +288,7 @@ int arckfs_serve_lock(struct arckfs_core *core, const struct asker *asker,
 	if (request->waits)
 		core->waiters[wanted.share % MAX_WAITERS].wanted.share = 0;
 	error = request->only_test ? 0 : arckfs_set_lock(core, wanted);
-	if (!error && request->wants_memo && !wanted.whole_file && is_alone(core, wanted))
-		arckfs_permit_locks(core, asker->client, &wanted, request->key, access);
+	if (!error && request->wants_lock_log && !wanted.whole_file && is_alone(core, wanted))
+		arckfs_delegate_locks(core, asker->client, &wanted, request->key, access);
 	return error;
 }

@@ -34,7 +34,7 @@ static void mark_open_files(struct arckfs_core *core, uint64_t *kept)
 	for (uint32_t i = 0; i < core->clients_used; i++) {
 		const struct client *client = core->clients[i];
 
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		for (uint32_t j = 0; client && arckfs_read_open(client, j, &open); j++)
 			if (is_proven(core, client, &open))
 				keep(core, kept, open.inode, open.generation);
@@ -63,18 +63,18 @@ bool arckfs_try_to_clear(struct arckfs_core *core, uint32_t inode)
 }
 
 /* What cannot be done now is tried again later. */
-static void rehome_salvage(struct arckfs_core *core)
+static void name_pending_salvage(struct arckfs_core *core)
 {
 	struct arckfs_tables *tables = core->tables;
 	uint32_t needed = 0;
 
-	while (tables->state->homeless && !core->cannot_rehome &&
+	while (tables->state->pending_salvage && !core->cannot_name_salvage &&
 	       arckfs_free_pages(tables) >= ARCKFS_NAMING_PAGES &&
 	       arckfs_try_to_clear(core, tables->root) &&
 	       (!needed || arckfs_try_to_clear(core, needed))) {
-		const int error = arckfs_verifier_rehome(core->platform, &needed);
+		const int error = arckfs_verifier_name_salvage(core->platform, &needed);
 
-		core->cannot_rehome = error < 0 && error != -ENOSPC;
+		core->cannot_name_salvage = error < 0 && error != -ENOSPC;
 		if (error)
 			break;
 	}
@@ -157,5 +157,5 @@ void arckfs_reap_orphans(struct arckfs_core *core)
 	arckfs_free_cut_pages(core);
 	arckfs_find_stores(core);
 	free_orphans(core);
-	rehome_salvage(core);
+	name_pending_salvage(core);
 }

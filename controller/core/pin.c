@@ -106,7 +106,7 @@ bool arckfs_next_file_pin(struct arckfs_core *core, uint32_t inode, struct pin_w
 		struct client *client = core->clients[walk->next_client];
 
 		if (client && client->pins_used)
-			arckfs_linger(core->platform);
+			arckfs_may_block(core->platform);
 		while (client && walk->next_index < client->pins_used) {
 			const uint32_t i = walk->next_index++;
 
@@ -172,7 +172,7 @@ static void for_each_pin(struct arckfs_core *core,
 
 		if (!client || !client->pins_used)
 			continue;
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		refresh(core, client);
 		for (uint32_t i = 0; i < client->pins_used; i++)
 			visit(core->tables, client->pins[i], context);

@@ -42,12 +42,12 @@ void arckfs_medium_fence(struct arckfs_medium *medium, const char *file, int lin
 #define ARCKFS_HERE __FILE__, __LINE__
 
 /* Before work that may take long. False if a client is running the core, and should not be. */
-bool arckfs_linger(struct arckfs_platform *platform);
+bool arckfs_may_block(struct arckfs_platform *platform);
 
 /* Once false, the client can never store to the pool again. */
 bool arckfs_client_alive(struct arckfs_platform *platform, uint32_t client);
 /* Nothing is left of the client, and its number may be reused. */
-void arckfs_client_buried(struct arckfs_platform *platform, uint32_t client);
+void arckfs_client_reaped(struct arckfs_platform *platform, uint32_t client);
 
 /* Which of a file's pages a client can touch. */
 enum arckfs_reach {
@@ -121,7 +121,7 @@ int arckfs_verifier_destroy(struct arckfs_platform *platform, const uint32_t *in
  * Moves a salvaged directory into lost+found, given that nobody has a lease on the root or on
  * `*cleared`. Sets that to a further inode that must first be free of leases, or to zero.
  */
-int arckfs_verifier_rehome(struct arckfs_platform *platform, uint32_t *cleared);
+int arckfs_verifier_name_salvage(struct arckfs_platform *platform, uint32_t *cleared);
 /* Fills in the name of the place's inode; or, if that is zero, the inode of its name. */
 int arckfs_verifier_find(struct arckfs_platform *platform, struct arckfs_place *place);
 /* Fills in part of a path that `who` could find by listing directories. -ENOENT if it finds none.
@@ -131,8 +131,8 @@ int arckfs_verifier_locate(struct arckfs_platform *platform, const struct arckfs
 /* Carries out the order, in steps of which each leaves the file's contents as they were. */
 int arckfs_verifier_map(struct arckfs_platform *platform, const struct arckfs_map_order *order);
 /* Carries out a call whose handles are good, storing `id` as the state's last call. */
-int arckfs_verifier_call(struct arckfs_platform *platform, const struct arckfs_credentials *who,
-			 const struct arckfs_call *call, const uint64_t id[2], bool may_grow);
+int arckfs_verifier_privileged(struct arckfs_platform *platform, const struct arckfs_credentials *who,
+			 const struct arckfs_privileged_op *call, const uint64_t id[2], bool may_grow);
 
 #ifdef __cplusplus
 }

@@ -29,9 +29,9 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 			return ARCKFS_WAIT;
 		return arckfs_serve_lease(core, asker, &request->lease, &reply->lease);
 	case ARCKFS_OP_JOIN:
-		return arckfs_serve_join(core, asker, request->tickets);
+		return arckfs_serve_join(core, asker, request->tokens);
 	case ARCKFS_OP_COMMIT:
-		return arckfs_serve_commit(core, asker, request->tickets[0]);
+		return arckfs_serve_commit(core, asker, request->tokens[0]);
 	case ARCKFS_OP_SURRENDER:
 		if (arckfs_surrender(core, asker->client, request->forget, asker))
 			return ARCKFS_WAIT;
@@ -41,8 +41,8 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 		if (core->space_wanted)
 			return ARCKFS_WAIT;
 		return arckfs_serve_grant(core, asker, &request->grant, &reply->grant);
-	case ARCKFS_OP_CALL:
-		return arckfs_serve_call(core, asker, &request->call);
+	case ARCKFS_OP_PRIVILEGED:
+		return arckfs_serve_privileged(core, asker, &request->privileged);
 	case ARCKFS_OP_SHARE:
 		return arckfs_serve_share(core, asker, &request->share, &reply->share);
 	case ARCKFS_OP_IMPORT:

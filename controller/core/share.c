@@ -30,7 +30,7 @@ bool arckfs_sweep_shares(struct arckfs_core *core)
 	if (!listed)
 		return true;
 	for (uint32_t i = 0; i < core->clients_used; i++) {
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		for (uint32_t j = 0;
 		     core->clients[i] && arckfs_read_open(core->clients[i], j, &open); j++)
 			if (open.share && open.share < used &&
@@ -156,7 +156,7 @@ int arckfs_serve_import(struct arckfs_core *core, const struct asker *asker,
 		return -ENOMEM;
 	/* The old program may not have been buried yet, and the new one may lock the same files. */
 	for (uint32_t i = 0; !file->inode && i < core->clients_used; i++) {
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		if (core->clients[i] &&
 		    arckfs_exec_lock_owner(core, core->clients[i]) == request->number)
 			arckfs_unlock_after_exec(core, core->clients[i]);

@@ -17,12 +17,12 @@ void arckfs_take_stamp(const struct arckfs_core *core, struct lease *lease)
 	int64_t time_ns;
 
 	if (!control || index >= LOAD_ONCE(control->stamps_used) ||
-	    LOAD_ONCE(control->stamps[index].ticket) !=
+	    LOAD_ONCE(control->stamps[index].token) !=
 		    arckfs_lease_word(lease->serial, lease->slot, 0))
 		return;
 	time_ns = LOAD_ONCE(control->stamps[index].time_ns);
 	STORE_ONCE(control->stamps[index].time_ns, 0);
-	STORE_ONCE(control->stamps[index].ticket, 0);
+	STORE_ONCE(control->stamps[index].token, 0);
 	if (time_ns && time_ns >= core->tables->inodes[lease->inode].ctime_ns)
 		lease->stamp_ns = time_ns;
 }

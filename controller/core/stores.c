@@ -60,7 +60,7 @@ int arckfs_bury_dead_mappers(struct arckfs_core *core, const struct asker *asker
 		if (pin.kind != ARCKFS_PIN_WRITABLE_MAPPING || pin.client == asker->client ||
 		    arckfs_client_alive(core->platform, pin.client->number))
 			continue;
-		if (!arckfs_linger(core->platform))
+		if (!arckfs_may_block(core->platform))
 			return ARCKFS_WAIT;
 		arckfs_bury_the_dead(core, asker);
 		break;
@@ -78,7 +78,7 @@ static int sync_pool(struct arckfs_core *core, const struct asker *asker)
 	for (uint32_t i = 0; i < core->clients_used; i++) {
 		const struct client *client = core->clients[i];
 
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		for (uint32_t j = 0; client && j < client->pins_used; j++)
 			if (arckfs_pin_kind_of(client->pins[j]) == ARCKFS_PIN_WRITABLE_MAPPING)
 				arckfs_expect_stores(core,
@@ -118,7 +118,7 @@ int arckfs_serve_sync(struct arckfs_core *core, const struct asker *asker,
 	if (request->scope == ARCKFS_SYNC_FILE) {
 		const struct lease *own;
 
-		if (!arckfs_linger(core->platform))
+		if (!arckfs_may_block(core->platform))
 			return ARCKFS_WAIT;
 		/* A member of a trust group may have died in a write, which must not come later. */
 		own = arckfs_lease_of(core, asker->client, file.inode);
@@ -127,7 +127,7 @@ int arckfs_serve_sync(struct arckfs_core *core, const struct asker *asker,
 		if (arckfs_is_mapped_writable(core, file.inode, NULL))
 			arckfs_expect_stores(core, file.inode);
 	}
-	if (core->stored_files && !arckfs_linger(core->platform))
+	if (core->stored_files && !arckfs_may_block(core->platform))
 		return ARCKFS_WAIT;
 	arckfs_find_stores(core);
 	update_lease(core, asker->client, file.inode);

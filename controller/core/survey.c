@@ -192,7 +192,7 @@ static const struct client *holder_of_share(struct arckfs_core *core, uint32_t s
 	for (uint32_t i = 0; i < core->clients_used; i++) {
 		if (!core->clients[i] || !arckfs_share_given(core->platform, i, share))
 			continue;
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		for (uint32_t j = 0; arckfs_read_open(core->clients[i], j, &open); j++)
 			if (open.share == share)
 				return core->clients[i];
@@ -311,9 +311,9 @@ int arckfs_serve_survey(struct arckfs_core *core, const struct asker *asker,
 	if (request->topic > ARCKFS_ABOUT_ROLLBACKS)
 		return -EINVAL;
 	if (request->topic == ARCKFS_ABOUT_LOCKS)
-		arckfs_end_permits(core, NULL, 0);
+		arckfs_end_lock_delegations(core, NULL, 0);
 	for (uint32_t subject = request->from / FACTS_PER_SUBJECT; !reply->next; subject++) {
-		arckfs_linger(core->platform);
+		arckfs_may_block(core->platform);
 		survey.at = subject * FACTS_PER_SUBJECT;
 		if (!tell_of(&survey, request->topic, subject))
 			break;

@@ -2,9 +2,9 @@
 
 #include <sys/random.h>
 
-#include "corestate/hash.h"
-#include "corestate/mapping.h"
-#include "corestate/pool.h"
+#include "corestate/base/hash.h"
+#include "corestate/base/mapping.h"
+#include "corestate/views/pool.h"
 
 namespace {
 
@@ -56,14 +56,14 @@ void arckfs_medium_fence(arckfs_medium* medium, const char* file, int line) {
   from(medium).fence({file, line});
 }
 
-bool arckfs_linger(arckfs_platform*) { return true; }
+bool arckfs_may_block(arckfs_platform*) { return true; }
 
 bool arckfs_client_alive(arckfs_platform* platform, uint32_t client) {
   return platform->host != nullptr && platform->host->client_alive(client);
 }
 
-void arckfs_client_buried(arckfs_platform* platform, uint32_t client) {
-  if (platform->host != nullptr) platform->host->client_buried(client);
+void arckfs_client_reaped(arckfs_platform* platform, uint32_t client) {
+  if (platform->host != nullptr) platform->host->client_reaped(client);
 }
 
 // Every client maps the whole pool, and every share.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controller/core/core.h"
-#include "corestate/medium.h"
+#include "corestate/medium/medium.h"
 
 namespace arckfs_internal {
 
@@ -16,7 +16,7 @@ class Host {
   // Null if there is none of that number.
   virtual arckfs_group* group(uint32_t number) = 0;
   virtual bool client_alive(uint32_t client) = 0;
-  virtual void client_buried(uint32_t client) = 0;
+  virtual void client_reaped(uint32_t client) = 0;
   virtual bool share_kept(uint32_t share) = 0;
   // Whether to decide requests as if clients could not reach past their leases.
   virtual bool enforcing() const { return false; }

@@ -10,7 +10,7 @@
 #include "controller/hosted/custodian.h"
 #include "controller/hosted/probes.h"
 #include "controller/rendezvous/custodian.h"
-#include "corestate/file_sync.h"
+#include "corestate/medium/file_sync.h"
 
 namespace arckfs_internal::hosted {
 namespace {
@@ -112,7 +112,7 @@ bool Server::client_alive(uint32_t client) {
   return is_locked(pool_.fd.get(), kClientLocks + client);
 }
 
-void Server::client_buried(uint32_t client) {
+void Server::client_reaped(uint32_t client) {
   for (Waiting& waiting : waiting_) waiting.over |= waiting.origin.client == client;
   if (!is_claimed(client)) return;  // it predates this control file
   ARCKFS_CHECK(madvise(&area(client), sizeof(Area), MADV_REMOVE) == 0);

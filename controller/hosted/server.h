@@ -9,7 +9,7 @@
 #include "controller/hosted/control_file.h"
 #include "controller/hosted/platform.h"
 #include "controller/rendezvous/truncation.h"
-#include "corestate/storage.h"
+#include "corestate/device/storage.h"
 
 namespace arckfs_internal::hosted {
 
@@ -32,7 +32,7 @@ class Server : public Host {
   arckfs_sharing& sharing() override { return header().sharing; }
   arckfs_group* group(uint32_t number) override;
   bool client_alive(uint32_t client) override;
-  void client_buried(uint32_t client) override;
+  void client_reaped(uint32_t client) override;
   bool share_kept(uint32_t share) override;
 
  private:

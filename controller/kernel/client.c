@@ -101,7 +101,7 @@ bool arckfs_client_alive(struct arckfs_platform *pool, uint32_t number)
 	return client && !smp_load_acquire(&client->dead);
 }
 
-void arckfs_client_buried(struct arckfs_platform *pool, uint32_t number)
+void arckfs_client_reaped(struct arckfs_platform *pool, uint32_t number)
 {
 	struct arckfs_client *client;
 

@@ -99,7 +99,7 @@ static void end_core(struct arckfs_platform *pool)
 	if (pool->core)
 		arckfs_core_destroy(pool->core);
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
-		arckfs_client_buried(pool, number);
+		arckfs_client_reaped(pool, number);
 	kvfree(pool->sharing);
 	arckfs_medium_close(&pool->medium);
 }

@@ -73,7 +73,7 @@ static int check_caller(struct arckfs_platform *pool, const struct pending *pend
 	}
 	if (!client->identified)
 		return -EPROTO;
-	if (op != ARCKFS_OP_LEASE && op != ARCKFS_OP_CALL && op != ARCKFS_OP_LOOKUP &&
+	if (op != ARCKFS_OP_LEASE && op != ARCKFS_OP_PRIVILEGED && op != ARCKFS_OP_LOOKUP &&
 	    op != ARCKFS_OP_MAP && op != ARCKFS_OP_SURVEY && op != ARCKFS_OP_LOCATE)
 		return 0;
 	return same_user(pending->cred, client->identified) ? 0 : -EKEYEXPIRED;
@@ -109,7 +109,7 @@ static bool offer(struct arckfs_platform *pool, struct pending *pending)
 }
 
 /* A client's thread can be throttled, and would be so with the pool's lock held. */
-bool arckfs_linger(struct arckfs_platform *pool)
+bool arckfs_may_block(struct arckfs_platform *pool)
 {
 	if (current != pool->thread)
 		return false;
@@ -289,7 +289,7 @@ static bool tend(struct arckfs_platform *pool)
 		const struct arckfs_client *client = arckfs_client_at(pool, number);
 
 		if (client && READ_ONCE(client->dead) && !client->admitted)
-			arckfs_client_buried(pool, number);
+			arckfs_client_reaped(pool, number);
 	}
 	return arckfs_core_tend(pool->core) || !bitmap_empty(pool->taken, ARCKFS_MAX_CLIENTS);
 }

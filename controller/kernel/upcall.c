@@ -271,9 +271,9 @@ int arckfs_verifier_destroy(struct arckfs_platform *pool, const uint32_t *inodes
 	return call_up(pool, &upcall, NULL, inodes);
 }
 
-int arckfs_verifier_rehome(struct arckfs_platform *pool, uint32_t *cleared)
+int arckfs_verifier_name_salvage(struct arckfs_platform *pool, uint32_t *cleared)
 {
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_REHOME, .number = *cleared};
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_NAME_SALVAGE, .number = *cleared};
 	const int result = call_up(pool, &upcall, NULL, NULL);
 
 	*cleared = upcall.number;
@@ -311,12 +311,12 @@ int arckfs_verifier_map(struct arckfs_platform *pool, const struct arckfs_map_or
 	return call_up(pool, &upcall, NULL, NULL);
 }
 
-int arckfs_verifier_call(struct arckfs_platform *pool, const struct arckfs_credentials *who,
-			 const struct arckfs_call *call, const uint64_t id[2], bool may_grow)
+int arckfs_verifier_privileged(struct arckfs_platform *pool, const struct arckfs_credentials *who,
+			 const struct arckfs_privileged_op *call, const uint64_t id[2], bool may_grow)
 {
 	struct arckfs_upcall upcall = {
 		.kind = ARCKFS_UP_CALL, .flag = may_grow, .id = {id[0], id[1]}};
 
-	upcall.call = *call;
+	upcall.privileged = *call;
 	return call_up(pool, &upcall, who, NULL);
 }

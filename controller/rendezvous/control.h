@@ -5,7 +5,7 @@
 #include <array>
 
 #include "controller/abi/sharing.h"
-#include "corestate/futex.h"
+#include "corestate/base/futex.h"
 
 namespace arckfs_internal::hosted {
 

@@ -2,7 +2,7 @@
 
 #include "controller/rendezvous/custodian.h"
 #include "controller/rendezvous/node.h"
-#include "corestate/hash.h"
+#include "corestate/base/hash.h"
 
 namespace arckfs_internal::hosted {
 namespace {

@@ -10,8 +10,8 @@
 #include <string>
 
 #include "controller/rendezvous/control.h"
-#include "corestate/mapping.h"
-#include "corestate/superblock.h"
+#include "corestate/base/mapping.h"
+#include "corestate/device/superblock.h"
 
 namespace arckfs_internal::hosted {
 

@@ -11,7 +11,7 @@
 #include <tuple>
 
 #include "controller/rendezvous/node.h"
-#include "corestate/superblock.h"
+#include "corestate/device/superblock.h"
 
 namespace arckfs_internal {
 

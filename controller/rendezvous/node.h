@@ -5,7 +5,7 @@
 #include <string>
 
 #include "controller/abi/ioctl.h"
-#include "corestate/mapping.h"
+#include "corestate/base/mapping.h"
 
 namespace arckfs_internal {
 

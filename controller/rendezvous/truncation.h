@@ -7,7 +7,7 @@
 #include <atomic>
 #include <deque>
 
-#include "corestate/mapping.h"
+#include "corestate/base/mapping.h"
 
 namespace arckfs_internal::hosted {
 

@@ -268,9 +268,9 @@ struct arckfs_state {
 	uint64_t spare[7];
 	uint64_t secret[2]; /* the key of handles' proofs */
 	uint64_t last_serial;
-	uint64_t last_call[2]; /* the latest call carried out: its client and worker, its number */
+	uint64_t last_privileged[2]; /* the latest call carried out: its client and worker, its number */
 	uint64_t largest;      /* the most metadata pages that any file has had */
-	uint64_t homeless;     /* salvaged directories not yet in lost+found, chained by `parent` */
+	uint64_t pending_salvage;     /* salvaged directories not yet in lost+found, chained by `parent` */
 	uint64_t handoffs;
 	uint64_t verifications;
 	uint64_t rollbacks;

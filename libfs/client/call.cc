@@ -37,9 +37,9 @@ int Call::report_rollback(const arckfs_reply& reply) {
   return reply.result;
 }
 
-arckfs_reply Call::commit_quietly(uint64_t ticket) {
+arckfs_reply Call::commit_quietly(uint64_t token) {
   arckfs_request commit = new_request(ARCKFS_OP_COMMIT);
-  commit.tickets[0] = ticket;
+  commit.tokens[0] = token;
   arckfs_reply reply;
   request(commit, reply);
   return reply;
@@ -60,7 +60,7 @@ int Call::conclude(int error) {
   if (std::exchange(evicted_, false) && error != kRetry) return -EIO;
   // Not between attempts: settling would undo what a frozen file's last attempt prepared.
   if (error != kRetry && std::exchange(has_chores_, false)) {
-    if (const uint64_t ticket = std::exchange(commit_afterwards_, 0)) commit_quietly(ticket);
+    if (const uint64_t token = std::exchange(commit_afterwards_, 0)) commit_quietly(token);
     trim_cache();
   }
   if (error == kRetry) {
@@ -115,7 +115,7 @@ int Call::fetch_pages(arckfs_grant_request lacking) {
     }
     arckfs_reply reply;
     if (const int error = request(grant, reply)) return error;
-    pages.belong_to(reply.grant.ticket >> ARCKFS_SERIAL_SHIFT);
+    pages.belong_to(reply.grant.token >> ARCKFS_SERIAL_SHIFT);
     // A thread that heard of an earlier grant late must not put this back.
     for (uint64_t known = 0; reply.grant.from_reserve != 0 && known < pages.serial() &&
                              !client.indebted_grant.compare_exchange_weak(known, pages.serial());) {
@@ -140,7 +140,7 @@ void Call::fetch_stripes(size_t pages) {
     grant.grant = {ARCKFS_TO_GROW, static_cast<uint32_t>(need), kWanted,
                    static_cast<uint32_t>(cache.striped_count()), ARCKFS_STRIPED};
     if (request(grant, reply) != 0 || reply.grant.count == 0) return;
-    cache.belong_to(reply.grant.ticket >> ARCKFS_SERIAL_SHIFT);
+    cache.belong_to(reply.grant.token >> ARCKFS_SERIAL_SHIFT);
     for (const arckfs_extent extent : std::span(reply.grant.extents, reply.grant.count)) {
       cache.add_striped(extent);
     }
@@ -154,22 +154,22 @@ void Call::commit_large_change() {
   for (const PageNumber page : overflow) worker.pages.give_back(page);
 }
 
-void Call::release(uint64_t ticket, PageNumber page) {
+void Call::release(uint64_t token, PageNumber page) {
   if (!pool.usable(page)) return;
-  if (is_added(ticket, page)) {
+  if (is_added(token, page)) {
     worker.pages.give_back(page);
   } else {
-    await_commit(ticket, 1);
+    await_commit(token, 1);
   }
 }
 
-void Call::await_commit(uint64_t ticket, uint64_t pages) {
+void Call::await_commit(uint64_t token, uint64_t pages) {
   if (commit_afterwards_ != 0 ||
       (client.pages_awaiting_commit += pages) < kMostPagesAwaitingCommit) {
     return;
   }
   client.pages_awaiting_commit = 1;  // other sets may have some too
-  commit_afterwards_ = ticket;
+  commit_afterwards_ = token;
   has_chores_ = true;
 }
 

@@ -79,10 +79,10 @@ class Call {
   [[gnu::noinline]] int request(const arckfs_request& request, arckfs_reply& reply);
   // For a request that names files by handles. kRetry if one of them has changed meanwhile.
   int ask_verifier(const arckfs_request& request, arckfs_finding* finding = nullptr);
-  // Settles the set that a ticket belongs to.
-  int commit(uint64_t ticket) { return report_rollback(commit_quietly(ticket)); }
+  // Settles the set that a token belongs to.
+  int commit(uint64_t token) { return report_rollback(commit_quietly(token)); }
   // Leaves a rollback for a later call to report.
-  arckfs_reply commit_quietly(uint64_t ticket);
+  arckfs_reply commit_quietly(uint64_t token);
   int surrender(bool forget_read_leases = false);
 
   // ---- Leases, in leases.cc. Each returns 0, kRetry or an error. ----
@@ -90,24 +90,24 @@ class Call {
   int need(Node& node, arckfs_lease_mode mode) {
     // A write lease that was taken with CAP_FSETID has left bits that this caller may have to
     // clear.
-    if (client.mode_of(node.ticket) >= mode &&
+    if (client.mode_of(node.token) >= mode &&
         (mode != ARCKFS_WRITE || (node.mode & (S_ISUID | S_ISGID)) == 0 || node.is_directory()))
         [[likely]] {
       return 0;
     }
     return mode == ARCKFS_WRITE ? renew_to_write(node) : renew(node, mode, 0);
   }
-  // A read lease that is not blind. It is good under the `ticket` that it gives.
-  int need_contents(Node& node, uint64_t& ticket) {
-    ticket = node.ticket;
-    if (client.sees(ticket)) [[likely]] {
+  // A read lease that is not blind. It is good under the `token` that it gives.
+  int need_contents(Node& node, uint64_t& token) {
+    token = node.token;
+    if (client.sees(token)) [[likely]] {
       return 0;
     }
-    return uncover(node, ticket);
+    return uncover(node, token);
   }
   // A read lease on an adopted file that nobody is writing, this client included.
   int need_settled(Node& node) { return renew(node, ARCKFS_READ, 0, true); }
-  // The same as need(), in one set with the write lease that `writer` is the ticket of.
+  // The same as need(), in one set with the write lease that `writer` is the token of.
   int need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer);
   // Finds or makes the node of a file, with a read lease. ESTALE if the handle is no longer good.
   [[gnu::noinline]] int reach(const arckfs_handle& handle, Node*& out);
@@ -162,7 +162,7 @@ class Call {
   bool is_exposed() const { return (announced_ & ARCKFS_EXPOSED) != 0; }
   bool is_joint() const { return (announced_ & ARCKFS_JOINT) != 0; }
   // Ask once the last lock is held: it may have been freed from a member that died in mid-change.
-  bool has_lost_seat(uint64_t ticket) const { return is_joint() && client.mode_of(ticket) == 0; }
+  bool has_lost_seat(uint64_t token) const { return is_joint() && client.mode_of(token) == 0; }
   // Under the file's lock.
   void count_data_pages(Node& node, int64_t more) {
     if (is_joint()) [[unlikely]] {
@@ -178,16 +178,16 @@ class Call {
   }
 
   // A page that a checkpoint names is freed by the verifier; any other can be reused at once.
-  void note_added(uint64_t ticket, PageNumber page) {
-    if ((ticket & kNewFile) == 0) {
-      client.added_under.at(page).store(ticket, std::memory_order_relaxed);
+  void note_added(uint64_t token, PageNumber page) {
+    if ((token & kNewFile) == 0) {
+      client.added_under.at(page).store(token, std::memory_order_relaxed);
     }
   }
-  bool is_added(uint64_t ticket, PageNumber page) const {
-    return (ticket & kNewFile) != 0 || client.added_under.get(page) == ticket;
+  bool is_added(uint64_t token, PageNumber page) const {
+    return (token & kNewFile) != 0 || client.added_under.get(page) == token;
   }
-  void release(uint64_t ticket, PageNumber page);
-  void await_commit(uint64_t ticket, uint64_t pages);
+  void release(uint64_t token, PageNumber page);
+  void await_commit(uint64_t token, uint64_t pages);
 
   Client& client;
   Pool& pool;
@@ -209,7 +209,7 @@ class Call {
   int report_rollback(const arckfs_reply& reply);
   [[gnu::noinline]] int renew(Node& node, arckfs_lease_mode mode, uint64_t join,
                               bool settled = false);
-  [[gnu::noinline]] int uncover(Node& node, uint64_t& ticket);
+  [[gnu::noinline]] int uncover(Node& node, uint64_t& token);
   int ask_as_opener(arckfs_lease_request lease, uint32_t needed, int refusal);
   int ask_for_lease(const arckfs_lease_request& lease);
   void install(const arckfs_lease_reply& reply);
@@ -235,22 +235,22 @@ class Call {
   std::array<const Node*, 2> stale_{};
 };
 
-// While one that succeeded lives, the ticket's set cannot settle, and the grant stays the client's;
+// While one that succeeded lives, the token's set cannot settle, and the grant stays the client's;
 // unless it lives so long that the client is evicted. From then on the pool reads as garbage.
 // Only under one may a thread store to a protected pool.
 class Announcement {
  public:
-  [[gnu::always_inline]] Announcement(Call& call, uint64_t ticket) : call_(call) {
+  [[gnu::always_inline]] Announcement(Call& call, uint64_t token) : call_(call) {
     arckfs_worker& shared = call.worker.shared;
-    const uint32_t slot = arckfs_lease_number(ticket);
+    const uint32_t slot = arckfs_lease_number(token);
     store_once(shared.progress, (load_once(shared.progress) | 0xffff) + 1 + slot);
     store_fenced(shared.announced, slot + 1);
     call.client.protection.allow_stores();
     grant_ = call.client.grant_serial();
     const bool open = grant_ != 0 && !call.client.changing_user.load();
-    word_ = call.client.lease_word(ticket);
+    word_ = call.client.lease_word(token);
     call.announced_ = word_;
-    good_ = open && arckfs_honoured(word_, ticket) == ARCKFS_WRITE &&
+    good_ = open && arckfs_honoured(word_, token) == ARCKFS_WRITE &&
             (!call.judged_by_thread_ || call.verifier_knows_this_thread());
     if (open) [[likely]] {
       call.worker.pages.belong_to(grant_);

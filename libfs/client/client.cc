@@ -2,7 +2,7 @@
 
 #include <arckfs/arckfs.h>
 
-#include "corestate/file_sync.h"
+#include "corestate/medium/file_sync.h"
 #include "libfs/client/call.h"
 #include "libfs/client/copy_threads.h"
 

@@ -3,14 +3,14 @@
 
 #include <deque>
 
-#include "corestate/redo.h"
-#include "libfs/client/channel.h"
+#include "corestate/views/redo.h"
+#include "libfs/channel/channel.h"
 #include "libfs/client/guesses.h"
 #include "libfs/client/node.h"
 #include "libfs/client/page_cache.h"
-#include "libfs/client/page_map.h"
+#include "libfs/base/page_map.h"
 #include "libfs/client/pins.h"
-#include "libfs/client/protection.h"
+#include "libfs/base/protection.h"
 #include "libfs/client/shortcuts.h"
 
 namespace arckfs_internal {
@@ -67,22 +67,22 @@ class Client {
   // In a forked child, in place of the destructor: unmaps what it can, and touches nothing else.
   void abandon();
 
-  // ---- Leases. A ticket is honoured in some mode, or in none. ----
+  // ---- Leases. A token is honoured in some mode, or in none. ----
 
-  uint64_t lease_word(uint64_t ticket) const {
-    return load_once(control.leases[arckfs_lease_number(ticket)]);
+  uint64_t lease_word(uint64_t token) const {
+    return load_once(control.leases[arckfs_lease_number(token)]);
   }
-  uint32_t mode_of(uint64_t ticket) const { return arckfs_honoured(lease_word(ticket), ticket); }
-  bool holds(const Node& node) const { return mode_of(node.ticket) != 0; }
-  // Whether the ticket is honoured, and for more than the inode page.
-  bool sees(uint64_t ticket) const {
-    const uint64_t word = lease_word(ticket);
-    return arckfs_honoured(word, ticket) != 0 && (word & ARCKFS_BLIND) == 0;
+  uint32_t mode_of(uint64_t token) const { return arckfs_honoured(lease_word(token), token); }
+  bool holds(const Node& node) const { return mode_of(node.token) != 0; }
+  // Whether the token is honoured, and for more than the inode page.
+  bool sees(uint64_t token) const {
+    const uint64_t word = lease_word(token);
+    return arckfs_honoured(word, token) != 0 && (word & ARCKFS_BLIND) == 0;
   }
-  // Whether what was just read under `ticket` is good.
-  bool still_holds(const Node& node, uint64_t ticket) const {
+  // Whether what was just read under `token` is good.
+  bool still_holds(const Node& node, uint64_t token) const {
     cpu::order_loads();
-    return node.ticket == ticket && mode_of(ticket) != 0;
+    return node.token == token && mode_of(token) != 0;
   }
   // Whether `other` is held exclusively, in the same set as `writer`.
   bool joined(uint64_t writer, uint64_t other) const {
@@ -96,7 +96,7 @@ class Client {
   uint64_t grant_serial() const {
     return load_once(control.leases[ARCKFS_GRANT_SLOT]) >> ARCKFS_SERIAL_SHIFT;
   }
-  uint64_t grant_ticket() const { return arckfs_lease_word(grant_serial(), ARCKFS_GRANT_SLOT, 0); }
+  uint64_t grant_token() const { return arckfs_lease_word(grant_serial(), ARCKFS_GRANT_SLOT, 0); }
 
   // ---- Locks ----
 
@@ -124,7 +124,7 @@ class Client {
   uint64_t group_version(InodeNumber inode, uint64_t from, uint64_t to) const {
     Stripe* const group = group_locks_.load(std::memory_order_acquire);
     if (group == nullptr) return 0;
-    return RangeLock(group, inode, from, to).tickets() + file_stripe(group, inode).tickets();
+    return RangeLock(group, inode, from, to).acquisitions() + file_stripe(group, inode).acquisitions();
   }
   // The bits of the hash that a commit word has are enough.
   Stripe& name_lock(const Node& directory, uint64_t hash) const {
@@ -186,7 +186,7 @@ class Client {
   std::mutex credentials_mutex;
   std::atomic<bool> changing_user = false;
 
-  // It may yet be served, and give a memo to another file just as a note is added.
+  // It may yet be served, and give a lock log to another file just as a note is added.
   std::atomic<bool> lock_request_lost = false;
 
   // Held by a call that has met ENOSPC, so that other threads do not take what it frees.

@@ -9,9 +9,9 @@
 #include <bit>
 #include <csignal>
 
-#include "corestate/cpu_keys.h"
-#include "libfs/client/channel.h"
-#include "libfs/client/no_cancel.h"
+#include "corestate/medium/cpu_keys.h"
+#include "libfs/channel/channel.h"
+#include "libfs/base/no_cancel.h"
 
 namespace arckfs_internal {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <atomic>
 
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 

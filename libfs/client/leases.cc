@@ -20,17 +20,17 @@ int Call::ask_for_lease(const arckfs_lease_request& lease) {
 void Call::install(const arckfs_lease_reply& reply) {
   const arckfs_inode_record& record = reply.record;
   // While the lease holds the file exists, so a node of another generation is a dead file's.
-  while (client.mode_of(reply.ticket) != 0) {
+  while (client.mode_of(reply.token) != 0) {
     Node* node = cache_if_absent(reply.file.inode, record.mode, record.generation);
     const std::lock_guard lock(node->lock);
     if (!node->cached) continue;
     if (node->generation != record.generation) {
-      if (client.mode_of(reply.ticket) != 0) uncache(*node);
+      if (client.mode_of(reply.token) != 0) uncache(*node);
       continue;
     }
     // Under the same lease the node knows more than the record: what has changed since.
-    if (node->ticket >> ARCKFS_SERIAL_SHIFT >= reply.ticket >> ARCKFS_SERIAL_SHIFT) return;
-    node->ticket = 0;
+    if (node->token >> ARCKFS_SERIAL_SHIFT >= reply.token >> ARCKFS_SERIAL_SHIFT) return;
+    node->token = 0;
     if (NameTable* names = node->names) {
       node->names = nullptr;
       client.retire(worker, names, names->bytes());
@@ -46,7 +46,7 @@ void Call::install(const arckfs_lease_reply& reply) {
     node->access = reply.file.access;
     node->proof = reply.file.proof;
     if (reply.parent.inode != 0) node->parent.store(reply.parent);
-    node->ticket = reply.ticket;
+    node->token = reply.token;
     return;
   }
 }
@@ -68,11 +68,11 @@ int Call::ask_as_opener(arckfs_lease_request lease, uint32_t needed, int refusal
   return refusal;
 }
 
-int Call::uncover(Node& node, uint64_t& ticket) {
+int Call::uncover(Node& node, uint64_t& token) {
   if (const int error = need(node, ARCKFS_READ)) return error;
-  ticket = node.ticket;
-  if (client.sees(ticket)) return 0;
-  if (client.mode_of(ticket) == 0) return kRetry;
+  token = node.token;
+  if (client.sees(token)) return 0;
+  if (client.mode_of(token) == 0) return kRetry;
   arckfs_lease_request lease{};
   lease.file = handle_of(node);
   lease.mode = ARCKFS_READ;
@@ -81,7 +81,7 @@ int Call::uncover(Node& node, uint64_t& ticket) {
 }
 
 int Call::renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled) {
-  const uint64_t before = node.ticket;
+  const uint64_t before = node.token;
   if (join == 0 && !settled && client.mode_of(before) >= mode) return 0;
   arckfs_lease_request lease{};
   lease.file = handle_of(node);
@@ -95,11 +95,11 @@ int Call::renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled)
   if (on_lease_regained != nullptr && error == 0 && client.mode_of(before) == 0) {
     on_lease_regained(node);
   }
-  if (error != -ESTALE) return error != 0 || client.mode_of(node.ticket) >= mode ? error : kRetry;
+  if (error != -ESTALE) return error != 0 || client.mode_of(node.token) >= mode ? error : kRetry;
 
   const std::lock_guard lock(node.lock);
   // Another thread has unlinked a new file, which now lives under the grant.
-  if (node.cached && node.ticket != before) return kRetry;
+  if (node.cached && node.token != before) return kRetry;
   // The file is gone. Once forgotten, it can be met again only as an argument of this call.
   if (std::ranges::count(stale_, &node) != 0) return -ESTALE;
   stale_ = {&node, stale_[0]};
@@ -108,14 +108,14 @@ int Call::renew(Node& node, arckfs_lease_mode mode, uint64_t join, bool settled)
 }
 
 int Call::need_joined(Node& node, arckfs_lease_mode mode, uint64_t writer) {
-  const uint64_t ticket = node.ticket;
-  const uint32_t held = client.mode_of(ticket);
-  if (held >= mode && client.joined(writer, ticket)) return 0;
+  const uint64_t token = node.token;
+  const uint32_t held = client.mode_of(token);
+  if (held >= mode && client.joined(writer, token)) return 0;
   if (held != ARCKFS_WRITE) return renew(node, mode, writer);
 
   arckfs_request join = new_request(ARCKFS_OP_JOIN);
-  join.tickets[0] = writer;
-  join.tickets[1] = ticket;
+  join.tokens[0] = writer;
+  join.tokens[1] = token;
   arckfs_reply reply;
   const int error = request(join, reply);
   return error == -EAGAIN ? kRetry : error;
@@ -139,13 +139,13 @@ int Call::find(arckfs_op op, arckfs_finding& finding) {
 }
 
 int Call::lease_named(Node& directory, const arckfs_name_line* line, InodeNumber inode) {
-  if (Node* known = client.nodes.get(inode); known != nullptr && known->ticket != 0) {
+  if (Node* known = client.nodes.get(inode); known != nullptr && known->token != 0) {
     return need(*known, ARCKFS_READ);
   }
   if (const int error = need_adopted(directory)) return error;
   arckfs_lease_request lease{};
   lease.file.inode = inode;
-  lease.parent = directory.ticket;
+  lease.parent = directory.token;
   lease.page = pool.page_of(line);
   lease.line = pool.offset_of(line) % kPageBytes / kLineBytes;
   lease.mode = ARCKFS_READ;
@@ -154,9 +154,9 @@ int Call::lease_named(Node& directory, const arckfs_name_line* line, InodeNumber
 }
 
 int Call::need_adopted(const Node& node) {
-  const uint64_t ticket = node.ticket;
-  if ((ticket & kNewFile) == 0) return 0;
-  const int error = arckfs_lease_number(ticket) == ARCKFS_GRANT_SLOT ? surrender() : commit(ticket);
+  const uint64_t token = node.token;
+  if ((token & kNewFile) == 0) return 0;
+  const int error = arckfs_lease_number(token) == ARCKFS_GRANT_SLOT ? surrender() : commit(token);
   return error != 0 ? error : kRetry;
 }
 

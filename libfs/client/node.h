@@ -1,4 +1,4 @@
-// What a client remembers about one file. It is good for as long as its ticket is.
+// What a client remembers about one file. It is good for as long as its token is.
 #pragma once
 
 #include <sys/stat.h>
@@ -41,7 +41,7 @@ struct WatchedHandle {
   Watched<uint64_t> proof;
 };
 
-// A new file, which only its creator knows of, has no lease of its own. It has the ticket of the
+// A new file, which only its creator knows of, has no lease of its own. It has the token of the
 // adopted directory above it, with this bit set; once unlinked, that of the grant.
 inline constexpr uint64_t kNewFile = 1;
 
@@ -52,7 +52,7 @@ struct Node {
   ~Node();
 
   bool is_directory() const { return S_ISDIR(type); }
-  bool is_new() const { return (ticket & kNewFile) != 0; }
+  bool is_new() const { return (token & kNewFile) != 0; }
   arckfs_ownership ownership() const { return {mode, uid, gid}; }
   arckfs_handle handle() const { return {inode, access, generation, proof}; }
 
@@ -65,7 +65,7 @@ struct Node {
   // Guards what follows, and a file's size and holes. Taken after the locks of names, and before
   // those of ranges and of a directory's table.
   VersionLock lock;
-  Watched<uint64_t> ticket;
+  Watched<uint64_t> token;
   Watched<uint32_t> mode;
   Watched<uint32_t> uid;
   Watched<uint32_t> gid;

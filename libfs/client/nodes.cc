@@ -42,7 +42,7 @@ Node* Call::cache_if_absent(InodeNumber inode, mode_t type, uint64_t generation)
 
 void Call::uncache(Node& node) {
   if (!std::exchange(node.cached, false)) return;
-  node.ticket = 0;
+  node.token = 0;
   client.note_changed(node);
   client.nodes.at(node.inode).store(nullptr, std::memory_order_release);
   count_nodes(-1);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "controller/abi/abi.h"
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 

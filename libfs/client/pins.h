@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "corestate/mapping.h"
-#include "libfs/client/channel.h"
-#include "libfs/client/protection.h"
+#include "corestate/base/mapping.h"
+#include "libfs/channel/channel.h"
+#include "libfs/base/protection.h"
 
 namespace arckfs_internal {
 

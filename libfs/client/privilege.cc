@@ -79,11 +79,11 @@ int Call::clear_set_id_bits(Node& node) {
   const arckfs_ownership file = node.ownership();
   if (!has_set_id_bits(file)) return 0;
   // A chown that names nobody clears them.
-  arckfs_request chown = new_request(ARCKFS_OP_CALL);
-  chown.call.kind = ARCKFS_CALL_SET;
-  chown.call.file = handle_of(node);
-  chown.call.owner = join_halves(file.uid, file.gid);
-  chown.call.change = {ARCKFS_SET_OWNER, 0, ARCKFS_UNCHANGED, ARCKFS_UNCHANGED, 0, 0};
+  arckfs_request chown = new_request(ARCKFS_OP_PRIVILEGED);
+  chown.privileged.kind = ARCKFS_PRIV_SET;
+  chown.privileged.file = handle_of(node);
+  chown.privileged.owner = join_halves(file.uid, file.gid);
+  chown.privileged.change = {ARCKFS_SET_OWNER, 0, ARCKFS_UNCHANGED, ARCKFS_UNCHANGED, 0, 0};
   const int error = ask_verifier(chown);
   return error != 0 ? error : kRetry;
 }

@@ -6,7 +6,7 @@
 #include <array>
 #include <string_view>
 
-#include "corestate/hash.h"
+#include "corestate/base/hash.h"
 
 namespace arckfs_internal {
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "corestate/mapping.h"
-#include "libfs/client/channel.h"
-#include "libfs/client/no_cancel.h"
+#include "corestate/base/mapping.h"
+#include "libfs/channel/channel.h"
+#include "libfs/base/no_cancel.h"
 
 namespace arckfs_internal {
 namespace {

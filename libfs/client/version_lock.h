@@ -7,9 +7,9 @@
 #include <mutex>
 #include <optional>
 
-#include "corestate/futex.h"
-#include "libfs/client/channel.h"
-#include "libfs/client/lanes.h"
+#include "corestate/base/futex.h"
+#include "libfs/channel/channel.h"
+#include "libfs/base/lanes.h"
 
 namespace arckfs_internal {
 
@@ -54,7 +54,7 @@ class alignas(uint64_t) VersionLock {
     const uint32_t issued = load_once(issued_);
     return load_once(served_) == issued ? std::optional<uint64_t>(issued) : std::nullopt;
   }
-  uint64_t tickets() const { return load_once(issued_); }
+  uint64_t acquisitions() const { return load_once(issued_); }
 
  private:
   using Word [[gnu::may_alias]] = uint64_t;
@@ -111,7 +111,7 @@ template <typename Lock, typename Read>
     cpu::order_loads();
     if (locks) [[unlikely]] {
       lock.unlock();
-    } else if (lock.tickets() != *version) [[unlikely]] {
+    } else if (lock.acquisitions() != *version) [[unlikely]] {
       continue;
     }
     return result;
@@ -141,8 +141,8 @@ class FileLock {
     const std::optional<uint64_t> shared = shared_->version();
     return shared ? std::optional(*own + *shared) : std::nullopt;
   }
-  uint64_t tickets() const {
-    return own_.tickets() + (shared_ != nullptr ? shared_->tickets() : 0);
+  uint64_t acquisitions() const {
+    return own_.acquisitions() + (shared_ != nullptr ? shared_->tickets() : 0);
   }
 
  private:
@@ -187,9 +187,9 @@ class RangeLock {
     });
     return free ? std::optional(sum) : std::nullopt;
   }
-  uint64_t tickets() const {
+  uint64_t acquisitions() const {
     uint64_t sum = 0;
-    for_each([&](const Stripe& stripe) { sum += stripe.tickets(); });
+    for_each([&](const Stripe& stripe) { sum += stripe.acquisitions(); });
     return sum;
   }
 

@@ -65,8 +65,8 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
   return node;
 }
 
-void make_known(Call& call, Node& node, uint64_t ticket, const Creation& creation) {
-  node.ticket = ticket | kNewFile;
+void make_known(Call& call, Node& node, uint64_t token, const Creation& creation) {
+  node.token = token | kNewFile;
   if (creation.open != nullptr) {
     node.opens = 1;
     list_open(*creation.open, node.handle());
@@ -90,8 +90,8 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   fetch_for_change(call, place);
   if (const int error = check_edit(call, directory)) return error;
   if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
-  const uint64_t ticket = directory.ticket;
-  const Announcement announcement(call, ticket);
+  const uint64_t token = directory.token;
+  const Announcement announcement(call, token);
   if (!announcement) return kRetry;
   if (!has_known_ids(call.who())) return -EOVERFLOW;
   if ((S_ISCHR(creation.mode) || S_ISBLK(creation.mode)) &&
@@ -100,7 +100,7 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   }
 
   const std::lock_guard lock(call.client.name_lock(directory, place.name.hash));
-  NameEdit edit(call, place, ticket);
+  NameEdit edit(call, place, token);
   if (const int error = edit.open(nullptr)) return error;
   if (const int error = edit.reserve(pages_for(creation.contents.size()))) return error;
 
@@ -114,7 +114,7 @@ int create(Call& call, const Place& place, const Creation& creation, Node*& out)
   pool.store(line->word, CommitWord::make(place.name, out->inode, creation.mode).bits);
   pool.fence();
 
-  make_known(call, *out, ticket, creation);
+  make_known(call, *out, token, creation);
   edit.added(*out, out->is_directory() ? 1 : 0);
   return 0;
 }
@@ -124,15 +124,15 @@ int create_unnamed(Call& call, Node& directory, const Creation& creation, Node*&
   if (const int error = call.need(directory, ARCKFS_READ)) return error;
   if (!arckfs_may_change_names(call.allowed(directory))) return -EACCES;
   if (!has_known_ids(call.who())) return -EOVERFLOW;
-  const uint64_t ticket = call.client.grant_ticket();
-  const Announcement announcement(call, ticket);
+  const uint64_t token = call.client.grant_token();
+  const Announcement announcement(call, token);
   if (!announcement || !call.client.holds(directory) || !call.has_pages(1, ARCKFS_TO_GROW)) {
     return kRetry;
   }
   out = build_file(call, directory, creation);
   out->links = 0;
   cpu::store_fence();  // other threads may not yet see what bypassed the cache
-  make_known(call, *out, ticket, creation);
+  make_known(call, *out, token, creation);
   return 0;
 }
 
@@ -146,10 +146,10 @@ int link(Call& call, Node& file, const Place& place, bool may_be_first) {
   if (const int error = call.need_adopted(file)) return error;
   if (const int error = call.need_adopted(*place.directory)) return error;
 
-  arckfs_request request = new_request(ARCKFS_OP_CALL);
-  request.call.kind = may_be_first ? ARCKFS_CALL_FIRST_LINK : ARCKFS_CALL_LINK;
-  request.call.file = handle_of(file);
-  describe(place, nullptr, request.call.to);
+  arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
+  request.privileged.kind = may_be_first ? ARCKFS_PRIV_FIRST_LINK : ARCKFS_PRIV_LINK;
+  request.privileged.file = handle_of(file);
+  describe(place, nullptr, request.privileged.to);
   return call.ask_verifier(request);
 }
 

@@ -16,7 +16,7 @@ int check_removal(Call& call, const Node& directory, const Node& file) {
 
 int NameEdit::open(const Node* expected) {
   names_ = names_of(call_, directory_);
-  if (names_ == nullptr || directory_.ticket != ticket_) return kRetry;
+  if (names_ == nullptr || directory_.token != token_) return kRetry;
   entry_ = names_->find(name_);
   if (expected == nullptr) return entry_.record ? kRetry : check_edit(call_, directory_);
   if (!entry_.record || call_.client.nodes.get(entry_.record.word.inode()) != expected) {
@@ -36,7 +36,7 @@ int NameEdit::reserve(size_t spare_pages) {
     if (!names_->can_grow()) return -ENOSPC;
     const Run run = run_at(call_.pool, call_.client.inode_page(directory_), index);
     if (!call_.has_pages(spare_pages + 1 + run.missing_height, ARCKFS_TO_GROW)) return kRetry;
-    arckfs_entry& entry = *make_run(call_, directory_, ticket_, index).entries;
+    arckfs_entry& entry = *make_run(call_, directory_, token_, index).entries;
     const PageNumber page = call_.worker.pages.take_zeroed();
     call_.pool.fence();  // the page is zero before anything points to it
     call_.pool.store(entry.pages, page);
@@ -92,7 +92,7 @@ void drop_link(Call& call, Node& file, uint64_t writer) {
   } else if (file.opens == 0) {
     destroy(call, file);
   } else {
-    file.ticket = arckfs_lease_word(call.worker.pages.serial(), ARCKFS_GRANT_SLOT, kNewFile);
+    file.token = arckfs_lease_word(call.worker.pages.serial(), ARCKFS_GRANT_SLOT, kNewFile);
   }
 }
 

@@ -28,8 +28,8 @@ inline void fetch_for_change(Call& call, const Place& place) {
 // One name, while its directory is announced and the name is locked.
 class NameEdit {
  public:
-  NameEdit(Call& call, const Place& place, uint64_t ticket)
-      : call_(call), directory_(*place.directory), name_(place.name), ticket_(ticket) {}
+  NameEdit(Call& call, const Place& place, uint64_t token)
+      : call_(call), directory_(*place.directory), name_(place.name), token_(token) {}
 
   // Checks that the name still leads to `expected`, which may be null, and may still be changed.
   int open(const Node* expected);
@@ -46,7 +46,7 @@ class NameEdit {
   Call& call_;
   Node& directory_;
   const Name& name_;
-  const uint64_t ticket_;
+  const uint64_t token_;
   NameTable* names_ = nullptr;
   Entry entry_;
   std::atomic<InodeNumber>* hint_ = nullptr;

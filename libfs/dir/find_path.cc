@@ -39,7 +39,7 @@ int find_path(Call& call, Node& file, const arckfs_share& opened, std::string& o
   out.clear();
   for (Node* node = &file; node->inode != call.pool.root();) {
     if (const int error = call.need(*node, ARCKFS_READ)) return error;
-    const uint64_t node_ticket = node->ticket;
+    const uint64_t node_token = node->token;
     if (node->links == 0) return node == &file ? -ENOENT : kRetry;
     Node* parent = nullptr;
     if (!node->is_directory() && directory.inode == 0) return -ENOENT;
@@ -47,9 +47,9 @@ int find_path(Call& call, Node& file, const arckfs_share& opened, std::string& o
         node->is_directory() ? parent_of(call, *node, parent) : call.reach(directory, parent);
     if (error == -ESTALE || error == -EACCES) return ask_for_path(call, *node, directory, out);
     if (error != 0) return error;
-    const uint64_t ticket = parent->ticket;
-    if (!call.client.sees(ticket)) {
-      return call.client.still_holds(*parent, ticket) ? ask_for_path(call, *node, directory, out)
+    const uint64_t token = parent->token;
+    if (!call.client.sees(token)) {
+      return call.client.still_holds(*parent, token) ? ask_for_path(call, *node, directory, out)
                                                       : kRetry;
     }
     const LongRead reading(call);
@@ -63,7 +63,7 @@ int find_path(Call& call, Node& file, const arckfs_share& opened, std::string& o
       if (!name) return kRetry;
       out.insert(0, *name).insert(0, 1, '/');
     }
-    if (!call.client.still_holds(*parent, ticket) || !call.client.still_holds(*node, node_ticket)) {
+    if (!call.client.still_holds(*parent, token) || !call.client.still_holds(*node, node_token)) {
       return kRetry;
     }
     if (out.size() == before) return -ENOENT;

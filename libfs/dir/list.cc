@@ -70,8 +70,8 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
 
 [[gnu::flatten]] ssize_t list(Call& call, Node& directory, int64_t& cookie,
                               std::span<std::byte> to) {
-  uint64_t ticket = 0;
-  if (const int error = call.need_contents(directory, ticket)) return error;
+  uint64_t token = 0;
+  if (const int error = call.need_contents(directory, token)) return error;
   const LongRead reading(call);
   const bool removed = directory.links == 0;
   Packer packer(to);
@@ -94,7 +94,7 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
                     return true;
                   });
   }
-  if (!call.client.still_holds(directory, ticket)) {
+  if (!call.client.still_holds(directory, token)) {
     std::memset(to.data(), 0, packer.used);  // the pages may have been another file's by then
     return kRetry;
   }

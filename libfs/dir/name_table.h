@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "corestate/directory.h"
+#include "corestate/views/directory.h"
 #include "libfs/client/call.h"
 
 namespace arckfs_internal {

@@ -8,13 +8,13 @@ namespace {
 int remove_name(Call& call, const Place& place, Node& file) {
   Node& directory = *place.directory;
   if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
-  const uint64_t ticket = directory.ticket;
-  if (const int error = claim(call, file, ticket)) return error;
-  const Announcement announcement(call, ticket);
-  if (!announcement || !call.client.joined(ticket, file.ticket)) return kRetry;
+  const uint64_t token = directory.token;
+  if (const int error = claim(call, file, token)) return error;
+  const Announcement announcement(call, token);
+  if (!announcement || !call.client.joined(token, file.token)) return kRetry;
 
   const std::lock_guard lock(call.client.name_lock(directory, place.name.hash));
-  NameEdit edit(call, place, ticket);
+  NameEdit edit(call, place, token);
   if (const int error = edit.open(&file)) return error;
   if (file.is_directory()) {
     if (const int error = file.is_new() ? close_if_empty(call, file) : kRetry) return error;
@@ -22,7 +22,7 @@ int remove_name(Call& call, const Place& place, Node& file) {
   call.pool.store(edit.record().line->word, 0);
   call.pool.fence();
   edit.removed(file.is_directory() ? -1 : 0);
-  drop_link(call, file, ticket);
+  drop_link(call, file, token);
   return 0;
 }
 
@@ -49,9 +49,9 @@ int remove_directory(Call& call, const Place& place) {
   if (!file->is_directory()) return -ENOTDIR;
   if (file->is_new()) return call.client.holds(*file) ? remove_name(call, place, *file) : kRetry;
 
-  arckfs_request request = new_request(ARCKFS_OP_CALL);
-  request.call.kind = ARCKFS_CALL_RMDIR;
-  describe(place, file, request.call.from);
+  arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
+  request.privileged.kind = ARCKFS_PRIV_RMDIR;
+  describe(place, file, request.privileged.from);
   return call.ask_verifier(request);
 }
 

@@ -54,8 +54,8 @@ class Rename {
   int check_both_names() const {
     if (same_directory() && from_.name.text == to_.name.text) return 0;
     const auto version = [&](const Place& place) {
-      return std::pair(uint64_t{place.directory->ticket},
-                       call_.client.name_lock(*place.directory, place.name.hash).tickets());
+      return std::pair(uint64_t{place.directory->token},
+                       call_.client.name_lock(*place.directory, place.name.hash).acquisitions());
     };
     const std::pair before(version(from_), version(to_));
     for (const Place* place : {&from_, &to_}) {
@@ -102,31 +102,31 @@ class Rename {
     for (const Node* node : {moved_, replaced_, from_.directory, to_.directory}) {
       if (const int error = node != nullptr ? call_.need_adopted(*node) : 0) return error;
     }
-    arckfs_request request = new_request(ARCKFS_OP_CALL);
-    request.call.kind = exchange_ ? ARCKFS_CALL_EXCHANGE : ARCKFS_CALL_MOVE;
-    if (exchange_) request.call.file = handle_of(*replaced_);
-    describe(from_, moved_, request.call.from);
-    describe(to_, replaced_, request.call.to);
+    arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
+    request.privileged.kind = exchange_ ? ARCKFS_PRIV_EXCHANGE : ARCKFS_PRIV_MOVE;
+    if (exchange_) request.privileged.file = handle_of(*replaced_);
+    describe(from_, moved_, request.privileged.from);
+    describe(to_, replaced_, request.privileged.to);
     return call_.ask_verifier(request);
   }
 
   int by_ourselves() {
     Client& client = call_.client;
     if (const int error = call_.need(*from_.directory, ARCKFS_WRITE)) return error;
-    const uint64_t ticket = from_.directory->ticket;
-    if (const int error = call_.need_joined(*to_.directory, ARCKFS_WRITE, ticket)) return error;
-    if (const int error = claim(call_, *moved_, ticket, true)) return error;
-    if (const int error = replaced_ != nullptr ? claim(call_, *replaced_, ticket, exchange_) : 0) {
+    const uint64_t token = from_.directory->token;
+    if (const int error = call_.need_joined(*to_.directory, ARCKFS_WRITE, token)) return error;
+    if (const int error = claim(call_, *moved_, token, true)) return error;
+    if (const int error = replaced_ != nullptr ? claim(call_, *replaced_, token, exchange_) : 0) {
       return error;
     }
 
-    const Announcement announcement(call_, ticket);
-    const uint64_t to_ticket = to_.directory->ticket;
+    const Announcement announcement(call_, token);
+    const uint64_t to_token = to_.directory->token;
     const auto is_claimed = [&](Node* node) {
-      return !node || client.joined(ticket, node->ticket);
+      return !node || client.joined(token, node->token);
     };
-    if (!announcement || !client.joined(ticket, to_ticket) ||
-        client.mode_of(to_ticket) != ARCKFS_WRITE || !is_claimed(moved_) ||
+    if (!announcement || !client.joined(token, to_token) ||
+        client.mode_of(to_token) != ARCKFS_WRITE || !is_claimed(moved_) ||
         !is_claimed(replaced_) || !call_.has_log()) {
       return kRetry;
     }
@@ -136,12 +136,12 @@ class Rename {
     const std::lock_guard first_lock(*first);
     std::unique_lock second_lock(*second, std::defer_lock);
     if (second != first) second_lock.lock();
-    return move(ticket, to_ticket);
+    return move(token, to_token);
   }
 
-  int move(uint64_t from_ticket, uint64_t to_ticket) {
-    NameEdit from(call_, from_, from_ticket);
-    NameEdit to(call_, to_, to_ticket);
+  int move(uint64_t from_token, uint64_t to_token) {
+    NameEdit from(call_, from_, from_token);
+    NameEdit to(call_, to_, to_token);
     if (const int error = from.open(moved_)) return error;
     if (const int error = to.open(replaced_)) return error;
 
@@ -174,7 +174,7 @@ class Rename {
       to.added(*moved_, 0);
     } else {
       to.replaced(replaced_->is_directory() ? -1 : 0);
-      drop_link(call_, *replaced_, from_ticket);
+      drop_link(call_, *replaced_, from_token);
     }
     from.removed(0);
     return 0;

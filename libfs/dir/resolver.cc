@@ -1,5 +1,5 @@
 // Finds the directory in which a path ends without walking to it: by a plug-in, or by a shortcut.
-#include "libfs/client/sized.h"
+#include "libfs/base/sized.h"
 #include "libfs/dir/walk.h"
 
 namespace arckfs_internal {

@@ -6,25 +6,25 @@
 
 namespace arckfs_internal {
 
-inline uint32_t stamp_index(uint64_t ticket) {
-  return arckfs_lease_number(ticket) % ARCKFS_MAX_STAMPS;
+inline uint32_t stamp_index(uint64_t token) {
+  return arckfs_lease_number(token) % ARCKFS_MAX_STAMPS;
 }
 
 // Makes the file's entry its own. Call it with the claim in hand, before announcing.
 inline int reserve_stamp(Call& call, const Node& file) {
   constexpr uint32_t kStep = kPageBytes / sizeof(arckfs_stamp);
-  const uint64_t ticket = file.ticket;
-  if ((ticket & kNewFile) != 0) return 0;
+  const uint64_t token = file.token;
+  if ((token & kNewFile) != 0) return 0;
   arckfs_control& control = call.client.control;
-  const uint32_t index = stamp_index(ticket);
+  const uint32_t index = stamp_index(token);
   const uint32_t needed = (index / kStep + 1) * kStep;
   for (uint32_t used = load_once(control.stamps_used); used <= index;) {
     if (!populate(control.stamps, needed * sizeof(arckfs_stamp))) return -ENOMEM;
     if (std::atomic_ref(control.stamps_used).compare_exchange_strong(used, needed)) break;
   }
-  const std::atomic_ref entry(control.stamps[index].ticket);
+  const std::atomic_ref entry(control.stamps[index].token);
   uint64_t holder = 0;
-  if (entry.compare_exchange_strong(holder, ticket) || holder == ticket) return 0;
+  if (entry.compare_exchange_strong(holder, token) || holder == token) return 0;
   // Another file has the entry, and settling that file frees it. If the entry is still taken
   // afterwards, it was reserved for a lease that had ended already, and means nothing.
   const int error = call.commit(holder);
@@ -37,9 +37,9 @@ inline int reserve_stamp(Call& call, const Node& file) {
 inline void stamp(Call& call, Node& file) {
   file.ctime_ns = std::max<int64_t>(file.ctime_ns, call.now());
   arckfs_control& control = call.client.control;
-  const uint32_t index = stamp_index(file.ticket);
+  const uint32_t index = stamp_index(file.token);
   if (index < load_once(control.stamps_used) &&
-      load_once(control.stamps[index].ticket) == file.ticket) {
+      load_once(control.stamps[index].token) == file.token) {
     store_once(control.stamps[index].time_ns, file.ctime_ns);
   }
 }

@@ -12,11 +12,11 @@ constexpr uint8_t kColdSearches = 8;
   if (!directory.is_directory()) return -ENOTDIR;
   for (;;) {
     if (const int error = call.need(directory, ARCKFS_READ)) return error;
-    const uint64_t ticket = directory.ticket;
+    const uint64_t token = directory.token;
     // A refusal waits for a change of mode to finish, and so to end the shortcuts through here.
     const auto may_search = [&] { return (call.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0; };
     if (read_consistently(directory.lock, may_search)) return 0;
-    if (call.client.still_holds(directory, ticket)) return -EACCES;
+    if (call.client.still_holds(directory, token)) return -EACCES;
   }
 }
 
@@ -27,14 +27,14 @@ constexpr uint8_t kColdSearches = 8;
 }
 
 [[gnu::noinline]] int look_up_blindly(Call& call, Node& directory, const Name& name, Node*& out) {
-  const uint64_t ticket = directory.ticket;
+  const uint64_t token = directory.token;
   arckfs_finding finding{};
   describe({&directory, name}, nullptr, finding.place);
   out = nullptr;
   int error = call.find(ARCKFS_OP_LOOKUP, finding);
   if (error == -ENOENT) return 0;
   if (error == 0) error = call.reach(finding.file, out);
-  return error == -ESTALE || !call.client.still_holds(directory, ticket) ? kRetry : error;
+  return error == -ESTALE || !call.client.still_holds(directory, token) ? kRetry : error;
 }
 
 }  // namespace
@@ -62,11 +62,11 @@ NameTable* build_names(Call& call, Node& directory) {
     for (const size_t at : {size_t{0}, kLineBytes, sizeof(Node) - 1}) __builtin_prefetch(node + at);
   };
   for (;;) {
-    const uint64_t ticket = directory.ticket;
+    const uint64_t token = directory.token;
     if (const int error = check_search(call, directory)) return error;
     if (name.text.size() > ARCKFS_NAME_MAX) return directory.links == 0 ? -ENOENT : -ENAMETOOLONG;
-    if (!client.sees(ticket)) {
-      if (client.still_holds(directory, ticket)) return look_up_blindly(call, directory, name, out);
+    if (!client.sees(token)) {
+      if (client.still_holds(directory, token)) return look_up_blindly(call, directory, name, out);
       continue;
     }
     const LongRead reading(call);
@@ -81,12 +81,12 @@ NameTable* build_names(Call& call, Node& directory) {
       if (out != nullptr && !client.holds(*out)) out = nullptr;
       return found;
     });
-    if (!client.still_holds(directory, ticket)) continue;
+    if (!client.still_holds(directory, token)) continue;
     if (!record || out != nullptr) return 0;
 
     const int error = call.lease_named(directory, record.line, record.word.inode());
     // Another thread may have removed the name since; if not, the record itself is at fault.
-    if (error == -EIO && (!client.still_holds(directory, ticket) ||
+    if (error == -EIO && (!client.still_holds(directory, token) ||
                           load_once(record.line->word) != record.word.bits)) {
       continue;
     }
@@ -96,10 +96,10 @@ NameTable* build_names(Call& call, Node& directory) {
 
 int parent_of(Call& call, Node& directory, Node*& out) {
   if (const int error = call.need(directory, ARCKFS_READ)) return error;
-  const auto [ticket, parent] = read_consistently(directory.lock, [&] {
-    return std::pair(uint64_t{directory.ticket}, directory.parent.load());
+  const auto [token, parent] = read_consistently(directory.lock, [&] {
+    return std::pair(uint64_t{directory.token}, directory.parent.load());
   });
-  if (!call.client.still_holds(directory, ticket)) return kRetry;
+  if (!call.client.still_holds(directory, token)) return kRetry;
   if (parent.access == ARCKFS_ONLY_NAME) return -EACCES;
   const int error = parent.inode != 0 ? call.reach(parent, out) : -ESTALE;
   if (error != -ESTALE) return error;

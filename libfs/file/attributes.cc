@@ -12,11 +12,11 @@ timespec as_timespec(int64_t ns) {
 }
 
 // For a new file, or for only the times of one that is write-leased.
-int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_change& change) {
-  const Announcement announcement(call, ticket);
+int set_locally(Call& call, Node& node, uint64_t token, const arckfs_attribute_change& change) {
+  const Announcement announcement(call, token);
   if (!announcement) return kRetry;
   const std::lock_guard lock(node.lock);
-  if (node.ticket != ticket) return kRetry;
+  if (node.token != token) return kRetry;
   arckfs_ownership after = node.ownership();
   if (const int error = arckfs_change_attributes(&call.who(), &change, &after)) return error;
   const bool new_owner = after.uid != node.uid || after.gid != node.gid;
@@ -63,8 +63,8 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
   out.st_ino = node.inode;
   out.st_blksize = kPageBytes;
   return read_consistently(call.file_lock(node), [&] {
-    const uint64_t ticket = node.ticket;
-    const bool joint = (call.client.lease_word(ticket) & ARCKFS_JOINT) != 0;
+    const uint64_t token = node.token;
+    const bool joint = (call.client.lease_word(token) & ARCKFS_JOINT) != 0;
     const uint32_t pages = node.data_pages + (joint ? load_once(inode.tally) : 0);
     out.st_mode = node.mode;
     out.st_nlink = node.links;
@@ -80,37 +80,37 @@ int set_locally(Call& call, Node& node, uint64_t ticket, const arckfs_attribute_
     out.st_atim = as_timespec(load_once(head.atime_ns));
     out.st_mtim = as_timespec(load_once(head.mtime_ns));
     out.st_ctim = as_timespec(std::max<int64_t>(load_once(head.ctime_ns), node.ctime_ns));
-    return call.client.still_holds(node, ticket) ? 0 : kRetry;
+    return call.client.still_holds(node, token) ? 0 : kRetry;
   });
 }
 
 int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change) {
   if (const int error = call.need(node, ARCKFS_READ)) return error;
-  const auto [ticket, before] = read_consistently(
-      node.lock, [&] { return std::pair(uint64_t{node.ticket}, node.ownership()); });
-  if (!call.client.still_holds(node, ticket)) return kRetry;
+  const auto [token, before] = read_consistently(
+      node.lock, [&] { return std::pair(uint64_t{node.token}, node.ownership()); });
+  if (!call.client.still_holds(node, token)) return kRetry;
   const arckfs_credentials& who = call.who();
   arckfs_ownership after = before;
   if (const int error = arckfs_change_attributes(&who, &change, &after)) return error;
 
   const bool only_times = (change.which & (ARCKFS_SET_MODE | ARCKFS_SET_OWNER)) == 0;
-  if ((ticket & kNewFile) != 0) {
+  if ((token & kNewFile) != 0) {
     // Adoption accepts no supplementary group.
     const bool provable = call.client.credentials().introduced().uid == 0 ||
                           after.gid == before.gid || after.gid == who.gid;
-    return provable ? set_locally(call, node, ticket, change) : call.need_adopted(node);
+    return provable ? set_locally(call, node, token, change) : call.need_adopted(node);
   }
-  if (only_times && call.client.mode_of(ticket) == ARCKFS_WRITE &&
-      !may_have_mapped_stores(call, node, ticket)) {
-    return set_locally(call, node, ticket, change);
+  if (only_times && call.client.mode_of(token) == ARCKFS_WRITE &&
+      !may_have_mapped_stores(call, node, token)) {
+    return set_locally(call, node, token, change);
   }
 
-  arckfs_request request = new_request(ARCKFS_OP_CALL);
-  request.call.kind = ARCKFS_CALL_SET;
-  request.call.file = handle_of(node);
-  request.call.owner = join_halves(before.uid, before.gid);
-  request.call.change = change;
-  request.call.change.mode = after.mode;
+  arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
+  request.privileged.kind = ARCKFS_PRIV_SET;
+  request.privileged.file = handle_of(node);
+  request.privileged.owner = join_halves(before.uid, before.gid);
+  request.privileged.change = change;
+  request.privileged.change.mode = after.mode;
   return call.ask_verifier(request);
 }
 

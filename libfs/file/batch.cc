@@ -93,11 +93,11 @@ bool skips_lost_bytes(Call& call, Node& node, Ranges ranges, uint64_t size) {
 }
 
 int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint64_t size_after) {
-  bool thawed = !file.frozen || thaw_for_size(call, node, file.ticket, file.size, size_after);
+  bool thawed = !file.frozen || thaw_for_size(call, node, file.token, file.size, size_after);
   bool sound = true;
-  Write write(call, node, file.ticket, file.size, size_after);
+  Write write(call, node, file.token, file.size, size_after);
   for_each_group(ranges, [&](Ranges, uint64_t from, uint64_t to) {
-    thawed = thawed && (!file.frozen || thaw(call, node, file.ticket, from, to));
+    thawed = thawed && (!file.frozen || thaw(call, node, file.token, from, to));
     sound = sound && write.survey(from, to);
   });
   if (!sound || (write.heals() && skips_lost_bytes(call, node, ranges, file.size))) return -EIO;
@@ -116,7 +116,7 @@ int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint
   write.commit();
   if (divide_up(size_after, kPageBytes) < divide_up(file.size, kPageBytes) ||
       (size_after < file.size && call.is_mapped())) {
-    cut_off(call, node, file.ticket, size_after, file.size);
+    cut_off(call, node, file.token, size_after, file.size);
   }
   return 0;
 }

@@ -82,6 +82,6 @@ int punch_data(Call& call, Node& node, uint64_t from, uint64_t to);
 int truncate_data(Call& call, Node& node, uint64_t size);
 int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size);
 // Under an announcement and no lock, before a change to the data.
-void note_modification(Call& call, Node& node, uint64_t ticket);
+void note_modification(Call& call, Node& node, uint64_t token);
 
 }  // namespace arckfs_internal

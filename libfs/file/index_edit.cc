@@ -67,21 +67,21 @@ size_t index_pages_missing(const Run& run, PageIndex count) {
   return pages;
 }
 
-Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index) {
+Run make_run(Call& call, Node& node, uint64_t token, PageIndex index) {
   for (;;) {
     const Run run = run_at(call.pool, call.client.inode_page(node), index);
     if (run.entries != nullptr) return run;
     const PageNumber page = call.worker.pages.take_index();
     if (page == 0) return {call.client.inode_page(node).direct, 1, nullptr, 0};  // evicted
-    call.note_added(ticket, page);
+    call.note_added(token, page);
     call.pool.fence();  // the page is zero before anything points to it
     call.pool.store(*run.missing, page);
     node.has_subtrees = true;
   }
 }
 
-void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first, bool and_xattrs) {
-  const bool may_have_subtrees = node.has_subtrees || (ticket & kNewFile) == 0;
+void cut_index(Call& call, Node& node, uint64_t token, PageIndex first, bool and_xattrs) {
+  const bool may_have_subtrees = node.has_subtrees || (token & kNewFile) == 0;
   if (node.data_pages == 0 && !may_have_subtrees && !node.is_directory()) return;
 
   arckfs_inode_page& inode = call.client.inode_page(node);
@@ -99,11 +99,11 @@ void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first, bool an
   if (!node.is_directory()) call.count_data_pages(node, -int64_t{cut.homes});
   // Backwards, so that they are reused in order.
   for (size_t i = call.worker.scratch.size(); i-- != 0;)
-    call.release(ticket, call.worker.scratch[i]);
+    call.release(token, call.worker.scratch[i]);
 }
 
-void cut_off(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t before) {
-  if (!call.is_mapped()) return cut_index(call, node, ticket, divide_up(size, kPageBytes));
+void cut_off(Call& call, Node& node, uint64_t token, uint64_t size, uint64_t before) {
+  if (!call.is_mapped()) return cut_index(call, node, token, divide_up(size, kPageBytes));
   zero_gap(call, node, size, divide_up(before, kPageBytes) * kPageBytes);
   cpu::store_fence();  // other threads may not yet see what bypassed the cache
   for_each_entry(call.pool, call.client.inode_page(node), divide_up(size, kPageBytes),
@@ -116,13 +116,13 @@ void cut_off(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t be
                  });
 }
 
-bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to) {
+bool thaw(Call& call, Node& node, uint64_t token, uint64_t from, uint64_t to) {
   Pool& pool = call.pool;
   std::vector<std::pair<arckfs_entry*, PageNumber>> frozen;
   for_each_entry(pool, call.client.inode_page(node), from / kPageBytes,
                  from < to ? divide_up(to, kPageBytes) : 0, [&](PageIndex, arckfs_entry& entry) {
                    const uint64_t page = load_once(entry.pages);
-                   if (pool.usable(page) && !call.is_added(ticket, page))
+                   if (pool.usable(page) && !call.is_added(token, page))
                      frozen.emplace_back(&entry, page);
                    return frozen.size() < pool.end();
                  });
@@ -130,14 +130,14 @@ bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to) {
   if (!call.has_pages(frozen.size(), ARCKFS_TO_GROW)) return false;
   for (auto& [entry, page] : frozen) {
     const std::byte* const old = &pool.at(std::exchange(page, call.worker.pages.take().number));
-    call.note_added(ticket, page);
+    call.note_added(token, page);
     pool.copy(&pool.at(page), old, kPageBytes);
   }
   pool.fence();
   // The file reads the same with or without each of these. Its old pages stay until it is settled.
   for (const auto& [entry, page] : frozen) pool.store(entry->pages, page);
   pool.fence();  // another thread may now append to a copy
-  call.await_commit(ticket, frozen.size());
+  call.await_commit(token, frozen.size());
   return true;
 }
 

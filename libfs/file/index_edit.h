@@ -1,8 +1,8 @@
-// Changes to the index of a file or directory. The caller has announced `ticket`, and holds the
+// Changes to the index of a file or directory. The caller has announced `token`, and holds the
 // file's lock, or that of the directory's table.
 #pragma once
 
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 #include "libfs/client/call.h"
 
 namespace arckfs_internal {
@@ -36,21 +36,21 @@ class EntryStores {
 size_t index_pages_missing(const Run& run, PageIndex count);
 
 // Adds any index pages that are missing on the way to `index`. They are in hand.
-Run make_run(Call& call, Node& node, uint64_t ticket, PageIndex index);
+Run make_run(Call& call, Node& node, uint64_t token, PageIndex index);
 
 // Durably removes every page from `first` on, and releases them.
-void cut_index(Call& call, Node& node, uint64_t ticket, PageIndex first, bool and_xattrs = false);
+void cut_index(Call& call, Node& node, uint64_t token, PageIndex first, bool and_xattrs = false);
 
 // After the size has been lowered. A mapped file keeps its pages, and they read as zeros.
-void cut_off(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t before);
+void cut_off(Call& call, Node& node, uint64_t token, uint64_t size, uint64_t before);
 
 // In a frozen file, replaces each page of [from, to) that a snapshot may have with a copy. The lock
 // of that range is enough. False if the attempt must be made again, with more pages.
-[[gnu::noinline]] bool thaw(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to);
+[[gnu::noinline]] bool thaw(Call& call, Node& node, uint64_t token, uint64_t from, uint64_t to);
 // The same for what a change of size zeroes, now or when the file is settled.
-inline bool thaw_for_size(Call& call, Node& node, uint64_t ticket, uint64_t before,
+inline bool thaw_for_size(Call& call, Node& node, uint64_t token, uint64_t before,
                           uint64_t after) {
-  return thaw(call, node, ticket, std::min(before, after),
+  return thaw(call, node, token, std::min(before, after),
               after < before ? divide_up(after, kPageBytes) * kPageBytes : after);
 }
 

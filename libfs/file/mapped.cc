@@ -23,27 +23,27 @@ int request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_r
 
 int find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
                 std::vector<arckfs_extent>& runs) {
-  const auto is_settled = [&](uint64_t ticket) {
-    const uint64_t word = call.client.lease_word(ticket);
-    return arckfs_honoured(word, ticket) == ARCKFS_READ && (word & ARCKFS_JOINT) == 0;
+  const auto is_settled = [&](uint64_t token) {
+    const uint64_t word = call.client.lease_word(token);
+    return arckfs_honoured(word, token) == ARCKFS_READ && (word & ARCKFS_JOINT) == 0;
   };
-  if (!is_settled(node.ticket)) {
+  if (!is_settled(node.token)) {
     if (const int error = call.need_settled(node)) return error;
   }
-  uint64_t ticket = 0;
-  if (const int error = call.need_contents(node, ticket)) return error;
+  uint64_t token = 0;
+  if (const int error = call.need_contents(node, token)) return error;
   const LongRead reading(call);
   arckfs_inode_page& inode = call.client.inode_page(node);
   end = std::min(end, divide_up(size_of(inode), kPageBytes));
   const bool sound = find_runs(call.pool, inode, first, end, runs, SIZE_MAX);
-  if (!call.client.still_holds(node, ticket) || !is_settled(ticket)) return kRetry;
+  if (!call.client.still_holds(node, token) || !is_settled(token)) return kRetry;
   return sound ? 0 : -EIO;
 }
 
-int tell_of_cut(Call& call, Node& node, uint64_t ticket, uint64_t from, uint64_t to, Space space) {
+int tell_of_cut(Call& call, Node& node, uint64_t token, uint64_t from, uint64_t to, Space space) {
   arckfs_request request = new_request(ARCKFS_OP_CUT);
   const auto pages = [&](arckfs_cut_kind kind, PageIndex first, PageIndex end) {
-    request.cut = {ticket, low_half(first), low_half(end), kind};
+    request.cut = {token, low_half(first), low_half(end), kind};
   };
   if (space == Space::kAllocates) {
     pages(ARCKFS_CUT_CANCEL, from / kPageBytes, divide_up(to, kPageBytes));
@@ -62,24 +62,24 @@ int update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope)
 }
 
 int sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end) {
-  uint64_t ticket = 0;
-  if (const int error = call.need_contents(node, ticket)) return error;
+  uint64_t token = 0;
+  if (const int error = call.need_contents(node, token)) return error;
   const LongRead reading(call);
   arckfs_inode_page& inode = call.client.inode_page(node);
   for (bool more = true; more;) {
     const PageIndex last = std::min(end, divide_up(size_of(inode), kPageBytes));
     const PageIndex stop = std::min(last, first + ARCKFS_MAX_MAP_PAGES);
     write_back_pages(call.pool, inode, first, stop);
-    if (!call.client.still_holds(node, ticket)) return kRetry;
+    if (!call.client.still_holds(node, token)) return kRetry;
     first = std::max(first, stop);
     more = first < last;
   }
   // A time that has not moved since the last tick of the clock is right already.
   const bool is_current = load_once(inode.head.mtime_ns) == file_time_ns() &&
-                          (call.client.lease_word(ticket) & ARCKFS_JOINT) == 0;
-  const bool is_mapped = may_have_mapped_stores(call, node, ticket);
+                          (call.client.lease_word(token) & ARCKFS_JOINT) == 0;
+  const bool is_mapped = may_have_mapped_stores(call, node, token);
   call.pool.fence();
-  if (!call.client.still_holds(node, ticket)) return kRetry;
+  if (!call.client.still_holds(node, token)) return kRetry;
   return is_mapped && !is_current ? update_times(call, handle_of(node), ARCKFS_SYNC_FILE) : 0;
 }
 

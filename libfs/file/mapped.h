@@ -1,7 +1,7 @@
 // What a mapping needs of its file. Each function is one attempt, as call.h describes.
 #pragma once
 
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 #include "libfs/client/call.h"
 
 namespace arckfs_internal {
@@ -19,15 +19,15 @@ int update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope)
 
 // For stat(). A process that had the file mapped may have died, and nobody have noticed yet.
 inline int update_times_for_the_dead(Call& call, Node& node) {
-  if ((call.client.lease_word(node.ticket) & ARCKFS_EXPOSED) == 0) [[likely]] {
+  if ((call.client.lease_word(node.token) & ARCKFS_EXPOSED) == 0) [[likely]] {
     return 0;
   }
   return update_times(call, handle_of(node), ARCKFS_SYNC_DEAD);
 }
 
 // Whether the verifier must know of a new modification time, to tell earlier stores from later.
-inline bool may_have_mapped_stores(const Call& call, const Node& node, uint64_t ticket) {
-  return node.unflushed && (call.client.lease_word(ticket) & ARCKFS_MAPPED) != 0;
+inline bool may_have_mapped_stores(const Call& call, const Node& node, uint64_t token) {
+  return node.unflushed && (call.client.lease_word(token) & ARCKFS_MAPPED) != 0;
 }
 
 // Makes durable what any process has stored through a mapping, and moves the times. Advances

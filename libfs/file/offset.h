@@ -74,11 +74,11 @@ class SharedCursor {
   // One attempt to wait for the write that `mark` shows, and to end it if its writer never will.
   int await_write(Call& call, Node& node, Mark mark) const {
     if (const int error = call.need(node, ARCKFS_READ)) return error;
-    const uint64_t ticket = node.ticket;
+    const uint64_t token = node.token;
     const FileLock whole = call.file_lock(node);
     const std::lock_guard lock(whole);
     const int64_t offset = settled_offset(mark, {call.pool, call.client.inode_page(node)});
-    if (!call.client.still_holds(node, ticket)) return kRetry;
+    if (!call.client.still_holds(node, token)) return kRetry;
     move(mark, offset);
     return 0;
   }

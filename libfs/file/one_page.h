@@ -21,8 +21,8 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
 [[gnu::flatten]] inline bool read_in_page(Client& client, const Node& node, std::byte* to,
                                           size_t bytes, uint64_t offset) {
   client.protection.allow_loads();
-  const uint64_t ticket = node.ticket;
-  if (!client.sees(ticket)) return false;
+  const uint64_t token = node.token;
+  if (!client.sees(token)) return false;
   const PageIndex index = offset / kPageBytes;
   const size_t from = offset % kPageBytes;
   __builtin_prefetch(&client.pool.at(client.guesses.at(node.inode, index)) + from);
@@ -39,7 +39,7 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
                         [&](const std::byte* current, std::byte*, size_t begin, size_t end) {
                           cpu::copy(to + (begin - from), current + begin, end - begin);
                         });
-  if (!client.still_holds(node, ticket) || lock.tickets() != *version || client.pool.failed())
+  if (!client.still_holds(node, token) || lock.acquisitions() != *version || client.pool.failed())
       [[unlikely]] {
     std::memset(to, 0, bytes);  // it may have been another file's by then
     return false;
@@ -72,15 +72,15 @@ inline ssize_t commit_in_page(Call& call, Node& node, uint64_t& word, uint64_t v
 // write_data().
 inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, size_t bytes,
                                  uint64_t offset) {
-  const uint64_t ticket = node.ticket;
-  const Announcement announcement(call, ticket);
+  const uint64_t token = node.token;
+  const Announcement announcement(call, token);
   if (!allows_short_cut(call, node, announcement)) return 0;
   RangeLock range = call.range_lock(node, offset, offset + 1);
   const std::lock_guard lock(range);
   Pool& pool = call.pool;
   arckfs_inode_head& head = call.client.inode_page(node).head;
   arckfs_entry* const entry = entry_for(call.client, node, offset, bytes);
-  if (entry == nullptr || call.has_lost_seat(ticket) || offset + bytes > load_once(head.size)) {
+  if (entry == nullptr || call.has_lost_seat(token) || offset + bytes > load_once(head.size)) {
     return 0;
   }
   DataPage page(pool, *entry);
@@ -91,7 +91,7 @@ inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, 
       return 0;
     }
     // It reaches the medium no later than the map, which is in the same line.
-    pool.put(entry->pages, join_halves(home, take_page(call, ticket, offset).number));
+    pool.put(entry->pages, join_halves(home, take_page(call, token, offset).number));
     page = {pool, *entry};
     if (page.home == nullptr || page.shadow == nullptr) return 0;  // evicted
   }
@@ -104,8 +104,8 @@ inline ssize_t overwrite_in_page(Call& call, Node& node, const std::byte* from, 
 
 inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, size_t bytes,
                               const WritePlace& place) {
-  const uint64_t ticket = node.ticket;
-  const Announcement announcement(call, ticket);
+  const uint64_t token = node.token;
+  const Announcement announcement(call, token);
   if (!allows_short_cut(call, node, announcement)) return 0;
   // The last append's commit may have put these lines out of the cache.
   uint64_t& size = call.client.inode_page(node).head.size;
@@ -114,7 +114,7 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
 
-  if (place.shared && call.has_lost_seat(ticket)) return 0;
+  if (place.shared && call.has_lost_seat(token)) return 0;
   WriteTurn turn(place, announcement, {call.pool, call.client.inode_page(node)}, bytes);
   const uint64_t end = load_once(size);
   arckfs_entry* const entry = entry_for(call.client, node, end, bytes);
@@ -122,11 +122,11 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
     return 0;
   RangeLock range = call.range_lock(node, end, end + 1);
   const std::lock_guard range_lock(range);
-  if (call.has_lost_seat(ticket)) return 0;
+  if (call.has_lost_seat(token)) return 0;
   DataPage page(call.pool, *entry);
   if (load_once(entry->pages) == 0 && end % kPageBytes == 0 && !call.client.has_several_devices) {
     if (!call.has_pages(1, ARCKFS_TO_GROW)) return kRetry;
-    const PageNumber fresh = take_page(call, ticket, end).number;
+    const PageNumber fresh = take_page(call, token, end).number;
     call.pool.store(entry->pages, fresh);
     call.count_data_pages(node, 1);
     page = {call.pool, fresh, page.map};
@@ -141,7 +141,7 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
 // At the file's own offset, whose lock is held. These two give zero as above.
 [[gnu::flatten]] inline ssize_t append_in_page(Client& client, Node& node, const std::byte* from,
                                                size_t bytes, const WritePlace& place) {
-  if (bytes > kPageBytes || client.mode_of(node.ticket) != ARCKFS_WRITE) return 0;
+  if (bytes > kPageBytes || client.mode_of(node.token) != ARCKFS_WRITE) return 0;
   // An overwrite must not wait for the whole file's lock. A lone thread has nobody to wait for.
   if (!place.append && !single_threaded()) {
     client.protection.allow_loads();
@@ -155,7 +155,7 @@ inline ssize_t extend_in_page(Call& call, Node& node, const std::byte* from, siz
 [[gnu::flatten]] inline ssize_t write_in_page(Client& client, Node& node, const std::byte* from,
                                               size_t bytes, uint64_t offset) {
   client.protection.allow_loads();
-  if (client.mode_of(node.ticket) != ARCKFS_WRITE) return 0;
+  if (client.mode_of(node.token) != ARCKFS_WRITE) return 0;
   const arckfs_entry* const entry = entry_for(client, node, offset, bytes);
   if (entry == nullptr) return 0;
   // Taking a worker waits for the last call's commit to reach the medium. This comes meanwhile.

@@ -35,12 +35,12 @@ class Patch {
         file_(file),
         offset_(offset),
         end_(end),
-        write_(call, node, file.ticket, file.size, std::max(file.size, end)) {}
+        write_(call, node, file.token, file.size, std::max(file.size, end)) {}
 
   int run(Loan& loan, bool streamed) {
     const size_t pages = divide_up(end_, kPageBytes) - offset_ / kPageBytes;
     if (file_.frozen && offset_ > file_.size &&
-        !thaw(call_, node_, file_.ticket, file_.size, offset_)) {
+        !thaw(call_, node_, file_.token, file_.size, offset_)) {
       return kRetry;
     }
     if (!write_.survey(offset_, end_)) return -EIO;
@@ -63,7 +63,7 @@ class Patch {
     write_.commit();
     end_buffer(call_, loan, pages);
     for (size_t i = call_.worker.scratch.size(); i-- != 0;) {
-      call_.release(file_.ticket, call_.worker.scratch[i]);
+      call_.release(file_.token, call_.worker.scratch[i]);
     }
     return 0;
   }
@@ -87,9 +87,9 @@ class Patch {
   void link(arckfs_entry& entry, uint64_t start, PageNumber page) {
     const uint64_t before = load_once(entry.pages);
     const bool under = before != 0 && before != ARCKFS_LOST_PAGE && !file_.frozen &&
-                       !call_.is_added(file_.ticket, home_of(before));
+                       !call_.is_added(file_.token, home_of(before));
     const uint64_t map = under ? ~uint64_t{0} : 0;
-    call_.note_added(file_.ticket, page);
+    call_.note_added(file_.token, page);
     if (before == 0) return write_.link(entry, start, page);
     call_.worker.change.store(entry.pages, under ? join_halves(home_of(before), page) : page);
     if (load_once(entry.map) != map) call_.worker.change.store(entry.map, map);
@@ -110,7 +110,7 @@ class Patch {
 int take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan) {
   const size_t count = divide_up(offset % kPageBytes + bytes, kPageBytes);
   PageCache& cache = call.worker.pages;
-  const Announcement announcement(call, call.client.grant_ticket());
+  const Announcement announcement(call, call.client.grant_token());
   if (!announcement || !call.has_pages(count, ARCKFS_TO_GROW)) return kRetry;
   loan.runs.clear();
   if (const PageNumber first = cache.take_run(count)) {
@@ -143,7 +143,7 @@ int take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan) {
 
 // Pages that are only unlisted are freed when the grant is next taken back.
 void return_buffer(Call& call, Loan& loan) {
-  const Announcement announcement(call, call.client.grant_ticket());
+  const Announcement announcement(call, call.client.grant_token());
   if (!announcement || is_spoilt(call.client, loan)) loan.runs.clear();
   end_buffer(call, loan, 0);
 }

@@ -29,9 +29,9 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
   for_each_entry(call.pool, call.client.inode_page(node), from / kPageBytes,
                  divide_up(to, kPageBytes), sort);
 
-  Write write(call, node, file.ticket, file.size, file.size);
+  Write write(call, node, file.token, file.size, file.size);
   for (const Ragged end : ends) {
-    if (file.frozen && !thaw(call, node, file.ticket, end.from, end.to)) return kRetry;
+    if (file.frozen && !thaw(call, node, file.token, end.from, end.to)) return kRetry;
     if (!write.survey(end.from, end.to)) return -EIO;
   }
   const size_t at_once =
@@ -63,8 +63,8 @@ int punch_locked(Call& call, Node& node, const Locked& file, uint64_t from, uint
   call.count_data_pages(node, -std::ssize(freed));
   // Backwards, so that they are reused in order.
   for (size_t i = freed.size(); i-- != 0;) {
-    call.release(file.ticket, shadow_of(freed[i]));
-    call.release(file.ticket, home_of(freed[i]));
+    call.release(file.token, shadow_of(freed[i]));
+    call.release(file.token, home_of(freed[i]));
   }
   return 0;
 }

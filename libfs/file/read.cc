@@ -1,6 +1,6 @@
 // Versioned reads. A reader copies first, and then checks that no writer of this process had the
 // range and that the lease still holds. Until then everything that it has read may be garbage.
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 #include "libfs/file/data.h"
 #include "libfs/file/transfer.h"
 
@@ -125,8 +125,8 @@ bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, Page
 
 ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size) {
   if (to.bytes == 0 && size == nullptr) return 0;
-  uint64_t ticket = 0;
-  if (const int error = call.need_contents(node, ticket)) return error;
+  uint64_t token = 0;
+  if (const int error = call.need_contents(node, token)) return error;
   const LongRead reading(call);
   arckfs_inode_page& inode = call.client.inode_page(node);
   RangeLock range = call.range_lock(node, offset, offset + std::max<size_t>(to.bytes, 1));
@@ -145,7 +145,7 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t*
   // The size may be changing under the lock of another range.
   ssize_t result =
       size == nullptr ? read_range() : read_consistently(call.file_lock(node), read_range);
-  if (!call.client.still_holds(node, ticket)) result = kRetry;
+  if (!call.client.still_holds(node, token)) result = kRetry;
 
   // What a discarded try copied may have been another file's by then.
   if (const size_t good = std::max<ssize_t>(result, 0); good < touched) [[unlikely]] {
@@ -156,8 +156,8 @@ ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t*
 }
 
 int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
-  uint64_t ticket = 0;
-  if (const int error = call.need_contents(node, ticket)) return error;
+  uint64_t token = 0;
+  if (const int error = call.need_contents(node, token)) return error;
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
   arckfs_inode_page& inode = call.client.inode_page(node);
@@ -170,7 +170,7 @@ int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
                    if (!hole) next = index;
                    return hole && index == next && ++next != 0;
                  });
-  if (!call.client.still_holds(node, ticket)) return kRetry;
+  if (!call.client.still_holds(node, token)) return kRetry;
   if (offset >= size || (!hole && !found_data)) return -ENXIO;
   return static_cast<int64_t>(std::clamp(next * kPageBytes, offset, size));
 }

@@ -1,6 +1,6 @@
 // Snapshots. Under a plain read lease a file is settled, so each of its pages is whole in one
 // place. Listing those pages before the lease ends makes every later writer leave them alone.
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 #include "libfs/file/data.h"
 #include "libfs/file/loans.h"
 
@@ -24,18 +24,18 @@ ssize_t copy_instead(Call& call, Node& node, uint64_t offset, size_t bytes, Loan
 
 ssize_t take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan) {
   Client& client = call.client;
-  uint64_t ticket = 0;
-  if (const int error = call.need_contents(node, ticket)) return error;
+  uint64_t token = 0;
+  if (const int error = call.need_contents(node, token)) return error;
   const auto may_pin = [&] {
-    return (client.lease_word(ticket) & ARCKFS_PINNABLE) != 0 && client.still_holds(node, ticket);
+    return (client.lease_word(token) & ARCKFS_PINNABLE) != 0 && client.still_holds(node, token);
   };
-  const bool mapped = loan.setbacks != 0 && (client.lease_word(ticket) & ARCKFS_MAPPED) != 0;
+  const bool mapped = loan.setbacks != 0 && (client.lease_word(token) & ARCKFS_MAPPED) != 0;
   if (mapped || loan.setbacks >= kMostSettlings)
     return copy_instead(call, node, offset, bytes, loan);
   if (!may_pin()) {
-    if (!client.still_holds(node, ticket)) return kRetry;
+    if (!client.still_holds(node, token)) return kRetry;
     ++loan.setbacks;
-    const int error = (ticket & kNewFile) != 0 ? call.need_adopted(node) : call.need_settled(node);
+    const int error = (token & kNewFile) != 0 ? call.need_adopted(node) : call.need_settled(node);
     return error != 0 ? error : kRetry;
   }
 

@@ -1,6 +1,6 @@
 #include "libfs/file/transfer.h"
 
-#include "libfs/posix/regions.h"
+#include "libfs/mmap/regions.h"
 
 namespace arckfs_internal {
 

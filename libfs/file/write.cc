@@ -12,9 +12,9 @@ constexpr int kNeedsFileLock = kRetry - 1;
                                                 Buffers& bytes, uint64_t offset, bool file_locked) {
   const uint64_t end = offset + bytes.bytes;
   if (end > file.size && !file_locked) return kNeedsFileLock;
-  if (file.frozen && !thaw(call, node, file.ticket, std::min(offset, file.size), end))
+  if (file.frozen && !thaw(call, node, file.token, std::min(offset, file.size), end))
     return kRetry;
-  Write write(call, node, file.ticket, file.size, std::max(file.size, end));
+  Write write(call, node, file.token, file.size, std::max(file.size, end));
   if (!write.survey(offset, end)) return -EIO;
   if (write.fills_holes() && !file_locked) return kNeedsFileLock;
   if (!write.has_pages()) return kRetry;
@@ -32,10 +32,10 @@ int write_locked(Call& call, Node& node, const Locked& file, Buffers bytes, uint
 
 ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   if (const int error = call.need(node, ARCKFS_WRITE)) return error;
-  const uint64_t ticket = node.ticket;
-  const Announcement announcement(call, ticket);
+  const uint64_t token = node.token;
+  const Announcement announcement(call, token);
   if (!announcement) return kRetry;
-  note_modification(call, node, ticket);
+  note_modification(call, node, token);
 
   // The last write's commit may have put both lines out of the cache.
   arckfs_inode_page& inode = call.client.inode_page(node);
@@ -44,7 +44,7 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
   cpu::prefetch_to_store(&size);
   cpu::prefetch_to_store(run_at(call.pool, inode, likely / kPageBytes % kMaxFilePages).entries);
   const auto write = [&](bool file_locked) -> ssize_t {
-    if (place.shared && call.has_lost_seat(ticket)) return kRetry;
+    if (place.shared && call.has_lost_seat(token)) return kRetry;
     WriteTurn turn(place, announcement, {call.pool, inode}, from.bytes);
     const uint64_t offset = place.append ? load_once(size) : turn.start();
     if (offset >= place.limit) return -EDOM;
@@ -55,8 +55,8 @@ ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place) {
     RangeLock range =
         call.range_lock(node, file_locked ? std::min(offset, load_once(size)) : offset, end);
     const std::lock_guard lock(range);
-    if (call.has_lost_seat(ticket)) return kRetry;
-    const Locked file{ticket, load_once(size), announcement.frozen()};
+    if (call.has_lost_seat(token)) return kRetry;
+    const Locked file{token, load_once(size), announcement.frozen()};
     if (end <= file.size) turn.will_overwrite({call.pool, inode}, part);
     if (const int error = write_range(call, node, file, part, offset, file_locked)) return error;
     turn.wrote_up_to(end);

@@ -12,10 +12,10 @@
 namespace arckfs_internal {
 
 // For the part of a file at that offset. It is in hand.
-inline PageCache::Page take_page(Call& call, uint64_t ticket, uint64_t offset) {
+inline PageCache::Page take_page(Call& call, uint64_t token, uint64_t offset) {
   PageCache::Page page{call.worker.pages.take_striped(offset / kPageBytes), true};
   if (page.number == 0) page = call.worker.pages.take();
-  call.note_added(ticket, page.number);
+  call.note_added(token, page.number);
   return page;
 }
 
@@ -44,12 +44,12 @@ uint64_t write_beside(Pool& pool, const DataPage& page, size_t from, size_t to, 
 class Write {
  public:
   // The file is `size` bytes long, and will be `size_after`.
-  Write(Call& call, Node& node, uint64_t ticket, uint64_t size, uint64_t size_after)
+  Write(Call& call, Node& node, uint64_t token, uint64_t size, uint64_t size_after)
       : call_(call),
         pool_(call.pool),
         node_(node),
         inode_(call.client.inode_page(node)),
-        ticket_(ticket),
+        token_(token),
         size_(size),
         size_after_(size_after),
         stores_(size != size_after ? 1 : 0) {}
@@ -126,7 +126,7 @@ class Write {
   template <typename Put>
   void for_each_page(uint64_t at, uint64_t end, Put put) {
     while (at < end) {
-      const Run run = make_run(call_, node_, ticket_, at / kPageBytes);
+      const Run run = make_run(call_, node_, token_, at / kPageBytes);
       for (PageIndex i = 0; i < run.count && at < end; ++i) {
         const uint64_t start = at & -kPageBytes;
         const size_t to = std::min(end - start, kPageBytes);
@@ -202,7 +202,7 @@ class Write {
   }
 
   void fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
-    const PageCache::Page page = take_page(call_, ticket_, start);
+    const PageCache::Page page = take_page(call_, token_, start);
     std::byte* const memory = &pool_.at(page.number);
     if (!page.zero) {
       pool_.zero(memory, from);
@@ -235,7 +235,7 @@ class Write {
       return overwrite_in_place(bytes, {pool_, entry}, from, to);
     }
     if (const uint64_t pages = load_once(entry.pages); shadow_of(pages) == 0) {
-      entries_.put(entry, join_halves(home_of(pages), take_page(call_, ticket_, start).number));
+      entries_.put(entry, join_halves(home_of(pages), take_page(call_, token_, start).number));
     }
     const DataPage page(pool_, entry);
     if (page.home == nullptr || page.shadow == nullptr) return;
@@ -255,7 +255,7 @@ class Write {
   Node& node_;
   arckfs_inode_page& inode_;
   EntryStores entries_{pool_};
-  const uint64_t ticket_;
+  const uint64_t token_;
   const uint64_t size_;
   const uint64_t size_after_;
   size_t stores_;  // at most this many make the change visible
@@ -270,7 +270,7 @@ class Write {
 
 // A file that is announced and locked.
 struct Locked {
-  uint64_t ticket;
+  uint64_t token;
   uint64_t size;
   bool frozen;
 };
@@ -288,7 +288,7 @@ enum class Space {
 
 // A mapped file keeps the pages that are cut from it. The controller is told first, so that it can
 // free them when the last mapping ends.
-[[gnu::noinline]] int tell_of_cut(Call& call, Node& node, uint64_t ticket, uint64_t from,
+[[gnu::noinline]] int tell_of_cut(Call& call, Node& node, uint64_t token, uint64_t from,
                                   uint64_t to, Space space);
 
 // Calls change(locked) with the file's lock, and that of the bytes from `from`, or from the end of
@@ -298,24 +298,24 @@ int with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, Space s
                      Change change) {
   if (to > ARCKFS_MAX_FILE_BYTES) return -EFBIG;
   if (const int error = call.need(node, ARCKFS_WRITE)) return error;
-  const uint64_t ticket = node.ticket;
-  if (space != Space::kWrites && (call.client.lease_word(ticket) & ARCKFS_MAPPED) != 0) {
-    if (const int error = tell_of_cut(call, node, ticket, from, to, space)) return error;
+  const uint64_t token = node.token;
+  if (space != Space::kWrites && (call.client.lease_word(token) & ARCKFS_MAPPED) != 0) {
+    if (const int error = tell_of_cut(call, node, token, from, to, space)) return error;
   }
-  const Announcement announcement(call, ticket);
+  const Announcement announcement(call, token);
   if (!announcement) return kRetry;
-  note_modification(call, node, ticket);
+  note_modification(call, node, token);
 
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
-  if (node.ticket != ticket) return kRetry;  // a file that is not open may have been destroyed
+  if (node.token != token) return kRetry;  // a file that is not open may have been destroyed
   const uint64_t size = load_once(call.client.inode_page(node).head.size);
   if (size > ARCKFS_MAX_FILE_BYTES) return -EIO;
   RangeLock range = call.range_lock(node, std::min(from, size),
                                     std::max(to, space == Space::kResizes ? size : 0) + 1);
   const std::lock_guard range_lock(range);
-  if (call.has_lost_seat(ticket)) return kRetry;
-  return change(Locked{ticket, size, announcement.frozen()});
+  if (call.has_lost_seat(token)) return kRetry;
+  return change(Locked{token, size, announcement.frozen()});
 }
 
 }  // namespace arckfs_internal

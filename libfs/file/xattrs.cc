@@ -36,16 +36,16 @@ ssize_t edit_xattrs(const XattrPage& before, XattrPage& after, std::string_view 
 }  // namespace
 
 int read_xattrs(Call& call, Node& node, XattrPage& out) {
-  uint64_t ticket = 0;
+  uint64_t token = 0;
   if (const int error = call.need(node, ARCKFS_READ)) return error;
   const uint64_t& pointer = call.client.inode_page(node).xattrs;
   // Finding that there are none takes no more than stat does.
-  if (ticket = node.ticket; load_once(pointer) != 0) {
-    if (const int error = call.need_contents(node, ticket)) return error;
+  if (token = node.token; load_once(pointer) != 0) {
+    if (const int error = call.need_contents(node, token)) return error;
   }
   const bool sound = read_consistently(
       call.file_lock(node), [&] { return copy_xattrs(call.pool, load_once(pointer), out); });
-  return !call.client.still_holds(node, ticket) ? kRetry : sound ? 0 : -EIO;
+  return !call.client.still_holds(node, token) ? kRetry : sound ? 0 : -EIO;
 }
 
 int change_xattr(Call& call, Node& node, std::string_view name,
@@ -55,7 +55,7 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   XattrPage before;
   XattrPage after;
   // A write lease would cost an adopted file its set-ID bits, since it lets the data change too.
-  if (!node.is_new() && call.client.mode_of(node.ticket) != ARCKFS_WRITE &&
+  if (!node.is_new() && call.client.mode_of(node.token) != ARCKFS_WRITE &&
       arckfs_mode_after_write(&call.client.credentials().of_this_thread(), node.mode, node.gid) !=
           node.mode) {
     if (const int error = read_xattrs(call, node, before)) return error;
@@ -63,12 +63,12 @@ int change_xattr(Call& call, Node& node, std::string_view name,
     return used < 0 ? static_cast<int>(used) : -EPERM;
   }
   if (const int error = call.need(node, ARCKFS_WRITE)) return error;
-  const uint64_t ticket = node.ticket;
-  const Announcement announcement(call, ticket);
+  const uint64_t token = node.token;
+  const Announcement announcement(call, token);
   if (!announcement) return kRetry;
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
-  if (node.ticket != ticket || call.has_lost_seat(ticket)) return kRetry;
+  if (node.token != token || call.has_lost_seat(token)) return kRetry;
   if (const int error = check_may_change(call, node)) return error;
 
   Pool& pool = call.pool;
@@ -83,7 +83,7 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   if (used != 0) {
     if (!call.has_pages(1, ARCKFS_TO_GROW)) return kRetry;
     page = call.worker.pages.take().number;
-    call.note_added(ticket, page);
+    call.note_added(token, page);
     pool.copy(&pool.at(page), after.data(), after.size());
     pool.fence();
   }
@@ -91,7 +91,7 @@ int change_xattr(Call& call, Node& node, std::string_view name,
   call.worker.change.store(inode.xattrs, page);
   call.commit_change();
   call.count_data_pages(node, (page != 0 ? 1 : 0) - (old != 0 ? 1 : 0));
-  call.release(ticket, old);
+  call.release(token, old);
   return 0;
 }
 

@@ -1,7 +1,7 @@
 // Extended attributes. Each function is one attempt, as call.h describes.
 #pragma once
 
-#include "corestate/xattrs.h"
+#include "corestate/views/xattrs.h"
 #include "libfs/client/call.h"
 
 namespace arckfs_internal {

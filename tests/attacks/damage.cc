@@ -25,7 +25,7 @@ std::vector<size_t> words_in_use(std::span<const std::byte> image) {
     if (!dull && *reinterpret_cast<const uint64_t*>(&image[at]) != 0) found.push_back(at);
   }
   found.push_back(plan.state * kPageBytes + offsetof(arckfs_state, journal));
-  found.push_back(plan.state * kPageBytes + offsetof(arckfs_state, homeless));
+  found.push_back(plan.state * kPageBytes + offsetof(arckfs_state, pending_salvage));
   return found;
 }
 

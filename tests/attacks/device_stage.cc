@@ -1,7 +1,7 @@
 // The verifier is a thread that stays root. The test's own thread takes the part of each user in
 // turn, with no capability, so the module sees what it would see of that user's process.
 #include "tests/attacks/device_stage.h"
-#include "corestate/device.h"
+#include "corestate/device/device.h"
 
 #include <sys/syscall.h>
 

@@ -152,7 +152,7 @@ void Arsenal::forge_log(const Choose& choose) const {
 
 arckfs_request Arsenal::make_request(const Choose& choose) const {
   const auto handle = [&] { return pick(choose, handles_); };
-  const auto ticket = [&] {
+  const auto token = [&] {
     const uint32_t slot = choose(16);
     const uint64_t word = scene_.attacker->fs->client()->control.leases[slot];
     return choose(3) == 0 ? 0 : arckfs_lease_word(word >> ARCKFS_SERIAL_SHIFT, slot, 0);
@@ -169,10 +169,10 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
 
   arckfs_request request = new_request(static_cast<arckfs_op>(
       choose(2) != 0 ? choose(ARCKFS_OP_CUT + 2)
-                     : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_CALL})));
+                     : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_PRIVILEGED})));
   if (request.op == ARCKFS_OP_LEASE) {
     request.lease = {
-        handle(),    choose(3) == 0 ? ticket() : 0, page(), small(70), ticket(), small(5),
+        handle(),    choose(3) == 0 ? token() : 0, page(), small(70), token(), small(5),
         small(8) / 7};
   } else if (request.op == ARCKFS_OP_SURVEY) {
     request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
@@ -187,20 +187,20 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
   } else if (request.op == ARCKFS_OP_SYNC) {
     request.sync = {handle(), small(ARCKFS_SYNC_POOL + 2)};
   } else if (request.op == ARCKFS_OP_CUT) {
-    request.cut = {ticket(), small(4), small(300), small(ARCKFS_CUT_CANCEL + 2)};
-  } else if (request.op == ARCKFS_OP_CALL) {
-    request.call.kind = small(ARCKFS_CALL_FIRST_LINK + 2);
-    request.call.owner = pick(choose, std::array{kVictim, kAttacker}) * join_halves(1, 1);
-    request.call.file = handle();
-    request.call.change = {small(32),
+    request.cut = {token(), small(4), small(300), small(ARCKFS_CUT_CANCEL + 2)};
+  } else if (request.op == ARCKFS_OP_PRIVILEGED) {
+    request.privileged.kind = small(ARCKFS_PRIV_FIRST_LINK + 2);
+    request.privileged.owner = pick(choose, std::array{kVictim, kAttacker}) * join_halves(1, 1);
+    request.privileged.file = handle();
+    request.privileged.change = {small(32),
                            small(010000) | 0700,
                            pick(choose, std::array{0U, kAttacker, ~0U}),
                            pick(choose, std::array{kVictim, kAttacker, ~0U}),
                            0,
                            0};
-    place(request.call.from);
-    place(request.call.to);
-    if (choose(4) == 0) request.call.to.inode = request.call.file.inode;
+    place(request.privileged.from);
+    place(request.privileged.to);
+    if (choose(4) == 0) request.privileged.to.inode = request.privileged.file.inode;
   } else if (request.op == ARCKFS_OP_LOOKUP || request.op == ARCKFS_OP_NAME) {
     request.finding.file = handle();
     place(request.finding.place);
@@ -218,8 +218,8 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                     static_cast<uint16_t>(small(2)),
                     static_cast<uint16_t>(small(2))};
   } else {
-    request.tickets[0] = ticket();
-    request.tickets[1] = ticket();
+    request.tokens[0] = token();
+    request.tokens[1] = token();
   }
   for (uint64_t left = choose(3); left != 0; --left) {
     reinterpret_cast<uint8_t*>(&request)[choose(choose(2) != 0 ? 64 : sizeof request)] =
@@ -255,10 +255,10 @@ void Arsenal::send_requests(const Choose& choose) const {
       control.pins_used = choose(16) != 0 ? 4 : choose(0);
     }
     if (choose(4) == 0) {
-      arckfs_memo& memo = control.memos[choose(ARCKFS_MAX_MEMOS)];
-      memo.sides[0][choose(2)] = {static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)),
+      arckfs_lock_log& lock_log = control.lock_logs[choose(ARCKFS_MAX_LOCK_LOGS)];
+      lock_log.sides[0][choose(2)] = {static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)),
                                   static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)), choose(4)};
-      memo.written = choose(2) != 0 ? 4 : choose(0);
+      lock_log.written = choose(2) != 0 ? 4 : choose(0);
     }
     const uint32_t used = std::exchange(control.opens_used, choose(16) != 0 ? 64 : choose(0));
     scene_.ask(make_request(choose));

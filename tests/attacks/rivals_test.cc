@@ -4,8 +4,8 @@
 
 #include <arckfs/kvfs.hpp>
 
-#include "corestate/hash.h"
-#include "libfs/posix/mapped_file.h"
+#include "corestate/base/hash.h"
+#include "libfs/mmap/mapped_file.h"
 #include "tests/attacks/scene.h"
 
 namespace arckfs_test {
@@ -103,18 +103,18 @@ TEST_F(Rivals, ADirectoryThatCannotBeSearchedDoesNotLeadToItsParent) {
 TEST_F(Rivals, ANumberAloneDisturbsNoLease) {
   const arck::File directory = victim_->root.open("victim/inner", O_RDONLY).value();
   victim_->write("victim/inner/new", "text");
-  arckfs_request request = new_request(ARCKFS_OP_CALL);
-  request.call.kind = ARCKFS_CALL_RMDIR;
-  request.call.from = {handle("mine"), directory.get()->node()->inode, 1, "x"};
+  arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
+  request.privileged.kind = ARCKFS_PRIV_RMDIR;
+  request.privileged.from = {handle("mine"), directory.get()->node()->inode, 1, "x"};
   EXPECT_EQ(ask(request).result, -EAGAIN);
-  EXPECT_EQ(victim_->fs->client()->mode_of(directory.get()->node()->ticket), ARCKFS_WRITE);
+  EXPECT_EQ(victim_->fs->client()->mode_of(directory.get()->node()->token), ARCKFS_WRITE);
 }
 
 TEST_F(Rivals, OnlyItsParentsWriterClaimsADirectory) {
   const arckfs_handle root = handle(".");
   const arckfs_handle theirs = handle("public");
   const arckfs_handle own = handle("mine/full");
-  const uint64_t writer = lease(handle("mine"), ARCKFS_WRITE).lease.ticket;
+  const uint64_t writer = lease(handle("mine"), ARCKFS_WRITE).lease.token;
   EXPECT_EQ(lease(root, ARCKFS_CLAIM, writer).result, -EAGAIN);
   EXPECT_EQ(lease(theirs, ARCKFS_CLAIM, writer).result, -EAGAIN);
   EXPECT_EQ(lease(own, ARCKFS_CLAIM, writer).result, 0);
@@ -133,20 +133,20 @@ TEST_F(Rivals, AFirstLinkDoesNotKeepAForgedGroup) {
   const arck::File file = attacker_->root.open("mine", O_TMPFILE | O_RDWR).value();
   inode(file.get()->own.file).head.owner = join_halves(kAttacker, kVictim);
   EXPECT_EQ(file.link("", attacker_->root, "mine/forged", AT_EMPTY_PATH).error(), EXDEV);
-  arckfs_request request = new_request(ARCKFS_OP_CALL);  // what the library would not ask for
-  request.call.kind = ARCKFS_CALL_FIRST_LINK;
-  request.call.file = file.get()->own.file;
-  request.call.to = {handle("mine"), 0, 6, "forged"};
+  arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);  // what the library would not ask for
+  request.privileged.kind = ARCKFS_PRIV_FIRST_LINK;
+  request.privileged.file = file.get()->own.file;
+  request.privileged.to = {handle("mine"), 0, 6, "forged"};
   ASSERT_EQ(ask(request).result, 0);
   EXPECT_EQ(victim_->root.stat("mine/forged")->st_gid, kAttacker);
 }
 
 TEST_F(Rivals, AFirstLinkDoesNotReviveAnothersFile) {
   const arck::File open = victim_->root.open("public/scratch", O_RDWR | O_CREAT, 0666).value();
-  arckfs_request request = new_request(ARCKFS_OP_CALL);
-  request.call.kind = ARCKFS_CALL_FIRST_LINK;
-  request.call.file = handle("public/scratch");
-  request.call.to = {handle("mine"), 0, 1, "x"};
+  arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
+  request.privileged.kind = ARCKFS_PRIV_FIRST_LINK;
+  request.privileged.file = handle("public/scratch");
+  request.privileged.to = {handle("mine"), 0, 1, "x"};
   victim_->root.unlink("public/scratch").value();
   EXPECT_EQ(ask(request).result, -ENOENT);
 }
@@ -156,14 +156,14 @@ TEST_F(Rivals, AnExchangeMakesNoCycleAndRespectsAStickyDirectory) {
   ASSERT_EQ(Call(inside()).surrender(), 0);
   const auto exchange = [&](const char* directory, const std::string& other) {
     const arckfs_handle file = handle((directory + ("/" + other)).c_str());
-    arckfs_request request = new_request(ARCKFS_OP_CALL);
-    request.call = {ARCKFS_CALL_EXCHANGE,
+    arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
+    request.privileged = {ARCKFS_PRIV_EXCHANGE,
                     0,
                     file,
                     {},
                     {handle("mine"), handle("mine/full").inode, 4, "full"},
                     {handle(directory), file.inode, static_cast<uint8_t>(other.size()), ""}};
-    other.copy(request.call.to.name, other.size());
+    other.copy(request.privileged.to.name, other.size());
     return ask(request).result;
   };
   EXPECT_EQ(exchange("mine/full", "inner"), -EINVAL);
@@ -225,7 +225,7 @@ class Snapshot : public Rivals {
     const arck::File file = victim_->root.open("mine/small", O_RDONLY).value();
     ASSERT_EQ(arckfs_peek(file.get(), 0, kText.size(), &snapshot_), kText.size());
     file_ = handle("mine/small");
-    ASSERT_NE(inside().lease_word(lease(file_, ARCKFS_WRITE).lease.ticket) & ARCKFS_FROZEN, 0U);
+    ASSERT_NE(inside().lease_word(lease(file_, ARCKFS_WRITE).lease.token) & ARCKFS_FROZEN, 0U);
   }
 
   void expect_unchanged_after_its_death(Rule verdict = Rule::kNone) {
@@ -342,7 +342,7 @@ TEST_F(Mapped, AForgedPinCountsForNothing) {
   ASSERT_EQ(lease(handle("public/notice"), ARCKFS_READ).result, 0);
   ASSERT_EQ(Call(inside()).surrender(true), 0);
   notice.pwrite("x", 1, 0).value();
-  EXPECT_EQ(victim_->fs->client()->lease_word(notice.get()->node()->ticket) & ARCKFS_MAPPED, 0U);
+  EXPECT_EQ(victim_->fs->client()->lease_word(notice.get()->node()->token) & ARCKFS_MAPPED, 0U);
 }
 
 TEST_F(Mapped, ACopyThatIsNeverGivenUpIsPassedBy) {
@@ -383,9 +383,9 @@ class Groups : public Rivals {
   }
   Rule verdict_on(const char* path, size_t index, PageNumber page) {
     const arckfs_handle file = handle(path);
-    const uint64_t ticket = lease(file, ARCKFS_WRITE).lease.ticket;
+    const uint64_t token = lease(file, ARCKFS_WRITE).lease.token;
     inode(file).direct[index].pages = page;
-    return Call(inside()).commit(ticket) == 0
+    return Call(inside()).commit(token) == 0
                ? Rule::kNone
                : static_cast<Rule>(arckfs_rollback_of_age(&stage_->state(), 0)->rule);
   }
@@ -404,8 +404,8 @@ TEST_F(Groups, OnlyAMembersPageMayGoInAFileAndNoneInADirectory) {
 TEST_F(Groups, AnotherUserGetsNoSeat) {
   victim_->write("public/notice", "unverified");
   const uint64_t before = stage_->state().verifications;
-  const uint64_t ticket = lease(handle("public/notice"), ARCKFS_READ).lease.ticket;
-  EXPECT_EQ(inside().lease_word(ticket) & ARCKFS_JOINT, 0U);
+  const uint64_t token = lease(handle("public/notice"), ARCKFS_READ).lease.token;
+  EXPECT_EQ(inside().lease_word(token) & ARCKFS_JOINT, 0U);
   EXPECT_GT(stage_->state().verifications, before);
 }
 
@@ -427,7 +427,7 @@ TEST_F(Groups, AMemberThatKeepsALockIsEvictedAndLosesIt) {
   file.pwrite("B", 1, 0).value();
   Node& node = *file.get()->node();
   Call stuck(inside());
-  const Announcement announcement(stuck, node.ticket);
+  const Announcement announcement(stuck, node.token);
   stuck.range_lock(node, 0, 1).lock();
   while (!announcement.evicted()) static_cast<void>(victim_->root.stat("mine/small"));
   accomplice_->write("mine/small", "by the last");

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "corestate/hash.h"
+#include "corestate/base/hash.h"
 
 namespace arckfs_test {
 namespace {
@@ -147,7 +147,7 @@ void Scene::take_leases() {
   for (const char* path : {"mine/small", "mine/sparse", "mine/full", "other", "shared"}) {
     const arck::File file = attacker->root.open(path, O_RDONLY).value();
     ARCKFS_CHECK(with_node(file.get(), [&](Call& call, Node& node) {
-                   return call.need_joined(node, ARCKFS_WRITE, ticket());
+                   return call.need_joined(node, ARCKFS_WRITE, token());
                  }) == 0);
   }
 }

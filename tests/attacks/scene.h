@@ -15,8 +15,8 @@
 #include <map>
 #include <string>
 
-#include "corestate/rules.h"
-#include "libfs/posix/handles.h"
+#include "corestate/views/rules.h"
+#include "libfs/attachment/handles.h"
 #include "tests/rig/rig.h"
 
 namespace arckfs_test {
@@ -94,7 +94,7 @@ class Scene {
   arckfs_reply ask(const arckfs_request& request);
   // The attacker's own, for a file that it can reach.
   arckfs_handle handle(const std::string& path);
-  uint64_t ticket() const { return held_.get()->node()->ticket; }
+  uint64_t token() const { return held_.get()->node()->token; }
 
   // Ends the attack, and looks for harm.
   Outcome finish(Ending ending);

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "corestate/hash.h"
+#include "corestate/base/hash.h"
 #include "tests/rig/rig.h"
 
 namespace arckfs_test {

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "corestate/mapping.h"
-#include "corestate/superblock.h"
+#include "corestate/base/mapping.h"
+#include "corestate/device/superblock.h"
 
 namespace arckfs_test {
 

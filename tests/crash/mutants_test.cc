@@ -37,7 +37,7 @@ std::set<std::string> sites_in_the_source() {
       const std::string file = entry.path().lexically_relative(source);
       const auto covers = [&](const char* start) { return file.starts_with(start); };
       if (!entry.is_regular_file() || std::ranges::none_of(kSearched, covers)) continue;
-      if (file == "corestate/storage.cc") continue;  // tools_test.cc hunts there
+      if (file == "corestate/device/storage.cc") continue;  // tools_test.cc hunts there
       int number = 0;
       for (const std::string& line : lines_of(file)) {
         ++number;

@@ -11,8 +11,8 @@
 #include <cstring>
 #include <deque>
 
-#include "corestate/directory.h"
-#include "libfs/posix/handles.h"
+#include "corestate/views/directory.h"
+#include "libfs/attachment/handles.h"
 #include "tests/support/seed.h"
 
 namespace arckfs_test::op {

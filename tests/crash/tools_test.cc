@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "corestate/directory.h"
+#include "corestate/views/directory.h"
 #include "tests/attacks/damage.h"
 #include "tests/crash/explorer.h"
 #include "tests/crash/operations.h"
@@ -197,7 +197,7 @@ TEST(PowerCut, InGrowLeavesEveryFileAtOneSizeOrTheOther) {
   Tally tally;
   cuts.explore(test_seed(), scaled(32, 2048), tally, check);
   std::map<std::string, bool> fences;
-  cuts.hunt("corestate/storage.cc", check, fences);
+  cuts.hunt("corestate/device/storage.cc", check, fences);
   report(tally);
   EXPECT_EQ(tally.by_label().size(), 2U);
   expect_all_missed(fences);

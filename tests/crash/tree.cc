@@ -7,7 +7,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "corestate/hash.h"
+#include "corestate/base/hash.h"
 #include "tests/crash/memory.h"
 
 namespace arckfs_test {

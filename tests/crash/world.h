@@ -5,7 +5,7 @@
 #include <functional>
 #include <list>
 
-#include "libfs/posix/mapped_file.h"
+#include "libfs/mmap/mapped_file.h"
 #include "tests/crash/memory.h"
 #include "tests/crash/model.h"
 #include "tests/rig/rig.h"

@@ -1,12 +1,12 @@
 // The mode msync: what a fence syncs, and what follows when one fails.
-#include "corestate/file_sync.h"
+#include "corestate/medium/file_sync.h"
 
 #include <sys/syscall.h>
 
 #include <fstream>
 #include <thread>
 
-#include "corestate/redo.h"
+#include "corestate/views/redo.h"
 #include "tests/dax/faults.h"
 #include "verifier/grow.h"
 #include "verifier/opening.h"

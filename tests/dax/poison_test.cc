@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "controller/rendezvous/stop.h"
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 #include "tests/dax/faults.h"
 #include "tests/support/edits.h"
 #include "tests/support/seed.h"

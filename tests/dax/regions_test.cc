@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "corestate/device.h"
+#include "corestate/device/device.h"
 #include "tests/support/temp_pool.h"
 
 namespace arckfs_test {

@@ -12,7 +12,7 @@
 #include <fstream>
 
 #include "controller/rendezvous/stop.h"
-#include "corestate/device.h"
+#include "corestate/device/device.h"
 #include "tests/library/fixture.h"
 #include "tests/library/users.h"
 #include "tests/support/edits.h"

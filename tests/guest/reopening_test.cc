@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "controller/rendezvous/stop.h"
-#include "corestate/mapping.h"
+#include "corestate/base/mapping.h"
 #include "tests/guest/workload.h"
 #include "tests/support/client.h"
 

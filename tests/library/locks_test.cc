@@ -178,7 +178,7 @@ TEST_F(Locks, OneOfTwoProcessesThatWaitForEachOtherIsTold) {
   EXPECT_EQ(std::ranges::max(errors), EDEADLK);
 }
 
-// More files than memos, and more changes than one holds.
+// More files than lock logs, and more changes than one holds.
 TEST_F(Locks, ThoseTakenAloneAreAllSeenByTheNextToLook) {
   constexpr int kBytes = 16;
   Random random(test_seed());

@@ -1,5 +1,5 @@
 // What is left of a name, and of its file's change time, once the directory has been handed off.
-#include "corestate/directory.h"
+#include "corestate/views/directory.h"
 #include "tests/library/fixture.h"
 #include "tests/support/inside.h"
 

@@ -3,7 +3,7 @@
 
 #include <arckfs/mman.hpp>
 
-#include "corestate/device.h"
+#include "corestate/device/device.h"
 #include "tests/library/fixture.h"
 #include "tests/support/edits.h"
 #include "tests/support/inside.h"

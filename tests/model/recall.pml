@@ -45,7 +45,7 @@
 #define WRITE 3
 #define WORD(serial, set, mode) ((serial) << 3 | (set) << 2 | (mode))
 #define SET_OF(word) ((word) >> 2 & 1)
-#define HONOURED(word, ticket) ((word) >> 3 == (ticket) -> ((word) & 3) : 0)
+#define HONOURED(word, token) ((word) >> 3 == (token) -> ((word) & 3) : 0)
 
 byte memory[DATA(FILES)];
 
@@ -66,7 +66,7 @@ typedef Mailbox {
 	mtype op; /* zero once answered */
 	byte inode;
 	byte mode;
-	byte ticket; /* to join or commit; in the reply, the lease's, or zero */
+	byte token; /* to join or commit; in the reply, the lease's, or zero */
 };
 Mailbox mailbox[THREADS];
 
@@ -137,9 +137,9 @@ bool buried;
 #define RIVAL (1 - ASKER)
 #define SET(client, file) (joined[client] -> BOTH_FILES : BIT(file))
 #define IS_LIVE(client, file) (held[LEASE(client, file)] && !(recalled[client] & BIT(file)))
-#define IS_LIVE_WRITER(client, file, ticket) \
+#define IS_LIVE_WRITER(client, file, token) \
 	(IS_LIVE(client, file) && held[LEASE(client, file)] == WRITE && \
-	 serial[LEASE(client, file)] == (ticket))
+	 serial[LEASE(client, file)] == (token))
 #define WRITTEN_BY(client) \
 	((held[LEASE(client, 0)] == WRITE) | (held[LEASE(client, 1)] == WRITE) << 1)
 #define STORE_BUFFERED(thread, files) \
@@ -286,7 +286,7 @@ inline bury()
 }
 
 #define WANTED LEASE(ASKER, REQUEST.inode)
-#define CAN_JOIN (REQUEST.op == Lease || IS_LIVE_WRITER(ASKER, 1 - REQUEST.inode, REQUEST.ticket))
+#define CAN_JOIN (REQUEST.op == Lease || IS_LIVE_WRITER(ASKER, 1 - REQUEST.inode, REQUEST.token))
 #define IN_THE_WAY(client) \
 	(client == ASKER -> (held[WANTED] && !IS_LIVE(ASKER, REQUEST.inode)) : \
 			    (held[LEASE(client, REQUEST.inode)] == WRITE || \
@@ -309,7 +309,7 @@ inline grant()
 	:: else
 	fi;
 	publish(ASKER, REQUEST.inode);
-	REQUEST.ticket = serial[WANTED]
+	REQUEST.token = serial[WANTED]
 }
 
 #define OFFERED(thread) (mailbox[thread].op && !(stuck & BIT(thread)))
@@ -348,12 +348,12 @@ end:	do
 				:: REQUEST.op == MakeRoom && !(RIVAL == MORTAL && buried) ->
 					target = RIVAL
 				:: REQUEST.op == Commit && held[WANTED] == WRITE &&
-				   serial[WANTED] == REQUEST.ticket ->
+				   serial[WANTED] == REQUEST.token ->
 					target = ASKER;
 					goto take_lease
 				:: REQUEST.op == Lease || REQUEST.op == JoinedLease ->
 					if
-					:: !CAN_JOIN -> REQUEST.ticket = 0; break
+					:: !CAN_JOIN -> REQUEST.token = 0; break
 					:: CAN_JOIN && IN_THE_WAY(0) -> target = 0; goto take_lease
 					:: CAN_JOIN && IN_THE_WAY(1) -> target = 1; goto take_lease
 					:: else -> grant(); break
@@ -392,11 +392,11 @@ next_round:		target = 0
 
 /* ---- A client's thread: call.h, leases.cc, and the calls that use them ---- */
 
-byte node_ticket[CLIENTS * FILES];
+byte node_token[CLIENTS * FILES];
 
 #define ME CLIENT_OF(thread)
-#define MODE_OF(file, ticket) HONOURED(memory[SLOT(ME, file)], ticket)
-#define NODE(file) node_ticket[LEASE(ME, file)]
+#define MODE_OF(file, token) HONOURED(memory[SLOT(ME, file)], token)
+#define NODE(file) node_token[LEASE(ME, file)]
 
 /*
  * A kill between two loads looks like one at the last store, so a thread dies only where it has
@@ -416,7 +416,7 @@ inline request(what, which, how, with)
 		full_fence(thread);
 		mailbox[thread].inode = which;
 		mailbox[thread].mode = how;
-		mailbox[thread].ticket = with;
+		mailbox[thread].token = with;
 		mailbox[thread].op = what;
 		may_die()
 	}
@@ -426,29 +426,29 @@ inline request(what, which, how, with)
 		:: mailbox[thread].op == 0
 		fi;
 		if
-		:: how != 0 && mailbox[thread].ticket > NODE(which) && /* Call::install() */
-		   MODE_OF(which, mailbox[thread].ticket) != 0 ->
-			NODE(which) = mailbox[thread].ticket
+		:: how != 0 && mailbox[thread].token > NODE(which) && /* Call::install() */
+		   MODE_OF(which, mailbox[thread].token) != 0 ->
+			NODE(which) = mailbox[thread].token
 		:: else
 		fi;
 		mailbox[thread].inode = 0;
 		mailbox[thread].mode = 0;
-		mailbox[thread].ticket = 0
+		mailbox[thread].token = 0
 	}
 }
 
-/* As in the library, the ticket that the call goes on with may be stale by then. */
+/* As in the library, the token that the call goes on with may be stale by then. */
 inline need(which, how)
 {
 	if
 	:: MODE_OF(which, NODE(which)) >= how
 	:: else -> request(Lease, which, how, 0)
 	fi;
-	ticket = NODE(which)
+	token = NODE(which)
 }
 
 #define JOINED \
-	(MODE_OF(file, ticket) == WRITE && MODE_OF(1 - file, NODE(1 - file)) == WRITE && \
+	(MODE_OF(file, token) == WRITE && MODE_OF(1 - file, NODE(1 - file)) == WRITE && \
 	 SET_OF(memory[SLOT(ME, 0)]) == SET_OF(memory[SLOT(ME, 1)]))
 
 /* Announcement::Announcement() */
@@ -463,7 +463,7 @@ inline announce()
 	}
 #endif
 	turned_away = memory[GRANT(ME)] == 0;
-	done = !turned_away && MODE_OF(file, ticket) == WRITE
+	done = !turned_away && MODE_OF(file, token) == WRITE
 }
 
 inline check_one_writer(which)
@@ -480,7 +480,7 @@ inline change()
 {
 	need(file, WRITE);
 	if
-	:: call == Rename && !JOINED -> request(JoinedLease, 1 - file, WRITE, ticket)
+	:: call == Rename && !JOINED -> request(JoinedLease, 1 - file, WRITE, token)
 	:: else
 	fi;
 	announce();
@@ -496,7 +496,7 @@ inline change()
 			fi
 		:: else
 		fi;
-		ticket = 0
+		token = 0
 	}
 #ifdef ASK_WHILE_ANNOUNCED
 	request(Lease, 1 - file, WRITE, 0);
@@ -532,19 +532,19 @@ inline read()
 #ifdef NO_VALIDATION
 		done = true;
 #else
-		done = NODE(file) == ticket && MODE_OF(file, ticket) != 0;
+		done = NODE(file) == token && MODE_OF(file, token) != 0;
 #endif
 		read_was_clean = !done || !disturbed[thread];
 		assert(read_was_clean);
 		reading[thread] = 0;
 		disturbed[thread] = false;
-		ticket = 0
+		token = 0
 	}
 }
 
 proctype Thread(byte thread; mtype call; byte file; byte attempts)
 {
-	byte ticket;
+	byte token;
 	bool done, turned_away;
 
 	do
@@ -572,7 +572,7 @@ dying:	atomic {
 		running--;
 		stuck = 0;
 		attempts = 0;
-		ticket = 0;
+		token = 0;
 		done = false;
 		turned_away = false
 	}

@@ -1,10 +1,10 @@
 // Write-backs that arrive after their pages were dropped, as they can before Linux 6.16, or after
 // the controller has stopped waiting for them.
-#include "libfs/fuse/cache.h"
+#include "frontends/fuse/cache.h"
 
 #include <thread>
 
-#include "libfs/posix/handles.h"
+#include "libfs/attachment/handles.h"
 #include "tests/rig/rig.h"
 #include "tests/support/client.h"
 

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <set>
 
-#include "libfs/preload/rewrite/plan.h"
+#include "frontends/intercept/rewrite/plan.h"
 #include "tests/support/child.h"
 #include "tests/support/client.h"
 

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "libfs/fields.h"
+#include "frontends/common/fields.h"
 #include "tests/preload/harness.h"
 
 namespace arckfs_test {

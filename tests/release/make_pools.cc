@@ -12,7 +12,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "corestate/medium.h"
+#include "corestate/medium/medium.h"
 #include "tests/release/listing.h"
 #include "tests/support/command.h"
 #include "tests/support/edits.h"

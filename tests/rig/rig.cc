@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "libfs/posix/handles.h"
+#include "libfs/attachment/handles.h"
 #include "verifier/mkfs.h"
 
 namespace arckfs_test {
@@ -136,7 +136,7 @@ arckfs_group* Rig::group(uint32_t number) {
   return reinterpret_cast<arckfs_group*>(groups_.base()) + number;
 }
 
-void Rig::client_buried(uint32_t client) {
+void Rig::client_reaped(uint32_t client) {
   if (client < seats_.size()) seats_[client] = {};
 }
 

@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include "corestate/mapping.h"
-#include "corestate/superblock.h"
+#include "corestate/base/mapping.h"
+#include "corestate/device/superblock.h"
 #include "tests/rig/stage.h"
 #include "verifier/engine.h"
 
@@ -39,7 +39,7 @@ class Rig : public arckfs_internal::Host, public Stage {
   arckfs_sharing& sharing() override;
   arckfs_group* group(uint32_t number) override;
   bool client_alive(uint32_t client) override { return seats_.at(client).alive; }
-  void client_buried(uint32_t client) override;
+  void client_reaped(uint32_t client) override;
   bool share_kept(uint32_t) override { return false; }
   bool enforcing() const override { return true; }
 

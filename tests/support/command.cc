@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "corestate/mapping.h"
+#include "corestate/base/mapping.h"
 
 namespace arckfs_test {
 

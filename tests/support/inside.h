@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "controller/abi/ioctl.h"
-#include "corestate/cpu_keys.h"
+#include "corestate/medium/cpu_keys.h"
 
 #define NEEDS_PROTECTION_KEYS() \
   if (!CPU_FEATURE_PRESENT(OSPKE)) GTEST_SKIP() << "needs protection keys"

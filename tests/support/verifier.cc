@@ -11,7 +11,7 @@
 #include <stdexcept>
 
 #include "controller/rendezvous/node.h"
-#include "corestate/mapping.h"
+#include "corestate/base/mapping.h"
 #include "tests/support/temp_directory.h"
 
 namespace arckfs_test {

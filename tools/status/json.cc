@@ -1,8 +1,8 @@
 // A survey as JSON. Whatever is unknown or withheld is null.
 #include <nlohmann/json.hpp>
 
-#include "corestate/pool.h"
-#include "corestate/rules.h"
+#include "corestate/views/pool.h"
+#include "corestate/views/rules.h"
 #include "tools/messages.h"
 #include "tools/status/forms.h"
 #include "tools/status/processes.h"

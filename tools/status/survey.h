@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "controller/abi/ioctl.h"
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "corestate/mapping.h"
+#include "corestate/base/mapping.h"
 #include "events.skel.h"
 
 namespace arckfs_internal {

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 #include "tools/top/tally.h"
 
 namespace arckfs_internal {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "corestate/result.h"
+#include "corestate/base/result.h"
 
 namespace arckfs_internal::transfer {
 

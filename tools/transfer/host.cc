@@ -4,8 +4,8 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
-#include "corestate/hash.h"
-#include "corestate/mapping.h"
+#include "corestate/base/hash.h"
+#include "corestate/base/mapping.h"
 #include "tools/transfer/entry.h"
 
 namespace arckfs_internal::transfer {

@@ -1,5 +1,5 @@
 // No call changes a file while another client has a read lease on it, so all that is read under one
-// ticket is of one instant.
+// token is of one instant.
 //
 // The first try holds up nobody, and is given up as soon as the lease ends. Later ones pin the
 // file's longest runs of pages, as a snapshot does, and copy the rest in a long read, for which
@@ -9,12 +9,12 @@
 
 #include <queue>
 
-#include "corestate/hash.h"
-#include "corestate/index.h"
+#include "corestate/base/hash.h"
+#include "corestate/views/index.h"
 #include "libfs/file/attributes.h"
 #include "libfs/file/data.h"
 #include "libfs/file/xattrs.h"
-#include "libfs/posix/handles.h"
+#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal::transfer {
 namespace {
@@ -26,7 +26,7 @@ constexpr PageIndex kFewPages = 4 * kChunkPages;
 constexpr int kMostTries = 64;
 constexpr int64_t kPatienceNs = 3 * kNanosecondsPerSecond;
 
-// One attempt. The caller checks that its ticket lasted.
+// One attempt. The caller checks that its token lasted.
 int get_all_attributes(Call& call, Node& node, Attributes& out) {
   if (const int error = get_attributes(call, node, out.info)) return error;
   out.xattrs.clear();
@@ -78,8 +78,8 @@ class Reading {
   bool met_stores() const { return met_stores_; }
 
  private:
-  bool holds() const { return call_.client.still_holds(node_, ticket_); }
-  bool has_term(uint64_t flag) const { return (call_.client.lease_word(ticket_) & flag) != 0; }
+  bool holds() const { return call_.client.still_holds(node_, token_); }
+  bool has_term(uint64_t flag) const { return (call_.client.lease_word(token_) & flag) != 0; }
   PageIndex file_pages() const { return divide_up(size_, kPageBytes); }
 
   // The walks below would take damage for a hole.
@@ -100,7 +100,7 @@ class Reading {
   }
 
   int under_lease(Attributes& out, uint64_t most_pinned) {
-    if (const int error = call_.need_contents(node_, ticket_)) return error;
+    if (const int error = call_.need_contents(node_, token_)) return error;
     if (const int error = get_all_attributes(call_, node_, out)) return error;
     size_ = size_of(inode_);
     if (!has_sound_index()) return holds() ? -EIO : kRetry;
@@ -224,7 +224,7 @@ class Reading {
   Node& node_;
   arckfs_inode_page& inode_;
   Sink& sink_;
-  uint64_t ticket_ = 0;
+  uint64_t token_ = 0;
   uint64_t size_ = 0;
   std::vector<Piece> pinned_;  // in the file's order
   bool met_stores_ = false;
@@ -236,9 +236,9 @@ Result<Attributes> read_attributes(arckfs_file* file) {
   Attributes attributes{};
   const int error = with_node(file, [&](Call& call, Node& node) {
     if (const int failure = call.need(node, ARCKFS_READ)) return failure;
-    const uint64_t ticket = node.ticket;
+    const uint64_t token = node.token;
     const int failure = get_all_attributes(call, node, attributes);
-    return call.client.still_holds(node, ticket) ? failure : kRetry;
+    return call.client.still_holds(node, token) ? failure : kRetry;
   });
   if (error != 0) return errno_failure(-error);
   return attributes;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 #include "tools/layout.h"
 #include "tools/messages.h"
 #include "tools/size.h"

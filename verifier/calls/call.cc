@@ -9,7 +9,7 @@ namespace {
 class Call {
  public:
   Call(const Pool& pool, arckfs_tables& tables, const arckfs_credentials& who,
-       const arckfs_call& call, bool may_grow)
+       const arckfs_privileged_op& call, bool may_grow)
       : verdict(tables),
         pool_(pool),
         tables_(tables),
@@ -150,7 +150,7 @@ class Call {
   const Pool& pool_;
   const arckfs_tables& tables_;
   const arckfs_credentials& who_;
-  const arckfs_call& call_;
+  const arckfs_privileged_op& call_;
   const bool may_grow_;
   const int64_t now_ = file_time_ns();
   DirectoryEdit from_;
@@ -159,20 +159,20 @@ class Call {
 
 }  // namespace
 
-int Verifier::call(const arckfs_credentials& who, const arckfs_call& call, const uint64_t id[2],
+int Verifier::call(const arckfs_credentials& who, const arckfs_privileged_op& call, const uint64_t id[2],
                    bool may_grow) {
   Call work(pool_, tables_, who, call, may_grow);
-  const int error = call.kind == ARCKFS_CALL_SET          ? work.set_attributes()
-                    : call.kind == ARCKFS_CALL_LINK       ? work.link(false)
-                    : call.kind == ARCKFS_CALL_FIRST_LINK ? work.link(true)
-                    : call.kind == ARCKFS_CALL_EXCHANGE   ? work.exchange()
-                    : call.kind == ARCKFS_CALL_RMDIR      ? work.remove_directory()
-                    : call.kind == ARCKFS_CALL_MOVE       ? work.move_directory()
+  const int error = call.kind == ARCKFS_PRIV_SET          ? work.set_attributes()
+                    : call.kind == ARCKFS_PRIV_LINK       ? work.link(false)
+                    : call.kind == ARCKFS_PRIV_FIRST_LINK ? work.link(true)
+                    : call.kind == ARCKFS_PRIV_EXCHANGE   ? work.exchange()
+                    : call.kind == ARCKFS_PRIV_RMDIR      ? work.remove_directory()
+                    : call.kind == ARCKFS_PRIV_MOVE       ? work.move_directory()
                                                           : -EINVAL;
   if (error != 0) return error;
-  work.verdict.store_bytes(tables_.state->last_call, id, sizeof tables_.state->last_call);
+  work.verdict.store_bytes(tables_.state->last_privileged, id, sizeof tables_.state->last_privileged);
   work.verdict.commit();
-  if (call.kind == ARCKFS_CALL_SET &&
+  if (call.kind == ARCKFS_PRIV_SET &&
       (call.change.which & (ARCKFS_SET_MTIME | ARCKFS_SET_TOUCH)) != 0) {
     mapped_.note_time_set(call.file.inode);
   }

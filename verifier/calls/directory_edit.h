@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controller/abi/attributes.h"
-#include "corestate/directory.h"
+#include "corestate/views/directory.h"
 #include "verifier/verdict.h"
 
 namespace arckfs_internal {

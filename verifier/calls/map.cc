@@ -3,7 +3,7 @@
 // frees the pages that were cut from it meanwhile.
 //
 // Each leaf is a verdict of its own, and none changes what the file reads as.
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 #include "verifier/verifier.h"
 
 namespace arckfs_internal {

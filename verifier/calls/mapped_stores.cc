@@ -1,7 +1,7 @@
 #include "verifier/calls/mapped_stores.h"
 
-#include "corestate/hash.h"
-#include "corestate/index.h"
+#include "corestate/base/hash.h"
+#include "corestate/views/index.h"
 #include "verifier/verdict.h"
 
 namespace arckfs_internal {

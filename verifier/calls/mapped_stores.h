@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "controller/core/tables.h"
-#include "corestate/pool.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 

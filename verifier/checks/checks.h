@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "controller/core/tables.h"
-#include "corestate/directory.h"
-#include "corestate/rules.h"
-#include "corestate/xattrs.h"
+#include "corestate/views/directory.h"
+#include "corestate/views/rules.h"
+#include "corestate/views/xattrs.h"
 
 namespace arckfs_internal {
 

@@ -9,7 +9,7 @@
 #include "controller/core/core.h"
 #include "controller/rendezvous/node.h"
 #include "controller/rendezvous/stop.h"
-#include "corestate/device.h"
+#include "corestate/device/device.h"
 #include "tests/guest/attacks/intruder.h"
 #include "tests/support/seed.h"
 
@@ -109,7 +109,7 @@ class Vandal {
   arckfs_request plausible_request(Random& random) const {
     const auto small = [&](uint32_t bound) { return static_cast<uint32_t>(random.below(bound)); };
     const auto handle = [&] { return files_[random.below(files_.size())].get()->own.file; };
-    const auto ticket = [&] {
+    const auto token = [&] {
       const uint32_t slot = small(8);
       const uint64_t word = arckfs_internal::load_once(client_.control().leases[slot]);
       return arckfs_lease_word(word >> ARCKFS_SERIAL_SHIFT, slot, 0);
@@ -119,7 +119,7 @@ class Vandal {
                                                             : random.between(2, ARCKFS_OP_CUT + 1));
     arckfs_request request = arckfs_internal::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
-      request.lease = {handle(),     0,           0, 0, random.one_in(3) ? ticket() : 0,
+      request.lease = {handle(),     0,           0, 0, random.one_in(3) ? token() : 0,
                        1 + small(3), small(8) / 7};
     } else if (op == ARCKFS_OP_SURVEY) {
       request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
@@ -129,7 +129,7 @@ class Vandal {
       request.sync.file = handle();
       request.sync.scope = small(ARCKFS_SYNC_POOL + 2);
     } else if (op == ARCKFS_OP_CUT) {
-      request.cut.ticket = ticket();
+      request.cut.token = token();
       request.cut.first = small(9);
       request.cut.end = small(9);
       request.cut.kind = small(ARCKFS_CUT_CANCEL + 2);
@@ -138,8 +138,8 @@ class Vandal {
           handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};
     } else if (op == ARCKFS_OP_GRANT) {
       request.grant = {small(3), small(3), small(64), 0, small(4)};
-    } else if (op == ARCKFS_OP_CALL) {
-      request.call = {1 + small(ARCKFS_CALL_FIRST_LINK),
+    } else if (op == ARCKFS_OP_PRIVILEGED) {
+      request.privileged = {1 + small(ARCKFS_PRIV_FIRST_LINK),
                       arckfs_internal::join_halves(geteuid(), getegid()),
                       handle(),
                       {ARCKFS_SET_TOUCH, 0, 0, 0, 0, 0},
@@ -156,8 +156,8 @@ class Vandal {
       request.lock = {
           handle(), {share, 0, 0, small(9), 4 + small(9), 0, 0, 1, 0}, key_of(share), 0, 1, 1};
     } else {
-      request.tickets[0] = ticket();
-      request.tickets[1] = ticket();
+      request.tokens[0] = token();
+      request.tokens[1] = token();
     }
     return request;
   }

@@ -1,6 +1,6 @@
 #include "tests/guest/attacks/intruder.h"
 
-#include "corestate/index.h"
+#include "corestate/views/index.h"
 
 namespace arckfs_test {
 

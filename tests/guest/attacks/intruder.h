@@ -5,7 +5,7 @@
 #include <span>
 
 #include "controller/abi/ioctl.h"
-#include "libfs/posix/handles.h"
+#include "libfs/attachment/handles.h"
 #include "tests/support/child.h"
 #include "tests/support/client.h"
 #include "tests/support/faults.h"

@@ -140,7 +140,7 @@ TEST_F(MappedAndEvicted, KeepsItsMapping) {
     const arck::File file = client.open("open");
     const arck::Mapping mapping = arck::Mapping::map(file, 0, kPageBytes).value();
     write_at(file, 0, "1");
-    client.control().workers[0].announced = arckfs_lease_number(file.get()->node()->ticket) + 1;
+    client.control().workers[0].announced = arckfs_lease_number(file.get()->node()->token) + 1;
     stuck.set();
     passed_by.wait();
     EXPECT_NE(client.control().evicted, 0U);

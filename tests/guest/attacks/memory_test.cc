@@ -8,7 +8,7 @@
 #include <fstream>
 #include <thread>
 
-#include "corestate/device.h"
+#include "corestate/device/device.h"
 #include "tests/guest/attacks/intruder.h"
 #include "tests/support/seed.h"
 

@@ -22,7 +22,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "libfs/preload/calls/numbers.h"
+#include "frontends/intercept/calls/numbers.h"
 #include "tests/preload/harness.h"
 #include "tests/preload/like_tmpfs/values.h"
 

@@ -1,0 +1,145 @@
+// Finds a file's pages. Safe on an index that holds garbage or is changing.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "corestate/views/pool.h"
+
+namespace arckfs_internal {
+
+inline constexpr PageIndex kMaxFilePages = ARCKFS_MAX_FILE_BYTES / kPageBytes;
+
+constexpr PageNumber home_of(uint64_t pages) { return low_half(pages); }
+constexpr PageNumber shadow_of(uint64_t pages) { return high_half(pages); }
+
+// How many of a file's pages an index page of this height covers.
+constexpr PageIndex span_of(int height) {
+  static_assert(ARCKFS_BRANCH_ENTRIES == 1 << 10);
+  return PageIndex{ARCKFS_LEAF_ENTRIES} << (10 * (height - 1));
+}
+
+struct Subtree {
+  uint32_t number;  // in arckfs_inode_page.subtrees
+  int height;
+  PageIndex first;
+};
+
+// For an index past the direct entries and below kMaxFilePages.
+constexpr Subtree subtree_of(PageIndex index) {
+  uint32_t number = 0;
+  PageIndex first = ARCKFS_DIRECT_ENTRIES;
+  int height = 1;
+  for (const uint32_t count : {ARCKFS_SUBTREES_1, ARCKFS_SUBTREES_2}) {
+    if (index - first < count * span_of(height)) break;
+    number += count;
+    first += count * span_of(height++);
+  }
+  const PageIndex within = (index - first) >> std::countr_zero(span_of(height));
+  return {static_cast<uint32_t>(number + within), height, first + within * span_of(height)};
+}
+
+// Calls visit(subtree) for each, in file order, while it returns true.
+template <typename Visit>
+bool for_each_subtree(Visit visit) {
+  for (PageIndex first = ARCKFS_DIRECT_ENTRIES; first < kMaxFilePages;) {
+    const Subtree subtree = subtree_of(first);
+    if (!visit(subtree)) return false;
+    first += span_of(subtree.height);
+  }
+  return true;
+}
+
+// The pages from some index on that are described in one place.
+struct Run {
+  arckfs_entry* entries;  // null if an index page is missing, which makes them all holes
+  PageIndex count;
+  uint32_t* missing;   // then, the pointer to that page
+  int missing_height;  // and its height
+
+  bool damaged() const { return entries == nullptr && load_once(*missing) != 0; }
+};
+
+[[gnu::always_inline]] inline Run run_at(const Pool& pool, arckfs_inode_page& inode,
+                                         PageIndex index) {
+  if (index < ARCKFS_DIRECT_ENTRIES) {
+    return {&inode.direct[index], ARCKFS_DIRECT_ENTRIES - index, nullptr, 0};
+  }
+  const Subtree subtree = subtree_of(index);
+  uint32_t* pointer = &inode.subtrees[subtree.number];
+  PageIndex within = index - subtree.first;
+  for (int height = subtree.height;; --height) {
+    const PageNumber page = load_once(*pointer);
+    const PageIndex count = span_of(height) - within;
+    if (!pool.usable(page)) return {nullptr, count, pointer, height};
+    if (height == 1) return {&pool.at<arckfs_entry>(page) + within, count, nullptr, 0};
+    pointer = &pool.at<uint32_t>(page) + within / span_of(height - 1);
+    within %= span_of(height - 1);
+  }
+}
+
+// Calls visit(index, entry) for each page in [first, end) that is not a hole, while it returns
+// true.
+template <typename Visit>
+void for_each_entry(const Pool& pool, arckfs_inode_page& inode, PageIndex first, PageIndex end,
+                    Visit visit) {
+  while (first < end) {
+    const Run run = run_at(pool, inode, first);
+    const PageIndex count = std::min(run.count, end - first);
+    for (PageIndex i = 0; run.entries != nullptr && i < count; ++i) {
+      if (load_once(run.entries[i].pages) != 0 && !visit(first + i, run.entries[i])) return;
+    }
+    first += count;
+  }
+}
+
+// A page of data whose lines may be spread over two copies.
+struct DataPage {
+  std::byte* home;
+  std::byte* shadow;
+  uint64_t map;
+
+  DataPage(const Pool& pool, uint64_t pages, uint64_t lines_in_shadow)
+      : home(pool.find(home_of(pages))),
+        shadow(pool.find(shadow_of(pages))),
+        map(lines_in_shadow) {}
+  DataPage(const Pool& pool, const arckfs_entry& entry)
+      : DataPage(pool, load_once(entry.pages), load_once(entry.map)) {}
+
+  bool damaged() const { return home == nullptr || (shadow == nullptr && map != 0); }
+
+  // Calls visit(current copy, other copy, from, to) for each stretch of the bytes [from, to) that
+  // lies in one copy.
+  template <typename Visit>
+  void for_each_stretch(size_t from, size_t to, Visit visit) const {
+    while (from < to) {
+      const size_t line = from / kLineBytes;
+      const uint64_t rest = map >> line;
+      const bool shadowed = (rest & 1) != 0;
+      const size_t lines = shadowed ? std::countr_one(rest) : std::countr_zero(rest);
+      const size_t end = std::min(to, (line + lines) * kLineBytes);
+      visit(shadowed ? shadow : home, shadowed ? home : shadow, from, end);
+      from = end;
+    }
+  }
+
+  // Makes one of the copies wholly current, as of the next fence. No current line changes.
+  void fold_into(Pool& pool, std::byte* kept) const {
+    for_each_stretch(0, kPageBytes, [&](std::byte* current, std::byte*, size_t from, size_t to) {
+      if (current != kept) pool.copy(kept + from, current + from, to - from);
+    });
+  }
+};
+
+// For what was stored through mappings, which have only home pages. Durable after the next fence.
+inline void write_back_pages(Pool& pool, arckfs_inode_page& inode, PageIndex first, PageIndex end) {
+  PageNumber left = pool.end();
+  for_each_entry(pool, inode, first, end, [&](PageIndex, const arckfs_entry& entry) {
+    if (const std::byte* home = pool.find(home_of(load_once(entry.pages)))) {
+      pool.write_back(home, kPageBytes);
+    }
+    return --left != 0;
+  });
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,227 @@
+#include "corestate/views/redo.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <unordered_set>
+#include <utility>
+
+#include "corestate/base/hash.h"
+
+namespace arckfs_internal {
+namespace {
+
+using Words = std::span<const uint64_t>;
+
+uint64_t checksum_of(const arckfs_log_page& page) {
+  return checksum(&page.used, sizeof page.used + sizeof page.next + page.used * 8) | 1;
+}
+
+constexpr size_t entry_words(size_t bytes) { return 2 * divide_up(8 + bytes, 16); }
+
+// Two entries in a row for the same bytes come from Change::replace(), and count as one.
+struct Store {
+  uint64_t offset;
+  size_t bytes;
+  const std::byte* payload;
+  const std::byte* replaced;  // the first of such a pair, or null
+};
+
+// Takes the first entry off `words`. Its length is zero if it is malformed.
+Store take_entry(Words& words) {
+  static constexpr std::array<std::byte, kPageBytes> kZeros{};
+  const bool zeros = (words[0] & ARCKFS_LOG_ZEROS) != 0;
+  const size_t bytes = (words[0] & ~ARCKFS_LOG_ZEROS) >> 48;
+  const size_t length = entry_words(zeros ? 0 : bytes);
+  if (length > words.size()) return {};
+  const Store entry{words[0] & ((uint64_t{1} << 48) - 1), bytes,
+                    zeros ? kZeros.data() : reinterpret_cast<const std::byte*>(&words[1]), nullptr};
+  words = words.subspan(length);
+  return entry;
+}
+
+// Calls visit(store) for each. False if visit() or an entry says no.
+template <typename Visit>
+bool for_each_store(Words words, Visit visit) {
+  while (!words.empty()) {
+    const uint64_t header = words[0] & ~ARCKFS_LOG_ZEROS;
+    Store store = take_entry(words);
+    if (store.bytes != 0 && !words.empty() && (words[0] & ~ARCKFS_LOG_ZEROS) == header) {
+      const std::byte* const replaced = store.payload;
+      store = take_entry(words);
+      store.replaced = replaced;
+    }
+    if (store.bytes == 0 || !visit(store)) return false;
+  }
+  return true;
+}
+
+// One aligned word that a pair covers, at least in part, as it is now.
+class ReplacedWord {
+ public:
+  ReplacedWord(const Pool& pool, const Store& store, uint64_t offset)
+      : place_(*reinterpret_cast<uint64_t*>(pool.base() + offset)), now_(load_once(place_)) {
+    const auto now = std::bit_cast<Bytes>(now_);
+    after_ = now;
+    for (uint64_t at = std::max(offset, store.offset);
+         at < std::min(offset + 8, store.offset + store.bytes); ++at) {
+      const std::byte before = store.replaced[at - store.offset];
+      const std::byte after = after_[at - offset] = store.payload[at - store.offset];
+      stored_to_ |= now[at - offset] != before && now[at - offset] != after;
+      begun_ |= now[at - offset] != before;
+    }
+  }
+
+  bool shows_the_change() const { return begun_ && !stored_to_; }
+  // False if a mapping has stored to the word meanwhile.
+  bool finish(Pool& pool) const {
+    const auto after = std::bit_cast<uint64_t>(after_);
+    return stored_to_ || after == now_ || pool.put_if(place_, now_, after);
+  }
+
+ private:
+  using Bytes = std::array<std::byte, 8>;
+
+  uint64_t& place_;
+  const uint64_t now_;
+  Bytes after_;
+  bool stored_to_ = false;  // by someone other than the log's writer
+  bool begun_ = false;
+};
+
+// Whether the log has pairs, and no word shows any of its stores. The change can then be left out
+// whole, which also spares a store that has put back the very bytes that were there before.
+bool may_be_dropped(const Pool& pool, Words words) {
+  bool has_pairs = false;
+  const auto is_unseen = [&](const Store& store) {
+    if (store.replaced == nullptr) {
+      return std::memcmp(pool.base() + store.offset, store.payload, store.bytes) != 0;
+    }
+    has_pairs = true;
+    for (uint64_t at = store.offset & -8; at < store.offset + store.bytes; at += 8) {
+      if (ReplacedWord(pool, store, at).shows_the_change()) return false;
+    }
+    return true;
+  };
+  return for_each_store(words, is_unseen) && has_pairs;
+}
+
+enum class Turn { kWriter, kReplay };
+
+void make_stores(Pool& pool, Words words, Turn turn) {
+  for_each_store(words, [&](const Store& store) {
+    std::byte* const to = pool.base() + store.offset;
+    if (turn == Turn::kReplay && store.replaced != nullptr) {
+      for (uint64_t at = store.offset & -8; at < store.offset + store.bytes; at += 8) {
+        // A mapping that keeps the word changing has taken it over.
+        for (int tries = 0; tries < 8 && !ReplacedWord(pool, store, at).finish(pool);) ++tries;
+      }
+    } else if (store.bytes == 8 && store.offset % 8 == 0) {
+      pool.put(*reinterpret_cast<uint64_t*>(to), *reinterpret_cast<const uint64_t*>(store.payload));
+    } else {
+      pool.put(to, store.payload, store.bytes);
+    }
+    return true;
+  });
+  // A store to a line that is being written back would stall, so these come afterwards. So would
+  // writing a line back again, and neighbours in an index share one.
+  uint64_t last_line = UINT64_MAX;
+  for_each_store(words, [&](const Store& store) {
+    const uint64_t line = (store.offset + store.bytes - 1) / kLineBytes;
+    if (std::exchange(last_line, line) == line && store.offset / kLineBytes == line) return true;
+    pool.write_back(pool.base() + store.offset, store.bytes);
+    return true;
+  });
+  pool.fence();
+}
+
+void write_page(Pool& pool, PageNumber number, Words words, PageNumber next) {
+  arckfs_log_page page;
+  page.used = std::min<size_t>(words.size(), ARCKFS_LOG_WORDS);
+  page.next = next;
+  const size_t lines = divide_up(offsetof(arckfs_log_page, words) + page.used * 8, kLineBytes);
+  std::memset(reinterpret_cast<char*>(&page) + (lines - 1) * kLineBytes + 16, 0, kLineBytes - 16);
+  std::copy_n(words.begin(), page.used, page.words);
+  page.checksum = checksum_of(page);
+  pool.copy(&pool.at(number), &page, lines * kLineBytes);
+}
+
+// Replaying a log after later changes to the same words would undo them.
+void retire(Pool& pool, PageNumber log) {
+  pool.zero(&pool.at(log), kLineBytes);
+  pool.fence();
+}
+
+}  // namespace
+
+void Change::copy(void* to, const void* from, size_t bytes) {
+  for (size_t done = 0, count = 0; done < bytes; done += count) {
+    const size_t at = words_.size();
+    count = std::min(bytes - done, (ARCKFS_LOG_WORDS - at % ARCKFS_LOG_WORDS - 1) * 8);
+    words_.resize(at + entry_words(count));
+    words_[at] = header(static_cast<std::byte*>(to) + done, count);
+    cpu::copy(&words_[at + 1], static_cast<const std::byte*>(from) + done, count);
+  }
+}
+
+void Change::replace(void* to, const void* from, size_t bytes) {
+  for (size_t done = 0, count = 0; done < bytes; done += count) {
+    // Both entries fit in this page of the log, or else the first fills it.
+    const size_t room = ARCKFS_LOG_WORDS - words_.size() % ARCKFS_LOG_WORDS;
+    count = std::min(bytes - done, (std::max<size_t>(room / 4, 1) * 2 - 1) * 8);
+    std::byte* const part = static_cast<std::byte*>(to) + done;
+    copy(part, part, count);
+    from != nullptr ? copy(part, static_cast<const std::byte*>(from) + done, count)
+                    : zero(part, count);
+  }
+  // After a power cut, older bytes than those just copied would be taken for a later store.
+  pool_.write_back(to, bytes);
+}
+
+void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow) {
+  const Words words = words_;
+  for (size_t i = 0; i < overflow.size(); ++i) {
+    write_page(pool_, overflow[i], words.subspan((i + 1) * ARCKFS_LOG_WORDS),
+               i + 1 < overflow.size() ? overflow[i + 1] : 0);
+  }
+  // Otherwise the first page could lead to what an earlier log left in these.
+  if (!overflow.empty()) pool_.fence();
+  write_page(pool_, log, words, overflow.empty() ? 0 : overflow[0]);
+  pool_.fence();  // the change has happened
+  make_stores(pool_, words, Turn::kWriter);
+  retire(pool_, log);
+  clear();
+}
+
+void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write) {
+  if (load_once(pool.at<arckfs_log_page>(log).checksum) == 0) return;
+  const auto allowed = [&](uint64_t page) { return pool.usable(page) && may_write(page); };
+  uint64_t total = 0;  // a short log can order many zeros
+  const auto in_bounds = [&](const Store& store) {
+    total += store.bytes;
+    return allowed(store.offset / kPageBytes) &&
+           store.offset % kPageBytes + store.bytes <= kPageBytes &&
+           total <= pool.end() * kPageBytes;
+  };
+
+  std::vector<uint64_t> words;
+  std::unordered_set<PageNumber> visited;
+  for (PageNumber number = log; visited.insert(number).second;) {
+    arckfs_log_page page;
+    cpu::copy(&page, &pool.at(number), sizeof page);
+    if (page.used > ARCKFS_LOG_WORDS || page.checksum != checksum_of(page)) break;
+    if (!for_each_store({page.words, page.used}, in_bounds)) break;
+    words.insert(words.end(), page.words, page.words + page.used);
+    // A client that was killed may have left its log in the cache alone.
+    pool.write_back(&pool.at(number), kPageBytes);
+    if (page.next == 0 && !may_be_dropped(pool, words)) {
+      pool.fence();
+      make_stores(pool, words, Turn::kReplay);
+    }
+    if (!allowed(page.next)) break;
+    number = page.next;
+  }
+  retire(pool, log);
+}
+
+}  // namespace arckfs_internal

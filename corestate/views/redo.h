@@ -1,0 +1,81 @@
+// The redo log: makes several stores happen all together or not at all.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "corestate/views/pool.h"
+
+namespace arckfs_internal {
+
+// The stores of one change. Whatever they make visible must be durable before commit().
+class Change {
+ public:
+  explicit Change(Pool& pool) : pool_(pool) {}
+
+  // How many overflow pages a change of this many store() calls needs.
+  static constexpr size_t overflow_pages(size_t stores) {
+    return stores == 0 ? 0 : (stores - 1) / (ARCKFS_LOG_WORDS / 2);
+  }
+
+  void store(uint64_t& word, uint64_t value) {
+    words_.push_back(header(&word, sizeof word));
+    words_.push_back(value);
+  }
+  // These two stay within one page of the pool. Zeroing takes the room of one store.
+  void copy(void* to, const void* from, size_t bytes);
+  void zero(void* to, size_t bytes) {
+    words_.push_back(header(to, bytes) | ARCKFS_LOG_ZEROS);
+    words_.push_back(0);
+  }
+  // As copy(), or as zero() if `from` is null, for bytes that another process has mapped. If this
+  // one dies, replay_log() leaves alone what the other has stored since. It takes twice the room,
+  // and a fence must come before commit().
+  void replace(void* to, const void* from, size_t bytes);
+  // At most the room, in stores, of that many copies with that many bytes in all.
+  static constexpr size_t stores_for(size_t copies, size_t bytes) {
+    const size_t whole = bytes / 16 + 2 * copies;
+    return whole + whole / 128 + 2;  // each page of the log may cut one in two
+  }
+
+  // Whether it is one store or none, and so atomic without a log.
+  bool simple() const {
+    return words_.empty() || (words_.size() == 2 && words_[0] >> 48 == 8 && words_[0] % 8 == 0);
+  }
+  size_t overflow_pages() const { return overflow_pages(words_.size() / 2); }
+  void clear() {
+    words_.clear();
+    if (words_.capacity() > kMostWordsKept) [[unlikely]] {
+      words_.shrink_to_fit();
+    }
+  }
+
+  // Makes the stores, in order and durably, and clears the change. `log` is unused if simple().
+  void commit(PageNumber log, std::span<const PageNumber> overflow = {}) {
+    if (!simple()) return commit_by_log(log, overflow);
+    if (words_.empty()) return;
+    pool_.store(*reinterpret_cast<uint64_t*>(pool_.base() + (words_[0] << 16 >> 16)), words_[1]);
+    pool_.fence();
+    words_.clear();
+  }
+
+ private:
+  [[gnu::noinline]] void commit_by_log(PageNumber log, std::span<const PageNumber> overflow);
+
+  static constexpr size_t kMostWordsKept = 1 << 18;
+
+  uint64_t header(const void* to, size_t bytes) const {
+    return uint64_t{bytes} << 48 | pool_.offset_of(to);
+  }
+
+  Pool& pool_;
+  std::vector<uint64_t> words_;
+};
+
+// Finishes the change in a dead client's log, and retires the log. One that is torn, or that stores
+// to or continues in a page for which may_write() is false, is dropped whole. So is one from
+// Change::replace() of which nothing shows yet.
+void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write);
+
+}  // namespace arckfs_internal

@@ -1,0 +1,45 @@
+#include "frontends/fuse/inodes.h"
+
+#include "libfs/attachment/handles.h"
+
+namespace arckfs_internal::mounted {
+
+fuse_ino_t Inodes::remember(const arck::File& file, const struct stat& status) {
+  const arckfs_handle& handle = file.get()->own.file;
+  const std::lock_guard lock(mutex_);
+  Known& known =
+      known_.try_emplace({handle.inode, handle.generation}, Known{handle, 0, {}}).first->second;
+  ++known.lookups;
+  known.last_seen = status;
+  return reinterpret_cast<fuse_ino_t>(&known);
+}
+
+void Inodes::forget(fuse_ino_t number, uint64_t lookups) {
+  if (number == FUSE_ROOT_ID) return;
+  const std::lock_guard lock(mutex_);
+  Known& known = *reinterpret_cast<Known*>(number);
+  if ((known.lookups -= lookups) == 0) known_.erase({known.handle.inode, known.handle.generation});
+}
+
+arck::Result<arck::File> Inodes::open(fuse_ino_t number, int flags) const {
+  if (fs_->client() == nullptr) return {-EIO, {}};
+  const arckfs_handle handle = number == FUSE_ROOT_ID
+                                   ? arckfs_handle{fs_->client()->pool.root(), 0, 0, 0}
+                                   : reinterpret_cast<const Known*>(number)->handle;
+  arckfs_file* file = nullptr;
+  const int error = open_by_handle(fs_, handle, flags, &file);
+  return {error, arck::File(file)};
+}
+
+struct stat Inodes::status(fuse_ino_t number) {
+  const arck::Result<arck::File> file = open(number, O_PATH);
+  if (number == FUSE_ROOT_ID) return file->stat().value();
+  const bool gone = file.error() == ESTALE;
+  const auto now = gone ? std::nullopt : std::optional(file->stat().value());
+  const std::lock_guard lock(mutex_);
+  struct stat& last_seen = reinterpret_cast<Known*>(number)->last_seen;
+  last_seen.st_nlink = 0;
+  return last_seen = now.value_or(last_seen);
+}
+
+}  // namespace arckfs_internal::mounted

@@ -1,0 +1,106 @@
+// Locks are taken in the pool, where every other client meets them.
+#include <sys/file.h>
+
+#include <thread>
+
+#include "frontends/fuse/server.h"
+#include "libfs/attachment/handles.h"
+#include "libfs/api/locks.h"
+
+namespace arckfs_internal::mounted {
+namespace {
+
+// A process's shared and exclusive locks must be on one file, so that has all the access it can
+// get.
+std::shared_ptr<LockOwner> new_lock_owner(const arck::File& opened) {
+  arck::Result<arck::File> file = opened.reopen(O_RDWR);
+  if (!file) {
+    arckfs_file* same = nullptr;
+    const int error = reopen_as_is(opened.get(), &same);
+    file = {error, arck::File(same)};
+  }
+  return std::make_shared<LockOwner>(LockOwner{std::move(file).value(), 0});
+}
+
+std::shared_ptr<LockOwner> lock_owner(fuse_req_t request, fuse_ino_t inode,
+                                      const fuse_file_info* opened) {
+  Server& server = server_of(request);
+  const std::pair key(inode, opened->lock_owner);
+  std::unique_lock lock(server.locks_mutex);
+  auto found = server.lock_owners.find(key);
+  if (found == server.lock_owners.end()) {
+    lock.unlock();
+    std::shared_ptr<LockOwner> made = new_lock_owner(file_of(opened));
+    lock.lock();
+    found = server.lock_owners.try_emplace(key, std::move(made)).first;
+  }
+  found->second->taken_through = opened->fh;
+  return found->second;
+}
+
+// The library's own wait could not be ended when the caller is interrupted, or the server.
+template <typename Try>
+void reply_once_locked(fuse_req_t request, bool wait, Try try_lock) {
+  using std::chrono_literals::operator""us;
+  int error = try_lock();
+  for (auto pause = 100us; wait && error == EAGAIN; pause = std::min(2 * pause, 10000us)) {
+    std::this_thread::sleep_for(pause);
+    error = fuse_session_exited(server_of(request).session) != 0 ? ENOTCONN
+            : fuse_req_interrupted(request) != 0                 ? EINTR
+                                                                 : try_lock();
+  }
+  fuse_reply_err(request, error);
+}
+
+void test_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened,
+                      struct flock* range) {
+  range->l_pid = 0;
+  struct flock found = lock_owner(request, inode, opened)->file.lock(F_OFD_GETLK, *range).value();
+  found.l_pid = std::max(found.l_pid, 0);
+  fuse_reply_lock(request, &found);
+}
+
+void set_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened,
+                     struct flock* range, int wait) {
+  range->l_pid = 0;
+  reply_once_locked(request, wait != 0, [&] {
+    return -lock_range(lock_owner(request, inode, opened)->file.get(), F_OFD_SETLK, range,
+                       wait != 0);
+  });
+}
+
+void set_file_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* opened,
+                   int operation) {
+  reply_once_locked(request, (operation & LOCK_NB) == 0,
+                    [&] { return file_of(opened).flock(operation | LOCK_NB).error(); });
+}
+
+// Closing any of its descriptors for a file drops all of a process's locks on it.
+void drop_process_locks(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) {
+  Server& server = server_of(request);
+  std::unique_lock lock(server.locks_mutex);
+  auto owner = server.lock_owners.extract({inode, opened->lock_owner});
+  lock.unlock();
+  owner = {};
+  fuse_reply_err(request, 0);
+}
+
+}  // namespace
+
+// Every process that had it has closed it, so what is still owned through it is its own.
+void drop_open_file_locks(Server& server, fuse_ino_t inode, const fuse_file_info* opened) {
+  const std::lock_guard lock(server.locks_mutex);
+  auto& owners = server.lock_owners;
+  for (auto at = owners.lower_bound({inode, 0}); at != owners.end() && at->first.first == inode;) {
+    at = at->second->taken_through == opened->fh ? owners.erase(at) : std::next(at);
+  }
+}
+
+void add_lock_handlers(fuse_lowlevel_ops& operations) {
+  operations.getlk = kServed<test_record_lock>;
+  operations.setlk = kServed<set_record_lock>;
+  operations.flock = kServed<set_file_lock>;
+  operations.flush = drop_process_locks;
+}
+
+}  // namespace arckfs_internal::mounted

@@ -1,0 +1,38 @@
+#include "frontends/fuse/offsets.h"
+
+#include "frontends/fuse/offers.h"
+
+namespace arckfs_internal {
+
+bool SharedOffset::takes(off_t start) const {
+  const int flags = file.flags().value();
+  if ((flags & O_APPEND) != 0) return false;  // the real descriptor may no longer append
+  return (start == position && (flags & O_ACCMODE) == O_WRONLY) ||
+         start == file.lseek(0, SEEK_CUR).value();
+}
+
+// The kernel has checked the caller's access to `own`, and to no other file.
+int SharedOffsets::add(arckfs* fs, uint64_t handle, const arck::File& own,
+                       const OffsetRequest& request) {
+  arckfs_file* imported = nullptr;
+  const int error = import_regular_file(fs, request.ticket, false, &imported);
+  if (error != 0) return error;
+  SharedOffset shared{arck::File(imported), request.position};
+  if (shared.file.stat().value().st_ino != own.stat().value().st_ino) return -ENOENT;
+  const std::lock_guard lock(mutex_);
+  return offsets_.try_emplace(handle, std::move(shared)).second ? 0 : -EBUSY;
+}
+
+SharedOffset* SharedOffsets::find(uint64_t handle) {
+  const std::lock_guard lock(mutex_);
+  const auto found = offsets_.find(handle);
+  return found != offsets_.end() ? &found->second : nullptr;
+}
+
+void SharedOffsets::remove(uint64_t handle) {
+  std::unique_lock lock(mutex_);
+  const auto closer = offsets_.extract(handle);
+  lock.unlock();  // Closing may wait for the controller.
+}
+
+}  // namespace arckfs_internal

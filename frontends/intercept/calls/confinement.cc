@@ -1,0 +1,70 @@
+// Calls that need a program to have one thread, or that take rights from the calling thread alone.
+// The copy threads end first, and those that start afterwards inherit the result.
+#include "frontends/intercept/calls/confinement.h"
+
+#include <sys/prctl.h>
+
+#include "frontends/intercept/internals.h"
+#include "frontends/intercept/pool.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+CopyThreads* own_copy_threads() {
+  return pool.fs() != nullptr && !this_process().shares_memory ? copy_threads_of(pool.fs())
+                                                               : nullptr;
+}
+
+long filter_calls(Call& call) {
+  this_process().has_filter = true;
+  return confine(call);
+}
+
+long control_process(Call& call) {
+  switch (call.integer(0)) {
+    case PR_SET_SECCOMP:
+      return filter_calls(call);
+    case PR_CAPBSET_DROP:
+    case PR_CAP_AMBIENT:
+    case PR_SET_NO_NEW_PRIVS:
+    case PR_SET_SECUREBITS:
+      return confine(call);
+    default:
+      return kPass;
+  }
+}
+
+constexpr auto kConfinementRoutes = std::to_array<Route>({
+    {SYS_landlock_restrict_self, confine},
+    {SYS_prctl, control_process},
+    {SYS_seccomp, filter_calls},
+});
+
+}  // namespace
+
+Routes confinement_routes() { return kConfinementRoutes; }
+
+long confine(Call& call) {
+  if (own_copy_threads() == nullptr) return kPass;
+  const Section section;
+  return to_kernel_alone(call);
+}
+
+bool shares_pool_descriptors(int first, int end) {
+  if (single_threaded() || this_process().shares_memory) return false;
+  while (first < end && !descriptors().get(first)) ++first;
+  if (first >= end) return false;
+  struct stat threads {};  // a directory with one subdirectory for each
+  to_kernel_alone({SYS_stat, {to_word(+"/proc/self/task"), to_word(&threads)}});
+  return threads.st_nlink > 3;
+}
+
+long to_kernel_alone(const Call& call) {
+  CopyThreads* const threads = own_copy_threads();
+  if (threads == nullptr) return call.to_kernel();
+  long result = 0;
+  threads->while_stopped([&] { result = call.to_kernel(); });
+  return result;
+}
+
+}  // namespace arckfs_internal::preload

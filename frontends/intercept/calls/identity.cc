@@ -1,0 +1,138 @@
+// Tells libarckfs when the umask or the credentials change. The attach lock keeps a change from
+// slipping between another thread's reading them and its publishing the attachment.
+#include "frontends/intercept/calls/identity.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "libfs/channel/credentials.h"
+#include "frontends/common/fields.h"
+#include "frontends/intercept/calls/confinement.h"
+#include "frontends/intercept/pool.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// Whether this process, or a program that led to it, may have entered a user namespace.
+constinit std::atomic<bool> ids_may_be_hidden{false};
+
+void refresh_credentials() {
+  // To go on would be to serve the new user with the old one's rights.
+  if (arckfs_refresh_credentials(pool.fs()) < 0) {
+    const std::string* refusal = Credentials::of_process()->refusal();
+    give_up("cannot change user",
+            refusal != nullptr ? *refusal : "the pool's verifier was not told");
+  }
+}
+
+template <typename Tell>
+long change_identity(const Call& call, Tell tell) {
+  const Section section;
+  const std::lock_guard guard(pool.attach_lock());
+  const long result = call.number == SYS_umask ? call.to_kernel() : to_kernel_alone(call);
+  if (result >= 0 && pool.fs() != nullptr) tell();
+  return result;
+}
+
+long set_mask(Call& call) {
+  const mode_t mask = call.integer(0) & ACCESSPERMS;
+  Process& process = this_process();
+  if (!process.shares_memory) return change_identity(call, [&] { arckfs_umask(pool.fs(), mask); });
+  const long before = call.to_kernel();
+  if (pool.fs() == nullptr && process.parents_mask < 0) process.parents_mask = before;
+  return before;
+}
+
+long set_credentials(Call& call) {
+  Process& process = this_process();
+  if (!process.shares_memory) return change_identity(call, refresh_credentials);
+  const auto ids = [] { return std::pair(kernel(SYS_geteuid), kernel(SYS_getegid)); };
+  const auto before = ids();
+  const long result = call.to_kernel();
+  process.changed_user |= ids() != before || (call.number == SYS_setgroups && result == 0);
+  return result;
+}
+
+long set_thread_rights(Call& call) {
+  if (!this_process().shares_memory) Credentials::expect_threads_to_differ();
+  return set_credentials(call);
+}
+
+// libc's set*id() and setgroups() repeat the call in every thread. syscall() does not.
+long set_ids(Call& call) {
+  constexpr unsigned long kMostBytesOfSyscall = 64;
+  long caller = 0;
+  if (call.slot != nullptr) {
+    std::memcpy(&caller, static_cast<const char*>(call.slot) + SLOT_CALLER, sizeof(caller));
+  }
+  const unsigned long distance = caller - to_word(&syscall);
+  return distance < kMostBytesOfSyscall ? set_thread_rights(call) : set_credentials(call);
+}
+
+// The ids are noted first, since the new namespace may not map them.
+long enter_user_namespace(Call& call) {
+  {
+    const Section section;
+    Credentials::of_process();
+    ids_may_be_hidden = true;
+  }
+  return this_process().shares_memory ? kPass : change_identity(call, refresh_credentials);
+}
+
+long leave_namespaces(Call& call) {
+  if ((call.integer(0) & CLONE_FILES) != 0) {
+    const Section section;
+    if (shares_pool_descriptors(0, descriptors().end())) return -EINVAL;
+  }
+  return (call.integer(0) & CLONE_NEWUSER) != 0 ? enter_user_namespace(call) : confine(call);
+}
+
+// With no type, the descriptor may be of any namespace.
+long join_namespaces(Call& call) {
+  const int types = call.integer(1);
+  return types == 0 || (types & CLONE_NEWUSER) != 0 ? enter_user_namespace(call) : confine(call);
+}
+
+constexpr auto kIdentityRoutes = std::to_array<Route>({
+    {SYS_umask, set_mask},
+    {SYS_setuid, set_ids},
+    {SYS_setgid, set_ids},
+    {SYS_setreuid, set_ids},
+    {SYS_setregid, set_ids},
+    {SYS_setresuid, set_ids},
+    {SYS_setresgid, set_ids},
+    {SYS_setfsuid, set_thread_rights},
+    {SYS_setfsgid, set_thread_rights},
+    {SYS_setgroups, set_ids},
+    {SYS_capset, set_thread_rights},
+    {SYS_unshare, leave_namespaces},
+    {SYS_setns, join_namespaces},
+});
+
+}  // namespace
+
+Routes identity_routes() { return kIdentityRoutes; }
+
+std::string hidden_ids() {
+  std::string text;
+  if (!ids_may_be_hidden) return text;
+  for (const uint32_t id : last_known_ids()) write_fields(text, id);
+  return text;
+}
+
+void inherit_hidden_ids(std::string_view text) {
+  std::vector<uint32_t> ids;
+  for (uint32_t id = 0; read_fields(text, id);) ids.push_back(id);
+  set_last_known_ids(ids);
+  ids_may_be_hidden = true;
+}
+
+void restore_mask(mode_t mask) {
+  const std::lock_guard guard(pool.attach_lock());
+  if (pool.fs() != nullptr) arckfs_umask(pool.fs(), mask);
+}
+
+}  // namespace arckfs_internal::preload

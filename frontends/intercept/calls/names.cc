@@ -1,0 +1,152 @@
+// Calls that make, read, move and remove names.
+#include <linux/fs.h>
+#include <linux/limits.h>
+
+#include "frontends/intercept/calls/child_mask.h"
+#include "frontends/intercept/calls/sockets.h"
+#include "frontends/intercept/internals.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// For calls that take a directory and a path, then arguments of 32 bits.
+template <auto kFunction, size_t... kIndices>
+long on_name(Call& call) {
+  return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
+    const ChildMask mask;
+    return kFunction(place.directory, place.path, static_cast<unsigned>(call[kIndices])...);
+  });
+}
+
+long unlink_name(Call& call) {
+  return on_path(call, {call[0], 1, kNoFollow},
+                 [&](const Place& place) { return unlink_with_twin(place, call[2]); });
+}
+
+long make_symbolic_link(Call& call) {
+  if (!plausible(call[0])) return kPass;
+  return on_path(call, {call[1], 2, kNoFollow}, [&](const Place& place) {
+    return arckfs_symlink(call[0], place.directory, place.path);
+  });
+}
+
+long read_magic_link(Call& call, const Entrance& entrance) {
+  const Section section;
+  const Place place(entrance);
+  if (place.error != 0) return place.error;
+  std::string path;
+  if (const int error = visible_path(place.directory, path); error < 0) return error;
+  if (!was_opened_as(place.directory, std::string_view(path).substr(path.rfind('/') + 1)))
+    return -ENOENT;
+  return static_cast<long>(path.copy(call[2], call.integer(3)));
+}
+
+long read_link(Call& call) {
+  const char* path = call[1];
+  if (call.integer(3) <= 0) return kPass;
+  const Entrance entrance = find_entrance(call[0], path, 0);
+  if (!entrance) return kPass;
+  if (!plausible(call[2])) return -EFAULT;
+  // /dev/stdout and its like are ordinary links to magic ones.
+  if (entrance.ends_at_magic_link() && std::string_view(path).find("/std") == std::string::npos) {
+    return read_magic_link(call, entrance);
+  }
+  return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
+    return arckfs_readlink(place.directory, place.path, call[2], call.integer(3));
+  });
+}
+
+// Runs `serve(from, to)` if both paths are in the pool, and fails with EXDEV if only one is. Only
+// `from` may be followed or empty.
+template <typename Serve>
+long on_two_paths(Call& call, int from_flags, Serve serve) {
+  const std::array<PathArgument, 2> arguments{{{call[0], 1, from_flags}, {call[2], 3, kNoFollow}}};
+  const std::array entrances{find_entrance(call[0], call[1], from_flags),
+                             find_entrance(call[2], call[3], kNoFollow)};
+  if (!entrances[0] && !entrances[1]) return kPass;
+  if (!plausible(call[1]) || !plausible(call[3])) return -EFAULT;
+  const Section section;
+  const bool both = entrances[0] && entrances[1];
+  if (both) {
+    const Place from(entrances[0]);
+    const Place to(entrances[1]);
+    if (from.error != 0 || to.error != 0) return from.error != 0 ? from.error : to.error;
+    if (const long result = serve(from, to); result != -EREMOTE) return result;
+  }
+  long failure = both ? kAgain : -EXDEV;
+  for (size_t index = 0; index < entrances.size(); ++index) {
+    if (!entrances[index]) continue;
+    const Place place(entrances[index]);
+    const long detour = place.error != 0 ? place.error : take_detour(call, arguments[index], place);
+    if (detour == kAgain) return kAgain;
+    if (detour != 0) failure = detour;
+  }
+  return failure;
+}
+
+// These three find the faults that Linux reports before it compares two paths' mounts. Each path
+// may be the pool's or the host's.
+long check_exists(int directory, const char* path, int flags) {
+  struct stat status;
+  return perform(SYS_newfstatat, directory, path, &status, flags);
+}
+
+long check_parent(int directory, const char* path) {
+  std::string_view parent(path);
+  if (parent.empty() || parent.size() >= PATH_MAX) return check_exists(directory, path, 0);
+  while (parent.size() > 1 && parent.ends_with('/')) parent.remove_suffix(1);
+  std::array<char, PATH_MAX + 1> text{};
+  text[parent.copy(text.data(), parent.rfind('/') + 1)] = '.';
+  return check_exists(directory, text.data(), 0);
+}
+
+long check_vacant(int directory, const char* path) {
+  const long found = check_exists(directory, path, kNoFollow);
+  return found == 0 ? -EEXIST : found == -ENOENT ? check_parent(directory, path) : found;
+}
+
+// Whether on_two_paths() gave up before it had looked both paths up.
+bool is_premature(long result) { return result == -EXDEV || result == -EBADF; }
+
+long make_link(Call& call) {
+  const int flags = call[4];
+  if ((flags & ~(AT_EMPTY_PATH | AT_SYMLINK_FOLLOW)) != 0) return kPass;  // and be refused
+  const int from_flags =
+      (flags & AT_EMPTY_PATH) | ((flags & AT_SYMLINK_FOLLOW) != 0 ? 0 : kNoFollow);
+  const long result = on_two_paths(call, from_flags, [&](const Place& from, const Place& to) {
+    return arckfs_link(from.directory, from.path, to.directory, to.path, flags | from.flags);
+  });
+  if (!is_premature(result)) return result;
+  if (const long error = check_exists(call[0], call[1], from_flags); error < 0) return error;
+  const long error = check_vacant(call[2], call[3]);
+  return error < 0 ? error : result;
+}
+
+long rename(Call& call) {
+  const unsigned flags = call[4];
+  const long result = on_two_paths(call, kNoFollow, [&](const Place& from, const Place& to) {
+    return arckfs_rename(from.directory, from.path, to.directory, to.path, flags);
+  });
+  if (!is_premature(result)) return result;
+  if (flags != RENAME_EXCHANGE && (flags & ~(RENAME_NOREPLACE | RENAME_WHITEOUT)) != 0)
+    return -EINVAL;
+  if (const long error = check_parent(call[0], call[1]); error < 0) return error;
+  const long error = check_parent(call[2], call[3]);
+  return error < 0 ? error : result;
+}
+
+constexpr auto kNameRoutes = std::to_array<Route>({
+    {SYS_mkdirat, on_name<arckfs_mkdir, 2>},
+    {SYS_mknodat, on_name<arckfs_mknod, 2, 3>},
+    {SYS_unlinkat, unlink_name},
+    {SYS_symlinkat, make_symbolic_link},
+    {SYS_readlinkat, read_link},
+    {SYS_linkat, make_link},
+    {SYS_renameat2, rename},
+});
+
+}  // namespace
+
+Routes name_routes() { return kNameRoutes; }
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,56 @@
+// Start-up. The library is linked with -z initfirst, so this runs before every other constructor,
+// libc's included, and theirs may already use the pool. There is one thread, and no malloc.
+#include <unistd.h>
+
+#include "frontends/intercept/call.h"
+#include "frontends/intercept/calls/directory.h"
+#include "frontends/intercept/calls/identity.h"
+#include "frontends/intercept/calls/size_limit.h"
+#include "frontends/intercept/inheritance.h"
+#include "frontends/intercept/mount.h"
+#include "frontends/intercept/report.h"
+#include "frontends/intercept/sanitizers.h"
+#include "frontends/intercept/settings.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// The earliest priority: the static libstdc++'s constructor calls malloc, which may read settings.
+[[gnu::constructor(101)]] void prepare_process(int /*count*/, char** /*arguments*/,
+                                               char** environment) {
+  if (environ == nullptr) environ = environment;
+  start_sanitizer();
+}
+
+// Without the mount, the program would take the host's directory for the pool.
+void go_on_with_mount(const char* program) {
+  if (!is_mounted()) give_up(settings->at, "not starting, since 'arckfs mount' has no pool here");
+  complain(settings->at, "using the mount, which is slower");
+  join_report(settings->report);
+  if (tally != nullptr && program != nullptr) {
+    tally->add_out_of_reach(program, "on a libc that cannot be rewritten");
+  }
+  if (const char* inheritance = find_variable(kInheritVariable)) inherit_through_mount(inheritance);
+}
+
+// May call libarckfs, which has no constructors to wait for.
+[[gnu::constructor]] void start(int count, char** arguments) {
+  {
+    const Section section;
+    Settings* found = read_settings();
+    if (found == nullptr) return;
+    settings = found;
+    read_size_limit();
+    if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_hidden_ids(ids);
+    if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
+    forward_sanitizer_reports();
+    join_report(found->report);
+    if (tally != nullptr) ++tally->programs;
+    found->plugin = load_plugin(found->libfs, count, arguments);
+    if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);
+  }
+  leave_hidden_directory();
+}
+
+}  // namespace
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,133 @@
+// A fork makes a new client. The child keeps its open files, through shares, and maps again what
+// was mapped. The parent's leases, pages and half-finished calls are not its own.
+#include <pthread.h>
+
+#include "libfs/attachment/handles.h"
+#include "libfs/mmap/regions.h"
+
+namespace arckfs_internal {
+namespace {
+
+// Guarded by the AttachLock. Never destroyed, since a fork may follow exit handlers.
+std::vector<arckfs*>& watched() {
+  static auto* const pools = new std::vector<arckfs*>;
+  return *pools;
+}
+
+void begin(arckfs& fs) {
+  fs.files_mutex.lock();
+  for (VersionLock& shelf : fs.shelves) shelf.lock();
+  fs.forking = true;
+  std::vector<arckfs_file*> open;
+  for (arckfs_file& file : fs.files) {
+    if (file.opened.load() != nullptr) open.push_back(&file);
+  }
+  if (!open.empty()) fs.fork_keeper = hold_for_child(*fs.client_, open);
+}
+
+void note_loss(arckfs& fs, const std::string& cause) {
+  fs.loss_at_fork = "a fork could not pass the pool's open files on to this process: " + cause;
+  set_attach_error(fs.loss_at_fork);
+}
+
+// A file that cannot be passed on stays without a node, and so fails with EIO.
+void start_afresh(arckfs& fs) {
+  struct Inherited {
+    arckfs_file* file;
+    uint32_t share;
+    uint64_t key;
+  };
+  std::vector<Inherited> inherited;
+  for (arckfs_file& file : fs.files) {
+    if (file.opened.exchange(nullptr) != nullptr && file.is_shared() && fs.fork_keeper.ok()) {
+      inherited.push_back({&file, file.share, file.own.key});
+    }
+    file.shared = &file.own;
+    std::construct_at(&file.offset_lock);
+  }
+  if (arckfs_file* owner = fs.lock_owner.exchange(nullptr)) fs.shelves[0].unused.push_back(owner);
+  fs.locks_inherited = false;
+
+  end_loans(fs, true);
+
+  // Other threads may have been in the middle of anything, so the rest is left where it lies.
+  if (Client* parents = fs.client_.exchange(nullptr)) parents->abandon();
+  if (!fs.fork_keeper.ok()) note_loss(fs, fs.fork_keeper.failure().cause);
+  if (inherited.empty()) return;
+  if (fs.reconnect() == nullptr) return note_loss(fs, arckfs_attach_error());
+  Call call(*fs.client_);
+  for (const auto& [file, share, key] : inherited) {
+    Node* node = nullptr;
+    const int error = list_reaches(call.client, file->number)
+                          ? take_share(call, *file, share, key, node)
+                          : -ENOMEM;
+    if (error == 0) {
+      file->opened = node;
+    } else {
+      note_loss(fs, errno_failure(-error).cause);
+    }
+  }
+}
+
+void end(arckfs& fs, bool in_child) {
+  const int error = errno;
+  if (in_child) start_afresh(fs);
+  fs.fork_keeper = Mapping();
+  fs.forking = false;
+  // In the child, those who were queueing are gone.
+  for (VersionLock& shelf : fs.shelves) in_child ? void(shelf = {}) : shelf.unlock();
+  fs.files_mutex.unlock();
+  errno = error;
+}
+
+void begin_all() {
+  AttachLock::lock();
+  for (arckfs* fs : watched()) begin(*fs);
+  hold_regions();
+}
+
+template <bool kInChild>
+void end_all() {
+  release_regions(kInChild);
+  for (arckfs* fs : watched()) end(*fs, kInChild);
+  if (kInChild) map_afresh();
+  AttachLock::unlock();
+}
+
+}  // namespace
+
+namespace {
+constinit std::mutex attach_mutex;
+constinit thread_local int attach_depth [[gnu::tls_model("initial-exec")]] = 0;
+}  // namespace
+
+void AttachLock::lock() {
+  if (attach_depth++ == 0) attach_mutex.lock();
+}
+
+void AttachLock::unlock() {
+  if (--attach_depth == 0) attach_mutex.unlock();
+}
+
+void watch_forks() {
+  static const int error = pthread_atfork(begin_all, end_all<false>, end_all<true>);
+  ARCKFS_CHECK(error == 0);
+}
+
+void carry_across_forks(arckfs* fs) { watched().push_back(fs); }
+void leave_at_forks(arckfs* fs) { std::erase(watched(), fs); }
+
+}  // namespace arckfs_internal
+
+void arckfs_fork_begin(arckfs* fs) {
+  arckfs_internal::AttachLock::lock();
+  arckfs_internal::begin(*fs);
+  arckfs_internal::hold_regions();
+}
+
+void arckfs_fork_end(arckfs* fs, int in_child) {
+  arckfs_internal::release_regions(in_child != 0);
+  arckfs_internal::end(*fs, in_child != 0);
+  if (in_child != 0) arckfs_internal::map_afresh();
+  arckfs_internal::AttachLock::unlock();
+}

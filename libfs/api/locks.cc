@@ -1,0 +1,214 @@
+// Advisory locks. The controller keeps them; their owner is a share.
+#include "libfs/api/locks.h"
+
+#include <sys/file.h>
+
+#include "controller/rendezvous/proc_files.h"
+#include "libfs/attachment/handles.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr int64_t kFirstPauseNs = 50'000;
+constexpr int64_t kLongestPauseNs = 10'000'000;
+
+void write_note(arckfs_lock_log& lock_log, uint32_t& written, const arckfs_lock_change& note) {
+  cpu::copy(&lock_log.sides[written % 2][written / 2], &note, sizeof note);
+  written += 2;
+}
+
+// Copies a full side to the other, but for each note that a later one covers. The controller goes
+// on seeing the full one until the result is stored as `written`.
+uint32_t turn_over(arckfs_lock_log& lock_log, uint32_t side) {
+  const std::span notes(lock_log.sides[side]);
+  uint32_t written = 1 - side;
+  for (auto note = notes.begin(); note != notes.end(); ++note) {
+    const auto covers = [&](const arckfs_lock_change& later) {
+      return later.first <= note->first && later.last >= note->last;
+    };
+    if (std::none_of(note + 1, notes.end(), covers)) write_note(lock_log, written, *note);
+  }
+  return written;
+}
+
+// Whether the change has been made, by a note in the file's lock log. Needs the owner's offset_lock.
+bool note(arckfs_control& control, const Node& node, const arckfs_lock_record& lock) {
+  for (arckfs_lock_log& lock_log : std::span(control.lock_logs, load_once(control.lock_logs_used))) {
+    if (load_once(lock_log.inode) != node.inode || lock_log.generation != node.generation) continue;
+    uint32_t written = load_once(lock_log.written);
+    if (written / 2 >= ARCKFS_LOCK_LOG_ENTRIES) written = turn_over(lock_log, written % 2);
+    if (written / 2 == ARCKFS_LOCK_LOG_ENTRIES || !arckfs_may_lock(lock_log.access, lock.type)) return false;
+    write_note(lock_log, written, {lock.first, lock.last, lock.type});
+    store_fenced(lock_log.written, written);
+    return load_once(lock_log.inode) == node.inode;
+  }
+  return false;
+}
+
+// `lock` becomes the one in the way, or gets the type ARCKFS_UNLOCKED if none is.
+int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool only_test,
+        bool waits = false) {
+  if (file.node() == nullptr) return -EIO;
+  const std::lock_guard guard(owner.offset_lock);
+  const bool of_process = &owner != &file;
+  Client& client = *file.fs->client();
+  if (of_process && !only_test && !client.lock_request_lost &&
+      note(client.control, *file.node(), lock)) {
+    lock.type = ARCKFS_UNLOCKED;
+    return 0;
+  }
+  Call call(client);
+  if (const int error = share(call, owner)) return error;
+  const arckfs_opened& entry = call.client.control.opens[file.number];
+  arckfs_request request = new_request(ARCKFS_OP_LOCK);
+  request.lock = {{},
+                  lock,
+                  owner.own.key,
+                  only_test ? 1U : 0U,
+                  static_cast<uint16_t>(waits),
+                  static_cast<uint16_t>(of_process)};
+  request.lock.lock.share = owner.share;
+  arckfs_reply reply;
+  int error = 0;
+  do {  // another thread may be changing user
+    request.lock.file = handle_in(entry);
+    error = call.request(request, reply);
+  } while (error == -EKEYREJECTED && request.lock.file.proof != handle_in(entry).proof);
+  if (error == -EIO) client.lock_request_lost = true;
+  lock = reply.lock;
+  return error == -EKEYREJECTED ? -EBADF : error;
+}
+
+int take(arckfs_file& file, arckfs_file& owner, const arckfs_lock_record& wanted, bool wait,
+         bool may_deadlock = false) {
+  for (timespec pause{0, kFirstPauseNs};;) {
+    arckfs_lock_record lock = wanted;
+    if (const int error = ask(file, owner, lock, false, may_deadlock)) return error;
+    if (lock.type == ARCKFS_UNLOCKED) return 0;
+    if (!wait) return -EAGAIN;
+    if (nanosleep(&pause, nullptr) != 0) return -errno;
+    pause.tv_nsec = std::min(pause.tv_nsec * 2, kLongestPauseNs);
+  }
+}
+
+int find_range(arckfs_file* file, const struct flock& given, arckfs_lock_record& out) {
+  int64_t start = 0;
+  if (given.l_whence == SEEK_CUR) {
+    start = load_once(file->state().offset);
+  } else if (given.l_whence == SEEK_END) {
+    struct stat info {};
+    if (const int error = arckfs_fstat(file, &info)) return error;
+    start = info.st_size;
+  } else if (given.l_whence != SEEK_SET) {
+    return -EINVAL;
+  }
+  if (__builtin_add_overflow(start, given.l_start, &start)) return -EOVERFLOW;
+  if (start < 0 || (given.l_len < 0 && start + given.l_len < 0)) return -EINVAL;
+  if (given.l_len > 0 && given.l_len - 1 > INT64_MAX - start) return -EOVERFLOW;
+  out.first = start + std::min<int64_t>(given.l_len, 0);
+  out.last = given.l_len == 0 ? INT64_MAX : start + (std::max<int64_t>(given.l_len, 0) - 1);
+  return 0;
+}
+
+int test(arckfs_file& file, arckfs_file& owner, arckfs_lock_record lock, struct flock& out) {
+  if (const int error = ask(file, owner, lock, true)) return error;
+  if (lock.type == ARCKFS_UNLOCKED) {
+    out.l_type = F_UNLCK;
+  } else {
+    if (lock.pid > 0 && lock.pid_space != 0) {
+      lock.pid = static_cast<pid_t>(find_pid(lock.pid_space, lock.pid));
+    }
+    out = {static_cast<short>(lock.type == ARCKFS_SHARED ? F_RDLCK : F_WRLCK), SEEK_SET, lock.first,
+           lock.last == INT64_MAX ? 0 : lock.last - lock.first + 1, lock.pid};
+  }
+  return 0;
+}
+
+}  // namespace
+
+int need_lock_owner(arckfs& fs, arckfs_file*& out) {
+  out = fs.lock_owner;
+  if (out != nullptr) return 0;
+  Client* client = fs.client();
+  arckfs_file* made = client != nullptr ? fs.new_file(*client) : nullptr;
+  if (made == nullptr) return -ENOLCK;
+  made->own = {};
+  if (fs.lock_owner.compare_exchange_strong(out, made)) {
+    out = made;
+  } else {
+    fs.free_file(made);
+  }
+  return 0;
+}
+
+int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_deadlock) {
+  if (file == nullptr || file->path_only) return -EBADF;
+  if (lock == nullptr) return -EFAULT;
+  if (file->node() == nullptr) return -EIO;
+  const bool of_file = command == F_OFD_GETLK || command == F_OFD_SETLK || command == F_OFD_SETLKW;
+  const bool only_test = command == F_GETLK || command == F_OFD_GETLK;
+  if (!of_file && command != F_GETLK && command != F_SETLK && command != F_SETLKW) return -EINVAL;
+
+  const struct flock given = *lock;
+  arckfs_lock_record wanted{};
+  if (command == F_GETLK && given.l_type != F_RDLCK && given.l_type != F_WRLCK) return -EINVAL;
+  if (const int error = find_range(file, given, wanted)) return error;
+  if (given.l_type != F_RDLCK && given.l_type != F_WRLCK &&
+      (given.l_type != F_UNLCK || only_test)) {
+    return -EINVAL;
+  }
+  if (!only_test && given.l_type != F_UNLCK &&
+      !(given.l_type == F_RDLCK ? file->readable : file->writable)) {
+    return -EBADF;
+  }
+  if (of_file && given.l_pid != 0) return -EINVAL;
+  wanted.type = given.l_type == F_RDLCK   ? ARCKFS_SHARED
+                : given.l_type == F_WRLCK ? ARCKFS_EXCLUSIVE
+                                          : ARCKFS_UNLOCKED;
+  wanted.pid = of_file ? -1 : file->fs->client()->pid;
+
+  arckfs_file* owner = file;
+  if (const int error = of_file ? 0 : need_lock_owner(*file->fs, owner)) return error;
+  if (only_test) return test(*file, *owner, wanted, *lock);
+  if (!of_file) file->node()->may_be_locked = true;
+  return take(*file, *owner, wanted, command == F_SETLKW || command == F_OFD_SETLKW, may_deadlock);
+}
+
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_lock(arckfs_file* file, int command, struct flock* lock) {
+  return lock_range(file, command, lock, command == F_SETLKW);
+}
+
+int arckfs_flock(arckfs_file* file, int operation) {
+  const int kind = operation & ~LOCK_NB;
+  if (kind != LOCK_SH && kind != LOCK_EX && kind != LOCK_UN) return -EINVAL;
+  if (file == nullptr || file->path_only) return -EBADF;
+  if (kind != LOCK_UN && !file->readable && !file->writable) return -EBADF;
+  arckfs_lock_record wanted{};
+  wanted.last = INT64_MAX;
+  wanted.whole_file = 1;
+  const arckfs_lock_record none = wanted;
+  wanted.type = kind == LOCK_SH   ? ARCKFS_SHARED
+                : kind == LOCK_EX ? ARCKFS_EXCLUSIVE
+                                  : ARCKFS_UNLOCKED;
+  const int error = take(*file, *file, wanted, false);
+  if (error != -EAGAIN) return error;
+  // As in Linux, a conversion that must wait gives up the old lock, so that two cannot deadlock.
+  if (const int failure = take(*file, *file, none, false)) return failure;
+  return (operation & LOCK_NB) != 0 ? -EAGAIN : take(*file, *file, wanted, true);
+}
+
+int arckfs_drop_locks(arckfs_file* file) {
+  if (file == nullptr) return -EBADF;
+  Node* node = file->node();
+  if (node == nullptr || file->path_only || !(node->may_be_locked || file->fs->locks_inherited)) {
+    return 0;
+  }
+  // The flag stays set: another thread may be taking a lock through another descriptor.
+  arckfs_lock_record all{};
+  all.last = INT64_MAX;
+  return take(*file, *file->fs->lock_owner, all, false);
+}

@@ -1,0 +1,148 @@
+// The table of open files, and the end of each.
+#include "libfs/dir/edit.h"
+#include "libfs/attachment/handles.h"
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+arckfs_file* arckfs::Shelf::take() {
+  const std::lock_guard lock(*this);
+  if (unused.empty()) return nullptr;
+  arckfs_file* const file = unused.back();
+  unused.pop_back();
+  return file;
+}
+
+// For a lane whose shelf is empty. Needs files_mutex.
+arckfs_file* arckfs::find_file() {
+  constexpr size_t kBatch = 8;  // whose entries fill whole lines
+  static_assert(ARCKFS_MAX_OPENS % kBatch == 0);
+  // Past a batch for each lane the controller's list, which it searches, grows only if it must.
+  if (files.size() >= kLanes * kBatch) {
+    for (Shelf& other : shelves) {
+      if (arckfs_file* file = other.take()) return file;
+    }
+  }
+  if (files.size() == ARCKFS_MAX_OPENS) return nullptr;
+  const size_t first = files.size();
+  while (files.size() < first + kBatch) {
+    arckfs_file& file = files.emplace_back();
+    file.fs = this;
+    file.number = files.size() - 1;
+  }
+  Shelf& shelf = shelves[this_lane()];
+  const std::lock_guard lock(shelf);
+  for (size_t i = kBatch - 1; i != 0; --i) shelf.unused.push_back(&files[first + i]);
+  return &files[first];
+}
+
+arckfs_file* arckfs::new_file(Client& client) {
+  arckfs_file* file = shelves[this_lane()].take();
+  bool listed = file != nullptr && file->number < load_once(client.control.opens_used);
+  if (!listed) [[unlikely]] {
+    const std::lock_guard lock(files_mutex);
+    if (file == nullptr) file = find_file();
+    if (file == nullptr) return nullptr;
+    listed = list_reaches(client, file->number);
+  }
+  file->lane = this_lane();
+  if (!listed) free_file(file);
+  return listed ? file : nullptr;
+}
+
+Node* arckfs::free_file(arckfs_file* file) {
+  Shelf& shelf = shelves[file->lane];
+  const std::lock_guard lock(shelf);
+  Node* const node = file->node();
+  if (Client* client = client_;
+      client != nullptr && file->number < load_once(client->control.opens_used)) {
+    store_once(client->control.opens[file->number].inode, 0);
+    store_once(client->control.opens[file->number].share, 0);
+  }
+  file->opened.store(nullptr, std::memory_order_relaxed);
+  file->shared.store(&file->own, std::memory_order_relaxed);
+  file->share = 0;
+  file->acting = nullptr;
+  shelf.unused.push_back(file);
+  return node;
+}
+
+void arckfs::publish(arckfs_file* file, Node* node, int flags) {
+  file->path_only = (flags & O_PATH) != 0;
+  file->readable = !file->path_only && ((flags + 1) & 1) != 0;
+  file->writable = !file->path_only && ((flags + 1) & 2) != 0;
+  if (single_threaded()) return file->opened.store(node, std::memory_order_relaxed);
+  file->opened = node;
+  // Either the fork sees this file, or this call does not return until the fork is over.
+  if (forking) {
+    const std::lock_guard wait(files_mutex);
+  }
+}
+
+namespace arckfs_internal {
+
+bool list_reaches(Client& client, uint32_t number) {
+  constexpr uint32_t kStep = 64;
+  arckfs_control& control = client.control;
+  if (number < control.opens_used) return true;
+  const uint32_t used = (number / kStep + 1) * kStep;
+  if (!populate(&control.opens[control.opens_used],
+                (used - control.opens_used) * sizeof(arckfs_opened))) {
+    return false;
+  }
+  store_once(control.opens_used, used);
+  return true;
+}
+
+bool add_opener(Node& node) {
+  const std::lock_guard lock(node.lock);
+  if (!node.cached && node.opens == 0) return false;
+  ++node.opens;
+  return true;
+}
+
+void drop_opener(Call& call, Node& node) {
+  const std::lock_guard lock(node.lock);
+  if (--node.opens != 0) return;
+  if (!node.cached) return call.client.retire(call.worker, &node);
+  if (!node.is_new() || node.links != 0) return;
+  // If the grant is being taken back, the controller frees the file.
+  const Announcement announcement(call, node.token);
+  announcement ? destroy(call, node) : call.uncache(node);
+}
+
+void close_quietly(arckfs_file* file) {
+  arckfs* fs = file->fs;
+  if (Node* node = fs->free_file(file)) {
+    Call call(*fs->client());
+    probe::call(call.client);
+    drop_opener(call, *node);
+  }
+}
+
+}  // namespace arckfs_internal
+
+int arckfs_close(arckfs_file* file) {
+  if (file == nullptr) return -EBADF;
+  const int error = file->node() != nullptr ? arckfs_drop_locks(file) : 0;
+  close_quietly(file);
+  return error;
+}
+
+int arckfs_get_flags(arckfs_file* file) {
+  return file != nullptr ? file->status() & ~file->kLinkable : -EBADF;
+}
+
+int arckfs_set_flags(arckfs_file* file, int flags) {
+  constexpr int kSettable = O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME;
+  if (file == nullptr || file->path_only) return -EBADF;
+  if (const int gained = flags & ~file->status() & (O_DIRECT | O_NOATIME)) {
+    const int error = with_node(file, [&](Call& call, Node& node) {
+      if (const int failure = call.need(node, ARCKFS_READ)) return failure;
+      if ((gained & O_NOATIME) != 0 && !arckfs_acts_as(&call.who(), node.uid)) return -EPERM;
+      return (gained & O_DIRECT) != 0 && node.is_directory() ? -EINVAL : 0;
+    });
+    if (error != 0) return error;
+  }
+  file->change_status(kSettable, flags);
+  return 0;
+}

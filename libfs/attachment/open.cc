@@ -1,0 +1,222 @@
+// Opens files.
+#include "libfs/attachment/open.h"
+
+#include "libfs/dir/names.h"
+#include "libfs/file/data.h"
+#include "libfs/attachment/paths.h"
+#include "libfs/mmap/regions.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr int kPathOnlyFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
+constexpr int kStatusFlags = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_ASYNC | O_DIRECT |
+                             O_NOATIME | O_TMPFILE | O_NOFOLLOW;
+constexpr int kLargeFile = 0100000;  // Linux always reports it; the C library calls it zero
+
+class Open {
+ public:
+  Open(Call& call, arckfs_file& file, int flags, mode_t mode)
+      : call_(call),
+        file_(file),
+        entry_(call.client.control.opens[file.number]),
+        flags_(flags),
+        mode_(mode) {
+    store_once(entry_.needed, has(O_PATH) ? 0 : wanted());
+  }
+
+  int by_path(const arckfs_file& dir, const char* text) {
+    Path path(call_, dir, text);
+    if (has(O_TMPFILE)) return make_unnamed(path);
+    Place place;
+    if (const int error = path.to_place(place)) return error;
+    const bool follow = !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL);
+    Node* node = nullptr;
+    if (const int error = path.walk.resolve(place, follow, node, has(O_CREAT))) return error;
+    file_.own.directory = handle_of(*place.directory);
+    file_.own.name_hash = place.name.hash;
+    file_.own.links = node != nullptr ? uint32_t{node->links} : 1;
+
+    if (node == nullptr) return has(O_CREAT) ? make(place) : -ENOENT;
+    if (has(O_CREAT | O_EXCL)) return -EEXIST;
+    if (has(O_CREAT) && node->is_directory()) return -EISDIR;
+    if (place.slash && !node->is_directory()) return -ENOTDIR;
+    return existing(*node, place.kind == Place::kName);
+  }
+
+  // A file that was found by name must still have one, or it may be being freed.
+  int existing(Node& node, bool by_name, const arckfs_opened* proven = nullptr) {
+    if (const int error = call_.need(node, ARCKFS_READ)) return error;
+    if (!add_opener(node)) return kRetry;
+    const int error = read_consistently(node.lock, [&] {
+      const uint64_t token = node.token;
+      const int refusal = by_name && node.links == 0 ? kRetry : proven != nullptr ? 0 : check(node);
+      file_.own.file = proven != nullptr ? handle_in(*proven) : node.handle();
+      list_open(entry_, file_.own.file);
+      return call_.client.still_holds(node, token) ? refusal : kRetry;
+    });
+    if (error != 0) {
+      store_once(entry_.inode, 0);
+      drop_opener(call_, node);
+      return error;
+    }
+    opened = &node;
+    truncate = has(O_TRUNC) && S_ISREG(node.type);
+    return 0;
+  }
+
+  Node* opened = nullptr;
+  bool truncate = false;
+
+ private:
+  bool has(int flags) const { return (flags_ & flags) == flags; }
+
+  uint32_t wanted() const {
+    const int access = flags_ & O_ACCMODE;
+    return (access != O_WRONLY ? ARCKFS_MAY_READ : 0) |
+           (access != O_RDONLY || has(O_TRUNC) ? ARCKFS_MAY_WRITE : 0);
+  }
+
+  int check(const Node& node) const {
+    if (has(O_DIRECTORY) && !node.is_directory()) return -ENOTDIR;
+    if (has(O_PATH)) return 0;
+    if (S_ISLNK(node.type)) return -ELOOP;
+    if (node.is_directory() && (wanted() & ARCKFS_MAY_WRITE) != 0) return -EISDIR;
+    if ((call_.allowed(node) & wanted()) != wanted()) return -EACCES;
+    // An MMU cannot let a client write what it cannot read.
+    if ((call_.client.lease_word(node.token) & ARCKFS_BLIND) != 0) return -EACCES;
+    if (has(O_NOATIME) && !arckfs_acts_as(&call_.who(), node.uid)) return -EPERM;
+    if (node.is_directory()) return has(O_DIRECT) ? -EINVAL : 0;
+    return S_ISREG(node.type) ? 0 : -ENXIO;
+  }
+
+  Creation creation() const {
+    return {.mode = S_IFREG | (mode_ & 07777),
+            .umask = thread_umask.value_or(file_.fs->umask),
+            .open = &entry_};
+  }
+
+  int made(int error) {
+    if (error == 0) file_.own.file = {opened->inode, 0, opened->generation, 0};
+    return error;
+  }
+
+  int make(const Place& place) { return made(create(call_, place, creation(), opened)); }
+
+  int make_unnamed(Path& path) {
+    Node* directory = nullptr;
+    if (const int error = path.to_file(has(O_NOFOLLOW) ? AT_SYMLINK_NOFOLLOW : 0, directory)) {
+      return error;
+    }
+    if (!directory->is_directory()) return -ENOTDIR;
+    file_.own.directory = handle_of(*directory);
+    if (!has(O_EXCL)) file_.own.flags |= arckfs_file::kLinkable;
+    return made(create_unnamed(call_, *directory, creation(), opened));
+  }
+
+  Call& call_;
+  arckfs_file& file_;
+  arckfs_opened& entry_;
+  const int flags_;
+  const mode_t mode_;
+};
+
+// find(open) is one attempt.
+template <typename Find>
+int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) {
+  if (out == nullptr) return -EFAULT;
+  if ((flags & O_PATH) != 0) flags &= kPathOnlyFlags;
+  if ((flags & O_TMPFILE & ~O_DIRECTORY) != 0 &&
+      ((flags & O_DIRECTORY) == 0 || (flags & O_ACCMODE) == O_RDONLY)) {
+    return -EINVAL;
+  }
+  if ((flags & O_CREAT) != 0 && (flags & O_DIRECTORY) != 0) return -EINVAL;
+  if ((flags & O_SYNC & ~O_DSYNC) != 0) flags |= O_DSYNC;
+  Client* client = fs->client();
+  if (client == nullptr) return -EIO;
+  arckfs_file* file = fs->new_file(*client);
+  if (file == nullptr) return -EMFILE;
+  file->own.offset = 0;
+  file->own.flags = (flags & O_PATH) != 0 ? flags : (flags & kStatusFlags) | kLargeFile;
+  file->own.directory = {};
+  file->own.name_hash = 0;
+
+  Node* node = nullptr;
+  int error = 0;
+  bool truncates = false;
+  {
+    Call call(*client);
+    probe::call(*client);
+    Open open(call, *file, flags, mode);
+    error = call.run([&] { return find(call, open, *file); });
+    node = open.opened;
+    truncates = open.truncate;
+    if (error == 0 && truncates) {
+      error = call.run([&] { return truncate_data(call, *node, 0); });
+      if ((flags & O_ACCMODE) == O_RDONLY) {
+        store_once(client->control.opens[file->number].needed, ARCKFS_MAY_READ);
+      }
+    }
+  }
+  if (node != nullptr) fs->publish(file, node, flags);
+  if (error == 0) {
+    if (truncates) cover_past_end(*node, 0);
+    *out = file;
+  } else {
+    close_quietly(file);
+  }
+  return error;
+}
+
+}  // namespace
+
+int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out) {
+  return open_file(fs, flags, 0, out, [&](Call& call, Open& open, arckfs_file&) {
+    Node* node = nullptr;
+    if (const int error = call.reach(handle, node)) return error;
+    return open.existing(*node, false);
+  });
+}
+
+void forget_no_follow(arckfs_file* file) { file->change_status(O_NOFOLLOW, 0); }
+
+int reopen_as_is(arckfs_file* file, arckfs_file** out) {
+  if (file->node() == nullptr) return -EIO;
+  return open_file(file->fs, file->status() & (O_ACCMODE | O_PATH), 0, out,
+                   [&](Call& call, Open& open, arckfs_file&) {
+                     return open.existing(*file->node(), false,
+                                          &call.client.control.opens[file->number]);
+                   });
+}
+
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_open(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out) {
+  if (dir == nullptr) return -EBADF;
+  return open_file(dir->fs, flags, mode, out,
+                   [&](Call&, Open& open, arckfs_file&) { return open.by_path(*dir, path); });
+}
+
+int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
+  if (file == nullptr) return -EBADF;
+  Node* node = file->node();
+  if (node == nullptr) return -EIO;
+  if ((flags & (O_PATH | O_TMPFILE)) == O_TMPFILE) return -EINVAL;  // it has no mode to give
+  if ((flags & (O_PATH | O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) return -EEXIST;
+  return open_file(file->fs, flags & ~O_CREAT, 0, out, [&](Call&, Open& open, arckfs_file& fresh) {
+    fresh.own.directory = file->own.directory;
+    fresh.own.name_hash = file->own.name_hash;
+    fresh.own.links = file->own.links;
+    return open.existing(*node, false);
+  });
+}
+
+int arckfs_root(arckfs* fs, arckfs_file** out) {
+  if (fs == nullptr) return -EINVAL;
+  if (fs->client() == nullptr) return -EIO;
+  const arckfs_handle root{fs->client()->pool.root(), 0, 0, 0};
+  const int error = open_by_handle(fs, root, O_RDONLY | O_DIRECTORY, out);
+  return error == -EACCES ? open_by_handle(fs, root, O_PATH | O_DIRECTORY, out) : error;
+}

@@ -1,0 +1,166 @@
+// Passes open files to other processes.
+#include "libfs/base/no_cancel.h"
+#include "libfs/base/spare_descriptors.h"
+#include "libfs/attachment/handles.h"
+
+namespace arckfs_internal {
+namespace {
+
+// The node of a file that the controller keeps alive. It has no lease until it is first used.
+Node* open_node(Call& call, const arckfs_handle& file, mode_t type) {
+  for (;;) {
+    Node* node = call.cache_if_absent(file.inode, type, file.generation);
+    const std::lock_guard lock(node->lock);
+    if (!node->cached) continue;
+    if (node->generation != file.generation) {
+      // One of the two is dead. If it is the share's, its handle will be found stale.
+      if (call.client.holds(*node)) return nullptr;
+      call.uncache(*node);
+      continue;
+    }
+    if (node->token == 0) {
+      node->access = file.access;
+      node->proof = file.proof;
+    }
+    ++node->opens;
+    return node;
+  }
+}
+
+}  // namespace
+
+int share(Call& call, arckfs_file& file) {
+  if (file.is_shared()) return 0;
+  arckfs_request request = new_request(ARCKFS_OP_SHARE);
+  request.share.open = file.number;
+  request.share.contents = file.own;
+  arckfs_reply reply;
+  if (const int error = call.request(request, reply)) return error;
+  file.share = reply.share.number;
+  file.own.key = reply.share.contents.key;
+  file.shared = &call.client.channel->facts().share(file.share);
+  return 0;
+}
+
+int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node) {
+  arckfs_request request = new_request(ARCKFS_OP_IMPORT);
+  request.share.open = file.number;
+  request.share.number = number;
+  request.share.contents.key = key;
+  arckfs_reply reply;
+  if (const int error = call.request(request, reply)) return error;
+  file.share = number;
+  file.shared = &call.client.channel->facts().share(number);
+  // Not from the shared copy, which its other holders can write.
+  file.own = reply.share.contents;
+  file.own.file = handle_in(call.client.control.opens[file.number]);
+  if (file.own.file.inode == 0) return 0;
+  node = open_node(call, file.own.file, reply.share.type);
+  return node != nullptr ? 0 : -ESTALE;
+}
+
+int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node) {
+  if (ticket.opaque[0] >= ARCKFS_MAX_SHARES) return -ESTALE;
+  Client* client = fs.client();
+  if (client == nullptr) return -EIO;
+  file = fs.new_file(*client);
+  if (file == nullptr) return -EMFILE;
+  const int error = [&] {
+    Call call(*client);
+    return take_share(call, *file, ticket.opaque[0], ticket.opaque[1], node);
+  }();
+  if (error != 0) fs.free_file(file);
+  return error;
+}
+
+namespace {
+
+// keep(numbers of the shares) returns 0 or a negative errno.
+template <typename Keep>
+int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets,
+                 Keep keep) {
+  std::vector<uint32_t> numbers;
+  bool any_new = false;
+  for (arckfs_file* file : files) {
+    const std::lock_guard lock(file->offset_lock);
+    Call call(client);
+    if (const int error = share(call, *file)) return error;
+    numbers.push_back(file->share);
+    if (tickets != nullptr) *tickets++ = {{file->share, file->own.key}};
+    // One whose lease has ended may not have been adopted yet. Leasing it waits for that.
+    Node* node = file->node();
+    if (node != nullptr && node->is_new()) call.run([&] { return call.need(*node, ARCKFS_READ); });
+    any_new |= node != nullptr && node->is_new();
+  }
+  if (const int error = keep(numbers)) return error;
+  // The controller must hear a request while the keeper and this client both hold the shares.
+  Call call(client);
+  arckfs_reply reply;
+  return any_new ? call.surrender() : call.request(new_request(ARCKFS_OP_COMMIT), reply);
+}
+
+}  // namespace
+
+Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> files) {
+  Mapping held;
+  const int error = export_files(client, files, nullptr, [&](std::span<const uint32_t> shares) {
+    const auto hold = [&]() -> Status {
+      const int keeper = client.channel->keep(shares);
+      if (keeper < 0) return errno_failure(-keeper);
+      held = Mapping::holding(Descriptor(keeper).get());
+      return held.base() != nullptr ? Status(kOk) : errno_failure(ENOMEM);
+    };
+    const NoCancel no_cancel;
+    const Status kept = with_spare_descriptors(hold, client.channel->own_descriptor());
+    return kept.ok() ? 0 : -kept.failure().code;
+  });
+  if (error != 0) return errno_failure(-error);
+  return held;
+}
+
+}  // namespace arckfs_internal
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+int arckfs_ticket_export(arckfs* fs, arckfs_file* const* files, size_t count,
+                         arckfs_ticket* tickets) {
+  if (fs == nullptr || (count != 0 && (files == nullptr || tickets == nullptr))) return -EINVAL;
+  Client* client = fs->client();
+  if (client == nullptr) return -EIO;
+  std::vector<arckfs_file*> all(files, files + count);
+  for (arckfs_file*& file : all) {
+    if (file == nullptr) {
+      if (const int error = need_lock_owner(*fs, file)) return error;
+    } else if (file->fs != fs || file->node() == nullptr) {
+      return -EBADF;
+    }
+  }
+  Descriptor keeper;
+  const int error = export_files(*client, all, tickets, [&](std::span<const uint32_t> shares) {
+    keeper = Descriptor(client->channel->keep(shares));
+    return std::min(keeper.get(), 0);
+  });
+  return error != 0 ? error : keeper.release();
+}
+
+int arckfs_ticket_import(arckfs* fs, const arckfs_ticket* ticket, arckfs_file** out) {
+  if (fs == nullptr || ticket == nullptr) return -EINVAL;
+  if (out == nullptr) return -EFAULT;
+  arckfs_file* file = nullptr;
+  Node* node = nullptr;
+  if (const int error = import_share(*fs, *ticket, file, node)) return error;
+  if (node != nullptr) {
+    fs->publish(file, node, static_cast<int>(file->own.flags));
+    *out = file;
+    return 0;
+  }
+  arckfs_file* none = nullptr;
+  if (!fs->lock_owner.compare_exchange_strong(none, file)) {
+    const bool same = none->share == file->share;
+    fs->free_file(file);
+    if (!same) return -EBUSY;  // this process has taken locks of its own
+  }
+  fs->locks_inherited = true;
+  *out = nullptr;
+  return 0;
+}

@@ -1,0 +1,367 @@
+// The client's end of the hosted controller. It keeps no descriptor open: the locks that show it to
+// be alive are held by a mapping, which ends with the process or its next exec.
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "controller/rendezvous/truncation.h"
+#include "corestate/device/device_files.h"
+#include "libfs/channel/address.h"
+#include "libfs/channel/channel.h"
+#include "libfs/channel/launch.h"
+#include "libfs/base/no_cancel.h"
+#include "libfs/base/spare_descriptors.h"
+
+namespace arckfs_internal {
+namespace {
+
+using namespace hosted;  // NOLINT(google-build-using-namespace)
+
+constexpr int64_t kSpinNs = 80'000;
+constexpr int64_t kPollNs = 500'000;
+constexpr int64_t kFirstDoubtNs = 5'000'000;  // then ask whether the verifier is alive
+constexpr int64_t kLastDoubtNs = 500'000'000;
+constexpr int64_t kGateNs = 2 * kNanosecondsPerSecond;
+constexpr int kLaunches = 8;
+
+// The caller holds the gate, so a verifier that is ready stays unless it is killed.
+Status await_verifier(const PoolFile& pool) {
+  Status launched = kOk;
+  for (int launches = 0; !is_locked(pool.fd.get(), kReadyLock);) {
+    if (is_locked(pool.fd.get(), kVerifierLock)) {
+      sleep_ns(kPollNs);
+      continue;
+    }
+    if (!launched.ok() && (launched.failure().code != EINTR || launches >= kLaunches)) {
+      return Failure{launched.failure().code == EINTR ? EIO : launched.failure().code,
+                     launched.failure().cause};
+    }
+    if (launches++ >= kLaunches) return Failure{EIO, "the verifier exits as soon as it starts"};
+    launched = launch_verifier(pool.path);
+  }
+  return kOk;
+}
+
+// Opens the control file that the verifier serves. It may seem to serve another by dying just then,
+// or because the file has been removed, and it has yet to start a custodian.
+Result<Descriptor> meet_verifier(const PoolFile& pool, int flags = O_RDWR) {
+  for (int64_t waited_ns = 0; waited_ns < kGateNs;
+       waited_ns += kFirstDoubtNs, sleep_ns(kFirstDoubtNs)) {
+    if (Status ready = await_verifier(pool); !ready.ok()) return ready.failure();
+    Result<Descriptor> control = pool.open_control(flags);
+    if (!control.ok() && control.failure().code == ENOENT) continue;
+    // A verifier leaves when it finds its file truncated, and the next makes another if it can.
+    if (const auto places = control.ok() ? places_in(*control) : Result<uint32_t>(0);
+        !places.ok() && places.failure().code == EIO)
+      continue;
+    Result<ControlLocks> locks = control.ok() ? ControlLocks::of(*control) : control.failure();
+    if (!locks.ok()) return locks.failure();
+    if (!try_lock(pool.fd.get(), F_RDLCK, locks->clients)) {
+      return system_failure("cannot lock the pool");
+    }
+    if (is_locked(pool.fd.get(), locks->verifier)) return control;
+    try_lock(pool.fd.get(), F_UNLCK, locks->clients);
+  }
+  return Failure{EBUSY,
+                 "the verifier's shared memory is gone, is in another /dev/shm, or is of another "
+                 "version of ArckFS; all who use a hosted pool must share /dev/shm"};
+}
+
+class HostedChannel : public Channel {
+ public:
+  HostedChannel(std::shared_ptr<const Address> address, pid_t pid)
+      : address_(std::move(address)), pid_(pid), pid_space_(own_pid_space()) {}
+
+  Status open(const arckfs_credentials& who) {
+    Result<PoolFile> pool = address_->open();
+    if (!pool.ok()) return pool.failure();
+    if (Status entered = enter(*pool); !entered.ok()) return entered;
+    Result<Descriptor> control = meet_verifier(*pool);
+    Result<uint32_t> places = control.ok() ? places_in(*control) : control.failure();
+    if (!places.ok()) return places.failure();
+    places_ = *places;
+    Result<Mapping> header = Mapping::of_file(control->get(), sizeof(Header), 0);
+    if (!header.ok()) return header.failure();
+    header_ = &mappings_.add(std::move(*header));
+    if (Status mapped = map_pool(*pool); !mapped.ok()) return mapped;
+    if (Status claimed = claim(*pool, *control, who); !claimed.ok()) return claimed;
+
+    facts_ = {"hosted",
+              pool_.base(),
+              *pool->superblock,
+              this->header().persistence,
+              this->header().emulated != 0,
+              &area().control,
+              reinterpret_cast<std::byte*>(this->header().sharing.shares),
+              sizeof(arckfs_share),
+              this->header().nodes,
+              shows_,
+              &this->header().storage_error};
+    if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
+      return Failure{EPROTO, "the verifier's shared memory is damaged"};
+    }
+    return kOk;
+  }
+
+  const Facts& facts() const override { return facts_; }
+  arckfs_process daemon() const override {
+    return {load_once(header().daemon_pid), load_once(header().daemon_pid_space), 0};
+  }
+  uint32_t daemon_pid() const override { return arckfs_pid_in(daemon(), pid_space_); }
+
+  bool prepare(uint32_t worker) override {
+    return populate(&area().control.workers[worker], sizeof(arckfs_worker)) &&
+           populate(&area().mailboxes[worker], sizeof(Mailbox));
+  }
+
+  bool introduce(const arckfs_credentials& who) override {
+    const size_t bytes = who.group_count * sizeof *who.groups;
+    if (who.group_count > kMaxGroups || (bytes != 0 && !populate(area().groups, bytes))) {
+      return false;
+    }
+    std::copy_n(who.groups, who.group_count, area().groups);
+    store_once(area().group_count, who.group_count);
+    store_once(area().uid, who.uid);
+    store_once(area().true_uid, who.true_uid);
+    store_once(area().gid, who.gid);
+    store_once(area().pid, pid_);
+    store_once(area().pid_space, pid_space_);
+    return true;
+  }
+
+  // A change of user is a change of group. The old one stays mapped, since a thread may be using
+  // it.
+  arckfs_group* group(uint32_t number) override {
+    if (!groups_.contains(number)) {
+      Result<Mapping> memory = header_->further_on(group_offset(number), sizeof(arckfs_group));
+      if (!memory.ok()) return nullptr;
+      groups_[number] = reinterpret_cast<arckfs_group*>(mappings_.add(std::move(*memory)).base());
+    }
+    return groups_[number];
+  }
+
+  void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
+    Mailbox& mailbox = area().mailboxes[worker];
+    // A request that was given up on may still be served, so its mailbox is never reused.
+    if (load_once(mailbox.answered) == low_half(mailbox.posted)) {
+      const uint64_t sequence = mailbox.posted + 1;
+      cpu::copy(&mailbox.request, &request, request_bytes(request.op));
+      store_once(mailbox.processor, sched_getcpu());
+      store_once(mailbox.posted, sequence);
+      set_bit(area().pending, worker);
+      set_bit(header().pending, slot_);
+      header().ring();
+      if (await(mailbox, low_half(sequence)))
+        return cpu::copy(&reply, &mailbox.reply, reply_bytes(request.op));
+    } else if (await(mailbox, low_half(mailbox.posted))) {
+      return this->request(worker, request, reply);
+    }
+    reply = {};
+    reply.result = -EIO;
+  }
+
+  int keep(std::span<const uint32_t> shares) override {
+    const NoCancel no_cancel;
+    Result<PoolFile> pool = address_->open();
+    Result<Descriptor> control = pool.ok() ? pool->open_control(O_RDONLY) : pool.failure();
+    if (pool.ok() && !control.ok() && control.failure().code == ENOENT) {
+      control = meet_verifier(*pool, O_RDONLY);
+    }
+    if (!control.ok()) return -control.failure().code;
+    for (const uint32_t share : shares) {
+      if (!try_lock(control->get(), F_RDLCK, share)) return -errno;
+    }
+    return control->release();
+  }
+
+  bool show(std::byte* to, arckfs_extent pages, bool /*mapped*/) override {
+    bool shown = true;
+    for_each_part(facts_.superblock.geometry, pages, [&](arckfs_extent part) {
+      std::byte* const at = to + (part.first - pages.first) * kPageBytes;
+      shown = shown && mremap(pool_.base() + part.first * kPageBytes, 0, part.count * kPageBytes,
+                              MREMAP_MAYMOVE | MREMAP_FIXED, at) == at;
+    });
+    return shown;
+  }
+
+  void rouse() override { revive(0); }
+  void disown() override { life_.forget(); }
+
+ private:
+  Header& header() const { return *reinterpret_cast<Header*>(header_->base()); }
+  Area& area() const { return *area_; }
+
+  static void set_bit(uint64_t* words, uint32_t bit) {
+    __atomic_fetch_or(&words[bit / 64], uint64_t{1} << bit % 64, __ATOMIC_SEQ_CST);
+  }
+
+  // A verifier on its way out holds the gate for a moment; fsck and mkfs hold it for longer.
+  static Status enter(const PoolFile& pool) {
+    for (int64_t waited_ns = 0; !try_lock(pool.fd.get(), F_RDLCK, kGateLock);
+         waited_ns += kPollNs) {
+      if (errno != EAGAIN) return system_failure("cannot lock the pool");
+      if (waited_ns > kGateNs) return Failure{EBUSY, "the pool is being checked or formatted"};
+      sleep_ns(kPollNs);
+    }
+    return kOk;
+  }
+
+  // Through another open file description: a child inherits this mapping, and must not get locks.
+  // The pool may have grown before the gate was passed.
+  Status map_pool(PoolFile& entered) {
+    Result<PoolFile> pool = address_->open();
+    if (!pool.ok()) return pool.failure();
+    entered.superblock = std::move(pool->superblock);
+    Result<DeviceFiles> devices = open_devices(pool->path, pool->fd.get(), *entered.superblock);
+    if (!devices.ok()) return devices.failure();
+    // The mapping keeps these locks, and they keep mkfs away even while there is no verifier.
+    for (const DeviceFile& device : std::span(*devices).subspan(1)) {
+      if (!try_lock(device.fd.get(), F_RDLCK, kGateLock))
+        return system_failure("cannot lock the pool");
+    }
+    Result<Mapping> mapping = map_regions(*devices, entered.superblock->geometry, kind());
+    if (!mapping.ok()) return mapping.failure();
+    pool_ = std::move(*mapping);
+    // mremap() would make a mapping that is too small for the device, and every fault in it fail.
+    for (const DeviceFile& device : *devices) {
+      if (mapping_unit(device.fd.get()) != kPageBytes) shows_ = Facts::kWholePool;
+    }
+    return kOk;
+  }
+
+  // Whatever show() makes of the pool's mapping is of the same kind.
+  Mapping::Kind kind() const {
+    return header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain;
+  }
+
+  Status claim(const PoolFile& pool, const Descriptor& control, const arckfs_credentials& who) {
+    if (Status found = lock_slot(pool); !found.ok()) return found;
+    Result<Mapping> life = Mapping::of_pool(pool.fd.get(), kHugePageBytes, kind());
+    if (!life.ok()) return life.failure();
+    life_ = std::move(*life);
+    if (mprotect(life_.base(), life_.bytes(), PROT_NONE) != 0 ||
+        madvise(life_.base(), life_.bytes(), MADV_DONTFORK) != 0) {
+      return system_failure("cannot map the pool");
+    }
+    Result<Mapping> mapping = Mapping::of_file(control.get(), sizeof(Area), area_offset(slot_));
+    if (!mapping.ok()) return mapping.failure();
+    area_ = reinterpret_cast<Area*>(mappings_.add(std::move(*mapping)).base());
+    if (!populate(&area(), 1) || !populate(area().control.leases, 1) || !introduce(who)) {
+      return Failure{ENOSPC, "there is no room in /dev/shm"};
+    }
+    store_once(header().claimed[slot_], 1);
+    return kOk;
+  }
+
+  // The dead keep their slots until the verifier next looks, which is worth waiting for.
+  Status lock_slot(const PoolFile& pool) {
+    for (int64_t waited_ns = 0; waited_ns < kLastDoubtNs; waited_ns += kFirstDoubtNs) {
+      for (slot_ = 0; slot_ < places_; ++slot_) {
+        const uint8_t& claimed = header().claimed[slot_];
+        if (load_once(claimed) != 0 || !try_lock(pool.fd.get(), F_WRLCK, kClientLocks + slot_)) {
+          continue;
+        }
+        if (load_once(claimed) == 0) return kOk;
+        try_lock(pool.fd.get(), F_UNLCK, kClientLocks + slot_);
+      }
+      sleep_ns(kFirstDoubtNs);
+    }
+    const char* const why = places_ < ARCKFS_MAX_CLIENTS
+                                ? ", since its verifier was started under ulimit -f or ulimit -v"
+                                : "";
+    return Failure{EUSERS,
+                   "the pool has its limit of " + std::to_string(places_) + " clients" + why};
+  }
+
+  // False if the verifier is gone and cannot be brought back.
+  bool await(Mailbox& mailbox, uint32_t sequence) {
+    const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+    const auto worth_spinning = [&] {
+      return load_once(header().processor) != load_once(mailbox.processor) &&
+             now_ns(CLOCK_MONOTONIC) - start_ns < kSpinNs;
+    };
+    for (unsigned spins = 1; spins % 16 != 0 || worth_spinning(); ++spins) {
+      if (load_once(mailbox.answered) == sequence) return true;
+      cpu::relax();
+    }
+    store_fenced(mailbox.sleeping, 1);
+    bool hopeful = true;
+    for (int64_t doubt_ns = kFirstDoubtNs; hopeful && load_once(mailbox.answered) != sequence;) {
+      const int64_t asleep_ns = now_ns(CLOCK_MONOTONIC);
+      // Signals that keep ending the wait early must not put the doubt off for ever.
+      for (int64_t left_ns = doubt_ns; left_ns > 0 && load_once(mailbox.answered) != sequence;
+           left_ns = asleep_ns + doubt_ns - now_ns(CLOCK_MONOTONIC)) {
+        wait_on(mailbox.answered, sequence - 1, left_ns);
+      }
+      hopeful = load_once(mailbox.answered) == sequence || revive(asleep_ns - start_ns);
+      doubt_ns = std::min(doubt_ns * 2, kLastDoubtNs);
+    }
+    store_once(mailbox.sleeping, 0);
+    return load_once(mailbox.answered) == sequence;
+  }
+
+  bool revive(int64_t waited_ns) {
+    const NoCancel no_cancel;
+    header().ring();
+    wake(header().sleeping);  // whoever cleared the word may have died before waking anyone
+    if (mappings_.truncated() || load_once(header().abi) != ARCKFS_ABI_VERSION) return false;
+    bool can_open = false;
+    const Status revived = with_spare_descriptors([&] {
+      Result<PoolFile> pool = address_->open();
+      can_open = pool.ok();
+      return can_open ? await_verifier(*pool) : pool.failure();
+    });
+    if (can_open) return revived.ok();
+    // A process that can no longer open the pool can still be served, but cannot start a verifier.
+    // Nor can it tell whether one in another namespace has died, so it waits for the next.
+    const auto pid = static_cast<pid_t>(daemon_pid());
+    return waited_ns < kGateNs || pid <= 0 || kill(pid, 0) == 0 || errno == EPERM;
+  }
+
+  const std::shared_ptr<const Address> address_;
+  Mapping life_;  // first, so that it ends last
+  Mapping pool_;
+  ControlMappings mappings_;
+  const Mapping* header_ = nullptr;
+  Area* area_ = nullptr;
+  std::map<uint32_t, arckfs_group*> groups_;
+  const pid_t pid_;
+  const uint32_t pid_space_;
+  uint32_t places_ = 0;
+  uint32_t slot_ = 0;
+  Facts::Shows shows_ = Facts::kAnyPages;
+  Facts facts_{};
+};
+
+class HostedConnector : public Connector {
+ public:
+  explicit HostedConnector(std::shared_ptr<const Address> address) : address_(std::move(address)) {}
+
+  Result<std::unique_ptr<Channel>> connect(const arckfs_credentials& who) override {
+    const NoCancel no_cancel;
+    return with_spare_descriptors([&, pid = getpid()]() -> Result<std::unique_ptr<Channel>> {
+      auto channel = std::make_unique<HostedChannel>(address_, pid);
+      if (Status opened = channel->open(who); !opened.ok()) return opened.failure();
+      return std::unique_ptr<Channel>(std::move(channel));
+    });
+  }
+
+  std::string bookmark() const override { return address_->bookmark(); }
+
+ private:
+  const std::shared_ptr<const Address> address_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Connector>> hosted_connector(const char* pool) {
+  const NoCancel no_cancel;
+  ControlMappings::catch_faults();
+  auto address = with_spare_descriptors([&] { return Address::of(pool); });
+  if (!address.ok()) return address.failure();
+  return std::unique_ptr<Connector>(std::make_unique<HostedConnector>(std::move(*address)));
+}
+
+}  // namespace arckfs_internal

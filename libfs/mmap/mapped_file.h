@@ -1,0 +1,47 @@
+// A file that this process has mapped: its own open file, and its pin. Its mappings share one.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "libfs/file/mapped.h"
+#include "libfs/attachment/handles.h"
+
+namespace arckfs_internal {
+
+// A lower bound: st_blocks also counts pages past the end, and that of the attributes.
+inline int64_t bytes_in_holes(const struct stat& info) {
+  return info.st_size - info.st_blocks * S_BLKSIZE;
+}
+
+class MappedFile {
+ public:
+  // Takes over `own`.
+  explicit MappedFile(arckfs_file* own) : file(own) {}
+  MappedFile(const MappedFile&) = delete;
+  ~MappedFile();
+
+  // Gathers these pages into long runs if it can, fills their holes if asked, and pins the file.
+  int pin(bool writable, PageIndex first = 0, PageIndex end = 0, bool fill = false);
+  // As find_mapped(), once the file is pinned. If `fill`, there are no holes among them. No run
+  // lies on two devices.
+  int locate(PageIndex first, PageIndex end, bool fill, std::vector<arckfs_extent>& runs);
+  int sync(PageIndex first, PageIndex end) const;
+  // Has what was stored to its pages move its times now, without making that durable.
+  void note_stores() const;
+  // In a forked child, which has no pin.
+  void forget_pin();
+
+  bool maps_on_fault() const { return (file->fs->options & ARCKFS_MAP_ON_FAULT) != 0; }
+
+  arckfs_file* const file;
+
+ private:
+  int request(PageIndex first, PageIndex end, bool fill, uint32_t kind, uint32_t slot) const;
+
+  std::mutex mutex_;
+  Pins::Slots slots_;
+  std::atomic<uint32_t> kind_ = 0;  // of its pin, once it has one
+};
+
+}  // namespace arckfs_internal
