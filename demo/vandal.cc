@@ -4,21 +4,21 @@
 #include <cstdio>
 
 #include "corestate/views/directory.h"
-#include "libfs/attachment/handles.h"
+#include "libfs/attachment/attachment.h"
+#include "libfs/client/write_scope.h"
 
 namespace arckfs_internal {
 namespace {
 
-int put_slash_in_a_name(Call& call, Node& directory) {
-  if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
-  const Announcement announcement(call, directory.token);
-  if (!announcement) return kRetry;
-  const Record victim =
-      DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });
-  if (!victim) return -ENOENT;
-  call.pool.store(victim.line->name[0], '/');
-  call.pool.fence();
-  return 0;
+Outcome put_slash_in_a_name(Call& call, Node& directory) {
+  return FileScope::of(call, directory, [&](const FileScope& scope) {
+    const Record victim =
+        DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });
+    if (!victim) return fail(ENOENT);
+    scope.medium().store(victim.line->name[0], '/');
+    scope.medium().fence();
+    return kDone;
+  });
 }
 
 int vandalise(arckfs* fs, const char* path) {

@@ -1,18 +1,20 @@
 add_library(arckfs-libfs OBJECT
-  api/attach.cc api/attributes.cc api/cursor.cc api/fork.cc api/io.cc api/locks.cc api/names.cc
-  api/nodes.cc api/plugin.cc api/status.cc api/view.cc api/xattrs.cc api/zerocopy.cc
-  attachment/files.cc attachment/open.cc attachment/sharing.cc
   base/protection.cc base/spare_descriptors.cc
   channel/address.cc channel/connector.cc channel/credentials.cc channel/hosted_channel.cc
   channel/kernel_channel.cc channel/launch.cc
-  client/call.cc client/client.cc client/copy_threads.cc client/leases.cc client/nodes.cc
-  client/page_cache.cc client/pins.cc client/privilege.cc client/probes.cc client/teams.cc
+  client/call.cc client/caller.cc client/client.cc client/copy_threads.cc client/identity.cc
+  client/leasing.cc client/node_cache.cc client/page_supply.cc client/pins.cc client/probes.cc
+  client/shortage.cc client/teams.cc client/workers.cc
+  file/attributes.cc file/batch.cc file/mapped.cc file/offset.cc file/pages.cc file/patch.cc
+  file/punch.cc file/read.cc file/resize.cc file/snapshot.cc file/transfer.cc file/write.cc
+  file/write_data.cc file/xattrs.cc
   dir/create.cc dir/edit.cc dir/find_path.cc dir/list.cc dir/name_table.cc dir/remove.cc
   dir/rename.cc dir/resolver.cc dir/walk.cc
-  file/attributes.cc file/batch.cc file/index_edit.cc file/mapped.cc file/offset.cc file/patch.cc
-  file/punch.cc file/read.cc file/resize.cc file/snapshot.cc file/transfer.cc file/write.cc
-  file/xattrs.cc
-  mmap/mapped_file.cc mmap/mmap.cc mmap/private_copy.cc mmap/regions.cc)
+  attachment/attachment.cc
+  mmap/mapped_file.cc mmap/private_copy.cc mmap/regions.cc
+  api/attach.cc api/attributes.cc api/cursor.cc api/fork.cc api/io.cc api/locks.cc api/mmap.cc
+  api/names.cc api/nodes.cc api/open.cc api/plugin.cc api/sharing.cc api/status.cc api/view.cc
+  api/xattrs.cc api/zerocopy.cc)
 target_compile_definitions(arckfs-libfs PRIVATE
   ARCKFS_PREFIX="${CMAKE_INSTALL_PREFIX}" ARCKFS_VERSION="${PROJECT_VERSION}")
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "corestate/base/result.h"
 #include "corestate/format/format.h"
 #include "corestate/medium/persistence.h"
-#include "corestate/base/result.h"
 
 namespace arckfs_internal {
 

@@ -52,7 +52,8 @@ int LostAndFound::name(Verdict& verdict, InodeNumber directory, std::string_view
 }
 
 int LostAndFound::name_salvage(InodeNumber cleared, InodeNumber& next) {
-  const arckfs_inode_record* pending_salvage = arckfs_inode(&tables_, tables_.state->pending_salvage);
+  const arckfs_inode_record* pending_salvage =
+      arckfs_inode(&tables_, tables_.state->pending_salvage);
   const arckfs_inode_record* root = arckfs_inode(&tables_, pool_.root());
   if (pending_salvage == nullptr || root == nullptr || !S_ISDIR(pending_salvage->mode)) return -EIO;
   if (!has_room()) return -ENOSPC;

@@ -1,7 +1,8 @@
 // Gives names to files that have lost theirs.
 //
-// They go into a new directory that only one user can enter. That directory is at first pending_salvage,
-// since the root may be leased, and is moved into /lost+found as soon as it can be.
+// They go into a new directory that only one user can enter. That directory is at first
+// pending_salvage, since the root may be leased, and is moved into /lost+found as soon as it can
+// be.
 #pragma once
 
 #include <string_view>

@@ -1,5 +1,5 @@
-// What a failed write or a refused store (corestate/medium/file_sync.h) leaves for the pool's next opener:
-// a record of it, and a page cache that may show what the disk does not hold.
+// What a failed write or a refused store (corestate/medium/file_sync.h) leaves for the pool's next
+// opener: a record of it, and a page cache that may show what the disk does not hold.
 #pragma once
 
 #include <optional>

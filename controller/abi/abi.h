@@ -53,7 +53,7 @@ enum {
 	/* Members of the client's trust group may be writing the file. */
 	ARCKFS_JOINT = ARCKFS_TERM_JOINT << ARCKFS_TERMS_SHIFT,
 	/* Another client has the file mapped writable, and may store to it at any time. */
-	ARCKFS_EXPOSED = 128,
+	ARCKFS_EXPOSED_BIT = 128,
 };
 
 static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint32_t mode)
@@ -65,6 +65,33 @@ static inline uint64_t arckfs_lease_word(uint64_t serial, uint32_t number, uint3
 static inline uint32_t arckfs_lease_number(uint64_t word)
 {
 	return word >> 8 & 0xffff;
+}
+
+/* Which of a file's pages a lease shows. */
+enum arckfs_page_access {
+	ARCKFS_CONTENTS,
+	ARCKFS_INODE_ONLY, /* for stat(), of a file that the client may not read */
+};
+
+static inline uint32_t arckfs_lease_mode_in(uint64_t word)
+{
+	return word & 3;
+}
+
+static inline enum arckfs_page_access arckfs_lease_access(uint64_t word)
+{
+	return word & ARCKFS_BLIND ? ARCKFS_INODE_ONLY : ARCKFS_CONTENTS;
+}
+
+static inline enum arckfs_data_policy arckfs_lease_policy(uint64_t word)
+{
+	return word & ARCKFS_EXPOSED_BIT ? ARCKFS_EXPOSED
+					 : arckfs_policy_in(word >> ARCKFS_TERMS_SHIFT);
+}
+
+static inline enum arckfs_holder arckfs_lease_holder(uint64_t word)
+{
+	return arckfs_holder_in(word >> ARCKFS_TERMS_SHIFT);
 }
 
 /* The mode in which a slot's word honours a token, or zero. */
@@ -321,7 +348,7 @@ enum arckfs_cut_kind {
 
 struct arckfs_cut_request {
 	uint64_t token; /* of the write lease */
-	uint32_t first;	 /* pages, numbered in the file */
+	uint32_t first; /* pages, numbered in the file */
 	uint32_t end;
 	uint32_t kind;
 };
@@ -345,7 +372,7 @@ struct arckfs_grant_request {
 	uint32_t need; /* fewer may come in one reply, but ENOSPC means that there are fewer */
 	uint32_t want;
 	uint32_t collected; /* pages already in hand for the same change */
-	uint32_t place;
+	uint32_t placement;
 };
 
 enum {

@@ -61,7 +61,7 @@ static int check_place(const struct arckfs_core *core, const struct client *clie
 
 /* The verifier changes files only while nobody has a lease on them. */
 int arckfs_serve_privileged(struct arckfs_core *core, const struct asker *asker,
-		      const struct arckfs_privileged_op *request)
+			    const struct arckfs_privileged_op *request)
 {
 	const uint64_t id[2] = {caller_of(core, asker->origin), asker->origin->sequence};
 	struct arckfs_privileged_op call = *request;
@@ -86,6 +86,6 @@ int arckfs_serve_privileged(struct arckfs_core *core, const struct asker *asker,
 	/* While the call waited, others may have seen its caller die, and then read these files. */
 	if (!arckfs_client_alive(core->platform, asker->client->number))
 		return -ESRCH;
-	return arckfs_verifier_privileged(core->platform, &asker->client->identity.credentials, &call, id,
-				    has_room(core));
+	return arckfs_verifier_privileged(core->platform, &asker->client->identity.credentials,
+					  &call, id, has_room(core));
 }

@@ -153,7 +153,7 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 		       const struct arckfs_grant_request *request, struct arckfs_grant_reply *reply)
 {
 	const bool log = request->purpose == ARCKFS_TO_LOG;
-	const bool striped = request->place == ARCKFS_STRIPED;
+	const bool striped = request->placement == ARCKFS_STRIPED;
 	const uint8_t role = log ? ARCKFS_LOG : ARCKFS_GRANTED;
 	uint32_t pages;
 
@@ -187,8 +187,8 @@ int arckfs_serve_grant(struct arckfs_core *core, const struct asker *asker,
 		!log && arckfs_room_for(core, ARCKFS_TO_GROW, request->collected) < request->need;
 	if (striped)
 		arckfs_take_stripes(core, asker->client, pages, reply);
-	else if (request->place >= ARCKFS_ON_NODE)
-		arckfs_take_on_node(core, asker->client, request->place - ARCKFS_ON_NODE, pages,
+	else if (request->placement >= ARCKFS_ON_NODE)
+		arckfs_take_on_node(core, asker->client, request->placement - ARCKFS_ON_NODE, pages,
 				    role, reply);
 	if (!striped && !reply->count)
 		take_pages(core, asker->client, pages, role, reply);

@@ -45,7 +45,7 @@ struct lease {
 	uint8_t terms;
 	bool regular;
 	bool settled;	     /* it was last asked for as such */
-	bool exposed;	     /* ARCKFS_EXPOSED */
+	bool exposed;	     /* ARCKFS_EXPOSED_BIT */
 	int64_t stamp_ns;    /* the change time that its client listed, or zero */
 	uint64_t claimed_ns; /* when it stopped being a plain read lease */
 
@@ -152,9 +152,10 @@ struct arckfs_core {
 	uint32_t next_stripe;
 	uint32_t permit_hand;
 	bool locks_backed;
-	uint64_t settling_ns;	/* that the last took */
-	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
-	bool cannot_name_salvage;	/* the pool is damaged; trying again would only disturb the root */
+	uint64_t settling_ns;	  /* that the last took */
+	uint64_t unverified_ns;	  /* when a wait for a copy last found no verifier */
+	bool cannot_name_salvage; /* the pool is damaged; trying again would only disturb the root
+				   */
 
 	/* What senior requests are waiting for in this pass. */
 	uint32_t wanted[MAX_WANTED];
@@ -416,8 +417,9 @@ int arckfs_serve_survey(struct arckfs_core *core, const struct asker *asker,
 
 /* permit.c */
 void arckfs_delegate_locks(struct arckfs_core *core, struct client *client,
-			 const struct arckfs_lock_record *lock, uint64_t key, uint32_t access);
-void arckfs_end_lock_delegations(struct arckfs_core *core, const struct client *client, uint32_t inode);
+			   const struct arckfs_lock_record *lock, uint64_t key, uint32_t access);
+void arckfs_end_lock_delegations(struct arckfs_core *core, const struct client *client,
+				 uint32_t inode);
 
 /* lock.c */
 int arckfs_set_lock(struct arckfs_core *core, struct arckfs_lock_record wanted);
@@ -436,6 +438,6 @@ static inline void arckfs_commit_records(struct arckfs_core *core,
 
 /* call.c */
 int arckfs_serve_privileged(struct arckfs_core *core, const struct asker *asker,
-		      const struct arckfs_privileged_op *request);
+			    const struct arckfs_privileged_op *request);
 
 #endif

@@ -372,8 +372,7 @@ int arckfs_serve_lease(struct arckfs_core *core, const struct asker *asker,
 	return error;
 }
 
-int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker,
-		      const uint64_t tokens[2])
+int arckfs_serve_join(struct arckfs_core *core, const struct asker *asker, const uint64_t tokens[2])
 {
 	struct lease *one = live_writer(asker->client, tokens[0]);
 	struct lease *other = arckfs_lease_by_token(asker->client, tokens[1]);

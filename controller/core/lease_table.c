@@ -172,7 +172,7 @@ static void publish(const struct lease *lease, bool pinnable)
 	const uint32_t set = lease->joint ? lease->slot : lease->leader ? lease->leader->slot : 0;
 	const uint32_t flags =
 		(lease->blind ? ARCKFS_BLIND : 0) | (pinnable ? ARCKFS_PINNABLE : 0) |
-		(lease->exposed ? ARCKFS_EXPOSED : 0) | lease->terms << ARCKFS_TERMS_SHIFT;
+		(lease->exposed ? ARCKFS_EXPOSED_BIT : 0) | lease->terms << ARCKFS_TERMS_SHIFT;
 
 	STORE_ONCE(lease->client->control->leases[lease->slot],
 		   arckfs_lease_word(lease->serial, set, lease->mode | flags));

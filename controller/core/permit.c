@@ -1,10 +1,10 @@
 /*
  * Lets a process change its record locks on a file without asking, while nobody else has any there.
  *
- * It notes each change in a lock log, makes a full fence, and checks that the lock log is still open. To
- * end a permit, the core closes the lock log, makes a full fence, and then carries out the notes. So
- * either the process finds it closed and makes a request, or the core finds the note. Doing both is
- * harmless, and so is doing all of this again after a restart.
+ * It notes each change in a lock log, makes a full fence, and checks that the lock log is still
+ * open. To end a permit, the core closes the lock log, makes a full fence, and then carries out the
+ * notes. So either the process finds it closed and makes a request, or the core finds the note.
+ * Doing both is harmless, and so is doing all of this again after a restart.
  */
 #include "controller/core/internal.h"
 
@@ -39,7 +39,8 @@ static void end(struct arckfs_core *core, struct arckfs_lock_delegation *permit)
 	const struct client *client = core->clients[(permit->client - 1) % ARCKFS_MAX_CLIENTS];
 
 	if (client && client->control) {
-		struct arckfs_lock_log *lock_log = &client->control->lock_logs[permit->lock_log % ARCKFS_MAX_LOCK_LOGS];
+		struct arckfs_lock_log *lock_log =
+			&client->control->lock_logs[permit->lock_log % ARCKFS_MAX_LOCK_LOGS];
 
 		STORE_ONCE(lock_log->inode, 0);
 		arckfs_full_fence();
@@ -50,7 +51,8 @@ static void end(struct arckfs_core *core, struct arckfs_lock_delegation *permit)
 }
 
 /* Those of this client, and those on this file; or with neither, all. */
-void arckfs_end_lock_delegations(struct arckfs_core *core, const struct client *client, uint32_t inode)
+void arckfs_end_lock_delegations(struct arckfs_core *core, const struct client *client,
+				 uint32_t inode)
 {
 	const bool all = (!client && !inode) || core->sharing->locks_used >= FEW_LOCKS;
 
@@ -65,10 +67,12 @@ void arckfs_end_lock_delegations(struct arckfs_core *core, const struct client *
 
 /* Ends whichever permits are in the way. Each kind of place is taken in turn once all are in use.
  */
-static struct arckfs_lock_delegation *make_place_for_permit(struct arckfs_core *core, struct client *client)
+static struct arckfs_lock_delegation *make_place_for_permit(struct arckfs_core *core,
+							    struct client *client)
 {
 	struct arckfs_lock_delegation *const permits = core->sharing->permits;
-	struct arckfs_lock_delegation *place = &permits[core->permit_hand++ % ARCKFS_MAX_LOCK_DELEGATIONS];
+	struct arckfs_lock_delegation *place =
+		&permits[core->permit_hand++ % ARCKFS_MAX_LOCK_DELEGATIONS];
 	struct arckfs_lock_delegation *users[ARCKFS_MAX_LOCK_LOGS] = {NULL};
 	uint32_t lock_log = core->permit_hand % ARCKFS_MAX_LOCK_LOGS;
 
@@ -90,7 +94,7 @@ static struct arckfs_lock_delegation *make_place_for_permit(struct arckfs_core *
 
 /* The lock's owner is alone on its file, and no permit is on it. */
 void arckfs_delegate_locks(struct arckfs_core *core, struct client *client,
-			 const struct arckfs_lock_record *lock, uint64_t key, uint32_t access)
+			   const struct arckfs_lock_record *lock, uint64_t key, uint32_t access)
 {
 	struct arckfs_control *control = client->control;
 	struct arckfs_lock_delegation *permit;
@@ -101,9 +105,11 @@ void arckfs_delegate_locks(struct arckfs_core *core, struct client *client,
 	if (!core->locks_backed)
 		core->locks_backed = arckfs_back(core->sharing->locks, ROOM_NEEDED * sizeof(*lock));
 	if (!client->lock_logs_backed)
-		client->lock_logs_backed = arckfs_back(control->lock_logs, sizeof(control->lock_logs));
+		client->lock_logs_backed =
+			arckfs_back(control->lock_logs, sizeof(control->lock_logs));
 	permit = make_place_for_permit(core, client);
-	if (!core->locks_backed || !client->lock_logs_backed || core->sharing->locks_used >= FEW_LOCKS)
+	if (!core->locks_backed || !client->lock_logs_backed ||
+	    core->sharing->locks_used >= FEW_LOCKS)
 		return;
 	lock_log = &control->lock_logs[permit->lock_log];
 	STORE_ONCE(lock_log->written, 0);

@@ -131,8 +131,10 @@ int arckfs_verifier_locate(struct arckfs_platform *platform, const struct arckfs
 /* Carries out the order, in steps of which each leaves the file's contents as they were. */
 int arckfs_verifier_map(struct arckfs_platform *platform, const struct arckfs_map_order *order);
 /* Carries out a call whose handles are good, storing `id` as the state's last call. */
-int arckfs_verifier_privileged(struct arckfs_platform *platform, const struct arckfs_credentials *who,
-			 const struct arckfs_privileged_op *call, const uint64_t id[2], bool may_grow);
+int arckfs_verifier_privileged(struct arckfs_platform *platform,
+			       const struct arckfs_credentials *who,
+			       const struct arckfs_privileged_op *call, const uint64_t id[2],
+			       bool may_grow);
 
 #ifdef __cplusplus
 }

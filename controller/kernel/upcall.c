@@ -312,7 +312,8 @@ int arckfs_verifier_map(struct arckfs_platform *pool, const struct arckfs_map_or
 }
 
 int arckfs_verifier_privileged(struct arckfs_platform *pool, const struct arckfs_credentials *who,
-			 const struct arckfs_privileged_op *call, const uint64_t id[2], bool may_grow)
+			       const struct arckfs_privileged_op *call, const uint64_t id[2],
+			       bool may_grow)
 {
 	struct arckfs_upcall upcall = {
 		.kind = ARCKFS_UP_CALL, .flag = may_grow, .id = {id[0], id[1]}};

@@ -2,8 +2,8 @@
 // block that the file system lacks, it raises SIGBUS. In tmpfs so does a load from a hole.
 #pragma once
 
-#include "corestate/medium/file_sync.h"
 #include "corestate/base/result.h"
+#include "corestate/medium/file_sync.h"
 
 namespace arckfs_internal {
 

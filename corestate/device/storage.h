@@ -2,8 +2,8 @@
 #pragma once
 
 #include "corestate/device/device_files.h"
-#include "corestate/medium/file_sync.h"
 #include "corestate/device/health.h"
+#include "corestate/medium/file_sync.h"
 
 namespace arckfs_internal {
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "corestate/views/pool.h"
 #include "corestate/base/result.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 

@@ -235,6 +235,31 @@ enum arckfs_term {
 		4, /* any member of the client's trust group may write, with its own pages */
 };
 
+/* How a write lease's holder must treat the data pages that the file had when the lease began. */
+enum arckfs_data_policy {
+	ARCKFS_SHADOW,	   /* it writes new lines beside the current ones */
+	ARCKFS_COPY_FIRST, /* a snapshot has them, so they must not change or be freed */
+	ARCKFS_IN_PLACE,   /* the file is mapped, so they must change in place, and stay */
+	ARCKFS_EXPOSED,	   /* the same, and another client may store to them; never in a record */
+};
+
+/* Who may write under a lease. */
+enum arckfs_holder {
+	ARCKFS_ONE_CLIENT,
+	ARCKFS_TRUST_GROUP, /* any member of the client's group, each with its own pages */
+};
+
+/* A lease record's `terms` are its holder << 2 | its data policy. */
+static inline enum arckfs_data_policy arckfs_policy_in(uint32_t terms)
+{
+	return (enum arckfs_data_policy)(terms & 3);
+}
+
+static inline enum arckfs_holder arckfs_holder_in(uint32_t terms)
+{
+	return (enum arckfs_holder)(terms >> 2 & 1);
+}
+
 /* A write lease. Those of one client with the same `set` pass or roll back together. */
 struct arckfs_lease_record {
 	uint32_t inode; /* zero: unused */
@@ -268,9 +293,11 @@ struct arckfs_state {
 	uint64_t spare[7];
 	uint64_t secret[2]; /* the key of handles' proofs */
 	uint64_t last_serial;
-	uint64_t last_privileged[2]; /* the latest call carried out: its client and worker, its number */
-	uint64_t largest;      /* the most metadata pages that any file has had */
-	uint64_t pending_salvage;     /* salvaged directories not yet in lost+found, chained by `parent` */
+	uint64_t last_privileged[2]; /* the latest call carried out: its client and worker, its
+					number */
+	uint64_t largest;	     /* the most metadata pages that any file has had */
+	uint64_t pending_salvage; /* salvaged directories not yet in lost+found, chained by `parent`
+				   */
 	uint64_t handoffs;
 	uint64_t verifications;
 	uint64_t rollbacks;

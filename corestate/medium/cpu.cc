@@ -3,8 +3,8 @@
 #include <immintrin.h>
 #include <sys/platform/x86.h>
 
-#include "corestate/medium/cpu_keys.h"
 #include "corestate/format/format.h"
+#include "corestate/medium/cpu_keys.h"
 
 namespace arckfs_internal::cpu {
 namespace {

@@ -11,12 +11,14 @@ namespace arckfs_internal {
 // For words that another thread or process may be changing.
 template <typename T>
 T load_once(const T& word) {
-  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+  T value;
+  __atomic_load(&word, &value, __ATOMIC_ACQUIRE);
+  return value;
 }
 
 template <typename T>
 void store_once(T& word, std::type_identity_t<T> value) {
-  __atomic_store_n(&word, value, __ATOMIC_RELEASE);
+  __atomic_store(&word, &value, __ATOMIC_RELEASE);
 }
 
 // A store that is visible before any later load is made.

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "corestate/medium/cpu_keys.h"
 #include "corestate/base/mapping.h"
+#include "corestate/medium/cpu_keys.h"
 #include "corestate/views/pool.h"
 
 namespace arckfs_internal {

@@ -57,12 +57,12 @@ void Medium::put_watched(void* to, const void* from, size_t bytes) {
   stored(to, bytes);
 }
 
-void Medium::write_back_watched(const void* at, size_t bytes, Site site) {
+void Medium::write_back_watched(const void* at, size_t bytes, Site site) const {
   if (file_sync_ != nullptr) file_sync_->note(at, bytes);
   if (recorder_ != nullptr) recorder_->written_back(offset_of(at), bytes, site);
 }
 
-void Medium::fence_watched(Site site) {
+void Medium::fence_watched(Site site) const {
   if (file_sync_ != nullptr) file_sync_->sync();
   if (recorder_ != nullptr) recorder_->fenced(site);
 }

@@ -70,7 +70,7 @@ class Medium {
     return true;
   }
 
-  void write_back(const void* from, size_t bytes, Site site = Site::here()) {
+  void write_back(const void* from, size_t bytes, Site site = Site::here()) const {
     if (mode_ == Persistence::kFlush) instructions_.write_back(from, bytes);
     written_back(from, bytes, site);
   }
@@ -92,7 +92,7 @@ class Medium {
   void copy(void* to, const void* from, size_t bytes, Site site = Site::here());
   void zero(void* to, size_t bytes, Site site = Site::here());
 
-  void fence(Site site = Site::here()) {
+  void fence(Site site = Site::here()) const {
     if (mode_ != Persistence::kVolatile) cpu::store_fence();
     if (watched_) [[unlikely]] {
       fence_watched(site);
@@ -105,15 +105,16 @@ class Medium {
       recorder_->stored(offset_of(at), bytes);
     }
   }
-  void written_back(const void* at, size_t bytes, Site site) {
+  void written_back(const void* at, size_t bytes, Site site) const {
     if (watched_) [[unlikely]] {
       write_back_watched(at, bytes, site);
     }
   }
   [[gnu::cold, gnu::noinline]] bool admits(void* to, size_t bytes);
   [[gnu::cold, gnu::noinline]] void put_watched(void* to, const void* from, size_t bytes);
-  [[gnu::cold, gnu::noinline]] void write_back_watched(const void* at, size_t bytes, Site site);
-  [[gnu::cold, gnu::noinline]] void fence_watched(Site site);
+  [[gnu::cold, gnu::noinline]] void write_back_watched(const void* at, size_t bytes,
+                                                       Site site) const;
+  [[gnu::cold, gnu::noinline]] void fence_watched(Site site) const;
 
   std::byte* const base_;
   const Persistence mode_;

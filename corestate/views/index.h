@@ -132,7 +132,8 @@ struct DataPage {
 };
 
 // For what was stored through mappings, which have only home pages. Durable after the next fence.
-inline void write_back_pages(Pool& pool, arckfs_inode_page& inode, PageIndex first, PageIndex end) {
+inline void write_back_pages(const Pool& pool, arckfs_inode_page& inode, PageIndex first,
+                             PageIndex end) {
   PageNumber left = pool.end();
   for_each_entry(pool, inode, first, end, [&](PageIndex, const arckfs_entry& entry) {
     if (const std::byte* home = pool.find(home_of(load_once(entry.pages)))) {

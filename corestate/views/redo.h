@@ -55,9 +55,14 @@ class Change {
   void commit(PageNumber log, std::span<const PageNumber> overflow = {}) {
     if (!simple()) return commit_by_log(log, overflow);
     if (words_.empty()) return;
-    pool_.store(*reinterpret_cast<uint64_t*>(pool_.base() + (words_[0] << 16 >> 16)), words_[1]);
-    pool_.fence();
+    commit_one(pool_, *reinterpret_cast<uint64_t*>(pool_.base() + (words_[0] << 16 >> 16)),
+               words_[1]);
     words_.clear();
+  }
+  // The same for a change that is known to be this one store.
+  static void commit_one(Pool& pool, uint64_t& word, uint64_t value) {
+    pool.store(word, value);
+    pool.fence();
   }
 
  private:

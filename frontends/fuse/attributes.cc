@@ -1,8 +1,8 @@
 // Requests on the attributes of a file, or of the pool.
 #include <unistd.h>
 
-#include "frontends/fuse/caller.h"
 #include "frontends/common/mount_protocol.h"
+#include "frontends/fuse/caller.h"
 
 namespace arckfs_internal::mounted {
 namespace {

@@ -1,7 +1,7 @@
 #include "frontends/fuse/base_pages.h"
 
-#include "libfs/file/write.h"
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
+#include "libfs/file/locked_file.h"
 
 namespace arckfs_internal::mounted {
 namespace {
@@ -102,23 +102,23 @@ void BasePages::note_written(uint64_t offset, std::string_view bytes) {
 // own, is_passed_by() tells of every write that the file can show.
 int BasePages::write_back(const arck::File& writable, uint64_t offset, std::string_view bytes,
                           const std::function<bool()>& is_passed_by) {
-  const auto attempt = [&](Call& call, Node& node, const Locked& file) {
+  const auto attempt = [&](const FileScope& scope, uint64_t size) {
     const auto write = [&](std::string_view data) {
       const iovec part{const_cast<char*>(data.data()), data.size()};
-      return data.empty() ? 0 : write_locked(call, node, file, {&part, data.size()}, offset);
+      Buffers from(&part, data.size());
+      return data.empty() ? kDone : write_range(scope, size, from, offset);
     };
     const bool passed_by = is_passed_by();
     if (!passed_by && !has_any_dropped(offset, bytes.size())) return write(bytes);
-    const std::string_view kept = bytes.substr(0, file.size - std::min(offset, file.size));
+    const std::string_view kept = bytes.substr(0, size - std::min(offset, size));
     std::string merged(kept.size(), '\0');
     const iovec part{merged.data(), merged.size()};
-    const bool readable = copy_out(call.pool, call.client.inode_page(node), {&part, kept.size()},
-                                   offset, offset + kept.size());
-    return readable && merge(offset, kept, passed_by, merged) ? write(merged) : -EIO;
+    const bool readable =
+        copy_out(scope.call.pool, scope.inode, {&part, kept.size()}, offset, offset + kept.size());
+    return readable && merge(offset, kept, passed_by, merged) ? write(merged) : fail(EIO);
   };
   const int error = with_node(writable.get(), [&](Call& call, Node& node) {
-    return with_file_locked(call, node, offset, offset + bytes.size(), Space::kWrites,
-                            [&](const Locked& file) { return attempt(call, node, file); });
+    return with_file_locked(call, node, offset, offset + bytes.size(), Space::kWrites, attempt);
   });
   if (error == 0) note_written(offset, bytes);
   return error;

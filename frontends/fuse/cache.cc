@@ -3,8 +3,8 @@
 #include <absl/cleanup/cleanup.h>
 #include <linux/fuse.h>
 
+#include "libfs/api/parts.h"
 #include "libfs/file/mapped.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal::mounted {
 namespace {

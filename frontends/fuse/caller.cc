@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal::mounted {
 

@@ -1,6 +1,6 @@
 #include "frontends/fuse/inodes.h"
 
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal::mounted {
 
@@ -24,7 +24,7 @@ void Inodes::forget(fuse_ino_t number, uint64_t lookups) {
 arck::Result<arck::File> Inodes::open(fuse_ino_t number, int flags) const {
   if (fs_->client() == nullptr) return {-EIO, {}};
   const arckfs_handle handle = number == FUSE_ROOT_ID
-                                   ? arckfs_handle{fs_->client()->pool.root(), 0, 0, 0}
+                                   ? arckfs_handle{fs_->client()->pool().root(), 0, 0, 0}
                                    : reinterpret_cast<const Known*>(number)->handle;
   arckfs_file* file = nullptr;
   const int error = open_by_handle(fs_, handle, flags, &file);

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "frontends/fuse/server.h"
-#include "libfs/attachment/handles.h"
 #include "libfs/api/locks.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal::mounted {
 namespace {

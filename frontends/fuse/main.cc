@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "frontends/fuse/server.h"
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal::mounted {
 namespace {
@@ -53,7 +53,7 @@ bool serve(const char* pool, const char* directory, const char* options, bool fo
   if (!attached) errx(EXIT_FAILURE, "%s", arck::Pool::attach_error().c_str());
   Server server{pool, std::move(attached).value()};
   arckfs_umask(server.pool.get(), 0);  // the kernel applies each caller's
-  if (const Credentials& user = server.pool.get()->client()->credentials();
+  if (const Credentials& user = server.pool.get()->client()->identity.credentials();
       user.under_module && !user.privileged) {
     server.cache.expect_to_be_passed_by(sysconf(_SC_PHYS_PAGES) / kShareForBases);
   }

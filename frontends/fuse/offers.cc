@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal {
 namespace {

@@ -1,6 +1,6 @@
 #include "frontends/intercept/internals.h"
 
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal::preload {
 
@@ -64,8 +64,8 @@ uid_t maker_of_files(arckfs* fs) {
   Client* client = fs->client();
   if (client == nullptr) return ARCKFS_NO_ID;
   const arckfs_internal::Call call(*client);
-  const UserNamespace* const space = client->credentials().space;
-  return space != nullptr ? space->users.to_inside(call.who().uid) : call.who().uid;
+  const UserNamespace* const space = call.caller.credentials().space;
+  return space != nullptr ? space->users.to_inside(call.caller.who().uid) : call.caller.who().uid;
 }
 
 std::string bookmark_of(const arckfs* fs) { return fs->connector->bookmark(); }

@@ -6,8 +6,8 @@
 #include <ctime>
 
 #include "corestate/medium/cpu.h"
-#include "libfs/base/lanes.h"
 #include "frontends/intercept/system.h"
+#include "libfs/base/lanes.h"
 
 namespace arckfs_internal::preload {
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "controller/rendezvous/truncation.h"
-#include "libfs/channel/channel.h"
 #include "frontends/intercept/bare_threads.h"
 #include "frontends/intercept/calls/signals.h"
 #include "frontends/intercept/calls/size_limit.h"
@@ -15,6 +14,7 @@
 #include "frontends/intercept/process.h"
 #include "frontends/intercept/report.h"
 #include "frontends/intercept/settings.h"
+#include "libfs/channel/channel.h"
 
 namespace arckfs_internal::preload {
 

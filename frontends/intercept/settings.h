@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "libfs/channel/credentials.h"
 #include "frontends/intercept/plugin.h"
+#include "libfs/channel/credentials.h"
 
 namespace arckfs_internal::preload {
 

@@ -8,11 +8,11 @@
 #include <optional>
 #include <vector>
 
-#include "libfs/base/spare_descriptors.h"
 #include "frontends/common/fields.h"
 #include "frontends/intercept/internals.h"
 #include "frontends/intercept/pool.h"
 #include "frontends/intercept/settings.h"
+#include "libfs/base/spare_descriptors.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "controller/rendezvous/live_copy.h"
 #include "corestate/base/hash.h"
+#include "libfs/api/parts.h"
 #include "libfs/base/no_cancel.h"
 #include "libfs/base/sized.h"
 #include "libfs/base/spare_descriptors.h"
-#include "libfs/attachment/handles.h"
 #include "libfs/mmap/regions.h"
 
 namespace arckfs_internal {
@@ -20,20 +20,18 @@ constexpr uint64_t kAttachFlags = ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_M
 
 constexpr size_t kMostShownBytes = 512;  // of a path
 
-thread_local std::array<char, kMostShownBytes + 512> attach_error;
-
-int fail(const Failure& failure) {
+int refuse(const Failure& failure) {
   set_attach_error(failure.cause);
   return -failure.code;
 }
 
 // A path is bytes, and the message is one line of text.
-int fail(std::string_view pool, const Failure& failure) {
+int refuse(std::string_view pool, const Failure& failure) {
   std::string shown;
   for (const char byte : pool.substr(0, kMostShownBytes)) {
     shown += static_cast<unsigned char>(byte) < ' ' || byte == '\x7f' ? '?' : byte;
   }
-  return fail({failure.code, shown + ": " + failure.cause});
+  return refuse({failure.code, shown + ": " + failure.cause});
 }
 
 // umask() can read the mask only by changing it, under every other thread's feet.
@@ -52,11 +50,11 @@ mode_t process_umask() {
 int read_options(const arckfs_options* given, arckfs_options& options) {
   if (given == nullptr) return 0;
   if (given->size < sizeof options || given->size > kPageBytes) {
-    return fail({EINVAL, "arckfs_options.size is not the size of that structure"});
+    return refuse({EINVAL, "arckfs_options.size is not the size of that structure"});
   }
   options = *given;
   if ((options.flags & ~kAttachFlags) != 0 || !is_known(*given)) {
-    return fail({EINVAL, "arckfs_options asks for something unknown to this version"});
+    return refuse({EINVAL, "arckfs_options asks for something unknown to this version"});
   }
   return 0;
 }
@@ -65,7 +63,7 @@ int read_options(const arckfs_options* given, arckfs_options& options) {
 int choose(uint64_t& flags, uint64_t on, uint64_t off, const char* variable) {
   const std::string name = variable;
   if ((flags & on) != 0 && (flags & off) != 0) {
-    return fail({EINVAL, "arckfs_options.flags has both " + name + " and its opposite"});
+    return refuse({EINVAL, "arckfs_options.flags has both " + name + " and its opposite"});
   }
   const char* given = (flags & (on | off)) == 0 ? secure_getenv(variable) : nullptr;
   const std::string_view value = given != nullptr ? given : "";
@@ -73,7 +71,7 @@ int choose(uint64_t& flags, uint64_t on, uint64_t off, const char* variable) {
   if (value == "0") flags |= off;
   return value.empty() || value == "0" || value == "1"
              ? 0
-             : fail({EINVAL, "the variable " + name + " must be 0 or 1"});
+             : refuse({EINVAL, "the variable " + name + " must be 0 or 1"});
 }
 
 Result<const arckfs_libfs*> choose_libfs(const arckfs_options& options) {
@@ -84,10 +82,6 @@ Result<const arckfs_libfs*> choose_libfs(const arckfs_options& options) {
 }
 
 }  // namespace
-
-void set_attach_error(const std::string& cause) {
-  std::snprintf(attach_error.data(), attach_error.size(), "%s", cause.c_str());
-}
 
 Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
                        const char* trust_group) {
@@ -113,22 +107,8 @@ Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
-Client* arckfs::reconnect() {
-  const AttachLock lock;
-  if (client_ == nullptr) {
-    Result<std::unique_ptr<Client>> client =
-        Client::connect(*connector, Credentials::of_process(), group_key, options);
-    if (client.ok()) {
-      client_ = client->release();
-    } else {
-      set_attach_error(client.failure().cause);
-    }
-  }
-  return client_;
-}
-
 int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckfs** out) {
-  if (pool == nullptr || out == nullptr) return fail({EINVAL, "a null argument"});
+  if (pool == nullptr || out == nullptr) return refuse({EINVAL, "a null argument"});
   arckfs_options options{};
   if (const int error = read_options(options_or_null, options)) return error;
   if (const int error = choose(options.flags, ARCKFS_PROTECT, ARCKFS_NO_PROTECT, "ARCKFS_PROTECT"))
@@ -137,17 +117,17 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
           choose(options.flags, ARCKFS_DELEGATE, ARCKFS_NO_DELEGATE, "ARCKFS_DELEGATE"))
     return error;
   Result<const arckfs_libfs*> libfs = choose_libfs(options);
-  if (!libfs.ok()) return fail(libfs.failure());
+  if (!libfs.ok()) return refuse(libfs.failure());
   Result<std::unique_ptr<Connector>> connector = connector_for(pool);
-  if (!connector.ok()) return fail(pool, connector.failure());
+  if (!connector.ok()) return refuse(pool, connector.failure());
   Credentials::compare_threads(false);
   Result<arckfs*> fs = attach(
       std::move(*connector), options.flags,
       options.trust_group != nullptr ? options.trust_group : secure_getenv("ARCKFS_TRUST_GROUP"));
-  if (!fs.ok()) return fail(pool, fs.failure());
+  if (!fs.ok()) return refuse(pool, fs.failure());
   if (const Status started = (*fs)->resolver.start(*libfs); !started.ok()) {
     arckfs_detach(*fs);
-    return fail(started.failure());
+    return refuse(started.failure());
   }
   const NoCancel no_cancel;
   warn_of_live_copy(pool);
@@ -156,14 +136,12 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
 }
 
 int arckfs_load_libfs(const char* name, const arckfs_libfs** out) {
-  if (name == nullptr || out == nullptr) return fail({EINVAL, "a null argument"});
+  if (name == nullptr || out == nullptr) return refuse({EINVAL, "a null argument"});
   Result<const arckfs_libfs*> libfs = load_libfs(name);
-  if (!libfs.ok()) return fail(libfs.failure());
+  if (!libfs.ok()) return refuse(libfs.failure());
   *out = *libfs;
   return 0;
 }
-
-const char* arckfs_attach_error(void) { return attach_error.data(); }
 
 // To the controller this is a death like any other.
 void arckfs_detach(arckfs* fs) {
@@ -187,5 +165,7 @@ int arckfs_refresh_credentials(arckfs* fs) {
   if (fs == nullptr) return -EINVAL;
   Credentials::compare_threads(true);
   Client* client = fs->client_;  // one that attaches later will take those of that time
-  return client != nullptr ? client->change_credentials(Credentials::of_process()) : 0;
+  if (client == nullptr) return 0;
+  Call call(*client);  // first: calls that wait for the change keep their workers
+  return client->identity.change(call, Credentials::of_process()).result();
 }

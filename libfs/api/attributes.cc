@@ -3,14 +3,14 @@
 
 #include <unistd.h>
 
-#include "libfs/attachment/paths.h"
+#include "libfs/api/paths.h"
 
 namespace arckfs_internal {
 namespace {
 
 int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute_change& change) {
   return with_path(dir, path, flags, [&](Call& call, Node& file) {
-    if ((change.which & ARCKFS_SET_MODE) != 0 && S_ISLNK(file.type)) return -EOPNOTSUPP;
+    if ((change.which & ARCKFS_SET_MODE) != 0 && S_ISLNK(file.type)) return fail(EOPNOTSUPP);
     return set_attributes(call, file, change);
   });
 }
@@ -41,32 +41,30 @@ using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
 int arckfs_fstat(arckfs_file* file, struct stat* out) {
   return with_node(file, [&](Call& call, Node& node) {
-    return out != nullptr ? get_attributes(call, node, *out) : -EFAULT;
+    return out != nullptr ? get_attributes(call, node, *out) : fail(EFAULT);
   });
 }
 
 int arckfs_stat(arckfs_file* dir, const char* path, struct stat* out, int flags) {
   return with_path(dir, path, flags & ~AT_NO_AUTOMOUNT, [&](Call& call, Node& file) {
-    return out != nullptr ? get_attributes(call, file, *out) : -EFAULT;
+    return out != nullptr ? get_attributes(call, file, *out) : fail(EFAULT);
   });
 }
 
 int arckfs_access(arckfs_file* dir, const char* path, int mode, int flags) {
   if ((mode & ~(R_OK | W_OK | X_OK)) != 0) return -EINVAL;
   return with_node(dir, [&](Call& call, Node&) {
-    if ((flags & ~(kPathFlags | AT_EACCESS)) != 0) return -EINVAL;
+    if ((flags & ~(kPathFlags | AT_EACCESS)) != 0) return fail(EINVAL);
     Path walked(call, *dir, path);
-    const Credentials& who = call.client.credentials();
+    const Credentials& who = call.caller.credentials();
     if ((flags & AT_EACCESS) == 0 && who.is_set_id())
-      call.acting = &who.rights_of_this_thread().real;
+      call.caller.acting = &who.rights_of_this_thread().real;
     Node* file = nullptr;
-    if (const int error = walked.to_file(flags & kPathFlags, file)) return error;
-    if (const int error = call.need(*file, ARCKFS_READ)) return error;
-    const auto [token, allowed] = read_consistently(file->lock, [&] {
-      return std::pair(uint64_t{file->token}, static_cast<int>(call.allowed(*file)));
+    TRY(walked.to_file(flags & kPathFlags, file));
+    return ReadScope::of_inode(call, *file, [&](const ReadScope&) {
+      const int allowed = read_consistently(file->lock, [&] { return call.caller.allowed(*file); });
+      return (allowed & mode) == mode ? kDone : fail(EACCES);
     });
-    if (!call.client.still_holds(*file, token)) return kRetry;
-    return (allowed & mode) == mode ? 0 : -EACCES;
   });
 }
 
@@ -77,10 +75,10 @@ int arckfs_chmod(arckfs_file* dir, const char* path, mode_t mode, int flags) {
 int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int flags) {
   return with_path(dir, path, flags, [&](Call& call, Node& file) {
     arckfs_attribute_change change{ARCKFS_SET_OWNER, 0, uid, gid, 0, 0};
-    if (const UserNamespace* const space = call.client.credentials().space) {
-      if (space->awaits_maps() && call.maps_have_come()) return kRetry;
+    if (const UserNamespace* const space = call.caller.credentials().space) {
+      if (call.caller.maps_have_come()) return kRetry;
       if (!translate(space->users, change.uid) || !translate(space->groups, change.gid)) {
-        return -EINVAL;
+        return fail(EINVAL);
       }
     }
     return set_attributes(call, file, change);
@@ -96,7 +94,7 @@ int arckfs_utimens(arckfs_file* dir, const char* path, const timespec* times_or_
                          (times[1].tv_nsec != UTIME_OMIT ? ARCKFS_SET_MTIME : 0);
   if (which == 0) return 0;
   if (!is_valid(times[0]) || !is_valid(times[1])) {
-    return with_path(dir, path, flags, [](Call&, Node&) { return -EINVAL; });
+    return with_path(dir, path, flags, [](Call&, Node&) { return fail(EINVAL); });
   }
   return change(dir, path, flags,
                 {which, 0, 0, 0, as_nanoseconds(times[0]), as_nanoseconds(times[1])});

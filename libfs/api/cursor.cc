@@ -11,12 +11,12 @@ namespace {
 struct Cursor {
   bool is_good(const Client& client) const {
     cpu::order_loads();
-    return client.path_epoch() == epoch && client.mode_of(token) != 0 &&
-           client.changes.get(file.inode) == changes &&
+    return client.changes.path_epoch() == epoch && client.leases.of(token) &&
+           client.changes.of_files.get(file.inode) == changes &&
            (group_version == 0 || version_in(client) == group_version);
   }
   uint64_t version_in(const Client& client) const {
-    return client.group_version(file.inode, offset, offset + ARCKFS_CURSOR_BYTES);
+    return client.locks.group_version(file.inode, offset, offset + ARCKFS_CURSOR_BYTES);
   }
 
   uint64_t bytes() const {
@@ -25,7 +25,7 @@ struct Cursor {
 
   arckfs_node file;
   uint64_t epoch;
-  uint64_t token;
+  Token token;
   uint64_t changes;
   uint64_t size;
   std::array<arckfs_entry, ARCKFS_CURSOR_BYTES / kPageBytes> entries;
@@ -36,12 +36,11 @@ struct Cursor {
 static_assert(sizeof(Cursor) == sizeof(arckfs_cursor));
 
 // Whoever changes the file holds one of these locks, or that of its name, and then sees `watched`.
-int note_pages(Call& call, Node& node, uint64_t offset, Cursor& cursor) {
-  if (const int error = call.need_contents(node, cursor.token)) return error;
+Outcome note_pages(Call& call, Node& node, uint64_t offset, Cursor& cursor) {
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
   node.watched = true;
-  cursor.changes = call.client.changes.get(node.inode);
+  cursor.changes = call.client.changes.of_files.get(node.inode);
   RangeLock range = call.range_lock(node, offset, offset + ARCKFS_CURSOR_BYTES);
   const std::lock_guard range_lock(range);
   cursor.file = value_of(node);
@@ -58,26 +57,30 @@ int note_pages(Call& call, Node& node, uint64_t offset, Cursor& cursor) {
       cursor.entries[i] = {load_once(run.entries->pages), load_once(run.entries->map)};
     }
   }
-  if (!call.client.still_holds(node, cursor.token)) return kRetry;
-  if ((call.allowed(node) & ARCKFS_MAY_READ) == 0) return -EACCES;
-  return sound ? 0 : -EIO;
+  if ((call.caller.allowed(node) & ARCKFS_MAY_READ) == 0) return fail(EACCES);
+  return sound ? kDone : fail(EIO);
 }
 
-int make_cursor(Call& call, const Place& place, uint64_t offset, arckfs_cursor& out) {
+Outcome make_cursor(Call& call, const Place& place, uint64_t offset, arckfs_cursor& out) {
   Cursor cursor{};
-  cursor.epoch = call.client.path_epoch();
+  cursor.epoch = call.client.changes.path_epoch();
   Node* node = nullptr;
-  if (const int error = look_up(call, *place.directory, place.name, node)) return error;
-  if (node == nullptr) return -ENOENT;
-  int failure = check_use(call, *node, S_IFREG, ARCKFS_MAY_READ);
-  if (failure == 0) failure = note_pages(call, *node, offset, cursor);
-  if (failure != 0) return failure == -ESTALE ? kRetry : failure;  // it has just been removed
+  TRY(look_up(call, *place.directory, place.name, node));
+  if (node == nullptr) return fail(ENOENT);
+  Outcome noted = check_use(call, *node, S_IFREG, ARCKFS_MAY_READ);
+  if (noted.ok()) {
+    noted = ReadScope::of_contents(call, *node, [&](const ReadScope& scope) {
+      cursor.token = scope.token;
+      return note_pages(call, *node, offset, cursor);
+    });
+  }
+  TRY(noted == fail(ESTALE) ? kRetry : noted);  // it has just been removed
   // It may have lost the name before it was watched.
   Node* again = nullptr;
-  if (const int error = look_up(call, *place.directory, place.name, again)) return error;
+  TRY(look_up(call, *place.directory, place.name, again));
   if (again != node) return kRetry;
   out = std::bit_cast<arckfs_cursor>(cursor);
-  return 0;
+  return kDone;
 }
 
 }  // namespace
@@ -103,8 +106,8 @@ ssize_t arckfs_cursor_read(arckfs* fs, const arckfs_cursor* cursor, void* to, si
   if (client == nullptr || !known.is_good(*client)) return -ESTALE;
   client->protection.allow_loads();
   const iovec part{to, std::min(room, known.bytes())};
-  const bool sound = copy_out(client->pool, known.entries.data(), {&part, part.iov_len});
-  if (!known.is_good(*client) || client->pool.failed()) {
+  const bool sound = copy_out(client->pool(), known.entries.data(), {&part, part.iov_len});
+  if (!known.is_good(*client) || client->pool().failed()) {
     if (part.iov_len != 0) std::memset(to, 0, part.iov_len);  // it may have been another file's
     return -ESTALE;
   }

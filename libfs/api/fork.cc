@@ -2,7 +2,7 @@
 // was mapped. The parent's leases, pages and half-finished calls are not its own.
 #include <pthread.h>
 
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 #include "libfs/mmap/regions.h"
 
 namespace arckfs_internal {
@@ -14,7 +14,7 @@ std::vector<arckfs*>& watched() {
   return *pools;
 }
 
-void begin(arckfs& fs) {
+void begin(arckfs& fs) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   fs.files_mutex.lock();
   for (VersionLock& shelf : fs.shelves) shelf.lock();
   fs.forking = true;
@@ -59,7 +59,7 @@ void start_afresh(arckfs& fs) {
   for (const auto& [file, share, key] : inherited) {
     Node* node = nullptr;
     const int error = list_reaches(call.client, file->number)
-                          ? take_share(call, *file, share, key, node)
+                          ? static_cast<int>(take_share(call, *file, share, key, node).result())
                           : -ENOMEM;
     if (error == 0) {
       file->opened = node;
@@ -69,7 +69,7 @@ void start_afresh(arckfs& fs) {
   }
 }
 
-void end(arckfs& fs, bool in_child) {
+void end(arckfs& fs, bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const int error = errno;
   if (in_child) start_afresh(fs);
   fs.fork_keeper = Mapping();
@@ -95,19 +95,6 @@ void end_all() {
 }
 
 }  // namespace
-
-namespace {
-constinit std::mutex attach_mutex;
-constinit thread_local int attach_depth [[gnu::tls_model("initial-exec")]] = 0;
-}  // namespace
-
-void AttachLock::lock() {
-  if (attach_depth++ == 0) attach_mutex.lock();
-}
-
-void AttachLock::unlock() {
-  if (--attach_depth == 0) attach_mutex.unlock();
-}
 
 void watch_forks() {
   static const int error = pthread_atfork(begin_all, end_all<false>, end_all<true>);

@@ -3,11 +3,11 @@
 
 #include <climits>
 
+#include "libfs/api/parts.h"
 #include "libfs/dir/names.h"
 #include "libfs/file/data.h"
+#include "libfs/file/fast_paths.h"
 #include "libfs/file/mapped.h"
-#include "libfs/file/one_page.h"
-#include "libfs/attachment/handles.h"
 #include "libfs/mmap/regions.h"
 
 namespace arckfs_internal {
@@ -36,23 +36,23 @@ ssize_t check_buffers(const iovec* parts, int count, off_t offset) {
 
 // Runs step(offset), which may move the offset. If another process uses it first, runs it again.
 template <typename Step>
-ssize_t at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
+Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   if (!file.is_shared()) {
     int64_t at = file.own.offset;
-    const ssize_t result = step(at);
-    if (result >= 0) store_once(file.own.offset, at);
-    return result;
+    const Outcome outcome = step(at);
+    if (outcome.ok()) store_once(file.own.offset, at);
+    return outcome;
   }
   for (const SharedCursor cursor(file.state());;) {
     const SharedCursor::Mark before = cursor.load();
     if (before.is_being_written()) {
-      if (const int error = cursor.await_write(call, node, before)) return error;
+      TRY(cursor.await_write(call, node, before));
       continue;
     }
     int64_t at = before.offset;
-    const ssize_t result = at < 0 ? -EINVAL : step(at);
-    if (result < 0) return result;
-    if (at == before.offset ? cursor.load() == before : cursor.move(before, at)) return result;
+    const Outcome outcome = at < 0 ? fail(EINVAL) : step(at);
+    TRY(outcome);
+    if (at == before.offset ? cursor.load() == before : cursor.move(before, at)) return outcome;
   }
 }
 
@@ -61,26 +61,18 @@ ssize_t at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   if (file == nullptr || !file->readable) return -EBADF;
   const ssize_t bytes = check_buffers(parts, count, offset);
   if (bytes < 0) return bytes;
-  const auto read_at = [&](Call& call, Node& node, int64_t at) -> ssize_t {
-    if (node.is_directory()) return -EISDIR;
-    return read_data(call, node, {parts, static_cast<size_t>(bytes)}, at);
-  };
-  const auto reported = [](const Call& call, ssize_t result) {
-    if (result > 0) probe::read(call.client, result);
-    return result;
-  };
-  if (offset != kOwnOffset) {
-    return with_node(
-        file, [&](Call& call, Node& node) { return reported(call, read_at(call, node, offset)); });
-  }
-  const std::lock_guard lock(file->offset_lock);
+  std::unique_lock lock(file->offset_lock, std::defer_lock);
+  if (offset == kOwnOffset) lock.lock();
   return with_node(file, [&](Call& call, Node& node) {
     const auto step = [&](int64_t& at) {
-      const ssize_t result = read_at(call, node, at);
-      at += std::max<ssize_t>(result, 0);
-      return result;
+      if (node.is_directory()) return fail(EISDIR);
+      const Outcome read = read_data(call, node, {parts, static_cast<size_t>(bytes)}, at);
+      if (read.ok()) at += read.result();
+      return read;
     };
-    return reported(call, at_own_offset(call, node, *file, step));
+    const Outcome read = lock ? at_own_offset(call, node, *file, step) : step(offset);
+    if (read.result() > 0) probe::read(call.client, read.result());
+    return read;
   });
 }
 
@@ -93,15 +85,15 @@ ssize_t at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   if (offset == kOwnOffset) lock.lock();
   const bool append =
       (flags & RWF_APPEND) != 0 || ((file->status() & O_APPEND) != 0 && (flags & kNoAppend) == 0);
-  const WritePlace place{offset, lock ? &file->state() : nullptr, lock && file->is_shared(), append,
-                         limit};
+  const WritePosition position{offset, lock ? &file->state() : nullptr, lock && file->is_shared(),
+                               append, limit};
   if (Node* node = file->node(); node != nullptr && count == 1 && offset == kOwnOffset) {
     const auto* source = static_cast<const std::byte*>(parts->iov_base);
-    if (const ssize_t result = append_in_page(*file->fs->client_, *node, source, bytes, place))
-      return result;
+    const Outcome fast = append_in_page(*file->fs->client_, *node, source, bytes, position);
+    if (fast != kDeclined) return fast.result();
   }
   return with_node(file, [&](Call& call, Node& node) {
-    return write_data(call, node, {parts, static_cast<size_t>(bytes)}, place);
+    return write_data(call, node, {parts, static_cast<size_t>(bytes)}, position);
   });
 }
 
@@ -138,18 +130,16 @@ bool is_allocation_mode(int mode) {
   }
 }
 
-int64_t seek(Call& call, Node& node, int64_t now, off_t offset, int whence) {
+Outcome seek(Call& call, Node& node, int64_t now, off_t offset, int whence) {
   int64_t base = whence == SEEK_CUR ? now : 0;
   if (whence != SEEK_SET && whence != SEEK_CUR) {
-    if (node.is_directory() || whence < 0 || whence > SEEK_HOLE) return -EINVAL;
+    if (node.is_directory() || whence < 0 || whence > SEEK_HOLE) return fail(EINVAL);
     if (whence != SEEK_END) return seek_data(call, node, offset, whence == SEEK_HOLE);
-    if (const int error = call.need(node, ARCKFS_READ)) return error;
-    const uint64_t token = node.token;
-    base = read_consistently(call.file_lock(node),
-                             [&] { return load_once(call.client.inode_page(node).head.size); });
-    if (!call.client.still_holds(node, token)) return kRetry;
+    const Outcome size = read_size(call, node);
+    TRY(size);
+    base = size.result();
   }
-  return __builtin_add_overflow(base, offset, &base) || base < 0 ? -EINVAL : base;
+  return __builtin_add_overflow(base, offset, &base) || base < 0 ? fail(EINVAL) : done(base);
 }
 
 }  // namespace
@@ -168,7 +158,7 @@ using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset) {
   if (const Node* node = file != nullptr && file->readable ? file->node() : nullptr;
       node != nullptr && to != nullptr &&
-      read_in_page(*file->fs->client_, *node, static_cast<std::byte*>(to), bytes, offset)) {
+      read_in_page(*file->fs->client_, *node, static_cast<std::byte*>(to), bytes, offset).ok()) {
     return static_cast<ssize_t>(bytes);
   }
   const iovec part{to, bytes};
@@ -179,8 +169,8 @@ ssize_t arckfs_pwrite(arckfs_file* file, const void* from, size_t bytes, off_t o
   if (Node* node = file != nullptr && file->writable ? file->node() : nullptr;
       node != nullptr && from != nullptr && (file->status() & O_APPEND) == 0) {
     const auto* source = static_cast<const std::byte*>(from);
-    if (const ssize_t result = write_in_page(*file->fs->client_, *node, source, bytes, offset))
-      return result;
+    const Outcome fast = write_in_page(*file->fs->client_, *node, source, bytes, offset);
+    if (fast != kDeclined) return fast.result();
   }
   const iovec part{const_cast<void*>(from), bytes};
   return offset < 0 ? -EINVAL : write_parts(file, &part, 1, offset);
@@ -221,8 +211,11 @@ off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {
   if (file == nullptr || file->path_only) return -EBADF;
   const std::lock_guard lock(file->offset_lock);
   return with_node(file, [&](Call& call, Node& node) {
-    return at_own_offset(call, node, *file,
-                         [&](int64_t& at) { return at = seek(call, node, at, offset, whence); });
+    return at_own_offset(call, node, *file, [&](int64_t& at) {
+      const Outcome found = seek(call, node, at, offset, whence);
+      at = found.result();
+      return found;
+    });
   });
 }
 
@@ -230,8 +223,8 @@ ssize_t arckfs_readdir(arckfs_file* dir, void* to, size_t room) {
   if (dir == nullptr || dir->path_only) return -EBADF;
   if (to == nullptr) return -EFAULT;
   const std::lock_guard lock(dir->offset_lock);
-  return with_node(dir, [&](Call& call, Node& node) -> ssize_t {
-    if (!node.is_directory()) return -ENOTDIR;
+  return with_node(dir, [&](Call& call, Node& node) {
+    if (!node.is_directory()) return fail(ENOTDIR);
     return at_own_offset(call, node, *dir, [&](int64_t& cookie) {
       return list(call, node, cookie, {static_cast<std::byte*>(to), std::min(room, kMostBytes)});
     });
@@ -272,12 +265,11 @@ int arckfs_fsync(arckfs_file* file) {
   if (file == nullptr || file->path_only) return -EBADF;
   PageIndex synced = 0;
   return with_node(file, [&](Call& call, Node& node) {
-    if (const int error = call.need(node, ARCKFS_READ)) return error;
-    const uint64_t word = call.client.lease_word(node.token);
-    if (arckfs_honoured(word, node.token) != ARCKFS_READ || (word & ARCKFS_JOINT) != 0) {
+    TRY(need_to_read(call, node));
+    if (call.client.leases.of(node.token).may_have_writer()) {
       call.pool.write_back(&call.client.inode_page(node).head, sizeof(arckfs_inode_head));
       call.pool.fence();
     }
-    return node.unflushed ? sync_mapped(call, node, synced, kMaxFilePages) : 0;
+    return node.unflushed ? sync_mapped(call, node, synced, kMaxFilePages) : kDone;
   });
 }

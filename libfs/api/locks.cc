@@ -4,7 +4,7 @@
 #include <sys/file.h>
 
 #include "controller/rendezvous/proc_files.h"
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal {
 namespace {
@@ -12,33 +12,36 @@ namespace {
 constexpr int64_t kFirstPauseNs = 50'000;
 constexpr int64_t kLongestPauseNs = 10'000'000;
 
-void write_note(arckfs_lock_log& lock_log, uint32_t& written, const arckfs_lock_change& note) {
-  cpu::copy(&lock_log.sides[written % 2][written / 2], &note, sizeof note);
+void add_change(arckfs_lock_log& lock_log, uint32_t& written, const arckfs_lock_change& change) {
+  cpu::copy(&lock_log.sides[written % 2][written / 2], &change, sizeof change);
   written += 2;
 }
 
-// Copies a full side to the other, but for each note that a later one covers. The controller goes
+// Copies a full side to the other, but for each change that a later one covers. The controller goes
 // on seeing the full one until the result is stored as `written`.
 uint32_t turn_over(arckfs_lock_log& lock_log, uint32_t side) {
-  const std::span notes(lock_log.sides[side]);
+  const std::span changes(lock_log.sides[side]);
   uint32_t written = 1 - side;
-  for (auto note = notes.begin(); note != notes.end(); ++note) {
+  for (auto change = changes.begin(); change != changes.end(); ++change) {
     const auto covers = [&](const arckfs_lock_change& later) {
-      return later.first <= note->first && later.last >= note->last;
+      return later.first <= change->first && later.last >= change->last;
     };
-    if (std::none_of(note + 1, notes.end(), covers)) write_note(lock_log, written, *note);
+    if (std::none_of(change + 1, changes.end(), covers)) add_change(lock_log, written, *change);
   }
   return written;
 }
 
-// Whether the change has been made, by a note in the file's lock log. Needs the owner's offset_lock.
-bool note(arckfs_control& control, const Node& node, const arckfs_lock_record& lock) {
-  for (arckfs_lock_log& lock_log : std::span(control.lock_logs, load_once(control.lock_logs_used))) {
+// Whether the change has been made, by an entry in the file's lock log. Needs the owner's
+// offset_lock.
+bool log_change(arckfs_control& control, const Node& node, const arckfs_lock_record& lock) {
+  for (arckfs_lock_log& lock_log :
+       std::span(control.lock_logs, load_once(control.lock_logs_used))) {
     if (load_once(lock_log.inode) != node.inode || lock_log.generation != node.generation) continue;
     uint32_t written = load_once(lock_log.written);
     if (written / 2 >= ARCKFS_LOCK_LOG_ENTRIES) written = turn_over(lock_log, written % 2);
-    if (written / 2 == ARCKFS_LOCK_LOG_ENTRIES || !arckfs_may_lock(lock_log.access, lock.type)) return false;
-    write_note(lock_log, written, {lock.first, lock.last, lock.type});
+    if (written / 2 == ARCKFS_LOCK_LOG_ENTRIES || !arckfs_may_lock(lock_log.access, lock.type))
+      return false;
+    add_change(lock_log, written, {lock.first, lock.last, lock.type});
     store_fenced(lock_log.written, written);
     return load_once(lock_log.inode) == node.inode;
   }
@@ -53,12 +56,12 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
   const bool of_process = &owner != &file;
   Client& client = *file.fs->client();
   if (of_process && !only_test && !client.lock_request_lost &&
-      note(client.control, *file.node(), lock)) {
+      log_change(client.control, *file.node(), lock)) {
     lock.type = ARCKFS_UNLOCKED;
     return 0;
   }
   Call call(client);
-  if (const int error = share(call, owner)) return error;
+  if (const int error = share(call, owner).result()) return error;
   const arckfs_opened& entry = call.client.control.opens[file.number];
   arckfs_request request = new_request(ARCKFS_OP_LOCK);
   request.lock = {{},
@@ -72,7 +75,7 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
   int error = 0;
   do {  // another thread may be changing user
     request.lock.file = handle_in(entry);
-    error = call.request(request, reply);
+    error = call.request(request, reply).result();
   } while (error == -EKEYREJECTED && request.lock.file.proof != handle_in(entry).proof);
   if (error == -EIO) client.lock_request_lost = true;
   lock = reply.lock;
@@ -125,21 +128,6 @@ int test(arckfs_file& file, arckfs_file& owner, arckfs_lock_record lock, struct 
 }
 
 }  // namespace
-
-int need_lock_owner(arckfs& fs, arckfs_file*& out) {
-  out = fs.lock_owner;
-  if (out != nullptr) return 0;
-  Client* client = fs.client();
-  arckfs_file* made = client != nullptr ? fs.new_file(*client) : nullptr;
-  if (made == nullptr) return -ENOLCK;
-  made->own = {};
-  if (fs.lock_owner.compare_exchange_strong(out, made)) {
-    out = made;
-  } else {
-    fs.free_file(made);
-  }
-  return 0;
-}
 
 int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_deadlock) {
   if (file == nullptr || file->path_only) return -EBADF;

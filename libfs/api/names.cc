@@ -3,8 +3,8 @@
 
 #include <cstdio>
 
-#include "libfs/attachment/open.h"
-#include "libfs/attachment/paths.h"
+#include "libfs/api/open.h"
+#include "libfs/api/paths.h"
 
 namespace arckfs_internal {
 namespace {
@@ -15,8 +15,8 @@ int make(arckfs_file* dir, const char* text, Creation creation) {
   return with_node(dir, [&](Call& call, Node&) {
     Path path(call, *dir, text);
     Place place;
-    if (const int error = path.to_place(place)) return error;
-    if (const int error = check_vacant(path.walk, place, creation.mode)) return error;
+    TRY(path.to_place(place));
+    TRY(check_vacant(path.walk, place, creation.mode));
     Node* made = nullptr;
     return create(call, place, creation, made);
   });
@@ -29,10 +29,12 @@ int check_same_pool(const arckfs_file* one, const arckfs_file* other) {
 
 // The verifier cannot tell how a file with no name came by its group. Unless the caller or the
 // directory could give it that group, it would give the file another as it linked it.
-int check_group_is_kept(Call& call, Node& file, const Node& directory) {
-  if (const int error = call.need(file, ARCKFS_READ)) return error;
+Outcome check_group_is_kept(Call& call, Node& file, const Node& directory) {
+  TRY(need_to_read(call, file));
   const bool inherited = (directory.mode & S_ISGID) != 0 && directory.gid == file.gid;
-  return file.links != 0 || inherited || arckfs_may_set_gid(&call.who(), file.gid) ? 0 : -EXDEV;
+  return file.links != 0 || inherited || arckfs_may_set_gid(&call.caller.who(), file.gid)
+             ? kDone
+             : fail(EXDEV);
 }
 
 ssize_t copy_text(std::string_view text, char* to, size_t room) {
@@ -69,9 +71,9 @@ int arckfs_symlink(const char* target, arckfs_file* dir, const char* path) {
 
 ssize_t arckfs_readlink(arckfs_file* dir, const char* path, char* to, size_t room) {
   if (room == 0) return -EINVAL;
-  return with_path(dir, path, kPathFlags, [&](Call& call, Node& link) -> ssize_t {
-    if (!S_ISLNK(link.type)) return *path == '\0' ? -ENOENT : -EINVAL;
-    return to != nullptr ? read_link(call, link, to, room) : -EFAULT;
+  return with_path(dir, path, kPathFlags, [&](Call& call, Node& link) {
+    if (!S_ISLNK(link.type)) return *path == '\0' ? fail(ENOENT) : fail(EINVAL);
+    return to != nullptr ? read_link(call, link, to, room) : fail(EFAULT);
   });
 }
 
@@ -85,11 +87,10 @@ int arckfs_link(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, co
   const int failure = with_path(from_dir, from, path_flags, [&](Call& call, Node& file) {
     Path path(call, *to_dir, to);
     Place place;
-    if (const int error = path.to_place(place)) return error;
-    if (const int error = check_vacant(path.walk, place, S_IFREG)) return error;
+    TRY(path.to_place(place));
+    TRY(check_vacant(path.walk, place, S_IFREG));
     first = &file == from_dir->node() && (from_dir->status() & arckfs_file::kLinkable) != 0;
-    if (const int error = first ? check_group_is_kept(call, file, *place.directory) : 0)
-      return error;
+    TRY(first ? check_group_is_kept(call, file, *place.directory) : kDone);
     return link(call, file, place, first);
   });
   if (failure == 0 && first) from_dir->change_status(arckfs_file::kLinkable, 0);
@@ -101,7 +102,7 @@ int arckfs_unlink(arckfs_file* dir, const char* path, int flags) {
   return with_node(dir, [&](Call& call, Node&) {
     Path walked(call, *dir, path);
     Place place;
-    if (const int error = walked.to_place(place)) return error;
+    TRY(walked.to_place(place));
     return flags != 0 ? remove_directory(call, place) : unlink(call, place);
   });
 }
@@ -115,8 +116,8 @@ int arckfs_rename(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, 
     Path to_path(call, *to_dir, to);
     Place from_place;
     Place to_place;
-    if (const int error = from_path.to_place(from_place)) return error;
-    if (const int error = to_path.to_place(to_place)) return error;
+    TRY(from_path.to_place(from_place));
+    TRY(to_path.to_place(to_place));
     return rename(call, from_place, to_place, flags);
   });
 }
@@ -130,11 +131,11 @@ ssize_t arckfs_path(arckfs_file* file, char* to, size_t room) {
 
 ssize_t arckfs_path_outside(arckfs_file* dir, const char* path, int flags, char* to, size_t room) {
   if ((flags & ~kPathFlags) != 0) return -EINVAL;
-  return with_node(dir, [&](Call& call, Node&) -> ssize_t {
+  return with_node(dir, [&](Call& call, Node&) {
     Path walked(call, *dir, path);
     Node* file = nullptr;
-    const int error = walked.to_file(flags, file);
-    if (error == -EREMOTE) return copy_text(walked.walk.outside(), to, room);
-    return error == kRetry || error == -EUCLEAN ? error : 0;
+    const Outcome found = walked.to_file(flags, file);
+    if (found == fail(EREMOTE)) return Outcome(copy_text(walked.walk.outside(), to, room));
+    return found == kRetry || found == fail(EUCLEAN) ? found : kDone;
   });
 }

@@ -22,11 +22,11 @@ int arckfs_node_lookup(arckfs* fs, arckfs_node dir, const char* name, arckfs_nod
   if (out == nullptr) return -EFAULT;
   return with_name(fs, dir, name, [&](Call& call, const Place& place) {
     Node* found = nullptr;
-    if (const int error = look_up(call, *place.directory, place.name, found)) return error;
-    if (found == nullptr) return -ENOENT;
+    TRY(look_up(call, *place.directory, place.name, found));
+    if (found == nullptr) return fail(ENOENT);
     if (found->links == 0) return kRetry;
     *out = value_of(*found);
-    return 0;
+    return kDone;
   });
 }
 
@@ -36,15 +36,15 @@ int arckfs_node_create(arckfs* fs, arckfs_node dir, const char* name, mode_t mod
   if (bytes > kMostBytes) return -EFBIG;
   return with_name(fs, dir, name, [&](Call& call, const Place& place) {
     Node* node = nullptr;
-    if (const int error = look_up(call, *place.directory, place.name, node)) return error;
-    if (node != nullptr) return -EEXIST;
+    TRY(look_up(call, *place.directory, place.name, node));
+    if (node != nullptr) return fail(EEXIST);
     const Creation creation{.mode = S_IFREG | (mode & 07777),
                             .umask = fs->umask,
                             .contents = {static_cast<const char*>(from), bytes}};
-    if (const int error = create(call, place, creation, node)) return error;
+    TRY(create(call, place, creation, node));
     if (out_or_null != nullptr) *out_or_null = value_of(*node);
     probe::write(call.client, bytes);
-    return 0;
+    return kDone;
   });
 }
 
@@ -56,8 +56,8 @@ int arckfs_node_remove(arckfs* fs, arckfs_node dir, const char* name) {
 ssize_t arckfs_node_scan(arckfs* fs, arckfs_node dir, int64_t* cookie, void* to, size_t room) {
   if (cookie == nullptr || to == nullptr) return -EFAULT;
   if (*cookie < 0) return -EINVAL;
-  return with_node(fs, dir, [&](Call& call, Node& node) -> ssize_t {
-    if (const int error = check_use(call, node, S_IFDIR, ARCKFS_MAY_READ)) return error;
+  return with_node(fs, dir, [&](Call& call, Node& node) {
+    TRY(check_use(call, node, S_IFDIR, ARCKFS_MAY_READ));
     return list(call, node, *cookie, {static_cast<std::byte*>(to), std::min(room, kMostBytes)});
   });
 }
@@ -73,14 +73,14 @@ ssize_t arckfs_node_read(arckfs* fs, arckfs_node file, void* to, size_t bytes, o
   if (to == nullptr && bytes != 0) return -EFAULT;
   if (offset < 0) return -EINVAL;
   const iovec part{to, std::min(bytes, kMostBytes)};
-  return with_node(fs, file, [&](Call& call, Node& node) -> ssize_t {
-    if (const int error = check_use(call, node, S_IFREG, ARCKFS_MAY_READ)) return error;
+  return with_node(fs, file, [&](Call& call, Node& node) {
+    TRY(check_use(call, node, S_IFREG, ARCKFS_MAY_READ));
     uint64_t size = 0;
-    const ssize_t result = read_data(call, node, {&part, part.iov_len}, offset, &size);
-    if (result < 0) return result;
+    const Outcome read = read_data(call, node, {&part, part.iov_len}, offset, &size);
+    TRY(read);
     if (size_or_null != nullptr) *size_or_null = static_cast<off_t>(size);
-    probe::read(call.client, result);
-    return result;
+    probe::read(call.client, read.result());
+    return read;
   });
 }
 
@@ -89,14 +89,14 @@ int arckfs_node_write(arckfs* fs, arckfs_node file, const arckfs_range* ranges, 
   Batch batch;
   if (const int error = batch.prepare(ranges, count, size)) return error;
   return with_node(fs, file, [&](Call& call, Node& node) {
-    if (const int error = check_use(call, node, S_IFREG, ARCKFS_MAY_WRITE)) return error;
-    if (const int error = batch.write(call, node)) return error;
+    TRY(check_use(call, node, S_IFREG, ARCKFS_MAY_WRITE));
+    TRY(batch.write(call, node));
     if (size != ARCKFS_KEEP_SIZE) cover_past_end(node, size, 0);
-    return 0;
+    return kDone;
   });
 }
 
 uint64_t arckfs_path_epoch(arckfs* fs) {
   const Client* client = fs != nullptr ? fs->client() : nullptr;
-  return client != nullptr ? client->path_epoch() : Client::fresh_epoch();
+  return client != nullptr ? client->changes.path_epoch() : ChangeCounts::fresh_epoch();
 }

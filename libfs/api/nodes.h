@@ -1,26 +1,26 @@
 // Takes the values that a custom LibFS keeps to the client's nodes.
 #pragma once
 
+#include "libfs/api/parts.h"
 #include "libfs/dir/walk.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal {
 
-// Runs attempt(call, node) until it gives a result.
+// Makes a call of attempt(call, node), and returns its count or negative errno.
 template <typename Attempt>
-auto with_node(arckfs* fs, arckfs_node value, Attempt attempt) {
-  using Value = decltype(attempt(std::declval<Call&>(), std::declval<Node&>()));
+int64_t with_node(arckfs* fs, arckfs_node value, Attempt attempt) {
   Client* client = fs != nullptr ? fs->client() : nullptr;
-  if (client == nullptr) return Value{fs == nullptr ? -EINVAL : -EIO};
+  if (client == nullptr) return fs == nullptr ? -EINVAL : -EIO;
   Call call(*client);
   probe::call(*client);
-  return call.run([&] {
+  const auto on_node = [&] {
     Node* node = node_for(*client, value);
-    return node != nullptr ? attempt(call, *node) : Value{-ESTALE};
-  });
+    return node != nullptr ? attempt(call, *node) : fail(ESTALE);
+  };
+  return call.run(on_node).result();
 }
 
-// Runs attempt(call, place) for one name in a directory.
+// The same, of attempt(call, place) for one name in a directory.
 template <typename Attempt>
 int with_name(arckfs* fs, arckfs_node directory, const char* name, Attempt attempt) {
   if (name == nullptr) return -EFAULT;
@@ -33,21 +33,20 @@ int with_name(arckfs* fs, arckfs_node directory, const char* name, Attempt attem
 }
 
 // What opening it for this access would say.
-inline int check_use(Call& call, Node& node, mode_t type, uint32_t access) {
+inline Outcome check_use(Call& call, Node& node, mode_t type, uint32_t access) {
   if (node.type != type) {
-    return S_ISDIR(type)         ? -ENOTDIR
-           : node.is_directory() ? -EISDIR
-           : S_ISLNK(node.type)  ? -ELOOP
-                                 : -ENXIO;
+    return fail(S_ISDIR(type)         ? ENOTDIR
+                : node.is_directory() ? EISDIR
+                : S_ISLNK(node.type)  ? ELOOP
+                                      : ENXIO);
   }
-  if (const int error = call.need(node, ARCKFS_READ)) return error;
-  const uint64_t token = node.token;
-  if (node.links == 0 && call.client.still_holds(node, token)) {
-    const std::lock_guard lock(node.lock);
-    if (node.opens == 0) return -ESTALE;
-  }
-  const bool allowed = (call.allowed(node) & access) != 0;
-  return !call.client.still_holds(node, token) ? kRetry : allowed ? 0 : -EACCES;
+  return ReadScope::of_inode(call, node, [&](const ReadScope&) {
+    if (node.links == 0) {
+      const Guard lock(node.lock);
+      if (node.opens == 0) return fail(ESTALE);
+    }
+    return (call.caller.allowed(node) & access) != 0 ? kDone : fail(EACCES);
+  });
 }
 
 }  // namespace arckfs_internal

@@ -3,8 +3,8 @@
 
 #include <map>
 
+#include "libfs/api/parts.h"
 #include "libfs/channel/launch.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal {
 namespace {

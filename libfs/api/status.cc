@@ -1,6 +1,6 @@
 // The calls that describe a pool, and the library.
 #include "corestate/views/rules.h"
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 
 namespace arckfs_internal {
 namespace {
@@ -11,13 +11,14 @@ int ask_status(arckfs* fs, bool settle_frees, arckfs_status_reply& out) {
   Client* client = fs != nullptr ? fs->client() : nullptr;
   if (client == nullptr) return fs == nullptr ? -EINVAL : -EIO;
   Call call(*client);
-  if (settle_frees && client->pages_awaiting_commit != 0) {
-    if (const int error = call.surrender()) return error;
+  if (settle_frees && client->debts.unsettled_frees != 0) {
+    if (const int error = call.surrender().result()) return error;
   }
   arckfs_reply reply;
-  if (const int error = call.request(new_request(ARCKFS_OP_STATUS), reply)) return error;
+  if (const int error = call.request(new_request(ARCKFS_OP_STATUS), reply).result()) return error;
   out = reply.status;
-  out.free_pages = std::min(out.pages, out.free_pages + client->unused_pages());
+  out.free_pages =
+      std::min(out.pages, out.free_pages + client->workers.unused_pages(client->leases.grant()));
   return 0;
 }
 

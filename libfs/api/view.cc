@@ -1,18 +1,19 @@
-// Atomic mappings. A view is a private copy, beside a twin that holds what it was when last synced.
+// Atomic mappings. A view is a private copy, beside a baseline that holds what it was when last
+// synced.
+#include "libfs/api/parts.h"
 #include "libfs/file/data.h"
-#include "libfs/attachment/handles.h"
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
 struct arckfs_view {
-  // The view is at the same place in its page as its bytes are in the file's.
+  // The view is at the same offset in its page as its bytes are in the file's.
   std::byte* data() const { return memory.base() + offset % kPageBytes; }
 
   arckfs_file* file;
   uint64_t offset;
   size_t bytes;
   Mapping memory;
-  Mapping twin;
+  Mapping baseline;
 };
 
 namespace {
@@ -21,7 +22,7 @@ namespace {
 std::vector<arckfs_range> find_changes(const arckfs_view& view, std::vector<std::byte>& copies) {
   const auto differs = [&](size_t at, uint64_t unit, size_t& count) {
     count = std::min(unit - (view.offset + at) % unit, view.bytes - at);
-    return std::memcmp(view.data() + at, view.twin.base() + at, count) != 0;
+    return std::memcmp(view.data() + at, view.baseline.base() + at, count) != 0;
   };
   std::vector<arckfs_range> ranges;
   for (size_t page = 0, page_bytes = 0; page < view.bytes; page += page_bytes) {
@@ -53,10 +54,10 @@ int arckfs_view_map(arckfs_file* file, off_t offset, size_t bytes, arckfs_view**
   std::unique_ptr<arckfs_view> view(new arckfs_view{file, static_cast<uint64_t>(offset), bytes,
                                                     Mapping::of_zeros(offset % kPageBytes + bytes),
                                                     Mapping::of_zeros(bytes)});
-  if (view->memory.base() == nullptr || view->twin.base() == nullptr) return -ENOMEM;
-  const ssize_t found = arckfs_pread(file, view->twin.base(), bytes, offset);
+  if (view->memory.base() == nullptr || view->baseline.base() == nullptr) return -ENOMEM;
+  const ssize_t found = arckfs_pread(file, view->baseline.base(), bytes, offset);
   if (found != static_cast<ssize_t>(bytes)) return found < 0 ? static_cast<int>(found) : -ENXIO;
-  std::memcpy(view->data(), view->twin.base(), bytes);
+  std::memcpy(view->data(), view->baseline.base(), bytes);
   *out = view.release();
   return 0;
 }
@@ -70,7 +71,7 @@ int arckfs_view_msync(arckfs_view* view) {
   const int error = arckfs_write_batch(view->file, ranges.data(), ranges.size(), ARCKFS_KEEP_SIZE);
   if (error != 0) return error;
   for (const arckfs_range& range : ranges) {
-    std::memcpy(view->twin.base() + (range.offset - view->offset), range.from, range.bytes);
+    std::memcpy(view->baseline.base() + (range.offset - view->offset), range.from, range.bytes);
   }
   return 0;
 }

@@ -4,7 +4,7 @@
 #include <linux/limits.h>
 #include <sys/xattr.h>
 
-#include "libfs/attachment/paths.h"
+#include "libfs/api/paths.h"
 
 namespace arckfs_internal {
 namespace {
@@ -13,16 +13,16 @@ constexpr std::string_view kUserPrefix = "user.";
 
 // Why a name that no file of a pool can have is refused, by Linux's order of checks. `access` is
 // ARCKFS_MAY_READ or ARCKFS_MAY_WRITE.
-int refuse_name(Call& call, Node& file, std::string_view name, uint32_t access) {
+Outcome refuse_name(Call& call, Node& file, std::string_view name, uint32_t access) {
   for (const std::string_view privileged : {"security.", "system.", "trusted."}) {
-    if (name.starts_with(privileged)) return -EOPNOTSUPP;
+    if (name.starts_with(privileged)) return fail(EOPNOTSUPP);
   }
   if (name == kUserPrefix && !may_have_xattrs(file.type)) {
-    return access == ARCKFS_MAY_READ ? -ENODATA : -EPERM;
+    return access == ARCKFS_MAY_READ ? fail(ENODATA) : fail(EPERM);
   }
-  if (const int error = call.need(file, ARCKFS_READ)) return error;
-  if ((call.allowed(file) & access) == 0) return -EACCES;
-  return name == kUserPrefix ? -EINVAL : -EOPNOTSUPP;
+  TRY(need_to_read(call, file));
+  if ((call.caller.allowed(file) & access) == 0) return fail(EACCES);
+  return name == kUserPrefix ? fail(EINVAL) : fail(EOPNOTSUPP);
 }
 
 int check_name(const char* name) {
@@ -36,7 +36,7 @@ ssize_t with_xattr(arckfs_file* dir, const char* path, const char* name, int fla
                    Attempt attempt) {
   if (const int error = check_name(name)) return error;
   const std::string_view text(name);
-  return with_path(dir, path, flags, [&](Call& call, Node& file) -> ssize_t {
+  return with_path(dir, path, flags, [&](Call& call, Node& file) {
     if (!text.starts_with(kUserPrefix) || text == kUserPrefix) {
       return refuse_name(call, file, text, access);
     }
@@ -45,11 +45,11 @@ ssize_t with_xattr(arckfs_file* dir, const char* path, const char* name, int fla
 }
 
 // With no room, the caller only wants the size.
-ssize_t hand_over(std::string_view bytes, void* to, size_t room) {
-  if (room != 0 && bytes.size() > room) return -ERANGE;
-  if (room != 0 && !bytes.empty() && to == nullptr) return -EFAULT;
+Outcome hand_over(std::string_view bytes, void* to, size_t room) {
+  if (room != 0 && bytes.size() > room) return fail(ERANGE);
+  if (room != 0 && !bytes.empty() && to == nullptr) return fail(EFAULT);
   bytes.copy(static_cast<char*>(to), room);
-  return std::ssize(bytes);
+  return done(std::ssize(bytes));
 }
 
 }  // namespace
@@ -62,10 +62,9 @@ ssize_t arckfs_getxattr(arckfs_file* dir, const char* path, const char* name, vo
   return with_xattr(
       dir, path, name, flags, ARCKFS_MAY_READ, [&](Call& call, Node& file, std::string_view key) {
         XattrPage page;
-        ssize_t result = may_have_xattrs(file.type) ? read_xattrs(call, file, page) : -ENODATA;
-        if (result != 0) return result;
-        if ((call.allowed(file) & ARCKFS_MAY_READ) == 0) return ssize_t{-EACCES};
-        result = -ENODATA;
+        TRY(may_have_xattrs(file.type) ? read_xattrs(call, file, page) : fail(ENODATA));
+        if ((call.caller.allowed(file) & ARCKFS_MAY_READ) == 0) return fail(EACCES);
+        Outcome result = fail(ENODATA);
         for_each_xattr(page, [&](const Xattr& found) {
           if (found.name == key) result = hand_over(found.value, to, room);
         });
@@ -94,9 +93,9 @@ int arckfs_removexattr(arckfs_file* dir, const char* path, const char* name, int
 }
 
 ssize_t arckfs_listxattr(arckfs_file* dir, const char* path, char* to, size_t room, int flags) {
-  return with_path(dir, path, flags, [&](Call& call, Node& file) -> ssize_t {
+  return with_path(dir, path, flags, [&](Call& call, Node& file) {
     XattrPage page;
-    if (const int error = read_xattrs(call, file, page)) return error;
+    TRY(read_xattrs(call, file, page));
     std::string names;
     for_each_xattr(page, [&](const Xattr& found) {
       names.append(kUserPrefix).append(found.name).push_back('\0');

@@ -3,9 +3,9 @@
 
 #include <map>
 
+#include "libfs/api/parts.h"
 #include "libfs/file/data.h"
 #include "libfs/file/loans.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal {
 namespace {
@@ -92,9 +92,10 @@ ssize_t arckfs_peek(arckfs_file* file, off_t offset, size_t bytes, const void** 
   if (offset < 0) return -EINVAL;
   *out = nullptr;
   Loan loan;
-  const ssize_t result = with_node(file, [&](Call& call, Node& node) -> ssize_t {
-    if (node.is_directory()) return -EISDIR;
-    return bytes != 0 ? take_snapshot(call, node, offset, std::min(bytes, kMostBytes), loan) : 0;
+  const ssize_t result = with_node(file, [&](Call& call, Node& node) {
+    if (node.is_directory()) return fail(EISDIR);
+    return bytes != 0 ? take_snapshot(call, node, offset, std::min(bytes, kMostBytes), loan)
+                      : kDone;
   });
   if (result <= 0) {
     if (!loan.slots.empty()) file->fs->client()->pins.unlist(loan.slots);
@@ -123,7 +124,7 @@ int arckfs_buffer_alloc(arckfs* fs, off_t offset, size_t bytes, void** out) {
   Loan loan;
   const int error = [&] {
     Call call(*client);
-    return call.run([&] { return take_buffer(call, offset, bytes, loan); });
+    return call.run([&] { return take_buffer(call, offset, bytes, loan); }).result();
   }();
   if (error != 0) {
     client->pins.unlist(loan.slots);

@@ -9,8 +9,8 @@
 
 #include <cstddef>
 
-#include "corestate/medium/cpu_keys.h"
 #include "corestate/base/result.h"
+#include "corestate/medium/cpu_keys.h"
 
 namespace arckfs_internal {
 

@@ -8,11 +8,11 @@
 
 #include "controller/rendezvous/truncation.h"
 #include "corestate/device/device_files.h"
+#include "libfs/base/no_cancel.h"
+#include "libfs/base/spare_descriptors.h"
 #include "libfs/channel/address.h"
 #include "libfs/channel/channel.h"
 #include "libfs/channel/launch.h"
-#include "libfs/base/no_cancel.h"
-#include "libfs/base/spare_descriptors.h"
 
 namespace arckfs_internal {
 namespace {

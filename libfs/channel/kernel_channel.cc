@@ -10,9 +10,9 @@
 #include "controller/abi/ioctl.h"
 #include "controller/rendezvous/node.h"
 #include "corestate/base/futex.h"
-#include "libfs/channel/channel.h"
 #include "libfs/base/no_cancel.h"
 #include "libfs/base/spare_descriptors.h"
+#include "libfs/channel/channel.h"
 
 namespace arckfs_internal {
 namespace {

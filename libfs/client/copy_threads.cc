@@ -10,8 +10,8 @@
 #include <csignal>
 
 #include "corestate/medium/cpu_keys.h"
-#include "libfs/channel/channel.h"
 #include "libfs/base/no_cancel.h"
+#include "libfs/channel/channel.h"
 
 namespace arckfs_internal {
 namespace {

@@ -13,23 +13,23 @@ class Guesses {
  public:
   // Any number at all.
   PageNumber at(InodeNumber file, PageIndex index) const {
-    return distances_[place_of(file, index)].load(std::memory_order_relaxed) + index;
+    return distances_[slot_for(file, index)].load(std::memory_order_relaxed) + index;
   }
 
   // Seldom, since readers of a scattered file would fight over the line.
   void learn(InodeNumber file, PageIndex index, PageNumber page) {
     if (index % 8 != 0 || at(file, index) == page) return;
-    distances_[place_of(file, index)].store(page - index, std::memory_order_relaxed);
+    distances_[slot_for(file, index)].store(page - index, std::memory_order_relaxed);
   }
 
  private:
-  static constexpr size_t kPlaces = 1024;
+  static constexpr size_t kSlots = 1024;
 
-  static size_t place_of(InodeNumber file, PageIndex index) {
-    return (file + index / ARCKFS_LEAF_ENTRIES) % kPlaces;
+  static size_t slot_for(InodeNumber file, PageIndex index) {
+    return (file + index / ARCKFS_LEAF_ENTRIES) % kSlots;
   }
 
-  std::array<std::atomic<PageNumber>, kPlaces> distances_{};
+  std::array<std::atomic<PageNumber>, kSlots> distances_{};
 };
 
 }  // namespace arckfs_internal

@@ -1,4 +1,4 @@
-// What a client remembers about one file. It is good for as long as its token is.
+// What a client remembers about one file. It is good for as long as its lease lasts.
 #pragma once
 
 #include <sys/stat.h>
@@ -6,11 +6,16 @@
 #include <atomic>
 
 #include "controller/abi/attributes.h"
+#include "libfs/client/lease.h"
 #include "libfs/client/version_lock.h"
 
 namespace arckfs_internal {
 
-class NameTable;
+// What libfs/dir/ has built from a directory's pages. It is thrown away with the lease.
+struct NameIndex {
+  virtual ~NameIndex() = default;
+  virtual size_t bytes() const = 0;
+};
 
 // For a field that is written under a VersionLock and read without it.
 template <typename T>
@@ -41,18 +46,14 @@ struct WatchedHandle {
   Watched<uint64_t> proof;
 };
 
-// A new file, which only its creator knows of, has no lease of its own. It has the token of the
-// adopted directory above it, with this bit set; once unlinked, that of the grant.
-inline constexpr uint64_t kNewFile = 1;
-
 struct Node {
   Node(InodeNumber number, mode_t file_type, uint64_t born)
       : inode(number), type(file_type & S_IFMT), generation(born) {}
   Node(const Node&) = delete;
-  ~Node();
+  ~Node() { delete static_cast<NameIndex*>(names); }
 
   bool is_directory() const { return S_ISDIR(type); }
-  bool is_new() const { return (token & kNewFile) != 0; }
+  bool is_new() const { return is_for_new_file(token); }
   arckfs_ownership ownership() const { return {mode, uid, gid}; }
   arckfs_handle handle() const { return {inode, access, generation, proof}; }
 
@@ -62,23 +63,22 @@ struct Node {
   std::atomic<bool> watched = false;  // by a cursor
   const uint64_t generation;
 
-  // Guards what follows, and a file's size and holes. Taken after the locks of names, and before
-  // those of ranges and of a directory's table.
+  // Guards what follows, and a file's size and holes.
   VersionLock lock;
-  Watched<uint64_t> token;
+  Watched<Token> token;
   Watched<uint32_t> mode;
   Watched<uint32_t> uid;
   Watched<uint32_t> gid;
   Watched<uint32_t> links;
   Watched<int64_t> ctime_ns;
-  Watched<uint32_t> data_pages;  // under a joint lease, as of its start
+  Watched<uint32_t> data_pages;  // under a trust group's lease, as of its start
   Watched<uint32_t> access;      // of its handle
   Watched<uint64_t> proof;
   WatchedHandle parent;  // of a directory
-  Watched<NameTable*> names;
-  uint32_t opens = 0;
-  bool cached = true;         // it is freed once it is neither cached nor open
-  bool has_subtrees = false;  // known only of a new file
+  Watched<NameIndex*> names;
+  uint32_t opens ABSL_GUARDED_BY(lock) = 0;
+  bool cached ABSL_GUARDED_BY(lock) = true;  // it is freed once it is neither cached nor open
+  bool has_subtrees = false;                 // known only of a new file
 
   std::atomic<bool> unflushed = false;      // as in its record
   std::atomic<bool> may_be_locked = false;  // by this process, with F_SETLK

@@ -37,18 +37,14 @@ bool Pins::take_slot(uint32_t& slot) {
 }
 
 bool Pins::list(std::span<const arckfs_extent> runs, arckfs_pin_kind kind, Slots& slots) {
-  std::unique_lock lock(mutex_);
   for (arckfs_extent run : runs) {
     while (run.first != 0 && run.count != 0) {
       const uint32_t count = std::min<uint32_t>(run.count, ARCKFS_MAX_PIN_PAGES);
-      uint32_t slot = 0;
-      if (!take_slot(slot)) {
-        lock.unlock();
+      if (!set_aside(slots)) {
         unlist(slots);
         return false;
       }
-      slots.push_back(slot);
-      store_fenced(control_.pins[slot], arckfs_pin_word(kind, {run.first, count}));
+      store_fenced(control_.pins[slots.back()], arckfs_pin_word(kind, {run.first, count}));
       run = {run.first + count, run.count - count};
     }
   }
@@ -56,7 +52,7 @@ bool Pins::list(std::span<const arckfs_extent> runs, arckfs_pin_kind kind, Slots
 }
 
 bool Pins::set_aside(Slots& slots) {
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   uint32_t slot = 0;
   if (!take_slot(slot)) return false;
   slots.push_back(slot);
@@ -64,13 +60,13 @@ bool Pins::set_aside(Slots& slots) {
 }
 
 void Pins::unlist(Slots& slots) {
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   for (const uint32_t slot : slots) store_once(control_.pins[slot], 0);
   unused_.insert(unused_.end(), slots.rbegin(), slots.rend());
   slots.clear();
 }
 
-bool Pins::place(Mapping& mapping, uint64_t at, arckfs_extent run, bool mapped) {
+bool Pins::map_run(Mapping& mapping, uint64_t at, arckfs_extent run, bool mapped) {
   if (mapping.base() == nullptr || failures_ >= kMostFailures) return false;
   if (channel_.show(mapping.base() + at, run, mapped)) return true;
   // The addresses between these may still be reserved, or another thread may have been given them.
@@ -88,7 +84,7 @@ Mapping Pins::map(std::span<const arckfs_extent> runs, bool writable, bool mappe
   Mapping mapping = Mapping::reserve(pages * kPageBytes);
   uint64_t at = 0;
   for (const arckfs_extent run : runs) {
-    if (run.first != 0 && !place(mapping, at, run, mapped)) return {};
+    if (run.first != 0 && !map_run(mapping, at, run, mapped)) return {};
     at += run.count * kPageBytes;
   }
   return seal(mapping, writable, protection_) ? std::move(mapping) : Mapping();
@@ -106,11 +102,11 @@ std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mappin
     return own.base();
   }
   if (facts.shows == facts.kNothing) return facts.base + runs[0].first * kPageBytes;
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   Mapping& window = windows_[writable ? 1 : 0];
   if (window.base() == nullptr) {
     Mapping whole = Mapping::reserve(pool_bytes(facts.superblock));
-    if (place(whole, 0, {0, facts.superblock.geometry.pages}, false) &&
+    if (map_run(whole, 0, {0, facts.superblock.geometry.pages}, false) &&
         seal(whole, writable, protection_) &&
         (!is_guarded(writable) || mprotect(whole.base(), whole.bytes(), PROT_NONE) == 0)) {
       window = std::move(whole);

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "corestate/base/mapping.h"
-#include "libfs/channel/channel.h"
+#include "corestate/base/mutex.h"
 #include "libfs/base/protection.h"
+#include "libfs/channel/channel.h"
 
 namespace arckfs_internal {
 
@@ -41,17 +41,18 @@ class Pins {
   static constexpr int kMostFailures = 16;  // to map, each of which may leak a reservation
 
   bool is_guarded(bool writable) const { return writable && protection_; }
-  bool take_slot(uint32_t& slot);
-  bool place(Mapping& mapping, uint64_t at, arckfs_extent run, bool mapped);
+  bool take_slot(uint32_t& slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool map_run(Mapping& mapping, uint64_t at, arckfs_extent run, bool mapped);
   Mapping map(std::span<const arckfs_extent> runs, bool writable, bool mapped);
 
   Channel& channel_;
   arckfs_control& control_;
   const Protection protection_;
-  std::mutex mutex_;
-  Slots unused_;
+  Mutex mutex_;
+  Slots unused_ ABSL_GUARDED_BY(mutex_);
   std::atomic<int> failures_ = 0;
-  std::array<Mapping, 2> windows_;  // on the whole pool: to read, and to write
+  std::array<Mapping, 2> windows_
+      ABSL_GUARDED_BY(mutex_);  // on the whole pool: to read, and to write
 };
 
 // Sets a mapping's access, and keeps it from children. It loses the key of that protection.

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "corestate/base/mapping.h"
-#include "libfs/channel/channel.h"
 #include "libfs/base/no_cancel.h"
+#include "libfs/channel/channel.h"
 
 namespace arckfs_internal {
 namespace {

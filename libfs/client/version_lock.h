@@ -4,49 +4,52 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <mutex>
 #include <optional>
 
 #include "corestate/base/futex.h"
-#include "libfs/channel/channel.h"
+#include "corestate/base/mutex.h"
 #include "libfs/base/lanes.h"
+#include "libfs/channel/channel.h"
 
 namespace arckfs_internal {
 
 // Who holds a trust group's lock. Outside a group `id` is zero.
-struct Holder {
+struct LockOwner {
   uint32_t id = 0;
   Channel* channel = nullptr;
 };
 
-// A ticket lock, so nobody starves. The tickets issued are also its version. Zeros are unlocked.
+// A lock that is given in order of arrival, so nobody starves. The count of arrivals is its
+// version. Zeros are unlocked.
 //
-// One in a trust group's memory has no queue, and names its holder, so that the controller can free
+// One in a trust group's memory has no queue, and names its owner, so that the controller can free
 // it when that dies. Readers need not tell the two apart.
-class alignas(uint64_t) VersionLock {
+class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
  public:
-  void lock() {
+  void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const uint32_t mine =
         single_threaded() ? issued_++ : __atomic_fetch_add(&issued_, 1, __ATOMIC_ACQ_REL);
     if (load_once(served_) != mine) [[unlikely]] {
       wait_for(mine);
     }
   }
-  void unlock() { store_once(served_, load_once(served_) + 1); }
+  void unlock() ABSL_UNLOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    store_once(served_, load_once(served_) + 1);
+  }
 
-  void lock(const Holder& holder) {
-    if (holder.id == 0) [[likely]] {
+  void lock(const LockOwner& owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    if (owner.id == 0) [[likely]] {
       return lock();
     }
-    if (!try_seize(holder.id)) wait_to_seize(holder);
+    if (!try_seize(owner.id)) wait_to_seize(owner);
   }
   // An evicted holder may have lost it.
-  void unlock(const Holder& holder) {
-    if (holder.id == 0) [[likely]] {
+  void unlock(const LockOwner& owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    if (owner.id == 0) [[likely]] {
       return unlock();
     }
     const uint64_t now = load_once(word());
-    if (arckfs_lock_holder(now) == holder.id) change(now, arckfs_lock_word(now, 0));
+    if (arckfs_lock_holder(now) == owner.id) change(now, arckfs_lock_word(now, 0));
   }
 
   // Nothing while it is locked.
@@ -84,10 +87,10 @@ class alignas(uint64_t) VersionLock {
     return arckfs_lock_holder(now) == 0 && change(now, arckfs_lock_word(now + 1, id));
   }
   // The holder may have died, and the controller too.
-  [[gnu::noinline]] void wait_to_seize(const Holder& holder) {
-    for (unsigned turns = 1; !try_seize(holder.id); ++turns) {
+  [[gnu::noinline]] void wait_to_seize(const LockOwner& owner) {
+    for (unsigned turns = 1; !try_seize(owner.id); ++turns) {
       pause(turns);
-      if (turns % kTurnsBeforeRousing == 0) holder.channel->rouse();
+      if (turns % kTurnsBeforeRousing == 0) owner.channel->rouse();
     }
   }
 
@@ -98,7 +101,8 @@ class alignas(uint64_t) VersionLock {
 // Returns read() as of a moment when nobody held `lock`. It stores to nothing shared unless writers
 // keep getting in the way. read() must be safe on changing data, and may run several times.
 template <typename Lock, typename Read>
-[[gnu::always_inline]] inline auto read_consistently(Lock&& lock, Read read) {
+[[gnu::always_inline]] inline auto read_consistently(Lock&& lock,
+                                                     Read read) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   for (int tries = 0;; ++tries, cpu::relax()) {
     const bool locks = tries == 3;
     const std::optional<uint64_t> version = lock.version();
@@ -123,15 +127,15 @@ struct alignas(ARCKFS_LINE_BYTES) Stripe : VersionLock {};
 // Guards a file's size, holes and attributes: its node's lock, and in a trust group one more.
 class FileLock {
  public:
-  FileLock(VersionLock& own, VersionLock* shared, Holder holder)
-      : own_(own), shared_(shared), holder_(holder) {}
+  FileLock(VersionLock& own, VersionLock* shared, LockOwner owner)
+      : own_(own), shared_(shared), owner_(owner) {}
 
-  void lock() const {
+  void lock() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
     own_.lock();
-    if (shared_ != nullptr) shared_->lock(holder_);
+    if (shared_ != nullptr) shared_->lock(owner_);
   }
-  void unlock() const {
-    if (shared_ != nullptr) shared_->unlock(holder_);
+  void unlock() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    if (shared_ != nullptr) shared_->unlock(owner_);
     own_.unlock();
   }
 
@@ -142,13 +146,13 @@ class FileLock {
     return shared ? std::optional(*own + *shared) : std::nullopt;
   }
   uint64_t acquisitions() const {
-    return own_.acquisitions() + (shared_ != nullptr ? shared_->tickets() : 0);
+    return own_.acquisitions() + (shared_ != nullptr ? shared_->acquisitions() : 0);
   }
 
  private:
   VersionLock& own_;
   VersionLock* const shared_;
-  const Holder holder_;
+  const LockOwner owner_;
 };
 
 // The locks over some bytes of a file. All files share one table, so a file needs no memory for
@@ -163,17 +167,17 @@ class RangeLock {
   }
 
   // For the bytes [from, to), which are not empty.
-  RangeLock(Stripe* table, InodeNumber inode, uint64_t from, uint64_t to, Holder holder = {})
+  RangeLock(Stripe* table, InodeNumber inode, uint64_t from, uint64_t to, LockOwner owner = {})
       : table_(table),
-        holder_(holder),
+        owner_(owner),
         first_(stripe_of(inode, from)),
         count_(std::min(((to - 1) >> kStripeShift) - (from >> kStripeShift) + 1, kStripes)) {}
 
   void lock() const {
-    for_each([&](Stripe& stripe) { stripe.lock(holder_); });
+    for_each([&](Stripe& stripe) { stripe.lock(owner_); });
   }
   void unlock() const {
-    for_each([&](Stripe& stripe) { stripe.unlock(holder_); });
+    for_each([&](Stripe& stripe) { stripe.unlock(owner_); });
   }
 
   // Versions only grow, so their sum is one too.
@@ -210,7 +214,7 @@ class RangeLock {
   }
 
   Stripe* const table_;
-  const Holder holder_;
+  const LockOwner owner_;
   const size_t first_;
   const size_t count_;
 };

@@ -1,7 +1,7 @@
 // Makes files and links. A new file is built in granted pages, and one store gives it a name.
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
-#include "libfs/file/index_edit.h"
+#include "libfs/file/pages.h"
 
 namespace arckfs_internal {
 namespace {
@@ -30,10 +30,12 @@ size_t pages_for(size_t bytes) {
 }
 
 // Durable after the next fence.
-Node* build_file(Call& call, const Node& directory, const Creation& creation) {
-  Pool& pool = call.pool;
-  const arckfs_ownership ownership = ownership_in(directory, call.who(), creation);
-  auto* node = new Node(call.worker.pages.take_inode(), creation.mode, call.new_generation());
+Node* build_file(const WriteScope& scope, const Node& directory, const Creation& creation) {
+  Call& call = scope.call;
+  Pool& medium = scope.medium();
+  const arckfs_ownership ownership = ownership_in(directory, call.caller.who(), creation);
+  auto* node = new Node(scope.pages().take_inode(medium), creation.mode,
+                        call.client.nodes.new_generation(call));
   node->mode = ownership.mode;
   node->uid = ownership.uid;
   node->gid = ownership.gid;
@@ -50,13 +52,13 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
                                ownership.mode,
                                creation.device};
   arckfs_inode_page& inode = call.client.inode_page(*node);
-  pool.copy(&inode.head, &head, sizeof head);
-  EntryStores stores(pool);
+  medium.copy(&inode.head, &head, sizeof head);
+  EntryStores stores(medium);
   for (std::string_view rest = creation.contents; !rest.empty();) {
-    arckfs_entry& entry = *make_run(call, *node, kNewFile, node->data_pages).entries;
-    const PageNumber page = call.worker.pages.take().number;
+    arckfs_entry& entry = *FilePages(scope, *node).make_run(node->data_pages).entries;
+    const PageNumber page = scope.pages().take().number;
     const size_t bytes = std::min(rest.size(), kPageBytes);
-    pool.copy(&pool.at(page), rest.data(), bytes);
+    medium.copy(&medium.at(page), rest.data(), bytes);
     stores.put(entry, page);
     rest.remove_prefix(bytes);
     node->data_pages = node->data_pages + 1;
@@ -65,86 +67,89 @@ Node* build_file(Call& call, const Node& directory, const Creation& creation) {
   return node;
 }
 
-void make_known(Call& call, Node& node, uint64_t token, const Creation& creation) {
-  node.token = token | kNewFile;
+// It takes no lock, since no other thread knows the node until the end.
+void make_known(Call& call, Node& node, Token token,
+                const Creation& creation) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  node.token = for_new_file(token);
   if (creation.open != nullptr) {
     node.opens = 1;
     list_open(*creation.open, node.handle());
   }
-  call.cache(&node);
+  call.client.nodes.add_new(call, &node);
+}
+
+// The scope is that of the place's directory.
+Outcome create_named(const WriteScope& scope, const Place& place, const Creation& creation,
+                     Node*& out) {
+  Call& call = scope.call;
+  Pool& medium = scope.medium();
+  if (!has_known_ids(call.caller.who())) return fail(EOVERFLOW);
+  if ((S_ISCHR(creation.mode) || S_ISBLK(creation.mode)) &&
+      (arckfs_global_caps(&call.caller.who()) & ARCKFS_CAP_MKNOD) == 0) {
+    return fail(EPERM);
+  }
+
+  const Guard lock(call.client.locks.of_name(*place.directory, place.name.hash));
+  NameEdit edit(scope, place, scope.token);
+  TRY(edit.open(nullptr));
+  TRY(edit.reserve(pages_for(creation.contents.size())));
+
+  out = build_file(scope, *place.directory, creation);
+  arckfs_name_line* const line = edit.record().line;
+  spread_name(line, place.name.text,
+              [&](char* to, std::string_view part) { medium.put(to, part.data(), part.size()); });
+  // The first line goes to the medium with its commit word.
+  medium.write_back(line + 1, (lines_for(place.name.text.size()) - 1) * kLineBytes);
+  medium.fence();  // a crash here leaves free lines, and pages that are still only granted
+  Change::commit_one(medium, line->word,
+                     CommitWord::make(place.name, out->inode, creation.mode).bits);
+
+  make_known(call, *out, scope.token, creation);
+  edit.added(*out, out->is_directory() ? 1 : 0);
+  return kDone;
 }
 
 }  // namespace
 
-int check_vacant(Walk& walk, const Place& place, mode_t type) {
-  if (place.kind != Place::kName) return -EEXIST;
+Outcome check_vacant(Walk& walk, const Place& place, mode_t type) {
+  if (place.kind != Place::kName) return fail(EEXIST);
   Node* found = nullptr;
-  if (const int error = walk.look_at(place, found)) return error;
-  if (found != nullptr) return -EEXIST;
-  return place.slash && !S_ISDIR(type) ? -ENOENT : 0;
+  TRY(walk.look_at(place, found));
+  if (found != nullptr) return fail(EEXIST);
+  return place.slash && !S_ISDIR(type) ? fail(ENOENT) : kDone;
 }
 
-int create(Call& call, const Place& place, const Creation& creation, Node*& out) {
-  Node& directory = *place.directory;
-  Pool& pool = call.pool;
+Outcome create(Call& call, const Place& place, const Creation& creation, Node*& out) {
   fetch_for_change(call, place);
-  if (const int error = check_edit(call, directory)) return error;
-  if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
-  const uint64_t token = directory.token;
-  const Announcement announcement(call, token);
-  if (!announcement) return kRetry;
-  if (!has_known_ids(call.who())) return -EOVERFLOW;
-  if ((S_ISCHR(creation.mode) || S_ISBLK(creation.mode)) &&
-      (arckfs_global_caps(&call.who()) & ARCKFS_CAP_MKNOD) == 0) {
-    return -EPERM;
-  }
-
-  const std::lock_guard lock(call.client.name_lock(directory, place.name.hash));
-  NameEdit edit(call, place, token);
-  if (const int error = edit.open(nullptr)) return error;
-  if (const int error = edit.reserve(pages_for(creation.contents.size()))) return error;
-
-  out = build_file(call, directory, creation);
-  arckfs_name_line* const line = edit.record().line;
-  spread_name(line, place.name.text,
-              [&](char* to, std::string_view part) { pool.put(to, part.data(), part.size()); });
-  // The first line goes to the medium with its commit word.
-  pool.write_back(line + 1, (lines_for(place.name.text.size()) - 1) * kLineBytes);
-  pool.fence();  // a crash here leaves free lines, and pages that are still only granted
-  pool.store(line->word, CommitWord::make(place.name, out->inode, creation.mode).bits);
-  pool.fence();
-
-  make_known(call, *out, token, creation);
-  edit.added(*out, out->is_directory() ? 1 : 0);
-  return 0;
+  TRY(check_edit(call, *place.directory));
+  return FileScope::of(call, *place.directory,
+                       [&](auto& scope) { return create_named(scope, place, creation, out); });
 }
 
 // No crash can find the file until the verifier has adopted it, and that writes it back.
-int create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out) {
-  if (const int error = call.need(directory, ARCKFS_READ)) return error;
-  if (!arckfs_may_change_names(call.allowed(directory))) return -EACCES;
-  if (!has_known_ids(call.who())) return -EOVERFLOW;
-  const uint64_t token = call.client.grant_token();
-  const Announcement announcement(call, token);
-  if (!announcement || !call.client.holds(directory) || !call.has_pages(1, ARCKFS_TO_GROW)) {
-    return kRetry;
-  }
-  out = build_file(call, directory, creation);
-  out->links = 0;
-  cpu::store_fence();  // other threads may not yet see what bypassed the cache
-  make_known(call, *out, token, creation);
-  return 0;
+Outcome create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out) {
+  TRY(need_to_read(call, directory));
+  if (!arckfs_may_change_names(call.caller.allowed(directory))) return fail(EACCES);
+  if (!has_known_ids(call.caller.who())) return fail(EOVERFLOW);
+  return WriteScope::of_grant(call, [&](const WriteScope& scope) {
+    TRY(call.client.holds(directory) ? scope.need_pages(1) : kRetry);
+    out = build_file(scope, directory, creation);
+    out->links = 0;
+    cpu::store_fence();  // other threads may not yet see what bypassed the cache
+    make_known(call, *out, scope.token, creation);
+    return kDone;
+  });
 }
 
-int link(Call& call, Node& file, const Place& place, bool may_be_first) {
-  if (const int error = call.need(file, ARCKFS_READ)) return error;
+Outcome link(Call& call, Node& file, const Place& place, bool may_be_first) {
+  TRY(need_to_read(call, file));
   const arckfs_ownership ownership = file.ownership();
-  if (!arckfs_may_link(&call.who(), &ownership)) return -EPERM;
-  if (const int error = check_edit(call, *place.directory)) return error;
-  if (file.is_directory()) return -EPERM;
-  if (file.links == 0 && !may_be_first) return -ENOENT;
-  if (const int error = call.need_adopted(file)) return error;
-  if (const int error = call.need_adopted(*place.directory)) return error;
+  if (!arckfs_may_link(&call.caller.who(), &ownership)) return fail(EPERM);
+  TRY(check_edit(call, *place.directory));
+  if (file.is_directory()) return fail(EPERM);
+  if (file.links == 0 && !may_be_first) return fail(ENOENT);
+  TRY(need_adopted(call, file));
+  TRY(need_adopted(call, *place.directory));
 
   arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
   request.privileged.kind = may_be_first ? ARCKFS_PRIV_FIRST_LINK : ARCKFS_PRIV_LINK;

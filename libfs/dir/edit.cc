@@ -1,20 +1,22 @@
 #include "libfs/dir/edit.h"
 
-#include "libfs/file/index_edit.h"
+#include "libfs/file/pages.h"
 
 namespace arckfs_internal {
 
-int check_edit(Call& call, const Node& directory) {
-  if (directory.links == 0) return -ENOENT;
-  return arckfs_may_change_names(call.allowed(directory)) ? 0 : -EACCES;
+Outcome check_edit(Call& call, const Node& directory) {
+  if (directory.links == 0) return fail(ENOENT);
+  return arckfs_may_change_names(call.caller.allowed(directory)) ? kDone : fail(EACCES);
 }
 
-int check_removal(Call& call, const Node& directory, const Node& file) {
-  if (const int error = check_edit(call, directory)) return error;
-  return arckfs_sticky_allows(&call.who(), directory.mode, directory.uid, file.uid) ? 0 : -EPERM;
+Outcome check_removal(Call& call, const Node& directory, const Node& file) {
+  TRY(check_edit(call, directory));
+  return arckfs_sticky_allows(&call.caller.who(), directory.mode, directory.uid, file.uid)
+             ? kDone
+             : fail(EPERM);
 }
 
-int NameEdit::open(const Node* expected) {
+Outcome NameEdit::open(const Node* expected) {
   names_ = names_of(call_, directory_);
   if (names_ == nullptr || directory_.token != token_) return kRetry;
   entry_ = names_->find(name_);
@@ -25,29 +27,29 @@ int NameEdit::open(const Node* expected) {
   return check_removal(call_, directory_, *expected);
 }
 
-int NameEdit::reserve(size_t spare_pages) {
-  if (!call_.has_pages(spare_pages, ARCKFS_TO_GROW)) return kRetry;
-  const std::lock_guard lock(names_->lock());
-  if (directory_.links == 0) return -ENOENT;
+Outcome NameEdit::reserve(size_t spare_pages) {
+  TRY(scope_.need_pages(spare_pages));
+  const Guard lock(names_->lock());
+  if (directory_.links == 0) return fail(ENOENT);
   const size_t lines = lines_for(name_.text.size());
   std::optional<Position> position = names_->reserve(lines);
   while (!position) {
     const PageIndex index = names_->pages();
-    if (!names_->can_grow()) return -ENOSPC;
+    if (!names_->can_grow()) return fail(ENOSPC);
     const Run run = run_at(call_.pool, call_.client.inode_page(directory_), index);
-    if (!call_.has_pages(spare_pages + 1 + run.missing_height, ARCKFS_TO_GROW)) return kRetry;
-    arckfs_entry& entry = *make_run(call_, directory_, token_, index).entries;
-    const PageNumber page = call_.worker.pages.take_zeroed();
-    call_.pool.fence();  // the page is zero before anything points to it
-    call_.pool.store(entry.pages, page);
-    call_.pool.fence();  // another thread may now commit a name to it
+    TRY(scope_.need_pages(spare_pages + 1 + run.missing_height));
+    arckfs_entry& entry = *FilePages(scope_, directory_, token_).make_run(index).entries;
+    const PageNumber page = scope_.pages().take_zeroed(scope_.medium());
+    scope_.medium().fence();  // the page is zero before anything points to it
+    Change::commit_one(scope_.medium(), entry.pages,
+                       page);  // another thread may now put a name in it
     names_->add_page();
     position = names_->reserve(lines);
   }
   entry_ = {{names_->line_at(*position), {}}, *position};
-  if (!entry_.record) return -EIO;
+  if (!entry_.record) return fail(EIO);
   hint_ = &names_->insert(call_, name_.hash, *position);
-  return 0;
+  return kDone;
 }
 
 void NameEdit::added(const Node& file, int subdirectories) {
@@ -57,7 +59,7 @@ void NameEdit::added(const Node& file, int subdirectories) {
 
 void NameEdit::removed(int subdirectories) {
   replaced(subdirectories);
-  const std::lock_guard lock(names_->lock());
+  const Guard lock(names_->lock());
   names_->erase(name_, entry_.position);
 }
 
@@ -67,39 +69,41 @@ void NameEdit::replaced(int subdirectories) {
   const int64_t now = call_.now();
   if (subdirectories == 0 && load_once(head.mtime_ns) == now && load_once(head.ctime_ns) == now)
     return;
-  const std::lock_guard lock(directory_.lock);
+  const Guard lock(directory_.lock);
   directory_.links = directory_.links + subdirectories;
-  touch(call_.pool, head, file_time_ns());
+  touch(scope_.medium(), head, file_time_ns());
 }
 
-int close_if_empty(Call& call, Node& directory) {
+Outcome close_if_empty(Call& call, Node& directory) {
   NameTable* names = names_of(call, directory);
   if (names == nullptr) return kRetry;
-  const std::lock_guard table_lock(names->lock());
-  const std::lock_guard lock(directory.lock);
-  if (!names->empty()) return -ENOTEMPTY;
+  const Guard table_lock(names->lock());
+  const Guard lock(directory.lock);
+  if (!names->empty()) return fail(ENOTEMPTY);
   directory.links = 0;
-  return 0;
+  return kDone;
 }
 
-void drop_link(Call& call, Node& file, uint64_t writer) {
-  const std::lock_guard lock(file.lock);
-  call.client.note_moved(file);
+void drop_link(const WriteScope& scope, Node& file) {
+  Call& call = scope.call;
+  const Guard lock(file.lock);
+  call.client.changes.note_moved(file);
   if (file.links != 0) file.links = file.links - 1;
   stamp(call, file);
   if (!file.is_new()) {
-    if (file.links == 0) call.await_commit(writer, uint64_t{file.data_pages} + 1);
+    if (file.links == 0) call.note_unsettled_frees(scope.token, uint64_t{file.data_pages} + 1);
   } else if (file.opens == 0) {
-    destroy(call, file);
+    destroy(scope, file);
   } else {
-    file.token = arckfs_lease_word(call.worker.pages.serial(), ARCKFS_GRANT_SLOT, kNewFile);
+    file.token = for_new_file(token_of_grant(scope.pages().grant()));
   }
 }
 
-void destroy(Call& call, Node& file) {
-  call.uncache(file);  // first, so that readers who get here by name discard what they read
-  cut_index(call, file, kNewFile, 0, true);
-  call.worker.pages.give_back_inode(file.inode);
+void destroy(const WriteScope& scope, Node& file) {
+  // First, so that readers who get here by name discard what they read.
+  scope.call.client.nodes.forget(scope.call, file);
+  FilePages(scope, file).cut(0, true);
+  scope.pages().give_back_inode(file.inode);
 }
 
 }  // namespace arckfs_internal

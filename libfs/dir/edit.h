@@ -1,64 +1,66 @@
 // What the calls that change a directory have in common.
 #pragma once
 
+#include "libfs/client/write_scope.h"
 #include "libfs/dir/stamps.h"
 #include "libfs/dir/walk.h"
 
 namespace arckfs_internal {
 
 // Whether names may be added to and removed from the directory.
-int check_edit(Call& call, const Node& directory);
+Outcome check_edit(Call& call, const Node& directory);
 // The same, and whether this file's name may be removed.
-int check_removal(Call& call, const Node& directory, const Node& file);
+Outcome check_removal(Call& call, const Node& directory, const Node& file);
 
 // Takes the lease that lets a file lose its name in the directory of `writer`. Until that settles
 // nobody else sees the file, so nobody sees a stale link count or change time.
-inline int claim(Call& call, Node& file, uint64_t writer, bool only_moves = false) {
-  if (const int error = call.need_joined(file, ARCKFS_CLAIM, writer)) return error;
+inline Outcome claim(Call& call, Node& file, Token writer, bool only_moves = false) {
+  TRY(need_joined(call, file, ARCKFS_CLAIM, writer));
   const bool keeps_a_name = only_moves || (file.links > 1 && !file.is_directory());
-  return keeps_a_name ? reserve_stamp(call, file) : 0;
+  return keeps_a_name ? reserve_stamp(call, file) : kDone;
 }
 
 // Other threads may have the lines that changing a name stores to. This asks for them all at once.
 inline void fetch_for_change(Call& call, const Place& place) {
-  cpu::prefetch_to_store(&call.client.name_lock(*place.directory, place.name.hash));
-  if (const NameTable* names = place.directory->names) names->fetch_for_change(place.name);
+  cpu::prefetch_to_store(&call.client.locks.of_name(*place.directory, place.name.hash));
+  if (const NameTable* names = table_of(*place.directory)) names->fetch_for_change(place.name);
 }
 
-// One name, while its directory is announced and the name is locked.
+// One name, in a scope that covers its directory's lease, `token`. The name is locked.
 class NameEdit {
  public:
-  NameEdit(Call& call, const Place& place, uint64_t token)
-      : call_(call), directory_(*place.directory), name_(place.name), token_(token) {}
+  NameEdit(const WriteScope& scope, const Place& place, Token token)
+      : scope_(scope), directory_(*place.directory), name_(place.name), token_(token) {}
 
   // Checks that the name still leads to `expected`, which may be null, and may still be changed.
-  int open(const Node* expected);
+  Outcome open(const Node* expected);
   const Record& record() const { return entry_.record; }
 
   // Sets lines aside for a new record, leaving `spare_pages` pages in hand. The record must follow.
-  int reserve(size_t spare_pages);
+  Outcome reserve(size_t spare_pages);
   // These follow the durable change.
   void added(const Node& file, int subdirectories);
   void removed(int subdirectories);
   void replaced(int subdirectories);
 
  private:
-  Call& call_;
+  const WriteScope& scope_;
+  Call& call_ = scope_.call;
   Node& directory_;
   const Name& name_;
-  const uint64_t token_;
+  const Token token_;
   NameTable* names_ = nullptr;
   Entry entry_;
   std::atomic<InodeNumber>* hint_ = nullptr;
 };
 
 // Closes a new directory to new names, if it is empty. It must then lose its own.
-int close_if_empty(Call& call, Node& directory);
+Outcome close_if_empty(Call& call, Node& directory);
 
 // Follows the durable removal of one of the file's names.
-void drop_link(Call& call, Node& file, uint64_t writer);
+void drop_link(const WriteScope& scope, Node& file);
 
-// Frees a new file that has no name and is not open. It is announced, and its lock is held.
-void destroy(Call& call, Node& file);
+// Frees a new file that has no name and is not open.
+void destroy(const WriteScope& scope, Node& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(file.lock);
 
 }  // namespace arckfs_internal

@@ -68,41 +68,38 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
 
 }  // namespace
 
-[[gnu::flatten]] ssize_t list(Call& call, Node& directory, int64_t& cookie,
+[[gnu::flatten]] Outcome list(Call& call, Node& directory, int64_t& cookie,
                               std::span<std::byte> to) {
-  uint64_t token = 0;
-  if (const int error = call.need_contents(directory, token)) return error;
-  const LongRead reading(call);
-  const bool removed = directory.links == 0;
   Packer packer(to);
   int64_t next = cookie;
   int64_t damage = cookie & kPassedDamage;
-  if (next == 0 && packer.add(".", directory.inode, S_IFDIR, 1)) next = 1;
-  if (next == 1 && packer.add("..", directory.parent.inode, S_IFDIR, 2)) next = 2;
-  if (next >= kFirstPosition) {
-    for_each_name(call, directory, (next - kFirstPosition) & ~kPassedDamage,
-                  [&](std::string_view name, Record record, int64_t position) {
-                    if (name.empty()) [[unlikely]] {
-                      damage = kPassedDamage;
-                      return true;
-                    }
-                    const int64_t after = (kFirstPosition + position + 1) | damage;
-                    if (!packer.add(name, record.word.inode(), record.word.type(), after)) {
-                      return false;
-                    }
-                    next = after;
-                    return true;
-                  });
-  }
-  if (!call.client.still_holds(directory, token)) {
+  const auto pack = [&](std::string_view name, Record record, int64_t position) {
+    if (name.empty()) [[unlikely]] {
+      damage = kPassedDamage;
+      return true;
+    }
+    const int64_t after = (kFirstPosition + position + 1) | damage;
+    if (!packer.add(name, record.word.inode(), record.word.type(), after)) return false;
+    next = after;
+    return true;
+  };
+  const Outcome outcome = ReadScope::of_contents(call, directory, [&](const ReadScope&) {
+    if (directory.links == 0) return fail(ENOENT);
+    if (next == 0 && packer.add(".", directory.inode, S_IFDIR, 1)) next = 1;
+    if (next == 1 && packer.add("..", directory.parent.inode, S_IFDIR, 2)) next = 2;
+    if (next >= kFirstPosition) {
+      for_each_name(call, directory, (next - kFirstPosition) & ~kPassedDamage, pack);
+    }
+    return kDone;
+  });
+  if (!outcome.ok()) {
     std::memset(to.data(), 0, packer.used);  // the pages may have been another file's by then
-    return kRetry;
+    return outcome;
   }
-  if (removed) return -ENOENT;
-  if (packer.full && packer.used == 0) return -EINVAL;
-  if (damage != 0 && packer.used == 0) return -EUCLEAN;
+  if (packer.full && packer.used == 0) return fail(EINVAL);
+  if (damage != 0 && packer.used == 0) return fail(EUCLEAN);
   cookie = next;
-  return static_cast<ssize_t>(packer.used);
+  return done(packer.used);
 }
 
 }  // namespace arckfs_internal

@@ -57,7 +57,7 @@ std::optional<Position> NameTable::reserve(size_t lines) {
   return std::nullopt;
 }
 
-std::atomic<InodeNumber>& NameTable::place(Slots& slots, uint64_t value) {
+std::atomic<InodeNumber>& NameTable::fill_slot(Slots& slots, uint64_t value) {
   for (size_t i = high_half(value);; ++i) {
     std::atomic<uint64_t>& slot = slots.at[i & slots.mask];
     const uint64_t before = slot.load(std::memory_order_relaxed);
@@ -76,13 +76,13 @@ std::atomic<InodeNumber>& NameTable::insert(Call& call, uint64_t hash, Position 
     for (size_t i = 0; i <= old->mask; ++i) {
       const uint64_t value = old->at[i].load(std::memory_order_relaxed);
       if (value == 0 || value == kErased) continue;
-      place(*slots, value)
+      fill_slot(*slots, value)
           .store(old->hints[i].load(std::memory_order_relaxed), std::memory_order_relaxed);
     }
     slots_.store(slots, std::memory_order_release);
-    call.client.retire(call.worker, old, old->bytes());
+    call.discard(old, old->bytes());
   }
-  return place(*slots, join_halves(position + 1, high_half(hash)));
+  return fill_slot(*slots, join_halves(position + 1, high_half(hash)));
 }
 
 void NameTable::erase(const Name& name, Position position) {

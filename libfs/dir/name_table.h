@@ -19,11 +19,11 @@ struct Entry {
   Position position = 0;
 };
 
-class NameTable {
+class NameTable final : public NameIndex {
  public:
   // Null if the lease ended meanwhile.
   static std::unique_ptr<NameTable> build(Call& call, Node& directory);
-  ~NameTable();
+  ~NameTable() override;
 
   // Tells ahead(inode) which file it probably is, so that several misses of the cache can overlap.
   template <typename Ahead>
@@ -33,7 +33,7 @@ class NameTable {
   }
 
   bool empty() const { return records_ == 0; }
-  size_t bytes() const { return slots_.load()->bytes(); }
+  size_t bytes() const override { return slots_.load()->bytes(); }
   PageIndex pages() const { return rooms_.size(); }
   bool can_grow() const { return pages() < (uint64_t{1} << 32) / ARCKFS_PAGE_LINES - 1; }
 
@@ -79,7 +79,7 @@ class NameTable {
   };
 
   NameTable(const Pool& pool, InodeNumber inode) : view_(pool, inode), slots_(new Slots(16)) {}
-  std::atomic<InodeNumber>& place(Slots& slots, uint64_t value);
+  std::atomic<InodeNumber>& fill_slot(Slots& slots, uint64_t value);
   void list(uint32_t page);
 
   const DirectoryView view_;
@@ -93,6 +93,11 @@ class NameTable {
   // Every page with room for a record of n + 1 lines, and some that have since filled.
   std::array<std::vector<uint32_t>, kMaxRecordLines> with_room_;
 };
+
+// Null if the directory has none yet.
+inline NameTable* table_of(const Node& directory) {
+  return static_cast<NameTable*>(static_cast<NameIndex*>(directory.names));
+}
 
 template <typename Ahead>
 Entry NameTable::find(const Name& name, Ahead ahead) const {

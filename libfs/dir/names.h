@@ -14,26 +14,26 @@ struct Creation {
   arckfs_opened* open = nullptr;  // where to list it, to leave it open
 };
 // The name was just found to be absent.
-int create(Call& call, const Place& place, const Creation& creation, Node*& out);
+Outcome create(Call& call, const Place& place, const Creation& creation, Node*& out);
 // For O_TMPFILE. The file lives under the grant, as a new one does that is unlinked while open.
-int create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out);
+Outcome create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out);
 // Checks that a place is one where a file of this type could be made.
-int check_vacant(Walk& walk, const Place& place, mode_t type);
-int link(Call& call, Node& file, const Place& place, bool may_be_first);
+Outcome check_vacant(Walk& walk, const Place& place, mode_t type);
+Outcome link(Call& call, Node& file, const Place& place, bool may_be_first);
 
 // remove.cc
-int unlink(Call& call, const Place& place);
-int remove_directory(Call& call, const Place& place);
+Outcome unlink(Call& call, const Place& place);
+Outcome remove_directory(Call& call, const Place& place);
 
 // rename.cc
-int rename(Call& call, const Place& from, const Place& to, unsigned flags);
+Outcome rename(Call& call, const Place& from, const Place& to, unsigned flags);
 
 // list.cc. Packs arckfs_dirents from `cookie` on, and moves it past them.
-ssize_t list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to);
+Outcome list(Call& call, Node& directory, int64_t& cookie, std::span<std::byte> to);
 
 // find_path.cc. Puts an open file's path in `out`. Unless it is a directory, that leads through the
 // one in which it was opened, and to the name that was opened if it still has that.
-int find_path(Call& call, Node& file, const arckfs_share& opened, std::string& out);
+Outcome find_path(Call& call, Node& file, const arckfs_share& opened, std::string& out);
 
 // Tells the controller that a file is open, before its lease is next checked.
 inline void list_open(arckfs_opened& entry, const arckfs_handle& file) {

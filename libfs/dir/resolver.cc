@@ -1,4 +1,5 @@
-// Finds the directory in which a path ends without walking to it: by a plug-in, or by a shortcut.
+// Finds the directory in which a path ends without walking to it: by a plug-in, or by the path
+// cache.
 #include "libfs/base/sized.h"
 #include "libfs/dir/walk.h"
 
@@ -36,61 +37,62 @@ int Walk::follow(arckfs_walk* lent, arckfs_waypoint* at, const char* path, size_
   if (at->links > kMostLinks) return -ELOOP;
   if (bytes != 0 && std::memchr(path, '\0', bytes) != nullptr) return -EINVAL;
   walk.links_ = static_cast<int>(at->links);
-  if (const int error = bytes != 0 ? walk.to_file(*node, {path, bytes}, true, node) : 0)
-    return error;
+  const Outcome walked = bytes != 0 ? walk.to_file(*node, {path, bytes}, true, node) : kDone;
+  if (!walked.ok()) return static_cast<int>(walked.result());
   if (!node->is_directory()) return -ENOTDIR;
   *at = {value_of(*node), static_cast<uint64_t>(walk.links_)};
   return 0;
 }
 
-int Walk::ask_plugin(const Resolver& resolver, Node& start, std::string_view path, Node*& out) {
-  LentWalk lent{{sizeof(arckfs_walk), call_.client.path_epoch(), follow}, call_, grafted_};
+Outcome Walk::ask_plugin(const Resolver& resolver, Node& start, std::string_view path, Node*& out) {
+  LentWalk lent{{sizeof(arckfs_walk), call_.client.changes.path_epoch(), follow}, call_, grafted_};
   arckfs_waypoint at{value_of(start), 0};
   const int error =
       resolver.plugin_->resolve(resolver.state_, &lent, &at, path.data(), path.size());
-  if (error != 0) return error > 0 ? -EIO : error;
-  if (at.links > kMostLinks) return -ELOOP;
+  if (error != 0) return fail(error > 0 ? EIO : -error);
+  if (at.links > kMostLinks) return fail(ELOOP);
   out = node_for(call_.client, at.dir);
   if (out != nullptr) links_ = static_cast<int>(at.links);
-  return 0;
+  return kDone;
 }
 
-int Walk::take_shortcut(Node& start, std::string_view path, Node*& out) {
-  if (path.size() > Shortcut::kMostBytes) return 0;
-  const uint64_t epoch = call_.client.path_epoch();
-  Shortcut& shortcut = call_.worker.shortcuts.place_for(value_of(start), path);
-  if (shortcut.is_for(epoch, value_of(start), path)) [[likely]] {
-    out = node_for(call_.client, shortcut.to);
-    if (out != nullptr) return 0;
+Outcome Walk::try_path_cache(Node& start, std::string_view path, Node*& out) {
+  if (path.size() > CachedPath::kMostBytes) return kDone;
+  const uint64_t epoch = call_.client.changes.path_epoch();
+  CachedPath& cached = call_.worker.paths.slot_for(value_of(start), path);
+  if (cached.is_for(epoch, value_of(start), path)) [[likely]] {
+    out = node_for(call_.client, cached.to);
+    if (out != nullptr) return kDone;
   }
   Walk walk(call_, grafted_);
-  if (const int error = walk.to_file(start, path, true, out)) return error;
+  TRY(walk.to_file(start, path, true, out));
   links_ = walk.links_;
-  if (links_ != 0) return 0;
-  shortcut.epoch = epoch;
-  shortcut.from = value_of(start);
-  shortcut.to = value_of(*out);
-  shortcut.bytes = path.copy(shortcut.text.data(), path.size());
-  return 0;
+  if (links_ != 0) return kDone;
+  cached.epoch = epoch;
+  cached.from = value_of(start);
+  cached.to = value_of(*out);
+  cached.bytes = path.copy(cached.text.data(), path.size());
+  return kDone;
 }
 
-[[gnu::flatten]] int Walk::consult(const Resolver& resolver, Node*& start, std::string_view& path) {
+[[gnu::flatten]] Outcome Walk::consult(const Resolver& resolver, Node*& start,
+                                       std::string_view& path) {
   const auto* slash =
       static_cast<const char*>(memrchr(path.data(), '/', path.find_last_not_of('/') + 1));
   // What is remembered was found with the client's own rights.
-  if (slash == nullptr || call_.acting != nullptr || call_.client.credentials().per_thread)
-    return 0;
+  if (slash == nullptr || call_.caller.acting != nullptr || call_.caller.credentials().per_thread)
+    return kDone;
   const std::string_view way(path.data(), slash + 1);
-  if (way.find_first_not_of('/') == way.npos) return 0;
+  if (way.find_first_not_of('/') == way.npos) return kDone;
   Node* directory = nullptr;
-  const int error = resolver ? ask_plugin(resolver, *start, way, directory)
-                             : take_shortcut(*start, way, directory);
+  const Outcome found = resolver ? ask_plugin(resolver, *start, way, directory)
+                                 : try_path_cache(*start, way, directory);
   // Only a walk of the whole path can say what is left of it, or find a forgotten directory again.
-  if (error != 0) return error == -EREMOTE || error == -ESTALE ? 0 : error;
-  if (directory == nullptr) return 0;
+  if (!found.ok()) return found == fail(EREMOTE) || found == fail(ESTALE) ? kDone : found;
+  if (directory == nullptr) return kDone;
   start = directory;
   path.remove_prefix(way.size());
-  return 0;
+  return kDone;
 }
 
 }  // namespace arckfs_internal

@@ -6,40 +6,38 @@
 
 namespace arckfs_internal {
 
-inline uint32_t stamp_index(uint64_t token) {
-  return arckfs_lease_number(token) % ARCKFS_MAX_STAMPS;
-}
+inline uint32_t stamp_index(Token token) { return slot_of(token) % ARCKFS_MAX_STAMPS; }
 
 // Makes the file's entry its own. Call it with the claim in hand, before announcing.
-inline int reserve_stamp(Call& call, const Node& file) {
+inline Outcome reserve_stamp(Call& call, const Node& file) {
   constexpr uint32_t kStep = kPageBytes / sizeof(arckfs_stamp);
-  const uint64_t token = file.token;
-  if ((token & kNewFile) != 0) return 0;
+  const Token token = file.token;
+  if (is_for_new_file(token)) return kDone;
   arckfs_control& control = call.client.control;
   const uint32_t index = stamp_index(token);
   const uint32_t needed = (index / kStep + 1) * kStep;
   for (uint32_t used = load_once(control.stamps_used); used <= index;) {
-    if (!populate(control.stamps, needed * sizeof(arckfs_stamp))) return -ENOMEM;
+    if (!populate(control.stamps, needed * sizeof(arckfs_stamp))) return fail(ENOMEM);
     if (std::atomic_ref(control.stamps_used).compare_exchange_strong(used, needed)) break;
   }
   const std::atomic_ref entry(control.stamps[index].token);
-  uint64_t holder = 0;
-  if (entry.compare_exchange_strong(holder, token) || holder == token) return 0;
+  uint64_t other = 0;
+  if (entry.compare_exchange_strong(other, bits_of(token)) || other == bits_of(token)) return kDone;
   // Another file has the entry, and settling that file frees it. If the entry is still taken
   // afterwards, it was reserved for a lease that had ended already, and means nothing.
-  const int error = call.commit(holder);
-  if (entry.load() == holder) store_once(control.stamps[index].time_ns, 0);
-  entry.compare_exchange_strong(holder, 0);
-  return error != 0 ? error : kRetry;
+  const Outcome settled = call.commit(Token{other});
+  if (entry.load() == other) store_once(control.stamps[index].time_ns, 0);
+  entry.compare_exchange_strong(other, 0);
+  return settled.ok() ? kRetry : settled;
 }
 
-// Under the announcement and the file's lock.
+// In a WriteScope, under the file's lock.
 inline void stamp(Call& call, Node& file) {
   file.ctime_ns = std::max<int64_t>(file.ctime_ns, call.now());
   arckfs_control& control = call.client.control;
   const uint32_t index = stamp_index(file.token);
   if (index < load_once(control.stamps_used) &&
-      load_once(control.stamps[index].token) == file.token) {
+      load_once(control.stamps[index].token) == bits_of(file.token)) {
     store_once(control.stamps[index].time_ns, file.ctime_ns);
   }
 }

@@ -8,33 +8,35 @@ namespace {
 // Building a table costs about as much as this many searches by the hashes in the commit words.
 constexpr uint8_t kColdSearches = 8;
 
-[[gnu::noinline]] int check_search_fully(Call& call, Node& directory) {
-  if (!directory.is_directory()) return -ENOTDIR;
-  for (;;) {
-    if (const int error = call.need(directory, ARCKFS_READ)) return error;
-    const uint64_t token = directory.token;
-    // A refusal waits for a change of mode to finish, and so to end the shortcuts through here.
-    const auto may_search = [&] { return (call.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0; };
-    if (read_consistently(directory.lock, may_search)) return 0;
-    if (call.client.still_holds(directory, token)) return -EACCES;
-  }
+[[gnu::noinline]] Outcome check_search_fully(Call& call, Node& directory) {
+  if (!directory.is_directory()) return fail(ENOTDIR);
+  return ReadScope::of_inode(call, directory, [&](const ReadScope&) {
+    // A refusal waits for a change of mode to finish, and so to end the cached paths through here.
+    const auto may_search = [&] {
+      return (call.caller.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0;
+    };
+    return read_consistently(directory.lock, may_search) ? kDone : fail(EACCES);
+  });
 }
 
-[[gnu::always_inline]] inline int check_search(Call& call, Node& directory) {
+[[gnu::always_inline]] inline Outcome check_search(Call& call, Node& directory) {
   const bool surely = directory.is_directory() && call.client.holds(directory) &&
-                      (call.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0;
-  return surely ? 0 : check_search_fully(call, directory);
+                      (call.caller.allowed(directory) & ARCKFS_MAY_EXECUTE) != 0;
+  return surely ? kDone : check_search_fully(call, directory);
 }
 
-[[gnu::noinline]] int look_up_blindly(Call& call, Node& directory, const Name& name, Node*& out) {
-  const uint64_t token = directory.token;
-  arckfs_finding finding{};
-  describe({&directory, name}, nullptr, finding.place);
+// For a directory that the client may search but not read.
+[[gnu::noinline]] Outcome look_up_by_verifier(Call& call, Node& directory, const Name& name,
+                                              Node*& out) {
+  const Token token = directory.token;
+  arckfs_request request = new_request(ARCKFS_OP_LOOKUP);
+  describe({&directory, name}, nullptr, request.finding.place);
   out = nullptr;
-  int error = call.find(ARCKFS_OP_LOOKUP, finding);
-  if (error == -ENOENT) return 0;
-  if (error == 0) error = call.reach(finding.file, out);
-  return error == -ESTALE || !call.client.still_holds(directory, token) ? kRetry : error;
+  arckfs_finding found;
+  Outcome answer = call.ask_verifier(request, &found);
+  if (answer == fail(ENOENT)) return kDone;
+  if (answer.ok()) answer = reach(call, found.file, out);
+  return answer == fail(ESTALE) || !call.client.still_holds(directory, token) ? kRetry : answer;
 }
 
 }  // namespace
@@ -46,14 +48,14 @@ void describe(const Place& place, const Node* file, arckfs_place& out) {
 }
 
 NameTable* build_names(Call& call, Node& directory) {
-  const std::lock_guard lock(directory.lock);
+  const Guard lock(directory.lock);
   if (directory.names == nullptr && call.client.holds(directory)) {
     directory.names = NameTable::build(call, directory).release();
   }
-  return directory.names;
+  return table_of(directory);
 }
 
-[[gnu::flatten]] int look_up(Call& call, Node& directory, const Name& name, Node*& out) {
+[[gnu::flatten]] Outcome look_up(Call& call, Node& directory, const Name& name, Node*& out) {
   Client& client = call.client;
   const auto fetch_ahead = [&](InodeNumber likely) {
     __builtin_prefetch(&call.pool.at(likely));
@@ -62,84 +64,85 @@ NameTable* build_names(Call& call, Node& directory) {
     for (const size_t at : {size_t{0}, kLineBytes, sizeof(Node) - 1}) __builtin_prefetch(node + at);
   };
   for (;;) {
-    const uint64_t token = directory.token;
-    if (const int error = check_search(call, directory)) return error;
-    if (name.text.size() > ARCKFS_NAME_MAX) return directory.links == 0 ? -ENOENT : -ENAMETOOLONG;
-    if (!client.sees(token)) {
-      if (client.still_holds(directory, token)) return look_up_blindly(call, directory, name, out);
+    const Token token = directory.token;
+    TRY(check_search(call, directory));
+    if (name.text.size() > ARCKFS_NAME_MAX)
+      return directory.links == 0 ? fail(ENOENT) : fail(ENAMETOOLONG);
+    if (!client.leases.of(token).shows_contents()) {
+      if (client.still_holds(directory, token))
+        return look_up_by_verifier(call, directory, name, out);
       continue;
     }
-    const LongRead reading(call);
+    const ReadScope scope(call, directory, token);
     if (directory.names == nullptr && directory.searches++ >= kColdSearches) {
       names_of(call, directory);
     }
-    const Record record = read_consistently(client.name_lock(directory, name.hash), [&] {
-      const NameTable* names = directory.names;
+    const Record record = read_consistently(client.locks.of_name(directory, name.hash), [&] {
+      const NameTable* names = table_of(directory);
       const Record found = names != nullptr ? names->find(name, fetch_ahead).record
                                             : DirectoryView(call.pool, directory.inode).find(name);
       out = found ? client.nodes.get(found.word.inode()) : nullptr;
       if (out != nullptr && !client.holds(*out)) out = nullptr;
       return found;
     });
-    if (!client.still_holds(directory, token)) continue;
-    if (!record || out != nullptr) return 0;
+    if (!scope.lasts()) continue;
+    if (!record || out != nullptr) return kDone;
 
-    const int error = call.lease_named(directory, record.line, record.word.inode());
+    const Outcome leased = lease_named(call, directory, record.line, record.word.inode());
     // Another thread may have removed the name since; if not, the record itself is at fault.
-    if (error == -EIO && (!client.still_holds(directory, token) ||
-                          load_once(record.line->word) != record.word.bits)) {
-      continue;
+    if (leased != fail(EIO) ||
+        (scope.lasts() && load_once(record.line->word) == record.word.bits)) {
+      TRY(leased);
     }
-    if (error != 0) return error;
   }
 }
 
-int parent_of(Call& call, Node& directory, Node*& out) {
-  if (const int error = call.need(directory, ARCKFS_READ)) return error;
-  const auto [token, parent] = read_consistently(directory.lock, [&] {
-    return std::pair(uint64_t{directory.token}, directory.parent.load());
-  });
-  if (!call.client.still_holds(directory, token)) return kRetry;
-  if (parent.access == ARCKFS_ONLY_NAME) return -EACCES;
-  const int error = parent.inode != 0 ? call.reach(parent, out) : -ESTALE;
-  if (error != -ESTALE) return error;
-  return directory.links == 0 ? -ENOENT : kRetry;
+Outcome parent_of(Call& call, Node& directory, Node*& out) {
+  arckfs_handle parent{};
+  TRY(ReadScope::of_inode(call, directory, [&](const ReadScope&) {
+    parent = read_consistently(directory.lock, [&] { return directory.parent.load(); });
+    return kDone;
+  }));
+  if (parent.access == ARCKFS_ONLY_NAME) return fail(EACCES);
+  const Outcome reached = parent.inode != 0 ? reach(call, parent, out) : fail(ESTALE);
+  if (reached != fail(ESTALE)) return reached;
+  return directory.links == 0 ? fail(ENOENT) : kRetry;
 }
 
-ssize_t read_link(Call& call, Node& link, char* to, size_t room) {
+Outcome read_link(Call& call, Node& link, char* to, size_t room) {
   const iovec part{to, std::min<size_t>(room, ARCKFS_SYMLINK_MAX)};
-  const ssize_t bytes = read_data(call, link, {&part, part.iov_len}, 0);
+  const Outcome read = read_data(call, link, {&part, part.iov_len}, 0);
   // A target is data, which nobody verifies. Cut short at a zero byte, it would lead elsewhere.
-  return bytes > 0 && std::memchr(to, 0, bytes) != nullptr ? -EUCLEAN : bytes;
+  return read.result() > 0 && std::memchr(to, 0, read.result()) != nullptr ? fail(EUCLEAN) : read;
 }
 
-int Walk::root(Node*& out) { return call_.reach({call_.pool.root(), 0, 0, 0}, out); }
+Outcome Walk::root(Node*& out) { return reach(call_, {call_.pool.root(), 0, 0, 0}, out); }
 
 // Makes `path` the link's target followed by `rest`.
-int Walk::splice(Node& link, std::string_view rest, std::string_view& path) {
-  if (++links_ > kMostLinks) return -ELOOP;
+Outcome Walk::splice(Node& link, std::string_view rest, std::string_view& path) {
+  if (++links_ > kMostLinks) return fail(ELOOP);
   std::string& text = spliced_.emplace_front(ARCKFS_SYMLINK_MAX, '\0');
-  const ssize_t bytes = read_link(call_, link, text.data(), text.size());
-  if (bytes < 0) return static_cast<int>(bytes);
-  text.resize(bytes);
-  if (text.empty()) return -ENOENT;
+  const Outcome read = read_link(call_, link, text.data(), text.size());
+  TRY(read);
+  text.resize(read.result());
+  if (text.empty()) return fail(ENOENT);
   path = text += rest;
-  if (!grafted_ || path[0] != '/') return 0;
+  if (!grafted_ || path[0] != '/') return kDone;
   outside_ = path;
-  return -EREMOTE;
+  return fail(EREMOTE);
 }
 
-int Walk::to_place(Node& start, std::string_view path, Place& out) {
-  if (path.empty()) return -ENOENT;
+Outcome Walk::to_place(Node& start, std::string_view path, Place& out) {
+  if (path.empty()) return fail(ENOENT);
   Node* directory = &start;
   for (bool from_the_top = true;;) {
     if (from_the_top && path[0] == '/') {
-      if (const int error = root(directory)) return error;
+      TRY(root(directory));
     }
     const size_t begin = path.find_first_not_of('/');
     if (begin == path.npos) {
       out = {directory, {}, Place::kRoot, true};
-      return 0;
+      return kDone;
     }
     const size_t end = std::min(path.find('/', begin), path.size());
     const std::string_view text = path.substr(begin, end - begin);
@@ -151,17 +154,17 @@ int Walk::to_place(Node& start, std::string_view path, Place& out) {
 
     const bool leaves = kind == Place::kDotDot && grafted_ && directory->inode == call_.pool.root();
     if (leaves || rest.find_first_not_of('/') == rest.npos) {
-      if (const int error = check_search(call_, *directory)) return error;
+      TRY(check_search(call_, *directory));
       outside_ = path.substr(begin);
-      return leaves ? -EREMOTE : 0;
+      return leaves ? fail(EREMOTE) : kDone;
     }
 
     Node* next = nullptr;
-    if (const int error = look_at(out, next)) return error;
-    if (next == nullptr) return -ENOENT;
+    TRY(look_at(out, next));
+    if (next == nullptr) return fail(ENOENT);
     from_the_top = S_ISLNK(next->type);
     if (from_the_top) {
-      if (const int error = splice(*next, rest, path)) return error;
+      TRY(splice(*next, rest, path));
     } else {
       directory = next;
       path = rest;
@@ -169,31 +172,31 @@ int Walk::to_place(Node& start, std::string_view path, Place& out) {
   }
 }
 
-int Walk::look_at(const Place& place, Node*& out) {
+Outcome Walk::look_at(const Place& place, Node*& out) {
   if (place.kind == Place::kName) return look_up(call_, *place.directory, place.name, out);
   out = place.directory;
-  if (place.kind == Place::kRoot) return 0;
-  if (const int error = check_search(call_, *place.directory)) return error;
-  return place.kind == Place::kDot ? 0 : parent_of(call_, *place.directory, out);
+  if (place.kind == Place::kRoot) return kDone;
+  TRY(check_search(call_, *place.directory));
+  return place.kind == Place::kDot ? kDone : parent_of(call_, *place.directory, out);
 }
 
-int Walk::resolve(Place& place, bool follow, Node*& out, bool creating) {
+Outcome Walk::resolve(Place& place, bool follow, Node*& out, bool creating) {
   for (;;) {
-    if (creating && place.kind == Place::kName && place.slash) return -EISDIR;
-    if (const int error = look_at(place, out)) return error;
-    if (out == nullptr || !S_ISLNK(out->type) || !(follow || place.slash)) return 0;
+    if (creating && place.kind == Place::kName && place.slash) return fail(EISDIR);
+    TRY(look_at(place, out));
+    if (out == nullptr || !S_ISLNK(out->type) || !(follow || place.slash)) return kDone;
     std::string_view path;
-    if (const int error = splice(*out, place.slash ? "/" : "", path)) return error;
-    if (const int error = to_place(*place.directory, path, place)) return error;
+    TRY(splice(*out, place.slash ? "/" : "", path));
+    TRY(to_place(*place.directory, path, place));
   }
 }
 
-int Walk::to_file(Node& start, std::string_view path, bool follow, Node*& out) {
+Outcome Walk::to_file(Node& start, std::string_view path, bool follow, Node*& out) {
   Place place;
-  if (const int error = to_place(start, path, place)) return error;
-  if (const int error = resolve(place, follow, out)) return error;
-  if (out == nullptr) return -ENOENT;
-  return place.slash && !out->is_directory() ? -ENOTDIR : 0;
+  TRY(to_place(start, path, place));
+  TRY(resolve(place, follow, out));
+  if (out == nullptr) return fail(ENOENT);
+  return place.slash && !out->is_directory() ? fail(ENOTDIR) : kDone;
 }
 
 }  // namespace arckfs_internal

@@ -7,6 +7,7 @@
 #include <forward_list>
 #include <string>
 
+#include "libfs/client/read_scope.h"
 #include "libfs/dir/name_table.h"
 
 namespace arckfs_internal {
@@ -14,23 +15,23 @@ namespace arckfs_internal {
 // The directory's table, built if need be; null if the lease has ended. Takes the node's lock.
 [[gnu::noinline]] NameTable* build_names(Call& call, Node& directory);
 inline NameTable* names_of(Call& call, Node& directory) {
-  NameTable* const names = directory.names;
+  NameTable* const names = table_of(directory);
   return names != nullptr ? names : build_names(call, directory);
 }
 
 // The file of that name, with a read lease; or null. Checks search permission.
-int look_up(Call& call, Node& directory, const Name& name, Node*& out);
+Outcome look_up(Call& call, Node& directory, const Name& name, Node*& out);
 // EACCES if the controller refuses it, as it may for a directory that cannot be searched.
-int parent_of(Call& call, Node& directory, Node*& out);
+Outcome parent_of(Call& call, Node& directory, Node*& out);
 // Copies a symbolic link's target, and returns its length.
-ssize_t read_link(Call& call, Node& link, char* to, size_t room);
+Outcome read_link(Call& call, Node& link, char* to, size_t room);
 
 // The record's name, if the record is durably there. Otherwise another thread is changing it, and
 // `record` has been read again.
 inline std::optional<std::string_view> settled_name(Call& call, Node& directory, Record& record,
                                                     NameBuffer& buffer) {
   const CommitWord seen = record.word;
-  return read_consistently(call.client.name_lock(directory, seen.low_hash()), [&] {
+  return read_consistently(call.client.locks.of_name(directory, seen.low_hash()), [&] {
     record = record_at(*record.line);
     return record.word.bits == seen.bits ? std::optional(record.name(buffer)) : std::nullopt;
   });
@@ -63,7 +64,7 @@ class Resolver {
   void* state_ = nullptr;
 };
 
-// Where a path ends.
+// Where a path ends: a name in a directory, whether or not a file has it.
 struct Place {
   enum Kind { kName, kDot, kDotDot, kRoot };
 
@@ -82,16 +83,17 @@ class Walk {
   // A grafted walk stops with EREMOTE where it would leave the pool.
   Walk(Call& call, bool grafted) : call_(call), grafted_(grafted) {}
 
-  // Before the rest: takes `start` and `path` on to the last component, by a plug-in or a shortcut.
-  int consult(const Resolver& resolver, Node*& start, std::string_view& path);
+  // Before the rest: takes `start` and `path` on to the last component, by a plug-in or the path
+  // cache.
+  Outcome consult(const Resolver& resolver, Node*& start, std::string_view& path);
   // Walks all but the last component.
-  int to_place(Node& start, std::string_view path, Place& out);
+  Outcome to_place(Node& start, std::string_view path, Place& out);
   // The file that a place names, or null. No link is followed.
-  int look_at(const Place& place, Node*& out);
+  Outcome look_at(const Place& place, Node*& out);
   // The same, following links if `follow` or a slash says so, which moves `place` along.
-  int resolve(Place& place, bool follow, Node*& out, bool creating = false);
+  Outcome resolve(Place& place, bool follow, Node*& out, bool creating = false);
   // All of the above, for a file that must exist.
-  [[gnu::noinline]] int to_file(Node& start, std::string_view path, bool follow, Node*& out);
+  [[gnu::noinline]] Outcome to_file(Node& start, std::string_view path, bool follow, Node*& out);
 
   // After EREMOTE: what was left of the path.
   std::string_view outside() const { return outside_; }
@@ -100,11 +102,11 @@ class Walk {
   static constexpr int kMostLinks = 40;
 
   static int follow(arckfs_walk* lent, arckfs_waypoint* at, const char* path, size_t bytes);
-  [[gnu::noinline]] int ask_plugin(const Resolver& resolver, Node& start, std::string_view path,
-                                   Node*& out);
-  int take_shortcut(Node& start, std::string_view path, Node*& out);
-  int root(Node*& out);
-  int splice(Node& link, std::string_view rest, std::string_view& path);
+  [[gnu::noinline]] Outcome ask_plugin(const Resolver& resolver, Node& start, std::string_view path,
+                                       Node*& out);
+  Outcome try_path_cache(Node& start, std::string_view path, Node*& out);
+  Outcome root(Node*& out);
+  Outcome splice(Node& link, std::string_view rest, std::string_view& path);
 
   Call& call_;
   const bool grafted_;

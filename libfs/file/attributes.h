@@ -7,7 +7,7 @@
 
 namespace arckfs_internal {
 
-int get_attributes(Call& call, Node& node, struct stat& out);
-int set_attributes(Call& call, Node& node, const arckfs_attribute_change& change);
+Outcome get_attributes(Call& call, Node& node, struct stat& out);
+Outcome set_attributes(Call& call, Node& node, const arckfs_attribute_change& change);
 
 }  // namespace arckfs_internal

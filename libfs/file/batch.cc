@@ -2,7 +2,7 @@
 #include <map>
 
 #include "libfs/client/probes.h"
-#include "libfs/file/write.h"
+#include "libfs/file/locked_file.h"
 
 namespace arckfs_internal {
 namespace {
@@ -54,7 +54,7 @@ void for_each_group(Ranges ranges, Visit visit) {
 }
 
 // A group is written as one range, with what the file holds between its members.
-void stage_group(Call& call, Node& node, Write& write, Ranges group, uint64_t size) {
+void stage_group(const FileScope& scope, Write& write, Ranges group, uint64_t size) {
   const uint64_t offset = group[0].offset;
   const iovec only{const_cast<void*>(group[0].from), group[0].bytes};
   std::vector<iovec> parts;
@@ -68,7 +68,7 @@ void stage_group(Call& call, Node& node, Write& write, Ranges group, uint64_t si
     const uint64_t to = group[i].offset;
     const uint64_t end = std::clamp(size, from, to);
     parts.push_back({next, end - from});
-    copy_out(call.pool, call.client.inode_page(node), {&parts.back(), end - from}, from, end);
+    copy_out(scope.call.pool, scope.inode, {&parts.back(), end - from}, from, end);
     parts.push_back({next + (end - from), to - end});
     parts.push_back({const_cast<void*>(group[i].from), group[i].bytes});
     in_file += end - from;
@@ -79,46 +79,35 @@ void stage_group(Call& call, Node& node, Write& write, Ranges group, uint64_t si
 }
 
 // Whether a group would have to read a lost page, between two of its members.
-bool skips_lost_bytes(Call& call, Node& node, Ranges ranges, uint64_t size) {
+bool skips_lost_bytes(const FileScope& scope, Ranges ranges, uint64_t size) {
   bool skips = false;
   for_each_group(ranges, [&](Ranges group, uint64_t, uint64_t) {
     for (size_t i = 1; i < group.size(); ++i) {
       const uint64_t gap = end_of(group[i - 1]);
       if (gap >= std::min<uint64_t>(group[i].offset, size)) continue;
-      const Run run = run_at(call.pool, call.client.inode_page(node), gap / kPageBytes);
+      const Run run = run_at(scope.call.pool, scope.inode, gap / kPageBytes);
       skips |= run.entries != nullptr && load_once(run.entries->pages) == ARCKFS_LOST_PAGE;
     }
   });
   return skips;
 }
 
-int write_groups(Call& call, Node& node, const Locked& file, Ranges ranges, uint64_t size_after) {
-  bool thawed = !file.frozen || thaw_for_size(call, node, file.token, file.size, size_after);
-  bool sound = true;
-  Write write(call, node, file.token, file.size, size_after);
+Outcome write_groups(const FileScope& scope, Ranges ranges, uint64_t size, uint64_t size_after) {
+  Write write(scope, size, size_after);
+  Outcome planned = kDone;
   for_each_group(ranges, [&](Ranges, uint64_t from, uint64_t to) {
-    thawed = thawed && (!file.frozen || thaw(call, node, file.token, from, to));
-    sound = sound && write.survey(from, to);
+    if (planned.ok()) planned = write.plan(from, to);
   });
-  if (!sound || (write.heals() && skips_lost_bytes(call, node, ranges, file.size))) return -EIO;
-  if (call.is_mapped()) write.expect_stores_in_place(ranges.size(), 0);
-  if (!thawed || !write.has_pages()) return kRetry;
-
-  uint64_t defined = file.size;
-  for_each_group(ranges, [&](Ranges, uint64_t from, uint64_t to) {
-    if (from > defined) zero_gap(call, node, defined, from);
-    defined = std::max(defined, to);
-  });
-  if (size_after > defined) zero_gap(call, node, defined, size_after);
-  for_each_group(ranges, [&](Ranges group, uint64_t, uint64_t) {
-    stage_group(call, node, write, group, file.size);
-  });
+  TRY(planned);
+  if (write.heals() && skips_lost_bytes(scope, ranges, size)) return fail(EIO);
+  write.plan_unchanged(ranges.size());
+  TRY(write.reserve());
+  for_each_group(ranges,
+                 [&](Ranges group, uint64_t, uint64_t) { stage_group(scope, write, group, size); });
   write.commit();
-  if (divide_up(size_after, kPageBytes) < divide_up(file.size, kPageBytes) ||
-      (size_after < file.size && call.is_mapped())) {
-    cut_off(call, node, file.token, size_after, file.size);
-  }
-  return 0;
+  const bool loses_pages = divide_up(size_after, kPageBytes) < divide_up(size, kPageBytes);
+  if (loses_pages || (size_after < size && !write.can_replace_pages())) write.free_past_end();
+  return kDone;
 }
 
 }  // namespace
@@ -142,17 +131,17 @@ int Batch::prepare(const arckfs_range* ranges, size_t count, off_t size) {
   return 0;
 }
 
-int Batch::write(Call& call, Node& node) const {
+Outcome Batch::write(Call& call, Node& node) const {
   const bool resizes = size_ != ARCKFS_KEEP_SIZE;
-  if (!resizes && ranges_.empty()) return 0;
+  if (!resizes && ranges_.empty()) return kDone;
   const uint64_t to = resizes ? size_ : end_;
-  const int error = with_file_locked(
-      call, node, ranges_.empty() ? to : ranges_[0].offset, to,
-      resizes ? Space::kResizes : Space::kWrites, [&](const Locked& file) {
-        return write_groups(call, node, file, ranges_, resizes ? to : std::max(to, file.size));
-      });
-  if (error == 0) probe::write(call.client, bytes_);
-  return error;
+  TRY(with_file_locked(call, node, ranges_.empty() ? to : ranges_[0].offset, to,
+                       resizes ? Space::kResizes : Space::kWrites, [&](auto& scope, uint64_t size) {
+                         return write_groups(scope, ranges_, size,
+                                             resizes ? to : std::max(to, size));
+                       }));
+  probe::write(call.client, bytes_);
+  return kDone;
 }
 
 }  // namespace arckfs_internal

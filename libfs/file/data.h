@@ -3,7 +3,6 @@
 
 #include <arckfs/arckfs.h>
 
-#include "libfs/client/call.h"
 #include "libfs/file/offset.h"
 
 namespace arckfs_internal {
@@ -14,7 +13,7 @@ inline uint64_t size_of(const arckfs_inode_page& inode) {
   return std::min<uint64_t>(load_once(inode.head.size), ARCKFS_MAX_FILE_BYTES);
 }
 
-// A place in the caller's buffers.
+// A position in the caller's buffers.
 class Buffers {
  public:
   Buffers(const iovec* parts, size_t total) : bytes(total), part_(parts) {}
@@ -46,7 +45,7 @@ class Buffers {
 };
 
 // read.cc
-ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size = nullptr);
+Outcome read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size = nullptr);
 // These two check nothing but bounds, and return false if they meet damage.
 bool copy_out(const Pool& pool, arckfs_inode_page& inode, Buffers to, uint64_t at, uint64_t end);
 bool copy_out(const Pool& pool, const arckfs_entry* entries, Buffers to);
@@ -55,17 +54,18 @@ bool copy_out(const Pool& pool, const arckfs_entry* entries, Buffers to);
 bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, PageIndex end,
                std::vector<arckfs_extent>& runs, size_t most);
 // SEEK_DATA and SEEK_HOLE.
-int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole);
+Outcome seek_data(Call& call, Node& node, uint64_t offset, bool hole);
+Outcome read_size(Call& call, Node& node);
 
-// write.cc. EDOM if it would start at or past the place's limit.
-ssize_t write_data(Call& call, Node& node, Buffers from, WritePlace place);
+// write_data.cc. EDOM if it would start at or past the position's limit.
+Outcome write_data(Call& call, Node& node, Buffers from, WritePosition position);
 
 // batch.cc
 class Batch {
  public:
   // Checks the arguments of arckfs_write_batch(), which must outlive this.
   int prepare(const arckfs_range* ranges, size_t count, off_t size);
-  int write(Call& call, Node& node) const;
+  Outcome write(Call& call, Node& node) const;
 
  private:
   std::span<const arckfs_range> ranges_;  // in order, apart and not empty
@@ -76,12 +76,10 @@ class Batch {
 };
 
 // punch.cc
-int punch_data(Call& call, Node& node, uint64_t from, uint64_t to);
+Outcome punch_data(Call& call, Node& node, uint64_t from, uint64_t to);
 
 // resize.cc
-int truncate_data(Call& call, Node& node, uint64_t size);
-int allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size);
-// Under an announcement and no lock, before a change to the data.
-void note_modification(Call& call, Node& node, uint64_t token);
+Outcome truncate_data(Call& call, Node& node, uint64_t size);
+Outcome allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size);
 
 }  // namespace arckfs_internal

@@ -14,18 +14,19 @@ struct Loan {
   Pins::Slots slots;
   Mapping own;
   std::span<std::byte> shown;  // of a buffer: its pages of the pool, where the program sees them
-  uint64_t grant = 0;          // of a buffer: the serial under which it was taken
-  int setbacks = 0;
+  Serial grant{};              // of a buffer: the one that its pages came from
+  int setbacks = 0;            // attempts that have asked for something better
 };
 
 // snapshot.cc
-ssize_t take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan);
+Outcome take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan);
 
 // patch.cc
-int take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan);
+Outcome take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan);
 // Not an attempt: it always ends.
 void return_buffer(Call& call, Loan& loan);
 // Return the buffer afterwards, with whatever pages it has left.
-int patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t offset, bool streamed);
+Outcome patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t offset,
+                   bool streamed);
 
 }  // namespace arckfs_internal

@@ -1,49 +1,40 @@
 #include "libfs/file/mapped.h"
 
-#include "libfs/file/write.h"
+#include "libfs/file/locked_file.h"
 
 namespace arckfs_internal {
 
-int request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_request map) {
+Outcome request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_request map) {
   if (node.is_new()) {
-    if (const int error = call.need(node, ARCKFS_READ)) return error;
-    if (const int error = call.need_adopted(node)) return error;
+    TRY(need_to_read(call, node));
+    TRY(need_adopted(call, node));
   }
   if (map.kind == ARCKFS_PIN_WRITABLE_MAPPING) {
-    if (const int error = call.clear_set_id_bits(node)) return error;
+    TRY(clear_set_id_bits(call, node));
   }
   arckfs_request request = new_request(ARCKFS_OP_MAP);
   request.map = map;
   request.map.file = handle_in(entry);
-  const int error = call.ask_verifier(request);
-  // If the file is gone, this says so.
-  const int gone = error == kRetry ? call.need(node, ARCKFS_READ) : 0;
-  return gone != 0 ? gone : error;
+  const Outcome answer = call.ask_verifier(request);
+  if (answer == kRetry) TRY(need_to_read(call, node));  // if the file is gone, this says so
+  return answer;
 }
 
-int find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
-                std::vector<arckfs_extent>& runs) {
-  const auto is_settled = [&](uint64_t token) {
-    const uint64_t word = call.client.lease_word(token);
-    return arckfs_honoured(word, token) == ARCKFS_READ && (word & ARCKFS_JOINT) == 0;
-  };
-  if (!is_settled(node.token)) {
-    if (const int error = call.need_settled(node)) return error;
-  }
-  uint64_t token = 0;
-  if (const int error = call.need_contents(node, token)) return error;
-  const LongRead reading(call);
-  arckfs_inode_page& inode = call.client.inode_page(node);
-  end = std::min(end, divide_up(size_of(inode), kPageBytes));
-  const bool sound = find_runs(call.pool, inode, first, end, runs, SIZE_MAX);
-  if (!call.client.still_holds(node, token) || !is_settled(token)) return kRetry;
-  return sound ? 0 : -EIO;
+Outcome find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
+                    std::vector<arckfs_extent>& runs) {
+  if (call.client.leases.of(node.token).may_have_writer()) TRY(need_settled(call, node));
+  return ReadScope::of_contents(call, node, [&](const ReadScope& scope) {
+    end = std::min(end, divide_up(size_of(scope.inode), kPageBytes));
+    const bool sound = find_runs(call.pool, scope.inode, first, end, runs, SIZE_MAX);
+    cpu::order_loads();
+    return scope.lease().may_have_writer() ? kRetry : sound ? kDone : fail(EIO);
+  });
 }
 
-int tell_of_cut(Call& call, Node& node, uint64_t token, uint64_t from, uint64_t to, Space space) {
+Outcome tell_of_cut(Call& call, Node& node, Token token, uint64_t from, uint64_t to, Space space) {
   arckfs_request request = new_request(ARCKFS_OP_CUT);
   const auto pages = [&](arckfs_cut_kind kind, PageIndex first, PageIndex end) {
-    request.cut = {token, low_half(first), low_half(end), kind};
+    request.cut = {bits_of(token), low_half(first), low_half(end), kind};
   };
   if (space == Space::kAllocates) {
     pages(ARCKFS_CUT_CANCEL, from / kPageBytes, divide_up(to, kPageBytes));
@@ -52,35 +43,35 @@ int tell_of_cut(Call& call, Node& node, uint64_t token, uint64_t from, uint64_t 
   } else if (to <= size_of(call.client.inode_page(node))) {
     pages(ARCKFS_CUT_TRUNCATE, divide_up(to, kPageBytes), kMaxFilePages);
   }
-  return request.cut.first < request.cut.end ? call.ask_verifier(request) : 0;
+  return request.cut.first < request.cut.end ? call.ask_verifier(request) : kDone;
 }
 
-int update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope) {
+Outcome update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope) {
   arckfs_request request = new_request(ARCKFS_OP_SYNC);
   request.sync = {file, scope};
   return call.ask_verifier(request);
 }
 
-int sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end) {
-  uint64_t token = 0;
-  if (const int error = call.need_contents(node, token)) return error;
-  const LongRead reading(call);
-  arckfs_inode_page& inode = call.client.inode_page(node);
-  for (bool more = true; more;) {
-    const PageIndex last = std::min(end, divide_up(size_of(inode), kPageBytes));
-    const PageIndex stop = std::min(last, first + ARCKFS_MAX_MAP_PAGES);
-    write_back_pages(call.pool, inode, first, stop);
-    if (!call.client.still_holds(node, token)) return kRetry;
-    first = std::max(first, stop);
-    more = first < last;
-  }
-  // A time that has not moved since the last tick of the clock is right already.
-  const bool is_current = load_once(inode.head.mtime_ns) == file_time_ns() &&
-                          (call.client.lease_word(token) & ARCKFS_JOINT) == 0;
-  const bool is_mapped = may_have_mapped_stores(call, node, token);
-  call.pool.fence();
-  if (!call.client.still_holds(node, token)) return kRetry;
-  return is_mapped && !is_current ? update_times(call, handle_of(node), ARCKFS_SYNC_FILE) : 0;
+Outcome sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end) {
+  bool must_tell = false;
+  const auto write_back = [&](const ReadScope& scope) {
+    for (bool more = true; more;) {
+      const PageIndex last = std::min(end, divide_up(size_of(scope.inode), kPageBytes));
+      const PageIndex stop = std::min(last, first + ARCKFS_MAX_MAP_PAGES);
+      write_back_pages(call.pool, scope.inode, first, stop);
+      if (!scope.lasts()) return kRetry;
+      first = std::max(first, stop);
+      more = first < last;
+    }
+    // A time that has not moved since the last tick of the clock is right already.
+    const bool is_current = load_once(scope.inode.head.mtime_ns) == file_time_ns() &&
+                            scope.lease().holder() == ARCKFS_ONE_CLIENT;
+    must_tell = may_have_mapped_stores(node, scope.lease()) && !is_current;
+    call.pool.fence();
+    return kDone;
+  };
+  TRY(ReadScope::of_contents(call, node, write_back));
+  return must_tell ? update_times(call, handle_of(node), ARCKFS_SYNC_FILE) : kDone;
 }
 
 }  // namespace arckfs_internal

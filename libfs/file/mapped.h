@@ -2,36 +2,28 @@
 #pragma once
 
 #include "corestate/views/index.h"
-#include "libfs/client/call.h"
+#include "libfs/client/read_scope.h"
 
 namespace arckfs_internal {
 
 // ARCKFS_OP_MAP, for the file that is open at that entry.
-int request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_request map);
+Outcome request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_request map);
 
 // The pages of [first, end) that lie within the file, with holes as page 0. Only a settled file's
 // are given: one that its writer has just added may hold another file's bytes past the end.
-int find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
-                std::vector<arckfs_extent>& runs);
+Outcome find_mapped(Call& call, Node& node, PageIndex first, PageIndex end,
+                    std::vector<arckfs_extent>& runs);
 
 // Has the file's times moved for the stores that have been made through its mappings.
-int update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope);
-
-// For stat(). A process that had the file mapped may have died, and nobody have noticed yet.
-inline int update_times_for_the_dead(Call& call, Node& node) {
-  if ((call.client.lease_word(node.token) & ARCKFS_EXPOSED) == 0) [[likely]] {
-    return 0;
-  }
-  return update_times(call, handle_of(node), ARCKFS_SYNC_DEAD);
-}
+Outcome update_times(Call& call, const arckfs_handle& file, arckfs_sync_scope scope);
 
 // Whether the verifier must know of a new modification time, to tell earlier stores from later.
-inline bool may_have_mapped_stores(const Call& call, const Node& node, uint64_t token) {
-  return node.unflushed && (call.client.lease_word(token) & ARCKFS_MAPPED) != 0;
+inline bool may_have_mapped_stores(const Node& node, Lease lease) {
+  return node.unflushed && lease.is_mapped();
 }
 
 // Makes durable what any process has stored through a mapping, and moves the times. Advances
 // `first` as it goes.
-int sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end);
+Outcome sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end);
 
 }  // namespace arckfs_internal

@@ -54,11 +54,11 @@ bool SharedCursor::has_happened(Mark mark, const OffsetFile& file) const {
          witness % (1 << kValueBits);
 }
 
-SharedCursor::Mark SharedCursor::begin_overwrite(const Announcement& announcement, Mark mine,
+SharedCursor::Mark SharedCursor::begin_overwrite(const WriteScope& scope, Mark mine,
                                                  const OffsetFile& file,
                                                  const Buffers& bytes) const {
   const uint64_t witness = find_witness(file, mine.offset, bytes);
-  if (announcement.evicted()) return mine;
+  if (scope.evicted()) return mine;
   store_once(share_.witness, witness);
   const Mark marked{mine.offset, mine.turn | Mark::kOverwrites | 2 * bytes.bytes};
   return exchange(mine, marked) ? marked : mine;

@@ -8,7 +8,8 @@
 // extending it, and otherwise by a witness, which is the first byte that the write would change.
 #pragma once
 
-#include "libfs/client/call.h"
+#include "libfs/client/read_scope.h"
+#include "libfs/client/write_scope.h"
 
 namespace arckfs_internal {
 
@@ -54,33 +55,31 @@ class SharedCursor {
   // Needs the file's lock. It takes over from a writer that died; an evicted one takes nothing.
   // end_from(offset) is where the write will end.
   template <typename EndFrom>
-  Mark begin_write(const Announcement& announcement, const OffsetFile& file,
-                   EndFrom end_from) const {
+  Mark begin_write(const WriteScope& scope, const OffsetFile& file, EndFrom end_from) const {
     for (;;) {
       const Mark before = load();
       const int64_t start = settled_offset(before, file);
       const uint64_t end = end_from(start);
       const uint64_t distance = end > file.size() && end - start <= INT32_MAX ? end - start : 0;
       const Mark mine{start, before.next_turn() + 2 * distance + 1};
-      if (announcement.evicted()) return {before.offset, before.turn - 1};
+      if (scope.evicted()) return {before.offset, before.turn - 1};
       if (exchange(before, mine)) return mine;
     }
   }
 
   // For a write that has begun as `mine` and lies inside the file. Needs the lock of its range too.
-  Mark begin_overwrite(const Announcement& announcement, Mark mine, const OffsetFile& file,
+  Mark begin_overwrite(const WriteScope& scope, Mark mine, const OffsetFile& file,
                        const Buffers& bytes) const;
 
   // One attempt to wait for the write that `mark` shows, and to end it if its writer never will.
-  int await_write(Call& call, Node& node, Mark mark) const {
-    if (const int error = call.need(node, ARCKFS_READ)) return error;
-    const uint64_t token = node.token;
-    const FileLock whole = call.file_lock(node);
-    const std::lock_guard lock(whole);
-    const int64_t offset = settled_offset(mark, {call.pool, call.client.inode_page(node)});
-    if (!call.client.still_holds(node, token)) return kRetry;
-    move(mark, offset);
-    return 0;
+  Outcome await_write(Call& call, Node& node, Mark mark) const {
+    return ReadScope::of_inode(call, node, [&](const ReadScope& scope) {
+      const FileLock whole = call.file_lock(node);
+      const std::lock_guard lock(whole);
+      const int64_t offset = settled_offset(mark, {call.pool, scope.inode});
+      if (scope.lasts()) move(mark, offset);
+      return kDone;
+    });
   }
 
  private:
@@ -107,7 +106,7 @@ class SharedCursor {
 };
 
 // Where a write goes.
-struct WritePlace {
+struct WritePosition {
   int64_t likely_offset() const { return cursor != nullptr ? load_once(cursor->offset) : offset; }
 
   int64_t offset;        // unless one of the next three applies
@@ -117,43 +116,43 @@ struct WritePlace {
   uint64_t limit;  // the write stops at this offset
 };
 
-// A write's use of its place. If the offset is shared, this must live under the file's lock, and
-// the caller must not have lost its seat: a dead member's last change may yet move the size.
+// A write's use of its position. If the offset is shared, this must live under the file's lock.
 class WriteTurn {
  public:
-  WriteTurn(const WritePlace& place, const Announcement& announcement, const OffsetFile& file,
+  WriteTurn(const WritePosition& position, const WriteScope& scope, const OffsetFile& file,
             size_t bytes)
-      : place_(place),
-        announcement_(announcement),
-        mark_(place.shared ? begin(file, bytes) : SharedCursor::Mark{place.likely_offset(), 0}),
+      : position_(position),
+        scope_(scope),
+        mark_(position.shared ? begin(file, bytes)
+                              : SharedCursor::Mark{position.likely_offset(), 0}),
         end_(mark_.offset) {}
   WriteTurn(const WriteTurn&) = delete;
   ~WriteTurn() {
-    if (place_.cursor == nullptr || announcement_.evicted()) return;
-    if (place_.shared) {
-      SharedCursor(*place_.cursor).move(mark_, end_);
+    if (position_.cursor == nullptr || scope_.evicted()) return;
+    if (position_.shared) {
+      SharedCursor(*position_.cursor).move(mark_, end_);
     } else {
-      store_once(place_.cursor->offset, end_);
+      store_once(position_.cursor->offset, end_);
     }
   }
 
   uint64_t start() const { return mark_.offset; }
   // Comes before a write that leaves the size as it is, under the lock of its range.
   void will_overwrite(const OffsetFile& file, const Buffers& bytes) {
-    if (!place_.shared) return;
-    mark_ = SharedCursor(*place_.cursor).begin_overwrite(announcement_, mark_, file, bytes);
+    if (!position_.shared) return;
+    mark_ = SharedCursor(*position_.cursor).begin_overwrite(scope_, mark_, file, bytes);
   }
   void wrote_up_to(uint64_t end) { end_ = static_cast<int64_t>(end); }
 
  private:
   SharedCursor::Mark begin(const OffsetFile& file, size_t bytes) const {
-    return SharedCursor(*place_.cursor).begin_write(announcement_, file, [&](uint64_t offset) {
-      return std::min((place_.append ? file.size() : offset) + bytes, place_.limit);
+    return SharedCursor(*position_.cursor).begin_write(scope_, file, [&](uint64_t offset) {
+      return std::min((position_.append ? file.size() : offset) + bytes, position_.limit);
     });
   }
 
-  const WritePlace& place_;
-  const Announcement& announcement_;
+  const WritePosition& position_;
+  const WriteScope& scope_;
   SharedCursor::Mark mark_;
   int64_t end_;
 };

@@ -88,9 +88,9 @@ bool copy_runs(const Pool& pool, Find run_at, Buffers to, uint64_t at, uint64_t 
 
 [[gnu::noinline]] bool copy_out_with_help(Client& client, arckfs_inode_page& inode, Buffers to,
                                           uint64_t at, uint64_t end) {
-  const auto find = [&](PageIndex index) { return run_at(client.pool, inode, index); };
-  Transfer transfer(client, Transfer::kFromPool);
-  const bool sound = copy_runs(client.pool, find, to, at, end, transfer);
+  const auto find = [&](PageIndex index) { return run_at(client.pool(), inode, index); };
+  Transfer transfer(client, nullptr);
+  const bool sound = copy_runs(client.pool(), find, to, at, end, transfer);
   transfer.finish();
   return sound;
 }
@@ -123,56 +123,55 @@ bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, Page
   return true;
 }
 
-ssize_t read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size) {
-  if (to.bytes == 0 && size == nullptr) return 0;
-  uint64_t token = 0;
-  if (const int error = call.need_contents(node, token)) return error;
-  const LongRead reading(call);
-  arckfs_inode_page& inode = call.client.inode_page(node);
-  RangeLock range = call.range_lock(node, offset, offset + std::max<size_t>(to.bytes, 1));
+Outcome read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size) {
+  if (to.bytes == 0 && size == nullptr) return kDone;
   size_t touched = 0;
-  const auto read = [&]() -> ssize_t {
-    const uint64_t now = size_of(inode);
-    const uint64_t end = std::clamp(now, offset, offset + to.bytes);
-    if (size != nullptr) *size = now;
-    touched = std::max(touched, end - offset);
-    const bool sound = Transfer::suits(call.client, end - offset)
-                           ? copy_out_with_help(call.client, inode, to, offset, end)
-                           : copy_out(call.pool, inode, to, offset, end);
-    return sound ? static_cast<ssize_t>(end - offset) : -EIO;
-  };
-  const auto read_range = [&] { return read_consistently(range, read); };
-  // The size may be changing under the lock of another range.
-  ssize_t result =
-      size == nullptr ? read_range() : read_consistently(call.file_lock(node), read_range);
-  if (!call.client.still_holds(node, token)) result = kRetry;
-
+  const Outcome outcome = ReadScope::of_contents(call, node, [&](const ReadScope& scope) {
+    const auto read = [&] {
+      const uint64_t now = size_of(scope.inode);
+      const uint64_t end = std::clamp(now, offset, offset + to.bytes);
+      if (size != nullptr) *size = now;
+      touched = std::max(touched, end - offset);
+      const bool sound = Transfer::suits(call.client, end - offset)
+                             ? copy_out_with_help(call.client, scope.inode, to, offset, end)
+                             : copy_out(call.pool, scope.inode, to, offset, end);
+      return sound ? done(end - offset) : fail(EIO);
+    };
+    RangeLock range = call.range_lock(node, offset, offset + std::max<size_t>(to.bytes, 1));
+    const auto read_range = [&] { return read_consistently(range, read); };
+    // The size may be changing under the lock of another range.
+    return size == nullptr ? read_range() : read_consistently(call.file_lock(node), read_range);
+  });
   // What a discarded try copied may have been another file's by then.
-  if (const size_t good = std::max<ssize_t>(result, 0); good < touched) [[unlikely]] {
+  if (const size_t good = outcome.ok() ? outcome.result() : 0; good < touched) [[unlikely]] {
     to.take(good, [](std::byte*, size_t) {});
     fill_zeros(to, touched - good);
   }
-  return result;
+  return outcome;
 }
 
-int64_t seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
-  uint64_t token = 0;
-  if (const int error = call.need_contents(node, token)) return error;
-  const FileLock whole = call.file_lock(node);
-  const std::lock_guard lock(whole);
-  arckfs_inode_page& inode = call.client.inode_page(node);
-  const uint64_t size = size_of(inode);
-  PageIndex next = offset / kPageBytes;
-  bool found_data = false;
-  for_each_entry(call.pool, inode, next, divide_up(size, kPageBytes),
-                 [&](PageIndex index, const arckfs_entry&) {
-                   found_data = true;
-                   if (!hole) next = index;
-                   return hole && index == next && ++next != 0;
-                 });
-  if (!call.client.still_holds(node, token)) return kRetry;
-  if (offset >= size || (!hole && !found_data)) return -ENXIO;
-  return static_cast<int64_t>(std::clamp(next * kPageBytes, offset, size));
+Outcome seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
+  return ReadScope::of_contents(call, node, [&](const ReadScope& scope) {
+    const FileLock whole = call.file_lock(node);
+    const std::lock_guard lock(whole);
+    const uint64_t size = size_of(scope.inode);
+    PageIndex next = offset / kPageBytes;
+    bool found_data = false;
+    for_each_entry(call.pool, scope.inode, next, divide_up(size, kPageBytes),
+                   [&](PageIndex index, const arckfs_entry&) {
+                     found_data = true;
+                     if (!hole) next = index;
+                     return hole && index == next && ++next != 0;
+                   });
+    if (offset >= size || (!hole && !found_data)) return fail(ENXIO);
+    return done(std::clamp(next * kPageBytes, offset, size));
+  });
+}
+
+Outcome read_size(Call& call, Node& node) {
+  return ReadScope::of_inode(call, node, [&](const ReadScope& scope) {
+    return done(read_consistently(call.file_lock(node), [&] { return size_of(scope.inode); }));
+  });
 }
 
 }  // namespace arckfs_internal

@@ -10,41 +10,40 @@ namespace {
 // Other threads may keep taking the write lease back.
 constexpr int kMostSettlings = 3;
 
-ssize_t copy_instead(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan) {
+Outcome copy_instead(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan) {
   loan.runs.clear();
   loan.own = Mapping::of_zeros(bytes);
   const iovec part{loan.own.base(), bytes};
-  if (loan.own.base() == nullptr) return -ENOMEM;
-  const ssize_t result = read_data(call, node, {&part, bytes}, offset);
+  if (loan.own.base() == nullptr) return fail(ENOMEM);
+  const Outcome read = read_data(call, node, {&part, bytes}, offset);
   loan.start = loan.own.base();
-  return result <= 0 || seal(loan.own, false) ? result : -ENOMEM;
+  return read.result() <= 0 || seal(loan.own, false) ? read : fail(ENOMEM);
 }
 
 }  // namespace
 
-ssize_t take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan) {
+Outcome take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loan& loan) {
   Client& client = call.client;
-  uint64_t token = 0;
-  if (const int error = call.need_contents(node, token)) return error;
-  const auto may_pin = [&] {
-    return (client.lease_word(token) & ARCKFS_PINNABLE) != 0 && client.still_holds(node, token);
-  };
-  const bool mapped = loan.setbacks != 0 && (client.lease_word(token) & ARCKFS_MAPPED) != 0;
-  if (mapped || loan.setbacks >= kMostSettlings)
+  Token token = kNoToken;
+  TRY(need_contents(call, node, token));
+  const ReadScope scope(call, node, token, 0);
+  const auto may_pin = [&] { return scope.lease().allows_snapshots() && scope.lasts(); };
+  if ((loan.setbacks != 0 && scope.lease().is_mapped()) || loan.setbacks >= kMostSettlings) {
     return copy_instead(call, node, offset, bytes, loan);
+  }
   if (!may_pin()) {
-    if (!client.still_holds(node, token)) return kRetry;
+    if (!scope.lasts()) return kRetry;
     ++loan.setbacks;
-    const int error = (token & kNewFile) != 0 ? call.need_adopted(node) : call.need_settled(node);
-    return error != 0 ? error : kRetry;
+    TRY(is_for_new_file(token) ? need_adopted(call, node) : need_settled(call, node));
+    return kRetry;
   }
 
-  arckfs_inode_page& inode = client.inode_page(node);
-  const uint64_t end = std::clamp(size_of(inode), offset, offset + bytes);
-  if (end == offset) return may_pin() ? 0 : kRetry;
-  const bool listed = find_runs(call.pool, inode, offset / kPageBytes, divide_up(end, kPageBytes),
-                                loan.runs, Pins::kMostRuns) &&
+  const uint64_t end = std::clamp(size_of(scope.inode), offset, offset + bytes);
+  if (end == offset) return may_pin() ? kDone : kRetry;
+  const bool listed = find_runs(call.pool, scope.inode, offset / kPageBytes,
+                                divide_up(end, kPageBytes), loan.runs, Pins::kMostRuns) &&
                       client.pins.list(loan.runs, ARCKFS_PIN_SNAPSHOT, loan.slots);
+  // Listing makes a full fence, so if the lease still allows it, the controller will see the list.
   const bool held = may_pin();
   std::byte* const pages = listed && held ? client.pins.show(loan.runs, false, loan.own) : nullptr;
   if (pages == nullptr) {
@@ -53,7 +52,7 @@ ssize_t take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loa
     return kRetry;
   }
   loan.start = pages + offset % kPageBytes;
-  return static_cast<ssize_t>(end - offset);
+  return done(end - offset);
 }
 
 }  // namespace arckfs_internal

@@ -1,28 +1,26 @@
 #include "libfs/file/transfer.h"
 
-#include "libfs/mmap/regions.h"
-
 namespace arckfs_internal {
 
-Transfer::Transfer(Client& client, Direction direction)
-    : pool_(client.pool),
+Transfer::Transfer(Client& client, Pool* medium)
+    : pool_(client.pool()),
       geometry_(client.channel->facts().superblock.geometry),
       threads_(*client.copy_threads),
-      direction_(direction),
+      medium_(medium),
       lanes_(threads_.teams.all.size()) {}
 
 void Transfer::add(std::byte* to, const std::byte* from, size_t bytes) {
   // Where the buffers of one read overlap, the later must win.
-  if (direction_ == kFromPool && reinterpret_cast<uintptr_t>(to) < highest_) finish();
+  if (medium_ == nullptr && reinterpret_cast<uintptr_t>(to) < highest_) finish();
   while (bytes != 0) {
-    Lane& lane = lane_of(direction_ == kToPool ? to : from);
+    Lane& lane = lane_of(medium_ != nullptr ? to : from);
     const Piece* last = lane.room != 0 ? &lane.pieces.back() : nullptr;
     if (last == nullptr) {
       lane.shares.push_back(lane.pieces.size());
       lane.room = kShareBytes - reinterpret_cast<uintptr_t>(to) % kLineBytes;
     }
     const size_t count = std::min(bytes, lane.room);
-    touch(direction_ == kToPool ? from : to, count);
+    touch(medium_ != nullptr ? from : to, count);
     if (last != nullptr && last->from != nullptr && last->from + last->bytes == from &&
         last->to + last->bytes == to) {
       lane.pieces.back().bytes += count;
@@ -46,7 +44,7 @@ void Transfer::touch(const std::byte* buffer, size_t bytes) {
   for (uintptr_t at = start; at - start < bytes; at = (at | (kPageBytes - 1)) + 1) {
     if (std::exchange(touched_, at / kPageBytes) == at / kPageBytes) continue;
     auto* const byte = reinterpret_cast<volatile char*>(at);
-    if (direction_ == kFromPool) {
+    if (medium_ == nullptr) {
       *byte = 0;
     } else {
       static_cast<void>(*byte);
@@ -61,7 +59,8 @@ Transfer::Lane& Transfer::lane_of(const std::byte* in_pool) {
 
 void Transfer::finish() {
   // A page of a mapped file may be covered again at any time, and only the caller can get it back.
-  if (bytes_ >= kLeastBytes && !has_regions({lowest_, highest_})) {
+  const auto meets = meets_mapped_file.load();
+  if (bytes_ >= kLeastBytes && (meets == nullptr || !meets(lowest_, highest_))) {
     threads_.run(*this);
   } else {
     lead(0);
@@ -87,7 +86,7 @@ void Transfer::help(size_t team) {
     copy_share(lane, lane.shares.size() - ++lane.taken_by_team);
   }
   // The caller's fence waits for the caller's stores alone; unless it is a FileSync's.
-  if (direction_ == kToPool && pool_.mode() != Persistence::kMsync) pool_.fence();
+  if (medium_ != nullptr && pool_.mode() != Persistence::kMsync) pool_.fence();
 }
 
 void Transfer::lead(size_t team) {
@@ -101,8 +100,8 @@ void Transfer::copy_share(const Lane& lane, size_t share) {
   const size_t end = share + 1 < lane.shares.size() ? lane.shares[share + 1] : lane.pieces.size();
   for (size_t i = lane.shares[share]; i < end; ++i) {
     const auto [to, from, bytes] = lane.pieces[i];
-    if (direction_ == kToPool) {
-      pool_.copy(to, from, bytes);
+    if (medium_ != nullptr) {
+      medium_->copy(to, from, bytes);
     } else if (from != nullptr) {
       cpu::copy(to, from, bytes);
     } else {

@@ -5,19 +5,20 @@
 #pragma once
 
 #include "libfs/client/client.h"
-#include "libfs/client/copy_threads.h"
 
 namespace arckfs_internal {
 
+// Set once the process has mapped a file: whether any such mapping meets the addresses [from, to).
+inline std::atomic<bool (*)(uintptr_t from, uintptr_t to)> meets_mapped_file = nullptr;
+
 class Transfer final : Errand {
  public:
-  enum Direction { kToPool, kFromPool };
-
   static bool suits(const Client& client, size_t bytes) {
     return bytes >= kLeastBytes && client.copy_threads != nullptr;
   }
 
-  [[gnu::noinline]] Transfer(Client& client, Direction direction);
+  // `medium` is what a write copies to, and is null for a read.
+  [[gnu::noinline]] Transfer(Client& client, Pool* medium);
 
   // The copy is made by the end of finish().
   [[gnu::noinline]] void add(std::byte* to, const std::byte* from, size_t bytes);
@@ -55,10 +56,10 @@ class Transfer final : Errand {
   Lane& lane_of(const std::byte* in_pool);
   void copy_share(const Lane& lane, size_t share);
 
-  Pool& pool_;
+  const Pool& pool_;
   const arckfs_geometry& geometry_;
   CopyThreads& threads_;
-  const Direction direction_;
+  Pool* const medium_;
   std::vector<Lane> lanes_;
   size_t bytes_ = 0;
   // Of the caller's buffers: the addresses that cover this round's part, and the last page touched.

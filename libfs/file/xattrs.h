@@ -7,9 +7,9 @@
 namespace arckfs_internal {
 
 // `out` is all zeros if the file has none.
-int read_xattrs(Call& call, Node& node, XattrPage& out);
+Outcome read_xattrs(Call& call, Node& node, XattrPage& out);
 // Sets one, or with no value removes it. `how` may hold XATTR_CREATE and XATTR_REPLACE.
-int change_xattr(Call& call, Node& node, std::string_view name,
-                 std::optional<std::string_view> value, int how);
+Outcome change_xattr(Call& call, Node& node, std::string_view name,
+                     std::optional<std::string_view> value, int how);
 
 }  // namespace arckfs_internal

@@ -8,7 +8,7 @@ MappedFile::~MappedFile() {
     Client& client = *file->fs->client();
     client.pins.unlist(slots_);
     note_stores();
-    if (client.mode_of(file->node()->token) == ARCKFS_WRITE) {
+    if (client.leases.of(file->node()->token).mode() == ARCKFS_WRITE) {
       Call(client).commit_quietly(file->node()->token);
     }
   }
@@ -74,7 +74,8 @@ int MappedFile::sync(PageIndex first, PageIndex end) const {
 void MappedFile::note_stores() const {
   if (kind_ != ARCKFS_PIN_WRITABLE_MAPPING || file->node() == nullptr) return;
   Call call(*file->fs->client());
-  update_times(call, handle_in(call.client.control.opens[file->number]), ARCKFS_SYNC_FILE);
+  std::ignore =
+      update_times(call, handle_in(call.client.control.opens[file->number]), ARCKFS_SYNC_FILE);
 }
 
 void MappedFile::forget_pin() {

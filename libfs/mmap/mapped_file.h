@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "libfs/attachment/attachment.h"
 #include "libfs/file/mapped.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal {
 

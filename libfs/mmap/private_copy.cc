@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "libfs/base/no_cancel.h"
+#include "libfs/file/attributes.h"
 #include "libfs/file/data.h"
 #include "libfs/mmap/mapped_file.h"
 
@@ -38,7 +39,10 @@ int fill_copy(int copy, arckfs_file* file, off_t offset, off_t bytes, bool spars
     const off_t skipped = at % kPageBytes;
     std::byte* const to = memory->base() + (at - offset);
     if (!populate(to - skipped, stop - at + skipped)) return -ENOMEM;
-    const ssize_t step = arckfs_pread(file, to, stop - at, at);
+    const ssize_t step = with_node(file, [&](Call& call, Node& node) {
+      const iovec part{to, std::min<size_t>(stop - at, kMostBytes)};
+      return read_data(call, node, {&part, part.iov_len}, at);
+    });
     if (step <= 0) return static_cast<int>(step);
     at += step;
   }
@@ -50,7 +54,8 @@ int fill_copy(int copy, arckfs_file* file, off_t offset, off_t bytes, bool spars
 int map_private_copy(Region& region, int flags) {
   arckfs_file* const file = region.file->file;
   struct stat info {};
-  if (const int error = arckfs_fstat(file, &info)) return error;
+  const auto describe = [&](Call& call, Node& node) { return get_attributes(call, node, info); };
+  if (const int error = with_node(file, describe)) return error;
   const NoCancel no_cancel;
   const Descriptor copy(memfd_create("arckfs", MFD_CLOEXEC));
   if (!copy.valid()) return -ENOMEM;

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "libfs/file/data.h"
+#include "libfs/file/transfer.h"
 #include "libfs/mmap/mapped_file.h"
 
 namespace arckfs_internal {
@@ -223,6 +225,8 @@ class RegionTable {
   size_t covered_ = 0;
 };
 
+bool has_regions(uintptr_t from, uintptr_t to);
+
 // Never destroyed, since a mapping may be used after exit handlers. Nothing constructs it under a
 // guard, which a fork could leave locked.
 RegionTable& region_table() {
@@ -230,8 +234,18 @@ RegionTable& region_table() {
   if (table == nullptr) {
     const AttachLock lock;
     if (table == nullptr) table = new RegionTable;
+    meets_mapped_file = has_regions;
   }
   return *table;
+}
+
+bool has_regions(uintptr_t from, uintptr_t to) {
+  const Span span{from, to};
+  if (!all_regions.meet(span)) return false;
+  RegionTable& table = region_table();
+  // The caller is in mid-change, and a fork that has the table may be waiting for that.
+  const std::unique_lock lock(table.mutex, std::try_to_lock);
+  return !lock || table.lies_in(table.first_in(span), span);
 }
 
 constexpr Span kEverywhere{0, UINTPTR_MAX};
@@ -262,28 +276,21 @@ std::vector<Region> regions_in(Span span) {
   return region_table().joined(span);
 }
 
-bool has_regions(Span span) {
-  if (!all_regions.meet(span)) return false;
-  RegionTable& table = region_table();
-  // The caller is in mid-change, and a fork that has the table may be waiting for that.
-  const std::unique_lock lock(table.mutex, std::try_to_lock);
-  return !lock || table.lies_in(table.first_in(span), span);
-}
-
-int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out) {
+int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**),
+                    std::shared_ptr<MappedFile>& out) {
   RegionTable& table = region_table();
   const std::tuple key(file->fs, file->node()->inode, file->writable);
-  std::unique_lock lock(table.mutex);
-  std::erase_if(table.files, [](const auto& entry) { return entry.second.expired(); });
-  if (const auto found = table.files.find(key); found != table.files.end()) {
-    out = found->second.lock();
+  {
+    const Guard lock(table.mutex);
+    std::erase_if(table.files, [](const auto& entry) { return entry.second.expired(); });
+    if (const auto found = table.files.find(key); found != table.files.end())
+      out = found->second.lock();
   }
-  lock.unlock();
   if (out != nullptr) return 0;
   arckfs_file* own = nullptr;
-  if (const int error = reopen_as_is(file, &own)) return error == -EMFILE ? -ENOMEM : error;
+  if (const int error = reopen(file, &own)) return error == -EMFILE ? -ENOMEM : error;
   out = std::make_shared<MappedFile>(own);
-  lock.lock();
+  const Guard lock(table.mutex);
   table.files[key] = out;
   return 0;
 }
@@ -379,7 +386,7 @@ bool answer_fault(const void* at, Showing showing) {
 
 void cover_past_end(Node& node, uint64_t size, uint32_t callers_opens) {
   if (all_regions.empty()) return;
-  if (const std::lock_guard lock(node.lock); node.opens <= callers_opens) {
+  if (const Guard lock(node.lock); node.opens <= callers_opens) {
     return;  // a mapping would have an open file of its own
   }
   const std::lock_guard lock(region_table().mutex);
@@ -391,7 +398,7 @@ void cover_truncated(Span span) {
   for (const Region& region : regions_in(span)) {
     if (region.copied) continue;
     const uint64_t demands = table.demands;
-    const off_t size = arckfs_lseek(region.file->file, 0, SEEK_END);
+    const off_t size = with_node(region.file->file, read_size);
     if (size < 0 || region.offset + region.span.bytes() < size + kPageBytes) continue;
     const std::lock_guard lock(table.mutex);
     // Otherwise the file may have grown again, and another thread be relying on its new pages.

@@ -76,10 +76,10 @@ inline constinit Bounds covered_regions;
 
 // The parts that lie in the span, in order. Neighbours that differ only in their pages are joined.
 std::vector<Region> regions_in(Span span);
-// Whether there are any. It may be asked inside a call.
-bool has_regions(Span span);
-// The one that this process has for that file and access, or else a new one.
-int mapped_file_for(arckfs_file* file, std::shared_ptr<MappedFile>& out);
+// The one that this process has for that file and access, or else a new one, for which
+// reopen() makes an open file.
+int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**),
+                    std::shared_ptr<MappedFile>& out);
 
 // Covers its span, or with neither MAP_FIXED flag any other. Sets the span.
 int add_region(Region& region, int flags);

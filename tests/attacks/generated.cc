@@ -168,12 +168,12 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
   };
 
   arckfs_request request = new_request(static_cast<arckfs_op>(
-      choose(2) != 0 ? choose(ARCKFS_OP_CUT + 2)
-                     : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_PRIVILEGED})));
+      choose(2) != 0
+          ? choose(ARCKFS_OP_CUT + 2)
+          : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_PRIVILEGED})));
   if (request.op == ARCKFS_OP_LEASE) {
     request.lease = {
-        handle(),    choose(3) == 0 ? token() : 0, page(), small(70), token(), small(5),
-        small(8) / 7};
+        handle(), choose(3) == 0 ? token() : 0, page(), small(70), token(), small(5), small(8) / 7};
   } else if (request.op == ARCKFS_OP_SURVEY) {
     request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
   } else if (request.op == ARCKFS_OP_LOCATE) {
@@ -193,11 +193,11 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     request.privileged.owner = pick(choose, std::array{kVictim, kAttacker}) * join_halves(1, 1);
     request.privileged.file = handle();
     request.privileged.change = {small(32),
-                           small(010000) | 0700,
-                           pick(choose, std::array{0U, kAttacker, ~0U}),
-                           pick(choose, std::array{kVictim, kAttacker, ~0U}),
-                           0,
-                           0};
+                                 small(010000) | 0700,
+                                 pick(choose, std::array{0U, kAttacker, ~0U}),
+                                 pick(choose, std::array{kVictim, kAttacker, ~0U}),
+                                 0,
+                                 0};
     place(request.privileged.from);
     place(request.privileged.to);
     if (choose(4) == 0) request.privileged.to.inode = request.privileged.file.inode;
@@ -257,7 +257,8 @@ void Arsenal::send_requests(const Choose& choose) const {
     if (choose(4) == 0) {
       arckfs_lock_log& lock_log = control.lock_logs[choose(ARCKFS_MAX_LOCK_LOGS)];
       lock_log.sides[0][choose(2)] = {static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)),
-                                  static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)), choose(4)};
+                                      static_cast<int64_t>(choose(choose(2) != 0 ? 9 : 0)),
+                                      choose(4)};
       lock_log.written = choose(2) != 0 ? 4 : choose(0);
     }
     const uint32_t used = std::exchange(control.opens_used, choose(16) != 0 ? 64 : choose(0));

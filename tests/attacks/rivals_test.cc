@@ -5,6 +5,7 @@
 #include <arckfs/kvfs.hpp>
 
 #include "corestate/base/hash.h"
+#include "libfs/api/parts.h"
 #include "libfs/mmap/mapped_file.h"
 #include "tests/attacks/scene.h"
 
@@ -24,7 +25,7 @@ class Rivals : public testing::Test {
   Client& inside() const { return *attacker_->fs->client(); }
   arckfs_reply ask(const arckfs_request& request) const {
     arckfs_reply reply;
-    Call(inside()).request(request, reply);
+    std::ignore = Call(inside()).request(request, reply);
     return reply;
   }
   arckfs_reply grant(arckfs_grant_purpose purpose, uint32_t pages) const {
@@ -41,7 +42,7 @@ class Rivals : public testing::Test {
     return attacker_->root.open(path, O_PATH).value().get()->own.file;
   }
   arckfs_inode_page& inode(const arckfs_handle& file) const {
-    return inside().pool.at<arckfs_inode_page>(file.inode);
+    return inside().pool().at<arckfs_inode_page>(file.inode);
   }
   uint32_t free_pages() const { return arckfs_free_pages(&stage_->tables()); }
 
@@ -71,7 +72,7 @@ TEST_F(Rivals, ABufferCannotKeepTheReserve) {
   const arckfs_extent taken = grant(ARCKFS_TO_OVERWRITE, before).grant.extents[0];
   inside().control.pins[0] = arckfs_pin_word(ARCKFS_PIN_BUFFER, taken);
   inside().control.pins_used = 1;
-  ASSERT_EQ(Call(inside()).surrender(), 0);
+  ASSERT_EQ(Call(inside()).surrender(), kDone);
   EXPECT_EQ(free_pages(), before);
 }
 
@@ -80,7 +81,7 @@ TEST_F(Rivals, ABufferCannotKeepALog) {
   inside().control.pins[0] =
       arckfs_pin_word(ARCKFS_PIN_BUFFER, grant(ARCKFS_TO_LOG, 1).grant.extents[0]);
   inside().control.pins_used = 1;
-  ASSERT_EQ(Call(inside()).surrender(), 0);
+  ASSERT_EQ(Call(inside()).surrender(), kDone);
   EXPECT_EQ(free_pages(), before);
 }
 
@@ -107,7 +108,7 @@ TEST_F(Rivals, ANumberAloneDisturbsNoLease) {
   request.privileged.kind = ARCKFS_PRIV_RMDIR;
   request.privileged.from = {handle("mine"), directory.get()->node()->inode, 1, "x"};
   EXPECT_EQ(ask(request).result, -EAGAIN);
-  EXPECT_EQ(victim_->fs->client()->mode_of(directory.get()->node()->token), ARCKFS_WRITE);
+  EXPECT_EQ(victim_->fs->client()->leases.of(directory.get()->node()->token).mode(), ARCKFS_WRITE);
 }
 
 TEST_F(Rivals, OnlyItsParentsWriterClaimsADirectory) {
@@ -153,16 +154,16 @@ TEST_F(Rivals, AFirstLinkDoesNotReviveAnothersFile) {
 
 TEST_F(Rivals, AnExchangeMakesNoCycleAndRespectsAStickyDirectory) {
   attacker_->root.mkdir("mine/full/inner").value();
-  ASSERT_EQ(Call(inside()).surrender(), 0);
+  ASSERT_EQ(Call(inside()).surrender(), kDone);
   const auto exchange = [&](const char* directory, const std::string& other) {
     const arckfs_handle file = handle((directory + ("/" + other)).c_str());
     arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
     request.privileged = {ARCKFS_PRIV_EXCHANGE,
-                    0,
-                    file,
-                    {},
-                    {handle("mine"), handle("mine/full").inode, 4, "full"},
-                    {handle(directory), file.inode, static_cast<uint8_t>(other.size()), ""}};
+                          0,
+                          file,
+                          {},
+                          {handle("mine"), handle("mine/full").inode, 4, "full"},
+                          {handle(directory), file.inode, static_cast<uint8_t>(other.size()), ""}};
     other.copy(request.privileged.to.name, other.size());
     return ask(request).result;
   };
@@ -225,7 +226,8 @@ class Snapshot : public Rivals {
     const arck::File file = victim_->root.open("mine/small", O_RDONLY).value();
     ASSERT_EQ(arckfs_peek(file.get(), 0, kText.size(), &snapshot_), kText.size());
     file_ = handle("mine/small");
-    ASSERT_NE(inside().lease_word(lease(file_, ARCKFS_WRITE).lease.token) & ARCKFS_FROZEN, 0U);
+    ASSERT_EQ(inside().leases.of(Token{lease(file_, ARCKFS_WRITE).lease.token}).policy(),
+              ARCKFS_COPY_FIRST);
   }
 
   void expect_unchanged_after_its_death(Rule verdict = Rule::kNone) {
@@ -261,7 +263,7 @@ TEST_F(Snapshot, AloneKeepsWhatADeadWriterCutOff) {
 }
 
 TEST_F(Snapshot, IsNotWrittenByALog) {
-  auto& log = inside().pool.at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
+  auto& log = inside().pool().at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
   log.used = 2;
   log.words[0] = uint64_t{8} << 48 | inode(file_).direct[0].pages * kPageBytes;
   log.checksum = checksum(&log.used, 24) | 1;
@@ -340,9 +342,9 @@ TEST_F(Mapped, AForgedPinCountsForNothing) {
   inside().control.pins[0] = arckfs_pin_word(ARCKFS_PIN_WRITABLE_MAPPING, {number, 1});
   inside().control.pins_used = 1;
   ASSERT_EQ(lease(handle("public/notice"), ARCKFS_READ).result, 0);
-  ASSERT_EQ(Call(inside()).surrender(true), 0);
+  ASSERT_EQ(Call(inside()).surrender(true), kDone);
   notice.pwrite("x", 1, 0).value();
-  EXPECT_EQ(victim_->fs->client()->lease_word(notice.get()->node()->token) & ARCKFS_MAPPED, 0U);
+  EXPECT_FALSE(victim_->fs->client()->leases.of(notice.get()->node()->token).is_mapped());
 }
 
 TEST_F(Mapped, ACopyThatIsNeverGivenUpIsPassedBy) {
@@ -378,14 +380,14 @@ class Groups : public Rivals {
     arckfs_request request = new_request(ARCKFS_OP_GRANT);
     request.grant = {ARCKFS_TO_GROW, 1, 1, 0, ARCKFS_ANYWHERE};
     arckfs_reply reply;
-    Call(*holder.fs->client()).request(request, reply);
+    std::ignore = Call(*holder.fs->client()).request(request, reply);
     return reply.grant.extents[0].first;
   }
   Rule verdict_on(const char* path, size_t index, PageNumber page) {
     const arckfs_handle file = handle(path);
     const uint64_t token = lease(file, ARCKFS_WRITE).lease.token;
     inode(file).direct[index].pages = page;
-    return Call(inside()).commit(token) == 0
+    return Call(inside()).commit(Token{token}).ok()
                ? Rule::kNone
                : static_cast<Rule>(arckfs_rollback_of_age(&stage_->state(), 0)->rule);
   }
@@ -405,14 +407,14 @@ TEST_F(Groups, AnotherUserGetsNoSeat) {
   victim_->write("public/notice", "unverified");
   const uint64_t before = stage_->state().verifications;
   const uint64_t token = lease(handle("public/notice"), ARCKFS_READ).lease.token;
-  EXPECT_EQ(inside().lease_word(token) & ARCKFS_JOINT, 0U);
+  EXPECT_EQ(inside().leases.of(Token{token}).holder(), ARCKFS_ONE_CLIENT);
   EXPECT_GT(stage_->state().verifications, before);
 }
 
 TEST_F(Groups, ALogReachesNoOtherGroup) {
   victim_->write("public/notice", "intact");
   const arck::File notice = victim_->root.open("public/notice", O_RDONLY).value();
-  auto& log = inside().pool.at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
+  auto& log = inside().pool().at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
   log.used = 2;
   log.words[0] = ARCKFS_LOG_ZEROS | uint64_t{8} << 48 | notice.get()->node()->inode * kPageBytes;
   log.checksum = checksum(&log.used, 24) | 1;
@@ -427,11 +429,14 @@ TEST_F(Groups, AMemberThatKeepsALockIsEvictedAndLosesIt) {
   file.pwrite("B", 1, 0).value();
   Node& node = *file.get()->node();
   Call stuck(inside());
-  const Announcement announcement(stuck, node.token);
-  stuck.range_lock(node, 0, 1).lock();
-  while (!announcement.evicted()) static_cast<void>(victim_->root.stat("mine/small"));
-  accomplice_->write("mine/small", "by the last");
-  EXPECT_NE(victim_->tree().at("/mine/small").find("by the last"), std::string::npos);
+  const auto outcome = FileScope::under(stuck, node, node.token, [&](const FileScope& scope) {
+    stuck.range_lock(node, 0, 1).lock();
+    while (!scope.evicted()) static_cast<void>(victim_->root.stat("mine/small"));
+    accomplice_->write("mine/small", "by the last");
+    EXPECT_NE(victim_->tree().at("/mine/small").find("by the last"), std::string::npos);
+    return kDone;
+  });
+  EXPECT_EQ(outcome, kDone);
 }
 
 }  // namespace

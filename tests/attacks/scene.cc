@@ -141,13 +141,12 @@ Scene::Scene()
 
 void Scene::take_leases() {
   held_ = attacker->root.open("mine", O_RDONLY).value();
-  ARCKFS_CHECK(with_node(held_.get(), [](Call& call, Node& node) {
-                 return call.need(node, ARCKFS_WRITE);
-               }) == 0);
+  ARCKFS_CHECK(with_node(held_.get(),
+                         [](Call& call, Node& node) { return need_to_write(call, node); }) == 0);
   for (const char* path : {"mine/small", "mine/sparse", "mine/full", "other", "shared"}) {
     const arck::File file = attacker->root.open(path, O_RDONLY).value();
     ARCKFS_CHECK(with_node(file.get(), [&](Call& call, Node& node) {
-                   return call.need_joined(node, ARCKFS_WRITE, token());
+                   return need_joined(call, node, ARCKFS_WRITE, Token{token()});
                  }) == 0);
   }
 }
@@ -196,7 +195,7 @@ void Scene::forge_log(std::span<const uint64_t> words, PageNumber next) {
 
 arckfs_reply Scene::ask(const arckfs_request& request) {
   arckfs_reply reply;
-  Call(*attacker->fs->client()).request(request, reply);
+  std::ignore = Call(*attacker->fs->client()).request(request, reply);
   return reply;
 }
 

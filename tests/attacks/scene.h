@@ -16,7 +16,7 @@
 #include <string>
 
 #include "corestate/views/rules.h"
-#include "libfs/attachment/handles.h"
+#include "tests/rig/insides.h"
 #include "tests/rig/rig.h"
 
 namespace arckfs_test {
@@ -68,7 +68,7 @@ class Scene {
 
   // An attacker may know anything. But it stores only through pool(), inode() and record(), which
   // are its own mapping.
-  Pool& pool() { return attacker->fs->client()->pool; }
+  Pool& pool() { return medium_of(attacker->fs); }
   const Pool& seen() const { return seen_; }
   arckfs_tables& tables() { return stage->tables(); }
   std::span<std::byte> memory() { return {seen_.base(), kMinPoolBytes}; }
@@ -94,7 +94,7 @@ class Scene {
   arckfs_reply ask(const arckfs_request& request);
   // The attacker's own, for a file that it can reach.
   arckfs_handle handle(const std::string& path);
-  uint64_t token() const { return held_.get()->node()->token; }
+  uint64_t token() const { return bits_of(held_.get()->node()->token); }
 
   // Ends the attack, and looks for harm.
   Outcome finish(Ending ending);

@@ -15,8 +15,7 @@ namespace arckfs_test {
 namespace {
 
 // The sites in these must all be reached. Elsewhere, those that are reached are mutated.
-constexpr std::array kSearched{"corestate/", "libfs/client/", "libfs/custom/",
-                               "libfs/dir/", "libfs/file/",   "libfs/posix/"};
+constexpr std::array kSearched{"corestate/", "libfs/"};
 
 // Fixed, so that whether a mutant dies is no matter of luck.
 constexpr uint64_t kSeed = 1;
@@ -29,7 +28,8 @@ std::vector<std::string> lines_of(const std::string& file) {
 }
 
 std::set<std::string> sites_in_the_source() {
-  const std::regex step(R"(pool_?\.(fence|write_back|take_over|store|copy|zero)\()");
+  const std::regex step(
+      R"((pool_?|medium_?|medium\(\))\.(fence|write_back|take_over|store|copy|zero)\()");
   std::set<std::string> sites;
   for (const char* top : {"corestate", "libfs"}) {
     const std::filesystem::path source = ARCKFS_SOURCE_DIR;

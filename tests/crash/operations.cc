@@ -12,7 +12,7 @@
 #include <deque>
 
 #include "corestate/views/directory.h"
-#include "libfs/attachment/handles.h"
+#include "tests/rig/insides.h"
 #include "tests/support/seed.h"
 
 namespace arckfs_test::op {
@@ -108,7 +108,7 @@ void* filled_buffer(World& world, arckfs* fs, uint64_t offset, const std::string
   const uint64_t place = reinterpret_cast<uintptr_t>(buffer) -
                          reinterpret_cast<uintptr_t>(world.memory.bytes().data());
   if (place < world.memory.bytes().size()) {
-    fs->client()->pool.put(buffer, all.data(), all.size());
+    medium_of(fs).put(buffer, all.data(), all.size());
   } else {
     std::memcpy(buffer, all.data(), all.size());
   }
@@ -127,15 +127,17 @@ arck::Kv store_of(World& world, const std::string& path) {
   return arck::Kv::open(arck::File(open_file(root(world), directory, O_PATH).release())).value();
 }
 
-int put_slash_in_a_name(arckfs_internal::Call& call, arckfs_internal::Node& directory) {
+arckfs_internal::Outcome put_slash_in_a_name(arckfs_internal::Call& call,
+                                             arckfs_internal::Node& directory) {
   using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
-  if (const int error = call.need(directory, ARCKFS_WRITE)) return error;
-  const Record victim =
-      DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });
-  if (!victim) return -ENOENT;
-  call.pool.store(victim.line->name[0], '/');
-  call.pool.fence();
-  return 0;
+  return FileScope::of(call, directory, [&](const FileScope& scope) {
+    const Record victim =
+        DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });
+    if (!victim) return fail(ENOENT);
+    scope.medium().store(victim.line->name[0], '/');
+    scope.medium().fence();
+    return kDone;
+  });
 }
 
 int commit_path(World& world, const std::string& path) {
@@ -331,20 +333,20 @@ Operation sync_view(const std::string& file, const Ranges& ranges) {
 Operation patch(const std::string& file, uint64_t offset, size_t bytes, Buffer kind) {
   constexpr std::array kCalls{"patch", "patch, streamed,", "patch, misaligned,",
                               "patch, after a surrender,"};
-  return on_file(text(kCalls.at(static_cast<size_t>(kind)), file, offset, bytes), file,
-                 [=](World& world, arckfs_file* open, Inode& inode) {
-                   drop_privilege(world, inode);
-                   const std::string data = fresh_bytes(world, bytes);
-                   inode.write(offset, data);
-                   void* buffer = filled_buffer(
-                       world, open->fs, offset + (kind == Buffer::kMisaligned ? 1 : 0), data);
-                   if (kind == Buffer::kOlderThanTheGrant) {
-                     must(arckfs_internal::Call(*open->fs->client()).surrender(), "surrender");
-                   }
-                   const auto call =
-                       kind == Buffer::kStreamed ? arckfs_patch_streamed : arckfs_patch;
-                   return call(open, buffer, bytes, offset);
-                 });
+  return on_file(
+      text(kCalls.at(static_cast<size_t>(kind)), file, offset, bytes), file,
+      [=](World& world, arckfs_file* open, Inode& inode) {
+        drop_privilege(world, inode);
+        const std::string data = fresh_bytes(world, bytes);
+        inode.write(offset, data);
+        void* buffer =
+            filled_buffer(world, open->fs, offset + (kind == Buffer::kMisaligned ? 1 : 0), data);
+        if (kind == Buffer::kOlderThanTheGrant) {
+          must(arckfs_internal::Call(*open->fs->client()).surrender().result(), "surrender");
+        }
+        const auto call = kind == Buffer::kStreamed ? arckfs_patch_streamed : arckfs_patch;
+        return call(open, buffer, bytes, offset);
+      });
 }
 
 Operation kv_set(const std::string& key, size_t bytes) {
@@ -420,7 +422,7 @@ Operation map(const std::string& file, uint64_t pages) {
             must(mapped.file->locate(0, pages, true, runs), "locate", file);
             for (const auto [first, count] : runs) {
               for (uint32_t page = first; page < first + count; ++page) {
-                mapped.pages.push_back(&world.caller->fs()->client()->pool.at<char>(page));
+                mapped.pages.push_back(&medium_of(world.caller->fs()).at<char>(page));
               }
             }
           }};
@@ -444,7 +446,7 @@ Operation store_mapped(const std::string& file, const Operations& then) {
             }
             for (const size_t page : {0, 1}) {
               mapped.inode->write(page * kPageBytes + 9, "m");
-              mapped.file->file->fs->client()->pool.put(mapped.pages[page] + 9, "m", 1);
+              medium_of(mapped.file->file->fs).put(mapped.pages[page] + 9, "m", 1);
             }
             for (const Operation& operation : then) operation.run(world);
           }};
@@ -456,7 +458,7 @@ Operation write_over_a_store(const std::string& file) {
             world.stored_to_a_mapping = true;
             mapped.inode->write(0, "m");
             world.also_allowed.push_back(world.model.tree());
-            mapped.file->file->fs->client()->pool.put(mapped.pages[0], "m", 1);
+            medium_of(mapped.file->file->fs).put(mapped.pages[0], "m", 1);
             write(file, 0, 2 * kLineBytes).run(world);
           }};
 }
@@ -564,6 +566,11 @@ Operation trust_each_other() {
           }};
 }
 
+Operation leave_the_fast_paths() {
+  return {"leave the fast paths",
+          [](World& world) { world.caller->fs()->client()->has_fast_paths = false; }};
+}
+
 Operation dirty_the_grant(const std::string& directory) {
   return {"dirty the grant", [=](World& world) {
             constexpr size_t kFewestPages = 12;
@@ -572,7 +579,9 @@ Operation dirty_the_grant(const std::string& directory) {
             const OpenFile file = open_file(root(world), path, O_CREAT | O_WRONLY, 0600);
             must(arckfs_unlink(root(world), path.c_str(), 0), "unlink", path);
             const arckfs_internal::Client& client = *world.caller->fs()->client();
-            for (size_t pages = 0; pages < kFewestPages || client.unused_pages() != 0; ++pages) {
+            for (size_t pages = 0;
+                 pages < kFewestPages || client.workers.unused_pages(client.leases.grant()) != 0;
+                 ++pages) {
               must(arckfs_write(file.get(), dirt.data(), dirt.size()), "write", path);
             }
           }};

@@ -69,11 +69,13 @@ const std::vector<Start>& starts() {
     const Operations recycle{use_fpfs(), dirty_the_grant("d")};
     const Operations joint{trust_each_other(), write("f", 0, 10), append("g", 10), change_places(),
                            hold("f", "held")};
-    return std::vector<Start>{{"new files", tree},
-                              {"files that another member is writing", tree + joint},
-                              {"adopted files", tree + adopt},
-                              {"new files, recycled pages, FPFS", tree + recycle},
-                              {"adopted files, recycled pages, FPFS", tree + adopt + recycle}};
+    return std::vector<Start>{
+        {"new files", tree},
+        {"files that another member is writing", tree + joint},
+        {"adopted files", tree + adopt},
+        {"new files, no fast paths", tree + Operations{leave_the_fast_paths()}},
+        {"new files, recycled pages, FPFS", tree + recycle},
+        {"adopted files, recycled pages, FPFS", tree + adopt + recycle}};
   }();
   return all;
 }

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "libfs/attachment/handles.h"
+#include "libfs/attachment/attachment.h"
 #include "tests/rig/rig.h"
 #include "tests/support/client.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "libfs/attachment/handles.h"
+#include "libfs/api/parts.h"
 #include "verifier/mkfs.h"
 
 namespace arckfs_test {
@@ -120,7 +120,8 @@ arckfs* Rig::attach(uid_t uid, gid_t gid, const char* trust_group) {
   credentials->effective = credentials->real = {uid, gid, 0, nullptr};
   credentials->effective_uid = uid;
   credentials->effective_gid = gid;
-  ARCKFS_CHECK((*fs)->client()->change_credentials(std::move(credentials)) == 0);
+  Call call(*(*fs)->client());
+  ARCKFS_CHECK(call.client.identity.change(call, std::move(credentials)).ok());
   arckfs_umask(*fs, 0);
   return *fs;
 }

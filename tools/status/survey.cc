@@ -8,7 +8,7 @@
 #include "controller/rendezvous/live_copy.h"
 #include "controller/rendezvous/node.h"
 #include "corestate/views/rules.h"
-#include "libfs/attachment/handles.h"
+#include "libfs/attachment/attachment.h"
 #include "tools/attachment.h"
 #include "tools/messages.h"
 #include "tools/pool_image.h"
@@ -57,7 +57,7 @@ void check_verifier(Survey& survey, const std::string& pool, const Progress& pro
 // Each is a call of its own, and so is served after all that are waiting.
 int ask_controller(arckfs* fs, const arckfs_request& request, arckfs_reply& reply) {
   Call call(*fs->client());
-  return call.request(request, reply);
+  return call.request(request, reply).result();
 }
 
 int ask_about(arckfs* fs, arckfs_topic topic, std::vector<arckfs_fact>& facts,

@@ -11,10 +11,10 @@
 
 #include "corestate/base/hash.h"
 #include "corestate/views/index.h"
+#include "libfs/attachment/attachment.h"
 #include "libfs/file/attributes.h"
 #include "libfs/file/data.h"
 #include "libfs/file/xattrs.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal::transfer {
 namespace {
@@ -27,17 +27,17 @@ constexpr int kMostTries = 64;
 constexpr int64_t kPatienceNs = 3 * kNanosecondsPerSecond;
 
 // One attempt. The caller checks that its token lasted.
-int get_all_attributes(Call& call, Node& node, Attributes& out) {
-  if (const int error = get_attributes(call, node, out.info)) return error;
+Outcome get_all_attributes(Call& call, Node& node, Attributes& out) {
+  TRY(get_attributes(call, node, out.info));
   out.xattrs.clear();
   out.has_lost_xattrs = load_once(call.client.inode_page(node).xattrs) == ARCKFS_LOST_PAGE;
-  if (!may_have_xattrs(node.type) || out.has_lost_xattrs) return 0;
+  if (!may_have_xattrs(node.type) || out.has_lost_xattrs) return kDone;
   XattrPage page;
-  if (const int error = read_xattrs(call, node, page)) return error;
+  TRY(read_xattrs(call, node, page));
   for_each_xattr(page, [&](const Xattr& found) {
     out.xattrs.emplace_back("user." + std::string(found.name), found.value);
   });
-  return 0;
+  return kDone;
 }
 
 // Pages that are adjacent both in the file and in the pool.
@@ -50,7 +50,7 @@ struct Piece {
   Pins::Slots slots;
 };
 
-// One try, which ends its pins with it. Each step returns 0, kRetry or an error.
+// One try, which ends its pins with it.
 class Reading {
  public:
   Reading(Call& call, Node& node, Sink& sink)
@@ -60,26 +60,26 @@ class Reading {
     for (Piece& piece : pinned_) call_.client.pins.unlist(piece.slots);
   }
 
-  int gently(Attributes& out) { return under_lease(out, 0); }
+  Outcome gently(Attributes& out) { return under_lease(out, 0); }
 
-  int firmly(Attributes& out, bool freeze) {
+  Outcome firmly(Attributes& out, bool freeze) {
     // A long read keeps writers from every lease that its client has.
-    if (const int error = call_.surrender(true)) return error;
+    TRY(call_.surrender(true));
     arckfs_reply reply;
-    if (const int error = call_.request(new_request(ARCKFS_OP_STATUS), reply)) return error;
+    TRY(call_.request(new_request(ARCKFS_OP_STATUS), reply));
     // A writer needs a new page for each pinned one that it changes.
     const arckfs_status_reply& space = reply.status;
     const uint64_t spare =
         (space.free_pages - std::min(space.free_pages, space.reserved_pages)) / 2;
-    const int error = in_long_read(out, spare, freeze);
-    return error != 0 ? error : copy_pinned();
+    TRY(in_long_read(out, spare, freeze));
+    return copy_pinned();
   }
 
   bool met_stores() const { return met_stores_; }
 
  private:
   bool holds() const { return call_.client.still_holds(node_, token_); }
-  bool has_term(uint64_t flag) const { return (call_.client.lease_word(token_) & flag) != 0; }
+  Lease lease() const { return call_.client.leases.of(token_); }
   PageIndex file_pages() const { return divide_up(size_, kPageBytes); }
 
   // The walks below would take damage for a hole.
@@ -92,39 +92,37 @@ class Reading {
     return true;
   }
 
-  int in_long_read(Attributes& out, uint64_t most_pinned, bool freeze) {
-    const LongRead reading(call_);
-    if (freeze) store_once(call_.worker.shared.announced, ARCKFS_ENDLESS_READ);
-    const int error = call_.need_settled(node_);
-    return error != 0 ? error : under_lease(out, most_pinned);
+  Outcome in_long_read(Attributes& out, uint64_t most_pinned, bool freeze) {
+    const LongRead reading(call_, freeze ? ARCKFS_ENDLESS_READ : ARCKFS_LONG_READ);
+    TRY(need_settled(call_, node_));
+    return under_lease(out, most_pinned);
   }
 
-  int under_lease(Attributes& out, uint64_t most_pinned) {
-    if (const int error = call_.need_contents(node_, token_)) return error;
-    if (const int error = get_all_attributes(call_, node_, out)) return error;
+  Outcome under_lease(Attributes& out, uint64_t most_pinned) {
+    TRY(need_contents(call_, node_, token_));
+    TRY(get_all_attributes(call_, node_, out));
     size_ = size_of(inode_);
-    if (!has_sound_index()) return holds() ? -EIO : kRetry;
-    const bool may_be_stored_to = has_term(ARCKFS_MAPPED) && node_.unflushed;
-    if (most_pinned != 0 && node_.data_pages > kFewPages && has_term(ARCKFS_PINNABLE)) {
+    if (!has_sound_index()) return holds() ? fail(EIO) : kRetry;
+    const bool may_be_stored_to = lease().is_mapped() && node_.unflushed;
+    if (most_pinned != 0 && node_.data_pages > kFewPages && lease().allows_snapshots()) {
       pin(most_pinned);
-      if (!has_term(ARCKFS_PINNABLE)) return kRetry;
+      if (!lease().allows_snapshots()) return kRetry;
     }
     if (may_be_stored_to) return copy_mapped();
     return scan([&](uint64_t offset, std::string_view bytes) { return sink_.put(offset, bytes); });
   }
 
   // No lease stops a store through a mapping. What reads the same twice was so between the two.
-  int copy_mapped() {
+  Outcome copy_mapped() {
     std::array<uint64_t, 2> sums{};
     for (uint64_t& sum : sums) {
-      const int error = scan([&](uint64_t offset, std::string_view bytes) {
+      TRY(scan([&](uint64_t offset, std::string_view bytes) {
         sum = XXH3_64bits_withSeed(bytes.data(), bytes.size(), sum + offset);
         return sink_.put(offset, &sum == sums.data() ? bytes : "");
-      });
-      if (error != 0) return error;
+      }));
     }
     met_stores_ = sums[0] != sums[1];
-    return met_stores_ ? kRetry : 0;
+    return met_stores_ ? kRetry : kDone;
   }
 
   // The longest first.
@@ -177,54 +175,57 @@ class Reading {
   // Calls take(offset, bytes) for the data that is not pinned. It sees nothing that was copied
   // after the lease ended, which may have been another file's.
   template <typename Take>
-  int scan(Take take) {
+  Outcome scan(Take take) {
     PageIndex first = 0;
     PageIndex end = 0;
     const auto flush = [&] {
-      if (first == end) return 0;
+      if (first == end) return kDone;
       const iovec room = room_for(first, end);
       const uint64_t offset = first * kPageBytes;
       const bool sound =
           copy_out(call_.pool, inode_, {&room, room.iov_len}, offset, offset + room.iov_len);
-      return !holds() ? kRetry : !sound ? -EIO : take(offset, text_of(room)) ? 0 : -ECANCELED;
+      return !holds()                      ? kRetry
+             : !sound                      ? fail(EIO)
+             : take(offset, text_of(room)) ? kDone
+                                           : fail(ECANCELED);
     };
-    int error = 0;
+    Outcome error = kDone;
     const auto gather = [&](PageIndex index, const arckfs_entry&) {
       if (index != end || end - first == kChunkPages) {
         error = flush();
         first = index;
       }
       end = index + 1;
-      return error == 0;
+      return error.ok();
     };
-    for (size_t i = 0; error == 0 && i <= pinned_.size(); ++i) {
+    for (size_t i = 0; error.ok() && i <= pinned_.size(); ++i) {
       for_each_entry(call_.pool, inode_, i != 0 ? pinned_[i - 1].end() : 0,
                      i < pinned_.size() ? pinned_[i].index : file_pages(), gather);
     }
-    if (error == 0) error = flush();
+    if (error.ok()) error = flush();
     return holds() ? error : kRetry;
   }
 
-  int copy_pinned() {
+  Outcome copy_pinned() {
     std::array<arckfs_entry, kChunkPages> entries{};
     for (Piece& piece : pinned_) {
       for (PageIndex done = 0; done < piece.pages.count; done += kChunkPages) {
         for (PageIndex i = 0; i < kChunkPages; ++i) entries[i].pages = piece.pages.first + done + i;
         const PageIndex first = piece.index + done;
         const iovec room = room_for(first, std::min(first + kChunkPages, piece.end()));
-        if (!copy_out(call_.pool, entries.data(), {&room, room.iov_len})) return -EIO;
-        if (!sink_.put(first * kPageBytes, text_of(room))) return -ECANCELED;
+        if (!copy_out(call_.pool, entries.data(), {&room, room.iov_len})) return fail(EIO);
+        if (!sink_.put(first * kPageBytes, text_of(room))) return fail(ECANCELED);
       }
       call_.client.pins.unlist(piece.slots);
     }
-    return 0;
+    return kDone;
   }
 
   Call& call_;
   Node& node_;
   arckfs_inode_page& inode_;
   Sink& sink_;
-  uint64_t token_ = 0;
+  Token token_ = kNoToken;
   uint64_t size_ = 0;
   std::vector<Piece> pinned_;  // in the file's order
   bool met_stores_ = false;
@@ -235,10 +236,8 @@ class Reading {
 Result<Attributes> read_attributes(arckfs_file* file) {
   Attributes attributes{};
   const int error = with_node(file, [&](Call& call, Node& node) {
-    if (const int failure = call.need(node, ARCKFS_READ)) return failure;
-    const uint64_t token = node.token;
-    const int failure = get_all_attributes(call, node, attributes);
-    return call.client.still_holds(node, token) ? failure : kRetry;
+    return ReadScope::of_inode(
+        call, node, [&](const ReadScope&) { return get_all_attributes(call, node, attributes); });
   });
   if (error != 0) return errno_failure(-error);
   return attributes;
@@ -250,11 +249,11 @@ Result<Attributes> read_at_instant(arckfs_file* file, Sink& sink, bool freeze) {
   int64_t deadline_ns = INT64_MAX;
   bool met_stores = false;
   const int error = with_node(file, [&](Call& call, Node& node) {
-    if (tries == kMostTries || now_ns(CLOCK_MONOTONIC) > deadline_ns) return -EBUSY;
-    if (tries != 0 && !sink.start_over()) return -ECANCELED;
+    if (tries == kMostTries || now_ns(CLOCK_MONOTONIC) > deadline_ns) return fail(EBUSY);
+    if (tries != 0 && !sink.start_over()) return fail(ECANCELED);
     if (tries == 1) deadline_ns = now_ns(CLOCK_MONOTONIC) + kPatienceNs;
     Reading reading(call, node, sink);
-    const int result =
+    const Outcome result =
         tries++ == 0 ? reading.gently(attributes) : reading.firmly(attributes, freeze);
     met_stores = reading.met_stores();
     return result;

@@ -159,8 +159,8 @@ class Call {
 
 }  // namespace
 
-int Verifier::call(const arckfs_credentials& who, const arckfs_privileged_op& call, const uint64_t id[2],
-                   bool may_grow) {
+int Verifier::call(const arckfs_credentials& who, const arckfs_privileged_op& call,
+                   const uint64_t id[2], bool may_grow) {
   Call work(pool_, tables_, who, call, may_grow);
   const int error = call.kind == ARCKFS_PRIV_SET          ? work.set_attributes()
                     : call.kind == ARCKFS_PRIV_LINK       ? work.link(false)
@@ -170,7 +170,8 @@ int Verifier::call(const arckfs_credentials& who, const arckfs_privileged_op& ca
                     : call.kind == ARCKFS_PRIV_MOVE       ? work.move_directory()
                                                           : -EINVAL;
   if (error != 0) return error;
-  work.verdict.store_bytes(tables_.state->last_privileged, id, sizeof tables_.state->last_privileged);
+  work.verdict.store_bytes(tables_.state->last_privileged, id,
+                           sizeof tables_.state->last_privileged);
   work.verdict.commit();
   if (call.kind == ARCKFS_PRIV_SET &&
       (call.change.which & (ARCKFS_SET_MTIME | ARCKFS_SET_TOUCH)) != 0) {

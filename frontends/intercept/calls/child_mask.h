@@ -1,8 +1,8 @@
 // The umask of a vfork child, which libarckfs would take to be its parent's.
 #pragma once
 
-#include "libfs/attachment/open.h"
 #include "frontends/intercept/call.h"
+#include "libfs/api/open.h"
 
 namespace arckfs_internal::preload {
 

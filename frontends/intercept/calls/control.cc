@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "libfs/api/locks.h"
 #include "frontends/intercept/call.h"
+#include "libfs/api/locks.h"
 
 namespace arckfs_internal::preload {
 namespace {

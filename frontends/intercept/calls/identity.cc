@@ -8,10 +8,10 @@
 #include <cstring>
 #include <mutex>
 
-#include "libfs/channel/credentials.h"
 #include "frontends/common/fields.h"
 #include "frontends/intercept/calls/confinement.h"
 #include "frontends/intercept/pool.h"
+#include "libfs/channel/credentials.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -2,8 +2,8 @@
 // call, and the library's could come while it holds a lock. So a call's buffers are shown first.
 #pragma once
 
-#include "libfs/mmap/regions.h"
 #include "frontends/intercept/call.h"
+#include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::preload {
 

@@ -2,11 +2,11 @@
 #include <arckfs/mman.h>
 #include <linux/futex.h>
 
-#include "libfs/mmap/regions.h"
 #include "frontends/intercept/call.h"
 #include "frontends/intercept/calls/signals.h"
 #include "frontends/intercept/internals.h"
 #include "frontends/intercept/pool.h"
+#include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "libfs/attachment/open.h"
 #include "frontends/intercept/open_file.h"
+#include "libfs/api/open.h"
 
 namespace arckfs_internal::preload {
 namespace {

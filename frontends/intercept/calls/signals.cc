@@ -15,9 +15,9 @@
 #include <mutex>
 
 #include "controller/rendezvous/truncation.h"
-#include "libfs/mmap/regions.h"
 #include "frontends/intercept/call.h"
 #include "frontends/intercept/heap.h"
+#include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -53,8 +53,8 @@ TEST_F(Authority, AnothersDescriptorHandleAndShareGiveNothing) {
     const arck::File file = client.root().open("secret", O_RDWR | O_CREAT, 0600).value();
     write_next(file, secrets());
     arckfs_file* const exported = file.get();
-    arckfs_ticket token{};
-    const Descriptor keeper(arckfs_ticket_export(client.pool().get(), &exported, 1, &token));
+    arckfs_ticket ticket{};
+    const Descriptor keeper(arckfs_ticket_export(client.pool().get(), &exported, 1, &ticket));
     *overheard = {&client.control(), client.open("secret").get()->own.file, exported->share};
     // It too makes its requests through the common descriptor.
     const arckfs_request request = read_lease(overheard->handle);

@@ -54,7 +54,8 @@ TEST_F(Eviction, OnlyRootMayReadWithoutEnd) {
     arckfs_internal::Call call(client.inside());
     call.worker.shared.announced = ARCKFS_ENDLESS_READ;
     arckfs_reply reply;
-    ASSERT_EQ(call.request(arckfs_internal::new_request(ARCKFS_OP_STATUS), reply), 0);
+    ASSERT_EQ(call.request(arckfs_internal::new_request(ARCKFS_OP_STATUS), reply),
+              arckfs_internal::kDone);
     for (reading.set();;) pause();
   }));
   reading.wait(attacker);

@@ -86,7 +86,7 @@ class Vandal {
 
   // A system call stores to whatever the client can write, and raises no signal.
   void abuse_mappings(Random& random) const {
-    char* page = client_.page(client_.inside().pool.first() + random.below(200));
+    char* page = client_.page(client_.inside().pool().first() + random.below(200));
     syscall(SYS_getrandom, page + random.below(kPageBytes - 8), 8, 0);
     mprotect(page, kPageBytes, PROT_READ);
     mprotect(page, kPageBytes, PROT_READ | PROT_WRITE);
@@ -140,11 +140,11 @@ class Vandal {
       request.grant = {small(3), small(3), small(64), 0, small(4)};
     } else if (op == ARCKFS_OP_PRIVILEGED) {
       request.privileged = {1 + small(ARCKFS_PRIV_FIRST_LINK),
-                      arckfs_internal::join_halves(geteuid(), getegid()),
-                      handle(),
-                      {ARCKFS_SET_TOUCH, 0, 0, 0, 0, 0},
-                      {handle(), handle().inode, 1, "a"},
-                      {handle(), 0, 1, "c"}};
+                            arckfs_internal::join_halves(geteuid(), getegid()),
+                            handle(),
+                            {ARCKFS_SET_TOUCH, 0, 0, 0, 0, 0},
+                            {handle(), handle().inode, 1, "a"},
+                            {handle(), 0, 1, "c"}};
     } else if (op == ARCKFS_OP_LOOKUP || op == ARCKFS_OP_NAME) {
       request.finding = {handle(), {handle(), 0, 1, "a"}};
     } else if (op == ARCKFS_OP_SHARE || op == ARCKFS_OP_IMPORT) {

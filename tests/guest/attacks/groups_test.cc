@@ -94,7 +94,7 @@ TEST_F(TrustedUser, AStuckMemberHoldsUpAnOutsiderForOneTerm) {
     const std::array files{host.open("file"), seated.open("file")};
     write_at(files[0], 0, "1");
     write_at(files[1], 1, "2");
-    seated.control().workers[0].announced = arckfs_lease_number(files[1].get()->node()->token) + 1;
+    seated.control().workers[0].announced = slot_of(files[1].get()->node()->token) + 1;
     hold_every_lock(seated);
     for (stuck.set();;) pause();
   });

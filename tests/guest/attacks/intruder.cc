@@ -17,10 +17,10 @@ std::span<char> Intruder::whole_view() const {
 }
 
 PageNumber Intruder::page_of(const arck::File& file, uint64_t index) const {
-  const auto& inode = inside().pool.at<arckfs_inode_page>(file.stat()->st_ino);
+  const auto& inode = inside().pool().at<arckfs_inode_page>(file.stat()->st_ino);
   if (index < ARCKFS_DIRECT_ENTRIES) return arckfs_internal::home_of(inode.direct[index].pages);
   index -= ARCKFS_DIRECT_ENTRIES;
-  const auto* leaf = &inside().pool.at<arckfs_entry>(inode.subtrees[index / ARCKFS_LEAF_ENTRIES]);
+  const auto* leaf = &inside().pool().at<arckfs_entry>(inode.subtrees[index / ARCKFS_LEAF_ENTRIES]);
   return arckfs_internal::home_of(leaf[index % ARCKFS_LEAF_ENTRIES].pages);
 }
 

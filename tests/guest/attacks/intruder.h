@@ -5,7 +5,7 @@
 #include <span>
 
 #include "controller/abi/ioctl.h"
-#include "libfs/attachment/handles.h"
+#include "libfs/attachment/attachment.h"
 #include "tests/support/child.h"
 #include "tests/support/client.h"
 #include "tests/support/faults.h"
@@ -33,7 +33,7 @@ class Intruder : public Client {
 
   arckfs_internal::Client& inside() const { return *pool().get()->client(); }
   arckfs_control& control() const { return inside().control; }
-  char* page(PageNumber number) const { return &inside().pool.at<char>(number); }
+  char* page(PageNumber number) const { return &inside().pool().at<char>(number); }
   std::span<char> whole_pool() const {
     return {page(0), arckfs_internal::pool_bytes(inside().channel->facts().superblock)};
   }

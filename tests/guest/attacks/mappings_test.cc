@@ -13,7 +13,7 @@ using arckfs_internal::Mapping;
 class MappedView {
  public:
   explicit MappedView(const Intruder& client)
-      : pages_(client.inside().pool.end()), room_(Mapping::reserve(pages_ * kPageBytes)) {
+      : pages_(client.inside().pool().end()), room_(Mapping::reserve(pages_ * kPageBytes)) {
     require(client.inside().channel->show(room_.base(), {0, pages_}, true), "show the pool");
   }
 
@@ -120,7 +120,7 @@ TEST_F(MappedPages, AreNotFreedByAWriterThatDropsThem) {
     const arck::File file = client.open("open");
     write_at(file, 0, "F");
     const PageNumber page = client.page_of(file);
-    client.inside().pool.at<arckfs_inode_page>(file.stat()->st_ino).direct[0].pages = 0;
+    client.inside().pool().at<arckfs_inode_page>(file.stat()->st_ino).direct[0].pages = 0;
     EXPECT_OK(file.commit());
     EXPECT_EQ(std::ranges::count(client.take_pages(UINT16_MAX), page), 0);
   });
@@ -140,7 +140,7 @@ TEST_F(MappedAndEvicted, KeepsItsMapping) {
     const arck::File file = client.open("open");
     const arck::Mapping mapping = arck::Mapping::map(file, 0, kPageBytes).value();
     write_at(file, 0, "1");
-    client.control().workers[0].announced = arckfs_lease_number(file.get()->node()->token) + 1;
+    client.control().workers[0].announced = slot_of(file.get()->node()->token) + 1;
     stuck.set();
     passed_by.wait();
     EXPECT_NE(client.control().evicted, 0U);

@@ -53,7 +53,8 @@ TEST_F(Memory, TheControllersAreaAndAnothersFileAreOutOfReach) {
     EXPECT_EQ(attacker.stat("secret").st_size, kPageBytes);
     EXPECT_TRUE(attacker.finds("for all to read"));
     EXPECT_FALSE(attacker.finds(kSecret));
-    const std::span area = attacker.whole_pool().subspan(attacker.inside().pool.end() * kPageBytes);
+    const std::span area =
+        attacker.whole_pool().subspan(attacker.inside().pool().end() * kPageBytes);
     EXPECT_EQ(std::ranges::count(area, 0), area.size());
     attacker.scribble();
   });
@@ -379,7 +380,7 @@ TEST_F(Memory, RacingTheVerifierStealsNothing) {
     for (uint64_t round = 0; round < scaled(30, 1000); ++round) {
       const arck::File file = attacker.create(std::to_string(round), "own");
       const uint64_t own = attacker.page_of(file);
-      auto& entry = attacker.inside().pool.at<arckfs_inode_page>(file.stat()->st_ino).direct[0];
+      auto& entry = attacker.inside().pool().at<arckfs_inode_page>(file.stat()->st_ino).direct[0];
       {
         std::atomic<bool> started = false;
         const std::jthread flipper([&](const std::stop_token& stop) {

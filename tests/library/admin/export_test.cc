@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "corestate/views/directory.h"
 #include "corestate/base/mapping.h"
+#include "corestate/views/directory.h"
 #include "tests/library/admin/scene.h"
 #include "tests/support/seed.h"
 

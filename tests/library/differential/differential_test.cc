@@ -49,7 +49,7 @@ class Round {
     const Client owner(pool);
     ASSERT_OK(owner.root().chmod("/", 0777));
     transcript_->rewind();
-    play([&] { return Side::on_pool(pool.path()); });
+    play([&] { return Side::on_pool(pool.path(), seed_ % 2 == 0); });
     EXPECT_TRUE(transcript_->at_end()) << "the latest calls:\n" << transcript_->context();
   }
 

@@ -11,6 +11,8 @@
 
 #include "tests/support/child.h"
 
+#include "libfs/attachment/attachment.h"
+
 namespace arckfs_test {
 namespace {
 
@@ -55,9 +57,10 @@ Side Side::on_tmpfs(const std::string& directory) {
   return side;
 }
 
-Side Side::on_pool(const std::string& pool) {
+Side Side::on_pool(const std::string& pool, bool fast_paths) {
   Side side;
   side.pool_ = pool;
+  side.fast_paths_ = fast_paths;
   return side;
 }
 
@@ -69,7 +72,9 @@ int64_t Side::attach(std::span<Handle> handles) {
   ::umask(kFirstUmask);
   if (pool_.empty()) return 0;
   if (fs_ != nullptr) arckfs_detach(fs_);
-  return arckfs_attach(pool_.c_str(), nullptr, &fs_);
+  if (const int error = arckfs_attach(pool_.c_str(), nullptr, &fs_)) return error;
+  fs_->client_.load()->has_fast_paths = fast_paths_;
+  return 0;
 }
 
 int64_t Side::root(Handle& out) const {

@@ -29,7 +29,7 @@ class Side {
 
   // Confines this process to `directory` for good, so that no path can lead out of it.
   static Side on_tmpfs(const std::string& directory);
-  static Side on_pool(const std::string& pool);
+  static Side on_pool(const std::string& pool, bool fast_paths);
   // Whether on_tmpfs() can work here.
   static bool can_confine();
 
@@ -169,6 +169,7 @@ class Side {
   }
 
   std::string pool_;
+  bool fast_paths_ = true;
   arckfs* fs_ = nullptr;      // null on tmpfs
   int own_descriptors_ = -1;  // /proc/self/fd, on tmpfs
 };

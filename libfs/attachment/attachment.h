@@ -1,9 +1,9 @@
-// What the API's two opaque types are.
+// The API's two opaque types: an attachment to a pool, and its open files.
 #pragma once
 
 #include <arckfs/process.h>
 
-#include "libfs/client/call.h"
+#include "libfs/base/attach_lock.h"
 #include "libfs/client/probes.h"
 #include "libfs/dir/walk.h"
 
@@ -47,7 +47,7 @@ struct arckfs {
   }
   Client* reconnect();
 
-  // An unused file, or null if there is none. Never called under an announcement.
+  // An unused file, or null if there is none. Never called in a WriteScope.
   arckfs_file* new_file(Client& client);
   arckfs_file* find_file();
   // Takes it off the controller's list too. Returns its node.
@@ -82,71 +82,29 @@ struct arckfs {
 
 namespace arckfs_internal {
 
-// attach.cc. What arckfs_attach() does once it has a connector.
-Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
-                       const char* trust_group = nullptr);
-
 // Sets what arckfs_attach_error() gives in this thread.
 void set_attach_error(const std::string& cause);
 
-// fork.cc
-// Held across a fork, and while a descriptor that a child must not inherit is open. It may be taken
-// again by its holder, even in the child, which a recursive mutex does not allow.
-struct AttachLock {
-  AttachLock() { lock(); }
-  AttachLock(const AttachLock&) = delete;
-  ~AttachLock() { unlock(); }
-  static void lock();
-  static void unlock();
-};
-void watch_forks();
-// These two need the AttachLock.
-void carry_across_forks(arckfs* fs);
-void leave_at_forks(arckfs* fs);
-
-// zerocopy.cc. Needs the AttachLock. A child has lost the memory already.
-void end_loans(const arckfs& fs, bool in_child);
-
-// plugin.cc. Null for the library's own.
-Result<const arckfs_libfs*> load_libfs(const std::string& name);
-
-// open.cc
-int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out);
-// With the access that it has, whatever its mode has become.
-int reopen_as_is(arckfs_file* file, arckfs_file** out);
-
-// locks.cc
-int need_lock_owner(arckfs& fs, arckfs_file*& out);
-
-// files.cc. Makes the list of open files long enough for this entry. Needs files_mutex.
+// Makes the controller's list of open files long enough for this entry. Needs files_mutex.
 bool list_reaches(Client& client, uint32_t number);
-// Leaves the process's record locks on the file alone.
-void close_quietly(arckfs_file* file);
 // Counts one more open file on the node; false if it has been forgotten.
 bool add_opener(Node& node);
 // Undoes that, once the file is off the controller's list.
 void drop_opener(Call& call, Node& node);
+// Closes a file, and leaves the process's record locks on it alone.
+void close_quietly(arckfs_file* file);
+// The owner of the process's record locks, which is made at first use.
+int need_lock_owner(arckfs& fs, arckfs_file*& out);
 
-// sharing.cc. Gives the file a share, if it has none. Needs its offset_lock.
-int share(Call& call, arckfs_file& file);
-// Lists `file`, which is new to this client, as holding that share.
-int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node);
-// A new file, not yet published, that holds a ticket's share. It has no node if that owns locks.
-int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node);
-// Shares the files, and returns a mapping that keeps their shares alive in any process that
-// inherits it. It needs no free descriptor.
-Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> files);
-
-// Runs attempt(call, node) until it gives a result.
+// Makes a call of attempt(call, node), and returns its count or negative errno.
 template <typename Attempt>
-auto with_node(arckfs_file* file, Attempt attempt) {
-  using Value = decltype(attempt(std::declval<Call&>(), std::declval<Node&>()));
-  if (file == nullptr) return Value{-EBADF};
+int64_t with_node(arckfs_file* file, Attempt attempt) {
+  if (file == nullptr) return -EBADF;
   Node* node = file->node();
-  if (node == nullptr) return Value{-EIO};
+  if (node == nullptr) return -EIO;
   Call call(*file->fs->client_.load(std::memory_order_acquire));
   probe::call(call.client);
-  return call.run([&] { return attempt(call, *node); });
+  return call.run([&] { return attempt(call, *node); }).result();
 }
 
 }  // namespace arckfs_internal

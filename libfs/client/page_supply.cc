@@ -1,4 +1,4 @@
-#include "libfs/client/page_cache.h"
+#include "libfs/client/page_supply.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ constexpr size_t kDepotBatch = 8192;
 
 }  // namespace
 
-void PageCache::reset(uint64_t serial) {
+void PageSupply::reset(Serial grant) {
   fresh_.clear();
   used_.clear();
   inodes_.clear();
@@ -20,10 +20,10 @@ void PageCache::reset(uint64_t serial) {
   log = 0;
   want_ = kFirstWanted;
   count_.store(0, std::memory_order_relaxed);
-  serial_.store(serial, std::memory_order_relaxed);
+  grant_.store(grant, std::memory_order_relaxed);
 }
 
-void PageCache::add(arckfs_extent extent) {
+void PageSupply::add(arckfs_extent extent) {
   if (!fresh_.empty() && fresh_.back().first + fresh_.back().count == extent.first) {
     fresh_.back().count += extent.count;
   } else {
@@ -32,12 +32,12 @@ void PageCache::add(arckfs_extent extent) {
   add_to_count(extent.count);
 }
 
-void PageCache::add_striped(arckfs_extent extent) {
+void PageSupply::add_striped(arckfs_extent extent) {
   striped_.push_back(extent);
   striped_count_ += extent.count;
 }
 
-PageNumber PageCache::pop_striped() {
+PageNumber PageSupply::pop_striped() {
   const PageNumber page = striped_.front().first++;
   if (--striped_.front().count == 0) striped_.pop_front();
   --striped_count_;
@@ -45,12 +45,12 @@ PageNumber PageCache::pop_striped() {
 }
 
 // A call whose stores are lost may ask for more pages than it counted on.
-PageNumber PageCache::run_out() const {
-  ARCKFS_CHECK(load_once(evicted_) >= serial() || pool_.failed());
+PageNumber PageSupply::run_out() const {
+  ARCKFS_CHECK(leases_.evicted_since(grant()) || pool_.failed());
   return 0;
 }
 
-PageNumber PageCache::pop(std::vector<PageNumber>& list) {
+PageNumber PageSupply::pop(std::vector<PageNumber>& list) {
   if (list.empty()) return run_out();
   const PageNumber page = list.back();
   list.pop_back();
@@ -58,7 +58,7 @@ PageNumber PageCache::pop(std::vector<PageNumber>& list) {
   return page;
 }
 
-PageNumber PageCache::pop_fresh() {
+PageNumber PageSupply::pop_fresh() {
   arckfs_extent& extent = fresh_.back();
   const PageNumber page = extent.first++;
   if (--extent.count == 0) fresh_.pop_back();
@@ -66,24 +66,26 @@ PageNumber PageCache::pop_fresh() {
   return page;
 }
 
-PageCache::Page PageCache::take() {
+PageSupply::Page PageSupply::take() {
   if (!used_.empty()) return {pop(used_), false};
   if (!fresh_.empty()) return {pop_fresh(), true};
   return {pop(inodes_), false};
 }
 
-PageNumber PageCache::take_zeroed() {
+PageNumber PageSupply::take_zeroed(Pool& medium) {
   if (!fresh_.empty()) return pop_fresh();
   const size_t dirty_bytes = inodes_.empty() ? kPageBytes : kLineBytes;
   const PageNumber page = pop(inodes_.empty() ? used_ : inodes_);
-  pool_.zero(&pool_.at(page), dirty_bytes);
+  medium.zero(&pool_.at(page), dirty_bytes);
   return page;
 }
 
-PageNumber PageCache::take_inode() { return inodes_.empty() ? take_zeroed() : pop(inodes_); }
+PageNumber PageSupply::take_inode(Pool& medium) {
+  return inodes_.empty() ? take_zeroed(medium) : pop(inodes_);
+}
 
-PageNumber PageCache::take_index() {
-  if (fresh_.empty()) return take_zeroed();
+PageNumber PageSupply::take_index(Pool& medium) {
+  if (fresh_.empty()) return take_zeroed(medium);
   const PageNumber page = fresh_.front().first + --fresh_.front().count;
   if (fresh_.front().count == 0) fresh_.erase(fresh_.begin());
   add_to_count(-1);
@@ -91,7 +93,7 @@ PageNumber PageCache::take_index() {
 }
 
 // Used pages are taken from the back, so a run of them lies in falling order.
-PageNumber PageCache::take_run(size_t count) {
+PageNumber PageSupply::take_run(size_t count) {
   const size_t stop = used_.size() - std::min(used_.size(), kRunSearch * count);
   for (size_t at = used_.size(), length = 0; at-- > stop;) {
     length = length != 0 && used_[at] == used_[at + 1] + 1 ? length + 1 : 1;
@@ -111,22 +113,22 @@ PageNumber PageCache::take_run(size_t count) {
   return first;
 }
 
-void PageCache::keep(std::vector<PageNumber>& list, PageNumber page) {
+void PageSupply::keep(std::vector<PageNumber>& list, PageNumber page) {
   list.push_back(page);
   add_to_count(1);
   if (list.size() < 16 * kDepotBatch) return;
 
-  const std::lock_guard lock(depot_.mutex);
-  if (depot_.serial.exchange(serial()) != serial()) depot_.pages.clear();
+  const Guard lock(depot_.mutex);
+  if (depot_.grant.exchange(grant()) != grant()) depot_.pages.clear();
   for (size_t i = 0; i < kDepotBatch; ++i) depot_.pages.push_back(pop(list));
   depot_.count = depot_.pages.size();
 }
 
-void PageCache::draw_from_depot(size_t need) {
+void PageSupply::draw_from_depot(size_t need) {
   if (depot_.count == 0) return;
-  const std::lock_guard lock(depot_.mutex);
-  if (depot_.serial < serial()) depot_.pages.clear();
-  while (depot_.serial == serial() && !depot_.pages.empty() && count() < need + kDepotBatch) {
+  const Guard lock(depot_.mutex);
+  if (depot_.grant < grant()) depot_.pages.clear();
+  while (depot_.grant == grant() && !depot_.pages.empty() && count() < need + kDepotBatch) {
     used_.push_back(depot_.pages.back());
     depot_.pages.pop_back();
     add_to_count(1);

@@ -1,7 +1,7 @@
 // Passes open files to other processes.
+#include "libfs/api/parts.h"
 #include "libfs/base/no_cancel.h"
 #include "libfs/base/spare_descriptors.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal {
 namespace {
@@ -9,16 +9,16 @@ namespace {
 // The node of a file that the controller keeps alive. It has no lease until it is first used.
 Node* open_node(Call& call, const arckfs_handle& file, mode_t type) {
   for (;;) {
-    Node* node = call.cache_if_absent(file.inode, type, file.generation);
-    const std::lock_guard lock(node->lock);
+    Node* node = call.client.nodes.get_or_add(call, file.inode, type, file.generation);
+    const Guard lock(node->lock);
     if (!node->cached) continue;
     if (node->generation != file.generation) {
       // One of the two is dead. If it is the share's, its handle will be found stale.
       if (call.client.holds(*node)) return nullptr;
-      call.uncache(*node);
+      call.client.nodes.forget(call, *node);
       continue;
     }
-    if (node->token == 0) {
+    if (node->token == kNoToken) {
       node->access = file.access;
       node->proof = file.proof;
     }
@@ -29,34 +29,34 @@ Node* open_node(Call& call, const arckfs_handle& file, mode_t type) {
 
 }  // namespace
 
-int share(Call& call, arckfs_file& file) {
-  if (file.is_shared()) return 0;
+Outcome share(Call& call, arckfs_file& file) {
+  if (file.is_shared()) return kDone;
   arckfs_request request = new_request(ARCKFS_OP_SHARE);
   request.share.open = file.number;
   request.share.contents = file.own;
   arckfs_reply reply;
-  if (const int error = call.request(request, reply)) return error;
+  TRY(call.request(request, reply));
   file.share = reply.share.number;
   file.own.key = reply.share.contents.key;
   file.shared = &call.client.channel->facts().share(file.share);
-  return 0;
+  return kDone;
 }
 
-int take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node) {
+Outcome take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node) {
   arckfs_request request = new_request(ARCKFS_OP_IMPORT);
   request.share.open = file.number;
   request.share.number = number;
   request.share.contents.key = key;
   arckfs_reply reply;
-  if (const int error = call.request(request, reply)) return error;
+  TRY(call.request(request, reply));
   file.share = number;
   file.shared = &call.client.channel->facts().share(number);
   // Not from the shared copy, which its other holders can write.
   file.own = reply.share.contents;
   file.own.file = handle_in(call.client.control.opens[file.number]);
-  if (file.own.file.inode == 0) return 0;
+  if (file.own.file.inode == 0) return kDone;
   node = open_node(call, file.own.file, reply.share.type);
-  return node != nullptr ? 0 : -ESTALE;
+  return node != nullptr ? kDone : fail(ESTALE);
 }
 
 int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node) {
@@ -67,7 +67,7 @@ int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, No
   if (file == nullptr) return -EMFILE;
   const int error = [&] {
     Call call(*client);
-    return take_share(call, *file, ticket.opaque[0], ticket.opaque[1], node);
+    return take_share(call, *file, ticket.opaque[0], ticket.opaque[1], node).result();
   }();
   if (error != 0) fs.free_file(file);
   return error;
@@ -77,22 +77,23 @@ namespace {
 
 // keep(numbers of the shares) returns 0 or a negative errno.
 template <typename Keep>
-int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets,
-                 Keep keep) {
+Outcome export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets,
+                     Keep keep) {
   std::vector<uint32_t> numbers;
   bool any_new = false;
   for (arckfs_file* file : files) {
     const std::lock_guard lock(file->offset_lock);
     Call call(client);
-    if (const int error = share(call, *file)) return error;
+    TRY(share(call, *file));
     numbers.push_back(file->share);
     if (tickets != nullptr) *tickets++ = {{file->share, file->own.key}};
     // One whose lease has ended may not have been adopted yet. Leasing it waits for that.
     Node* node = file->node();
-    if (node != nullptr && node->is_new()) call.run([&] { return call.need(*node, ARCKFS_READ); });
+    if (node != nullptr && node->is_new())
+      std::ignore = call.run([&] { return need_to_read(call, *node); });
     any_new |= node != nullptr && node->is_new();
   }
-  if (const int error = keep(numbers)) return error;
+  TRY(Outcome(keep(numbers)));
   // The controller must hear a request while the keeper and this client both hold the shares.
   Call call(client);
   arckfs_reply reply;
@@ -104,16 +105,17 @@ int export_files(Client& client, std::span<arckfs_file* const> files, arckfs_tic
 Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> files) {
   Mapping held;
   const int error = export_files(client, files, nullptr, [&](std::span<const uint32_t> shares) {
-    const auto hold = [&]() -> Status {
-      const int keeper = client.channel->keep(shares);
-      if (keeper < 0) return errno_failure(-keeper);
-      held = Mapping::holding(Descriptor(keeper).get());
-      return held.base() != nullptr ? Status(kOk) : errno_failure(ENOMEM);
-    };
-    const NoCancel no_cancel;
-    const Status kept = with_spare_descriptors(hold, client.channel->own_descriptor());
-    return kept.ok() ? 0 : -kept.failure().code;
-  });
+                      const auto hold = [&]() -> Status {
+                        const int keeper = client.channel->keep(shares);
+                        if (keeper < 0) return errno_failure(-keeper);
+                        held = Mapping::holding(Descriptor(keeper).get());
+                        return held.base() != nullptr ? Status(kOk) : errno_failure(ENOMEM);
+                      };
+                      const NoCancel no_cancel;
+                      const Status kept =
+                          with_spare_descriptors(hold, client.channel->own_descriptor());
+                      return kept.ok() ? 0 : -kept.failure().code;
+                    }).result();
   if (error != 0) return errno_failure(-error);
   return held;
 }
@@ -137,9 +139,9 @@ int arckfs_ticket_export(arckfs* fs, arckfs_file* const* files, size_t count,
   }
   Descriptor keeper;
   const int error = export_files(*client, all, tickets, [&](std::span<const uint32_t> shares) {
-    keeper = Descriptor(client->channel->keep(shares));
-    return std::min(keeper.get(), 0);
-  });
+                      keeper = Descriptor(client->channel->keep(shares));
+                      return std::min(keeper.get(), 0);
+                    }).result();
   return error != 0 ? error : keeper.release();
 }
 

@@ -1,9 +1,9 @@
-// Opens files.
-#include "libfs/attachment/open.h"
+// Opens and closes files.
+#include "libfs/api/open.h"
 
+#include "libfs/api/paths.h"
 #include "libfs/dir/names.h"
 #include "libfs/file/data.h"
-#include "libfs/attachment/paths.h"
 #include "libfs/mmap/regions.h"
 
 namespace arckfs_internal {
@@ -25,44 +25,47 @@ class Open {
     store_once(entry_.needed, has(O_PATH) ? 0 : wanted());
   }
 
-  int by_path(const arckfs_file& dir, const char* text) {
+  Outcome by_path(const arckfs_file& dir, const char* text) {
     Path path(call_, dir, text);
     if (has(O_TMPFILE)) return make_unnamed(path);
     Place place;
-    if (const int error = path.to_place(place)) return error;
+    TRY(path.to_place(place));
     const bool follow = !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL);
     Node* node = nullptr;
-    if (const int error = path.walk.resolve(place, follow, node, has(O_CREAT))) return error;
+    TRY(path.walk.resolve(place, follow, node, has(O_CREAT)));
     file_.own.directory = handle_of(*place.directory);
     file_.own.name_hash = place.name.hash;
     file_.own.links = node != nullptr ? uint32_t{node->links} : 1;
 
-    if (node == nullptr) return has(O_CREAT) ? make(place) : -ENOENT;
-    if (has(O_CREAT | O_EXCL)) return -EEXIST;
-    if (has(O_CREAT) && node->is_directory()) return -EISDIR;
-    if (place.slash && !node->is_directory()) return -ENOTDIR;
+    if (node == nullptr) return has(O_CREAT) ? make(place) : fail(ENOENT);
+    if (has(O_CREAT | O_EXCL)) return fail(EEXIST);
+    if (has(O_CREAT) && node->is_directory()) return fail(EISDIR);
+    if (place.slash && !node->is_directory()) return fail(ENOTDIR);
     return existing(*node, place.kind == Place::kName);
   }
 
   // A file that was found by name must still have one, or it may be being freed.
-  int existing(Node& node, bool by_name, const arckfs_opened* proven = nullptr) {
-    if (const int error = call_.need(node, ARCKFS_READ)) return error;
+  Outcome existing(Node& node, bool by_name, const arckfs_opened* proven = nullptr) {
+    TRY(need_to_read(call_, node));
     if (!add_opener(node)) return kRetry;
-    const int error = read_consistently(node.lock, [&] {
-      const uint64_t token = node.token;
-      const int refusal = by_name && node.links == 0 ? kRetry : proven != nullptr ? 0 : check(node);
+    // Listed before the lease is checked, so that the controller cannot free it in between.
+    const Outcome listed = read_consistently(node.lock, [&] {
+      const ReadScope scope(call_, node, node.token, 0);
+      const Outcome allowed = by_name && node.links == 0 ? kRetry
+                              : proven != nullptr        ? kDone
+                                                         : check(node, scope.lease());
       file_.own.file = proven != nullptr ? handle_in(*proven) : node.handle();
       list_open(entry_, file_.own.file);
-      return call_.client.still_holds(node, token) ? refusal : kRetry;
+      return scope.lasts() ? allowed : kRetry;
     });
-    if (error != 0) {
+    if (!listed.ok()) {
       store_once(entry_.inode, 0);
       drop_opener(call_, node);
-      return error;
+      return listed;
     }
     opened = &node;
     truncate = has(O_TRUNC) && S_ISREG(node.type);
-    return 0;
+    return kDone;
   }
 
   Node* opened = nullptr;
@@ -77,17 +80,17 @@ class Open {
            (access != O_RDONLY || has(O_TRUNC) ? ARCKFS_MAY_WRITE : 0);
   }
 
-  int check(const Node& node) const {
-    if (has(O_DIRECTORY) && !node.is_directory()) return -ENOTDIR;
-    if (has(O_PATH)) return 0;
-    if (S_ISLNK(node.type)) return -ELOOP;
-    if (node.is_directory() && (wanted() & ARCKFS_MAY_WRITE) != 0) return -EISDIR;
-    if ((call_.allowed(node) & wanted()) != wanted()) return -EACCES;
+  Outcome check(const Node& node, Lease lease) const {
+    if (has(O_DIRECTORY) && !node.is_directory()) return fail(ENOTDIR);
+    if (has(O_PATH)) return kDone;
+    if (S_ISLNK(node.type)) return fail(ELOOP);
+    if (node.is_directory() && (wanted() & ARCKFS_MAY_WRITE) != 0) return fail(EISDIR);
+    if ((call_.caller.allowed(node) & wanted()) != wanted()) return fail(EACCES);
     // An MMU cannot let a client write what it cannot read.
-    if ((call_.client.lease_word(node.token) & ARCKFS_BLIND) != 0) return -EACCES;
-    if (has(O_NOATIME) && !arckfs_acts_as(&call_.who(), node.uid)) return -EPERM;
-    if (node.is_directory()) return has(O_DIRECT) ? -EINVAL : 0;
-    return S_ISREG(node.type) ? 0 : -ENXIO;
+    if (lease.access() == ARCKFS_INODE_ONLY) return fail(EACCES);
+    if (has(O_NOATIME) && !arckfs_acts_as(&call_.caller.who(), node.uid)) return fail(EPERM);
+    if (node.is_directory()) return has(O_DIRECT) ? fail(EINVAL) : kDone;
+    return S_ISREG(node.type) ? kDone : fail(ENXIO);
   }
 
   Creation creation() const {
@@ -96,19 +99,17 @@ class Open {
             .open = &entry_};
   }
 
-  int made(int error) {
-    if (error == 0) file_.own.file = {opened->inode, 0, opened->generation, 0};
-    return error;
+  Outcome made(Outcome outcome) {
+    if (outcome.ok()) file_.own.file = {opened->inode, 0, opened->generation, 0};
+    return outcome;
   }
 
-  int make(const Place& place) { return made(create(call_, place, creation(), opened)); }
+  Outcome make(const Place& place) { return made(create(call_, place, creation(), opened)); }
 
-  int make_unnamed(Path& path) {
+  Outcome make_unnamed(Path& path) {
     Node* directory = nullptr;
-    if (const int error = path.to_file(has(O_NOFOLLOW) ? AT_SYMLINK_NOFOLLOW : 0, directory)) {
-      return error;
-    }
-    if (!directory->is_directory()) return -ENOTDIR;
+    TRY(path.to_file(has(O_NOFOLLOW) ? AT_SYMLINK_NOFOLLOW : 0, directory));
+    if (!directory->is_directory()) return fail(ENOTDIR);
     file_.own.directory = handle_of(*directory);
     if (!has(O_EXCL)) file_.own.flags |= arckfs_file::kLinkable;
     return made(create_unnamed(call_, *directory, creation(), opened));
@@ -121,7 +122,7 @@ class Open {
   const mode_t mode_;
 };
 
-// find(open) is one attempt.
+// find(call, open, file) is one attempt.
 template <typename Find>
 int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) {
   if (out == nullptr) return -EFAULT;
@@ -148,11 +149,11 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
     Call call(*client);
     probe::call(*client);
     Open open(call, *file, flags, mode);
-    error = call.run([&] { return find(call, open, *file); });
+    error = call.run([&] { return find(call, open, *file); }).result();
     node = open.opened;
     truncates = open.truncate;
     if (error == 0 && truncates) {
-      error = call.run([&] { return truncate_data(call, *node, 0); });
+      error = call.run([&] { return truncate_data(call, *node, 0); }).result();
       if ((flags & O_ACCMODE) == O_RDONLY) {
         store_once(client->control.opens[file->number].needed, ARCKFS_MAY_READ);
       }
@@ -173,7 +174,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
 int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out) {
   return open_file(fs, flags, 0, out, [&](Call& call, Open& open, arckfs_file&) {
     Node* node = nullptr;
-    if (const int error = call.reach(handle, node)) return error;
+    TRY(reach(call, handle, node));
     return open.existing(*node, false);
   });
 }
@@ -216,7 +217,34 @@ int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
 int arckfs_root(arckfs* fs, arckfs_file** out) {
   if (fs == nullptr) return -EINVAL;
   if (fs->client() == nullptr) return -EIO;
-  const arckfs_handle root{fs->client()->pool.root(), 0, 0, 0};
+  const arckfs_handle root{fs->client()->pool().root(), 0, 0, 0};
   const int error = open_by_handle(fs, root, O_RDONLY | O_DIRECTORY, out);
   return error == -EACCES ? open_by_handle(fs, root, O_PATH | O_DIRECTORY, out) : error;
+}
+
+int arckfs_close(arckfs_file* file) {
+  if (file == nullptr) return -EBADF;
+  const int error = file->node() != nullptr ? arckfs_drop_locks(file) : 0;
+  close_quietly(file);
+  return error;
+}
+
+int arckfs_get_flags(arckfs_file* file) {
+  return file != nullptr ? file->status() & ~file->kLinkable : -EBADF;
+}
+
+int arckfs_set_flags(arckfs_file* file, int flags) {
+  constexpr int kSettable = O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME;
+  if (file == nullptr || file->path_only) return -EBADF;
+  if (const int gained = flags & ~file->status() & (O_DIRECT | O_NOATIME)) {
+    const int error = with_node(file, [&](Call& call, Node& node) {
+      TRY(need_to_read(call, node));
+      if ((gained & O_NOATIME) != 0 && !arckfs_acts_as(&call.caller.who(), node.uid))
+        return fail(EPERM);
+      return (gained & O_DIRECT) != 0 && node.is_directory() ? fail(EINVAL) : kDone;
+    });
+    if (error != 0) return error;
+  }
+  file->change_status(kSettable, flags);
+  return 0;
 }

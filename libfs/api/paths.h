@@ -1,8 +1,8 @@
 // Takes a path from the caller to a place or a file.
 #pragma once
 
+#include "libfs/api/parts.h"
 #include "libfs/dir/walk.h"
-#include "libfs/attachment/handles.h"
 
 namespace arckfs_internal {
 
@@ -12,33 +12,33 @@ class Path {
  public:
   Path(Call& call, const arckfs_file& dir, const char* text)
       : walk(call, (dir.fs->options & ARCKFS_GRAFTED) != 0), dir_(dir), text_(text) {
-    call.acting = dir.acting;
+    call.caller.acting = dir.acting;
   }
 
-  int to_place(Place& out) {
+  Outcome to_place(Place& out) {
     Node* start = nullptr;
     std::string_view path;
-    if (const int error = begin(start, path)) return error;
+    TRY(begin(start, path));
     return walk.to_place(*start, path, out);
   }
 
   // `flags` are kPathFlags.
-  int to_file(int flags, Node*& out) {
+  Outcome to_file(int flags, Node*& out) {
     std::string_view path;
-    if (const int error = begin(out, path)) return error;
-    if (path.empty() && (flags & AT_EMPTY_PATH) != 0) return 0;
+    TRY(begin(out, path));
+    if (path.empty() && (flags & AT_EMPTY_PATH) != 0) return kDone;
     return walk.to_file(*out, path, (flags & AT_SYMLINK_NOFOLLOW) == 0, out);
   }
 
   Walk walk;
 
  private:
-  int begin(Node*& start, std::string_view& path) {
-    if (text_ == nullptr) return -EFAULT;
+  Outcome begin(Node*& start, std::string_view& path) {
+    if (text_ == nullptr) return fail(EFAULT);
     start = dir_.node();
-    if (start == nullptr) return -EIO;
+    if (start == nullptr) return fail(EIO);
     path = {text_, strnlen(text_, PATH_MAX)};
-    if (path.size() == PATH_MAX) return -ENAMETOOLONG;
+    if (path.size() == PATH_MAX) return fail(ENAMETOOLONG);
     return walk.consult(dir_.fs->resolver, start, path);
   }
 
@@ -46,13 +46,13 @@ class Path {
   const char* const text_;
 };
 
-// Runs attempt(call, file) on the file that a path names.
+// Makes a call of attempt(call, file), on the file that a path names.
 template <typename Attempt>
-auto with_path(arckfs_file* dir, const char* path, int flags, Attempt attempt) {
-  return with_node(dir, [&](Call& call, Node& start) -> decltype(attempt(call, start)) {
-    if ((flags & ~kPathFlags) != 0) return -EINVAL;
+int64_t with_path(arckfs_file* dir, const char* path, int flags, Attempt attempt) {
+  return with_node(dir, [&](Call& call, Node&) {
+    if ((flags & ~kPathFlags) != 0) return fail(EINVAL);
     Node* file = nullptr;
-    if (const int error = Path(call, *dir, path).to_file(flags, file)) return error;
+    TRY(Path(call, *dir, path).to_file(flags, file));
     return attempt(call, *file);
   });
 }

@@ -1,38 +1,38 @@
-// One worker's share of the client's granted pages. They are usable only under an announcement.
+// One worker's share of the client's granted pages. They are usable only in a WriteScope.
 #pragma once
 
 #include <atomic>
 #include <deque>
-#include <mutex>
 #include <utility>
 #include <vector>
 
-#include "controller/abi/abi.h"
+#include "corestate/base/mutex.h"
 #include "corestate/views/pool.h"
+#include "libfs/client/lease.h"
 
 namespace arckfs_internal {
 
 // Where workers that free more than they use leave pages for the others.
 struct PageDepot {
-  std::mutex mutex;
-  std::atomic<uint64_t> serial = 0;
-  std::vector<PageNumber> pages;
+  Mutex mutex;
+  std::atomic<Serial> grant{};
+  std::vector<PageNumber> pages ABSL_GUARDED_BY(mutex);
   std::atomic<size_t> count = 0;
 };
 
-class PageCache {
+class PageSupply {
  public:
-  PageCache(Pool& pool, PageDepot& depot, const uint64_t& evicted)
-      : pool_(pool), depot_(depot), evicted_(evicted) {}
+  PageSupply(const Pool& pool, PageDepot& depot, Leases leases)
+      : pool_(pool), depot_(depot), leases_(leases) {}
 
   // Forgets everything if the controller has taken back the grant that it came from.
-  void belong_to(uint64_t serial) {
-    if (serial != serial_.load(std::memory_order_relaxed)) [[unlikely]] {
-      reset(serial);
+  void belong_to(Serial grant) {
+    if (grant != grant_.load(std::memory_order_relaxed)) [[unlikely]] {
+      reset(grant);
     }
   }
   // These two may be called by any thread.
-  uint64_t serial() const { return serial_.load(std::memory_order_relaxed); }
+  Serial grant() const { return grant_.load(std::memory_order_relaxed); }
   size_t count() const { return count_.load(std::memory_order_relaxed); }
 
   void add(arckfs_extent extent);
@@ -57,10 +57,10 @@ class PageCache {
   }
   static constexpr PageIndex kFirstStriped = ARCKFS_STRIPE_PAGES;
   // These two are zero after the next fence; the second but for its first line.
-  PageNumber take_zeroed();
-  PageNumber take_inode();
+  PageNumber take_zeroed(Pool& medium);
+  PageNumber take_inode(Pool& medium);
   // As take_zeroed(), but from where it does not break up the data that is written around it.
-  PageNumber take_index();
+  PageNumber take_index(Pool& medium);
   // The first of that many adjacent pages, or zero. It looks among kRunSearch times as many.
   static constexpr size_t kRunSearch = 8;
   PageNumber take_run(size_t count);
@@ -76,7 +76,7 @@ class PageCache {
   static constexpr uint32_t kFirstWanted = 16;
   static constexpr uint32_t kMostWanted = 4096;
 
-  [[gnu::noinline]] void reset(uint64_t serial);
+  [[gnu::noinline]] void reset(Serial grant);
   void keep(std::vector<PageNumber>& list, PageNumber page);
   PageNumber pop(std::vector<PageNumber>& list);
   PageNumber pop_fresh();
@@ -84,10 +84,10 @@ class PageCache {
   PageNumber run_out() const;
   void add_to_count(int64_t pages) { count_.store(count() + pages, std::memory_order_relaxed); }
 
-  Pool& pool_;
+  const Pool& pool_;
   PageDepot& depot_;
-  const uint64_t& evicted_;
-  std::atomic<uint64_t> serial_ = 0;
+  const Leases leases_;
+  std::atomic<Serial> grant_{};
   std::atomic<size_t> count_ = 0;
   uint32_t want_ = kFirstWanted;
   std::vector<arckfs_extent> fresh_;  // zero, as granted

@@ -1,6 +1,7 @@
 // The calls of <arckfs/mman.h>.
 #include <arckfs/mman.h>
 
+#include "libfs/api/parts.h"
 #include "libfs/base/no_cancel.h"
 #include "libfs/mmap/mapped_file.h"
 #include "libfs/mmap/private_copy.h"
@@ -164,7 +165,7 @@ int arckfs_mmap(arckfs_file* file, void* at, size_t bytes, int protection, int f
   if (!S_ISREG(file->node()->type)) return -ENODEV;
 
   Region region{span, nullptr, static_cast<uint64_t>(offset), protection, !shared};
-  if (const int error = mapped_file_for(file, region.file)) return error;
+  if (const int error = mapped_file_for(file, reopen_as_is, region.file)) return error;
   region.copied = !shared && (protection != PROT_READ || bytes < kLeastPinnedPrivately);
   int error = map_region(region, flags);
   if (error != 0 && !shared && !region.copied) {
@@ -253,7 +254,7 @@ int arckfs_sync(arckfs* fs) {
   arckfs_request request = new_request(ARCKFS_OP_SYNC);
   request.sync.scope = ARCKFS_SYNC_POOL;
   Call call(*client);
-  return call.run([&] { return call.ask_verifier(request); });
+  return call.run([&] { return call.ask_verifier(request); }).result();
 }
 
 int arckfs_populate(const void* at, size_t bytes) {

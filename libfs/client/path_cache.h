@@ -11,7 +11,7 @@
 namespace arckfs_internal {
 
 // A way from one directory to another. It is good while the path epoch is the same.
-struct alignas(64) Shortcut {
+struct alignas(64) CachedPath {
   static constexpr size_t kMostBytes = 208;
 
   bool is_for(uint64_t now, arckfs_node start, std::string_view path) const {
@@ -26,14 +26,10 @@ struct alignas(64) Shortcut {
   std::array<char, kMostBytes> text;
 };
 
-class Shortcuts {
- public:
-  Shortcut& place_for(arckfs_node start, std::string_view path) {
-    return places_[(hash_name(path) + start.inode) % places_.size()];
+struct PathCache : private std::array<CachedPath, 16> {
+  CachedPath& slot_for(arckfs_node start, std::string_view path) {
+    return (*this)[(hash_name(path) + start.inode) % size()];
   }
-
- private:
-  std::array<Shortcut, 16> places_;
 };
 
 }  // namespace arckfs_internal

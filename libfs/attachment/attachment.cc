@@ -1,8 +1,28 @@
-// The table of open files, and the end of each.
+#include "libfs/attachment/attachment.h"
+
 #include "libfs/dir/edit.h"
-#include "libfs/attachment/handles.h"
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+
+namespace {
+thread_local std::array<char, 1024> attach_error;
+}  // namespace
+
+const char* arckfs_attach_error(void) { return attach_error.data(); }
+
+Client* arckfs::reconnect() {
+  const AttachLock lock;
+  if (client_ == nullptr) {
+    Result<std::unique_ptr<Client>> client =
+        Client::connect(*connector, Credentials::of_process(), group_key, options);
+    if (client.ok()) {
+      client_ = client->release();
+    } else {
+      set_attach_error(client.failure().cause);
+    }
+  }
+  return client_;
+}
 
 arckfs_file* arckfs::Shelf::take() {
   const std::lock_guard lock(*this);
@@ -80,6 +100,25 @@ void arckfs::publish(arckfs_file* file, Node* node, int flags) {
 
 namespace arckfs_internal {
 
+void set_attach_error(const std::string& cause) {
+  std::snprintf(attach_error.data(), attach_error.size(), "%s", cause.c_str());
+}
+
+int need_lock_owner(arckfs& fs, arckfs_file*& out) {
+  out = fs.lock_owner;
+  if (out != nullptr) return 0;
+  Client* client = fs.client();
+  arckfs_file* made = client != nullptr ? fs.new_file(*client) : nullptr;
+  if (made == nullptr) return -ENOLCK;
+  made->own = {};
+  if (fs.lock_owner.compare_exchange_strong(out, made)) {
+    out = made;
+  } else {
+    fs.free_file(made);
+  }
+  return 0;
+}
+
 bool list_reaches(Client& client, uint32_t number) {
   constexpr uint32_t kStep = 64;
   arckfs_control& control = client.control;
@@ -94,20 +133,24 @@ bool list_reaches(Client& client, uint32_t number) {
 }
 
 bool add_opener(Node& node) {
-  const std::lock_guard lock(node.lock);
+  const Guard lock(node.lock);
   if (!node.cached && node.opens == 0) return false;
   ++node.opens;
   return true;
 }
 
 void drop_opener(Call& call, Node& node) {
-  const std::lock_guard lock(node.lock);
+  const Guard lock(node.lock);
   if (--node.opens != 0) return;
-  if (!node.cached) return call.client.retire(call.worker, &node);
+  if (!node.cached) return call.discard(&node);
   if (!node.is_new() || node.links != 0) return;
-  // If the grant is being taken back, the controller frees the file.
-  const Announcement announcement(call, node.token);
-  announcement ? destroy(call, node) : call.uncache(node);
+  const Outcome freed = FileScope::under(
+      call, node, node.token, [&](const FileScope& scope) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+        destroy(scope, node);
+        return kDone;
+      });
+  // The grant is being taken back, and the controller will free the file.
+  if (!freed.ok()) call.client.nodes.forget(call, node);
 }
 
 void close_quietly(arckfs_file* file) {
@@ -120,29 +163,3 @@ void close_quietly(arckfs_file* file) {
 }
 
 }  // namespace arckfs_internal
-
-int arckfs_close(arckfs_file* file) {
-  if (file == nullptr) return -EBADF;
-  const int error = file->node() != nullptr ? arckfs_drop_locks(file) : 0;
-  close_quietly(file);
-  return error;
-}
-
-int arckfs_get_flags(arckfs_file* file) {
-  return file != nullptr ? file->status() & ~file->kLinkable : -EBADF;
-}
-
-int arckfs_set_flags(arckfs_file* file, int flags) {
-  constexpr int kSettable = O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME;
-  if (file == nullptr || file->path_only) return -EBADF;
-  if (const int gained = flags & ~file->status() & (O_DIRECT | O_NOATIME)) {
-    const int error = with_node(file, [&](Call& call, Node& node) {
-      if (const int failure = call.need(node, ARCKFS_READ)) return failure;
-      if ((gained & O_NOATIME) != 0 && !arckfs_acts_as(&call.who(), node.uid)) return -EPERM;
-      return (gained & O_DIRECT) != 0 && node.is_directory() ? -EINVAL : 0;
-    });
-    if (error != 0) return error;
-  }
-  file->change_status(kSettable, flags);
-  return 0;
-}

@@ -1,0 +1,38 @@
+// What the files of this folder need of each other.
+#pragma once
+
+#include "libfs/attachment/attachment.h"
+
+namespace arckfs_internal {
+
+// attach.cc. What arckfs_attach() does once it has a connector.
+Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
+                       const char* trust_group = nullptr);
+
+// fork.cc. The last two need the AttachLock.
+void watch_forks();
+void carry_across_forks(arckfs* fs);
+void leave_at_forks(arckfs* fs);
+
+// zerocopy.cc. Needs the AttachLock. A child has lost the memory already.
+void end_loans(const arckfs& fs, bool in_child);
+
+// plugin.cc. Null for the library's own.
+Result<const arckfs_libfs*> load_libfs(const std::string& name);
+
+// open.cc
+int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out);
+// With the access that it has, whatever its mode has become.
+int reopen_as_is(arckfs_file* file, arckfs_file** out);
+
+// sharing.cc. Gives the file a share, if it has none. Needs its offset_lock.
+Outcome share(Call& call, arckfs_file& file);
+// Lists `file`, which is new to this client, as holding that share.
+Outcome take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node);
+// A new file, not yet published, that holds a ticket's share. It has no node if that owns locks.
+int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node);
+// Shares the files, and returns a mapping that keeps their shares alive in any process that
+// inherits it. It needs no free descriptor.
+Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> files);
+
+}  // namespace arckfs_internal

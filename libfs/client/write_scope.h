@@ -1,0 +1,182 @@
+// The protocol of every change to the pool: lease, announce, check, lock, and check again.
+//
+// To announce is to store the lease's slot where the controller looks, and make a full fence. The
+// controller recalls a lease by zeroing the slot, making a full fence, and waiting for threads that
+// have announced it. So either the check after the announcement fails, or the lease's set cannot
+// settle and the grant stays the client's until the scope ends.
+//
+// The exception is a scope that lasts so long that the module evicts its client. From then on the
+// pool reads as garbage and stores are lost, and the call fails with EIO.
+#pragma once
+
+#include "libfs/client/leasing.h"
+
+namespace arckfs_internal {
+
+// The only source of a medium that can store. No request may be made while one lives.
+class WriteScope {
+ public:
+  // Returns change(scope), under the grant alone: for pages that no named file has. Or kRetry.
+  template <typename Change>
+  static Outcome of_grant(Call& call, Change change) {
+    WriteScope scope(call, token_of_grant(call.client.leases.grant()));
+    return scope.is_good_ ? change(scope) : kRetry;
+  }
+
+  WriteScope(const WriteScope&) = delete;
+  [[gnu::always_inline]] ~WriteScope() {
+    call.client.protection.forbid_stores();
+    if (evicted()) [[unlikely]] {
+      call.evicted_ = call.worker.has_chores = true;
+    }
+    store_once(call.worker.shared.announced, 0);
+  }
+
+  Pool& medium() const { return call.client.pool_; }
+  // The stores that will make the change visible, all at once.
+  Change& change() const { return call.worker.change_; }
+  PageSupply& pages() const { return call.worker.pages; }
+  // Makes those stores durably. Several need the log, and very many need overflow pages.
+  void commit() const {
+    change().overflow_pages() == 0 ? change().commit(pages().log) : commit_large(call);
+  }
+
+  // A change makes sure of all its pages before it stores anything. These three give kRetry if the
+  // worker lacks them, and they are then fetched before the next attempt.
+  Outcome need_pages(size_t count, arckfs_grant_purpose purpose = ARCKFS_TO_GROW) const {
+    const Serial reserve_user = call.client.debts.reserve_user.load(std::memory_order_relaxed);
+    const bool must_repay = purpose == ARCKFS_TO_GROW && count != 0 && reserve_user == grant_;
+    if (pages().count() >= count && !must_repay) [[likely]] {
+      return kDone;
+    }
+    call.shortage.note(purpose, count);
+    return kRetry;
+  }
+  // `striped` of them are far enough into a file to be spread over the pool's devices.
+  Outcome need_pages(size_t count, size_t striped, arckfs_grant_purpose purpose) const {
+    if (striped == 0 || !call.client.has_several_devices) [[likely]] {
+      return need_pages(count, purpose);
+    }
+    const size_t have = pages().striped_count();
+    if (have < striped && call.shortage.note_stripes(striped)) return kRetry;
+    return need_pages(count - std::min(striped, have), purpose);
+  }
+  Outcome need_log() const {
+    if (pages().log != 0) return kDone;
+    call.shortage.note(ARCKFS_TO_LOG, 1);
+    return kRetry;
+  }
+
+  // Whether another lease is held in that mode, in this one's set, and so lasts as long.
+  bool covers(Token other, arckfs_lease_mode mode) const {
+    return call.client.leases.are_joined(token, other, mode);
+  }
+  bool evicted() const {
+    cpu::order_loads();
+    return is_good_ && call.client.leases.evicted_since(grant_);
+  }
+
+  Call& call;
+  const Token token;
+
+ protected:
+  [[gnu::always_inline]] WriteScope(Call& owner, Token lease) : call(owner), token(lease) {
+    Client& client = call.client;
+    arckfs_worker& shared = call.worker.shared;
+    store_once(shared.progress, (load_once(shared.progress) | 0xffff) + 1 + slot_of(token));
+    store_fenced(shared.announced, slot_of(token) + 1);
+    client.protection.allow_stores();
+    grant_ = client.leases.grant();
+    if (grant_ == Serial{} || client.identity.is_changing()) [[unlikely]] {
+      call.had_no_grant_ = true;
+      return;
+    }
+    pages().belong_to(grant_);
+    lease_ = client.leases.of(token);
+    is_good_ = lease_.mode() == ARCKFS_WRITE && call.caller.is_known_to_verifier();
+  }
+
+  Lease lease_{0, kNoToken};
+  bool is_good_ = false;
+
+ private:
+  [[gnu::noinline]] static void commit_large(Call& call) {
+    Worker& worker = call.worker;
+    std::vector<PageNumber> overflow(worker.change_.overflow_pages());
+    for (PageNumber& page : overflow) page = worker.pages.take().number;
+    worker.change_.commit(worker.pages.log, overflow);
+    for (const PageNumber page : overflow) worker.pages.give_back(page);
+  }
+
+  Serial grant_;
+};
+
+// A WriteScope under one file's lease. It holds the locks that it takes until it ends, which is
+// after the change is durable, so no thread finds a byte that a crash could take back.
+class FileScope : public WriteScope {
+ public:
+  // Returns change(scope), under the file's write lease, which it gets first. Or kRetry.
+  template <typename Change>
+  [[gnu::always_inline]] static Outcome of(Call& call, Node& node, Change change) {
+    TRY(need_to_write(call, node));
+    return under(call, node, node.token, change);
+  }
+  // The same, for a caller that has got that lease already, and has made requests on its strength.
+  template <typename Change>
+  [[gnu::always_inline]] static Outcome under(Call& call, Node& node, Token token, Change change) {
+    FileScope scope(call, node, token);
+    return scope.is_good_ ? change(scope) : kRetry;
+  }
+
+  [[gnu::always_inline]] ~FileScope() {
+    unlock_range();
+    if (file_lock_) file_lock_->unlock();
+  }
+
+  arckfs_data_policy policy() const { return lease_.policy(); }
+  arckfs_holder holder() const { return lease_.holder(); }
+  uint64_t size() const { return load_once(inode.head.size); }
+
+  // Locks the file's size, holes and attributes. It lets go of a range first, since that lock comes
+  // later in the order. kRetry if another thread has destroyed the file meanwhile.
+  [[gnu::always_inline]] Outcome lock_file() {
+    unlock_range();
+    file_lock_.emplace(call.file_lock(node)).lock();
+    return node.token == token ? check_seat() : kRetry;
+  }
+  bool has_file_lock() const { return file_lock_.has_value(); }
+  // Locks the bytes [from, to), which are not empty.
+  [[gnu::always_inline]] Outcome lock_range(uint64_t from, uint64_t to) {
+    range_lock_.emplace(call.range_lock(node, from, to)).lock();
+    return check_seat();
+  }
+
+  Node& node;
+  arckfs_inode_page& inode;
+
+ private:
+  [[gnu::always_inline]] FileScope(Call& owner, Node& file, Token lease)
+      : WriteScope(owner, lease), node(file), inode(owner.client.inode_page(file)) {}
+
+  [[gnu::always_inline]] void unlock_range() {
+    if (range_lock_) range_lock_->unlock();
+    range_lock_.reset();
+  }
+  // The lock may have been freed from a member of the trust group that died in mid-change. The
+  // controller recalls the group's lease first, and gives the next once it has replayed that
+  // change.
+  Outcome check_seat() const {
+    return holder() == ARCKFS_TRUST_GROUP && !call.client.leases.of(token) ? kRetry : kDone;
+  }
+
+  std::optional<FileLock> file_lock_;
+  std::optional<RangeLock> range_lock_;
+};
+
+// Stamps a file as changed. The times reach the medium when they may.
+inline void touch(Pool& medium, arckfs_inode_head& head, int64_t now) {
+  if (load_once(head.mtime_ns) != now) medium.put(head.mtime_ns, now);
+  if (load_once(head.ctime_ns) != now) medium.put(head.ctime_ns, now);
+}
+
+}  // namespace arckfs_internal
