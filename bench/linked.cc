@@ -6,7 +6,7 @@
 
 #include "bench/stamps.h"
 #include "corestate/medium/medium.h"
-#include "verifier/service.h"
+#include "verifier/daemon/service.h"
 
 namespace arckfs_internal {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <csignal>
 
+#include "admin/mkfs/mkfs.h"
 #include "bench/measure.h"
 #include "controller/rendezvous/stop.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_internal {
 namespace {

@@ -17,11 +17,11 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "admin/mkfs/mkfs.h"
 #include "controller/rendezvous/stop.h"
 #include "corestate/views/pool.h"
 #include "tools/installation.h"
 #include "tools/messages.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_internal {
 namespace {

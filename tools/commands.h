@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "admin/grow/grow.h"
+#include "admin/mkfs/mkfs.h"
 #include "tools/pool_choice.h"
 #include "tools/size.h"
-#include "verifier/grow.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_internal {
 

@@ -1,5 +1,5 @@
 // `arckfs fsck`: checks a whole pool and lists what is wrong with it.
-#include "verifier/fsck.h"
+#include "admin/fsck/fsck.h"
 
 #include <fmt/core.h>
 #include <unistd.h>

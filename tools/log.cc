@@ -1,5 +1,5 @@
 // `arckfs log`: shows what a pool's on-demand verifiers have logged.
-#include "verifier/log.h"
+#include "verifier/daemon/log.h"
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>

@@ -14,10 +14,10 @@
 
 #include <algorithm>
 
+#include "admin/mkfs/mkfs.h"
 #include "tools/memory.h"
 #include "tools/messages.h"
 #include "tools/size.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_internal {
 namespace {

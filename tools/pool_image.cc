@@ -4,7 +4,7 @@
 
 #include "controller/rendezvous/hosted.h"
 #include "controller/rendezvous/node.h"
-#include "verifier/locate.h"
+#include "verifier/ops/locate.h"
 
 namespace arckfs_internal {
 

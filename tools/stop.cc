@@ -7,7 +7,7 @@
 #include "tools/commands.h"
 #include "tools/holders.h"
 #include "tools/messages.h"
-#include "verifier/log.h"
+#include "verifier/daemon/log.h"
 
 namespace arckfs_internal {
 namespace {

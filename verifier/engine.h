@@ -6,7 +6,7 @@
 #include "controller/core/core.h"
 #include "controller/hosted/platform.h"
 #include "corestate/base/result.h"
-#include "verifier/verifier.h"
+#include "verifier/ops/verifier.h"
 
 namespace arckfs_internal {
 

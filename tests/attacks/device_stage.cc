@@ -13,7 +13,7 @@
 #include "controller/rendezvous/node.h"
 #include "tests/support/child.h"
 #include "tests/support/seed.h"
-#include "verifier/service.h"
+#include "verifier/daemon/service.h"
 
 namespace arckfs_test {
 namespace {

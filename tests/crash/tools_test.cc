@@ -3,15 +3,15 @@
 
 #include <set>
 
+#include "admin/grow/grow.h"
+#include "admin/mkfs/blank.h"
+#include "admin/mkfs/mkfs.h"
+#include "admin/storage/copies.h"
 #include "corestate/views/directory.h"
 #include "tests/attacks/damage.h"
 #include "tests/crash/explorer.h"
 #include "tests/crash/operations.h"
 #include "tests/crash/wrecks.h"
-#include "verifier/blank.h"
-#include "verifier/copies.h"
-#include "verifier/grow.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_test {
 namespace {
@@ -154,7 +154,7 @@ TEST(PowerCut, InMkfsLeavesTheOldPoolOrNoneOrTheNew) {
   const Cuts over_a_pool(memory, format);
   over_a_pool.explore(seed, scaled(256, 4096), tally, check);
   std::map<std::string, bool> fences;
-  for (const char* file : {"verifier/blank.cc", "verifier/mkfs.cc"})
+  for (const char* file : {"admin/mkfs/blank.cc", "admin/mkfs/mkfs.cc"})
     over_a_pool.hunt(file, check, fences);
   memory.load(std::vector<std::byte>(memory.bytes().size()));
   Cuts(memory, format).explore(seed, scaled(256, 4096), tally, check);
@@ -222,7 +222,7 @@ TEST(PowerCut, InOpeningOrStoppingIsNeverTakenForACopy) {
   Tally tally;
   cuts.explore(test_seed(), 128, tally, check);
   std::map<std::string, bool> fences;
-  cuts.hunt("verifier/copies.cc", check, fences);
+  cuts.hunt("admin/storage/copies.cc", check, fences);
   report(tally);
   EXPECT_EQ(tally.by_label().size(), 2U);
   expect_all_missed(fences);
@@ -267,7 +267,7 @@ TEST(PowerCut, InARepairOfSpecificDamageLosesNothing) {
       const Cuts::Check check = ends_as_if_uninterrupted(memory);
       const Cuts cuts(memory, [&] { fsck(memory, true); });
       cuts.explore(seed, scaled(16, 256), tally, check);
-      cuts.hunt("verifier/repair.cc", check, fences);
+      cuts.hunt("admin/fsck/repair.cc", check, fences);
     } catch (const Violation& violation) {
       ADD_FAILURE() << "with damage to " << name << ": " << violation.what();
     }

@@ -4,8 +4,8 @@
 
 #include <map>
 
+#include "admin/open/opening.h"
 #include "controller/rendezvous/stop.h"
-#include "verifier/opening.h"
 
 struct pmem2_badblock_context {
   int fd;

@@ -9,8 +9,8 @@
 #include <optional>
 #include <set>
 
+#include "admin/fsck/fsck.h"
 #include "tests/library/fixture.h"
-#include "verifier/fsck.h"
 
 namespace arckfs_test {
 

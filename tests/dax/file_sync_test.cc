@@ -6,10 +6,10 @@
 #include <fstream>
 #include <thread>
 
+#include "admin/grow/grow.h"
+#include "admin/open/opening.h"
 #include "corestate/views/redo.h"
 #include "tests/dax/faults.h"
-#include "verifier/grow.h"
-#include "verifier/opening.h"
 
 namespace arckfs_test {
 namespace {

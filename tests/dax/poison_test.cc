@@ -2,12 +2,12 @@
 #include <arckfs/mman.hpp>
 #include <fstream>
 
+#include "admin/open/opening.h"
 #include "controller/rendezvous/stop.h"
 #include "corestate/views/index.h"
 #include "tests/dax/faults.h"
 #include "tests/support/edits.h"
 #include "tests/support/seed.h"
-#include "verifier/opening.h"
 
 namespace arckfs_test {
 namespace {

@@ -11,12 +11,12 @@
 #include <filesystem>
 #include <fstream>
 
+#include "admin/fsck/fsck.h"
 #include "controller/rendezvous/stop.h"
 #include "corestate/device/device.h"
 #include "tests/library/fixture.h"
 #include "tests/library/users.h"
 #include "tests/support/edits.h"
-#include "verifier/fsck.h"
 
 namespace arckfs_test {
 namespace {

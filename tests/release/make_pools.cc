@@ -12,14 +12,14 @@
 #include <fstream>
 #include <iostream>
 
+#include "admin/badpages/bad_pages.h"
+#include "admin/fsck/fsck.h"
+#include "admin/grow/grow.h"
+#include "admin/open/opening.h"
 #include "corestate/medium/medium.h"
 #include "tests/release/listing.h"
 #include "tests/support/command.h"
 #include "tests/support/edits.h"
-#include "verifier/fsck.h"
-#include "verifier/grow.h"
-#include "verifier/opening.h"
-#include "verifier/retirement.h"
 
 namespace arckfs_test {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "admin/mkfs/mkfs.h"
 #include "libfs/api/parts.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_test {
 

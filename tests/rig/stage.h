@@ -5,8 +5,8 @@
 
 #include <span>
 
+#include "admin/fsck/fsck.h"
 #include "controller/core/tables.h"
-#include "verifier/fsck.h"
 
 namespace arckfs_test {
 

@@ -15,7 +15,7 @@
 
 #include "controller/rendezvous/stop.h"
 #include "tests/support/child.h"
-#include "verifier/log.h"
+#include "verifier/daemon/log.h"
 
 namespace arckfs_test {
 namespace {

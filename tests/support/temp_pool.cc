@@ -11,9 +11,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "admin/fsck/fsck.h"
 #include "controller/rendezvous/stop.h"
 #include "tests/support/seed.h"
-#include "verifier/fsck.h"
 
 namespace arckfs_test {
 namespace {

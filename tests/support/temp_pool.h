@@ -7,9 +7,9 @@
 #include <memory>
 #include <string>
 
+#include "admin/mkfs/mkfs.h"
 #include "tests/support/temp_directory.h"
 #include "tests/support/verifier.h"
-#include "verifier/mkfs.h"
 
 namespace arckfs_test {
 

@@ -5,9 +5,9 @@
 #include <fstream>
 #include <numeric>
 
+#include "admin/grow/grow.h"
 #include "tests/rig/rig.h"
 #include "tests/support/client.h"
-#include "verifier/grow.h"
 
 namespace arckfs_test {
 namespace {

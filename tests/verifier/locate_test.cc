@@ -1,5 +1,5 @@
 // Paths for inodes, in a pool that is sound, being written, or damaged.
-#include "verifier/locate.h"
+#include "verifier/ops/locate.h"
 
 #include <gtest/gtest.h>
 

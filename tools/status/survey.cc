@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "admin/open/opening.h"
 #include "controller/core/core.h"
 #include "controller/rendezvous/live_copy.h"
 #include "controller/rendezvous/node.h"
@@ -12,7 +13,6 @@
 #include "tools/attachment.h"
 #include "tools/messages.h"
 #include "tools/pool_image.h"
-#include "verifier/opening.h"
 
 namespace arckfs_internal {
 namespace {

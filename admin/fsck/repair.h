@@ -1,0 +1,13 @@
+// Rebuilds a damaged pool around what can still be reached or recognised.
+#pragma once
+
+#include "admin/badpages/poison_records.h"
+#include "admin/fsck/fsck.h"
+
+namespace arckfs_internal {
+
+// Returns how many files it put in lost+found. Wounds that no file keeps are retired.
+Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
+                        const FsckOptions& options, const Pages& wounds);
+
+}  // namespace arckfs_internal

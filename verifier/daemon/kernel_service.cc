@@ -1,0 +1,261 @@
+// The verifier with its controller in arckfs.ko: it answers upcalls, and has the module commit its
+// verdicts.
+#include <oneapi/tbb/concurrent_queue.h>
+#include <sys/ioctl.h>
+#include <syslog.h>
+
+#include <thread>
+
+#include "admin/open/opening.h"
+#include "admin/storage/copies.h"
+#include "controller/hosted/platform.h"
+#include "controller/rendezvous/node.h"
+#include "verifier/daemon/service.h"
+#include "verifier/ops/verifier.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr uint64_t kTickNs = 200'000'000;
+
+// On a thread of its own, because the log's reader may itself be waiting for an upcall to end.
+class Log {
+ public:
+  Log(const Pool& pool, const arckfs_geometry& geometry) {
+    queue_.set_capacity(kMostUnlogged);
+    writer_ = std::jthread([this, &pool, &geometry] {
+      for (Entry entry; queue_.pop(entry), entry;) {
+        log_rollback(pool, geometry, *entry);
+        if (const int missed = missed_.exchange(0)) {
+          syslog(LOG_WARNING, "%d rollbacks came too fast to log", missed);
+        }
+      }
+    });
+  }
+  ~Log() { queue_.push({}); }
+
+  void add(const arckfs_rollback_record& record) { missed_ += queue_.try_push(record) ? 0 : 1; }
+
+ private:
+  using Entry = std::optional<arckfs_rollback_record>;
+  static constexpr int kMostUnlogged = 4096;
+
+  tbb::concurrent_bounded_queue<Entry> queue_;
+  std::atomic<int> missed_ = 0;
+  std::jthread writer_;
+};
+
+// The kernel takes the verifier's mapping away when a device is unbound or a page is poisoned,
+// perhaps before the module has said so. The next verifier finds out whether the pool can go on.
+void exit_on_bus_error() {
+  struct sigaction action {};
+  action.sa_handler = [](int) {
+    constexpr std::string_view kLine =
+        "lost the pool's memory: a device has been removed, or has poison\n";
+    static_cast<void>(write(STDERR_FILENO, kLine.data(), kLine.size()) < 0);
+    _exit(EXIT_FAILURE);
+  };
+  sigaction(SIGBUS, &action, nullptr);
+}
+
+// Why no upcall will come, from errno.
+Status end_of_upcalls() {
+  switch (errno) {
+    case ESHUTDOWN:
+      return kOk;
+    case ENODEV:
+      return Failure{errno,
+                     "a device of the pool has been removed, so the pool has been stopped; start "
+                     "it again once the device is back"};
+    case EHWPOISON:
+      return Failure{errno,
+                     "the pool's metadata is poisoned, so the pool has been stopped; run 'arckfs "
+                     "fsck --repair'"};
+    default:
+      return system_failure("cannot hear from the module");
+  }
+}
+
+class Upcalls {
+ public:
+  Upcalls(Descriptor control, const Storage& storage, bool locked)
+      : geometry_(storage.geometry()),
+        pool_(storage.base(), geometry_, storage.persistence()),
+        locked_(locked),
+        counter_(storage),
+        control_(std::move(control)) {
+    arckfs_tables_locate(&tables_, as_medium(pool_), storage.base(), &geometry_);
+    tables_.listener = this;
+    tables_.forward = [](void* self, const arckfs_journal_record* records, uint64_t count) {
+      return static_cast<Upcalls*>(self)->commit({records, count});
+    };
+    verifier_.on_rollback = [this](const arckfs_rollback_record& record) { log_.add(record); };
+    inbox_->timeout_ns = kTickNs;
+  }
+
+  // On return the pool has no verifier.
+  Status run(const Service& service) {
+    Status status = answer_upcalls(service);
+    control_ = Descriptor();
+    return status;
+  }
+
+  // Only once the module has let go of the pool.
+  void write_back_mapped_stores() { verifier_.mapped_stores().write_back(); }
+
+ private:
+  Status answer_upcalls(const Service& service) {
+    for (; service.interrupted == 0; service.alive()) {
+      if (ioctl(control_.get(), ARCKFS_IOC_NEXT, inbox_.get()) != 0) {
+        if (errno != ETIME && errno != EINTR) return end_of_upcalls();
+        // Without the lock, only an upcall keeps the device from passing to `mkfs` meanwhile.
+        if (locked_) counter_.tick();
+        continue;
+      }
+      counter_.tick();
+      arckfs_upcall& upcall = inbox_->upcall;
+      ARCKFS_CHECK(arckfs_set_space(&tables_, &upcall.space) == 0);
+      upcall.result = serve(upcall);
+      upcall.space = arckfs_get_space(&tables_);
+      if (ioctl(control_.get(), ARCKFS_IOC_ANSWER, &upcall) != 0) {
+        return system_failure("cannot answer the module");
+      }
+    }
+    return kOk;
+  }
+
+  int commit(std::span<const arckfs_journal_record> records) {
+    pool_.copy(tables_.journal, records.data(), records.size_bytes());
+    pool_.fence();
+    arckfs_verdict verdict{records.size(), arckfs_get_space(&tables_)};
+    if (ioctl(control_.get(), ARCKFS_IOC_COMMIT, &verdict) != 0) return -errno;
+    return arckfs_set_space(&tables_, &verdict.space);
+  }
+
+  int serve(arckfs_upcall& up) {
+    const arckfs_credentials who{up.uid, up.gid, up.group_count, inbox_->groups};
+    arckfs_platform here{nullptr, &verifier_};
+    switch (up.kind) {
+      case ARCKFS_UP_CHECKPOINT:
+        return arckfs_verifier_checkpoint(&here, up.number, &up.lease, up.mode);
+      case ARCKFS_UP_REPLAY:
+        return arckfs_verifier_replay(&here, up.client, up.number);
+      case ARCKFS_UP_SETTLE:
+        return arckfs_verifier_settle(&here, up.client, &who, inbox_->numbers, up.number_count,
+                                      up.flag != 0);
+      case ARCKFS_UP_ADOPT:
+        return arckfs_verifier_adopt(&here, up.client, &who, &up.file);
+      case ARCKFS_UP_DESTROY:
+        return arckfs_verifier_destroy(&here, inbox_->numbers, up.number_count);
+      case ARCKFS_UP_NAME_SALVAGE:
+        return arckfs_verifier_name_salvage(&here, &up.number);
+      case ARCKFS_UP_FIND:
+        return arckfs_verifier_find(&here, &up.place);
+      case ARCKFS_UP_CALL:
+        return arckfs_verifier_privileged(&here, &who, &up.privileged, up.id, up.flag != 0);
+      case ARCKFS_UP_MAP:
+        return arckfs_verifier_map(&here, &up.map);
+      case ARCKFS_UP_LOCATE:
+        return arckfs_verifier_locate(&here, &who, &up.location);
+      default:
+        return -EOPNOTSUPP;
+    }
+  }
+
+  const arckfs_geometry& geometry_;
+  Pool pool_;
+  const bool locked_;
+  UseCounter counter_;
+  arckfs_tables tables_{};
+  Verifier verifier_{pool_, tables_};
+  const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
+  Log log_{pool_, geometry_};
+  Descriptor control_;  // closed before the log is waited for
+};
+
+Failure refusal() {
+  switch (errno) {
+    case EPERM:
+      return {errno, "the verifier of a pool in the kernel needs CAP_SYS_RAWIO"};
+    case EBUSY:
+      return {errno,
+              "the pool has a verifier already, is hosted, or is being checked or formatted"};
+    case ENOTTY:  // an ioctl's number has the size of its argument
+    case EPROTO:
+      return {EPROTO, kOtherModule};
+    case EOPNOTSUPP:
+      return {errno, "the device's memory is not in one piece"};
+    case EUCLEAN:
+      return {errno, "the pool's tables are damaged or half repaired; run 'arckfs fsck --repair'"};
+    case ESTALE:
+      return {errno, "the pool has changed under the module; stop it with 'arckfs stop'"};
+    default:
+      return system_failure("the module refused the pool");
+  }
+}
+
+Status check_servable(const Storage& storage) {
+  for (size_t number = 0; number < storage.files().size(); ++number) {
+    struct stat info {};
+    if (fstat(storage.files()[number].fd.get(), &info) == 0 &&
+        (info.st_mode & (S_IRWXG | S_IRWXO)) == 0) {
+      continue;
+    }
+    return about_device(storage.files(), number,
+                        {EPERM,
+                         "others can open the device, and so go round the module; give it mode "
+                         "600, or use --hosted"});
+  }
+  return kOk;
+}
+
+Status start_serving(const Descriptor& control, const hosted::PoolFile& pool,
+                     const Storage& storage, bool locked, uint64_t term_ns) {
+  const Persistence mode = storage.persistence();
+  arckfs_serving serving{{ARCKFS_ABI_VERSION,
+                          static_cast<uint32_t>(mode),
+                          static_cast<uint16_t>(storage.emulated()),
+                          static_cast<uint16_t>(has_live_copy_mark(storage)),
+                          0,
+                          storage.superblock(),
+                          {}},
+                         term_ns,
+                         reinterpret_cast<uintptr_t>(storage.base()),
+                         pool.fd.get(),
+                         locked ? 1U : 0U,
+                         mode == Persistence::kFlush ? 1U : 0U,
+                         {}};
+  std::ranges::copy(storage.nodes(), serving.description.nodes);
+  dax_name(pool.info).copy(serving.name, sizeof serving.name - 1);
+  if (ioctl(control.get(), ARCKFS_IOC_SERVE, &serving) != 0) return refusal();
+  return kOk;
+}
+
+}  // namespace
+
+Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
+  // The module keeps these descriptors, and so their locks, for as long as it has the pool.
+  const bool locked = hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock) &&
+                      hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kGateLock);
+  Result<Storage> storage = open_storage(pool, locked);
+  if (!storage.ok()) return storage.failure();
+  if (Status servable = check_servable(*storage); !servable.ok()) return servable;
+  Result<Descriptor> control = open_module();
+  if (!control.ok()) return control.failure();
+  if (Status started = start_serving(*control, pool, *storage, locked, service.term_ns);
+      !started.ok()) {
+    return started;
+  }
+  exit_on_bus_error();
+  service.ready();
+  Upcalls upcalls(std::move(*control), *storage, locked);
+  Status status = upcalls.run(service);
+  // A pool that is in use stays, and waits for its next verifier.
+  const bool stopped =
+      status.ok() && stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED).ok();
+  if (!stopped) return status;
+  upcalls.write_back_mapped_stores();
+  return close_storage(*storage);
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,227 @@
+// Readies a file for mapping: gives its holes pages, takes its data out of snapshots, and gathers
+// scattered pages into long runs, each of which the program can map in one piece. Afterwards,
+// frees the pages that were cut from it meanwhile.
+//
+// Each leaf is a verdict of its own, and none changes what the file reads as.
+#include "corestate/views/index.h"
+#include "verifier/ops/verifier.h"
+
+namespace arckfs_internal {
+namespace {
+
+constexpr size_t kMostRunsInLeaf = 4;
+constexpr int kMostRunsTried = 1 << 16;  // in one order, in search of long ones
+
+class Arrangement {
+ public:
+  Arrangement(Pool& pool, arckfs_tables& tables, const arckfs_map_order& order)
+      : pool_(pool),
+        tables_(tables),
+        order_(order),
+        inode_(pool.at<arckfs_inode_page>(order.inode)),
+        record_(tables.inodes[order.inode]),
+        room_(order.room) {}
+
+  int carry_out() {
+    if (order_.snapshots.count != 0) {
+      if (const int error = arrange(0, kMaxFilePages, Move::kFrozen, false)) return error;
+      if (const int error = thaw_xattrs()) return error;
+    }
+    const PageIndex size = divide_up(inode_.head.size, kPageBytes);
+    const PageIndex end =
+        std::min({PageIndex{order_.pages.first} + order_.pages.count, size, kMaxFilePages});
+    return arrange(order_.pages.first, end, order_.may_move ? Move::kScattered : Move::kNone,
+                   order_.fill_holes);
+  }
+
+  void note_writable(bool changed) {
+    verdict_.store(record_.mode, order_.mode);
+    verdict_.store(record_.unflushed, 1);
+    const int64_t now = file_time_ns();
+    if (changed) verdict_.store(inode_.head.mtime_ns, now);
+    if (changed || order_.mode != record_.mode) verdict_.store(inode_.head.ctime_ns, now);
+    verdict_.commit();
+  }
+
+  void trim() {
+    const PageIndex size = divide_up(inode_.head.size, kPageBytes);
+    const PageIndex end =
+        std::min(PageIndex{order_.pages.first} + order_.pages.count, kMaxFilePages);
+    uint32_t freed = 0;
+    const auto commit = [&] {
+      verdict_.store(record_.data_pages, record_.data_pages - std::exchange(freed, 0));
+      verdict_.commit();
+    };
+    for_each_entry(pool_, inode_, order_.pages.first, end,
+                   [&](PageIndex index, arckfs_entry& entry) {
+                     const uint64_t page = entry.pages;
+                     if (shadow_of(page) != 0 || !is_index(pool_.page_of(&entry)) ||
+                         !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, page) ||
+                         (index < size && !(order_.and_zeros && is_zero(page)))) {
+                       return true;
+                     }
+                     verdict_.store(entry.pages, 0);
+                     lose(page, is_frozen(page));
+                     if (++freed == ARCKFS_LEAF_ENTRIES) commit();
+                     return true;
+                   });
+    commit();
+  }
+
+ private:
+  enum class Move { kNone, kScattered, kFrozen };
+
+  bool is_zero(PageNumber page) const {
+    return std::ranges::all_of(std::span(&pool_.at<uint64_t>(page), kPageBytes / 8),
+                               std::logical_not{});
+  }
+
+  bool is_frozen(PageNumber page) const {
+    return page != 0 && page - order_.snapshots.first < order_.snapshots.count;
+  }
+
+  // Only a hostile reader lists this page, which a writable mapping can reach.
+  int thaw_xattrs() {
+    const PageNumber old = inode_.xattrs;
+    if (!is_frozen(old) || !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, old)) return 0;
+    if (!spend(1)) return -ENOSPC;
+    const PageNumber page = verdict_.take_free_page();
+    put_in_place(page, old, true);
+    verdict_.store(inode_.xattrs, page);
+    verdict_.commit();
+    return 0;
+  }
+
+  void put_in_place(PageNumber page, PageNumber old, bool frozen) {
+    verdict_.own(page, ARCKFS_DATA, order_.inode);
+    if (old == 0) return;
+    verdict_.copy(page, old);
+    lose(old, frozen);
+  }
+
+  void lose(PageNumber page, bool frozen) {
+    frozen ? verdict_.own(page, ARCKFS_RETIRED, order_.inode) : verdict_.free(page);
+  }
+
+  int arrange(PageIndex index, PageIndex end, Move move, bool fill) {
+    while (index < end) {
+      const Run run = run_at(pool_, inode_, index);
+      const void* place = run.entries != nullptr ? static_cast<void*>(run.entries) : run.missing;
+      if (run.damaged() || !is_index(pool_.page_of(place))) return -EIO;
+      if (run.entries == nullptr && fill) {
+        if (const int error = add_index_page(*run.missing)) return error;
+        continue;
+      }
+      const PageIndex count = std::min(run.count, end - index);
+      if (run.entries != nullptr) {
+        if (const int error = arrange_leaf({run.entries, count}, move, fill)) return error;
+      }
+      index += count;
+    }
+    return 0;
+  }
+
+  bool is_index(PageNumber page) const {
+    return page == order_.inode || arckfs_owns(&tables_, order_.inode, ARCKFS_INDEX, page);
+  }
+
+  bool spend(uint32_t pages) {
+    if (pages > room_ || !arckfs_has_free(&tables_, pages)) return false;
+    room_ -= pages;
+    return true;
+  }
+
+  int add_index_page(const uint32_t& pointer) {
+    if (!spend(1)) return -ENOSPC;
+    const PageNumber page = verdict_.take_free_page();
+    verdict_.own(page, ARCKFS_INDEX, order_.inode);
+    verdict_.store(pointer, page);
+    verdict_.count_metadata(record_, 1);
+    verdict_.commit();
+    return 0;
+  }
+
+  int arrange_leaf(std::span<const arckfs_entry> entries, Move move, bool fill) {
+    uint32_t holes = 0;
+    uint32_t pages = 0;
+    size_t runs = 0;
+    uint64_t previous = 0;
+    for (const arckfs_entry& entry : entries) {
+      if (entry.pages == 0) {
+        holes += fill ? 1 : 0;
+        continue;
+      }
+      if (entry.pages == ARCKFS_LOST_PAGE && move == Move::kFrozen) continue;
+      if (shadow_of(entry.pages) != 0 ||
+          !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, entry.pages)) {
+        return -EIO;
+      }
+      pages += move != Move::kFrozen || is_frozen(entry.pages) ? 1 : 0;
+      runs += entry.pages != std::exchange(previous, entry.pages) + 1 ? 1 : 0;
+    }
+    if (!spend(holes + (move == Move::kFrozen ? pages : 0))) return -ENOSPC;
+
+    bool moves = move == Move::kFrozen || (move == Move::kScattered && runs > kMostRunsInLeaf);
+    PageNumber next = find_run(holes + (moves ? pages : 0));
+    if (next == 0 && move == Move::kScattered && std::exchange(moves, false))
+      next = find_run(holes);
+    if (next == 0 && !arckfs_has_free(&tables_, holes + (moves ? pages : 0))) return -ENOSPC;
+
+    for (const arckfs_entry& entry : entries) {
+      const PageNumber old = home_of(entry.pages);
+      if (old == 0 ? !fill : !moves || (move == Move::kFrozen && !is_frozen(old))) continue;
+      const PageNumber page = next != 0 ? next++ : verdict_.take_free_page();
+      put_in_place(page, old, move == Move::kFrozen);
+      verdict_.store(entry.pages, page);
+    }
+    verdict_.store(record_.data_pages, record_.data_pages + holes);
+    verdict_.commit();
+    return 0;
+  }
+
+  // The first of that many adjacent free pages, or zero.
+  PageNumber find_run(uint32_t count) {
+    for (uint32_t seen = 0; count != 0 && tries_ > 0 && seen < arckfs_free_pages(&tables_);
+         --tries_) {
+      const arckfs_extent found = arckfs_find_free(&tables_, count);
+      const std::span owners(&tables_.owners[found.first], found.count);
+      if (std::ranges::count(owners, ARCKFS_FREE, &arckfs_owner::role) == count) return found.first;
+      seen += found.count;
+    }
+    return 0;
+  }
+
+  Pool& pool_;
+  arckfs_tables& tables_;
+  const arckfs_map_order& order_;
+  arckfs_inode_page& inode_;
+  const arckfs_inode_record& record_;
+  Verdict verdict_{tables_};
+  uint32_t room_;
+  int tries_ = kMostRunsTried;
+};
+
+}  // namespace
+
+int Verifier::map(const arckfs_map_order& order) {
+  switch (order.kind) {
+    case ARCKFS_FIND_STORES:
+      mapped_.update_times(order.inode, order.is_mapped_writable);
+      return 0;
+    case ARCKFS_WRITE_BACK:
+      mapped_.write_back();
+      return 0;
+    case ARCKFS_TRIM:
+      Arrangement(pool_, tables_, order).trim();
+      return 0;
+    default:
+      Arrangement arrangement(pool_, tables_, order);
+      // First, since an upcall counts as done once it has committed anything.
+      if (order.writable)
+        arrangement.note_writable(
+            mapped_.must_touch_at_mapping(order.inode, order.is_mapped_writable));
+      return arrangement.carry_out();
+  }
+}
+
+}  // namespace arckfs_internal

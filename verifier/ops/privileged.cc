@@ -1,0 +1,183 @@
+// The changes that a client may not make by itself. It has checked them already, to report the
+// error that Linux would; they are checked again here because it may have lied.
+#include "verifier/ops/verifier.h"
+#include "verifier/settle/directory_edit.h"
+
+namespace arckfs_internal {
+namespace {
+
+class Call {
+ public:
+  Call(const Pool& pool, arckfs_tables& tables, const arckfs_credentials& who,
+       const arckfs_privileged_op& call, bool may_grow)
+      : verdict(tables),
+        pool_(pool),
+        tables_(tables),
+        who_(who),
+        call_(call),
+        may_grow_(may_grow),
+        from_(pool, tables, verdict, call.from),
+        to_(pool, tables, verdict, call.to) {}
+
+  int set_attributes() {
+    const arckfs_inode_record* file = arckfs_inode(&tables_, call_.file.inode);
+    if (file == nullptr) return -EINVAL;
+    // Root's mount has checked the change as another user.
+    if (join_halves(file->uid, file->gid) != call_.owner) return -EAGAIN;
+    const arckfs_attribute_change& change = call_.change;
+    arckfs_ownership ownership = ownership_of(*file);
+    if (const int error = arckfs_change_attributes(&who_, &change, &ownership)) return error;
+
+    arckfs_inode_record record = *file;
+    record.mode = ownership.mode;
+    record.uid = ownership.uid;
+    record.gid = ownership.gid;
+    record.ctime_ns = now_;
+    verdict.store(*file, record);
+    const arckfs_inode_head& head = pool_.at<arckfs_inode_page>(call_.file.inode).head;
+    if ((change.which & ARCKFS_SET_TOUCH) != 0) {
+      verdict.store(head.atime_ns, now_);
+      verdict.store(head.mtime_ns, now_);
+      return 0;
+    }
+    if ((change.which & ARCKFS_SET_ATIME) != 0) verdict.store(head.atime_ns, change.atime_ns);
+    if ((change.which & ARCKFS_SET_MTIME) != 0) verdict.store(head.mtime_ns, change.mtime_ns);
+    return 0;
+  }
+
+  int link(bool first) {
+    const arckfs_inode_record* file = arckfs_inode(&tables_, call_.file.inode);
+    if (file == nullptr || call_.to.inode != 0) return -EINVAL;
+    if (const int error = to_.open(who_)) return error;
+    const arckfs_ownership ownership = ownership_of(*file);
+    if (S_ISDIR(file->mode) || !arckfs_may_link(&who_, &ownership)) return -EPERM;
+    if (file->links == 0 && !(first && S_ISREG(file->mode) && arckfs_acts_as(&who_, file->uid))) {
+      return -ENOENT;
+    }
+    // The group of a file that was adopted with no name has been taken on trust.
+    const bool inherited = (to_.record().mode & S_ISGID) != 0 && to_.record().gid == file->gid;
+    if (file->links == 0 && !inherited && !arckfs_may_set_gid(&who_, file->gid)) {
+      verdict.store(file->gid, who_.gid);
+    }
+    if (file->links >= ARCKFS_LINK_MAX) return -EMLINK;
+    add_links(call_.file.inode, 1);
+    return to_.set(call_.file.inode, may_grow_);
+  }
+
+  int remove_directory() {
+    if (const int error = from_.open(who_)) return error;
+    if (const int error = unlink_directory(call_.from.inode)) return error;
+    from_.erase();
+    add_links(from_.inode(), -1);
+    return 0;
+  }
+
+  int move_directory() {
+    if (const int error = from_.open(who_)) return error;
+    if (const int error = to_.open(who_)) return error;
+    const InodeNumber moved = call_.from.inode;
+    const InodeNumber replaced = call_.to.inode;
+    if (moved == 0 || moved == replaced || !S_ISDIR(tables_.inodes[moved].mode)) return -EINVAL;
+    const bool new_parent = from_.inode() != to_.inode();
+    if (const int error = move_under(to_.inode(), moved)) return error;
+    if (replaced != 0) {
+      if (const int error = unlink_directory(replaced)) return error;
+    }
+    from_.erase();
+    if (new_parent || replaced != 0) add_links(from_.inode(), -1);
+    if (new_parent && replaced == 0) add_links(to_.inode(), 1);
+    return to_.set(moved, may_grow_);
+  }
+
+  int exchange() {
+    if (const int error = from_.open(who_)) return error;
+    if (const int error = to_.open(who_)) return error;
+    const InodeNumber moved = call_.from.inode;
+    const InodeNumber other = call_.to.inode;
+    if (moved == 0 || other == 0 || from_.inode() == to_.inode() ||
+        !S_ISDIR(tables_.inodes[moved].mode)) {
+      return -EINVAL;
+    }
+    if (const int error = move_under(to_.inode(), moved)) return error;
+    if (S_ISDIR(tables_.inodes[other].mode)) {
+      if (const int error = move_under(from_.inode(), other)) return error;
+    } else {
+      verdict.store(tables_.inodes[other].ctime_ns, now_);
+      add_links(from_.inode(), -1);
+      add_links(to_.inode(), 1);
+    }
+    const int error = from_.set(other, false);
+    return error != 0 ? error : to_.set(moved, false);
+  }
+
+  Verdict verdict;
+
+ private:
+  int move_under(InodeNumber parent, InodeNumber directory) {
+    const arckfs_inode_record& record = tables_.inodes[directory];
+    if (parent != record.parent) {
+      if (is_within(parent, directory)) return -EINVAL;
+      const arckfs_ownership ownership = ownership_of(record);
+      if ((arckfs_allowed_by(&who_, &ownership) & ARCKFS_MAY_WRITE) == 0) return -EACCES;
+    }
+    verdict.store(record.parent, parent);
+    verdict.store(record.ctime_ns, now_);
+    return 0;
+  }
+
+  void add_links(InodeNumber inode, int64_t more) {
+    const arckfs_inode_record& record = tables_.inodes[inode];
+    verdict.store(record.ctime_ns, now_);
+    verdict.set_links(inode, std::clamp<int64_t>(record.links + more, 0, ARCKFS_LINK_MAX));
+  }
+
+  int unlink_directory(InodeNumber inode) {
+    if (inode == 0 || !S_ISDIR(tables_.inodes[inode].mode)) return -ENOTDIR;
+    if (!DirectoryView(pool_, inode).empty()) return -ENOTEMPTY;
+    add_links(inode, -int64_t{tables_.inodes[inode].links});
+    return 0;
+  }
+
+  // Parents change only here, so the records are always current, whoever holds leases.
+  bool is_within(InodeNumber directory, InodeNumber ancestor) const {
+    for (uint32_t steps = 0; directory != tables_.root; ++steps) {
+      if (directory == ancestor || steps == tables_.end || !pool_.usable(directory)) return true;
+      directory = tables_.inodes[directory].parent;
+    }
+    return false;
+  }
+
+  const Pool& pool_;
+  const arckfs_tables& tables_;
+  const arckfs_credentials& who_;
+  const arckfs_privileged_op& call_;
+  const bool may_grow_;
+  const int64_t now_ = file_time_ns();
+  DirectoryEdit from_;
+  DirectoryEdit to_;
+};
+
+}  // namespace
+
+int Verifier::call(const arckfs_credentials& who, const arckfs_privileged_op& call,
+                   const uint64_t id[2], bool may_grow) {
+  Call work(pool_, tables_, who, call, may_grow);
+  const int error = call.kind == ARCKFS_PRIV_SET          ? work.set_attributes()
+                    : call.kind == ARCKFS_PRIV_LINK       ? work.link(false)
+                    : call.kind == ARCKFS_PRIV_FIRST_LINK ? work.link(true)
+                    : call.kind == ARCKFS_PRIV_EXCHANGE   ? work.exchange()
+                    : call.kind == ARCKFS_PRIV_RMDIR      ? work.remove_directory()
+                    : call.kind == ARCKFS_PRIV_MOVE       ? work.move_directory()
+                                                          : -EINVAL;
+  if (error != 0) return error;
+  work.verdict.store_bytes(tables_.state->last_privileged, id,
+                           sizeof tables_.state->last_privileged);
+  work.verdict.commit();
+  if (call.kind == ARCKFS_PRIV_SET &&
+      (call.change.which & (ARCKFS_SET_MTIME | ARCKFS_SET_TOUCH)) != 0) {
+    mapped_.note_time_set(call.file.inode);
+  }
+  return 0;
+}
+
+}  // namespace arckfs_internal

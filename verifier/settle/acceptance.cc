@@ -1,0 +1,280 @@
+#include "verifier/settle/acceptance.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace arckfs_internal {
+
+Acceptance::Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
+                       const arckfs_credentials& who, const Pages& wounds)
+    : pool_(pool),
+      tables_(tables),
+      wounds_(wounds),
+      source_{pool, tables, client, seen, &marked_},
+      writer_{tables.clients[client].serial, who, {}},
+      links_(tables),
+      verdict_(tables),
+      largest_(tables.state->largest) {}
+
+void Acceptance::forget_pages() {
+  for (const PageNumber page : std::exchange(marked_, {})) source_.seen.erase(page);
+}
+
+Rule Acceptance::check_set(std::span<const uint32_t> records) {
+  for (const uint32_t lease : records) {
+    const arckfs_inode_record& record = tables_.inodes[tables_.leases[lease].inode];
+    if (S_ISDIR(record.mode) && (record.mode & S_ISGID) != 0) {
+      writer_.inherited_gids.push_back(record.gid);
+    }
+  }
+  for (const uint32_t lease : records) ARCKFS_ALSO(check_leased(tables_.leases[lease]));
+  // In the order of their names, which is mostly that of their pages. The list grows meanwhile.
+  for (size_t next = 0; next < newcomers_.size();) ARCKFS_ALSO(check_new(newcomers_[next++]));
+  ARCKFS_ALSO(links_.balance(culprit_));
+  accept_links();
+  verdict_.store(tables_.state->largest, largest_);
+  return Rule::kNone;
+}
+
+// Its group may come from a directory that has since been settled. That is harmless in a file which
+// can never get a name, and so never be run.
+Rule Acceptance::check_orphan(const arckfs_opened& file) {
+  const arckfs_inode_head head = pool_.at<arckfs_inode_page>(file.inode).head;
+  if (head.generation != file.generation) return Rule::kForgedGeneration;
+  writer_.inherited_gids.push_back(high_half(head.owner));
+  ARCKFS_ALSO(check_new({CommitWord::make({}, file.inode, head.mode), 0}));
+  if (!file_.names_gained.empty()) return Rule::kDirectoryRemoved;
+  verdict_.set_links(file.inode, 0);
+  return Rule::kNone;
+}
+
+// Its group too may come from elsewhere. It gets a name, so a doubtful group is replaced.
+Rule Acceptance::check_stray(CommitWord word) {
+  const InodeNumber inode = word.inode();
+  writer_.inherited_gids.push_back(high_half(pool_.at<arckfs_inode_head>(inode).owner));
+  ARCKFS_ALSO(check_new({word, 0}));
+  arckfs_inode_record record = tables_.inodes[inode];
+  if (!arckfs_may_set_gid(&writer_.who, record.gid)) record.gid = writer_.who.gid;
+  record.mode &= ~(S_ISUID | S_ISGID);
+  verdict_.store(tables_.inodes[inode], record);
+  return Rule::kNone;
+}
+
+Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
+  const InodeNumber inode = lease.inode;
+  terms_ = lease.terms;
+  source_.joint = (terms_ & ARCKFS_TERM_JOINT) != 0;
+  arckfs_inode_record record = tables_.inodes[inode];
+  const auto* before = pool_.find<arckfs_inode_page>(arckfs_checkpoint_of(&tables_, inode));
+  culprit_ = inode;
+  if (before == nullptr) return Rule::kForeignPage;  // the tables themselves are damaged
+  file_.reset(inode, record.mode);
+  ARCKFS_ALSO(check_file(source_, before, file_));
+  ARCKFS_ALSO(check_fixed_fields(before->head, file_.head));
+  if (before->xattrs != file_.xattrs) ARCKFS_ALSO(check_xattr_change(writer_, record));
+  for (const Record lost : file_.names_lost) {
+    if (const arckfs_inode_record* child = arckfs_inode(&tables_, lost.word.inode())) {
+      ARCKFS_ALSO(check_removal(writer_, record, *child));
+      links_.lose(lost.word.inode());
+    }
+  }
+  ARCKFS_ALSO(check_reserve());
+  ARCKFS_ALSO(follow_names(record));
+  accept_pages(record);
+  if (S_ISREG(record.mode)) note_truncated(before->head.size, record);
+  verdict_.store(tables_.inodes[inode], record);
+  return Rule::kNone;
+}
+
+Rule Acceptance::check_new(Newcomer file) {
+  const InodeNumber inode = file.word.inode();
+  culprit_ = inode;
+  ARCKFS_ALSO(claim_page(source_, inode, inode, ARCKFS_INODE));
+  file_.reset(inode, file.word.type());
+  ARCKFS_ALSO(check_file(source_, nullptr, file_));
+  ARCKFS_ALSO(check_creator(writer_, file_.head));
+
+  const bool directory = S_ISDIR(file_.type);
+  arckfs_inode_record record{};
+  record.generation = file_.head.generation;
+  record.ctime_ns = file_.head.ctime_ns;
+  record.mode = file_.head.mode;
+  record.links = directory ? 2 : 1;
+  record.uid = low_half(file_.head.owner);
+  record.gid = high_half(file_.head.owner);
+  record.metadata_pages = 1;
+  record.parent = directory ? file.parent : 0;
+  if (!directory && (record.mode & S_IXGRP) != 0 && !arckfs_may_set_gid(&writer_.who, record.gid)) {
+    record.mode &= ~S_ISGID;
+  }
+  ARCKFS_ALSO(check_reserve());
+  ARCKFS_ALSO(follow_names(record));
+  verdict_.own(inode, ARCKFS_INODE, inode);
+  pool_.write_back(&pool_.at(inode), kPageBytes);
+  accept_pages(record);
+  pool_.copy(&tables_.inodes[inode], &record, sizeof record);
+  return Rule::kNone;
+}
+
+Rule Acceptance::follow_names(arckfs_inode_record& directory) {
+  for (const Record gained : file_.names_gained) {
+    const InodeNumber child = gained.word.inode();
+    if (arckfs_inode(&tables_, child) != nullptr) {
+      ARCKFS_ALSO(check_target(tables_, file_.inode, gained.word));
+      links_.gain(child);
+      continue;
+    }
+    ARCKFS_REQUIRE(arckfs_owns(&tables_, source_.client.value_or(0), ARCKFS_GRANTED, child),
+                   kForeignInode);
+    newcomers_.push_back({gained.word, file_.inode});
+    if (S_ISDIR(gained.word.type())) ++directory.links;
+  }
+  return Rule::kNone;
+}
+
+void Acceptance::accept_pages(arckfs_inode_record& record) {
+  for (const Difference::Gained& gained : file_.gained) {
+    verdict_.own(gained.page, gained.role, file_.inode);
+    if (gained.role != ARCKFS_DATA) {
+      // What was checked is what the cache holds. The medium might hold anything.
+      pool_.write_back(&pool_.at(gained.page), kPageBytes);
+    }
+  }
+  std::vector<PageNumber> new_homes;
+  for (const Difference::Shadowed& shadowed : file_.shadowed) fold(shadowed, new_homes);
+  // In the order of the tables, whose lines are then written back once each.
+  std::ranges::sort(new_homes);
+  std::ranges::sort(file_.lost);
+  for (const PageNumber page : new_homes) verdict_.own(page, ARCKFS_DATA, file_.inode);
+  for (const PageNumber page : file_.lost) lose(page);
+
+  for (const Difference::Lines& page : file_.directory) {
+    if (page.now != nullptr &&
+        (page.before == nullptr || std::memcmp(page.before, page.now, kPageBytes) != 0)) {
+      note_dead_names(*page.now);
+    }
+  }
+  // A page that was granted may hold another file's data past this one's end.
+  const PageIndex last = file_.head.size / kPageBytes;
+  for (const Difference::Gained& gained : file_.gained) {
+    if (gained.role == ARCKFS_DATA && gained.index >= last && gained.index < kMaxFilePages) {
+      note_slack(gained.page, gained.index);
+    }
+  }
+
+  verdict_.store(pool_.at<arckfs_inode_page>(file_.inode).tally, 0);
+  record.data_pages += file_.data_pages;
+  record.metadata_pages += file_.metadata_pages;
+  largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
+}
+
+// Whether a snapshot, or a mapping, may have the page.
+bool Acceptance::is_pinned(PageNumber page, int terms) const {
+  return (terms_ & terms) != 0 && arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, page);
+}
+
+void Acceptance::lose(PageNumber page) {
+  if (!is_pinned(page, ARCKFS_TERM_FROZEN | ARCKFS_TERM_MAPPED)) return verdict_.free(page);
+  verdict_.own(page, ARCKFS_RETIRED, file_.inode, is_pinned(page, ARCKFS_TERM_MAPPED) ? 1 : 0);
+}
+
+// Keeps whichever copy has more of the current lines. The file loses the other.
+void Acceptance::fold(const Difference::Shadowed& shadowed, std::vector<PageNumber>& new_homes) {
+  const DataPage page(pool_, shadowed.entry.pages, shadowed.entry.map);
+  const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
+  const PageNumber home = home_of(shadowed.entry.pages);
+  const bool swap = must_keep_shadow(wounds_, shadowed.entry)
+                        .value_or(is_pinned(home, ARCKFS_TERM_FROZEN) ||
+                                  (whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2 &&
+                                   !is_pinned(home, ARCKFS_TERM_MAPPED)));
+  std::byte* const kept = swap ? page.shadow : page.home;
+  folds_.emplace_back(page, kept);
+  if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
+  if (swap) new_homes.push_back(pool_.page_of(kept));
+  verdict_.store(*shadowed.where, {pool_.page_of(kept), 0});
+  file_.lost.push_back(pool_.page_of(swap ? page.home : page.shadow));
+}
+
+void Acceptance::note_slack(PageNumber home, PageIndex index) {
+  const uint64_t start = index * kPageBytes;
+  const uint64_t used = std::min(kPageBytes, std::max(file_.head.size, start) - start);
+  if (used != kPageBytes) slack_.emplace_back(&pool_.at(home) + used, kPageBytes - used);
+}
+
+// Whoever may read a directory maps whole pages of it, and must not find the names that it has
+// lost.
+void Acceptance::note_dead_names(DirectoryPage& page) {
+  size_t left = 0;  // of the name that the line continues
+  for (arckfs_name_line& line : page) {
+    if (line.word != 0) left = CommitWord{line.word}.name_bytes();
+    const size_t used = std::min(left, sizeof line.name);
+    left -= used;
+    static constexpr std::array<char, sizeof line.name> kZeros{};
+    if (std::memcmp(line.name + used, kZeros.data(), sizeof line.name - used) == 0) continue;
+    const std::span all = std::as_writable_bytes(std::span(&line, 1));
+    slack_.push_back(used != 0 ? all.subspan(sizeof line.word + used) : all);
+  }
+}
+
+// Whoever may read a file maps whole pages of it, and must not find what was cut off. Frozen pages
+// cannot be zeroed: an honest writer has replaced the last one, but may have died with more to cut.
+void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& record) {
+  const uint64_t size = file_.head.size;
+  const auto note = [&](PageIndex index, const arckfs_entry& entry) {
+    const PageNumber home = home_of(entry.pages);
+    if (entry.pages == ARCKFS_LOST_PAGE && index * kPageBytes >= size) {
+      verdict_.store(entry, {});
+      --record.data_pages;
+    }
+    if (entry.pages != home || !arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, home)) return true;
+    const std::span page(&pool_.at<char>(home), kPageBytes);
+    const size_t used = index == size / kPageBytes ? size % kPageBytes : 0;
+    if (std::ranges::all_of(page.subspan(used), std::logical_not{})) return true;
+    if ((terms_ & ARCKFS_TERM_FROZEN) == 0) {
+      note_slack(home, index);
+    } else if (used == 0) {
+      verdict_.store(entry, {});
+      lose(home);
+      --record.data_pages;
+    }
+    return true;
+  };
+  const uint64_t longest = std::min<uint64_t>(std::max(size, size_before), ARCKFS_MAX_FILE_BYTES);
+  for_each_entry(pool_, pool_.at<arckfs_inode_page>(file_.inode), size / kPageBytes,
+                 divide_up(longest, kPageBytes), note);
+}
+
+void Acceptance::commit() {
+  // Which lines are current, which names live, and where a file ends may so far be known to the
+  // cache alone.
+  if (!folds_.empty() || !slack_.empty()) pool_.fence();
+  for (const auto& [page, kept] : folds_) page.fold_into(pool_, kept);
+  for (const std::span<std::byte> slack : slack_) pool_.zero(slack.data(), slack.size());
+  verdict_.commit();
+}
+
+// A shadow is given back when it is folded, unless a snapshot keeps the home page.
+Rule Acceptance::check_reserve() const {
+  const auto borrowed = [&](PageNumber page) { return arckfs_is_from_reserve(&tables_, page); };
+  const auto kept_for_good = [&](const Difference::Shadowed& page) {
+    return is_pinned(home_of(page.entry.pages), ARCKFS_TERM_FROZEN) &&
+           borrowed(shadow_of(page.entry.pages));
+  };
+  const bool spent = borrowed(file_.inode) ||
+                     std::ranges::any_of(file_.gained, borrowed, &Difference::Gained::page) ||
+                     std::ranges::any_of(file_.shadowed, kept_for_good);
+  ARCKFS_REQUIRE(!spent, kReserveSpent);
+  return Rule::kNone;
+}
+
+// Last, because a file that loses a name may itself be in the set, with its record rewritten.
+void Acceptance::accept_links() {
+  for (const auto& [inode, change] : links_.changes()) {
+    const arckfs_inode_record& record = tables_.inodes[inode];
+    verdict_.store(record.ctime_ns, file_time_ns());
+    if (S_ISDIR(record.mode)) continue;  // it has only been renamed
+    verdict_.set_links(inode, std::clamp<int64_t>(record.links + change, 0, ARCKFS_LINK_MAX));
+  }
+}
+
+}  // namespace arckfs_internal

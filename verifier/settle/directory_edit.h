@@ -1,0 +1,51 @@
+// Changes to the names of one settled directory, as part of a verdict.
+#pragma once
+
+#include "controller/abi/attributes.h"
+#include "corestate/views/directory.h"
+#include "verifier/settle/verdict.h"
+
+namespace arckfs_internal {
+
+inline arckfs_ownership ownership_of(const arckfs_inode_record& record) {
+  return {record.mode, record.uid, record.gid};
+}
+
+// An empty directory with no name yet, in a free page. Its record is written at once.
+void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNumber inode,
+                    const arckfs_ownership& ownership, InodeNumber parent);
+
+class DirectoryEdit {
+ public:
+  DirectoryEdit(const Pool& pool, const arckfs_tables& tables, Verdict& verdict,
+                const arckfs_place& place)
+      : pool_(pool),
+        tables_(tables),
+        verdict_(verdict),
+        place_(place),
+        name_({place.name, place.name_bytes}) {}
+
+  // Checks that `who` may change the name, and that it leads where the client saw it lead.
+  int open(const arckfs_credentials& who);
+
+  InodeNumber inode() const { return place_.directory.inode; }
+  const arckfs_inode_record& record() const { return tables_.inodes[inode()]; }
+
+  // Makes the name, or leads it to another file. ENOSPC if that needs a page that it may not take.
+  int set(InodeNumber child, bool may_grow);
+  void erase();
+
+ private:
+  arckfs_name_line* find_room(PageIndex& pages) const;
+  arckfs_name_line* grow(PageIndex index);
+  void touch();
+
+  const Pool& pool_;
+  const arckfs_tables& tables_;
+  Verdict& verdict_;
+  const arckfs_place& place_;
+  const Name name_;
+  Record found_;
+};
+
+}  // namespace arckfs_internal

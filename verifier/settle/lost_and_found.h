@@ -1,0 +1,36 @@
+// Gives names to files that have lost theirs.
+//
+// They go into a new directory that only one user can enter. That directory is at first
+// pending_salvage, since the root may be leased, and is moved into /lost+found as soon as it can
+// be.
+#pragma once
+
+#include <string_view>
+
+#include "verifier/settle/verdict.h"
+
+namespace arckfs_internal {
+
+class LostAndFound {
+ public:
+  LostAndFound(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables) {}
+
+  // Makes sure of a directory for this user, with room for a name. False if the pool is full.
+  bool prepare(uint32_t uid, uint32_t gid);
+  // After prepare(): adds a name to the verdict, the inode number followed by any old name.
+  void add(Verdict& verdict, InodeNumber inode, std::string_view old_name = {});
+
+  // As arckfs_verifier_name_salvage(). Sets `next` if that directory must be cleared first.
+  int name_salvage(InodeNumber cleared, InodeNumber& next);
+
+ private:
+  int name(Verdict& verdict, InodeNumber directory, std::string_view name, InodeNumber inode);
+  bool has_room() const;
+
+  Pool& pool_;
+  arckfs_tables& tables_;
+  InodeNumber directory_ = 0;
+  uint32_t names_ = 0;
+};
+
+}  // namespace arckfs_internal

@@ -1,0 +1,34 @@
+// Deals with files that have no name.
+#include "verifier/ops/verifier.h"
+#include "verifier/settle/acceptance.h"
+
+namespace arckfs_internal {
+
+void Verifier::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {
+  Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
+  if (acceptance.check_orphan(file) == Rule::kNone) acceptance.commit();
+}
+
+void Verifier::destroy(std::span<const InodeNumber> inodes) {
+  std::vector<PageNumber> marked;
+  const Source source{pool_, tables_, std::nullopt, seen_, &marked};
+  Verdict verdict(tables_);
+  Difference file;
+  for (const InodeNumber inode : inodes) {
+    file.reset(inode, tables_.inodes[inode].mode);
+    list_pages(source, file);
+    verdict.free(inode);
+    mapped_.forget(inode);
+    std::ranges::sort(file.lost);
+    file.lost.erase(std::unique(file.lost.begin(), file.lost.end()), file.lost.end());
+    for (const PageNumber page : file.lost) verdict.free(page);
+  }
+  verdict.commit();
+  for (const PageNumber page : marked) seen_.erase(page);
+}
+
+int Verifier::name_salvage(InodeNumber& cleared) {
+  return LostAndFound(pool_, tables_).name_salvage(std::exchange(cleared, 0), cleared);
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,64 @@
+// Saves the new files of a set that is rolled back, as far as each checks out by itself.
+//
+// This is a favour to the offender, so it need not be atomic with the rollback: what a crash leaves
+// unsaved is freed with the rest of the offender's pages.
+#include <absl/container/flat_hash_set.h>
+
+#include "verifier/ops/verifier.h"
+#include "verifier/settle/acceptance.h"
+
+namespace arckfs_internal {
+
+// The directories are damaged, so this believes only what the table of owners confirms.
+std::vector<Verifier::Stray> Verifier::find_strays(uint32_t client,
+                                                   std::vector<InodeNumber> directories) const {
+  const auto granted = [&](PageNumber page) {
+    return arckfs_owns(&tables_, client, ARCKFS_GRANTED, page);
+  };
+  std::vector<Stray> strays;
+  absl::flat_hash_set<PageNumber> visited;
+  while (!directories.empty()) {
+    const InodeNumber directory = directories.back();
+    directories.pop_back();
+    const DirectoryView view(pool_, directory);
+    for (PageIndex index = 0; DirectoryPage* page = view.page(index); ++index) {
+      const PageNumber number = pool_.page_of(page);
+      const bool plausible =
+          granted(number) || arckfs_owns(&tables_, directory, ARCKFS_DIRECTORY, number);
+      if (!plausible || !visited.insert(number).second) break;
+      for_each_record(*page, 0, [&](Record record) {
+        const InodeNumber inode = record.word.inode();
+        if (!granted(inode) || !visited.insert(inode).second) return true;
+        NameBuffer name;
+        if (S_ISDIR(record.word.type())) {
+          directories.push_back(inode);
+        } else {
+          strays.push_back({std::string(record.name(name)), record.word});
+        }
+        return true;
+      });
+    }
+  }
+  return strays;
+}
+
+void Verifier::salvage(uint32_t client, const arckfs_credentials& who,
+                       std::span<const Stray> strays) {
+  LostAndFound place(pool_, tables_);
+  for (const Stray& stray : strays) {
+    Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
+    if (acceptance.check_stray(stray.word) != Rule::kNone) continue;
+    // A directory of root's would keep such a client's user from its files.
+    const uint64_t owner = who.uid == 0 && anyone_may_be_user_zero
+                               ? load_once(pool_.at<arckfs_inode_head>(stray.word.inode()).owner)
+                               : join_halves(who.uid, who.gid);
+    if (arckfs_free_pages(&tables_) < ARCKFS_RESERVE_PAGES + ARCKFS_NAMING_PAGES ||
+        !place.prepare(low_half(owner), high_half(owner))) {
+      return;
+    }
+    place.add(acceptance.verdict(), stray.word.inode(), stray.name);
+    acceptance.commit();
+  }
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,105 @@
+// Ends write leases with a verdict.
+#include <absl/container/flat_hash_map.h>
+
+#include "corestate/views/redo.h"
+#include "verifier/ops/verifier.h"
+#include "verifier/settle/acceptance.h"
+
+namespace arckfs_internal {
+namespace {
+
+bool may_write(const arckfs_tables& tables, const arckfs_lease_record& lease, uint32_t client) {
+  return (lease.terms & ARCKFS_TERM_JOINT) != 0 ? arckfs_trusts(&tables, lease.client, client)
+                                                : lease.client == client;
+}
+
+}  // namespace
+
+void Verifier::replay(uint32_t client, PageNumber log) {
+  if (pool_.at<arckfs_log_page>(log).checksum == 0) return;
+  absl::flat_hash_map<InodeNumber, bool> frozen;  // of each file that it holds
+  for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
+    if (lease.inode == 0 || !may_write(tables_, lease, client)) continue;
+    frozen[lease.inode] =
+        (lease.terms & ARCKFS_TERM_FROZEN) != 0 || S_ISDIR(tables_.inodes[lease.inode].mode);
+  }
+  replay_log(pool_, log, [&](PageNumber page) {
+    const arckfs_owner& owner = tables_.owners[page];
+    if (owner.role == ARCKFS_GRANTED) return arckfs_trusts(&tables_, client, owner.owner);
+    const auto file = frozen.find(owner.owner);
+    return owner.role >= ARCKFS_INODE && file != frozen.end() &&
+           !(owner.role == ARCKFS_DATA && file->second);
+  });
+}
+
+void Verifier::settle(uint32_t client, const arckfs_credentials& who,
+                      std::span<const uint32_t> records, bool handoff) {
+  const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+  const InodeNumber first = records.empty() ? 0 : tables_.leases[records[0]].inode;
+  Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
+  const Rule rule = acceptance.check_set(records);
+  acceptance.forget_pages();
+  if (rule == Rule::kNone) {
+    accept(acceptance, records, handoff);
+  } else {
+    roll_back(client, who, records, handoff, rule, acceptance.culprit());
+  }
+  if (on_settle) {
+    on_settle(tables_.clients[client].pid, first, handoff, rule != Rule::kNone,
+              now_ns(CLOCK_MONOTONIC) - start_ns);
+  }
+}
+
+void Verifier::end_leases(Verdict& verdict, std::span<const uint32_t> records, bool handoff) const {
+  for (const uint32_t record : records) {
+    for_each_copy(tables_.leases[record], [&](PageNumber, PageNumber copy) { verdict.free(copy); });
+    verdict.store(tables_.leases[record], {});
+  }
+  const arckfs_state& state = *tables_.state;
+  verdict.store(state.verifications, state.verifications + 1);
+  verdict.store(state.handoffs, state.handoffs + (handoff ? 1 : 0));
+}
+
+void Verifier::accept(Acceptance& acceptance, std::span<const uint32_t> records, bool handoff) {
+  for (const uint32_t record : records) {
+    for_each_copy(tables_.leases[record], [&](PageNumber original, PageNumber) {
+      pool_.write_back(&pool_.at(original), kPageBytes);  // the cache is what was checked
+    });
+  }
+  end_leases(acceptance.verdict(), records, handoff);
+  acceptance.commit();
+}
+
+void Verifier::roll_back(uint32_t client, const arckfs_credentials& who,
+                         std::span<const uint32_t> records, bool handoff, Rule rule,
+                         InodeNumber culprit) {
+  Verdict verdict(tables_);
+  std::vector<InodeNumber> directories;
+  for (const uint32_t record : records) {
+    const arckfs_lease_record& lease = tables_.leases[record];
+    for_each_copy(lease,
+                  [&](PageNumber original, PageNumber copy) { verdict.copy(original, copy); });
+    if (S_ISDIR(tables_.inodes[lease.inode].mode)) directories.push_back(lease.inode);
+  }
+  end_leases(verdict, records, handoff);
+
+  const arckfs_state& state = *tables_.state;
+  const arckfs_lease_record& first = tables_.leases[records[0]];
+  verdict.store(state.rollbacks, state.rollbacks + 1);
+  for (uint32_t number = 0; number < ARCKFS_MAX_CLIENTS; ++number) {
+    const uint64_t& count = tables_.clients[number].rollbacks;
+    if (may_write(tables_, first, number)) verdict.store(count, count + 1);
+  }
+  const arckfs_client_record& offender = tables_.clients[client];
+  const InodeNumber adopted = arckfs_inode(&tables_, culprit) != nullptr ? culprit : first.inode;
+  verdict.store(state.recent_rollbacks[state.rollbacks % ARCKFS_RECENT_ROLLBACKS],
+                {static_cast<uint32_t>(rule), culprit, offender.pid, arckfs_shown_uid(&who),
+                 file_time_ns(), tables_.inodes[adopted].generation, adopted, 0});
+
+  const std::vector<Stray> strays = find_strays(client, std::move(directories));
+  verdict.commit();
+  if (on_rollback) on_rollback(*arckfs_rollback_of_age(&state, 0));
+  salvage(client, who, strays);
+}
+
+}  // namespace arckfs_internal
