@@ -6,8 +6,8 @@ add_subdirectory(top)
 add_subdirectory(transfer)
 
 add_library(arckfs-status OBJECT
-  status/json.cc status/metrics.cc status/processes.cc status/summary.cc status/survey.cc
-  status/text.cc)
+  status/json.cc status/metrics.cc status/summary.cc status/text.cc pool/processes.cc
+  pool/survey.cc)
 target_link_libraries(arckfs-status PRIVATE absl::strings fmt::fmt nlohmann_json::nlohmann_json)
 target_compile_options(arckfs-status PRIVATE -O0 -g1)
 
@@ -29,10 +29,11 @@ file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
 
 add_executable(arckfs-command
   main.cc grammar.cc
-  bench.cc fsck.cc kv.cc grow.cc log.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc
-  attachment.cc bench_arena.cc holders.cc installation.cc memory.cc messages.cc mount_options.cc
-  pool_choice.cc report.cc size.cc suggest.cc
-  layout.cc pool_image.cc stand_by.cc top/monitor.cc top/report.cc ../frontends/intercept/reach.cc)
+  bench.cc fsck.cc kv.cc grow.cc log.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc transfer.cc
+  bench_arena.cc mount_options.cc report.cc stand_by.cc
+  base/installation.cc base/layout.cc base/memory.cc base/messages.cc base/size.cc base/suggest.cc
+  pool/attachment.cc pool/holders.cc pool/pool_choice.cc pool/pool_image.cc
+  top/monitor.cc top/report.cc ../frontends/common/reach.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
 target_include_directories(arckfs-command PRIVATE ${PROJECT_BINARY_DIR})

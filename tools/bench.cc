@@ -7,8 +7,8 @@
 
 #include "tools/bench_arena.h"
 #include "tools/commands.h"
-#include "tools/messages.h"
-#include "tools/size.h"
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 
 namespace arckfs_internal {
 namespace {

@@ -20,8 +20,8 @@
 #include "admin/mkfs/mkfs.h"
 #include "controller/rendezvous/stop.h"
 #include "corestate/views/pool.h"
-#include "tools/installation.h"
-#include "tools/messages.h"
+#include "tools/base/installation.h"
+#include "tools/base/messages.h"
 
 namespace arckfs_internal {
 namespace {

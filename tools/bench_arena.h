@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "corestate/base/result.h"
-#include "tools/attachment.h"
+#include "tools/pool/attachment.h"
 
 namespace arckfs_internal {
 

@@ -7,8 +7,8 @@
 
 #include "admin/grow/grow.h"
 #include "admin/mkfs/mkfs.h"
-#include "tools/pool_choice.h"
-#include "tools/size.h"
+#include "tools/base/size.h"
+#include "tools/pool/pool_choice.h"
 
 namespace arckfs_internal {
 

@@ -4,11 +4,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "tools/base/layout.h"
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 #include "tools/commands.h"
-#include "tools/holders.h"
-#include "tools/layout.h"
-#include "tools/messages.h"
-#include "tools/size.h"
+#include "tools/pool/holders.h"
 
 namespace arckfs_internal {
 namespace {

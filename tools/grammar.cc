@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "tools/size.h"
+#include "tools/base/size.h"
 
 namespace arckfs_internal {
 namespace {

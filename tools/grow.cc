@@ -4,9 +4,9 @@
 #include "controller/rendezvous/hosted.h"
 #include "controller/rendezvous/live_copy.h"
 #include "controller/rendezvous/node.h"
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 #include "tools/commands.h"
-#include "tools/messages.h"
-#include "tools/size.h"
 
 namespace arckfs_internal {
 

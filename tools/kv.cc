@@ -3,9 +3,9 @@
 #include <arckfs/kvfs.hpp>
 #include <cstdio>
 
-#include "tools/attachment.h"
+#include "tools/base/messages.h"
 #include "tools/commands.h"
-#include "tools/messages.h"
+#include "tools/pool/attachment.h"
 
 namespace arckfs_internal {
 namespace {

@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "controller/rendezvous/node.h"
+#include "tools/base/messages.h"
 #include "tools/commands.h"
-#include "tools/messages.h"
 
 namespace arckfs_internal {
 namespace {

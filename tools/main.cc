@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <map>
 
+#include "tools/base/messages.h"
+#include "tools/base/suggest.h"
 #include "tools/grammar.h"
-#include "tools/messages.h"
-#include "tools/suggest.h"
 
 namespace arckfs_internal {
 namespace {

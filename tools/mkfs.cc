@@ -1,10 +1,10 @@
 // `arckfs mkfs`: makes an empty pool.
 #include <fmt/core.h>
 
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 #include "tools/commands.h"
-#include "tools/holders.h"
-#include "tools/messages.h"
-#include "tools/size.h"
+#include "tools/pool/holders.h"
 
 namespace arckfs_internal {
 

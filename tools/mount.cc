@@ -13,11 +13,11 @@
 #include "controller/rendezvous/node.h"
 #include "corestate/base/mapping.h"
 #include "frontends/common/mount_protocol.h"
-#include "tools/attachment.h"
+#include "tools/base/installation.h"
+#include "tools/base/messages.h"
 #include "tools/commands.h"
-#include "tools/installation.h"
-#include "tools/messages.h"
 #include "tools/mount_options.h"
+#include "tools/pool/attachment.h"
 
 namespace arckfs_internal {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-#include "tools/suggest.h"
+#include "tools/base/suggest.h"
 
 namespace arckfs_internal {
 namespace {

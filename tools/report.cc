@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "corestate/base/mapping.h"
-#include "tools/messages.h"
-#include "tools/pool_choice.h"
+#include "tools/base/messages.h"
+#include "tools/pool/pool_choice.h"
 
 namespace arckfs_internal {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "corestate/base/result.h"
-#include "frontends/intercept/tally.h"
+#include "frontends/common/tally.h"
 
 namespace arckfs_internal {
 

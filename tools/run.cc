@@ -11,11 +11,11 @@
 #include <filesystem>
 #include <random>
 
-#include "frontends/intercept/reach.h"
-#include "tools/attachment.h"
+#include "frontends/common/reach.h"
+#include "tools/base/installation.h"
+#include "tools/base/messages.h"
 #include "tools/commands.h"
-#include "tools/installation.h"
-#include "tools/messages.h"
+#include "tools/pool/attachment.h"
 #include "tools/report.h"
 #include "tools/stand_by.h"
 

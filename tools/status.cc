@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "tools/base/messages.h"
 #include "tools/commands.h"
-#include "tools/messages.h"
 #include "tools/status/forms.h"
 
 namespace arckfs_internal {

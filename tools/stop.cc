@@ -4,9 +4,9 @@
 #include <fmt/core.h>
 
 #include "controller/rendezvous/node.h"
+#include "tools/base/messages.h"
 #include "tools/commands.h"
-#include "tools/holders.h"
-#include "tools/messages.h"
+#include "tools/pool/holders.h"
 #include "verifier/daemon/log.h"
 
 namespace arckfs_internal {

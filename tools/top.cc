@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "tools/attachment.h"
+#include "tools/base/messages.h"
 #include "tools/commands.h"
-#include "tools/messages.h"
+#include "tools/pool/attachment.h"
 #include "tools/top/monitor.h"
 
 namespace arckfs_internal {

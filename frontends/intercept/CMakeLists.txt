@@ -16,14 +16,31 @@ add_library(arckfs-rewrite OBJECT
   rewrite/patch.cc
   rewrite/planner.cc
   rewrite/rewrite.cc
-  system.cc)
+  base/system.cc)
 target_compile_definitions(arckfs-rewrite PRIVATE
   ARCKFS_ZYDIS_SONAME="$<TARGET_SONAME_FILE_NAME:Zydis::Zydis>")
 target_include_directories(arckfs-rewrite SYSTEM PRIVATE
   $<TARGET_PROPERTY:Zydis::Zydis,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_library(arckfs-preload MODULE
-  bare_threads.cc
+  ../common/reach.cc
+  base/heap.cc
+  base/linkage.cc
+  process/bare_threads.cc
+  process/descriptors.cc
+  process/open_file.cc
+  process/plugin.cc
+  process/pool.cc
+  process/settings.cc
+  process/signals.cc
+  dispatch/dispatch.cc
+  dispatch/mapped_buffers.cc
+  dispatch/mount.cc
+  dispatch/paths.cc
+  dispatch/report.cc
+  exec/environment.cc
+  exec/inheritance.cc
+  exec/real_descriptors.cc
   calls/aliases.cc
   calls/async_io.cc
   calls/attributes.cc
@@ -35,37 +52,20 @@ add_library(arckfs-preload MODULE
   calls/exec.cc
   calls/fork.cc
   calls/identity.cc
-  calls/mapped_buffers.cc
   calls/mapping.cc
   calls/names.cc
   calls/open.cc
   calls/poll.cc
   calls/refused.cc
   calls/restricted_open.cc
-  calls/signals.cc
   calls/size_limit.cc
   calls/sockets.cc
   calls/transfer.cc
+  calls/twins.cc
   calls/xattrs.cc
-  descriptors.cc
-  dispatch.cc
-  environment.cc
-  heap.cc
-  inheritance.cc
   internals.cc
-  linkage.cc
-  mount.cc
-  open_file.cc
-  paths.cc
-  plugin.cc
-  pool.cc
-  reach.cc
-  real_descriptors.cc
-  report.cc
   sanitizers.cc
-  settings.cc
-  start.cc
-  twins.cc)
+  start.cc)
 # The library's own headers have other meanings for Call, Place and Pool.
 set_source_files_properties(internals.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(arckfs-preload PRIVATE arckfs-rewrite arckfs-static)

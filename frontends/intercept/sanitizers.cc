@@ -9,8 +9,8 @@
 #include <cstring>
 #include <utility>
 
-#include "frontends/intercept/call.h"
-#include "frontends/intercept/linkage.h"
+#include "frontends/intercept/base/linkage.h"
+#include "frontends/intercept/dispatch/call.h"
 
 #pragma GCC visibility push(default)
 extern "C" {

@@ -2,15 +2,15 @@
 // libc's included, and theirs may already use the pool. There is one thread, and no malloc.
 #include <unistd.h>
 
-#include "frontends/intercept/call.h"
 #include "frontends/intercept/calls/directory.h"
 #include "frontends/intercept/calls/identity.h"
 #include "frontends/intercept/calls/size_limit.h"
-#include "frontends/intercept/inheritance.h"
-#include "frontends/intercept/mount.h"
-#include "frontends/intercept/report.h"
+#include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/dispatch/mount.h"
+#include "frontends/intercept/dispatch/report.h"
+#include "frontends/intercept/exec/inheritance.h"
+#include "frontends/intercept/process/settings.h"
 #include "frontends/intercept/sanitizers.h"
-#include "frontends/intercept/settings.h"
 
 namespace arckfs_internal::preload {
 namespace {

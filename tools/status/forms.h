@@ -1,8 +1,8 @@
 // The three forms of `arckfs status`. The other two are made from the JSON, so they agree with it.
 #pragma once
 
+#include "tools/pool/survey.h"
 #include "tools/status/summary.h"
-#include "tools/status/survey.h"
 
 namespace arckfs_internal {
 

@@ -3,9 +3,9 @@
 
 #include "corestate/views/pool.h"
 #include "corestate/views/rules.h"
-#include "tools/messages.h"
+#include "tools/base/messages.h"
+#include "tools/pool/processes.h"
 #include "tools/status/forms.h"
-#include "tools/status/processes.h"
 
 namespace arckfs_internal {
 namespace {

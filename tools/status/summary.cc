@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "controller/abi/abi.h"
-#include "tools/messages.h"
-#include "tools/size.h"
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 
 namespace arckfs_internal {
 namespace {

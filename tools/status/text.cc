@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "controller/rendezvous/live_copy.h"
-#include "tools/layout.h"
-#include "tools/messages.h"
-#include "tools/size.h"
+#include "tools/base/layout.h"
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 #include "tools/status/forms.h"
 
 namespace arckfs_internal {

@@ -4,7 +4,7 @@ find_program(ARCKFS_BPF_COMPILER clang REQUIRED)
 find_program(ARCKFS_BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 
 # The skeleton is made while configuring, so that clang-tidy finds it in a tree that is not built.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bpf/events.c tally.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bpf/events.c bpf/tally.h)
 set(object ${CMAKE_CURRENT_BINARY_DIR}/events.o)
 execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
   ${ARCKFS_BPF_COMPILER} --target=bpf -D__TARGET_ARCH_x86 -O2 -g -Wall -Wextra -Werror

@@ -8,9 +8,9 @@
 #include <algorithm>
 
 #include "controller/rendezvous/node.h"
-#include "tools/installation.h"
-#include "tools/messages.h"
-#include "tools/status/processes.h"
+#include "tools/base/installation.h"
+#include "tools/base/messages.h"
+#include "tools/pool/processes.h"
 
 namespace arckfs_internal {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "tools/pool_image.h"
+#include "tools/pool/pool_image.h"
 #include "tools/top/report.h"
 
 namespace arckfs_internal {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "tools/layout.h"
-#include "tools/messages.h"
-#include "tools/size.h"
+#include "tools/base/layout.h"
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 #include "tools/status/summary.h"
 
 namespace arckfs_internal {

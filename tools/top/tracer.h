@@ -11,7 +11,7 @@
 #include <string>
 
 #include "corestate/base/result.h"
-#include "tools/top/tally.h"
+#include "tools/top/bpf/tally.h"
 
 namespace arckfs_internal {
 

@@ -9,7 +9,7 @@
 
 #include <functional>
 
-#include "tools/messages.h"
+#include "tools/base/messages.h"
 #include "tools/transfer/trail.h"
 
 namespace arckfs_internal::transfer {

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "corestate/views/pool.h"
-#include "tools/layout.h"
-#include "tools/messages.h"
-#include "tools/size.h"
+#include "tools/base/layout.h"
+#include "tools/base/messages.h"
+#include "tools/base/size.h"
 
 namespace arckfs_internal::transfer {
 namespace {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "controller/core/platform.h"
-#include "tools/messages.h"
+#include "tools/base/messages.h"
 #include "tools/transfer/trail.h"
 
 namespace arckfs_internal::transfer {

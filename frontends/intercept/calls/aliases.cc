@@ -1,5 +1,5 @@
 // Older calls, each restated as the newer one that covers it.
-#include "frontends/intercept/call.h"
+#include "frontends/intercept/dispatch/call.h"
 
 namespace arckfs_internal::preload {
 namespace {

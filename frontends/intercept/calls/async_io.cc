@@ -5,8 +5,8 @@
 // programs.
 #include <dlfcn.h>
 
-#include "frontends/intercept/call.h"
-#include "frontends/intercept/settings.h"
+#include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/process/settings.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/calls/sockets.h"
-#include "frontends/intercept/pool.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -1,7 +1,7 @@
 // The umask of a vfork child, which libarckfs would take to be its parent's.
 #pragma once
 
-#include "frontends/intercept/call.h"
+#include "frontends/intercept/dispatch/call.h"
 #include "libfs/api/open.h"
 
 namespace arckfs_internal::preload {

@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 
 #include "frontends/intercept/internals.h"
-#include "frontends/intercept/pool.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {

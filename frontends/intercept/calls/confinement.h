@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/intercept/call.h"
+#include "frontends/intercept/dispatch/call.h"
 
 namespace arckfs_internal::preload {
 

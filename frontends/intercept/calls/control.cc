@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "frontends/intercept/call.h"
+#include "frontends/intercept/dispatch/call.h"
 #include "libfs/api/locks.h"
 
 namespace arckfs_internal::preload {

@@ -1,6 +1,6 @@
 // Calls on the contents of an open file.
-#include "frontends/intercept/calls/mapped_buffers.h"
 #include "frontends/intercept/calls/size_limit.h"
+#include "frontends/intercept/dispatch/mapped_buffers.h"
 
 namespace arckfs_internal::preload {
 namespace {

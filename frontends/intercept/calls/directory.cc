@@ -9,8 +9,8 @@
 #include <mutex>
 
 #include "frontends/common/fields.h"
-#include "frontends/intercept/mount.h"
-#include "frontends/intercept/pool.h"
+#include "frontends/intercept/dispatch/mount.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {

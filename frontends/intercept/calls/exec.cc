@@ -3,11 +3,11 @@
 
 #include <unistd.h>
 
-#include "frontends/intercept/inheritance.h"
-#include "frontends/intercept/mount.h"
-#include "frontends/intercept/pool.h"
-#include "frontends/intercept/reach.h"
-#include "frontends/intercept/report.h"
+#include "frontends/common/reach.h"
+#include "frontends/intercept/dispatch/mount.h"
+#include "frontends/intercept/dispatch/report.h"
+#include "frontends/intercept/exec/inheritance.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -1,9 +1,9 @@
 // What an exec needs until it is made. A vfork child leaves it for its parent to free.
 #pragma once
 
-#include "frontends/intercept/environment.h"
-#include "frontends/intercept/inheritance.h"
-#include "frontends/intercept/real_descriptors.h"
+#include "frontends/intercept/exec/environment.h"
+#include "frontends/intercept/exec/inheritance.h"
+#include "frontends/intercept/exec/real_descriptors.h"
 
 namespace arckfs_internal::preload {
 

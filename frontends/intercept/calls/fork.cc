@@ -8,11 +8,11 @@
 
 #include <mutex>
 
-#include "frontends/intercept/call.h"
+#include "frontends/intercept/base/heap.h"
 #include "frontends/intercept/calls/exec.h"
 #include "frontends/intercept/calls/identity.h"
-#include "frontends/intercept/heap.h"
-#include "frontends/intercept/pool.h"
+#include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {

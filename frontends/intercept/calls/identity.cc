@@ -10,7 +10,7 @@
 
 #include "frontends/common/fields.h"
 #include "frontends/intercept/calls/confinement.h"
-#include "frontends/intercept/pool.h"
+#include "frontends/intercept/process/pool.h"
 #include "libfs/channel/credentials.h"
 
 namespace arckfs_internal::preload {

@@ -2,10 +2,10 @@
 #include <arckfs/mman.h>
 #include <linux/futex.h>
 
-#include "frontends/intercept/call.h"
-#include "frontends/intercept/calls/signals.h"
+#include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/internals.h"
-#include "frontends/intercept/pool.h"
+#include "frontends/intercept/process/pool.h"
+#include "frontends/intercept/process/signals.h"
 #include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::preload {

@@ -4,8 +4,8 @@
 #include "frontends/intercept/calls/child_mask.h"
 #include "frontends/intercept/calls/restricted_open.h"
 #include "frontends/intercept/calls/size_limit.h"
-#include "frontends/intercept/mount.h"
-#include "frontends/intercept/pool.h"
+#include "frontends/intercept/dispatch/mount.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <climits>
 
-#include "frontends/intercept/paths.h"
-#include "frontends/intercept/scratch.h"
+#include "frontends/intercept/base/scratch.h"
+#include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -7,7 +7,7 @@
 #include <sys/mount.h>
 
 #include "frontends/intercept/calls/numbers.h"
-#include "frontends/intercept/paths.h"
+#include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "frontends/intercept/open_file.h"
+#include "frontends/intercept/process/open_file.h"
 #include "libfs/api/open.h"
 
 namespace arckfs_internal::preload {

@@ -6,7 +6,7 @@
 
 #include <sys/resource.h>
 
-#include "frontends/intercept/call.h"
+#include "frontends/intercept/dispatch/call.h"
 
 namespace arckfs_internal::preload {
 

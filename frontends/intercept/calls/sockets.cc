@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "frontends/intercept/calls/child_mask.h"
+#include "frontends/intercept/dispatch/mount.h"
+#include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/internals.h"
-#include "frontends/intercept/mount.h"
-#include "frontends/intercept/pool.h"
-#include "frontends/intercept/report.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -1,8 +1,8 @@
 // Keeps a socket's twin in step with its node. Inside a Section.
 #pragma once
 
-#include "frontends/intercept/paths.h"
-#include "frontends/intercept/twins.h"
+#include "frontends/intercept/calls/twins.h"
+#include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {
 

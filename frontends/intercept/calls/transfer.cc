@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "frontends/intercept/base/scratch.h"
 #include "frontends/intercept/calls/size_limit.h"
-#include "frontends/intercept/scratch.h"
 
 namespace arckfs_internal::preload {
 namespace {

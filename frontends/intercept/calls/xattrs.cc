@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "frontends/intercept/calls/numbers.h"
-#include "frontends/intercept/paths.h"
+#include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -4,7 +4,7 @@
  * instruction here and in the slots unwinds to the site, because a thread may be cancelled at any
  * of them. A call that is passed on is made with the site's own stack and registers, which is what
  * lets vfork and clone work. */
-#include "frontends/intercept/rewrite/slot.h"
+#include "frontends/intercept/base/slot.h"
 
 #define RED_ZONE 128
 /* x87, SSE, AVX and AVX-512 state, and the room that XSAVE's standard layout needs for it. */

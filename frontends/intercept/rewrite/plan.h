@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "frontends/intercept/rewrite/hook.h"
+#include "frontends/intercept/base/hook.h"
 
 namespace arckfs_internal::preload {
 

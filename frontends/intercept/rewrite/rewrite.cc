@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "frontends/intercept/lock.h"
+#include "frontends/intercept/base/lock.h"
 #include "frontends/intercept/rewrite/plan.h"
 
 namespace arckfs_internal::preload {

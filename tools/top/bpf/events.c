@@ -5,7 +5,7 @@
 
 #include <bpf/usdt.bpf.h>
 
-#include "tools/top/tally.h"
+#include "tools/top/bpf/tally.h"
 
 #pragma clang diagnostic ignored "-Wunused-parameter" /* the `ctx` of libbpf's macros */
 

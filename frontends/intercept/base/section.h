@@ -1,0 +1,76 @@
+// A Section is the time that a thread spends in libarckfs or in the preload's shared state.
+//
+// During one the thread's system calls go straight to the kernel, and its signal handlers and
+// cancellation wait. Unless a signal arrives, that costs no system call. Sections do not nest, and
+// nothing in one may wait for what the program itself would have to do.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdint>
+
+#include "frontends/intercept/base/lock.h"
+
+namespace arckfs_internal::preload {
+
+struct Process;
+
+// The kernel's set of signals.
+using SignalMask = uint64_t;
+
+struct Thread {
+  Process* borrower = nullptr;  // The vfork child that is running in this thread's place.
+  std::atomic<bool> inside{false};
+  std::atomic<SignalMask> deferred{0};     // Pending, and blocked until the Section ends.
+  std::atomic<unsigned> interruptions{0};  // Counts handlers run that lack SA_RESTART.
+};
+
+inline constinit thread_local Thread this_thread;
+
+// Set when libc installs its handler, as it does before the first pthread_cancel().
+inline constinit std::atomic<bool> cancellation_used{false};
+
+class Section {
+ public:
+  [[gnu::always_inline]] Section() : errno_(errno) {
+    set_inside(true);
+    if (!single_threaded()) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+  }
+
+  [[gnu::always_inline]] ~Section() {
+    errno = errno_;
+    set_inside(false);
+    if (cancel_state_ != PTHREAD_CANCEL_DISABLE) allow_cancellation();
+    if (this_thread.deferred.load(std::memory_order_relaxed) != 0) {
+      const SignalMask deferred = this_thread.deferred.exchange(0);
+      kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &deferred, nullptr, sizeof(deferred));
+    }
+  }
+
+  Section(const Section&) = delete;
+  Section& operator=(const Section&) = delete;
+
+ private:
+  static void set_inside(bool inside) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    this_thread.inside.store(inside, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  // glibc 2.36 makes cancellation asynchronous around a site. If enabling it then acts on a
+  // request, pthread_join() gets null; if changing the type does, PTHREAD_CANCELED.
+  [[gnu::noinline]] static void allow_cancellation() {
+    int type = PTHREAD_CANCEL_DEFERRED;
+    if (cancellation_used.load()) pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, nullptr);
+    if (type != PTHREAD_CANCEL_DEFERRED) pthread_setcanceltype(type, nullptr);
+  }
+
+  int errno_;
+  int cancel_state_ = PTHREAD_CANCEL_DISABLE;
+};
+
+}  // namespace arckfs_internal::preload

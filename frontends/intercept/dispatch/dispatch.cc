@@ -1,0 +1,86 @@
+// Routes each system call to its handler by number.
+#include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/dispatch/mapped_buffers.h"
+#include "frontends/intercept/dispatch/report.h"
+#include "frontends/intercept/process/pool.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+constinit std::array<Handler, kCallNumbers> handlers{};
+
+Handler handler_for(long number) {
+  return static_cast<size_t>(number) < handlers.size() ? handlers[number] : nullptr;
+}
+
+[[gnu::noinline]] long dispatch_again(Call& call) {
+  long result = kAgain;
+  for (int round = 0; result == kAgain; ++round) {
+    result = round <= kMostRounds ? handler_for(call.number)(call) : -ELOOP;
+  }
+  if (call.detours == decltype(call.detours){}) return result;
+  if (result == kPass) result = call.to_kernel();
+  const Section section;
+  for (const char* path : call.detours) delete[] path;
+  return result;
+}
+
+long dispatch(Handler handler, Call& call) {
+  const long result = handler(call);
+  return result == kAgain ? dispatch_again(call) : result;
+}
+
+long dispatch_frame(Frame* frame) {
+  // Word by word: wider loads would wait for the pushes that built the frame.
+  const volatile long* saved = frame->arguments.data();
+  Call call{static_cast<int>(frame->number),
+            {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
+            frame->slot};
+  show_buffers(call);
+  const long result = dispatch(handlers[call.number], call);
+  if (result == -EIO) pool.explain_loss();
+  if (tally != nullptr) [[unlikely]] {
+    report_call(call, result);
+  }
+  return result;
+}
+
+}  // namespace
+
+CallSet install_routes() {
+  CallSet calls;
+  for (const Routes routes :
+       {alias_routes(),   async_io_routes(), attribute_routes(),  confinement_routes(),
+        control_routes(), data_routes(),     descriptor_routes(), directory_routes(),
+        exec_routes(),    fork_routes(),     identity_routes(),   limit_routes(),
+        mapping_routes(), name_routes(),     open_routes(),       poll_routes(),
+        refused_routes(), signal_routes(),   socket_routes(),     transfer_routes(),
+        xattr_routes()}) {
+    for (const Route& route : routes) {
+      handlers[route.number] = route.handler;
+      calls[route.number] = true;
+    }
+  }
+  return calls;
+}
+
+long perform(Call call) {
+  const long result = dispatch(handler_for(call.number), call);
+  return result == kPass ? call.to_kernel() : result;
+}
+
+extern "C" long arckfs_preload_hook(Frame* frame) {
+  if (handler_for(static_cast<int>(frame->number)) == nullptr ||
+      this_thread.inside.load(std::memory_order_relaxed)) {
+    return kPass;
+  }
+  // A signal handler's call may find the spare stack taken, and is then already on it.
+  SpareStack* stack = this_thread.borrower != nullptr ? this_thread.borrower->stack : nullptr;
+  if (stack == nullptr || stack->in_use) return dispatch_frame(frame);
+  stack->in_use = true;
+  const long result = arckfs_preload_on_stack(frame, dispatch_frame, stack->bytes.end());
+  stack->in_use = false;
+  return result;
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,20 @@
+// A page of a mapping may be shown only when it is first touched. The kernel's touch would fail the
+// call, and the library's could come while it holds a lock. So a call's buffers are shown first.
+#pragma once
+
+#include "frontends/intercept/dispatch/call.h"
+#include "libfs/mmap/regions.h"
+
+namespace arckfs_internal::preload {
+
+void show_buffers_slowly(const Call& call);
+// Of a write. A page that the mount has yet to supply could need a lease that the write then holds.
+void touch_buffers(const Call& call);
+
+inline void show_buffers(const Call& call) {
+  if (!covered_regions.empty()) [[unlikely]] {
+    show_buffers_slowly(call);
+  }
+}
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,198 @@
+// Recognises the ways into the pool. A path that has nothing to do with it costs no system call,
+// unless one of its components has the same name as the directory at which the pool appears.
+#include "frontends/intercept/dispatch/paths.h"
+
+#include <linux/limits.h>
+
+#include <charconv>
+#include <cstring>
+
+#include "frontends/intercept/process/pool.h"
+#include "frontends/intercept/process/settings.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+bool ends_component(char next) { return next == '/' || next == '\0'; }
+
+// If `path` starts with the components of the absolute `prefix`, returns what follows them. As the
+// kernel does, takes "//" and "/./" for "/". Passes null through.
+const char* after(const char* path, const char* prefix) {
+  if (path == nullptr) return nullptr;
+  for (; *prefix != '\0'; ++prefix, ++path) {
+    if (*path != *prefix) return nullptr;
+    while (*path == '/' && (path[1] == '/' || (path[1] == '.' && path[2] == '/'))) {
+      path += path[1] == '/' ? 1 : 2;
+    }
+  }
+  return ends_component(*path) ? path : nullptr;
+}
+
+// Likewise for one component that is a number.
+const char* after_number(const char* path, int& number) {
+  if (path == nullptr || *path != '/') return nullptr;
+  path += std::strspn(path, "/");
+  const auto [end, error] = std::from_chars(path, path + std::strlen(path), number);
+  return error == std::errc() && number >= 0 && ends_component(*end) ? end : nullptr;
+}
+
+const char* after_own_proc_directory(const char* path) {
+  path = after(path, "/proc");
+  if (const char* rest = after(path, "/self")) return rest;
+  if (const char* rest = after(path, "/thread-self")) return rest;
+  int pid = 0;
+  const char* rest = after_number(path, pid);
+  return rest != nullptr && pid == kernel(SYS_getpid) ? rest : nullptr;
+}
+
+// Likewise for a link to one of this process's descriptors, or (AT_FDCWD) its working directory.
+const char* after_magic_link(const char* path, int& descriptor) {
+  if (const char* device = after(path, "/dev")) {
+    descriptor = 0;
+    for (const char* stream : {"/stdin", "/stdout", "/stderr"}) {
+      if (const char* rest = after(device, stream)) return rest;
+      ++descriptor;
+    }
+    return after_number(after(device, "/fd"), descriptor);
+  }
+  const char* own = after_own_proc_directory(path);
+  descriptor = AT_FDCWD;
+  if (const char* rest = after(own, "/cwd")) return rest;
+  return after_number(after(own, "/fd"), descriptor);
+}
+
+bool in_pool(int directory) {
+  const Process& process = this_process();
+  return directory == AT_FDCWD ? !process.directory.empty() : process.descriptors.claims(directory);
+}
+
+[[gnu::noinline]] bool is_parent_of_pool(int directory, std::string_view path) {
+  std::array<char, PATH_MAX> copy;
+  if (path.size() >= copy.size()) return false;
+  copy[path.copy(copy.data(), path.size())] = '\0';
+  const Identity found = identify(directory, copy.data());
+  return found && found == identify(AT_FDCWD, settings->at_parent.c_str());
+}
+
+// The pool's name in its parent, however the path got there.
+const char* after_pool_name(int directory, const char* path) {
+  const std::string& name = settings->at_name;
+  for (const char* at = path; (at = std::strstr(at, name.c_str())) != nullptr; ++at) {
+    if ((at == path || at[-1] == '/') && ends_component(at[name.size()]) &&
+        is_parent_of_pool(directory, {path, at})) {
+      return at + name.size();
+    }
+  }
+  return nullptr;
+}
+
+Entrance through_root(const char* path, const char* rest) {
+  return {Entrance::kRoot, AT_FDCWD, *rest != '\0' ? rest : "/", path};
+}
+
+Entrance through_magic_link(int descriptor, const char* path, const char* rest, int flags) {
+  if (*rest == '\0' && (flags & AT_SYMLINK_NOFOLLOW) != 0) return {};
+  const char* name = rest + std::strspn(rest, "/");
+  return {Entrance::kMagicLink, descriptor, name != rest && *name == '\0' ? "." : name, path};
+}
+
+}  // namespace
+
+Entrance find_entrance(int directory, const char* path, int flags) {
+  if (!plausible(path)) {
+    if (path != nullptr || (flags & AT_EMPTY_PATH) == 0) return {};
+    path = "";
+  }
+  if (*path != '/') {
+    if (in_pool(directory)) return {Entrance::kRelative, directory, path};
+  } else if (const char* rest = after(path, settings->at.c_str())) {
+    return through_root(path, rest);
+  } else if (int descriptor = 0;
+             (rest = after_magic_link(path, descriptor)) != nullptr && in_pool(descriptor)) {
+    return through_magic_link(descriptor, path, rest, flags);
+  }
+  const char* rest = after_pool_name(directory, path);
+  return rest != nullptr ? through_root(path, rest) : Entrance();
+}
+
+Place::Place(const Entrance& entrance) : path(entrance.rest) {
+  if (this_process().changed_user) error = -EACCES;
+  if (strnlen(entrance.whole, PATH_MAX) == PATH_MAX) error = -ENAMETOOLONG;
+  if (error != 0) return;
+  if (entrance.kind == Entrance::kRoot) {
+    error = pool.attach();
+    if (error == 0) directory = pool.root();
+    return;
+  }
+  working = entrance.directory == AT_FDCWD;
+  held = working ? this_process().directory.borrow() : descriptors().get(entrance.directory);
+  if (!held) {
+    error = working || entrance.kind == Entrance::kMagicLink ? -ENOENT : -EBADF;
+    return;
+  }
+  directory = held.get();
+  if (entrance.ends_at_magic_link()) flags = AT_EMPTY_PATH;
+}
+
+long leave_closed(int descriptor) {
+  descriptors().release_spares();
+  return descriptors().claims(descriptor) ? -EBADF : kPass;
+}
+
+long as_if_closed(Call call, size_t index) {
+  call.arguments[index] = -1;
+  return call.to_kernel();
+}
+
+long take_detour(Call& call, const PathArgument& argument, const Place& place) {
+  if (*place.path == '\0') return 0;
+  // A slash makes other calls follow a last link, but never a rename.
+  std::string asked = place.path;
+  const bool slash = call.number == SYS_renameat2 && asked.size() > 1 && asked.back() == '/';
+  while (slash && asked.size() > 1 && asked.back() == '/') asked.pop_back();
+  std::string path(PATH_MAX, '\0');
+  const ssize_t length =
+      arckfs_path_outside(place.directory, asked.c_str(), argument.flags & AT_SYMLINK_NOFOLLOW,
+                          path.data(), path.size());
+  if (length <= 0) return length == -ERANGE ? -ENAMETOOLONG : length;
+  path.resize(length);
+  if (slash) path += '/';
+  if (path.front() != '/') {
+    path.replace(0, std::strlen("../"), settings->at_parent);
+    // A last ".." is no name, and must not become one that can be removed or renamed.
+    if (path.find_first_not_of('/', settings->at_parent.size()) == path.npos) path += '.';
+  }
+  return redirect(call, argument, path);
+}
+
+long redirect(Call& call, const PathArgument& argument, const std::string& path) {
+  // The call's other path may own the first buffer.
+  const bool first =
+      call.detours[0] == nullptr || to_word(call.detours[0]) == call.arguments[argument.index];
+  char*& buffer = call.detours[first ? 0 : 1];
+  delete[] buffer;
+  buffer = new char[path.size() + 1];
+  std::memcpy(buffer, path.c_str(), path.size() + 1);
+  call.arguments[argument.index] = to_word(buffer);
+  return kAgain;
+}
+
+long refuse_path(Call& call, const PathArgument& argument, int error) {
+  return on_path(call, argument, [&](const Place& place) {
+    const int flags = (argument.flags & (AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) | place.flags;
+    struct stat status {};
+    const int result = arckfs_stat(place.directory, place.path, &status, flags);
+    return result < 0 ? result : -error;
+  });
+}
+
+int visible_path(arckfs_file* file, std::string& out) {
+  out.resize(PATH_MAX);
+  const ssize_t length = arckfs_path(file, out.data(), out.size());
+  if (length < 0) return length == -ERANGE ? -ENAMETOOLONG : static_cast<int>(length);
+  out.resize(length > 1 ? length : 0);
+  out.insert(0, settings->at);
+  return 0;
+}
+
+}  // namespace arckfs_internal::preload

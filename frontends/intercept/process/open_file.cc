@@ -1,0 +1,52 @@
+// Recycles OpenFiles.
+#include "frontends/intercept/process/open_file.h"
+#include "frontends/intercept/internals.h"
+
+#include <mutex>
+
+namespace arckfs_internal::preload {
+namespace {
+
+struct Unused : Lock {
+  OpenFile* first = nullptr;
+};
+
+constinit PerLane<Unused> unused_files{};
+
+OpenFile* take_unused() {
+  Unused& unused = unused_files[this_lane()];
+  const std::lock_guard guard(unused);
+  OpenFile* const first = unused.first;
+  return first != nullptr ? std::exchange(unused.first, first->next_unused) : new OpenFile;
+}
+
+}  // namespace
+
+FileRef FileRef::wrap(arckfs_file* file) {
+  OpenFile* open = take_unused();
+  open->file = file;
+  ++open->uses;
+  open->took_locks.store(false, std::memory_order_relaxed);
+  open->write_hint.store(0, std::memory_order_relaxed);
+  open->references.store(1, std::memory_order_release);
+  return FileRef(open);
+}
+
+int FileRef::close(OpenFile* open) {
+  // Closing a descriptor drops the process's record locks. A file opened inside a call must not.
+  const int result = open->took_locks ? arckfs_close(open->file) : close_keeping_locks(open->file);
+  Unused& unused = unused_files[open->lane];
+  const std::lock_guard guard(unused);
+  open->next_unused = std::exchange(unused.first, open);
+  return result;
+}
+
+void FileRef::lock_unused() {
+  for (Unused& unused : unused_files) unused.lock();
+}
+
+void FileRef::unlock_unused() {
+  for (Unused& unused : unused_files) unused.unlock();
+}
+
+}  // namespace arckfs_internal::preload

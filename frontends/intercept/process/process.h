@@ -1,0 +1,54 @@
+// What the kernel would keep for a process, had it served these calls itself.
+//
+// A vfork child shares its parent's memory but none of this, so it gets a copy, and runs on the
+// parent's suspended thread as its "borrower".
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+#include "frontends/intercept/base/section.h"
+#include "frontends/intercept/process/descriptors.h"
+#include "frontends/intercept/process/working_directory.h"
+
+namespace arckfs_internal::preload {
+
+struct Departure;
+
+struct SignalHandler {
+  void (*function)(int, siginfo_t*, void*);
+  unsigned long flags;
+};
+
+// posix_spawn() gives its child 32 KiB of stack, which is too little for libarckfs.
+struct alignas(16) SpareStack {
+  std::array<char, size_t{128} << 10> bytes;
+  bool in_use = false;
+};
+
+struct Process {
+  Descriptors descriptors;
+  WorkingDirectory directory;
+  std::array<SignalHandler, NSIG> handlers{};
+  Lock lock;  // For writers of the two above.
+
+  std::atomic<bool> used_record_locks{false};
+  std::atomic<bool> has_filter{false};  // By seccomp, which might punish the start of a thread.
+  bool shares_memory = false;           // With its parent, whose record locks are not its own.
+  // libarckfs keeps the parent's identity in that memory, so such a child's own is kept here.
+  bool changed_user = false;
+  long parents_mask = -1;  // The parent's umask, if the child changed its own before any attach.
+  SpareStack* stack = nullptr;
+  Departure* departure = nullptr;  // Of its exec; left in that memory for the parent to free.
+};
+
+inline constinit Process main_process;
+
+inline Process& this_process() {
+  return this_thread.borrower != nullptr ? *this_thread.borrower : main_process;
+}
+
+inline Descriptors& descriptors() { return this_process().descriptors; }
+
+}  // namespace arckfs_internal::preload

@@ -1,0 +1,194 @@
+#include "tools/pool/holders.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <fmt/core.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
+
+#include "controller/rendezvous/node.h"
+#include "tools/base/messages.h"
+#include "tools/pool/processes.h"
+#include "tools/pool/survey.h"
+
+namespace arckfs_internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostNamedHolders = 5;
+constexpr size_t kMostRoleBytes = 80;
+constexpr unsigned kAskingSeconds = 2;
+
+// Users by pid. A pid of zero stands for those that have no number in this namespace.
+using Holders = std::map<uint32_t, uid_t>;
+
+struct HeldFile {
+  std::string path;
+  struct stat info;
+};
+
+std::string contents_of(const fs::path& file) {
+  return (std::ostringstream() << std::ifstream(file).rdbuf()).str();
+}
+
+// What is left of a directory in /proc, whose process may end at any time.
+std::vector<fs::path> entries_of(const fs::path& directory) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(directory, error), end; !error && at != end; at.increment(error)) {
+    entries.push_back(at->path());
+  }
+  return entries;
+}
+
+// A client keeps no descriptor, only mappings. On btrfs and overlayfs, the device that is listed
+// for a mapping is not the one that stat() gives.
+bool has_mapped(const fs::path& process, const HeldFile& file) {
+  const std::string inode = fmt::format(" {} ", file.info.st_ino);
+  const std::string device =
+      fmt::format(" {:02x}:{:02x}", major(file.info.st_dev), minor(file.info.st_dev));
+  std::ifstream maps(process / "maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(inode) == line.npos) continue;
+    if (line.find(device + inode) != line.npos || line.ends_with(' ' + file.path)) return true;
+  }
+  return false;
+}
+
+// It examines only descriptors that have a lock, since another may be on a mount that hangs.
+bool has_locked(const fs::path& process, const HeldFile& file) {
+  const std::string inode = fmt::format(":{} ", file.info.st_ino);
+  return std::ranges::any_of(entries_of(process / "fdinfo"), [&](const fs::path& fd) {
+    const std::string facts = contents_of(fd);
+    struct stat info {};
+    return facts.find(inode, facts.find("\nlock:")) != facts.npos &&
+           stat((process / "fd" / fd.filename()).c_str(), &info) == 0 &&
+           info.st_dev == file.info.st_dev && info.st_ino == file.info.st_ino;
+  });
+}
+
+// The second number of the line is the effective one.
+uid_t user_of_process(const fs::path& process) {
+  const std::string status = contents_of(process / "status");
+  uid_t real = -1;
+  uid_t effective = -1;
+  std::string label;
+  std::istringstream(status.substr(std::min(status.find("\nUid:"), status.size()))) >> label >>
+      real >> effective;
+  return effective;
+}
+
+void add_visible_holders(Holders& holders, const std::string& path) {
+  std::error_code ignored;
+  HeldFile file{fs::canonical(medium_of(path), ignored), {}};
+  if (stat(file.path.c_str(), &file.info) != 0) return;
+  const fs::path self = fs::read_symlink("/proc/self", ignored);
+  for (const fs::path& process : entries_of("/proc")) {
+    uint32_t pid = 0;
+    if (absl::SimpleAtoi(process.filename().string(), &pid) && process.filename() != self &&
+        (has_mapped(process, file) || has_locked(process, file))) {
+      holders[pid] = user_of_process(process);
+    }
+  }
+}
+
+// The controller knows other users' processes, and the module's clients. A child asks it, because
+// only a fatal signal ends the wait for a verifier that is stopped.
+void add_clients(Holders& holders, const std::string& pool) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  const Descriptor from(ends[0]);
+  const pid_t child = fork();
+  if (child == 0) {
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    std::signal(SIGALRM, SIG_DFL);
+    alarm(kAskingSeconds);
+    Result<Survey> survey = take_survey(pool, false, false, [] {});
+    if (!survey.ok()) _exit(EXIT_FAILURE);
+    Processes processes;
+    for (const arckfs_fact& client : survey->about(ARCKFS_ABOUT_CLIENTS)) {
+      const std::array<uint32_t, 2> who{processes.pid_of(client.who), client.who.uid};
+      if (std::cmp_not_equal(who[0], getpid()) && write(ends[1], &who, sizeof who) < 0) break;
+    }
+    _exit(EXIT_SUCCESS);
+  }
+  close(ends[1]);
+  for (std::array<uint32_t, 2> who{}; read(from.get(), &who, sizeof who) == sizeof who;) {
+    holders.emplace(who[0], who[1]);
+  }
+  if (child > 0) waitpid(child, nullptr, 0);
+}
+
+// A command's name; or for one of ours, what it is doing. Bytes, not text.
+std::string role_of(uint32_t pid) {
+  const fs::path process = "/proc/" + std::to_string(pid);
+  std::string name = contents_of(process / "comm");
+  if (name.empty()) return "?";
+  name.pop_back();
+  const std::vector<std::string> words = absl::StrSplit(contents_of(process / "cmdline"), '\0');
+  if (name == "arckfs-fuse" && words.size() > 2) name = "the mount at " + words[2];
+  if (name == "arckfs" && words.size() > 1 && !words[1].starts_with('-')) name += " " + words[1];
+  if (name.size() > kMostRoleBytes) name = name.substr(0, kMostRoleBytes) + "...";
+  return name;
+}
+
+std::string describe_holder(uint32_t pid, uid_t user) {
+  if (pid == 0) return fmt::format("a process of {} in another pid namespace", user_name(user));
+  const bool stopped =
+      contents_of(fmt::format("/proc/{}/status", pid)).find("\nState:\tT") != std::string::npos;
+  return fmt::format("process {} ({}, {}{})", pid, role_of(pid), user_name(user),
+                     stopped ? ", stopped" : "");
+}
+
+Failure name_holders(Failure failure, Holders holders) {
+  // A verifier stays only for its clients, so it is to blame only if it has none.
+  const auto is_verifier = [](const auto& holder) {
+    return role_of(holder.first) == "arckfs-verifier";
+  };
+  if (!std::ranges::all_of(holders, is_verifier)) std::erase_if(holders, is_verifier);
+
+  std::vector<std::string> names;
+  for (const auto& [pid, user] : holders) {
+    if (names.size() < kMostNamedHolders) names.push_back(describe_holder(pid, user));
+  }
+  if (holders.size() > names.size())
+    names.push_back(fmt::format("and {} more", holders.size() - names.size()));
+  if (holders.empty())
+    names.emplace_back("a process that you cannot see, of another user or container");
+  failure.cause += failure.cause.ends_with("in use") ? " by " : "; it is held by ";
+  failure.cause += absl::StrJoin(names, ", ");
+  return failure;
+}
+
+}  // namespace
+
+Failure with_holders(Failure failure, const std::string& pool,
+                     const std::vector<std::string>& more_devices) {
+  if (failure.code != EBUSY) return failure;
+  Holders holders;
+  add_visible_holders(holders, pool);
+  for (const std::string& device : more_devices) add_visible_holders(holders, device);
+  add_clients(holders, pool);
+  // EBUSY also refuses a device that is named twice.
+  if (holders.empty() && failure.cause.find("in use") == std::string::npos) return failure;
+  return name_holders(std::move(failure), std::move(holders));
+}
+
+Failure with_visible_holders(Failure failure, const std::string& pool) {
+  if (failure.code != EBUSY) return failure;
+  Holders holders;
+  add_visible_holders(holders, pool);
+  return name_holders(std::move(failure), std::move(holders));
+}
+
+}  // namespace arckfs_internal

@@ -1,0 +1,33 @@
+#include "tools/pool/pool_image.h"
+
+#include <sys/mman.h>
+
+#include "controller/rendezvous/hosted.h"
+#include "controller/rendezvous/node.h"
+#include "verifier/ops/locate.h"
+
+namespace arckfs_internal {
+
+Result<PoolImage> PoolImage::open(const std::string& pool) {
+  Result<hosted::PoolFile> first = hosted::PoolFile::open(medium_of(pool));
+  if (!first.ok()) return first.failure();
+  Result<DeviceFiles> devices = open_devices(first->path, first->fd.get(), *first->superblock);
+  if (!devices.ok()) return devices.failure();
+  Result<Mapping> memory = map_regions(*devices, first->superblock->geometry, Mapping::kPlain);
+  if (!memory.ok()) return memory.failure();
+  if (mprotect(memory->base(), memory->bytes(), PROT_READ) != 0) {
+    return system_failure("cannot map the pool");
+  }
+  PoolImage image;
+  image.devices_ = std::move(*devices);
+  image.memory_ = std::move(*memory);
+  image.superblock_ = std::move(first->superblock);
+  return image;
+}
+
+std::optional<std::string> PoolImage::path_of(InodeNumber inode) const {
+  const arckfs_geometry& geometry = superblock_->geometry;
+  return locate(Pool(memory_.base(), geometry, Persistence::kVolatile), geometry, inode);
+}
+
+}  // namespace arckfs_internal
