@@ -33,13 +33,13 @@ class ReadScope {
   // Returns read(scope), under a lease that shows the node and its inode page; or kRetry if that
   // lease ended before read() did.
   template <typename Read>
-  [[gnu::always_inline]] static Outcome of_inode(Call& call, Node& node, Read read) {
+  static Outcome of_inode(Call& call, Node& node, Read read) {
     TRY(need_to_read(call, node));
     return ReadScope(call, node, node.token, 0).run(read);
   }
   // The same, under a lease that shows all the file's pages.
   template <typename Read>
-  [[gnu::always_inline]] static Outcome of_contents(Call& call, Node& node, Read read) {
+  static Outcome of_contents(Call& call, Node& node, Read read) {
     Token token = node.token;
     if (!call.client.leases.of(token).shows_contents()) [[unlikely]] {
       TRY(need_contents(call, node, token));
@@ -64,7 +64,7 @@ class ReadScope {
 
  private:
   template <typename Read>
-  [[gnu::always_inline]] Outcome run(Read read) const {
+  Outcome run(Read read) const {
     const Outcome outcome = read(*this);
     return lasts() ? outcome : kRetry;
   }

@@ -37,14 +37,14 @@ class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
     store_once(served_, load_once(served_) + 1);
   }
 
-  void lock(const LockOwner& owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  void lock(LockOwner owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     if (owner.id == 0) [[likely]] {
       return lock();
     }
     if (!try_seize(owner.id)) wait_to_seize(owner);
   }
   // An evicted holder may have lost it.
-  void unlock(const LockOwner& owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  void unlock(LockOwner owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     if (owner.id == 0) [[likely]] {
       return unlock();
     }
@@ -87,7 +87,7 @@ class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
     return arckfs_lock_holder(now) == 0 && change(now, arckfs_lock_word(now + 1, id));
   }
   // The holder may have died, and the controller too.
-  [[gnu::noinline]] void wait_to_seize(const LockOwner& owner) {
+  [[gnu::noinline]] void wait_to_seize(LockOwner owner) {
     for (unsigned turns = 1; !try_seize(owner.id); ++turns) {
       pause(turns);
       if (turns % kTurnsBeforeRousing == 0) owner.channel->rouse();
@@ -174,10 +174,10 @@ class RangeLock {
         count_(std::min(((to - 1) >> kStripeShift) - (from >> kStripeShift) + 1, kStripes)) {}
 
   void lock() const {
-    for_each([&](Stripe& stripe) { stripe.lock(owner_); });
+    for_each([owner = owner_](Stripe& stripe) { stripe.lock(owner); });
   }
   void unlock() const {
-    for_each([&](Stripe& stripe) { stripe.unlock(owner_); });
+    for_each([owner = owner_](Stripe& stripe) { stripe.unlock(owner); });
   }
 
   // Versions only grow, so their sum is one too.
@@ -204,13 +204,13 @@ class RangeLock {
     if (count_ == 1) [[likely]] {
       return visit(table_[first_]);
     }
-    for_several(visit);
+    for_several(table_, first_, first_ + count_, visit);
   }
+  // Static, so that the lock's own members can stay in registers.
   template <typename Visit>
-  [[gnu::noinline]] void for_several(Visit visit) const {
-    const size_t end = first_ + count_;
-    for (size_t i = kStripes; i < end; ++i) visit(table_[i - kStripes]);
-    for (size_t i = first_; i < std::min(end, kStripes); ++i) visit(table_[i]);
+  [[gnu::noinline]] static void for_several(Stripe* table, size_t first, size_t end, Visit visit) {
+    for (size_t i = kStripes; i < end; ++i) visit(table[i - kStripes]);
+    for (size_t i = first; i < std::min(end, kStripes); ++i) visit(table[i]);
   }
 
   Stripe* const table_;

@@ -24,7 +24,7 @@ class WriteScope {
   }
 
   WriteScope(const WriteScope&) = delete;
-  [[gnu::always_inline]] ~WriteScope() {
+  ~WriteScope() {
     call.client.protection.forbid_stores();
     if (evicted()) [[unlikely]] {
       call.evicted_ = call.worker.has_chores = true;
@@ -80,7 +80,7 @@ class WriteScope {
   const Token token;
 
  protected:
-  [[gnu::always_inline]] WriteScope(Call& owner, Token lease) : call(owner), token(lease) {
+  WriteScope(Call& owner, Token lease) : call(owner), token(lease) {
     Client& client = call.client;
     arckfs_worker& shared = call.worker.shared;
     store_once(shared.progress, (load_once(shared.progress) | 0xffff) + 1 + slot_of(token));
@@ -117,18 +117,18 @@ class FileScope : public WriteScope {
  public:
   // Returns change(scope), under the file's write lease, which it gets first. Or kRetry.
   template <typename Change>
-  [[gnu::always_inline]] static Outcome of(Call& call, Node& node, Change change) {
+  static Outcome of(Call& call, Node& node, Change change) {
     TRY(need_to_write(call, node));
     return under(call, node, node.token, change);
   }
   // The same, for a caller that has got that lease already, and has made requests on its strength.
   template <typename Change>
-  [[gnu::always_inline]] static Outcome under(Call& call, Node& node, Token token, Change change) {
+  static Outcome under(Call& call, Node& node, Token token, Change change) {
     FileScope scope(call, node, token);
     return scope.is_good_ ? change(scope) : kRetry;
   }
 
-  [[gnu::always_inline]] ~FileScope() {
+  ~FileScope() {
     unlock_range();
     if (file_lock_) file_lock_->unlock();
   }
@@ -139,14 +139,14 @@ class FileScope : public WriteScope {
 
   // Locks the file's size, holes and attributes. It lets go of a range first, since that lock comes
   // later in the order. kRetry if another thread has destroyed the file meanwhile.
-  [[gnu::always_inline]] Outcome lock_file() {
+  Outcome lock_file() {
     unlock_range();
     file_lock_.emplace(call.file_lock(node)).lock();
     return node.token == token ? check_seat() : kRetry;
   }
   bool has_file_lock() const { return file_lock_.has_value(); }
   // Locks the bytes [from, to), which are not empty.
-  [[gnu::always_inline]] Outcome lock_range(uint64_t from, uint64_t to) {
+  Outcome lock_range(uint64_t from, uint64_t to) {
     range_lock_.emplace(call.range_lock(node, from, to)).lock();
     return check_seat();
   }
@@ -155,10 +155,10 @@ class FileScope : public WriteScope {
   arckfs_inode_page& inode;
 
  private:
-  [[gnu::always_inline]] FileScope(Call& owner, Node& file, Token lease)
+  FileScope(Call& owner, Node& file, Token lease)
       : WriteScope(owner, lease), node(file), inode(owner.client.inode_page(file)) {}
 
-  [[gnu::always_inline]] void unlock_range() {
+  void unlock_range() {
     if (range_lock_) range_lock_->unlock();
     range_lock_.reset();
   }

@@ -49,40 +49,46 @@ Outcome set_locally(FileScope& scope, const arckfs_attribute_change& change) {
   return kDone;
 }
 
+void fill_in(const Node& node, const arckfs_inode_page& inode, arckfs_holder holder,
+             struct stat& out) {
+  const arckfs_inode_head& head = inode.head;
+  const uint32_t pages =
+      node.data_pages + (holder == ARCKFS_TRUST_GROUP ? load_once(inode.tally) : 0);
+  out.st_mode = node.mode;
+  out.st_nlink = node.links;
+  out.st_uid = node.uid;
+  out.st_gid = node.gid;
+  out.st_rdev = load_once(head.device);
+  out.st_size = node.is_directory() ? kPageBytes : load_once(head.size);
+  out.st_blocks = (node.is_directory() ? 1 : pages) * (kPageBytes / S_BLKSIZE);
+  out.st_atim = as_timespec(load_once(head.atime_ns));
+  out.st_mtim = as_timespec(load_once(head.mtime_ns));
+  out.st_ctim = as_timespec(std::max<int64_t>(load_once(head.ctime_ns), node.ctime_ns));
+}
+
 }  // namespace
 
 [[gnu::flatten]] Outcome get_attributes(Call& call, Node& node, struct stat& out) {
-  // A process that had the file mapped may have died, and nobody have looked for its stores yet.
-  TRY(need_to_read(call, node));
-  if (call.client.leases.of(node.token).policy() == ARCKFS_EXPOSED) [[unlikely]] {
-    TRY(update_times(call, handle_of(node), ARCKFS_SYNC_DEAD));
-  }
-  if (call.caller.maps_have_come()) return kRetry;
-  const UserNamespace* const space = call.caller.credentials().space;
-  out = {};
-  out.st_dev = call.client.device;
-  out.st_ino = node.inode;
-  out.st_blksize = kPageBytes;
-  const ReadScope scope(call, node, node.token, 0);
-  const arckfs_inode_head& head = scope.inode.head;
-  return read_consistently(call.file_lock(node), [&] {
-    const bool has_tally = scope.lease().holder() == ARCKFS_TRUST_GROUP;
-    const uint32_t pages = node.data_pages + (has_tally ? load_once(scope.inode.tally) : 0);
-    out.st_mode = node.mode;
-    out.st_nlink = node.links;
-    out.st_uid = node.uid;
-    out.st_gid = node.gid;
-    if (space != nullptr) [[unlikely]] {
+  return ReadScope::of_inode(call, node, [&](const ReadScope& scope) {
+    const Lease lease = scope.lease();
+    // A process that had the file mapped may have died, and nobody have looked for its stores yet.
+    if (lease.policy() == ARCKFS_EXPOSED) [[unlikely]] {
+      TRY(update_times(call, handle_of(node), ARCKFS_SYNC_DEAD));
+    }
+    out = {};
+    out.st_dev = call.client.device;
+    out.st_ino = node.inode;
+    out.st_blksize = kPageBytes;
+    read_consistently(call.file_lock(node), [&] {
+      fill_in(node, scope.inode, lease.holder(), out);
+      return true;
+    });
+    if (const UserNamespace* const space = call.caller.credentials().space) [[unlikely]] {
+      if (call.caller.maps_have_come()) return kRetry;
       out.st_uid = space->users.to_inside(out.st_uid);
       out.st_gid = space->groups.to_inside(out.st_gid);
     }
-    out.st_rdev = load_once(head.device);
-    out.st_size = node.is_directory() ? kPageBytes : load_once(head.size);
-    out.st_blocks = (node.is_directory() ? 1 : pages) * (kPageBytes / S_BLKSIZE);
-    out.st_atim = as_timespec(load_once(head.atime_ns));
-    out.st_mtim = as_timespec(load_once(head.mtime_ns));
-    out.st_ctim = as_timespec(std::max<int64_t>(load_once(head.ctime_ns), node.ctime_ns));
-    return scope.lasts() ? kDone : kRetry;
+    return kDone;
   });
 }
 

@@ -121,7 +121,7 @@ inline Outcome extend_in_page(FileScope& scope, const std::byte* from, size_t by
 
 // Makes a call of write(scope), if the file's data has shadows.
 template <typename Write>
-[[gnu::always_inline]] inline Outcome with_shadows(Client& client, Node& node, Write write) {
+inline Outcome with_shadows(Client& client, Node& node, Write write) {
   Call call(client);
   return call.run([&] {
     return FileScope::of(call, node, [&](FileScope& scope) {

@@ -123,7 +123,8 @@ bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, Page
   return true;
 }
 
-Outcome read_data(Call& call, Node& node, Buffers to, uint64_t offset, uint64_t* size) {
+[[gnu::flatten]] Outcome read_data(Call& call, Node& node, Buffers to, uint64_t offset,
+                                   uint64_t* size) {
   if (to.bytes == 0 && size == nullptr) return kDone;
   size_t touched = 0;
   const Outcome outcome = ReadScope::of_contents(call, node, [&](const ReadScope& scope) {

@@ -52,7 +52,7 @@ uint64_t write_beside(Pool& medium, const DataPage& page, size_t from, size_t to
 // Ends every change to a file's data. publish() durably makes the stores that show what has been
 // staged.
 template <typename Publish>
-[[gnu::always_inline]] inline void commit_data(const FileScope& scope, Publish publish) {
+inline void commit_data(const FileScope& scope, Publish publish) {
   scope.call.client.changes.note_changed(scope.node);
   const int64_t now = file_time_ns();
   scope.medium().fence();  // a crash up to here leaves the file as it was

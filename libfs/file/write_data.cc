@@ -40,7 +40,7 @@ Outcome write_in_turn(FileScope& scope, const Buffers& from, const WritePosition
   return kDone;
 }
 
-Outcome write_data(Call& call, Node& node, Buffers from, WritePosition position) {
+[[gnu::flatten]] Outcome write_data(Call& call, Node& node, Buffers from, WritePosition position) {
   return FileScope::of(call, node, [&](FileScope& scope) {
     begin_data_change(scope);
     // The last write's commit may have put both lines out of the cache.
