@@ -19,7 +19,7 @@ namespace {
 
 // Shells take numbers up to 255, and a much higher one would make the kernel's table grow.
 constexpr rlim_t kDescriptorFloor = 400;
-// The dead keep their places until the module has buried them.
+// The dead keep their numbers until the module has reaped them.
 constexpr int64_t kBurialPollNs = 5'000'000;
 constexpr int kBurialPolls = 200;
 

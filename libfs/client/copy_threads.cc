@@ -67,7 +67,7 @@ constexpr ThreadKit kPosixThreads{PosixThread::start, PosixThread::join, PosixTh
 
 constinit const ThreadKit* thread_kit = &kPosixThreads;
 
-// The place of one thread. Only its borrower calls offer(), withdraw() and dismiss().
+// The mailbox of one thread. Only its borrower calls offer(), withdraw() and dismiss().
 class alignas(128) CopyThreads::Seat {
  public:
   void assign(const ThreadKit& kit, const Teams& teams, size_t team) {

@@ -13,7 +13,7 @@
 
 namespace arckfs_internal {
 
-// Who holds a trust group's lock. Outside a group `id` is zero.
+// Who has taken a trust group's lock. Outside a group `id` is zero.
 struct LockOwner {
   uint32_t id = 0;
   Channel* channel = nullptr;
@@ -43,7 +43,7 @@ class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
     }
     if (!try_seize(owner.id)) wait_to_seize(owner);
   }
-  // An evicted holder may have lost it.
+  // An evicted owner may have lost it.
   void unlock(LockOwner owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     if (owner.id == 0) [[likely]] {
       return unlock();
@@ -86,7 +86,7 @@ class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
     const uint64_t now = load_once(word());
     return arckfs_lock_holder(now) == 0 && change(now, arckfs_lock_word(now + 1, id));
   }
-  // The holder may have died, and the controller too.
+  // The owner may have died, and the controller too.
   [[gnu::noinline]] void wait_to_seize(LockOwner owner) {
     for (unsigned turns = 1; !try_seize(owner.id); ++turns) {
       pause(turns);
