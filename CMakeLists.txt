@@ -33,6 +33,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 add_compile_options(-Wall -Wextra -fno-strict-aliasing -ffunction-sections -fdata-sections)
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Werror=thread-safety>)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/libfs/include)
 if(ARCKFS_SANITIZE)

@@ -3,10 +3,8 @@
 #
 #   scripts/lint.sh            the whole repository
 #   scripts/lint.sh PATH...    only these files and folders, named from the top of the repository
-#   scripts/lint.sh --new      the whole, but clang-tidy only where there is code that it has not passed
 #
-# clang-tidy takes a quarter of an hour of processor time. So a clean run on the whole repository
-# notes in .ci/tidied what each folder held.
+# On the whole repository, clang-tidy takes up to a quarter of an hour of processor time.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -15,9 +13,6 @@ source scripts/guest/kernel.sh
 
 readonly work=build/lint
 readonly ruff_version=0.6.9 mypy_version=1.11.2
-
-only_new=false
-[[ ${1-} != --new ]] || { only_new=true && shift; }
 
 install_packages build test guest lint
 configure release -B "$work"
@@ -44,33 +39,12 @@ translation_units() {
   done
 }
 
-# A line for each folder of C or C++: a hash of that and of the checks, and its name.
-folder_hashes() {
-  local folder hash
-  grep -E '\.(c|cc|h|hpp)$' "$work/files" | xargs -d '\n' dirname | LC_ALL=C sort -u | while read -r folder; do
-    hash=$(git ls-files --cached --others --exclude-standard -- ":(glob)$folder/*."{c,cc,h,hpp} .clang-tidy |
-      git hash-object --stdin-paths | git hash-object --stdin)
-    echo "${hash:0:16} $folder"
-  done
-}
-
-# Passes on the files whose folder has changed. All do, if one that has only headers has.
-in_new_folders() {
-  local files folder
-  files=$(cat)
-  folder_hashes | { grep -vxFf .ci/tidied || true; } | while read -r _ folder; do
-    grep -x "$folder/[^/]*" <<<"$files" || echo "$files"
-  done
-}
-
 clang_tidy() {
-  local choose=cat
-  ! $only_new || choose=in_new_folders
   # clang-tidy would check a file once for each target that compiles it.
   mkdir -p "$work/once"
   jq 'unique_by(.file)' "$work/compile_commands.json" >"$work/once/compile_commands.json" || return
   # The build's flags are GCC's, some of which mean nothing to Clang.
-  "$choose" | translation_units |
+  translation_units |
     xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$work/once" --quiet \
       --extra-arg={-Wno-unknown-warning-option,-Wno-ignored-optimization-argument} \
       --extra-arg={-Qunused-arguments,-fno-caret-diagnostics}
@@ -119,4 +93,3 @@ lint sparse '^(controller|corestate)/.*\.[ch]$' sparse
 lint clang-tidy '\.(c|cc)$' clang_tidy
 
 ((${#failed[@]} == 0)) || die "findings from: ${failed[*]}"
-$only_new || (($# > 0)) || folder_hashes >.ci/tidied
