@@ -3,7 +3,7 @@
 #pragma once
 
 #include "admin/badpages/poison_records.h"
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 
 namespace arckfs_internal {
 

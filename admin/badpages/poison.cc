@@ -1,6 +1,6 @@
 #include "admin/badpages/poison.h"
 
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 #include "verifier/ops/locate.h"
 
 namespace arckfs_internal {

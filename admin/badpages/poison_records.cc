@@ -1,6 +1,6 @@
 #include "admin/badpages/poison_records.h"
 
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 #include "corestate/base/hash.h"
 #include "corestate/views/index.h"
 

@@ -7,7 +7,7 @@
 
 #include <fstream>
 
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 #include "corestate/base/hash.h"
 
 namespace arckfs_internal {

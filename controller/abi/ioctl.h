@@ -120,7 +120,7 @@ struct arckfs_serving {
 	char name[36];	/* the device's, as in /dev */
 };
 
-/* controller/core/platform.h says what each means. */
+/* controller/core/platform/platform.h says what each means. */
 enum arckfs_upcall_kind {
 	ARCKFS_UP_CHECKPOINT = 1,
 	ARCKFS_UP_REPLAY,

@@ -8,7 +8,7 @@
 #define ARCKFS_CORE_H
 
 #include "controller/abi/sharing.h"
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -8,7 +8,7 @@ namespace arckfs_internal {
 
 class Verifier;
 
-// Whoever has the clients. The functions are those of controller/core/platform.h.
+// Whoever has the clients. The functions are those of controller/core/platform/platform.h.
 class Host {
  public:
   virtual ~Host() = default;

@@ -206,7 +206,7 @@ TEST(Repair, FilesCutOffByDamageAreInLostAndFoundForTheirOwner) {
   const PageNumber wiped = scene.first_page("victim");
   const std::span memory = scene.memory();
   ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
-  scene.stage->bury();
+  scene.stage->reap();
   scene.stage.reset();
   std::ranges::fill(memory.subspan(wiped * kPageBytes, kPageBytes), std::byte{0xff});
 
@@ -266,7 +266,7 @@ TEST(Repair, AFileOutlivesDamageToItsEntriesInTheTableOfOwners) {
   const InodeNumber other = scene.number("mine");
   const std::span memory = scene.memory();
   ASSERT_EQ(scene.finish(Scene::kCommit).harm, "");
-  scene.stage->bury();
+  scene.stage->reap();
   scene.tables().owners[inode].owner = other;
   scene.tables().owners[data].role = ARCKFS_INODE;
   scene.stage.reset();

@@ -78,7 +78,7 @@ void use_blindly(std::span<std::byte> memory) {
     static_cast<void>(root.unlink("mine/empty", AT_REMOVEDIR));
   }
   arckfs_detach(fs);
-  (*rig)->bury();
+  (*rig)->reap();
 }
 
 }  // namespace

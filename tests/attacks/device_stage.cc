@@ -64,7 +64,7 @@ class DeviceStage : public Stage {
     act_as(users_.back().first, users_.back().second);
   }
 
-  void bury() override { stop(); }
+  void reap() override { stop(); }
 
   FsckReport fsck() override {
     stop();

@@ -61,7 +61,7 @@ TEST_F(Rivals, SpendingTheReserveGetsNobodyElseRolledBack) {
   ASSERT_NE(taken.from_reserve, 0U);
   inode(file).direct[1].pages = taken.extents[0].first;
   attacker_.reset();
-  stage_->bury();
+  stage_->reap();
   EXPECT_EQ(arckfs_rollback_of_age(&stage_->state(), 0)->rule,
             static_cast<uint32_t>(Rule::kReserveSpent));
   EXPECT_EQ(honest.commit().error(), 0);
@@ -126,7 +126,7 @@ TEST_F(Rivals, AGuessDoesNotKeepADeletedFile) {
   inside().control.opens[9] = {secret.generation, secret.inode, 0, 0, 0, 0};
   victim_->root.unlink("victim/secret").value();
   victim_.reset();
-  stage_->bury();
+  stage_->reap();
   EXPECT_EQ(arckfs_inode(&stage_->tables(), secret.inode), nullptr);
 }
 
@@ -232,7 +232,7 @@ class Snapshot : public Rivals {
 
   void expect_unchanged_after_its_death(Rule verdict = Rule::kNone) {
     attacker_.reset();
-    stage_->bury();
+    stage_->reap();
     EXPECT_EQ(arckfs_rollback_of_age(&stage_->state(), 0)->rule, static_cast<uint32_t>(verdict));
     EXPECT_TRUE(std::string_view(static_cast<const char*>(snapshot_), kText.size()) == kText);
   }
@@ -298,7 +298,7 @@ class Mapped : public Rivals {
   }
   uint8_t role_after_its_death() {
     attacker_.reset();
-    stage_->bury();
+    stage_->reap();
     return stage_->tables().owners[runs_[0].first].role;
   }
 
@@ -312,7 +312,7 @@ TEST_F(Mapped, KeepsAPageThatItsWriterDropsFromBeingReused) {
   inode(file_).direct[0] = {};
   EXPECT_EQ(role_after_its_death(), ARCKFS_RETIRED);
   mapped_.reset();
-  stage_->bury();
+  stage_->reap();
   EXPECT_EQ(stage_->tables().owners[runs_[0].first].role, ARCKFS_FREE);
 }
 
@@ -419,7 +419,7 @@ TEST_F(Groups, ALogReachesNoOtherGroup) {
   log.words[0] = ARCKFS_LOG_ZEROS | uint64_t{8} << 48 | notice.get()->node()->inode * kPageBytes;
   log.checksum = checksum(&log.used, 24) | 1;
   attacker_.reset();
-  stage_->bury();
+  stage_->reap();
   EXPECT_NE(notice.stat()->st_size, 0);
 }
 

@@ -209,7 +209,7 @@ Outcome Scene::finish(Ending ending) {
   const bool rolled_back_then = stage->state().rollbacks != rollbacks;
   held_ = {};
   attacker.reset();
-  stage->bury();
+  stage->reap();
 
   Outcome outcome;
   outcome.rule = static_cast<Rule>(arckfs_rollback_of_age(&stage->state(), 0)->rule);

@@ -550,7 +550,7 @@ Operation detach(uid_t successor) {
               return entry.second.file->file->fs == world.caller->fs();
             });
             world.caller.reset();
-            world.rig->bury();
+            world.rig->reap();
             world.caller =
                 std::make_unique<Process>(world.memory, *world.rig, successor, world.trust_group);
           }};

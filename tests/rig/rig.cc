@@ -127,7 +127,7 @@ arckfs* Rig::attach(uid_t uid, gid_t gid, const char* trust_group) {
 }
 
 FsckReport Rig::fsck() {
-  bury();
+  reap();
   return check_settled(*engine_);
 }
 

@@ -24,13 +24,13 @@ class Rig : public arckfs_internal::Host, public Stage {
  public:
   // Recovers the pool in `memory`, as after a power cut; all that was attached before is dead.
   static arckfs_internal::Result<std::unique_ptr<Rig>> open(std::span<std::byte> memory);
-  // Clients must have been detached. It settles nothing: that is left to bury().
+  // Clients must have been detached. It settles nothing: that is left to reap().
   ~Rig() override;
 
-  // Here any of its clients may be used, and may be alive in bury().
+  // Here any of its clients may be used, and may be alive in reap().
   arckfs* attach() { return attach(0, 0, ""); }
   arckfs* attach(uid_t uid, gid_t gid, const char* trust_group) override;
-  void bury() override { arckfs_core_tend(engine_->core()); }
+  void reap() override { arckfs_core_tend(engine_->core()); }
   arckfs_internal::FsckReport fsck() override;
   arckfs_tables& tables() override { return engine_->tables(); }
 

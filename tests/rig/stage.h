@@ -6,7 +6,7 @@
 #include <span>
 
 #include "admin/fsck/fsck.h"
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 
 namespace arckfs_test {
 
@@ -18,8 +18,8 @@ class Stage {
   virtual arckfs* attach(uid_t uid, gid_t gid, const char* trust_group) = 0;
   // Its death.
   virtual void detach(arckfs* fs) { arckfs_detach(fs); }
-  // Buries the dead and frees orphans. No client may be alive, here or in fsck().
-  virtual void bury() = 0;
+  // Reaps the dead and frees orphans. No client may be alive, here or in fsck().
+  virtual void reap() = 0;
   virtual arckfs_internal::FsckReport fsck() = 0;
 
   virtual arckfs_tables& tables() = 0;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "controller/core/platform.h"
+#include "controller/core/platform/platform.h"
 #include "tools/base/messages.h"
 #include "tools/transfer/trail.h"
 

@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 #include "corestate/views/directory.h"
 #include "corestate/views/rules.h"
 #include "corestate/views/xattrs.h"

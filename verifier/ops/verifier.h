@@ -1,5 +1,5 @@
 // The part of the trusted side that looks inside files. It serves the core's upcalls, which
-// controller/core/platform.h describes.
+// controller/core/platform/platform.h describes.
 #pragma once
 
 #include <functional>

@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 #include "corestate/views/pool.h"
 
 namespace arckfs_internal {

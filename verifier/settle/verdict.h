@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 #include "corestate/views/pool.h"
 
 namespace arckfs_internal {

@@ -1,4 +1,4 @@
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 
 /* The compiler's builtin would call into a library that the kernel lacks. */
 static uint32_t count_bits(uint64_t word)

@@ -2,7 +2,7 @@
 #ifndef ARCKFS_TABLES_H
 #define ARCKFS_TABLES_H
 
-#include "controller/core/platform.h"
+#include "controller/core/platform/platform.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -3,7 +3,7 @@
  * Applying twice is harmless, because no record reads what another writes, except that pages being
  * freed may be the source of a copy. So freeing comes last, behind a mark of its own.
  */
-#include "controller/core/tables.h"
+#include "controller/core/journal/tables.h"
 
 static bool in_journal(const struct arckfs_tables *tables, uint32_t page)
 {
