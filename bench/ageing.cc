@@ -1,5 +1,4 @@
-#include "bench/ageing.h"
-
+// Scatters a file system's free space.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -62,8 +61,9 @@ void remove_most(uint64_t round) {
   for (const std::string& name : names) must(unlink(name.c_str()), "unlink");
 }
 
-}  // namespace
-
+// In each of `calls` rounds, one process fills the file system with files of 4 KiB to 1 MiB, eight
+// at a time, and another removes nine in ten of all there are, at random. The rest stay.
+// It fails if `file_bytes` of writes do not fill it, so that it cannot fill a disk by mistake.
 Timing time_ageing(const Scale& scale) {
   const Timing timing = timed(scale.calls, [&](uint64_t round) {
     in_processes(1, [&](uint64_t) { fill_up(scale, round); });
@@ -80,4 +80,7 @@ Timing time_ageing(const Scale& scale) {
   return timing;
 }
 
+const Workloads kAgeingWorkloads{{"age", time_ageing}};
+
+}  // namespace
 }  // namespace arckfs_internal

@@ -1,105 +1,143 @@
-// Times KVFS and FPFS against the default path, on emulated persistent memory in /dev/shm.
-//
-//   arckfs-customfs-bench              prints the table
-//   arckfs-customfs-bench --libc ROW   one turn under the preload; prints nanoseconds for each step
-#include "bench/customfs.h"
+// The workloads that compare KVFS and FPFS with the default LibFS; $ARCKFS_LIBFS chooses FPFS.
+// Each is one thread's `calls` steps on a thousand files of `io_bytes`.
+// Every way does the same calls in the same order.
+#include <arckfs/kvfs.h>
 
-#include <unistd.h>
+#include <cstring>
+#include <string>
 
-#include <algorithm>
-#include <arckfs/arckfs.hpp>
-#include <filesystem>
-#include <functional>
-
-#include "bench/measure.h"
-#include "bench/scratch_pool.h"
+#include "bench/file_set.h"
+#include "bench/linked.h"
 
 namespace arckfs_internal {
 namespace {
 
-constexpr uint64_t kPoolBytes = uint64_t{256} << 20;
-constexpr int kTurns = 9;
+constexpr uint32_t kFiles = 1000;
+constexpr int kDepth = 20;
 
-using Side = std::function<double()>;
-
-arck::Pool attach(const char* libfs) {
-  const arckfs_options options{sizeof(options), 0, libfs, nullptr, nullptr};
-  arckfs* fs = nullptr;
-  const int error = arckfs_attach(getenv("ARCKFS_POOL"), &options, &fs);
-  expect(error == 0, arckfs_attach_error());
-  return arck::Pool(fs);
+template <typename T>
+T check(T result, const char* call) {
+  if (result < 0) errx(1, "%s: %s", call, std::strerror(static_cast<int>(-result)));
+  return result;
 }
 
-double linked(const CustomWorkload& workload, const char* libfs, Way way) {
-  const arck::Pool pool = attach(libfs);
-  return workload.run(way, pool.root()->get()).per_call_ns();
-}
-
-double preloaded(size_t row, const std::string& libfs) {
-  const std::string command = R"("${BENCH%/*}/arckfs" run --libfs )" + libfs +
-                              R"( -- "$BENCH" --libc )" + std::to_string(row);
-  FILE* output = popen(command.c_str(), "r");
-  expect(output != nullptr, "cannot start a shell");
-  double ns = 0;
-  const bool printed = std::fscanf(output, "%lf", &ns) == 1;
-  expect(pclose(output) == 0 && printed, "a turn under the preload failed");
-  return ns;
-}
-
-// The sides alternate, and swap places each turn.
-void compare(const std::string& title, const Side& usual, const Side& custom) {
-  std::array<double, kTurns> usual_ns{};
-  std::array<double, kTurns> custom_ns{};
-  std::array<double, kTurns> ratios{};
-  for (int turn = 0; turn < kTurns; ++turn) {
-    if (turn % 2 == 0) usual_ns[turn] = usual();
-    custom_ns[turn] = custom();
-    if (turn % 2 != 0) usual_ns[turn] = usual();
-    ratios[turn] = usual_ns[turn] / custom_ns[turn];
+struct LibraryCalls {
+  arckfs_file* open(const char* path, int flags) const {
+    arckfs_file* file = nullptr;
+    check(arckfs_open(directory, path, flags, 0666, &file), "open");
+    return file;
   }
-  for (auto* figures : {&usual_ns, &custom_ns, &ratios}) std::ranges::sort(*figures);
-  std::printf("| %s | %.0f | %.0f | %.2fx | %.2f to %.2f |\n", title.c_str(), usual_ns[kTurns / 2],
-              custom_ns[kTurns / 2], ratios[kTurns / 2], ratios.front(), ratios.back());
-  std::fflush(stdout);
-}
-
-void compare_all(const std::string& pool) {
-  setenv("ARCKFS_POOL", pool.c_str(), 1);
-  setenv("BENCH", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
-
-  const arck::Pool watcher = attach("arckfs");
-  std::puts("| | Default, ns | Custom, ns | Speed | Range |\n|---|--:|--:|--:|--:|");
-  for (size_t row = 0; row < custom_workloads().size(); ++row) {
-    const CustomWorkload& workload = custom_workloads()[row];
-    const Side usual = [&] { return linked(workload, "arckfs", Way::kFiles); };
-    const std::string title = workload.title;
-    if (workload.on_fpfs) {
-      compare("FPFS " + title, usual, [&] { return linked(workload, "fpfs", Way::kFiles); });
-      compare("The same, preloaded", std::bind_front(preloaded, row, "arckfs"),
-              std::bind_front(preloaded, row, "fpfs"));
-    } else {
-      compare("KVFS " + title, usual, [&] { return linked(workload, "arckfs", Way::kKvfs); });
-    }
+  static void close(arckfs_file* file) { check(arckfs_close(file), "close"); }
+  static void fsync(arckfs_file* file) { check(arckfs_fsync(file), "fsync"); }
+  static size_t read(arckfs_file* file, char* to) {
+    return check(arckfs_read(file, to, kRoom), "read");
   }
-  expect(watcher.status()->rollbacks == 0, "the verifier rolled something back");
+  static void write(arckfs_file* file, std::string_view data) {
+    check(arckfs_write(file, data.data(), data.size()), "write");
+  }
+  void stat(const char* path, struct stat* out) const {
+    check(arckfs_stat(directory, path, out, 0), "stat");
+  }
+  void mkdir(const char* path) const { check(arckfs_mkdir(directory, path, 0777), "mkdir"); }
+  void remove(const char* path) const { check(arckfs_unlink(directory, path, 0), "unlink"); }
+
+  arckfs_file* directory;
+};
+
+struct WithKvfs : LibraryCalls {
+  size_t get(const char* key, char* to) const {
+    return check(arckfs_kv_get(kv, key, to, kRoom), "get");
+  }
+  void set(const char* key, std::string_view data, int /*flags*/) const {
+    check(arckfs_kv_set(kv, key, data.data(), data.size()), "set");
+  }
+  void remove(const char* key) const { check(arckfs_kv_remove(kv, key), "remove"); }
+
+  arckfs_kv* kv;
+};
+
+// Times step(files, pick) on files so many directories deep, where pick() gives one at random.
+// A tenth as many steps come first, untimed.
+Timing at_random(const Scale& scale, const auto& calls, int depth, auto step) {
+  std::string directory;
+  for (int level = 0; level < depth; ++level) {
+    directory += "dir" + std::to_string(level) + '/';
+    calls.mkdir(directory.c_str());
+  }
+  FileSet files(calls, directory, kFiles, scale.io_bytes);
+  const std::vector<uint32_t> picks = random_picks(1 << 16, kFiles);
+  uint16_t next = 0;
+  const auto one = [&](uint64_t) { step(files, [&] { return picks[next++]; }); };
+  timed(scale.calls / 10, one);
+  const Timing timing = timed(scale.calls, one);
+  files.check_every_byte();
+  return timing;
 }
 
-void take_preloaded_turn(size_t row) {
-  const char* at = getenv("ARCKFS_AT");
-  expect(at != nullptr, "--libc needs 'arckfs run'");
-  expect(row < custom_workloads().size() && custom_workloads()[row].on_fpfs, "no such row");
-  must(chdir(at), at);
-  std::printf("%f\n", custom_workloads()[row].run(Way::kLibc, nullptr).per_call_ns());
+// With no directories, and through KVFS if the scale says so.
+Timing on_flat_files(const Scale& scale, auto step) {
+  const Attached attached;
+  WithKvfs calls{{attached.directory.get()}, nullptr};
+  if (!scale.kvfs) return at_random(scale, WithDescriptors<LibraryCalls>{calls}, 0, step);
+  check(arckfs_kv_open(calls.directory, &calls.kv), "opening the store");
+  const Timing timing = at_random(scale, calls, 0, step);
+  arckfs_kv_close(calls.kv);
+  return timing;
 }
+
+// Through libc if the scale says so.
+Timing on_deep_files(const Scale& scale, auto step) {
+  if (scale.libc) return at_random(scale, WithDescriptors<LibcCalls>{}, kDepth, step);
+  const Attached attached;
+  return at_random(scale, WithDescriptors<LibraryCalls>{{attached.directory.get()}}, kDepth, step);
+}
+
+Timing time_flat_gets(const Scale& scale) {
+  return on_flat_files(scale, [](auto& files, auto pick) { files.get(pick()); });
+}
+
+template <int kFlags>
+Timing time_flat_sets(const Scale& scale) {
+  return on_flat_files(scale, [](auto& files, auto pick) { files.set(pick(), kFlags); });
+}
+
+// It leaves out the append to a log, which KVFS cannot make.
+Timing time_flat_webproxy(const Scale& scale) {
+  return on_flat_files(scale, [](auto& files, auto pick) { webproxy_step(files, pick); });
+}
+
+Timing time_deep_stats(const Scale& scale) {
+  std::vector<ino_t> inodes;  // the first untimed step learns them
+  struct stat found {};
+  return on_deep_files(
+      scale, [&, size = static_cast<off_t>(scale.io_bytes)](auto& files, auto pick) {
+        while (inodes.size() < kFiles) {
+          files.calls().stat(files.path(inodes.size()), &found);
+          inodes.push_back(found.st_ino);
+        }
+        const uint32_t i = pick();
+        files.calls().stat(files.path(i), &found);
+        expect(found.st_ino == inodes[i] && found.st_size == size, "stat found the wrong file");
+      });
+}
+
+Timing time_deep_opens(const Scale& scale) {
+  return on_deep_files(scale, [](auto& files, auto pick) {
+    files.calls().close(files.calls().open(files.path(pick()), O_RDONLY));
+  });
+}
+
+Timing time_deep_varmail(const Scale& scale) {
+  return on_deep_files(scale, [](auto& files, auto pick) { varmail_step(files, pick); });
+}
+
+const Workloads kCustomWorkloads{{"flat_get", time_flat_gets},
+                                 {"flat_set", time_flat_sets<0>},
+                                 {"flat_replace", time_flat_sets<O_TRUNC>},
+                                 {"flat_webproxy", time_flat_webproxy},
+                                 {"deep_stat", time_deep_stats},
+                                 {"deep_open", time_deep_opens},
+                                 {"deep_varmail", time_deep_varmail}};
 
 }  // namespace
 }  // namespace arckfs_internal
-
-int main(int argc, char** argv) try {
-  using namespace arckfs_internal;
-  const bool one_turn = argc == 3 && argv[1] == std::string_view("--libc");
-  expect(one_turn || argc == 1, "expected no arguments, or --libc ROW");
-  one_turn ? take_preloaded_turn(std::stoul(argv[2])) : with_scratch_pool(kPoolBytes, compare_all);
-} catch (const std::exception& error) {
-  errx(1, "%s", error.what());
-}

@@ -1,5 +1,4 @@
-#include "bench/data.h"
-
+// Workloads on the contents of one large file. Offsets are random and aligned to `io_bytes`.
 #include "bench/floor.h"
 #include "bench/stamps.h"
 
@@ -52,8 +51,6 @@ Timing write_at_random(const Scale& scale, auto& files, Contents& contents) {
     };
   });
 }
-
-}  // namespace
 
 Timing time_reads(const Scale& scale) {
   return on_filled_file(scale, false, [&](auto& files, Contents& contents, Timing) {
@@ -130,4 +127,19 @@ Timing time_life_of_file(const Scale& scale) {
   });
 }
 
+const Workloads kDataWorkloads{
+    {"read", time_reads},
+    // There is no warm-up, so first overwrites count. Threads write alternate pieces.
+    {"write", time_writes},
+    // Of a page each, from empty to `file_bytes`.
+    {"append", time_appends},
+    // Times one thread's reads of the first half, while any others write the second.
+    {"read_beside_writes", time_reads_beside_writes},
+    // Each thread shortens a file of its own, a page at a time.
+    {"truncate", time_truncations},
+    // Reports `append_ns`, `read_ns`, `write_ns`, and the `private_mib` that they took.
+    {"life_of_file", time_life_of_file},
+};
+
+}  // namespace
 }  // namespace arckfs_internal

@@ -27,9 +27,7 @@ struct LibcCalls {
   }
   static void stat(const char* path, struct stat* out) { must(::stat(path, out), "stat"); }
   static void mkdir(const char* path) { must(::mkdir(path, 0777), "mkdir"); }
-  static void remove(const char* path, int flags = 0) {
-    must(unlinkat(AT_FDCWD, path, flags), "unlink");
-  }
+  static void remove(const char* path) { must(unlinkat(AT_FDCWD, path, 0), "unlink"); }
 };
 
 template <typename Calls>

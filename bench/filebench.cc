@@ -1,5 +1,5 @@
-#include "bench/filebench.h"
-
+// Loops like Filebench's, over `names` files of `io_bytes`. A call is one time round the loop.
+// As in Trio's evaluation, each thread has its own files, and here its own log too.
 #include "bench/file_set.h"
 #include "bench/stamps.h"
 
@@ -58,8 +58,6 @@ Timing serve(const Scale& scale, Step step) {
   return timing;
 }
 
-}  // namespace
-
 Timing time_fileserver(const Scale& scale) {
   return serve(scale, [](Server& server, auto pick) {
     FileSet<Calls>& files = server.files;
@@ -93,4 +91,15 @@ Timing time_varmail(const Scale& scale) {
   return serve(scale, [](Server& server, auto pick) { varmail_step(server.files, pick); });
 }
 
+const Workloads kFilebenchWorkloads{
+    // Removes a file and writes it anew; appends an eighth; reads another; and stats a third.
+    {"fileserver", time_fileserver},
+    // Reads ten files, and appends to the log.
+    {"webserver", time_webserver},
+    // bench/file_set.h has these loops. Webproxy also appends to the log.
+    {"webproxy", time_webproxy},
+    {"varmail", time_varmail},
+};
+
+}  // namespace
 }  // namespace arckfs_internal

@@ -3,10 +3,8 @@
 // to half. bench/workloads.h has its usage; `calls` is the number of keys.
 #include <leveldb/db.h>
 
-#include <algorithm>
 #include <array>
 #include <memory>
-#include <numeric>
 
 #include "bench/measure.h"
 
@@ -80,18 +78,6 @@ class Database {
   std::unique_ptr<leveldb::DB> db_;
 };
 
-std::vector<uint32_t> in_order(uint64_t count) {
-  std::vector<uint32_t> keys(std::max<uint64_t>(count, 1));
-  std::iota(keys.begin(), keys.end(), 0);
-  return keys;
-}
-
-std::vector<uint32_t> shuffled(uint64_t count, uint64_t seed = 0) {
-  std::vector<uint32_t> keys = in_order(count);
-  std::ranges::shuffle(keys, std::mt19937_64(seed));
-  return keys;
-}
-
 // Each fill is of a new database.
 void report_fill(const char* name, const std::vector<uint32_t>& keys, size_t bytes, bool sync) {
   Database database(name, bytes);
@@ -112,11 +98,7 @@ Timing time_cases(const Scale& scale) {
   return filling;
 }
 
+const Workloads kLevelDbWorkloads{{"leveldb", time_cases}};
+
 }  // namespace
 }  // namespace arckfs_internal
-
-int main(int argc, char** argv) {
-  using namespace arckfs_internal;
-  static constexpr Workload kAll[] = {{"leveldb", time_cases}};
-  return run_workload({argv, argv + argc}, kAll);
-}

@@ -20,18 +20,6 @@ Timing together(std::span<const Lap> laps) {
   return {all.calls, all.end_ns - all.start_ns};
 }
 
-double quantile(std::vector<uint64_t>& samples, int thousandths) {
-  const auto nth = samples.begin() + std::ssize(samples) * thousandths / 1000;
-  std::ranges::nth_element(samples, nth);
-  return static_cast<double>(*nth);
-}
-
-void report_latency(std::vector<uint64_t> each_ns) {
-  for (const int thousandths : {500, 990, 999}) {
-    report("p" + std::to_string(thousandths) + "_ns", quantile(each_ns, thousandths));
-  }
-}
-
 void in_processes(uint64_t count, const std::function<void(uint64_t)>& body,
                   const std::function<void()>& meanwhile) {
   for (uint64_t i = 0; i < count; ++i) {

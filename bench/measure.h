@@ -7,10 +7,13 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <numeric>
 #include <random>
+#include <span>
 #include <thread>
 #include <vector>
 
+#include "bench/quantile.h"
 #include "bench/workloads.h"
 
 namespace arckfs_internal {
@@ -42,9 +45,17 @@ inline std::vector<uint32_t> random_picks(uint64_t count, uint64_t limit, uint64
   return picks;
 }
 
-inline double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
+// The numbers below `count`, or only 0 if there are none.
+inline std::vector<uint32_t> in_order(uint64_t count) {
+  std::vector<uint32_t> numbers(std::max<uint64_t>(count, 1));
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+inline std::vector<uint32_t> shuffled(uint64_t count, uint64_t seed = 0) {
+  std::vector<uint32_t> numbers = in_order(count);
+  std::ranges::shuffle(numbers, std::mt19937_64(seed));
+  return numbers;
 }
 
 // Spins, so that whoever waits starts at once, but lets the verifier have the core.
@@ -64,12 +75,6 @@ struct Lap {
 
 // All their calls, from the first start to the last end.
 Timing together(std::span<const Lap> laps);
-
-// The sample that so many thousandths of them are below.
-double quantile(std::vector<uint64_t>& samples, int thousandths);
-
-// Reports the median, and the 99th and 99.9th percentiles.
-void report_latency(std::vector<uint64_t> each_ns);
 
 // Each thread gets `call = prepare(thread)`; then all start together on call(0) to call(each - 1).
 // Thread 0 is the caller, so one thread is a process without threads.
@@ -100,7 +105,10 @@ Timing timed_in_threads(const Scale& scale, uint64_t each, Prepare prepare) {
     for (uint64_t thread = 1; thread < scale.threads; ++thread) others.emplace_back(work, thread);
     work(0);
   }
-  if (scale.latency) report_latency(std::move(each_ns));
+  for (const int thousandths : {500, 990, 999}) {
+    if (scale.latency)
+      report("p" + std::to_string(thousandths) + "_ns", quantile(each_ns, thousandths));
+  }
   return together(laps);
 }
 

@@ -1,5 +1,4 @@
-#include "bench/names.h"
-
+// Workloads on many empty files, five directories deep: in one directory, or one for each thread.
 #include <dirent.h>
 #include <sys/stat.h>
 
@@ -183,8 +182,6 @@ Timing time_renames_into(const Scale& scale, const char* fifth) {
   return timing;
 }
 
-}  // namespace
-
 Timing time_creates(const Scale& scale) {
   Names names(scale);
   const Timing timing = names.create();
@@ -261,4 +258,28 @@ Timing time_life_of_names(const Scale& scale) {
   return creating;
 }
 
+const Workloads kNamesWorkloads{
+    // These make one call for each name.
+    {"create", time_creates},
+    {"rename", time_renames},
+    {"move", time_moves},  // to another directory, which the threads share
+    {"unlink", time_unlinks},
+
+    // These pick names at random, or take each once if the files are `foreign`.
+    {"open", time_opens},
+    {"stat", time_stats},
+    // Every thread opens and closes the same file.
+    {"open_one", time_opens_of_one},
+
+    // A call is one name that readdir() returns. At the end, the directory is opened again.
+    {"readdir", time_listing},
+    // A call creates a file, writes `io_bytes`, syncs and closes it; opens and reads it; and
+    // unlinks it.
+    {"mail", time_mail},
+    // Reports `create_ns`, `stat_ns`, `open_ns`, `rename_ns`, `unlink_ns`, and the `private_mib`
+    // and `bytes_per_name` that the first three took.
+    {"life_of_names", time_life_of_names},
+};
+
+}  // namespace
 }  // namespace arckfs_internal

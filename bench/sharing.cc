@@ -1,5 +1,5 @@
-#include "bench/sharing.h"
-
+// Workloads in which two processes use one file or directory. Each opens it for itself, after a
+// third has made it, and that one checks it afterwards.
 #include <sys/mman.h>
 
 #include <array>
@@ -68,13 +68,6 @@ void make_file(const Contents& contents) {
   expect(OpenFile("data", O_RDONLY).size() != 0, "the file is empty");
 }
 
-void check_file(const Contents& contents) {
-  const OpenFile file("data", O_RDONLY);
-  contents.check_every_byte(file);
-}
-
-}  // namespace
-
 Timing time_shared_file(const Scale& scale) {
   Contents contents(scale);
   make_file(contents);
@@ -90,7 +83,7 @@ Timing time_shared_file(const Scale& scale) {
     const std::vector<uint32_t> picks = contents.picks(kPicks, rival, kRivals);
     for (uint64_t i = 0; i < laps[rival].calls; ++i) contents.note(picks[i % kPicks], i + 1);
   }
-  check_file(contents);
+  contents.check_every_byte(OpenFile("data", O_RDONLY));
   return together(laps);
 }
 
@@ -140,8 +133,20 @@ Timing time_strict_turns(const Scale& scale) {
   for (uint64_t version = 1; version <= scale.calls; ++version) {
     contents.note(picks[version], version);
   }
-  check_file(contents);
+  contents.check_every_byte(OpenFile("data", O_RDONLY));
   return together(board.laps);
 }
 
+const Workloads kSharingWorkloads{
+    // These run flat out for `milliseconds`, and report the slower process's `least_share` of the
+    // calls.
+    {"share_file", time_shared_file},
+    // A call creates a file and unlinks the process's oldest, so the directory keeps its `names`.
+    {"share_directory", time_shared_directory},
+
+    // In its turn a process reads what the other has just written, and writes another piece.
+    {"take_turns", time_strict_turns},
+};
+
+}  // namespace
 }  // namespace arckfs_internal

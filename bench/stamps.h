@@ -120,8 +120,7 @@ class Contents {
   }
 
   // Appends the first contents, a page at a time.
-  template <typename File>
-  Timing fill(File& file, bool latency = false) const {
+  Timing fill(auto& file, bool latency = false) const {
     return timed_in_threads({.latency = latency}, scale_.file_bytes / kPage, [&](uint64_t) {
       return [&file, page = Piece(scale_, kPage)](uint64_t i) mutable {
         page.stamp(i * kPage, 0);
@@ -130,8 +129,7 @@ class Contents {
     });
   }
 
-  template <typename File>
-  void check_every_byte(File& file) const {
+  void check_every_byte(const auto& file) const {
     expect(file.size() == scale_.file_bytes, "the file has the wrong size");
     Piece found(scale_, stride());
     Piece expected(scale_);

@@ -16,26 +16,22 @@
 namespace arckfs_internal {
 namespace {
 
-// Workloads keep to this subdirectory, so that clearing can remove nothing else.
-constexpr const char* kOwnDirectory = "arckfs-workload";
-
 std::string reported;
+
+auto& all_workloads() {
+  static std::map<std::string_view, Workloads::Function> all;
+  return all;
+}
 
 Scale scale_from(std::span<char*> settings) {
   Scale scale;
-  const std::map<std::string_view, uint64_t*> fields{
-      {"file_bytes", &scale.file_bytes}, {"io_bytes", &scale.io_bytes},
-      {"names", &scale.names},           {"calls", &scale.calls},
-      {"threads", &scale.threads},       {"milliseconds", &scale.milliseconds},
-      {"floor", &scale.floor},           {"apart", &scale.apart},
-      {"absolute", &scale.absolute},     {"foreign", &scale.foreign},
-      {"latency", &scale.latency}};
+  const std::map fields(std::begin(kScaleSettings), std::end(kScaleSettings));
   for (const std::string_view setting : settings) {
     const size_t equals = setting.find('=');
     const auto field = fields.find(setting.substr(0, equals));
     if (equals == setting.npos || field == fields.end())
       errx(1, "%s: no such setting", &setting[0]);
-    const auto parsed = std::from_chars(&setting[equals] + 1, setting.end(), *field->second);
+    const auto parsed = std::from_chars(&setting[equals] + 1, setting.end(), scale.*field->second);
     if (parsed.ec != std::errc() || parsed.ptr != setting.end()) {
       errx(1, "%s: expected a whole number", setting.data());
     }
@@ -56,9 +52,7 @@ void clear() {
   }
 }
 
-}  // namespace
-
-int run_workload(std::span<char*> arguments, std::span<const Workload> workloads) try {
+int run_workload(std::span<char*> arguments) try {
   expect(arguments.size() >= 3, "expected DIR NAME [SETTING=NUMBER]..., or DIR clear");
   const std::string_view name = arguments[2];
   const Scale scale = scale_from(arguments.subspan(3));
@@ -67,11 +61,11 @@ int run_workload(std::span<char*> arguments, std::span<const Workload> workloads
     clear();
     return 0;
   }
-  const auto workload = std::ranges::find(workloads, name, &Workload::name);
-  if (workload == workloads.end()) errx(1, "%s: no such workload", arguments[2]);
+  const auto workload = all_workloads().find(name);
+  if (workload == all_workloads().end()) errx(1, "%s: no such workload", arguments[2]);
   must(mkdir(kOwnDirectory, 0700), kOwnDirectory);
   must(chdir(kOwnDirectory), kOwnDirectory);
-  const Timing timing = workload->run(scale);
+  const Timing timing = workload->second(scale);
   report("calls", static_cast<double>(timing.calls));
   report("ns", timing.per_call_ns());
   report("ended_ns", static_cast<double>(monotonic_ns()));
@@ -79,6 +73,12 @@ int run_workload(std::span<char*> arguments, std::span<const Workload> workloads
   return must(std::fflush(stdout), "printing");
 } catch (const std::exception& error) {
   errx(1, "%s", error.what());
+}
+
+}  // namespace
+
+Workloads::Workloads(std::initializer_list<std::pair<const std::string_view, Function>> named) {
+  all_workloads().insert(named);
 }
 
 void report(const std::string& name, double value) {
@@ -90,3 +90,5 @@ uint64_t monotonic_ns() {
 }
 
 }  // namespace arckfs_internal
+
+int main(int argc, char** argv) { return arckfs_internal::run_workload({argv, argv + argc}); }

@@ -1,32 +1,27 @@
-// The benchmark's workloads: plain libc calls, the same on every file system.
+// The benchmark's workloads: the timed loops. bench/run.py sets them up and gives them turns.
 //
 // Each starts in an empty working directory, sets up untimed, times one kind of call, and checks
 // the outcome untimed. It leaves its files behind, so that whatever a file system put off is still
 // to be done at exit. A failed call or a wrong byte ends the process with one line and status 1.
+//
+// Every program of workloads has the main() of workloads.cc:
+//
+//   PROGRAM DIR NAME [SETTING=NUMBER]...
+//       Prints one line of JSON: the `calls` timed, the `ns` for each, the monotonic clock at the
+//       end as `ended_ns`, and whatever the workload reported. bench/scale.h has the settings.
+//   PROGRAM DIR clear
+//       Removes what a workload left.
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include <initializer_list>
 #include <string>
+
+#include "bench/scale.h"
 
 namespace arckfs_internal {
 
-// Set on the command line, by these names. Threads divide the names and the calls among them.
-struct Scale {
-  uint64_t file_bytes = 256 << 20;
-  uint64_t io_bytes = 4096;
-  uint64_t names = 10'000;
-  uint64_t calls = 1 << 18;  // for the workloads whose calls can be repeated at will
-  uint64_t threads = 1;
-  uint64_t milliseconds = 500;  // for which processes compete
-
-  // Each of these is off at 0.
-  uint64_t floor = 0;     // use bare memory in place of the file
-  uint64_t apart = 0;     // give each thread a directory of its own
-  uint64_t absolute = 0;  // name files by absolute paths
-  uint64_t foreign = 0;   // have another process make the files
-  uint64_t latency = 0;   // time each call too, which slows them
-};
+// Workloads keep to this subdirectory, so that clearing can remove nothing else.
+constexpr const char* kOwnDirectory = "arckfs-workload";
 
 struct Timing {
   uint64_t calls;
@@ -37,21 +32,14 @@ struct Timing {
   }
 };
 
-struct Workload {
-  const char* name;
-  Timing (*run)(const Scale&);
+// A file that has workloads defines one of these, which adds them to its program by name.
+struct Workloads {
+  using Function = Timing (*)(const Scale&);
+  Workloads(std::initializer_list<std::pair<const std::string_view, Function>> named);
 };
 
-// All of main() for a program of workloads:
-//
-//   PROGRAM DIR NAME [SETTING=NUMBER]...
-//       Prints one line of JSON: the `calls` timed, the `ns` for each, the monotonic clock at the
-//       end as `ended_ns`, and whatever the workload reported.
-//   PROGRAM DIR clear
-//       Removes what a workload left.
-int run_workload(std::span<char*> arguments, std::span<const Workload> workloads);
-
-// Adds a figure to that line. The name must need no escaping. Only the main thread may call it.
+// Adds a figure to the line of JSON. The name must need no escaping. Only the main thread may call
+// it.
 void report(const std::string& name, double value);
 
 // Comparable between processes.

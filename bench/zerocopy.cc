@@ -1,200 +1,148 @@
-// Times peek and patch against pread and pwrite with a reused buffer, from 4 KiB to 4 MiB.
+// Peek and patch, and pread and pwrite with a reused buffer, on blocks of `io_bytes`.
 //
-// A turn is one pass over a file that is larger than the caches, block by block in a shuffled
-// order. The ways of doing a job take turns one after another, and each has a first turn that is
-// not counted. Every result is checked. It needs 1.5 GiB in /dev/shm, and the memory is emulated.
+// A pass takes every block of a file once, in a shuffled order. The first pass is not timed, and
+// the second is. Every result is checked.
 #include <absl/strings/escaping.h>
 
 #include <arckfs/zerocopy.hpp>
-#include <chrono>
-#include <functional>
-#include <numeric>
-#include <random>
 
-#include "bench/measure.h"
-#include "bench/scratch_pool.h"
+#include "bench/linked.h"
 #include "bench/zerocopy_work.h"
-#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 namespace {
 
-constexpr uint64_t kPoolBytes = uint64_t{3} << 29;
-constexpr size_t kFileBytes = size_t{128} << 20;
 constexpr size_t kLargestBlock = size_t{4} << 20;
-constexpr size_t kTurns = 9;
+constexpr uint64_t kTimedPass = 2;  // pass 0 makes the file
 
-// One way of doing a job on a block. It is given the block's number and the turn's.
-using Way = std::function<void(size_t block, uint64_t turn)>;
+// The program's reused buffers.
+alignas(kPage) char incoming[kLargestBlock];
+alignas(kPage) char outgoing[kLargestBlock];
 
-// Prints a row: each way's median time for a block, and for all but the first the median and range
-// of its speed against the first in the same turn.
-void compare(size_t bytes, const std::vector<Way>& ways) {
-  std::vector<size_t> order(kFileBytes / bytes);
-  std::iota(order.begin(), order.end(), 0);
-  std::vector<std::vector<double>> times(ways.size());
-  std::mt19937_64 random;
-  for (uint64_t turn = 0; turn <= kTurns; ++turn) {
-    for (size_t i = 0; i < ways.size(); ++i) {
-      const size_t way = (i + turn) % ways.size();
-      std::ranges::shuffle(order, random);
-      const auto start = std::chrono::steady_clock::now();
-      for (const size_t block : order) ways[way](block, turn);
-      const std::chrono::duration<double, std::micro> took =
-          std::chrono::steady_clock::now() - start;
-      if (turn != 0) times[way].push_back(took.count() / static_cast<double>(order.size()));
-    }
-  }
-  std::printf("%5zu KiB %10.2f", bytes >> 10, median(times[0]));
-  for (size_t way = 1; way < ways.size(); ++way) {
-    std::vector<double> speeds(kTurns);
-    std::ranges::transform(times[0], times[way], speeds.begin(), std::divides());
-    std::printf(" %10.2f %5.2fx (%.2f-%.2f)", median(times[way]), median(speeds),
-                std::ranges::min(speeds), std::ranges::max(speeds));
-  }
-  std::printf("\n");
-}
+// The first word that a pass puts at `offset`.
+uint64_t word_at(size_t offset, uint64_t pass) { return (pass << 40) + offset / sizeof(uint64_t); }
 
-// The first word that a turn puts at `offset`.
-uint64_t word_at(size_t offset, uint64_t turn) { return (turn << 40) + offset / sizeof(uint64_t); }
-
-uint64_t sum_at(size_t offset, size_t bytes, uint64_t turn) {
+uint64_t sum_at(size_t offset, size_t bytes, uint64_t pass) {
   const uint64_t words = bytes / sizeof(uint64_t);
-  return words * word_at(offset, turn) + words * (words - 1) / 2;
+  return words * word_at(offset, pass) + words * (words - 1) / 2;
 }
 
-class Bench {
- public:
-  explicit Bench(const std::string& path)
-      : pool_(arck::Pool::attach(path).value()), root_(pool_.root().value()) {}
-
-  void run() {
-    sweep("Read and scan", "pread       peek", &Bench::reading);
-    sweep("Fill and write", "pwrite      patch                     streamed", &Bench::writing);
-    sweep("Read, decode base64 and write", "copying  zero-copy", &Bench::decoding);
-    expect(pool_.status()->rollbacks == 0, "something was rolled back");
+// Written in order, and verified.
+arck::File make_file(const Attached& attached, const char* name, size_t bytes) {
+  arck::File file = attached.directory.open(name, O_RDWR | O_CREAT | O_EXCL).value();
+  for (size_t offset = 0; offset < bytes; offset += kLargestBlock) {
+    fill(incoming, kLargestBlock, word_at(offset, 0));
+    file.write(incoming, kLargestBlock).value();
   }
+  file.commit().value();
+  return file;
+}
 
- private:
-  struct alignas(kPageBytes) Memory {
-    std::array<char, kLargestBlock> in;
-    std::array<char, kLargestBlock> out;
-  };
+std::string_view read_block(const arck::File& file, size_t bytes, size_t offset) {
+  return {incoming, file.pread(incoming, bytes, offset).value()};
+}
 
-  void sweep(const char* job, const char* columns, void (Bench::*row)(size_t)) {
-    const std::string_view first(columns, std::strcspn(columns, " "));
-    std::printf("\n%s; microseconds for a block\n%*s%s\n", job, static_cast<int>(20 - first.size()),
-                "", columns);
-    for (size_t bytes = kPageBytes; bytes <= kLargestBlock; bytes *= 4) {
-      (this->*row)(bytes);
-      for (; files_ > 0; --files_) root_.unlink(std::to_string(files_)).value();
-      // So that each row starts with all the free space in one piece.
-      root_.commit().value();
-      pool_.statvfs().value();
-    }
+size_t count_blocks(const Scale& scale) {
+  expect(scale.io_bytes >= kPage && kLargestBlock % scale.io_bytes == 0 &&
+             scale.io_bytes <= scale.file_bytes,
+         "a block is a power of two from 4 KiB to 4 MiB, and no larger than the file");
+  return scale.file_bytes / scale.io_bytes;
+}
+
+// Makes the passes, with work(block, pass).
+Timing in_passes(size_t blocks, const std::function<void(size_t, uint64_t)>& work) {
+  Timing timing{};
+  for (uint64_t pass = 1; pass <= kTimedPass; ++pass) {
+    const std::vector<uint32_t> order = shuffled(blocks, pass);
+    timing = timed(blocks, [&](uint64_t i) { work(order[i], pass); });
   }
+  return timing;
+}
 
-  // Written in order, and verified.
-  arck::File make_file(size_t bytes) {
-    arck::File file = root_.open(std::to_string(++files_), O_RDWR | O_CREAT | O_EXCL).value();
-    for (size_t offset = 0; offset < bytes; offset += kLargestBlock) {
-      fill(in_, kLargestBlock, word_at(offset, 0));
-      file.write(in_, kLargestBlock).value();
-    }
-    file.commit().value();
-    return file;
-  }
-
-  static std::string_view read(const arck::File& file, char* to, size_t bytes, size_t offset) {
-    return {to, file.pread(to, bytes, offset).value()};
-  }
-
-  void reading(size_t bytes) {
-    const arck::File file = make_file(kFileBytes);
-    const auto consume = [&](std::string_view data, size_t block) {
+template <bool kZeroCopy>
+Timing time_scans(const Scale& scale) {
+  const size_t bytes = scale.io_bytes;
+  const Attached attached;
+  const arck::File file = make_file(attached, "file", scale.file_bytes);
+  return in_passes(count_blocks(scale), [&](size_t block, uint64_t) {
+    const auto consume = [&](std::string_view data) {
       expect(scan(data.data(), data.size()) == sum_at(block * bytes, bytes, 0), "a read is wrong");
     };
-    compare(bytes,
-            {[&](size_t block, uint64_t) { consume(read(file, in_, bytes, block * bytes), block); },
-             [&](size_t block, uint64_t) {
-               consume(arck::Snapshot::peek(file, block * bytes, bytes)->text(), block);
-             }});
-  }
+    consume(kZeroCopy ? arck::Snapshot::peek(file, block * bytes, bytes)->text()
+                      : read_block(file, bytes, block * bytes));
+  });
+}
 
-  void writing(size_t bytes) {
-    const std::array files{make_file(kFileBytes), make_file(kFileBytes), make_file(kFileBytes)};
-    const auto copying = [&](size_t block, uint64_t turn) {
-      fill(in_, bytes, word_at(block * bytes, turn));
-      files[0].pwrite(in_, bytes, block * bytes).value();
-    };
-    const auto patching = [&](const arck::File& file, auto store, auto patch) {
-      return [&, store, patch](size_t block, uint64_t turn) {
-        arck::Buffer buffer = arck::Buffer::alloc(pool_, block * bytes, bytes).value();
-        store(buffer.data(), bytes, word_at(block * bytes, turn));
-        (buffer.*patch)(file, bytes, block * bytes).value();
-      };
-    };
-    compare(bytes, {copying, patching(files[1], fill, &arck::Buffer::patch),
-                    patching(files[2], fill_streaming, &arck::Buffer::patch_streamed)});
-    for (const arck::File& file : files) {
-      file.commit().value();
-      for (size_t offset = 0; offset < kFileBytes; offset += kLargestBlock) {
-        fill(out_, kLargestBlock, word_at(offset, kTurns));
-        expect(read(file, in_, kLargestBlock, offset) == std::string_view(out_, kLargestBlock),
-               "a write is wrong");
-      }
+template <bool kZeroCopy, auto kFill = fill, auto kPatch = &arck::Buffer::patch>
+Timing time_fills(const Scale& scale) {
+  const size_t bytes = scale.io_bytes;
+  const Attached attached;
+  const arck::File file = make_file(attached, "file", scale.file_bytes);
+  const Timing timing = in_passes(count_blocks(scale), [&](size_t block, uint64_t pass) {
+    if constexpr (kZeroCopy) {
+      arck::Buffer buffer = arck::Buffer::alloc(attached.pool, block * bytes, bytes).value();
+      kFill(buffer.data(), bytes, word_at(block * bytes, pass));
+      (buffer.*kPatch)(file, bytes, block * bytes).value();
+    } else {
+      kFill(incoming, bytes, word_at(block * bytes, pass));
+      file.pwrite(incoming, bytes, block * bytes).value();
     }
+  });
+  file.commit().value();
+  for (size_t offset = 0; offset < timing.calls * bytes; offset += bytes) {
+    fill(outgoing, bytes, word_at(offset, kTimedPass));
+    expect(read_block(file, bytes, offset) == std::string_view(outgoing, bytes),
+           "a write is wrong");
   }
+  return timing;
+}
 
-  // The block is the text. What it decodes to starts a page, as it would in a file of its own.
-  void decoding(size_t bytes) {
-    const size_t data_bytes = bytes / 4 * 3;
-    const size_t stride = divide_up(data_bytes, kPageBytes) * kPageBytes;
-    const size_t blocks = kFileBytes / bytes;
-    const auto data_of = [&](size_t block) {
-      fill(out_, data_bytes, word_at(block * stride, 1));
-      return std::string_view(out_, data_bytes);
-    };
-    const arck::File source = make_file(0);
-    for (size_t block = 0; block < blocks; ++block) {
-      source.write(absl::Base64Escape({data_of(block).data(), data_bytes}).data(), bytes).value();
-    }
-    source.commit().value();
+// The block is base64 text. What it decodes to starts a page, as it would in a file of its own.
+template <bool kZeroCopy>
+Timing time_decoding(const Scale& scale) {
+  const size_t bytes = scale.io_bytes;
+  const size_t data_bytes = bytes / 4 * 3;
+  const size_t stride = (data_bytes + kPage - 1) & -kPage;
+  const size_t blocks = count_blocks(scale);
+  const auto data_of = [&](size_t block) {
+    fill(outgoing, data_bytes, word_at(block * stride, 1));
+    return std::string_view(outgoing, data_bytes);
+  };
+  const Attached attached;
+  const arck::File source = make_file(attached, "source", 0);
+  for (size_t block = 0; block < blocks; ++block) {
+    source.write(absl::Base64Escape({data_of(block).data(), data_bytes}).data(), bytes).value();
+  }
+  source.commit().value();
 
-    const std::array files{make_file(blocks * stride), make_file(blocks * stride)};
-    const auto copying = [&](size_t block, uint64_t) {
-      expect(decode(out_, read(source, in_, bytes, block * bytes).data(), bytes), "bad base64");
-      files[0].pwrite(out_, data_bytes, block * stride).value();
-    };
-    const auto in_place = [&](size_t block, uint64_t) {
+  const arck::File file = make_file(attached, "file", blocks * stride);
+  const Timing timing = in_passes(blocks, [&](size_t block, uint64_t) {
+    if constexpr (kZeroCopy) {
       const arck::Snapshot text = arck::Snapshot::peek(source, block * bytes, bytes).value();
-      arck::Buffer data = arck::Buffer::alloc(pool_, block * stride, data_bytes).value();
+      arck::Buffer data = arck::Buffer::alloc(attached.pool, block * stride, data_bytes).value();
       expect(decode(data.data(), text.data(), bytes), "bad base64");
-      data.patch(files[1], data_bytes, block * stride).value();
-    };
-    compare(bytes, {copying, in_place});
-    for (const arck::File& file : files) {
-      file.commit().value();
-      for (size_t block = 0; block < blocks; ++block) {
-        expect(read(file, in_, data_bytes, block * stride) == data_of(block),
-               "a decoding is wrong");
-      }
+      data.patch(file, data_bytes, block * stride).value();
+    } else {
+      expect(decode(outgoing, read_block(source, bytes, block * bytes).data(), bytes),
+             "bad base64");
+      file.pwrite(outgoing, data_bytes, block * stride).value();
     }
+  });
+  file.commit().value();
+  for (size_t block = 0; block < blocks; ++block) {
+    expect(read_block(file, data_bytes, block * stride) == data_of(block), "a decoding is wrong");
   }
+  return timing;
+}
 
-  const arck::Pool pool_;
-  const arck::File root_;
-  const std::unique_ptr<Memory> memory_ = std::make_unique<Memory>();
-  char* const in_ = memory_->in.data();
-  char* const out_ = memory_->out.data();
-  int files_ = 0;
-};
-
-void run(const std::string& path) { Bench(path).run(); }
+const Workloads kZeroCopyWorkloads{
+    {"scan_pread", time_scans<false>},
+    {"scan_peek", time_scans<true>},
+    {"fill_pwrite", time_fills<false>},
+    {"fill_patch", time_fills<true>},
+    {"fill_streamed", time_fills<true, fill_streaming, &arck::Buffer::patch_streamed>},
+    {"decode_copying", time_decoding<false>},
+    {"decode_in_place", time_decoding<true>}};
 
 }  // namespace
 }  // namespace arckfs_internal
-
-int main() {
-  arckfs_internal::with_scratch_pool(arckfs_internal::kPoolBytes, arckfs_internal::run);
-}

@@ -14,7 +14,7 @@ if [[ ${1-} != -h && ${1-} != --help ]]; then
   install_packages build test bench
   fetch_servers
   configure release
-  cmake --build --preset release --target arckfs-{command,linked-workload,leveldb-workload}
+  cmake --build --preset release --target arckfs-{command,{linked,internal,leveldb}-workload}
 fi
 cd "$caller"
 (($# > 0)) || set -- --docs "$top/docs/performance.md"

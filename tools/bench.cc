@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "tools/bench_arena.h"
-#include "tools/commands.h"
+#include "bench/quantile.h"
 #include "tools/base/messages.h"
 #include "tools/base/size.h"
+#include "tools/bench_arena.h"
+#include "tools/commands.h"
 
 namespace arckfs_internal {
 namespace {
@@ -63,23 +64,6 @@ void show_progress(const std::string& text) {
   if (isatty(STDERR_FILENO)) std::fprintf(stderr, "\r\033[K%s", text.c_str());
 }
 
-Status add_turn(Arena& arena, const Scale& scale, Row& row) {
-  // The sides swap places each turn, so that neither always runs in the other's wake.
-  std::array order{Side::kTmpfs, Side::kArckfs};
-  if (row.tmpfs_ns.size() % 2 == 1) std::swap(order[0], order[1]);
-  for (const Side side : order) {
-    Result<Turn> turn = arena.take_turn(side, *row.workload, scale);
-    if (!turn.ok()) return turn.failure();
-    if (side == Side::kTmpfs) {
-      row.tmpfs_ns.push_back(turn->call_ns);
-    } else {
-      row.arckfs_ns.push_back(turn->call_ns);
-      row.deferred_ns.push_back(turn->deferred_ns);
-    }
-  }
-  return kOk;
-}
-
 Result<std::vector<Row>> measure(const Plan& plan, const std::string& directory) {
   Arena arena;
   if (Status ready = arena.prepare(directory, plan.pool_bytes()); !ready.ok()) {
@@ -89,18 +73,19 @@ Result<std::vector<Row>> measure(const Plan& plan, const std::string& directory)
   for (const Workload& workload : kWorkloads) rows.push_back({&workload});
   for (int turn = 1; turn <= plan.turns; ++turn) {
     for (Row& row : rows) {
-      show_progress(fmt::format("turn {} of {}: {}", turn, plan.turns, row.workload->title));
-      const Status added = add_turn(arena, plan.scale, row);
-      show_progress("");
-      if (!added.ok()) return added.failure();
+      // The sides swap places each turn, so that neither always runs in the other's wake.
+      for (const bool on_arckfs : {turn % 2 == 0, turn % 2 != 0}) {
+        show_progress(fmt::format("turn {} of {}: {}", turn, plan.turns, row.workload->title));
+        Result<Turn> taken =
+            arena.take_turn(on_arckfs ? Side::kArckfs : Side::kTmpfs, *row.workload, plan.scale);
+        show_progress("");
+        if (!taken.ok()) return taken.failure();
+        (on_arckfs ? row.arckfs_ns : row.tmpfs_ns).push_back(taken->call_ns);
+        if (on_arckfs) row.deferred_ns.push_back(taken->deferred_ns);
+      }
     }
   }
   return rows;
-}
-
-double median(std::vector<double> samples) {
-  std::sort(samples.begin(), samples.end());
-  return samples[samples.size() / 2];
 }
 
 double speedup(const Row& row) { return median(row.tmpfs_ns) / median(row.arckfs_ns); }

@@ -127,13 +127,14 @@ Status Arena::prepare(const std::string& parent, uint64_t pool_bytes) {
   return kOk;
 }
 
-Result<Turn> Arena::take_turn(Side side, const Workload& workload, const Scale& scale) {
+Result<Turn> Arena::take_turn(Side side, const Workload& workload, Scale scale) {
   const std::string doing =
       fmt::format("{} on {}", workload.title, side == Side::kTmpfs ? "tmpfs" : "ArckFS");
-  Result<std::string> output = run_program(
-      side, {workload.kind, fmt::format("io_bytes={}", workload.io_bytes),
-             fmt::format("file_bytes={}", scale.file_bytes), fmt::format("names={}", scale.names),
-             fmt::format("calls={}", scale.calls)});
+  scale.io_bytes = workload.io_bytes;
+  std::vector<std::string> words{workload.kind};
+  for (const auto& [name, field] : kScaleSettings)
+    words.push_back(fmt::format("{}={}", name, scale.*field));
+  Result<std::string> output = run_program(side, words);
   const auto settled_ns = static_cast<double>(now_ns(CLOCK_MONOTONIC));
   if (!output.ok()) return about(doing, output.failure());
 

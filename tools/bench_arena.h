@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/scale.h"
 #include "corestate/base/result.h"
 #include "tools/pool/attachment.h"
 
@@ -19,12 +20,6 @@ struct Workload {
   const char* title;
   const char* kind;  // that program's name for it
   uint64_t io_bytes = 4096;
-};
-
-struct Scale {
-  uint64_t file_bytes;
-  uint64_t names;
-  uint64_t calls;
 };
 
 // Nanoseconds for each timed call.
@@ -46,7 +41,7 @@ class Arena {
   Status prepare(const std::string& parent, uint64_t pool_bytes);
 
   // Runs a workload in a process of its own, then removes its files.
-  Result<Turn> take_turn(Side side, const Workload& workload, const Scale& scale);
+  Result<Turn> take_turn(Side side, const Workload& workload, Scale scale);
 
  private:
   std::string pool() const { return scratch_ + "/pool"; }

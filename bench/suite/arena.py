@@ -5,18 +5,21 @@ import shutil
 import tempfile
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .model import AGED, ARCKFS, DISK, OUTSIDE, Figures, Job, TurnFailed
+from .model import AGED, ARCKFS, DISK, OTHER, OUTSIDE, Figures, Job, TurnFailed
 from .pool import Pool, new_pool
 from .process import Command, run
 
 
 @dataclass(frozen=True)
 class Setting:
-    build: Path
+    build: Path  # of the command, the verifier and the libraries
+    programs: Path  # the build of the workloads
+    other_build: Path | None
     memory: Path  # a directory on tmpfs
     disk: Path
     peers: dict[str, Path]
@@ -28,6 +31,7 @@ class Place:
 
     side: str
     build: Path
+    programs: Path
     scratch: Path  # on tmpfs, for sockets and the like
     directory: Path
     pool: Pool | None = None
@@ -76,7 +80,7 @@ class Place:
 
     def clear(self) -> None:
         try:
-            self.run(self.build / "libexec/arckfs-workload", self.directory, "clear")
+            self.run(self.programs / "libexec/arckfs-workload", self.directory, "clear")
         finally:
             if self.peer:  # which may keep files of its own there
                 shutil.rmtree(self.directory)
@@ -99,6 +103,12 @@ class Arena(ExitStack):
             self.places[side] = self.new_place(side)
         return self.places[side]
 
+    @cached_property
+    def other(self) -> "Arena":
+        assert self.setting.other_build
+        setting = replace(self.setting, build=self.setting.other_build)
+        return self.enter_context(Arena(setting, self.room))
+
     def scratch_in(self, parent: Path) -> Path:
         if parent not in self.scratches:
             made = tempfile.TemporaryDirectory(prefix="arckfs-bench-", dir=parent)
@@ -106,15 +116,17 @@ class Arena(ExitStack):
         return self.scratches[parent]
 
     def new_place(self, side: str) -> Place:
-        build = self.setting.build
+        if side.startswith(OTHER):
+            return self.other.place(side.removeprefix(OTHER))
+        build, programs = self.setting.build, self.setting.programs
         scratch = self.scratch_in(self.setting.memory)
         if side in (ARCKFS, AGED):
             pool = self.enter_context(new_pool(build, scratch / f"{side}.pool", self.room))
-            return Place(side, build, scratch, scratch / side, pool)
+            return Place(side, build, programs, scratch, scratch / side, pool)
         directory = (
             self.scratch_in(self.setting.disk if side == DISK else self.setting.memory) / side
         )
         os.makedirs(directory, exist_ok=True)
         if side == OUTSIDE:
-            return Place(side, build, scratch, directory, self.place(ARCKFS).pool)
-        return Place(side, build, scratch, directory, peer=self.setting.peers.get(side))
+            return Place(side, build, programs, scratch, directory, self.place(ARCKFS).pool)
+        return Place(side, build, programs, scratch, directory, peer=self.setting.peers.get(side))

@@ -29,7 +29,7 @@ def expect(found: str, expected: str) -> None:
 
 def fetched(place: Place, pattern: str) -> Path:
     """One of the programs that tests/programs/fetch.sh unpacks."""
-    folder = place.build / "programs"
+    folder = place.programs / "programs"
     program = max(folder.glob(pattern), default=None)
     if program is None:
         raise TurnFailed(f"there is no {folder / pattern}; scripts/bench.sh fetches it")

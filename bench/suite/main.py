@@ -14,8 +14,9 @@ from pathlib import Path
 from types import FrameType
 
 from . import rows
+from .against import side_by_side
 from .arena import Setting
-from .model import ARCKFS, SIDES, Plan, Section, TurnFailed
+from .model import ARCKFS, OTHER, SIDES, Plan, Section, TurnFailed
 from .process import run
 from .results import Results, RowResult
 from .tables import by_table, summary_of, table_of
@@ -28,6 +29,7 @@ EXAMPLES = """examples:
   bench/run.py write_4k --sides floor     one row against its baseline
   bench/run.py metadata 'share_*' -t 3    a section, and some rows
   bench/run.py data --peer madfs=/opt/madfs/libmadfs.so
+  bench/run.py --against ../old/build --shrink 4     every row, on two builds
 
 Times are nanoseconds for each call. A ratio is the median of the turns', with their range.
 The status is 1 if any side but a peer failed; a missed target does not change it."""
@@ -84,6 +86,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--shrink", type=positive, default=1, metavar="N", help="divide sizes and counts by N")
     add("--peer", type=peer, action="append", default=[], metavar="NAME=LIBRARY")
     add("--build", type=directory, default=str(TOP / "build"), metavar="DIR")
+    add("--against", type=directory, metavar="DIR", help="compare ArckFS with that build's")
+    add("--seconds", type=float, default=3, help="with --against, for each job's turns (3)")
     memory = os.environ.get("ARCKFS_SHM_DIR", "/dev/shm")
     add("--memory", type=directory, default=memory, metavar="DIR", help=f"on tmpfs ({memory})")
     add("--disk", type=directory, default="/var/tmp", metavar="DIR", help="on a disk (/var/tmp)")
@@ -157,17 +161,31 @@ def print_tables(found: list[RowResult], note: str) -> None:
 
 
 def run_sections(sections: list[Section], options: argparse.Namespace) -> Results:
-    setting = Setting(options.build, options.memory, options.disk, dict(options.peer))
+    setting = Setting(
+        options.build,
+        options.build,
+        options.against,
+        options.memory,
+        options.disk,
+        dict(options.peer),
+    )
     if "libarckfs-preload" in os.environ.get("LD_PRELOAD", ""):
         raise ValueError("tmpfs cannot be measured fairly under 'arckfs run'")
     if file_system_of(setting.memory) != "tmpfs":
         raise ValueError(f"{setting.memory} is not on a tmpfs")
+    if setting.other_build and not (setting.other_build / "lib/libarckfs-kvfs.so.1").exists():
+        # The loader would fall back on this build's.
+        raise ValueError(f"{setting.other_build} has no lib/libarckfs-kvfs.so.1; build all of it")
     machine = describe_machine(setting)
     results = Results(machine=machine, shrink=options.shrink, seconds=0, rows=[])
     start, ticks = time.monotonic(), processor_ticks()
     for section in sections:
         before = time.monotonic()
-        found = measure(section, setting)
+        for row in section.rows:
+            if row.skipped:
+                print(f"Skipped {row.name}: {row.skipped}.")
+        runnable = [row for row in section.rows if not row.skipped]
+        found = list(measure(replace(section, rows=runnable), setting)) if runnable else []
         print_tables(found, f", {time.monotonic() - before:.0f} s")
         results["rows"] += found
         results["seconds"] = time.monotonic() - start
@@ -195,6 +213,8 @@ def main() -> int:
     try:
         plan = Plan(options.shrink, options.threads, list(dict(options.peer)))
         sections = choose(rows.sections(plan), options)
+        if options.against:
+            sections = [side_by_side(s, options.turns or 3, options.seconds) for s in sections]
         if options.list:
             list_rows(sections)
             return 0
@@ -213,4 +233,4 @@ def main() -> int:
     except (TurnFailed, OSError, ImportError) as error:
         parser.exit(1, f"{parser.prog}: {error}\n")
     cells = [cell for row in results["rows"] for cell in row["cells"].values()]
-    return int(any(cell["failure"] and cell["side"] in SIDES for cell in cells))
+    return int(any(cell["failure"] and cell["side"].removeprefix(OTHER) in SIDES for cell in cells))

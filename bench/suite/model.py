@@ -21,6 +21,7 @@ FLOOR = "floor"
 OUTSIDE = "outside"  # tmpfs, from a process that has the preload
 AGED = "aged"  # a second pool, which its section prepares
 SIDES = [ARCKFS, TMPFS, DISK, FLOOR, OUTSIDE, AGED]
+OTHER = "other "  # before a side: the same side, on the build that --against names
 
 
 class TurnFailed(Exception):
@@ -55,6 +56,7 @@ class Ratio:
     under: str | None = None
     at_most: float | None = None
     at_least: float | None = None
+    interval: bool = False  # show the median's 95% confidence interval in place of the range
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Row:
     cells: dict[str, Cell]  # by the title of the column
     ratios: list[Ratio] = field(default_factory=list)
     table: str | None = None  # if not its section's
+    skipped: str | None = None  # why it cannot run
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Section:
     turns: int = 5
     on_request: frozenset[str] = frozenset()  # sides that only --sides asks for
     first: dict[str, Job] = field(default_factory=dict)  # done once on a side, before its turns
+    rounds: int = 1  # each has new pools, and all the turns
+    seconds: float = 0  # in a round, a job takes more turns until it has had so long
 
 
 @dataclass(frozen=True)

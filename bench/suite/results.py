@@ -1,5 +1,6 @@
 """What a run found, as its JSON has it. Tables and charts are made from this alone."""
 
+import math
 import statistics
 from typing import TypedDict
 
@@ -59,6 +60,11 @@ def ratio_of(ratio: Ratio, cells: dict[str, CellResult]) -> RatioResult:
         under = cells[ratio.under]["value"]
         pairs = zip(value["turns"], under["turns"], strict=False) if under else iter([])
         value = spread_of([a / b for a, b in pairs])
+    if value and ratio.interval:
+        # Each turn is below the true median with probability one half, whatever the noise is like.
+        turns = sorted(value["turns"])
+        outside = max(int(len(turns) / 2 - 0.98 * math.sqrt(len(turns)) - 0.5), 0)
+        value["low"], value["high"] = turns[outside], turns[-1 - outside]
     met = None
     if value and ratio.at_most is not None:
         met = value["median"] <= ratio.at_most

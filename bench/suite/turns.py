@@ -1,10 +1,13 @@
 """Runs a section: every job on every side, in turns."""
 
+import itertools
 import sys
+import time
 from collections import defaultdict
+from collections.abc import Iterator
 
 from .arena import Arena, Setting
-from .model import DISK, SIDES, Cell, Figures, Job, Section, TurnFailed
+from .model import DISK, Cell, Figures, Job, Section, TurnFailed
 from .results import CellResult, RowResult, ratio_of, spread_of
 
 DISK_TURNS = 2  # it is slow, and no target depends on it
@@ -16,27 +19,35 @@ def show_progress(text: str) -> None:
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def measure(section: Section, setting: Setting) -> list[RowResult]:
+def measure(section: Section, setting: Setting) -> Iterator[RowResult]:
     """A job that fails on a side takes no more turns there; the others go on."""
     runs = {(cell.side, cell.job): row for row in section.rows for cell in row.cells.values()}
     taken: dict[tuple[str, Job], list[Figures]] = defaultdict(list)
     failures: dict[tuple[str, Job], str] = {}
-    with Arena(setting, max(job.room() for _, job in runs)) as arena:
-        for side in dict.fromkeys(side for side, _ in runs):
+
+    def take_round(arena: Arena, order: list[tuple[str, Job]]) -> None:
+        for side in dict.fromkeys(side for side, _ in order):
             place = arena.place(side)
             try:
-                if side in section.first:
-                    place.take_turn(section.first[side])
+                if place.side in section.first:
+                    place.take_turn(section.first[place.side])
             except TurnFailed as failure:
-                failures |= {run: f"preparing: {failure}" for run in runs if run[0] == side}
-        for turn in range(section.turns):
+                failures.update({run: f"preparing: {failure}" for run in runs if run[0] == side})
+        most = {DISK: DISK_TURNS} | dict.fromkeys(setting.peers, PEER_TURNS)
+        spent: dict[Job, float] = defaultdict(float)
+        for turn in itertools.count():
+            due = [
+                (side, job)
+                for side, job in order
+                if (side, job) not in failures and turn < most.get(side, turn + 1)
+                if turn < section.turns or spent[job] < section.seconds
+            ]
+            if not due:
+                return
             # Backwards every other turn, so that no side always runs in another's wake.
-            for side, job in reversed(runs) if turn % 2 else runs:
-                most = section.turns if side in SIDES else PEER_TURNS
-                most = DISK_TURNS if side == DISK else most
-                if (side, job) in failures or turn >= most:
-                    continue
-                show_progress(f"turn {turn + 1} of {section.turns}: {runs[side, job].name}, {side}")
+            for side, job in reversed(due) if turn % 2 else due:
+                show_progress(f"turn {turn + 1}: {runs[side, job].name}, {side}")
+                start = time.monotonic()
                 try:
                     taken[side, job].append(arena.place(side).take_turn(job))
                 except TurnFailed as failure:
@@ -44,6 +55,12 @@ def measure(section: Section, setting: Setting) -> list[RowResult]:
                     taken[side, job] = []
                 finally:
                     show_progress("")
+                spent[job] += time.monotonic() - start
+
+    # Some memory is slower than other, so the sides also take turns to get their pool first.
+    for number in range(section.rounds):
+        with Arena(setting, max(job.room() for _, job in runs)) as arena:
+            take_round(arena, list(reversed(runs) if number % 2 else runs))
 
     def result_of(cell: Cell) -> CellResult:
         turns = taken[cell.side, cell.job]
@@ -57,12 +74,8 @@ def measure(section: Section, setting: Setting) -> list[RowResult]:
             failure=failures.get((cell.side, cell.job)),
         )
 
-    results = []
     for row in section.rows:
         cells = {title: result_of(cell) for title, cell in row.cells.items()}
         ratios = [ratio_of(ratio, cells) for ratio in row.ratios]
         table = row.table or section.name
-        results.append(
-            RowResult(name=row.name, title=row.title, table=table, cells=cells, ratios=ratios)
-        )
-    return results
+        yield RowResult(name=row.name, title=row.title, table=table, cells=cells, ratios=ratios)

@@ -1,4 +1,4 @@
-"""The job that most rows use: one of arckfs-workload's. bench/workloads.h has the settings."""
+"""The job that most rows use: one of arckfs-workload's. bench/scale.h has the settings."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from .arena import Place
 from .model import FLOOR, PAGE, Figures, TurnFailed
@@ -21,7 +22,7 @@ class Workload:
     program: str = "arckfs-workload"
     more_room: int = 0  # than its settings show
 
-    def __call__(self, **settings: int) -> "Workload":
+    def __call__(self, **settings: int) -> Self:
         """The same, with these settings too."""
         return replace(self, settings=tuple(sorted((dict(self.settings) | settings).items())))
 
@@ -38,7 +39,7 @@ class Workload:
 
     def run(self, place: Place) -> Figures:
         words = (self(floor=1) if place.side == FLOOR else self).words()
-        program = place.build / "libexec" / self.program
+        program = place.programs / "libexec" / self.program
         figures = figures_in(
             place.run(program, place.directory, *words, trust_group=self.trust_group)
         )
@@ -47,19 +48,44 @@ class Workload:
         return figures | place.deferred(figures["ended_ns"], figures["calls"])
 
 
+@dataclass(frozen=True)
 class Linked(Workload):
-    """One of arckfs-linked-workload's, on a pool of its own."""
+    """One that calls its side's shared libraries; or, with the setting `libc`, the preload."""
+
+    program: str = "arckfs-linked-workload"
+    libfs: str = "arckfs"
+
+    def run(self, place: Place) -> Figures:
+        assert place.pool
+        return self.run_on(place, place.pool.path)
+
+    def run_on(self, place: Place, pool: Path) -> Figures:
+        program = place.programs / "libexec" / self.program
+        ours = {
+            "ARCKFS_POOL": pool,
+            "ARCKFS_LIBFS": self.libfs,
+            "LD_LIBRARY_PATH": place.build / "lib",
+        }
+        environment = os.environ | ours
+        if "libc" in dict(self.settings):
+            return figures_in(place.run(program, place.directory, *self.words(), env=environment))
+        with tempfile.TemporaryDirectory(dir=place.scratch) as directory:
+            return figures_in(run([program, directory, *self.words()], env=environment))
+
+
+@dataclass(frozen=True)
+class Internal(Linked):
+    """One that has the library and the verifier inside it, on a new pool of its own."""
+
+    program: str = "arckfs-internal-workload"
 
     def room(self) -> int:
         return 0
 
     def run(self, place: Place) -> Figures:
-        program = place.build / "libexec/arckfs-linked-workload"
-        with tempfile.TemporaryDirectory(dir=place.scratch) as directory:
-            pool = Path(directory, "pool")
-            with pool_file(place.build, pool, super().room()):
-                environment = os.environ | {"ARCKFS_POOL": str(pool)}
-                return figures_in(run([program, directory, *self.words()], env=environment))
+        pool = place.scratch / "own.pool"
+        with pool_file(place.build, pool, super().room()):
+            return self.run_on(place, pool)
 
 
 def figures_in(output: str) -> Figures:

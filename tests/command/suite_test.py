@@ -1,6 +1,7 @@
 """The benchmark suite, at a tiny scale: its rows run and its checks bite. Never its figures."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -59,12 +60,13 @@ class Suite(BenchTest):
             chosen = [name for name in sections if name != "applications"]
             chosen += ["rocksdb_*", "sqlite_*", "redis", "pgbench", "-sfloor,tmpfs,aged,outside"]
         else:
-            slow = ["applications", "fio", "latency", "ageing"]
+            slow = ["applications", "fio", "latency", "ageing", "zerocopy"]
             chosen = [name for name in sections if name not in slow]
             chosen += [
                 "sqlite_wal",
                 "latency_mail",
                 "aged_create",
+                *["peek_4k", "patch_16k", "streamed_4096k", "base64_4k"],
                 "--sides=aged,outside",
                 "--threads=2",
             ]
@@ -86,6 +88,43 @@ class Suite(BenchTest):
         self.assertIsNone(lost["ratios"][0]["met"])
         self.assertIsNotNone(read["ratios"][0]["met"])
 
+    def other_build(self, *copied):
+        """It shares this build's files, except for those named."""
+        other = self.outside / "other"
+        for folder in ["bin", "lib", "libexec"]:
+            (other / folder).mkdir(parents=True)
+            for path in (BUILD / folder).iterdir():
+                place = shutil.copy if f"{folder}/{path.name}" in copied else os.symlink
+                place(path, other / folder / path.name)
+        return other
+
+    def test_two_builds_take_turns_and_the_slower_is_marked(self):
+        other = self.other_build("bin/arckfs")
+        # Its command makes any workload look a million times faster.
+        (other / "bin/arckfs").write_text(
+            f'#!/bin/bash\nset -o pipefail\n{BUILD}/bin/arckfs "$@" | '
+            """sed -E 's/"ns": [0-9.]+/&e-6/'\n"""
+        )
+        output = self.arckfs("stat", "kvfs_get", "recovery", f"--against={other}", "--seconds=0")
+        self.assert_nothing_left()
+        self.assertIn("Skipped recovery (10,000): its program has this build's", output)
+        self.assertRegex(output, r"\| stat .* \*\*missed\*\* \|")
+        stat, *linked = json.loads(self.report.read_text())["rows"]
+        self.assertEqual([row["name"] for row in linked], ["kvfs_get (Without)", "kvfs_get (With)"])
+        ours, theirs = (stat["cells"][title]["value"]["turns"] for title in ["This", "Other"])
+        self.assertEqual(len(ours), 2)
+        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+        self.assertEqual(stat["ratios"][0]["value"]["turns"], ratios)
+
+    def test_linked_workloads_load_the_other_builds_library(self):
+        other = self.other_build("lib/libarckfs-kvfs.so.1")
+        (other / "lib/libarckfs-kvfs.so.1").write_text("damaged")
+        self.finish(self.start("kvfs_get", f"--against={other}", "--seconds=0"), 1)
+        cells = json.loads(self.report.read_text())["rows"][0]["cells"]
+        self.assertIsNone(cells["This"]["failure"])
+        self.assertIn(f"{other}/lib/libarckfs-kvfs.so.1", cells["Other"]["failure"])
+        self.assert_nothing_left()
+
     def test_a_signal_leaves_nothing(self):
         stalled = self.outside / "stalled"
         peer = self.peer(
@@ -101,6 +140,7 @@ class Suite(BenchTest):
         for argument, cause in [
             ("nothing", "no row matches 'nothing'"),
             ("--sides=nothing", "no side is called 'nothing'"),
+            (f"--against={self.outside}", "has no lib/"),
             (f"--peer=other={__file__}", "is not a library"),
         ]:
             self.assertIn(cause, self.finish(self.start(argument), 2)[1])

@@ -1,7 +1,7 @@
 """Every row of the suite, and its target."""
 
 from ..model import Plan, Section
-from . import applications, calls, concurrency, costs, patterns
+from . import applications, calls, concurrency, costs, library, patterns
 
 
 def sections(plan: Plan) -> list[Section]:
@@ -20,5 +20,9 @@ def sections(plan: Plan) -> list[Section]:
         patterns.fxmark,
         patterns.filebench,
         patterns.fio,
+        library.customfs,
+        library.zerocopy,
+        library.options,
+        costs.recovery,
     ]
     return [make(plan) for make in makers]

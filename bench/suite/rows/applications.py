@@ -10,14 +10,8 @@ def applications(plan: Plan) -> Section:
     keys = plan.count(100_000, 100)
     leveldb = Workload("leveldb", program="arckfs-leveldb-workload", more_room=keys * KIB)
     rows = []
-    for case in [
-        "fill 100K",
-        "fill seq",
-        "fill sync",
-        "fill random",
-        "read random",
-        "delete random",
-    ]:
+    cases = ["fill 100K", "fill seq", "fill sync", "fill random", "read random", "delete random"]
+    for case in cases:
         figure = case.lower().replace(" ", "_")
         speed = 2 if case == "fill sync" else 1
         job = leveldb(calls=keys)

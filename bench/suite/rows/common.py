@@ -1,18 +1,6 @@
 """Shapes of rows and of jobs, which several sections use."""
 
-from ..model import (
-    ARCKFS,
-    DISK,
-    FLOOR,
-    MIB,
-    PAGE,
-    TMPFS,
-    Cell,
-    Job,
-    Plan,
-    Ratio,
-    Row,
-)
+from ..model import ARCKFS, DISK, FLOOR, MIB, PAGE, TMPFS, Cell, Job, Plan, Ratio, Row
 from ..workload import Workload
 
 CALLS = 1 << 17

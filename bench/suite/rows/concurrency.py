@@ -4,15 +4,7 @@ from dataclasses import replace
 
 from ..model import ARCKFS, DISK, FLOOR, GIB, MIB, TMPFS, Cell, Plan, Ratio, Row, Section
 from ..workload import Linked, Workload
-from .common import (
-    NAMES,
-    beside_kernel,
-    for_every_core,
-    on_file,
-    on_names,
-    scaling,
-    thread_counts,
-)
+from .common import NAMES, beside_kernel, for_every_core, on_file, on_names, scaling, thread_counts
 
 
 def threads(plan: Plan) -> Section:

@@ -1,4 +1,4 @@
-"""What speed costs, and whether it lasts: extra writes, start-up, memory, growth and age."""
+"""What speed costs, and whether it lasts: extra writes, start-up, growth, age and recovery."""
 
 import time
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ from ..model import (
     Row,
     Section,
 )
-from ..workload import Linked, Workload
+from ..workload import Internal, Workload
 from .calls import data_jobs, metadata_jobs
 from .common import CALLS, on_file, on_names
 
 
-def slowdown(name: str, title: str, cells: dict[str, Cell], at_most: float) -> Row:
+def slowdown(name: str, title: str, cells: dict[str, Cell], at_most: float | None) -> Row:
     """The first cell's time against the second's."""
     over, under = cells
     return Row(name, title, cells, [Ratio("Time ratio", over, under, at_most=at_most)])
@@ -37,7 +37,7 @@ def amplification(plan: Plan) -> Section:
     for kibibytes, bound in [(1, 1.09), (4, 1.03), (16, None)]:
         size = plan.size(64 * MIB, 16 * KIB)
         io_bytes = kibibytes * KIB
-        job = Linked("amplification")(
+        job = Internal("amplification")(
             file_bytes=size, io_bytes=io_bytes, calls=16 * size // io_bytes
         )
         cells = {figure: Cell(ARCKFS, job, figure, shown=False) for figure in ["during", "settled"]}
@@ -113,7 +113,7 @@ def growth(plan: Plan) -> Section:
 
 @dataclass(frozen=True)
 class Ageing:
-    """Ten rounds of bench/ageing.h. What survives them stays, out of the way."""
+    """Ten rounds of bench/ageing.cc. What survives them stays, out of the way."""
 
     def room(self) -> int:
         return 0
@@ -133,3 +133,14 @@ def ageing(plan: Plan) -> Section:
             cells = {"Aged": Cell(AGED, job), "New": Cell(ARCKFS, job)}
             rows.append(slowdown(f"aged_{name}", title, cells, 1.25))
     return Section("ageing", rows, turns=3, first={AGED: Ageing()})
+
+
+def recovery(plan: Plan) -> Section:
+    def beside(idle_files: int) -> Cell:
+        """The pool is as large for either count."""
+        names = plan.count(idle_files)
+        job = Internal("recovery", more_room=plan.size(4 * GIB) - names * PAGE)
+        return Cell(ARCKFS, job(names=names, calls=9))
+
+    cells = {"1,000,000 idle files": beside(1_000_000), "10,000": beside(10_000)}
+    return Section("recovery", [slowdown("recovery", "100 new files", cells, None)], turns=1)
