@@ -1,6 +1,5 @@
 """Where the sides do their work: scratch directories and pools, which go away however it ends."""
 
-import os
 import shutil
 import tempfile
 import time
@@ -89,13 +88,12 @@ class Place:
 
 
 class Arena(ExitStack):
-    """Makes each side's place when it is first asked for."""
+    """Makes each side's place, in a scratch directory of its own, when it is first asked for."""
 
     def __init__(self, setting: Setting, room: int) -> None:
         super().__init__()
         self.setting = setting
         self.room = room
-        self.scratches: dict[Path, Path] = {}
         self.places: dict[str, Place] = {}
 
     def place(self, side: str) -> Place:
@@ -110,10 +108,8 @@ class Arena(ExitStack):
         return self.enter_context(Arena(setting, self.room))
 
     def scratch_in(self, parent: Path) -> Path:
-        if parent not in self.scratches:
-            made = tempfile.TemporaryDirectory(prefix="arckfs-bench-", dir=parent)
-            self.scratches[parent] = Path(self.enter_context(made))
-        return self.scratches[parent]
+        made = tempfile.TemporaryDirectory(prefix="arckfs-bench-", dir=parent)
+        return Path(self.enter_context(made))
 
     def new_place(self, side: str) -> Place:
         if side.startswith(OTHER):
@@ -123,10 +119,8 @@ class Arena(ExitStack):
         if side in (ARCKFS, AGED):
             pool = self.enter_context(new_pool(build, scratch / f"{side}.pool", self.room))
             return Place(side, build, programs, scratch, scratch / side, pool)
-        directory = (
-            self.scratch_in(self.setting.disk if side == DISK else self.setting.memory) / side
-        )
-        os.makedirs(directory, exist_ok=True)
+        directory = (self.scratch_in(self.setting.disk) if side == DISK else scratch) / side
+        directory.mkdir()
         if side == OUTSIDE:
             return Place(side, build, programs, scratch, directory, self.place(ARCKFS).pool)
         return Place(side, build, programs, scratch, directory, peer=self.setting.peers.get(side))

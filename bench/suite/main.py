@@ -24,6 +24,7 @@ from .turns import measure
 
 TOP = Path(__file__).resolve().parents[2]
 ENDING_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+MORE_TLS = "glibc.rtld.optional_static_tls=8192"
 
 EXAMPLES = """examples:
   bench/run.py write_4k --sides floor     one row against its baseline
@@ -87,7 +88,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peer", type=peer, action="append", default=[], metavar="NAME=LIBRARY")
     add("--build", type=directory, default=str(TOP / "build"), metavar="DIR")
     add("--against", type=directory, metavar="DIR", help="compare ArckFS with that build's")
-    add("--seconds", type=float, default=3, help="with --against, for each job's turns (3)")
+    add("--seconds", type=float, default=2, help="with --against, for each job's turns (2)")
     memory = os.environ.get("ARCKFS_SHM_DIR", "/dev/shm")
     add("--memory", type=directory, default=memory, metavar="DIR", help=f"on tmpfs ({memory})")
     add("--disk", type=directory, default="/var/tmp", metavar="DIR", help="on a disk (/var/tmp)")
@@ -207,6 +208,10 @@ def unwind(number: int, _frame: FrameType | None) -> None:
 def main() -> int:
     parser = make_parser()
     options = parser.parse_intermixed_args()
+    # Two builds' libraries need more static thread-local storage than glibc keeps by default.
+    if options.against and MORE_TLS not in (tunables := os.environ.get("GLIBC_TUNABLES", "")):
+        os.environ["GLIBC_TUNABLES"] = f"{tunables}:{MORE_TLS}".lstrip(":")
+        os.execv(sys.executable, sys.orig_argv)
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, unwind)

@@ -99,7 +99,7 @@ class Suite(BenchTest):
         return other
 
     def test_two_builds_take_turns_and_the_slower_is_marked(self):
-        other = self.other_build("bin/arckfs")
+        other = self.other_build("bin/arckfs", "lib/libarckfs.so")
         # Its command makes any workload look a million times faster.
         (other / "bin/arckfs").write_text(
             f'#!/bin/bash\nset -o pipefail\n{BUILD}/bin/arckfs "$@" | '
