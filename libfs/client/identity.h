@@ -1,6 +1,8 @@
 // The user that a client is to its controller, and changing to another.
 #pragma once
 
+#include <atomic>
+
 #include "corestate/base/mutex.h"
 #include "libfs/base/outcome.h"
 #include "libfs/channel/credentials.h"

@@ -2,6 +2,10 @@
 // only notes what it lacked, and the pages are fetched before the next.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
 #include "corestate/base/mutex.h"
 #include "libfs/base/outcome.h"
 #include "libfs/client/lease.h"
