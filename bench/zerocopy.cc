@@ -1,7 +1,7 @@
 // Peek and patch, and pread and pwrite with a reused buffer, on blocks of `io_bytes`.
 //
-// A pass takes every block of a file once, in a shuffled order. The first pass is not timed, and
-// the second is. Every result is checked.
+// A pass takes every block of a file once, in a shuffled order. The first pass is not counted, and
+// the time is that of the median of `calls` more. Every result is checked.
 #include <absl/strings/escaping.h>
 
 #include <arckfs/zerocopy.hpp>
@@ -13,7 +13,6 @@ namespace arckfs_internal {
 namespace {
 
 constexpr size_t kLargestBlock = size_t{4} << 20;
-constexpr uint64_t kTimedPass = 2;  // pass 0 makes the file
 
 // The program's reused buffers.
 alignas(kPage) char incoming[kLargestBlock];
@@ -49,14 +48,15 @@ size_t count_blocks(const Scale& scale) {
   return scale.file_bytes / scale.io_bytes;
 }
 
-// Makes the passes, with work(block, pass).
-Timing in_passes(size_t blocks, const std::function<void(size_t, uint64_t)>& work) {
-  Timing timing{};
-  for (uint64_t pass = 1; pass <= kTimedPass; ++pass) {
-    const std::vector<uint32_t> order = shuffled(blocks, pass);
-    timing = timed(blocks, [&](uint64_t i) { work(order[i], pass); });
+// Makes the passes, with work(block, pass). Pass 0 made the file, and the last is `calls` + 1.
+Timing in_passes(const Scale& scale, const std::function<void(size_t, uint64_t)>& work) {
+  std::vector<uint64_t> passes_ns;
+  for (uint64_t pass = 1; pass <= scale.calls + 1; ++pass) {
+    const std::vector<uint32_t> order = shuffled(count_blocks(scale), pass);
+    const Timing timing = timed(order.size(), [&](uint64_t i) { work(order[i], pass); });
+    if (pass > 1) passes_ns.push_back(timing.elapsed_ns);
   }
-  return timing;
+  return {count_blocks(scale), static_cast<uint64_t>(median(passes_ns))};
 }
 
 template <bool kZeroCopy>
@@ -64,7 +64,7 @@ Timing time_scans(const Scale& scale) {
   const size_t bytes = scale.io_bytes;
   const Attached attached;
   const arck::File file = make_file(attached, "file", scale.file_bytes);
-  return in_passes(count_blocks(scale), [&](size_t block, uint64_t) {
+  return in_passes(scale, [&](size_t block, uint64_t) {
     const auto consume = [&](std::string_view data) {
       expect(scan(data.data(), data.size()) == sum_at(block * bytes, bytes, 0), "a read is wrong");
     };
@@ -78,7 +78,7 @@ Timing time_fills(const Scale& scale) {
   const size_t bytes = scale.io_bytes;
   const Attached attached;
   const arck::File file = make_file(attached, "file", scale.file_bytes);
-  const Timing timing = in_passes(count_blocks(scale), [&](size_t block, uint64_t pass) {
+  const Timing timing = in_passes(scale, [&](size_t block, uint64_t pass) {
     if constexpr (kZeroCopy) {
       arck::Buffer buffer = arck::Buffer::alloc(attached.pool, block * bytes, bytes).value();
       kFill(buffer.data(), bytes, word_at(block * bytes, pass));
@@ -90,7 +90,7 @@ Timing time_fills(const Scale& scale) {
   });
   file.commit().value();
   for (size_t offset = 0; offset < timing.calls * bytes; offset += bytes) {
-    fill(outgoing, bytes, word_at(offset, kTimedPass));
+    fill(outgoing, bytes, word_at(offset, scale.calls + 1));
     expect(read_block(file, bytes, offset) == std::string_view(outgoing, bytes),
            "a write is wrong");
   }
@@ -116,7 +116,7 @@ Timing time_decoding(const Scale& scale) {
   source.commit().value();
 
   const arck::File file = make_file(attached, "file", blocks * stride);
-  const Timing timing = in_passes(blocks, [&](size_t block, uint64_t) {
+  const Timing timing = in_passes(scale, [&](size_t block, uint64_t) {
     if constexpr (kZeroCopy) {
       const arck::Snapshot text = arck::Snapshot::peek(source, block * bytes, bytes).value();
       arck::Buffer data = arck::Buffer::alloc(attached.pool, block * stride, data_bytes).value();

@@ -47,11 +47,11 @@ def zerocopy(plan: Plan) -> Section:
         ("base64", "Base64", "decode_copying", "decode_in_place"),
     ]:
         for kib in [4, 16, 64, 256, 1024, 4096]:
-            job = Linked(usual, more_room=2 * size)(file_bytes=size, io_bytes=kib * KIB)
+            job = Linked(usual, more_room=7 * size)(file_bytes=size, io_bytes=kib * KIB, calls=9)
             rows.append(
                 gain(f"{name}_{kib}k", f"{title}, {kib} KiB", job, replace(job, name=special))
             )
-    return Section("zerocopy", rows, turns=9)
+    return Section("zerocopy", rows, turns=3)
 
 
 def options(plan: Plan) -> Section:
