@@ -84,7 +84,7 @@ function(arckfs_library name exported headers map pc)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig COMPONENT dev)
 endfunction()
 
-foreach(folder corestate controller verifier libfs frontends/intercept frontends/fuse customfs bench tools
-               demo examples packaging tests)
+foreach(folder corestate controller verifier admin verifier/daemon libfs frontends/intercept
+               frontends/fuse customfs bench tools demo examples packaging tests)
   add_subdirectory(${folder})
 endforeach()

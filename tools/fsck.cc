@@ -37,9 +37,9 @@ int fsck_command(const NamedPool& named, bool repair) {
     fmt::print("and {} more\n", report->problem_count - report->problems.size());
   }
   for (const std::string& note : report->notes) fmt::print("{}\n", printable(note));
-  if (report->pages_retired != 0) {
+  if (report->bad_pages != 0) {
     fmt::print("{} retired for poison; {} lost data\n",
-               counted(report->pages_retired, "page is", "pages are"),
+               counted(report->bad_pages, "page is", "pages are"),
                counted(report->files_with_losses, "file has", "files have"));
   }
   if (report->files_in_lost_and_found != 0) {

@@ -78,7 +78,7 @@ int arckfs_verifier_destroy(arckfs_platform* platform, const uint32_t* inodes, u
 int arckfs_verifier_privileged(arckfs_platform* platform, const arckfs_credentials* who,
                                const arckfs_privileged_op* call, const uint64_t id[2],
                                bool may_grow) {
-  return platform->verifier->call(*who, *call, id, may_grow);
+  return platform->verifier->privileged(*who, *call, id, may_grow);
 }
 
 int arckfs_verifier_map(arckfs_platform* platform, const arckfs_map_order* order) {

@@ -4,20 +4,20 @@
 
 #include "controller/hosted/platform.h"
 #include "corestate/views/index.h"
-#include "verifier/settle/verdict.h"
 
 namespace arckfs_internal {
 namespace {
 
-void retire(Verdict& verdict, PageNumber page) {
-  const arckfs_owner owner = owner_when_retired(page);
+void mark_bad(Verdict& verdict, PageNumber page) {
+  const arckfs_owner owner = owner_of_bad_page(page);
   verdict.own(page, ARCKFS_BAD, owner.owner, owner.link);
 }
 
-// Of one file's poisoned pages. Only what the table of owners confirms is followed.
-class Retirement {
+// Takes the poisoned pages out of one file, as a visitor of its index. Only what the table of
+// owners confirms is followed.
+class BadPageRemoval {
  public:
-  Retirement(Pool& pool, arckfs_tables& tables, const Pages& poisoned, InodeNumber inode)
+  BadPageRemoval(Pool& pool, arckfs_tables& tables, const Pages& poisoned, InodeNumber inode)
       : pool_(pool),
         tables_(tables),
         poisoned_(poisoned),
@@ -26,35 +26,44 @@ class Retirement {
         record_(tables.inodes[inode]),
         end_(divide_up(page_.head.size, kPageBytes)) {}
 
-  // False if there was no room to mark all that it has lost.
+  // False if there was no room to mark all that the file has lost.
   bool run() {
     if (is_poisoned(page_.xattrs, ARCKFS_DATA)) {
-      retire(verdict_, page_.xattrs);
+      mark_bad(verdict_, page_.xattrs);
       verdict_.store(page_.xattrs, ARCKFS_LOST_PAGE);
       verdict_.commit();
     }
-    entries(page_.direct, 0, false);
-    for_each_subtree([&](Subtree tree) {
-      subtree(page_.subtrees[tree.number], tree.height, tree.first, false);
-      return true;
-    });
+    walk_index(pool_, page_, *this);
     return had_room_;
   }
 
- private:
-  bool is_poisoned(PageNumber page, arckfs_role role) const {
-    return arckfs_owns(&tables_, inode_, role, page) && poisoned_.contains(page);
+  // Beneath a poisoned index page, this adds the index pages that the marks of loss need.
+  IndexPage* enter(const PageNumber& pointer, Subtree tree) {
+    if (pointer == 0 && tree.first < std::min(lost_until_, end_) && has_room_for_index_page()) {
+      verdict_.commit_index_page(inode_, pointer);
+    }
+    if (!arckfs_owns(&tables_, inode_, ARCKFS_INDEX, pointer) || !visited_.insert(pointer).second) {
+      return nullptr;
+    }
+    if (poisoned_.contains(pointer))
+      lost_until_ = std::max(lost_until_, tree.first + span_of(tree.height));
+    return &pool_.at<IndexPage>(pointer);
   }
 
-  // `lost`: the index page that described these was poisoned, so a hole may have been data.
-  void entries(std::span<const arckfs_entry> entries, PageIndex index, bool lost) {
+  // A poisoned index page moves last, so that a second repair finds the rest of the work.
+  void leave(const PageNumber& pointer, Subtree, const IndexPage&) {
+    if (poisoned_.contains(pointer)) move(pointer, ARCKFS_INDEX);
+  }
+
+  void entries(std::span<const arckfs_entry> entries, PageIndex index) {
+    const bool lost = index < lost_until_;
     uint32_t data_pages = record_.data_pages;
     for (const arckfs_entry& entry : entries) {
       const bool in_file = index++ < end_;
       if (is_poisoned(home_of(entry.pages), ARCKFS_DIRECTORY)) {
         move(entry.pages, ARCKFS_DIRECTORY);
       } else if (is_poisoned(home_of(entry.pages), ARCKFS_DATA)) {
-        retire(verdict_, home_of(entry.pages));
+        mark_bad(verdict_, home_of(entry.pages));
         verdict_.store(entry, {in_file ? ARCKFS_LOST_PAGE : 0, 0});
         data_pages -= in_file ? 0 : 1;
       } else if (lost && in_file && entry.pages == 0) {
@@ -66,45 +75,27 @@ class Retirement {
     verdict_.commit();
   }
 
-  // A poisoned page moves last, so that a second repair finds the rest of the work.
-  void subtree(const uint32_t& pointer, int height, PageIndex first, bool lost) {
-    if (pointer == 0 && lost && first < end_) add_index_page(pointer);
-    if (!arckfs_owns(&tables_, inode_, ARCKFS_INDEX, pointer) || !visited_.insert(pointer).second) {
-      return;
-    }
-    const bool poisoned = poisoned_.contains(pointer);
-    if (height == 1) {
-      entries({&pool_.at<arckfs_entry>(pointer), ARCKFS_LEAF_ENTRIES}, first, lost || poisoned);
-    }
-    for (size_t i = 0; height != 1 && i < ARCKFS_BRANCH_ENTRIES; ++i) {
-      subtree((&pool_.at<uint32_t>(pointer))[i], height - 1, first + i * span_of(height - 1),
-              lost || poisoned);
-    }
-    if (poisoned) move(pointer, ARCKFS_INDEX);
+ private:
+  bool is_poisoned(PageNumber page, arckfs_role role) const {
+    return arckfs_owns(&tables_, inode_, role, page) && poisoned_.contains(page);
   }
 
-  void add_index_page(const uint32_t& pointer) {
-    // A full pool must still have room for this file's checkpoint.
+  // A full pool must still have room for this file's checkpoint.
+  bool has_room_for_index_page() {
     had_room_ = had_room_ &&
                 arckfs_free_pages(&tables_) > ARCKFS_RESERVE_PAGES + record_.metadata_pages &&
                 arckfs_has_free(&tables_, 1);
-    if (!had_room_) return;
-    const PageNumber page = verdict_.take_free_page();
-    verdict_.own(page, ARCKFS_INDEX, inode_);
-    verdict_.store(pointer, page);
-    verdict_.count_metadata(record_, 1);
-    verdict_.commit();
+    return had_room_;
   }
 
-  // It has been cleared, so it may stay if there is nowhere else.
+  // Copies a poisoned metadata page to a sound one. It has been cleared, so it may stay if no page
+  // is free.
   template <typename Pointer>
   void move(const Pointer& pointer, arckfs_role role) {
     if (!arckfs_has_free(&tables_, 1)) return;
-    const PageNumber page = verdict_.take_free_page();
-    verdict_.copy(page, pointer);
-    verdict_.own(page, role, inode_);
-    retire(verdict_, pointer);
-    verdict_.store(pointer, page);
+    const PageNumber old = pointer;
+    verdict_.copy(verdict_.add_page(inode_, role, pointer), old);
+    mark_bad(verdict_, old);
     verdict_.commit();
   }
 
@@ -112,11 +103,13 @@ class Retirement {
   arckfs_tables& tables_;
   const Pages& poisoned_;
   const InodeNumber inode_;
-  const arckfs_inode_page& page_;
+  arckfs_inode_page& page_;
   const arckfs_inode_record& record_;
   const PageIndex end_;
   Verdict verdict_{tables_};
   absl::flat_hash_set<PageNumber> visited_;
+  // The end of the range that a poisoned index page described. A hole before it may have been data.
+  PageIndex lost_until_ = 0;
   bool had_room_ = true;
 };
 
@@ -135,6 +128,7 @@ Pages owners_of(const arckfs_tables& tables, const Pages& pages, arckfs_role fir
   return files;
 }
 
+// Whether applying a journal record would read or write any of these pages.
 bool would_touch(const arckfs_journal_record& record, const Pages& pages) {
   const auto next = pages.lower_bound(record.page);
   const uint32_t count = record.action == ARCKFS_DO_FREE ? record.count : 1;
@@ -144,17 +138,17 @@ bool would_touch(const arckfs_journal_record& record, const Pages& pages) {
 
 }  // namespace
 
-Pages retire_untouched(Pool& pool, const arckfs_geometry& geometry, const Pages& poisoned) {
+Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry, const Pages& poisoned) {
   if (!std::ranges::all_of(poisoned, [&](PageNumber page) { return pool.usable(page); })) {
     return poisoned;
   }
   arckfs_tables tables{};
   arckfs_tables_locate(&tables, as_medium(pool), pool.base(), &geometry);
   Pages left = poisoned;
-  const auto drop_retired = [&] {
-    absl::erase_if(left, [&](PageNumber page) { return is_retired_for_good(tables, page); });
+  const auto drop_bad = [&] {
+    absl::erase_if(left, [&](PageNumber page) { return is_bad_page(tables, page); });
   };
-  drop_retired();
+  drop_bad();
   if (left.empty() ||
       std::ranges::any_of(pending_verdict(pool, geometry),
                           [&](const auto& record) { return would_touch(record, left); }) ||
@@ -166,7 +160,7 @@ Pages retire_untouched(Pool& pool, const arckfs_geometry& geometry, const Pages&
   for (const PageNumber page : left) {
     if (tables.owners[page].role == ARCKFS_FREE &&
         !arckfs_test_bit(tables.bitmaps[ARCKFS_MAP_USED], page)) {
-      retire(verdict, page);
+      mark_bad(verdict, page);
     }
   }
   verdict.commit();
@@ -175,15 +169,16 @@ Pages retire_untouched(Pool& pool, const arckfs_geometry& geometry, const Pages&
     files.erase(inode);
   }
   for (const auto& lease : std::span(tables.leases, tables.lease_count)) files.erase(lease.inode);
-  for (const InodeNumber inode : files) Retirement(pool, tables, left, inode).run();
-  drop_retired();
+  for (const InodeNumber inode : files) BadPageRemoval(pool, tables, left, inode).run();
+  drop_bad();
   return left;
 }
 
-std::vector<InodeNumber> retire_wounds(Pool& pool, arckfs_tables& tables, const Pages& wounds) {
+std::vector<InodeNumber> mark_bad_after_repair(Pool& pool, arckfs_tables& tables,
+                                               const Pages& poisoned) {
   std::vector<InodeNumber> unmarked;
-  for (const InodeNumber inode : owners_of(tables, wounds, ARCKFS_INDEX, ARCKFS_DATA)) {
-    if (!Retirement(pool, tables, wounds, inode).run()) unmarked.push_back(inode);
+  for (const InodeNumber inode : owners_of(tables, poisoned, ARCKFS_INDEX, ARCKFS_DATA)) {
+    if (!BadPageRemoval(pool, tables, poisoned, inode).run()) unmarked.push_back(inode);
   }
   return unmarked;
 }

@@ -1,6 +1,5 @@
 #include "admin/badpages/poison.h"
 
-#include "controller/core/journal/tables.h"
 #include "verifier/ops/locate.h"
 
 namespace arckfs_internal {
@@ -20,32 +19,22 @@ template <typename Visit>
 void for_each_poisoned_head(const Storage& storage, Visit visit) {
   for (uint32_t number = 0; number < storage.files().size(); ++number) {
     for_each_poisoned(storage.health(number), 0, ARCKFS_FIRST_USABLE, [&](PageNumber page) {
-      if (number == 0 || page == ARCKFS_LABEL_PAGE || page == twin_of(ARCKFS_LABEL_PAGE)) {
+      if (number == 0 || page == ARCKFS_LABEL_PAGE || page == backup_of(ARCKFS_LABEL_PAGE)) {
         visit(number, page);
       }
     });
   }
 }
 
+// What a page held, by its role. From ARCKFS_INODE on, the file's name follows.
 const char* words_for(uint8_t role) {
-  switch (role) {
-    case ARCKFS_FREE:
-    case ARCKFS_RETIRED:
-    case ARCKFS_BAD:
-      return "nothing";
-    case ARCKFS_CHECKPOINT:
-      return "a checkpoint";
-    case ARCKFS_INODE:
-      return "the inode of ";
-    case ARCKFS_INDEX:
-      return "part of the index of ";
-    case ARCKFS_DIRECTORY:
-      return "names in ";
-    case ARCKFS_DATA:
-      return "data of ";
-    default:
-      return "work that was under way";
-  }
+  static constexpr const char* kUnderWay = "work that was under way";
+  static constexpr std::array kWords{
+      "nothing",   kUnderWay, kUnderWay,       "a checkpoint",
+      "nothing",   "nothing", "the inode of ", "part of the index of ",
+      "names in ", "data of "};
+  static_assert(kWords.size() == ARCKFS_ROLES);
+  return role < ARCKFS_ROLES ? kWords[role] : kUnderWay;
 }
 
 }  // namespace
@@ -124,13 +113,13 @@ std::string name_of_file(const Pool& pool, const arckfs_geometry& geometry, Inod
 }
 
 std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry& geometry,
-                                         const Pages& poisoned, bool dressed) {
-  const bool has_tables = dressed || poisoned.empty() || pool.usable(*poisoned.rbegin());
+                                         const Pages& poisoned, bool made_safe) {
+  const bool has_tables = made_safe || poisoned.empty() || pool.usable(*poisoned.rbegin());
   const arckfs_owner* const owners = &pool.at<arckfs_owner>(geometry.owners);
   const arckfs_inode_record* const records = &pool.at<arckfs_inode_record>(geometry.inodes);
   // A search for a file's name may read any other directory, and any checkpoint.
   Pages unreadable;
-  for (const PageNumber page : has_tables && !dressed ? poisoned : Pages()) {
+  for (const PageNumber page : has_tables && !made_safe ? poisoned : Pages()) {
     const arckfs_owner& owner = owners[page];
     if (owner.role == ARCKFS_CHECKPOINT || owner.role == ARCKFS_GRANTED) unreadable.insert(0);
     if (owner.role >= ARCKFS_INODE && owner.role != ARCKFS_DATA && pool.usable(owner.owner) &&
@@ -141,8 +130,8 @@ std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry
   const auto contents = [&](PageNumber page) -> std::string {
     if (!pool.usable(page)) return "part of the tables";
     const arckfs_owner* const owner = has_tables ? &owners[page] : nullptr;
-    if (owner == nullptr || (!dressed && owner->role >= ARCKFS_ROLES) ||
-        (dressed && poisoned.contains(pool.page_of(owner)))) {
+    if (owner == nullptr || (!made_safe && owner->role >= ARCKFS_ROLES) ||
+        (made_safe && poisoned.contains(pool.page_of(owner)))) {
       return "something that the tables no longer tell";
     }
     if (owner->role < ARCKFS_INODE || owner->role >= ARCKFS_ROLES) return words_for(owner->role);

@@ -1,21 +1,15 @@
 // The check of a whole pool that has been recovered: every file, and the tables against them.
+#include <absl/container/flat_hash_map.h>
 #include <oneapi/tbb/parallel_for.h>
-
-#include <algorithm>
-#include <mutex>
 
 #include "admin/badpages/bad_pages.h"
 #include "admin/badpages/poison.h"
 #include "admin/fsck/fsck.h"
+#include "corestate/base/mutex.h"
 #include "verifier/engine.h"
 
 namespace arckfs_internal {
 namespace {
-
-bool is_zero(const void* from, size_t bytes) {
-  static constexpr std::byte kZeros[kPageBytes]{};
-  return std::memcmp(from, kZeros, bytes) == 0;
-}
 
 class Check {
  public:
@@ -40,6 +34,7 @@ class Check {
     });
     for_each_page("checking links", [&](PageNumber page, Difference&) { check_references(page); });
 
+    const Guard lock(mutex_);
     std::ranges::sort(report_.problems);
     note_losses();
     report_.files = files_;
@@ -56,26 +51,26 @@ class Check {
     const auto visit_all = [&](const tbb::blocked_range<PageNumber>& pages) {
       Difference scratch;
       for (PageNumber page = pages.begin(); page != pages.end(); ++page) visit(page, scratch);
-      const std::lock_guard lock(mutex_);
+      const Guard lock(mutex_);
       done += static_cast<double>(pages.size());
       if (options_.progress) options_.progress(stage, done / (pool_.end() - pool_.first()));
     };
     const tbb::blocked_range<PageNumber> all(pool_.first(), pool_.end(), 8192);
 #ifdef __SANITIZE_THREAD__
-    visit_all(all);  // it cannot see how the packaged oneTBB synchronises
+    visit_all(all);  // the sanitizer cannot see how the packaged oneTBB synchronises
 #else
     all.is_divisible() ? tbb::parallel_for(all, visit_all) : visit_all(all);
 #endif
   }
 
   void problem(const char* kind, PageNumber page, const char* what) {
-    const std::lock_guard lock(mutex_);
+    const Guard lock(mutex_);
     if (++report_.problem_count <= kProblemsListed) {
       report_.problems.push_back(kind + (" " + std::to_string(page)) + ": " + what);
     }
   }
 
-  void note_losses() {
+  void note_losses() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     report_.files_with_losses = losses_.size();
     for (const auto& [inode, pages] : losses_) {
       if (report_.notes.size() >= kProblemsListed) break;
@@ -98,7 +93,8 @@ class Check {
   void check_tables(PageNumber page) {
     const arckfs_owner& owner = tables_.owners[page];
     const bool free = owner.role == ARCKFS_FREE;
-    if (!is_zero(owner.spare, sizeof owner.spare) || (free && !is_zero(&owner, sizeof owner))) {
+    if (!is_all_zero(owner.spare, sizeof owner.spare) ||
+        (free && !is_all_zero(&owner, sizeof owner))) {
       problem("page", page, "its entry in the table of owners is damaged");
     }
     if (bit(ARCKFS_MAP_USED, page) == free || bit(ARCKFS_MAP_GRANTED, page) ||
@@ -106,7 +102,7 @@ class Check {
       problem("page", page, "the bitmaps disagree with the table of owners");
     }
     if (free && !(options_.known_zero && options_.known_zero(page)) &&
-        !is_zero(&pool_.at(page), kPageBytes)) {
+        !is_all_zero(&pool_.at(page), kPageBytes)) {
       problem("page", page, "free, but not zero");
     }
   }
@@ -134,12 +130,12 @@ class Check {
     if (rule != Rule::kNone) return;
 
     if (!file.missing.empty()) {
-      const std::lock_guard lock(mutex_);
+      const Guard lock(mutex_);
       losses_[inode] = file.missing;
     }
     if (!file.shadowed.empty()) problem("inode", inode, "settled, but has shadow pages");
     if (record.generation != file.head.generation || record.mode > (S_IFMT | 07777) ||
-        !is_zero(record.spare, sizeof record.spare) || record.unflushed > 1 ||
+        !is_all_zero(record.spare, sizeof record.spare) || record.unflushed > 1 ||
         record.data_pages != file.data_pages || record.metadata_pages != file.metadata_pages + 1) {
       problem("inode", inode, "its record disagrees with its pages");
     }
@@ -149,9 +145,9 @@ class Check {
   }
 
   void check_references(PageNumber page) {
-    if (is_retired_for_good(tables_, page)) {
-      const std::lock_guard lock(mutex_);
-      ++report_.pages_retired;
+    if (is_bad_page(tables_, page)) {
+      const Guard lock(mutex_);
+      ++report_.bad_pages;
     } else if (tables_.owners[page].role != ARCKFS_FREE && !seen_.contains(page)) {
       problem("page", page, "I2: in use, but part of no file");
     }
@@ -167,7 +163,7 @@ class Check {
 
   // Each directory is walked through once, so the whole check stays linear.
   bool reaches_root(InodeNumber directory) {
-    const std::lock_guard lock(mutex_);
+    const Guard lock(mutex_);
     std::vector<InodeNumber> path;
     while (directory != pool_.root() && arckfs_inode(&tables_, directory) != nullptr &&
            rooted_.emplace(directory, false).second) {
@@ -185,10 +181,10 @@ class Check {
   std::vector<std::atomic<uint32_t>> names_;
   std::atomic<uint64_t> files_ = 0;
   std::atomic<uint64_t> directories_ = 0;
-  std::mutex mutex_;  // guards the rest
-  absl::flat_hash_map<InodeNumber, bool> rooted_;
-  absl::btree_map<InodeNumber, std::vector<PageIndex>> losses_;
-  FsckReport report_;
+  Mutex mutex_;
+  absl::flat_hash_map<InodeNumber, bool> rooted_ ABSL_GUARDED_BY(mutex_);
+  absl::btree_map<InodeNumber, std::vector<PageIndex>> losses_ ABSL_GUARDED_BY(mutex_);
+  FsckReport report_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -1,12 +1,10 @@
 #include "admin/fsck/fsck.h"
 
-#include <algorithm>
-
 #include "admin/badpages/bad_pages.h"
 #include "admin/badpages/poison.h"
 #include "admin/fsck/repair.h"
-#include "admin/open/opening.h"
 #include "admin/storage/copies.h"
+#include "admin/storage/map_storage.h"
 #include "admin/storage/shutdowns.h"
 #include "admin/storage/write_errors.h"
 #include "verifier/engine.h"
@@ -46,39 +44,40 @@ Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& s
   return report;
 }
 
-// Returns what they held, and what else was lost with them. A set that has lost any metadata fails
-// its checks, and is rolled back. If a checkpoint is lost, or a table that leads to one, the repair
-// takes all as it stands: recovery would free pages that files still name.
+// Recovers a pool whose poisoned pages have been made safe. Returns what those held, and what else
+// was lost with them. A set that has lost any metadata fails its checks, and is rolled back. If a
+// checkpoint is lost, or a table that leads to one, the repair takes all as it stands: recovery
+// would free pages that files still name.
 std::vector<std::string> recover_around(Pool& pool, const arckfs_geometry& geometry,
-                                        const Pages& wounds) {
+                                        const Pages& recorded) {
   Result<std::unique_ptr<Engine>> opened = Engine::open(pool.base(), geometry, pool.mode());
-  std::vector<std::string> lines = describe_poison(pool, geometry, wounds, true);
+  std::vector<std::string> lines = describe_poison(pool, geometry, recorded, true);
   if (!opened.ok()) return lines;
   Engine& engine = **opened;
   const auto stops_recovery = [&](PageNumber page) {
     return pool.usable(page) ? engine.tables().owners[page].role == ARCKFS_CHECKPOINT
                              : page < geometry.journal || page >= geometry.bitmaps;
   };
-  engine.verifier().wounds = wounds;
+  engine.verifier().poisoned = recorded;
   engine.verifier().on_rollback = [&](const arckfs_rollback_record& rollback) {
     lines.push_back(name_of_file(pool, geometry, rollback.adopted) +
                     ": its latest changes, and those made with them, were rolled back");
   };
-  if (std::ranges::any_of(wounds, stops_recovery) || !engine.recover().ok()) {
+  if (std::ranges::any_of(recorded, stops_recovery) || !engine.recover().ok()) {
     lines.emplace_back("the files that were being written were taken as they stood");
   }
   return lines;
 }
 
-Status finish_with_wounds(Pool& pool, const arckfs_geometry& geometry, const Pages& wounds,
+// After a repair: marks each loss, and only then erases the poison records.
+Status finish_with_poison(Pool& pool, const arckfs_geometry& geometry, const Pages& recorded,
                           FsckReport& found) {
-  Result<std::unique_ptr<Engine>> engine = Engine::open(pool.base(), geometry, pool.mode());
-  if (!engine.ok()) return engine.failure();
-  for (const InodeNumber inode : retire_wounds(pool, (*engine)->tables(), wounds)) {
+  auto engine = VALUE_OR_RETURN(Engine::open(pool.base(), geometry, pool.mode()));
+  for (const InodeNumber inode : mark_bad_after_repair(pool, engine->tables(), recorded)) {
     add_problems(found, {name_of_file(pool, geometry, inode) +
                          ": no room to mark all that it lost; the rest reads as zeros"});
   }
-  Wounds(pool, geometry).forget();
+  PoisonRecords(pool, geometry).forget();
   return kOk;
 }
 
@@ -86,37 +85,35 @@ Status finish_with_wounds(Pool& pool, const arckfs_geometry& geometry, const Pag
 // has.
 Status match_cache_to_disk(const Storage& storage, bool repair,
                            std::vector<std::string>& problems) {
-  Result<uint64_t> saved = repair ? save_cache(storage) : uint64_t{0};
-  if (!saved.ok()) return saved.failure();
-  if (*saved != 0) {
+  uint64_t saved = VALUE_OR_RETURN(repair ? save_cache(storage) : uint64_t{0});
+  if (saved != 0) {
     problems.push_back("pages that were in the cache but not on the disk: " +
-                       std::to_string(*saved));
+                       std::to_string(saved));
   }
   return read_from_disk(storage);
 }
 
 Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& options) {
   // What such a feature keeps would be taken for damage.
-  if (Status known = refuse_features(storage.superblock().compatible); !known.ok())
-    return known.failure();
+  RETURN_IF_FAILED(refuse_features(storage.superblock().compatible));
   std::vector<std::string> problems = describe_poisoned_heads(storage);
   if (!options.repair && !problems.empty()) return unchecked(problems);
   // A check alone leaves a sparse or reflinked copy as small as it is, and works on a full disk.
   const bool in_private = !options.repair && storage.may_need_room();
   const bool had_heads = problems.empty();
-  Status status = in_private ? storage.make_private() : storage.reserve_room();
-  if (status.ok()) status = erase_poisoned_heads(storage);
-  if (!status.ok()) return status.failure();
+  RETURN_IF_FAILED(in_private ? storage.make_private() : storage.reserve_room());
+  RETURN_IF_FAILED(erase_poisoned_heads(storage));
   if (const auto failed = describe_write_error(storage)) {
     problems.push_back(*failed);
     if (!options.repair) return unchecked(problems);  // and the cache is kept for the repair
   }
-  status = match_cache_to_disk(storage, options.repair, problems);
+  Status status = match_cache_to_disk(storage, options.repair, problems);
   if (status.ok()) status = forget_errors(storage);
   if (status.ok()) status = storage.begin_session();
   const std::vector<std::string> unsafe = find_unsafe_shutdowns(storage);
   problems.insert(problems.end(), unsafe.begin(), unsafe.end());
-  if (status.ok() && unsafe.empty()) status = mark_in_use(storage);
+  RETURN_IF_FAILED(status);
+  if (unsafe.empty()) RETURN_IF_FAILED(mark_in_use(storage));
   const Pages poisoned = poisoned_pages(storage);
   const bool has_tables =
       had_heads && (poisoned.empty() || *poisoned.rbegin() < storage.geometry().state);
@@ -124,39 +121,35 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
   // A check alone leaves a stopped pool byte for byte as it was.
   const bool marks_in_use =
       origin == Origin::kOriginal && (options.repair || is_in_use(storage.pool_medium()));
-  if (status.ok() && marks_in_use && !in_private) status = note_opened(storage);
-  if (status.ok() && has_tables && origin == Origin::kUnknown)
-    status = note_unknown_origin(storage);
-  if (!status.ok()) return status.failure();
+  if (marks_in_use && !in_private) RETURN_IF_FAILED(note_opened(storage));
+  if (has_tables && origin == Origin::kUnknown) RETURN_IF_FAILED(note_unknown_origin(storage));
 
   FsckOptions with_poison = options;
   with_poison.poisoned.assign(poisoned.begin(), poisoned.end());
   with_poison.suspect = !unsafe.empty();
   with_poison.clear = std::bind_front(clear_pages, std::cref(storage));
-  Result<FsckReport> report =
-      check_memory(storage.base(), storage.superblock(), storage.persistence(), with_poison);
-  if (!report.ok()) return report;
-  add_problems(*report, problems);
-  report->repaired = options.repair && report->problem_count != 0;
-  for (std::string& line : describe_hidden_poison(storage))
-    report->notes.push_back(std::move(line));
+  FsckReport report = VALUE_OR_RETURN(
+      check_memory(storage.base(), storage.superblock(), storage.persistence(), with_poison));
+  add_problems(report, problems);
+  report.repaired = options.repair && report.problem_count != 0;
+  for (std::string& line : describe_hidden_poison(storage)) report.notes.push_back(std::move(line));
   if (origin == Origin::kLiveCopy || has_live_copy_mark(storage)) {
-    report->notes.push_back(std::string(kLiveCopy) + ", so its files may be torn");
+    report.notes.push_back(std::string(kLiveCopy) + ", so its files may be torn");
   }
   if (in_private) return report;
 
   // A damaged copy stays marked as a copy, so that it is not served.
   const bool becomes_original =
-      origin != Origin::kOriginal && (report->problem_count == 0 || report->repaired);
+      origin != Origin::kOriginal && (report.problem_count == 0 || report.repaired);
   if (options.repair) {
-    status = note_repaired(storage);
+    RETURN_IF_FAILED(note_repaired(storage));
   } else if (becomes_original) {
-    status = note_opened(storage, origin == Origin::kLiveCopy);
+    RETURN_IF_FAILED(note_opened(storage, origin == Origin::kLiveCopy));
   }
-  if (status.ok() && (becomes_original || marks_in_use)) status = note_stopped(storage);
-  if (status.ok() && options.repair && !unsafe.empty()) status = mark_in_use(storage);
-  if (status.ok()) status = mark_stopped(storage);
-  return status.ok() ? std::move(report) : status.failure();
+  if (becomes_original || marks_in_use) RETURN_IF_FAILED(note_stopped(storage));
+  if (options.repair && !unsafe.empty()) RETURN_IF_FAILED(mark_in_use(storage));
+  RETURN_IF_FAILED(mark_stopped(storage));
+  return report;
 }
 
 }  // namespace
@@ -165,43 +158,39 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
                                 Persistence mode, const FsckOptions& options) {
   const arckfs_geometry& geometry = superblock.geometry;
   Pool pool(base, geometry, mode);
-  Pages wounds = Wounds(pool, geometry).noted();
+  PoisonRecords records(pool, geometry);
+  Pages recorded = records.recorded();
   Pages poisoned(options.poisoned.begin(), options.poisoned.end());
-  if (wounds.empty() && !options.suspect) poisoned = retire_untouched(pool, geometry, poisoned);
-  if (!options.repair && !wounds.empty()) return unchecked({kInterrupted});
+  if (recorded.empty() && !options.suspect) poisoned = mark_bad_untouched(pool, geometry, poisoned);
+  if (!options.repair && !recorded.empty()) return unchecked({kInterrupted});
   if (!options.repair && !poisoned.empty()) {
     return unchecked(describe_poison(pool, geometry, poisoned, false));
   }
-  if (!wounds.empty() || !poisoned.empty()) {
-    const Status dressed = Wounds(pool, geometry).dress(poisoned, options.clear);
-    if (!dressed.ok()) return dressed.failure();
-    wounds = Wounds(pool, geometry).noted();
+  if (!recorded.empty() || !poisoned.empty()) {
+    RETURN_IF_FAILED(records.make_safe(poisoned, options.clear));
+    recorded = records.recorded();
   }
 
-  Result<FsckReport> found = wounds.empty() ? recover_and_check(base, superblock, mode, options)
-                                            : unchecked(recover_around(pool, geometry, wounds));
+  Result<FsckReport> found = recorded.empty() ? recover_and_check(base, superblock, mode, options)
+                                              : unchecked(recover_around(pool, geometry, recorded));
   if (!found.ok() || found->problem_count == 0 || !options.repair) return found;
-  Result<uint64_t> saved = repair(base, superblock, mode, options, wounds);
-  if (!saved.ok()) return saved.failure();
-  const Status finished = wounds.empty() ? kOk : finish_with_wounds(pool, geometry, wounds, *found);
-  if (!finished.ok()) return finished.failure();
+  uint64_t saved = VALUE_OR_RETURN(repair(base, superblock, mode, options, recorded));
+  if (!recorded.empty()) RETURN_IF_FAILED(finish_with_poison(pool, geometry, recorded, *found));
 
-  Result<FsckReport> after = recover_and_check(base, superblock, mode, options);
-  if (!after.ok()) return after;
-  if (after->problem_count != 0) return Failure{EUCLEAN, "cannot repair: " + after->problems[0]};
-  after->problems = std::move(found->problems);
-  after->problem_count = found->problem_count;
-  after->repaired = true;
-  after->files_in_lost_and_found = *saved;
+  FsckReport after = VALUE_OR_RETURN(recover_and_check(base, superblock, mode, options));
+  if (after.problem_count != 0) return Failure{EUCLEAN, "cannot repair: " + after.problems[0]};
+  after.problems = std::move(found->problems);
+  after.problem_count = found->problem_count;
+  after.repaired = true;
+  after.files_in_lost_and_found = saved;
   return after;
 }
 
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options) {
-  Result<Storage> storage = map_out_of_service(path);
-  if (!storage.ok()) return storage.failure();
-  Result<FsckReport> report = check_storage(*storage, options);
-  const Status read = read_whole(storage->pool_medium());
-  return read.ok() ? std::move(report) : read.failure();
+  Storage storage = VALUE_OR_RETURN(map_out_of_service(path));
+  Result<FsckReport> report = check_storage(storage, options);
+  RETURN_IF_FAILED(read_whole(storage.pool_medium()));
+  return report;
 }
 
 }  // namespace arckfs_internal

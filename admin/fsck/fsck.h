@@ -21,7 +21,7 @@ struct FsckReport {
   uint64_t problem_count = 0;         // zero for a clean pool
   bool repaired = false;              // the problems were found, and are gone
   std::vector<std::string> notes{};   // what is no problem of structure, such as data that is lost
-  uint64_t pages_retired = 0;         // ever, for poison
+  uint64_t bad_pages = 0;             // that poison has ever put out of use
   uint64_t files_with_losses = 0;
   uint64_t files_in_lost_and_found = 0;
   uint64_t files = 0;
@@ -39,15 +39,16 @@ struct FsckOptions {
   // For check_memory(): the pages that must not be touched until clear() has been called on them.
   std::vector<uint32_t> poisoned{};
   std::function<Status(uint32_t first, uint32_t count)> clear = nullptr;
-  // For the same: the tables may have lost lines, so they cannot say what is safe to retire.
+  // For check_memory() too: the tables may have lost lines, so they cannot say what is safe to mark
+  // as bad.
   bool suspect = false;
   // Told of each rollback that recovery makes.
   std::function<void(const arckfs_rollback_record&)> on_rollback = nullptr;
 };
 
-// Stops an idle verifier, retires poison and finishes any recovery, as opening the pool would;
-// changes nothing else unless asked to repair. It reads the disk, and not the page cache. Fails
-// with EBUSY while programs are attached.
+// Stops an idle verifier, marks poisoned pages as bad, and finishes any recovery, as opening the
+// pool would; changes nothing else unless asked to repair. It reads the disk, and not the page
+// cache. Fails with EBUSY while programs are attached.
 Result<FsckReport> check_pool(const std::string& path, const FsckOptions& options = {});
 
 // The same, of a pool that is mapped and out of service.

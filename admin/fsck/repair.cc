@@ -7,13 +7,10 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <algorithm>
-#include <span>
-
 #include "admin/badpages/bad_pages.h"
 #include "controller/hosted/platform.h"
 #include "corestate/device/storage.h"
-#include "verifier/checks/checks.h"
+#include "verifier/settle/acceptance.h"
 #include "verifier/settle/lost_and_found.h"
 
 namespace arckfs_internal {
@@ -27,8 +24,8 @@ bool is_valid_mode(uint64_t mode) {
 
 class Repair {
  public:
-  Repair(Pool& pool, arckfs_tables& tables, const FsckOptions& options, const Pages& wounds)
-      : pool_(pool), tables_(tables), options_(options), wounds_(wounds), owners_(pool.end()) {}
+  Repair(Pool& pool, arckfs_tables& tables, const FsckOptions& options, const Pages& poisoned)
+      : pool_(pool), tables_(tables), options_(options), poisoned_(poisoned), owners_(pool.end()) {}
 
   // Returns the files that no name leads to.
   std::vector<InodeNumber> run() {
@@ -45,12 +42,45 @@ class Repair {
       }
     }
     for (PageNumber page = pool_.first(); page < pool_.end(); ++page) {
-      if (!taken(page) && (is_retired_for_good(tables_, page) || wounds_.contains(page))) {
-        owners_[page] = owner_when_retired(page);
+      if (!taken(page) && (is_bad_page(tables_, page) || poisoned_.contains(page))) {
+        owners_[page] = owner_of_bad_page(page);
       }
     }
     rewrite_tables();
     return lost;
+  }
+
+  // As the visitor of a file's index: keeps each page that the file may take, and cuts out the
+  // rest.
+  IndexPage* enter(PageNumber& pointer, Subtree) {
+    if (!take(pointer, inode_, ARCKFS_INDEX)) {
+      mend(pointer, 0);
+      return nullptr;
+    }
+    ++record_.metadata_pages;
+    return &pool_.at<IndexPage>(pointer);
+  }
+
+  void entries(std::span<arckfs_entry> entries, PageIndex index) {
+    for (arckfs_entry& entry : entries) {
+      const PageNumber home = home_of(entry.pages);
+      if (S_ISDIR(record_.mode)) {
+        if (take(home, inode_, ARCKFS_DIRECTORY)) directory_pages_.push_back(home);
+        if (index == slots_.size()) {
+          slots_.push_back(&entry);
+        } else if (entry.pages != 0 || entry.map != 0) {
+          stranded_.push_back(&entry);
+        }
+      } else if (index < most_data_pages(record_.mode) &&
+                 (entry.pages == ARCKFS_LOST_PAGE || take(home, inode_, ARCKFS_DATA))) {
+        fold(entry);
+        ++record_.data_pages;
+        end_of_data_ = (index + 1) * kPageBytes;
+      } else {
+        mend(entry, {});
+      }
+      ++index;
+    }
   }
 
  private:
@@ -64,8 +94,8 @@ class Repair {
   bool has_record(PageNumber page) const {
     return arckfs_inode(&tables_, page) != nullptr && is_valid_mode(tables_.inodes[page].mode);
   }
-  // Such a record is kept though the table of owners has lost the inode. It then decides the type,
-  // in the page and in each name, so a cut repair may leave those disagreeing.
+  // A record that matches its page is kept though the table of owners has lost the inode. It then
+  // decides the type, in the page and in each name, so a cut repair may leave those disagreeing.
   bool record_matches_page(InodeNumber inode) const {
     const arckfs_inode_record& record = tables_.inodes[inode];
     const arckfs_owner& old = tables_.owners[inode];
@@ -75,16 +105,19 @@ class Repair {
         inode == pool_.root() ? 0 : pool_.at<arckfs_inode_head>(inode).generation;
     return record.generation == generation && is_valid_mode(record.mode);
   }
+  // Whether the page is a live inode that no name has led to so far.
   bool is_lost(PageNumber page) const {
     if (!pool_.usable(page) || taken(page) || arckfs_inode(&tables_, page) == nullptr) return false;
     return has_record(page) && tables_.inodes[page].links != 0 && !is_destroyed(page);
   }
-  // Nothing says how long such a file was, or where its pages go.
+  // Whether poison took the inode page. Nothing then says how long the file was, or where its pages
+  // go.
   bool is_destroyed(InodeNumber inode) const {
-    return wounds_.contains(inode) && is_still_filled(pool_, inode);
+    return poisoned_.contains(inode) && is_still_filled(pool_, inode);
   }
+  // Whether the page is unclaimed, and the old table does not credibly give it to another file.
   bool may_take(PageNumber page, InodeNumber inode) const {
-    if (!pool_.usable(page) || taken(page) || is_retired_for_good(tables_, page)) return false;
+    if (!pool_.usable(page) || taken(page) || is_bad_page(tables_, page)) return false;
     const arckfs_owner& old = tables_.owners[page];
     if (old.owner == inode) return true;
     if (old.role == ARCKFS_INODE) return page == inode;  // if so, the entry contradicts itself
@@ -101,6 +134,8 @@ class Repair {
     return true;
   }
 
+  // The topmost lost ancestor of a lost directory, so that one name in lost+found saves its whole
+  // tree.
   InodeNumber highest_lost(InodeNumber directory) const {
     absl::flat_hash_set<InodeNumber> passed;
     for (;;) {
@@ -136,6 +171,7 @@ class Repair {
     pool_.store(record.mode, head.mode & (S_IFMT | S_IRWXU));
   }
 
+  // Mends a file's record and the head of its inode page, and queues the file for walk().
   void take_inode(InodeNumber inode, InodeNumber parent) {
     arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode);
     arckfs_inode_record& old = tables_.inodes[inode];
@@ -162,6 +198,7 @@ class Repair {
     pending_.push_back(inode);
   }
 
+  // Mends each queued file. The names in a directory queue more.
   void walk() {
     while (!pending_.empty()) {
       inode_ = pending_.back();
@@ -173,11 +210,7 @@ class Repair {
       end_of_data_ = 0;
 
       arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode_);
-      mend_entries(page.direct, 0);
-      for_each_subtree([&](Subtree tree) {
-        mend_subtree(page.subtrees[tree.number], tree.height, tree.first);
-        return true;
-      });
+      walk_index(pool_, page, *this);
       mend_xattrs(page.xattrs);
       if (check_fields(page, record_.mode) != Rule::kNone) {
         mend(page.head.size, S_ISREG(record_.mode) ? end_of_data_ : S_ISLNK(record_.mode) ? 1 : 0);
@@ -197,43 +230,11 @@ class Repair {
     ++record_.data_pages;
   }
 
-  void mend_subtree(uint32_t& pointer, int height, PageIndex first) {
-    if (!take(pointer, inode_, ARCKFS_INDEX)) return mend(pointer, 0);
-    ++record_.metadata_pages;
-    if (height == 1)
-      return mend_entries({&pool_.at<arckfs_entry>(pointer), ARCKFS_LEAF_ENTRIES}, first);
-    for (size_t i = 0; i < ARCKFS_BRANCH_ENTRIES; ++i) {
-      mend_subtree((&pool_.at<uint32_t>(pointer))[i], height - 1, first + i * span_of(height - 1));
-    }
-  }
-
-  void mend_entries(std::span<arckfs_entry> entries, PageIndex index) {
-    for (arckfs_entry& entry : entries) {
-      const PageNumber home = home_of(entry.pages);
-      if (S_ISDIR(record_.mode)) {
-        if (take(home, inode_, ARCKFS_DIRECTORY)) directory_pages_.push_back(home);
-        if (index == slots_.size()) {
-          slots_.push_back(&entry);
-        } else if (entry.pages != 0 || entry.map != 0) {
-          stranded_.push_back(&entry);
-        }
-      } else if (index < most_data_pages(record_.mode) &&
-                 (entry.pages == ARCKFS_LOST_PAGE || take(home, inode_, ARCKFS_DATA))) {
-        fold(entry);
-        ++record_.data_pages;
-        end_of_data_ = (index + 1) * kPageBytes;
-      } else {
-        mend(entry, {});
-      }
-      ++index;
-    }
-  }
-
   // Unsettled work has shadows, if the tables were too damaged to settle it.
   void fold(arckfs_entry& entry) {
     PageNumber kept = home_of(entry.pages);
     if (const PageNumber shadow = shadow_of(entry.pages); may_take(shadow, inode_)) {
-      if (must_keep_shadow(wounds_, entry).value_or(false)) {
+      if (must_keep_shadow(poisoned_, entry).value_or(false)) {
         std::swap(owners_[std::exchange(kept, shadow)], owners_[shadow]);
       }
       DataPage(pool_, entry).fold_into(pool_, &pool_.at(kept));
@@ -242,6 +243,7 @@ class Repair {
     mend(entry, {kept, 0});
   }
 
+  // Moves a directory's pages down, so that no hole hides the names after it.
   void close_holes() {
     for (; directory_pages_.size() > slots_.size(); directory_pages_.pop_back()) {
       owners_[directory_pages_.back()] = {};
@@ -251,7 +253,7 @@ class Repair {
       const PageNumber page = i < directory_pages_.size() ? directory_pages_[i] : 0;
       const bool moves = page != 0 && page != home_of(slots_[i]->pages);
       mend(*slots_[i], {page, 0});
-      if (moves) pool_.fence();  // it is in its new place before it leaves the old
+      if (moves) pool_.fence();  // it is in its new entry before it leaves the old
     }
     for (arckfs_entry* entry : stranded_) mend(*entry, {});
   }
@@ -327,7 +329,7 @@ class Repair {
   Pool& pool_;
   arckfs_tables& tables_;
   const FsckOptions& options_;
-  const Pages& wounds_;
+  const Pages& poisoned_;
   std::vector<arckfs_owner> owners_;  // the new table
   uint64_t pages_taken_ = 0;
   std::vector<InodeNumber> pending_;
@@ -341,7 +343,8 @@ class Repair {
   std::vector<PageNumber> directory_pages_;
 };
 
-// Recovery has finished with these if it could. What it could not settle is taken as it stands.
+// Empties the tables of clients and leases. Recovery has finished with those if it could. What it
+// could not settle is taken as it stands.
 void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
   arckfs_state& state = pool.at<arckfs_state>(geometry.state);
   pool.store(state.pending_salvage, 0);
@@ -349,7 +352,8 @@ void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
   pool.zero(&pool.at(geometry.clients), (geometry.journal - geometry.clients) * kPageBytes);
 }
 
-// With these two as zeros, a client could forge a handle, or pass for an old file's creator.
+// Replaces the secret and the last serial number, which poison took. With those as zeros, a client
+// could forge a handle, or pass for an old file's creator.
 void renew_state(Pool& pool, const arckfs_tables& tables) {
   uint64_t last_serial = 0;
   for (PageNumber page = pool.first(); page < pool.end(); ++page) {
@@ -364,7 +368,7 @@ void renew_state(Pool& pool, const arckfs_tables& tables) {
 }  // namespace
 
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
-                        const FsckOptions& options, const Pages& wounds) {
+                        const FsckOptions& options, const Pages& poisoned) {
   Pool pool(base, superblock.geometry, mode);
   uint64_t& journal = pool.at<arckfs_state>(superblock.geometry.state).journal;
   pool.store(journal, ARCKFS_JOURNAL_REPAIRING);
@@ -378,20 +382,20 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
     return arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry);
   };
   ARCKFS_CHECK(open_tables() == -EUCLEAN);  // it finds the tables, and refuses the journal
-  std::vector<InodeNumber> lost = Repair(pool, tables, options, wounds).run();
-  if (wounds.contains(superblock.geometry.state)) renew_state(pool, tables);
+  std::vector<InodeNumber> lost = Repair(pool, tables, options, poisoned).run();
+  if (poisoned.contains(superblock.geometry.state)) renew_state(pool, tables);
   pool.store(journal, 0);
   ARCKFS_CHECK(open_tables() == 0);  // which makes that durable
 
   // A lost file may have been behind a directory that hid it, so it goes to its owner alone.
   std::ranges::sort(lost, {}, [&](InodeNumber inode) { return tables.inodes[inode].uid; });
-  LostAndFound place(pool, tables);
+  LostAndFound lost_and_found(pool, tables);
   for (const InodeNumber inode : lost) {
-    if (!place.prepare(tables.inodes[inode].uid, tables.inodes[inode].gid)) {
+    if (!lost_and_found.prepare(tables.inodes[inode].uid, tables.inodes[inode].gid)) {
       return Failure{ENOSPC, "cannot repair: there is no room to name the lost files"};
     }
     Verdict verdict(tables);
-    place.add(verdict, inode);
+    lost_and_found.add(verdict, inode);
     verdict.commit();
   }
   if (pool.failed()) return write_failure(pool.error());

@@ -6,8 +6,8 @@
 
 namespace arckfs_internal {
 
-// Returns how many files it put in lost+found. Wounds that no file keeps are retired.
+// Returns how many files it put in lost+found. Poisoned pages that no file keeps become bad pages.
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
-                        const FsckOptions& options, const Pages& wounds);
+                        const FsckOptions& options, const Pages& poisoned);
 
 }  // namespace arckfs_internal

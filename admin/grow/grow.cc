@@ -13,13 +13,12 @@
 namespace arckfs_internal {
 namespace {
 
-// With no client or lease left, those two tables hold nothing.
+// Recovers the pool, so that its tables of clients and leases are empty and need not be moved.
 Status settle_everything(const Storage& storage) {
-  Result<std::unique_ptr<Engine>> engine =
-      Engine::open(storage.base(), storage.geometry(), storage.persistence());
-  if (!engine.ok()) return engine.failure();
-  if (Status recovered = (*engine)->recover(); !recovered.ok()) return recovered;
-  const std::span clients((*engine)->tables().clients, ARCKFS_MAX_CLIENTS);
+  auto engine =
+      VALUE_OR_RETURN(Engine::open(storage.base(), storage.geometry(), storage.persistence()));
+  RETURN_IF_FAILED(engine->recover());
+  const std::span clients(engine->tables().clients, ARCKFS_MAX_CLIENTS);
   if (std::ranges::none_of(clients, &arckfs_client_record::serial)) return kOk;
   return Failure{EUCLEAN, "the pool cannot be recovered; run 'arckfs fsck --repair'"};
 }
@@ -51,7 +50,7 @@ DeviceFiles duplicate(const DeviceFiles& files) {
 }  // namespace
 
 Result<arckfs_superblock> plan_growth(const arckfs_superblock& old, arckfs_geometry extended) {
-  if (!place_tables(extended) || extended.state < old.geometry.pages) {
+  if (!lay_out_tables(extended) || extended.state < old.geometry.pages) {
     const uint64_t tables = (extended.pages - extended.state) * kPageBytes;
     return Failure{ERANGE,
                    "too small a step: the last device to grow must gain room for new "
@@ -88,55 +87,48 @@ Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_sup
   }
   pool.store(pool.at<arckfs_state>(geometry.state).journal, count);
 
-  // The one that is replaced first must not be the only good one.
+  // The copy that is replaced first must not be the only good one.
   Superblocks& copies = *reinterpret_cast<Superblocks*>(base);
   put_superblock(pool, copies[is_intact(copies[0]) ? 1 : 0], grown);
   catch_up_superblocks(pool, grown);
   if (pool.failed()) return written(pool);
-  Result<std::unique_ptr<Engine>> engine = Engine::open(base, geometry, mode);
-  return engine.ok() ? (*engine)->recover() : engine.failure();
+  return VALUE_OR_RETURN(Engine::open(base, geometry, mode))->recover();
 }
 
 Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
-  Result<Storage> old = open_out_of_service(path);
-  if (!old.ok()) return old.failure();
-  if (Status known = refuse_features(old->superblock().compatible); !known.ok())
-    return known.failure();
-  if (Status settled = settle_everything(*old); !settled.ok()) return settled.failure();
+  Storage old = VALUE_OR_RETURN(open_out_of_service(path));
+  RETURN_IF_FAILED(refuse_features(old.superblock().compatible));
+  RETURN_IF_FAILED(settle_everything(old));
 
-  arckfs_geometry geometry = old->geometry();
-  Blanks blanks(duplicate(old->files()));
-  Status planned = options.more_devices.empty() ? extend_each(*old, options.bytes, geometry) : kOk;
+  arckfs_geometry geometry = old.geometry();
+  Blanks blanks(duplicate(old.files()));
+  Status planned = options.more_devices.empty() ? extend_each(old, options.bytes, geometry) : kOk;
   for (const std::string& device : options.more_devices) {
     if (planned.ok()) planned = blanks.add(device, options.bytes, options.force, geometry);
   }
   Result<arckfs_superblock> grown =
-      planned.ok() ? plan_growth(old->superblock(), geometry) : planned.failure();
+      planned.ok() ? plan_growth(old.superblock(), geometry) : planned.failure();
   if (!grown.ok()) {
-    static_cast<void>(close_storage(*old));
+    static_cast<void>(close_storage(old));
     return grown.failure();
   }
 
-  for (uint32_t number = 0; number < old->files().size(); ++number) {
-    const uint64_t kept = device_bytes(old->geometry(), number);
+  for (uint32_t number = 0; number < old.files().size(); ++number) {
+    const uint64_t kept = device_bytes(old.geometry(), number);
     const uint64_t bytes = device_bytes(geometry, number);
     const Status extended =
-        bytes > kept ? extend_with_zeros(old->files()[number].fd.get(), kept, bytes) : kOk;
-    if (!extended.ok()) return about_device(old->files(), number, extended.failure());
+        bytes > kept ? extend_with_zeros(old.files()[number].fd.get(), kept, bytes) : kOk;
+    if (!extended.ok()) return about_device(old.files(), number, extended.failure());
   }
   struct stat first {};
-  if (fstat(old->files()[0].fd.get(), &first) != 0)
-    return system_failure("cannot examine the pool");
-  Result<Storage> storage = blanks.prepare(*grown, first.st_mode & ACCESSPERMS);
-  if (!storage.ok()) return storage.failure();
-  Status done = mark_in_use(*storage);
-  if (done.ok()) done = blanks.publish(*storage);
-  if (done.ok())
-    done = grow_memory(storage->base(), old->geometry(), *grown, storage->persistence());
-  if (done.ok()) done = note_stopped(*storage);
-  if (done.ok()) done = mark_stopped(*storage);
-  if (!done.ok()) return done.failure();
-  return Grown{pool_bytes(old->superblock()), pool_bytes(*grown)};
+  if (fstat(old.files()[0].fd.get(), &first) != 0) return system_failure("cannot examine the pool");
+  Storage storage = VALUE_OR_RETURN(blanks.prepare(*grown, first.st_mode & ACCESSPERMS));
+  RETURN_IF_FAILED(mark_in_use(storage));
+  RETURN_IF_FAILED(blanks.publish(storage));
+  RETURN_IF_FAILED(grow_memory(storage.base(), old.geometry(), *grown, storage.persistence()));
+  RETURN_IF_FAILED(note_stopped(storage));
+  RETURN_IF_FAILED(mark_stopped(storage));
+  return Grown{pool_bytes(old.superblock()), pool_bytes(*grown)};
 }
 
 }  // namespace arckfs_internal

@@ -27,7 +27,8 @@ Result<Grown> grow_pool(const std::string& path, const GrowOptions& options);
 // The superblock that follows `old`. Its tables lie wholly in the new pages.
 Result<arckfs_superblock> plan_growth(const arckfs_superblock& old, arckfs_geometry extended);
 
-// The pool has been recovered, and its new pages hold zeros.
+// Moves the tables, and commits the new superblock. The pool has been recovered, and its new pages
+// hold zeros.
 Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_superblock& grown,
                    Persistence mode);
 

@@ -23,11 +23,11 @@ bool is_same_file(const std::string& one, const std::string& other) {
   namespace fs = std::filesystem;
   std::array<struct stat, 2> info{};
   std::error_code ignored;
-  const auto place = [&](const std::string& path) {
+  const auto resolved = [&](const std::string& path) {
     return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
   };
   if (stat(one.c_str(), &info[0]) != 0 || stat(other.c_str(), &info[1]) != 0) {
-    return place(one) == place(other);
+    return resolved(one) == resolved(other);
   }
   return S_ISCHR(info[0].st_mode)
              ? info[0].st_rdev == info[1].st_rdev
@@ -44,7 +44,7 @@ Status clear_between(int fd, const Device& device, uint64_t from, uint64_t to) {
     const uint64_t start = std::max(offset, from);
     const uint64_t end = std::min(offset + bytes, to);
     if (start >= end) continue;
-    if (Status cleared = clear_poison(fd, {start, end - start}); !cleared.ok()) return cleared;
+    RETURN_IF_FAILED(clear_poison(fd, {start, end - start}));
   }
   return kOk;
 }
@@ -52,12 +52,11 @@ Status clear_between(int fd, const Device& device, uint64_t from, uint64_t to) {
 Status erase(int fd, uint64_t bytes, mode_t mode) {
   const Kind kind(fd);
   if (!kind.is_file()) {
-    Result<Device> device = Device::map(fd);
-    if (!device.ok()) return device.failure();
+    Device device = VALUE_OR_RETURN(Device::map(fd));
     // The superblocks go first, or a cut could leave a pool with cleared pages in it.
     for (const uint64_t end : {uint64_t{sizeof(Superblocks)}, bytes}) {
-      if (Status cleared = clear_between(fd, *device, 0, end); !cleared.ok()) return cleared;
-      erase_memory(device->base(), end, device->native());
+      RETURN_IF_FAILED(clear_between(fd, device, 0, end));
+      erase_memory(device.base(), end, device.native());
     }
     return kOk;
   }
@@ -72,9 +71,8 @@ Status erase(int fd, uint64_t bytes, mode_t mode) {
 // Whoever takes the default on such a device expects what its name promises.
 Status check_durable(int fd, Persistence asked) {
   if (asked != Persistence::kAuto || Kind(fd).is_file()) return kOk;
-  Result<Device> device = Device::map(fd);
-  if (!device.ok()) return device.failure();
-  if (!device->needs_host_flush()) return kOk;
+  Device device = VALUE_OR_RETURN(Device::map(fd));
+  if (!device.needs_host_flush()) return kOk;
   return Failure{EMEDIUMTYPE, std::string(kNeedsHostFlush) +
                                   "; use a file on a file system there, or --persistence volatile"};
 }
@@ -94,12 +92,11 @@ Result<uint64_t> size_for(int fd, uint64_t wanted, uint64_t besides) {
   uint64_t bytes = wanted & -kHugePageBytes;
   if (bytes > kMaxPoolBytes) return Failure{EFBIG, "too large: a pool must be under 16 TiB"};
   if (!kind.is_file()) {
-    Result<Device> device = Device::map(fd);
-    if (!device.ok()) return device.failure();
-    if (bytes > device->bytes()) {
-      return Failure{ENOSPC, "too little room: the device holds " + in_mebibytes(device->bytes())};
+    Device device = VALUE_OR_RETURN(Device::map(fd));
+    if (bytes > device.bytes()) {
+      return Failure{ENOSPC, "too little room: the device holds " + in_mebibytes(device.bytes())};
     }
-    if (wanted == 0) bytes = device->bytes();
+    if (wanted == 0) bytes = device.bytes();
   }
   if (kind.is_file() && wanted == 0) return Failure{EINVAL, "it is not a DAX device"};
   if (bytes < kMinPoolBytes) {
@@ -123,19 +120,18 @@ Status extend_with_zeros(int fd, uint64_t kept, uint64_t bytes) {
     if (errno != 0 || fsync(fd) != 0)
       return system_failure("cannot allocate " + in_mebibytes(bytes));
   }
-  Result<Device> device = Device::map(fd);
-  if (!device.ok()) return device.failure();
-  if (Status cleared = clear_between(fd, *device, kept, bytes); !cleared.ok()) return cleared;
+  Device device = VALUE_OR_RETURN(Device::map(fd));
+  RETURN_IF_FAILED(clear_between(fd, device, kept, bytes));
   if (!is_file) {
-    Medium medium(device->base(), bytes, device->native());
-    medium.zero(device->base() + kept, bytes - kept);
+    Medium medium(device.base(), bytes, device.native());
+    medium.zero(device.base() + kept, bytes - kept);
     medium.fence();
   }
   // Until a block has been written, the first store to it waits for the file system's journal.
-  if (device->synchronous() && !populate(device->base() + kept, bytes - kept)) {
+  if (device.synchronous() && !populate(device.base() + kept, bytes - kept)) {
     return system_failure("cannot write to it");
   }
-  device->gather_huge_pages();
+  device.gather_huge_pages();
   return kOk;
 }
 
@@ -210,13 +206,13 @@ Result<Storage> Blanks::prepare(const arckfs_superblock& superblock, mode_t mode
   }
   Result<Storage> storage = Storage::map(std::move(files_), superblock);
   for (size_t number = kept_; storage.ok() && number < count; ++number) {
-    if (Status enrolled = storage->enrol(number); !enrolled.ok()) return enrolled.failure();
+    RETURN_IF_FAILED(storage->enrol(number));
   }
   return storage;
 }
 
 Status Blanks::publish(const Storage& storage) const {
-  if (Status whole = written(storage.pool_medium()); !whole.ok()) return whole;
+  RETURN_IF_FAILED(written(storage.pool_medium()));
   const DeviceFiles& files = storage.files();
   for (size_t number = files.size(); number-- > kept_;) {
     const auto& [path, fd] = files[number];

@@ -13,16 +13,18 @@ void erase_memory(std::byte* base, uint64_t bytes, Persistence mode);
 // DAX device. Refuses what there is no room for.
 // Its file system must have room for `besides` too.
 Result<uint64_t> size_for(int fd, uint64_t wanted, uint64_t besides = 0);
-// Makes it that long, with zeros from `kept` on.
+// Makes a file or device that long, with zeros from `kept` on.
 Status extend_with_zeros(int fd, uint64_t kept, uint64_t bytes);
 
-// add() refuses what it can foresee, before anything is destroyed.
+// The devices that mkfs or grow adds. add() refuses what it can foresee, before anything is
+// destroyed.
 class Blanks {
  public:
   // `files` are those that the pool has already.
   explicit Blanks(DeviceFiles files = {}) : files_(std::move(files)), kept_(files_.size()) {}
 
-  // Takes one more, and extends the geometry over it. EEXIST if something is there, unless `force`.
+  // Takes one more device, and extends the geometry over it. EEXIST if something is there, unless
+  // `force`.
   Status add(const std::string& path, uint64_t wanted, bool force, arckfs_geometry& geometry);
   // Erases the new ones, maps them all, and labels the new ones.
   Result<Storage> prepare(const arckfs_superblock& superblock, mode_t mode);

@@ -62,32 +62,29 @@ Result<Formatted> format_pool(const std::string& path, const FormatOptions& opti
                           stat(path.c_str(), &info) == 0 && is_dax_device(info)) {
     return Failure{EMEDIUMTYPE, "a DAX device has no msync; choose another persistence"};
   }
-  if (const auto owner = maker(); !owner.ok()) return owner.failure();
+  RETURN_IF_FAILED(maker());
   Blanks blanks;
   arckfs_geometry geometry{};
   std::vector<std::string> paths = options.more_devices;
   paths.insert(paths.begin(), path);
   for (const std::string& device : paths) {
-    const Status added = blanks.add(device, options.bytes, options.force, geometry);
-    if (!added.ok()) return added.failure();
+    RETURN_IF_FAILED(blanks.add(device, options.bytes, options.force, geometry));
   }
-  if (!place_tables(geometry)) {
+  if (!lay_out_tables(geometry)) {
     return Failure{ENOSPC, "the last device must hold the pool's tables, of " +
                                in_mebibytes((geometry.pages - geometry.state) * kPageBytes) +
                                "; name the largest last"};
   }
-  Result<Storage> storage =
-      blanks.prepare(new_superblock(geometry, options.persistence), options.mode);
-  if (!storage.ok()) return storage.failure();
-  if (Status marked = mark_in_use(*storage); !marked.ok()) return marked.failure();
-  format_memory(storage->base(), storage->superblock(), storage->persistence(), options.mode);
-  Status done = mark_stopped(*storage);
-  if (done.ok()) done = blanks.publish(*storage);
-  if (!done.ok()) return done.failure();
-  const bool maps_pages = std::ranges::all_of(storage->files(), [](const DeviceFile& device) {
+  Storage storage =
+      VALUE_OR_RETURN(blanks.prepare(new_superblock(geometry, options.persistence), options.mode));
+  RETURN_IF_FAILED(mark_in_use(storage));
+  format_memory(storage.base(), storage.superblock(), storage.persistence(), options.mode);
+  RETURN_IF_FAILED(mark_stopped(storage));
+  RETURN_IF_FAILED(blanks.publish(storage));
+  const bool maps_pages = std::ranges::all_of(storage.files(), [](const DeviceFile& device) {
     return mapping_unit(device.fd.get()) == kPageBytes;
   });
-  return Formatted{pool_bytes(storage->superblock()), storage->persistence(), storage->emulated(),
+  return Formatted{pool_bytes(storage.superblock()), storage.persistence(), storage.emulated(),
                    maps_pages};
 }
 

@@ -12,8 +12,8 @@
 namespace arckfs_internal {
 
 struct FormatOptions {
-  uint64_t bytes =
-      0;  // of each device, rounded down to 2 MiB; zero takes the whole of a DAX device
+  // Of each device, rounded down to 2 MiB. Zero takes the whole of a DAX device.
+  uint64_t bytes = 0;
   Persistence persistence = Persistence::kAuto;
   // Who may open the pool; the root directory lets the same people in. A DAX device keeps its own
   // mode, since whoever opens that goes around the controller.
@@ -32,7 +32,7 @@ struct Formatted {
 // A new file appears under `path` complete or not at all. Fails with EEXIST if something is there.
 Result<Formatted> format_pool(const std::string& path, const FormatOptions& options);
 
-// One with a new UUID.
+// A superblock with a new UUID, and with no magic number yet.
 arckfs_superblock new_superblock(const arckfs_geometry& geometry, Persistence asked);
 
 // Formats memory that holds zeros. `mode` is how to make that durable.

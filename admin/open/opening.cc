@@ -9,45 +9,21 @@
 #include "admin/storage/copies.h"
 #include "admin/storage/shutdowns.h"
 #include "admin/storage/write_errors.h"
-#include "controller/rendezvous/node.h"
-#include "controller/rendezvous/stop.h"
 #include "corestate/views/rules.h"
 #include "verifier/ops/locate.h"
 
 namespace arckfs_internal {
 namespace {
 
-// The counts miss a copy that took less than a second. A pool that small is as quick to check.
+// The counts of use miss a copy that took less than a second. A pool that can be copied so quickly
+// is as quick to check, so it is checked whole after a crash.
 constexpr uint64_t kMostBytesCheckedAfterCrash = uint64_t{4} << 30;
-
-// Whoever had the first device a moment ago may still be closing the others.
-bool lock_device(const DeviceFile& device) {
-  for (int tries = 0; tries < 1000; ++tries, sleep_ns(1'000'000)) {
-    if (hosted::try_lock(device.fd.get(), F_WRLCK, hosted::kVerifierLock)) return true;
-  }
-  return false;
-}
-
-Result<Storage> map_storage(const hosted::PoolFile& pool, bool lock) {
-  Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(pool.fd.get());
-  if (!superblock.ok()) return superblock.failure();
-  if (!std::ranges::equal((*superblock)->uuid, pool.superblock->uuid)) {
-    return Failure{ESTALE, "the pool has been replaced"};
-  }
-  Result<DeviceFiles> files = open_devices(pool.path, pool.fd.get(), **superblock);
-  if (!files.ok()) return files.failure();
-  for (size_t number = 1; lock && number < files->size(); ++number) {
-    if (lock_device((*files)[number])) continue;
-    return about_device(*files, number, {EBUSY, "it is in use, beside a copy of the first device"});
-  }
-  return Storage::map(std::move(*files), **superblock);
-}
 
 Failure needs_repair(const std::string& why) {
   return {EUCLEAN, why + "; run 'arckfs fsck --repair'"};
 }
 
-// While programs have the pool, any of them may have a poisoned page, and so nothing is retired.
+// While programs have the pool, any of them may have a poisoned page, and so none is marked as bad.
 Status deal_with_poison(const Storage& storage, bool running) {
   if (const auto heads = describe_poisoned_heads(storage); !heads.empty()) {
     return needs_repair(heads[0]);
@@ -57,7 +33,8 @@ Status deal_with_poison(const Storage& storage, bool running) {
   }
   const arckfs_geometry& geometry = storage.geometry();
   Pool pool(storage.base(), geometry, storage.persistence());
-  if (!Wounds(pool, geometry).noted().empty()) return needs_repair("a repair was interrupted");
+  if (!PoisonRecords(pool, geometry).recorded().empty())
+    return needs_repair("a repair was interrupted");
   const Pages poisoned = poisoned_pages(storage);
   if (poisoned.empty()) return kOk;
   if (!pool.usable(*poisoned.rbegin())) return needs_repair("its tables are poisoned");
@@ -65,7 +42,7 @@ Status deal_with_poison(const Storage& storage, bool running) {
   const arckfs_owner* const owners = &pool.at<arckfs_owner>(geometry.owners);
   const auto fresh = std::ranges::count_if(
       poisoned, [&](PageNumber page) { return owners[page].role != ARCKFS_BAD; });
-  if (!running && !retire_untouched(pool, geometry, poisoned).empty()) {
+  if (!running && !mark_bad_untouched(pool, geometry, poisoned).empty()) {
     return needs_repair("there is poison in its metadata, or in work that was under way");
   }
   if (fresh != 0) {
@@ -82,7 +59,7 @@ Status deal_with_errors(const Storage& storage, bool running) {
   if (const auto failed = describe_write_error(storage)) return needs_repair(*failed);
   const Medium pool = storage.pool_medium();
   if (running) return written(pool);
-  if (Status forgotten = forget_errors(storage); !forgotten.ok()) return forgotten;
+  RETURN_IF_FAILED(forget_errors(storage));
   // Whoever heard of a failed write may have been killed before it could say so.
   return is_in_use(pool) ? read_from_disk(storage) : kOk;
 }
@@ -108,15 +85,14 @@ Origin origin_at_opening(const Storage& storage) {
 Status check_copy(const Storage& storage, Origin origin) {
   if (origin == Origin::kOriginal) return kOk;
   const bool is_certain = origin == Origin::kLiveCopy;
-  if (Status noted = is_certain ? kOk : note_unknown_origin(storage); !noted.ok()) return noted;
+  if (!is_certain) RETURN_IF_FAILED(note_unknown_origin(storage));
   const Pool pool(storage.base(), storage.geometry(), storage.persistence());
   FsckOptions options;
   options.on_rollback = std::bind_front(log_rollback, std::cref(pool), storage.geometry());
-  Result<FsckReport> report =
-      check_memory(storage.base(), storage.superblock(), storage.persistence(), options);
-  if (!report.ok()) return report.failure();
+  FsckReport report = VALUE_OR_RETURN(
+      check_memory(storage.base(), storage.superblock(), storage.persistence(), options));
   const std::string what = is_certain ? kLiveCopy : "it crashed, or was copied while in use";
-  if (report->problem_count != 0) return needs_repair(what + ", and is damaged");
+  if (report.problem_count != 0) return needs_repair(what + ", and is damaged");
   if (!is_certain) syslog(LOG_NOTICE, "%s; its structure has been checked", what.c_str());
   return kOk;
 }
@@ -150,39 +126,40 @@ void log_hazards(const Storage& storage) {
   }
 }
 
+// Readies a mapped pool, in an order in which each step trusts only what earlier ones have
+// confirmed. `kept` says that a process between two programs has files open in it.
 Status prepare(const Storage& storage, bool locked, bool kept) {
   const bool running = !locked || hosted::is_locked(storage.files()[0].fd.get(),
                                                     hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
   // Without the lock the caller only reads, and a read needs room only in tmpfs.
   if (locked || storage.device(0).native() == Persistence::kVolatile) {
-    if (Status reserved = storage.reserve_room(); !reserved.ok()) return reserved;
+    RETURN_IF_FAILED(storage.reserve_room());
   }
   const bool has_heads = describe_poisoned_heads(storage).empty();
-  if (Status dealt = has_heads ? deal_with_errors(storage, running) : kOk; !dealt.ok()) {
-    return dealt;
-  }
-  // Before any page is retired, since the tables may be among what was lost.
+  if (has_heads) RETURN_IF_FAILED(deal_with_errors(storage, running));
+  // Before any page is marked as bad, since the tables may be among what was lost.
   if (locked && has_heads) {
-    if (Status begun = storage.begin_session(); !begun.ok()) return begun;
+    RETURN_IF_FAILED(storage.begin_session());
     if (const auto lost = find_unsafe_shutdowns(storage); !lost.empty()) {
       return needs_repair(lost[0]);
     }
-    if (Status marked = mark_in_use(storage); !marked.ok()) return marked;
+    RETURN_IF_FAILED(mark_in_use(storage));
   }
-  if (Status dealt = deal_with_poison(storage, running); !dealt.ok()) return dealt;
+  RETURN_IF_FAILED(deal_with_poison(storage, running));
   if (!locked) return kOk;
 
   const Origin origin = running || kept ? Origin::kOriginal : origin_at_opening(storage);
-  if (Status checked = check_copy(storage, origin); !checked.ok()) return checked;
-  if (Status noted = note_opened(storage, origin == Origin::kLiveCopy); !noted.ok()) return noted;
+  RETURN_IF_FAILED(check_copy(storage, origin));
+  RETURN_IF_FAILED(note_opened(storage, origin == Origin::kLiveCopy));
   log_hazards(storage);
   return kOk;
 }
 
+// An unreadable block voids whatever else prepare() found, so it is reported first.
 Result<Storage> begin(Result<Storage> storage, bool locked, bool kept = false) {
   if (!storage.ok()) return storage;
   const Status prepared = prepare(*storage, locked, kept);
-  if (Status read = read_whole(storage->pool_medium()); !read.ok()) return read.failure();
+  RETURN_IF_FAILED(read_whole(storage->pool_medium()));
   return prepared.ok() ? std::move(storage) : prepared.failure();
 }
 
@@ -201,15 +178,6 @@ Result<Storage> open_storage(const hosted::PoolFile& pool, bool lock) {
   return begin(map_storage(pool, lock), lock, lock && has_keepers(pool));
 }
 
-Result<Storage> map_out_of_service(const std::string& path) {
-  Result<hosted::PoolFile> pool = hosted::PoolFile::open(medium_of(path));
-  if (!pool.ok()) return pool.failure();
-  if (Result<bool> stopped = take_out_of_service(pool->path, pool->fd); !stopped.ok()) {
-    return stopped.failure();
-  }
-  return map_storage(*pool, true);
-}
-
 Result<Storage> open_out_of_service(const std::string& path) {
   return begin(map_out_of_service(path), true);
 }
@@ -222,9 +190,9 @@ Status close_storage(const Storage& storage) {
   // Meanwhile, `mkfs` or `grow` may have come and gone.
   auto now = read_superblock(first.fd.get());
   if (!alone || !now.ok() || (*now)->checksum != storage.superblock().checksum) return kOk;
-  Status done = storage.begin_session();  // past any copy made while the pool was in use
-  if (done.ok()) done = note_stopped(storage);
-  return done.ok() ? mark_stopped(storage) : done;
+  RETURN_IF_FAILED(storage.begin_session());  // past any copy made while the pool was in use
+  RETURN_IF_FAILED(note_stopped(storage));
+  return mark_stopped(storage);
 }
 
 }  // namespace arckfs_internal

@@ -1,22 +1,17 @@
-// Maps a pool for whoever has its kVerifierLock.
+// Opens a pool for use, and closes it again.
 #pragma once
 
-#include "controller/rendezvous/hosted.h"
-#include "corestate/device/storage.h"
+#include "admin/storage/map_storage.h"
 
 namespace arckfs_internal {
 
-// Reads the superblock afresh, since the pool may have grown before the lock was taken. It locks
-// the other devices too, unless `lock` is false because the module has them.
-//
-// It allocates what the files lack, retires what poison it can, checks a copy that was made in use,
-// marks the pool as in use, and refuses one that needs a repair.
+// As map_storage(). It then allocates what the files lack, marks as bad what poisoned pages it can,
+// checks a copy that was made in use, marks the pool as in use, and refuses one that needs a
+// repair.
 Result<Storage> open_storage(const hosted::PoolFile& pool, bool lock = true);
 
-// The same for a tool, which first stops the pool. Clients and verifiers stay out while it is open.
+// The same, after map_out_of_service().
 Result<Storage> open_out_of_service(const std::string& path);
-// For fsck, which sees to the rest itself. No page has been touched.
-Result<Storage> map_out_of_service(const std::string& path);
 
 // For a verifier on its way out: marks the pool as stopped, unless somebody else has it.
 Status close_storage(const Storage& storage);

@@ -1,11 +1,10 @@
 #include "admin/storage/copies.h"
 
-#include <fcntl.h>
 #include <linux/fs.h>
-#include <sys/ioctl.h>
 #include <sys/xattr.h>
 
 #include <fstream>
+#include <span>
 
 #include "controller/core/journal/tables.h"
 #include "corestate/base/hash.h"
@@ -18,7 +17,7 @@ namespace {
 constexpr std::string_view kCountPrefix = "user.arckfs.count.";
 
 // Identifies a file or a DAX namespace, in a way that survives a rename and a reboot.
-uint64_t place_of(int fd, const Device& device) {
+uint64_t identity_of(int fd, const Device& device) {
   if (device.is_raw()) {
     std::string uuid;
     std::getline(std::ifstream(device.folder() + "/../uuid"), uuid);
@@ -66,13 +65,14 @@ uint64_t& last_count(const Medium& pool, const arckfs_geometry& geometry) {
   return reinterpret_cast<arckfs_last_line*>(pool.base() + geometry.pages * kPageBytes)[-1].count;
 }
 
-template <typename Record>
-std::span<const Record> table_at(const Storage& storage, PageNumber page, size_t count) {
-  return {reinterpret_cast<const Record*>(storage.base() + page * kPageBytes), count};
+arckfs_tables tables_of(const Storage& storage) {
+  arckfs_tables tables{};
+  arckfs_tables_locate(&tables, nullptr, storage.base(), &storage.geometry());
+  return tables;
 }
 
 uint64_t verdicts_and_clients(const Storage& storage) {
-  const arckfs_state& state = table_at<arckfs_state>(storage, storage.geometry().state, 1)[0];
+  const arckfs_state& state = *tables_of(storage).state;
   return state.verifications + state.last_serial;
 }
 
@@ -90,7 +90,7 @@ int64_t latest_mtime_ns(const Storage& storage) {
 
 Whereabouts Whereabouts::of(const Storage& storage) {
   const int fd = storage.files()[0].fd.get();
-  Whereabouts here{place_of(fd, storage.device(0)), 0};
+  Whereabouts here{identity_of(fd, storage.device(0)), 0};
   for_each_count(fd,
                  [&](const char*, uint64_t count) { here.count = std::max(here.count, count); });
   return here;
@@ -103,7 +103,7 @@ bool is_live_copy(const Medium& pool, const arckfs_geometry& geometry, Whereabou
   const uint64_t last = last_count(pool, geometry);
   if (!is_in_use(pool)) return last != record.count;
   // A crash in count_stop() leaves the last count one ahead.
-  return record.place != here.place || here.count > record.count || last > record.count + 1;
+  return record.identity != here.identity || here.count > record.count || last > record.count + 1;
 }
 
 // Stores to the record's one line arrive in order.
@@ -111,7 +111,7 @@ void count_opening(Medium& pool, const arckfs_geometry& geometry, Whereabouts he
   arckfs_service_record& record = service_record(pool.base());
   const uint64_t count = (std::max(record.count, here.count) + 1) | 1;
   pool.store(record.copied, is_copy ? kMarkedAsCopy : record.copied & kMarkedAsCopy);
-  pool.store(record.place, here.place);
+  pool.store(record.identity, here.identity);
   pool.store(record.count, count);
   pool.fence();  // or a crash could leave a stopped pool whose two counts differ
   pool.store(last_count(pool, geometry), count);
@@ -135,8 +135,7 @@ Origin origin_of(const Storage& storage) {
   if (storage.device(0).is_raw()) return Origin::kOriginal;
   if (is_in_use(pool)) return here.count == 0 ? Origin::kUnknown : Origin::kOriginal;
   // With no count in the pool, only its table of clients shows that it was left in use.
-  const auto clients =
-      table_at<arckfs_client_record>(storage, storage.geometry().clients, ARCKFS_MAX_CLIENTS);
+  const std::span clients(tables_of(storage).clients, ARCKFS_MAX_CLIENTS);
   return record.count == 0 && std::ranges::any_of(clients, &arckfs_client_record::serial)
              ? Origin::kUnknown
              : Origin::kOriginal;
@@ -157,8 +156,7 @@ bool has_live_copy_mark(const Storage& storage) {
 Status note_repaired(const Storage& storage) {
   Medium pool = storage.pool_medium();
   pool.store(service_record(pool.base()).copied, uint64_t{0});
-  count_opening(pool, storage.geometry(), Whereabouts::of(storage), false);
-  return count_in_file(storage, pool);
+  return note_opened(storage);
 }
 
 Status note_opened(const Storage& storage, bool is_copy) {
@@ -174,8 +172,7 @@ bool UseCounter::may_have_changed() const {
   if (storage_.device(0).native() == Persistence::kMsync) {
     return latest_mtime_ns(storage_) != mtime_ns_;
   }
-  arckfs_tables tables{};
-  arckfs_tables_locate(&tables, nullptr, storage_.base(), &storage_.geometry());
+  const arckfs_tables tables = tables_of(storage_);
   return std::ranges::any_of(std::span(tables.leases, tables.lease_count),
                              &arckfs_lease_record::inode);
 }
@@ -194,7 +191,7 @@ Status note_stopped(const Storage& storage) {
   Medium pool = storage.pool_medium();
   if (pool.failed() || !is_in_use(pool)) return written(pool);
   // Times and mapped stores are still in the cache, and the next opener will trust that.
-  if (Status synced = storage.sync_files(); !synced.ok()) return synced;
+  RETURN_IF_FAILED(storage.sync_files());
   count_stop(pool, storage.geometry());
   return count_in_file(storage, pool);
 }

@@ -14,8 +14,8 @@ namespace arckfs_internal {
 struct Whereabouts {
   static Whereabouts of(const Storage& storage);
 
-  uint64_t place;  // as in the service record
-  uint64_t count;  // the highest in the file's extended attributes, or zero
+  uint64_t identity;  // as in the service record
+  uint64_t count;     // the highest in the file's extended attributes, or zero
 };
 
 // These work on a pool's memory, and on no file.
@@ -34,8 +34,8 @@ enum class Origin {
 Origin origin_of(const Storage& storage);
 // Keeps the origin kUnknown until note_opened(), though recovery erases the signs of use.
 Status note_unknown_origin(const Storage& storage);
-// Marks the pool as in use, and as the original. So any other must have passed a whole check.
-// `is_copy` gives it the mark that its users are warned of.
+// Marks the pool as in use, and as the original. A pool of another origin must first pass a whole
+// check. `is_copy` gives it the mark that its users are warned of.
 Status note_opened(const Storage& storage, bool is_copy = false);
 // The same, but removes that mark.
 Status note_repaired(const Storage& storage);

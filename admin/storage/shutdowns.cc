@@ -3,8 +3,8 @@
 namespace arckfs_internal {
 namespace {
 
-// So as not to rely on the mechanism that is being watched. It fails for one who cannot see the
-// device's region, as in a container.
+// Flushes a label all the way to the medium, so as not to rely on the mechanism that is being
+// watched. It fails for one who cannot see the device's region, as in a container.
 bool flush_label(const Storage& storage, uint32_t number) {
   return flush_deeply(storage.files()[number].fd.get(), &storage.label(number), kPageBytes);
 }
@@ -49,7 +49,7 @@ Status mark_in_use(const Storage& storage) {
   for (uint32_t number = 0; number < storage.files().size(); ++number) {
     const arckfs_label& label = storage.label(number);
     if (!storage.health(number).shutdowns && label.memory == 0 && label.use == 0) continue;
-    if (Status set = set_use(storage, number, ARCKFS_IN_USE); !set.ok()) return set;
+    RETURN_IF_FAILED(set_use(storage, number, ARCKFS_IN_USE));
   }
   return kOk;
 }
@@ -62,7 +62,7 @@ Status mark_stopped(const Storage& storage) {
   for (uint32_t number = 0; number < storage.files().size(); ++number) {
     if (!storage.health(number).shutdowns || storage.label(number).use >= ARCKFS_SUSPECT) continue;
     if (!flush_label(storage, number)) continue;  // and with it all that the pool has stored
-    if (Status set = set_use(storage, number, ARCKFS_STOPPED); !set.ok()) return set;
+    RETURN_IF_FAILED(set_use(storage, number, ARCKFS_STOPPED));
   }
   return kOk;
 }

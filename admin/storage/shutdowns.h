@@ -12,9 +12,9 @@ namespace arckfs_internal {
 // for a user who cannot read the count too.
 std::vector<std::string> find_unsafe_shutdowns(const Storage& storage);
 
-// Takes the present counts, and forgets any unsafe shutdown.
+// Marks each label as in use, with the present count, and forgets any unsafe shutdown.
 Status mark_in_use(const Storage& storage);
-// Nobody else has the pool.
+// Flushes each device to its medium, and marks its label as stopped. Nobody else has the pool.
 Status mark_stopped(const Storage& storage);
 
 }  // namespace arckfs_internal

@@ -60,7 +60,7 @@ std::optional<std::string> describe_write_error(const Storage& storage) {
 Status read_from_disk(const Storage& storage) {
   if (!is_cached(storage)) return kOk;
   // Only clean pages that nobody has mapped are dropped.
-  if (Status synced = storage.sync_files(); !synced.ok()) return synced;
+  RETURN_IF_FAILED(storage.sync_files());
   for (const Window& window : storage.windows()) madvise(window.at, window.bytes, MADV_DONTNEED);
   for (const DeviceFile& file : storage.files()) {
     posix_fadvise(file.fd.get(), 0, 0, POSIX_FADV_DONTNEED);
@@ -78,7 +78,7 @@ Result<uint64_t> save_cache(const Storage& storage) {
     if (!saved.ok()) return about_device(storage.files(), number, saved.failure());
     total += *saved;
   }
-  if (Status synced = storage.sync_files(); !synced.ok()) return synced.failure();
+  RETURN_IF_FAILED(storage.sync_files());
   return total;
 }
 

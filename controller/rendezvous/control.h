@@ -6,6 +6,7 @@
 
 #include "controller/abi/sharing.h"
 #include "corestate/base/futex.h"
+#include "corestate/medium/persistence.h"
 
 namespace arckfs_internal::hosted {
 

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "corestate/views/pool.h"
+#include "corestate/base/units.h"
 
 namespace arckfs_internal {
 

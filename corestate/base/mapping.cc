@@ -5,7 +5,9 @@
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 
-#include "corestate/device/superblock.h"
+#include <array>
+
+#include "corestate/base/units.h"
 
 namespace arckfs_internal {
 namespace {
@@ -88,11 +90,11 @@ Mapping Mapping::reserve(size_t bytes) {
 
 Result<Mapping> Mapping::of_pool(int fd, size_t bytes, Kind kind) {
   Mapping mapping = reserve(bytes);
-  if (Status placed = mapping.place(0, bytes, fd, 0, kind); !placed.ok()) return placed.failure();
+  RETURN_IF_FAILED(mapping.map_at(0, bytes, fd, 0, kind));
   return mapping;
 }
 
-Status Mapping::place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kind) {
+Status Mapping::map_at(size_t at, size_t bytes, int fd, uint64_t offset, Kind kind) {
   const int sharing = kind == kSynchronous ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
   const auto map = [&] {
     constexpr int kAccess = PROT_READ | PROT_WRITE;

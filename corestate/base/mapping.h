@@ -42,15 +42,17 @@ class Mapping {
   static Mapping of_zeros(size_t bytes);
   // Addresses that nothing else will take, at a multiple of the size of a huge page.
   static Mapping reserve(size_t bytes);
-  // Shared and writable, from offset 0, placed so that the kernel can use huge pages.
+  // Shared and writable, from offset 0, mapped so that the kernel can use huge pages.
   static Result<Mapping> of_pool(int fd, size_t bytes, Kind kind);
   // One inaccessible page, which keeps the open file, and so its locks, as a descriptor would.
   static Mapping holding(int fd);
 
   Mapping() = default;
-  Mapping(Mapping&& other) noexcept { swap(other); }
+  Mapping(Mapping&& other) noexcept
+      : base_(std::exchange(other.base_, nullptr)), bytes_(std::exchange(other.bytes_, 0)) {}
   Mapping& operator=(Mapping other) noexcept {
-    swap(other);
+    std::swap(base_, other.base_);
+    std::swap(bytes_, other.bytes_);
     return *this;
   }
   ~Mapping();
@@ -58,7 +60,7 @@ class Mapping {
   std::byte* base() const { return base_; }
   size_t bytes() const { return bytes_; }
   // Puts part of a pool's file over some of what was reserved. A failure lets go of it all.
-  Status place(size_t at, size_t bytes, int fd, uint64_t offset, Kind kind);
+  Status map_at(size_t at, size_t bytes, int fd, uint64_t offset, Kind kind);
   // Maps another part of the same file, with no descriptor. `offset` counts from this mapping's
   // start.
   Result<Mapping> further_on(size_t offset, size_t bytes) const;
@@ -67,10 +69,6 @@ class Mapping {
 
  private:
   Mapping(void* base, size_t bytes) : base_(static_cast<std::byte*>(base)), bytes_(bytes) {}
-  void swap(Mapping& other) {
-    std::swap(base_, other.base_);
-    std::swap(bytes_, other.bytes_);
-  }
 
   std::byte* base_ = nullptr;
   size_t bytes_ = 0;

@@ -14,6 +14,20 @@
 #define ARCKFS_CHECK(condition) \
   ((condition) ? void() : ::arckfs_internal::check_failed(#condition, __FILE__, __LINE__))
 
+// Returns a failed Status or Result from the calling function.
+#define RETURN_IF_FAILED(...)                                                  \
+  do {                                                                         \
+    if (const auto tried = (__VA_ARGS__); !tried.ok()) return tried.failure(); \
+  } while (false)
+
+// The value of a Result. If it has none, the calling function returns its failure.
+#define VALUE_OR_RETURN(...)                 \
+  ({                                         \
+    auto tried = (__VA_ARGS__);              \
+    if (!tried.ok()) return tried.failure(); \
+    std::move(*tried);                       \
+  })
+
 // `arckfs` names the C API's pool type, so the namespace cannot have that name.
 namespace arckfs_internal {
 

@@ -1,18 +1,18 @@
-// libpmem2 is not asked. It refuses a device that is not an NVDIMM's, such as one of volatile CXL
-// memory, and a variable in the environment can make it take any memory for eADR.
+// Devices are examined through sysfs, and not libpmem2. That library refuses a device that is not
+// an NVDIMM's, such as one of volatile CXL memory, and a variable in the environment can make it
+// take any memory for eADR.
 #include "corestate/device/device.h"
 
 #include <linux/magic.h>
 #include <linux/mman.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include <filesystem>
 #include <fstream>
 
-#include "corestate/device/superblock.h"
+#include "corestate/base/units.h"
 
 namespace arckfs_internal {
 namespace {
@@ -46,9 +46,8 @@ Result<Device> Device::map(int fd) {
   device.find_in_sysfs(device.raw_ ? sysfs_path(info)
                                    : "/sys/dev/block/" + std::to_string(major(info.st_dev)) + ":" +
                                          std::to_string(minor(info.st_dev)));
-  Status mapped = device.raw_ ? device.map_raw(fd) : device.map_file(fd, info.st_size);
-  if (mapped.ok() && !device.region_.empty()) mapped = device.ask_region();
-  if (!mapped.ok()) return mapped.failure();
+  RETURN_IF_FAILED(device.raw_ ? device.map_raw(fd) : device.map_file(fd, info.st_size));
+  if (!device.region_.empty()) RETURN_IF_FAILED(device.ask_region());
   return device;
 }
 
@@ -64,9 +63,7 @@ void Device::find_in_sysfs(const std::string& link) {
 Status Device::map_raw(int fd) {
   const auto bytes = attribute<uint64_t>(folder_, "size", 0);
   if (bytes == 0) return Failure{EIO, "cannot read the device's size in " + folder_};
-  Result<Mapping> mapping = Mapping::of_pool(fd, bytes & -kHugePageBytes, Mapping::kPlain);
-  if (!mapping.ok()) return mapping.failure();
-  memory_ = std::move(*mapping);
+  memory_ = VALUE_OR_RETURN(Mapping::of_pool(fd, bytes & -kHugePageBytes, Mapping::kPlain));
   native_ = region_.empty() ? Persistence::kVolatile : Persistence::kFlush;
   node_ = attribute(folder_, "numa_node", -1);
   return kOk;
@@ -88,10 +85,8 @@ Status Device::map_file(int fd, uint64_t bytes) {
     synchronous_ = probe != MAP_FAILED;
     if (synchronous_) munmap(probe, kPageBytes);
   }
-  Result<Mapping> mapping = Mapping::of_pool(
-      fd, bytes & -kHugePageBytes, synchronous_ ? Mapping::kSynchronous : Mapping::kPlain);
-  if (!mapping.ok()) return mapping.failure();
-  memory_ = std::move(*mapping);
+  memory_ = VALUE_OR_RETURN(Mapping::of_pool(
+      fd, bytes & -kHugePageBytes, synchronous_ ? Mapping::kSynchronous : Mapping::kPlain));
   native_ = in_memory      ? Persistence::kVolatile
             : synchronous_ ? Persistence::kFlush
                            : Persistence::kMsync;

@@ -4,7 +4,6 @@
 #include <glob.h>
 
 #include <climits>
-#include <optional>
 
 namespace arckfs_internal {
 namespace {
@@ -17,15 +16,14 @@ Result<bool> read_either(const DeviceFile& device, PageNumber page, void* to, si
                            ? static_cast<arckfs_label*>(to)->magic == ARCKFS_MAGIC
                            : *static_cast<char*>(to) != 0;
   if (first.ok() && written) return false;
-  const Status second = read_pages(device.fd.get(), twin_of(page), to, bytes);
+  const Status second = read_pages(device.fd.get(), backup_of(page), to, bytes);
   return second.ok() ? Result<bool>(true) : second.failure();
 }
 
-// One that is not absolute lies beside the first device.
+// A device whose recorded path is not absolute lies beside the first device.
 Result<std::string> path_of(const DeviceFile& first, uint32_t number) {
   std::string path(PATH_MAX, '\0');
-  const Result<bool> read = read_either(first, path_page(number), path.data(), PATH_MAX);
-  if (!read.ok()) return read.failure();
+  RETURN_IF_FAILED(read_either(first, path_page(number), path.data(), PATH_MAX));
   path.resize(strnlen(path.data(), PATH_MAX));
   if (path.starts_with('/')) return path;
   std::string real(PATH_MAX, '\0');
@@ -40,7 +38,7 @@ bool is_same_file(const struct stat& one, const struct stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-// If `first` is a copy of a first device that is still in its place, that device.
+// If `first` is a copy of a first device that is still at its path, that device.
 std::optional<DeviceFile> original_of(const DeviceFile& first) {
   const auto own = std::make_unique<arckfs_home_page>();
   if (!read_pages(first.fd.get(), ARCKFS_LABEL_PAGE, own.get(), sizeof *own).ok()) return {};
@@ -95,9 +93,9 @@ Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_sup
   arckfs_label after{};
   bool has_sessions = true;  // a second copy's is not kept up
   for (const auto& [device, to] : {std::pair(0U, &before), {number, &label}, {0U, &after}}) {
-    Result<bool> is_twin = read_either(devices[device], ARCKFS_LABEL_PAGE, to, sizeof *to);
-    if (!is_twin.ok()) return is_twin.failure();
-    has_sessions = has_sessions && !*is_twin;
+    bool is_backup =
+        VALUE_OR_RETURN(read_either(devices[device], ARCKFS_LABEL_PAGE, to, sizeof *to));
+    has_sessions = has_sessions && !is_backup;
   }
   if (label.magic != ARCKFS_MAGIC) return Failure{EMEDIUMTYPE, "it is not part of any pool"};
   if (!std::ranges::equal(label.uuid, pool.uuid)) {
@@ -153,13 +151,12 @@ Result<DeviceFiles> open_devices(const std::string& path, int first,
   if (superblock.geometry.device_count == 1) return devices;
   const std::optional<DeviceFile> original = original_of(devices[0]);
   for (uint32_t number = 1; number < superblock.geometry.device_count; ++number) {
-    Result<std::string> found = path_of(devices[0], number);
-    if (!found.ok()) return found.failure();
+    std::string found = VALUE_OR_RETURN(path_of(devices[0], number));
     devices.emplace_back();
-    Status opened = original ? check_own(*found, *original, number) : kOk;
-    if (opened.ok()) opened = open_member(devices, *found, superblock);
+    Status opened = original ? check_own(found, *original, number) : kOk;
+    if (opened.ok()) opened = open_member(devices, found, superblock);
     if (opened.ok() || find_renumbered(devices, superblock)) continue;
-    devices[number].path = *found;
+    devices[number].path = found;
     return about_device(devices, number, opened.failure());
   }
   return devices;
@@ -171,9 +168,9 @@ Result<Mapping> map_regions(const DeviceFiles& devices, const arckfs_geometry& g
   for (uint32_t i = 0; i < geometry.region_count; ++i) {
     const arckfs_region& region = geometry.regions[i];
     const PageNumber first = arckfs_region_start(&geometry, i);
-    const Status placed = mapping.place(first * kPageBytes, (region.end - first) * kPageBytes,
-                                        devices[region.device].fd.get(), region.offset, kind);
-    if (!placed.ok()) return about_device(devices, region.device, placed.failure());
+    const Status mapped = mapping.map_at(first * kPageBytes, (region.end - first) * kPageBytes,
+                                         devices[region.device].fd.get(), region.offset, kind);
+    if (!mapped.ok()) return about_device(devices, region.device, mapped.failure());
   }
   return mapping;
 }

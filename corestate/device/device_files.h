@@ -16,21 +16,22 @@ struct DeviceFile {
 };
 using DeviceFiles = std::vector<DeviceFile>;
 
-// Of the first device, for any other.
+// The page of the first device that holds another device's path.
 constexpr PageNumber path_page(uint32_t device) { return ARCKFS_PATH_PAGES + device - 1; }
-// The second copy of a label or a path.
-constexpr PageNumber twin_of(PageNumber page) {
-  return page - ARCKFS_LABEL_PAGE + ARCKFS_TWIN_PAGES;
+// The page that holds the backup of a label or a path.
+constexpr PageNumber backup_of(PageNumber page) {
+  return page - ARCKFS_LABEL_PAGE + ARCKFS_BACKUP_PAGES;
 }
 
-// For a failure that concerns one of them. The first is named by whoever reports it.
+// Names the device in a failure's cause, unless it is the first, which whoever reports it names.
 Failure about_device(const DeviceFiles& devices, size_t number, Failure failure);
 
-// `first` is open on the first, and is duplicated. Refuses any other that is not the pool's own.
+// Opens all of a pool's devices, and refuses one that is not the pool's own. `first` is open on the
+// first device, and is duplicated.
 Result<DeviceFiles> open_devices(const std::string& path, int first,
                                  const arckfs_superblock& superblock);
 
-// All the pool's pages, in order.
+// Maps all of the pool's pages, in order.
 Result<Mapping> map_regions(const DeviceFiles& devices, const arckfs_geometry& geometry,
                             Mapping::Kind kind);
 

@@ -3,12 +3,11 @@
 #include <libpmem2.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <fstream>
 
 #include "corestate/base/hash.h"
-#include "corestate/views/pool.h"
+#include "corestate/base/units.h"
 
 namespace arckfs_internal {
 namespace {

@@ -25,10 +25,10 @@ struct Health {
   std::optional<Shutdowns> shutdowns;
 };
 
-// `mode` is the pool's.
+// Asks a device for its poison and its count of unsafe shutdowns. `mode` is the pool's.
 Health health_of(int fd, const Device& device, Persistence mode);
 
-// Afterwards those bytes can be read and written, and hold anything.
+// Clears the poison. Afterwards those bytes can be read and written, and hold anything.
 Status clear_poison(int fd, Blemish blemish);
 
 // Has what was written back to the device reach its medium now, and not only when the power fails.

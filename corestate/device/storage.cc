@@ -11,7 +11,7 @@ bool is_fenced(Persistence mode) {
   return mode == Persistence::kFlush || mode == Persistence::kEadr;
 }
 
-// A label or a path counts once that byte is there.
+// Stores a label or a path, durably. It counts only once its first byte is there.
 void put_first_byte_last(Medium& medium, PageNumber page, const void* from, size_t bytes) {
   std::byte* const to = medium.base() + page * kPageBytes;
   medium.copy(to + 1, static_cast<const std::byte*>(from) + 1, bytes - 1);
@@ -63,10 +63,8 @@ Result<Storage> Storage::map(DeviceFiles files, const arckfs_superblock& superbl
     common = number == 0 || native == common ? native : Persistence::kFlush;
     storage.devices_.push_back(std::move(*device));
   }
-  Result<Mapping> memory = map_regions(
-      files, superblock.geometry, storage.synchronous() ? Mapping::kSynchronous : Mapping::kPlain);
-  if (!memory.ok()) return memory.failure();
-  storage.memory_ = std::move(*memory);
+  storage.memory_ = VALUE_OR_RETURN(map_regions(
+      files, superblock.geometry, storage.synchronous() ? Mapping::kSynchronous : Mapping::kPlain));
   storage.files_ = std::move(files);
   storage.superblock_ = std::make_unique<arckfs_superblock>(superblock);
   for (uint32_t number = 0; number < storage.devices_.size(); ++number) {
@@ -113,7 +111,7 @@ bool Storage::may_need_room() const {
 Status Storage::make_private() const {
   if (file_sync_ != nullptr) file_sync_->note_private();
   for (const Window& window : windows()) {
-    if (Status made = make_private_without_holes(window); !made.ok()) return made;
+    RETURN_IF_FAILED(make_private_without_holes(window));
   }
   return kOk;
 }
@@ -148,7 +146,8 @@ bool Storage::emulated() const {
          !(mode == Persistence::kMsync && synchronous());
 }
 
-// Durable after the next fence. One that is torn or cut short leads nowhere, which is harmless.
+// Records the first device's path, durably after the next fence. A path that is torn or cut short
+// leads nowhere, which is harmless.
 void Storage::note_home(Medium& first) const {
   std::error_code error;
   const std::string path =
@@ -157,7 +156,8 @@ void Storage::note_home(Medium& first) const {
   first.copy(home, path.c_str(), std::min(path.size() + 1, sizeof home));
 }
 
-// One beside the first is recorded by name alone, so that their directory can move.
+// A device in the same directory as the first is recorded by name alone, so that their directory
+// can move.
 Status Storage::enrol(uint32_t number) const {
   namespace fs = std::filesystem;
   std::error_code error;
@@ -172,14 +172,14 @@ Status Storage::enrol(uint32_t number) const {
   Medium first = medium_of(0);
   if (number != 0) {
     note_home(first);
-    for (const PageNumber page : {path_page(number), twin_of(path_page(number))}) {
+    for (const PageNumber page : {path_page(number), backup_of(path_page(number))}) {
       put_first_byte_last(first, page, recorded.c_str(), recorded.size() + 1);
     }
   }
   arckfs_label made = label(number).magic == ARCKFS_MAGIC ? label(number) : arckfs_label{};
   // With a label that was lost went the record of whether the pool was in use.
   if (const auto& count = health(number).shutdowns;
-      count && made.magic == 0 && has_label(number, twin_of(ARCKFS_LABEL_PAGE))) {
+      count && made.magic == 0 && has_label(number, backup_of(ARCKFS_LABEL_PAGE))) {
     made.memory = count->memory;
     made.use = ARCKFS_SUSPECT;
   }
@@ -191,7 +191,7 @@ Status Storage::enrol(uint32_t number) const {
       made.session = std::max(made.session, label(other).session);
   }
   Medium own = medium_of(number);
-  for (const PageNumber page : {PageNumber{ARCKFS_LABEL_PAGE}, twin_of(ARCKFS_LABEL_PAGE)}) {
+  for (const PageNumber page : {PageNumber{ARCKFS_LABEL_PAGE}, backup_of(ARCKFS_LABEL_PAGE)}) {
     put_first_byte_last(own, page, &made, sizeof made);
   }
   return first.failed() ? written(first) : written(own);
@@ -206,8 +206,8 @@ bool Storage::is_enrolled(uint32_t number) const {
   const auto has_path = [&](PageNumber page) {
     return device(0).base()[page * kPageBytes] != std::byte{};
   };
-  return has_label(number, ARCKFS_LABEL_PAGE) && has_label(number, twin_of(ARCKFS_LABEL_PAGE)) &&
-         (number == 0 || (has_path(path_page(number)) && has_path(twin_of(path_page(number)))));
+  return has_label(number, ARCKFS_LABEL_PAGE) && has_label(number, backup_of(ARCKFS_LABEL_PAGE)) &&
+         (number == 0 || (has_path(path_page(number)) && has_path(backup_of(path_page(number)))));
 }
 
 // The first device goes last. A crash can leave it one behind, so it takes two steps.
@@ -219,8 +219,7 @@ Status Storage::begin_session() const {
   first.fence();
   if (first.failed()) return written(first);
   for (uint32_t number = 0; number < devices_.size(); ++number) {
-    if (Status enrolled = is_enrolled(number) ? kOk : enrol(number); !enrolled.ok())
-      return enrolled;
+    if (!is_enrolled(number)) RETURN_IF_FAILED(enrol(number));
   }
   for (int step = 0; step < 2 && devices_.size() > 1; ++step) {
     const uint64_t session = label(0).session + 1;

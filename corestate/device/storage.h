@@ -34,8 +34,8 @@ class Storage {
 
   // Makes a device part of the pool, once the superblock counts it.
   Status enrol(uint32_t number) const;
-  // So that a copy of one device from before now is refused beside the others. First it restores
-  // any label or path that has been erased.
+  // Raises each label's session number, so that an earlier copy of one device is refused beside the
+  // others. First it restores any label or path that has been erased.
   Status begin_session() const;
 
   // Applies the functions of these names in corestate/device/room.h to each device.
@@ -49,7 +49,7 @@ class Storage {
   // Each region, and then the start of each device.
   std::vector<Window> windows() const;
   Medium pool_medium() const { return {base(), pool_bytes(superblock()), persistence()}; }
-  // The start of one device.
+  // A medium for the first 2 MiB of one device, which hold its label.
   Medium medium_of(uint32_t number) const {
     return {device(number).base(), kHugePageBytes, persistence()};
   }

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include <algorithm>
 #include <bit>
 
 #include "corestate/base/hash.h"
@@ -31,7 +30,7 @@ bool is_consistent(const arckfs_superblock& superblock) {
     const uint64_t bytes = (region.end - arckfs_region_start(&found, i)) * kPageBytes;
     if (!extend_geometry(*expected, region.device, region.offset + bytes)) return false;
   }
-  return place_tables(*expected) && std::memcmp(expected.get(), &found, sizeof found) == 0 &&
+  return lay_out_tables(*expected) && std::memcmp(expected.get(), &found, sizeof found) == 0 &&
          superblock.persistence < kPersistenceNames.size();
 }
 
@@ -86,7 +85,7 @@ bool extend_geometry(arckfs_geometry& geometry, uint32_t device, uint64_t bytes)
   return true;
 }
 
-bool place_tables(arckfs_geometry& geometry) {
+bool lay_out_tables(arckfs_geometry& geometry) {
   if (geometry.region_count == 0) return false;
   const uint64_t pages = geometry.pages;
   geometry.owner_bytes = sizeof(arckfs_owner);
@@ -99,22 +98,17 @@ bool place_tables(arckfs_geometry& geometry) {
   geometry.root = ARCKFS_FIRST_USABLE;
 
   PageNumber next = pages;
-  const auto place = [&](uint64_t bytes) { return next -= divide_up(bytes, kPageBytes); };
-  geometry.inodes = place(pages * geometry.inode_record_bytes);
-  geometry.owners = place(pages * geometry.owner_bytes);
-  geometry.bitmaps = place(ARCKFS_BITMAPS * kPageBytes * geometry.bitmap_pages);
-  geometry.journal = place(pages * ARCKFS_JOURNAL_RECORDS_PER_PAGE * sizeof(arckfs_journal_record));
+  const auto prepend = [&](uint64_t bytes) { return next -= divide_up(bytes, kPageBytes); };
+  geometry.inodes = prepend(pages * geometry.inode_record_bytes);
+  geometry.owners = prepend(pages * geometry.owner_bytes);
+  geometry.bitmaps = prepend(ARCKFS_BITMAPS * kPageBytes * geometry.bitmap_pages);
+  geometry.journal =
+      prepend(pages * ARCKFS_JOURNAL_RECORDS_PER_PAGE * sizeof(arckfs_journal_record));
   geometry.journal_pages = geometry.bitmaps - geometry.journal;
-  geometry.leases = place(uint64_t{geometry.lease_count} * geometry.lease_bytes);
-  geometry.clients = place(uint64_t{ARCKFS_MAX_CLIENTS} * geometry.client_bytes);
-  geometry.state = place(sizeof(arckfs_state)) / 64 * 64;  // a whole word of each bitmap
+  geometry.leases = prepend(uint64_t{geometry.lease_count} * geometry.lease_bytes);
+  geometry.clients = prepend(uint64_t{ARCKFS_MAX_CLIENTS} * geometry.client_bytes);
+  geometry.state = prepend(sizeof(arckfs_state)) / 64 * 64;  // a whole word of each bitmap
   return geometry.state >= arckfs_region_start(&geometry, geometry.region_count - 1);
-}
-
-arckfs_geometry plan_geometry(uint64_t bytes) {
-  arckfs_geometry geometry{};
-  ARCKFS_CHECK(extend_geometry(geometry, 0, bytes) && place_tables(geometry));
-  return geometry;
 }
 
 uint64_t superblock_checksum(const arckfs_superblock& superblock) {
@@ -143,7 +137,7 @@ Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t 
     if (medium_bytes < kMinPoolBytes) return Failure{EUCLEAN, "the pool is truncated"};
     return Failure{EUCLEAN, "both copies of the superblock are damaged"};
   }
-  if (Status known = check_features(*best); !known.ok()) return known.failure();
+  RETURN_IF_FAILED(check_features(*best));
   if (!is_consistent(*best)) return Failure{EUCLEAN, "the superblock describes an impossible pool"};
   if (const uint64_t bytes = device_bytes(best->geometry, 0); medium_bytes < bytes) {
     return Failure{EUCLEAN, "the pool is truncated: it has " + std::to_string(medium_bytes) +
@@ -161,9 +155,8 @@ Status read_pages(int fd, PageNumber first, void* to, size_t bytes) {
   }
   // A DAX device can only be mapped. Its size is checked when all of it is.
   if (!is_dax_device(info)) return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
-  Result<Mapping> start = Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain);
-  if (!start.ok()) return start.failure();
-  return copy_warily(to, start->base() + first * kPageBytes, bytes);
+  Mapping start = VALUE_OR_RETURN(Mapping::of_pool(fd, kHugePageBytes, Mapping::kPlain));
+  return copy_warily(to, start.base() + first * kPageBytes, bytes);
 }
 
 Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {

@@ -9,19 +9,16 @@
 
 namespace arckfs_internal {
 
-inline constexpr uint64_t kHugePageBytes = 2 << 20;
 inline constexpr uint64_t kMinPoolBytes = 16 << 20;
 inline constexpr uint64_t kMaxPoolBytes = (uint64_t{1} << 32) * kPageBytes - kHugePageBytes;
 
 using Superblocks = std::array<arckfs_superblock, ARCKFS_SUPERBLOCKS>;
 
 // Adds to the end of a pool, which may have no pages yet, until the device has that many bytes in
-// use. False if there would be too many regions or pages. The tables must then be placed.
+// use. False if there would be too many regions or pages. The tables must then be laid out.
 bool extend_geometry(arckfs_geometry& geometry, uint32_t device, uint64_t bytes);
-// At the end of the last region. False if that is too small.
-bool place_tables(arckfs_geometry& geometry);
-// For one device, of a valid size.
-arckfs_geometry plan_geometry(uint64_t bytes);
+// Puts the tables at the end of the last region. False if that is too small.
+bool lay_out_tables(arckfs_geometry& geometry);
 // The end of the last region that lies on the device.
 uint64_t device_bytes(const arckfs_geometry& geometry, uint32_t device);
 
@@ -46,17 +43,18 @@ inline uint64_t pool_bytes(const arckfs_superblock& superblock) {
 // What stat() says of the pool's files.
 dev_t st_dev_of(const arckfs_superblock& superblock);
 
-// The better copy, if this version can use it on a medium of that size.
+// The intact copy of the superblock with the higher sequence number, if this version can use it on
+// a medium of that size.
 Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t medium_bytes);
 
-// From the first 2 MiB of a file or DAX device. What a file lacks is left as it is.
+// Reads from the first 2 MiB of a file or DAX device. Bytes past a file's end are left as they are.
 Status read_pages(int fd, PageNumber first, void* to, size_t bytes);
 
 // As choose_superblock(), from an open file or DAX device. It spares the stack, which may be a
 // signal handler's.
 Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd);
 
-// Fails, naming the first, unless the mask is empty.
+// Fails, naming the first feature, unless this mask of unknown features is empty.
 Status refuse_features(uint64_t unknown);
 
 }  // namespace arckfs_internal

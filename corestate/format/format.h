@@ -29,9 +29,9 @@ enum {
 	ARCKFS_PAGE_LINES = ARCKFS_PAGE_BYTES / ARCKFS_LINE_BYTES,
 	ARCKFS_SUPERBLOCKS = 2, /* pages 0 and 1 */
 	ARCKFS_LABEL_PAGE = 2,
-	ARCKFS_PATH_PAGES = 3,	 /* from here, one for each device but the first has its path */
-	ARCKFS_TWIN_PAGES = 18,	 /* from here, a second copy of the label and of each path */
-	ARCKFS_WOUND_PAGES = 34, /* from here to the first usable page */
+	ARCKFS_PATH_PAGES = 3,	  /* from here, one for each device but the first has its path */
+	ARCKFS_BACKUP_PAGES = 18, /* from here, a backup of the label and of each path */
+	ARCKFS_POISON_RECORD_PAGES = 34, /* from here to the first usable page */
 	ARCKFS_FIRST_USABLE = 64,
 	ARCKFS_MAX_DEVICES = 16,
 	ARCKFS_MAX_REGIONS = 64,
@@ -132,7 +132,7 @@ static_assert(sizeof(struct arckfs_label) == ARCKFS_LINE_BYTES, "one line");
 
 /* Whether and where the pool is in use, and what has stopped it. Zeros say nothing. */
 struct arckfs_service_record {
-	uint64_t place;	      /* a hash of the identity of the first device, as last opened */
+	uint64_t identity;    /* a hash of what identifies the first device, as last opened */
 	uint64_t count;	      /* only rises; odd while the pool is in use */
 	uint64_t copied;      /* bit 0: a copy made in use; bit 1: awaits a whole check */
 	uint32_t write_error; /* an errno: the page cache may hold what the disk does not */
@@ -157,13 +157,13 @@ struct arckfs_home_page {
 };
 static_assert(sizeof(struct arckfs_home_page) == ARCKFS_PAGE_BYTES, "one page");
 
-/* Poisoned pages that a repair has begun on. The device forgets them once they are cleared. */
-struct arckfs_wound {
+/* A run of poisoned pages that is being repaired. The device forgets poison once it is cleared. */
+struct arckfs_poison_record {
 	uint32_t first;
 	uint32_t count;
 	uint64_t check; /* XXH64 of those two, | 1 once they have been cleared; else it is unused */
 };
-static_assert(sizeof(struct arckfs_wound) == 16, "its size is fixed");
+static_assert(sizeof(struct arckfs_poison_record) == 16, "its size is fixed");
 
 /* ---- The controller's area. The journal changes it. ---- */
 
@@ -293,11 +293,11 @@ struct arckfs_state {
 	uint64_t spare[7];
 	uint64_t secret[2]; /* the key of handles' proofs */
 	uint64_t last_serial;
-	uint64_t last_privileged[2]; /* the latest call carried out: its client and worker, its
-					number */
-	uint64_t largest;	     /* the most metadata pages that any file has had */
-	uint64_t pending_salvage; /* salvaged directories not yet in lost+found, chained by `parent`
-				   */
+	/* The latest privileged operation: its client and worker, and then its number. */
+	uint64_t last_privileged[2];
+	uint64_t largest; /* the most metadata pages that any file has had */
+	/* Salvaged directories that are not yet in lost+found, chained by `parent`. */
+	uint64_t pending_salvage;
 	uint64_t handoffs;
 	uint64_t verifications;
 	uint64_t rollbacks;
@@ -375,7 +375,7 @@ static_assert(sizeof(struct arckfs_inode_head) == ARCKFS_LINE_BYTES, "one line")
 struct arckfs_inode_page {
 	struct arckfs_inode_head head;
 	uint64_t xattrs; /* a data page of extended attributes, or zero */
-	int64_t tally;	 /* data pages gained under a joint lease; zero once settled */
+	int64_t tally;	 /* data pages that a trust group has added; zero once settled */
 	uint64_t spare[46];
 	struct arckfs_entry direct[ARCKFS_DIRECT_ENTRIES];
 	uint32_t subtrees[ARCKFS_SUBTREES];
@@ -425,7 +425,7 @@ enum {
 
 /* Each entry is a word, length << 48 | offset in the pool, then the bytes, padded to two words. */
 struct arckfs_log_page {
-	uint64_t checksum; /* XXH64 from `used` to the last used word, | 1; zero when retired */
+	uint64_t checksum; /* XXH64 from `used` to the last used word, | 1; zero when erased */
 	uint32_t used;	   /* words */
 	uint32_t next;	   /* an overflow page */
 	uint64_t words[ARCKFS_LOG_WORDS];

@@ -6,8 +6,9 @@
 #include <algorithm>
 
 #include "corestate/base/mapping.h"
+#include "corestate/base/units.h"
+#include "corestate/medium/cpu.h"
 #include "corestate/medium/cpu_keys.h"
-#include "corestate/views/pool.h"
 
 namespace arckfs_internal {
 namespace {
@@ -18,8 +19,8 @@ constexpr uintptr_t kNearBytes = 1 << 20;
 constexpr size_t kMostSpans = 4;
 
 struct Owners {
-  std::mutex mutex;
-  std::vector<std::weak_ptr<FileSync>> all;
+  Mutex mutex;
+  std::vector<std::weak_ptr<FileSync>> all ABSL_GUARDED_BY(mutex);
   std::once_flag catches_faults;
   struct sigaction earlier_action {};  // for SIGBUS
 };
@@ -50,7 +51,7 @@ bool Window::make_private() const {
 
 std::shared_ptr<FileSync> FileSync::for_owner(const std::vector<Window>& windows) {
   auto made = std::make_shared<FileSync>(windows);
-  const std::lock_guard lock(owners().mutex);
+  const Guard lock(owners().mutex);
   std::erase_if(owners().all, [](const auto& owner) { return owner.expired(); });
   owners().all.push_back(made);
   std::call_once(owners().catches_faults, [] {
@@ -63,14 +64,13 @@ std::shared_ptr<FileSync> FileSync::for_owner(const std::vector<Window>& windows
 }
 
 std::shared_ptr<FileSync> FileSync::owner_of(const void* at) {
-  const auto holds_it = [&](const Part& part) {
-    return reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(part.window.at) <
-           part.window.bytes;
+  const auto holds_it = [&](const Window& window) {
+    return reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(window.at) < window.bytes;
   };
-  const std::lock_guard lock(owners().mutex);
+  const Guard lock(owners().mutex);
   for (const std::weak_ptr<FileSync>& known : owners().all) {
     std::shared_ptr<FileSync> owner = known.lock();
-    if (owner != nullptr && std::ranges::any_of(owner->parts_, holds_it)) return owner;
+    if (owner != nullptr && std::ranges::any_of(owner->windows_, holds_it)) return owner;
   }
   return nullptr;
 }
@@ -100,9 +100,8 @@ void FileSync::on_bus_error(int signal, siginfo_t* info, void* context) {
   errno = error;
 }
 
-FileSync::FileSync(const std::vector<Window>& windows) : record_(service_record(windows[0].at)) {
-  for (const Window& window : windows) parts_.push_back({window, {}});
-}
+FileSync::FileSync(const std::vector<Window>& windows)
+    : windows_(windows), pending_(windows.size()), record_(service_record(windows[0].at)) {}
 
 int FileSync::error() {
   if (const int known = error_.load()) return known;
@@ -115,7 +114,8 @@ int FileSync::error() {
 
 void FileSync::fail_to_write(int error) { fail(error, record_.write_error); }
 
-// The record need not reach the disk. It guards against the cache, and a reboot empties that.
+// The record of the failure need not reach the disk. It guards against the cache, and a reboot
+// empties that.
 void FileSync::fail(int error, uint32_t& recorded) {
   error_ = error == ENOSPC || error == EDQUOT ? error : EIO;
   if (shared_error_ != nullptr) store_fenced(*shared_error_, error);
@@ -135,7 +135,7 @@ void FileSync::fail_to_read() {
 void FileSync::keep_stores_private() {
   std::call_once(made_private_, [&] {
     // If that fails, dying is the only other way to store nothing more.
-    for (const Part& part : parts_) ARCKFS_CHECK(part.window.make_private());
+    for (const Window& window : windows_) ARCKFS_CHECK(window.make_private());
     if (on_stop) on_stop();
   });
 }
@@ -145,7 +145,7 @@ bool FileSync::admits(void* to, size_t bytes) {
     is_unreadable(to, bytes) ? fail_to_read() : fail(ENOSPC, record_.store_error);
   }
   if (error() == 0) return true;
-  if (parts_[0].window.fd < 0) return false;
+  if (windows_[0].fd < 0) return false;
   keep_stores_private();
   return true;
 }
@@ -169,24 +169,24 @@ void FileSync::add(std::vector<Span>& spans, Span added) {
 void FileSync::note(const void* from, size_t bytes) {
   if (bytes == 0) return;
   const auto first = reinterpret_cast<uintptr_t>(from);
-  const std::lock_guard lock(pending_mutex_);
-  for (Part& part : parts_) {
-    const auto start = reinterpret_cast<uintptr_t>(part.window.at);
+  const Guard lock(pending_mutex_);
+  for (size_t i = 0; i < windows_.size(); ++i) {
+    const auto start = reinterpret_cast<uintptr_t>(windows_[i].at);
     const Span inside{
         std::max(first & -kPageBytes, start),
-        std::min(divide_up(first + bytes, kPageBytes) * kPageBytes, start + part.window.bytes)};
-    if (inside.from < inside.to) add(part.pending, inside);
+        std::min(divide_up(first + bytes, kPageBytes) * kPageBytes, start + windows_[i].bytes)};
+    if (inside.from < inside.to) add(pending_[i], inside);
   }
 }
 
 void FileSync::sync() {
-  const std::lock_guard turn(turn_mutex_);
-  for (Part& part : parts_) {
+  const Guard turn(turn_mutex_);
+  for (size_t i = 0; i < windows_.size(); ++i) {
     std::array<Span, kMostSpans> spans{};
     {
-      const std::lock_guard lock(pending_mutex_);
-      std::ranges::copy(part.pending, spans.begin());
-      part.pending.clear();
+      const Guard lock(pending_mutex_);
+      std::ranges::copy(pending_[i], spans.begin());
+      pending_[i].clear();
     }
     for (const auto [from, to] : spans) {
       if (from == to || error() != 0) break;

@@ -9,9 +9,9 @@
 #include <csignal>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "corestate/base/mutex.h"
 #include "corestate/format/format.h"
 
 namespace arckfs_internal {
@@ -40,7 +40,7 @@ class FileSync {
   // From then on, a load from a block that the disk cannot read raises no SIGBUS in this process.
   // It stops the pool as a failed write does, and the block's page reads as zeros.
   static std::shared_ptr<FileSync> for_owner(const std::vector<Window>& windows);
-  // The owner's for that mapping, or else a new one, for a client.
+  // The FileSync that for_owner() made for that mapping; or else a new one, for a client.
   static std::shared_ptr<FileSync> of(std::byte* base, size_t bytes);
 
   explicit FileSync(const std::vector<Window>& windows);
@@ -75,10 +75,6 @@ class FileSync {
     uintptr_t from;
     uintptr_t to;
   };
-  struct Part {
-    Window window;
-    std::vector<Span> pending;  // whole pages, in order
-  };
 
   static void add(std::vector<Span>& spans, Span added);
   // Null if no owner has a window that holds `at`.
@@ -88,7 +84,9 @@ class FileSync {
   void fail_to_read();
   void keep_stores_private();
 
-  std::vector<Part> parts_;
+  const std::vector<Window> windows_;
+  // For each window, the pages that the next sync() must cover, in order.
+  std::vector<std::vector<Span>> pending_ ABSL_GUARDED_BY(pending_mutex_);
   arckfs_service_record& record_;
   uint32_t* shared_error_ = nullptr;
   std::atomic<int> error_ = 0;
@@ -96,8 +94,8 @@ class FileSync {
   std::once_flag made_private_;
   // The kernel reports an error once for each open file, to whichever thread syncs first. Taking
   // turns keeps the others from committing before that thread has told them.
-  std::mutex turn_mutex_;
-  std::mutex pending_mutex_;  // taken after turn_mutex_
+  Mutex turn_mutex_;
+  Mutex pending_mutex_ ABSL_ACQUIRED_AFTER(turn_mutex_);
 };
 
 }  // namespace arckfs_internal

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "corestate/base/units.h"
 #include "corestate/medium/file_sync.h"
 
 namespace arckfs_internal {
@@ -38,10 +39,9 @@ void Medium::copy(void* to, const void* from, size_t bytes, Site site) {
 }
 
 void Medium::zero(void* to, size_t bytes, Site site) {
-  alignas(ARCKFS_LINE_BYTES) static constexpr std::byte kZeros[ARCKFS_PAGE_BYTES]{};
   for (auto* out = static_cast<std::byte*>(to); bytes != 0;) {
-    const size_t count = std::min(bytes, sizeof kZeros - offset_of(out) % sizeof kZeros);
-    copy(out, kZeros, count, site);
+    const size_t count = std::min(bytes, kPageBytes - offset_of(out) % kPageBytes);
+    copy(out, kZeroPage, count, site);
     out += count;
     bytes -= count;
   }

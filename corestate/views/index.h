@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 
 #include "corestate/views/pool.h"
 
@@ -19,13 +20,22 @@ constexpr PageIndex span_of(int height) {
   return PageIndex{ARCKFS_LEAF_ENTRIES} << (10 * (height - 1));
 }
 
-struct Subtree {
-  uint32_t number;  // in arckfs_inode_page.subtrees
-  int height;
-  PageIndex first;
+// A page of the index: a leaf, of height 1, or a branch.
+union IndexPage {
+  arckfs_entry entries[ARCKFS_LEAF_ENTRIES];
+  PageNumber children[ARCKFS_BRANCH_ENTRIES];
 };
 
-// For an index past the direct entries and below kMaxFilePages.
+// The position in the index of one pointer, and of all that lies beneath it.
+struct Subtree {
+  uint32_t number;  // among the inode's subtrees, or the branch's children
+  int height;
+  PageIndex first;  // of the file's pages that it covers
+  int depth = 0;    // how many branches lie above it
+};
+
+// Which of the inode's subtrees covers `index`, which is past the direct entries and below
+// kMaxFilePages.
 constexpr Subtree subtree_of(PageIndex index) {
   uint32_t number = 0;
   PageIndex first = ARCKFS_DIRECT_ENTRIES;
@@ -39,18 +49,52 @@ constexpr Subtree subtree_of(PageIndex index) {
   return {static_cast<uint32_t>(number + within), height, first + within * span_of(height)};
 }
 
-// Calls visit(subtree) for each, in file order, while it returns true.
-template <typename Visit>
-bool for_each_subtree(Visit visit) {
-  for (PageIndex first = ARCKFS_DIRECT_ENTRIES; first < kMaxFilePages;) {
-    const Subtree subtree = subtree_of(first);
-    if (!visit(subtree)) return false;
-    first += span_of(subtree.height);
+// Part of walk_index(): walks `count` adjacent pointers, the first of which is `tree`. Each page
+// that is entered takes one from `pages_left`.
+template <typename Visitor>
+bool walk_subtrees(PageNumber* pointers, uint32_t count, Subtree tree, PageNumber& pages_left,
+                   Visitor& visitor) {
+  for (; count != 0; --count, ++tree.number, tree.first += span_of(tree.height)) {
+    IndexPage* const page = visitor.enter(pointers[tree.number], tree);
+    if (page == nullptr) continue;
+    if (pages_left-- == 0) return false;
+    if (tree.height == 1) {
+      visitor.entries(page->entries, tree.first);
+    } else if (!walk_subtrees(page->children, ARCKFS_BRANCH_ENTRIES,
+                              {0, tree.height - 1, tree.first, tree.depth + 1}, pages_left,
+                              visitor)) {
+      return false;
+    }
+    if constexpr (requires { &Visitor::leave; }) visitor.leave(pointers[tree.number], tree, *page);
   }
   return true;
 }
 
-// The pages from some index on that are described in one place.
+// Walks a file's whole index, depth first and in file order. The walk itself loads nothing from
+// the index, so a visitor that loads each word once cannot be shown two values. The visitor has:
+//
+//   entries(span, first)           for the direct entries, and for each leaf's.
+//   enter(pointer, subtree)        for each pointer, zero or not. It returns the IndexPage to walk
+//                                  next, which may be a private copy; or null, to skip the subtree.
+//   leave(pointer, subtree, page)  optionally, once all beneath an entered page has been visited.
+//
+// Returns false, having stopped, if more pages are entered than the pool has: the index loops.
+// Without `has_subtrees`, only the direct entries are visited.
+template <typename Visitor>
+bool walk_index(const Pool& pool, arckfs_inode_page& inode, Visitor& visitor,
+                bool has_subtrees = true) {
+  visitor.entries(inode.direct, 0);
+  if (!has_subtrees) return true;
+  PageNumber pages_left = pool.end();
+  Subtree tree{0, 1, ARCKFS_DIRECT_ENTRIES};
+  for (const uint32_t count : {ARCKFS_SUBTREES_1, ARCKFS_SUBTREES_2, ARCKFS_SUBTREES_3}) {
+    if (!walk_subtrees(inode.subtrees, count, tree, pages_left, visitor)) return false;
+    tree = {tree.number + count, tree.height + 1, tree.first + count * span_of(tree.height)};
+  }
+  return true;
+}
+
+// The pages from some index on whose entries are adjacent, or lie beneath one missing index page.
 struct Run {
   arckfs_entry* entries;  // null if an index page is missing, which makes them all holes
   PageIndex count;
@@ -60,6 +104,7 @@ struct Run {
   bool damaged() const { return entries == nullptr && load_once(*missing) != 0; }
 };
 
+// The run that starts at `index`, which is below kMaxFilePages.
 [[gnu::always_inline]] inline Run run_at(const Pool& pool, arckfs_inode_page& inode,
                                          PageIndex index) {
   if (index < ARCKFS_DIRECT_ENTRIES) {
@@ -76,6 +121,24 @@ struct Run {
     pointer = &pool.at<uint32_t>(page) + within / span_of(height - 1);
     within %= span_of(height - 1);
   }
+}
+
+// Adds the index pages that `run` lacks, from the top down, and returns the run with its entries.
+// add_page(pointer) makes `pointer` lead to a zeroed page, and returns that page. If it returns
+// zero instead, the result has no entries. New pages are not read, so the stores may be deferred.
+template <typename AddPage>
+Run extend_index(const Pool& pool, Run run, AddPage add_page) {
+  while (run.entries == nullptr) {
+    const PageNumber page = add_page(*run.missing);
+    if (page == 0) break;
+    const PageIndex within = span_of(run.missing_height) - run.count;
+    const int height = run.missing_height - 1;
+    IndexPage& added = pool.at<IndexPage>(page);
+    if (height == 0) return {&added.entries[within], run.count, nullptr, 0};
+    run = {nullptr, span_of(height) - within % span_of(height),
+           &added.children[within / span_of(height)], height};
+  }
+  return run;
 }
 
 // Calls visit(index, entry) for each page in [first, end) that is not a hole, while it returns
@@ -131,7 +194,8 @@ struct DataPage {
   }
 };
 
-// For what was stored through mappings, which have only home pages. Durable after the next fence.
+// Writes back what was stored through mappings, which have only home pages. Durable after the next
+// fence.
 inline void write_back_pages(const Pool& pool, arckfs_inode_page& inode, PageIndex first,
                              PageIndex end) {
   PageNumber left = pool.end();

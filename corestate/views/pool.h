@@ -1,9 +1,7 @@
 // A bounds-checked view of the pages that files are made of.
 #pragma once
 
-#include <ctime>
-
-#include "corestate/format/format.h"
+#include "corestate/base/units.h"
 #include "corestate/medium/medium.h"
 
 namespace arckfs_internal {
@@ -11,24 +9,6 @@ namespace arckfs_internal {
 using PageNumber = uint32_t;     // in the pool; zero is none
 using InodeNumber = PageNumber;  // that of the inode's page
 using PageIndex = uint64_t;      // in a file
-
-inline constexpr uint64_t kPageBytes = ARCKFS_PAGE_BYTES;
-inline constexpr uint64_t kLineBytes = ARCKFS_LINE_BYTES;
-inline constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
-
-constexpr uint64_t divide_up(uint64_t count, uint64_t unit) { return (count + unit - 1) / unit; }
-constexpr uint64_t join_halves(uint32_t low, uint32_t high) { return uint64_t{high} << 32 | low; }
-constexpr uint32_t low_half(uint64_t word) { return static_cast<uint32_t>(word); }
-constexpr uint32_t high_half(uint64_t word) { return static_cast<uint32_t>(word >> 32); }
-
-inline int64_t now_ns(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return now.tv_sec * kNanosecondsPerSecond + now.tv_nsec;
-}
-
-// What files are stamped with: the clock that the kernel stamps its own with.
-inline int64_t file_time_ns() { return now_ns(CLOCK_REALTIME_COARSE); }
 
 class Pool : public Medium {
  public:

@@ -1,7 +1,6 @@
 #include "corestate/views/redo.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <unordered_set>
 #include <utility>
@@ -29,13 +28,12 @@ struct Store {
 
 // Takes the first entry off `words`. Its length is zero if it is malformed.
 Store take_entry(Words& words) {
-  static constexpr std::array<std::byte, kPageBytes> kZeros{};
   const bool zeros = (words[0] & ARCKFS_LOG_ZEROS) != 0;
   const size_t bytes = (words[0] & ~ARCKFS_LOG_ZEROS) >> 48;
   const size_t length = entry_words(zeros ? 0 : bytes);
   if (length > words.size()) return {};
   const Store entry{words[0] & ((uint64_t{1} << 48) - 1), bytes,
-                    zeros ? kZeros.data() : reinterpret_cast<const std::byte*>(&words[1]), nullptr};
+                    zeros ? kZeroPage : reinterpret_cast<const std::byte*>(&words[1]), nullptr};
   words = words.subspan(length);
   return entry;
 }
@@ -60,7 +58,7 @@ bool for_each_store(Words words, Visit visit) {
 class ReplacedWord {
  public:
   ReplacedWord(const Pool& pool, const Store& store, uint64_t offset)
-      : place_(*reinterpret_cast<uint64_t*>(pool.base() + offset)), now_(load_once(place_)) {
+      : word_(*reinterpret_cast<uint64_t*>(pool.base() + offset)), now_(load_once(word_)) {
     const auto now = std::bit_cast<Bytes>(now_);
     after_ = now;
     for (uint64_t at = std::max(offset, store.offset);
@@ -76,13 +74,13 @@ class ReplacedWord {
   // False if a mapping has stored to the word meanwhile.
   bool finish(Pool& pool) const {
     const auto after = std::bit_cast<uint64_t>(after_);
-    return stored_to_ || after == now_ || pool.put_if(place_, now_, after);
+    return stored_to_ || after == now_ || pool.put_if(word_, now_, after);
   }
 
  private:
   using Bytes = std::array<std::byte, 8>;
 
-  uint64_t& place_;
+  uint64_t& word_;
   const uint64_t now_;
   Bytes after_;
   bool stored_to_ = false;  // by someone other than the log's writer
@@ -147,7 +145,7 @@ void write_page(Pool& pool, PageNumber number, Words words, PageNumber next) {
 }
 
 // Replaying a log after later changes to the same words would undo them.
-void retire(Pool& pool, PageNumber log) {
+void erase_log(Pool& pool, PageNumber log) {
   pool.zero(&pool.at(log), kLineBytes);
   pool.fence();
 }
@@ -189,7 +187,7 @@ void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow)
   write_page(pool_, log, words, overflow.empty() ? 0 : overflow[0]);
   pool_.fence();  // the change has happened
   make_stores(pool_, words, Turn::kWriter);
-  retire(pool_, log);
+  erase_log(pool_, log);
   clear();
 }
 
@@ -221,7 +219,7 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
     if (!allowed(page.next)) break;
     number = page.next;
   }
-  retire(pool, log);
+  erase_log(pool, log);
 }
 
 }  // namespace arckfs_internal

@@ -78,8 +78,8 @@ class Change {
   std::vector<uint64_t> words_;
 };
 
-// Finishes the change in a dead client's log, and retires the log. One that is torn, or that stores
-// to or continues in a page for which may_write() is false, is dropped whole. So is one from
+// Finishes the change in a dead client's log, and erases the log. A log that is torn, or that
+// stores to or continues in a page for which may_write() is false, is dropped whole. So is one from
 // Change::replace() of which nothing shows yet.
 void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write);
 

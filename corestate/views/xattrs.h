@@ -1,6 +1,8 @@
 // A file's page of extended attributes. Its bytes are data, which nobody has verified.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <array>
 #include <cstring>
 #include <string_view>

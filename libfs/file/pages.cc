@@ -3,15 +3,17 @@
 namespace arckfs_internal {
 namespace {
 
-// Clears what is cut off in pages that stay. Pages that go are only read.
+// The visitor that cuts a file's index at page `first`, and lists the pages that the file loses.
+// It stores only to pages that stay. Pages that go are only read.
 class Cut {
  public:
   Cut(const WriteScope& scope, PageIndex first)
       : pool_(scope.medium()), freed_(scope.call.worker.dropped), first_(first) {}
 
-  void entries(arckfs_entry* entry, size_t count, PageIndex start, bool stays) {
+  void entries(std::span<arckfs_entry> entry, PageIndex start) {
+    const bool stays = page_stays(start);
     EntryStores stores(pool_);
-    for (size_t i = std::max(first_, start) - start; i < count; ++i) {
+    for (size_t i = std::max(first_, start) - start; i < entry.size(); ++i) {
       const uint64_t pages = load_once(entry[i].pages);
       if (pages == 0) continue;
       ++homes;
@@ -24,20 +26,17 @@ class Cut {
     stores.write_back();
   }
 
-  void subtree(uint32_t& pointer, int height, PageIndex start, bool stays) {
-    const PageNumber page = load_once(pointer);
-    if (!pool_.usable(page) || start + span_of(height) <= first_) return;
-    const bool whole = start >= first_;
-    if (height == 1) {
-      entries(&pool_.at<arckfs_entry>(page), ARCKFS_LEAF_ENTRIES, start, !whole);
-    } else {
-      for (size_t i = 0; i < ARCKFS_BRANCH_ENTRIES && freed_.size() < pool_.end(); ++i) {
-        subtree((&pool_.at<uint32_t>(page))[i], height - 1, start + i * span_of(height - 1),
-                !whole);
-      }
-    }
-    if (whole) freed_.push_back(page);
-    if (whole && stays) pool_.store(pointer, 0);
+  IndexPage* enter(const PageNumber& pointer, Subtree tree) const {
+    IndexPage* const page = pool_.find<IndexPage>(load_once(pointer));
+    if (page == nullptr || tree.first + span_of(tree.height) <= first_) return nullptr;
+    return tree.depth == 0 || freed_.size() < pool_.end() ? page : nullptr;  // else the index loops
+  }
+
+  void leave(PageNumber& pointer, Subtree tree, const IndexPage& page) {
+    if (page_stays(tree.first)) return;
+    freed_.push_back(pool_.page_of(&page));
+    const PageIndex parent = tree.depth == 0 ? 0 : tree.first - tree.number * span_of(tree.height);
+    if (page_stays(parent)) pool_.store(pointer, 0);
   }
 
   void xattrs(uint64_t& pointer) {
@@ -50,6 +49,9 @@ class Cut {
   uint32_t homes = 0;
 
  private:
+  // Whether the page that describes the file from `start` on stays. For zero, that is the inode's.
+  bool page_stays(PageIndex start) const { return start == 0 || start < first_; }
+
   Pool& pool_;
   std::vector<PageNumber>& freed_;
   const PageIndex first_;
@@ -79,16 +81,20 @@ void FilePages::release_dropped() const {
 
 Run FilePages::make_run(PageIndex index) const {
   Pool& medium = scope_.medium();
-  for (;;) {
-    const Run run = run_at(medium, inode(), index);
-    if (run.entries != nullptr) return run;
+  const Run found = run_at(medium, inode(), index);
+  if (found.entries != nullptr) [[likely]]
+    return found;
+  const Run run = extend_index(medium, found, [&](PageNumber& pointer) {
     const PageNumber page = scope_.pages().take_index(medium);
-    if (page == 0) return {inode().direct, 1, nullptr, 0};  // evicted
+    if (page == 0) return page;
     note_added(page);
     medium.fence();  // the page is zero before anything points to it
-    medium.store(*run.missing, page);
+    medium.store(pointer, page);
     node_.has_subtrees = true;
-  }
+    return page;
+  });
+  // Only an evicted client gets no page, and none of its stores reaches the pool.
+  return run.entries != nullptr ? run : Run{inode().direct, 1, nullptr, 0};
 }
 
 void FilePages::cut(PageIndex first, bool and_xattrs) const {
@@ -96,14 +102,8 @@ void FilePages::cut(PageIndex first, bool and_xattrs) const {
   if (node_.data_pages == 0 && !may_have_subtrees && !node_.is_directory()) return;
 
   Cut cut(scope_, first);
-  cut.entries(inode().direct, ARCKFS_DIRECT_ENTRIES, 0, true);
+  walk_index(scope_.medium(), inode(), cut, may_have_subtrees);
   if (and_xattrs) cut.xattrs(inode().xattrs);
-  if (may_have_subtrees) {
-    for_each_subtree([&](Subtree tree) {
-      cut.subtree(inode().subtrees[tree.number], tree.height, tree.first, true);
-      return true;
-    });
-  }
   if (scope_.call.worker.dropped.empty()) return;
   scope_.medium().fence();  // nothing points to a page by the time that it is reused
   if (!node_.is_directory()) count_data_pages(-int64_t{cut.homes});

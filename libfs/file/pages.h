@@ -20,7 +20,7 @@ class EntryStores {
     medium_.put(entry.pages, pages);
     ++count_;
   }
-  // Must come before the fence.
+  // Writes back the last run of entries. Call it before the fence.
   void write_back(Site site = Site::here()) {
     if (count_ != 0) medium_.write_back(first_, std::exchange(count_, 0) * sizeof *first_, site);
   }
@@ -44,7 +44,7 @@ class FilePages {
   FilePages(const WriteScope& scope, Node& node, Token token = for_new_file(kNoToken))
       : scope_(scope), node_(node), token_(token), holder_(ARCKFS_ONE_CLIENT) {}
 
-  // A page for the data at that offset.
+  // Takes a page from the client's supply, for the data at that offset.
   PageSupply::Page take(uint64_t offset) const {
     PageSupply::Page page{scope_.pages().take_striped(offset / kPageBytes), true};
     if (page.number == 0) page = scope_.pages().take();
@@ -61,8 +61,8 @@ class FilePages {
   }
   // The file is losing this page. Numbers that are not those of pages are ignored.
   void drop(PageNumber page) const { scope_.call.worker.dropped.push_back(page); }
-  // Call it once nothing durable points to the dropped pages. Those that were added can be reused
-  // at once; the verifier frees the rest.
+  // Releases the dropped pages, once nothing durable points to them. Those that were added can be
+  // reused at once; the verifier frees the rest.
   void release_dropped() const;
   // Members of a trust group keep one count between them, in the inode page.
   void count_data_pages(int64_t more) const {

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "tests/attacks/check_switch.h"
 #include "tests/attacks/device_stage.h"
 #include "tests/attacks/generated.h"
 #include "tests/support/seed.h"

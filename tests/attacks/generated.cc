@@ -64,13 +64,14 @@ void Arsenal::add_inode(const std::string& path) {
     fields_.push_back({path + ":" + name, word++, 8});
   }
   for (const size_t i : {0, 1}) add_entry(path + ":direct" + std::to_string(i), inode.direct[i]);
-  for_each_subtree([&](Subtree tree) {
+  for (PageIndex first = ARCKFS_DIRECT_ENTRIES; first < kMaxFilePages;) {
+    const Subtree tree = subtree_of(first);
     if (inode.subtrees[tree.number] != 0 || tree.number + 1 == ARCKFS_SUBTREES) {
       add_subtree(path + ":subtree" + std::to_string(tree.number), inode.subtrees[tree.number],
                   tree.height);
     }
-    return true;
-  });
+    first += span_of(tree.height);
+  }
   if (!S_ISDIR(inode.head.mode)) return;
 
   DirectoryPage& page = scene_.pool().at<DirectoryPage>(scene_.first_page(path));

@@ -219,7 +219,7 @@ TEST_F(Rivals, FpfsForgetsAPathThroughADirectoryThatWasRolledBack) {
   EXPECT_EQ(stage_->state().rollbacks, 1U);
 }
 
-// The attacker may write the file, and has a frozen lease on it. Only an MMU stops a plain store.
+// The attacker may write the file, but must copy its pages first. Only an MMU stops a plain store.
 class Snapshot : public Rivals {
  protected:
   void SetUp() override {

@@ -6,6 +6,7 @@
 
 #include "corestate/base/hash.h"
 #include "tests/rig/rig.h"
+#include "tests/support/geometry.h"
 
 namespace arckfs_test {
 

@@ -12,6 +12,7 @@
 #include "tests/crash/explorer.h"
 #include "tests/crash/operations.h"
 #include "tests/crash/wrecks.h"
+#include "tests/support/geometry.h"
 
 namespace arckfs_test {
 namespace {
@@ -303,7 +304,7 @@ TEST(PowerCut, InARepairOfPoisonNeverHidesALoss) {
                                        superblock.geometry.state};
 
   // The device's list is kept in the pool too, in a spare page, so that it is cut with the rest.
-  const std::span cleared(&pool.at<uint64_t>(ARCKFS_WOUND_PAGES - 1), poisoned.size());
+  const std::span cleared(&pool.at<uint64_t>(ARCKFS_POISON_RECORD_PAGES - 1), poisoned.size());
   const auto repair = [&] {
     memory.record_next();
     product::Pool device(memory.bytes().data(), superblock.geometry, kMode);
@@ -320,7 +321,7 @@ TEST(PowerCut, InARepairOfPoisonNeverHidesALoss) {
     };
     auto report = check_memory(memory.bytes().data(), superblock, kMode, options);
     if (!report.ok()) throw Violation("fsck failed: " + report.failure().cause);
-    return std::tuple(report->notes, report->pages_retired, report->files, report->repaired);
+    return std::tuple(report->notes, report->bad_pages, report->files, report->repaired);
   };
   const auto whole = [&] {
     const Excursion excursion(memory);

@@ -67,11 +67,11 @@ const std::vector<Start>& starts() {
                             fill("full", kNamesPerPage);
     const Operations adopt{hand_off(), detach(), hold("f", "held")};
     const Operations recycle{use_fpfs(), dirty_the_grant("d")};
-    const Operations joint{trust_each_other(), write("f", 0, 10), append("g", 10), change_places(),
-                           hold("f", "held")};
+    const Operations in_group{trust_each_other(), write("f", 0, 10), append("g", 10),
+                              change_places(), hold("f", "held")};
     return std::vector<Start>{
         {"new files", tree},
-        {"files that another member is writing", tree + joint},
+        {"files that another member is writing", tree + in_group},
         {"adopted files", tree + adopt},
         {"new files, no fast paths", tree + Operations{leave_the_fast_paths()}},
         {"new files, recycled pages, FPFS", tree + recycle},
@@ -225,18 +225,19 @@ std::vector<Workload> zero_copy_cases() {
   add("KVFS set of an old key", {}, {kv_set("d/x", 100), kv_set("d/x", kPage + 1), hand_off()});
   add("KVFS remove", {kv_set("d/value", 100)}, {kv_remove("d/value"), kv_remove("g"), hand_off()});
 
-  const char* const frozen = "change a file with a snapshot";
+  const char* const snapshotted = "change a file with a snapshot";
   const Operations peeked{peek("f"), dirty_the_grant("d")};
   for (const Operation& change :
        {write("f", 70, 100), append("f", 77), write("f", 3 * kPage + 1500, 10),
         truncate("f", kPage + 10), truncate("f", 4 * kPage), fallocate("f", 0, 4 * kPage, false),
         batch("f", {{10, 20}, {kPage, 9}}, kPage + 100), patch("f", 100, kPage),
         punch("f", 100, 2 * kPage)}) {
-    workloads.push_back(from(starts().back(), peeked, labelled(frozen, {change, commit("f")})));
+    workloads.push_back(
+        from(starts().back(), peeked, labelled(snapshotted, {change, commit("f")})));
   }
-  add(frozen, peeked + Operations{change_places(), release("held")},
+  add(snapshotted, peeked + Operations{change_places(), release("held")},
       {write("f", 0, 100), write("f", 50, 100), unlink("f"), commit("."), unpeek()});
-  add(frozen, peeked + Operations{truncate("f", 0), commit("f")}, {detach()});
+  add(snapshotted, peeked + Operations{truncate("f", 0), commit("f")}, {detach()});
   add("two threads", peeked, {append_overtaking_write("f", 3 * kPage - 10, 20)});
   return workloads;
 }
@@ -402,8 +403,8 @@ std::vector<Workload> kill_cases() {
     workloads.push_back(
         from(bare, Operations{mkdir("d")} + made, labelled("calls that are also killed", {last})));
   }
-  const Operations joint{trust_each_other(), append("old", 10), change_places()};
-  for (const Operations& before : {joint, {map("old")}, {map("old"), change_places()}}) {
+  const Operations in_group{trust_each_other(), append("old", 10), change_places()};
+  for (const Operations& before : {in_group, {map("old")}, {map("old"), change_places()}}) {
     workloads.push_back(
         from(bare, before, labelled("calls that are also killed", {write("old", 3, kPage)})));
   }

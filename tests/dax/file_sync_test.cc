@@ -10,6 +10,7 @@
 #include "admin/open/opening.h"
 #include "corestate/views/redo.h"
 #include "tests/dax/faults.h"
+#include "tests/support/geometry.h"
 
 namespace arckfs_test {
 namespace {

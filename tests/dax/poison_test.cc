@@ -124,7 +124,7 @@ TEST_F(Poison, AFreePageIsNeverGrantedThoughTheDeviceForgetsIt) {
   write(kPage, "a damaged superblock");
   const auto report = fsck(true);
   EXPECT_TRUE(report.repaired);
-  EXPECT_EQ(report.pages_retired, 1U);
+  EXPECT_EQ(report.bad_pages, 1U);
   expect_retired(page);
 }
 
@@ -380,7 +380,7 @@ TEST_F(Poison, OnASecondDeviceOrInWhatNamesIt) {
   for (const auto& [device, page] : {std::pair<std::string, int>(second, ARCKFS_LABEL_PAGE),
                                      {pool.medium(), ARCKFS_LABEL_PAGE},
                                      {pool.medium(), ARCKFS_PATH_PAGES},
-                                     {pool.medium(), ARCKFS_TWIN_PAGES + 1},
+                                     {pool.medium(), ARCKFS_BACKUP_PAGES + 1},
                                      {pool.medium(), ARCKFS_PATH_PAGES}}) {
     faults(device).poisoned.insert(page);
     refuse_and_repair("part of the header");

@@ -233,7 +233,7 @@ TEST_F(Hardware, APoisonedPageGivesEioAndIsRetired) {
   }
   auto report = check_pool(pool.medium(), {true});
   ASSERT_TRUE(report.ok()) << report.failure().cause;
-  EXPECT_EQ(report->pages_retired, device.is_raw() ? 1U : 2U);
+  EXPECT_EQ(report->bad_pages, device.is_raw() ? 1U : 2U);
   if (!device.is_raw()) {
     EXPECT_THAT(report->problems, Contains(HasSubstr("the inode of \"/doomed\"")));
   }

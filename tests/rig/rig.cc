@@ -5,6 +5,7 @@
 
 #include "admin/mkfs/mkfs.h"
 #include "libfs/api/parts.h"
+#include "tests/support/geometry.h"
 
 namespace arckfs_test {
 

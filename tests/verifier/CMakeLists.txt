@@ -8,3 +8,8 @@ if(NOT ARCKFS_SANITIZE)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/freestanding.sh $<TARGET_OBJECTS:arckfs-core>)
   set_tests_properties(Core.IsFreestanding PROPERTIES LABELS verifier)
 endif()
+
+get_property(layers GLOBAL PROPERTY ARCKFS_LAYERS)
+list(TRANSFORM layers REPLACE ".+" "$<JOIN:$<TARGET_OBJECTS:\\0>,$<COMMA>>")
+add_test(NAME Layers.UseOnlyThoseBeforeThem COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers.sh ${layers})
+set_tests_properties(Layers.UseOnlyThoseBeforeThem PROPERTIES LABELS verifier)

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/attacks/scene.h"
+#include "tests/support/geometry.h"
 #include "tests/support/seed.h"
 
 namespace arckfs_test {

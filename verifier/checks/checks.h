@@ -1,9 +1,9 @@
 // The checks. Each compares a file with what it was when last verified, and looks only at what
-// differs. A new file, or any file in fsck, is compared with nothing.
+// differs. A new file, or any file in fsck, is compared with an empty one. A check stores nothing
+// to the pool, and returns the first rule that it finds broken, or Rule::kNone.
 #pragma once
 
 #include <absl/container/btree_map.h>
-#include <absl/container/flat_hash_map.h>
 
 #include <atomic>
 #include <optional>
@@ -16,15 +16,11 @@
 
 namespace arckfs_internal {
 
-// The attack suite's mutants disable one check at a time, by its place in the source.
-inline bool (*check_is_disabled)(Site) = nullptr;
-
-// Returns `rule` from the calling function unless `condition` holds.
-#define ARCKFS_REQUIRE(condition, rule)                                                     \
-  do {                                                                                      \
-    if (!(condition) && !(check_is_disabled != nullptr && check_is_disabled(Site::here()))) \
-      return Rule::rule;                                                                    \
-  } while (false)
+// Returns `rule` from the calling function unless `condition` holds. The attack suite compiles
+// this folder once more with a definition of its own, so use it only here.
+#ifndef ARCKFS_REQUIRE
+#define ARCKFS_REQUIRE(condition, rule) ARCKFS_ALSO((condition) ? Rule::kNone : Rule::rule)
+#endif
 
 // Passes on the rule that a further check finds broken.
 #define ARCKFS_ALSO(check)                                                 \
@@ -32,11 +28,12 @@ inline bool (*check_is_disabled)(Site) = nullptr;
     if (const Rule broken = (check); broken != Rule::kNone) return broken; \
   } while (false)
 
+// A bit for each page of the pool. Threads may share it.
 class PageSet {
  public:
   explicit PageSet(PageNumber end) : words_(end / 64) {}
 
-  // False if it was there already.
+  // False if the page was in the set already.
   bool insert(PageNumber page) { return (words_[page / 64].fetch_or(bit(page)) & bit(page)) == 0; }
   void erase(PageNumber page) { words_[page / 64].fetch_and(~bit(page)); }
   bool contains(PageNumber page) const { return (words_[page / 64].load() & bit(page)) != 0; }
@@ -51,10 +48,10 @@ class PageSet {
 struct Source {
   const Pool& pool;
   const arckfs_tables& tables;
-  std::optional<uint32_t> client;  // its grant; or, with none, the file owns them already
-  PageSet& seen;
-  std::vector<PageNumber>* added_to_seen = nullptr;
-  bool joint = false;  // the grant of any member of its trust group will do
+  std::optional<uint32_t> client;  // whose grant; with none, the file must own them already
+  PageSet& seen;  // the pages met so far, in this file and in those checked with it
+  std::vector<PageNumber>* added_to_seen = nullptr;  // so that `seen` can be emptied quickly
+  arckfs_holder holder = ARCKFS_ONE_CLIENT;          // in a trust group, any member's grant will do
 };
 
 // How a file differs from its verified state.
@@ -72,8 +69,13 @@ struct Difference {
   struct Lines {
     DirectoryPage* before;  // either may be null
     DirectoryPage* now;
+
+    bool changed() const {
+      return before == nullptr || now == nullptr || std::memcmp(before, now, kPageBytes) != 0;
+    }
   };
 
+  // Empties the lists for another file, and keeps their memory.
   void reset(InodeNumber number, mode_t mode);
 
   InodeNumber inode = 0;
@@ -91,59 +93,58 @@ struct Difference {
   std::vector<Record> names_lost;
 };
 
-// I1, in fields.cc.
+// I1, in fields.cc. The size and spare fields of a copy of an inode page suit a file of this type.
 Rule check_fields(const arckfs_inode_page& now, mode_t type);
+// A new file's mode is valid, and of the type that its name gives.
 Rule check_new_fields(const arckfs_inode_head& head, mode_t named_type);
 
-// I1, in names.cc. Fills in the names gained and lost.
+// I1, in names.cc. The directory's changed pages parse, and its new names are valid and unique.
+// Needs check_pages() to have listed its pages. Fills in the names gained and lost.
 Rule check_names(Difference& difference);
 
 constexpr PageIndex most_data_pages(mode_t type) {
   return S_ISREG(type) ? kMaxFilePages : S_ISLNK(type) ? 1 : 0;
 }
 
-// I2, in pages.cc.
+// I2, in pages.cc. The page comes from `source`, and has not been seen before. Marks it as seen.
 Rule claim_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role);
-// `before` is a page of the checkpoint, or null. Fills in the pages gained and lost.
-Rule check_pages(const Source& source, const arckfs_inode_page* before,
-                 const arckfs_inode_page& now, Difference& difference);
+// An inode that has a name, and is not adopted, lies in a page of the client's own grant.
+Rule check_new_inode(const Source& source, InodeNumber inode);
+// Claims each page that the file has gained. `before` is the checkpoint's inode page, or null;
+// `now` is a private copy. Fills in the pages gained, lost and shadowed, and a directory's pages.
+Rule check_pages(const Source& source, const arckfs_inode_page* before, arckfs_inode_page& now,
+                 Difference& difference);
 // Lists as lost all that an adopted file has, but its inode page.
 void list_pages(const Source& source, Difference& difference);
 
 // I1 and I2 together, on a private copy of the inode page. Call difference.reset() first.
 Rule check_file(const Source& source, const arckfs_inode_page* before, Difference& difference);
 
-// I3, in links.cc. For a name that leads to an adopted file.
+// I3, in links.cc. A new name of an adopted file has its type, and keeps a directory in its parent.
 Rule check_target(const arckfs_tables& tables, InodeNumber directory, CommitWord word);
 
-// Counts the names that adopted files gain and lose across a whole set.
-class LinkLedger {
- public:
-  explicit LinkLedger(const arckfs_tables& tables) : tables_(tables) {}
+// The names that each adopted file has gained across a whole set, less those that it has lost. In
+// order, so that the same history always gives the same verdict.
+using LinkChanges = absl::btree_map<InodeNumber, int64_t>;
+// No file has gained a name, and no directory has lost its own. `culprit` is the file at fault.
+Rule check_link_changes(const arckfs_tables& tables, const LinkChanges& changes,
+                        InodeNumber& culprit);
 
-  void lose(InodeNumber inode) { --changes_[inode]; }
-  void gain(InodeNumber inode) { ++changes_[inode]; }
-  // Leaves the file at fault in `culprit`.
-  Rule balance(InodeNumber& culprit) const;
-
-  const absl::btree_map<InodeNumber, int64_t>& changes() const { return changes_; }
-
- private:
-  const arckfs_tables& tables_;
-  // In order, so that the same history always gives the same verdict.
-  absl::btree_map<InodeNumber, int64_t> changes_;
-};
-
-// I4, in ownership.cc.
+// I4, in ownership.cc. The client whose changes are being checked.
 struct Writer {
   uint32_t serial;
   arckfs_credentials who;
   std::vector<uint32_t> inherited_gids;  // of the set-group-ID directories that it holds
 };
+// The fields that adoption checked have not changed since.
 Rule check_fixed_fields(const arckfs_inode_head& before, const arckfs_inode_head& now);
+// A new file has the writer's serial number, and an owner and a type that the writer may give it.
 Rule check_creator(const Writer& writer, const arckfs_inode_head& head);
+// The sticky bit lets the writer change a directory's extended attributes, or remove a file's name.
 Rule check_xattr_change(const Writer& writer, const arckfs_inode_record& file);
 Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
                    const arckfs_inode_record& file);
+// The file keeps no page that was lent from the reserve. `policy` is that of its lease.
+Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_data_policy policy);
 
 }  // namespace arckfs_internal

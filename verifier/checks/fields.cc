@@ -1,6 +1,4 @@
 // I1: the fields of an inode page hold values that a client can act on.
-#include <algorithm>
-
 #include "verifier/checks/checks.h"
 
 namespace arckfs_internal {
@@ -9,7 +7,7 @@ Rule check_fields(const arckfs_inode_page& now, mode_t type) {
   const uint64_t least = S_ISLNK(type) ? 1 : 0;
   const uint64_t most = S_ISREG(type) ? ARCKFS_MAX_FILE_BYTES : least * ARCKFS_SYMLINK_MAX;
   ARCKFS_REQUIRE(now.head.size >= least && now.head.size <= most, kBadSize);
-  ARCKFS_REQUIRE(std::ranges::all_of(now.spare, std::logical_not{}), kSpareBits);
+  ARCKFS_REQUIRE(is_all_zero(now.spare, sizeof now.spare), kSpareBits);
   ARCKFS_REQUIRE(now.xattrs <= (may_have_xattrs(type) ? UINT32_MAX : 0), kBadEntry);
   return Rule::kNone;
 }

@@ -14,11 +14,12 @@ Rule check_target(const arckfs_tables& tables, InodeNumber directory, CommitWord
   return Rule::kNone;
 }
 
-Rule LinkLedger::balance(InodeNumber& culprit) const {
-  for (const auto& [inode, change] : changes_) {
+Rule check_link_changes(const arckfs_tables& tables, const LinkChanges& changes,
+                        InodeNumber& culprit) {
+  for (const auto& [inode, change] : changes) {
     culprit = inode;
     ARCKFS_REQUIRE(change <= 0, kExtraName);
-    ARCKFS_REQUIRE(change >= 0 || !S_ISDIR(tables_.inodes[inode].mode), kDirectoryRemoved);
+    ARCKFS_REQUIRE(change >= 0 || !S_ISDIR(tables.inodes[inode].mode), kDirectoryRemoved);
   }
   return Rule::kNone;
 }

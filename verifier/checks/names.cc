@@ -1,4 +1,5 @@
 // I1: a directory's pages parse, and its names are valid and unique.
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <string>
@@ -16,6 +17,7 @@ bool same_record(Record record, DirectoryPage* other_page, size_t line) {
   return other.word.bits == record.word.bits && other.name(other_name) == record.name(name);
 }
 
+// Compares one directory page with its checkpoint, line by line, since records never move.
 Rule check_page(const Difference::Lines& page, Difference& out) {
   for (size_t line = 0, covered = 0; page.now != nullptr && line < page.now->size(); ++line) {
     const Record record = record_at((*page.now)[line]);
@@ -65,10 +67,7 @@ bool names_are_unique(const Difference& difference) {
 
 Rule check_names(Difference& difference) {
   for (const Difference::Lines& page : difference.directory) {
-    if (page.before == nullptr || page.now == nullptr ||
-        std::memcmp(page.before, page.now, kPageBytes) != 0) {
-      ARCKFS_ALSO(check_page(page, difference));
-    }
+    if (page.changed()) ARCKFS_ALSO(check_page(page, difference));
   }
   ARCKFS_REQUIRE(difference.names_gained.empty() || names_are_unique(difference), kDuplicateName);
   return Rule::kNone;

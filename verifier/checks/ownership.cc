@@ -37,4 +37,18 @@ Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
   return Rule::kNone;
 }
 
+// A shadow is given back when it is folded, unless a snapshot keeps the home page.
+Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_data_policy policy) {
+  const auto borrowed = [&](PageNumber page) { return arckfs_is_from_reserve(&tables, page); };
+  const auto kept_for_good = [&](const Difference::Shadowed& page) {
+    return policy == ARCKFS_COPY_FIRST && borrowed(shadow_of(page.entry.pages)) &&
+           arckfs_owns(&tables, file.inode, ARCKFS_DATA, home_of(page.entry.pages));
+  };
+  const bool spent = borrowed(file.inode) ||
+                     std::ranges::any_of(file.gained, borrowed, &Difference::Gained::page) ||
+                     std::ranges::any_of(file.shadowed, kept_for_good);
+  ARCKFS_REQUIRE(!spent, kReserveSpent);
+  return Rule::kNone;
+}
+
 }  // namespace arckfs_internal

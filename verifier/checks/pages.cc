@@ -1,5 +1,5 @@
-// I2: every page of a file is one that it had, in the same place, or one granted to its writer; and
-// none is used twice.
+// I2: every page of a file is one that it had, in the same position, or one granted to its writer;
+// and none is used twice.
 //
 // Pages that a checkpoint names never move, so the two indexes are walked side by side, and an
 // unchanged leaf costs one memcmp. Each page is marked before it is followed, which bounds the
@@ -9,13 +9,9 @@
 namespace arckfs_internal {
 namespace {
 
-using Leaf = std::array<arckfs_entry, ARCKFS_LEAF_ENTRIES>;
-using Branch = std::array<uint32_t, ARCKFS_BRANCH_ENTRIES>;
-
 template <typename Page>
 const Page& empty() {
-  static const Page kZeros{};
-  return kZeros;
+  return *reinterpret_cast<const Page*>(kZeroPage);
 }
 
 bool mark(const Source& source, PageNumber page) {
@@ -24,37 +20,47 @@ bool mark(const Source& source, PageNumber page) {
   return true;
 }
 
-class Walk {
+// The visitor of a file's index as it is now. It follows the verified index beside that, and gives
+// the walk a private copy of each page, so that every word is read once.
+class Comparison {
  public:
   // The verified state is in a checkpoint, or else in the file itself.
-  Walk(const Source& source, Difference& difference, bool checkpointed)
+  Comparison(const Source& source, Difference& difference, bool checkpointed)
       : source_(source), out_(difference), checkpointed_(checkpointed) {}
 
-  Rule inode(const arckfs_inode_page& before, const arckfs_inode_page& now) {
+  Rule run(const arckfs_inode_page& before, arckfs_inode_page& now) {
     ARCKFS_ALSO(replace(before.xattrs, now.xattrs, ARCKFS_DATA, kMaxFilePages));
-    ARCKFS_ALSO(entries(before.direct, now.direct,
-                        source_.pool.at<arckfs_inode_page>(out_.inode).direct,
-                        ARCKFS_DIRECT_ENTRIES, 0));
-    if (same(before.subtrees, empty<arckfs_inode_page>().subtrees) &&
-        same(now.subtrees, before.subtrees)) {
-      return Rule::kNone;
-    }
-    Rule found = Rule::kNone;
-    for_each_subtree([&](Subtree tree) {
-      found =
-          subtree(before.subtrees[tree.number], now.subtrees[tree.number], tree.height, tree.first);
-      return found == Rule::kNone;
-    });
-    return found;
+    verified_entries_ = before.direct;
+    verified_pointers_[0] = before.subtrees;
+    live_entries_ = source_.pool.at<arckfs_inode_page>(out_.inode).direct;
+    const bool has_subtrees = !is_all_zero(before.subtrees, sizeof before.subtrees) ||
+                              !is_all_zero(now.subtrees, sizeof now.subtrees);
+    return walk_index(source_.pool, now, *this, has_subtrees) ? broken_ : Rule::kPageUsedTwice;
+  }
+
+  IndexPage* enter(PageNumber now, Subtree tree) {
+    const PageNumber before = verified_pointers_[tree.depth][tree.number];
+    if ((before == 0 && now == 0) || broken_ != Rule::kNone) return nullptr;
+    broken_ = replace(before, now, ARCKFS_INDEX, 0);
+    if (broken_ != Rule::kNone) return nullptr;
+    const IndexPage* old = verified<IndexPage>(before, ARCKFS_INDEX);
+    IndexPage* const live = source_.pool.find<IndexPage>(now);
+    if (old == nullptr && live == nullptr) return nullptr;
+    if (old == nullptr) old = &empty<IndexPage>();
+    verified_pointers_[tree.depth + 1] = old->children;
+    verified_entries_ = old->entries;
+    live_entries_ = live != nullptr ? live->entries : nullptr;
+    copies_[tree.depth] = live != nullptr ? *live : empty<IndexPage>();
+    return &copies_[tree.depth];
+  }
+
+  void entries(std::span<const arckfs_entry> now, PageIndex first) {
+    broken_ = compare_entries(now, first);
   }
 
  private:
-  template <typename T>
-  static bool same(const T& a, const T& b) {
-    return std::memcmp(&a, &b, sizeof a) == 0;
-  }
-
-  // Null for none, and for a page that only damage to a verified file could have put there.
+  // The verified contents of a metadata page, which is marked as seen. Null for none, and for a
+  // page that only damage to a verified file could have put there.
   template <typename Page>
   Page* verified(PageNumber page, arckfs_role role) const {
     if (!arckfs_owns(&source_.tables, out_.inode, role, page) || !mark(source_, page)) {
@@ -64,6 +70,7 @@ class Walk {
                                                  : page);
   }
 
+  // Accounts for one pointer: the file loses the page that it led to, and claims the new one.
   Rule replace(PageNumber before, PageNumber now, arckfs_role role, PageIndex index) {
     if (before == now) return Rule::kNone;
     int64_t& count = role == ARCKFS_DATA ? out_.data_pages : out_.metadata_pages;
@@ -73,7 +80,8 @@ class Walk {
     }
     if (role == ARCKFS_DATA && before == ARCKFS_LOST_PAGE) --count;
     if (now == 0) return Rule::kNone;
-    // No client may make such a mark, or move one.
+    // Only fsck, which has no client, accepts a lost page's mark here: no client may make or move
+    // one.
     if (role == ARCKFS_DATA && now == ARCKFS_LOST_PAGE && !source_.client) {
       out_.missing.push_back(index);
       ++count;
@@ -85,36 +93,17 @@ class Walk {
     return Rule::kNone;
   }
 
-  Rule subtree(PageNumber before, PageNumber now, int height, PageIndex first) {
-    if (before == 0 && now == 0) return Rule::kNone;
-    ARCKFS_ALSO(replace(before, now, ARCKFS_INDEX, 0));
-    if (height == 1) {
-      const Leaf* old = verified<Leaf>(before, ARCKFS_INDEX);
-      Leaf* live = source_.pool.find<Leaf>(now);
-      const Leaf copy = live != nullptr ? *live : Leaf{};
-      return entries((old != nullptr ? *old : empty<Leaf>()).data(), copy.data(),
-                     live != nullptr ? live->data() : nullptr, copy.size(), first);
-    }
-    const Branch* old = verified<Branch>(before, ARCKFS_INDEX);
-    const Branch* live = source_.pool.find<Branch>(now);
-    const Branch copy = live != nullptr ? *live : Branch{};
-    for (size_t i = 0; i < copy.size(); ++i) {
-      ARCKFS_ALSO(subtree(old != nullptr ? (*old)[i] : 0, copy[i], height - 1,
-                          first + i * span_of(height - 1)));
-    }
-    return Rule::kNone;
-  }
-
-  Rule entries(const arckfs_entry* before, const arckfs_entry* now, arckfs_entry* live,
-               size_t count, PageIndex first) {
+  Rule compare_entries(std::span<const arckfs_entry> now, PageIndex first) {
+    const arckfs_entry* const before = verified_entries_;
     const bool directory = S_ISDIR(out_.type);
-    if (!directory && std::memcmp(before, now, count * sizeof *now) == 0) return Rule::kNone;
-    for (size_t i = 0; i < count; ++i) {
+    if (!directory && std::memcmp(before, now.data(), now.size_bytes()) == 0) return Rule::kNone;
+    for (size_t i = 0; i < now.size(); ++i) {
       if (directory) {
         ARCKFS_ALSO(directory_entry(home_of(before[i].pages), now[i], first + i));
-      } else if (!same(before[i], now[i])) {
+      } else if (before[i].pages != now[i].pages || before[i].map != now[i].map) {
         ARCKFS_ALSO(data_entry(home_of(before[i].pages), now[i], first + i));
-        if (shadow_of(now[i].pages) != 0) out_.shadowed.push_back({&live[i], now[i], first + i});
+        if (shadow_of(now[i].pages) != 0)
+          out_.shadowed.push_back({&live_entries_[i], now[i], first + i});
       }
     }
     return Rule::kNone;
@@ -145,6 +134,13 @@ class Walk {
   Difference& out_;
   const bool checkpointed_;
   PageIndex directory_pages_ = 0;
+  Rule broken_ = Rule::kNone;
+  // By depth, for the pages that the walk is in.
+  std::array<IndexPage, 3> copies_;
+  std::array<const PageNumber*, 4> verified_pointers_{};
+  // What the entries that are visited next were when verified, and where they lie in the pool.
+  const arckfs_entry* verified_entries_ = nullptr;
+  arckfs_entry* live_entries_ = nullptr;
 };
 
 }  // namespace
@@ -152,22 +148,31 @@ class Walk {
 Rule claim_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role) {
   const arckfs_tables* const tables = &source.tables;
   const bool allowed = !source.client ? arckfs_owns(tables, inode, role, page)
-                       : source.joint ? arckfs_granted_to_group(tables, *source.client, page)
-                                      : arckfs_owns(tables, *source.client, ARCKFS_GRANTED, page);
+                       : source.holder == ARCKFS_TRUST_GROUP
+                           ? arckfs_granted_to_group(tables, *source.client, page)
+                           : arckfs_owns(tables, *source.client, ARCKFS_GRANTED, page);
   ARCKFS_REQUIRE(allowed, kForeignPage);
   ARCKFS_REQUIRE(mark(source, page), kPageUsedTwice);
   return Rule::kNone;
 }
 
-Rule check_pages(const Source& source, const arckfs_inode_page* before,
-                 const arckfs_inode_page& now, Difference& difference) {
-  return Walk(source, difference, true)
-      .inode(before != nullptr ? *before : empty<arckfs_inode_page>(), now);
+Rule check_new_inode(const Source& source, InodeNumber inode) {
+  const bool granted =
+      arckfs_owns(&source.tables, source.client.value_or(0), ARCKFS_GRANTED, inode);
+  ARCKFS_REQUIRE(granted, kForeignInode);
+  return Rule::kNone;
+}
+
+Rule check_pages(const Source& source, const arckfs_inode_page* before, arckfs_inode_page& now,
+                 Difference& difference) {
+  return Comparison(source, difference, true)
+      .run(before != nullptr ? *before : empty<arckfs_inode_page>(), now);
 }
 
 void list_pages(const Source& source, Difference& difference) {
   const arckfs_inode_page before = source.pool.at<arckfs_inode_page>(difference.inode);
-  Walk(source, difference, false).inode(before, empty<arckfs_inode_page>());
+  arckfs_inode_page nothing{};
+  Comparison(source, difference, false).run(before, nothing);
 }
 
 }  // namespace arckfs_internal

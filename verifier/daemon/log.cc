@@ -2,10 +2,7 @@
 
 #include <dirent.h>
 
-#include <algorithm>
-#include <array>
 #include <csignal>
-#include <ctime>
 #include <map>
 #include <tuple>
 

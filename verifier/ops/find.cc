@@ -1,4 +1,5 @@
-// Searches for a client that cannot: a settled directory for a name, or the pool for a path.
+// Searches on behalf of a client that may not read what is searched: a settled directory for a
+// name, or the pool for a path.
 #include "verifier/ops/locate.h"
 #include "verifier/ops/verifier.h"
 

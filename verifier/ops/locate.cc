@@ -44,7 +44,7 @@ class Search {
     return (arckfs_allowed(&who, record.mode, record.uid, record.gid) & kNeeded) == kNeeded;
   }
 
-  // Zero unless the page has that role.
+  // The page's owner; or zero, unless the page has that role.
   uint32_t owner_of(uint64_t page, arckfs_role role) const {
     if (!pool_.usable(page) || load_once(owners_[page].role) != role) return 0;
     return load_once(owners_[page].owner);

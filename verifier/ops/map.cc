@@ -3,7 +3,6 @@
 // frees the pages that were cut from it meanwhile.
 //
 // Each leaf is a verdict of its own, and none changes what the file reads as.
-#include "corestate/views/index.h"
 #include "verifier/ops/verifier.h"
 
 namespace arckfs_internal {
@@ -22,10 +21,11 @@ class Arrangement {
         record_(tables.inodes[order.inode]),
         room_(order.room) {}
 
+  // Copies whatever a snapshot has of the file, and then readies the ordered range.
   int carry_out() {
     if (order_.snapshots.count != 0) {
-      if (const int error = arrange(0, kMaxFilePages, Move::kFrozen, false)) return error;
-      if (const int error = thaw_xattrs()) return error;
+      if (const int error = arrange(0, kMaxFilePages, Move::kInSnapshot, false)) return error;
+      if (const int error = unshare_xattrs()) return error;
     }
     const PageIndex size = divide_up(inode_.head.size, kPageBytes);
     const PageIndex end =
@@ -34,6 +34,7 @@ class Arrangement {
                    order_.fill_holes);
   }
 
+  // Records that stores through a mapping may be in the cache alone. `changed` moves the times.
   void note_writable(bool changed) {
     verdict_.store(record_.mode, order_.mode);
     verdict_.store(record_.unflushed, 1);
@@ -43,6 +44,8 @@ class Arrangement {
     verdict_.commit();
   }
 
+  // Frees the ordered pages that lie past the file's end; and if ordered, those that hold only
+  // zeros.
   void trim() {
     const PageIndex size = divide_up(inode_.head.size, kPageBytes);
     const PageIndex end =
@@ -52,66 +55,67 @@ class Arrangement {
       verdict_.store(record_.data_pages, record_.data_pages - std::exchange(freed, 0));
       verdict_.commit();
     };
-    for_each_entry(pool_, inode_, order_.pages.first, end,
-                   [&](PageIndex index, arckfs_entry& entry) {
-                     const uint64_t page = entry.pages;
-                     if (shadow_of(page) != 0 || !is_index(pool_.page_of(&entry)) ||
-                         !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, page) ||
-                         (index < size && !(order_.and_zeros && is_zero(page)))) {
-                       return true;
-                     }
-                     verdict_.store(entry.pages, 0);
-                     lose(page, is_frozen(page));
-                     if (++freed == ARCKFS_LEAF_ENTRIES) commit();
-                     return true;
-                   });
+    const auto trim_entry = [&](PageIndex index, arckfs_entry& entry) {
+      const uint64_t page = entry.pages;
+      if (shadow_of(page) != 0 || !is_index(pool_.page_of(&entry)) ||
+          !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, page) ||
+          (index < size && !(order_.and_zeros && is_all_zero(&pool_.at(page), kPageBytes)))) {
+        return true;
+      }
+      verdict_.store(entry.pages, 0);
+      lose(page, is_in_snapshot(page));
+      if (++freed == ARCKFS_LEAF_ENTRIES) commit();
+      return true;
+    };
+    for_each_entry(pool_, inode_, order_.pages.first, end, trim_entry);
     commit();
   }
 
  private:
-  enum class Move { kNone, kScattered, kFrozen };
+  // Which of the pages that the file has already are copied to new ones.
+  enum class Move { kNone, kScattered, kInSnapshot };
 
-  bool is_zero(PageNumber page) const {
-    return std::ranges::all_of(std::span(&pool_.at<uint64_t>(page), kPageBytes / 8),
-                               std::logical_not{});
-  }
-
-  bool is_frozen(PageNumber page) const {
+  bool is_in_snapshot(PageNumber page) const {
     return page != 0 && page - order_.snapshots.first < order_.snapshots.count;
   }
 
-  // Only a hostile reader lists this page, which a writable mapping can reach.
-  int thaw_xattrs() {
+  // Copies the page of extended attributes out of a snapshot. Only a hostile reader lists that
+  // page, but a writable mapping can reach it.
+  int unshare_xattrs() {
     const PageNumber old = inode_.xattrs;
-    if (!is_frozen(old) || !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, old)) return 0;
+    if (!is_in_snapshot(old) || !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, old)) return 0;
     if (!spend(1)) return -ENOSPC;
     const PageNumber page = verdict_.take_free_page();
-    put_in_place(page, old, true);
+    substitute(page, old, true);
     verdict_.store(inode_.xattrs, page);
     verdict_.commit();
     return 0;
   }
 
-  void put_in_place(PageNumber page, PageNumber old, bool frozen) {
+  // Gives the file `page` instead of `old`, if there is one, with the same contents.
+  void substitute(PageNumber page, PageNumber old, bool in_snapshot) {
     verdict_.own(page, ARCKFS_DATA, order_.inode);
     if (old == 0) return;
     verdict_.copy(page, old);
-    lose(old, frozen);
+    lose(old, in_snapshot);
   }
 
-  void lose(PageNumber page, bool frozen) {
-    frozen ? verdict_.own(page, ARCKFS_RETIRED, order_.inode) : verdict_.free(page);
+  void lose(PageNumber page, bool in_snapshot) {
+    in_snapshot ? verdict_.own(page, ARCKFS_RETIRED, order_.inode) : verdict_.free(page);
   }
 
+  // Arranges the file's pages in [index, end). With `fill`, holes get pages, and the index grows.
   int arrange(PageIndex index, PageIndex end, Move move, bool fill) {
+    const auto add_index_page = [&](const PageNumber& pointer) {
+      return spend(1) ? verdict_.commit_index_page(order_.inode, pointer) : 0;
+    };
     while (index < end) {
-      const Run run = run_at(pool_, inode_, index);
-      const void* place = run.entries != nullptr ? static_cast<void*>(run.entries) : run.missing;
-      if (run.damaged() || !is_index(pool_.page_of(place))) return -EIO;
-      if (run.entries == nullptr && fill) {
-        if (const int error = add_index_page(*run.missing)) return error;
-        continue;
-      }
+      Run run = run_at(pool_, inode_, index);
+      const void* described_in =
+          run.entries != nullptr ? static_cast<void*>(run.entries) : run.missing;
+      if (run.damaged() || !is_index(pool_.page_of(described_in))) return -EIO;
+      if (fill) run = extend_index(pool_, run, add_index_page);
+      if (fill && run.entries == nullptr) return -ENOSPC;
       const PageIndex count = std::min(run.count, end - index);
       if (run.entries != nullptr) {
         if (const int error = arrange_leaf({run.entries, count}, move, fill)) return error;
@@ -125,22 +129,14 @@ class Arrangement {
     return page == order_.inode || arckfs_owns(&tables_, order_.inode, ARCKFS_INDEX, page);
   }
 
+  // Takes that many pages from the order's allowance. False if it, or the pool, has too few.
   bool spend(uint32_t pages) {
     if (pages > room_ || !arckfs_has_free(&tables_, pages)) return false;
     room_ -= pages;
     return true;
   }
 
-  int add_index_page(const uint32_t& pointer) {
-    if (!spend(1)) return -ENOSPC;
-    const PageNumber page = verdict_.take_free_page();
-    verdict_.own(page, ARCKFS_INDEX, order_.inode);
-    verdict_.store(pointer, page);
-    verdict_.count_metadata(record_, 1);
-    verdict_.commit();
-    return 0;
-  }
-
+  // Gives new pages, adjacent if it can, to the entries that move or are filled, in one verdict.
   int arrange_leaf(std::span<const arckfs_entry> entries, Move move, bool fill) {
     uint32_t holes = 0;
     uint32_t pages = 0;
@@ -151,17 +147,17 @@ class Arrangement {
         holes += fill ? 1 : 0;
         continue;
       }
-      if (entry.pages == ARCKFS_LOST_PAGE && move == Move::kFrozen) continue;
+      if (entry.pages == ARCKFS_LOST_PAGE && move == Move::kInSnapshot) continue;
       if (shadow_of(entry.pages) != 0 ||
           !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, entry.pages)) {
         return -EIO;
       }
-      pages += move != Move::kFrozen || is_frozen(entry.pages) ? 1 : 0;
+      pages += move != Move::kInSnapshot || is_in_snapshot(entry.pages) ? 1 : 0;
       runs += entry.pages != std::exchange(previous, entry.pages) + 1 ? 1 : 0;
     }
-    if (!spend(holes + (move == Move::kFrozen ? pages : 0))) return -ENOSPC;
+    if (!spend(holes + (move == Move::kInSnapshot ? pages : 0))) return -ENOSPC;
 
-    bool moves = move == Move::kFrozen || (move == Move::kScattered && runs > kMostRunsInLeaf);
+    bool moves = move == Move::kInSnapshot || (move == Move::kScattered && runs > kMostRunsInLeaf);
     PageNumber next = find_run(holes + (moves ? pages : 0));
     if (next == 0 && move == Move::kScattered && std::exchange(moves, false))
       next = find_run(holes);
@@ -169,9 +165,10 @@ class Arrangement {
 
     for (const arckfs_entry& entry : entries) {
       const PageNumber old = home_of(entry.pages);
-      if (old == 0 ? !fill : !moves || (move == Move::kFrozen && !is_frozen(old))) continue;
+      if (old == 0 ? !fill : !moves || (move == Move::kInSnapshot && !is_in_snapshot(old)))
+        continue;
       const PageNumber page = next != 0 ? next++ : verdict_.take_free_page();
-      put_in_place(page, old, move == Move::kFrozen);
+      substitute(page, old, move == Move::kInSnapshot);
       verdict_.store(entry.pages, page);
     }
     verdict_.store(record_.data_pages, record_.data_pages + holes);

@@ -1,30 +1,33 @@
-// The changes that a client may not make by itself. It has checked them already, to report the
-// error that Linux would; they are checked again here because it may have lied.
+// Privileged operations: the changes that a client may not make by itself. The client has checked
+// them already, to report the error that Linux would; they are checked again here because it may
+// have lied.
 #include "verifier/ops/verifier.h"
 #include "verifier/settle/directory_edit.h"
 
 namespace arckfs_internal {
 namespace {
 
-class Call {
+// Each public method checks one kind of operation, and adds its changes to `verdict`. After an
+// error that must not be committed.
+class PrivilegedOperation {
  public:
-  Call(const Pool& pool, arckfs_tables& tables, const arckfs_credentials& who,
-       const arckfs_privileged_op& call, bool may_grow)
+  PrivilegedOperation(const Pool& pool, arckfs_tables& tables, const arckfs_credentials& who,
+                      const arckfs_privileged_op& op, bool may_grow)
       : verdict(tables),
         pool_(pool),
         tables_(tables),
         who_(who),
-        call_(call),
+        op_(op),
         may_grow_(may_grow),
-        from_(pool, tables, verdict, call.from),
-        to_(pool, tables, verdict, call.to) {}
+        from_(pool, tables, verdict, op.from),
+        to_(pool, tables, verdict, op.to) {}
 
   int set_attributes() {
-    const arckfs_inode_record* file = arckfs_inode(&tables_, call_.file.inode);
+    const arckfs_inode_record* file = arckfs_inode(&tables_, op_.file.inode);
     if (file == nullptr) return -EINVAL;
-    // Root's mount has checked the change as another user.
-    if (join_halves(file->uid, file->gid) != call_.owner) return -EAGAIN;
-    const arckfs_attribute_change& change = call_.change;
+    // Root's mount has checked the change on another user's behalf, against the owner that it saw.
+    if (join_halves(file->uid, file->gid) != op_.owner) return -EAGAIN;
+    const arckfs_attribute_change& change = op_.change;
     arckfs_ownership ownership = ownership_of(*file);
     if (const int error = arckfs_change_attributes(&who_, &change, &ownership)) return error;
 
@@ -34,7 +37,7 @@ class Call {
     record.gid = ownership.gid;
     record.ctime_ns = now_;
     verdict.store(*file, record);
-    const arckfs_inode_head& head = pool_.at<arckfs_inode_page>(call_.file.inode).head;
+    const arckfs_inode_head& head = pool_.at<arckfs_inode_page>(op_.file.inode).head;
     if ((change.which & ARCKFS_SET_TOUCH) != 0) {
       verdict.store(head.atime_ns, now_);
       verdict.store(head.mtime_ns, now_);
@@ -45,9 +48,10 @@ class Call {
     return 0;
   }
 
+  // With `first`, the file may be one that has never had a name, as from O_TMPFILE.
   int link(bool first) {
-    const arckfs_inode_record* file = arckfs_inode(&tables_, call_.file.inode);
-    if (file == nullptr || call_.to.inode != 0) return -EINVAL;
+    const arckfs_inode_record* file = arckfs_inode(&tables_, op_.file.inode);
+    if (file == nullptr || op_.to.inode != 0) return -EINVAL;
     if (const int error = to_.open(who_)) return error;
     const arckfs_ownership ownership = ownership_of(*file);
     if (S_ISDIR(file->mode) || !arckfs_may_link(&who_, &ownership)) return -EPERM;
@@ -60,13 +64,13 @@ class Call {
       verdict.store(file->gid, who_.gid);
     }
     if (file->links >= ARCKFS_LINK_MAX) return -EMLINK;
-    add_links(call_.file.inode, 1);
-    return to_.set(call_.file.inode, may_grow_);
+    add_links(op_.file.inode, 1);
+    return to_.set(op_.file.inode, may_grow_);
   }
 
   int remove_directory() {
     if (const int error = from_.open(who_)) return error;
-    if (const int error = unlink_directory(call_.from.inode)) return error;
+    if (const int error = unlink_directory(op_.from.inode)) return error;
     from_.erase();
     add_links(from_.inode(), -1);
     return 0;
@@ -75,8 +79,8 @@ class Call {
   int move_directory() {
     if (const int error = from_.open(who_)) return error;
     if (const int error = to_.open(who_)) return error;
-    const InodeNumber moved = call_.from.inode;
-    const InodeNumber replaced = call_.to.inode;
+    const InodeNumber moved = op_.from.inode;
+    const InodeNumber replaced = op_.to.inode;
     if (moved == 0 || moved == replaced || !S_ISDIR(tables_.inodes[moved].mode)) return -EINVAL;
     const bool new_parent = from_.inode() != to_.inode();
     if (const int error = move_under(to_.inode(), moved)) return error;
@@ -92,8 +96,8 @@ class Call {
   int exchange() {
     if (const int error = from_.open(who_)) return error;
     if (const int error = to_.open(who_)) return error;
-    const InodeNumber moved = call_.from.inode;
-    const InodeNumber other = call_.to.inode;
+    const InodeNumber moved = op_.from.inode;
+    const InodeNumber other = op_.to.inode;
     if (moved == 0 || other == 0 || from_.inode() == to_.inode() ||
         !S_ISDIR(tables_.inodes[moved].mode)) {
       return -EINVAL;
@@ -113,6 +117,7 @@ class Call {
   Verdict verdict;
 
  private:
+  // Makes `parent` the directory's parent, unless that would make a cycle.
   int move_under(InodeNumber parent, InodeNumber directory) {
     const arckfs_inode_record& record = tables_.inodes[directory];
     if (parent != record.parent) {
@@ -126,9 +131,8 @@ class Call {
   }
 
   void add_links(InodeNumber inode, int64_t more) {
-    const arckfs_inode_record& record = tables_.inodes[inode];
-    verdict.store(record.ctime_ns, now_);
-    verdict.set_links(inode, std::clamp<int64_t>(record.links + more, 0, ARCKFS_LINK_MAX));
+    verdict.store(tables_.inodes[inode].ctime_ns, now_);
+    verdict.add_links(inode, more);
   }
 
   int unlink_directory(InodeNumber inode) {
@@ -150,7 +154,7 @@ class Call {
   const Pool& pool_;
   const arckfs_tables& tables_;
   const arckfs_credentials& who_;
-  const arckfs_privileged_op& call_;
+  const arckfs_privileged_op& op_;
   const bool may_grow_;
   const int64_t now_ = file_time_ns();
   DirectoryEdit from_;
@@ -159,23 +163,23 @@ class Call {
 
 }  // namespace
 
-int Verifier::call(const arckfs_credentials& who, const arckfs_privileged_op& call,
-                   const uint64_t id[2], bool may_grow) {
-  Call work(pool_, tables_, who, call, may_grow);
-  const int error = call.kind == ARCKFS_PRIV_SET          ? work.set_attributes()
-                    : call.kind == ARCKFS_PRIV_LINK       ? work.link(false)
-                    : call.kind == ARCKFS_PRIV_FIRST_LINK ? work.link(true)
-                    : call.kind == ARCKFS_PRIV_EXCHANGE   ? work.exchange()
-                    : call.kind == ARCKFS_PRIV_RMDIR      ? work.remove_directory()
-                    : call.kind == ARCKFS_PRIV_MOVE       ? work.move_directory()
-                                                          : -EINVAL;
+int Verifier::privileged(const arckfs_credentials& who, const arckfs_privileged_op& op,
+                         const uint64_t id[2], bool may_grow) {
+  PrivilegedOperation work(pool_, tables_, who, op, may_grow);
+  const int error = op.kind == ARCKFS_PRIV_SET          ? work.set_attributes()
+                    : op.kind == ARCKFS_PRIV_LINK       ? work.link(false)
+                    : op.kind == ARCKFS_PRIV_FIRST_LINK ? work.link(true)
+                    : op.kind == ARCKFS_PRIV_EXCHANGE   ? work.exchange()
+                    : op.kind == ARCKFS_PRIV_RMDIR      ? work.remove_directory()
+                    : op.kind == ARCKFS_PRIV_MOVE       ? work.move_directory()
+                                                        : -EINVAL;
   if (error != 0) return error;
   work.verdict.store_bytes(tables_.state->last_privileged, id,
                            sizeof tables_.state->last_privileged);
   work.verdict.commit();
-  if (call.kind == ARCKFS_PRIV_SET &&
-      (call.change.which & (ARCKFS_SET_MTIME | ARCKFS_SET_TOUCH)) != 0) {
-    mapped_.note_time_set(call.file.inode);
+  if (op.kind == ARCKFS_PRIV_SET &&
+      (op.change.which & (ARCKFS_SET_MTIME | ARCKFS_SET_TOUCH)) != 0) {
+    mapped_.note_time_set(op.file.inode);
   }
   return 0;
 }

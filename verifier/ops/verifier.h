@@ -1,83 +1,30 @@
-// The part of the trusted side that looks inside files. It serves the core's upcalls, which
-// controller/core/platform/platform.h describes.
+// The part of the trusted side that looks inside files. It serves the controller's upcalls, one at
+// a time: those that begin and end write leases as a Settler, and these on files that are settled.
 #pragma once
 
-#include <functional>
-#include <span>
-
-#include "admin/badpages/poison_records.h"
-#include "verifier/checks/checks.h"
-#include "verifier/settle/lost_and_found.h"
-#include "verifier/settle/mapped_stores.h"
-#include "verifier/settle/verdict.h"
+#include "verifier/settle/settler.h"
 
 namespace arckfs_internal {
 
-class Acceptance;
-
-class Verifier {
+class Verifier : public Settler {
  public:
-  Verifier(Pool& pool, arckfs_tables& tables)
-      : pool_(pool), tables_(tables), seen_(pool.end()), mapped_(pool, tables) {}
+  using Settler::Settler;
 
-  // checkpoint.cc
-  int checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mode);
+  // privileged.cc. Checks and makes a change that no client may make by itself. Its verdict also
+  // stores `id`, which tells after a crash whether it was made. Only with `may_grow` does a
+  // directory get another page. Returns the negative errno that Linux would, or EAGAIN if a name or
+  // an owner is no longer what the client saw.
+  int privileged(const arckfs_credentials& who, const arckfs_privileged_op& op,
+                 const uint64_t id[2], bool may_grow);
 
-  // settle.cc
-  void replay(uint32_t client, PageNumber log);
-  void settle(uint32_t client, const arckfs_credentials& who, std::span<const uint32_t> records,
-              bool handoff);
-
-  // orphans.cc
-  void adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file);
-  void destroy(std::span<const InodeNumber> inodes);
-  int name_salvage(InodeNumber& cleared);
-
-  // calls/call.cc
-  int call(const arckfs_credentials& who, const arckfs_privileged_op& call, const uint64_t id[2],
-           bool may_grow);
-
-  // calls/map.cc
+  // map.cc. Carries out an order that concerns a mapped file, or the stores made through mappings.
   int map(const arckfs_map_order& order);
-  MappedStores& mapped_stores() { return mapped_; }
 
-  // calls/find.cc
+  // find.cc. Completes a place in a settled directory: finds the inode of its name, or if it has an
+  // inode, a name for that.
   int find(arckfs_place& place) const;
+  // Copies out part of a file's path, if `who` could have found it by listing directories.
   int locate(const arckfs_credentials& who, arckfs_location& location) const;
-
-  // Empty but in a repair.
-  Pages wounds;
-  // Set in a hosted pool, where any client with a capability over files calls itself user 0.
-  bool anyone_may_be_user_zero = false;
-  // Told of each rollback, after it is durable.
-  std::function<void(const arckfs_rollback_record&)> on_rollback;
-  // Told of each set that has settled. `inode` is one of its files, or zero.
-  std::function<void(uint32_t pid, InodeNumber inode, bool handoff, bool rolled_back, int64_t ns)>
-      on_settle;
-
- private:
-  // Calls visit(original, copy) for each page of a lease's checkpoint.
-  void for_each_copy(const arckfs_lease_record& lease,
-                     const std::function<void(PageNumber, PageNumber)>& visit) const;
-
-  // settle.cc
-  void end_leases(Verdict& verdict, std::span<const uint32_t> records, bool handoff) const;
-  void accept(Acceptance& acceptance, std::span<const uint32_t> records, bool handoff);
-  void roll_back(uint32_t client, const arckfs_credentials& who, std::span<const uint32_t> records,
-                 bool handoff, Rule rule, InodeNumber culprit);
-
-  // salvage.cc. New files are found before a rollback takes their names, and saved after it.
-  struct Stray {
-    std::string name;
-    CommitWord word;
-  };
-  std::vector<Stray> find_strays(uint32_t client, std::vector<InodeNumber> directories) const;
-  void salvage(uint32_t client, const arckfs_credentials& who, std::span<const Stray> strays);
-
-  Pool& pool_;
-  arckfs_tables& tables_;
-  PageSet seen_;  // empty between upcalls
-  MappedStores mapped_;
 };
 
 }  // namespace arckfs_internal

@@ -1,18 +1,24 @@
 #include "verifier/settle/acceptance.h"
 
-#include <algorithm>
-#include <utility>
+#include "verifier/settle/directory_edit.h"
 
 namespace arckfs_internal {
 
+std::optional<bool> must_keep_shadow(const Pages& poisoned, const arckfs_entry& entry) {
+  if (poisoned.empty()) return {};
+  const bool home = poisoned.contains(home_of(entry.pages));
+  if (home && ~entry.map != 0) return false;
+  if (poisoned.contains(shadow_of(entry.pages))) return entry.map != 0;
+  return home ? std::optional(true) : std::nullopt;
+}
+
 Acceptance::Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
-                       const arckfs_credentials& who, const Pages& wounds)
+                       const arckfs_credentials& who, const Pages& poisoned)
     : pool_(pool),
       tables_(tables),
-      wounds_(wounds),
+      poisoned_(poisoned),
       source_{pool, tables, client, seen, &marked_},
       writer_{tables.clients[client].serial, who, {}},
-      links_(tables),
       verdict_(tables),
       largest_(tables.state->largest) {}
 
@@ -30,14 +36,14 @@ Rule Acceptance::check_set(std::span<const uint32_t> records) {
   for (const uint32_t lease : records) ARCKFS_ALSO(check_leased(tables_.leases[lease]));
   // In the order of their names, which is mostly that of their pages. The list grows meanwhile.
   for (size_t next = 0; next < newcomers_.size();) ARCKFS_ALSO(check_new(newcomers_[next++]));
-  ARCKFS_ALSO(links_.balance(culprit_));
+  ARCKFS_ALSO(check_link_changes(tables_, links_, culprit_));
   accept_links();
   verdict_.store(tables_.state->largest, largest_);
   return Rule::kNone;
 }
 
-// Its group may come from a directory that has since been settled. That is harmless in a file which
-// can never get a name, and so never be run.
+// The file's group may come from a directory that has since been settled. That is harmless in a
+// file which can never get a name, and so never be run.
 Rule Acceptance::check_orphan(const arckfs_opened& file) {
   const arckfs_inode_head head = pool_.at<arckfs_inode_page>(file.inode).head;
   if (head.generation != file.generation) return Rule::kForgedGeneration;
@@ -48,7 +54,8 @@ Rule Acceptance::check_orphan(const arckfs_opened& file) {
   return Rule::kNone;
 }
 
-// Its group too may come from elsewhere. It gets a name, so a doubtful group is replaced.
+// The file's group may come from a directory that is no longer held. The file gets a name, so a
+// doubtful group is replaced.
 Rule Acceptance::check_stray(CommitWord word) {
   const InodeNumber inode = word.inode();
   writer_.inherited_gids.push_back(high_half(pool_.at<arckfs_inode_head>(inode).owner));
@@ -62,8 +69,8 @@ Rule Acceptance::check_stray(CommitWord word) {
 
 Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   const InodeNumber inode = lease.inode;
-  terms_ = lease.terms;
-  source_.joint = (terms_ & ARCKFS_TERM_JOINT) != 0;
+  policy_ = arckfs_policy_in(lease.terms);
+  source_.holder = arckfs_holder_in(lease.terms);
   arckfs_inode_record record = tables_.inodes[inode];
   const auto* before = pool_.find<arckfs_inode_page>(arckfs_checkpoint_of(&tables_, inode));
   culprit_ = inode;
@@ -75,10 +82,10 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   for (const Record lost : file_.names_lost) {
     if (const arckfs_inode_record* child = arckfs_inode(&tables_, lost.word.inode())) {
       ARCKFS_ALSO(check_removal(writer_, record, *child));
-      links_.lose(lost.word.inode());
+      --links_[lost.word.inode()];
     }
   }
-  ARCKFS_ALSO(check_reserve());
+  ARCKFS_ALSO(check_reserve(tables_, file_, policy_));
   ARCKFS_ALSO(follow_names(record));
   accept_pages(record);
   if (S_ISREG(record.mode)) note_truncated(before->head.size, record);
@@ -94,20 +101,12 @@ Rule Acceptance::check_new(Newcomer file) {
   ARCKFS_ALSO(check_file(source_, nullptr, file_));
   ARCKFS_ALSO(check_creator(writer_, file_.head));
 
-  const bool directory = S_ISDIR(file_.type);
-  arckfs_inode_record record{};
-  record.generation = file_.head.generation;
-  record.ctime_ns = file_.head.ctime_ns;
-  record.mode = file_.head.mode;
-  record.links = directory ? 2 : 1;
-  record.uid = low_half(file_.head.owner);
-  record.gid = high_half(file_.head.owner);
-  record.metadata_pages = 1;
-  record.parent = directory ? file.parent : 0;
-  if (!directory && (record.mode & S_IXGRP) != 0 && !arckfs_may_set_gid(&writer_.who, record.gid)) {
+  arckfs_inode_record record = new_record(file_.head, file.parent);
+  if (!S_ISDIR(file_.type) && (record.mode & S_IXGRP) != 0 &&
+      !arckfs_may_set_gid(&writer_.who, record.gid)) {
     record.mode &= ~S_ISGID;
   }
-  ARCKFS_ALSO(check_reserve());
+  ARCKFS_ALSO(check_reserve(tables_, file_, policy_));
   ARCKFS_ALSO(follow_names(record));
   verdict_.own(inode, ARCKFS_INODE, inode);
   pool_.write_back(&pool_.at(inode), kPageBytes);
@@ -121,11 +120,10 @@ Rule Acceptance::follow_names(arckfs_inode_record& directory) {
     const InodeNumber child = gained.word.inode();
     if (arckfs_inode(&tables_, child) != nullptr) {
       ARCKFS_ALSO(check_target(tables_, file_.inode, gained.word));
-      links_.gain(child);
+      ++links_[child];
       continue;
     }
-    ARCKFS_REQUIRE(arckfs_owns(&tables_, source_.client.value_or(0), ARCKFS_GRANTED, child),
-                   kForeignInode);
+    ARCKFS_ALSO(check_new_inode(source_, child));
     newcomers_.push_back({gained.word, file_.inode});
     if (S_ISDIR(gained.word.type())) ++directory.links;
   }
@@ -149,10 +147,7 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   for (const PageNumber page : file_.lost) lose(page);
 
   for (const Difference::Lines& page : file_.directory) {
-    if (page.now != nullptr &&
-        (page.before == nullptr || std::memcmp(page.before, page.now, kPageBytes) != 0)) {
-      note_dead_names(*page.now);
-    }
+    if (page.now != nullptr && page.changed()) note_dead_names(*page.now);
   }
   // A page that was granted may hold another file's data past this one's end.
   const PageIndex last = file_.head.size / kPageBytes;
@@ -168,25 +163,29 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
 }
 
-// Whether a snapshot, or a mapping, may have the page.
-bool Acceptance::is_pinned(PageNumber page, int terms) const {
-  return (terms_ & terms) != 0 && arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, page);
+// The lease's policy covers only the data pages that the file had when the lease began.
+arckfs_data_policy Acceptance::policy_for(PageNumber page) const {
+  const bool covered =
+      policy_ != ARCKFS_SHADOW && arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, page);
+  return covered ? policy_ : ARCKFS_SHADOW;
 }
 
 void Acceptance::lose(PageNumber page) {
-  if (!is_pinned(page, ARCKFS_TERM_FROZEN | ARCKFS_TERM_MAPPED)) return verdict_.free(page);
-  verdict_.own(page, ARCKFS_RETIRED, file_.inode, is_pinned(page, ARCKFS_TERM_MAPPED) ? 1 : 0);
+  const arckfs_data_policy policy = policy_for(page);
+  if (policy == ARCKFS_SHADOW) return verdict_.free(page);
+  verdict_.own(page, ARCKFS_RETIRED, file_.inode, policy == ARCKFS_IN_PLACE ? 1 : 0);
 }
 
-// Keeps whichever copy has more of the current lines. The file loses the other.
+// A snapshot's home page must not change, and a mapping's must stay. Otherwise the copy with more
+// of the current lines is kept, so that fewer are copied.
 void Acceptance::fold(const Difference::Shadowed& shadowed, std::vector<PageNumber>& new_homes) {
   const DataPage page(pool_, shadowed.entry.pages, shadowed.entry.map);
   const bool whole = (shadowed.index + 1) * kPageBytes <= file_.head.size;
-  const PageNumber home = home_of(shadowed.entry.pages);
-  const bool swap = must_keep_shadow(wounds_, shadowed.entry)
-                        .value_or(is_pinned(home, ARCKFS_TERM_FROZEN) ||
-                                  (whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2 &&
-                                   !is_pinned(home, ARCKFS_TERM_MAPPED)));
+  const arckfs_data_policy policy = policy_for(home_of(shadowed.entry.pages));
+  const bool mostly_shadow = whole && std::popcount(page.map) > ARCKFS_PAGE_LINES / 2;
+  const bool swap =
+      must_keep_shadow(poisoned_, shadowed.entry)
+          .value_or(policy == ARCKFS_COPY_FIRST || (policy == ARCKFS_SHADOW && mostly_shadow));
   std::byte* const kept = swap ? page.shadow : page.home;
   folds_.emplace_back(page, kept);
   if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
@@ -209,15 +208,15 @@ void Acceptance::note_dead_names(DirectoryPage& page) {
     if (line.word != 0) left = CommitWord{line.word}.name_bytes();
     const size_t used = std::min(left, sizeof line.name);
     left -= used;
-    static constexpr std::array<char, sizeof line.name> kZeros{};
-    if (std::memcmp(line.name + used, kZeros.data(), sizeof line.name - used) == 0) continue;
+    if (is_all_zero(line.name + used, sizeof line.name - used)) continue;
     const std::span all = std::as_writable_bytes(std::span(&line, 1));
     slack_.push_back(used != 0 ? all.subspan(sizeof line.word + used) : all);
   }
 }
 
-// Whoever may read a file maps whole pages of it, and must not find what was cut off. Frozen pages
-// cannot be zeroed: an honest writer has replaced the last one, but may have died with more to cut.
+// Whoever may read a file maps whole pages of it, and must not find what was cut off. A snapshot's
+// pages cannot be zeroed: an honest writer has replaced the last one, but may have died with more
+// to cut.
 void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& record) {
   const uint64_t size = file_.head.size;
   const auto note = [&](PageIndex index, const arckfs_entry& entry) {
@@ -227,10 +226,9 @@ void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& recor
       --record.data_pages;
     }
     if (entry.pages != home || !arckfs_owns(&tables_, file_.inode, ARCKFS_DATA, home)) return true;
-    const std::span page(&pool_.at<char>(home), kPageBytes);
     const size_t used = index == size / kPageBytes ? size % kPageBytes : 0;
-    if (std::ranges::all_of(page.subspan(used), std::logical_not{})) return true;
-    if ((terms_ & ARCKFS_TERM_FROZEN) == 0) {
+    if (is_all_zero(&pool_.at(home) + used, kPageBytes - used)) return true;
+    if (policy_ != ARCKFS_COPY_FIRST) {
       note_slack(home, index);
     } else if (used == 0) {
       verdict_.store(entry, {});
@@ -253,27 +251,14 @@ void Acceptance::commit() {
   verdict_.commit();
 }
 
-// A shadow is given back when it is folded, unless a snapshot keeps the home page.
-Rule Acceptance::check_reserve() const {
-  const auto borrowed = [&](PageNumber page) { return arckfs_is_from_reserve(&tables_, page); };
-  const auto kept_for_good = [&](const Difference::Shadowed& page) {
-    return is_pinned(home_of(page.entry.pages), ARCKFS_TERM_FROZEN) &&
-           borrowed(shadow_of(page.entry.pages));
-  };
-  const bool spent = borrowed(file_.inode) ||
-                     std::ranges::any_of(file_.gained, borrowed, &Difference::Gained::page) ||
-                     std::ranges::any_of(file_.shadowed, kept_for_good);
-  ARCKFS_REQUIRE(!spent, kReserveSpent);
-  return Rule::kNone;
-}
-
-// Last, because a file that loses a name may itself be in the set, with its record rewritten.
+// This comes last, because a file that loses a name may itself be in the set, with its record
+// rewritten.
 void Acceptance::accept_links() {
-  for (const auto& [inode, change] : links_.changes()) {
+  for (const auto& [inode, change] : links_) {
     const arckfs_inode_record& record = tables_.inodes[inode];
     verdict_.store(record.ctime_ns, file_time_ns());
     if (S_ISDIR(record.mode)) continue;  // it has only been renamed
-    verdict_.set_links(inode, std::clamp<int64_t>(record.links + change, 0, ARCKFS_LINK_MAX));
+    verdict_.add_links(inode, change);
   }
 }
 

@@ -5,21 +5,26 @@
 // not yet exist.
 #pragma once
 
-#include <span>
-
-#include "admin/badpages/poison_records.h"
 #include "verifier/checks/checks.h"
 #include "verifier/settle/verdict.h"
 
 namespace arckfs_internal {
 
+// Whether a fold must keep the shadow, or the home page, because one of them was poisoned. That
+// copy stays if it had any current line, so that the loss is marked. Nothing if neither was
+// poisoned.
+std::optional<bool> must_keep_shadow(const Pages& poisoned, const arckfs_entry& entry);
+
 class Acceptance {
  public:
   Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
-             const arckfs_credentials& who, const Pages& wounds);
+             const arckfs_credentials& who, const Pages& poisoned);
   Acceptance(const Acceptance&) = delete;
   ~Acceptance() { forget_pages(); }
 
+  // Each of these three checks something, and adds its acceptance to the verdict. If it finds a
+  // rule broken, the verdict must not be committed.
+  //
   // The files of these lease records, and the new files beneath them.
   Rule check_set(std::span<const uint32_t> records);
   // A new file with no name.
@@ -29,44 +34,57 @@ class Acceptance {
 
   // Empties the set of pages seen, for the next check.
   void forget_pages();
+  // After a check that failed, the file at fault.
   InodeNumber culprit() const { return culprit_; }
   Verdict& verdict() { return verdict_; }
-  // After a check that passed, once the leased files' metadata has been written back.
+  // Copies lines for the folds, zeroes the slack, and commits the verdict. The check has passed,
+  // and the caller has written back the leased files' metadata.
   void commit();
 
  private:
+  // A new file whose name has been met, and which is yet to be checked.
   struct Newcomer {
     CommitWord word;
     InodeNumber parent;
   };
 
+  // Compares a leased file with its checkpoint, counts the names that it lost and gained, and
+  // accepts its pages. Like check_new(), it makes that file `file_`, on which the steps below work.
   Rule check_leased(const arckfs_lease_record& lease);
+  // Compares a new file with an empty one, and adopts it: it gets a record, and owns its pages.
   Rule check_new(Newcomer file);
+  // Counts each new name of an adopted file, and queues each new file to be checked.
   Rule follow_names(arckfs_inode_record& directory);
+  // Gives the file the pages that it gained, folds its shadows, takes away the pages that it lost,
+  // and brings the counts in `record` up to date.
   void accept_pages(arckfs_inode_record& record);
+  // Chooses the copy of a shadowed page that stays. The file loses the other. If the shadow stays,
+  // it is added to `new_homes`.
   void fold(const Difference::Shadowed& shadowed, std::vector<PageNumber>& new_homes);
-  bool is_pinned(PageNumber page, int terms) const;
+  arckfs_data_policy policy_for(PageNumber page) const;
+  // Frees a page that the file has lost; or retires it, if a snapshot or a mapping may have it.
   void lose(PageNumber page);
+  // These three list slack: bytes that are no part of the file, but that its readers could map.
   void note_slack(PageNumber home, PageIndex index);
   void note_dead_names(DirectoryPage& page);
   void note_truncated(uint64_t size_before, arckfs_inode_record& record);
-  Rule check_reserve() const;
+  // Stores the link count and change time of each adopted file whose names have changed.
   void accept_links();
 
   Pool& pool_;
   arckfs_tables& tables_;
-  const Pages& wounds_;
-  std::vector<PageNumber> marked_;
+  const Pages& poisoned_;
+  std::vector<PageNumber> marked_;  // what this check has added to the set of pages seen
   Source source_;
   Writer writer_;
-  LinkLedger links_;
+  LinkChanges links_;
   Verdict verdict_;
   Difference file_;
-  uint16_t terms_ = 0;  // of the file's lease
+  arckfs_data_policy policy_ = ARCKFS_SHADOW;  // of the file's lease
   std::vector<Newcomer> newcomers_;
   std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
   std::vector<std::span<std::byte>> slack_;
-  uint64_t largest_;
+  uint64_t largest_;  // as in arckfs_state
   InodeNumber culprit_ = 0;
 };
 

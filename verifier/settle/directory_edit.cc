@@ -2,24 +2,30 @@
 
 namespace arckfs_internal {
 
+arckfs_inode_record new_record(const arckfs_inode_head& head, InodeNumber parent) {
+  arckfs_inode_record record{};
+  record.generation = head.generation;
+  record.ctime_ns = head.ctime_ns;
+  record.mode = head.mode;
+  record.links = S_ISDIR(head.mode) ? 2 : 1;
+  record.uid = low_half(head.owner);
+  record.gid = high_half(head.owner);
+  record.metadata_pages = 1;
+  record.parent = S_ISDIR(head.mode) ? parent : 0;
+  return record;
+}
+
 void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNumber inode,
                     const arckfs_ownership& ownership, InodeNumber parent) {
   const int64_t now = file_time_ns();
-  arckfs_inode_record record{};
   // No client has the serial number zero. The root's handle needs no proof, and has no generation.
-  record.generation = inode == pool.root() ? 0 : low_half(arckfs_random());
-  record.ctime_ns = now;
-  record.mode = ownership.mode;
-  record.links = 2;
-  record.uid = ownership.uid;
-  record.gid = ownership.gid;
-  record.metadata_pages = 1;
-  record.parent = parent;
+  const uint64_t generation = inode == pool.root() ? 0 : low_half(arckfs_random());
+  const uint64_t owner = join_halves(ownership.uid, ownership.gid);
+  const arckfs_inode_head head{0, now, now, now, generation, owner, ownership.mode, 0};
+  const arckfs_inode_record record = new_record(head, parent);
   pool.copy(&tables.inodes[inode], &record, sizeof record);
   verdict.own(inode, ARCKFS_INODE, inode);
-  verdict.store(
-      pool.at<arckfs_inode_head>(inode),
-      {0, now, now, now, record.generation, join_halves(record.uid, record.gid), record.mode, 0});
+  verdict.store(pool.at<arckfs_inode_head>(inode), head);
 }
 
 int DirectoryEdit::open(const arckfs_credentials& who) {
@@ -55,48 +61,38 @@ int DirectoryEdit::set(InodeNumber child, bool may_grow) {
     });
   }
   verdict_.store(line->word, CommitWord::make(name_, child, tables_.inodes[child].mode).bits);
-  touch();
+  verdict_.touch(page().head);
   return 0;
 }
 
 void DirectoryEdit::erase() {
   for (size_t i = 0; i < found_.word.lines(); ++i) verdict_.store(found_.line[i], {});
-  touch();
+  verdict_.touch(page().head);
 }
 
 arckfs_name_line* DirectoryEdit::find_room(PageIndex& pages) const {
   const DirectoryView view(pool_, inode());
-  for (; DirectoryPage* page = view.page(pages); ++pages) {
-    const size_t line = find_lines(free_lines(*page), lines_for(name_.text.size()));
-    if (line < page->size() &&
-        arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_of(page))) {
-      return &(*page)[line];
+  for (; DirectoryPage* lines = view.page(pages); ++pages) {
+    const size_t line = find_lines(free_lines(*lines), lines_for(name_.text.size()));
+    if (line < lines->size() &&
+        arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_of(lines))) {
+      return &(*lines)[line];
     }
   }
   return nullptr;
 }
 
-// The page goes at the end, so it is the first in any index page that it needs.
 arckfs_name_line* DirectoryEdit::grow(PageIndex index) {
-  const Run run = run_at(pool_, pool_.at<arckfs_inode_page>(inode()), index);
+  const Run run = run_at(pool_, page(), index);
   const auto* pointer =
       run.entries != nullptr ? reinterpret_cast<const uint32_t*>(&run.entries->pages) : run.missing;
   if (*pointer != 0 || tables_.owners[pool_.page_of(pointer)].owner != inode()) return nullptr;
   verdict_.count_metadata(record(), run.missing_height + 1);
-  for (int height = run.missing_height;; --height) {
-    const PageNumber page = verdict_.take_free_page();
-    verdict_.own(page, height == 0 ? ARCKFS_DIRECTORY : ARCKFS_INDEX, inode());
-    verdict_.store(*pointer, page);
-    if (height == 0) return &pool_.at<arckfs_name_line>(page);
-    pointer = &pool_.at<uint32_t>(page);
-  }
-}
-
-void DirectoryEdit::touch() {
-  const arckfs_inode_head& head = pool_.at<arckfs_inode_page>(inode()).head;
-  const int64_t now = file_time_ns();
-  verdict_.store(head.mtime_ns, now);
-  verdict_.store(head.ctime_ns, now);
+  const auto add_index_page = [&](const PageNumber& to) {
+    return verdict_.add_page(inode(), ARCKFS_INDEX, to);
+  };
+  const arckfs_entry& entry = *extend_index(pool_, run, add_index_page).entries;
+  return &pool_.at<arckfs_name_line>(verdict_.add_page(inode(), ARCKFS_DIRECTORY, entry.pages));
 }
 
 }  // namespace arckfs_internal

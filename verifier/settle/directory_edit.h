@@ -11,10 +11,15 @@ inline arckfs_ownership ownership_of(const arckfs_inode_record& record) {
   return {record.mode, record.uid, record.gid};
 }
 
-// An empty directory with no name yet, in a free page. Its record is written at once.
+// The record of a file that has one name, in `parent`, and no page but its inode's.
+arckfs_inode_record new_record(const arckfs_inode_head& head, InodeNumber parent);
+
+// Adds to the verdict an empty directory with no name yet, in the free page `inode`. Its record is
+// written at once.
 void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNumber inode,
                     const arckfs_ownership& ownership, InodeNumber parent);
 
+// Changes one name. Nobody holds a write lease on its directory. Call open() first.
 class DirectoryEdit {
  public:
   DirectoryEdit(const Pool& pool, const arckfs_tables& tables, Verdict& verdict,
@@ -33,12 +38,15 @@ class DirectoryEdit {
 
   // Makes the name, or leads it to another file. ENOSPC if that needs a page that it may not take.
   int set(InodeNumber child, bool may_grow);
+  // Removes the name, which exists.
   void erase();
 
  private:
+  // Free lines for the name; or null, and then `pages` is how many the directory has.
   arckfs_name_line* find_room(PageIndex& pages) const;
+  // Adds a page at the directory's end, and returns its first line. Null if the index is damaged.
   arckfs_name_line* grow(PageIndex index);
-  void touch();
+  arckfs_inode_page& page() const { return pool_.at<arckfs_inode_page>(inode()); }
 
   const Pool& pool_;
   const arckfs_tables& tables_;

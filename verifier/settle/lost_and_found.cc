@@ -46,7 +46,7 @@ int LostAndFound::name(Verdict& verdict, InodeNumber directory, std::string_view
   if (const int error = edit.open(kRoot)) return error;
   if (S_ISDIR(tables_.inodes[inode].mode)) {
     verdict.store(tables_.inodes[inode].parent, directory);
-    verdict.set_links(directory, std::min<uint32_t>(edit.record().links, ARCKFS_LINK_MAX - 1) + 1);
+    verdict.add_links(directory, 1);
   }
   return edit.set(inode, true);
 }

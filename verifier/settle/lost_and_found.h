@@ -1,8 +1,8 @@
 // Gives names to files that have lost theirs.
 //
-// They go into a new directory that only one user can enter. That directory is at first
-// pending_salvage, since the root may be leased, and is moved into /lost+found as soon as it can
-// be.
+// They go into a new directory that only one user can enter. The root may be leased, so that
+// directory is at first only on the list of pending salvage. It is moved into /lost+found as soon
+// as it can be.
 #pragma once
 
 #include <string_view>
@@ -20,10 +20,12 @@ class LostAndFound {
   // After prepare(): adds a name to the verdict, the inode number followed by any old name.
   void add(Verdict& verdict, InodeNumber inode, std::string_view old_name = {});
 
-  // As arckfs_verifier_name_salvage(). Sets `next` if that directory must be cleared first.
+  // Takes one step towards naming the first directory of pending salvage. Nobody has a lease on the
+  // root, or on `cleared`. If the leases on /lost+found must end first, `next` is set to it.
   int name_salvage(InodeNumber cleared, InodeNumber& next);
 
  private:
+  // Adds a name for `inode` to the verdict. EAGAIN if the name is taken.
   int name(Verdict& verdict, InodeNumber directory, std::string_view name, InodeNumber inode);
   bool has_room() const;
 

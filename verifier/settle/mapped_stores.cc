@@ -57,11 +57,8 @@ void MappedStores::update_times(InodeNumber inode, bool is_mapped_writable) {
   file = {is_mapped_writable, goes_on ? now : std::nullopt, file.readings + 1};
   if (!changed) return;
 
-  const arckfs_inode_head& head = pool_.at<arckfs_inode_page>(inode).head;
-  const int64_t time = file_time_ns();
   Verdict verdict(tables_);
-  verdict.store(head.mtime_ns, time);
-  verdict.store(head.ctime_ns, time);
+  verdict.touch(pool_.at<arckfs_inode_head>(inode));
   verdict.commit();
 }
 
@@ -76,7 +73,8 @@ void MappedStores::note_writer(InodeNumber inode) {
   if (const auto at = files_.find(inode); at != files_.end()) at->second.digest.reset();
 }
 
-// They lie in the first line of each file that has a writer, and of each that is still new.
+// Times lie in the first line of the inode page. They may be in the cache alone for each file that
+// has a writer, and for each that is still new.
 void MappedStores::write_back_times() {
   const auto write_back_head = [&](PageNumber page) {
     if (pool_.usable(page)) pool_.write_back(&pool_.at(page), sizeof(arckfs_inode_head));

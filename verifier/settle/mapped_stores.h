@@ -38,17 +38,18 @@ class MappedStores {
   struct File {
     bool mapped = true;  // writable; or it may be, for all that this verifier knows
     std::optional<uint64_t> digest;
-    uint32_t readings = 0;  // in vain, since the digest was taken
+    uint32_t readings = 0;  // that have found no change since the digest was taken
   };
 
-  // Nothing if the file has more than that many pages, or has a writer.
+  // A digest of the file's data. Nothing if the file has more than that many pages, or has a
+  // writer.
   std::optional<uint64_t> digest_of(InodeNumber inode, uint32_t most_pages) const;
   void write_back_times();
 
   Pool& pool_;
   arckfs_tables& tables_;
-  absl::btree_map<InodeNumber, File> files_;  // that may have stores in the cache alone
-  bool knows_all_ = false;
+  absl::btree_map<InodeNumber, File> files_;  // those that may have stores in the cache alone
+  bool knows_all_ = false;  // whether `files_` has those that an earlier verifier left
 };
 
 }  // namespace arckfs_internal

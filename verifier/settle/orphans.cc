@@ -1,15 +1,16 @@
 // Deals with files that have no name.
-#include "verifier/ops/verifier.h"
 #include "verifier/settle/acceptance.h"
+#include "verifier/settle/lost_and_found.h"
+#include "verifier/settle/settler.h"
 
 namespace arckfs_internal {
 
-void Verifier::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {
-  Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
+void Settler::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {
+  Acceptance acceptance(pool_, tables_, seen_, client, who, poisoned);
   if (acceptance.check_orphan(file) == Rule::kNone) acceptance.commit();
 }
 
-void Verifier::destroy(std::span<const InodeNumber> inodes) {
+void Settler::destroy(std::span<const InodeNumber> inodes) {
   std::vector<PageNumber> marked;
   const Source source{pool_, tables_, std::nullopt, seen_, &marked};
   Verdict verdict(tables_);
@@ -27,7 +28,7 @@ void Verifier::destroy(std::span<const InodeNumber> inodes) {
   for (const PageNumber page : marked) seen_.erase(page);
 }
 
-int Verifier::name_salvage(InodeNumber& cleared) {
+int Settler::name_salvage(InodeNumber& cleared) {
   return LostAndFound(pool_, tables_).name_salvage(std::exchange(cleared, 0), cleared);
 }
 

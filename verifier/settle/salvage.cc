@@ -1,17 +1,18 @@
-// Saves the new files of a set that is rolled back, as far as each checks out by itself.
+// Saves the new files of a set that is rolled back, as far as each passes its checks by itself.
 //
 // This is a favour to the offender, so it need not be atomic with the rollback: what a crash leaves
 // unsaved is freed with the rest of the offender's pages.
 #include <absl/container/flat_hash_set.h>
 
-#include "verifier/ops/verifier.h"
 #include "verifier/settle/acceptance.h"
+#include "verifier/settle/lost_and_found.h"
+#include "verifier/settle/settler.h"
 
 namespace arckfs_internal {
 
 // The directories are damaged, so this believes only what the table of owners confirms.
-std::vector<Verifier::Stray> Verifier::find_strays(uint32_t client,
-                                                   std::vector<InodeNumber> directories) const {
+std::vector<Settler::Stray> Settler::find_strays(uint32_t client,
+                                                 std::vector<InodeNumber> directories) const {
   const auto granted = [&](PageNumber page) {
     return arckfs_owns(&tables_, client, ARCKFS_GRANTED, page);
   };
@@ -42,21 +43,22 @@ std::vector<Verifier::Stray> Verifier::find_strays(uint32_t client,
   return strays;
 }
 
-void Verifier::salvage(uint32_t client, const arckfs_credentials& who,
-                       std::span<const Stray> strays) {
-  LostAndFound place(pool_, tables_);
+void Settler::salvage(uint32_t client, const arckfs_credentials& who,
+                      std::span<const Stray> strays) {
+  LostAndFound lost_and_found(pool_, tables_);
   for (const Stray& stray : strays) {
-    Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
+    Acceptance acceptance(pool_, tables_, seen_, client, who, poisoned);
     if (acceptance.check_stray(stray.word) != Rule::kNone) continue;
-    // A directory of root's would keep such a client's user from its files.
+    // A client that only calls itself user 0 could not enter a directory of root's, so the
+    // directory goes to the file's owner.
     const uint64_t owner = who.uid == 0 && anyone_may_be_user_zero
                                ? load_once(pool_.at<arckfs_inode_head>(stray.word.inode()).owner)
                                : join_halves(who.uid, who.gid);
     if (arckfs_free_pages(&tables_) < ARCKFS_RESERVE_PAGES + ARCKFS_NAMING_PAGES ||
-        !place.prepare(low_half(owner), high_half(owner))) {
+        !lost_and_found.prepare(low_half(owner), high_half(owner))) {
       return;
     }
-    place.add(acceptance.verdict(), stray.word.inode(), stray.name);
+    lost_and_found.add(acceptance.verdict(), stray.word.inode(), stray.name);
     acceptance.commit();
   }
 }

@@ -2,45 +2,54 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "corestate/views/redo.h"
-#include "verifier/ops/verifier.h"
 #include "verifier/settle/acceptance.h"
+#include "verifier/settle/settler.h"
 
 namespace arckfs_internal {
 namespace {
 
+// Whether `client` holds the lease, by itself or as a member of a trust group.
 bool may_write(const arckfs_tables& tables, const arckfs_lease_record& lease, uint32_t client) {
-  return (lease.terms & ARCKFS_TERM_JOINT) != 0 ? arckfs_trusts(&tables, lease.client, client)
-                                                : lease.client == client;
+  return arckfs_holder_in(lease.terms) == ARCKFS_TRUST_GROUP
+             ? arckfs_trusts(&tables, lease.client, client)
+             : lease.client == client;
 }
 
 }  // namespace
 
-void Verifier::replay(uint32_t client, PageNumber log) {
+void Settler::replay(uint32_t client, PageNumber log) {
   if (pool_.at<arckfs_log_page>(log).checksum == 0) return;
-  absl::flat_hash_map<InodeNumber, bool> frozen;  // of each file that it holds
+  // For each file that the client holds, whether its data pages are closed to it.
+  absl::flat_hash_map<InodeNumber, bool> data_is_read_only;
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
     if (lease.inode == 0 || !may_write(tables_, lease, client)) continue;
-    frozen[lease.inode] =
-        (lease.terms & ARCKFS_TERM_FROZEN) != 0 || S_ISDIR(tables_.inodes[lease.inode].mode);
+    data_is_read_only[lease.inode] = arckfs_policy_in(lease.terms) == ARCKFS_COPY_FIRST ||
+                                     S_ISDIR(tables_.inodes[lease.inode].mode);
   }
   replay_log(pool_, log, [&](PageNumber page) {
     const arckfs_owner& owner = tables_.owners[page];
     if (owner.role == ARCKFS_GRANTED) return arckfs_trusts(&tables_, client, owner.owner);
-    const auto file = frozen.find(owner.owner);
-    return owner.role >= ARCKFS_INODE && file != frozen.end() &&
+    const auto file = data_is_read_only.find(owner.owner);
+    return owner.role >= ARCKFS_INODE && file != data_is_read_only.end() &&
            !(owner.role == ARCKFS_DATA && file->second);
   });
 }
 
-void Verifier::settle(uint32_t client, const arckfs_credentials& who,
-                      std::span<const uint32_t> records, bool handoff) {
+void Settler::settle(uint32_t client, const arckfs_credentials& who,
+                     std::span<const uint32_t> records, bool handoff) {
   const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
   const InodeNumber first = records.empty() ? 0 : tables_.leases[records[0]].inode;
-  Acceptance acceptance(pool_, tables_, seen_, client, who, wounds);
+  Acceptance acceptance(pool_, tables_, seen_, client, who, poisoned);
   const Rule rule = acceptance.check_set(records);
   acceptance.forget_pages();
   if (rule == Rule::kNone) {
-    accept(acceptance, records, handoff);
+    // The checks read the cache, so that is what must be on the medium once the verdict is.
+    const auto write_back = [&](PageNumber original, PageNumber) {
+      pool_.write_back(&pool_.at(original), kPageBytes);
+    };
+    for (const uint32_t record : records) for_each_copy(tables_.leases[record], write_back);
+    end_leases(acceptance.verdict(), records, handoff);
+    acceptance.commit();
   } else {
     roll_back(client, who, records, handoff, rule, acceptance.culprit());
   }
@@ -50,7 +59,7 @@ void Verifier::settle(uint32_t client, const arckfs_credentials& who,
   }
 }
 
-void Verifier::end_leases(Verdict& verdict, std::span<const uint32_t> records, bool handoff) const {
+void Settler::end_leases(Verdict& verdict, std::span<const uint32_t> records, bool handoff) const {
   for (const uint32_t record : records) {
     for_each_copy(tables_.leases[record], [&](PageNumber, PageNumber copy) { verdict.free(copy); });
     verdict.store(tables_.leases[record], {});
@@ -60,19 +69,9 @@ void Verifier::end_leases(Verdict& verdict, std::span<const uint32_t> records, b
   verdict.store(state.handoffs, state.handoffs + (handoff ? 1 : 0));
 }
 
-void Verifier::accept(Acceptance& acceptance, std::span<const uint32_t> records, bool handoff) {
-  for (const uint32_t record : records) {
-    for_each_copy(tables_.leases[record], [&](PageNumber original, PageNumber) {
-      pool_.write_back(&pool_.at(original), kPageBytes);  // the cache is what was checked
-    });
-  }
-  end_leases(acceptance.verdict(), records, handoff);
-  acceptance.commit();
-}
-
-void Verifier::roll_back(uint32_t client, const arckfs_credentials& who,
-                         std::span<const uint32_t> records, bool handoff, Rule rule,
-                         InodeNumber culprit) {
+void Settler::roll_back(uint32_t client, const arckfs_credentials& who,
+                        std::span<const uint32_t> records, bool handoff, Rule rule,
+                        InodeNumber culprit) {
   Verdict verdict(tables_);
   std::vector<InodeNumber> directories;
   for (const uint32_t record : records) {

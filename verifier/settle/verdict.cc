@@ -1,6 +1,5 @@
 #include "verifier/settle/verdict.h"
 
-#include <algorithm>
 #include <limits>
 
 #include "corestate/base/result.h"
@@ -11,6 +10,19 @@ PageNumber Verdict::take_free_page() {
   const arckfs_extent found = arckfs_find_free(&tables_, 1);
   ARCKFS_CHECK(found.count == 1);
   return found.first;
+}
+
+PageNumber Verdict::commit_index_page(InodeNumber inode, const PageNumber& pointer) {
+  const PageNumber page = add_page(inode, ARCKFS_INDEX, pointer);
+  count_metadata(tables_.inodes[inode], 1);
+  commit();
+  return page;
+}
+
+void Verdict::touch(const arckfs_inode_head& head) {
+  const int64_t now = file_time_ns();
+  store(head.mtime_ns, now);
+  store(head.ctime_ns, now);
 }
 
 void Verdict::add_run(const arckfs_journal_record& record) {
