@@ -89,14 +89,14 @@ int mount_command(const std::string& pool, const MountOptions& options);
 int umount_command(const NamedPool& named, const std::string& given);
 // `pool` is canonical.
 bool is_mounted_at(const std::string& pool, const std::string& directory);
-int status_command(const NamedPool& named, const StatusOptions& options);
-int log_command(const NamedPool& named);
+int status_command(const std::string& pool, const StatusOptions& options);
+int log_command(const std::string& pool);
 // Prints a pool's log, and removes its files.
 void take_log(const PoolLog& log);
 int transfer_command(const std::string& pool, const TransferOptions& options);
-int top_command(const NamedPool& named, const TopOptions& options);
-int stop_command(const NamedPool& named);
-int fsck_command(const NamedPool& named, bool repair);
+int top_command(const std::string& pool, const TopOptions& options);
+int stop_command(const std::string& pool);
+int fsck_command(const std::string& pool, bool repair);
 int kv_command(const std::string& pool, const KvOptions& options);
 int bench_command(bool quick, bool json);
 

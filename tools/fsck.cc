@@ -24,13 +24,11 @@ FsckOptions with_progress(bool repair) {
 
 }  // namespace
 
-int fsck_command(const NamedPool& named, bool repair) {
-  Result<std::string> pool = choose_pool(named);
-  if (!pool.ok()) return fail(pool.failure(), kFsckFailed);
+int fsck_command(const std::string& pool, bool repair) {
   const FsckOptions options = with_progress(repair);
-  Result<FsckReport> report = check_pool(*pool, options);
+  Result<FsckReport> report = check_pool(pool, options);
   if (options.progress) fmt::print(stderr, "\r\033[K");
-  if (!report.ok()) return fail(about(*pool, with_holders(report.failure(), *pool)), kFsckFailed);
+  if (!report.ok()) return fail(about(pool, with_holders(report.failure(), pool)), kFsckFailed);
 
   for (const std::string& problem : report->problems) fmt::print("{}\n", printable(problem));
   if (report->problem_count > report->problems.size()) {
@@ -48,11 +46,11 @@ int fsck_command(const NamedPool& named, bool repair) {
   }
   const bool clean = report->problem_count == 0;
   if (report->bytes_total == 0) {
-    fmt::print("{}: {}; it cannot be checked until it is repaired\n", printable(*pool),
+    fmt::print("{}: {}; it cannot be checked until it is repaired\n", printable(pool),
                counted(report->problem_count, "problem", "problems"));
     return kFsckDamaged;
   }
-  fmt::print("{}: {}; {}, {}, {} of {} used\n", printable(*pool),
+  fmt::print("{}: {}; {}, {}, {} of {} used\n", printable(pool),
              clean ? "clean"
                    : counted(report->problem_count, "problem", "problems") +
                          (report->repaired ? " repaired" : ""),

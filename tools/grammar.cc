@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "tools/base/size.h"
+#include "tools/base/messages.h"
 
 namespace arckfs_internal {
 namespace {
@@ -57,20 +57,30 @@ CLI::Option* add_parsed(CLI::App* app, const std::string& names, T& value,
   return app->add_option_function<std::string>(names, store, help);
 }
 
-CLI::Option* add_pool_option(CLI::App* app, Arguments& given, const char* help) {
-  return app->add_option("--pool", given.pool, help)->type_name("PATH")->check(refuse_empty);
+// For an option or argument that takes a path, or a name that may be one.
+template <typename T>
+CLI::Option* add_path(CLI::App* app, const char* name, T& value, const char* help,
+                      const char* type = "PATH") {
+  return app->add_option(name, value, help)->type_name(type)->check(refuse_empty);
+}
+
+// Adds --NAME and --no-NAME, which exclude each other.
+void add_switch(CLI::App* app, const std::string& name, std::optional<bool>& value,
+                const char* on_help, const char* off_help) {
+  CLI::Option* on = app->add_flag_callback(
+      "--" + name, [&value] { value = true; }, on_help);
+  app->add_flag_callback(
+         "--no-" + name, [&value] { value = false; }, off_help)
+      ->excludes(on);
 }
 
 // Comes before the other positional arguments, which move up if --pool is used instead.
 void add_pool(CLI::App* app, Arguments& given, const char* help = kPoolHelp,
               bool required = false) {
   if (!given.has_pool_option) {
-    app->add_option("POOL", given.pool, help)
-        ->type_name("PATH")
-        ->check(refuse_empty)
-        ->required(required);
+    add_path(app, "POOL", given.pool, help)->required(required);
   }
-  add_pool_option(app, given, "Instead of POOL");
+  add_path(app, "--pool", given.pool, "Instead of POOL");
 }
 
 void add_required_pool(CLI::App* app, Arguments& given, const char* help = "The pool") {
@@ -81,10 +91,15 @@ constexpr const char* kSizeHelp =
     "Of each file, such as 512M, 1.5T or 10% (of memory); not for DAX devices";
 
 void add_devices(CLI::App* app, std::vector<std::string>& devices) {
-  app->add_option("--add", devices, "One more file or DAX device; may be repeated")
-      ->type_name("DEVICE")
-      ->allow_extra_args(false)
-      ->check(refuse_empty);
+  add_path(app, "--add", devices, "One more file or DAX device; may be repeated", "DEVICE")
+      ->allow_extra_args(false);
+}
+
+// For a subcommand whose pool need not be named: runs command(pool, arguments...).
+template <typename Command, typename... More>
+int on_pool(const Arguments& given, int failure_status, Command command, const More&... arguments) {
+  Result<std::string> pool = choose_pool(given.pool);
+  return pool.ok() ? command(*pool, arguments...) : fail(pool.failure(), failure_status);
 }
 
 Subcommand add_grow(CLI::App& top, Arguments& given) {
@@ -135,29 +150,17 @@ int run_program(const CLI::App& run, Arguments& given) {
 
 Subcommand add_run(CLI::App& top, Arguments& given) {
   CLI::App* app = top.add_subcommand("run", "Run a program with a pool at a directory");
-  add_pool_option(app, given, kPoolHelp);
-  app->add_option("--at", given.run.at, "Where it appears (default /arckfs); need not exist")
-      ->type_name("DIR")
-      ->check(refuse_empty);
-  app->add_option("--libfs", given.run.libfs, "arckfs (the default), fpfs, or a plug-in's path")
-      ->type_name("NAME")
-      ->check(refuse_empty);
+  add_path(app, "--pool", given.pool, kPoolHelp);
+  add_path(app, "--at", given.run.at, "Where it appears (default /arckfs); need not exist", "DIR");
+  add_path(app, "--libfs", given.run.libfs, "arckfs (the default), fpfs, or a plug-in's path",
+           "NAME");
   app->add_flag("--trust-group", given.run.trust_group,
                 "Its processes of one user share files without checking each other");
-  app->add_flag_callback(
-      "--protect", [&given] { given.run.protect = true; },
-      "Fail unless stray stores into the pool can be made to fault");
-  app->add_flag_callback(
-         "--no-protect", [&given] { given.run.protect = false; },
-         "Leave the pool writable, and take no protection key")
-      ->excludes("--protect");
-  app->add_flag_callback(
-      "--delegate", [&given] { given.run.delegate = true; },
-      "Share large reads and writes with copy threads");
-  app->add_flag_callback(
-         "--no-delegate", [&given] { given.run.delegate = false; },
-         "Do not, whatever $ARCKFS_DELEGATE says")
-      ->excludes("--delegate");
+  add_switch(app, "protect", given.run.protect,
+             "Fail unless stray stores into the pool can be made to fault",
+             "Leave the pool writable, and take no protection key");
+  add_switch(app, "delegate", given.run.delegate, "Share large reads and writes with copy threads",
+             "Do not, whatever $ARCKFS_DELEGATE says");
   app->add_flag("--io-uring", given.run.io_uring,
                 "Let it use io_uring, for sockets and host files");
   app->add_flag("--report", given.run.report, "At exit, say what was served, and what was not");
@@ -179,16 +182,10 @@ Examples:
   return {app, [&given, app] { return run_program(*app, given); }, kRunFailed, kRunFailed};
 }
 
-CLI::Option* add_mount_point(CLI::App* app, Arguments& given, const char* help) {
-  return app->add_option("DIR", given.mount.directory, help)
-      ->type_name("PATH")
-      ->check(refuse_empty);
-}
-
 Subcommand add_mount(CLI::App& top, Arguments& given) {
   CLI::App* app = top.add_subcommand("mount", "Show a pool to every program, through FUSE");
   add_required_pool(app, given);
-  add_mount_point(app, given, "A directory that exists")->required();
+  add_path(app, "DIR", given.mount.directory, "A directory that exists")->required();
   app->add_option("-o,--options", given.mount.flags,
                   "Such as ro, noexec or allow_other, with commas between")
       ->type_name("OPTIONS")
@@ -205,9 +202,9 @@ Examples:
 
 Subcommand add_umount(CLI::App& top, Arguments& given) {
   CLI::App* app = top.add_subcommand("umount", "End a mount; also spelled unmount");
-  add_mount_point(app, given, "Where the pool is mounted, or the pool")
+  add_path(app, "DIR", given.mount.directory, "Where the pool is mounted, or the pool")
       ->required(!given.has_pool_option);
-  add_pool_option(app, given, "End the mount of this pool");
+  add_path(app, "--pool", given.pool, "End the mount of this pool");
   app->footer(R"(Examples:
   arckfs umount /data)");
   return {app, [&given] { return umount_command(given.pool, given.mount.directory); }};
@@ -227,7 +224,7 @@ Subcommand add_status(CLI::App& top, Arguments& given) {
   arckfs status
   arckfs status /mnt/pmem/pool --json | jq '.waits[].holder.pid'
   arckfs status /dev/arckfs-dax0.0 --prometheus)");
-  return {app, [&given] { return status_command(given.pool, given.status); }};
+  return {app, [&given] { return on_pool(given, kExitFailure, status_command, given.status); }};
 }
 
 Subcommand add_transfer(CLI::App& top, Arguments& given, bool into_pool, const char* name,
@@ -235,10 +232,7 @@ Subcommand add_transfer(CLI::App& top, Arguments& given, bool into_pool, const c
   CLI::App* app = top.add_subcommand(name, help);
   add_required_pool(app, given);
   const auto add_end = [app](const char* end, std::string& path, bool in_pool) {
-    app->add_option(end, path, in_pool ? "From the pool's root" : "Outside the pool")
-        ->type_name("PATH")
-        ->required()
-        ->check(refuse_empty);
+    add_path(app, end, path, in_pool ? "From the pool's root" : "Outside the pool")->required();
   };
   add_end("SRC", given.transfer.source, !into_pool);
   add_end("DEST", given.transfer.destination, into_pool);
@@ -267,7 +261,7 @@ Subcommand add_log(CLI::App& top, Arguments& given) {
 
 Examples:
   arckfs log /mnt/pmem/pool | grep 'rolled back')");
-  return {app, [&given] { return log_command(given.pool); }};
+  return {app, [&given] { return on_pool(given, kExitFailure, log_command); }};
 }
 
 Subcommand add_top(CLI::App& top, Arguments& given) {
@@ -288,7 +282,7 @@ every call that a program makes is slower.
 Examples:
   arckfs top /dev/arckfs-dax0.0
   arckfs top /mnt/pmem/pool --once --json --interval 10 | jq '.files[0].path')");
-  return {app, [&given] { return top_command(given.pool, given.top); }};
+  return {app, [&given] { return on_pool(given, kExitFailure, top_command, given.top); }};
 }
 
 Subcommand add_stop(CLI::App& top, Arguments& given) {
@@ -299,7 +293,7 @@ verifier's log, if there is one, and removes it.
 
 Examples:
   arckfs stop /mnt/pmem/pool && cp /mnt/pmem/pool backup)");
-  return {app, [&given] { return stop_command(given.pool); }};
+  return {app, [&given] { return on_pool(given, kExitFailure, stop_command); }};
 }
 
 Subcommand add_fsck(CLI::App& top, Arguments& given) {
@@ -313,8 +307,8 @@ it could not be checked or repaired, and 16 for a mistake in the arguments.
 Examples:
   arckfs fsck /mnt/pmem/pool
   arckfs fsck /mnt/pmem/pool --repair)");
-  return {app, [&given] { return fsck_command(given.pool, given.repair); }, kFsckFailed,
-          kFsckUsage};
+  return {app, [&given] { return on_pool(given, kFsckFailed, fsck_command, given.repair); },
+          kFsckFailed, kFsckUsage};
 }
 
 KvOptions kv_with_key(const Arguments& given) {
@@ -338,10 +332,7 @@ KvOptions kv_with_key(const Arguments& given) {
 Subcommand add_kv(CLI::App& top, Arguments& given) {
   CLI::App* app = top.add_subcommand("kv", "Use a directory as a key-value store");
   add_required_pool(app, given);
-  app->add_option("DIR", given.kv.directory, "A directory, from the pool's root")
-      ->type_name("PATH")
-      ->required()
-      ->check(refuse_empty);
+  add_path(app, "DIR", given.kv.directory, "A directory, from the pool's root")->required();
   app->add_option("ACTION", given.kv.action, "get KEY, set KEY, rm KEY, ls or ls -0")
       ->type_name("")
       ->required()

@@ -14,9 +14,8 @@ namespace {
 
 // The size of each of the pool's devices once it has gained `step` bytes, or a little more.
 Result<uint64_t> size_after(const std::string& pool, uint64_t step) {
-  Result<hosted::PoolFile> file = hosted::PoolFile::open(medium_of(pool));
-  if (!file.ok()) return file.failure();
-  const arckfs_geometry& geometry = file->superblock->geometry;
+  ASSIGN_OR_RETURN(file, hosted::PoolFile::open(medium_of(pool)));
+  const arckfs_geometry& geometry = file.superblock->geometry;
   const uint64_t present = device_bytes(geometry, 0);
   for (uint32_t number = 1; number < geometry.device_count; ++number) {
     if (device_bytes(geometry, number) != present) {

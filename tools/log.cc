@@ -23,22 +23,19 @@ void print_log(const std::string& text) {
 
 }  // namespace
 
-int log_command(const NamedPool& named) {
-  Result<std::string> pool = choose_pool(named);
-  if (!pool.ok()) return fail(pool.failure(), kExitFailure);
-  if (const std::optional<std::string> node = node_of(*pool);
+int log_command(const std::string& pool) {
+  if (const std::optional<std::string> node = node_of(pool);
       node && access(node->c_str(), F_OK) == 0) {
-    complain(*pool +
-             ": the kernel module serves it, so its verifier logs to syslog or the journal");
+    complain(pool + ": the kernel module serves it, so its verifier logs to syslog or the journal");
     return kExitFailure;
   }
-  Result<hosted::PoolFile> file = hosted::PoolFile::open(medium_of(*pool));
-  if (!file.ok()) return fail(about(*pool, file.failure()), kExitFailure);
+  Result<hosted::PoolFile> file = hosted::PoolFile::open(medium_of(pool));
+  if (!file.ok()) return fail(about(pool, file.failure()), kExitFailure);
   const PoolLog log = read_log(*file);
   print_log(log.text);
   for (const uid_t user : log.unreadable) {
     complain(fmt::format(
-        "{}: a verifier of user {} has logged more, which only that user and root can read", *pool,
+        "{}: a verifier of user {} has logged more, which only that user and root can read", pool,
         user_name(user)));
   }
   return 0;

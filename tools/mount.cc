@@ -91,28 +91,25 @@ Result<std::string> choose_mount(const NamedPool& named, const std::string& give
 void leave_the_preload() { setenv("ARCKFS_POOL", "", 1); }
 
 Status become_server(const std::string& pool, const MountOptions& options) {
-  Result<std::string> flags = kernel_options(options.flags);
-  if (!flags.ok()) return flags.failure();
-  Result<std::string> server = find_part(kFusePart);
-  if (!server.ok()) return server.failure();
-  Result<std::string> verifier = find_part(kVerifierPart);
-  if (!verifier.ok()) return verifier.failure();
+  ASSIGN_OR_RETURN(flags, kernel_options(options.flags));
+  ASSIGN_OR_RETURN(server, find_part(kFusePart));
+  ASSIGN_OR_RETURN(verifier, find_part(kVerifierPart));
 
   const std::string directory = resolve_mount_point(options.directory);
   if (is_mount_of_a_pool(directory)) return Failure{EBUSY, directory + ": a pool is mounted there"};
   if (!Descriptor(open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)).valid()) {
     return system_failure(options.directory);
   }
-  setenv("ARCKFS_VERIFIER", verifier->c_str(), 1);
+  setenv("ARCKFS_VERIFIER", verifier.c_str(), 1);
   if (Result<Attachment> trial = Attachment::attach(pool); !trial.ok()) return trial.failure();
   const std::string path = fs::canonical(pool);
   if (path.starts_with((fs::path(directory) / "").string())) {
     return Failure{EINVAL, directory + ": the mount would hide the pool itself"};
   }
   leave_the_preload();
-  execl(server->c_str(), server->c_str(), path.c_str(), directory.c_str(), flags->c_str(),
+  execl(server.c_str(), server.c_str(), path.c_str(), directory.c_str(), flags.c_str(),
         options.foreground ? "foreground" : "background", nullptr);
-  return system_failure(*server);
+  return system_failure(server);
 }
 
 }  // namespace

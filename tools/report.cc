@@ -1,6 +1,5 @@
 #include "tools/report.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
@@ -101,15 +100,14 @@ Result<std::unique_ptr<RunReport>> RunReport::create() {
   std::array<uint64_t, 2> secret{};
   if (getentropy(secret.data(), sizeof(secret)) != 0) return system_failure(doing);
   report->path_ = fmt::format("{}/{:x}{:x}", report->directory_, secret[0], secret[1]);
-  const int file = open(report->path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (file < 0) return system_failure(doing);
-  const absl::Cleanup closer = [file] { close(file); };
-  if (flock(file, LOCK_EX) != 0 ||
-      (errno = posix_fallocate(file, 0, sizeof(preload::Tally))) != 0 || fchmod(file, 0666) != 0 ||
-      chmod(directory.c_str(), 0711) != 0) {
+  const Descriptor file(open(report->path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file.valid() || flock(file.get(), LOCK_EX) != 0 ||
+      (errno = posix_fallocate(file.get(), 0, sizeof(preload::Tally))) != 0 ||
+      fchmod(file.get(), 0666) != 0 || chmod(directory.c_str(), 0711) != 0) {
     return system_failure(doing);
   }
-  void* start = mmap(nullptr, sizeof(preload::Tally), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  void* start =
+      mmap(nullptr, sizeof(preload::Tally), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) return system_failure(doing);
   report->tally_ = static_cast<preload::Tally*>(start);
   return report;
@@ -122,11 +120,10 @@ RunReport::~RunReport() {
 }
 
 std::unique_ptr<preload::Tally> RunReport::copy_tally() const {
-  const int file = open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-  if (file < 0) return nullptr;
-  const absl::Cleanup closer = [file] { close(file); };
+  const Descriptor file(open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
   auto copy = std::make_unique<preload::Tally>();
-  return pread(file, copy.get(), sizeof(*copy), 0) == sizeof(*copy) ? std::move(copy) : nullptr;
+  return pread(file.get(), copy.get(), sizeof(*copy), 0) == sizeof(*copy) ? std::move(copy)
+                                                                          : nullptr;
 }
 
 std::string report_text(const preload::Tally& tally) {

@@ -73,36 +73,31 @@ void start_trust_group() {
 }
 
 Status prepare_environment(const NamedPool& named, const RunOptions& options) {
-  Result<std::string> mount_point = normalise_mount_point(options.at);
-  if (!mount_point.ok()) return mount_point.failure();
+  ASSIGN_OR_RETURN(mount_point, normalise_mount_point(options.at));
   if (Status chosen = choose_libfs(options.libfs); !chosen.ok()) return chosen;
-  Result<std::string> library = find_part(kPreloadPart);
-  if (!library.ok()) return library.failure();
-  Result<std::string> preloads = preload_list(*library);
-  if (!preloads.ok()) return preloads.failure();
-  Result<std::string> verifier = find_part(kVerifierPart);
-  if (!verifier.ok()) return verifier.failure();
-  Result<std::string> pool = choose_or_make_pool(named);
-  if (!pool.ok()) return pool.failure();
+  ASSIGN_OR_RETURN(library, find_part(kPreloadPart));
+  ASSIGN_OR_RETURN(preloads, preload_list(library));
+  ASSIGN_OR_RETURN(verifier, find_part(kVerifierPart));
+  ASSIGN_OR_RETURN(pool, choose_or_make_pool(named));
 
   if (options.protect) setenv("ARCKFS_PROTECT", *options.protect ? "1" : "0", 1);
   if (options.delegate) setenv("ARCKFS_DELEGATE", *options.delegate ? "1" : "0", 1);
   if (options.io_uring) setenv("ARCKFS_IO_URING", "1", 1);
   // The program would learn of a bad pool only as an errno, so attach once where the cause can be
   // told. That may start the verifier, which must not inherit the preload.
-  setenv("ARCKFS_VERIFIER", verifier->c_str(), 1);
-  if (Result<Attachment> trial = Attachment::attach(*pool); !trial.ok()) return trial.failure();
+  setenv("ARCKFS_VERIFIER", verifier.c_str(), 1);
+  if (Result<Attachment> trial = Attachment::attach(pool); !trial.ok()) return trial.failure();
 
   if (options.trust_group) start_trust_group();
-  setenv("ARCKFS_POOL", fs::canonical(*pool).c_str(), 1);
+  setenv("ARCKFS_POOL", fs::canonical(pool).c_str(), 1);
   // It leads to an outer run's pool, which may once have had this name.
   if (getenv("ARCKFS_BOOKMARK") != nullptr) setenv("ARCKFS_BOOKMARK", "", 1);
-  setenv("ARCKFS_AT", mount_point->c_str(), 1);
-  setenv("LD_PRELOAD", preloads->c_str(), 1);
+  setenv("ARCKFS_AT", mount_point.c_str(), 1);
+  setenv("LD_PRELOAD", preloads.c_str(), 1);
   return kOk;
 }
 
-// As execvp() would.
+// The file that execvp() would run for the command; or empty.
 std::string find_program(const std::string& command) {
   if (command.find('/') != command.npos) return command;
   for (const absl::string_view directory :
@@ -125,7 +120,7 @@ bool may_lie_under(const std::string& at, const std::string& command) {
   });
 }
 
-// A shell has the preload, which this process lacks.
+// Has a shell find and run the command: the shell has the preload, which this process lacks.
 void execute_in_shell(char* const* command) {
   std::vector<const char*> words{"sh", "-c", R"(exec "$@")", "arckfs"};
   for (; *command != nullptr; ++command) words.push_back(*command);
@@ -152,9 +147,8 @@ int become_command(char* const* command, preload::Tally* tally) {
 
 // Returns the command's wait status.
 Result<int> run_and_report(char* const* command) {
-  Result<std::unique_ptr<RunReport>> made = RunReport::create();
-  if (!made.ok()) return made.failure();
-  const RunReport& report = **made;
+  ASSIGN_OR_RETURN(made, RunReport::create());
+  const RunReport& report = *made;
   setenv(preload::kReportVariable.data(), report.path().c_str(), 1);
   Result<int> status = stand_by([&] { return become_command(command, &report.tally()); });
   if (!status.ok()) return status;

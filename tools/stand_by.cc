@@ -33,8 +33,8 @@ void suffer(int signal) {
   sigprocmask(SIG_BLOCK, &only, nullptr);
 }
 
-// This stops only if it was asked to and the child has stopped. Whoever stops the child alone will
-// continue it alone.
+// Passes signals on until the child ends. This process stops only if it was asked to and the child
+// has stopped. Whoever stops the child alone will continue it alone.
 Result<int> relay_signals(pid_t child, const sigset_t& all) {
   int asked_to_stop = 0;
   bool child_stopped = false;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "corestate/base/mutex.h"
 #include "tools/base/messages.h"
 #include "tools/commands.h"
 #include "tools/status/forms.h"
@@ -22,23 +23,25 @@ class Watchdog {
  public:
   Watchdog(double seconds, const std::function<void()>& expire)
       : thread_([this, seconds, expire](const std::stop_token& done) {
-          std::unique_lock lock(mutex_);
-          while (changed_.wait_for(lock, done, std::chrono::duration<double>(seconds),
-                                   [this] { return std::exchange(fed_, false); })) {
-          }
+          const Guard lock(mutex_);
+          const auto was_fed = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+            return std::exchange(fed_, false);
+          };
+          while (changed_.wait_for(mutex_, done, std::chrono::duration<double>(seconds), was_fed))
+            continue;
           if (!done.stop_requested()) expire();
         }) {}
 
   void feed() {
-    const std::lock_guard lock(mutex_);
+    const Guard lock(mutex_);
     fed_ = true;
     changed_.notify_one();
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  bool fed_ = false;
+  bool fed_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread thread_;
 };
 
@@ -76,15 +79,12 @@ Result<Survey> survey_or_give_up(const std::string& pool, const StatusOptions& o
 
 }  // namespace
 
-int status_command(const NamedPool& named, const StatusOptions& options) {
-  Result<std::string> pool = choose_pool(named);
-  if (!pool.ok()) return fail(pool.failure(), kExitFailure);
-  Result<Survey> survey = survey_or_give_up(*pool, options);
+int status_command(const std::string& pool, const StatusOptions& options) {
+  Result<Survey> survey = survey_or_give_up(pool, options);
   // Only root can read a stopped pool's device, and only while that is there.
-  if (!survey.ok() && options.prometheus && is_missing_node(*pool))
-    survey = survey_unanswered(*pool);
+  if (!survey.ok() && options.prometheus && is_missing_node(pool)) survey = survey_unanswered(pool);
   if (!survey.ok()) return fail(survey.failure(), kExitFailure);
-  print(*pool, *survey, options);
+  print(pool, *survey, options);
   return 0;
 }
 

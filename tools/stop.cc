@@ -16,25 +16,22 @@ namespace {
 // started since, and may yet add to it.
 Result<bool> stop_and_read_log(const std::string& pool, PoolLog& log) {
   const std::string medium = medium_of(pool);
-  Result<hosted::PoolFile> file = hosted::PoolFile::open(medium);
-  if (!file.ok()) return file.failure();
-  Result<bool> was_running = take_out_of_service(medium, file->fd);
-  if (was_running.ok()) log = read_log(*file);
+  ASSIGN_OR_RETURN(file, hosted::PoolFile::open(medium));
+  Result<bool> was_running = take_out_of_service(medium, file.fd);
+  if (was_running.ok()) log = read_log(file);
   return was_running;
 }
 
 }  // namespace
 
-int stop_command(const NamedPool& named) {
-  Result<std::string> pool = choose_pool(named);
-  if (!pool.ok()) return fail(pool.failure(), kExitFailure);
+int stop_command(const std::string& pool) {
   PoolLog log;
-  Result<bool> was_running = stop_and_read_log(*pool, log);
+  Result<bool> was_running = stop_and_read_log(pool, log);
   if (!was_running.ok()) {
-    return fail(about(*pool, with_holders(was_running.failure(), *pool)), kExitFailure);
+    return fail(about(pool, with_holders(was_running.failure(), pool)), kExitFailure);
   }
   take_log(log);
-  fmt::print("{}: {}\n", printable(*pool), *was_running ? "stopped" : "already stopped");
+  fmt::print("{}: {}\n", printable(pool), *was_running ? "stopped" : "already stopped");
   return 0;
 }
 

@@ -31,9 +31,8 @@ std::string render(const Report& report, const TopOptions& options) {
 }
 
 Status show(const std::string& pool, const TopOptions& options) {
-  Result<Attachment> attachment = Attachment::attach(pool);
-  if (!attachment.ok()) return attachment.failure();
-  Result<arckfs_status> status = attachment->status();
+  ASSIGN_OR_RETURN(attachment, Attachment::attach(pool));
+  Result<arckfs_status> status = attachment.status();
   if (!status.ok()) return status.failure();
   Report report{pool, {}, {}, {}};
   Result<Monitor> monitor = Monitor::start(pool, status->controller == std::string_view("hosted"));
@@ -55,7 +54,7 @@ Status show(const std::string& pool, const TopOptions& options) {
       if (first && options.once) continue;  // it is empty
       report.activity = std::move(*activity);
     }
-    status = attachment->status();
+    status = attachment.status();
     if (!status.ok()) return status.failure();
     report.status = *status;
     if (std::fputs(render(report, options).c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
@@ -67,10 +66,8 @@ Status show(const std::string& pool, const TopOptions& options) {
 
 }  // namespace
 
-int top_command(const NamedPool& named, const TopOptions& options) {
-  Result<std::string> pool = choose_pool(named);
-  if (!pool.ok()) return fail(pool.failure(), kExitFailure);
-  const Status shown = show(*pool, options);
+int top_command(const std::string& pool, const TopOptions& options) {
+  const Status shown = show(pool, options);
   return shown.ok() ? 0 : fail(shown.failure(), kExitFailure);
 }
 

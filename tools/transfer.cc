@@ -29,23 +29,20 @@ Status attach_and_copy(const std::string& pool, const TransferOptions& options,
                        Progress& progress) {
   // In a trust group, a file could change under this client's read lease.
   unsetenv("ARCKFS_TRUST_GROUP");
-  Result<Attachment> attachment = Attachment::attach(pool);
-  if (!attachment.ok()) return attachment.failure();
+  ASSIGN_OR_RETURN(attachment, Attachment::attach(pool));
   umask(077);
-  arckfs_umask(attachment->get(), 077);
+  arckfs_umask(attachment.get(), 077);
   const auto find = [&](bool in_pool, const std::string& path) {
-    return in_pool ? find_spot(std::bind_front(reach_in_pool, attachment->get(), options.freeze),
+    return in_pool ? find_spot(std::bind_front(reach_in_pool, attachment.get(), options.freeze),
                                path, pool + ":" + path)
                    : find_spot(reach_on_host, path, path);
   };
   std::string to = options.destination;
   while (to.size() > 1 && to.ends_with('/')) to.pop_back();  // so a link there is not followed
 
-  Result<Spot> source = find(!options.into_pool, options.source);
-  if (!source.ok()) return source.failure();
-  Result<Spot> destination = find(options.into_pool, to);
-  if (!destination.ok()) return destination.failure();
-  return copy_tree(*source, std::move(*destination), progress);
+  ASSIGN_OR_RETURN(source, find(!options.into_pool, options.source));
+  ASSIGN_OR_RETURN(destination, find(options.into_pool, to));
+  return copy_tree(source, std::move(destination), progress);
 }
 
 }  // namespace

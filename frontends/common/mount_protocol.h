@@ -18,15 +18,15 @@ inline constexpr const char* kMountPidXattr = "system.arckfs.pid";    // of the 
 
 // How a client has the mount find a regular file that the client has open, and that no path leads
 // to. It looks up two names in the root, both too long to be a file's. The first holds the file's
-// ticket and a random token, and is never found. The second holds only the token, and is found
+// ticket and a random nonce, and is never found. The second holds only the nonce, and is found
 // once, by the same user. So the name that inotify and /proc then show is of no use to anyone.
 //
 // The kernel checks the file's mode when it is opened, as it does for /proc/self/fd/N.
 inline constexpr std::string_view kOfferPrefix = ".arckfs-open-file-";
 
-inline std::string offer_name(uint64_t token, const arckfs_ticket& ticket = {}) {
+inline std::string offer_name(uint64_t nonce, const arckfs_ticket& ticket = {}) {
   std::string name(kOfferPrefix);
-  write_fields(name, token, ticket.opaque[0], ticket.opaque[1]);
+  write_fields(name, nonce, ticket.opaque[0], ticket.opaque[1]);
   name.resize(NAME_MAX + 1, '.');
   return name;
 }

@@ -14,6 +14,8 @@
 #include <cstring>
 #include <string>
 
+#include "corestate/base/mapping.h"
+
 namespace arckfs_internal::preload {
 namespace {
 
@@ -30,11 +32,7 @@ class ProgramFile {
       status_ = {};
       return;
     }
-    file_ = openat(directory, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  }
-  ProgramFile(const ProgramFile&) = delete;
-  ~ProgramFile() {
-    if (file_ >= 0) close(file_);
+    file_ = Descriptor(openat(directory, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   }
 
   // Empty unless it is a script.
@@ -48,11 +46,12 @@ class ProgramFile {
   // Whether the loader would run in secure mode, and so ignore LD_PRELOAD.
   [[nodiscard]] bool gains_privilege() const {
     struct statfs mount {};
-    const bool honoured = fstatfs(file_, &mount) != 0 || (mount.f_flags & ST_NOSUID) == 0;
+    const bool honoured = fstatfs(file_.get(), &mount) != 0 || (mount.f_flags & ST_NOSUID) == 0;
     const auto has = [&](mode_t bits) { return honoured && (status_.st_mode & bits) == bits; };
     return (has(S_ISUID) ? status_.st_uid : geteuid()) != getuid() ||
            (has(S_ISGID | S_IXGRP) ? status_.st_gid : getegid()) != getgid() ||
-           (honoured && getuid() != 0 && fgetxattr(file_, "security.capability", nullptr, 0) > 0);
+           (honoured && getuid() != 0 &&
+            fgetxattr(file_.get(), "security.capability", nullptr, 0) > 0);
   }
 
   [[nodiscard]] std::string_view why_code_is_out_of_reach() const {
@@ -79,12 +78,12 @@ class ProgramFile {
  private:
   template <typename T>
   bool read_at(uint64_t offset, T& out) const {
-    return pread(file_, &out, sizeof(out), static_cast<off_t>(offset)) == sizeof(out);
+    return pread(file_.get(), &out, sizeof(out), static_cast<off_t>(offset)) == sizeof(out);
   }
 
   [[nodiscard]] std::string text_at(uint64_t offset, size_t most) const {
     std::string text(most, '\0');
-    const ssize_t bytes = pread(file_, text.data(), most, static_cast<off_t>(offset));
+    const ssize_t bytes = pread(file_.get(), text.data(), most, static_cast<off_t>(offset));
     text.resize(strnlen(text.data(), std::max<ssize_t>(bytes, 0)));
     return text;
   }
@@ -116,7 +115,7 @@ class ProgramFile {
   }
 
   struct stat status_ {};
-  int file_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace

@@ -9,11 +9,12 @@
 #include <arckfs/arckfs.hpp>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
+
+#include "corestate/base/mutex.h"
 
 namespace arckfs_internal::mounted {
 
@@ -26,7 +27,8 @@ class BasePages {
   void note_read(uint64_t first, uint64_t end, std::string_view bytes);
   // A page that has no base yet takes it from the file, which no other client may have written.
   void note_dropped(const std::set<uint64_t>& pages);
-  // The kernel reads a page again only once its write-back has been answered.
+  // Forgets the bases of pages that the kernel reads again, which it does only once their
+  // write-back has been answered.
   void forget(uint64_t first, uint64_t end);
   void forget_dropped();
   bool has_any(uint64_t first, uint64_t end);
@@ -48,8 +50,8 @@ class BasePages {
   void note_written(uint64_t offset, std::string_view bytes);
 
   const arck::File file_;
-  std::mutex mutex_;  // never held across a call on the file
-  std::map<uint64_t, Base> pages_;
+  Mutex mutex_;  // never held across a call on the file
+  std::map<uint64_t, Base> pages_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace arckfs_internal::mounted

@@ -3,8 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <linux/fuse.h>
 
-#include "libfs/api/parts.h"
-#include "libfs/file/mapped.h"
+#include "corestate/views/pool.h"
 
 namespace arckfs_internal::mounted {
 namespace {
@@ -24,7 +23,7 @@ constexpr auto kWriteBackLull = 1000us;
 constexpr int kWriteBackAttempts = 4;
 
 bool allows_writable_mapping(const arck::File& file) {
-  return file.get()->readable && file.get()->writable;
+  return (arckfs_get_flags(file.get()) & O_ACCMODE) == O_RDWR;
 }
 
 // libfuse 3.14 has no name for the flag, so it is added to the reply to FUSE_INIT, the first.
@@ -49,24 +48,31 @@ bool allow_shared_mappings(fuse_session* session) {
   return fuse_session_custom_io(session, &io, fuse_session_fd(session)) == 0;
 }
 
-uint64_t Cache::pin_of(const Copy& copy) const {
-  return copy.slots.empty() ? 0 : load_once(fs_->client()->control.pins[copy.slots[0]]);
+CopyState Cache::state_of(const Copy& copy) const {
+  return copy.pin ? state_of_copy(fs_, *copy.pin) : CopyState();
 }
 
-// A page that is cached already can be stored to with no word to this server.
+void Cache::unlocked(const std::function<void()>& work) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  mutex_.unlock();
+  const absl::Cleanup relock = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex_.lock(); };
+  work();
+}
+
+// A page that is cached already can be stored to with no word to this server. So before a writable
+// open is answered, a read-only copy is dropped and held again as writable.
 void Cache::note_opened(fuse_ino_t inode, const arck::File& file) {
-  Lock lock(mutex_);
+  const Guard lock(mutex_);
   Copy& copy = copies_[inode];
   ++copy.opens;
   if (!allows_writable_mapping(file)) return;
-  changed_.wait(lock, [&] { return !(copy.asking || copy.unwanted) || stopped_; });
+  while ((copy.asking || copy.unwanted) && !stopped_) changed_.wait(mutex_);
   ++copy.writers;
-  copy.writer = fs_->client()->control.opens[file.get()->number];
-  if (copy.writable || pin_of(copy) == 0) return;
+  copy.writer = proof_of_access(file.get());
+  if (copy.writable || !state_of(copy).listed) return;
   copy.unwanted = true;
   changed_.notify_all();
-  changed_.wait(lock, [&] { return !(held_.contains(inode) || copy.asking) || stopped_; });
-  const int error = hold(lock, inode, file);
+  while ((held_.contains(inode) || copy.asking) && !stopped_) changed_.wait(mutex_);
+  const int error = hold(inode, file);
   copy.unwanted = false;
   if (error == 0) return;
   --copy.writers;
@@ -75,48 +81,48 @@ void Cache::note_opened(fuse_ino_t inode, const arck::File& file) {
 }
 
 void Cache::note_closed(fuse_ino_t inode, const arck::File& file) {
-  const Lock lock(mutex_);
+  const Guard lock(mutex_);
   Copy& copy = copies_.at(inode);
   copy.writers -= allows_writable_mapping(file) ? 1 : 0;
   end_use(inode, copy);
 }
 
-// The kernel has written back what was dirty, and drops the rest when the file is next opened.
+// Counts one use less. At the last, the kernel has written back what was dirty, and drops the rest
+// when the file is next opened.
 void Cache::end_use(fuse_ino_t inode, Copy& copy) {
   if (--copy.opens != 0) return;
-  fs_->client()->pins.unlist(copy.slots);
+  if (copy.pin) free_pin(fs_, *copy.pin);
   held_.erase(inode);
   copies_.erase(inode);
 }
 
-// A page is locked while it is being read, so dropping it may be waiting for this very reply.
-void Cache::await_drop(Lock& lock, Copy& copy, uint64_t first, uint64_t end) {
-  while (!changed_.wait_for(lock, kLongestHeldBack,
-                            [&] { return (copy.dropping == 0 && !copy.unwanted) || stopped_; })) {
+// Holds a read back until a drop is over; but not if the drop concerns these pages. The kernel
+// locks a page while it is being read, so that drop may be waiting for this very reply.
+void Cache::await_drop(Copy& copy, uint64_t first, uint64_t end) {
+  const auto is_over = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return (copy.dropping == 0 && !copy.unwanted) || stopped_;
+  };
+  while (!changed_.wait_for(mutex_, kLongestHeldBack, is_over)) {
     if (copy.being_dropped.lower_bound(first) != copy.being_dropped.lower_bound(end)) return;
   }
 }
 
-int Cache::hold(Lock& lock, fuse_ino_t inode, const arck::File& file) {
+// Asks the controller for the copy, as writable if any open allows that. Returns 0 or an error.
+int Cache::hold(fuse_ino_t inode, const arck::File& file) {
   Copy& copy = copies_.at(inode);
-  Client& client = *fs_->client();
-  if (copy.slots.empty() && !client.pins.set_aside(copy.slots)) return -ENOMEM;
+  if (!copy.pin) copy.pin = take_pin(fs_);
+  if (!copy.pin) return -ENOMEM;
   const bool writable = copy.writers != 0;
-  const arckfs_opened entry = writable ? copy.writer : client.control.opens[file.get()->number];
-  const uint32_t kind = writable ? ARCKFS_PIN_WRITABLE_COPY : ARCKFS_PIN_COPY;
-  const arckfs_map_request request{{}, {}, kind, copy.slots[0], 0};
+  const arckfs_opened access = writable ? copy.writer : proof_of_access(file.get());
   const bool needs_bases =
       writable && (late_write_backs_ || most_bases_ != 0) && copy.bases == nullptr;
   copy.asking = true;
-  lock.unlock();
   arckfs_file* reader = nullptr;
-  int error = needs_bases ? reopen_as_is(file.get(), &reader) : 0;
-  if (error == 0) {
-    error = with_node(file.get(), [&](Call& call, Node& node) {
-      return request_map(call, node, entry, request);
-    });
-  }
-  lock.lock();
+  int error = 0;
+  unlocked([&, pin = *copy.pin] {
+    if (needs_bases) error = reopen_as_is(file.get(), &reader);
+    if (error == 0) error = hold_copy(file.get(), pin, access, writable);
+  });
   if (reader != nullptr) copy.bases = std::make_unique<BasePages>(arck::File(reader));
   copy.asking = false;
   changed_.notify_all();
@@ -130,20 +136,20 @@ void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t 
                  const std::function<void(std::string_view)>& reply) {
   const uint64_t first = offset / kPageBytes;
   const uint64_t end = divide_up(offset + bytes, kPageBytes);
-  Lock lock(mutex_);
+  const Guard lock(mutex_);
   Copy& copy = copies_.at(inode);
   copy.pages.erase(copy.pages.lower_bound(first), copy.pages.lower_bound(end));
   do {
-    changed_.wait(lock, [&] { return !copy.asking; });
-    await_drop(lock, copy, first, end);
+    changed_.wait(mutex_, [&] { return !copy.asking; });
+    await_drop(copy, first, end);
   } while (copy.asking);
-  if (const int error = held_.contains(inode) ? 0 : hold(lock, inode, file)) {
+  if (const int error = held_.contains(inode) ? 0 : hold(inode, file)) {
     throw std::system_error(-error, std::generic_category());
   }
   BasePages* const bases = copy.bases.get();
   if (bases != nullptr) bases->forget(first, end);
   for (uint64_t page = first; page < end; ++page) copy.pages.insert(copy.pages.end(), page);
-  while_counted(lock, inode, copy.reads, [&] {
+  while_counted(inode, copy.reads, [&] {
     const auto buffer = std::make_unique_for_overwrite<char[]>(bytes);
     const std::string_view read(buffer.get(), file.pread(buffer.get(), bytes, offset).value());
     if (bases != nullptr && most_bases_ != 0) bases->note_read(first, end, read);
@@ -151,39 +157,37 @@ void Cache::fill(fuse_ino_t inode, const arck::File& file, off_t offset, size_t 
   });
 }
 
-// The file may be closed as soon as there is a reply.
-void Cache::while_counted(Lock& lock, fuse_ino_t inode, int& count,
-                          const std::function<void()>& work) {
+// Runs work() without the mutex, counted in `count`. It counts as an open too, since the file may
+// be closed as soon as work() has replied.
+void Cache::while_counted(fuse_ino_t inode, int& count, const std::function<void()>& work) {
   Copy& copy = copies_.at(inode);
   ++count;
   ++copy.opens;
-  const absl::Cleanup finish = [&] {
-    lock.lock();
+  const absl::Cleanup finish = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     --count;
     changed_.notify_all();
     end_use(inode, copy);
   };
-  lock.unlock();
-  work();
+  unlocked(work);
 }
 
 void Cache::write_back(fuse_ino_t inode, const arck::File& file, off_t offset,
                        std::string_view bytes, const std::function<void(size_t)>& reply) {
-  Lock lock(mutex_);
+  const Guard lock(mutex_);
   Copy& copy = copies_.at(inode);
   BasePages* const bases = copy.bases.get();
   const bool has_base =
       bases != nullptr &&
       bases->has_any(offset / kPageBytes, divide_up(offset + bytes.size(), kPageBytes));
   if (!has_base && !held_.contains(inode)) throw std::system_error(EIO, std::generic_category());
-  const auto is_passed_by = [&] { return (pin_of(copy) & ARCKFS_COPY_HELD) == 0; };
+  const auto is_passed_by = [&] { return !state_of(copy).held; };
   const auto write = [&]() -> ssize_t {
     if (bases == nullptr) return arckfs_pwrite(file.get(), bytes.data(), bytes.size(), offset);
     const int error = bases->write_back(file, offset, bytes, is_passed_by);
     return error != 0 ? error : std::ssize(bytes);
   };
   ++copy.writes_begun;
-  while_counted(lock, inode, copy.writes, [&] {
+  while_counted(inode, copy.writes, [&] {
     ssize_t result = -EIO;
     for (int count = 0; count < kWriteBackAttempts && result == -EIO; ++count) result = write();
     if (result < 0) throw std::system_error(static_cast<int>(-result), std::generic_category());
@@ -191,61 +195,61 @@ void Cache::write_back(fuse_ino_t inode, const arck::File& file, off_t offset,
   });
 }
 
-// The kernel drops those pages first, but a mapping may have fetched them again since.
+// The kernel drops the pages before it sends the write, but a mapping may have fetched them again
+// since.
 void Cache::go_round(fuse_session* session, fuse_ino_t inode, uint64_t from, uint64_t to,
                      const std::function<void()>& write) {
-  Lock lock(mutex_);
+  const Guard lock(mutex_);
   Copy& copy = copies_.at(inode);
-  changed_.wait(lock, [&] { return copy.dropping == 0 && !copy.asking; });
+  changed_.wait(mutex_, [&] { return copy.dropping == 0 && !copy.asking; });
   ++copy.dropping;
-  evict(lock, session, inode, from / kPageBytes, (to - 1) / kPageBytes + 1);
+  evict(session, inode, from / kPageBytes, (to - 1) / kPageBytes + 1);
   --copy.dropping;
-  while_counted(lock, inode, copy.dropping, write);
+  while_counted(inode, copy.dropping, write);
 }
 
-// What is read meanwhile must go too, unless the kernel asks for it again, and so has dropped it.
-void Cache::evict(Lock& lock, fuse_session* session, fuse_ino_t inode, uint64_t first,
-                  uint64_t end) {
+// Has the kernel write back and drop its pages in [first, end). A page that is read meanwhile must
+// go too, unless the kernel asks for it again, and so has dropped it.
+void Cache::evict(fuse_session* session, fuse_ino_t inode, uint64_t first, uint64_t end) {
   Copy& copy = copies_.at(inode);
   const auto has_none = [&] {
     return copy.pages.lower_bound(first) == copy.pages.lower_bound(end);
   };
   if (has_none()) return;
   Pages evicted;
-  for (; !has_none(); changed_.wait_for(lock, kShortestPoll, has_none)) {
-    changed_.wait(lock, [&] { return copy.reads == 0; });
+  for (; !has_none(); changed_.wait_for(mutex_, kShortestPoll, has_none)) {
+    changed_.wait(mutex_, [&] { return copy.reads == 0; });
     copy.being_dropped.insert(copy.pages.lower_bound(first), copy.pages.lower_bound(end));
     copy.pages.erase(copy.pages.lower_bound(first), copy.pages.lower_bound(end));
-    lock.unlock();
-    for (auto at = copy.being_dropped.begin(); at != copy.being_dropped.end();) {
-      const uint64_t start = *at;
-      uint64_t stop = start;
-      for (; at != copy.being_dropped.end() && *at == stop; ++at) ++stop;
-      fuse_lowlevel_notify_inval_inode(session, inode, static_cast<off_t>(start * kPageBytes),
-                                       static_cast<off_t>((stop - start) * kPageBytes));
-    }
-    lock.lock();
+    unlocked([&] {
+      for (auto at = copy.being_dropped.begin(); at != copy.being_dropped.end();) {
+        const uint64_t start = *at;
+        uint64_t stop = start;
+        for (; at != copy.being_dropped.end() && *at == stop; ++at) ++stop;
+        fuse_lowlevel_notify_inval_inode(session, inode, static_cast<off_t>(start * kPageBytes),
+                                         static_cast<off_t>((stop - start) * kPageBytes));
+      }
+    });
     evicted.merge(copy.being_dropped);
     copy.being_dropped.clear();
   }
   if (copy.bases == nullptr) return;
   for (uint64_t begun = 0; late_write_backs_ && (copy.writes != 0 || begun != copy.writes_begun);) {
     begun = copy.writes_begun;
-    changed_.wait_for(lock, kWriteBackLull, [] { return false; });
+    changed_.wait_for(mutex_, kWriteBackLull, [] { return false; });
   }
   std::erase_if(evicted, [&](uint64_t page) { return copy.pages.contains(page); });
   if (late_write_backs_) return copy.bases->note_dropped(evicted);
   for (const uint64_t page : evicted) copy.bases->forget(page, page + 1);
 }
 
-void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy) {
+void Cache::drop(fuse_session* session, fuse_ino_t inode, Copy& copy) {
   ++copy.opens;
-  changed_.wait(lock, [&] { return copy.dropping == 0; });
+  changed_.wait(mutex_, [&] { return copy.dropping == 0; });
   ++copy.dropping;
-  evict(lock, session, inode, 0, UINT64_MAX);
-  changed_.wait(lock, [&] { return copy.writes == 0; });
-  __atomic_fetch_and(&fs_->client()->control.pins[copy.slots[0]],
-                     ~(ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED), __ATOMIC_SEQ_CST);
+  evict(session, inode, 0, UINT64_MAX);
+  changed_.wait(mutex_, [&] { return copy.writes == 0; });
+  release_copy(fs_, *copy.pin);
   held_.erase(inode);
   --copy.dropping;
   changed_.notify_all();
@@ -253,28 +257,30 @@ void Cache::drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy
 }
 
 void Cache::watch(fuse_session* session) {
-  Lock lock(mutex_);
+  const Guard lock(mutex_);
   for (auto pause = kShortestPoll; !stopped_; pause = std::min(2 * pause, kLongestPoll)) {
     if (held_.empty()) pause = kShortestPoll;
-    changed_.wait(lock, [&] { return !held_.empty() || stopped_; });
-    changed_.wait_for(lock, pause, [&] { return stopped_; });
+    while (held_.empty() && !stopped_) changed_.wait(mutex_);
+    changed_.wait_for(mutex_, pause,
+                      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return stopped_; });
     for (const fuse_ino_t inode : std::vector(held_.begin(), held_.end())) {
       if (!held_.contains(inode)) continue;
       Copy& copy = copies_.at(inode);
       const bool full =
           most_bases_ != 0 && copy.bases != nullptr && copy.pages.size() > most_bases_;
-      const uint64_t state = pin_of(copy) & (ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED);
-      if (!full && !copy.unwanted && state == ARCKFS_COPY_HELD) continue;
-      // All those reads were sent after any write-back of a page that an earlier turn dropped.
+      const CopyState state = state_of(copy);
+      if (!full && !copy.unwanted && state.held && !state.wanted) continue;
+      // The reads that made it full were sent after any write-back of a page that an earlier turn
+      // dropped, so those pages need their bases no longer.
       if (full) copy.bases->forget_dropped();
-      drop(lock, session, inode, copy);
+      drop(session, inode, copy);
       pause = kShortestPoll / 2;
     }
   }
 }
 
 void Cache::stop() {
-  const Lock lock(mutex_);
+  const Guard lock(mutex_);
   stopped_ = true;
   changed_.notify_all();
 }

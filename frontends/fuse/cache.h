@@ -42,40 +42,46 @@ class Cache {
   void stop();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
   using Pages = std::set<uint64_t>;
 
+  // What is known of one open file. All of it is guarded by mutex_.
   struct Copy {
-    int opens = 0;
+    int opens = 0;           // and requests in progress, which keep this alive as an open does
     int writers = 0;         // the opens that allow a writable mapping
-    arckfs_opened writer{};  // of one of those
-    std::vector<uint32_t> slots;
-    bool writable = false;  // its pin is
+    arckfs_opened writer{};  // the access of one of those
+    std::optional<uint32_t> pin;
+    bool writable = false;  // the pin allows stores
     Pages pages;            // that the kernel may have
     int reads = 0;          // being answered
-    int writes = 0;
+    int writes = 0;         // write-backs being answered
     uint64_t writes_begun = 0;
-    bool asking = false;
-    bool unwanted = false;  // by this client
-    int dropping = 0;       // one at most; it holds back reads
+    bool asking = false;    // a thread is asking the controller for the copy
+    bool unwanted = false;  // this server wants it dropped, to hold it again as writable
+    int dropping = 0;       // threads that are dropping pages, one at most; it holds back reads
     Pages being_dropped;
     std::unique_ptr<BasePages> bases;  // null if no write-back can be late
   };
 
-  uint64_t pin_of(const Copy& copy) const;
-  void await_drop(Lock& lock, Copy& copy, uint64_t first, uint64_t end);
-  int hold(Lock& lock, fuse_ino_t inode, const arck::File& file);
-  void while_counted(Lock& lock, fuse_ino_t inode, int& count, const std::function<void()>& work);
-  void evict(Lock& lock, fuse_session* session, fuse_ino_t inode, uint64_t first, uint64_t end);
-  void drop(Lock& lock, fuse_session* session, fuse_ino_t inode, Copy& copy);
-  void end_use(fuse_ino_t inode, Copy& copy);
+  CopyState state_of(const Copy& copy) const;
+  // These five let go of the mutex for a time.
+  void unlocked(const std::function<void()>& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void await_drop(Copy& copy, uint64_t first, uint64_t end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  int hold(fuse_ino_t inode, const arck::File& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void while_counted(fuse_ino_t inode, int& count, const std::function<void()>& work)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void evict(fuse_session* session, fuse_ino_t inode, uint64_t first, uint64_t end)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Has the kernel write back and drop all of the file's pages, and then releases the copy.
+  void drop(fuse_session* session, fuse_ino_t inode, Copy& copy)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void end_use(fuse_ino_t inode, Copy& copy) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   arckfs* const fs_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::map<fuse_ino_t, Copy> copies_;  // of each open file
-  std::set<fuse_ino_t> held_;
-  bool stopped_ = false;
+  Mutex mutex_;  // taken before that of a BasePages
+  std::condition_variable_any changed_;
+  std::map<fuse_ino_t, Copy> copies_ ABSL_GUARDED_BY(mutex_);  // of each open file
+  std::set<fuse_ino_t> held_ ABSL_GUARDED_BY(mutex_);
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   bool late_write_backs_ = true;
   size_t most_bases_ = 0;  // zero if the server is never passed by
 };

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "libfs/api/parts.h"
+#include "controller/rendezvous/user_namespace.h"
 
 namespace arckfs_internal::mounted {
 
@@ -25,10 +25,10 @@ FileAs::FileAs(fuse_req_t request, fuse_ino_t inode) : arck::File(open_inode(req
     who_.unusual_caps = (caller.uid == 0) != (who_.uid == 0) ? ARCKFS_ALL_CAPS : 0;
     who_.maps = &space->maps;
   }
-  get()->acting = &who_;
+  act_as(get(), &who_);
 }
 
-// A chown that names nobody clears them in whatever the mode has become.
+// A chown that names nobody clears the set-ID bits in whatever the mode has become.
 void drop_privilege(fuse_req_t request, const arck::File& file) {
   if (fuse_req_ctx(request)->uid != geteuid() &&
       (file.stat()->st_mode & (S_ISUID | S_ISGID)) != 0) {

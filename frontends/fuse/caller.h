@@ -19,8 +19,8 @@ class FileAs : public arck::File {
   arckfs_credentials who_{};
 };
 
-// Before a change to the data. Root's would leave the set-ID bits, and the kernel clears only those
-// that it knows of.
+// Clears the set-ID bits before another user's change to the data. The server's own write, as root,
+// would leave them, and the kernel clears only those that it knows of.
 void drop_privilege(fuse_req_t request, const arck::File& file);
 
 }  // namespace arckfs_internal::mounted

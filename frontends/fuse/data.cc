@@ -18,7 +18,7 @@ void release_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) 
   fuse_reply_err(request, 0);
 }
 
-// A read that is for no process is for the kernel's cache.
+// A read that has no lock owner comes from no process, and is to fill the kernel's cache.
 void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
                fuse_file_info* opened) {
   if (opened->lock_owner == 0) {

@@ -1,12 +1,10 @@
 #include "frontends/fuse/inodes.h"
 
-#include "libfs/api/parts.h"
-
 namespace arckfs_internal::mounted {
 
 fuse_ino_t Inodes::remember(const arck::File& file, const struct stat& status) {
-  const arckfs_handle& handle = file.get()->own.file;
-  const std::lock_guard lock(mutex_);
+  const arckfs_handle& handle = handle_of(file.get());
+  const Guard lock(mutex_);
   Known& known =
       known_.try_emplace({handle.inode, handle.generation}, Known{handle, 0, {}}).first->second;
   ++known.lookups;
@@ -16,16 +14,14 @@ fuse_ino_t Inodes::remember(const arck::File& file, const struct stat& status) {
 
 void Inodes::forget(fuse_ino_t number, uint64_t lookups) {
   if (number == FUSE_ROOT_ID) return;
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   Known& known = *reinterpret_cast<Known*>(number);
   if ((known.lookups -= lookups) == 0) known_.erase({known.handle.inode, known.handle.generation});
 }
 
 arck::Result<arck::File> Inodes::open(fuse_ino_t number, int flags) const {
-  if (fs_->client() == nullptr) return {-EIO, {}};
-  const arckfs_handle handle = number == FUSE_ROOT_ID
-                                   ? arckfs_handle{fs_->client()->pool().root(), 0, 0, 0}
-                                   : reinterpret_cast<const Known*>(number)->handle;
+  const arckfs_handle handle =
+      number == FUSE_ROOT_ID ? arckfs_handle{} : reinterpret_cast<const Known*>(number)->handle;
   arckfs_file* file = nullptr;
   const int error = open_by_handle(fs_, handle, flags, &file);
   return {error, arck::File(file)};
@@ -36,7 +32,7 @@ struct stat Inodes::status(fuse_ino_t number) {
   if (number == FUSE_ROOT_ID) return file->stat().value();
   const bool gone = file.error() == ESTALE;
   const auto now = gone ? std::nullopt : std::optional(file->stat().value());
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   struct stat& last_seen = reinterpret_cast<Known*>(number)->last_seen;
   last_seen.st_nlink = 0;
   return last_seen = now.value_or(last_seen);

@@ -6,9 +6,9 @@
 
 #include <arckfs/arckfs.hpp>
 #include <map>
-#include <mutex>
 
-#include "controller/abi/abi.h"
+#include "corestate/base/mutex.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal::mounted {
 
@@ -34,8 +34,9 @@ class Inodes {
   };
 
   arckfs* const fs_;
-  std::mutex mutex_;
-  std::map<std::pair<uint32_t, uint64_t>, Known> known_;  // a number is the address of one
+  Mutex mutex_;
+  std::map<std::pair<uint32_t, uint64_t>, Known> known_
+      ABSL_GUARDED_BY(mutex_);  // a fuse_ino_t is a Known's address
 };
 
 }  // namespace arckfs_internal::mounted

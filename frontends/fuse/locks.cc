@@ -4,8 +4,6 @@
 #include <thread>
 
 #include "frontends/fuse/server.h"
-#include "libfs/api/locks.h"
-#include "libfs/api/parts.h"
 
 namespace arckfs_internal::mounted {
 namespace {
@@ -26,19 +24,19 @@ std::shared_ptr<LockOwner> lock_owner(fuse_req_t request, fuse_ino_t inode,
                                       const fuse_file_info* opened) {
   Server& server = server_of(request);
   const std::pair key(inode, opened->lock_owner);
-  std::unique_lock lock(server.locks_mutex);
-  auto found = server.lock_owners.find(key);
-  if (found == server.lock_owners.end()) {
-    lock.unlock();
-    std::shared_ptr<LockOwner> made = new_lock_owner(file_of(opened));
-    lock.lock();
-    found = server.lock_owners.try_emplace(key, std::move(made)).first;
+  // Opening and closing a file may wait for the controller, so neither is done under the mutex.
+  for (std::shared_ptr<LockOwner> made;; made = new_lock_owner(file_of(opened))) {
+    const Guard lock(server.locks_mutex);
+    if (made == nullptr && !server.lock_owners.contains(key)) continue;
+    const std::shared_ptr<LockOwner>& owner =
+        server.lock_owners.try_emplace(key, made).first->second;
+    owner->taken_through = opened->fh;
+    return owner;
   }
-  found->second->taken_through = opened->fh;
-  return found->second;
 }
 
-// The library's own wait could not be ended when the caller is interrupted, or the server.
+// Polls for the lock, since the library's own wait could not be ended when the caller is
+// interrupted, or the server.
 template <typename Try>
 void reply_once_locked(fuse_req_t request, bool wait, Try try_lock) {
   using std::chrono_literals::operator""us;
@@ -78,18 +76,19 @@ void set_file_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* ope
 // Closing any of its descriptors for a file drops all of a process's locks on it.
 void drop_process_locks(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) {
   Server& server = server_of(request);
-  std::unique_lock lock(server.locks_mutex);
+  server.locks_mutex.lock();
   auto owner = server.lock_owners.extract({inode, opened->lock_owner});
-  lock.unlock();
+  server.locks_mutex.unlock();
   owner = {};
   fuse_reply_err(request, 0);
 }
 
 }  // namespace
 
-// Every process that had it has closed it, so what is still owned through it is its own.
+// Every process that had the open file has closed it, and so dropped its own locks. Those that are
+// still owned through it are the open file's.
 void drop_open_file_locks(Server& server, fuse_ino_t inode, const fuse_file_info* opened) {
-  const std::lock_guard lock(server.locks_mutex);
+  const Guard lock(server.locks_mutex);
   auto& owners = server.lock_owners;
   for (auto at = owners.lower_bound({inode, 0}); at != owners.end() && at->first.first == inode;) {
     at = at->second->taken_through == opened->fh ? owners.erase(at) : std::next(at);

@@ -7,18 +7,17 @@
 #include <thread>
 
 #include "frontends/fuse/server.h"
-#include "libfs/api/parts.h"
 
 namespace arckfs_internal::mounted {
 namespace {
 
-// Each caller that waits for a lock keeps one.
+// Each caller that waits for a lock keeps a thread.
 constexpr unsigned kMostThreads = 100000;
 // The share of the machine's memory that the bases of one file's cached pages may take.
 constexpr long kShareForBases = 8;
 
-// The kernel then truncates, and clears set-ID bits, in requests of its own; and sends the parts of
-// a long append in order.
+// Turns off three features, so that the kernel truncates, and clears set-ID bits, in requests of
+// its own, and sends the parts of a long append in order.
 void choose_features(void* server, fuse_conn_info* connection) {
   constexpr unsigned kProtocolOfLinux616 = 44;
   if (connection->proto_minor >= kProtocolOfLinux616) {
@@ -53,8 +52,7 @@ bool serve(const char* pool, const char* directory, const char* options, bool fo
   if (!attached) errx(EXIT_FAILURE, "%s", arck::Pool::attach_error().c_str());
   Server server{pool, std::move(attached).value()};
   arckfs_umask(server.pool.get(), 0);  // the kernel applies each caller's
-  if (const Credentials& user = server.pool.get()->client()->identity.credentials();
-      user.under_module && !user.privileged) {
+  if (traits_of(server.pool.get()).may_be_passed_by) {
     server.cache.expect_to_be_passed_by(sysconf(_SC_PHYS_PAGES) / kShareForBases);
   }
 

@@ -2,7 +2,6 @@
 #include <dirent.h>
 
 #include "frontends/fuse/caller.h"
-#include "frontends/fuse/offers.h"
 
 namespace arckfs_internal::mounted {
 namespace {

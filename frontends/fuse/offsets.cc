@@ -1,6 +1,6 @@
 #include "frontends/fuse/offsets.h"
 
-#include "frontends/fuse/offers.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal {
 
@@ -19,20 +19,20 @@ int SharedOffsets::add(arckfs* fs, uint64_t handle, const arck::File& own,
   if (error != 0) return error;
   SharedOffset shared{arck::File(imported), request.position};
   if (shared.file.stat().value().st_ino != own.stat().value().st_ino) return -ENOENT;
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   return offsets_.try_emplace(handle, std::move(shared)).second ? 0 : -EBUSY;
 }
 
 SharedOffset* SharedOffsets::find(uint64_t handle) {
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   const auto found = offsets_.find(handle);
   return found != offsets_.end() ? &found->second : nullptr;
 }
 
 void SharedOffsets::remove(uint64_t handle) {
-  std::unique_lock lock(mutex_);
-  const auto closer = offsets_.extract(handle);
-  lock.unlock();  // Closing may wait for the controller.
+  decltype(offsets_)::node_type closer;  // Outlives the guard: closing may wait for the controller.
+  const Guard lock(mutex_);
+  closer = offsets_.extract(handle);
 }
 
 }  // namespace arckfs_internal

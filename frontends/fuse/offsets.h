@@ -8,8 +8,8 @@
 
 #include <arckfs/arckfs.hpp>
 #include <map>
-#include <mutex>
 
+#include "corestate/base/mutex.h"
 #include "frontends/common/mount_protocol.h"
 
 namespace arckfs_internal {
@@ -23,7 +23,7 @@ struct SharedOffset {
   off_t position;  // The kernel's, after the latest such write.
 };
 
-// By the server's handle for the descriptor.
+// The shared offsets, by the server's handle for each descriptor of the mount.
 class SharedOffsets {
  public:
   // `own` is the server's file for it. Returns 0 or a negative errno.
@@ -33,8 +33,8 @@ class SharedOffsets {
   void remove(uint64_t handle);
 
  private:
-  std::mutex mutex_;
-  std::map<uint64_t, SharedOffset> offsets_;
+  Mutex mutex_;
+  std::map<uint64_t, SharedOffset> offsets_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace arckfs_internal

@@ -26,8 +26,9 @@ struct Server {
   SharedOffsets offsets{};
   fuse_session* session = nullptr;
 
-  std::mutex locks_mutex{};
-  std::map<std::pair<fuse_ino_t, uint64_t>, std::shared_ptr<LockOwner>> lock_owners{};
+  Mutex locks_mutex{};
+  std::map<std::pair<fuse_ino_t, uint64_t>, std::shared_ptr<LockOwner>> lock_owners
+      ABSL_GUARDED_BY(locks_mutex){};
 };
 
 inline Server& server_of(fuse_req_t request) {
@@ -75,6 +76,9 @@ void add_attribute_handlers(fuse_lowlevel_ops& operations);
 void add_data_handlers(fuse_lowlevel_ops& operations);
 void add_lock_handlers(fuse_lowlevel_ops& operations);
 void add_name_handlers(fuse_lowlevel_ops& operations);
+
+// offers.cc. Answers the lookup of an offer's name. Returns 0 or a negative errno.
+int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** out);
 
 // locks.cc. For the last close of an open file.
 void drop_open_file_locks(Server& server, fuse_ino_t inode, const fuse_file_info* opened);

@@ -22,6 +22,8 @@ target_compile_definitions(arckfs-rewrite PRIVATE
 target_include_directories(arckfs-rewrite SYSTEM PRIVATE
   $<TARGET_PROPERTY:Zydis::Zydis,INTERFACE_INCLUDE_DIRECTORIES>)
 
+# Nothing refers to a file of handlers by name, so one that was left off a list would not be missed.
+file(GLOB calls CONFIGURE_DEPENDS calls/*.cc)
 add_library(arckfs-preload MODULE
   ../common/reach.cc
   base/heap.cc
@@ -41,33 +43,9 @@ add_library(arckfs-preload MODULE
   exec/environment.cc
   exec/inheritance.cc
   exec/real_descriptors.cc
-  calls/aliases.cc
-  calls/async_io.cc
-  calls/attributes.cc
-  calls/confinement.cc
-  calls/control.cc
-  calls/data.cc
-  calls/descriptor_calls.cc
-  calls/directory.cc
-  calls/exec.cc
-  calls/fork.cc
-  calls/identity.cc
-  calls/mapping.cc
-  calls/names.cc
-  calls/open.cc
-  calls/poll.cc
-  calls/refused.cc
-  calls/restricted_open.cc
-  calls/size_limit.cc
-  calls/sockets.cc
-  calls/transfer.cc
-  calls/twins.cc
-  calls/xattrs.cc
-  internals.cc
+  ${calls}
   sanitizers.cc
   start.cc)
-# The library's own headers have other meanings for Call, Place and Pool.
-set_source_files_properties(internals.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(arckfs-preload PRIVATE arckfs-rewrite arckfs-static)
 target_link_options(arckfs-preload PRIVATE
   -static-libstdc++

@@ -62,11 +62,11 @@ void start_sanitizer() {
 // A static runtime's hook cannot be replaced by name, so a jump is written over it.
 void forward_sanitizer_reports() {
   constexpr long kAlignment = 16;
-  constexpr long kPage = 4096;
   const long hook = to_word(&__sanitizer_on_print);
   if (hook == 0 || hook % kAlignment != 0 ||
       !is_empty_function({from_word<const char*>(hook), kAlignment}) ||
-      kernel(SYS_mprotect, hook & -kPage, kPage, PROT_READ | PROT_WRITE | PROT_EXEC) < 0) {
+      kernel(SYS_mprotect, hook & -kPageBytes, kPageBytes, PROT_READ | PROT_WRITE | PROT_EXEC) <
+          0) {
     return;
   }
   struct [[gnu::packed]] {
@@ -75,7 +75,7 @@ void forward_sanitizer_reports() {
     uint16_t jump_to_rax = 0xe0ff;
   } const jump;
   std::memcpy(from_word<void*>(hook), &jump, sizeof(jump));
-  kernel(SYS_mprotect, hook & -kPage, kPage, PROT_READ | PROT_EXEC);
+  kernel(SYS_mprotect, hook & -kPageBytes, kPageBytes, PROT_READ | PROT_EXEC);
 }
 
 }  // namespace arckfs_internal::preload

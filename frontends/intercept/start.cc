@@ -3,13 +3,12 @@
 #include <unistd.h>
 
 #include "frontends/intercept/calls/directory.h"
-#include "frontends/intercept/calls/identity.h"
 #include "frontends/intercept/calls/size_limit.h"
-#include "frontends/intercept/dispatch/call.h"
-#include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/exec/inheritance.h"
+#include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
+#include "frontends/intercept/rewrite/rewrite.h"
 #include "frontends/intercept/sanitizers.h"
 
 namespace arckfs_internal::preload {
@@ -22,11 +21,18 @@ namespace {
   start_sanitizer();
 }
 
-// Without the mount, the program would take the host's directory for the pool.
+void inherit_ids(std::string_view text) {
+  std::vector<uint32_t> ids;
+  for (uint32_t id = 0; read_fields(text, id);) ids.push_back(id);
+  inherit_hidden_ids(ids);
+}
+
+// For a process whose libc cannot be rewritten. Without the mount, the program would take the
+// host's directory for the pool.
 void go_on_with_mount(const char* program) {
   if (!is_mounted()) give_up(settings->at, "not starting, since 'arckfs mount' has no pool here");
   complain(settings->at, "using the mount, which is slower");
-  join_report(settings->report);
+  join_report(settings->given(kReportVariable));
   if (tally != nullptr && program != nullptr) {
     tally->add_out_of_reach(program, "on a libc that cannot be rewritten");
   }
@@ -41,12 +47,13 @@ void go_on_with_mount(const char* program) {
     if (found == nullptr) return;
     settings = found;
     read_size_limit();
-    if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_hidden_ids(ids);
+    listen_for_growth(read_size_limit);
+    if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_ids(ids);
     if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
     forward_sanitizer_reports();
-    join_report(found->report);
+    join_report(found->given(kReportVariable));
     if (tally != nullptr) ++tally->programs;
-    found->plugin = load_plugin(found->libfs, count, arguments);
+    found->plugin = load_plugin(found->given(kLibfsVariable), count, arguments);
     if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);
   }
   leave_hidden_directory();

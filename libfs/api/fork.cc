@@ -86,18 +86,18 @@ void begin_all() {
   hold_regions();
 }
 
-template <bool kInChild>
-void end_all() {
-  release_regions(kInChild);
-  for (arckfs* fs : watched()) end(*fs, kInChild);
-  if (kInChild) map_afresh();
+void end_fork(std::span<arckfs* const> pools, bool in_child) {
+  release_regions(in_child);
+  for (arckfs* fs : pools) end(*fs, in_child);
+  if (in_child) map_afresh();
   AttachLock::unlock();
 }
 
 }  // namespace
 
 void watch_forks() {
-  static const int error = pthread_atfork(begin_all, end_all<false>, end_all<true>);
+  static const int error = pthread_atfork(
+      begin_all, [] { end_fork(watched(), false); }, [] { end_fork(watched(), true); });
   ARCKFS_CHECK(error == 0);
 }
 
@@ -113,8 +113,5 @@ void arckfs_fork_begin(arckfs* fs) {
 }
 
 void arckfs_fork_end(arckfs* fs, int in_child) {
-  arckfs_internal::release_regions(in_child != 0);
-  arckfs_internal::end(*fs, in_child != 0);
-  if (in_child != 0) arckfs_internal::map_afresh();
-  arckfs_internal::AttachLock::unlock();
+  arckfs_internal::end_fork({&fs, 1}, in_child != 0);
 }

@@ -1,5 +1,4 @@
 // The calls on an open file's data and offset.
-#include "libfs/api/io.h"
 
 #include <climits>
 
@@ -8,7 +7,7 @@
 #include "libfs/file/data.h"
 #include "libfs/file/fast_paths.h"
 #include "libfs/file/mapped.h"
-#include "libfs/mmap/regions.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal {
 namespace {
@@ -209,7 +208,7 @@ int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t cou
 
 off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {
   if (file == nullptr || file->path_only) return -EBADF;
-  const std::lock_guard lock(file->offset_lock);
+  const Guard lock(file->offset_lock);
   return with_node(file, [&](Call& call, Node& node) {
     return at_own_offset(call, node, *file, [&](int64_t& at) {
       const Outcome found = seek(call, node, at, offset, whence);
@@ -222,7 +221,7 @@ off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {
 ssize_t arckfs_readdir(arckfs_file* dir, void* to, size_t room) {
   if (dir == nullptr || dir->path_only) return -EBADF;
   if (to == nullptr) return -EFAULT;
-  const std::lock_guard lock(dir->offset_lock);
+  const Guard lock(dir->offset_lock);
   return with_node(dir, [&](Call& call, Node& node) {
     if (!node.is_directory()) return fail(ENOTDIR);
     return at_own_offset(call, node, *dir, [&](int64_t& cookie) {

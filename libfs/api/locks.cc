@@ -1,10 +1,10 @@
 // Advisory locks. The controller keeps them; their owner is a share.
-#include "libfs/api/locks.h"
 
 #include <sys/file.h>
 
 #include "controller/rendezvous/proc_files.h"
 #include "libfs/api/parts.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal {
 namespace {
@@ -52,7 +52,7 @@ bool log_change(arckfs_control& control, const Node& node, const arckfs_lock_rec
 int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool only_test,
         bool waits = false) {
   if (file.node() == nullptr) return -EIO;
-  const std::lock_guard guard(owner.offset_lock);
+  const Guard guard(owner.offset_lock);
   const bool of_process = &owner != &file;
   Client& client = *file.fs->client();
   if (of_process && !only_test && !client.lock_request_lost &&

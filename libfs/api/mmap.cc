@@ -3,9 +3,9 @@
 
 #include "libfs/api/parts.h"
 #include "libfs/base/no_cancel.h"
+#include "libfs/internal.h"
 #include "libfs/mmap/mapped_file.h"
 #include "libfs/mmap/private_copy.h"
-#include "libfs/mmap/regions.h"
 
 namespace arckfs_internal {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cstdio>
 
-#include "libfs/api/open.h"
 #include "libfs/api/paths.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal {
 namespace {

@@ -1,10 +1,9 @@
 // Opens and closes files.
-#include "libfs/api/open.h"
 
 #include "libfs/api/paths.h"
 #include "libfs/dir/names.h"
 #include "libfs/file/data.h"
-#include "libfs/mmap/regions.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal {
 namespace {
@@ -25,8 +24,9 @@ class Open {
     store_once(entry_.needed, has(O_PATH) ? 0 : wanted());
   }
 
-  Outcome by_path(const arckfs_file& dir, const char* text) {
+  Outcome by_path(const arckfs_file& dir, const char* text, Restrictions* rules) {
     Path path(call_, dir, text);
+    if (rules != nullptr && dir.node() != nullptr) path.walk.obey(*rules, *dir.node());
     if (has(O_TMPFILE)) return make_unnamed(path);
     Place place;
     TRY(path.to_place(place));
@@ -169,17 +169,30 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
   return error;
 }
 
+int open_path(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out,
+              Restrictions* rules) {
+  if (dir == nullptr) return -EBADF;
+  return open_file(dir->fs, flags, mode, out, [&](Call&, Open& open, arckfs_file&) {
+    return open.by_path(*dir, path, rules);
+  });
+}
+
 }  // namespace
 
 int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out) {
   return open_file(fs, flags, 0, out, [&](Call& call, Open& open, arckfs_file&) {
     Node* node = nullptr;
-    TRY(reach(call, handle, node));
+    TRY(reach(call, handle.inode != 0 ? handle : arckfs_handle{call.pool.root(), 0, 0, 0}, node));
     return open.existing(*node, false);
   });
 }
 
-void forget_no_follow(arckfs_file* file) { file->change_status(O_NOFOLLOW, 0); }
+int open_restricted(arckfs_file* dir, const char* path, int flags, mode_t mode, uint64_t resolve,
+                    arckfs_file** out) {
+  Restrictions rules{resolve};
+  const int error = open_path(dir, path, flags, mode, out, &rules);
+  return error == -EREMOTE ? -EXDEV : error;
+}
 
 int reopen_as_is(arckfs_file* file, arckfs_file** out) {
   if (file->node() == nullptr) return -EIO;
@@ -195,9 +208,7 @@ int reopen_as_is(arckfs_file* file, arckfs_file** out) {
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 
 int arckfs_open(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out) {
-  if (dir == nullptr) return -EBADF;
-  return open_file(dir->fs, flags, mode, out,
-                   [&](Call&, Open& open, arckfs_file&) { return open.by_path(*dir, path); });
+  return open_path(dir, path, flags, mode, out, nullptr);
 }
 
 int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
@@ -216,10 +227,8 @@ int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
 
 int arckfs_root(arckfs* fs, arckfs_file** out) {
   if (fs == nullptr) return -EINVAL;
-  if (fs->client() == nullptr) return -EIO;
-  const arckfs_handle root{fs->client()->pool().root(), 0, 0, 0};
-  const int error = open_by_handle(fs, root, O_RDONLY | O_DIRECTORY, out);
-  return error == -EACCES ? open_by_handle(fs, root, O_PATH | O_DIRECTORY, out) : error;
+  const int error = open_by_handle(fs, {}, O_RDONLY | O_DIRECTORY, out);
+  return error == -EACCES ? open_by_handle(fs, {}, O_PATH | O_DIRECTORY, out) : error;
 }
 
 int arckfs_close(arckfs_file* file) {

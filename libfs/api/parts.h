@@ -20,11 +20,6 @@ void end_loans(const arckfs& fs, bool in_child);
 // plugin.cc. Null for the library's own.
 Result<const arckfs_libfs*> load_libfs(const std::string& name);
 
-// open.cc
-int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out);
-// With the access that it has, whatever its mode has become.
-int reopen_as_is(arckfs_file* file, arckfs_file** out);
-
 // sharing.cc. Gives the file a share, if it has none. Needs its offset_lock.
 Outcome share(Call& call, arckfs_file& file);
 // Lists `file`, which is new to this client, as holding that share.

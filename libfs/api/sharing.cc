@@ -82,7 +82,7 @@ Outcome export_files(Client& client, std::span<arckfs_file* const> files, arckfs
   std::vector<uint32_t> numbers;
   bool any_new = false;
   for (arckfs_file* file : files) {
-    const std::lock_guard lock(file->offset_lock);
+    const Guard lock(file->offset_lock);
     Call call(client);
     TRY(share(call, *file));
     numbers.push_back(file->share);

@@ -79,8 +79,9 @@ Outcome Walk::try_path_cache(Node& start, std::string_view path, Node*& out) {
                                        std::string_view& path) {
   const auto* slash =
       static_cast<const char*>(memrchr(path.data(), '/', path.find_last_not_of('/') + 1));
-  // What is remembered was found with the client's own rights.
-  if (slash == nullptr || call_.caller.acting != nullptr || call_.caller.credentials().per_thread)
+  // What is remembered was found with the client's own rights, and under no restrictions.
+  if (slash == nullptr || rules_ != nullptr || call_.caller.acting != nullptr ||
+      call_.caller.credentials().per_thread)
     return kDone;
   const std::string_view way(path.data(), slash + 1);
   if (way.find_first_not_of('/') == way.npos) return kDone;

@@ -116,18 +116,36 @@ Outcome read_link(Call& call, Node& link, char* to, size_t room) {
   return read.result() > 0 && std::memchr(to, 0, read.result()) != nullptr ? fail(EUCLEAN) : read;
 }
 
-Outcome Walk::root(Node*& out) { return reach(call_, {call_.pool.root(), 0, 0, 0}, out); }
+// Where an absolute path starts.
+Outcome Walk::root(Node*& out) {
+  if (rules_ == nullptr) return reach(call_, {call_.pool.root(), 0, 0, 0}, out);
+  if ((rules_->resolve & RESOLVE_IN_ROOT) == 0) return fail(EXDEV);
+  rules_->trail.resize(1);
+  out = rules_->trail[0];
+  return out->is_directory() ? kDone : fail(ENOTDIR);
+}
+
+// Where ".." leads from the directory that the walk is in.
+Outcome Walk::parent(Node& directory, Node*& out) {
+  if (!is_confined()) return parent_of(call_, directory, out);
+  std::vector<Node*>& trail = rules_->trail;
+  if (trail.size() == 1 && (rules_->resolve & RESOLVE_BENEATH) != 0) return fail(EXDEV);
+  if (trail.size() > 1) trail.pop_back();
+  out = trail.back();
+  return kDone;
+}
 
 // Makes `path` the link's target followed by `rest`.
 Outcome Walk::splice(Node& link, std::string_view rest, std::string_view& path) {
   if (++links_ > kMostLinks) return fail(ELOOP);
+  if (rules_ != nullptr && (rules_->resolve & RESOLVE_NO_SYMLINKS) != 0) return fail(ELOOP);
   std::string& text = spliced_.emplace_front(ARCKFS_SYMLINK_MAX, '\0');
   const Outcome read = read_link(call_, link, text.data(), text.size());
   TRY(read);
   text.resize(read.result());
   if (text.empty()) return fail(ENOENT);
   path = text += rest;
-  if (!grafted_ || path[0] != '/') return kDone;
+  if (!grafted_ || path[0] != '/' || rules_ != nullptr) return kDone;
   outside_ = path;
   return fail(EREMOTE);
 }
@@ -152,7 +170,8 @@ Outcome Walk::to_place(Node& start, std::string_view path, Place& out) {
                                             : Place::kName;
     out = {directory, Name(text), kind, !rest.empty()};
 
-    const bool leaves = kind == Place::kDotDot && grafted_ && directory->inode == call_.pool.root();
+    const bool leaves = kind == Place::kDotDot && grafted_ && !is_confined() &&
+                        directory->inode == call_.pool.root();
     if (leaves || rest.find_first_not_of('/') == rest.npos) {
       TRY(check_search(call_, *directory));
       outside_ = path.substr(begin);
@@ -166,6 +185,7 @@ Outcome Walk::to_place(Node& start, std::string_view path, Place& out) {
     if (from_the_top) {
       TRY(splice(*next, rest, path));
     } else {
+      if (is_confined() && kind == Place::kName) rules_->trail.push_back(next);
       directory = next;
       path = rest;
     }
@@ -177,7 +197,7 @@ Outcome Walk::look_at(const Place& place, Node*& out) {
   out = place.directory;
   if (place.kind == Place::kRoot) return kDone;
   TRY(check_search(call_, *place.directory));
-  return place.kind == Place::kDot ? kDone : parent_of(call_, *place.directory, out);
+  return place.kind == Place::kDot ? kDone : parent(*place.directory, out);
 }
 
 Outcome Walk::resolve(Place& place, bool follow, Node*& out, bool creating) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <arckfs/libfs.h>
+#include <linux/openat2.h>
 
 #include <climits>
 #include <forward_list>
@@ -77,11 +78,28 @@ struct Place {
 // Describes a name to the verifier.
 void describe(const Place& place, const Node* file, arckfs_place& out);
 
+// openat2()'s rules for one walk.
+struct Restrictions {
+  // Whether the walk must stay beneath its start.
+  bool confine() const { return (resolve & (RESOLVE_BENEATH | RESOLVE_IN_ROOT)) != 0; }
+
+  uint64_t resolve;  // RESOLVE_* flags
+  // The start of a confined walk, and the directories that it has entered since. ".." goes back
+  // along this trail, so a concurrent rename cannot lead the walk out.
+  std::vector<Node*> trail{};
+};
+
 // One path in one attempt. A Place refers to its memory.
 class Walk {
  public:
   // A grafted walk stops with EREMOTE where it would leave the pool.
   Walk(Call& call, bool grafted) : call_(call), grafted_(grafted) {}
+
+  // Puts a walk from `start` under those rules. It then uses neither plug-in nor path cache.
+  void obey(Restrictions& rules, Node& start) {
+    rules.trail.assign(1, &start);
+    rules_ = &rules;
+  }
 
   // Before the rest: takes `start` and `path` on to the last component, by a plug-in or the path
   // cache.
@@ -105,12 +123,15 @@ class Walk {
   [[gnu::noinline]] Outcome ask_plugin(const Resolver& resolver, Node& start, std::string_view path,
                                        Node*& out);
   Outcome try_path_cache(Node& start, std::string_view path, Node*& out);
+  bool is_confined() const { return rules_ != nullptr && rules_->confine(); }
   Outcome root(Node*& out);
+  Outcome parent(Node& directory, Node*& out);
   Outcome splice(Node& link, std::string_view rest, std::string_view& path);
 
   Call& call_;
   const bool grafted_;
   int links_ = 0;
+  Restrictions* rules_ = nullptr;
   std::forward_list<std::string> spliced_;
   std::string_view outside_;
 };

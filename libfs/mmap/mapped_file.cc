@@ -27,7 +27,7 @@ int MappedFile::request(PageIndex first, PageIndex end, bool fill, uint32_t kind
 // Pages can move only while nobody has the file pinned, so that comes last.
 int MappedFile::pin(bool writable, PageIndex first, PageIndex end, bool fill) {
   const uint32_t kind = writable ? ARCKFS_PIN_WRITABLE_MAPPING : ARCKFS_PIN_MAPPING;
-  const std::lock_guard lock(mutex_);
+  const Guard lock(mutex_);
   if (kind <= kind_) return 0;
   if (file->node() == nullptr) return -EIO;
   if (slots_.empty() && !file->fs->client()->pins.set_aside(slots_)) return -ENOMEM;
@@ -78,7 +78,7 @@ void MappedFile::note_stores() const {
       update_times(call, handle_in(call.client.control.opens[file->number]), ARCKFS_SYNC_FILE);
 }
 
-void MappedFile::forget_pin() {
+void MappedFile::forget_pin() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   std::construct_at(&mutex_);
   std::construct_at(&slots_);
   kind_ = 0;

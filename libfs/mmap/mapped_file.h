@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
 #include "libfs/attachment/attachment.h"
 #include "libfs/file/mapped.h"
@@ -39,8 +38,8 @@ class MappedFile {
  private:
   int request(PageIndex first, PageIndex end, bool fill, uint32_t kind, uint32_t slot) const;
 
-  std::mutex mutex_;
-  Pins::Slots slots_;
+  Mutex mutex_;  // held across requests
+  Pins::Slots slots_ ABSL_GUARDED_BY(mutex_);
   std::atomic<uint32_t> kind_ = 0;  // of its pin, once it has one
 };
 

@@ -54,7 +54,8 @@ intptr_t cover(Span span, int protection, int flags) {
   return -error;
 }
 
-// Its users hold its mutex. A file must be let go of only after that, so they are given those.
+// Letting go of a file makes requests, which must not be made under the mutex. So erase() hands the
+// files to its caller, as an Ended that outlives the guard.
 class RegionTable {
  public:
   using Regions = std::map<uintptr_t, Region>;
@@ -68,17 +69,17 @@ class RegionTable {
     }
   };
 
-  Regions::iterator first_in(Span span) {
+  Regions::iterator first_in(Span span) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     const auto after = regions.upper_bound(span.from);
     const bool inside = after != regions.begin() && std::prev(after)->second.span.to > span.from;
     return inside ? std::prev(after) : after;
   }
-  bool lies_in(Regions::iterator at, Span span) const {
+  bool lies_in(Regions::iterator at, Span span) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     return at != regions.end() && at->first < span.to && span.from < span.to;
   }
 
-  // So that none lies across an end of the span. Returns the first in it.
-  Regions::iterator isolate(Span span) {
+  // Splits regions so that none lies across an end of the span. Returns the first in the span.
+  Regions::iterator isolate(Span span) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     for (const uintptr_t edge : {span.from, span.to}) {
       const auto at = first_in({edge, edge});
       if (at == regions.end() || at->first >= edge) continue;
@@ -88,13 +89,13 @@ class RegionTable {
     return regions.lower_bound(span.from);
   }
 
-  void add(const Region& region) {
+  void add(const Region& region) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     count(region, 1);
     all_regions.widen(region.span);
     regions.emplace(region.span.from, region);
   }
 
-  void erase(Span span, Ended& ended) {
+  void erase(Span span, Ended& ended) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     for (auto at = isolate(span); lies_in(at, span); at = regions.erase(at)) {
       count(at->second, -1);
       if (ended.empty() || ended.back() != at->second.file) ended.push_back(at->second.file);
@@ -103,8 +104,8 @@ class RegionTable {
   }
 
   // The pages are moved into place, so that they never have the wrong protection there.
-  int show(Regions::iterator at) {
-    // Or a file that grows a page at a time would be in as many pieces.
+  int show(Regions::iterator at) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    // Joins the region before it; or a file that grows a page at a time would be in as many pieces.
     const auto first =
         at != regions.begin() && joins(std::prev(at)->second, at->second) ? std::prev(at) : at;
     Region& region = first->second;
@@ -128,10 +129,10 @@ class RegionTable {
     return 0;
   }
 
-  bool is_full() const { return shown_ >= kMostShown; }
+  bool is_full() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) { return shown_ >= kMostShown; }
 
   // Covers the file that is in the most pieces, of those that will be shown again when touched.
-  bool make_room() {
+  bool make_room() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     std::map<const MappedFile*, size_t> pieces;
     for (const auto& [from, region] : regions) {
       if (region.shown && region.file->maps_on_fault()) ++pieces[region.file.get()];
@@ -150,7 +151,7 @@ class RegionTable {
   }
 
   // Covers what the regions that meet the span show of a file past that size.
-  void cover_past(const Node* node, uint64_t size, Span span) {
+  void cover_past(const Node* node, uint64_t size, Span span) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     const uint64_t offset = divide_up(size, kPageBytes) * kPageBytes;
     for (auto at = first_in(span); lies_in(at, span); ++at) {
       const Region& region = at->second;
@@ -166,7 +167,7 @@ class RegionTable {
   }
 
   // Gives pages to what has none yet, unless the addresses have since been put to another use.
-  void learn(const Region& found) {
+  void learn(const Region& found) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     for (auto at = isolate(found.span); lies_in(at, found.span); ++at) {
       Region& region = at->second;
       const Region part = part_of(found, region.span);
@@ -176,7 +177,7 @@ class RegionTable {
     }
   }
 
-  std::vector<Region> joined(Span span) {
+  std::vector<Region> joined(Span span) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     std::vector<Region> parts;
     for (auto at = first_in(span); lies_in(at, span); ++at) {
       Region part = part_of(at->second, span);
@@ -191,9 +192,10 @@ class RegionTable {
     return parts;
   }
 
-  std::mutex mutex;
-  Regions regions;
-  std::map<std::tuple<const arckfs*, InodeNumber, bool>, std::weak_ptr<MappedFile>> files;
+  Mutex mutex;
+  Regions regions ABSL_GUARDED_BY(mutex);
+  std::map<std::tuple<const arckfs*, InodeNumber, bool>, std::weak_ptr<MappedFile>> files
+      ABSL_GUARDED_BY(mutex);
   std::atomic<uint64_t> showings = 0;
   std::atomic<uint64_t> demands = 0;  // calls of populate_regions()
   int forks = 0;                      // calls of hold_regions() that have not been answered
@@ -207,22 +209,22 @@ class RegionTable {
            second.page % (kHugePageBytes / kPageBytes) != 0;  // where another device may start
   }
 
-  void count(const Region& region, int change) {
+  void count(const Region& region, int change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (region.copied) return;
     (region.shown ? shown_ : covered_) += change;
     if (covered_ == 0) covered_regions.clear();
     if (!region.shown && change > 0) covered_regions.widen(region.span);
   }
 
-  void set_shown(Region& region, bool shown) {
+  void set_shown(Region& region, bool shown) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (region.shown == shown) return;
     count(region, -1);
     region.shown = shown;
     count(region, 1);
   }
 
-  size_t shown_ = 0;
-  size_t covered_ = 0;
+  size_t shown_ ABSL_GUARDED_BY(mutex) = 0;
+  size_t covered_ ABSL_GUARDED_BY(mutex) = 0;
 };
 
 bool has_regions(uintptr_t from, uintptr_t to);
@@ -244,8 +246,10 @@ bool has_regions(uintptr_t from, uintptr_t to) {
   if (!all_regions.meet(span)) return false;
   RegionTable& table = region_table();
   // The caller is in mid-change, and a fork that has the table may be waiting for that.
-  const std::unique_lock lock(table.mutex, std::try_to_lock);
-  return !lock || table.lies_in(table.first_in(span), span);
+  if (!table.mutex.try_lock()) return true;
+  const bool found = table.lies_in(table.first_in(span), span);
+  table.mutex.unlock();
+  return found;
 }
 
 constexpr Span kEverywhere{0, UINTPTR_MAX};
@@ -253,7 +257,7 @@ constexpr Span kEverywhere{0, UINTPTR_MAX};
 // Shows what it can from span.from on, and advances that. Stops at a part whose pages are unknown.
 int show_known(Span& span, Showing showing, Region& unknown) {
   RegionTable& table = region_table();
-  const std::lock_guard lock(table.mutex);
+  const Guard lock(table.mutex);
   for (auto at = table.first_in(span); table.lies_in(at, span); at = table.first_in(span)) {
     if (at->second.page == 0 && !at->second.copied) {
       unknown = part_of(at->second, span);
@@ -272,7 +276,7 @@ int show_known(Span& span, Showing showing, Region& unknown) {
 
 std::vector<Region> regions_in(Span span) {
   if (!all_regions.meet(span)) return {};
-  const std::lock_guard lock(region_table().mutex);
+  const Guard lock(region_table().mutex);
   return region_table().joined(span);
 }
 
@@ -302,7 +306,7 @@ int add_region(Region& region, int flags) {
 int add_region(Region& region, const std::function<intptr_t()>& map) {
   RegionTable& table = region_table();
   RegionTable::Ended ended;
-  const std::lock_guard lock(table.mutex);
+  const Guard lock(table.mutex);
   const intptr_t start = map();
   if (start < 0) return static_cast<int>(start);
   region.span = pages_around(reinterpret_cast<void*>(start), region.span.bytes());
@@ -314,7 +318,7 @@ int add_region(Region& region, const std::function<intptr_t()>& map) {
 int edit_regions(Span span, const std::function<int()>& call,
                  const std::function<void(Region&)>& edit) {
   RegionTable& table = region_table();
-  const std::lock_guard lock(table.mutex);
+  const Guard lock(table.mutex);
   if (const int error = call()) return error;
   for (auto at = table.isolate(span); table.lies_in(at, span); ++at) edit(at->second);
   return 0;
@@ -324,7 +328,7 @@ int replace_regions(Span span, const std::function<int()>& call) {
   if (!all_regions.meet(span)) return call();
   RegionTable& table = region_table();
   RegionTable::Ended ended;
-  const std::lock_guard lock(table.mutex);
+  const Guard lock(table.mutex);
   if (const int error = call()) return error;
   table.erase(span, ended);
   return 0;
@@ -357,7 +361,7 @@ int show_regions(Span span, Showing showing) {
       continue;
     }
     Span learnt{unknown.span.from, unknown.span.from};
-    const std::lock_guard lock(region_table().mutex);
+    const Guard lock(region_table().mutex);
     for (const arckfs_extent run : runs) {
       Region found = part_of(unknown, {learnt.to, learnt.to + run.count * kPageBytes});
       found.page = run.first;
@@ -389,7 +393,7 @@ void cover_past_end(Node& node, uint64_t size, uint32_t callers_opens) {
   if (const Guard lock(node.lock); node.opens <= callers_opens) {
     return;  // a mapping would have an open file of its own
   }
-  const std::lock_guard lock(region_table().mutex);
+  const Guard lock(region_table().mutex);
   region_table().cover_past(&node, size, kEverywhere);
 }
 
@@ -400,7 +404,7 @@ void cover_truncated(Span span) {
     const uint64_t demands = table.demands;
     const off_t size = with_node(region.file->file, read_size);
     if (size < 0 || region.offset + region.span.bytes() < size + kPageBytes) continue;
-    const std::lock_guard lock(table.mutex);
+    const Guard lock(table.mutex);
     // Otherwise the file may have grown again, and another thread be relying on its new pages.
     if (table.demands == demands) table.cover_past(region.file->file->node(), size, region.span);
   }
@@ -410,7 +414,7 @@ int populate_regions(Span span) {
   if (!all_regions.meet(span)) return 0;
   cover_truncated(span);
   {
-    const std::lock_guard lock(region_table().mutex);
+    const Guard lock(region_table().mutex);
     ++region_table().demands;
   }
   return show_regions(span, Showing::kAll);
@@ -422,11 +426,11 @@ void unmap_all(const arckfs& fs) {
   }
 }
 
-void hold_regions() {
+void hold_regions() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (region_table().forks++ == 0) region_table().mutex.lock();
 }
 
-void release_regions(bool in_child) {
+void release_regions(bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   RegionTable& table = region_table();
   // Before anything else can be given these addresses.
   if (in_child && table.unforked.empty()) {

@@ -121,7 +121,16 @@ PRELOADED_TEST(Paths, Openat2KeepsItsRules) {
   EXPECT_EQ(open_by("/../../f", RESOLVE_IN_ROOT), "inner");
   EXPECT_EQ(open_by("e/up", RESOLVE_NO_SYMLINKS), "ELOOP");
   EXPECT_EQ(open_by(in_pool("d/../f"), RESOLVE_NO_SYMLINKS), "outer");
+  EXPECT_EQ(open_by("e/../e/./../f", RESOLVE_BENEATH), "inner");
+  EXPECT_EQ(open_by("e/../../d/f", RESOLVE_BENEATH), "EXDEV");
+  EXPECT_EQ(open_by("e/../../absolute", RESOLVE_IN_ROOT), "inner");
+  // An ordinary walk leaves the path's directory in the path cache.
+  EXPECT_EQ(open_by("../d/f", 0), "inner");
+  EXPECT_EQ(open_by("../d/f", RESOLVE_BENEATH), "EXDEV");
   EXPECT_EQ(open_by("f", 1 << 20), "EINVAL");
+  start = open(in_pool("").c_str(), O_PATH);
+  EXPECT_EQ(open_by("../f", RESOLVE_IN_ROOT), "outer");
+  EXPECT_EQ(open_by("../f", RESOLVE_NO_XDEV), "EXDEV");
   start = open(on_host("").c_str(), O_PATH);
   EXPECT_EQ(open_by("m/f", RESOLVE_BENEATH), "outer");
   EXPECT_EQ(open_by("m/f", RESOLVE_NO_XDEV), "EXDEV");

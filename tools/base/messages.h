@@ -8,6 +8,12 @@
 
 #include "corestate/base/result.h"
 
+// Declares `name` as a reference to the value of a Result, or returns its failure from the caller.
+#define ASSIGN_OR_RETURN(name, ...)                        \
+  auto name##_result = (__VA_ARGS__);                      \
+  if (!name##_result.ok()) return name##_result.failure(); \
+  auto& name = *name##_result /* NOLINT(bugprone-macro-parentheses) */
+
 namespace arckfs_internal {
 
 // Valid UTF-8 without control characters: any other byte, and a backslash, gets its C escape.

@@ -13,6 +13,7 @@
 
 #include "corestate/device/superblock.h"
 #include "tools/base/memory.h"
+#include "tools/base/messages.h"
 
 namespace arckfs_internal {
 namespace {
@@ -77,9 +78,8 @@ Result<NewSize> parse_new_size(const std::string& text) {
     return bad_size(text,
                     "is ambiguous: a share of memory, or of the pool? Give a step such as +64M");
   }
-  Result<uint64_t> bytes = parse_unsigned_size(text, text.substr(is_step ? 1 : 0));
-  if (!bytes.ok()) return bytes.failure();
-  return NewSize{*bytes, is_step};
+  ASSIGN_OR_RETURN(bytes, parse_unsigned_size(text, text.substr(is_step ? 1 : 0)));
+  return NewSize{bytes, is_step};
 }
 
 std::string format_size(uint64_t bytes) {

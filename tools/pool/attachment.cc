@@ -40,11 +40,8 @@ Result<arckfs_status> Attachment::status() const {
   arckfs_status status{};
   status.size = sizeof status;
   const int result = arckfs_get_status(fs_.get(), &status);
-  if (result < 0) {
-    errno = -result;
-    return system_failure(pool_ + ": asking the verifier for its status");
-  }
-  return status;
+  if (result == 0) return status;
+  return about(pool_ + ": asking the verifier for its status", errno_failure(-result));
 }
 
 }  // namespace arckfs_internal

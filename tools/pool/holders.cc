@@ -63,7 +63,8 @@ bool has_mapped(const fs::path& process, const HeldFile& file) {
   return false;
 }
 
-// It examines only descriptors that have a lock, since another may be on a mount that hangs.
+// Whether the process holds a lock on the file. Examines only descriptors that have a lock, since
+// another may be on a mount that hangs.
 bool has_locked(const fs::path& process, const HeldFile& file) {
   const std::string inode = fmt::format(":{} ", file.info.st_ino);
   return std::ranges::any_of(entries_of(process / "fdinfo"), [&](const fs::path& fd) {
@@ -75,7 +76,7 @@ bool has_locked(const fs::path& process, const HeldFile& file) {
   });
 }
 
-// The second number of the line is the effective one.
+// A process's effective user, which is the second number on its Uid line.
 uid_t user_of_process(const fs::path& process) {
   const std::string status = contents_of(process / "status");
   uid_t real = -1;

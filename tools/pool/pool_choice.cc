@@ -4,7 +4,6 @@
 // be the user's alone. The sticky bit on /dev/shm then keeps others from replacing that directory.
 #include "tools/pool/pool_choice.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
@@ -15,6 +14,7 @@
 #include <algorithm>
 
 #include "admin/mkfs/mkfs.h"
+#include "corestate/base/mapping.h"
 #include "tools/base/memory.h"
 #include "tools/base/messages.h"
 #include "tools/base/size.h"
@@ -65,23 +65,21 @@ Status make_default_pool_if_missing() {
   if (Status checked = check_private(directory); !checked.ok()) return checked;
 
   // First runs take turns, or each would claim room for a pool of its own.
-  const int lock = open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (lock < 0) return system_failure(directory);
-  const absl::Cleanup unlock = [lock] { close(lock); };
-  if (flock(lock, LOCK_EX) != 0) return system_failure("locking " + directory);
+  const Descriptor lock(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!lock.valid()) return system_failure(directory);
+  if (flock(lock.get(), LOCK_EX) != 0) return system_failure("locking " + directory);
   const std::string pool = default_pool();
   if (!missing(pool)) return kOk;
 
-  Result<uint64_t> room = free_room(directory);
-  if (!room.ok()) return room.failure();
+  ASSIGN_OR_RETURN(room, free_room(directory));
   // Half is left for the verifier's shared memory and for other programs. Zero would mean "whole".
   const uint64_t bytes =
-      std::clamp<uint64_t>(std::min(*room, usable_memory()) / 2, 1, kDefaultPoolBytes);
+      std::clamp<uint64_t>(std::min(room, usable_memory()) / 2, 1, kDefaultPoolBytes);
   Result<Formatted> made =
       format_pool(pool, {.bytes = bytes, .persistence = Persistence::kVolatile});
   if (!made.ok()) {
     return about(fmt::format("making the default pool in {}, which has {} free",
-                             shared_memory_directory(), format_size(*room)),
+                             shared_memory_directory(), format_size(room)),
                  made.failure());
   }
   complain(fmt::format("made the default pool {} ({}); it is volatile: a reboot erases it", pool,

@@ -4,24 +4,22 @@
 
 #include "controller/rendezvous/hosted.h"
 #include "controller/rendezvous/node.h"
+#include "tools/base/messages.h"
 #include "verifier/ops/locate.h"
 
 namespace arckfs_internal {
 
 Result<PoolImage> PoolImage::open(const std::string& pool) {
-  Result<hosted::PoolFile> first = hosted::PoolFile::open(medium_of(pool));
-  if (!first.ok()) return first.failure();
-  Result<DeviceFiles> devices = open_devices(first->path, first->fd.get(), *first->superblock);
-  if (!devices.ok()) return devices.failure();
-  Result<Mapping> memory = map_regions(*devices, first->superblock->geometry, Mapping::kPlain);
-  if (!memory.ok()) return memory.failure();
-  if (mprotect(memory->base(), memory->bytes(), PROT_READ) != 0) {
+  ASSIGN_OR_RETURN(first, hosted::PoolFile::open(medium_of(pool)));
+  ASSIGN_OR_RETURN(devices, open_devices(first.path, first.fd.get(), *first.superblock));
+  ASSIGN_OR_RETURN(memory, map_regions(devices, first.superblock->geometry, Mapping::kPlain));
+  if (mprotect(memory.base(), memory.bytes(), PROT_READ) != 0) {
     return system_failure("cannot map the pool");
   }
   PoolImage image;
-  image.devices_ = std::move(*devices);
-  image.memory_ = std::move(*memory);
-  image.superblock_ = std::move(first->superblock);
+  image.devices_ = std::move(devices);
+  image.memory_ = std::move(memory);
+  image.superblock_ = std::move(first.superblock);
   return image;
 }
 

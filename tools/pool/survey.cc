@@ -9,7 +9,7 @@
 #include "controller/rendezvous/live_copy.h"
 #include "controller/rendezvous/node.h"
 #include "corestate/views/rules.h"
-#include "libfs/attachment/attachment.h"
+#include "libfs/internal.h"
 #include "tools/base/messages.h"
 #include "tools/pool/attachment.h"
 #include "tools/pool/pool_image.h"
@@ -17,7 +17,7 @@
 namespace arckfs_internal {
 namespace {
 
-// For all the paths. A search that finds nothing takes some milliseconds.
+// The time allowed for finding all the paths. A search that finds nothing takes some milliseconds.
 constexpr int64_t kMostLocatingNs = 3 * kNanosecondsPerSecond;
 
 // An idle verifier calls the module five times a second.
@@ -28,7 +28,7 @@ constexpr int64_t kHealthPollNs = 50'000'000;
 using Progress = std::function<void()>;
 using Locate = std::function<std::optional<std::string>(InodeNumber)>;
 
-// Nothing, unless the module has the pool.
+// What the module knows of the verifier's health; nothing if the module does not have the pool.
 std::optional<arckfs_health> ask_health(const std::string& pool) {
   const std::optional<std::string> node = node_of(pool);
   const Descriptor fd(node ? open(node->c_str(), O_RDWR | O_CLOEXEC) : -1);
@@ -54,41 +54,7 @@ void check_verifier(Survey& survey, const std::string& pool, const Progress& pro
   }
 }
 
-// Each is a call of its own, and so is served after all that are waiting.
-int ask_controller(arckfs* fs, const arckfs_request& request, arckfs_reply& reply) {
-  Call call(*fs->client());
-  return call.request(request, reply).result();
-}
-
-int ask_about(arckfs* fs, arckfs_topic topic, std::vector<arckfs_fact>& facts,
-              const Progress& progress) {
-  const size_t most = topic == ARCKFS_ABOUT_LOCKS ? kMostListedLocks : SIZE_MAX;
-  arckfs_request request = new_request(ARCKFS_OP_SURVEY);
-  request.survey.topic = topic;
-  for (arckfs_reply reply; facts.size() < most; request.survey.from = reply.survey.next) {
-    if (const int error = ask_controller(fs, request, reply)) return error;
-    progress();
-    facts.insert(facts.end(), reply.survey.facts,
-                 reply.survey.facts + std::min<uint32_t>(reply.survey.count, ARCKFS_MAX_FACTS));
-    if (reply.survey.next <= request.survey.from) break;
-  }
-  return 0;
-}
-
-std::optional<std::string> ask_for_path(arckfs* fs, InodeNumber inode) {
-  arckfs_request request = new_request(ARCKFS_OP_LOCATE);
-  request.location.inode = inode;
-  std::string path;
-  for (arckfs_reply reply; path.size() < PATH_MAX; request.location.from = path.size()) {
-    if (ask_controller(fs, request, reply) != 0) break;
-    const arckfs_location& part = reply.location;
-    path.append(part.bytes, std::min<size_t>(part.count, sizeof part.bytes));
-    if (part.count < sizeof part.bytes) return path;
-  }
-  return {};
-}
-
-// The most telling first.
+// Finds the paths of the files that the survey names, the most telling first, until time runs out.
 void find_paths(Survey& survey, const Progress& progress, const Locate& locate) {
   const int64_t deadline_ns = now_ns(CLOCK_MONOTONIC) + kMostLocatingNs;
   std::set<InodeNumber> tried{0};
@@ -127,14 +93,14 @@ Result<Survey> survey_running(const std::string& pool, bool with_paths, const Pr
   Result<arckfs_status> status = attachment.ok() ? attachment->status() : attachment.failure();
   if (!status.ok()) return status.failure();
   arckfs* const fs = attachment->get();
-  const Channel& channel = *fs->client()->channel;
   Survey survey;
   survey.status = *status;
-  survey.verifier = channel.daemon();
+  survey.verifier = verifier_of(fs);
   survey.running = true;
   survey.live_copy = has_live_copy_mark(pool);
   for (uint32_t topic = 0; topic < survey.facts.size(); ++topic) {
-    errno = -ask_about(fs, static_cast<arckfs_topic>(topic), survey.facts[topic], progress);
+    const size_t most = topic == ARCKFS_ABOUT_LOCKS ? kMostListedLocks : SIZE_MAX;
+    errno = -ask_about(fs, static_cast<arckfs_topic>(topic), most, survey.facts[topic], progress);
     if (errno != 0) return system_failure(pool + ": asking the controller");
   }
   check_verifier(survey, pool, progress);
@@ -142,7 +108,7 @@ Result<Survey> survey_running(const std::string& pool, bool with_paths, const Pr
   // Whoever cannot read the devices is told by the verifier what it may know.
   Result<PoolImage> image = PoolImage::open(pool);
   const DeviceFiles unknown;
-  add_up_devices(survey, channel.facts().superblock.geometry, channel.facts().nodes,
+  add_up_devices(survey, geometry_of(fs), numa_nodes_of(fs),
                  image.ok() ? image->devices() : unknown);
   if (with_paths) {
     const bool can_ask = survey.verifier_state == VerifierState::kUp;
@@ -177,7 +143,7 @@ void read_tables(Survey& survey, const arckfs_tables& tables) {
   }
 }
 
-// It locks nothing and stores nothing, so it is in nobody's way.
+// Reads a pool that has no verifier. This locks nothing and stores nothing, so it holds up nobody.
 Result<Survey> survey_stopped(const hosted::PoolFile& file, bool with_paths,
                               const Progress& progress) {
   Result<Storage> storage = open_storage(file, false);

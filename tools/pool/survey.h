@@ -40,7 +40,7 @@ struct Survey {
   bool answered = true;    // if not, nothing below is known but `running`
   bool running = false;
   bool live_copy = false;
-  uint64_t unsettled_files = 0;  // of a pool that is not
+  uint64_t unsettled_files = 0;  // of a pool that is not running
   std::vector<Device> devices;
   std::array<std::vector<arckfs_fact>, ARCKFS_ABOUT_ROLLBACKS + 1> facts;
   std::map<uint32_t, std::string> paths;  // by inode, of those that were found

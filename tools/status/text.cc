@@ -1,6 +1,5 @@
 // The details of a survey, for a person. A part with nothing in it is left out.
 #include <fmt/chrono.h>
-#include <pwd.h>
 
 #include <nlohmann/json.hpp>
 
@@ -18,8 +17,7 @@ std::string cell(const Json& value) {
 }
 
 std::string user_of(const Json& row) {
-  const passwd* account = row["uid"].is_null() ? nullptr : getpwuid(row["uid"].get<uid_t>());
-  return account != nullptr ? printable(account->pw_name) : cell(row["uid"]);
+  return row["uid"].is_null() ? "?" : printable(user_name(row["uid"].get<uid_t>()));
 }
 
 std::string file_of(const Json& row) {

@@ -26,15 +26,15 @@ bool may_trace() {
 }
 
 Result<std::unique_ptr<Tracer>> load_tracer(const TracedPool& pool) {
-  Result<std::string> path = find_part(kTracerPart);
-  if (!path.ok()) return path.failure();
-  void* const library = dlopen(path->c_str(), RTLD_NOW);
+  ASSIGN_OR_RETURN(path, find_part(kTracerPart));
+  void* const library = dlopen(path.c_str(), RTLD_NOW);
   const void* const start = library != nullptr ? dlsym(library, kStartTracerSymbol) : nullptr;
   if (start == nullptr) return Failure{ELIBACC, dlerror()};
   return (*static_cast<const StartTracer*>(start))(pool);
 }
 
-// What an event noted may be a thread's name, or nothing, so that is only for the dead.
+// The name that an event noted may be a thread's, or empty, so it is used only for a process that
+// has ended.
 std::optional<std::string> command_of(const Activity::Row& process) {
   if (auto command = Processes().command_of(process.number)) return command;
   const auto& noted = process.tally.command;
@@ -71,13 +71,11 @@ Result<Monitor> Monitor::start(const std::string& pool, bool hosted) {
     if (stat(node.c_str(), &info) != 0) return system_failure(node);
     traced.device = info.st_rdev;
   }
-  Result<std::unique_ptr<Tracer>> tracer = load_tracer(traced);
-  if (!tracer.ok()) return tracer.failure();
-  monitor.tracer_ = std::move(*tracer);
+  ASSIGN_OR_RETURN(tracer, load_tracer(traced));
+  monitor.tracer_ = std::move(tracer);
   for (const char* part : parts) {
-    Result<std::string> path = find_part(part);
-    if (!path.ok()) return path.failure();
-    if (Status watched = monitor.watch(*path); !watched.ok()) return watched.failure();
+    ASSIGN_OR_RETURN(path, find_part(part));
+    if (Status watched = monitor.watch(path); !watched.ok()) return watched.failure();
   }
   return monitor;
 }
@@ -94,9 +92,8 @@ Status Monitor::watch(const std::string& path) {
 Result<Activity> Monitor::take_activity() {
   const auto now = std::chrono::steady_clock::now();
   const std::chrono::duration<double> elapsed = now - std::exchange(sampled_, now).value_or(now);
-  Result<Sample> sample = tracer_->take_sample();
-  if (!sample.ok()) return sample.failure();
-  sample->processes.erase(getpid());
+  ASSIGN_OR_RETURN(sample, tracer_->take_sample());
+  sample.processes.erase(getpid());
 
   const auto business = [](const auto& counts) {
     return counts[TOP_CALLS] + counts[TOP_REQUESTS] + counts[TOP_VERIFICATIONS];
@@ -105,8 +102,8 @@ Result<Activity> Monitor::take_activity() {
     return std::pair(counts[TOP_HANDOFFS] + counts[TOP_RECALL_WAITS],
                      counts[TOP_RECALL_WAIT_NS] + counts[TOP_VERIFICATION_NS]);
   };
-  Activity activity{elapsed.count(), ranked(sample->processes, business),
-                    ranked(sample->files, contention), sample->dropped_events, sample->measured};
+  Activity activity{elapsed.count(), ranked(sample.processes, business),
+                    ranked(sample.files, contention), sample.dropped_events, sample.measured};
   activity.files.resize(std::min(activity.files.size(), kMostFiles));
   for (Activity::Row& process : activity.processes) process.name = command_of(process);
   for (Activity::Row& file : activity.files) file.name = image_.path_of(file.number);

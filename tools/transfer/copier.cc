@@ -7,8 +7,6 @@
 
 #include <fmt/core.h>
 
-#include <functional>
-
 #include "tools/base/messages.h"
 #include "tools/transfer/trail.h"
 
@@ -188,7 +186,8 @@ class Copier {
     return kOk;
   }
 
-  // The last takes the spare name, so that the file never has more than its original.
+  // Gives a copied file another name. The last is made by moving the spare name, so that the file
+  // never has more than its original.
   Status add_name(std::map<Identity, Shared>::iterator file, const std::string& name) {
     const Entry& spares = staging_.directory();
     const bool last = --file->second.names_to_come == 0;
@@ -332,10 +331,9 @@ class Copier {
 Status copy_tree(const Spot& source, Spot destination, Progress& progress) {
   Result<Original> top = open_original(*source.directory, source.name);
   if (!top.ok()) return about(source.shown, top.failure());
-  Result<std::unique_ptr<Staging>> prepared =
-      Staging::prepare(std::move(destination), S_ISDIR(top->info.st_mode), source.name);
-  if (!prepared.ok()) return prepared.failure();
-  Staging& staging = **prepared;
+  ASSIGN_OR_RETURN(
+      prepared, Staging::prepare(std::move(destination), S_ISDIR(top->info.st_mode), source.name));
+  Staging& staging = *prepared;
   const auto sync = [&](const Entry& directory) -> Status {
     progress.erase();
     progress.show("syncing");

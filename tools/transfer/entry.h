@@ -1,8 +1,6 @@
 // An open file or directory at either end of a copy: in a pool, or in the host's file systems.
 #pragma once
 
-#include <arckfs/arckfs.h>
-
 #include <algorithm>
 #include <compare>
 #include <memory>
@@ -10,11 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "corestate/base/result.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal::transfer {
-
-inline constexpr size_t kChunkBytes = 1 << 20;
 
 // Tells a file from any other, and where it can from an earlier one that had its number.
 struct Identity {
@@ -25,22 +21,6 @@ struct Identity {
   uint64_t birth;
 };
 
-struct Attributes {
-  struct stat info;
-  std::vector<std::pair<std::string, std::string>> xattrs;
-  bool has_lost_xattrs;
-};
-
-// Takes a regular file's data, in any order. What it is not given is a hole. Each call returns
-// false to give up.
-class Sink {
- public:
-  virtual ~Sink() = default;
-  virtual bool put(uint64_t offset, std::string_view bytes) = 0;
-  // The file has changed, so all that was put is void.
-  virtual bool start_over() = 0;
-};
-
 // A `name` is one component in this directory, or kItself. No call follows a symbolic link.
 // Calls that return an int give zero or a positive errno.
 class Entry {
@@ -48,6 +28,7 @@ class Entry {
   using Owned = std::unique_ptr<Entry>;
   using Name = const std::string&;
   static constexpr const char* kItself = "";
+  static constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;  // so kItself is taken too
 
   virtual ~Entry() = default;
 

@@ -4,6 +4,8 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include <array>
+
 #include "corestate/base/hash.h"
 #include "corestate/base/mapping.h"
 #include "tools/transfer/entry.h"
@@ -167,8 +169,6 @@ class HostEntry : public Entry {
   }
 
  private:
-  static constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
-
   HostEntry(int fd, bool path_only) : fd_(fd), path_only_(path_only) {}
 
   int fd() const { return fd_.get(); }
@@ -219,7 +219,7 @@ class HostEntry : public Entry {
     return 0;
   }
 
-  static inline std::array<char, kChunkBytes> buffer;
+  static inline std::array<char, Sink::kMostBytes> buffer;
 
   Descriptor fd_;
   const bool path_only_;

@@ -1,10 +1,8 @@
 // The pool's end of a copy.
-#include <arckfs/libfs.h>
 
 #include <arckfs/arckfs.hpp>
 
 #include "tools/transfer/entry.h"
-#include "tools/transfer/instant.h"
 
 namespace arckfs_internal::transfer {
 namespace {
@@ -85,12 +83,10 @@ class PoolEntry : public Entry {
   int drop_inherited_access() const override { return 0; }
 
   int close() override { return file_.close().error(); }
-  // It is durable already. This finds out whether the verifier accepts it.
+  // The copy is durable already. This finds out whether the verifier accepts it.
   int sync() const override { return file_.commit().error(); }
 
  private:
-  static constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
-
   PoolEntry(arck::File file, bool freeze) : file_(std::move(file)), freeze_(freeze) {}
 
   static const arck::File& file_of(const Entry& other) {

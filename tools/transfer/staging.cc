@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "controller/core/platform/platform.h"
 #include "tools/base/messages.h"
 #include "tools/transfer/trail.h"
 
@@ -13,10 +12,9 @@ namespace {
 constexpr int kToList = O_RDONLY | O_DIRECTORY;
 
 Status check_empty(const Entry& directory) {
-  Result<std::vector<std::string>> names = directory.list();
-  if (!names.ok()) return names.failure();
-  if (names->empty()) return kOk;
-  return Failure{ENOTEMPTY, "it exists, and holds '" + names->front() + "'"};
+  ASSIGN_OR_RETURN(names, directory.list());
+  if (names.empty()) return kOk;
+  return Failure{ENOTEMPTY, "it exists, and holds '" + names.front() + "'"};
 }
 
 // Moving a directory changes its "..", so that takes the right to write it.
@@ -50,10 +48,9 @@ Result<std::unique_ptr<Staging>> Staging::prepare(Spot destination, bool for_dir
 Status Staging::enter_existing(const struct stat& info, const std::string& own_name) {
   const Failure exists{EEXIST, "it exists, and nothing is overwritten"};
   if (!S_ISDIR(info.st_mode)) return exists;
-  Result<Entry::Owned> inner = destination_.directory->open(
-      destination_.name, for_directory_ ? kToList : O_PATH | O_DIRECTORY);
-  if (!inner.ok()) return inner.failure();
-  destination_.directory = std::move(*inner);
+  ASSIGN_OR_RETURN(inner, destination_.directory->open(
+                              destination_.name, for_directory_ ? kToList : O_PATH | O_DIRECTORY));
+  destination_.directory = std::move(inner);
   if (!for_directory_) {
     destination_.name = own_name;
     destination_.shown += (destination_.shown.ends_with('/') ? "" : "/") + own_name;
@@ -69,7 +66,9 @@ Status Staging::enter_existing(const struct stat& info, const std::string& own_n
 
 // Whoever may write the directory above could put another in its place, before it is opened.
 Status Staging::make() {
-  const std::string name = fmt::format(".arckfs-partial-{:016x}", arckfs_random());
+  uint64_t random = 0;
+  if (getentropy(&random, sizeof random) != 0) return errno_failure(errno);
+  const std::string name = fmt::format(".arckfs-partial-{:016x}", random);
   if (const int error = destination_.directory->make(name, S_IFDIR, 0)) return errno_failure(error);
   Result<Entry::Owned> made = destination_.directory->open(name, kToList);
   struct stat info {};
@@ -93,19 +92,18 @@ Status Staging::make() {
 // The destination is made as private as the copy's own top, first.
 Status Staging::move_contents(const Entry& copy) {
   const Entry& to = *destination_.directory;
-  Result<std::vector<std::string>> names = copy.list();
-  if (!names.ok()) return names.failure();
+  ASSIGN_OR_RETURN(names, copy.list());
   struct stat before {};
   if (const int error = to.stat(Entry::kItself, before)) return errno_failure(error);
   int error = to.set_owner(Entry::kItself, geteuid(), -1);
   if (error == 0) error = to.set_mode(Entry::kItself, S_IRWXU);
   size_t moved = 0;
-  while (error == 0 && moved < names->size()) {
-    error = move_any(copy, (*names)[moved], to);
+  while (error == 0 && moved < names.size()) {
+    error = move_any(copy, names[moved], to);
     if (error == 0) ++moved;
   }
   if (error == 0) return kOk;
-  while (moved != 0 && move_any(to, (*names)[moved - 1], copy) == 0) --moved;
+  while (moved != 0 && move_any(to, names[moved - 1], copy) == 0) --moved;
   if (moved == 0 && to.set_owner(Entry::kItself, before.st_uid, -1) == 0) {
     to.set_mode(Entry::kItself, before.st_mode & 07777);
   }

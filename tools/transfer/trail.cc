@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "tools/base/messages.h"
+
 namespace arckfs_internal::transfer {
 
 namespace {
@@ -43,14 +45,14 @@ Result<Entry::Owned> Trail::ascend() {
   return left;
 }
 
-// For when the directory below has been moved. All steps but the first are closed.
+// Reopens the present directory from the top, for when the one below has been moved. All steps but
+// the first are closed.
 Result<Entry::Owned> Trail::find_by_name() const {
   Entry::Owned directory;
   for (const Step& step : std::span(steps_).subspan(1)) {
-    Result<Entry::Owned> next =
-        open_again(directory ? *directory : *steps_[0].directory, step.name, step.identity);
-    if (!next.ok()) return next;
-    directory = std::move(*next);
+    ASSIGN_OR_RETURN(
+        next, open_again(directory ? *directory : *steps_[0].directory, step.name, step.identity));
+    directory = std::move(next);
   }
   return directory;
 }

@@ -10,12 +10,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 #include <new>
 #include <utility>
 
 #include "corestate/base/mapping.h"
-#include "frontends/intercept/base/lock.h"
 #include "frontends/intercept/base/section.h"
 
 namespace arckfs_internal::preload {
@@ -44,7 +42,7 @@ constexpr size_t kSmallestBlock = 64;
 constexpr size_t kLargestBlock = size_t{256} << 10;
 constexpr size_t kPlotBytes = size_t{32} << 10;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
-// The first is less than a huge page, which every process would have to zero as it starts.
+// The first arena is less than a huge page, which every process would have to zero as it starts.
 constexpr size_t kFirstArenaBytes = kHugePageBytes / 4;
 
 // There are four classes to each doubling, so under a fifth of a block is wasted.
@@ -57,16 +55,17 @@ constexpr size_t round_to_class(size_t bytes) {
 }
 static_assert(class_of(kSmallestBlock) == 0 && class_of(kSmallestBlock + 1) == 1);
 
-struct Lane : Lock {
-  Fresh plot;
-  std::array<FreeBlock*, class_of(kLargestBlock) + 1> free{};
+struct Lane {
+  Lock lock;
+  Fresh plot ABSL_GUARDED_BY(lock);
+  std::array<FreeBlock*, class_of(kLargestBlock) + 1> free ABSL_GUARDED_BY(lock){};
 };
 
 constinit PerLane<Lane> lanes{};
 constinit Lock arena_lock;  // Taken after a lane's.
-constinit Fresh arena;
+constinit Fresh arena ABSL_GUARDED_BY(arena_lock);
 
-// Newer kernels align it by themselves, and on the rest it only has fewer huge pages.
+// Asks for huge pages. Newer kernels align the mapping for them; on the rest it only has fewer.
 char* map_large(size_t bytes) {
   void* const pages = map_pages(bytes);
   if (pages != nullptr && bytes >= kHugePageBytes) kernel(SYS_madvise, pages, bytes, MADV_HUGEPAGE);
@@ -74,7 +73,7 @@ char* map_large(size_t bytes) {
 }
 
 char* take_from_arena(size_t bytes) {
-  const std::lock_guard guard(arena_lock);
+  const Guard guard(arena_lock);
   if (arena.left < bytes) {
     const size_t arena_bytes = arena.start == nullptr ? kFirstArenaBytes : kHugePageBytes;
     char* const start = map_large(arena_bytes);
@@ -85,7 +84,7 @@ char* take_from_arena(size_t bytes) {
 }
 
 char* take_small(Lane& lane, size_t bytes) {
-  const std::lock_guard guard(lane);
+  const Guard guard(lane.lock);
   if (FreeBlock*& first = lane.free[class_of(bytes)]; first != nullptr) {
     return reinterpret_cast<char*>(std::exchange(first, first->next));
   }
@@ -127,7 +126,7 @@ void release(void* object) {
     return;
   }
   Lane& lane = lanes[header.lane];
-  const std::lock_guard guard(lane);
+  const Guard guard(lane.lock);
   FreeBlock*& first = lane.free[class_of(header.bytes)];
   first = new (header.block) FreeBlock{first};
 }
@@ -145,19 +144,20 @@ void* map_pages(size_t bytes) {
   return address < 0 ? nullptr : from_word<void*>(address);
 }
 
-void lock_heap() {
-  for (Lane& lane : lanes) lane.lock();
+void lock_heap() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  for (Lane& lane : lanes) lane.lock.lock();
   arena_lock.lock();
 }
 
-void unlock_heap() {
+void unlock_heap() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   arena_lock.unlock();
-  for (Lane& lane : lanes) lane.unlock();
+  for (Lane& lane : lanes) lane.lock.unlock();
 }
 
 }  // namespace arckfs_internal::preload
 
-// The array forms, from the static libstdc++, call these. exports.map keeps them all private.
+// The array forms and the sized, aligned delete, from the static libstdc++, call these. exports.map
+// keeps them all private.
 namespace heap = arckfs_internal::preload;
 
 void* operator new(size_t bytes) { return heap::allocate(bytes, 1); }
@@ -174,8 +174,5 @@ void* operator new(size_t bytes, std::align_val_t alignment,
 void operator delete(void* object) noexcept { heap::release(object); }
 void operator delete(void* object, size_t /*bytes*/) noexcept { heap::release(object); }
 void operator delete(void* object, std::align_val_t /*alignment*/) noexcept {
-  heap::release(object);
-}
-void operator delete(void* object, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
   heap::release(object);
 }

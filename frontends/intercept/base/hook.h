@@ -1,9 +1,8 @@
-// What the rewriter offers, and the two functions that its user must define.
+// The one door to the dispatcher. Whatever catches a program's system calls, as rewrite/ does,
+// hands them to these two functions, which the program that links it defines.
 #pragma once
 
 #include <bitset>
-#include <string>
-#include <string_view>
 
 #include "frontends/intercept/base/slot.h"
 #include "frontends/intercept/base/system.h"
@@ -27,13 +26,5 @@ constexpr long kPassFork = HOOK_PASS_FORK;
 extern "C" long arckfs_preload_hook(Frame* frame);
 // Follows kPassFork. `number` holds the result, which this returns; it must restore `slot`.
 extern "C" long arckfs_preload_forked(Frame* frame);
-
-// Calls `function(frame)` on another stack, whose top is aligned to 16 bytes.
-extern "C" long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top);
-
-// Sends every one of `calls` that libc makes to the hook; or says why not, changes nothing and
-// returns false, as it does if there are threads. Leaves a `note` that spares another process the
-// disassembly; one that is damaged, or was made for another libc or other calls, is ignored.
-[[nodiscard]] bool rewrite_libc(const CallSet& calls, std::string& note);
 
 }  // namespace arckfs_internal::preload

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <span>
 #include <string_view>
@@ -16,7 +17,7 @@ extern "C" const Elf64_Ehdr __ehdr_start;  // This library's, from the linker.
 namespace arckfs_internal::preload {
 namespace {
 
-// glibc has already added the load address to the entries that are addresses.
+// glibc has already added the load address to most entries that are addresses.
 template <typename T>
 T dynamic_entry(const link_map& object, Elf64_Sxword tag) {
   const Elf64_Dyn* entry = object.l_ld;
@@ -84,6 +85,12 @@ void protect_relocated_pages(const link_map& own, int protection) {
   }
 }
 
+const link_map* libc_link_map() {
+  dl_find_object libc{};
+  return _dl_find_object(const_cast<char*>(gnu_get_libc_version()), &libc) == 0 ? libc.dlfo_link_map
+                                                                                : nullptr;
+}
+
 }  // namespace
 
 // dladdr() would also search the symbols.
@@ -93,13 +100,27 @@ link_map& own_link_map() {
   return *object;
 }
 
+// All that they do is set variables, and they may do it twice.
+void run_libc_constructors(int count, char** arguments) {
+  using Constructor = void (*)(int, char**, char**);
+  const link_map* libc = libc_link_map();
+  if (libc == nullptr) return;
+  // glibc does not add the load address to this entry.
+  const long first = to_word(libc->l_addr) + dynamic_entry<long>(*libc, DT_INIT_ARRAY);
+  const size_t bytes = dynamic_entry<size_t>(*libc, DT_INIT_ARRAYSZ);
+  for (const Constructor constructor :
+       std::span(from_word<const Constructor*>(first), bytes / sizeof(Constructor))) {
+    constructor(count, arguments, environ);
+  }
+}
+
 void bind_to_libc() {
-  dl_find_object libc{};
-  if (_dl_find_object(const_cast<char*>(gnu_get_libc_version()), &libc) != 0) return;
+  const link_map* libc = libc_link_map();
+  if (libc == nullptr) return;
   const link_map& own = own_link_map();
   protect_relocated_pages(own, PROT_READ | PROT_WRITE);
-  bind_each(own, *libc.dlfo_link_map, DT_RELA, DT_RELASZ);
-  bind_each(own, *libc.dlfo_link_map, DT_JMPREL, DT_PLTRELSZ);
+  bind_each(own, *libc, DT_RELA, DT_RELASZ);
+  bind_each(own, *libc, DT_JMPREL, DT_PLTRELSZ);
   protect_relocated_pages(own, PROT_READ);
 }
 

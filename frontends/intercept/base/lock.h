@@ -5,22 +5,24 @@
 #include <atomic>
 #include <ctime>
 
+#include "corestate/base/mutex.h"
 #include "corestate/medium/cpu.h"
 #include "frontends/intercept/base/system.h"
-#include "libfs/base/lanes.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal::preload {
 
 // Nearly every hold lasts nanoseconds, so a waiter polls, and unlocking is a plain store.
-class Lock {
+class ABSL_LOCKABLE Lock {
  public:
-  void lock() {
+  void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
     if (single_threaded()) return;
     while (held_.exchange(true, std::memory_order_acquire)) wait();
   }
 
-  // A store could cost a process that has just forked a copy of the page.
-  void unlock() {
+  // Stores only if the lock is held: a store could cost a process that has just forked a page
+  // fault.
+  void unlock() ABSL_UNLOCK_FUNCTION() {
     if (held_.load(std::memory_order_relaxed)) held_.store(false, std::memory_order_release);
   }
 

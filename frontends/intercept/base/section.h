@@ -21,6 +21,14 @@ struct Process;
 // The kernel's set of signals.
 using SignalMask = uint64_t;
 
+inline constexpr SignalMask kAllSignals = ~SignalMask{0};
+
+// Sets the calling thread's blocked signals, and returns those that were blocked before.
+inline SignalMask exchange_signal_mask(SignalMask mask) {
+  kernel(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &mask, sizeof(mask));
+  return mask;
+}
+
 struct Thread {
   Process* borrower = nullptr;  // The vfork child that is running in this thread's place.
   std::atomic<bool> inside{false};

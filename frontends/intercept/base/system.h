@@ -12,6 +12,8 @@
 
 namespace arckfs_internal::preload {
 
+constexpr long kPageBytes = 4096;
+
 using Arguments = std::array<long, 6>;
 
 template <typename T>
@@ -32,7 +34,7 @@ T from_word(long word) {
   }
 }
 
-// In rewrite/entry.S. Returns a negative errno on failure.
+// Makes a system call with six arguments. Returns a negative errno on failure.
 extern "C" long arckfs_preload_kernel(long number, const long* arguments);
 
 template <typename... Words>
@@ -42,7 +44,7 @@ long kernel(long number, Words... words) {
 }
 
 // False for the pointers that programs pass in order to get EFAULT, such as null and -1.
-inline bool plausible(const void* pointer) { return to_word(pointer) >= 4096; }
+inline bool plausible(const void* pointer) { return to_word(pointer) >= kPageBytes; }
 
 // Whether a few bytes, in at most two pages, can be stored to. It takes a system call, unless they
 // are on the calling thread's stack.

@@ -32,7 +32,7 @@ long rename_at(Call& call) {
 
 long link_from_here(Call& call) { return call.become(SYS_symlinkat, call[0], kHere, call[1]); }
 
-constexpr auto kAliasRoutes = std::to_array<Route>({
+ROUTES kAliasRoutes = std::to_array<Route>({
     {SYS_access, from_working_directory<SYS_faccessat, 2>},
     {SYS_chmod, from_working_directory<SYS_fchmodat, 2>},
     {SYS_chown, from_working_directory<SYS_fchownat, 3>},
@@ -54,7 +54,5 @@ constexpr auto kAliasRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes alias_routes() { return kAliasRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -14,7 +14,7 @@ namespace {
 constinit std::atomic<bool> ring_refused{false};
 
 bool refuse_ring() {
-  if (settings == nullptr || settings->io_uring == "1") return false;
+  if (settings == nullptr || settings->given(kIoUringVariable) == "1") return false;
   ring_refused = true;
   return true;
 }
@@ -47,14 +47,12 @@ int call_liburing(const char* name, const void* caller, Parameters... arguments)
   return -ENOSYS;
 }
 
-constexpr auto kAsyncIoRoutes = std::to_array<Route>({
+ROUTES kAsyncIoRoutes = std::to_array<Route>({
     {SYS_io_setup, set_up_context},
     {SYS_io_uring_setup, set_up_ring},
 });
 
 }  // namespace
-
-Routes async_io_routes() { return kAsyncIoRoutes; }
 
 #pragma GCC visibility push(default)
 extern "C" {

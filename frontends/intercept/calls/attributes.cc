@@ -115,24 +115,17 @@ long stat_pool_by_path(Call& call) {
   });
 }
 
-template <bool kHasFlags>
-long check_access(Call& call) {
-  if (!plausible(call[1])) return kPass;
-  const int flags = kHasFlags ? call.integer(3) : 0;
-  return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
-    return arckfs_access(place.directory, place.path, call[2], flags | place.flags);
-  });
-}
-
 // For calls that take a directory, a path, the arguments at `kIndices`, and perhaps flags.
 template <auto kFunction, bool kHasFlags, size_t... kIndices>
 long by_path(Call& call) {
   if (!plausible(call[1])) return kPass;
   const int flags = kHasFlags ? call.integer(2 + sizeof...(kIndices)) : 0;
   return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
-    return change_access(place, flags, [&] {
+    const auto serve = [&] {
       return kFunction(place.directory, place.path, call[kIndices]..., flags | place.flags);
-    });
+    };
+    const bool only_asks = call.number == SYS_faccessat || call.number == SYS_faccessat2;
+    return only_asks ? serve() : change_access(place, flags, serve);
   });
 }
 
@@ -186,14 +179,14 @@ long set_seconds(Call& call) {
   return set_times(call, {AT_FDCWD, 0}, times.data());
 }
 
-constexpr auto kAttributeRoutes = std::to_array<Route>({
+ROUTES kAttributeRoutes = std::to_array<Route>({
     {SYS_fstat, stat_descriptor},
     {SYS_newfstatat, stat_at},
     {SYS_statx, stat_extended},
     {SYS_fstatfs, stat_pool_by_descriptor},
     {SYS_statfs, stat_pool_by_path},
-    {SYS_faccessat, check_access<false>},
-    {SYS_faccessat2, check_access<true>},
+    {SYS_faccessat, by_path<arckfs_access, false, 2>},
+    {SYS_faccessat2, by_path<arckfs_access, true, 2>},
     {SYS_fchmodat, by_path<arckfs_chmod, false, 2>},
     {kSysFchmodat2, by_path<arckfs_chmod, true, 2>},
     {SYS_fchownat, by_path<arckfs_chown, true, 2, 3>},
@@ -205,7 +198,5 @@ constexpr auto kAttributeRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes attribute_routes() { return kAttributeRoutes; }
 
 }  // namespace arckfs_internal::preload

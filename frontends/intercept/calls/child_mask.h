@@ -2,7 +2,6 @@
 #pragma once
 
 #include "frontends/intercept/dispatch/call.h"
-#include "libfs/api/open.h"
 
 namespace arckfs_internal::preload {
 

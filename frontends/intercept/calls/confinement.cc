@@ -4,15 +4,14 @@
 
 #include <sys/prctl.h>
 
-#include "frontends/intercept/internals.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
-CopyThreads* own_copy_threads() {
-  return pool.fs() != nullptr && !this_process().shares_memory ? copy_threads_of(pool.fs())
-                                                               : nullptr;
+// A vfork child's are its parent's.
+bool has_own_copy_threads() {
+  return pool.fs() != nullptr && !this_process().shares_memory && has_copy_threads(pool.fs());
 }
 
 long filter_calls(Call& call) {
@@ -34,7 +33,7 @@ long control_process(Call& call) {
   }
 }
 
-constexpr auto kConfinementRoutes = std::to_array<Route>({
+ROUTES kConfinementRoutes = std::to_array<Route>({
     {SYS_landlock_restrict_self, confine},
     {SYS_prctl, control_process},
     {SYS_seccomp, filter_calls},
@@ -42,10 +41,8 @@ constexpr auto kConfinementRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes confinement_routes() { return kConfinementRoutes; }
-
 long confine(Call& call) {
-  if (own_copy_threads() == nullptr) return kPass;
+  if (!has_own_copy_threads()) return kPass;
   const Section section;
   return to_kernel_alone(call);
 }
@@ -60,10 +57,9 @@ bool shares_pool_descriptors(int first, int end) {
 }
 
 long to_kernel_alone(const Call& call) {
-  CopyThreads* const threads = own_copy_threads();
-  if (threads == nullptr) return call.to_kernel();
+  if (!has_own_copy_threads()) return call.to_kernel();
   long result = 0;
-  threads->while_stopped([&] { result = call.to_kernel(); });
+  without_copy_threads(pool.fs(), [&] { result = call.to_kernel(); });
   return result;
 }
 

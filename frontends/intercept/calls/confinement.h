@@ -1,3 +1,4 @@
+// Calls that the copy threads must not be there for.
 #pragma once
 
 #include "frontends/intercept/dispatch/call.h"

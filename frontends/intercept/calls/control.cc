@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "frontends/intercept/dispatch/call.h"
-#include "libfs/api/locks.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -222,14 +221,12 @@ long control_device(Call& call) {
   });
 }
 
-constexpr auto kControlRoutes = std::to_array<Route>({
+ROUTES kControlRoutes = std::to_array<Route>({
     {SYS_fcntl, control_file},
     {SYS_ioctl, control_device},
     {SYS_flock, lock_whole_file},
 });
 
 }  // namespace
-
-Routes control_routes() { return kControlRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -1,6 +1,7 @@
 // Calls on the contents of an open file.
 #include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/mapped_buffers.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -28,17 +29,11 @@ long list_directory(Call& call) {
   return with_buffer<arckfs_readdir>(call);
 }
 
-template <auto kFunction>
-long vector_at_own_offset(Call& call) {
-  return on_descriptor(
-      call[0], [&](FileRef& file) { return kFunction(file.get(), call[1], call[2], -1, 0); });
-}
-
-template <auto kFunction>
-long vector_at_given_offset(Call& call) {
+template <auto kFunction, bool kHasOffset>
+long with_vector(Call& call) {
   return on_descriptor(call[0], [&](FileRef& file) {
-    const off_t offset = call[3];
-    return offset < 0 ? -EINVAL : kFunction(file.get(), call[1], call[2], offset, 0);
+    const off_t offset = kHasOffset ? call.arguments[3] : -1;
+    return kHasOffset && offset < 0 ? -EINVAL : kFunction(file.get(), call[1], call[2], offset, 0);
   });
 }
 
@@ -101,15 +96,15 @@ long read_ahead(Call& call) {
   });
 }
 
-constexpr auto kDataRoutes = std::to_array<Route>({
+ROUTES kDataRoutes = std::to_array<Route>({
     {SYS_read, with_buffer<arckfs_read>},
     {SYS_write, writing<with_buffer<arckfs_write>>},
     {SYS_pread64, with_buffer<arckfs_pread, 3>},
     {SYS_pwrite64, writing<with_buffer<arckfs_pwrite, 3>>},
-    {SYS_readv, vector_at_own_offset<arckfs_preadv>},
-    {SYS_writev, writing<vector_at_own_offset<arckfs_pwritev>>},
-    {SYS_preadv, vector_at_given_offset<arckfs_preadv>},
-    {SYS_pwritev, writing<vector_at_given_offset<arckfs_pwritev>>},
+    {SYS_readv, with_vector<arckfs_preadv, false>},
+    {SYS_writev, writing<with_vector<arckfs_pwritev, false>>},
+    {SYS_preadv, with_vector<arckfs_preadv, true>},
+    {SYS_pwritev, writing<with_vector<arckfs_pwritev, true>>},
     {SYS_preadv2, with_buffer<arckfs_preadv, 3, 5>},
     {SYS_pwritev2, writing<with_buffer<arckfs_pwritev, 3, 5>>},
     {SYS_getdents64, list_directory},
@@ -126,7 +121,5 @@ constexpr auto kDataRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes data_routes() { return kDataRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -1,5 +1,4 @@
 // Calls that copy and close descriptors, and those that make one on the host.
-#include <arckfs/process.h>
 #include <linux/close_range.h>
 
 #include <algorithm>
@@ -8,15 +7,6 @@
 #include "frontends/intercept/calls/confinement.h"
 
 namespace arckfs_internal::preload {
-
-long pass_without_spares(Call& /*call*/) {
-  if (descriptors().has_spares()) {
-    const Section section;
-    descriptors().release_spares();
-  }
-  return kPass;
-}
-
 namespace {
 
 // Closing any descriptor for a file drops the process's record locks on it.
@@ -92,40 +82,21 @@ long duplicate2(Call& call) {
 
 long duplicate3(Call& call) { return duplicate_onto(call[0], call[1], call[2]); }
 
-constexpr auto kDescriptorRoutes = std::to_array<Route>({
+ROUTES kDescriptorRoutes = std::to_array<Route>({
     {SYS_close, close_one},
     {SYS_close_range, close_many},
     {SYS_dup, duplicate},
     {SYS_dup2, duplicate2},
     {SYS_dup3, duplicate3},
-    {SYS_epoll_create, pass_without_spares},
-    {SYS_epoll_create1, pass_without_spares},
-    {SYS_eventfd, pass_without_spares},
-    {SYS_eventfd2, pass_without_spares},
-    {SYS_fanotify_init, pass_without_spares},
-    {SYS_fsmount, pass_without_spares},
-    {SYS_fsopen, pass_without_spares},
-    {SYS_inotify_init, pass_without_spares},
-    {SYS_inotify_init1, pass_without_spares},
-    {SYS_landlock_create_ruleset, pass_without_spares},
-    {SYS_memfd_create, pass_without_spares},
-    {SYS_memfd_secret, pass_without_spares},
-    {SYS_mq_open, pass_without_spares},
-    {SYS_perf_event_open, pass_without_spares},
-    {SYS_pidfd_getfd, pass_without_spares},
-    {SYS_pidfd_open, pass_without_spares},
-    {SYS_pipe, pass_without_spares},
-    {SYS_pipe2, pass_without_spares},
-    {SYS_signalfd, pass_without_spares},
-    {SYS_signalfd4, pass_without_spares},
-    {SYS_socket, pass_without_spares},
-    {SYS_socketpair, pass_without_spares},
-    {SYS_timerfd_create, pass_without_spares},
-    {SYS_userfaultfd, pass_without_spares},
 });
+// These make a descriptor of the host.
+ROUTES kHostDescriptorRoutes = routes_to(
+    pass_without_spares, SYS_epoll_create, SYS_epoll_create1, SYS_eventfd, SYS_eventfd2,
+    SYS_fanotify_init, SYS_fsmount, SYS_fsopen, SYS_inotify_init, SYS_inotify_init1,
+    SYS_landlock_create_ruleset, SYS_memfd_create, SYS_memfd_secret, SYS_mq_open,
+    SYS_perf_event_open, SYS_pidfd_getfd, SYS_pidfd_open, SYS_pipe, SYS_pipe2, SYS_signalfd,
+    SYS_signalfd4, SYS_socket, SYS_socketpair, SYS_timerfd_create, SYS_userfaultfd);
 
 }  // namespace
-
-Routes descriptor_routes() { return kDescriptorRoutes; }
 
 }  // namespace arckfs_internal::preload

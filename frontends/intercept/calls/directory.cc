@@ -6,8 +6,6 @@
 #include <linux/limits.h>
 #include <unistd.h>
 
-#include <mutex>
-
 #include "frontends/common/fields.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/process/pool.h"
@@ -35,7 +33,8 @@ long park_under(const char* temporary) {
 
 long park() { return park_under("/dev/shm") == 0 ? 0 : park_under("/tmp"); }
 
-// It may have been renamed since its path was found.
+// Moves the kernel's working directory to the same one in the mount. The result is checked, since
+// the directory may have been renamed since its path was found.
 bool enter_in_mount(arckfs_file* directory) {
   std::string path;
   struct stat info {};
@@ -54,7 +53,7 @@ long enter_pool_directory(arckfs_file* start, const char* path) {
     return error;
   }
   Process& process = this_process();
-  const std::lock_guard guard(process.lock);
+  const Guard guard(process.lock);
   if (pool.mount_device() != 0 ? !enter_in_mount(opened) : process.directory.empty()) {
     if (const long error = park(); error < 0) return error;
   }
@@ -67,7 +66,7 @@ long enter_host_directory(const Call& call) {
   if (process.directory.empty()) return kPass;
   const Section section;
   FileRef left;
-  const std::lock_guard guard(process.lock);
+  const Guard guard(process.lock);
   const long result = call.to_kernel();
   if (result == 0) left = process.directory.put({});
   return result;
@@ -98,15 +97,13 @@ long get_path(Call& call) {
   return plausible(call[0]) ? static_cast<long>(path.copy(call[0], path.size())) : -EFAULT;
 }
 
-constexpr auto kDirectoryRoutes = std::to_array<Route>({
+ROUTES kDirectoryRoutes = std::to_array<Route>({
     {SYS_chdir, change_by_path},
     {SYS_fchdir, change_by_descriptor},
     {SYS_getcwd, get_path},
 });
 
 }  // namespace
-
-Routes directory_routes() { return kDirectoryRoutes; }
 
 void leave_hidden_directory() {
   std::array<char, PATH_MAX> path;

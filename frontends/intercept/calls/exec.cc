@@ -1,6 +1,4 @@
 // Starts a new program with the preload, its settings, and what this process holds in the pool.
-#include "frontends/intercept/calls/exec.h"
-
 #include <unistd.h>
 
 #include "frontends/common/reach.h"
@@ -12,7 +10,8 @@
 namespace arckfs_internal::preload {
 namespace {
 
-// Looks at the program only if something depends on it.
+// Finds whether the preload will reach the new program, if the report or a descriptor depends on
+// that. One that it will not reach gets descriptors of the mount.
 void prepare_for_program(Departure& departure, int directory, const char* path) {
   const bool can_be_real = departure.inheritance.keeper >= 0 && pool.mount_device() != 0;
   if ((!can_be_real && tally == nullptr) || !plausible(path)) return;
@@ -24,7 +23,7 @@ void prepare_for_program(Departure& departure, int directory, const char* path) 
   }
 }
 
-// The environment follows the path and the arguments.
+// Among the call's arguments, the environment is the second after the path.
 long execute(Call& call, const PathArgument& program) {
   // Without the mount the kernel cannot read a program in the pool, which is then as if noexec.
   long refusal = refuse_path(call, program, EACCES);
@@ -70,13 +69,11 @@ long execute(Call& call, const PathArgument& program) {
 long execute_path(Call& call) { return execute(call, {AT_FDCWD, 0}); }
 long execute_at(Call& call) { return execute(call, {call[0], 1, call[4]}); }
 
-constexpr auto kExecRoutes = std::to_array<Route>({
+ROUTES kExecRoutes = std::to_array<Route>({
     {SYS_execve, execute_path},
     {SYS_execveat, execute_at},
 });
 
 }  // namespace
-
-Routes exec_routes() { return kExecRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -6,12 +6,9 @@
 // of the Process, which the parent discards on waking. New threads need nothing.
 #include <linux/sched.h>
 
-#include <mutex>
-
 #include "frontends/intercept/base/heap.h"
-#include "frontends/intercept/calls/exec.h"
-#include "frontends/intercept/calls/identity.h"
 #include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/exec/inheritance.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -28,7 +25,8 @@ struct Fork {
 
 constinit thread_local Fork* latest_fork = nullptr;
 
-void lock_everything(Process& process) {
+// Takes all of the preload's locks and the library's, in the one order in which any may be taken.
+void lock_everything(Process& process) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   pool.attach_lock().lock();
   if (pool.fs() != nullptr) arckfs_fork_begin(pool.fs());
   process.lock.lock();
@@ -37,7 +35,7 @@ void lock_everything(Process& process) {
   lock_heap();
 }
 
-void unlock_everything(Process& process, bool in_child) {
+void unlock_everything(Process& process, bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   unlock_heap();
   FileRef::unlock_unused();
   process.descriptors.lock().unlock();
@@ -52,12 +50,12 @@ void unlock_everything(Process& process, bool in_child) {
 }
 
 // Leaves the parent's descriptors locked, so that the kernel copies the same ones.
-Process* copy_for_child(Process& parent) {
+Process* copy_for_child(Process& parent) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   auto* child = new Process;
   child->shares_memory = true;
   child->stack = new SpareStack;
   child->directory.put(parent.directory.get());
-  const std::lock_guard guard(parent.lock);
+  const Guard guard(parent.lock);
   child->handlers = parent.handlers;
   parent.descriptors.lock().lock();
   child->descriptors.copy_from(parent.descriptors);
@@ -65,7 +63,11 @@ Process* copy_for_child(Process& parent) {
 }
 
 void discard(Process* child) {
-  if (child->parents_mask >= 0) restore_mask(child->parents_mask);
+  // The child may have attached the pool under a umask of its own.
+  if (child->parents_mask >= 0) {
+    const Guard guard(pool.attach_lock());
+    if (pool.fs() != nullptr) arckfs_umask(pool.fs(), child->parents_mask);
+  }
   child->descriptors.discard();
   child->directory.put({});
   delete child->departure;
@@ -78,9 +80,7 @@ long begin(const Call& call, uint64_t flags) {
   if (shares_memory && (flags & (CLONE_VFORK | CLONE_SETTLS | CLONE_FILES)) != CLONE_VFORK) {
     return kPass;
   }
-  const SignalMask all = ~SignalMask{0};
-  SignalMask mask = 0;
-  kernel(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
+  const SignalMask mask = exchange_signal_mask(kAllSignals);
   const Section section;
   Process* child = shares_memory ? copy_for_child(this_process()) : nullptr;
   latest_fork = new Fork{call.slot,   mask,
@@ -91,7 +91,7 @@ long begin(const Call& call, uint64_t flags) {
 }
 
 // Returns the signal mask to go on with.
-SignalMask end(Frame& frame) {
+SignalMask end(Frame& frame) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const bool in_child = frame.number == 0;
   Fork* fork = latest_fork;
   const SignalMask mask = fork->mask;
@@ -123,7 +123,7 @@ long clone_by_structure(Call& call) {
   return plausible(arguments) ? begin(call, arguments->flags) : kPass;
 }
 
-constexpr auto kForkRoutes = std::to_array<Route>({
+ROUTES kForkRoutes = std::to_array<Route>({
     {SYS_fork, fork_plain},
     {SYS_vfork, fork_sharing},
     {SYS_clone, clone_by_flags},
@@ -132,11 +132,8 @@ constexpr auto kForkRoutes = std::to_array<Route>({
 
 }  // namespace
 
-Routes fork_routes() { return kForkRoutes; }
-
 extern "C" long arckfs_preload_forked(Frame* frame) {
-  const SignalMask mask = end(*frame);
-  kernel(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof(mask));
+  exchange_signal_mask(end(*frame));
   return frame->number;
 }
 

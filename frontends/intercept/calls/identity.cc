@@ -1,28 +1,21 @@
 // Tells libarckfs when the umask or the credentials change. The attach lock keeps a change from
 // slipping between another thread's reading them and its publishing the attachment.
-#include "frontends/intercept/calls/identity.h"
 
 #include <sched.h>
 #include <unistd.h>
 
 #include <cstring>
-#include <mutex>
 
-#include "frontends/common/fields.h"
 #include "frontends/intercept/calls/confinement.h"
 #include "frontends/intercept/process/pool.h"
-#include "libfs/channel/credentials.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
-// Whether this process, or a program that led to it, may have entered a user namespace.
-constinit std::atomic<bool> ids_may_be_hidden{false};
-
 void refresh_credentials() {
   // To go on would be to serve the new user with the old one's rights.
   if (arckfs_refresh_credentials(pool.fs()) < 0) {
-    const std::string* refusal = Credentials::of_process()->refusal();
+    const std::string* refusal = namespace_refusal();
     give_up("cannot change user",
             refusal != nullptr ? *refusal : "the pool's verifier was not told");
   }
@@ -31,7 +24,7 @@ void refresh_credentials() {
 template <typename Tell>
 long change_identity(const Call& call, Tell tell) {
   const Section section;
-  const std::lock_guard guard(pool.attach_lock());
+  const Guard guard(pool.attach_lock());
   const long result = call.number == SYS_umask ? call.to_kernel() : to_kernel_alone(call);
   if (result >= 0 && pool.fs() != nullptr) tell();
   return result;
@@ -57,7 +50,7 @@ long set_credentials(Call& call) {
 }
 
 long set_thread_rights(Call& call) {
-  if (!this_process().shares_memory) Credentials::expect_threads_to_differ();
+  if (!this_process().shares_memory) expect_threads_to_differ();
   return set_credentials(call);
 }
 
@@ -76,8 +69,7 @@ long set_ids(Call& call) {
 long enter_user_namespace(Call& call) {
   {
     const Section section;
-    Credentials::of_process();
-    ids_may_be_hidden = true;
+    note_ids_before_hiding();
   }
   return this_process().shares_memory ? kPass : change_identity(call, refresh_credentials);
 }
@@ -96,43 +88,18 @@ long join_namespaces(Call& call) {
   return types == 0 || (types & CLONE_NEWUSER) != 0 ? enter_user_namespace(call) : confine(call);
 }
 
-constexpr auto kIdentityRoutes = std::to_array<Route>({
+ROUTES kIdentityRoutes = std::to_array<Route>({
     {SYS_umask, set_mask},
-    {SYS_setuid, set_ids},
-    {SYS_setgid, set_ids},
-    {SYS_setreuid, set_ids},
-    {SYS_setregid, set_ids},
-    {SYS_setresuid, set_ids},
-    {SYS_setresgid, set_ids},
     {SYS_setfsuid, set_thread_rights},
     {SYS_setfsgid, set_thread_rights},
-    {SYS_setgroups, set_ids},
     {SYS_capset, set_thread_rights},
     {SYS_unshare, leave_namespaces},
     {SYS_setns, join_namespaces},
 });
+// libc repeats these in every thread.
+ROUTES kIdRoutes = routes_to(set_ids, SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid,
+                             SYS_setresuid, SYS_setresgid, SYS_setgroups);
 
 }  // namespace
-
-Routes identity_routes() { return kIdentityRoutes; }
-
-std::string hidden_ids() {
-  std::string text;
-  if (!ids_may_be_hidden) return text;
-  for (const uint32_t id : last_known_ids()) write_fields(text, id);
-  return text;
-}
-
-void inherit_hidden_ids(std::string_view text) {
-  std::vector<uint32_t> ids;
-  for (uint32_t id = 0; read_fields(text, id);) ids.push_back(id);
-  set_last_known_ids(ids);
-  ids_may_be_hidden = true;
-}
-
-void restore_mask(mode_t mask) {
-  const std::lock_guard guard(pool.attach_lock());
-  if (pool.fs() != nullptr) arckfs_umask(pool.fs(), mask);
-}
 
 }  // namespace arckfs_internal::preload

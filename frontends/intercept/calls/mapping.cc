@@ -2,11 +2,10 @@
 #include <arckfs/mman.h>
 #include <linux/futex.h>
 
+#include "corestate/views/pool.h"
 #include "frontends/intercept/dispatch/call.h"
-#include "frontends/intercept/internals.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/signals.h"
-#include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -23,7 +22,8 @@ long on_mapping(Span span, Serve serve) {
   return regions_in(span).empty() ? kPass : serve();
 }
 
-// For a call that puts something else there.
+// Makes a call that unmaps the span, or maps something else there, and forgets the pool's regions
+// in it.
 long displace(const Call& call, Span span) {
   return on_mapping(span, [&] {
     long result = 0;
@@ -33,10 +33,10 @@ long displace(const Call& call, Span span) {
   });
 }
 
-// ENODEV alone would leave the user guessing.
+// Says once why the pool cannot be mapped, since ENODEV alone would leave the user guessing.
 void explain_refusal() {
   static constinit std::atomic<bool> explained = false;
-  if (can_map_pages(pool.fs()) || explained.exchange(true)) return;
+  if (traits_of(pool.fs()).can_map_pages || explained.exchange(true)) return;
   complain("cannot map a file",
            "without the module, the pool's DAX device needs a namespace made with --align 4K");
 }
@@ -138,30 +138,27 @@ long advise_memory(Call& call) {
 }
 
 long nanoseconds(const timespec& time) {
-  constexpr long kSecond = 1'000'000'000;
-  return std::min(time.tv_sec, INT64_MAX / kSecond / 2) * kSecond + time.tv_nsec;
+  return std::min(time.tv_sec, INT64_MAX / kNanosecondsPerSecond / 2) * kNanosecondsPerSecond +
+         time.tv_nsec;
 }
 
-// The kernel cannot share a futex in the module's memory, so it is watched instead. Nobody is told
-// of a wake-up, so a wait with no relative limit ends now and then, as it may.
+// The kernel cannot share a futex in the module's memory, so its word is polled instead. Nobody is
+// told of a wake-up, so a wait with no relative limit ends now and then, as it may.
 long watch_futex(const Call& call) {
   constexpr long kLongestPauseNs = 2'000'000;
   const int command = call.integer(1) & FUTEX_CMD_MASK;
   if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET) return 0;
   if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) return -EFAULT;
-  const auto now = [&] {
-    timespec time{};
-    const bool real = (call.integer(1) & FUTEX_CLOCK_REALTIME) != 0;
-    kernel(SYS_clock_gettime, real ? CLOCK_REALTIME : CLOCK_MONOTONIC, &time);
-    return nanoseconds(time);
-  };
+  const clockid_t clock =
+      (call.integer(1) & FUTEX_CLOCK_REALTIME) != 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
   const timespec* limit = call[3];
   const bool relative = limit != nullptr && command == FUTEX_WAIT;
-  const long end = limit != nullptr ? nanoseconds(*limit) + (relative ? now() : 0) : INT64_MAX;
+  const long end =
+      limit != nullptr ? nanoseconds(*limit) + (relative ? now_ns(clock) : 0) : INT64_MAX;
   const volatile int* word = call[0];
   if (*word != call.integer(2)) return -EAGAIN;
   for (timespec pause{0, 20'000}; *word == call.integer(2);) {
-    if (now() >= end) return -ETIMEDOUT;
+    if (now_ns(clock) >= end) return -ETIMEDOUT;
     if (pause.tv_nsec == kLongestPauseNs && !relative) break;
     if (const long error = kernel(SYS_nanosleep, &pause, nullptr); error < 0) return error;
     pause.tv_nsec = std::min(2 * pause.tv_nsec, kLongestPauseNs);
@@ -179,7 +176,7 @@ long use_futex(Call& call) {
   return result == -EFAULT ? watch_futex(call) : result;
 }
 
-constexpr auto kMappingRoutes = std::to_array<Route>({
+ROUTES kMappingRoutes = std::to_array<Route>({
     {SYS_futex, use_futex},
     {SYS_madvise, advise_memory},
     {SYS_mmap, map_file},
@@ -192,7 +189,5 @@ constexpr auto kMappingRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes mapping_routes() { return kMappingRoutes; }
 
 }  // namespace arckfs_internal::preload

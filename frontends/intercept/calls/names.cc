@@ -4,7 +4,6 @@
 
 #include "frontends/intercept/calls/child_mask.h"
 #include "frontends/intercept/calls/sockets.h"
-#include "frontends/intercept/internals.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -135,7 +134,7 @@ long rename(Call& call) {
   return error < 0 ? error : result;
 }
 
-constexpr auto kNameRoutes = std::to_array<Route>({
+ROUTES kNameRoutes = std::to_array<Route>({
     {SYS_mkdirat, on_name<arckfs_mkdir, 2>},
     {SYS_mknodat, on_name<arckfs_mknod, 2, 3>},
     {SYS_unlinkat, unlink_name},
@@ -146,7 +145,5 @@ constexpr auto kNameRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes name_routes() { return kNameRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -1,14 +1,19 @@
 // Opens files. The number is reserved first, so an open that fails with EMFILE creates nothing.
+#include <linux/openat2.h>
+
 #include <cstring>
 
 #include "frontends/intercept/calls/child_mask.h"
-#include "frontends/intercept/calls/restricted_open.h"
 #include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
+
+bool follows_last_link(int flags) {
+  return (flags & O_NOFOLLOW) == 0 && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+}
 
 // Gives a descriptor to what `open(arckfs_file**)` opens.
 template <typename Open>
@@ -82,7 +87,8 @@ long open_at2(Call& call) {
   if (!entrance) return pass_without_spares(call);
   if (rooted) entrance.rest = path;
 
-  // The kernel checks the arguments before it finds the path empty. One without the call says so.
+  // The kernel checks the arguments before it finds the path empty. A kernel that lacks the call
+  // gives ENOSYS.
   const long checked = kernel(SYS_openat2, AT_FDCWD, "", how, call.arguments[3]);
   if (checked != -ENOENT) return checked;
   // A flag in the upper half is newer than this library, and must not be ignored.
@@ -100,7 +106,7 @@ long open_at2(Call& call) {
   if (would_change_running_program(place, flags)) return -ETXTBSY;
   const std::string rest = (entrance.kind == Entrance::kRoot ? "." : "") + std::string(place.path);
   return open_descriptor(flags, [&](arckfs_file** out) {
-    return open_restricted(place.directory, rest.c_str(), *how, out);
+    return open_restricted(place.directory, rest.c_str(), flags, how->mode, how->resolve, out);
   });
 }
 
@@ -118,14 +124,12 @@ long truncate_path(Call& call) {
   });
 }
 
-constexpr auto kOpenRoutes = std::to_array<Route>({
+ROUTES kOpenRoutes = std::to_array<Route>({
     {SYS_openat, open_at},
     {SYS_openat2, open_at2},
     {SYS_truncate, truncate_path},
 });
 
 }  // namespace
-
-Routes open_routes() { return kOpenRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -6,7 +6,6 @@
 #include <sys/select.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "frontends/intercept/base/scratch.h"
 #include "frontends/intercept/dispatch/paths.h"
@@ -19,9 +18,8 @@ constexpr short kAlwaysReady = POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM;
 // The kernel refuses more entries than RLIMIT_NOFILE without reading them, so they need not exist.
 // Those in the first one's page are safe to read anyway, which saves most calls from asking.
 bool may_read_entries(const pollfd* first, unsigned count) {
-  constexpr size_t kPage = 4096;
   if (!plausible(first)) return false;
-  if (to_word(first) % kPage + count * sizeof(pollfd) <= kPage) return true;
+  if (to_word(first) % kPageBytes + count * sizeof(pollfd) <= kPageBytes) return true;
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
   return count <= limit.rlim_cur;
@@ -42,11 +40,7 @@ long wait_for_the_rest(Call call, std::span<pollfd> entries) {
     return entry;
   });
   call.arguments[0] = to_word(copy);
-  // glibc 2.41 and later cancel a thread only at their own instruction, unless this is set.
-  int type = PTHREAD_CANCEL_DEFERRED;
-  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);  // NOLINT(bugprone-*)
-  const long result = call.to_kernel();
-  pthread_setcanceltype(type, nullptr);
+  const long result = wait_in_kernel(call);
   for (size_t index = 0; index < entries.size(); ++index)
     entries[index].revents = copy[index].revents;
   return result;
@@ -121,7 +115,7 @@ long wait_for_events(Call& call) {
       call[0], [&](FileRef& file) { return is_path_only(file) ? as_if_closed(call, 0) : kPass; });
 }
 
-constexpr auto kPollRoutes = std::to_array<Route>({
+ROUTES kPollRoutes = std::to_array<Route>({
     {SYS_poll, poll_files},
     {SYS_ppoll, poll_files},
     {SYS_select, select_files},
@@ -133,7 +127,5 @@ constexpr auto kPollRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes poll_routes() { return kPollRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -81,12 +81,12 @@ long describe_mount(Call& call) {
   return on_descriptor(request[1], [](FileRef& /*file*/) { return -EOPNOTSUPP; });
 }
 
-long open_by_handle(Call& call) {
+long open_by_kernel_handle(Call& call) {
   const long result = descriptor<EOPNOTSUPP, 0>(call);
   return result == kPass ? pass_without_spares(call) : result;
 }
 
-// Two files may have had the same stand-in, and one file two.
+// kcmp() would compare stand-ins; but two files may have had the same one, and one file two.
 long compare_processes(Call& call) {
   if (call.integer(2) != KCMP_FILE) return kPass;
   const long self = kernel(SYS_getpid);
@@ -108,44 +108,35 @@ long submit_requests(Call& call) {
   return kPass;
 }
 
-constexpr auto kRefusedRoutes = std::to_array<Route>({
+ROUTES kRefusedRoutes = std::to_array<Route>({
     {SYS_getdents, descriptor<ENOSYS, 0>},
     {kSysCachestat, descriptor<EOPNOTSUPP, 0>},
     {SYS_io_submit, submit_requests},
     {SYS_kcmp, compare_processes},
 
-    {kSysFileGetattr, path_at<0>},
-    {kSysFileSetattr, path_at<0>},
-
     {SYS_inotify_add_watch, path<0, 1>},
     {SYS_fanotify_mark, path_at<3>},
-    {SYS_name_to_handle_at, path_at<0>},
-    {SYS_open_by_handle_at, open_by_handle},
+    {SYS_open_by_handle_at, open_by_kernel_handle},
 
-    {SYS_acct, path<0, 0>},
     {SYS_bpf, use_bpf},
-    {SYS_chroot, path<0, 0>},
     {SYS_finit_module, descriptor<EOPNOTSUPP, 0>},
     {SYS_fsconfig, configure_mount},
-    {SYS_fspick, path_at<0>},
     {SYS_kexec_file_load, load_kernel},
     {SYS_mount, mount},
-    {SYS_mount_setattr, path_at<0>},
     {SYS_move_mount, path_at<0, 2>},
-    {SYS_open_tree, path_at<0>},
-    {kSysOpenTreeAttr, path_at<0>},
     {SYS_pivot_root, path<0, 0, 1>},
     {SYS_quotactl, path<0, 1>},
     {SYS_quotactl_fd, descriptor<EOPNOTSUPP, 0>},
     {kSysStatmount, describe_mount},
-    {SYS_swapoff, path<0, 0>},
-    {SYS_swapon, path<0, 0>},
-    {SYS_umount2, path<0, 0>},
-    {SYS_uselib, path<0, 0>},
 });
+// These start with a path.
+ROUTES kRefusedPathRoutes =
+    routes_to(path<0, 0>, SYS_acct, SYS_chroot, SYS_swapoff, SYS_swapon, SYS_umount2, SYS_uselib);
+// These start with a directory and a path.
+ROUTES kRefusedPathAtRoutes =
+    routes_to(path_at<0>, kSysFileGetattr, kSysFileSetattr, SYS_name_to_handle_at, SYS_fspick,
+              SYS_mount_setattr, SYS_open_tree, kSysOpenTreeAttr);
 
 }  // namespace
-
-Routes refused_routes() { return kRefusedRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "libfs/api/io.h"
-
 namespace arckfs_internal::preload {
 namespace {
 
@@ -31,7 +29,7 @@ rlim_t likely_end(arckfs_file* file, const iovec* parts, int count, off_t offset
   return end;
 }
 
-constexpr auto kLimitRoutes =
+ROUTES kLimitRoutes =
     std::to_array<Route>({{SYS_prlimit64, set_limits}, {SYS_setrlimit, set_limits}});
 
 }  // namespace
@@ -40,8 +38,6 @@ long exceed_size_limit() {
   kernel(SYS_tgkill, kernel(SYS_getpid), kernel(SYS_gettid), SIGXFSZ);
   return -EFBIG;
 }
-
-Routes limit_routes() { return kLimitRoutes; }
 
 // A vfork child's limit is not that of its parent, whose memory this is.
 void read_size_limit() {
@@ -82,7 +78,7 @@ long write_within_limit(Call& call) {
   return result == kPastLimit ? exceed_size_limit() : result;
 }
 
-// A call that has another fault is left to fail for that.
+// A call that is wrong in some other way passes, so that it fails with that error instead.
 long check_resize_limit(const Call& call) {
   const long flags = descriptors().claims(call[0]) ? perform(SYS_fcntl, call[0], F_GETFL) : 0;
   const bool writable =

@@ -7,9 +7,7 @@
 #include <utility>
 
 #include "frontends/intercept/calls/child_mask.h"
-#include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/report.h"
-#include "frontends/intercept/internals.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -20,6 +18,13 @@ constinit std::atomic<bool> uses_twins = false;
 // A stand-in is a socket, but what it stands for is not.
 long not_socket(Call& call) {
   return on_open_descriptor(call[0], [](FileRef& /*file*/) { return -ENOTSOCK; });
+}
+
+// Routes a call to its handler only if the descriptor is the host's.
+template <Handler kHandler>
+long on_socket(Call& call) {
+  const long result = not_socket(call);
+  return result == kPass ? kHandler(call) : result;
 }
 
 int socket_option(int socket, int name) {
@@ -100,7 +105,6 @@ int bind_at(const Place& place, int socket, std::string_view name) {
 }
 
 long bind_name(Call& call) {
-  if (const long result = not_socket(call); result != kPass) return result;
   SocketName name;
   if (!names_pool(call, call[1], call[2], name) || leaves_to_mount(call)) return kPass;
   sockaddr_un outside;
@@ -110,16 +114,6 @@ long bind_name(Call& call) {
   if (result != kPass) return result;
   call.reported = true;
   return kernel(SYS_bind, call[0], &outside, sizeof(outside));
-}
-
-// Makes a call that may block. glibc 2.41 and later cancel a thread only at their own instruction,
-// unless cancellation is asynchronous, as earlier ones make it.
-long wait_in_kernel(const Call& call) {
-  int type = PTHREAD_CANCEL_DEFERRED;
-  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);  // NOLINT(bugprone-*)
-  const long result = arckfs_preload_kernel(call.number, call.arguments.data());
-  pthread_setcanceltype(type, nullptr);
-  return result;
 }
 
 // Runs `make(const sockaddr_un&)` with the address that the kernel has for the name.
@@ -148,7 +142,6 @@ long toward(const SocketName& name, Make make) {
 // For a call whose address is the argument at `kIndex`.
 template <size_t kIndex>
 long addressed(Call& call) {
-  if (const long result = not_socket(call); result != kPass) return result;
   SocketName name;
   if (!names_pool(call, call[kIndex], call[kIndex + 1], name) || leaves_to_mount(call))
     return kPass;
@@ -160,7 +153,8 @@ long addressed(Call& call) {
   });
 }
 
-// Its receiver would get a stand-in.
+// Whether the message would pass one of the pool's descriptors, whose receiver would get a
+// stand-in.
 bool carries_pool_descriptor(msghdr message) {
   if (!plausible(message.msg_control) || descriptors().end() == 0) return false;
   const char* end = static_cast<char*>(message.msg_control) + message.msg_controllen;
@@ -197,14 +191,13 @@ long send_one(Call& call, msghdr message, int flags) {
 }
 
 long send_message(Call& call) {
-  const long result = not_socket(call);
   const msghdr* message = call[1];
-  return result == kPass && plausible(message) ? send_one(call, *message, call[2]) : result;
+  return plausible(message) ? send_one(call, *message, call[2]) : kPass;
 }
 
-// If any concerns the pool they go one at a time.
+// If any of the messages concerns the pool, they are sent one at a time.
 long send_messages(Call& call) {
-  if (const long result = not_socket(call); result != kPass || !plausible(call[1])) return result;
+  if (!plausible(call[1])) return kPass;
   const std::span messages(static_cast<mmsghdr*>(call[1]), std::min<unsigned>(call[2], IOV_MAX));
   SocketName name;
   if (std::ranges::none_of(messages, [&](const mmsghdr& each) {
@@ -279,31 +272,20 @@ long with_bound_name(Call& call, bool blocks, size_t index) {
   return result;
 }
 
-long get_name(Call& call) {
-  const long result = not_socket(call);
-  return result == kPass ? with_bound_name(call, false, 1) : result;
-}
+long get_name(Call& call) { return with_bound_name(call, false, 1); }
 
-long receive_from(Call& call) {
-  const long result = not_socket(call);
-  return result == kPass ? with_bound_name(call, true, 4) : result;
-}
-
-long take_descriptors(Call& call) {
-  const long result = not_socket(call);
-  return result == kPass ? pass_without_spares(call) : result;
-}
+long receive_from(Call& call) { return with_bound_name(call, true, 4); }
 
 long accept_peer(Call& call) {
-  const long result = take_descriptors(call);
-  return result == kPass ? with_bound_name(call, true, 1) : result;
+  pass_without_spares(call);
+  return with_bound_name(call, true, 1);
 }
 
 long receive_message(Call& call) {
   msghdr* message = call[1];
-  if (!plausible(message)) return not_socket(call);
-  const long result = message->msg_controllen != 0 ? take_descriptors(call) : not_socket(call);
-  if (result != kPass || !wants_address(message->msg_name, message->msg_namelen)) return result;
+  if (!plausible(message)) return kPass;
+  if (message->msg_controllen != 0) pass_without_spares(call);  // It may bring descriptors.
+  if (!wants_address(message->msg_name, message->msg_namelen)) return kPass;
   ReceivedAddress address;
   msghdr changed = *message;
   address.redirect(changed);
@@ -343,9 +325,8 @@ long receive_batch(Call call, std::span<mmsghdr> messages) {
 }
 
 long receive_messages(Call& call) {
-  if (const long result = take_descriptors(call); result != kPass || !plausible(call[1])) {
-    return result;
-  }
+  pass_without_spares(call);
+  if (!plausible(call[1])) return kPass;
   const std::span messages(static_cast<mmsghdr*>(call[1]), std::min<unsigned>(call[2], IOV_MAX));
   if (std::ranges::none_of(messages,
                            [](const mmsghdr& each) { return plausible(each.msg_hdr.msg_name); }) ||
@@ -366,28 +347,26 @@ long receive_messages(Call& call) {
   return received;
 }
 
-constexpr auto kSocketRoutes = std::to_array<Route>({
-    {SYS_accept, accept_peer},
-    {SYS_accept4, accept_peer},
-    {SYS_bind, bind_name},
-    {SYS_connect, addressed<1>},
-    {SYS_getpeername, get_name},
-    {SYS_getsockname, get_name},
+ROUTES kSocketRoutes = std::to_array<Route>({
+    {SYS_accept, on_socket<accept_peer>},
+    {SYS_accept4, on_socket<accept_peer>},
+    {SYS_bind, on_socket<bind_name>},
+    {SYS_connect, on_socket<addressed<1>>},
+    {SYS_getpeername, on_socket<get_name>},
+    {SYS_getsockname, on_socket<get_name>},
     {SYS_getsockopt, not_socket},
     {SYS_listen, not_socket},
-    {SYS_recvfrom, receive_from},
-    {SYS_recvmmsg, receive_messages},
-    {SYS_recvmsg, receive_message},
-    {SYS_sendmmsg, send_messages},
-    {SYS_sendmsg, send_message},
-    {SYS_sendto, addressed<4>},
+    {SYS_recvfrom, on_socket<receive_from>},
+    {SYS_recvmmsg, on_socket<receive_messages>},
+    {SYS_recvmsg, on_socket<receive_message>},
+    {SYS_sendmmsg, on_socket<send_messages>},
+    {SYS_sendmsg, on_socket<send_message>},
+    {SYS_sendto, on_socket<addressed<4>>},
     {SYS_setsockopt, not_socket},
     {SYS_shutdown, not_socket},
 });
 
 }  // namespace
-
-Routes socket_routes() { return kSocketRoutes; }
 
 FileRef find_socket(const Place& place, int flags, struct stat& status) {
   flags = (flags & (kNoFollow | AT_EMPTY_PATH)) | place.flags;

@@ -232,7 +232,7 @@ long splice_memory(Call& call) {
   return usable && call.arguments[2] == 0 ? 0 : -EBADF;
 }
 
-constexpr auto kTransferRoutes = std::to_array<Route>({
+ROUTES kTransferRoutes = std::to_array<Route>({
     {SYS_sendfile, send_file},
     {SYS_splice, splice_with_pipe},
     {SYS_copy_file_range, copy_range},
@@ -241,7 +241,5 @@ constexpr auto kTransferRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes transfer_routes() { return kTransferRoutes; }
 
 }  // namespace arckfs_internal::preload

@@ -9,10 +9,8 @@
 #include <vector>
 
 #include "frontends/common/fields.h"
-#include "frontends/intercept/internals.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
-#include "libfs/base/spare_descriptors.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -28,7 +26,7 @@ constexpr size_t kLongestShortName = 80;
 
 std::string twin_path(arckfs_file* node) {
   std::string path = std::string(kTwinDirectory).append(kTwinPrefix);
-  const FileId id = id_of(node);
+  const arckfs_handle& id = handle_of(node);
   write_fields(path, fingerprint(settings->pool), id.inode, id.generation);
   return path;
 }
@@ -67,13 +65,13 @@ void copy_access(arckfs_file* node, const std::string& twin) {
   struct stat own {};
   if (arckfs_fstat(node, &own) < 0) return;
   Audience audience;
-  if (is_under_module(pool.fs())) audience.close();
+  if (traits_of(pool.fs()).under_module) audience.close();
   audience.pass(own, S_IWOTH);
-  // One that cannot be examined has no mode, and so lets nobody past.
+  // A file that cannot be examined has no mode, and so lets nobody past.
   struct stat gate {};
   kernel(SYS_stat, settings->pool.c_str(), &gate);
   audience.pass(gate, S_IROTH | S_IWOTH);
-  // Its mode then does not say who gets past.
+  // With an ACL, the mode of the pool's file does not say who gets past.
   if (kernel(SYS_getxattr, settings->pool.c_str(), "system.posix_acl_access", nullptr, 0) > 0) {
     audience.close();
   }
@@ -104,7 +102,8 @@ long bind_to_path(int socket, std::string_view path) {
   return kernel(SYS_bind, socket, &address, sizeof(address));
 }
 
-// The threads of a process share a working directory, so a helper process does it.
+// Binds to a relative name. The threads of a process share a working directory, so a helper process
+// does it.
 long bind_relative_to(const std::string& directory, int socket, std::string_view name) {
   long result = -ENAMETOOLONG;
   run_in_helper(

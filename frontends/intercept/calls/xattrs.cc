@@ -91,7 +91,7 @@ long xattr_at(Call& call) {
   });
 }
 
-constexpr auto kXattrRoutes = std::to_array<Route>({
+ROUTES kXattrRoutes = std::to_array<Route>({
     {SYS_getxattr, xattr_by_path<get_xattr, 0>},
     {SYS_setxattr, xattr_by_path<set_xattr, 0>},
     {SYS_listxattr, xattr_by_path<list_xattrs, 0>},
@@ -111,7 +111,5 @@ constexpr auto kXattrRoutes = std::to_array<Route>({
 });
 
 }  // namespace
-
-Routes xattr_routes() { return kXattrRoutes; }
 
 }  // namespace arckfs_internal::preload

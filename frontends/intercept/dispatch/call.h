@@ -4,8 +4,6 @@
 // pool. It returns the call's result, kPass to leave it to the kernel, or kAgain.
 #pragma once
 
-#include <span>
-
 #include "frontends/intercept/base/hook.h"
 #include "frontends/intercept/process/process.h"
 
@@ -58,6 +56,9 @@ struct Call {
   }
 };
 
+// As to_kernel(), for a call that may block, and without marking it as reported.
+long wait_in_kernel(const Call& call);
+
 using Handler = long (*)(Call&);
 
 struct Route {
@@ -65,29 +66,15 @@ struct Route {
   Handler handler;
 };
 
-// One for each file in calls/. No number appears twice.
-using Routes = std::span<const Route>;
-Routes alias_routes();
-Routes async_io_routes();
-Routes attribute_routes();
-Routes confinement_routes();
-Routes control_routes();
-Routes data_routes();
-Routes descriptor_routes();
-Routes directory_routes();
-Routes exec_routes();
-Routes fork_routes();
-Routes identity_routes();
-Routes limit_routes();
-Routes mapping_routes();
-Routes name_routes();
-Routes open_routes();
-Routes poll_routes();
-Routes refused_routes();
-Routes signal_routes();
-Routes socket_routes();
-Routes transfer_routes();
-Routes xattr_routes();
+// Each file in calls/ declares its routes as `ROUTES kName = std::to_array<Route>({...})`. The
+// linker joins them into one array, so the dispatcher names no handler. No number may appear twice.
+#define ROUTES alignas(Route) [[gnu::used, gnu::section("arckfs_routes")]] constexpr auto
+
+// Routes all of those calls to one handler.
+template <typename... Numbers>
+constexpr auto routes_to(Handler handler, Numbers... numbers) {
+  return std::array{Route{numbers, handler}...};
+}
 
 // Fills the dispatcher's table, and returns the calls that it must see.
 CallSet install_routes();

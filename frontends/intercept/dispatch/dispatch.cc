@@ -1,10 +1,18 @@
 // Routes each system call to its handler by number.
+#include <span>
+
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/dispatch/mapped_buffers.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/process/pool.h"
+#include "frontends/intercept/rewrite/rewrite.h"
 
 namespace arckfs_internal::preload {
+
+// The linker defines these two.
+[[gnu::visibility("hidden")]] extern const Route kFirstRoute[] asm("__start_arckfs_routes");
+[[gnu::visibility("hidden")]] extern const Route kEndOfRoutes[] asm("__stop_arckfs_routes");
+
 namespace {
 
 constinit std::array<Handler, kCallNumbers> handlers{};
@@ -49,17 +57,9 @@ long dispatch_frame(Frame* frame) {
 
 CallSet install_routes() {
   CallSet calls;
-  for (const Routes routes :
-       {alias_routes(),   async_io_routes(), attribute_routes(),  confinement_routes(),
-        control_routes(), data_routes(),     descriptor_routes(), directory_routes(),
-        exec_routes(),    fork_routes(),     identity_routes(),   limit_routes(),
-        mapping_routes(), name_routes(),     open_routes(),       poll_routes(),
-        refused_routes(), signal_routes(),   socket_routes(),     transfer_routes(),
-        xattr_routes()}) {
-    for (const Route& route : routes) {
-      handlers[route.number] = route.handler;
-      calls[route.number] = true;
-    }
+  for (const Route& route : std::span(+kFirstRoute, +kEndOfRoutes)) {
+    handlers[route.number] = route.handler;
+    calls[route.number] = true;
   }
   return calls;
 }
@@ -67,6 +67,24 @@ CallSet install_routes() {
 long perform(Call call) {
   const long result = dispatch(handler_for(call.number), call);
   return result == kPass ? call.to_kernel() : result;
+}
+
+long pass_without_spares(Call& /*call*/) {
+  if (descriptors().has_spares()) {
+    const Section section;
+    descriptors().release_spares();
+  }
+  return kPass;
+}
+
+// glibc 2.41 and later cancel a thread only at their own instruction,
+// unless cancellation is asynchronous, as earlier ones make it.
+long wait_in_kernel(const Call& call) {
+  int type = PTHREAD_CANCEL_DEFERRED;
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);  // NOLINT(bugprone-*)
+  const long result = arckfs_preload_kernel(call.number, call.arguments.data());
+  pthread_setcanceltype(type, nullptr);
+  return result;
 }
 
 extern "C" long arckfs_preload_hook(Frame* frame) {

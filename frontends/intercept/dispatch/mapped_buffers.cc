@@ -7,8 +7,6 @@
 namespace arckfs_internal::preload {
 namespace {
 
-constexpr size_t kPageStep = 4096;
-
 void show_bytes(const void* at, size_t bytes) {
   const Span span = pages_around(at, bytes);
   if (!covered_regions.meet(span)) return;
@@ -18,7 +16,7 @@ void show_bytes(const void* at, size_t bytes) {
 
 void touch_bytes(const void* at, size_t bytes) {
   const Span span = pages_around(at, plausible(at) && bytes <= INT_MAX ? bytes : 0);
-  for (uintptr_t page = span.from; bytes != 0 && page < span.to; page += kPageStep) {
+  for (uintptr_t page = span.from; bytes != 0 && page < span.to; page += kPageBytes) {
     static_cast<void>(*from_word<const volatile char*>(static_cast<long>(page)));
   }
 }
@@ -64,7 +62,7 @@ void for_each_buffer(const Call& call, Visit visit) {
       return;
     default:
       // Whatever else a call takes is a page at most.
-      for (size_t i = 0; i < call.arguments.size(); ++i) visit(call[i], kPageStep);
+      for (size_t i = 0; i < call.arguments.size(); ++i) visit(call[i], kPageBytes);
   }
 }
 

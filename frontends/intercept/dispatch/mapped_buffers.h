@@ -3,12 +3,12 @@
 #pragma once
 
 #include "frontends/intercept/dispatch/call.h"
-#include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::preload {
 
 void show_buffers_slowly(const Call& call);
-// Of a write. A page that the mount has yet to supply could need a lease that the write then holds.
+// Touches the buffers of a write. A page that the mount has yet to supply could need a lease that
+// the write then holds.
 void touch_buffers(const Call& call);
 
 inline void show_buffers(const Call& call) {

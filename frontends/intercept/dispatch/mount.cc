@@ -1,11 +1,7 @@
 #include "frontends/intercept/dispatch/mount.h"
 
-#include <linux/limits.h>
-
-#include "frontends/common/mount_protocol.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/process/pool.h"
-#include "frontends/intercept/process/settings.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -17,13 +13,6 @@ int path_in_mount(const Place& place, std::string& path) {
 }
 
 }  // namespace
-
-bool is_mounted() {
-  std::array<char, PATH_MAX> served;
-  const long bytes =
-      kernel(SYS_getxattr, settings->at.c_str(), kMountPoolXattr, served.data(), served.size());
-  return bytes > 0 && std::string_view(served.data(), bytes) == settings->pool;
-}
 
 // The kernel's working directory is in the mount, but it knows nothing of the pool's descriptors.
 long leave_to_mount(Call& call, const PathArgument& argument) {

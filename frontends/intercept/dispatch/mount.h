@@ -6,9 +6,6 @@
 
 namespace arckfs_internal::preload {
 
-// Asks the kernel each time, since a mount may come and go.
-bool is_mounted();
-
 // Returns a descriptor of the host if the path still leads to that file. It has O_PATH, since the
 // path may lead to anything by now.
 long find_in_mount(const std::string& path, const Identity& wanted);

@@ -1,8 +1,6 @@
 // Decides whether a path leads into the pool, and follows it when it leads out again.
 #pragma once
 
-#include <arckfs/process.h>
-
 #include <string>
 
 #include "frontends/intercept/dispatch/call.h"

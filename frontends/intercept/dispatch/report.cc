@@ -2,9 +2,7 @@
 
 #include "controller/rendezvous/truncation.h"
 #include "frontends/intercept/dispatch/paths.h"
-#include "frontends/intercept/internals.h"
 #include "frontends/intercept/process/pool.h"
-#include "frontends/intercept/process/settings.h"
 #include "frontends/intercept/process/signals.h"
 
 namespace arckfs_internal::preload {
@@ -15,13 +13,13 @@ static_assert(std::tuple_size_v<decltype(Tally::calls)> == kCallNumbers);
 // A file to be named once the call in which it was handed off has ended.
 struct Unnamed {
   decltype(Tally::handed_off)::Entry* entry;
-  FileId id;
+  arckfs_node id;
 };
 
 constinit thread_local Unnamed unnamed{};
 
-// Finding a name searches a directory, so a file that is handed off only once gets none.
-void count_hand_off(const FileId& id) {
+// Finding a name searches a directory, so a file that is handed off only once is left unnamed.
+void count_hand_off(arckfs_node id) {
   const std::array<uint64_t, 2> words{id.inode, id.generation};
   auto* entry = tally->handed_off.add(fingerprint(
       {reinterpret_cast<const char*>(words.data()), sizeof(words)}, fingerprint(settings->pool)));
@@ -30,11 +28,12 @@ void count_hand_off(const FileId& id) {
   if (entry->count > 1 && !entry->named()) unnamed = {entry, id};
 }
 
-FileRef find_open(const FileId& id) {
+FileRef find_open(arckfs_node id) {
   if (arckfs_file* directory = open_known_directory(pool.fs(), id)) return FileRef::wrap(directory);
   for (int descriptor = 0; descriptor < descriptors().end(); ++descriptor) {
     FileRef file = descriptors().get(descriptor);
-    if (file && id_of(file.get()) == id) return file;
+    const arckfs_handle handle = file ? handle_of(file.get()) : arckfs_handle{};
+    if (handle.inode == id.inode && handle.generation == id.generation) return file;
   }
   return {};
 }
@@ -49,7 +48,8 @@ void name_file() {
   }
 }
 
-// Whether a file system of the kernel's might have done it.
+// Whether the error means that the pool refused a call which a file system of the kernel's might
+// serve.
 bool is_refusal(long number, long error) {
   switch (number) {
     case SYS_execve:
@@ -65,7 +65,7 @@ bool is_refusal(long number, long error) {
   }
 }
 
-// These are routed for the preload's own sake.
+// The calls on signals are routed for the preload's own sake, and are not counted.
 bool is_about_files(long number) {
   return number != SYS_rt_sigaction && number != SYS_rt_sigprocmask;
 }

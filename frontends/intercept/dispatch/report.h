@@ -1,12 +1,10 @@
 // Counts for `arckfs run --report`. Without it, each call costs one test of a pointer.
 #pragma once
 
-#include "frontends/common/tally.h"
 #include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/process/settings.h"
 
 namespace arckfs_internal::preload {
-
-inline constinit Tally* tally = nullptr;
 
 // At start-up. A process that outlives its `arckfs run` finds no file, and counts nothing.
 void join_report(const std::string& path);

@@ -1,9 +1,6 @@
 // Settings that the caller gives are kept, so `arckfs run` can be nested for another pool.
 #include "frontends/intercept/exec/environment.h"
 
-#include "frontends/common/tally.h"
-#include "frontends/intercept/calls/identity.h"
-#include "frontends/intercept/internals.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/process.h"
 #include "frontends/intercept/process/settings.h"
@@ -13,19 +10,14 @@ namespace arckfs_internal::preload {
 Environment::Environment(const char* const* given, std::string_view inheritance) {
   for (; given != nullptr && *given != nullptr; ++given) entries_.push_back(*given);
   keep_preload();
-  if (find(kPoolVariable) == nullptr) set(kPoolVariable, settings->pool);
-  if (find(kAtVariable) == nullptr) set(kAtVariable, settings->at);
-  if (find(kVerifierVariable) == nullptr) set(kVerifierVariable, settings->verifier);
-  if (find(kLibfsVariable) == nullptr) set(kLibfsVariable, settings->libfs);
-  if (find(kTrustGroupVariable) == nullptr) set(kTrustGroupVariable, settings->trust_group);
-  if (find(kProtectVariable) == nullptr) set(kProtectVariable, settings->protect);
-  if (find(kDelegateVariable) == nullptr) set(kDelegateVariable, settings->delegate);
+  for (const std::string_view name : kPassedOn) {
+    if (find(name) == nullptr) set(name, settings->given(name));
+  }
   if (main_process.has_filter || this_process().has_filter) set(kDelegateVariable, "");
-  if (find(kIoUringVariable) == nullptr) set(kIoUringVariable, settings->io_uring);
-  if (find(kOwnIdsVariable) == nullptr) set(kOwnIdsVariable, settings->own_ids);
-  if (find(kReportVariable) == nullptr) set(kReportVariable, settings->report);
-  set(kHiddenIdsVariable, hidden_ids());
-  // `arckfs run` empties it, since it means the pool that has the name now.
+  std::string ids;
+  for (const uint32_t id : hidden_ids()) write_fields(ids, id);
+  set(kHiddenIdsVariable, ids);
+  // `arckfs run` empties the bookmark, since it means the pool that has the name now.
   const char* const bookmark = find(kBookmarkVariable);
   if (!keeps_pool() || (bookmark != nullptr && *bookmark == '\0')) {
     set(kBookmarkVariable, "");
@@ -53,7 +45,8 @@ void Environment::set(std::string_view name, std::string_view value) {
   entries_.push_back(added_.emplace_back(entry.c_str(), entry.c_str() + entry.size() + 1).data());
 }
 
-// Any copy of this library will do, and two would rewrite each other's work.
+// Adds the preload to LD_PRELOAD, unless that names a copy of it. Any copy will do, and two would
+// rewrite each other's work.
 void Environment::keep_preload() {
   const std::string_view own = settings->preload;
   const char* others = find(kPreloadVariable);

@@ -1,7 +1,6 @@
 // The environment for a new program: the caller's, plus whatever keeps the preload in place.
 #pragma once
 
-#include <string>
 #include <string_view>
 #include <vector>
 

@@ -14,8 +14,6 @@
 #include "frontends/common/fields.h"
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/dispatch/mount.h"
-#include "frontends/intercept/exec/real_descriptors.h"
-#include "frontends/intercept/internals.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
 

@@ -1,11 +1,10 @@
 // Carries open files, record locks and the working directory across exec. Inside a Section.
 #pragma once
 
-#include <arckfs/process.h>
-
 #include <string>
 #include <string_view>
 
+#include "frontends/intercept/exec/environment.h"
 #include "frontends/intercept/exec/real_descriptors.h"
 #include "frontends/intercept/process/open_file.h"
 
@@ -27,6 +26,13 @@ struct Inheritance {
   std::vector<Record> records;
   std::vector<FileRef> closing;  // The files whose record locks end if the exec succeeds.
   int keeper = -1;               // A descriptor that must survive the exec.
+};
+
+// What an exec needs until it is made. A vfork child leaves it for its parent to free.
+struct Departure {
+  Inheritance inheritance;
+  Environment environment;
+  std::vector<Replaced> replaced;
 };
 
 // Readies the stand-ins for an exec, and describes what survives it. Returns 0 or a negative errno.

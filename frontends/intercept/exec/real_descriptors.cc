@@ -1,7 +1,6 @@
 #include "frontends/intercept/exec/real_descriptors.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "frontends/common/mount_protocol.h"
 #include "frontends/intercept/dispatch/mount.h"
@@ -12,9 +11,9 @@ namespace arckfs_internal::preload {
 namespace {
 
 long find_by_offer(const arckfs_ticket& ticket, const Identity& wanted) {
-  const uint64_t token = random_word();
-  kernel(SYS_access, (settings->at + '/' + offer_name(token, ticket)).c_str(), F_OK);
-  return find_in_mount(settings->at + '/' + offer_name(token), wanted);
+  const uint64_t nonce = random_word();
+  kernel(SYS_access, (settings->at + '/' + offer_name(nonce, ticket)).c_str(), F_OK);
+  return find_in_mount(settings->at + '/' + offer_name(nonce), wanted);
 }
 
 // Gives `real` the file's offset, and has its writes move that.
@@ -81,7 +80,7 @@ std::vector<Replaced> make_descriptors_real() {
 
 void restore_stand_ins(const std::vector<Replaced>& replaced) {
   Descriptors& table = descriptors();
-  const std::lock_guard guard(table.lock());
+  const Guard guard(table.lock());
   for (const auto& [descriptor, stand_in, real] : replaced) {
     // Another thread may have closed it meanwhile.
     if (table.claims(descriptor) && identify(descriptor) == real) {

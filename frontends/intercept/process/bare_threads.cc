@@ -46,12 +46,10 @@ void* start_bare(void (*body)(void*), void* argument) {
     static_cast<BareThread*>(self)->body(static_cast<BareThread*>(self)->argument);
     return 0;
   };
-  const SignalMask all = ~SignalMask{0};
-  SignalMask mask = 0;
-  kernel(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
+  const SignalMask mask = exchange_signal_mask(kAllSignals);
   thread->id = clone(enter, thread->stack.end(), kFlags, thread, &thread->running,
                      thread->control_block.data(), &thread->running);
-  kernel(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof(mask));
+  exchange_signal_mask(mask);
   if (thread->id > 0) return thread;
   kernel(SYS_munmap, thread, sizeof(BareThread));
   return nullptr;
@@ -72,6 +70,6 @@ void join_bare(void* started) {
 
 }  // namespace
 
-constinit const ThreadKit kBareThreads{start_bare, join_bare, arckfs_preload_kernel};
+constinit const Interceptor kBareThreads{start_bare, join_bare, arckfs_preload_kernel};
 
 }  // namespace arckfs_internal::preload

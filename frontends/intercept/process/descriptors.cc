@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <mutex>
 
 #include "frontends/intercept/base/heap.h"
 
@@ -27,7 +26,7 @@ constexpr unsigned kDuplicate = 2;
 constexpr unsigned kReserved = 4;
 constexpr unsigned kSpare = 5;
 
-// That this thread got. Its next is probably near.
+// The descriptor that this thread got last. Its next is probably near.
 constinit thread_local int last_descriptor = 0;
 
 constexpr unsigned exec_flag(bool close_on_exec) { return close_on_exec ? kCloseOnExec : 0; }
@@ -79,7 +78,7 @@ int Descriptors::make_stand_in() {
 
 int Descriptors::reserve() {
   if (end() != 0) cpu::prefetch_to_store(&cells_[last_descriptor]);
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   if (has_spares()) {
     while (cells_[first_spare_].flags() != kSpare) ++first_spare_;
   }
@@ -94,7 +93,7 @@ int Descriptors::reserve() {
 }
 
 void Descriptors::unreserve(int descriptor) {
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   make_spare(descriptor);
 }
 
@@ -111,7 +110,7 @@ int Descriptors::duplicate(int descriptor, int lowest, bool close_on_exec) {
   release_spares();
   FileRef file = get(descriptor);
   if (!file) return -EBADF;
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   const int copy = cover(kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, lowest));
   if (copy < 0) return copy;
   note_copied(descriptor);
@@ -123,7 +122,7 @@ int Descriptors::duplicate_onto(int from, int to, int flags, FileRef& displaced)
   FileRef file = get(from);
   if (!file && claims(from)) release_spares();
   if (!file && claims(from)) return -EBADF;
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   const unsigned state = claims(to) ? cells_[to].flags() : 0;
   if (state == kReserved) return -EBUSY;
   const long result = kernel(SYS_dup3, from, to, flags);
@@ -137,7 +136,7 @@ int Descriptors::duplicate_onto(int from, int to, int flags, FileRef& displaced)
 }
 
 int Descriptors::replace_stand_in(int descriptor, const FileRef& file, int real) {
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   if (!cells_[descriptor].holds(file.shared())) return -EBADF;
   const long stand_in = kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, 0);
   if (stand_in < 0) return static_cast<int>(stand_in);
@@ -148,7 +147,7 @@ int Descriptors::replace_stand_in(int descriptor, const FileRef& file, int real)
 
 FileRef Descriptors::remove(int descriptor) {
   cpu::prefetch_to_store(&cells_[descriptor]);
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   FileCell& cell = cells_[descriptor];
   if (!cell.holds_file()) return {};
   if ((cell.flags() & kDuplicate) == 0) {
@@ -167,18 +166,18 @@ bool Descriptors::closes_on_exec(int descriptor) const {
 }
 
 void Descriptors::set_close_on_exec(int descriptor, bool close_on_exec) {
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   FileCell& cell = cells_[descriptor];
   if (cell.holds_file()) cell.set_flags((cell.flags() & kDuplicate) | exec_flag(close_on_exec));
 }
 
 void Descriptors::never_reuse(int descriptor) {
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   note_copied(descriptor);
 }
 
 void Descriptors::release_spares() {
-  const std::lock_guard guard(lock_);
+  const Guard guard(lock_);
   for (int descriptor = first_spare_; has_spares(); ++descriptor) {
     if (cells_[descriptor].flags() != kSpare) continue;
     cells_[descriptor].put({});
@@ -195,13 +194,13 @@ void Descriptors::note_closed(int descriptor) {
   }
 }
 
-void Descriptors::cancel_reservations() {
+void Descriptors::cancel_reservations() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   for (int descriptor = 0; descriptor < end(); ++descriptor) {
     if (cells_[descriptor].flags() == kReserved) make_spare(descriptor);
   }
 }
 
-void Descriptors::copy_from(const Descriptors& parent) {
+void Descriptors::copy_from(const Descriptors& parent) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (parent.end() == 0) return;
   cells_ = map_table();
   if (cells_ == nullptr) give_up("cannot start a process", "out of memory");

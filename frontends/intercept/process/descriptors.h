@@ -60,7 +60,7 @@ class Descriptors {
   // Must be told when the kernel is about to free a number.
   void note_closed(int descriptor);
 
-  // For a new process, which lacks the threads that made them.
+  // Frees the numbers that other threads had reserved. For a new process, which has only this one.
   void cancel_reservations();
   // For a vfork child, which has its own descriptors in its parent's memory. The caller holds the
   // parent's lock.
@@ -68,21 +68,21 @@ class Descriptors {
   // Drops every reference and leaves the stand-ins alone. No other thread may be using this.
   void discard();
 
-  Lock& lock() { return lock_; }
+  Lock& lock() ABSL_LOCK_RETURNED(lock_) { return lock_; }
 
  private:
   int cover(long descriptor);
-  int make_stand_in();
-  void make_spare(int descriptor);
-  void note_copied(int descriptor);
-  void count_spares(int change);
+  int make_stand_in() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void make_spare(int descriptor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void note_copied(int descriptor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void count_spares(int change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   FileCell* cells_ = nullptr;  // Mapped on first use, and never moved.
   std::atomic<int> end_{0};
   alignas(128) Lock lock_;  // Apart from those two, which every call reads.
   std::atomic<int> spares_{0};
-  int first_spare_ = 0;             // There is no spare below this.
-  std::atomic<int> first_free_{0};  // The kernel has no free number below this.
+  int first_spare_ ABSL_GUARDED_BY(lock_) = 0;  // There is no spare below this.
+  std::atomic<int> first_free_{0};              // The kernel has no free number below this.
 };
 
 }  // namespace arckfs_internal::preload

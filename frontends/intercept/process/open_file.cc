@@ -1,21 +1,19 @@
 // Recycles OpenFiles.
 #include "frontends/intercept/process/open_file.h"
-#include "frontends/intercept/internals.h"
-
-#include <mutex>
 
 namespace arckfs_internal::preload {
 namespace {
 
-struct Unused : Lock {
-  OpenFile* first = nullptr;
+struct Unused {
+  Lock lock;
+  OpenFile* first ABSL_GUARDED_BY(lock) = nullptr;
 };
 
 constinit PerLane<Unused> unused_files{};
 
 OpenFile* take_unused() {
   Unused& unused = unused_files[this_lane()];
-  const std::lock_guard guard(unused);
+  const Guard guard(unused.lock);
   OpenFile* const first = unused.first;
   return first != nullptr ? std::exchange(unused.first, first->next_unused) : new OpenFile;
 }
@@ -36,17 +34,17 @@ int FileRef::close(OpenFile* open) {
   // Closing a descriptor drops the process's record locks. A file opened inside a call must not.
   const int result = open->took_locks ? arckfs_close(open->file) : close_keeping_locks(open->file);
   Unused& unused = unused_files[open->lane];
-  const std::lock_guard guard(unused);
+  const Guard guard(unused.lock);
   open->next_unused = std::exchange(unused.first, open);
   return result;
 }
 
-void FileRef::lock_unused() {
-  for (Unused& unused : unused_files) unused.lock();
+void FileRef::lock_unused() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  for (Unused& unused : unused_files) unused.lock.lock();
 }
 
-void FileRef::unlock_unused() {
-  for (Unused& unused : unused_files) unused.unlock();
+void FileRef::unlock_unused() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  for (Unused& unused : unused_files) unused.lock.unlock();
 }
 
 }  // namespace arckfs_internal::preload

@@ -11,15 +11,16 @@
 
 namespace arckfs_internal::preload {
 
-// Never returned to the heap, so a thread may try to take a reference through a stale pointer.
+// An OpenFile is never returned to the heap, so a thread may try to take a reference through a
+// stale pointer.
 struct alignas(128) OpenFile {
   std::atomic<long> references{0};
   arckfs_file* file = nullptr;
   std::atomic<uint64_t> write_hint{0};  // F_SET_RW_HINT
-  std::atomic<bool> took_locks{false};  // Since a close(), which an F_SETLK may have overtaken.
+  std::atomic<bool> took_locks{false};  // Since the last close() of a descriptor for it.
   uint64_t uses = 0;                    // Tells this file from earlier ones at the same address.
   OpenFile* next_unused = nullptr;
-  const size_t lane = this_lane();  // It always goes back there.
+  const size_t lane = this_lane();  // To which it returns when it is unused.
 };
 
 class FileRef {
@@ -79,7 +80,7 @@ class FileRef {
   OpenFile* open_ = nullptr;
 };
 
-// A place that holds a FileRef and three flags. Any thread may read it without a lock.
+// A cell that holds a FileRef and three flags. Any thread may read it without a lock.
 class FileCell {
  public:
   static constexpr uintptr_t kFlagBits = 7;

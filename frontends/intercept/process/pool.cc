@@ -2,41 +2,34 @@
 #include "frontends/intercept/process/pool.h"
 
 #include <cerrno>
-#include <mutex>
 #include <utility>
 
 #include "controller/rendezvous/truncation.h"
-#include "frontends/intercept/calls/size_limit.h"
-#include "frontends/intercept/dispatch/mount.h"
-#include "frontends/intercept/dispatch/report.h"
-#include "frontends/intercept/internals.h"
+#include "frontends/common/mount_protocol.h"
 #include "frontends/intercept/process/bare_threads.h"
 #include "frontends/intercept/process/process.h"
 #include "frontends/intercept/process/settings.h"
 #include "frontends/intercept/process/signals.h"
-#include "libfs/channel/channel.h"
 
 namespace arckfs_internal::preload {
 
 int Pool::attach_slowly() {
-  const std::lock_guard guard(attach_lock_);
+  const Guard guard(attach_lock_);
   if (fs() != nullptr) return 0;
   const Plugin& plugin = settings->plugin;
   if (!plugin.failure.empty()) {
     if (!std::exchange(complained_, true)) complain(settings->at, plugin.failure);
     return -EIO;
   }
-  thread_kit = &kBareThreads;
-  Credentials::sees_every_change = true;
-  listen_for_growth(read_size_limit);
-  inherited_bookmark = settings->bookmark.c_str();
+  set_interceptor(kBareThreads, settings->bookmark.c_str());
   hosted::ControlMappings::needs_handler = false;
   // A vfork child's handlers are not its parent's.
   if (!this_process().shares_memory) catch_faults();
   // With neither a name nor a plug-in, the library would look at the environment as it is now.
-  const arckfs_options options{
-      sizeof(options), ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT,
-      plugin.libfs == nullptr ? "arckfs" : nullptr, plugin.libfs, settings->trust_group.c_str()};
+  const arckfs_options options{sizeof(options),
+                               ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT,
+                               plugin.libfs == nullptr ? "arckfs" : nullptr, plugin.libfs,
+                               settings->given(kTrustGroupVariable).c_str()};
   arckfs* attached = nullptr;
   if (const int error = arckfs_attach(settings->pool.c_str(), &options, &attached); error < 0) {
     if (!std::exchange(complained_, true)) complain(settings->at, arckfs_attach_error());
@@ -47,7 +40,7 @@ int Pool::attach_slowly() {
     arckfs_detach(attached);
     return error;
   }
-  if (tally != nullptr && !is_protected(attached)) ++tally->unprotected;
+  if (tally != nullptr && !traits_of(attached).is_protected) ++tally->unprotected;
   if (is_mounted()) mount_device_ = identify(AT_FDCWD, settings->at.c_str()).device;
   fs_.store(attached, std::memory_order_release);
   return 0;
@@ -56,6 +49,13 @@ int Pool::attach_slowly() {
 void Pool::explain_loss() {
   const std::string_view cause = fs() != nullptr ? loss_at_fork(fs()) : "";
   if (!cause.empty() && !explained_loss_.exchange(true)) complain(settings->at, cause);
+}
+
+bool is_mounted() {
+  std::array<char, PATH_MAX> served;
+  const long bytes =
+      kernel(SYS_getxattr, settings->at.c_str(), kMountPoolXattr, served.data(), served.size());
+  return bytes > 0 && std::string_view(served.data(), bytes) == settings->pool;
 }
 
 }  // namespace arckfs_internal::preload

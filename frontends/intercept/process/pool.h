@@ -1,8 +1,6 @@
 // The process's one attachment, made when the pool is first used. Callers are inside a Section.
 #pragma once
 
-#include <arckfs/process.h>
-
 #include <atomic>
 
 #include "frontends/intercept/base/lock.h"
@@ -25,7 +23,7 @@ class Pool {
   [[nodiscard]] dev_t mount_device() const { return mount_device_; }
 
   // Keeps other threads from attaching. Taken before any other lock.
-  Lock& attach_lock() { return attach_lock_; }
+  Lock& attach_lock() ABSL_LOCK_RETURNED(attach_lock_) { return attach_lock_; }
 
  private:
   int attach_slowly();
@@ -34,10 +32,14 @@ class Pool {
   arckfs_file* root_ = nullptr;
   dev_t mount_device_ = 0;
   Lock attach_lock_;
-  bool complained_ = false;
+  bool complained_ ABSL_GUARDED_BY(attach_lock_) = false;
   std::atomic<bool> explained_loss_{false};
 };
 
 inline constinit Pool pool;
+
+// Whether `arckfs mount` has the same pool at the same directory. Asks the kernel each time, since
+// a mount may come and go. Needs no Section.
+bool is_mounted();
 
 }  // namespace arckfs_internal::preload

@@ -31,7 +31,7 @@ struct Process {
   Descriptors descriptors;
   WorkingDirectory directory;
   std::array<SignalHandler, NSIG> handlers{};
-  Lock lock;  // For writers of the two above.
+  Lock lock;  // For writers of `directory` and `handlers`, which are read without it.
 
   std::atomic<bool> used_record_locks{false};
   std::atomic<bool> has_filter{false};  // By seccomp, which might punish the start of a thread.

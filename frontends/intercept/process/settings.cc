@@ -6,7 +6,6 @@
 
 #include <cstring>
 
-#include "frontends/common/tally.h"
 #include "frontends/intercept/base/linkage.h"
 #include "frontends/intercept/base/system.h"
 
@@ -41,34 +40,26 @@ Settings* read_settings() {
   if (at.front() != '/' || at.back() == '/') {
     give_up(kAtVariable, "must be an absolute path that does not end with a slash");
   }
+  std::map<std::string_view, std::string> passed_on{{kAtVariable, at}};
+  for (const std::string_view each : kPassedOn) passed_on.emplace(each, variable_or(each, ""));
   const size_t name = at.rfind('/') + 1;
   return new Settings{.preload = own_link_map().l_name,
                       .pool = pool,
                       .at = at,
-                      .verifier = variable_or(kVerifierVariable, ""),
-                      .libfs = variable_or(kLibfsVariable, ""),
-                      .trust_group = variable_or(kTrustGroupVariable, ""),
-                      .protect = variable_or(kProtectVariable, ""),
-                      .delegate = variable_or(kDelegateVariable, ""),
-                      .io_uring = variable_or(kIoUringVariable, ""),
-                      .own_ids = variable_or(kOwnIdsVariable, ""),
                       .bookmark = variable_or(kBookmarkVariable, ""),
-                      .report = variable_or(kReportVariable, ""),
                       .sites = variable_or(kSitesVariable, ""),
                       .at_parent = at.substr(0, name),
-                      .at_name = at.substr(name)};
+                      .at_name = at.substr(name),
+                      .passed_on = std::move(passed_on)};
 }
 
 // The linker sends libarckfs's secure_getenv() here, so that it can start the verifier, and has its
 // options, even after the program has cleared its environment.
 extern "C" const char* __wrap_secure_getenv(const char* name) {
-  if (name == kVerifierVariable && !settings->verifier.empty()) {
-    return settings->verifier.c_str();
-  }
-  if (name == kProtectVariable) return settings->protect.c_str();
-  if (name == kDelegateVariable) return settings->delegate.c_str();
-  if (name == std::string_view(kOwnIdsVariable)) return settings->own_ids.c_str();
-  return find_variable(name);
+  const bool is_kept = name == kProtectVariable || name == kDelegateVariable ||
+                       name == std::string_view(kOwnIdsVariable) ||
+                       (name == kVerifierVariable && !settings->given(name).empty());
+  return is_kept ? settings->given(name).c_str() : find_variable(name);
 }
 
 }  // namespace arckfs_internal::preload

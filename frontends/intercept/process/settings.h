@@ -1,11 +1,11 @@
 // What `arckfs run` put in the environment, copied at start-up and constant from then on.
 #pragma once
 
-#include <string>
-#include <string_view>
+#include <map>
 
+#include "controller/rendezvous/user_namespace.h"
+#include "frontends/common/tally.h"
 #include "frontends/intercept/process/plugin.h"
-#include "libfs/channel/credentials.h"
 
 namespace arckfs_internal::preload {
 
@@ -18,6 +18,10 @@ constexpr std::string_view kTrustGroupVariable = "ARCKFS_TRUST_GROUP";
 constexpr std::string_view kProtectVariable = "ARCKFS_PROTECT";
 constexpr std::string_view kDelegateVariable = "ARCKFS_DELEGATE";
 constexpr std::string_view kIoUringVariable = "ARCKFS_IO_URING";
+// A new program gets these as this one was given them, unless its caller sets them.
+constexpr auto kPassedOn = std::to_array<std::string_view>(
+    {kPoolVariable, kAtVariable, kVerifierVariable, kLibfsVariable, kTrustGroupVariable,
+     kProtectVariable, kDelegateVariable, kIoUringVariable, kOwnIdsVariable, kReportVariable});
 // These are set by the preload, at each exec.
 constexpr std::string_view kHiddenIdsVariable = "ARCKFS_HIDDEN_IDS";
 constexpr std::string_view kBookmarkVariable = "ARCKFS_BOOKMARK";
@@ -25,26 +29,25 @@ constexpr std::string_view kSitesVariable = "ARCKFS_SITES";
 constexpr std::string_view kInheritVariable = "ARCKFS_INHERIT";
 
 struct Settings {
+  // The value of one of kPassedOn; empty if it was not set.
+  [[nodiscard]] const std::string& given(std::string_view name) const { return passed_on.at(name); }
+
   std::string preload;  // This library's path.
   std::string pool;
   std::string at;
-  std::string verifier;
-  std::string libfs;
-  std::string trust_group;
-  std::string protect;
-  std::string delegate;
-  std::string io_uring;
-  std::string own_ids;
   std::string bookmark;   // Leads to the pool even if that has been renamed or removed.
-  std::string report;     // The tally's path.
   std::string sites;      // The rewriter's note.
   std::string at_parent;  // Ends with a slash.
   std::string at_name;
+  std::map<std::string_view, std::string> passed_on;
   Plugin plugin{};
 };
 
 // Never destroyed, since destructors make system calls to the very end.
 inline constinit const Settings* settings = nullptr;
+
+// What `arckfs run --report` counts in; otherwise null.
+inline constinit Tally* tally = nullptr;
 
 // The value if `entry` is "<name>=<value>", and otherwise null.
 const char* value_of(const char* entry, std::string_view name);

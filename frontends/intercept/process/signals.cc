@@ -12,31 +12,21 @@
 
 #include <ucontext.h>
 
-#include <mutex>
-
 #include "controller/rendezvous/truncation.h"
 #include "frontends/intercept/base/heap.h"
-#include "frontends/intercept/dispatch/call.h"
-#include "libfs/mmap/regions.h"
+#include "frontends/intercept/rewrite/rewrite.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
 constexpr int kCancelSignal = __SIGRTMIN;
-constexpr SignalMask kBusError = SignalMask{1} << (SIGBUS - 1);
 
 constexpr unsigned long kResetFlag = SA_RESETHAND;
 
 constinit std::atomic<bool> catching_faults{false};
 
-// The kernel's struct sigaction.
-struct Action {
-  SignalHandler handler;
-  void (*restorer)();
-  SignalMask mask;
-};
-
-// Returning from one of these would only run the instruction again.
+// Whether an instruction raised the signal. Such a signal cannot be deferred: returning would only
+// run the instruction again.
 bool is_fault(int signal, const siginfo_t& info) {
   return info.si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
                               signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS);
@@ -69,9 +59,7 @@ bool show_page(void* at) {
   if (!all_regions.meet(pages_around(at, 1))) return false;
   void* const stack = map_pages(sizeof(SpareStack));
   if (stack == nullptr) return false;
-  const SignalMask all = ~SignalMask{0};
-  SignalMask mask = 0;
-  kernel(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof(mask));
+  const SignalMask mask = exchange_signal_mask(kAllSignals);
   const int error = errno;
   Frame frame{0, {}, at};
   const auto answer = [](Frame* fault) -> long {
@@ -83,11 +71,12 @@ bool show_page(void* at) {
       arckfs_preload_on_stack(&frame, answer, static_cast<SpareStack*>(stack)->bytes.end());
   errno = error;
   kernel(SYS_munmap, stack, sizeof(SpareStack));
-  if (shown == 0) kernel(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof(mask));
+  if (shown == 0) exchange_signal_mask(mask);
   return shown != 0;
 }
 
-// Its calls of libc must go straight to the kernel.
+// Answers a fault in a control file that has been truncated. The answer's calls of libc must go
+// straight to the kernel, as in a Section.
 bool mend_control(void* at) {
   const bool inside = this_thread.inside.exchange(true);
   const bool mended = hosted::ControlMappings::answer_fault(at);
@@ -126,17 +115,11 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   handler.function(signal, info, context);
 }
 
-long set_action(Call& call) {
-  const int signal = call[0];
-  const Action* wanted = call[1];
-  Action* previous = call[2];
-  if (signal <= 0 || signal >= NSIG || call.arguments[3] != sizeof(SignalMask) ||
-      (wanted != nullptr && !plausible(wanted))) {
-    return kPass;
-  }
-  const Section section;
+}  // namespace
+
+long change_action(int signal, const Action* wanted, Action* previous) {
   Process& process = this_process();
-  const std::lock_guard guard(process.lock);
+  const Guard guard(process.lock);
   const SignalHandler old_handler = process.handlers[signal];
   Action action = wanted != nullptr ? *wanted : Action{};
   action.mask &= ~kBusError;
@@ -156,28 +139,11 @@ long set_action(Call& call) {
   return result;
 }
 
-long set_signal_mask(Call& call) {
-  const SignalMask* wanted = call[1];
-  if (call.integer(0) == SIG_UNBLOCK || call.arguments[3] != sizeof(SignalMask) ||
-      !plausible(wanted) || (*wanted & kBusError) == 0) {
-    return kPass;
-  }
-  const SignalMask mask = *wanted & ~kBusError;
-  return kernel(SYS_rt_sigprocmask, call[0], &mask, call[2], sizeof(mask));
-}
-
-constexpr auto kSignalRoutes =
-    std::to_array<Route>({{SYS_rt_sigaction, set_action}, {SYS_rt_sigprocmask, set_signal_mask}});
-
-}  // namespace
-
-Routes signal_routes() { return kSignalRoutes; }
-
-// Through libc, which supplies the code that returns from a handler.
+// Installs the handler through libc, which supplies the code that returns from a handler.
 void catch_faults() {
   if (catching_faults) return;
   Process& process = this_process();
-  const std::lock_guard guard(process.lock);
+  const Guard guard(process.lock);
   struct sigaction action {};
   sigaction(SIGBUS, nullptr, &action);
   if (action.sa_sigaction != on_signal) {

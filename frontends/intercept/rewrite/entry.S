@@ -127,21 +127,6 @@ global arckfs_preload_entry, function
 	.cfi_endproc
 	.size arckfs_preload_entry, . - arckfs_preload_entry
 
-/* long arckfs_preload_kernel(long number, const long arguments[6]) */
-global arckfs_preload_kernel, function
-	.cfi_startproc
-	mov %rdi, %rax
-	mov 40(%rsi), %r9
-	mov 32(%rsi), %r8
-	mov 24(%rsi), %r10
-	mov 16(%rsi), %rdx
-	mov (%rsi), %rdi
-	mov 8(%rsi), %rsi
-	syscall
-	ret
-	.cfi_endproc
-	.size arckfs_preload_kernel, . - arckfs_preload_kernel
-
 /* long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top) */
 global arckfs_preload_on_stack, function
 	.cfi_startproc

@@ -6,13 +6,12 @@
 #include <span>
 #include <string_view>
 
-#include "frontends/intercept/base/hook.h"
+#include "frontends/intercept/rewrite/rewrite.h"
 
 namespace arckfs_internal::preload {
 
 constexpr std::string_view kSyscall = "\x0f\x05";
 constexpr unsigned kJumpBytes = 5;
-constexpr long kPageBytes = 4096;
 // The most that a slot holds from either side of a syscall.
 constexpr unsigned kMostDisplaced = 16;
 

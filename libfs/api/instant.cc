@@ -1,3 +1,5 @@
+// Reads a whole file of a live pool as it was at one instant.
+//
 // No call changes a file while another client has a read lease on it, so all that is read under one
 // token is of one instant.
 //
@@ -5,8 +7,6 @@
 // file's longest runs of pages, as a snapshot does, and copy the rest in a long read, for which
 // writers wait up to the lease term, or if it is to freeze them, to its end. The pinned runs are
 // copied afterwards, at leisure.
-#include "tools/transfer/instant.h"
-
 #include <queue>
 
 #include "corestate/base/hash.h"
@@ -15,14 +15,16 @@
 #include "libfs/file/attributes.h"
 #include "libfs/file/data.h"
 #include "libfs/file/xattrs.h"
+#include "libfs/internal.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal {
 namespace {
 
-constexpr PageIndex kChunkPages = kChunkBytes / kPageBytes;
+constexpr PageIndex kChunkPages = Sink::kMostBytes / kPageBytes;
 // Copying this many holds writers up for less time than copying on write would cost them.
 constexpr PageIndex kFewPages = 4 * kChunkPages;
-// No try starts after either. So two fit, of those that take the whole of the default term.
+// No try starts once either limit is reached. The time allows two tries that each take the whole of
+// the default lease term.
 constexpr int kMostTries = 64;
 constexpr int64_t kPatienceNs = 3 * kNanosecondsPerSecond;
 
@@ -125,7 +127,7 @@ class Reading {
     return met_stores_ ? kRetry : kDone;
   }
 
-  // The longest first.
+  // The file's longest runs of adjacent pages, as many as can be pinned, the longest first.
   std::vector<Piece> longest_pieces() const {
     std::priority_queue<Piece, std::vector<Piece>, std::greater<>> longest;
     Piece last{};
@@ -165,7 +167,7 @@ class Reading {
 
   // Where those pages of the file are copied to.
   iovec room_for(PageIndex first, PageIndex end) const {
-    static std::array<char, kChunkBytes> chunk;
+    static std::array<char, Sink::kMostBytes> chunk;
     return {chunk.data(), std::min(end * kPageBytes, size_) - first * kPageBytes};
   }
   static std::string_view text_of(iovec room) {
@@ -266,4 +268,4 @@ Result<Attributes> read_at_instant(arckfs_file* file, Sink& sink, bool freeze) {
                  : "it is being written, and is too large to copy in a lease term; see --freeze"};
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal

@@ -1,0 +1,16 @@
+// What the rewriter offers.
+#pragma once
+
+#include "frontends/intercept/base/hook.h"
+
+namespace arckfs_internal::preload {
+
+// Calls `function(frame)` on another stack, whose top is aligned to 16 bytes.
+extern "C" long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top);
+
+// Sends every one of `calls` that libc makes to the hook; or says why not, changes nothing and
+// returns false, as it does if there are threads. Leaves a `note` that spares another process the
+// disassembly; one that is damaged, or was made for another libc or other calls, is ignored.
+[[nodiscard]] bool rewrite_libc(const CallSet& calls, std::string& note);
+
+}  // namespace arckfs_internal::preload

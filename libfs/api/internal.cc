@@ -1,0 +1,179 @@
+// The functions of libfs/internal.h that only reach into an attachment, or make one request.
+#include "libfs/internal.h"
+
+#include "libfs/api/parts.h"
+
+namespace arckfs_internal {
+namespace {
+
+// Whether this process, or a program that led to it, may have entered a user namespace.
+constinit std::atomic<bool> ids_may_be_hidden{false};
+
+// Each request is a call of its own, and so is served after all that are waiting.
+int ask_controller(arckfs* fs, const arckfs_request& request, arckfs_reply& reply) {
+  return Call(*fs->client()).request(request, reply).result();
+}
+
+}  // namespace
+
+PoolTraits traits_of(arckfs* fs) {
+  Client* client = fs->client();
+  if (client == nullptr) return {};
+  const Call keeps_credentials(*client);
+  const Channel::Facts& facts = client->channel->facts();
+  const Credentials& user = client->identity.credentials();
+  return {facts.shows != Channel::Facts::kWholePool, facts.controller == std::string_view("kernel"),
+          client->protection.is_whole(), user.under_module && !user.privileged};
+}
+
+std::string_view loss_at_fork(const arckfs* fs) { return fs->loss_at_fork; }
+
+std::string bookmark_of(const arckfs* fs) { return fs->connector->bookmark(); }
+
+const arckfs_handle& handle_of(const arckfs_file* file) { return file->own.file; }
+
+arckfs_file* open_known_directory(arckfs* fs, arckfs_node directory) {
+  Client* client = fs->client();
+  if (client == nullptr) return nullptr;
+  arckfs_handle handle{};
+  {
+    const Call keeps_nodes(*client);
+    Node* node = node_for(*client, directory);
+    if (node == nullptr || !node->is_directory()) return nullptr;
+    handle = handle_of(*node);
+  }
+  arckfs_file* opened = nullptr;
+  return open_by_handle(fs, handle, O_PATH, &opened) == 0 ? opened : nullptr;
+}
+
+int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, bool path_only,
+                        arckfs_file** out) {
+  arckfs_file* file = nullptr;
+  Node* node = nullptr;
+  if (const int error = import_share(*fs, ticket, file, node)) {
+    return error == -EMFILE ? -ENFILE : error == -EIO ? error : -ENOENT;
+  }
+  if (node == nullptr) {
+    fs->free_file(file);
+    return -ENOENT;
+  }
+  fs->publish(file, node, path_only ? O_PATH : static_cast<int>(file->own.flags));
+  if (!S_ISREG(node->type)) {
+    arckfs_close(file);
+    return -ENOENT;
+  }
+  *out = file;
+  return 0;
+}
+
+bool was_opened_as(arckfs_file* file, std::string_view name) {
+  const arckfs_share& opened = file->own;
+  if (opened.name_hash == 0 || opened.name_hash == hash_name(name)) return true;
+  struct stat now {};
+  return arckfs_fstat(file, &now) == 0 &&
+         (S_ISDIR(now.st_mode) || (opened.links == 1 && now.st_nlink == 1));
+}
+
+int close_keeping_locks(arckfs_file* file) {
+  close_quietly(file);
+  return 0;
+}
+
+void mark_to_unlock_at_exec(arckfs_file* file, bool marked) {
+  const arckfs_file* const owner = file->fs->lock_owner;
+  if (owner == nullptr || file->node() == nullptr) return;
+  for (const uint32_t number : {file->number, owner->number}) {
+    uint8_t& needed = file->fs->client()->control.opens[number].needed;
+    store_once(needed, marked ? needed | ARCKFS_UNLOCK_AT_EXEC : needed & ~ARCKFS_UNLOCK_AT_EXEC);
+  }
+}
+
+void act_as(arckfs_file* dir, const arckfs_credentials* user) { dir->acting = user; }
+
+uid_t maker_of_files(arckfs* fs) {
+  Client* client = fs->client();
+  if (client == nullptr) return ARCKFS_NO_ID;
+  const Call call(*client);
+  const UserNamespace* const space = call.caller.credentials().space;
+  return space != nullptr ? space->users.to_inside(call.caller.who().uid) : call.caller.who().uid;
+}
+
+void expect_threads_to_differ() { Credentials::expect_threads_to_differ(); }
+
+const std::string* namespace_refusal() { return Credentials::of_process()->refusal(); }
+
+void note_ids_before_hiding() {
+  Credentials::of_process();
+  ids_may_be_hidden = true;
+}
+
+std::vector<uint32_t> hidden_ids() {
+  return ids_may_be_hidden ? last_known_ids() : std::vector<uint32_t>();
+}
+
+void inherit_hidden_ids(const std::vector<uint32_t>& ids) {
+  set_last_known_ids(ids);
+  ids_may_be_hidden = true;
+}
+
+void set_interceptor(const Interceptor& interceptor, const char* bookmark) {
+  static constinit ThreadKit kit{};
+  kit = {interceptor.start_thread, interceptor.join_thread, interceptor.system_call};
+  thread_kit = &kit;
+  Credentials::sees_every_change = true;
+  inherited_bookmark = bookmark;
+}
+
+bool has_copy_threads(const arckfs* fs) {
+  const Client* client = fs->client_;
+  return client != nullptr && client->copy_threads != nullptr;
+}
+
+void without_copy_threads(const arckfs* fs, const std::function<void()>& action) {
+  fs->client_.load()->copy_threads->while_stopped(action);
+}
+
+void listen_for_growth(void (*listener)()) { on_fetching_pages = listener; }
+
+void listen_for_hand_offs(void (*listener)(arckfs_node)) {
+  static void (*tell)(arckfs_node) = nullptr;
+  tell = listener;
+  on_lease_regained = [](const Node& node) { tell(value_of(node)); };
+}
+
+arckfs_process verifier_of(arckfs* fs) { return fs->client()->channel->daemon(); }
+
+const arckfs_geometry& geometry_of(arckfs* fs) {
+  return fs->client()->channel->facts().superblock.geometry;
+}
+
+std::span<const int32_t> numa_nodes_of(arckfs* fs) { return fs->client()->channel->facts().nodes; }
+
+int ask_about(arckfs* fs, arckfs_topic topic, size_t most, std::vector<arckfs_fact>& facts,
+              const std::function<void()>& progress) {
+  arckfs_request request = new_request(ARCKFS_OP_SURVEY);
+  request.survey.topic = topic;
+  for (arckfs_reply reply; facts.size() < most; request.survey.from = reply.survey.next) {
+    if (const int error = ask_controller(fs, request, reply)) return error;
+    progress();
+    facts.insert(facts.end(), reply.survey.facts,
+                 reply.survey.facts + std::min<uint32_t>(reply.survey.count, ARCKFS_MAX_FACTS));
+    if (reply.survey.next <= request.survey.from) break;
+  }
+  return 0;
+}
+
+std::optional<std::string> ask_for_path(arckfs* fs, uint32_t inode) {
+  arckfs_request request = new_request(ARCKFS_OP_LOCATE);
+  request.location.inode = inode;
+  std::string path;
+  for (arckfs_reply reply; path.size() < PATH_MAX; request.location.from = path.size()) {
+    if (ask_controller(fs, request, reply) != 0) break;
+    const arckfs_location& part = reply.location;
+    path.append(part.bytes, std::min<size_t>(part.count, sizeof part.bytes));
+    if (part.count < sizeof part.bytes) return path;
+  }
+  return {};
+}
+
+}  // namespace arckfs_internal
