@@ -82,11 +82,8 @@ Status PoisonRecords::add(const Pages& pages) {
 }
 
 Status PoisonRecords::fill(const ClearPoison& clear, bool tables) {
-  static constexpr auto kFilled = [] {
-    PageWords words{};
-    words.fill(kFill);
-    return words;
-  }();
+  PageWords filled;
+  filled.fill(kFill);
   const auto must_be_zero = [&](PageNumber page) {
     return !pool_.usable(page) ||
            ((&pool_.at<arckfs_owner>(geometry_.owners))[page].role == ARCKFS_FREE &&
@@ -100,7 +97,7 @@ Status PoisonRecords::fill(const ClearPoison& clear, bool tables) {
     RETURN_IF_FAILED(clear(record.first, record.count));
     for (PageNumber page = record.first; page < record.first + record.count; ++page) {
       must_be_zero(page) ? pool_.zero(&pool_.at(page), kPageBytes)
-                         : pool_.copy(&pool_.at(page), kFilled.data(), kPageBytes);
+                         : pool_.copy(&pool_.at(page), filled.data(), kPageBytes);
     }
     pool_.fence();
     pool_.store(record.check, record.check | kCleared);

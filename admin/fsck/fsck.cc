@@ -26,19 +26,18 @@ FsckReport unchecked(const std::vector<std::string>& problems) {
   return report;
 }
 
-Result<FsckReport> recover_and_check(std::byte* base, const arckfs_superblock& superblock,
-                                     Persistence mode, const FsckOptions& options) {
-  const auto* state =
-      reinterpret_cast<arckfs_state*>(base + superblock.geometry.state * kPageBytes);
-  if (state->journal == ARCKFS_JOURNAL_REPAIRING) return unchecked({kInterrupted});
-  Result<std::unique_ptr<Engine>> engine = Engine::open(base, superblock.geometry, mode);
+Result<FsckReport> recover_and_check(const Pool& pool, const arckfs_geometry& geometry,
+                                     const FsckOptions& options) {
+  if (pool.at<arckfs_state>(geometry.state).journal == ARCKFS_JOURNAL_REPAIRING)
+    return unchecked({kInterrupted});
+  Result<std::unique_ptr<Engine>> engine = Engine::open(pool.base(), geometry, pool.mode());
   if (engine.ok()) (*engine)->verifier().on_rollback = options.on_rollback;
   const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
   if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();
 
   FsckReport report = engine.ok() ? check_settled(**engine, options) : FsckReport{};
   if (!recovered.ok()) add_problems(report, {recovered.failure().cause});
-  if (!std::ranges::all_of(*reinterpret_cast<Superblocks*>(base), is_intact)) {
+  if (!std::ranges::all_of(*reinterpret_cast<Superblocks*>(pool.base()), is_intact)) {
     add_problems(report, {"one copy of the superblock is damaged"});
   }
   return report;
@@ -171,13 +170,13 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
     recorded = records.recorded();
   }
 
-  Result<FsckReport> found = recorded.empty() ? recover_and_check(base, superblock, mode, options)
+  Result<FsckReport> found = recorded.empty() ? recover_and_check(pool, geometry, options)
                                               : unchecked(recover_around(pool, geometry, recorded));
   if (!found.ok() || found->problem_count == 0 || !options.repair) return found;
   uint64_t saved = VALUE_OR_RETURN(repair(base, superblock, mode, options, recorded));
   if (!recorded.empty()) RETURN_IF_FAILED(finish_with_poison(pool, geometry, recorded, *found));
 
-  FsckReport after = VALUE_OR_RETURN(recover_and_check(base, superblock, mode, options));
+  FsckReport after = VALUE_OR_RETURN(recover_and_check(pool, geometry, options));
   if (after.problem_count != 0) return Failure{EUCLEAN, "cannot repair: " + after.problems[0]};
   after.problems = std::move(found->problems);
   after.problem_count = found->problem_count;

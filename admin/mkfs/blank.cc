@@ -71,8 +71,7 @@ Status erase(int fd, uint64_t bytes, mode_t mode) {
 // Whoever takes the default on such a device expects what its name promises.
 Status check_durable(int fd, Persistence asked) {
   if (asked != Persistence::kAuto || Kind(fd).is_file()) return kOk;
-  Device device = VALUE_OR_RETURN(Device::map(fd));
-  if (!device.needs_host_flush()) return kOk;
+  if (!VALUE_OR_RETURN(Device::map(fd)).needs_host_flush()) return kOk;
   return Failure{EMEDIUMTYPE, std::string(kNeedsHostFlush) +
                                   "; use a file on a file system there, or --persistence volatile"};
 }

@@ -65,8 +65,8 @@ Status read_from_disk(const Storage& storage) {
   for (const DeviceFile& file : storage.files()) {
     posix_fadvise(file.fd.get(), 0, 0, POSIX_FADV_DONTNEED);
   }
-  const Result<uint64_t> saved = save_cache(storage);  // what some other process keeps mapped
-  return saved.ok() ? Status(kOk) : saved.failure();
+  RETURN_IF_FAILED(save_cache(storage));  // what some other process keeps mapped
+  return kOk;
 }
 
 Result<uint64_t> save_cache(const Storage& storage) {

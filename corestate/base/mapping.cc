@@ -156,11 +156,12 @@ uint64_t mapping_unit(int fd) {
              : kHugePageBytes;
 }
 
-bool populate(const void* from, size_t bytes) {
+bool populate(const void* from, size_t bytes, bool to_store) {
   const auto start = reinterpret_cast<uintptr_t>(from);
   const uintptr_t page = start & -kPageBytes;
+  const int advice = to_store ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
   // A kernel before 5.14 says EINVAL, and leaves the pages to be faulted in.
-  return madvise(reinterpret_cast<void*>(page), start + bytes - page, MADV_POPULATE_WRITE) == 0 ||
+  return madvise(reinterpret_cast<void*>(page), start + bytes - page, advice) == 0 ||
          errno == EINVAL;
 }
 

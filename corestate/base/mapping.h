@@ -87,6 +87,6 @@ std::string dax_name(const struct stat& info);
 uint64_t mapping_unit(int fd);
 
 // Backs part of a mapping now, so that a full tmpfs gives an error here and not SIGBUS later.
-bool populate(const void* from, size_t bytes);
+bool populate(const void* from, size_t bytes, bool to_store = true);
 
 }  // namespace arckfs_internal

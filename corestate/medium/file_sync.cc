@@ -34,11 +34,8 @@ Owners& owners() {
 bool would_fault(void* to, size_t bytes) { return !populate(to, bytes) && errno == EFAULT; }
 
 // Whether a load there would too, because the disk cannot read a block.
-bool is_unreadable(const void* from, size_t bytes) {
-  const auto start = reinterpret_cast<uintptr_t>(from);
-  const uintptr_t page = start & -kPageBytes;
-  return madvise(reinterpret_cast<void*>(page), start + bytes - page, MADV_POPULATE_READ) != 0 &&
-         errno == EFAULT;
+bool is_unreadable(void* at, size_t bytes) {
+  return !populate(at, bytes, false) && errno == EFAULT;
 }
 
 }  // namespace

@@ -9,10 +9,7 @@
 namespace arckfs_internal {
 namespace {
 
-template <typename Page>
-const Page& empty() {
-  return *reinterpret_cast<const Page*>(kZeroPage);
-}
+const IndexPage* empty_page() { return reinterpret_cast<const IndexPage*>(kZeroPage); }
 
 bool mark(const Source& source, PageNumber page) {
   if (!source.seen.insert(page)) return false;
@@ -46,11 +43,11 @@ class Comparison {
     const IndexPage* old = verified<IndexPage>(before, ARCKFS_INDEX);
     IndexPage* const live = source_.pool.find<IndexPage>(now);
     if (old == nullptr && live == nullptr) return nullptr;
-    if (old == nullptr) old = &empty<IndexPage>();
+    if (old == nullptr) old = empty_page();
     verified_pointers_[tree.depth + 1] = old->children;
     verified_entries_ = old->entries;
     live_entries_ = live != nullptr ? live->entries : nullptr;
-    copies_[tree.depth] = live != nullptr ? *live : empty<IndexPage>();
+    copies_[tree.depth] = *(live != nullptr ? live : empty_page());
     return &copies_[tree.depth];
   }
 
@@ -165,8 +162,8 @@ Rule check_new_inode(const Source& source, InodeNumber inode) {
 
 Rule check_pages(const Source& source, const arckfs_inode_page* before, arckfs_inode_page& now,
                  Difference& difference) {
-  return Comparison(source, difference, true)
-      .run(before != nullptr ? *before : empty<arckfs_inode_page>(), now);
+  if (before == nullptr) before = reinterpret_cast<const arckfs_inode_page*>(kZeroPage);
+  return Comparison(source, difference, true).run(*before, now);
 }
 
 void list_pages(const Source& source, Difference& difference) {

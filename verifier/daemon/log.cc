@@ -1,6 +1,6 @@
 #include "verifier/daemon/log.h"
 
-#include <dirent.h>
+#include <glob.h>
 
 #include <csignal>
 #include <map>
@@ -11,7 +11,6 @@
 namespace arckfs_internal {
 namespace {
 
-constexpr const char* kLogFolder = "/dev/shm/";
 constexpr const char* kLogPrefix = "/dev/shm/arckfs-log-";
 constexpr size_t kLogFileBytes = 32 << 10;
 constexpr size_t kLogFilesOfPool = 8;
@@ -35,16 +34,14 @@ std::string log_prefix(const hosted::PoolFile& pool) {
 // what is no log.
 std::vector<LogFile> log_files(const std::string& prefix) {
   std::vector<LogFile> files;
-  DIR* const folder = opendir(kLogFolder);
-  if (folder == nullptr) return files;
-  while (const dirent* entry = readdir(folder)) {
-    LogFile file{kLogFolder + std::string(entry->d_name), {}};
-    if (file.path.starts_with(prefix) && lstat(file.path.c_str(), &file.info) == 0 &&
-        S_ISREG(file.info.st_mode) && file.info.st_nlink == 1) {
-      files.push_back(std::move(file));
-    }
+  glob_t found{};
+  glob((prefix + "*").c_str(), GLOB_NOSORT, nullptr, &found);  // NOLINT(concurrency-mt-unsafe)
+  for (size_t i = 0; i < found.gl_pathc; ++i) {
+    LogFile file{found.gl_pathv[i], {}};
+    const bool exists = lstat(file.path.c_str(), &file.info) == 0;
+    if (exists && S_ISREG(file.info.st_mode) && file.info.st_nlink == 1) files.push_back(file);
   }
-  closedir(folder);
+  globfree(&found);
   std::ranges::sort(files, {},
                     [](const LogFile& file) { return file.path.substr(file.path.rfind('-')); });
   return files;

@@ -22,10 +22,9 @@ namespace {
 volatile sig_atomic_t interrupted = 0;
 
 Status serve(const std::string& path, bool hosted, const Service& service) {
-  Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
-  if (!pool.ok()) return pool.failure();
-  if (!hosted && is_dax_device(pool->info)) return serve_in_kernel(*pool, service);
-  return serve_hosted(*pool, service);
+  const hosted::PoolFile pool = VALUE_OR_RETURN(hosted::PoolFile::open(path));
+  if (!hosted && is_dax_device(pool.info)) return serve_in_kernel(pool, service);
+  return serve_hosted(pool, service);
 }
 
 // The library reads the cause from `report`, and the errno from the exit status.

@@ -15,8 +15,6 @@ constexpr arckfs_credentials kRoot{};
 
 }  // namespace
 
-bool LostAndFound::has_room() const { return arckfs_has_free(&tables_, ARCKFS_NAMING_PAGES); }
-
 bool LostAndFound::prepare(uint32_t uid, uint32_t gid) {
   if (!has_room()) return false;
   if (directory_ != 0 && names_ < kMostNames && tables_.inodes[directory_].uid == uid) return true;

@@ -27,7 +27,7 @@ class LostAndFound {
  private:
   // Adds a name for `inode` to the verdict. EAGAIN if the name is taken.
   int name(Verdict& verdict, InodeNumber directory, std::string_view name, InodeNumber inode);
-  bool has_room() const;
+  bool has_room() const { return arckfs_has_free(&tables_, ARCKFS_NAMING_PAGES); }
 
   Pool& pool_;
   arckfs_tables& tables_;
