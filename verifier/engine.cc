@@ -47,53 +47,37 @@ Status Engine::recover() {
 
 bool arckfs_verifier_present(arckfs_platform*) { return true; }
 
-int arckfs_verifier_checkpoint(arckfs_platform* platform, uint32_t record,
-                               const arckfs_lease_record* lease, uint32_t mode) {
-  return platform->verifier->checkpoint(record, *lease, mode);
-}
-
-int arckfs_verifier_replay(arckfs_platform* platform, uint32_t client, uint32_t log) {
-  platform->verifier->replay(client, log);
-  return 0;
-}
-
-int arckfs_verifier_settle(arckfs_platform* platform, uint32_t client,
-                           const arckfs_credentials* who, const uint32_t* records, uint32_t count,
-                           bool handoff) {
-  platform->verifier->settle(client, *who, {records, count}, handoff);
-  return 0;
-}
-
-int arckfs_verifier_adopt(arckfs_platform* platform, uint32_t client, const arckfs_credentials* who,
-                          const arckfs_opened* file) {
-  platform->verifier->adopt(client, *who, *file);
-  return 0;
-}
-
-int arckfs_verifier_destroy(arckfs_platform* platform, const uint32_t* inodes, uint32_t count) {
-  platform->verifier->destroy({inodes, count});
-  return 0;
-}
-
-int arckfs_verifier_privileged(arckfs_platform* platform, const arckfs_credentials* who,
-                               const arckfs_privileged_op* call, const uint64_t id[2],
-                               bool may_grow) {
-  return platform->verifier->privileged(*who, *call, id, may_grow);
-}
-
-int arckfs_verifier_map(arckfs_platform* platform, const arckfs_map_order* order) {
-  return platform->verifier->map(*order);
-}
-
-int arckfs_verifier_name_salvage(arckfs_platform* platform, uint32_t* cleared) {
-  return platform->verifier->name_salvage(*cleared);
-}
-
-int arckfs_verifier_find(arckfs_platform* platform, arckfs_place* place) {
-  return platform->verifier->find(*place);
-}
-
-int arckfs_verifier_locate(arckfs_platform* platform, const arckfs_credentials* who,
-                           arckfs_location* location) {
-  return platform->verifier->locate(*who, *location);
+// Every upcall comes here: from a core in this process, or by way of the kernel's service.
+int arckfs_ask_verifier(arckfs_platform* platform, arckfs_upcall* up, const arckfs_credentials* who,
+                        const uint32_t* numbers) {
+  arckfs_internal::Verifier& verifier = *platform->verifier;
+  switch (up->kind) {
+    case ARCKFS_UP_CHECKPOINT:
+      return verifier.checkpoint(up->checkpoint.record, up->checkpoint.lease, up->checkpoint.mode);
+    case ARCKFS_UP_REPLAY:
+      verifier.replay(up->client, up->log);
+      return 0;
+    case ARCKFS_UP_SETTLE:
+      verifier.settle(up->client, *who, {numbers, up->number_count}, up->handoff);
+      return 0;
+    case ARCKFS_UP_ADOPT:
+      verifier.adopt(up->client, *who, up->file);
+      return 0;
+    case ARCKFS_UP_DESTROY:
+      verifier.destroy({numbers, up->number_count});
+      return 0;
+    case ARCKFS_UP_NAME_SALVAGE:
+      return verifier.name_salvage(up->cleared);
+    case ARCKFS_UP_FIND:
+      return verifier.find(up->place);
+    case ARCKFS_UP_PRIVILEGED:
+      return verifier.privileged(*who, up->privileged.op, up->privileged.id,
+                                 up->privileged.may_grow);
+    case ARCKFS_UP_MAP:
+      return verifier.map(up->map);
+    case ARCKFS_UP_LOCATE:
+      return verifier.locate(*who, up->location);
+    default:
+      return -EOPNOTSUPP;
+  }
 }

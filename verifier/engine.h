@@ -12,7 +12,7 @@ namespace arckfs_internal {
 
 class Engine {
  public:
-  // Finishes the journal. With no `host` there are no clients, so recovery buries every one.
+  // Finishes the journal. With no `host` there are no clients, so recovery reaps every one.
   static Result<std::unique_ptr<Engine>> open(std::byte* base, const arckfs_geometry& geometry,
                                               Persistence mode, Host* host = nullptr);
   Engine(const Engine&) = delete;

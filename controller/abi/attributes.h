@@ -2,8 +2,7 @@
  * The rules of chmod, chown, utimens, link and locks. A client applies them to what it does by
  * itself, and the verifier or the controller to the rest.
  */
-#ifndef ARCKFS_ATTRIBUTES_H
-#define ARCKFS_ATTRIBUTES_H
+#pragma once
 
 #include <linux/errno.h>
 
@@ -90,5 +89,3 @@ static inline bool arckfs_may_lock(uint32_t access, uint64_t type)
 	return type == ARCKFS_UNLOCKED || (type == ARCKFS_SHARED && access & ARCKFS_MAY_READ) ||
 	       (type == ARCKFS_EXCLUSIVE && access & ARCKFS_MAY_WRITE);
 }
-
-#endif

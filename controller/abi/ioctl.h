@@ -1,10 +1,9 @@
 /* How clients and the verifier talk to arckfs.ko. */
-#ifndef ARCKFS_IOCTL_H
-#define ARCKFS_IOCTL_H
+#pragma once
 
 #include <linux/ioctl.h>
 
-#include "controller/abi/abi.h"
+#include "controller/abi/upcall.h"
 
 #define ARCKFS_NODE_PREFIX "arckfs-"
 #define ARCKFS_CONTROL_NODE ARCKFS_NODE_PREFIX "control"
@@ -120,43 +119,6 @@ struct arckfs_serving {
 	char name[36];	/* the device's, as in /dev */
 };
 
-/* controller/core/platform/platform.h says what each means. */
-enum arckfs_upcall_kind {
-	ARCKFS_UP_CHECKPOINT = 1,
-	ARCKFS_UP_REPLAY,
-	ARCKFS_UP_SETTLE,
-	ARCKFS_UP_ADOPT,
-	ARCKFS_UP_DESTROY,
-	ARCKFS_UP_NAME_SALVAGE,
-	ARCKFS_UP_FIND,
-	ARCKFS_UP_CALL,
-	ARCKFS_UP_MAP,
-	ARCKFS_UP_LOCATE,
-};
-
-struct arckfs_upcall {
-	uint32_t kind;
-	int32_t result;
-	struct arckfs_space space;
-	uint32_t client;
-	uint32_t uid;
-	uint32_t gid;
-	uint32_t group_count;
-	uint32_t number_count;
-	uint32_t flag;	 /* a hand-off; or a call that may grow a directory */
-	uint32_t number; /* a lease record, a log, or an inode that has been cleared */
-	uint32_t mode;
-	uint64_t id[2];
-	union {
-		struct arckfs_lease_record lease;
-		struct arckfs_opened file;
-		struct arckfs_place place;
-		struct arckfs_privileged_op privileged;
-		struct arckfs_map_order map;
-		struct arckfs_location location;
-	};
-};
-
 struct arckfs_inbox {
 	uint64_t timeout_ns; /* set by the verifier */
 	struct arckfs_upcall upcall;
@@ -183,5 +145,3 @@ struct arckfs_verdict {
 #define ARCKFS_IOC_STOP _IO(ARCKFS_IOCTL, 20)
 /* The same, but a verifier counts as a use. */
 #define ARCKFS_IOC_STOP_UNSERVED _IO(ARCKFS_IOCTL, 21)
-
-#endif

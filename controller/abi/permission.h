@@ -1,6 +1,5 @@
 /* Who may do what. Clients apply these rules for speed, and the controller for safety. */
-#ifndef ARCKFS_PERMISSION_H
-#define ARCKFS_PERMISSION_H
+#pragma once
 
 #include "corestate/format/format.h"
 
@@ -190,5 +189,3 @@ static inline uint32_t arckfs_mode_after_write(const struct arckfs_credentials *
 		return mode;
 	return arckfs_without_privilege(who, mode, gid);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The controller's tables of shared open files, locks and cuts. Hosted clients map them. */
-#ifndef ARCKFS_SHARING_H
-#define ARCKFS_SHARING_H
+#pragma once
 
 #include "controller/abi/abi.h"
 
@@ -34,10 +33,8 @@ struct arckfs_sharing {
 	uint32_t locks_used;
 	uint32_t cuts_used;
 	uint32_t padding[29];
-	struct arckfs_lock_delegation permits[ARCKFS_MAX_LOCK_DELEGATIONS];
+	struct arckfs_lock_delegation delegations[ARCKFS_MAX_LOCK_DELEGATIONS];
 	struct arckfs_share shares[ARCKFS_MAX_SHARES];
 	struct arckfs_lock_record locks[ARCKFS_MAX_LOCKS];
 	struct arckfs_cut cuts[ARCKFS_MAX_CUTS];
 };
-
-#endif

@@ -1,73 +1,77 @@
-/* Takes each request to the code that decides it. */
-#include "controller/core/internal.h"
+/* Takes each request to the code that decides it, and does the housekeeping between passes. */
+#include "controller/core/parts.h"
 
-/* Whoever asks is finding out what is wrong, and so does not wait for a verifier to come. */
-static int serve_locate(struct arckfs_core *core, const struct asker *asker,
-			struct arckfs_location *location)
+bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_origin *origin)
 {
-	const int result = arckfs_verifier_locate(core->platform,
-						  &asker->client->identity.credentials, location);
-
-	return result == ARCKFS_WAIT ? -ENOENT : result;
+	return arckfs_was_carried_out(&core->pool, origin);
 }
 
-static int dispatch(struct arckfs_core *core, const struct asker *asker,
-		    const struct arckfs_request *request, struct arckfs_reply *reply)
+static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 {
-	if (arckfs_core_has_done(core, asker->origin))
-		return 0;
-	if (request->op == ARCKFS_OP_IDENTIFY)
-		return arckfs_serve_identify(core, asker, request->group_key, &reply->identity);
-	if (!core->tables->clients[asker->client->number].serial)
-		return -EPROTO;
-	if (!asker->client->grant_serial && arckfs_surrender(core, asker->client, false, asker))
-		return ARCKFS_WAIT;
+	struct clients *clients = &core->clients;
+	struct client *client = request->client;
 
-	switch (request->op) {
+	if (arckfs_core_has_done(core, request->origin))
+		return 0;
+	if (request->message->op == ARCKFS_OP_IDENTIFY) {
+		/* What was done as the old user is checked as the old user. */
+		TRY(arckfs_surrender(clients, client, true, request));
+		arckfs_end_delegations(&core->locks, client, 0);
+		return arckfs_identify(request);
+	}
+	if (!client->record->serial)
+		return -EPROTO;
+	/*
+	 * A client whose grant has been recalled gets nothing until it has given everything back.
+	 */
+	if (!client->grant->serial)
+		TRY(arckfs_surrender(clients, client, false, request));
+
+	switch (request->message->op) {
 	case ARCKFS_OP_LEASE:
-		if (core->space_wanted && request->lease.mode == ARCKFS_WRITE)
-			return ARCKFS_WAIT;
-		return arckfs_serve_lease(core, asker, &request->lease, &reply->lease);
+		return arckfs_serve_lease(clients, request);
 	case ARCKFS_OP_JOIN:
-		return arckfs_serve_join(core, asker, request->tokens);
+		return arckfs_serve_join(clients, request);
 	case ARCKFS_OP_COMMIT:
-		return arckfs_serve_commit(core, asker, request->tokens[0]);
+		return arckfs_serve_commit(clients, request);
 	case ARCKFS_OP_SURRENDER:
-		if (arckfs_surrender(core, asker->client, request->forget, asker))
-			return ARCKFS_WAIT;
-		arckfs_reap_orphans(core);
+		TRY(arckfs_surrender(clients, client, request->message->forget, request));
+		arckfs_free_unneeded(clients);
 		return 0;
 	case ARCKFS_OP_GRANT:
-		if (core->space_wanted)
-			return ARCKFS_WAIT;
-		return arckfs_serve_grant(core, asker, &request->grant, &reply->grant);
+		return arckfs_serve_grant(clients, request);
 	case ARCKFS_OP_PRIVILEGED:
-		return arckfs_serve_privileged(core, asker, &request->privileged);
+		return arckfs_serve_privileged(clients, request);
 	case ARCKFS_OP_SHARE:
-		return arckfs_serve_share(core, asker, &request->share, &reply->share);
+		if (arckfs_is_sweep_due(&core->locks, arckfs_uid_of(client))) {
+			arckfs_reap_the_dead(clients, request);
+			arckfs_sweep_shares(&core->locks);
+		}
+		return arckfs_serve_share(&core->locks, request);
 	case ARCKFS_OP_IMPORT:
-		return arckfs_serve_import(core, asker, &request->share, &reply->share);
+		return arckfs_serve_import(&core->locks, request);
 	case ARCKFS_OP_LOCK:
-		return arckfs_serve_lock(core, asker, &request->lock, &reply->lock);
+		return arckfs_serve_lock(clients, request);
 	case ARCKFS_OP_LOOKUP:
-		reply->finding = request->finding;
-		return arckfs_serve_lookup(core, asker, &reply->finding);
+		return arckfs_serve_lookup(clients, request);
 	case ARCKFS_OP_NAME:
-		reply->finding = request->finding;
-		return arckfs_serve_name(core, asker, &reply->finding);
+		return arckfs_serve_name(clients, request);
 	case ARCKFS_OP_STATUS:
-		return arckfs_serve_status(core, asker, &reply->status);
+		request->reply->status.waiting_for_pid = arckfs_pid_in_the_way(request);
+		arckfs_reap_the_dead(clients, request);
+		arckfs_free_unneeded(clients);
+		arckfs_count_use(client, &request->reply->status);
+		return 0;
 	case ARCKFS_OP_MAP:
-		return arckfs_serve_map(core, asker, &request->map);
+		return arckfs_serve_map(clients, request);
 	case ARCKFS_OP_SYNC:
-		return arckfs_serve_sync(core, asker, &request->sync);
+		return arckfs_serve_sync(clients, request);
 	case ARCKFS_OP_CUT:
-		return arckfs_serve_cut(core, asker, &request->cut);
+		return arckfs_serve_cut(clients, request);
 	case ARCKFS_OP_SURVEY:
-		return arckfs_serve_survey(core, asker, &request->survey, &reply->survey);
+		return arckfs_serve_survey(&core->status, request);
 	case ARCKFS_OP_LOCATE:
-		reply->location = request->location;
-		return serve_locate(core, asker, &reply->location);
+		return arckfs_serve_locate(clients, request);
 	default:
 		return -EINVAL;
 	}
@@ -75,62 +79,52 @@ static int dispatch(struct arckfs_core *core, const struct asker *asker,
 
 void arckfs_core_begin_pass(struct arckfs_core *core)
 {
-	core->wanted_count = 0;
-	core->space_wanted = false;
-	core->holding_up = 0;
-	core->pass++;
+	core->pass = (struct pass){.number = core->pass.number + 1};
 }
 
-int arckfs_core_serve(struct arckfs_core *core, const struct arckfs_origin *origin,
-		      const struct arckfs_request *request, struct arckfs_reply *reply)
+int arckfs_core_serve(struct arckfs_core *core, struct arckfs_origin *origin,
+		      const struct arckfs_request *message, struct arckfs_reply *reply)
 {
-	struct asker asker = {.origin = origin};
+	struct request request = {NULL, origin, message, reply, &core->pass, 0, 0};
 	int result;
 
 	__builtin_memset(reply, 0, sizeof(*reply));
 	if (origin->client < ARCKFS_MAX_CLIENTS && origin->worker < ARCKFS_MAX_WORKERS)
-		asker.client = core->clients[origin->client];
-	core->contended = core->holder = 0;
-	if (!asker.client || !asker.client->control) {
+		request.client = core->pool.clients[origin->client];
+	if (!request.client || !request.client->control) {
 		reply->result = -EPROTO;
 		return 0;
 	}
-	result = dispatch(core, &asker, request, reply);
-	if (core->holder)
-		core->holding_up = core->holder;
-	if (result == ARCKFS_WAIT) {
-		arckfs_note_delay(core, &asker);
-		return ARCKFS_WAIT;
+	result = dispatch(core, &request);
+	if (request.holder)
+		core->pass.holder = request.holder;
+	if (request.contended)
+		origin->contended = request.contended;
+	if (arckfs_waits(result)) {
+		arckfs_note_delay(&request);
+		return result;
 	}
 	/* How far a refused request had got is not the client's to know. */
 	if (result)
 		__builtin_memset(reply, 0, sizeof(*reply));
 	reply->result = result;
-	arckfs_shield(core, &asker);
-	reply->serial = core->tables->clients[origin->client].serial;
-	reply->rollbacks = core->tables->clients[origin->client].rollbacks;
+	arckfs_hold_priority(&request);
+	reply->serial = request.client->record->serial;
+	reply->rollbacks = request.client->record->rollbacks;
 	return 0;
-}
-
-uint32_t arckfs_core_contended(const struct arckfs_core *core)
-{
-	return core->contended;
 }
 
 bool arckfs_core_tend(struct arckfs_core *core)
 {
+	struct clients *clients = &core->clients;
 	bool shared;
 
-	arckfs_bury_the_dead(core, NULL);
-	for (uint32_t i = 0; i < core->clients_used; i++) {
-		struct client *client = core->clients[i];
-
-		if (client && !client->grant_serial)
-			arckfs_surrender(core, client, false, NULL);
-		else if (client)
-			arckfs_finish_recalls(core, client, NULL);
-	}
-	shared = arckfs_sweep_shares(core);
-	arckfs_reap_orphans(core);
-	return shared || core->clients_used;
+	arckfs_reap_the_dead(clients, NULL);
+	for_each_client(client, &core->pool)
+		arckfs_retry_later(client->grant->serial
+					   ? arckfs_finish_recalls(clients, client, NULL)
+					   : arckfs_surrender(clients, client, false, NULL));
+	shared = arckfs_sweep_shares(&core->locks);
+	arckfs_free_unneeded(clients);
+	return shared || core->pool.clients_used;
 }

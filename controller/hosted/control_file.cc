@@ -39,12 +39,11 @@ Result<Descriptor> create_control(const PoolFile& pool) {
 }
 
 Result<uint32_t> make_empty(const Descriptor& control, const struct stat& pool) {
-  Result<uint32_t> places = affordable_places();
-  if (!places.ok()) return places;
+  const uint32_t places = VALUE_OR_RETURN(affordable_places());
   const bool made = open_to_users_of(control, pool) && ftruncate(control.get(), 0) == 0 &&
-                    ftruncate(control.get(), control_bytes(*places)) == 0 &&
+                    ftruncate(control.get(), control_bytes(places)) == 0 &&
                     fallocate(control.get(), 0, 0, kHeaderBytes) == 0;
-  return made ? places : system_failure("cannot make room in /dev/shm");
+  return made ? Result<uint32_t>(places) : system_failure("cannot make room in /dev/shm");
 }
 
 }  // namespace
@@ -77,9 +76,8 @@ Result<ControlFile> ControlFile::open(const PoolFile& pool) {
   }
   if (!control.ok()) return control.failure();
   // A killed verifier may have left this one behind, while the clients have another.
-  Result<ControlLocks> locks = ControlLocks::of(*control);
-  if (!locks.ok()) return locks.failure();
-  if (!try_lock(pool.fd.get(), F_WRLCK, locks->verifier) || locks->others_are_held(pool.fd)) {
+  const ControlLocks locks = VALUE_OR_RETURN(ControlLocks::of(*control));
+  if (!try_lock(pool.fd.get(), F_WRLCK, locks.verifier) || locks.others_are_held(pool.fd)) {
     return unreachable;
   }
 

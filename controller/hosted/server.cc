@@ -41,15 +41,14 @@ void drain(uint64_t (&words)[kWords], Visit visit) {
 }  // namespace
 
 Result<std::unique_ptr<Server>> Server::open(const PoolFile& pool, const Storage& storage) {
-  Result<ControlFile> control = ControlFile::open(pool);
-  if (!control.ok()) return control.failure();
-  Result<Mapping> memory = Mapping::of_file(control->fd.get(), control_bytes(control->places), 0);
-  if (!memory.ok()) return memory.failure();
+  ControlFile control = VALUE_OR_RETURN(ControlFile::open(pool));
+  Mapping memory =
+      VALUE_OR_RETURN(Mapping::of_file(control.fd.get(), control_bytes(control.places), 0));
 
-  std::unique_ptr<Server> server(new Server(pool, std::move(*control)));
+  std::unique_ptr<Server> server(new Server(pool, std::move(control)));
   ControlMappings::on_truncation = leave_at_once;
   ControlMappings::catch_faults();
-  server->memory_ = server->mappings_.add(std::move(*memory)).base();
+  server->memory_ = server->mappings_.add(std::move(memory)).base();
   Header& header = server->header();
   header.places = server->control_.places;
   header.persistence = storage.persistence();
@@ -133,7 +132,7 @@ void Server::take(arckfs_core* core, uint32_t client, uint32_t worker) {
     return;
   }
   const uint64_t call = load_once(from.control.workers[worker].call);
-  arckfs_origin origin{client, worker, sequence, call, call, arckfs_now_ns(), identity(client)};
+  arckfs_origin origin{client, worker, sequence, call, call, arckfs_now_ns(), identity(client), 0};
   if (arckfs_core_has_done(core, &origin)) origin.rank = 0;
   const auto place = std::ranges::upper_bound(
       waiting_, origin.rank, {}, [](const Waiting& other) { return other.origin.rank; });
@@ -147,18 +146,16 @@ void Server::collect(arckfs_core* core) {
   });
 }
 
-// Returns whether any was answered.
+// Offers each waiting request once, the most senior first. Returns whether any was answered.
 bool Server::serve_waiting(arckfs_core* core, const Medium& medium) {
   arckfs_core_begin_pass(core);
   for (Waiting& waiting : waiting_) {
     if (waiting.over) continue;
     arckfs_reply reply;
-    const int outcome = arckfs_core_serve(core, &waiting.origin, &waiting.request, &reply);
-    if (const uint32_t inode = arckfs_core_contended(core)) waiting.contended = inode;
-    if (outcome == ARCKFS_WAIT) continue;
+    if (arckfs_waits(arckfs_core_serve(core, &waiting.origin, &waiting.request, &reply))) continue;
     const uint32_t pid = waiting.origin.identity.pid;
-    if (waiting.contended != 0) {
-      probe::recall_wait(st_dev_, pid, waiting.contended,
+    if (waiting.origin.contended != 0) {
+      probe::recall_wait(st_dev_, pid, waiting.origin.contended,
                          arckfs_now_ns() - waiting.origin.arrived_ns);
     }
     probe::request(st_dev_, pid);

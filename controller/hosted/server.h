@@ -40,7 +40,6 @@ class Server : public Host {
     arckfs_origin origin;
     arckfs_request request;
     bool over;
-    uint32_t contended = 0;  // the last file that it waited for
   };
 
   Server(const PoolFile& pool, ControlFile control) : pool_(pool), control_(std::move(control)) {}

@@ -137,7 +137,7 @@ struct arckfs_group *arckfs_set_group(struct arckfs_platform *pool, uint32_t num
 	return pool->groups[group].memory;
 }
 
-/* The dead count until they are buried, since their memory does. */
+/* Dead clients count against the limits until they are reaped, since they still use memory. */
 static bool has_room_for(const struct arckfs_platform *pool, kuid_t user)
 {
 	const u32 taken = bitmap_weight(pool->taken, ARCKFS_MAX_CLIENTS);
@@ -150,7 +150,7 @@ static bool has_room_for(const struct arckfs_platform *pool, kuid_t user)
 	return own < ARCKFS_USER_CLIENTS && taken < ARCKFS_MAX_CLIENTS - ARCKFS_ROOT_CLIENTS;
 }
 
-static int take_place(struct arckfs_platform *pool, struct arckfs_client *client)
+static int take_number(struct arckfs_platform *pool, struct arckfs_client *client)
 {
 	int error;
 
@@ -187,7 +187,7 @@ static struct file *new_client(struct arckfs_platform *pool)
 		return file;
 	}
 	client->view.mapping = file->f_mapping;
-	error = take_place(pool, client);
+	error = take_number(pool, client);
 	if (!error) {
 		client->control = __vmalloc(sizeof(*client->control),
 					    GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);

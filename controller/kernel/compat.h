@@ -1,6 +1,5 @@
 /* What differs between the kernels that the module supports. Kbuild finds which this one has. */
-#ifndef ARCKFS_COMPAT_H
-#define ARCKFS_COMPAT_H
+#pragma once
 
 #include <linux/memremap.h>
 #include <linux/mm.h>
@@ -37,6 +36,4 @@ static inline vm_fault_t arckfs_insert_huge(struct vm_fault *fault, unsigned lon
 	return vmf_insert_pfn_pmd(fault, pfn, writable);
 #endif
 }
-#endif
-
 #endif

@@ -4,8 +4,7 @@
  * Locks are taken in this order: the list of pools, a pool's `lock`, its link's, a view's, and last
  * its `slots_lock`. A client's memory is never touched under any of them, since it may never come.
  */
-#ifndef ARCKFS_KERNEL_H
-#define ARCKFS_KERNEL_H
+#pragma once
 
 #include <linux/completion.h>
 #include <linux/cred.h>
@@ -227,5 +226,3 @@ void arckfs_link_kill(struct arckfs_platform *pool);
 long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox);
 long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __user *verdict);
 long arckfs_link_answer(struct arckfs_platform *pool, const struct arckfs_upcall __user *answer);
-
-#endif

@@ -107,7 +107,6 @@ static void end_core(struct arckfs_platform *pool)
 static int open_tables(struct arckfs_platform *pool, const struct arckfs_geometry *geometry)
 {
 	struct arckfs_tables *tables = &pool->tables;
-	int error;
 
 	arckfs_tables_locate(tables, &pool->medium,
 			     pool->medium.regions[geometry->region_count - 1].origin, geometry);
@@ -115,9 +114,7 @@ static int open_tables(struct arckfs_platform *pool, const struct arckfs_geometr
 		tables->origins[i] = pool->medium.regions[i].origin;
 		tables->nodes[i] = pool->description.nodes[i];
 	}
-	error = arckfs_journal_recover(tables);
-	arckfs_tables_count(tables);
-	return error;
+	return arckfs_journal_recover(tables);
 }
 
 static int start_core(struct arckfs_platform *pool, const struct arckfs_serving *serving,
@@ -351,7 +348,8 @@ void arckfs_abandon_pool(struct arckfs_platform *pool, int reason)
 		if (arckfs_client_at(pool, number))
 			arckfs_abandon_client(arckfs_client_at(pool, number));
 	mutex_unlock(&pool->lock);
-	/* A DAX device that is bound again while the verifier has it open can no longer be opened.
+	/*
+	 * A DAX device that is bound again while the verifier has it open can no longer be opened.
 	 */
 	if (!arckfs_link_await_end(pool, LAST_ANSWER_SECONDS * HZ)) {
 		arckfs_link_kill(pool);

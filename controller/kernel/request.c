@@ -26,7 +26,6 @@ struct pending {
 	struct completion answered;
 	struct arckfs_client *client;
 	const struct cred *cred;
-	u32 contended;
 	struct arckfs_origin origin;
 	struct arckfs_request request;
 	struct arckfs_reply reply;
@@ -51,7 +50,8 @@ static bool same_user(const struct cred *one, const struct cred *other)
 		 !memcmp(groups->gid, other->group_info->gid, groups->ngroups * sizeof(kgid_t))));
 }
 
-/* The core judges by the user that a client last identified as, so that must still be the caller.
+/*
+ * The core judges by the user that a client last identified as, so that must still be the caller.
  */
 static int check_caller(struct arckfs_platform *pool, const struct pending *pending)
 {
@@ -79,7 +79,7 @@ static int check_caller(struct arckfs_platform *pool, const struct pending *pend
 	return same_user(pending->cred, client->identified) ? 0 : -EKEYEXPIRED;
 }
 
-/* Under the pool's lock. Returns whether the request has been answered. */
+/* Offers a request to the core, under the pool's lock. Returns whether it has been answered. */
 static bool offer(struct arckfs_platform *pool, struct pending *pending)
 {
 	struct arckfs_client *client = pending->client;
@@ -88,27 +88,26 @@ static bool offer(struct arckfs_platform *pool, struct pending *pending)
 	if (error) {
 		memset(&pending->reply, 0, sizeof(pending->reply));
 		pending->reply.result = error;
-	} else {
-		const int wait = arckfs_core_serve(pool->core, &pending->origin, &pending->request,
-						   &pending->reply);
-
-		pending->contended = arckfs_core_contended(pool->core) ?: pending->contended;
-		if (wait)
-			return false;
+	} else if (arckfs_core_serve(pool->core, &pending->origin, &pending->request,
+				     &pending->reply)) {
+		return false;
 	}
 	if (pending->request.op == ARCKFS_OP_IDENTIFY && !pending->reply.result) {
 		put_cred(client->identified);
 		client->identified = get_cred(pending->cred);
 	}
-	if (pending->contended)
-		trace_arckfs_recall_wait(arckfs_node_number(pool), client->pid, pending->contended,
+	if (pending->origin.contended)
+		trace_arckfs_recall_wait(arckfs_node_number(pool), client->pid,
+					 pending->origin.contended,
 					 ktime_get_ns() - pending->origin.arrived_ns);
 	trace_arckfs_request(arckfs_node_number(pool), client->pid, pending->request.op,
 			     pending->reply.result);
 	return true;
 }
 
-/* A client's thread can be throttled, and would be so with the pool's lock held. */
+/*
+ * Only the pool's thread may: a client's can be throttled, and would be with the pool's lock held.
+ */
 bool arckfs_may_block(struct arckfs_platform *pool)
 {
 	if (current != pool->thread)
@@ -257,7 +256,7 @@ static void queue_arrivals(struct arckfs_platform *pool)
 	}
 }
 
-/* Returns whether it answered any. */
+/* Offers each queued request once, the most senior first. Returns whether it answered any. */
 static bool make_pass(struct arckfs_platform *pool)
 {
 	struct pending *pending, *next;
@@ -280,7 +279,7 @@ static bool make_pass(struct arckfs_platform *pool)
 	return answered;
 }
 
-/* Returns whether the pool will need it again without being stirred. */
+/* Does the housekeeping. Returns whether the pool will need more without being stirred. */
 static bool tend(struct arckfs_platform *pool)
 {
 	WRITE_ONCE(pool->stirred, false);

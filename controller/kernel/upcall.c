@@ -33,7 +33,7 @@ static void set_verifier(struct arckfs_platform *pool, struct pid *verifier)
 	put_pid(verifier);
 }
 
-/* The pool has no verifier. */
+/* Makes the calling process the verifier of a pool that has none. */
 void arckfs_link_attach(struct arckfs_platform *pool)
 {
 	mutex_lock(&pool->link.lock);
@@ -45,6 +45,7 @@ void arckfs_link_attach(struct arckfs_platform *pool)
 	arckfs_stir(pool);
 }
 
+/* The verifier has gone. An upcall in flight has happened if one of its verdicts was committed. */
 void arckfs_link_detach(struct arckfs_platform *pool)
 {
 	struct arckfs_link *link = &pool->link;
@@ -58,21 +59,21 @@ void arckfs_link_detach(struct arckfs_platform *pool)
 	if (link->state == LINK_TAKEN && !READ_ONCE(pool->lost))
 		arckfs_tables_count(&pool->tables); /* it may have corrected a bitmap */
 	if (link->state == LINK_POSTED || link->state == LINK_TAKEN) {
-		link->upcall.result = link->committed ? 0 : ARCKFS_WAIT;
+		link->upcall.result = link->committed ? 0 : ARCKFS_WAIT_VERIFIER;
 		set_state(link, LINK_ANSWERED);
 	}
 	mutex_unlock(&link->lock);
 	wake_up_all(&link->changed);
 }
 
-/* Whether the pool has no verifier by then. */
+/* Waits at most that long for the verifier to go. Returns whether it has. */
 bool arckfs_link_await_end(struct arckfs_platform *pool, long jiffies_left)
 {
 	return wait_event_timeout(pool->link.changed, !READ_ONCE(pool->link.verifier),
 				  jiffies_left) != 0;
 }
 
-/* Its death ends the upcall that it has not answered. */
+/* Kills the verifier, if there is one. Its death ends the upcall that it has not answered. */
 void arckfs_link_kill(struct arckfs_platform *pool)
 {
 	struct pid *verifier;
@@ -88,6 +89,7 @@ void arckfs_link_kill(struct arckfs_platform *pool)
 	put_pid(verifier);
 }
 
+/* Waits for an upcall to be posted, and copies it to the verifier, which has then taken it. */
 long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox)
 {
 	struct arckfs_link *link = &pool->link;
@@ -118,7 +120,10 @@ long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *
 	return error;
 }
 
-/* The pool's thread is asleep in the core, so this is the only one that touches the core. */
+/*
+ * Commits the verdict that the verifier has stored in the journal. The pool's thread is asleep in
+ * the core, so this thread is the only one that touches it.
+ */
 long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __user *address)
 {
 	struct arckfs_tables *tables = &pool->tables;
@@ -140,6 +145,7 @@ long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __us
 	return error ?: copy_to_user(address, &verdict, sizeof(verdict)) ? -EFAULT : 0;
 }
 
+/* Ends the upcall that the verifier has taken, and wakes the pool's thread. */
 long arckfs_link_answer(struct arckfs_platform *pool, const struct arckfs_upcall __user *address)
 {
 	struct arckfs_link *link = &pool->link;
@@ -169,16 +175,16 @@ bool arckfs_verifier_present(struct arckfs_platform *pool)
 	return current == pool->thread && READ_ONCE(pool->link.verifier) && !READ_ONCE(pool->lost);
 }
 
-/* The answer replaces `upcall`. */
-static int call_up(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
-		   const struct arckfs_credentials *who, const u32 *numbers)
+/*
+ * Posts the upcall, and sleeps until it is answered or the verifier dies. The answer replaces it.
+ */
+static ARCKFS_RESULT call_up(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
+			     const struct arckfs_credentials *who, const u32 *numbers)
 {
 	struct arckfs_link *link = &pool->link;
 
-	if (!arckfs_verifier_present(pool))
-		return ARCKFS_WAIT;
 	upcall->space = arckfs_get_space(&pool->tables);
-	upcall->result = ARCKFS_WAIT;
+	upcall->result = ARCKFS_WAIT_VERIFIER;
 	if (who) {
 		upcall->uid = who->uid;
 		upcall->gid = who->gid;
@@ -205,119 +211,31 @@ static int call_up(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
 	return upcall->result;
 }
 
-/* For an upcall that reads a client's granted pages. */
-static int call_up_paused(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
-			  const struct arckfs_credentials *who, const u32 *numbers)
+/*
+ * Keeps the client and its trust group off their granted pages, if the verifier is to read those.
+ * A fault there waits until the upcall has ended.
+ */
+int arckfs_ask_verifier(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
+			const struct arckfs_credentials *who, const uint32_t *numbers)
 {
+	const bool settles = upcall->kind == ARCKFS_UP_SETTLE;
 	const u32 client = upcall->client;
+	const struct arckfs_client_record *writer = &pool->tables.clients[client];
+	const u32 inode =
+		settles && upcall->number_count ? pool->tables.leases[numbers[0]].inode : 0;
+	const u64 rollbacks = writer->rollbacks;
+	const u64 start_ns = ktime_get_ns();
 	int result;
 
 	if (!arckfs_verifier_present(pool))
-		return ARCKFS_WAIT;
+		return ARCKFS_WAIT_VERIFIER;
+	if (!settles && upcall->kind != ARCKFS_UP_REPLAY && upcall->kind != ARCKFS_UP_ADOPT)
+		return call_up(pool, upcall, who, numbers);
 	arckfs_pause_grant(pool, client, true);
 	result = call_up(pool, upcall, who, numbers);
 	arckfs_pause_grant(pool, client, false);
-	return result;
-}
-
-int arckfs_verifier_checkpoint(struct arckfs_platform *pool, uint32_t record,
-			       const struct arckfs_lease_record *lease, uint32_t mode)
-{
-	struct arckfs_upcall upcall = {
-		.kind = ARCKFS_UP_CHECKPOINT, .number = record, .mode = mode};
-
-	upcall.lease = *lease;
-	return call_up(pool, &upcall, NULL, NULL);
-}
-
-int arckfs_verifier_replay(struct arckfs_platform *pool, uint32_t client, uint32_t log)
-{
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_REPLAY, .client = client, .number = log};
-
-	return call_up_paused(pool, &upcall, NULL, NULL);
-}
-
-int arckfs_verifier_settle(struct arckfs_platform *pool, uint32_t client,
-			   const struct arckfs_credentials *who, const uint32_t *records,
-			   uint32_t count, bool handoff)
-{
-	struct arckfs_upcall upcall = {
-		.kind = ARCKFS_UP_SETTLE, .client = client, .number_count = count, .flag = handoff};
-	const struct arckfs_client_record *writer = &pool->tables.clients[client];
-	const u32 inode = count ? pool->tables.leases[records[0]].inode : 0;
-	const u64 rollbacks = writer->rollbacks;
-	const u64 start_ns = ktime_get_ns();
-	const int result = call_up_paused(pool, &upcall, who, records);
-
-	if (!result)
-		trace_arckfs_settle(arckfs_node_number(pool), writer->pid, inode, handoff,
+	if (settles && !result)
+		trace_arckfs_settle(arckfs_node_number(pool), writer->pid, inode, upcall->handoff,
 				    writer->rollbacks != rollbacks, ktime_get_ns() - start_ns);
 	return result;
-}
-
-int arckfs_verifier_adopt(struct arckfs_platform *pool, uint32_t client,
-			  const struct arckfs_credentials *who, const struct arckfs_opened *file)
-{
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_ADOPT, .client = client};
-
-	upcall.file = *file;
-	return call_up_paused(pool, &upcall, who, NULL);
-}
-
-int arckfs_verifier_destroy(struct arckfs_platform *pool, const uint32_t *inodes, uint32_t count)
-{
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_DESTROY, .number_count = count};
-
-	return call_up(pool, &upcall, NULL, inodes);
-}
-
-int arckfs_verifier_name_salvage(struct arckfs_platform *pool, uint32_t *cleared)
-{
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_NAME_SALVAGE, .number = *cleared};
-	const int result = call_up(pool, &upcall, NULL, NULL);
-
-	*cleared = upcall.number;
-	return result;
-}
-
-int arckfs_verifier_find(struct arckfs_platform *pool, struct arckfs_place *place)
-{
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_FIND};
-	int result;
-
-	upcall.place = *place;
-	result = call_up(pool, &upcall, NULL, NULL);
-	*place = upcall.place;
-	return result;
-}
-
-int arckfs_verifier_locate(struct arckfs_platform *pool, const struct arckfs_credentials *who,
-			   struct arckfs_location *location)
-{
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_LOCATE};
-	int result;
-
-	upcall.location = *location;
-	result = call_up(pool, &upcall, who, NULL);
-	*location = upcall.location;
-	return result;
-}
-
-int arckfs_verifier_map(struct arckfs_platform *pool, const struct arckfs_map_order *order)
-{
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_MAP};
-
-	upcall.map = *order;
-	return call_up(pool, &upcall, NULL, NULL);
-}
-
-int arckfs_verifier_privileged(struct arckfs_platform *pool, const struct arckfs_credentials *who,
-			       const struct arckfs_privileged_op *call, const uint64_t id[2],
-			       bool may_grow)
-{
-	struct arckfs_upcall upcall = {
-		.kind = ARCKFS_UP_CALL, .flag = may_grow, .id = {id[0], id[1]}};
-
-	upcall.privileged = *call;
-	return call_up(pool, &upcall, who, NULL);
 }

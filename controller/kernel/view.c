@@ -74,7 +74,7 @@ static struct reach *add_reach(struct arckfs_view *view, u32 inode, bool mapped)
 	return reach;
 }
 
-/* The grant's stays, so that a grant cannot fail. */
+/* Ends and frees a reach. The grant's is only emptied, so that a grant cannot fail. */
 static void end_reach(struct arckfs_view *view, struct reach *reach)
 {
 	reach->level = ARCKFS_REACH_NONE;
@@ -85,7 +85,7 @@ static void end_reach(struct arckfs_view *view, struct reach *reach)
 	kfree(reach);
 }
 
-/* Out of spans, it widens the nearest. Unmapping too much only costs faults. */
+/* Notes pages as mapped. Out of spans, it widens the nearest: unmapping more only costs faults. */
 static void note_mapped(struct reach *reach, u32 first, u32 end)
 {
 	struct span *nearest = NULL;
@@ -276,7 +276,7 @@ void arckfs_view_abandon(struct arckfs_view *view)
 	mutex_unlock(&view->lock);
 }
 
-/* Destroy it even if this fails. */
+/* The caller must destroy the view even if this fails. */
 int arckfs_view_init(struct arckfs_view *view)
 {
 	mutex_init(&view->lock);
@@ -342,7 +342,7 @@ static struct access reach_over(const struct arckfs_client *client, u64 page, bo
 	return (struct access){
 		.reach = reach,
 		.writable = reach->level == ARCKFS_REACH_WRITE ||
-			    (reach->level == ARCKFS_REACH_FROZEN && owner.role != ARCKFS_DATA),
+			    (reach->level == ARCKFS_REACH_METADATA && owner.role != ARCKFS_DATA),
 	};
 }
 
@@ -356,7 +356,7 @@ static struct access access_to(const struct arckfs_client *client, u64 page)
 	return access;
 }
 
-/* It means nothing for a page that is not the pool's. */
+/* The page's frame number, which means nothing for a page that is not the pool's. */
 static unsigned long pfn_of(const struct arckfs_client *client, u32 page)
 {
 	return arckfs_frame_at(arckfs_page(&client->pool->tables, page));

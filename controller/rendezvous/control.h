@@ -67,7 +67,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Header {
   alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
   int32_t processor;              // the verifier's. Neither side spins for one that shares its own
   alignas(64) uint64_t pending[ARCKFS_MAX_CLIENTS / 64];
-  // Set by a client that holds the slot's lock; cleared by the verifier when it has buried it.
+  // Set by a client that holds the slot's lock; cleared by the verifier when it has reaped it.
   uint8_t claimed[ARCKFS_MAX_CLIENTS];
   alignas(128) arckfs_sharing sharing;
 

@@ -2,6 +2,7 @@
 
 #include "controller/rendezvous/custodian.h"
 #include "controller/rendezvous/node.h"
+#include "controller/rendezvous/proc_files.h"
 #include "corestate/base/hash.h"
 
 namespace arckfs_internal::hosted {
@@ -45,10 +46,7 @@ bool ControlLocks::others_are_held(const Descriptor& pool) const {
          is_locked(pool.get(), clients + 1, kControlLocks + kControlLockBytes - clients);
 }
 
-uint32_t own_pid_space() {
-  struct stat info {};
-  return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
-}
+uint32_t own_pid_space() { return namespace_inode("/proc/self/ns/pid"); }
 
 Result<uint32_t> places_in(const Descriptor& control) {
   std::array<uint32_t, 2> start{};
@@ -75,13 +73,9 @@ Result<PoolFile> PoolFile::open(const std::string& path) {
 
 Result<PoolFile> PoolFile::of(const std::string& path, Descriptor fd) {
   PoolFile pool{path, std::move(fd), {}, {}};
-  if (fstat(pool.fd.get(), &pool.info) != 0) {
-    return system_failure("cannot open the pool");
-  }
-  if (Status only = refuse_second_node(pool.fd); !only.ok()) return only.failure();
-  Result<std::unique_ptr<arckfs_superblock>> superblock = read_superblock(pool.fd.get());
-  if (!superblock.ok()) return superblock.failure();
-  pool.superblock = std::move(*superblock);
+  if (fstat(pool.fd.get(), &pool.info) != 0) return system_failure("cannot open the pool");
+  RETURN_IF_FAILED(refuse_second_node(pool.fd));
+  pool.superblock = VALUE_OR_RETURN(read_superblock(pool.fd.get()));
   return pool;
 }
 

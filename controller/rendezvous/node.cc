@@ -7,6 +7,8 @@
 #include <array>
 #include <climits>
 
+#include "controller/rendezvous/proc_files.h"
+
 namespace arckfs_internal {
 namespace {
 
@@ -29,14 +31,9 @@ std::optional<std::string> as_node(const std::string& pool) {
 
 // Empty unless the mount is of the file system in which the kernel makes its nodes.
 Result<std::string> root_in_devtmpfs(uint64_t mount) {
-  const Descriptor list(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC));
-  std::string text = "\n";
-  ssize_t count = 0;
-  for (std::array<char, 1024> part;
-       list.valid() && (count = read(list.get(), part.data(), part.size())) > 0;) {
-    text.append(part.data(), count);
-  }
-  if (!list.valid() || count < 0) return system_failure("cannot read /proc/self/mountinfo");
+  const long list = open_to_read("/proc/self/mountinfo");
+  if (list < 0) return system_failure("cannot read /proc/self/mountinfo");
+  const std::string text = "\n" + read_and_close(list);
   const size_t start = text.find("\n" + std::to_string(mount) + " ");
   if (start == text.npos) return std::string();
   const std::string line = text.substr(start, text.find('\n', start + 1) - start);
@@ -66,10 +63,9 @@ Status refuse_second_node(const Descriptor& fd) {
   if (statx(fd.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &place) != 0) {
     return system_failure("cannot examine the pool");
   }
-  Result<std::string> root = root_in_devtmpfs(place.stx_mnt_id);
-  if (!root.ok()) return root.failure();
+  const std::string root = VALUE_OR_RETURN(root_in_devtmpfs(place.stx_mnt_id));
   const std::string name = "/" + dax_name(info);
-  if (*root == name || (*root == "/" && is_at_top_as(fd, name))) return kOk;
+  if (root == name || (root == "/" && is_at_top_as(fd, name))) return kOk;
   return Failure{EMEDIUMTYPE,
                  "this is a second node of its device, whose users could not be kept "
                  "apart from those of the first; use, or bind-mount, the host's /dev" +
@@ -97,9 +93,8 @@ Result<Descriptor> open_module() {
 }
 
 Result<bool> stop_in_module(dev_t device, unsigned long how) {
-  Result<Descriptor> control = open_module();
-  if (!control.ok()) return control.failure();
-  if (ioctl(control->get(), how, device) == 0) return true;
+  const Descriptor control = VALUE_OR_RETURN(open_module());
+  if (ioctl(control.get(), how, device) == 0) return true;
   if (errno == ENODEV) return false;
   if (errno == EBUSY) return Failure{EBUSY, "the pool is in use"};
   return system_failure("cannot stop the pool");

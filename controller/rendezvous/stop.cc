@@ -43,13 +43,12 @@ bool take_over(const hosted::PoolFile& pool) {
 }
 
 Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) {
-  if (Status only = refuse_second_node(fd); !only.ok()) return only.failure();
+  RETURN_IF_FAILED(refuse_second_node(fd));
   Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
-  Result<bool> was_in_kernel = take_from_module(path, fd);
-  if (!was_in_kernel.ok()) return was_in_kernel;
-  bool was_running = *was_in_kernel;
+  const bool was_in_kernel = VALUE_OR_RETURN(take_from_module(path, fd));
+  bool was_running = was_in_kernel;
   for (int64_t waited_ns = 0;; sleep_ns(kPollNs)) {
-    bool working = *was_in_kernel;  // its verifier is on its way out
+    bool working = was_in_kernel;  // its verifier is on its way out
     if (hosted::try_lock(fd.get(), F_WRLCK, hosted::kVerifierLock)) {
       if (hosted::try_lock(fd.get(), F_WRLCK, hosted::kGateLock)) break;
       hosted::try_lock(fd.get(), F_UNLCK, hosted::kVerifierLock);
@@ -71,9 +70,8 @@ Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) 
 
 Result<bool> stop_verifier(const std::string& path) {
   const std::string medium = medium_of(path);
-  Result<hosted::PoolFile> pool = hosted::PoolFile::open(medium);
-  if (!pool.ok()) return pool.failure();
-  return take_out_of_service(medium, pool->fd);
+  const hosted::PoolFile pool = VALUE_OR_RETURN(hosted::PoolFile::open(medium));
+  return take_out_of_service(medium, pool.fd);
 }
 
 }  // namespace arckfs_internal

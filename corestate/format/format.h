@@ -227,14 +227,6 @@ struct arckfs_client_record {
 };
 static_assert(sizeof(struct arckfs_client_record) == 32, "its size is fixed");
 
-/* What a write lease says of the data pages that the file had when it began, and of its writers. */
-enum arckfs_term {
-	ARCKFS_TERM_FROZEN = 1, /* they must not change, or be freed */
-	ARCKFS_TERM_MAPPED = 2, /* they must change in place, and stay */
-	ARCKFS_TERM_JOINT =
-		4, /* any member of the client's trust group may write, with its own pages */
-};
-
 /* How a write lease's holder must treat the data pages that the file had when the lease began. */
 enum arckfs_data_policy {
 	ARCKFS_SHADOW,	   /* it writes new lines beside the current ones */

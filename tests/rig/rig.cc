@@ -53,13 +53,13 @@ class Rig::DirectChannel : public Channel {
   // slice to end, or for ever.
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
     const uint64_t call = facts_.control->workers[worker].call;
-    const arckfs_origin origin{seat_, worker, ++sequence_, call, call, /*long ago*/ 0, identity_};
+    arckfs_origin origin{seat_, worker, ++sequence_, call, call, /*long ago*/ 0, identity_, 0};
     constexpr int kPasses = 4 * ARCKFS_MAX_CLIENTS;
     for (int pass = 0; pass < 2 * kPasses; ++pass) {
       if (pass == kPasses)
         std::this_thread::sleep_for(std::chrono::nanoseconds(ARCKFS_MAX_SLICE_NS));
       arckfs_core_begin_pass(rig_.engine_->core());
-      if (arckfs_core_serve(rig_.engine_->core(), &origin, &request, &reply) != ARCKFS_WAIT) return;
+      if (arckfs_core_serve(rig_.engine_->core(), &origin, &request, &reply) == 0) return;
     }
     reply.result = -EDEADLK;
   }

@@ -18,39 +18,37 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   } else if (!take_over(pool)) {
     return Failure{EBUSY, "the pool has a verifier already, or is being checked or formatted"};
   }
-  Result<Storage> storage = open_storage(pool);
-  if (!storage.ok()) return storage.failure();
-  Result<std::unique_ptr<hosted::Server>> server = hosted::Server::open(pool, *storage);
-  if (!server.ok()) return server.failure();
-  const arckfs_geometry& geometry = storage->geometry();
-  Result<std::unique_ptr<Engine>> opened =
-      Engine::open(storage->base(), geometry, storage->persistence(), server->get());
-  if (!opened.ok()) return opened.failure();
+  Storage storage = VALUE_OR_RETURN(open_storage(pool));
+  const auto server = VALUE_OR_RETURN(hosted::Server::open(pool, storage));
+  const arckfs_geometry& geometry = storage.geometry();
+  const auto engine =
+      VALUE_OR_RETURN(Engine::open(storage.base(), geometry, storage.persistence(), server.get()));
 
-  for (const DeviceFile& device : storage->files()) {
+  for (const DeviceFile& device : storage.files()) {
     if (mapping_unit(device.fd.get()) == kPageBytes) continue;
     syslog(LOG_NOTICE, "files cannot be mapped: %s needs a namespace made with --align 4K",
            device.path.c_str());
   }
 
-  Engine& engine = **opened;
-  std::ranges::copy(storage->nodes(), engine.tables().nodes);
-  arckfs_core_set_term(engine.core(), service.term_ns);
-  engine.verifier().on_rollback = std::bind_front(log_rollback, std::cref(engine.pool()), geometry);
-  engine.verifier().on_settle = std::bind_front(hosted::probe::settle, st_dev_of(*pool.superblock));
-  MappedStores& mapped = engine.verifier().mapped_stores();
-  if ((*server)->starts_afresh()) mapped.assume_none_earlier();
-  (*server)->admit_clients(engine.core());
-  if (Status recovered = engine.recover(); !recovered.ok()) return recovered;
-  (*server)->announce();
+  std::ranges::copy(storage.nodes(), engine->tables().nodes);
+  arckfs_core_set_term(engine->core(), service.term_ns);
+  engine->verifier().on_rollback =
+      std::bind_front(log_rollback, std::cref(engine->pool()), geometry);
+  engine->verifier().on_settle =
+      std::bind_front(hosted::probe::settle, st_dev_of(*pool.superblock));
+  MappedStores& mapped = engine->verifier().mapped_stores();
+  if (server->starts_afresh()) mapped.assume_none_earlier();
+  server->admit_clients(engine->core());
+  RETURN_IF_FAILED(engine->recover());
+  server->announce();
   service.ready();
-  UseCounter counter(*storage);
-  (*server)->run(engine.core(), engine.pool(), service.on_demand, service.interrupted, [&] {
+  UseCounter counter(storage);
+  server->run(engine->core(), engine->pool(), service.on_demand, service.interrupted, [&] {
     counter.tick();
     service.alive();
   });
   mapped.write_back();
-  return close_storage(*storage);
+  return close_storage(storage);
 }
 
 }  // namespace arckfs_internal

@@ -115,7 +115,8 @@ class Upcalls {
       counter_.tick();
       arckfs_upcall& upcall = inbox_->upcall;
       ARCKFS_CHECK(arckfs_set_space(&tables_, &upcall.space) == 0);
-      upcall.result = serve(upcall);
+      const arckfs_credentials who{upcall.uid, upcall.gid, upcall.group_count, inbox_->groups};
+      upcall.result = arckfs_ask_verifier(&platform_, &upcall, &who, inbox_->numbers);
       upcall.space = arckfs_get_space(&tables_);
       if (ioctl(control_.get(), ARCKFS_IOC_ANSWER, &upcall) != 0) {
         return system_failure("cannot answer the module");
@@ -132,42 +133,13 @@ class Upcalls {
     return arckfs_set_space(&tables_, &verdict.space);
   }
 
-  int serve(arckfs_upcall& up) {
-    const arckfs_credentials who{up.uid, up.gid, up.group_count, inbox_->groups};
-    arckfs_platform here{nullptr, &verifier_};
-    switch (up.kind) {
-      case ARCKFS_UP_CHECKPOINT:
-        return arckfs_verifier_checkpoint(&here, up.number, &up.lease, up.mode);
-      case ARCKFS_UP_REPLAY:
-        return arckfs_verifier_replay(&here, up.client, up.number);
-      case ARCKFS_UP_SETTLE:
-        return arckfs_verifier_settle(&here, up.client, &who, inbox_->numbers, up.number_count,
-                                      up.flag != 0);
-      case ARCKFS_UP_ADOPT:
-        return arckfs_verifier_adopt(&here, up.client, &who, &up.file);
-      case ARCKFS_UP_DESTROY:
-        return arckfs_verifier_destroy(&here, inbox_->numbers, up.number_count);
-      case ARCKFS_UP_NAME_SALVAGE:
-        return arckfs_verifier_name_salvage(&here, &up.number);
-      case ARCKFS_UP_FIND:
-        return arckfs_verifier_find(&here, &up.place);
-      case ARCKFS_UP_CALL:
-        return arckfs_verifier_privileged(&here, &who, &up.privileged, up.id, up.flag != 0);
-      case ARCKFS_UP_MAP:
-        return arckfs_verifier_map(&here, &up.map);
-      case ARCKFS_UP_LOCATE:
-        return arckfs_verifier_locate(&here, &who, &up.location);
-      default:
-        return -EOPNOTSUPP;
-    }
-  }
-
   const arckfs_geometry& geometry_;
   Pool pool_;
   const bool locked_;
   UseCounter counter_;
   arckfs_tables tables_{};
   Verifier verifier_{pool_, tables_};
+  arckfs_platform platform_{nullptr, &verifier_};
   const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
   Log log_{pool_, geometry_};
   Descriptor control_;  // closed before the log is waited for
@@ -237,25 +209,20 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
   // The module keeps these descriptors, and so their locks, for as long as it has the pool.
   const bool locked = hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock) &&
                       hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kGateLock);
-  Result<Storage> storage = open_storage(pool, locked);
-  if (!storage.ok()) return storage.failure();
-  if (Status servable = check_servable(*storage); !servable.ok()) return servable;
-  Result<Descriptor> control = open_module();
-  if (!control.ok()) return control.failure();
-  if (Status started = start_serving(*control, pool, *storage, locked, service.term_ns);
-      !started.ok()) {
-    return started;
-  }
+  Storage storage = VALUE_OR_RETURN(open_storage(pool, locked));
+  RETURN_IF_FAILED(check_servable(storage));
+  Descriptor control = VALUE_OR_RETURN(open_module());
+  RETURN_IF_FAILED(start_serving(control, pool, storage, locked, service.term_ns));
   exit_on_bus_error();
   service.ready();
-  Upcalls upcalls(std::move(*control), *storage, locked);
+  Upcalls upcalls(std::move(control), storage, locked);
   Status status = upcalls.run(service);
   // A pool that is in use stays, and waits for its next verifier.
   const bool stopped =
       status.ok() && stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED).ok();
   if (!stopped) return status;
   upcalls.write_back_mapped_stores();
-  return close_storage(*storage);
+  return close_storage(storage);
 }
 
 }  // namespace arckfs_internal

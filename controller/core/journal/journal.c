@@ -156,7 +156,8 @@ static void mark(struct arckfs_tables *tables, uint64_t value)
 	arckfs_medium_fence(tables->medium, ARCKFS_HERE);
 }
 
-/* A long list touches scattered lines, which have been written back and so may be out of the cache.
+/*
+ * A long list touches scattered lines, which have been written back and so may be out of the cache.
  */
 #define FETCH_AHEAD 8
 
@@ -210,16 +211,19 @@ int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_jour
 
 int arckfs_journal_recover(struct arckfs_tables *tables)
 {
-	uint64_t word = tables->state->journal;
-	uint64_t count = word & ~ARCKFS_JOURNAL_FREEING;
+	const uint64_t word = tables->state->journal;
+	const uint64_t count = word & ~ARCKFS_JOURNAL_FREEING;
+	const bool sound = all_in_bounds(tables, tables->journal, count);
 
-	if (!all_in_bounds(tables, tables->journal, count))
-		return -EUCLEAN;
-	/* A verifier that was killed may have left the mark in the cache alone. */
-	mark(tables, word);
-	if (count && word == count)
-		play(tables, tables->journal, count, false);
-	if (tables->state->journal)
-		play(tables, tables->journal, count, true);
-	return 0;
+	if (sound) {
+		/* A verifier that was killed may have left the mark in the cache alone. */
+		mark(tables, word);
+		if (count && word == count)
+			play(tables, tables->journal, count, false);
+		if (tables->state->journal)
+			play(tables, tables->journal, count, true);
+	}
+	/* A repair needs the counts of a pool whose journal is refused. */
+	arckfs_tables_count(tables);
+	return sound ? 0 : -EUCLEAN;
 }

@@ -39,12 +39,8 @@ void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *me
 int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 		       const struct arckfs_geometry *geometry)
 {
-	int error;
-
 	arckfs_tables_locate(tables, medium, base, geometry);
-	error = arckfs_journal_recover(tables);
-	arckfs_tables_count(tables);
-	return error;
+	return arckfs_journal_recover(tables);
 }
 
 uint32_t arckfs_count_bits(const uint64_t *bitmap, uint32_t from, uint32_t to)
@@ -132,9 +128,8 @@ bool arckfs_has_free(struct arckfs_tables *tables, uint32_t pages)
 	return confirmed == pages;
 }
 
-struct arckfs_journal_record *arckfs_store_records(const struct arckfs_tables *tables,
-						   struct arckfs_journal_record *out,
-						   const void *to, const void *from, size_t bytes)
+void arckfs_store_records(const struct arckfs_tables *tables, struct arckfs_journal_record *out,
+			  const void *to, const void *from, size_t bytes)
 {
 	for (size_t done = 0; done < bytes; done += sizeof(out->value), out++) {
 		uint64_t offset = (const char *)to - tables->base + done;
@@ -146,5 +141,36 @@ struct arckfs_journal_record *arckfs_store_records(const struct arckfs_tables *t
 		};
 		__builtin_memcpy(&out->value, (const char *)from + done, sizeof(out->value));
 	}
-	return out;
+}
+
+bool arckfs_survey_region(const struct arckfs_tables *tables, uint32_t region,
+			  struct arckfs_fact *fact)
+{
+	uint32_t start, end;
+
+	if (region >= tables->geometry.region_count)
+		return false;
+	end = arckfs_min(tables->geometry.regions[region].end, tables->end);
+	start = region ? arckfs_min(arckfs_region_start(&tables->geometry, region), end)
+		       : tables->usable;
+	fact->region.pages = end - start;
+	fact->region.free_pages =
+		end - start - arckfs_count_bits(tables->bitmaps[ARCKFS_MAP_USED], start, end);
+	return true;
+}
+
+bool arckfs_survey_rollback(const struct arckfs_tables *tables, uint32_t age,
+			    struct arckfs_fact *fact)
+{
+	const struct arckfs_rollback_record record = *arckfs_rollback_of_age(tables->state, age);
+	const struct arckfs_inode_record *file = arckfs_inode(tables, record.adopted);
+
+	if (age >= ARCKFS_RECENT_ROLLBACKS || age >= tables->state->rollbacks)
+		return false;
+	fact->who = (struct arckfs_process){record.pid, 0, record.uid};
+	fact->inode = record.inode;
+	fact->rollback.time_ns = record.time_ns;
+	fact->rollback.rule = record.rule;
+	fact->rollback.adopted = file && file->generation == record.generation ? record.adopted : 0;
+	return true;
 }

@@ -1,6 +1,5 @@
 /* The controller's area of a pool, and the journal through which all of it changes. */
-#ifndef ARCKFS_TABLES_H
-#define ARCKFS_TABLES_H
+#pragma once
 
 #include "controller/core/platform/platform.h"
 
@@ -9,7 +8,8 @@ extern "C" {
 #endif
 
 enum {
-	/* Never part of a file: for the shadows of a 1 MiB overwrite, logs and small checkpoints.
+	/*
+	 * Never part of a file: for the shadows of a 1 MiB overwrite, logs and small checkpoints.
 	 */
 	ARCKFS_RESERVE_PAGES = 320,
 	/* For two new directories, each with a page and the index to reach it. */
@@ -58,13 +58,14 @@ int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *mediu
 uint32_t arckfs_count_bits(const uint64_t *bitmap, uint32_t from, uint32_t to);
 void arckfs_tables_count(struct arckfs_tables *tables);
 
+/* Pass the counts and the cursor between the module and its verifier. -EINVAL if out of bounds. */
 struct arckfs_space arckfs_get_space(const struct arckfs_tables *tables);
-/* -EINVAL if it is out of bounds. */
 int arckfs_set_space(struct arckfs_tables *tables, const struct arckfs_space *space);
 
 /* Applies the records all or none, durably. -EINVAL if one is out of bounds. */
 int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
 			  uint64_t count);
+/* Finishes a list that was committed before a crash, and counts the bits. -EUCLEAN if damaged. */
 int arckfs_journal_recover(struct arckfs_tables *tables);
 
 /* The first page from `from` on whose bit is `value`, or the end of the pool. */
@@ -98,6 +99,16 @@ static inline bool arckfs_test_bit(const uint64_t *bitmap, uint32_t page)
 	return bitmap[page / 64] >> page % 64 & 1;
 }
 
+static inline void arckfs_set_bit(uint64_t *bitmap, uint32_t page)
+{
+	bitmap[page / 64] |= 1ULL << page % 64;
+}
+
+static inline uint32_t arckfs_min(uint32_t a, uint32_t b)
+{
+	return a < b ? a : b;
+}
+
 static inline bool arckfs_owns(const struct arckfs_tables *tables, uint32_t owner,
 			       enum arckfs_role role, uint32_t page)
 {
@@ -120,13 +131,13 @@ static inline bool arckfs_granted_to_group(const struct arckfs_tables *tables, u
 	       arckfs_trusts(tables, member, tables->owners[page].owner);
 }
 
-/* Such a page may only be a shadow, or continue a log, so that settling gives it back. */
+/* A page from the reserve may only be a shadow or continue a log, so settling gives it back. */
 static inline bool arckfs_is_from_reserve(const struct arckfs_tables *tables, uint32_t page)
 {
 	return tables->owners[page].role == ARCKFS_GRANTED && tables->owners[page].link;
 }
 
-/* Null unless `inode` is an adopted file. */
+/* The file's record; null unless `inode` is an adopted file. */
 static inline struct arckfs_inode_record *arckfs_inode(const struct arckfs_tables *tables,
 						       uint32_t inode)
 {
@@ -147,12 +158,16 @@ static inline char *arckfs_page(const struct arckfs_tables *tables, uint32_t pag
 	       (uint64_t)page * ARCKFS_PAGE_BYTES;
 }
 
-/* Records that store `bytes`, whole words, at `to`. Returns the end of those written to `out`. */
-struct arckfs_journal_record *arckfs_store_records(const struct arckfs_tables *tables,
-						   struct arckfs_journal_record *out,
-						   const void *to, const void *from, size_t bytes);
+/* Fills `out` with one record for each word of `bytes`, which stores that word at `to`. */
+void arckfs_store_records(const struct arckfs_tables *tables, struct arckfs_journal_record *out,
+			  const void *to, const void *from, size_t bytes);
+
+/* Fill in the facts of a survey that need no controller. Each returns false past the last. */
+bool arckfs_survey_region(const struct arckfs_tables *tables, uint32_t region,
+			  struct arckfs_fact *fact);
+bool arckfs_survey_rollback(const struct arckfs_tables *tables, uint32_t age,
+			    struct arckfs_fact *fact);
 
 #ifdef __cplusplus
 }
-#endif
 #endif

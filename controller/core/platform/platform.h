@@ -2,26 +2,77 @@
  * What the core needs from its surroundings. Each controller defines these functions, and calls the
  * core from one thread at a time.
  */
-#ifndef ARCKFS_PLATFORM_H
-#define ARCKFS_PLATFORM_H
+#pragma once
 
 #include <linux/errno.h>
 
-#include "controller/abi/abi.h"
 #include "controller/abi/permission.h"
+#include "controller/abi/upcall.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-enum {
-	ARCKFS_WAIT = 1
+/*
+ * The core never sleeps. A step that cannot be taken yet starts whatever will make it possible, and
+ * returns what it waits for. The whole request is then offered again, in a later pass.
+ */
+enum arckfs_wait {
+	ARCKFS_WAIT_VERIFIER = 1, /* there is none, or it has just died */
+	ARCKFS_WAIT_HOLDER,	  /* a client must finish with a lease, a grant or a copy */
+	ARCKFS_WAIT_TURN,	  /* a more senior request wants the same file, or space */
+	ARCKFS_WAIT_THREAD,	  /* the work may be long, and arckfs_may_block() said no */
+	ARCKFS_WAIT_RETRY,	  /* nobody: what the request has seen has changed under it */
+};
+
+/* The type of a step's result: zero when done, a negative errno, or an enum arckfs_wait. */
+#define ARCKFS_RESULT __attribute__((warn_unused_result)) int
+
+static inline bool arckfs_waits(int result)
+{
+	return result > 0;
+}
+
+struct arckfs_policy {
+	/* Whether the platform keeps clients to their pages, so that they need not be trusted. */
+	bool enforcing;
+	/* How long a request defers to others, and then waits for a stuck writer to be evicted. */
+	uint64_t term_ns;
+	/* For each user but root. Past the first, a client's new leases end its old ones. */
+	uint32_t most_leases;
+	uint32_t most_shares;
+	uint32_t most_locks;
+};
+
+#define ARCKFS_DEFAULT_TERM_NS 2000000000ULL
+#define ARCKFS_MIN_TERM_NS 10000000ULL
+#define ARCKFS_MAX_TERM_NS 3600000000000ULL
+/* The longest that a holder keeps its lease from a rival, unless it is inside a call. */
+#define ARCKFS_MAX_SLICE_NS 100000000
+
+struct arckfs_identity {
+	struct arckfs_credentials credentials;
+	uint32_t pid;
+	uint32_t pid_space; /* as in struct arckfs_process */
+};
+
+/* Where a request comes from. Its controller keeps this until the request is answered. */
+struct arckfs_origin {
+	uint32_t client;
+	uint32_t worker;
+	uint64_t sequence;   /* tells this request from the worker's others */
+	uint64_t call;	     /* from the worker: when it began */
+	uint64_t rank;	     /* the same, as far as it is believed: the lower, the more senior */
+	uint64_t arrived_ns; /* by arckfs_now_ns() */
+	struct arckfs_identity identity; /* needed only to identify */
+	uint32_t contended; /* set by the core: the last file that it waited for, or took from a
+			       rival */
 };
 
 struct arckfs_platform;
 struct arckfs_medium;
 
-/* Zeroed memory, or null. */
+/* Returns zeroed memory, or null. */
 void *arckfs_alloc(size_t bytes);
 void arckfs_free(void *memory);
 uint64_t arckfs_now_ns(void);
@@ -41,12 +92,15 @@ void arckfs_medium_zero(struct arckfs_medium *medium, void *to, size_t bytes, co
 void arckfs_medium_fence(struct arckfs_medium *medium, const char *file, int line);
 #define ARCKFS_HERE __FILE__, __LINE__
 
-/* Before work that may take long. False if a client is running the core, and should not be. */
+/*
+ * Called before work that may take long, and yields the processor if that is due. False if a
+ * client's own thread is running the core: that must not do such work.
+ */
 bool arckfs_may_block(struct arckfs_platform *platform);
 
-/* Once false, the client can never store to the pool again. */
+/* Whether the client lives. Once this is false, it can never store to the pool again. */
 bool arckfs_client_alive(struct arckfs_platform *platform, uint32_t client);
-/* Nothing is left of the client, and its number may be reused. */
+/* Says that nothing is left of the client, and its number may be reused. */
 void arckfs_client_reaped(struct arckfs_platform *platform, uint32_t client);
 
 /* Which of a file's pages a client can touch. */
@@ -54,11 +108,14 @@ enum arckfs_reach {
 	ARCKFS_REACH_NONE,
 	ARCKFS_REACH_INODE, /* that one page, to read */
 	ARCKFS_REACH_READ,
-	ARCKFS_REACH_FROZEN, /* to write, but for its data pages */
+	ARCKFS_REACH_METADATA, /* all to read, and all but the data pages to write */
 	ARCKFS_REACH_WRITE,
 };
 
-/* In force on return. Inode 0 is the client's granted pages. Only a file's first can fail. */
+/*
+ * Sets which of a file's pages the client can touch; in force on return. Inode 0 stands for its
+ * granted pages. False if there is no memory, which can happen only to a file's first reach.
+ */
 bool arckfs_set_reach(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
 		      enum arckfs_reach reach);
 /*
@@ -90,53 +147,18 @@ bool arckfs_share_given(struct arckfs_platform *platform, uint32_t client, uint3
 void arckfs_share_freed(struct arckfs_platform *platform, uint32_t share);
 /* Whether a descriptor keeps this share for a process that is between two clients. */
 bool arckfs_share_kept(struct arckfs_platform *platform, uint32_t share);
-/* Backs shared memory before its first use. */
+/* Backs shared memory before its first use. False if there is no memory. */
 bool arckfs_back(const void *from, size_t bytes);
 
-/*
- * Upcalls. The verifier looks inside files, and answers with a verdict that it passes to
- * arckfs_journal_commit(). No client is writing to the files concerned, and one whose granted pages
- * are being read cannot touch them meanwhile.
- *
- * Each returns ARCKFS_WAIT, having changed nothing, if the verifier is absent or has just died.
- */
+/* Whether an upcall could be made now, from this thread. */
 bool arckfs_verifier_present(struct arckfs_platform *platform);
-
-/* Copies the file's metadata to free pages, and fills in the lease record. */
-int arckfs_verifier_checkpoint(struct arckfs_platform *platform, uint32_t record,
-			       const struct arckfs_lease_record *lease, uint32_t mode);
-/* Replays a dead client's redo log. */
-int arckfs_verifier_replay(struct arckfs_platform *platform, uint32_t client, uint32_t log);
-/* Accepts or rolls back a set of write leases, and clears their records. */
-int arckfs_verifier_settle(struct arckfs_platform *platform, uint32_t client,
-			   const struct arckfs_credentials *who, const uint32_t *records,
-			   uint32_t count, bool handoff);
-/* Adopts a new file that is open and has no name, if it checks out. */
-int arckfs_verifier_adopt(struct arckfs_platform *platform, uint32_t client,
-			  const struct arckfs_credentials *who, const struct arckfs_opened *file);
-/* Frees orphans. */
-int arckfs_verifier_destroy(struct arckfs_platform *platform, const uint32_t *inodes,
-			    uint32_t count);
 /*
- * Moves a salvaged directory into lost+found, given that nobody has a lease on the root or on
- * `*cleared`. Sets that to a further inode that must first be free of leases, or to zero.
+ * Makes an upcall, and leaves the answer in it. `who` and `numbers` are null unless its kind takes
+ * them. Returns ARCKFS_WAIT_VERIFIER, having changed nothing, if the verifier is absent or dies.
  */
-int arckfs_verifier_name_salvage(struct arckfs_platform *platform, uint32_t *cleared);
-/* Fills in the name of the place's inode; or, if that is zero, the inode of its name. */
-int arckfs_verifier_find(struct arckfs_platform *platform, struct arckfs_place *place);
-/* Fills in part of a path that `who` could find by listing directories. -ENOENT if it finds none.
- */
-int arckfs_verifier_locate(struct arckfs_platform *platform, const struct arckfs_credentials *who,
-			   struct arckfs_location *location);
-/* Carries out the order, in steps of which each leaves the file's contents as they were. */
-int arckfs_verifier_map(struct arckfs_platform *platform, const struct arckfs_map_order *order);
-/* Carries out a call whose handles are good, storing `id` as the state's last call. */
-int arckfs_verifier_privileged(struct arckfs_platform *platform,
-			       const struct arckfs_credentials *who,
-			       const struct arckfs_privileged_op *call, const uint64_t id[2],
-			       bool may_grow);
+ARCKFS_RESULT arckfs_ask_verifier(struct arckfs_platform *platform, struct arckfs_upcall *upcall,
+				  const struct arckfs_credentials *who, const uint32_t *numbers);
 
 #ifdef __cplusplus
 }
-#endif
 #endif

@@ -1,0 +1,17 @@
+/* The core is its parts. Each points only to those listed before it. */
+#pragma once
+
+#include "controller/core/core.h"
+#include "controller/core/requests/requests.h"
+#include "controller/core/status/status.h"
+
+struct arckfs_core {
+	struct pool pool;
+	struct pins pins;
+	struct space space;
+	struct leases leases;
+	struct filelocks locks;
+	struct status status;
+	struct clients clients;
+	struct pass pass; /* the present one */
+};

@@ -1,0 +1,92 @@
+/* Finds files: by handle, and through the verifier in directories that a client may not read. */
+#include "controller/core/requests/requests.h"
+
+int arckfs_resolve(struct clients *clients, struct request *request, struct arckfs_handle *handle)
+{
+	const struct arckfs_tables *tables = clients->pool->tables;
+	const int access = arckfs_proven_access(request->client, handle);
+	const struct arckfs_inode_record *record;
+
+	if (access < 0)
+		return access;
+	/* It may be a new file in a set that has been recalled, and is about to be adopted. */
+	if (arckfs_owns(tables, request->client->number, ARCKFS_GRANTED, handle->inode))
+		TRY(arckfs_finish_recalls(clients, request->client, request));
+	record = arckfs_inode(tables, handle->inode);
+	if (!record || record->generation != handle->generation)
+		return -ESTALE;
+	/* Nobody can keep a directory open for writing. */
+	handle->access = arckfs_is_directory(record->mode) ? access & ARCKFS_MAY_READ : access;
+	return 0;
+}
+
+/* Settles the place's directory, and has the verifier fill in its name, or else its inode. */
+static ARCKFS_RESULT search(struct clients *clients, struct request *request,
+			    struct arckfs_place *place)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_FIND, .place = *place};
+
+	if (!arckfs_verifier_present(clients->pool->platform))
+		return ARCKFS_WAIT_VERIFIER;
+	TRY(arckfs_clear_file(clients, place->directory.inode, NULL, false, request));
+	TRY(arckfs_ask_verifier(clients->pool->platform, &upcall, NULL, NULL));
+	*place = upcall.place;
+	return 0;
+}
+
+int arckfs_serve_lookup(struct clients *clients, struct request *request)
+{
+	struct arckfs_place *place = &request->reply->finding.place;
+	const struct arckfs_inode_record *directory;
+
+	*place = request->message->finding.place;
+	TRY(arckfs_resolve(clients, request, &place->directory));
+	directory = &clients->pool->tables->inodes[place->directory.inode];
+	if (!arckfs_is_directory(directory->mode))
+		return -ENOTDIR;
+	if (!(arckfs_allowed_to(request->client, directory) & ARCKFS_MAY_EXECUTE))
+		return -EACCES;
+	place->inode = 0;
+	TRY(search(clients, request, place));
+	if (!arckfs_inode(clients->pool->tables, place->inode))
+		return -EIO;
+	request->reply->finding.file = arckfs_make_handle(request->client, place->inode, 0);
+	return 0;
+}
+
+/* As in Linux, whoever has a file open may learn its path. */
+int arckfs_serve_name(struct clients *clients, struct request *request)
+{
+	const struct arckfs_tables *tables = clients->pool->tables;
+	const struct arckfs_handle *given = &request->message->finding.file;
+	const struct arckfs_inode_record *file = arckfs_inode(tables, given->inode);
+	struct arckfs_place *place = &request->reply->finding.place;
+	const struct arckfs_inode_record *parent;
+
+	request->reply->finding = request->message->finding;
+	if (!arckfs_is_signed(request->client, given))
+		return -EKEYREJECTED;
+	if (!file || file->generation != given->generation || !file->links)
+		return -ENOENT;
+	if (arckfs_is_directory(file->mode))
+		place->directory.inode = file->parent;
+	parent = arckfs_inode(tables, place->directory.inode);
+	if (!parent || !arckfs_is_directory(parent->mode) ||
+	    (!arckfs_is_directory(file->mode) && parent->generation != place->directory.generation))
+		return -ENOENT;
+	place->directory =
+		arckfs_make_handle(request->client, place->directory.inode, ARCKFS_ONLY_NAME);
+	place->inode = given->inode;
+	return search(clients, request, place);
+}
+
+int arckfs_serve_locate(struct clients *clients, struct request *request)
+{
+	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_LOCATE,
+				       .location = request->message->location};
+	const int result = arckfs_ask_verifier(clients->pool->platform, &upcall,
+					       &request->client->identity.credentials, NULL);
+
+	request->reply->location = upcall.location;
+	return arckfs_waits(result) ? -ENOENT : result;
+}

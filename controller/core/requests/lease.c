@@ -1,0 +1,267 @@
+/* Decides requests for leases: one writer or many readers, and only ever of verified state. */
+#include "controller/core/requests/requests.h"
+
+/* A client may have this many, however many its user has. */
+#define ASSURED_LEASES 4096
+
+/* The token's lease, if it is a live write lease that may be joined to another; or null. */
+static struct lease *live_writer(const struct client *client, uint64_t token)
+{
+	struct lease *lease = arckfs_lease_by_token(client, token);
+
+	if (!arckfs_is_live(lease) || lease->mode != ARCKFS_WRITE)
+		return NULL;
+	return lease->holder == ARCKFS_ONE_CLIENT ? lease : NULL;
+}
+
+/*
+ * For a request by name: checks the record that the client points to, in the directory's verified
+ * state. If the name is newer than that, the directory is settled, and the client asks again.
+ */
+static ARCKFS_RESULT check_name(struct clients *clients, struct request *request)
+{
+	const struct arckfs_lease_request *asked = &request->message->lease;
+	const struct arckfs_tables *tables = clients->pool->tables;
+	struct lease *parent = arckfs_lease_by_token(request->client, asked->parent);
+	const struct arckfs_name_line *lines;
+	uint32_t page = asked->page;
+
+	if (!arckfs_is_live(parent))
+		return -EAGAIN;
+	if (asked->line >= ARCKFS_PAGE_LINES)
+		return -EINVAL;
+	if (parent->access != ARCKFS_CONTENTS ||
+	    !(arckfs_allowed_to(request->client, &tables->inodes[parent->inode]) &
+	      ARCKFS_MAY_EXECUTE))
+		return -EACCES;
+	if (!arckfs_owns(tables, parent->inode, ARCKFS_DIRECTORY, page))
+		page = 0;
+	else if (parent->mode == ARCKFS_WRITE)
+		page = arckfs_checkpoint_of(tables, page);
+
+	lines = (void *)arckfs_page(tables, page);
+	if (page && arckfs_word_inode(LOAD_ONCE(lines[asked->line].word)) == asked->file.inode &&
+	    arckfs_inode(tables, asked->file.inode))
+		return 0;
+	if (parent->mode != ARCKFS_WRITE)
+		return -EIO;
+	TRY(arckfs_recall(clients, parent, request));
+	return -EAGAIN;
+}
+
+/* A writer must also be allowed to see the file: an MMU cannot let it write what it cannot read. */
+static ARCKFS_RESULT check_write(const struct client *client,
+				 const struct arckfs_inode_record *record, uint32_t access)
+{
+	bool allowed = arckfs_is_regular(record->mode) && access & ARCKFS_MAY_WRITE;
+
+	if (arckfs_is_directory(record->mode)) {
+		if (!record->links)
+			return -ENOENT;
+		allowed = arckfs_may_change_names(arckfs_allowed_to(client, record));
+	}
+	return allowed && arckfs_may_see(client, record, access) ? 0 : -EACCES;
+}
+
+/*
+ * Only the writer of a directory's parent may claim it. Any other file's record does not say where
+ * it is named, so anyone may claim that.
+ */
+static bool may_claim(const struct clients *clients, const struct client *client, uint32_t inode)
+{
+	const struct arckfs_inode_record *record = &clients->pool->tables->inodes[inode];
+	const struct lease *parent = arckfs_lease_of(clients->leases, client, record->parent);
+
+	return !arckfs_is_directory(record->mode) ||
+	       (inode != clients->pool->tables->root && parent && parent->mode == ARCKFS_WRITE);
+}
+
+static bool may_have_more_slots(const struct client *client)
+{
+	const uint32_t own = client->holdings->slots_used;
+	uint32_t users = 0;
+
+	if (own < ASSURED_LEASES || !arckfs_uid_of(client))
+		return own < ARCKFS_MAX_LEASES;
+	for_each_client(other, client->pool)
+		if (arckfs_uid_of(other) == arckfs_uid_of(client))
+			users += other->holdings->slots_used;
+	return own < ARCKFS_MAX_LEASES && users < client->pool->policy.most_leases;
+}
+
+/* Makes sure of an unused slot and, for a writer, an unused lease record, by ending old leases. */
+static ARCKFS_RESULT free_slot(struct clients *clients, struct request *request, uint32_t mode)
+{
+	struct holdings *held = request->client->holdings;
+	struct leases *leases = clients->leases;
+
+	if (!held->unused && !may_have_more_slots(request->client)) {
+		held->slot_hand = held->slot_hand % (held->slots_used - 1) + 1;
+		TRY(arckfs_recall(clients, arckfs_lease_at(request->client, held->slot_hand),
+				  request));
+	}
+	if (mode != ARCKFS_WRITE || leases->records_taken < clients->pool->tables->lease_count)
+		return 0;
+	leases->record_hand = (leases->record_hand + 1) % clients->pool->tables->lease_count;
+	return arckfs_recall(clients, leases->writers[leases->record_hand], request);
+}
+
+/* Seats the asker at its trust group's lease on the file, unless finding a slot ends that. */
+static ARCKFS_RESULT take_seat(struct clients *clients, struct request *request,
+			       const struct lease_order *order)
+{
+	const struct lease *at;
+
+	if (!arckfs_lease_of(clients->leases, request->client, order->inode))
+		TRY(free_slot(clients, request, ARCKFS_READ));
+	at = arckfs_group_lease(clients->leases, request->client, order->inode);
+	if (!at)
+		return ARCKFS_WAIT_RETRY;
+	return arckfs_seat(clients->leases, request->client, at, order->mode);
+}
+
+/* Makes sure that the file can be checkpointed. Its readers keep their leases until it can. */
+static ARCKFS_RESULT ready_checkpoint(struct clients *clients, struct request *request,
+				      uint32_t inode)
+{
+	const struct arckfs_tables *tables = clients->pool->tables;
+	const struct arckfs_inode_record *record = &tables->inodes[inode];
+	const uint64_t generation = record->generation;
+
+	if (!arckfs_verifier_present(clients->pool->platform))
+		return ARCKFS_WAIT_VERIFIER;
+	if (arckfs_free_pages(tables) >= record->metadata_pages)
+		return 0;
+	TRY(arckfs_make_room(clients, request));
+	/* Making room may have freed the file itself, so that its handle must be checked again. */
+	if (!arckfs_inode(tables, inode) || record->generation != generation)
+		return ARCKFS_WAIT_RETRY;
+	return 0;
+}
+
+/* Ends the leases that are in the way, and then grants one. */
+static ARCKFS_RESULT take_turn(struct clients *clients, struct request *request,
+			       struct lease_order *order)
+{
+	struct client *client = request->client;
+	const uint32_t inode = order->inode;
+	const uint64_t join = request->message->lease.join;
+	const struct lease *held = arckfs_lease_of(clients->leases, client, inode);
+	/* Old cuts must not take what the new writer allocates, which it will not report. */
+	const bool cuts_first =
+		order->mode == ARCKFS_WRITE && arckfs_has_cuts_due(clients->pins, inode);
+
+	/* Another thread of the client has yet to read what it had settled. */
+	if (held && held->settled && order->mode != ARCKFS_READ &&
+	    arckfs_has_priority(client, false, request))
+		return ARCKFS_WAIT_HOLDER;
+	if (!held || held->mode < order->mode || held->holder == ARCKFS_TRUST_GROUP) {
+		if (order->mode == ARCKFS_WRITE)
+			TRY(ready_checkpoint(clients, request, inode));
+		TRY(free_slot(clients, request, order->mode));
+	}
+	/*
+	 * The asker's own lease is strengthened if it can be. But the client keeps what it has
+	 * cached under a lease, so a change to the file's mode or pages needs a new one.
+	 */
+	held = arckfs_lease_of(clients->leases, client, inode);
+	if (!arckfs_is_live(held) || held->holder == ARCKFS_TRUST_GROUP || cuts_first ||
+	    order->mode_after != clients->pool->tables->inodes[inode].mode ||
+	    (order->settled && held->set))
+		held = NULL;
+	TRY(arckfs_clear_file(clients, inode, held, order->mode != ARCKFS_READ, request));
+	if (cuts_first)
+		TRY(arckfs_carry_out_cuts(clients->pins, inode));
+	/* Settling others can have recalled the client's lease on the file, or the one to join. */
+	held = arckfs_lease_of(clients->leases, client, inode);
+	if (held && !arckfs_is_live(held))
+		return ARCKFS_WAIT_RETRY;
+	order->joined = join ? live_writer(client, join) : NULL;
+	return join && !order->joined ? -EAGAIN : arckfs_issue(clients->leases, client, order);
+}
+
+/* Fills in the reply for a lease that has been granted to a client with that access to its file. */
+static void describe(const struct lease *lease, uint32_t access, struct arckfs_lease_reply *reply)
+{
+	const struct pool *pool = lease->client->pool;
+	const struct arckfs_inode_record *record = &pool->tables->inodes[lease->inode];
+	const bool may_go_up = !pool->policy.enforcing ||
+			       arckfs_allowed_to(lease->client, record) & ARCKFS_MAY_EXECUTE;
+
+	reply->token = arckfs_lease_word(lease->serial, lease->slot, 0);
+	reply->record = *record;
+	reply->file = arckfs_make_handle(lease->client, lease->inode, access);
+	if (arckfs_is_directory(reply->record.mode) && reply->record.links &&
+	    arckfs_inode(pool->tables, reply->record.parent))
+		reply->parent = arckfs_make_handle(lease->client, reply->record.parent,
+						   may_go_up ? 0 : ARCKFS_ONLY_NAME);
+}
+
+int arckfs_serve_lease(struct clients *clients, struct request *request)
+{
+	const struct arckfs_lease_request *asked = &request->message->lease;
+	const struct client *client = request->client;
+	struct arckfs_handle file = asked->file;
+	const uint32_t mode = asked->mode;
+	struct lease_order order = {.inode = file.inode, .mode = mode, .settled = asked->settled};
+	const struct arckfs_inode_record *record;
+	uint32_t access;
+
+	if (mode == ARCKFS_WRITE && request->pass->space_wanted)
+		return ARCKFS_WAIT_TURN;
+	if (mode < ARCKFS_READ || mode > ARCKFS_WRITE || (mode == ARCKFS_READ && asked->join) ||
+	    (mode == ARCKFS_CLAIM && !asked->join) ||
+	    ((asked->parent || asked->settled) && mode != ARCKFS_READ))
+		return -EINVAL;
+	TRY(asked->parent ? check_name(clients, request) : arckfs_resolve(clients, request, &file));
+	record = &clients->pool->tables->inodes[file.inode];
+	access = arckfs_allowed_to(client, record) | (asked->parent ? 0 : file.access);
+	order.access = arckfs_may_see(client, record, access) ? ARCKFS_CONTENTS : ARCKFS_INODE_ONLY;
+	order.mode_after = record->mode;
+	if (mode == ARCKFS_WRITE) {
+		TRY(check_write(client, record, access));
+		order.mode_after = arckfs_mode_after_write(&client->identity.credentials,
+							   record->mode, record->gid);
+	}
+	if ((asked->join && !live_writer(client, asked->join)) ||
+	    (mode == ARCKFS_CLAIM && !may_claim(clients, client, file.inode)))
+		return -EAGAIN;
+	TRY(arckfs_recall_copies(clients->pins, request, file.inode, mode == ARCKFS_WRITE));
+
+	if (!asked->join && !asked->settled && order.access == ARCKFS_CONTENTS &&
+	    order.mode_after == record->mode &&
+	    arckfs_group_lease(clients->leases, client, file.inode))
+		TRY(take_seat(clients, request, &order));
+	else
+		TRY(take_turn(clients, request, &order));
+	describe(arckfs_lease_of(clients->leases, client, file.inode), access,
+		 &request->reply->lease);
+	return 0;
+}
+
+int arckfs_serve_join(struct clients *clients, struct request *request)
+{
+	const uint64_t *tokens = request->message->tokens;
+	struct lease *one = live_writer(request->client, tokens[0]);
+	struct lease *other = arckfs_lease_by_token(request->client, tokens[1]);
+
+	/* A trust group's lease cannot be joined. It ends, so that the client asks for its own. */
+	if (one && other && other->holder == ARCKFS_TRUST_GROUP)
+		TRY(arckfs_recall(clients, other, request));
+	one = live_writer(request->client, tokens[0]);
+	other = live_writer(request->client, tokens[1]);
+	if (!one || !other)
+		return -EAGAIN;
+	arckfs_join_sets(clients->leases, one->set, other->set);
+	return 0;
+}
+
+int arckfs_serve_commit(struct clients *clients, struct request *request)
+{
+	struct lease *lease = arckfs_lease_by_token(request->client, request->message->tokens[0]);
+
+	if (arckfs_changing_set(lease))
+		TRY(arckfs_recall(clients, lease, request));
+	arckfs_free_unneeded(clients);
+	return 0;
+}

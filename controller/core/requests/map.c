@@ -1,0 +1,185 @@
+/*
+ * Decides requests about mapped files. A mapping pins all of a file's data pages where they are, so
+ * every process that maps, reads or writes it meets the same bytes.
+ */
+#include "controller/core/requests/requests.h"
+
+/* A mount hears of a file's last close a little after the program has gone. */
+#define CLASH_NS 200000000
+
+/* Whether a new pin would put a mapping and a copy on one file, of which either may change. */
+static bool clashes(struct pins *pins, uint32_t inode, bool copy, bool writable)
+{
+	const uint32_t kinds =
+		(copy ? PINS_MAPPINGS : PINS_COPIES) & (writable ? ~0 : PINS_WRITABLE);
+
+	return arckfs_next_pin(pins, &(struct pin_walk){.inode = inode, .kinds = kinds});
+}
+
+/* Ends the copies and leases that a new copy conflicts with. The asker keeps a lease of its own. */
+static ARCKFS_RESULT clear_for_copy(struct clients *clients, struct request *request,
+				    uint32_t inode, bool writable)
+{
+	const struct lease *own = arckfs_lease_of(clients->leases, request->client, inode);
+
+	TRY(arckfs_recall_copies(clients->pins, request, inode, writable));
+	return arckfs_clear_file(clients, inode,
+				 own && own->holder == ARCKFS_ONE_CLIENT ? own : NULL, writable,
+				 request);
+}
+
+/* Ends every lease on the file, and has the verifier lay out the pages that are to be mapped. */
+static ARCKFS_RESULT arrange(struct clients *clients, struct request *request, uint32_t inode,
+			     bool writable)
+{
+	const struct pool *pool = clients->pool;
+	const struct arckfs_inode_record *record = &pool->tables->inodes[inode];
+	struct arckfs_map_order order = {
+		.kind = ARCKFS_ARRANGE,
+		.inode = inode,
+		.mode = record->mode,
+		.pages = request->message->map.pages,
+		.writable = writable,
+		.fill_holes = request->message->map.fill_holes,
+	};
+	int error;
+
+	if (!arckfs_verifier_present(pool->platform))
+		return ARCKFS_WAIT_VERIFIER;
+	TRY(arckfs_clear_file(clients, inode, NULL, true, request));
+	if (writable)
+		order.mode = arckfs_mode_after_write(&request->client->identity.credentials,
+						     record->mode, record->gid);
+	order.room = arckfs_room_for(pool->tables, ARCKFS_TO_GROW, 0);
+	order.may_move = !arckfs_is_mapped(clients->pins, inode);
+	order.is_mapped_writable = arckfs_is_mapped_writable(clients->pins, inode, NULL);
+	arckfs_find_stores(clients->pins);
+	if (order.may_move)
+		order.snapshots = arckfs_snapshots_of(clients->pins, inode);
+	error = arckfs_give_order(clients->pins, &order);
+	/* The client tries again, when it has given up its own unused pages too. */
+	if (error == -ENOSPC)
+		TRY(arckfs_make_room(clients, request));
+	/* A verifier may die part of the way through. */
+	if (!error && order.snapshots.count && arckfs_snapshots_of(clients->pins, inode).count)
+		return arckfs_waited_ns(request) < pool->policy.term_ns ? ARCKFS_WAIT_VERIFIER
+									: -EIO;
+	return error;
+}
+
+int arckfs_serve_map(struct clients *clients, struct request *request)
+{
+	const struct arckfs_map_request *asked = &request->message->map;
+	struct arckfs_handle file = asked->file;
+	const struct arckfs_inode_record *record;
+	bool copy, writable;
+	uint32_t access;
+
+	if (asked->kind < ARCKFS_PIN_MAPPING || asked->kind > ARCKFS_PIN_WRITABLE_COPY ||
+	    asked->pin > ARCKFS_MAX_PINS || asked->pages.count > ARCKFS_MAX_MAP_PAGES)
+		return -EINVAL;
+	copy = 1 << asked->kind & PINS_COPIES;
+	writable = 1 << asked->kind & PINS_WRITABLE;
+	TRY(arckfs_resolve(clients, request, &file));
+	record = &clients->pool->tables->inodes[file.inode];
+	access = arckfs_allowed_to(request->client, record) | file.access;
+	if (!arckfs_is_regular(record->mode))
+		return -ENODEV;
+	if (!arckfs_may_see(request->client, record, access) ||
+	    (writable && !(access & ARCKFS_MAY_WRITE)))
+		return -EACCES;
+	if (clashes(clients->pins, file.inode, copy, writable))
+		return arckfs_waited_ns(request) < CLASH_NS ? ARCKFS_WAIT_HOLDER : -EBUSY;
+
+	TRY(copy ? clear_for_copy(clients, request, file.inode, writable)
+		 : arrange(clients, request, file.inode, writable));
+	if (asked->pin == ARCKFS_MAX_PINS)
+		return 0;
+	return arckfs_hold_file(clients->pins, request->client, asked->pin, asked->kind,
+				file.inode);
+}
+
+/* Lets a process which has seen another end find the times that the other's stores have moved. */
+static ARCKFS_RESULT reap_dead_mappers(struct clients *clients, struct request *request,
+				       uint32_t inode)
+{
+	struct pin_walk pin = {.inode = inode, .kinds = PINS_MAPPINGS & PINS_WRITABLE};
+
+	while (arckfs_next_pin(clients->pins, &pin)) {
+		if (pin.client == request->client || arckfs_is_alive(pin.client))
+			continue;
+		if (!arckfs_may_block(clients->pool->platform))
+			return ARCKFS_WAIT_THREAD;
+		arckfs_reap_the_dead(clients, request);
+		break;
+	}
+	return 0;
+}
+
+/* Has every file that is mapped for writing looked at, and its stores made durable. */
+static ARCKFS_RESULT sync_pool(struct clients *clients, struct request *request)
+{
+	if (!arckfs_verifier_present(clients->pool->platform))
+		return ARCKFS_WAIT_VERIFIER;
+	arckfs_reap_the_dead(clients, request);
+	for_each_client(client, clients->pool) {
+		const struct pin_list *list = client->pins;
+
+		arckfs_may_block(clients->pool->platform);
+		for (uint32_t i = 0; i < list->used; i++)
+			if (arckfs_pin_kind_of(list->held[i]) == ARCKFS_PIN_WRITABLE_MAPPING)
+				arckfs_expect_stores(clients->pins,
+						     arckfs_pin_extent(list->held[i]).first);
+		arckfs_find_stores(clients->pins);
+	}
+	return arckfs_give_order(clients->pins,
+				 &(struct arckfs_map_order){.kind = ARCKFS_WRITE_BACK});
+}
+
+int arckfs_serve_sync(struct clients *clients, struct request *request)
+{
+	const uint32_t scope = request->message->sync.scope;
+	struct arckfs_handle file = request->message->sync.file;
+	struct lease *own;
+
+	if (scope >= ARCKFS_SYNC_POOL)
+		return scope == ARCKFS_SYNC_POOL ? sync_pool(clients, request) : -EINVAL;
+	TRY(arckfs_resolve(clients, request, &file));
+	TRY(reap_dead_mappers(clients, request, file.inode));
+	if ((scope == ARCKFS_SYNC_FILE || clients->pins->stored_files) &&
+	    !arckfs_may_block(clients->pool->platform))
+		return ARCKFS_WAIT_THREAD;
+	if (scope == ARCKFS_SYNC_FILE) {
+		/* A member of a trust group may have died in a write, which must not come later. */
+		own = arckfs_lease_of(clients->leases, request->client, file.inode);
+		if (own && own->holder == ARCKFS_TRUST_GROUP)
+			arckfs_reap_the_dead(clients, request);
+		if (arckfs_is_mapped_writable(clients->pins, file.inode, NULL))
+			arckfs_expect_stores(clients->pins, file.inode);
+	}
+	arckfs_find_stores(clients->pins);
+	/* Once nobody else has the file mapped writable, the asker need not ask at each stat(). */
+	own = arckfs_lease_of(clients->leases, request->client, file.inode);
+	if (arckfs_is_live(own) && own->policy == ARCKFS_EXPOSED) {
+		own->policy = arckfs_mapped_policy(clients->leases, own);
+		arckfs_publish(own);
+	}
+	return 0;
+}
+
+int arckfs_serve_cut(struct clients *clients, struct request *request)
+{
+	const struct arckfs_cut_request *asked = &request->message->cut;
+	const struct lease *lease = arckfs_lease_by_token(request->client, asked->token);
+	struct arckfs_cut cut = {.first = asked->first, .end = asked->end, .kind = asked->kind};
+
+	if (cut.first >= cut.end || cut.kind > ARCKFS_CUT_CANCEL)
+		return -EINVAL;
+	if (!lease || lease->mode != ARCKFS_WRITE || lease->policy < ARCKFS_IN_PLACE)
+		return -EAGAIN;
+	cut.inode = lease->inode;
+	cut.generation = clients->pool->tables->inodes[lease->inode].generation;
+	cut.uid = arckfs_uid_of(request->client);
+	arckfs_note_cut(clients->pins, &cut);
+	return 0;
+}

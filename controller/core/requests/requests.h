@@ -1,0 +1,53 @@
+/*
+ * Decides the requests that may have to take something from another client first. Each function
+ * checks its message, clears the way, and then has a part carry it out. It may be called again for
+ * the same request after it has said to wait, so it changes nothing before that which it could not
+ * change twice.
+ */
+#pragma once
+
+#include "controller/core/clients/clients.h"
+
+/* ---- find.c ---- */
+
+/* Checks that the handle names an adopted file, and leaves in it only the access that it proves. */
+ARCKFS_RESULT arckfs_resolve(struct clients *clients, struct request *request,
+			     struct arckfs_handle *handle);
+/* Finds a name in a directory that the asker may search. */
+ARCKFS_RESULT arckfs_serve_lookup(struct clients *clients, struct request *request);
+/* Finds the name of a file that the asker has a handle on. */
+ARCKFS_RESULT arckfs_serve_name(struct clients *clients, struct request *request);
+/* Finds part of a path to a file. It waits for nobody, since its asker is diagnosing a fault. */
+ARCKFS_RESULT arckfs_serve_locate(struct clients *clients, struct request *request);
+
+/* ---- lease.c ---- */
+
+/* Grants a lease or a seat, having ended the leases that it conflicts with. */
+ARCKFS_RESULT arckfs_serve_lease(struct clients *clients, struct request *request);
+/* Makes two of the asker's write leases settle as one. -EAGAIN if either has been recalled. */
+ARCKFS_RESULT arckfs_serve_join(struct clients *clients, struct request *request);
+/* Settles one of the asker's sets, unless that has happened already. */
+ARCKFS_RESULT arckfs_serve_commit(struct clients *clients, struct request *request);
+
+/* ---- map.c ---- */
+
+/* Readies a regular file to be mapped or copied, and pins it. */
+ARCKFS_RESULT arckfs_serve_map(struct clients *clients, struct request *request);
+/* Has stores through mappings move their files' times now. */
+ARCKFS_RESULT arckfs_serve_sync(struct clients *clients, struct request *request);
+/* Notes which pages the writer of a mapped file is about to truncate, punch or keep. */
+ARCKFS_RESULT arckfs_serve_cut(struct clients *clients, struct request *request);
+
+/* ---- privileged.c ---- */
+
+/* Has the verifier carry out a privileged operation, once nobody has a lease on its files. */
+ARCKFS_RESULT arckfs_serve_privileged(struct clients *clients, struct request *request);
+/* Whether this request is the last privileged operation that the pool has recorded as done. */
+bool arckfs_was_carried_out(const struct pool *pool, const struct arckfs_origin *origin);
+
+/* ---- resources.c ---- */
+
+/* Grants free pages, having taken unused ones back from others if there are too few. */
+ARCKFS_RESULT arckfs_serve_grant(struct clients *clients, struct request *request);
+/* Takes, drops or tests a file lock. It never waits for one: the reply says what is in the way. */
+ARCKFS_RESULT arckfs_serve_lock(struct clients *clients, struct request *request);

@@ -1,0 +1,116 @@
+/* Decides how many pages a client gets, and takes back those that it has not used. */
+#include "controller/core/space/space.h"
+
+/* A directory page holds at least this many names, each with an inode page. */
+#define NAMES_PER_PAGE 12
+
+uint32_t arckfs_reserve(const struct arckfs_tables *tables)
+{
+	uint32_t largest = arckfs_min(tables->state->largest, tables->end / 4);
+
+	return ARCKFS_RESERVE_PAGES + (largest > tables->end / 128 ? largest : tables->end / 128);
+}
+
+/* Growth also leaves room to checkpoint a directory that the granted pages may by now make up. */
+uint32_t arckfs_room_for(const struct arckfs_tables *tables, uint32_t purpose, uint32_t collected)
+{
+	uint32_t free = arckfs_free_pages(tables);
+	uint32_t granted = tables->set_bits[ARCKFS_MAP_GRANTED];
+	uint32_t kept = 0;
+
+	if (purpose == ARCKFS_TO_GROW)
+		kept = arckfs_reserve(tables) +
+		       (granted - arckfs_min(granted, collected)) / NAMES_PER_PAGE;
+	return free > kept ? free - kept : 0;
+}
+
+int arckfs_grant(struct space *space, struct client *client,
+		 const struct arckfs_grant_request *asked, struct arckfs_grant_reply *reply)
+{
+	struct arckfs_tables *tables = space->pool->tables;
+	const bool log = asked->purpose == ARCKFS_TO_LOG;
+	/* It gets more than it needs only while there is plenty. */
+	const uint32_t spare = arckfs_room_for(tables, ARCKFS_TO_GROW, asked->collected) / 8;
+	const uint32_t want = log ? 0 : arckfs_min(asked->want, spare);
+	const uint32_t pages =
+		arckfs_min(want > asked->need ? want : asked->need, MAX_RECORD_PAGES);
+
+	if (arckfs_room_for(tables, asked->purpose, asked->collected) < asked->need ||
+	    !arckfs_has_free(tables, pages))
+		return -ENOSPC;
+	client->grant->logs += log;
+	reply->token = arckfs_lease_word(client->grant->serial, ARCKFS_GRANT_SLOT, 0);
+	reply->from_reserve =
+		!log && arckfs_room_for(tables, ARCKFS_TO_GROW, asked->collected) < asked->need;
+	arckfs_take_pages(space, client, asked->placement, pages, log ? ARCKFS_LOG : ARCKFS_GRANTED,
+			  reply);
+	arckfs_reach_grants(client);
+	return 0;
+}
+
+void arckfs_reach_grants(const struct client *client)
+{
+	const struct pool *pool = client->pool;
+
+	if (!client->record->group) {
+		arckfs_set_reach(pool->platform, client->number, 0, ARCKFS_REACH_WRITE);
+		return;
+	}
+	for_each_client(member, pool)
+		if (!member->evicted && !member->fallen &&
+		    arckfs_trusts(pool->tables, client->number, member->number))
+			arckfs_set_reach(pool->platform, member->number, 0, ARCKFS_REACH_WRITE);
+}
+
+uint32_t arckfs_next_granted(const struct client *client, uint32_t from)
+{
+	const struct arckfs_tables *tables = client->pool->tables;
+
+	if (from < client->grant->from)
+		from = client->grant->from;
+	for (; from < client->grant->to; from++) {
+		uint64_t word = tables->bitmaps[ARCKFS_MAP_GRANTED][from / 64] >> from % 64;
+
+		if (!word)
+			from |= 63;
+		else if (word & 1 && (arckfs_owns(tables, client->number, ARCKFS_GRANTED, from) ||
+				      arckfs_owns(tables, client->number, ARCKFS_LOG, from)))
+			return from;
+	}
+	return tables->end;
+}
+
+void arckfs_recall_grant(struct client *client)
+{
+	client->grant->serial = 0;
+	client->grant->recalled_ns = arckfs_now_ns();
+	STORE_ONCE(client->control->leases[ARCKFS_GRANT_SLOT], 0);
+}
+
+void arckfs_free_grant(struct space *space, struct client *client)
+{
+	struct pool *pool = space->pool;
+	struct arckfs_extent buffer = {0, 0};
+	uint32_t kept_from = pool->tables->end;
+	uint32_t kept_to = 0;
+
+	arckfs_hold_buffers(space->pins, client);
+	arckfs_pause_grant(pool->platform, client->number, true);
+	for (uint32_t page = arckfs_next_granted(client, 0); page < pool->tables->end;
+	     page = arckfs_next_granted(client, page + 1)) {
+		if (page >= (uint64_t)buffer.first + buffer.count)
+			buffer = arckfs_next_buffer(client, page);
+		if (page < buffer.first || pool->tables->owners[page].role == ARCKFS_LOG ||
+		    arckfs_is_from_reserve(pool->tables, page)) {
+			arckfs_add_free(&pool->batch, page);
+		} else {
+			kept_from = arckfs_min(kept_from, page);
+			kept_to = page + 1;
+		}
+	}
+	arckfs_commit_batch(&pool->batch);
+	arckfs_pause_grant(pool->platform, client->number, false);
+	client->grant->from = kept_from;
+	client->grant->to = kept_to;
+	client->grant->logs = 0;
+}
