@@ -13,7 +13,7 @@
  *                    the verifier's;
  *   no deadlock      every living thread finishes, or Spin reports an invalid end state.
  *
- * Left out: shields, slices and seniority, which only delay a request, whereas here requests are
+ * Left out: priority holds, slices and seniority, which only delay a request, whereas here all are
  * served in any order; claims; a restart of the controller. Only the mixes of calls at the end of
  * this file are explored, more of them with LONG, and each call retries a bounded number of times,
  * so nothing is shown about starvation.
@@ -130,7 +130,7 @@ byte last_serial[CLIENTS];
 byte recalled[CLIENTS]; /* a set of files */
 bool joined[CLIENTS];   /* its two write leases are one set */
 bool surrendering[CLIENTS];
-bool buried;
+bool reaped;
 
 #define REQUEST mailbox[serving]
 #define ASKER CLIENT_OF(serving)
@@ -269,7 +269,7 @@ inline surrender(client)
 	}
 }
 
-inline bury()
+inline reap()
 {
 #ifndef NO_REPLAY
 	changing[0] = 0; /* their logs are replayed */
@@ -282,7 +282,7 @@ inline bury()
 	forget_lease(MORTAL, 1);
 	mailbox[0].op = 0;
 	mailbox[1].op = 0;
-	buried = true
+	reaped = true
 }
 
 #define WANTED LEASE(ASKER, REQUEST.inode)
@@ -324,7 +324,7 @@ active proctype Controller()
 		memory[GRANT(1)] = 1
 	}
 end:	do
-	:: atomic { DEAD(MORTAL) && !buried -> bury() } /* arckfs_core_tend() */
+	:: atomic { DEAD(MORTAL) && !reaped -> reap() } /* arckfs_core_tend() */
 	:: atomic {
 		if
 		:: OFFERED(0) -> serving = 0
@@ -345,7 +345,7 @@ end:	do
 			:: else ->
 				if
 				:: REQUEST.op == Surrender -> target = ASKER
-				:: REQUEST.op == MakeRoom && !(RIVAL == MORTAL && buried) ->
+				:: REQUEST.op == MakeRoom && !(RIVAL == MORTAL && reaped) ->
 					target = RIVAL
 				:: REQUEST.op == Commit && held[WANTED] == WRITE &&
 				   serial[WANTED] == REQUEST.token ->
@@ -375,7 +375,7 @@ next_round:		target = 0
 		od;
 		atomic {
 			if
-			:: died_in_the_way -> bury()
+			:: died_in_the_way -> reap()
 			:: !wait ->
 				full_fence(CONTROLLER);
 				REQUEST.op = 0;
