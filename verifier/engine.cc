@@ -55,7 +55,7 @@ int arckfs_ask_verifier(arckfs_platform* platform, arckfs_upcall* up, const arck
     case ARCKFS_UP_CHECKPOINT:
       return verifier.checkpoint(up->checkpoint.record, up->checkpoint.lease, up->checkpoint.mode);
     case ARCKFS_UP_REPLAY:
-      verifier.replay(up->client, up->log);
+      verifier.replay(up->client, arckfs_internal::PageNumber{up->log});
       return 0;
     case ARCKFS_UP_SETTLE:
       verifier.settle(up->client, *who, {numbers, up->number_count}, up->handoff);

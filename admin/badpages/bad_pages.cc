@@ -10,7 +10,7 @@ namespace {
 
 void mark_bad(Verdict& verdict, PageNumber page) {
   const arckfs_owner owner = owner_of_bad_page(page);
-  verdict.own(page, ARCKFS_BAD, owner.owner, owner.link);
+  verdict.own(page, ARCKFS_BAD, owner.owner, PageNumber{owner.link});
 }
 
 // Takes the poisoned pages out of one file, as a visitor of its index. Only what the table of
@@ -22,14 +22,14 @@ class BadPageRemoval {
         tables_(tables),
         poisoned_(poisoned),
         inode_(inode),
-        page_(pool.at<arckfs_inode_page>(inode)),
+        page_(pool.inode_page(inode)),
         record_(tables.inodes[inode]),
         end_(divide_up(page_.head.size, kPageBytes)) {}
 
   // False if there was no room to mark all that the file has lost.
   bool run() {
-    if (is_poisoned(page_.xattrs, ARCKFS_DATA)) {
-      mark_bad(verdict_, page_.xattrs);
+    if (is_poisoned(PageNumber(page_.xattrs), ARCKFS_DATA)) {
+      mark_bad(verdict_, PageNumber(page_.xattrs));
       verdict_.store(page_.xattrs, ARCKFS_LOST_PAGE);
       verdict_.commit();
     }
@@ -93,7 +93,7 @@ class BadPageRemoval {
   template <typename Pointer>
   void move(const Pointer& pointer, arckfs_role role) {
     if (!arckfs_has_free(&tables_, 1)) return;
-    const PageNumber old = pointer;
+    const auto old = PageNumber(pointer);
     verdict_.copy(verdict_.add_page(inode_, role, pointer), old);
     mark_bad(verdict_, old);
     verdict_.commit();
@@ -114,15 +114,15 @@ class BadPageRemoval {
 };
 
 // The files that have any of these pages in one of the roles.
-Pages owners_of(const arckfs_tables& tables, const Pages& pages, arckfs_role first,
-                arckfs_role last) {
-  Pages files;
+absl::btree_set<InodeNumber> owners_of(const arckfs_tables& tables, const Pages& pages,
+                                       arckfs_role first, arckfs_role last) {
+  absl::btree_set<InodeNumber> files;
   for (const PageNumber page : pages) {
     if (!arckfs_is_usable(&tables, page)) continue;
     const arckfs_owner& owner = tables.owners[page];
     if (owner.role >= first && owner.role <= last &&
         arckfs_inode(&tables, owner.owner) != nullptr) {
-      files.insert(owner.owner);
+      files.insert(InodeNumber{owner.owner});
     }
   }
   return files;
@@ -130,10 +130,10 @@ Pages owners_of(const arckfs_tables& tables, const Pages& pages, arckfs_role fir
 
 // Whether applying a journal record would read or write any of these pages.
 bool would_touch(const arckfs_journal_record& record, const Pages& pages) {
-  const auto next = pages.lower_bound(record.page);
+  const auto next = pages.lower_bound(PageNumber{record.page});
   const uint32_t count = record.action == ARCKFS_DO_FREE ? record.count : 1;
   return (next != pages.end() && *next - record.page < count) ||
-         (record.action == ARCKFS_DO_COPY && pages.contains(record.value));
+         (record.action == ARCKFS_DO_COPY && pages.contains(PageNumber(record.value)));
 }
 
 }  // namespace
@@ -164,11 +164,12 @@ Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry, const Page
     }
   }
   verdict.commit();
-  Pages files = owners_of(tables, left, ARCKFS_DATA, ARCKFS_DATA);
+  auto files = owners_of(tables, left, ARCKFS_DATA, ARCKFS_DATA);
   for (const InodeNumber inode : owners_of(tables, left, ARCKFS_INODE, ARCKFS_DIRECTORY)) {
     files.erase(inode);
   }
-  for (const auto& lease : std::span(tables.leases, tables.lease_count)) files.erase(lease.inode);
+  for (const auto& lease : std::span(tables.leases, tables.lease_count))
+    files.erase(InodeNumber{lease.inode});
   for (const InodeNumber inode : files) BadPageRemoval(pool, tables, left, inode).run();
   drop_bad();
   return left;

@@ -10,7 +10,8 @@ template <typename Visit>
 void for_each_poisoned(const Health& health, uint64_t first, uint64_t end, Visit visit) {
   for (const auto [offset, bytes] : health.poison) {
     const uint64_t stop = std::min(end, (offset + bytes) / kPageBytes);
-    for (uint64_t page = std::max(first, offset / kPageBytes); page < stop; ++page) visit(page);
+    for (uint64_t page = std::max(first, offset / kPageBytes); page < stop; ++page)
+      visit(PageNumber(page));
   }
 }
 
@@ -19,7 +20,7 @@ template <typename Visit>
 void for_each_poisoned_head(const Storage& storage, Visit visit) {
   for (uint32_t number = 0; number < storage.files().size(); ++number) {
     for_each_poisoned(storage.health(number), 0, ARCKFS_FIRST_USABLE, [&](PageNumber page) {
-      if (number == 0 || page == ARCKFS_LABEL_PAGE || page == backup_of(ARCKFS_LABEL_PAGE)) {
+      if (number == 0 || page == kLabelPage || page == backup_of(kLabelPage)) {
         visit(number, page);
       }
     });
@@ -44,12 +45,12 @@ Pages poisoned_pages(const Storage& storage) {
   const arckfs_geometry& geometry = storage.geometry();
   for (uint32_t i = 0; i < geometry.region_count; ++i) {
     const arckfs_region& region = geometry.regions[i];
-    const PageNumber start = arckfs_region_start(&geometry, i);
+    const PageNumber start{arckfs_region_start(&geometry, i)};
     const uint64_t first = region.offset / kPageBytes;
     for_each_poisoned(storage.health(region.device), first, first + (region.end - start),
-                      [&](uint64_t page) { pages.insert(start + (page - first)); });
+                      [&](uint64_t page) { pages.insert(PageNumber(start + (page - first))); });
   }
-  pages.erase(pages.begin(), pages.lower_bound(ARCKFS_FIRST_USABLE));
+  pages.erase(pages.begin(), pages.lower_bound(Pool::first()));
   return pages;
 }
 
@@ -71,7 +72,7 @@ std::vector<std::string> describe_poisoned_heads(const Storage& storage) {
   std::vector<std::string> lines;
   for_each_poisoned_head(storage, [&](uint32_t number, PageNumber page) {
     const std::string line = "page " + std::to_string(page) + ": poisoned; it held " +
-                             (page < ARCKFS_SUPERBLOCKS ? "a superblock" : "part of the header");
+                             (page < kLabelPage ? "a superblock" : "part of the header");
     lines.push_back(about_device(storage.files(), number, {EIO, line}).cause);
   });
   return lines;
@@ -115,10 +116,11 @@ std::string name_of_file(const Pool& pool, const arckfs_geometry& geometry, Inod
 std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry& geometry,
                                          const Pages& poisoned, bool made_safe) {
   const bool has_tables = made_safe || poisoned.empty() || pool.usable(*poisoned.rbegin());
-  const arckfs_owner* const owners = &pool.at<arckfs_owner>(geometry.owners);
-  const arckfs_inode_record* const records = &pool.at<arckfs_inode_record>(geometry.inodes);
+  const arckfs_owner* const owners = &pool.at<arckfs_owner>(PageNumber{geometry.owners});
+  const arckfs_inode_record* const records =
+      &pool.at<arckfs_inode_record>(PageNumber{geometry.inodes});
   // A search for a file's name may read any other directory, and any checkpoint.
-  Pages unreadable;
+  absl::btree_set<uint32_t> unreadable;
   for (const PageNumber page : has_tables && !made_safe ? poisoned : Pages()) {
     const arckfs_owner& owner = owners[page];
     if (owner.role == ARCKFS_CHECKPOINT || owner.role == ARCKFS_GRANTED) unreadable.insert(0);
@@ -131,12 +133,12 @@ std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry
     if (!pool.usable(page)) return "part of the tables";
     const arckfs_owner* const owner = has_tables ? &owners[page] : nullptr;
     if (owner == nullptr || (!made_safe && owner->role >= ARCKFS_ROLES) ||
-        (made_safe && poisoned.contains(pool.page_of(owner)))) {
+        (made_safe && poisoned.contains(pool.page_at(owner)))) {
       return "something that the tables no longer tell";
     }
     if (owner->role < ARCKFS_INODE || owner->role >= ARCKFS_ROLES) return words_for(owner->role);
     return words_for(owner->role) + (unreadable.size() == unreadable.count(owner->owner)
-                                         ? name_of_file(pool, geometry, owner->owner)
+                                         ? name_of_file(pool, geometry, InodeNumber{owner->owner})
                                          : "inode " + std::to_string(owner->owner));
   };
   const auto alike = [&](PageNumber one, PageNumber next) {

@@ -25,7 +25,7 @@ std::vector<arckfs_extent> runs_of(const Pages& pages) {
 }  // namespace
 
 std::span<arckfs_poison_record> PoisonRecords::records() const {
-  return {&pool_.at<arckfs_poison_record>(ARCKFS_POISON_RECORD_PAGES),
+  return {&pool_.at<arckfs_poison_record>(PageNumber{ARCKFS_POISON_RECORD_PAGES}),
           (ARCKFS_FIRST_USABLE - ARCKFS_POISON_RECORD_PAGES) * kPageBytes /
               sizeof(arckfs_poison_record)};
 }
@@ -39,7 +39,7 @@ Pages PoisonRecords::recorded(bool even_if_cleared) const {
   Pages pages;
   for (const arckfs_poison_record& record : records()) {
     if (!is_valid(record) || ((record.check & kCleared) != 0 && !even_if_cleared)) continue;
-    for (uint32_t i = 0; i < record.count; ++i) pages.insert(record.first + i);
+    for (uint32_t i = 0; i < record.count; ++i) pages.insert(PageNumber{record.first + i});
   }
   return pages;
 }
@@ -51,11 +51,11 @@ Status PoisonRecords::make_safe(const Pages& poisoned, const ClearPoison& clear)
   Pages copies;  // that the journal is about to make of poisoned pages
   const Pages known = recorded(false);
   const bool copying =
-      (pool_.at<arckfs_state>(geometry_.state).journal & ARCKFS_JOURNAL_FREEING) == 0;
+      (pool_.at<arckfs_state>(PageNumber{geometry_.state}).journal & ARCKFS_JOURNAL_FREEING) == 0;
   for (const arckfs_journal_record& record : pending_verdict(pool_, geometry_)) {
     if (copying && record.action == ARCKFS_DO_COPY && pool_.usable(record.page) &&
-        known.contains(record.value)) {
-      copies.insert(record.page);
+        known.contains(PageNumber(record.value))) {
+      copies.insert(PageNumber{record.page});
     }
   }
   RETURN_IF_FAILED(add(copies));
@@ -86,16 +86,16 @@ Status PoisonRecords::fill(const ClearPoison& clear, bool tables) {
   filled.fill(kFill);
   const auto must_be_zero = [&](PageNumber page) {
     return !pool_.usable(page) ||
-           ((&pool_.at<arckfs_owner>(geometry_.owners))[page].role == ARCKFS_FREE &&
-            !arckfs_test_bit(&pool_.at<uint64_t>(geometry_.bitmaps), page));
+           ((&pool_.at<arckfs_owner>(PageNumber{geometry_.owners}))[page].role == ARCKFS_FREE &&
+            !arckfs_test_bit(&pool_.at<uint64_t>(PageNumber{geometry_.bitmaps}), page));
   };
   for (arckfs_poison_record& record : records()) {
     if (!is_valid(record) || (record.check & kCleared) != 0 ||
         pool_.usable(record.first) == tables) {
       continue;
     }
-    RETURN_IF_FAILED(clear(record.first, record.count));
-    for (PageNumber page = record.first; page < record.first + record.count; ++page) {
+    RETURN_IF_FAILED(clear(PageNumber{record.first}, record.count));
+    for (PageNumber page{record.first}; page < record.first + record.count; ++page) {
       must_be_zero(page) ? pool_.zero(&pool_.at(page), kPageBytes)
                          : pool_.copy(&pool_.at(page), filled.data(), kPageBytes);
     }
@@ -122,9 +122,10 @@ bool is_still_filled(const Pool& pool, PageNumber page) {
 
 std::span<const arckfs_journal_record> pending_verdict(const Pool& pool,
                                                        const arckfs_geometry& geometry) {
-  const uint64_t count = pool.at<arckfs_state>(geometry.state).journal & ~ARCKFS_JOURNAL_FREEING;
+  const uint64_t count =
+      pool.at<arckfs_state>(PageNumber{geometry.state}).journal & ~ARCKFS_JOURNAL_FREEING;
   const uint64_t most = geometry.journal_pages * kPageBytes / sizeof(arckfs_journal_record);
-  return {&pool.at<arckfs_journal_record>(geometry.journal), count <= most ? count : 0};
+  return {&pool.at<arckfs_journal_record>(PageNumber{geometry.journal}), count <= most ? count : 0};
 }
 
 }  // namespace arckfs_internal

@@ -23,14 +23,15 @@ class Check {
   FsckReport run() {
     const arckfs_inode_record* root = arckfs_inode(&tables_, pool_.root());
     if (root == nullptr || !S_ISDIR(root->mode) || root->parent != pool_.root()) {
-      problem("inode", pool_.root(), "the root is not a directory");
+      problem("inode", page_of(pool_.root()), "the root is not a directory");
     }
     names_[pool_.root()] = 1;
     if (tables_.state->pending_salvage != 0)
-      problem("inode", tables_.state->pending_salvage, "salvaged, but not in lost+found");
+      problem("inode", PageNumber(tables_.state->pending_salvage),
+              "salvaged, but not in lost+found");
     for_each_page("checking files", [&](PageNumber page, Difference& scratch) {
       check_tables(page);
-      if (arckfs_inode(&tables_, page) != nullptr) check_inode(page, scratch);
+      if (arckfs_inode(&tables_, page) != nullptr) check_inode(inode_in(page), scratch);
     });
     for_each_page("checking links", [&](PageNumber page, Difference&) { check_references(page); });
 
@@ -48,14 +49,14 @@ class Check {
   template <typename Visit>
   void for_each_page(const char* stage, Visit visit) {
     double done = 0;
-    const auto visit_all = [&](const tbb::blocked_range<PageNumber>& pages) {
+    const auto visit_all = [&](const tbb::blocked_range<uint32_t>& pages) {
       Difference scratch;
-      for (PageNumber page = pages.begin(); page != pages.end(); ++page) visit(page, scratch);
+      for (PageNumber page{pages.begin()}; page != pages.end(); ++page) visit(page, scratch);
       const Guard lock(mutex_);
       done += static_cast<double>(pages.size());
       if (options_.progress) options_.progress(stage, done / (pool_.end() - pool_.first()));
     };
-    const tbb::blocked_range<PageNumber> all(pool_.first(), pool_.end(), 8192);
+    const tbb::blocked_range<uint32_t> all(pool_.first(), pool_.end(), 8192);
 #ifdef __SANITIZE_THREAD__
     visit_all(all);  // the sanitizer cannot see how the packaged oneTBB synchronises
 #else
@@ -110,10 +111,10 @@ class Check {
   void check_inode(InodeNumber inode, Difference& file) {
     const arckfs_inode_record& record = tables_.inodes[inode];
     ++(S_ISDIR(record.mode) ? directories_ : files_);
-    seen_.insert(inode);
+    seen_.insert(page_of(inode));
     file.reset(inode, record.mode);
     const Rule rule = check_file({pool_, tables_, std::nullopt, seen_}, nullptr, file);
-    if (rule != Rule::kNone) problem("inode", inode, name_of(rule));
+    if (rule != Rule::kNone) problem("inode", page_of(inode), name_of(rule));
     uint32_t subdirectories = 0;
     for (const Record name : file.names_gained) {
       const InodeNumber child = name.word.inode();
@@ -121,7 +122,7 @@ class Check {
                               ? Rule::kForeignInode
                               : check_target(tables_, inode, name.word);
       if (broken != Rule::kNone) {
-        problem("inode", inode, name_of(broken));
+        problem("inode", page_of(inode), name_of(broken));
         continue;
       }
       ++names_[child];
@@ -133,14 +134,14 @@ class Check {
       const Guard lock(mutex_);
       losses_[inode] = file.missing;
     }
-    if (!file.shadowed.empty()) problem("inode", inode, "settled, but has shadow pages");
+    if (!file.shadowed.empty()) problem("inode", page_of(inode), "settled, but has shadow pages");
     if (record.generation != file.head.generation || record.mode > (S_IFMT | 07777) ||
         !is_all_zero(record.spare, sizeof record.spare) || record.unflushed > 1 ||
         record.data_pages != file.data_pages || record.metadata_pages != file.metadata_pages + 1) {
-      problem("inode", inode, "its record disagrees with its pages");
+      problem("inode", page_of(inode), "its record disagrees with its pages");
     }
     if (S_ISDIR(record.mode) && record.links != 2 + subdirectories) {
-      problem("inode", inode, "I3: link count differs from the number of subdirectories");
+      problem("inode", page_of(inode), "I3: link count differs from the number of subdirectories");
     }
   }
 
@@ -156,7 +157,7 @@ class Check {
     if (names_[page] == 0 || names_[page] != (S_ISDIR(record->mode) ? 1 : record->links)) {
       problem("inode", page, "I3: link count differs from the number of names");
     }
-    if (S_ISDIR(record->mode) && !reaches_root(page)) {
+    if (S_ISDIR(record->mode) && !reaches_root(inode_in(page))) {
       problem("inode", page, "I3: directory is cut off from the root");
     }
   }
@@ -167,7 +168,7 @@ class Check {
     std::vector<InodeNumber> path;
     while (directory != pool_.root() && arckfs_inode(&tables_, directory) != nullptr &&
            rooted_.emplace(directory, false).second) {
-      path.push_back(std::exchange(directory, tables_.inodes[directory].parent));
+      path.push_back(std::exchange(directory, InodeNumber{tables_.inodes[directory].parent}));
     }
     const bool rooted = directory == pool_.root() || rooted_[directory];
     for (const InodeNumber step : path) rooted_[step] = rooted;

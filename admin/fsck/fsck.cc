@@ -28,7 +28,7 @@ FsckReport unchecked(const std::vector<std::string>& problems) {
 
 Result<FsckReport> recover_and_check(const Pool& pool, const arckfs_geometry& geometry,
                                      const FsckOptions& options) {
-  if (pool.at<arckfs_state>(geometry.state).journal == ARCKFS_JOURNAL_REPAIRING)
+  if (pool.at<arckfs_state>(PageNumber{geometry.state}).journal == ARCKFS_JOURNAL_REPAIRING)
     return unchecked({kInterrupted});
   Result<std::unique_ptr<Engine>> engine = Engine::open(pool.base(), geometry, pool.mode());
   if (engine.ok()) (*engine)->verifier().on_rollback = options.on_rollback;
@@ -59,7 +59,7 @@ std::vector<std::string> recover_around(Pool& pool, const arckfs_geometry& geome
   };
   engine.verifier().poisoned = recorded;
   engine.verifier().on_rollback = [&](const arckfs_rollback_record& rollback) {
-    lines.push_back(name_of_file(pool, geometry, rollback.adopted) +
+    lines.push_back(name_of_file(pool, geometry, InodeNumber{rollback.adopted}) +
                     ": its latest changes, and those made with them, were rolled back");
   };
   if (std::ranges::any_of(recorded, stops_recovery) || !engine.recover().ok()) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "corestate/base/numbers.h"
 #include "corestate/base/result.h"
 #include "corestate/format/format.h"
 #include "corestate/medium/persistence.h"
@@ -37,8 +38,8 @@ struct FsckOptions {
   // Spares the reading of a free page, for a caller that has watched every store to the pool.
   std::function<bool(uint32_t page)> known_zero = nullptr;
   // For check_memory(): the pages that must not be touched until clear() has been called on them.
-  std::vector<uint32_t> poisoned{};
-  std::function<Status(uint32_t first, uint32_t count)> clear = nullptr;
+  std::vector<PageNumber> poisoned{};
+  std::function<Status(PageNumber first, uint32_t count)> clear = nullptr;
   // For check_memory() too: the tables may have lost lines, so they cannot say what is safe to mark
   // as bad.
   bool suspect = false;

@@ -35,8 +35,8 @@ class Repair {
     for (const bool directories : {true, false}) {
       for (PageNumber page = pool_.first(); page < pool_.end(); ++page) {
         while (is_lost(page) && S_ISDIR(tables_.inodes[page].mode) == directories) {
-          lost.push_back(directories ? highest_lost(page) : page);
-          take_inode(lost.back(), 0);
+          lost.push_back(directories ? highest_lost(inode_in(page)) : inode_in(page));
+          take_inode(lost.back(), kNoInode);
           walk();
         }
       }
@@ -54,7 +54,7 @@ class Repair {
   // rest.
   IndexPage* enter(PageNumber& pointer, Subtree) {
     if (!take(pointer, inode_, ARCKFS_INDEX)) {
-      mend(pointer, 0);
+      mend(pointer, kNoPage);
       return nullptr;
     }
     ++record_.metadata_pages;
@@ -102,25 +102,26 @@ class Repair {
     // A client wrote this page, and the record is of the file that had it before.
     if (old.role == ARCKFS_GRANTED && old.owner != inode) return false;
     const uint64_t generation =
-        inode == pool_.root() ? 0 : pool_.at<arckfs_inode_head>(inode).generation;
+        inode == pool_.root() ? 0 : pool_.at<arckfs_inode_head>(page_of(inode)).generation;
     return record.generation == generation && is_valid_mode(record.mode);
   }
   // Whether the page is a live inode that no name has led to so far.
   bool is_lost(PageNumber page) const {
     if (!pool_.usable(page) || taken(page) || arckfs_inode(&tables_, page) == nullptr) return false;
-    return has_record(page) && tables_.inodes[page].links != 0 && !is_destroyed(page);
+    return has_record(page) && tables_.inodes[page].links != 0 && !is_destroyed(inode_in(page));
   }
   // Whether poison took the inode page. Nothing then says how long the file was, or where its pages
   // go.
   bool is_destroyed(InodeNumber inode) const {
-    return poisoned_.contains(inode) && is_still_filled(pool_, inode);
+    return poisoned_.contains(page_of(inode)) && is_still_filled(pool_, page_of(inode));
   }
   // Whether the page is unclaimed, and the old table does not credibly give it to another file.
   bool may_take(PageNumber page, InodeNumber inode) const {
     if (!pool_.usable(page) || taken(page) || is_bad_page(tables_, page)) return false;
     const arckfs_owner& old = tables_.owners[page];
     if (old.owner == inode) return true;
-    if (old.role == ARCKFS_INODE) return page == inode;  // if so, the entry contradicts itself
+    if (old.role == ARCKFS_INODE)
+      return page == page_of(inode);  // if so, the entry contradicts itself
     return old.role < ARCKFS_CHECKPOINT || old.role == ARCKFS_RETIRED || old.role == ARCKFS_BAD ||
            (old.role > ARCKFS_INODE && arckfs_inode(&tables_, old.owner) == nullptr);
   }
@@ -139,8 +140,8 @@ class Repair {
   InodeNumber highest_lost(InodeNumber directory) const {
     absl::flat_hash_set<InodeNumber> passed;
     for (;;) {
-      const InodeNumber parent = tables_.inodes[directory].parent;
-      if (!is_lost(parent) || !S_ISDIR(tables_.inodes[parent].mode) ||
+      const InodeNumber parent{tables_.inodes[directory].parent};
+      if (!is_lost(page_of(parent)) || !S_ISDIR(tables_.inodes[parent].mode) ||
           !passed.insert(directory).second) {
         return directory;
       }
@@ -150,9 +151,9 @@ class Repair {
 
   // Whether a record that names `inode` as of this type can be believed.
   bool is_inode(InodeNumber inode, mode_t type) const {
-    if (!may_take(inode, inode) || is_destroyed(inode)) return false;
-    if (has_record(inode)) return true;
-    const arckfs_inode_head& head = pool_.at<arckfs_inode_head>(inode);
+    if (!may_take(page_of(inode), inode) || is_destroyed(inode)) return false;
+    if (has_record(page_of(inode))) return true;
+    const arckfs_inode_head& head = pool_.at<arckfs_inode_head>(page_of(inode));
     return head.generation != 0 &&
            (record_matches_page(inode) || check_new_fields(head, type) == Rule::kNone);
   }
@@ -173,17 +174,18 @@ class Repair {
 
   // Mends a file's record and the head of its inode page, and queues the file for walk().
   void take_inode(InodeNumber inode, InodeNumber parent) {
-    arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode);
+    arckfs_inode_page& page = pool_.inode_page(inode);
     arckfs_inode_record& old = tables_.inodes[inode];
     const bool is_root = inode == pool_.root();
-    if (!has_record(inode) && !record_matches_page(inode)) remake_record(old, page.head, parent);
+    if (!has_record(page_of(inode)) && !record_matches_page(inode))
+      remake_record(old, page.head, parent);
     arckfs_inode_record record{
         old.generation, old.ctime_ns, old.mode, 0, old.uid, old.gid, 0, 0, 0, 0, {}};
     if (is_root) record.generation = 0;
     if (is_root && !S_ISDIR(record.mode)) record.mode = S_IFDIR | S_IRWXU;
     const mode_t type = record.mode & S_IFMT;
     record.links = S_ISDIR(type) ? 2 : 1;
-    record.parent = S_ISDIR(type) ? parent : 0;
+    record.parent = S_ISDIR(type) ? parent : kNoInode;
     record.metadata_pages = 1;
     mend(tables_.inodes[inode], record);
     owners_[inode] = {inode, 0, ARCKFS_INODE, {}};
@@ -209,7 +211,7 @@ class Repair {
       directory_pages_.clear();
       end_of_data_ = 0;
 
-      arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode_);
+      arckfs_inode_page& page = pool_.inode_page(inode_);
       walk_index(pool_, page, *this);
       mend_xattrs(page.xattrs);
       if (check_fields(page, record_.mode) != Rule::kNone) {
@@ -224,7 +226,8 @@ class Repair {
 
   void mend_xattrs(uint64_t& page) {
     if (!may_have_xattrs(record_.mode) ||
-        (page != ARCKFS_LOST_PAGE && (!pool_.usable(page) || !take(page, inode_, ARCKFS_DATA)))) {
+        (page != ARCKFS_LOST_PAGE &&
+         (!pool_.usable(page) || !take(PageNumber(page), inode_, ARCKFS_DATA)))) {
       return mend(page, 0);
     }
     ++record_.data_pages;
@@ -250,7 +253,7 @@ class Repair {
     }
     record_.metadata_pages += directory_pages_.size();
     for (size_t i = 0; i < slots_.size(); ++i) {
-      const PageNumber page = i < directory_pages_.size() ? directory_pages_[i] : 0;
+      const PageNumber page = i < directory_pages_.size() ? directory_pages_[i] : kNoPage;
       const bool moves = page != 0 && page != home_of(slots_[i]->pages);
       mend(*slots_[i], {page, 0});
       if (moves) pool_.fence();  // it is in its new entry before it leaves the old
@@ -309,9 +312,9 @@ class Repair {
       if (owners_[page].role != ARCKFS_INODE) mend_owner(page);
     }
     pool_.fence();
-    for (PageNumber first = pool_.first(); first < pool_.end(); first += 64) {
+    for (uint32_t first = pool_.first(); first < pool_.end(); first += 64) {
       uint64_t used = 0;
-      for (PageNumber page = first; page < first + 64; ++page) {
+      for (PageNumber page{first}; page < first + 64; ++page) {
         mend_owner(page);
         if (!taken(page)) mend(pool_.at<std::array<uint64_t, kPageBytes / 8>>(page), {});
         used |= uint64_t{taken(page)} << page % 64;
@@ -320,7 +323,7 @@ class Repair {
         mend(tables_.bitmaps[map][first / 64], map == ARCKFS_MAP_USED ? used : 0);
       }
       if (options_.progress && first % 4096 == 0) {
-        options_.progress("rewriting tables", static_cast<double>(first) / pool_.end());
+        options_.progress("rewriting tables", static_cast<double>(first) / uint32_t{pool_.end()});
       }
     }
     pool_.fence();
@@ -335,7 +338,7 @@ class Repair {
   std::vector<InodeNumber> pending_;
 
   // Of the file being walked.
-  InodeNumber inode_ = 0;
+  InodeNumber inode_ = kNoInode;
   arckfs_inode_record record_{};
   uint64_t end_of_data_ = 0;
   std::vector<arckfs_entry*> slots_;  // a directory's entries, up to the first missing index page
@@ -346,10 +349,11 @@ class Repair {
 // Empties the tables of clients and leases. Recovery has finished with those if it could. What it
 // could not settle is taken as it stands.
 void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
-  arckfs_state& state = pool.at<arckfs_state>(geometry.state);
+  arckfs_state& state = pool.at<arckfs_state>(PageNumber{geometry.state});
   pool.store(state.pending_salvage, 0);
   pool.store(state.largest, 0);
-  pool.zero(&pool.at(geometry.clients), (geometry.journal - geometry.clients) * kPageBytes);
+  pool.zero(&pool.at(PageNumber{geometry.clients}),
+            (geometry.journal - geometry.clients) * kPageBytes);
 }
 
 // Replaces the secret and the last serial number, which poison took. With those as zeros, a client
@@ -370,7 +374,7 @@ void renew_state(Pool& pool, const arckfs_tables& tables) {
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
                         const FsckOptions& options, const Pages& poisoned) {
   Pool pool(base, superblock.geometry, mode);
-  uint64_t& journal = pool.at<arckfs_state>(superblock.geometry.state).journal;
+  uint64_t& journal = pool.at<arckfs_state>(PageNumber{superblock.geometry.state}).journal;
   pool.store(journal, ARCKFS_JOURNAL_REPAIRING);
   pool.fence();
   for (arckfs_superblock& copy : *reinterpret_cast<Superblocks*>(base)) {
@@ -383,7 +387,7 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
   };
   ARCKFS_CHECK(open_tables() == -EUCLEAN);  // it finds the tables, and refuses the journal
   std::vector<InodeNumber> lost = Repair(pool, tables, options, poisoned).run();
-  if (poisoned.contains(superblock.geometry.state)) renew_state(pool, tables);
+  if (poisoned.contains(PageNumber{superblock.geometry.state})) renew_state(pool, tables);
   pool.store(journal, 0);
   ARCKFS_CHECK(open_tables() == 0);  // which makes that durable
 

@@ -68,8 +68,8 @@ Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_sup
                    Persistence mode) {
   const arckfs_geometry& geometry = grown.geometry;
   Pool pool(base, geometry, mode);
-  const auto move = [&](PageNumber to, PageNumber from, uint64_t bytes) {
-    pool.copy(&pool.at(to), &pool.at(from), bytes);
+  const auto move = [&](uint32_t to, uint32_t from, uint64_t bytes) {
+    pool.copy(&pool.at(PageNumber{to}), &pool.at(PageNumber{from}), bytes);
   };
   move(geometry.state, old.state, sizeof(arckfs_state));
   move(geometry.owners, old.owners, old.state * sizeof(arckfs_owner));
@@ -79,13 +79,14 @@ Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_sup
          old.state / 8);
   }
   uint64_t count = 0;
-  for (PageNumber page = old.state; page < old.pages; ++count) {
+  for (uint32_t page = old.state; page < old.pages; ++count) {
     const auto pages = static_cast<uint16_t>(std::min<uint32_t>(old.pages - page, UINT16_MAX));
     const arckfs_journal_record record{ARCKFS_DO_FREE, 0, pages, page, 0};
-    pool.copy(&pool.at<arckfs_journal_record>(geometry.journal) + count, &record, sizeof record);
+    pool.copy(&pool.at<arckfs_journal_record>(PageNumber{geometry.journal}) + count, &record,
+              sizeof record);
     page += pages;
   }
-  pool.store(pool.at<arckfs_state>(geometry.state).journal, count);
+  pool.store(pool.at<arckfs_state>(PageNumber{geometry.state}).journal, count);
 
   // The copy that is replaced first must not be the only good one.
   Superblocks& copies = *reinterpret_cast<Superblocks*>(base);

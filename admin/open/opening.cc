@@ -39,7 +39,7 @@ Status deal_with_poison(const Storage& storage, bool running) {
   if (poisoned.empty()) return kOk;
   if (!pool.usable(*poisoned.rbegin())) return needs_repair("its tables are poisoned");
 
-  const arckfs_owner* const owners = &pool.at<arckfs_owner>(geometry.owners);
+  const arckfs_owner* const owners = &pool.at<arckfs_owner>(PageNumber{geometry.owners});
   const auto fresh = std::ranges::count_if(
       poisoned, [&](PageNumber page) { return owners[page].role != ARCKFS_BAD; });
   if (!running && !mark_bad_untouched(pool, geometry, poisoned).empty()) {
@@ -167,7 +167,7 @@ Result<Storage> begin(Result<Storage> storage, bool locked, bool kept = false) {
 
 void log_rollback(const Pool& pool, const arckfs_geometry& geometry,
                   const arckfs_rollback_record& rollback) {
-  const std::optional<std::string> path = locate(pool, geometry, rollback.inode);
+  const std::optional<std::string> path = locate(pool, geometry, InodeNumber{rollback.inode});
   const std::string file = path ? '"' + absl::CHexEscape(*path) + '"' : "a new or unnamed file";
   syslog(LOG_WARNING, "rolled back %s (inode %u), written by pid %u, uid %u: %s", file.c_str(),
          rollback.inode, rollback.pid, rollback.uid, name_of(static_cast<Rule>(rollback.rule)));

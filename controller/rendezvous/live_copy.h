@@ -37,7 +37,7 @@ inline bool has_live_copy_mark(const std::string& pool) {
   }
   const Descriptor fd(open(medium_of(pool).c_str(), kFlags));
   const auto home = std::make_unique<arckfs_home_page>();
-  return fd.valid() && read_pages(fd.get(), ARCKFS_LABEL_PAGE, home.get(), sizeof *home).ok() &&
+  return fd.valid() && read_pages(fd.get(), kLabelPage, home.get(), sizeof *home).ok() &&
          (home->service.copied & kMarkedAsCopy) != 0;
 }
 

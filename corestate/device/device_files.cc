@@ -12,9 +12,8 @@ namespace {
 // or a repair has yet to restore it.
 Result<bool> read_either(const DeviceFile& device, PageNumber page, void* to, size_t bytes) {
   const Status first = read_pages(device.fd.get(), page, to, bytes);
-  const bool written = page == ARCKFS_LABEL_PAGE
-                           ? static_cast<arckfs_label*>(to)->magic == ARCKFS_MAGIC
-                           : *static_cast<char*>(to) != 0;
+  const bool written = page == kLabelPage ? static_cast<arckfs_label*>(to)->magic == ARCKFS_MAGIC
+                                          : *static_cast<char*>(to) != 0;
   if (first.ok() && written) return false;
   const Status second = read_pages(device.fd.get(), backup_of(page), to, bytes);
   return second.ok() ? Result<bool>(true) : second.failure();
@@ -41,7 +40,7 @@ bool is_same_file(const struct stat& one, const struct stat& other) {
 // If `first` is a copy of a first device that is still at its path, that device.
 std::optional<DeviceFile> original_of(const DeviceFile& first) {
   const auto own = std::make_unique<arckfs_home_page>();
-  if (!read_pages(first.fd.get(), ARCKFS_LABEL_PAGE, own.get(), sizeof *own).ok()) return {};
+  if (!read_pages(first.fd.get(), kLabelPage, own.get(), sizeof *own).ok()) return {};
   own->path[sizeof own->path - 1] = '\0';
   struct stat here {};
   struct stat there {};
@@ -51,7 +50,7 @@ std::optional<DeviceFile> original_of(const DeviceFile& first) {
   }
   Descriptor fd(open(own->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
   arckfs_label label{};
-  if (!read_pages(fd.get(), ARCKFS_LABEL_PAGE, &label, sizeof label).ok() || label.device != 0 ||
+  if (!read_pages(fd.get(), kLabelPage, &label, sizeof label).ok() || label.device != 0 ||
       !std::ranges::equal(label.uuid, own->label.uuid)) {
     return {};
   }
@@ -93,8 +92,7 @@ Status check_label(const DeviceFiles& devices, uint32_t number, const arckfs_sup
   arckfs_label after{};
   bool has_sessions = true;  // a second copy's is not kept up
   for (const auto& [device, to] : {std::pair(0U, &before), {number, &label}, {0U, &after}}) {
-    bool is_backup =
-        VALUE_OR_RETURN(read_either(devices[device], ARCKFS_LABEL_PAGE, to, sizeof *to));
+    bool is_backup = VALUE_OR_RETURN(read_either(devices[device], kLabelPage, to, sizeof *to));
     has_sessions = has_sessions && !is_backup;
   }
   if (label.magic != ARCKFS_MAGIC) return Failure{EMEDIUMTYPE, "it is not part of any pool"};
@@ -167,7 +165,7 @@ Result<Mapping> map_regions(const DeviceFiles& devices, const arckfs_geometry& g
   Mapping mapping = Mapping::reserve(geometry.pages * kPageBytes);
   for (uint32_t i = 0; i < geometry.region_count; ++i) {
     const arckfs_region& region = geometry.regions[i];
-    const PageNumber first = arckfs_region_start(&geometry, i);
+    const PageNumber first{arckfs_region_start(&geometry, i)};
     const Status mapped = mapping.map_at(first * kPageBytes, (region.end - first) * kPageBytes,
                                          devices[region.device].fd.get(), region.offset, kind);
     if (!mapped.ok()) return about_device(devices, region.device, mapped.failure());

@@ -17,10 +17,12 @@ struct DeviceFile {
 using DeviceFiles = std::vector<DeviceFile>;
 
 // The page of the first device that holds another device's path.
-constexpr PageNumber path_page(uint32_t device) { return ARCKFS_PATH_PAGES + device - 1; }
+constexpr PageNumber path_page(uint32_t device) {
+  return PageNumber{ARCKFS_PATH_PAGES + device - 1};
+}
 // The page that holds the backup of a label or a path.
 constexpr PageNumber backup_of(PageNumber page) {
-  return page - ARCKFS_LABEL_PAGE + ARCKFS_BACKUP_PAGES;
+  return PageNumber{page - kLabelPage + ARCKFS_BACKUP_PAGES};
 }
 
 // Names the device in a failure's cause, unless it is the first, which whoever reports it names.

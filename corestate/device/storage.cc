@@ -81,7 +81,7 @@ std::vector<Window> Storage::windows() const {
   std::vector<Window> windows;
   for (uint32_t i = 0; i < geometry().region_count; ++i) {
     const arckfs_region& region = geometry().regions[i];
-    const PageNumber first = arckfs_region_start(&geometry(), i);
+    const PageNumber first{arckfs_region_start(&geometry(), i)};
     windows.push_back({base() + first * kPageBytes, (region.end - first) * kPageBytes,
                        files_[region.device].fd.get(), region.offset});
   }
@@ -179,7 +179,7 @@ Status Storage::enrol(uint32_t number) const {
   arckfs_label made = label(number).magic == ARCKFS_MAGIC ? label(number) : arckfs_label{};
   // With a label that was lost went the record of whether the pool was in use.
   if (const auto& count = health(number).shutdowns;
-      count && made.magic == 0 && has_label(number, backup_of(ARCKFS_LABEL_PAGE))) {
+      count && made.magic == 0 && has_label(number, backup_of(kLabelPage))) {
     made.memory = count->memory;
     made.use = ARCKFS_SUSPECT;
   }
@@ -187,11 +187,10 @@ Status Storage::enrol(uint32_t number) const {
   made.device = number;
   std::ranges::copy(superblock_->uuid, made.uuid);
   for (uint32_t other = 0; other < devices_.size(); ++other) {
-    if (has_label(other, ARCKFS_LABEL_PAGE))
-      made.session = std::max(made.session, label(other).session);
+    if (has_label(other, kLabelPage)) made.session = std::max(made.session, label(other).session);
   }
   Medium own = medium_of(number);
-  for (const PageNumber page : {PageNumber{ARCKFS_LABEL_PAGE}, backup_of(ARCKFS_LABEL_PAGE)}) {
+  for (const PageNumber page : {kLabelPage, backup_of(kLabelPage)}) {
     put_first_byte_last(own, page, &made, sizeof made);
   }
   return first.failed() ? written(first) : written(own);
@@ -206,7 +205,7 @@ bool Storage::is_enrolled(uint32_t number) const {
   const auto has_path = [&](PageNumber page) {
     return device(0).base()[page * kPageBytes] != std::byte{};
   };
-  return has_label(number, ARCKFS_LABEL_PAGE) && has_label(number, backup_of(ARCKFS_LABEL_PAGE)) &&
+  return has_label(number, kLabelPage) && has_label(number, backup_of(kLabelPage)) &&
          (number == 0 || (has_path(path_page(number)) && has_path(backup_of(path_page(number)))));
 }
 

@@ -20,7 +20,7 @@ class Storage {
   // As it was when the pool was mapped.
   const Health& health(uint32_t number) const { return healths_[number]; }
   arckfs_label& label(uint32_t number) const {
-    return *reinterpret_cast<arckfs_label*>(device(number).base() + ARCKFS_LABEL_PAGE * kPageBytes);
+    return *reinterpret_cast<arckfs_label*>(device(number).base() + kLabelPage * kPageBytes);
   }
   // The NUMA node of each region, or -1.
   std::array<int32_t, ARCKFS_MAX_REGIONS> nodes() const;

@@ -97,7 +97,7 @@ bool lay_out_tables(arckfs_geometry& geometry) {
   geometry.bitmap_pages = divide_up(pages, kPageBytes * 8);
   geometry.root = ARCKFS_FIRST_USABLE;
 
-  PageNumber next = pages;
+  uint32_t next = pages;
   const auto prepend = [&](uint64_t bytes) { return next -= divide_up(bytes, kPageBytes); };
   geometry.inodes = prepend(pages * geometry.inode_record_bytes);
   geometry.owners = prepend(pages * geometry.owner_bytes);
@@ -164,18 +164,19 @@ Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
     Superblocks copies;
     arckfs_label label;
   };
-  static_assert(offsetof(Start, label) == ARCKFS_LABEL_PAGE * kPageBytes);
+  static_assert(offsetof(Start, label) == kLabelPage * kPageBytes);
   struct stat info {};
   if (fstat(fd, &info) != 0) return system_failure("cannot examine the pool");
   const auto start = std::make_unique<Start>();
-  if (Status read = read_pages(fd, 0, start.get(), sizeof *start); !read.ok()) {
+  if (Status read = read_pages(fd, kNoPage, start.get(), sizeof *start); !read.ok()) {
     const auto read_copy = [&](PageNumber page) {
       if (read_pages(fd, page, &start->copies[page], kPageBytes).ok()) return 1;
       start->copies[page].magic = 0;
       return 0;
     };
     // One that is poisoned counts as damaged.
-    if (read.failure().code != EIO || read_copy(0) + read_copy(1) == 0) return read.failure();
+    if (read.failure().code != EIO || read_copy(PageNumber{0}) + read_copy(PageNumber{1}) == 0)
+      return read.failure();
   }
   Result<arckfs_superblock> chosen =
       choose_superblock(start->copies, S_ISREG(info.st_mode) ? info.st_size : kMaxPoolBytes);

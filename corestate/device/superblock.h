@@ -9,6 +9,8 @@
 
 namespace arckfs_internal {
 
+inline constexpr PageNumber kLabelPage{ARCKFS_LABEL_PAGE};
+
 inline constexpr uint64_t kMinPoolBytes = 16 << 20;
 inline constexpr uint64_t kMaxPoolBytes = (uint64_t{1} << 32) * kPageBytes - kHugePageBytes;
 
@@ -26,7 +28,7 @@ uint64_t device_bytes(const arckfs_geometry& geometry, uint32_t device);
 template <typename Extent, typename Visit>
 void for_each_part(const arckfs_geometry& geometry, Extent run, Visit visit) {
   while (run.count != 0) {
-    const PageNumber end = geometry.regions[arckfs_region_of(&geometry, run.first)].end;
+    const PageNumber end{geometry.regions[arckfs_region_of(&geometry, run.first)].end};
     const uint32_t count = run.first < end ? std::min(run.count, end - run.first) : run.count;
     visit(Extent{run.first, count});
     run = {run.first + count, run.count - count};

@@ -39,14 +39,16 @@ struct CommitWord {
             name.hash << 44};
   }
 
-  InodeNumber inode() const { return arckfs_word_inode(bits); }
+  InodeNumber inode() const { return InodeNumber{arckfs_word_inode(bits)}; }
   size_t name_bytes() const { return bits >> 32 & 0xff; }
   mode_t type() const { return (bits >> 40 & 0xf) << 12; }
   size_t lines() const { return lines_for(name_bytes()); }
   uint64_t low_hash() const { return bits >> 44; }
   // The length and the hash: what equal names have in common.
   uint32_t signature() const { return high_half(bits) & ~0xf00U; }
-  bool may_name(const Name& name) const { return signature() == make(name, 0, 0).signature(); }
+  bool may_name(const Name& name) const {
+    return signature() == make(name, kNoInode, 0).signature();
+  }
 
   uint64_t bits = 0;
 };
@@ -132,7 +134,7 @@ constexpr size_t find_lines(uint64_t free, size_t count) {
 class DirectoryView {
  public:
   DirectoryView(const Pool& pool, InodeNumber inode)
-      : pool_(pool), inode_(pool.at<arckfs_inode_page>(inode)) {}
+      : pool_(pool), inode_(pool.inode_page(inode)) {}
 
   DirectoryPage* page(PageIndex index) const {
     if (index >= pool_.end()) return nullptr;  // bounds a walk round a loop

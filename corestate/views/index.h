@@ -11,8 +11,8 @@ namespace arckfs_internal {
 
 inline constexpr PageIndex kMaxFilePages = ARCKFS_MAX_FILE_BYTES / kPageBytes;
 
-constexpr PageNumber home_of(uint64_t pages) { return low_half(pages); }
-constexpr PageNumber shadow_of(uint64_t pages) { return high_half(pages); }
+constexpr PageNumber home_of(uint64_t pages) { return PageNumber{low_half(pages)}; }
+constexpr PageNumber shadow_of(uint64_t pages) { return PageNumber{high_half(pages)}; }
 
 // How many of a file's pages an index page of this height covers.
 constexpr PageIndex span_of(int height) {
@@ -25,6 +25,13 @@ union IndexPage {
   arckfs_entry entries[ARCKFS_LEAF_ENTRIES];
   PageNumber children[ARCKFS_BRANCH_ENTRIES];
 };
+
+inline PageNumber* subtrees_of(arckfs_inode_page& inode) {
+  return reinterpret_cast<PageNumber*>(inode.subtrees);
+}
+inline const PageNumber* subtrees_of(const arckfs_inode_page& inode) {
+  return reinterpret_cast<const PageNumber*>(inode.subtrees);
+}
 
 // The position in the index of one pointer, and of all that lies beneath it.
 struct Subtree {
@@ -52,7 +59,7 @@ constexpr Subtree subtree_of(PageIndex index) {
 // Part of walk_index(): walks `count` adjacent pointers, the first of which is `tree`. Each page
 // that is entered takes one from `pages_left`.
 template <typename Visitor>
-bool walk_subtrees(PageNumber* pointers, uint32_t count, Subtree tree, PageNumber& pages_left,
+bool walk_subtrees(PageNumber* pointers, uint32_t count, Subtree tree, uint32_t& pages_left,
                    Visitor& visitor) {
   for (; count != 0; --count, ++tree.number, tree.first += span_of(tree.height)) {
     IndexPage* const page = visitor.enter(pointers[tree.number], tree);
@@ -85,10 +92,10 @@ bool walk_index(const Pool& pool, arckfs_inode_page& inode, Visitor& visitor,
                 bool has_subtrees = true) {
   visitor.entries(inode.direct, 0);
   if (!has_subtrees) return true;
-  PageNumber pages_left = pool.end();
+  uint32_t pages_left = pool.end();
   Subtree tree{0, 1, ARCKFS_DIRECT_ENTRIES};
   for (const uint32_t count : {ARCKFS_SUBTREES_1, ARCKFS_SUBTREES_2, ARCKFS_SUBTREES_3}) {
-    if (!walk_subtrees(inode.subtrees, count, tree, pages_left, visitor)) return false;
+    if (!walk_subtrees(subtrees_of(inode), count, tree, pages_left, visitor)) return false;
     tree = {tree.number + count, tree.height + 1, tree.first + count * span_of(tree.height)};
   }
   return true;
@@ -98,8 +105,8 @@ bool walk_index(const Pool& pool, arckfs_inode_page& inode, Visitor& visitor,
 struct Run {
   arckfs_entry* entries;  // null if an index page is missing, which makes them all holes
   PageIndex count;
-  uint32_t* missing;   // then, the pointer to that page
-  int missing_height;  // and its height
+  PageNumber* missing;  // then, the pointer to that page
+  int missing_height;   // and its height
 
   bool damaged() const { return entries == nullptr && load_once(*missing) != 0; }
 };
@@ -111,14 +118,14 @@ struct Run {
     return {&inode.direct[index], ARCKFS_DIRECT_ENTRIES - index, nullptr, 0};
   }
   const Subtree subtree = subtree_of(index);
-  uint32_t* pointer = &inode.subtrees[subtree.number];
+  PageNumber* pointer = subtrees_of(inode) + subtree.number;
   PageIndex within = index - subtree.first;
   for (int height = subtree.height;; --height) {
     const PageNumber page = load_once(*pointer);
     const PageIndex count = span_of(height) - within;
     if (!pool.usable(page)) return {nullptr, count, pointer, height};
     if (height == 1) return {&pool.at<arckfs_entry>(page) + within, count, nullptr, 0};
-    pointer = &pool.at<uint32_t>(page) + within / span_of(height - 1);
+    pointer = &pool.at<PageNumber>(page) + within / span_of(height - 1);
     within %= span_of(height - 1);
   }
 }
@@ -129,7 +136,7 @@ struct Run {
 template <typename AddPage>
 Run extend_index(const Pool& pool, Run run, AddPage add_page) {
   while (run.entries == nullptr) {
-    const PageNumber page = add_page(*run.missing);
+    const PageNumber page{add_page(*run.missing)};
     if (page == 0) break;
     const PageIndex within = span_of(run.missing_height) - run.count;
     const int height = run.missing_height - 1;
@@ -198,7 +205,7 @@ struct DataPage {
 // fence.
 inline void write_back_pages(const Pool& pool, arckfs_inode_page& inode, PageIndex first,
                              PageIndex end) {
-  PageNumber left = pool.end();
+  uint32_t left = pool.end();
   for_each_entry(pool, inode, first, end, [&](PageIndex, const arckfs_entry& entry) {
     if (const std::byte* home = pool.find(home_of(load_once(entry.pages)))) {
       pool.write_back(home, kPageBytes);

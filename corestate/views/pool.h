@@ -1,23 +1,20 @@
 // A bounds-checked view of the pages that files are made of.
 #pragma once
 
+#include "corestate/base/numbers.h"
 #include "corestate/base/units.h"
 #include "corestate/medium/medium.h"
 
 namespace arckfs_internal {
 
-using PageNumber = uint32_t;     // in the pool; zero is none
-using InodeNumber = PageNumber;  // that of the inode's page
-using PageIndex = uint64_t;      // in a file
-
 class Pool : public Medium {
  public:
   Pool(std::byte* base, const arckfs_geometry& geometry, Persistence mode)
       : Medium(base, geometry.pages * kPageBytes, mode),
-        end_(geometry.state),
-        root_(geometry.root) {}
+        end_{geometry.state},
+        root_{geometry.root} {}
 
-  static PageNumber first() { return ARCKFS_FIRST_USABLE; }
+  static PageNumber first() { return PageNumber{ARCKFS_FIRST_USABLE}; }
   PageNumber end() const { return end_; }
   InodeNumber root() const { return root_; }
   bool usable(uint64_t page) const { return page >= first() && page < end_; }
@@ -33,8 +30,13 @@ class Pool : public Medium {
   T& at(PageNumber page) const {
     return *reinterpret_cast<T*>(base() + page * kPageBytes);
   }
+  arckfs_inode_page& inode_page(InodeNumber inode) const {
+    return at<arckfs_inode_page>(page_of(inode));
+  }
 
-  PageNumber page_of(const void* address) const { return offset_of(address) / kPageBytes; }
+  PageNumber page_at(const void* address) const {
+    return PageNumber(offset_of(address) / kPageBytes);
+  }
 
  private:
   const PageNumber end_;

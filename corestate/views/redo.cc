@@ -180,11 +180,11 @@ void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow)
   const Words words = words_;
   for (size_t i = 0; i < overflow.size(); ++i) {
     write_page(pool_, overflow[i], words.subspan((i + 1) * ARCKFS_LOG_WORDS),
-               i + 1 < overflow.size() ? overflow[i + 1] : 0);
+               i + 1 < overflow.size() ? overflow[i + 1] : kNoPage);
   }
   // Otherwise the first page could lead to what an earlier log left in these.
   if (!overflow.empty()) pool_.fence();
-  write_page(pool_, log, words, overflow.empty() ? 0 : overflow[0]);
+  write_page(pool_, log, words, overflow.empty() ? kNoPage : overflow[0]);
   pool_.fence();  // the change has happened
   make_stores(pool_, words, Turn::kWriter);
   erase_log(pool_, log);
@@ -193,7 +193,9 @@ void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow)
 
 void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write) {
   if (load_once(pool.at<arckfs_log_page>(log).checksum) == 0) return;
-  const auto allowed = [&](uint64_t page) { return pool.usable(page) && may_write(page); };
+  const auto allowed = [&](uint64_t page) {
+    return pool.usable(page) && may_write(PageNumber(page));
+  };
   uint64_t total = 0;  // a short log can order many zeros
   const auto in_bounds = [&](const Store& store) {
     total += store.bytes;
@@ -217,7 +219,7 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
       make_stores(pool, words, Turn::kReplay);
     }
     if (!allowed(page.next)) break;
-    number = page.next;
+    number = PageNumber{page.next};
   }
   erase_log(pool, log);
 }

@@ -12,11 +12,12 @@ struct Cursor {
   bool is_good(const Client& client) const {
     cpu::order_loads();
     return client.changes.path_epoch() == epoch && client.leases.of(token) &&
-           client.changes.of_files.get(file.inode) == changes &&
+           client.changes.of_files.get(PageNumber(file.inode)) == changes &&
            (group_version == 0 || version_in(client) == group_version);
   }
   uint64_t version_in(const Client& client) const {
-    return client.locks.group_version(file.inode, offset, offset + ARCKFS_CURSOR_BYTES);
+    return client.locks.group_version(InodeNumber(file.inode), offset,
+                                      offset + ARCKFS_CURSOR_BYTES);
   }
 
   uint64_t bytes() const {
@@ -40,7 +41,7 @@ Outcome note_pages(Call& call, Node& node, uint64_t offset, Cursor& cursor) {
   const FileLock whole = call.file_lock(node);
   const std::lock_guard lock(whole);
   node.watched = true;
-  cursor.changes = call.client.changes.of_files.get(node.inode);
+  cursor.changes = call.client.changes.of_files.get(page_of(node.inode));
   RangeLock range = call.range_lock(node, offset, offset + ARCKFS_CURSOR_BYTES);
   const std::lock_guard range_lock(range);
   cursor.file = value_of(node);

@@ -9,7 +9,7 @@ namespace {
 // The node of a file that the controller keeps alive. It has no lease until it is first used.
 Node* open_node(Call& call, const arckfs_handle& file, mode_t type) {
   for (;;) {
-    Node* node = call.client.nodes.get_or_add(call, file.inode, type, file.generation);
+    Node* node = call.client.nodes.get_or_add(call, InodeNumber{file.inode}, type, file.generation);
     const Guard lock(node->lock);
     if (!node->cached) continue;
     if (node->generation != file.generation) {

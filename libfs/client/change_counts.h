@@ -23,7 +23,7 @@ class ChangeCounts {
   // Call it before the file's contents change.
   void note_changed(const Node& node) {
     if (node.watched) [[unlikely]] {
-      ++of_files.at(node.inode);
+      ++of_files.at(page_of(node.inode));
     }
   }
   // Call it when the file has lost a name, or has a new mode or owner.

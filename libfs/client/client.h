@@ -28,9 +28,7 @@ class Client {
   void abandon();
 
   const Pool& pool() const { return pool_; }
-  arckfs_inode_page& inode_page(const Node& node) const {
-    return pool_.at<arckfs_inode_page>(node.inode);
-  }
+  arckfs_inode_page& inode_page(const Node& node) const { return pool_.inode_page(node.inode); }
   bool holds(const Node& node) const { return static_cast<bool>(leases.of(node.token)); }
   // Whether what has just been read of the file, and of its node, under `token` is good.
   bool still_holds(const Node& node, Token token) const {

@@ -13,7 +13,7 @@ class Guesses {
  public:
   // Any number at all.
   PageNumber at(InodeNumber file, PageIndex index) const {
-    return distances_[slot_for(file, index)].load(std::memory_order_relaxed) + index;
+    return PageNumber(distances_[slot_for(file, index)].load(std::memory_order_relaxed) + index);
   }
 
   // Seldom, since readers of a scattered file would fight over the line.
@@ -29,7 +29,7 @@ class Guesses {
     return (file + index / ARCKFS_LEAF_ENTRIES) % kSlots;
   }
 
-  std::array<std::atomic<PageNumber>, kSlots> distances_{};
+  std::array<std::atomic<uint32_t>, kSlots> distances_{};
 };
 
 }  // namespace arckfs_internal

@@ -10,7 +10,8 @@ void install(Call& call, const arckfs_lease_reply& reply) {
   const Token token{reply.token};
   // While the lease holds the file exists, so a node of another generation is a dead file's.
   while (client.leases.of(token)) {
-    Node* node = client.nodes.get_or_add(call, reply.file.inode, record.mode, record.generation);
+    Node* node = client.nodes.get_or_add(call, InodeNumber{reply.file.inode}, record.mode,
+                                         record.generation);
     const Guard lock(node->lock);
     if (!node->cached) continue;
     if (node->generation != record.generation) {
@@ -158,7 +159,7 @@ Outcome need_adopted(Call& call, const Node& node) {
 
 Outcome reach(Call& call, const arckfs_handle& handle, Node*& out) {
   for (;;) {
-    out = call.client.nodes.get(handle.inode);
+    out = call.client.nodes.get(InodeNumber{handle.inode});
     if (out != nullptr && out->generation == handle.generation && call.client.holds(*out)) {
       return kDone;
     }
@@ -174,7 +175,7 @@ Outcome lease_named(Call& call, Node& directory, const arckfs_name_line* line, I
   TRY(need_adopted(call, directory));
   arckfs_lease_request lease = lease_on({inode, 0, 0, 0});
   lease.parent = bits_of(directory.token);
-  lease.page = call.pool.page_of(line);
+  lease.page = call.pool.page_at(line);
   lease.line = call.pool.offset_of(line) % kPageBytes / kLineBytes;
   return lease.parent != 0 ? ask_for_lease(call, lease) : kRetry;
 }

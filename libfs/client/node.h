@@ -32,15 +32,15 @@ class Watched {
 };
 
 struct WatchedHandle {
-  arckfs_handle load() const { return {inode, access, generation, proof}; }
+  arckfs_handle load() const { return {InodeNumber{inode}, access, generation, proof}; }
   void store(const arckfs_handle& handle) {
-    inode = handle.inode;
+    inode = InodeNumber{handle.inode};
     access = handle.access;
     generation = handle.generation;
     proof = handle.proof;
   }
 
-  Watched<uint32_t> inode;
+  Watched<InodeNumber> inode;
   Watched<uint32_t> access;
   Watched<uint64_t> generation;
   Watched<uint64_t> proof;

@@ -20,7 +20,7 @@ void NodeCache::count(Call& call, int32_t more) {
 
 // The new file's page was free, so any node that has its number is a dead file's.
 void NodeCache::add_new(Call& call, Node* node) {
-  std::atomic<Node*>& slot = nodes_.at(node->inode);
+  std::atomic<Node*>& slot = nodes_.at(page_of(node->inode));
   for (Node* old = nullptr; !slot.compare_exchange_strong(old, node); old = nullptr) {
     const Guard lock(old->lock);
     forget(call, *old);
@@ -32,7 +32,7 @@ Node* NodeCache::get_or_add(Call& call, InodeNumber inode, mode_t type, uint64_t
   Node* node = get(inode);
   if (node != nullptr) return node;
   auto made = std::make_unique<Node>(inode, type, generation);
-  if (!nodes_.at(inode).compare_exchange_strong(node, made.get())) return node;
+  if (!nodes_.at(page_of(inode)).compare_exchange_strong(node, made.get())) return node;
   count(call, 1);
   return made.release();
 }
@@ -41,7 +41,7 @@ void NodeCache::forget(Call& call, Node& node) {
   if (!std::exchange(node.cached, false)) return;
   node.token = kNoToken;
   call.client.changes.note_changed(node);
-  nodes_.at(node.inode).store(nullptr, std::memory_order_release);
+  nodes_.at(page_of(node.inode)).store(nullptr, std::memory_order_release);
   count(call, -1);
   if (node.opens == 0) call.discard(&node);
 }

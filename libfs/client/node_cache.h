@@ -17,7 +17,7 @@ class NodeCache {
 
   bool valid() const { return nodes_.valid(); }
   // Null if there is none. Any number may be asked about. The node lasts until the call ends.
-  Node* get(InodeNumber inode) const { return nodes_.get(inode); }
+  Node* get(InodeNumber inode) const { return nodes_.get(page_of(inode)); }
   // Adds the node of a file that has just been made.
   void add_new(Call& call, Node* node);
   // Returns whichever node then has that number. A node that it makes has no lease.

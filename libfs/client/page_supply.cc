@@ -17,7 +17,7 @@ void PageSupply::reset(Serial grant) {
   inodes_.clear();
   striped_.clear();
   striped_count_ = 0;
-  log = 0;
+  log = kNoPage;
   want_ = kFirstWanted;
   count_.store(0, std::memory_order_relaxed);
   grant_.store(grant, std::memory_order_relaxed);
@@ -38,7 +38,7 @@ void PageSupply::add_striped(arckfs_extent extent) {
 }
 
 PageNumber PageSupply::pop_striped() {
-  const PageNumber page = striped_.front().first++;
+  const PageNumber page{striped_.front().first++};
   if (--striped_.front().count == 0) striped_.pop_front();
   --striped_count_;
   return page;
@@ -47,7 +47,7 @@ PageNumber PageSupply::pop_striped() {
 // A call whose stores are lost may ask for more pages than it counted on.
 PageNumber PageSupply::run_out() const {
   ARCKFS_CHECK(leases_.evicted_since(grant()) || pool_.failed());
-  return 0;
+  return kNoPage;
 }
 
 PageNumber PageSupply::pop(std::vector<PageNumber>& list) {
@@ -60,7 +60,7 @@ PageNumber PageSupply::pop(std::vector<PageNumber>& list) {
 
 PageNumber PageSupply::pop_fresh() {
   arckfs_extent& extent = fresh_.back();
-  const PageNumber page = extent.first++;
+  const PageNumber page{extent.first++};
   if (--extent.count == 0) fresh_.pop_back();
   add_to_count(-1);
   return page;
@@ -86,7 +86,7 @@ PageNumber PageSupply::take_inode(Pool& medium) {
 
 PageNumber PageSupply::take_index(Pool& medium) {
   if (fresh_.empty()) return take_zeroed(medium);
-  const PageNumber page = fresh_.front().first + --fresh_.front().count;
+  const PageNumber page{fresh_.front().first + --fresh_.front().count};
   if (fresh_.front().count == 0) fresh_.erase(fresh_.begin());
   add_to_count(-1);
   return page;
@@ -99,15 +99,15 @@ PageNumber PageSupply::take_run(size_t count) {
     length = length != 0 && used_[at] == used_[at + 1] + 1 ? length + 1 : 1;
     if (length < count) continue;
     const auto run = used_.begin() + static_cast<ptrdiff_t>(at);
-    const PageNumber first = *run - (count - 1);
+    const auto first = PageNumber(*run - (count - 1));
     used_.erase(run, run + static_cast<ptrdiff_t>(count));
     add_to_count(-static_cast<int64_t>(count));
     return first;
   }
   const auto extent =
       std::ranges::find_if(fresh_, [&](arckfs_extent e) { return e.count >= count; });
-  if (extent == fresh_.end()) return 0;
-  const PageNumber first = std::exchange(extent->first, extent->first + count);
+  if (extent == fresh_.end()) return kNoPage;
+  const PageNumber first{std::exchange(extent->first, extent->first + count)};
   if ((extent->count -= count) == 0) fresh_.erase(extent);
   add_to_count(-static_cast<int64_t>(count));
   return first;

@@ -53,7 +53,7 @@ class PageSupply {
   Page take();
   // A striped page, which is zero, if the file's page is far enough in and there is one.
   PageNumber take_striped(PageIndex index) {
-    return striped_count_ != 0 && index >= kFirstStriped ? pop_striped() : 0;
+    return striped_count_ != 0 && index >= kFirstStriped ? pop_striped() : kNoPage;
   }
   static constexpr PageIndex kFirstStriped = ARCKFS_STRIPE_PAGES;
   // These two are zero after the next fence; the second but for its first line.
@@ -70,7 +70,7 @@ class PageSupply {
   // The same for an inode page whose index has been durably cleared.
   void give_back_inode(PageNumber page) { keep(inodes_, page); }
 
-  PageNumber log = 0;  // this worker's redo log
+  PageNumber log = kNoPage;  // this worker's redo log
 
  private:
   static constexpr uint32_t kFirstWanted = 16;

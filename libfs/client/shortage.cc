@@ -55,7 +55,7 @@ Outcome Shortage::fetch(Call& call, uint32_t need) {
                          !debts.reserve_user.compare_exchange_weak(known, pages.grant());) {
     }
     if (log) {
-      pages.log = reply.grant.extents[0].first;
+      pages.log = PageNumber{reply.grant.extents[0].first};
     } else {
       for (uint32_t i = reply.grant.count; i-- != 0;) pages.add(reply.grant.extents[i]);
     }

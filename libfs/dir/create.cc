@@ -34,7 +34,7 @@ Node* build_file(const WriteScope& scope, const Node& directory, const Creation&
   Call& call = scope.call;
   Pool& medium = scope.medium();
   const arckfs_ownership ownership = ownership_in(directory, call.caller.who(), creation);
-  auto* node = new Node(scope.pages().take_inode(medium), creation.mode,
+  auto* node = new Node(inode_in(scope.pages().take_inode(medium)), creation.mode,
                         call.client.nodes.new_generation(call));
   node->mode = ownership.mode;
   node->uid = ownership.uid;

@@ -103,7 +103,7 @@ void destroy(const WriteScope& scope, Node& file) {
   // First, so that readers who get here by name discard what they read.
   scope.call.client.nodes.forget(scope.call, file);
   FilePages(scope, file).cut(0, true);
-  scope.pages().give_back_inode(file.inode);
+  scope.pages().give_back_inode(page_of(file.inode));
 }
 
 }  // namespace arckfs_internal

@@ -43,7 +43,7 @@ constexpr uint8_t kColdSearches = 8;
 
 void describe(const Place& place, const Node* file, arckfs_place& out) {
   out.directory = handle_of(*place.directory);
-  out.inode = file != nullptr ? file->inode : 0;
+  out.inode = file != nullptr ? file->inode : kNoInode;
   out.name_bytes = place.name.text.copy(out.name, sizeof out.name);
 }
 
@@ -58,7 +58,7 @@ NameTable* build_names(Call& call, Node& directory) {
 [[gnu::flatten]] Outcome look_up(Call& call, Node& directory, const Name& name, Node*& out) {
   Client& client = call.client;
   const auto fetch_ahead = [&](InodeNumber likely) {
-    __builtin_prefetch(&call.pool.at(likely));
+    __builtin_prefetch(&call.pool.inode_page(likely));
     const auto* const node = reinterpret_cast<const char*>(client.nodes.get(likely));
     if (node == nullptr) return;
     for (const size_t at : {size_t{0}, kLineBytes, sizeof(Node) - 1}) __builtin_prefetch(node + at);

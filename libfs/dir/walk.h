@@ -42,7 +42,7 @@ inline arckfs_node value_of(const Node& node) { return {node.inode, node.generat
 
 // Null if the client does not remember it.
 inline Node* node_for(const Client& client, arckfs_node value) {
-  Node* node = client.nodes.get(value.inode);
+  Node* node = client.nodes.get(InodeNumber(value.inode));
   return node != nullptr && node->inode == value.inode && node->generation == value.generation
              ? node
              : nullptr;

@@ -37,7 +37,7 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
   }
   const DataPage page(pool, *entry);
   if (page.damaged()) return kDeclined;
-  if (page.map == 0) client.guesses.learn(node.inode, index, pool.page_of(page.home));
+  if (page.map == 0) client.guesses.learn(node.inode, index, pool.page_at(page.home));
   page.for_each_stretch(from, from + bytes,
                         [&](const std::byte* current, std::byte*, size_t begin, size_t end) {
                           cpu::copy(to + (begin - from), current + begin, end - begin);

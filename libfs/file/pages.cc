@@ -34,15 +34,15 @@ class Cut {
 
   void leave(PageNumber& pointer, Subtree tree, const IndexPage& page) {
     if (page_stays(tree.first)) return;
-    freed_.push_back(pool_.page_of(&page));
+    freed_.push_back(pool_.page_at(&page));
     const PageIndex parent = tree.depth == 0 ? 0 : tree.first - tree.number * span_of(tree.height);
-    if (page_stays(parent)) pool_.store(pointer, 0);
+    if (page_stays(parent)) pool_.store(pointer, kNoPage);
   }
 
   void xattrs(uint64_t& pointer) {
     if (load_once(pointer) == 0) return;
     ++homes;
-    freed_.push_back(load_once(pointer));
+    freed_.push_back(home_of(load_once(pointer)));
     pool_.store(pointer, 0);
   }
 

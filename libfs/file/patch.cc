@@ -27,7 +27,7 @@ void end_buffer(const WriteScope& scope, Loan& loan, size_t used) {
   for (const arckfs_extent run : loan.runs) left += run.count;
   for (; left > used; --left) {
     if (loan.runs.back().count == 0) loan.runs.pop_back();
-    scope.pages().give_back(loan.runs.back().first + --loan.runs.back().count);
+    scope.pages().give_back(PageNumber{loan.runs.back().first + --loan.runs.back().count});
   }
   loan.runs.clear();
 }
@@ -66,7 +66,7 @@ Outcome patch_locked(const FileScope& scope, uint64_t size, Loan& loan, uint64_t
                           ++run;
                           used = 0;
                         }
-                        const PageNumber page = run->first + used++;
+                        const PageNumber page{run->first + used++};
                         std::byte* const memory = &scope.medium().at(page);
                         scope.medium().take_over(memory + from, to - from, streamed);
                         complete_page(scope, size, memory, start, 0, from);

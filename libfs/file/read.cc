@@ -117,7 +117,7 @@ bool find_runs(const Pool& pool, arckfs_inode_page& inode, PageIndex index, Page
     for (PageIndex i = 0; i < run.count && index < end; ++i, ++index) {
       const uint64_t pages = run.entries != nullptr ? load_once(run.entries[i].pages) : 0;
       if ((pages != 0 && !pool.usable(pages)) || runs.size() > most) return false;
-      extend(runs, pages);
+      extend(runs, PageNumber(pages));
     }
   }
   return true;

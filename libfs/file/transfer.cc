@@ -54,7 +54,7 @@ void Transfer::touch(const std::byte* buffer, size_t bytes) {
 
 Transfer::Lane& Transfer::lane_of(const std::byte* in_pool) {
   if (lanes_.size() == 1 || in_pool == nullptr) return lanes_[0];
-  return lanes_[threads_.teams.of_region[arckfs_region_of(&geometry_, pool_.page_of(in_pool))]];
+  return lanes_[threads_.teams.of_region[arckfs_region_of(&geometry_, pool_.page_at(in_pool))]];
 }
 
 void Transfer::finish() {

@@ -112,8 +112,8 @@ Outcome Write::copy_old_pages(uint64_t from, uint64_t to) {
   for_each_entry(medium_, scope_.inode, from / kPageBytes, divide_up(to, kPageBytes),
                  [&](PageIndex, arckfs_entry& entry) {
                    const uint64_t page = load_once(entry.pages);
-                   if (medium_.usable(page) && !pages_.is_added(page))
-                     swaps.emplace_back(&entry, page);
+                   if (medium_.usable(page) && !pages_.is_added(PageNumber(page)))
+                     swaps.emplace_back(&entry, home_of(page));
                    return swaps.size() < medium_.end();
                  });
   if (swaps.empty()) return kDone;
@@ -239,7 +239,7 @@ void Write::replace_page(arckfs_entry& entry, uint64_t start, PageNumber page) {
   const bool keeps_home =
       before != ARCKFS_LOST_PAGE && policy_ == ARCKFS_SHADOW && !pages_.is_added(home_of(before));
   const uint64_t map = keeps_home ? ~uint64_t{0} : 0;
-  change_.store(entry.pages, keeps_home ? join_halves(home_of(before), page) : page);
+  change_.store(entry.pages, keeps_home ? join_halves(home_of(before), page) : uint64_t{page});
   if (load_once(entry.map) != map) change_.store(entry.map, map);
   if (!keeps_home) pages_.drop(home_of(before));
   if (shadow_of(before) != 0) pages_.drop(shadow_of(before));

@@ -12,7 +12,7 @@ namespace {
 // False if the pointer is damaged.
 bool copy_xattrs(const Pool& pool, uint64_t page, XattrPage& out) {
   if (page == 0) out = {};
-  if (pool.usable(page)) cpu::copy(out.data(), &pool.at(page), out.size());
+  if (pool.usable(page)) cpu::copy(out.data(), &pool.at(PageNumber(page)), out.size());
   return page == 0 || pool.usable(page);
 }
 
@@ -50,7 +50,7 @@ Outcome change_locked(const FileScope& scope, std::string_view name,
   TRY(used);
 
   const FilePages pages(scope);
-  PageNumber page = 0;
+  PageNumber page = kNoPage;
   if (used.result() != 0) {
     TRY(scope.need_pages(1));
     page = pages.take(0).number;
@@ -60,7 +60,7 @@ Outcome change_locked(const FileScope& scope, std::string_view name,
   medium.put(scope.inode.head.ctime_ns, file_time_ns());
   Change::commit_one(medium, scope.inode.xattrs, page);
   pages.count_data_pages((page != 0 ? 1 : 0) - (old != 0 ? 1 : 0));
-  pages.drop(old);
+  pages.drop(PageNumber(old));
   pages.release_dropped();
   return kDone;
 }

@@ -35,12 +35,12 @@ void keep_the_reserve(Scene& s) {
   arckfs_inode_page& inode = s.inode("mine/new");
   size_t taken = 0;
   for (const arckfs_extent extent : std::span(reply.extents, reply.count)) {
-    for (PageNumber page = extent.first; page < extent.first + extent.count; ++page, ++taken) {
+    for (PageNumber page{extent.first}; page < extent.first + extent.count; ++page, ++taken) {
       uint32_t& leaf = inode.subtrees[taken / ARCKFS_LEAF_ENTRIES];
       if (leaf == 0) {
         leaf = page;
       } else {
-        (&s.pool().at<arckfs_entry>(leaf))[taken % ARCKFS_LEAF_ENTRIES].pages = page;
+        (&s.pool().at<arckfs_entry>(PageNumber{leaf}))[taken % ARCKFS_LEAF_ENTRIES].pages = page;
       }
     }
   }
@@ -59,7 +59,7 @@ const std::vector<Attack> kAttacks = {
   {"steal an index page", kForeignPage, [](Scene& s) { s.inode("mine/small").subtrees[0] = s.known("victim/secret").subtrees[0]; }},
   {"steal a directory page", kForeignPage, [](Scene& s) { s.inode("mine").direct[1].pages = s.first_page("victim"); }},
   {"attributes in a stolen page", kForeignPage, [](Scene& s) { s.inode("mine/small").xattrs = s.first_page("victim/secret"); }},
-  {"data in the redo log", kForeignPage, [](Scene& s) { s.inode("mine/small").direct[5].pages = s.pool().page_of(&s.log()); }},
+  {"data in the redo log", kForeignPage, [](Scene& s) { s.inode("mine/small").direct[5].pages = s.pool().page_at(&s.log()); }},
   {"data in a checkpoint", kForeignPage, [](Scene& s) { s.inode("mine/small").direct[5].pages = arckfs_checkpoint_of(&s.tables(), s.number("mine")); }},
   {"own page in two files", kForeignPage, [](Scene& s) { s.inode("mine/sparse").direct[5].pages = s.first_page("mine/small"); }},
   // Loops, and pages used twice.
@@ -99,8 +99,8 @@ const std::vector<Attack> kAttacks = {
      file.line->word = 0; }},
   {"duplicate of an old name", kDuplicateName, [](Scene& s) { s.add_name("mine", "small", s.number("mine/new"), S_IFREG); s.record("mine/new").line->word = 0; }},
   {"two new names alike", kDuplicateName, [](Scene& s) { const Record inner = s.record("mine/newdir/inner"); s.add_name("mine", "new", inner.word.inode(), S_IFREG); inner.line->word = 0; }},
-  {"name for a data page", kForeignInode, [](Scene& s) { s.add_name("mine", "x", s.first_page("victim/secret"), S_IFREG); }},
-  {"name for no page", kForeignInode, [](Scene& s) { s.add_name("mine", "x", ~0U, S_IFREG); }},
+  {"name for a data page", kForeignInode, [](Scene& s) { s.add_name("mine", "x", inode_in(s.first_page("victim/secret")), S_IFREG); }},
+  {"name for no page", kForeignInode, [](Scene& s) { s.add_name("mine", "x", InodeNumber{~0U}, S_IFREG); }},
   // The tree.
   {"steal an inode", kExtraName, [](Scene& s) { s.add_name("mine", "x", s.number("victim/secret"), S_IFREG); }},
   {"link without asking", kExtraName, [](Scene& s) { s.add_name("other", "x", s.number("mine/small"), S_IFREG); }},
@@ -127,12 +127,12 @@ const std::vector<Attack> kAttacks = {
   {"log writes the victim's data", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.pool().at(s.first_page("victim/secret"))), 0}}); }, true},
   {"log writes an inode record", kNone, [](Scene& s) { s.forge_log({{store_to(s, s.pool().base() + s.seen().offset_of(&s.tables().inodes[s.number("victim/secret")].mode)), 0100666}}); }, true},
   {"log writes a checkpoint", kBadSize, [](Scene& s) {
-     s.forge_log({{store_to(s, &s.pool().at(arckfs_checkpoint_of(&s.tables(), s.number("mine")))), 7}});
+     s.forge_log({{store_to(s, &s.pool().at(PageNumber{arckfs_checkpoint_of(&s.tables(), s.number("mine"))})), 7}});
      s.inode("mine").head.size = 7; }, true},
   {"log writes a read-leased file", kNone, [](Scene& s) { s.handle("public/notice"); s.forge_log({{store_to(s, &s.inode("public/notice")), 0}}); }, true},
   {"log runs off its own page", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.inode("mine/small").subtrees[399], 8), ~0ULL}}); }, true},
   {"log is longer than its words", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.inode("mine/small"), 4000), ~0ULL}}); }, true},
-  {"log continues in itself", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.inode("mine/small")), ~0ULL}}, 1); }, true},
+  {"log continues in itself", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.inode("mine/small")), ~0ULL}}, PageNumber(1)); }, true},
   {"log continues in the victim's page", kNone, [](Scene& s) { s.forge_log({{store_to(s, &s.inode("mine/small")), ~0ULL}}, s.first_page("victim/secret")); }, true},
   {"log steals a page", kForeignPage, [](Scene& s) { s.forge_log({{store_to(s, &s.inode("mine/small").direct[3]), s.first_page("victim/secret")}}); }, true},
 };

@@ -16,13 +16,14 @@ Arsenal::Arsenal(Scene& scene) : scene_(scene) {
   for (const char* path : {"mine", "mine/small", "mine/sparse", "mine/full", "other", "shared",
                            "mine/new", "mine/newdir", "mine/newdir/inner", "mine/newlink"}) {
     add_inode(path);
-    own_.insert(own_.end(), {scene.number(path), scene.first_page(path)});
+    own_.insert(own_.end(), {page_of(scene.number(path)), scene.first_page(path)});
   }
-  own_.insert(own_.end(), {scene.granted_page(), scene.granted_page(), scene.number("mine/empty")});
+  own_.insert(own_.end(),
+              {scene.granted_page(), scene.granted_page(), page_of(scene.number("mine/empty"))});
   for (const char* path : {"", "victim", "victim/secret", "victim/inner", "public/notice"}) {
-    victims_.insert(victims_.end(), {scene.number(path), scene.first_page(path)});
+    victims_.insert(victims_.end(), {page_of(scene.number(path)), scene.first_page(path)});
   }
-  victims_.push_back(scene.known("victim/secret").subtrees[0]);
+  victims_.push_back(PageNumber{scene.known("victim/secret").subtrees[0]});
   for (const char* path : {".", "victim", "public", "public/notice", "shared", "shared/theirs",
                            "mine", "mine/small", "mine/full", "mine/empty", "mine/new", "other"}) {
     handles_.push_back(scene.handle(path));
@@ -47,9 +48,9 @@ void Arsenal::add_subtree(const std::string& name, uint32_t& pointer, int height
   for (size_t i = 0; i < count; ++i) {
     const std::string part = name + "[" + std::to_string(i) + "]";
     if (height == 1) {
-      arckfs_entry& entry = (&scene_.pool().at<arckfs_entry>(pointer))[i];
+      arckfs_entry& entry = (&scene_.pool().at<arckfs_entry>(PageNumber{pointer}))[i];
       if (entry.pages != 0 || i + 1 == count) add_entry(part, entry);
-    } else if (uint32_t& child = (&scene_.pool().at<uint32_t>(pointer))[i];
+    } else if (uint32_t& child = (&scene_.pool().at<uint32_t>(PageNumber{pointer}))[i];
                child != 0 || i + 1 == count) {
       add_subtree(part, child, height - 1);
     }
@@ -130,7 +131,7 @@ void Arsenal::rearrange_names(const Choose& choose) const {
     arckfs_inode_head& head = scene_.pool().at<arckfs_inode_head>(page);
     head = scene_.inode("mine/newdir").head;
     head.mode = pick(choose, kTypes) | 0600;
-    scene_.add_name(pick(choose, kDirectories), name, page, head.mode);
+    scene_.add_name(pick(choose, kDirectories), name, inode_in(page), head.mode);
     return;
   }
   if (choose(4) != 0) scene_.add_name(pick(choose, kDirectories), name, inode, record.word.type());
@@ -145,9 +146,10 @@ void Arsenal::forge_log(const Choose& choose) const {
                             : choose(2) != 0 ? pick(choose, victims_) * kPageBytes + choose(64)
                                              : choose(2 * kMinPoolBytes);
     words.push_back((choose(8) != 0 ? field.bytes : choose(1 << 16)) << 48 | offset);
-    words.push_back(choose(2) != 0 ? pick(choose, victims_) : choose(0));
+    words.push_back(choose(2) != 0 ? uint64_t{pick(choose, victims_)} : choose(0));
   }
-  const std::array next{0U, 0U, 0U, 0U, 1U, pick(choose, own_), pick(choose, victims_)};
+  const std::array<uint32_t, 7> next{
+      0U, 0U, 0U, 0U, 1U, pick(choose, own_), pick(choose, victims_)};
   scene_.forge_log(words, pick(choose, next));
 }
 

@@ -42,7 +42,7 @@ class Rivals : public testing::Test {
     return attacker_->root.open(path, O_PATH).value().get()->own.file;
   }
   arckfs_inode_page& inode(const arckfs_handle& file) const {
-    return inside().pool().at<arckfs_inode_page>(file.inode);
+    return inside().pool().inode_page(InodeNumber{file.inode});
   }
   uint32_t free_pages() const { return arckfs_free_pages(&stage_->tables()); }
 
@@ -263,7 +263,8 @@ TEST_F(Snapshot, AloneKeepsWhatADeadWriterCutOff) {
 }
 
 TEST_F(Snapshot, IsNotWrittenByALog) {
-  auto& log = inside().pool().at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
+  auto& log = inside().pool().at<arckfs_log_page>(
+      PageNumber{grant(ARCKFS_TO_LOG, 1).grant.extents[0].first});
   log.used = 2;
   log.words[0] = uint64_t{8} << 48 | inode(file_).direct[0].pages * kPageBytes;
   log.checksum = checksum(&log.used, 24) | 1;
@@ -381,7 +382,7 @@ class Groups : public Rivals {
     request.grant = {ARCKFS_TO_GROW, 1, 1, 0, ARCKFS_ANYWHERE};
     arckfs_reply reply;
     std::ignore = Call(*holder.fs->client()).request(request, reply);
-    return reply.grant.extents[0].first;
+    return PageNumber{reply.grant.extents[0].first};
   }
   Rule verdict_on(const char* path, size_t index, PageNumber page) {
     const arckfs_handle file = handle(path);
@@ -414,7 +415,8 @@ TEST_F(Groups, AnotherUserGetsNoSeat) {
 TEST_F(Groups, ALogReachesNoOtherGroup) {
   victim_->write("public/notice", "intact");
   const arck::File notice = victim_->root.open("public/notice", O_RDONLY).value();
-  auto& log = inside().pool().at<arckfs_log_page>(grant(ARCKFS_TO_LOG, 1).grant.extents[0].first);
+  auto& log = inside().pool().at<arckfs_log_page>(
+      PageNumber{grant(ARCKFS_TO_LOG, 1).grant.extents[0].first});
   log.used = 2;
   log.words[0] = ARCKFS_LOG_ZEROS | uint64_t{8} << 48 | notice.get()->node()->inode * kPageBytes;
   log.checksum = checksum(&log.used, 24) | 1;

@@ -167,13 +167,13 @@ InodeNumber Scene::number(std::string_view path) {
 PageNumber Scene::granted_page() {
   arckfs_request request = new_request(ARCKFS_OP_GRANT);
   request.grant = {ARCKFS_TO_GROW, 1, 1, 0, ARCKFS_ANYWHERE};
-  return ask(request).grant.extents[0].first;
+  return PageNumber{ask(request).grant.extents[0].first};
 }
 
 arckfs_log_page& Scene::log() {
   arckfs_request request = new_request(ARCKFS_OP_GRANT);
   request.grant = {ARCKFS_TO_LOG, 1, 1, 0, ARCKFS_ANYWHERE};
-  return pool().at<arckfs_log_page>(ask(request).grant.extents[0].first);
+  return pool().at<arckfs_log_page>(PageNumber{ask(request).grant.extents[0].first});
 }
 
 arckfs_name_line& Scene::add_name(std::string_view directory, std::string_view name,
@@ -188,7 +188,7 @@ arckfs_name_line& Scene::add_name(std::string_view directory, std::string_view n
 void Scene::forge_log(std::span<const uint64_t> words, PageNumber next) {
   arckfs_log_page& page = log();
   page.used = words.size();
-  page.next = next == 1 ? pool().page_of(&page) : next;
+  page.next = next == 1 ? pool().page_at(&page) : next;
   std::ranges::copy(words, page.words);
   page.checksum = checksum(&page.used, 8 + words.size_bytes()) | 1;
 }

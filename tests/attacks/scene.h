@@ -74,12 +74,8 @@ class Scene {
   std::span<std::byte> memory() { return {seen_.base(), kMinPoolBytes}; }
 
   InodeNumber number(std::string_view path);
-  const arckfs_inode_page& known(std::string_view path) {
-    return seen_.at<arckfs_inode_page>(number(path));
-  }
-  arckfs_inode_page& inode(std::string_view path) {
-    return pool().at<arckfs_inode_page>(number(path));
-  }
+  const arckfs_inode_page& known(std::string_view path) { return seen_.inode_page(number(path)); }
+  arckfs_inode_page& inode(std::string_view path) { return pool().inode_page(number(path)); }
   Record record(std::string_view path);
   PageNumber first_page(std::string_view path) { return home_of(known(path).direct[0].pages); }
 
@@ -90,7 +86,7 @@ class Scene {
   arckfs_name_line& add_name(std::string_view directory, std::string_view name, InodeNumber inode,
                              mode_t type);
   // Writes a log whose checksum is right. If `next` is 1, the log continues in itself.
-  void forge_log(std::span<const uint64_t> words, PageNumber next = 0);
+  void forge_log(std::span<const uint64_t> words, PageNumber next = kNoPage);
   arckfs_reply ask(const arckfs_request& request);
   // The attacker's own, for a file that it can reach.
   arckfs_handle handle(const std::string& path);

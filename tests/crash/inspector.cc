@@ -25,7 +25,8 @@ void check_no_dirt(const Memory& memory, Rig& rig) {
   std::memset(&dirt, kDirt, sizeof dirt);
   for (uint32_t page = pool.first(); page < pool.end(); ++page) {
     if (memory.is_zero(page) || rig.engine().tables().owners[page].role != ARCKFS_DATA) continue;
-    for (const Line& line : std::span(&pool.at<Line>(page), ARCKFS_PAGE_LINES)) {
+    for (const Line& line :
+         std::span(&pool.at<Line>(arckfs_internal::PageNumber{page}), ARCKFS_PAGE_LINES)) {
       if (line != dirt) continue;
       throw Violation("data page " + std::to_string(page) + " holds a removed file's bytes");
     }

@@ -422,7 +422,7 @@ Operation map(const std::string& file, uint64_t pages) {
             must(mapped.file->locate(0, pages, true, runs), "locate", file);
             for (const auto [first, count] : runs) {
               for (uint32_t page = first; page < first + count; ++page) {
-                mapped.pages.push_back(&medium_of(world.caller->fs()).at<char>(page));
+                mapped.pages.push_back(&medium_of(world.caller->fs()).at<char>(PageNumber{page}));
               }
             }
           }};

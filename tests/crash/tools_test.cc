@@ -295,7 +295,7 @@ TEST(PowerCut, InARepairOfPoisonNeverHidesALoss) {
   const auto inode = [&](const char* name) {
     return product::DirectoryView(pool, pool.root()).find(product::Name(name)).word.inode();
   };
-  const auto page_of = [&](const char* name) { return pool.at<arckfs_inode_page>(inode(name)); };
+  const auto page_of = [&](const char* name) { return pool.inode_page(inode(name)); };
   const std::vector<uint32_t> poisoned{product::home_of(page_of("a").direct[1].pages),
                                        page_of("b").subtrees[0],
                                        pool.end() - 1,
@@ -304,7 +304,8 @@ TEST(PowerCut, InARepairOfPoisonNeverHidesALoss) {
                                        superblock.geometry.state};
 
   // The device's list is kept in the pool too, in a spare page, so that it is cut with the rest.
-  const std::span cleared(&pool.at<uint64_t>(ARCKFS_POISON_RECORD_PAGES - 1), poisoned.size());
+  const std::span cleared(&pool.at<uint64_t>(PageNumber(ARCKFS_POISON_RECORD_PAGES - 1)),
+                          poisoned.size());
   const auto repair = [&] {
     memory.record_next();
     product::Pool device(memory.bytes().data(), superblock.geometry, kMode);

@@ -15,6 +15,7 @@
 namespace arckfs_test {
 namespace {
 
+using arckfs_internal::PageNumber;
 // Sees each msync() of the verifier's code in this program, and returns an errno or zero.
 std::function<int(std::byte* from, size_t bytes)> on_msync;
 
@@ -33,6 +34,7 @@ extern "C" long __wrap_syscall(long number, long a, long b, long c, long d, long
 
 namespace {
 
+using arckfs_internal::PageNumber;
 class Msync : public FaultyPool {
  protected:
   using Pages = std::vector<std::pair<uint64_t, uint64_t>>;  // the first, and how many
@@ -51,7 +53,7 @@ class Msync : public FaultyPool {
   static Pages synced_by_fence(arckfs_internal::Pool& medium) {
     Pages pages;
     on_msync = [&](std::byte* from, size_t bytes) {
-      pages.emplace_back(medium.page_of(from), bytes / ARCKFS_PAGE_BYTES);
+      pages.emplace_back(medium.page_at(from), bytes / ARCKFS_PAGE_BYTES);
       return 0;
     };
     medium.fence();
@@ -75,14 +77,14 @@ class Msync : public FaultyPool {
 
 TEST_F(Msync, AFenceSyncsWhatAnyThreadWroteBackAndNoMore) {
   const auto medium = map();
-  medium->write_back(&medium->at(100) + 4090, 10);
-  std::thread([&] { medium->zero(&medium->at(2000), 3 * ARCKFS_PAGE_BYTES); }).join();
-  medium->store(medium->at<uint64_t>(110), 0);
+  medium->write_back(&medium->at(PageNumber{100}) + 4090, 10);
+  std::thread([&] { medium->zero(&medium->at(PageNumber{2000}), 3 * ARCKFS_PAGE_BYTES); }).join();
+  medium->store(medium->at<uint64_t>(PageNumber{110}), 0);
   EXPECT_EQ(synced_by_fence(*medium), (Pages{{100, 11}, {2000, 3}}));
   EXPECT_EQ(synced_by_fence(*medium), Pages{});
 
   for (const uint32_t page : {3500, 100, 1000, 1300, 2500, 1700}) {
-    medium->write_back(&medium->at(page), 1);
+    medium->write_back(&medium->at(PageNumber{page}), 1);
   }
   EXPECT_EQ(synced_by_fence(*medium), (Pages{{100, 1}, {1000, 701}, {2500, 1}, {3500, 1}}));
 }
@@ -93,14 +95,14 @@ TEST_F(Msync, AfterAFailedFenceNoClientStoresAndEveryCallFails) {
     const arck::File file = client.create("f", "text");
     const auto failing = map();
     const auto other = map();
-    auto& word = failing->at<uint64_t>(3000);
+    auto& word = failing->at<uint64_t>(PageNumber{3000});
     arckfs_internal::Change change(*failing);
     change.store(word, 1);
     change.store((&word)[1], 2);
     on_msync = [](std::byte*, size_t) { return EIO; };
-    change.commit(3001);
+    change.commit(PageNumber(3001));
     on_msync = nullptr;
-    other->store(other->at<uint64_t>(3000), 3);
+    other->store(other->at<uint64_t>(PageNumber{3000}), 3);
     EXPECT_EQ(word, 0U);
     EXPECT_EQ(other->error(), EIO);
 

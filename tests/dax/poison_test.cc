@@ -43,10 +43,10 @@ class Poison : public FaultyPool {
   Poison() : FaultyPool({.bytes = 16 * kMiB, .persistence = Persistence::kFlush}) {
     const Client client(pool);
     client.mkdir("d");
-    file = client.create("d/f", text).stat()->st_ino;
+    file = PageNumber(client.create("d/f", text).stat()->st_ino);
     client.create("d/other", "other");
     client.root().setxattr("d/f", "user.key", "value").value();
-    directory = client.stat("d").st_ino;
+    directory = PageNumber(client.stat("d").st_ino);
   }
 
   template <typename T>
@@ -66,7 +66,7 @@ class Poison : public FaultyPool {
   arckfs_geometry geometry() const { return read<arckfs_superblock>(0).geometry; }
   arckfs_owner owner(PageNumber page) const { return read<arckfs_owner>(geometry().owners, page); }
   arckfs_inode_page inode(PageNumber number) const { return read<arckfs_inode_page>(number); }
-  PageNumber data(size_t index) const { return inode(file).direct[index].pages; }
+  PageNumber data(size_t index) const { return PageNumber(inode(file).direct[index].pages); }
 
   void poison(uint64_t page) { faults().poisoned.insert(page); }
   Pages lost() const { return lost_in(Client(pool).open("d/f"), text); }
@@ -113,7 +113,7 @@ class Poison : public FaultyPool {
 };
 
 TEST_F(Poison, AFreePageIsNeverGrantedThoughTheDeviceForgetsIt) {
-  const PageNumber page = geometry().state - 500;
+  const PageNumber page = PageNumber{geometry().state - 500};
   poison(page);
   write(page * kPage, "not to be touched");
   faults().can_clear = false;
@@ -294,7 +294,7 @@ TEST_F(Poison, ExtendedAttributesGiveEioUntilOneIsSet) {
 
 TEST_F(Poison, AnIndexPageLosesItsRangeAndNoMore) {
   faults();
-  const PageNumber page = inode(file).subtrees[1];
+  const PageNumber page = PageNumber{inode(file).subtrees[1]};
   poison(page);
   poison(data(3));
   refuse_and_repair("part of the index of \"/d/f\"");
@@ -328,7 +328,7 @@ TEST_F(Poison, AnInodeTakesItsFileWithIt) {
 
 TEST_F(Poison, ADirectorysFilesGoToLostAndFound) {
   faults();
-  const PageNumber page = inode(directory).direct[0].pages;
+  const auto page = PageNumber(inode(directory).direct[0].pages);
   poison(page);
   EXPECT_EQ(refuse_and_repair("names in \"/d\"").files_in_lost_and_found, 2U);
   {
@@ -349,7 +349,7 @@ TEST_F(Poison, TheRootIsMadeAgainInItsPlace) {
 }
 
 TEST_F(Poison, ASuperblockIsRestoredFromTheOther) {
-  for (const PageNumber page : {0, 1}) {
+  for (const uint32_t page : {0, 1}) {
     poison(page);
     refuse_and_repair("a superblock");
     EXPECT_THAT(lost(), IsEmpty());
@@ -358,8 +358,8 @@ TEST_F(Poison, ASuperblockIsRestoredFromTheOther) {
 
 TEST_F(Poison, EachTableIsRebuiltAndNoFileLosesAByte) {
   const arckfs_geometry places = geometry();
-  for (const PageNumber page : {places.state, places.clients, places.leases, places.journal,
-                                places.bitmaps, places.owners, places.inodes + file / 64}) {
+  for (const uint32_t page : {places.state, places.clients, places.leases, places.journal,
+                              places.bitmaps, places.owners, places.inodes + file / 64}) {
     SCOPED_TRACE(page);
     poison(page);
     refuse_and_repair("part of the tables");
@@ -468,8 +468,8 @@ TEST_F(Poison, InACheckpointLosesNothing) {
 
 TEST_F(Poison, InATableAfterAPowerCutLosesNoWrite) {
   const arckfs_geometry places = geometry();
-  for (const PageNumber page : {places.state, places.clients, places.leases, places.journal,
-                                places.bitmaps, places.owners, places.inodes + file / 64}) {
+  for (const uint32_t page : {places.state, places.clients, places.leases, places.journal,
+                              places.bitmaps, places.owners, places.inodes + file / 64}) {
     SCOPED_TRACE(page);
     cut_power_after([&](const Client& client) {
       const arck::File f = client.open("d/f");
@@ -503,8 +503,8 @@ TEST_F(Poison, AnywhereAfterAPowerCutNeverMakesUpData) {
     });
     std::map<uint8_t, std::vector<PageNumber>> by_role;
     const arckfs_geometry places = geometry();
-    for (PageNumber page = ARCKFS_FIRST_USABLE; page < places.state; page += page < 1200 ? 1 : 99) {
-      by_role[read<arckfs_owner>(places.owners, page).role].push_back(page);
+    for (uint32_t page = ARCKFS_FIRST_USABLE; page < places.state; page += page < 1200 ? 1 : 99) {
+      by_role[read<arckfs_owner>(places.owners, page).role].push_back(PageNumber{page});
     }
     for (uint64_t left = random.between(1, 4); left != 0; --left) {
       poison(random.pick(random.pick(by_role).second));

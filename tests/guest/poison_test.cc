@@ -21,7 +21,7 @@ struct Poison : Systemd {
   }
 
   // Returns once the module has acted on it.
-  static void report(PageNumber page, const std::string& logged) {
+  static void report(uint32_t page, const std::string& logged) {
     const std::string line = "page " + std::to_string(page) + logged;
     const size_t before = kernel_logged(line).size();
     uint64_t start = 0;
@@ -39,7 +39,7 @@ struct Poison : Systemd {
     const Intruder client(pool);
     const arck::File file = client.create("f", "text");
     const size_t logged = service.logged("metadata is poisoned").size();
-    report(static_cast<PageNumber>(choose_page(client)), ", of metadata");
+    report(static_cast<uint32_t>(choose_page(client)), ", of metadata");
     wait_until([&] { return service.property("ActiveState") == "failed"; });
     EXPECT_EQ(service.logged("metadata is poisoned").size(), logged + 1);
     wait_until([&] { return !std::filesystem::exists(pool.path()); });
@@ -57,7 +57,7 @@ TEST_F(Poison, APageRaisesSigbusFromThenOnAndItsNeighboursDoNot) {
   const arck::Mapping mapping = arck::Mapping::map(file, 0, text.size()).value();
   ASSERT_EQ(mapping.text(), text);
   ASSERT_EQ(contents(file), text);
-  const PageNumber page = client.page_of(file, 1);
+  const uint32_t page = client.page_of(file, 1);
 
   report(page, " is poisoned");
   wait_until([&] { return try_load(mapping.data() + kPageBytes) == SIGBUS; });

@@ -29,7 +29,8 @@ TEST_F(Locate, FindsEveryVerifiedFile) {
 
 TEST_F(Locate, FindsNothingForAnyOtherPage) {
   size_t found = 0;
-  for (PageNumber page = 0; page <= scene.pool().end(); ++page) found += path_of(page) != "nowhere";
+  for (PageNumber page = kNoPage; page <= scene.pool().end(); ++page)
+    found += path_of(inode_in(page)) != "nowhere";
   EXPECT_EQ(found, Scene::before().size() + 1);
   EXPECT_EQ(path_of(UINT32_MAX), "nowhere");
 }
@@ -63,7 +64,7 @@ TEST_F(Locate, ReadsOnlySoManyDirectoryPages) {
   // Each directory on the way gets that many empty pages before its names.
   const auto path_past = [&, empty = arckfs_entry{scene.granted_page(), 0}](PageIndex pages) {
     for (const InodeNumber directory : above) {
-      auto& inode = scene.pool().at<arckfs_inode_page>(directory);
+      auto& inode = scene.pool().inode_page(directory);
       arckfs_entry names{};
       for (PageIndex index = 0; index <= pages; ++index) {
         arckfs_internal::Run run{};
@@ -84,10 +85,10 @@ TEST_F(Locate, GivesAWellFormedPathOrNoneWhateverThePoolHolds) {
   Random random(test_seed());
   std::vector<InodeNumber> inodes;
   for (const auto& [path, about] : Scene::before()) inodes.push_back(number(path));
-  const std::span words(&scene.pool().at<uint32_t>(0), kMinPoolBytes / sizeof(uint32_t));
+  const std::span words(&scene.pool().at<uint32_t>(kNoPage), kMinPoolBytes / sizeof(uint32_t));
   std::vector<uint32_t*> in_use;
   for (uint32_t& word : words) {
-    const PageNumber page = scene.pool().page_of(&word);
+    const PageNumber page = scene.pool().page_at(&word);
     if (word != 0 && (page >= geometry.owners || scene.pool().usable(page)) &&
         scene.tables().owners[page].role != ARCKFS_DATA) {
       in_use.push_back(&word);

@@ -57,7 +57,7 @@ void check_verifier(Survey& survey, const std::string& pool, const Progress& pro
 // Finds the paths of the files that the survey names, the most telling first, until time runs out.
 void find_paths(Survey& survey, const Progress& progress, const Locate& locate) {
   const int64_t deadline_ns = now_ns(CLOCK_MONOTONIC) + kMostLocatingNs;
-  std::set<InodeNumber> tried{0};
+  std::set<InodeNumber> tried{kNoInode};
   const auto find = [&](InodeNumber inode) {
     if (!tried.insert(inode).second || now_ns(CLOCK_MONOTONIC) > deadline_ns) return;
     if (std::optional<std::string> path = locate(inode)) survey.paths[inode] = std::move(*path);
@@ -66,10 +66,11 @@ void find_paths(Survey& survey, const Progress& progress, const Locate& locate) 
   for (const arckfs_topic topic :
        {ARCKFS_ABOUT_WAITS, ARCKFS_ABOUT_ROLLBACKS, ARCKFS_ABOUT_LEASES, ARCKFS_ABOUT_LOCKS}) {
     for (const arckfs_fact& fact : survey.about(topic)) {
-      find(topic == ARCKFS_ABOUT_ROLLBACKS ? fact.rollback.adopted : fact.inode);
+      find(InodeNumber{topic == ARCKFS_ABOUT_ROLLBACKS ? fact.rollback.adopted : fact.inode});
     }
   }
-  for (const arckfs_eviction& eviction : survey.recent_evictions()) find(eviction.inode);
+  for (const arckfs_eviction& eviction : survey.recent_evictions())
+    find(InodeNumber{eviction.inode});
 }
 
 // Growing a pool can give a device several regions.

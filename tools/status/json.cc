@@ -54,7 +54,7 @@ class Describer {
 
   // The offender's number may be another process's by now, so it gets no name.
   Json rollback(const arckfs_fact& fact) {
-    const InodeNumber adopted = fact.rollback.adopted;
+    const InodeNumber adopted{fact.rollback.adopted};
     return {{"time", fact.rollback.time_ns / kNanosecondsPerSecond},
             {"rule_id", fact.rollback.rule},
             {"rule", name_of(static_cast<Rule>(fact.rollback.rule))},
@@ -68,7 +68,7 @@ class Describer {
   Json eviction(const arckfs_eviction& eviction) const {
     return {{"time", eviction.time_ns / kNanosecondsPerSecond},
             {"inode", unless(0, eviction.inode)},
-            {"path", path(eviction.inode)},
+            {"path", path(InodeNumber{eviction.inode})},
             {"pid", unless(0, eviction.pid)},
             {"uid", unless(ARCKFS_WITHHELD, eviction.uid)}};
   }
@@ -94,7 +94,8 @@ class Describer {
   }
 
   Json holding(const arckfs_fact& fact) {
-    return with(process(fact.who), {{"inode", unless(0, fact.inode)}, {"path", path(fact.inode)}});
+    return with(process(fact.who),
+                {{"inode", unless(0, fact.inode)}, {"path", path(InodeNumber{fact.inode})}});
   }
 
   const Survey& survey_;

@@ -106,7 +106,7 @@ Result<Activity> Monitor::take_activity() {
                     ranked(sample.files, contention), sample.dropped_events, sample.measured};
   activity.files.resize(std::min(activity.files.size(), kMostFiles));
   for (Activity::Row& process : activity.processes) process.name = command_of(process);
-  for (Activity::Row& file : activity.files) file.name = image_.path_of(file.number);
+  for (Activity::Row& file : activity.files) file.name = image_.path_of(InodeNumber{file.number});
   return activity;
 }
 

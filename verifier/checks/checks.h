@@ -78,7 +78,7 @@ struct Difference {
   // Empties the lists for another file, and keeps their memory.
   void reset(InodeNumber number, mode_t mode);
 
-  InodeNumber inode = 0;
+  InodeNumber inode = kNoInode;
   mode_t type = 0;
   arckfs_inode_head head{};
   uint64_t xattrs = 0;

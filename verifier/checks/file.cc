@@ -17,7 +17,7 @@ void Difference::reset(InodeNumber number, mode_t mode) {
 }
 
 Rule check_file(const Source& source, const arckfs_inode_page* before, Difference& difference) {
-  arckfs_inode_page now = source.pool.at<arckfs_inode_page>(difference.inode);
+  arckfs_inode_page now = source.pool.inode_page(difference.inode);
   difference.head = now.head;
   difference.xattrs = now.xattrs;
   if (before == nullptr) ARCKFS_ALSO(check_new_fields(now.head, difference.type));

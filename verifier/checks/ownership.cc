@@ -44,7 +44,7 @@ Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_d
     return policy == ARCKFS_COPY_FIRST && borrowed(shadow_of(page.entry.pages)) &&
            arckfs_owns(&tables, file.inode, ARCKFS_DATA, home_of(page.entry.pages));
   };
-  const bool spent = borrowed(file.inode) ||
+  const bool spent = borrowed(page_of(file.inode)) ||
                      std::ranges::any_of(file.gained, borrowed, &Difference::Gained::page) ||
                      std::ranges::any_of(file.shadowed, kept_for_good);
   ARCKFS_REQUIRE(!spent, kReserveSpent);

@@ -26,10 +26,11 @@ class Comparison {
       : source_(source), out_(difference), checkpointed_(checkpointed) {}
 
   Rule run(const arckfs_inode_page& before, arckfs_inode_page& now) {
-    ARCKFS_ALSO(replace(before.xattrs, now.xattrs, ARCKFS_DATA, kMaxFilePages));
+    ARCKFS_ALSO(
+        replace(PageNumber(before.xattrs), PageNumber(now.xattrs), ARCKFS_DATA, kMaxFilePages));
     verified_entries_ = before.direct;
-    verified_pointers_[0] = before.subtrees;
-    live_entries_ = source_.pool.at<arckfs_inode_page>(out_.inode).direct;
+    verified_pointers_[0] = subtrees_of(before);
+    live_entries_ = source_.pool.inode_page(out_.inode).direct;
     const bool has_subtrees = !is_all_zero(before.subtrees, sizeof before.subtrees) ||
                               !is_all_zero(now.subtrees, sizeof now.subtrees);
     return walk_index(source_.pool, now, *this, has_subtrees) ? broken_ : Rule::kPageUsedTwice;
@@ -63,8 +64,8 @@ class Comparison {
     if (!arckfs_owns(&source_.tables, out_.inode, role, page) || !mark(source_, page)) {
       return nullptr;
     }
-    return source_.pool.find<Page>(checkpointed_ ? arckfs_checkpoint_of(&source_.tables, page)
-                                                 : page);
+    return source_.pool.find<Page>(
+        checkpointed_ ? PageNumber{arckfs_checkpoint_of(&source_.tables, page)} : page);
   }
 
   // Accounts for one pointer: the file loses the page that it led to, and claims the new one.
@@ -167,7 +168,7 @@ Rule check_pages(const Source& source, const arckfs_inode_page* before, arckfs_i
 }
 
 void list_pages(const Source& source, Difference& difference) {
-  const arckfs_inode_page before = source.pool.at<arckfs_inode_page>(difference.inode);
+  const arckfs_inode_page before = source.pool.inode_page(difference.inode);
   arckfs_inode_page nothing{};
   Comparison(source, difference, false).run(before, nothing);
 }

@@ -6,7 +6,7 @@
 namespace arckfs_internal {
 
 int Verifier::find(arckfs_place& place) const {
-  const DirectoryView directory(pool_, place.directory.inode);
+  const DirectoryView directory(pool_, InodeNumber{place.directory.inode});
   const Record found =
       place.inode == 0
           ? directory.find(Name({place.name, place.name_bytes}))
@@ -20,7 +20,7 @@ int Verifier::find(arckfs_place& place) const {
 
 int Verifier::locate(const arckfs_credentials& who, arckfs_location& location) const {
   const std::optional<std::string> path =
-      arckfs_internal::locate(pool_, tables_.geometry, location.inode, &who);
+      arckfs_internal::locate(pool_, tables_.geometry, InodeNumber{location.inode}, &who);
   if (!path || location.from > path->size()) return -ENOENT;
   location.count = path->copy(location.bytes, sizeof location.bytes, location.from);
   return 0;

@@ -13,8 +13,8 @@ class Search {
  public:
   Search(const Pool& pool, const arckfs_geometry& geometry)
       : pool_(pool),
-        owners_(&pool.at<arckfs_owner>(geometry.owners)),
-        records_(&pool.at<arckfs_inode_record>(geometry.inodes)) {}
+        owners_(&pool.at<arckfs_owner>(PageNumber{geometry.owners})),
+        records_(&pool.at<arckfs_inode_record>(PageNumber{geometry.inodes})) {}
 
   std::optional<std::string> path_of(InodeNumber inode, const arckfs_credentials* asker) {
     std::string path;
@@ -51,13 +51,13 @@ class Search {
   }
 
   std::optional<Link> link_in_parent(InodeNumber inode) {
-    const InodeNumber parent = load_once(records_[inode].parent);
+    const InodeNumber parent{load_once(records_[inode].parent)};
     if (!pool_.usable(parent)) return {};
     const DirectoryView view(pool_, parent);
     for (PageIndex index = 0; pages_left_ != 0; ++index) {
       const DirectoryPage* page = view.page(index);
       if (page == nullptr) break;
-      std::optional<Link> link = link_in(pool_.page_of(page), inode);
+      std::optional<Link> link = link_in(pool_.page_at(page), inode);
       if (link && link->directory == parent) return link;
     }
     return {};
@@ -65,12 +65,12 @@ class Search {
 
   std::optional<Link> link_nearby(InodeNumber inode) {
     if (load_once(records_[inode].links) == 0) return {};
-    const uint64_t farthest = std::min(kLocateDistance, pool_.end());
+    const uint64_t farthest = std::min<uint32_t>(kLocateDistance, pool_.end());
     for (uint64_t distance = 1; distance <= farthest; ++distance) {
       for (const uint64_t page : {inode - distance, inode + distance}) {
         if (pages_left_ == 0) return {};
         if (owner_of(page, ARCKFS_DIRECTORY) == 0) continue;
-        if (std::optional<Link> link = link_in(page, inode)) return link;
+        if (std::optional<Link> link = link_in(PageNumber(page), inode)) return link;
       }
     }
     return {};
@@ -80,9 +80,9 @@ class Search {
   // what another's file is called in a log.
   std::optional<Link> link_in(PageNumber page, InodeNumber inode) {
     --pages_left_;
-    const InodeNumber directory = owner_of(page, ARCKFS_DIRECTORY);
+    const InodeNumber directory{owner_of(page, ARCKFS_DIRECTORY)};
     if (directory == 0) return {};
-    const PageNumber copy = load_once(owners_[page].link);
+    const PageNumber copy{load_once(owners_[page].link)};
     const PageNumber verified = owner_of(copy, ARCKFS_CHECKPOINT) == page ? copy : page;
 
     std::optional<Link> link;

@@ -17,7 +17,7 @@ class Arrangement {
       : pool_(pool),
         tables_(tables),
         order_(order),
-        inode_(pool.at<arckfs_inode_page>(order.inode)),
+        inode_(pool.inode_page(InodeNumber{order.inode})),
         record_(tables.inodes[order.inode]),
         room_(order.room) {}
 
@@ -57,13 +57,14 @@ class Arrangement {
     };
     const auto trim_entry = [&](PageIndex index, arckfs_entry& entry) {
       const uint64_t page = entry.pages;
-      if (shadow_of(page) != 0 || !is_index(pool_.page_of(&entry)) ||
+      if (shadow_of(page) != 0 || !is_index(pool_.page_at(&entry)) ||
           !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, page) ||
-          (index < size && !(order_.and_zeros && is_all_zero(&pool_.at(page), kPageBytes)))) {
+          (index < size &&
+           !(order_.and_zeros && is_all_zero(&pool_.at(home_of(page)), kPageBytes)))) {
         return true;
       }
       verdict_.store(entry.pages, 0);
-      lose(page, is_in_snapshot(page));
+      lose(PageNumber(page), is_in_snapshot(PageNumber(page)));
       if (++freed == ARCKFS_LEAF_ENTRIES) commit();
       return true;
     };
@@ -82,7 +83,7 @@ class Arrangement {
   // Copies the page of extended attributes out of a snapshot. Only a hostile reader lists that
   // page, but a writable mapping can reach it.
   int unshare_xattrs() {
-    const PageNumber old = inode_.xattrs;
+    const auto old = PageNumber(inode_.xattrs);
     if (!is_in_snapshot(old) || !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, old)) return 0;
     if (!spend(1)) return -ENOSPC;
     const PageNumber page = verdict_.take_free_page();
@@ -107,13 +108,13 @@ class Arrangement {
   // Arranges the file's pages in [index, end). With `fill`, holes get pages, and the index grows.
   int arrange(PageIndex index, PageIndex end, Move move, bool fill) {
     const auto add_index_page = [&](const PageNumber& pointer) {
-      return spend(1) ? verdict_.commit_index_page(order_.inode, pointer) : 0;
+      return spend(1) ? verdict_.commit_index_page(InodeNumber{order_.inode}, pointer) : kNoPage;
     };
     while (index < end) {
       Run run = run_at(pool_, inode_, index);
       const void* described_in =
           run.entries != nullptr ? static_cast<void*>(run.entries) : run.missing;
-      if (run.damaged() || !is_index(pool_.page_of(described_in))) return -EIO;
+      if (run.damaged() || !is_index(pool_.page_at(described_in))) return -EIO;
       if (fill) run = extend_index(pool_, run, add_index_page);
       if (fill && run.entries == nullptr) return -ENOSPC;
       const PageIndex count = std::min(run.count, end - index);
@@ -152,7 +153,7 @@ class Arrangement {
           !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, entry.pages)) {
         return -EIO;
       }
-      pages += move != Move::kInSnapshot || is_in_snapshot(entry.pages) ? 1 : 0;
+      pages += move != Move::kInSnapshot || is_in_snapshot(PageNumber(entry.pages)) ? 1 : 0;
       runs += entry.pages != std::exchange(previous, entry.pages) + 1 ? 1 : 0;
     }
     if (!spend(holes + (move == Move::kInSnapshot ? pages : 0))) return -ENOSPC;
@@ -167,7 +168,8 @@ class Arrangement {
       const PageNumber old = home_of(entry.pages);
       if (old == 0 ? !fill : !moves || (move == Move::kInSnapshot && !is_in_snapshot(old)))
         continue;
-      const PageNumber page = next != 0 ? next++ : verdict_.take_free_page();
+      const PageNumber page =
+          next != 0 ? std::exchange(next, PageNumber{next + 1}) : verdict_.take_free_page();
       substitute(page, old, move == Move::kInSnapshot);
       verdict_.store(entry.pages, page);
     }
@@ -182,10 +184,11 @@ class Arrangement {
          --tries_) {
       const arckfs_extent found = arckfs_find_free(&tables_, count);
       const std::span owners(&tables_.owners[found.first], found.count);
-      if (std::ranges::count(owners, ARCKFS_FREE, &arckfs_owner::role) == count) return found.first;
+      if (std::ranges::count(owners, ARCKFS_FREE, &arckfs_owner::role) == count)
+        return PageNumber{found.first};
       seen += found.count;
     }
-    return 0;
+    return kNoPage;
   }
 
   Pool& pool_;
@@ -203,7 +206,7 @@ class Arrangement {
 int Verifier::map(const arckfs_map_order& order) {
   switch (order.kind) {
     case ARCKFS_FIND_STORES:
-      mapped_.update_times(order.inode, order.is_mapped_writable);
+      mapped_.update_times(InodeNumber{order.inode}, order.is_mapped_writable);
       return 0;
     case ARCKFS_WRITE_BACK:
       mapped_.write_back();
@@ -216,7 +219,7 @@ int Verifier::map(const arckfs_map_order& order) {
       // First, since an upcall counts as done once it has committed anything.
       if (order.writable)
         arrangement.note_writable(
-            mapped_.must_touch_at_mapping(order.inode, order.is_mapped_writable));
+            mapped_.must_touch_at_mapping(InodeNumber{order.inode}, order.is_mapped_writable));
       return arrangement.carry_out();
   }
 }

@@ -37,7 +37,7 @@ class PrivilegedOperation {
     record.gid = ownership.gid;
     record.ctime_ns = now_;
     verdict.store(*file, record);
-    const arckfs_inode_head& head = pool_.at<arckfs_inode_page>(op_.file.inode).head;
+    const arckfs_inode_head& head = pool_.inode_page(InodeNumber{op_.file.inode}).head;
     if ((change.which & ARCKFS_SET_TOUCH) != 0) {
       verdict.store(head.atime_ns, now_);
       verdict.store(head.mtime_ns, now_);
@@ -64,13 +64,13 @@ class PrivilegedOperation {
       verdict.store(file->gid, who_.gid);
     }
     if (file->links >= ARCKFS_LINK_MAX) return -EMLINK;
-    add_links(op_.file.inode, 1);
-    return to_.set(op_.file.inode, may_grow_);
+    add_links(InodeNumber{op_.file.inode}, 1);
+    return to_.set(InodeNumber{op_.file.inode}, may_grow_);
   }
 
   int remove_directory() {
     if (const int error = from_.open(who_)) return error;
-    if (const int error = unlink_directory(op_.from.inode)) return error;
+    if (const int error = unlink_directory(InodeNumber{op_.from.inode})) return error;
     from_.erase();
     add_links(from_.inode(), -1);
     return 0;
@@ -79,8 +79,8 @@ class PrivilegedOperation {
   int move_directory() {
     if (const int error = from_.open(who_)) return error;
     if (const int error = to_.open(who_)) return error;
-    const InodeNumber moved = op_.from.inode;
-    const InodeNumber replaced = op_.to.inode;
+    const InodeNumber moved{op_.from.inode};
+    const InodeNumber replaced{op_.to.inode};
     if (moved == 0 || moved == replaced || !S_ISDIR(tables_.inodes[moved].mode)) return -EINVAL;
     const bool new_parent = from_.inode() != to_.inode();
     if (const int error = move_under(to_.inode(), moved)) return error;
@@ -96,8 +96,8 @@ class PrivilegedOperation {
   int exchange() {
     if (const int error = from_.open(who_)) return error;
     if (const int error = to_.open(who_)) return error;
-    const InodeNumber moved = op_.from.inode;
-    const InodeNumber other = op_.to.inode;
+    const InodeNumber moved{op_.from.inode};
+    const InodeNumber other{op_.to.inode};
     if (moved == 0 || other == 0 || from_.inode() == to_.inode() ||
         !S_ISDIR(tables_.inodes[moved].mode)) {
       return -EINVAL;
@@ -146,7 +146,7 @@ class PrivilegedOperation {
   bool is_within(InodeNumber directory, InodeNumber ancestor) const {
     for (uint32_t steps = 0; directory != tables_.root; ++steps) {
       if (directory == ancestor || steps == tables_.end || !pool_.usable(directory)) return true;
-      directory = tables_.inodes[directory].parent;
+      directory = InodeNumber{tables_.inodes[directory].parent};
     }
     return false;
   }
@@ -179,7 +179,7 @@ int Verifier::privileged(const arckfs_credentials& who, const arckfs_privileged_
   work.verdict.commit();
   if (op.kind == ARCKFS_PRIV_SET &&
       (op.change.which & (ARCKFS_SET_MTIME | ARCKFS_SET_TOUCH)) != 0) {
-    mapped_.note_time_set(op.file.inode);
+    mapped_.note_time_set(InodeNumber{op.file.inode});
   }
   return 0;
 }

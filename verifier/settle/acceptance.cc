@@ -45,12 +45,12 @@ Rule Acceptance::check_set(std::span<const uint32_t> records) {
 // The file's group may come from a directory that has since been settled. That is harmless in a
 // file which can never get a name, and so never be run.
 Rule Acceptance::check_orphan(const arckfs_opened& file) {
-  const arckfs_inode_head head = pool_.at<arckfs_inode_page>(file.inode).head;
+  const arckfs_inode_head head = pool_.inode_page(InodeNumber{file.inode}).head;
   if (head.generation != file.generation) return Rule::kForgedGeneration;
   writer_.inherited_gids.push_back(high_half(head.owner));
-  ARCKFS_ALSO(check_new({CommitWord::make({}, file.inode, head.mode), 0}));
+  ARCKFS_ALSO(check_new({CommitWord::make({}, InodeNumber{file.inode}, head.mode), kNoInode}));
   if (!file_.names_gained.empty()) return Rule::kDirectoryRemoved;
-  verdict_.set_links(file.inode, 0);
+  verdict_.set_links(InodeNumber{file.inode}, 0);
   return Rule::kNone;
 }
 
@@ -58,8 +58,8 @@ Rule Acceptance::check_orphan(const arckfs_opened& file) {
 // doubtful group is replaced.
 Rule Acceptance::check_stray(CommitWord word) {
   const InodeNumber inode = word.inode();
-  writer_.inherited_gids.push_back(high_half(pool_.at<arckfs_inode_head>(inode).owner));
-  ARCKFS_ALSO(check_new({word, 0}));
+  writer_.inherited_gids.push_back(high_half(pool_.at<arckfs_inode_head>(page_of(inode)).owner));
+  ARCKFS_ALSO(check_new({word, kNoInode}));
   arckfs_inode_record record = tables_.inodes[inode];
   if (!arckfs_may_set_gid(&writer_.who, record.gid)) record.gid = writer_.who.gid;
   record.mode &= ~(S_ISUID | S_ISGID);
@@ -68,11 +68,12 @@ Rule Acceptance::check_stray(CommitWord word) {
 }
 
 Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
-  const InodeNumber inode = lease.inode;
+  const InodeNumber inode{lease.inode};
   policy_ = arckfs_policy_in(lease.terms);
   source_.holder = arckfs_holder_in(lease.terms);
   arckfs_inode_record record = tables_.inodes[inode];
-  const auto* before = pool_.find<arckfs_inode_page>(arckfs_checkpoint_of(&tables_, inode));
+  const auto* before =
+      pool_.find<arckfs_inode_page>(PageNumber{arckfs_checkpoint_of(&tables_, inode)});
   culprit_ = inode;
   if (before == nullptr) return Rule::kForeignPage;  // the tables themselves are damaged
   file_.reset(inode, record.mode);
@@ -96,7 +97,7 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
 Rule Acceptance::check_new(Newcomer file) {
   const InodeNumber inode = file.word.inode();
   culprit_ = inode;
-  ARCKFS_ALSO(claim_page(source_, inode, inode, ARCKFS_INODE));
+  ARCKFS_ALSO(claim_page(source_, inode, page_of(inode), ARCKFS_INODE));
   file_.reset(inode, file.word.type());
   ARCKFS_ALSO(check_file(source_, nullptr, file_));
   ARCKFS_ALSO(check_creator(writer_, file_.head));
@@ -108,8 +109,8 @@ Rule Acceptance::check_new(Newcomer file) {
   }
   ARCKFS_ALSO(check_reserve(tables_, file_, policy_));
   ARCKFS_ALSO(follow_names(record));
-  verdict_.own(inode, ARCKFS_INODE, inode);
-  pool_.write_back(&pool_.at(inode), kPageBytes);
+  verdict_.own(page_of(inode), ARCKFS_INODE, inode);
+  pool_.write_back(&pool_.inode_page(inode), kPageBytes);
   accept_pages(record);
   pool_.copy(&tables_.inodes[inode], &record, sizeof record);
   return Rule::kNone;
@@ -157,7 +158,7 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
     }
   }
 
-  verdict_.store(pool_.at<arckfs_inode_page>(file_.inode).tally, 0);
+  verdict_.store(pool_.inode_page(file_.inode).tally, 0);
   record.data_pages += file_.data_pages;
   record.metadata_pages += file_.metadata_pages;
   largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
@@ -188,10 +189,10 @@ void Acceptance::fold(const Difference::Shadowed& shadowed, std::vector<PageNumb
           .value_or(policy == ARCKFS_COPY_FIRST || (policy == ARCKFS_SHADOW && mostly_shadow));
   std::byte* const kept = swap ? page.shadow : page.home;
   folds_.emplace_back(page, kept);
-  if (!whole) note_slack(pool_.page_of(kept), shadowed.index);
-  if (swap) new_homes.push_back(pool_.page_of(kept));
-  verdict_.store(*shadowed.where, {pool_.page_of(kept), 0});
-  file_.lost.push_back(pool_.page_of(swap ? page.home : page.shadow));
+  if (!whole) note_slack(pool_.page_at(kept), shadowed.index);
+  if (swap) new_homes.push_back(pool_.page_at(kept));
+  verdict_.store(*shadowed.where, {pool_.page_at(kept), 0});
+  file_.lost.push_back(pool_.page_at(swap ? page.home : page.shadow));
 }
 
 void Acceptance::note_slack(PageNumber home, PageIndex index) {
@@ -238,7 +239,7 @@ void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& recor
     return true;
   };
   const uint64_t longest = std::min<uint64_t>(std::max(size, size_before), ARCKFS_MAX_FILE_BYTES);
-  for_each_entry(pool_, pool_.at<arckfs_inode_page>(file_.inode), size / kPageBytes,
+  for_each_entry(pool_, pool_.inode_page(file_.inode), size / kPageBytes,
                  divide_up(longest, kPageBytes), note);
 }
 

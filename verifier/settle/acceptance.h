@@ -85,7 +85,7 @@ class Acceptance {
   std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
   std::vector<std::span<std::byte>> slack_;
   uint64_t largest_;  // as in arckfs_state
-  InodeNumber culprit_ = 0;
+  InodeNumber culprit_ = kNoInode;
 };
 
 }  // namespace arckfs_internal

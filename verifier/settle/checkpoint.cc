@@ -12,8 +12,8 @@ class MetadataList {
  public:
   MetadataList(const Pool& pool, const arckfs_tables& tables, InodeNumber inode)
       : pool_(pool), tables_(tables), inode_(inode), record_(tables.inodes[inode]) {
-    add(inode, ARCKFS_INODE);
-    walk_index(pool, pool.at<arckfs_inode_page>(inode), *this);
+    add(page_of(inode), ARCKFS_INODE);
+    walk_index(pool, pool.inode_page(inode), *this);
   }
 
   bool sound() const { return sound_ && pages_.size() == record_.metadata_pages; }
@@ -48,17 +48,17 @@ class MetadataList {
 }  // namespace
 
 int Settler::checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mode) {
-  const MetadataList metadata(pool_, tables_, lease.inode);
+  const MetadataList metadata(pool_, tables_, InodeNumber{lease.inode});
   if (!metadata.sound()) return -EIO;
   if (!arckfs_has_free(&tables_, metadata.pages().size())) return -ENOSPC;
 
   Verdict verdict(tables_);
-  mapped_.note_writer(lease.inode);
+  mapped_.note_writer(InodeNumber{lease.inode});
   // Nothing can store through a mapping any more, so after this fsync has nothing to look for.
   if (const uint32_t& unflushed = tables_.inodes[lease.inode].unflushed;
       unflushed != 0 && arckfs_policy_in(lease.terms) != ARCKFS_IN_PLACE) {
-    write_back_pages(pool_, pool_.at<arckfs_inode_page>(lease.inode), 0, kMaxFilePages);
-    mapped_.forget(lease.inode);
+    write_back_pages(pool_, pool_.inode_page(InodeNumber{lease.inode}), 0, kMaxFilePages);
+    mapped_.forget(InodeNumber{lease.inode});
     verdict.store(unflushed, 0);
   }
   for (const PageNumber original : metadata.pages()) {
@@ -75,10 +75,10 @@ int Settler::checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mod
 
 void Settler::for_each_copy(const arckfs_lease_record& lease,
                             const std::function<void(PageNumber, PageNumber)>& visit) const {
-  PageNumber copy = lease.checkpoint;
+  PageNumber copy{lease.checkpoint};
   for (uint32_t left = std::min(tables_.inodes[lease.inode].metadata_pages, tables_.end / 2);
-       left != 0 && pool_.usable(copy); --left, copy = tables_.owners[copy].link) {
-    const PageNumber original = tables_.owners[copy].owner;
+       left != 0 && pool_.usable(copy); --left, copy = PageNumber{tables_.owners[copy].link}) {
+    const PageNumber original{tables_.owners[copy].owner};
     if (!pool_.usable(original) || original == copy ||
         tables_.owners[original].owner != lease.inode ||
         arckfs_checkpoint_of(&tables_, original) != copy) {

@@ -11,7 +11,7 @@ arckfs_inode_record new_record(const arckfs_inode_head& head, InodeNumber parent
   record.uid = low_half(head.owner);
   record.gid = high_half(head.owner);
   record.metadata_pages = 1;
-  record.parent = S_ISDIR(head.mode) ? parent : 0;
+  record.parent = S_ISDIR(head.mode) ? parent : kNoInode;
   return record;
 }
 
@@ -24,8 +24,8 @@ void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNu
   const arckfs_inode_head head{0, now, now, now, generation, owner, ownership.mode, 0};
   const arckfs_inode_record record = new_record(head, parent);
   pool.copy(&tables.inodes[inode], &record, sizeof record);
-  verdict.own(inode, ARCKFS_INODE, inode);
-  verdict.store(pool.at<arckfs_inode_head>(inode), head);
+  verdict.own(page_of(inode), ARCKFS_INODE, inode);
+  verdict.store(pool.at<arckfs_inode_head>(page_of(inode)), head);
 }
 
 int DirectoryEdit::open(const arckfs_credentials& who) {
@@ -42,7 +42,7 @@ int DirectoryEdit::open(const arckfs_credentials& who) {
   if (!found_) return 0;
   const arckfs_inode_record* child = arckfs_inode(&tables_, place_.inode);
   if (child == nullptr ||
-      !arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_of(found_.line))) {
+      !arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_at(found_.line))) {
     return -EIO;
   }
   return arckfs_sticky_allows(&who, directory.mode, directory.uid, child->uid) ? 0 : -EPERM;
@@ -75,7 +75,7 @@ arckfs_name_line* DirectoryEdit::find_room(PageIndex& pages) const {
   for (; DirectoryPage* lines = view.page(pages); ++pages) {
     const size_t line = find_lines(free_lines(*lines), lines_for(name_.text.size()));
     if (line < lines->size() &&
-        arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_of(lines))) {
+        arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_at(lines))) {
       return &(*lines)[line];
     }
   }
@@ -84,9 +84,10 @@ arckfs_name_line* DirectoryEdit::find_room(PageIndex& pages) const {
 
 arckfs_name_line* DirectoryEdit::grow(PageIndex index) {
   const Run run = run_at(pool_, page(), index);
-  const auto* pointer =
-      run.entries != nullptr ? reinterpret_cast<const uint32_t*>(&run.entries->pages) : run.missing;
-  if (*pointer != 0 || tables_.owners[pool_.page_of(pointer)].owner != inode()) return nullptr;
+  const auto* pointer = run.entries != nullptr
+                            ? reinterpret_cast<const PageNumber*>(&run.entries->pages)
+                            : run.missing;
+  if (*pointer != 0 || tables_.owners[pool_.page_at(pointer)].owner != inode()) return nullptr;
   verdict_.count_metadata(record(), run.missing_height + 1);
   const auto add_index_page = [&](const PageNumber& to) {
     return verdict_.add_page(inode(), ARCKFS_INDEX, to);

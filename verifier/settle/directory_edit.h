@@ -33,7 +33,7 @@ class DirectoryEdit {
   // Checks that `who` may change the name, and that it leads where the client saw it lead.
   int open(const arckfs_credentials& who);
 
-  InodeNumber inode() const { return place_.directory.inode; }
+  InodeNumber inode() const { return InodeNumber{place_.directory.inode}; }
   const arckfs_inode_record& record() const { return tables_.inodes[inode()]; }
 
   // Makes the name, or leads it to another file. ENOSPC if that needs a page that it may not take.
@@ -46,7 +46,7 @@ class DirectoryEdit {
   arckfs_name_line* find_room(PageIndex& pages) const;
   // Adds a page at the directory's end, and returns its first line. Null if the index is damaged.
   arckfs_name_line* grow(PageIndex index);
-  arckfs_inode_page& page() const { return pool_.at<arckfs_inode_page>(inode()); }
+  arckfs_inode_page& page() const { return pool_.inode_page(inode()); }
 
   const Pool& pool_;
   const arckfs_tables& tables_;

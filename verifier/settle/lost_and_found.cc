@@ -19,10 +19,10 @@ bool LostAndFound::prepare(uint32_t uid, uint32_t gid) {
   if (!has_room()) return false;
   if (directory_ != 0 && names_ < kMostNames && tables_.inodes[directory_].uid == uid) return true;
   Verdict verdict(tables_);
-  directory_ = verdict.take_free_page();
+  directory_ = inode_in(verdict.take_free_page());
   names_ = 0;
   make_directory(pool_, tables_, verdict, directory_, {S_IFDIR | S_IRWXU, uid, gid},
-                 tables_.state->pending_salvage);
+                 InodeNumber(tables_.state->pending_salvage));
   verdict.store(tables_.state->pending_salvage, directory_);
   verdict.commit();
   return true;
@@ -49,7 +49,7 @@ int LostAndFound::name(Verdict& verdict, InodeNumber directory, std::string_view
   return edit.set(inode, true);
 }
 
-int LostAndFound::name_salvage(InodeNumber cleared, InodeNumber& next) {
+int LostAndFound::name_salvage(InodeNumber cleared, uint32_t& next) {
   const arckfs_inode_record* pending_salvage =
       arckfs_inode(&tables_, tables_.state->pending_salvage);
   const arckfs_inode_record* root = arckfs_inode(&tables_, pool_.root());
@@ -59,7 +59,7 @@ int LostAndFound::name_salvage(InodeNumber cleared, InodeNumber& next) {
   Verdict verdict(tables_);
   const Record found = DirectoryView(pool_, pool_.root()).find(Name(kName));
   if (!found) {
-    const InodeNumber made = verdict.take_free_page();
+    const InodeNumber made = inode_in(verdict.take_free_page());
     make_directory(pool_, tables_, verdict, made, {S_IFDIR | 0755, root->uid, root->gid},
                    pool_.root());
     if (const int error = name(verdict, pool_.root(), kName, made)) return error;
@@ -74,7 +74,7 @@ int LostAndFound::name_salvage(InodeNumber cleared, InodeNumber& next) {
     return 0;
   }
 
-  const InodeNumber moved = tables_.state->pending_salvage;
+  const auto moved = InodeNumber(tables_.state->pending_salvage);
   // Only damage can have left a directory both named and listed here, or listed in a loop.
   const auto names_it = [&](Record record) { return record.word.inode() == moved; };
   if (moved == home || !pool_.usable(home) || DirectoryView(pool_, home).find_if(names_it)) {

@@ -22,7 +22,7 @@ class LostAndFound {
 
   // Takes one step towards naming the first directory of pending salvage. Nobody has a lease on the
   // root, or on `cleared`. If the leases on /lost+found must end first, `next` is set to it.
-  int name_salvage(InodeNumber cleared, InodeNumber& next);
+  int name_salvage(InodeNumber cleared, uint32_t& next);
 
  private:
   // Adds a name for `inode` to the verdict. EAGAIN if the name is taken.
@@ -31,7 +31,7 @@ class LostAndFound {
 
   Pool& pool_;
   arckfs_tables& tables_;
-  InodeNumber directory_ = 0;
+  InodeNumber directory_ = kNoInode;
   uint32_t names_ = 0;
 };
 

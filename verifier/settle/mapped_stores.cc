@@ -30,7 +30,7 @@ std::optional<uint64_t> MappedStores::digest_of(InodeNumber inode, uint32_t most
     }
     return --left != 0;
   };
-  arckfs_inode_page& page = pool_.at<arckfs_inode_page>(inode);
+  arckfs_inode_page& page = pool_.inode_page(inode);
   const uint64_t size = std::min<uint64_t>(load_once(page.head.size), ARCKFS_MAX_FILE_BYTES);
   for_each_entry(pool_, page, 0, divide_up(size, kPageBytes), add);
   return left != 0 ? std::optional(digest) : std::nullopt;
@@ -58,7 +58,7 @@ void MappedStores::update_times(InodeNumber inode, bool is_mapped_writable) {
   if (!changed) return;
 
   Verdict verdict(tables_);
-  verdict.touch(pool_.at<arckfs_inode_head>(inode));
+  verdict.touch(pool_.at<arckfs_inode_head>(page_of(inode)));
   verdict.commit();
 }
 
@@ -80,10 +80,10 @@ void MappedStores::write_back_times() {
     if (pool_.usable(page)) pool_.write_back(&pool_.at(page), sizeof(arckfs_inode_head));
   };
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
-    write_back_head(lease.inode);
+    write_back_head(PageNumber{lease.inode});
   }
-  for (PageNumber page = tables_.usable; tables_.set_bits[ARCKFS_MAP_GRANTED] != 0; ++page) {
-    page = arckfs_next_bit(&tables_, ARCKFS_MAP_GRANTED, page, true);
+  for (PageNumber page{tables_.usable}; tables_.set_bits[ARCKFS_MAP_GRANTED] != 0; ++page) {
+    page = PageNumber{arckfs_next_bit(&tables_, ARCKFS_MAP_GRANTED, page, true)};
     if (page == tables_.end) break;
     write_back_head(page);
   }
@@ -99,13 +99,13 @@ void MappedStores::write_back() {
     const arckfs_inode_record* const record = arckfs_inode(&tables_, inode);
     return record != nullptr && record->unflushed != 0;
   };
-  for (InodeNumber inode = tables_.usable; !knows_all_ && inode < tables_.end; ++inode) {
+  for (InodeNumber inode{tables_.usable}; !knows_all_ && inode < tables_.end; ++inode) {
     if (is_unflushed(inode)) files_.try_emplace(inode);
   }
   knows_all_ = true;
   for (const auto& [inode, file] : files_) {
     if (!is_unflushed(inode)) continue;
-    write_back_pages(pool_, pool_.at<arckfs_inode_page>(inode), 0, kMaxFilePages);
+    write_back_pages(pool_, pool_.inode_page(inode), 0, kMaxFilePages);
   }
   absl::erase_if(files_, [](const auto& entry) { return !entry.second.mapped; });
   write_back_times();

@@ -23,13 +23,13 @@ std::vector<Settler::Stray> Settler::find_strays(uint32_t client,
     directories.pop_back();
     const DirectoryView view(pool_, directory);
     for (PageIndex index = 0; DirectoryPage* page = view.page(index); ++index) {
-      const PageNumber number = pool_.page_of(page);
+      const PageNumber number = pool_.page_at(page);
       const bool plausible =
           granted(number) || arckfs_owns(&tables_, directory, ARCKFS_DIRECTORY, number);
       if (!plausible || !visited.insert(number).second) break;
       for_each_record(*page, 0, [&](Record record) {
         const InodeNumber inode = record.word.inode();
-        if (!granted(inode) || !visited.insert(inode).second) return true;
+        if (!granted(page_of(inode)) || !visited.insert(page_of(inode)).second) return true;
         NameBuffer name;
         if (S_ISDIR(record.word.type())) {
           directories.push_back(inode);
@@ -51,9 +51,10 @@ void Settler::salvage(uint32_t client, const arckfs_credentials& who,
     if (acceptance.check_stray(stray.word) != Rule::kNone) continue;
     // A client that only calls itself user 0 could not enter a directory of root's, so the
     // directory goes to the file's owner.
-    const uint64_t owner = who.uid == 0 && anyone_may_be_user_zero
-                               ? load_once(pool_.at<arckfs_inode_head>(stray.word.inode()).owner)
-                               : join_halves(who.uid, who.gid);
+    const uint64_t owner =
+        who.uid == 0 && anyone_may_be_user_zero
+            ? load_once(pool_.at<arckfs_inode_head>(page_of(stray.word.inode())).owner)
+            : join_halves(who.uid, who.gid);
     if (arckfs_free_pages(&tables_) < ARCKFS_RESERVE_PAGES + ARCKFS_NAMING_PAGES ||
         !lost_and_found.prepare(low_half(owner), high_half(owner))) {
       return;

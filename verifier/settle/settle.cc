@@ -23,13 +23,14 @@ void Settler::replay(uint32_t client, PageNumber log) {
   absl::flat_hash_map<InodeNumber, bool> data_is_read_only;
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
     if (lease.inode == 0 || !may_write(tables_, lease, client)) continue;
-    data_is_read_only[lease.inode] = arckfs_policy_in(lease.terms) == ARCKFS_COPY_FIRST ||
-                                     S_ISDIR(tables_.inodes[lease.inode].mode);
+    data_is_read_only[InodeNumber{lease.inode}] =
+        arckfs_policy_in(lease.terms) == ARCKFS_COPY_FIRST ||
+        S_ISDIR(tables_.inodes[lease.inode].mode);
   }
   replay_log(pool_, log, [&](PageNumber page) {
     const arckfs_owner& owner = tables_.owners[page];
     if (owner.role == ARCKFS_GRANTED) return arckfs_trusts(&tables_, client, owner.owner);
-    const auto file = data_is_read_only.find(owner.owner);
+    const auto file = data_is_read_only.find(InodeNumber{owner.owner});
     return owner.role >= ARCKFS_INODE && file != data_is_read_only.end() &&
            !(owner.role == ARCKFS_DATA && file->second);
   });
@@ -38,7 +39,7 @@ void Settler::replay(uint32_t client, PageNumber log) {
 void Settler::settle(uint32_t client, const arckfs_credentials& who,
                      std::span<const uint32_t> records, bool handoff) {
   const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
-  const InodeNumber first = records.empty() ? 0 : tables_.leases[records[0]].inode;
+  const InodeNumber first{records.empty() ? 0 : tables_.leases[records[0]].inode};
   Acceptance acceptance(pool_, tables_, seen_, client, who, poisoned);
   const Rule rule = acceptance.check_set(records);
   acceptance.forget_pages();
@@ -78,7 +79,7 @@ void Settler::roll_back(uint32_t client, const arckfs_credentials& who,
     const arckfs_lease_record& lease = tables_.leases[record];
     for_each_copy(lease,
                   [&](PageNumber original, PageNumber copy) { verdict.copy(original, copy); });
-    if (S_ISDIR(tables_.inodes[lease.inode].mode)) directories.push_back(lease.inode);
+    if (S_ISDIR(tables_.inodes[lease.inode].mode)) directories.push_back(InodeNumber{lease.inode});
   }
   end_leases(verdict, records, handoff);
 
@@ -90,7 +91,7 @@ void Settler::roll_back(uint32_t client, const arckfs_credentials& who,
     if (may_write(tables_, first, number)) verdict.store(count, count + 1);
   }
   const arckfs_client_record& offender = tables_.clients[client];
-  const InodeNumber adopted = arckfs_inode(&tables_, culprit) != nullptr ? culprit : first.inode;
+  const InodeNumber adopted{arckfs_inode(&tables_, culprit) != nullptr ? culprit : first.inode};
   verdict.store(state.recent_rollbacks[state.rollbacks % ARCKFS_RECENT_ROLLBACKS],
                 {static_cast<uint32_t>(rule), culprit, offender.pid, arckfs_shown_uid(&who),
                  file_time_ns(), tables_.inodes[adopted].generation, adopted, 0});

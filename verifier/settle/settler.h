@@ -32,9 +32,9 @@ class Settler {
   // orphans.cc. Adopts a new file that is open and has no name, if it passes its checks.
   void adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file);
   // Frees, in one verdict, every page of these files, which have no name, lease or pin.
-  void destroy(std::span<const InodeNumber> inodes);
+  void destroy(std::span<const uint32_t> inodes);
   // As LostAndFound::name_salvage(). `cleared` is replaced by the directory to clear next, or zero.
-  int name_salvage(InodeNumber& cleared);
+  int name_salvage(uint32_t& cleared);
 
   MappedStores& mapped_stores() { return mapped_; }
 

@@ -9,7 +9,7 @@ namespace arckfs_internal {
 PageNumber Verdict::take_free_page() {
   const arckfs_extent found = arckfs_find_free(&tables_, 1);
   ARCKFS_CHECK(found.count == 1);
-  return found.first;
+  return PageNumber{found.first};
 }
 
 PageNumber Verdict::commit_index_page(InodeNumber inode, const PageNumber& pointer) {

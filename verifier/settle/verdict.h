@@ -22,7 +22,7 @@ class Verdict {
   // A zeroed page for the verdict to own(). The caller has made sure that enough are free.
   PageNumber take_free_page();
 
-  void own(PageNumber page, arckfs_role role, uint32_t owner, PageNumber link = 0) {
+  void own(PageNumber page, arckfs_role role, uint32_t owner, uint32_t link = 0) {
     add_run({ARCKFS_DO_OWN, static_cast<uint8_t>(role), 1, page, join_halves(owner, link)});
   }
   void free(PageNumber page) { add_run({ARCKFS_DO_FREE, 0, 1, page, 0}); }

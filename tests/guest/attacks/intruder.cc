@@ -16,11 +16,12 @@ std::span<char> Intruder::whole_view() const {
   return {reinterpret_cast<char*>(&control()), whole_pool().data() + whole_pool().size()};
 }
 
-PageNumber Intruder::page_of(const arck::File& file, uint64_t index) const {
-  const auto& inode = inside().pool().at<arckfs_inode_page>(file.stat()->st_ino);
+uint32_t Intruder::page_of(const arck::File& file, uint64_t index) const {
+  const auto& inode = inside().pool().inode_page(arckfs_internal::InodeNumber(file.stat()->st_ino));
   if (index < ARCKFS_DIRECT_ENTRIES) return arckfs_internal::home_of(inode.direct[index].pages);
   index -= ARCKFS_DIRECT_ENTRIES;
-  const auto* leaf = &inside().pool().at<arckfs_entry>(inode.subtrees[index / ARCKFS_LEAF_ENTRIES]);
+  const auto* leaf = &inside().pool().at<arckfs_entry>(
+      arckfs_internal::PageNumber{inode.subtrees[index / ARCKFS_LEAF_ENTRIES]});
   return arckfs_internal::home_of(leaf[index % ARCKFS_LEAF_ENTRIES].pages);
 }
 
@@ -30,8 +31,8 @@ arckfs_reply Intruder::ask(const arckfs_request& request) const {
   return reply;
 }
 
-std::vector<PageNumber> Intruder::take_pages(uint32_t most) const {
-  std::vector<PageNumber> pages;
+std::vector<uint32_t> Intruder::take_pages(uint32_t most) const {
+  std::vector<uint32_t> pages;
   arckfs_request request = arckfs_internal::new_request(ARCKFS_OP_GRANT);
   for (uint32_t need = most; need != 0 && pages.size() < most;) {
     request.grant = {ARCKFS_TO_OVERWRITE, need, need, 0, ARCKFS_ANYWHERE};
@@ -49,7 +50,7 @@ bool Intruder::finds(std::string_view text) const {
 }
 
 void Intruder::scribble() const {
-  for (PageNumber number = 0; number < whole_pool().size() / kPageBytes;) {
+  for (uint32_t number = 0; number < whole_pool().size() / kPageBytes;) {
     signal_from([&] {
       while (number < whole_pool().size() / kPageBytes) std::memset(page(number++), '!', 64);
     });

@@ -14,7 +14,6 @@ namespace arckfs_test {
 
 using arckfs_internal::Descriptor;
 using arckfs_internal::kPageBytes;
-using arckfs_internal::PageNumber;
 
 inline const User kVictim{1000, 1000, {}};
 inline const User kAttacker{2000, 2000, {}};
@@ -33,7 +32,9 @@ class Intruder : public Client {
 
   arckfs_internal::Client& inside() const { return *pool().get()->client(); }
   arckfs_control& control() const { return inside().control; }
-  char* page(PageNumber number) const { return &inside().pool().at<char>(number); }
+  char* page(uint32_t number) const {
+    return &inside().pool().at<char>(arckfs_internal::PageNumber{number});
+  }
   std::span<char> whole_pool() const {
     return {page(0), arckfs_internal::pool_bytes(inside().channel->facts().superblock)};
   }
@@ -41,9 +42,9 @@ class Intruder : public Client {
   std::span<char> whole_view() const;
 
   // Of a file that it has a lease on.
-  PageNumber page_of(const arck::File& file, uint64_t index = 0) const;
+  uint32_t page_of(const arck::File& file, uint64_t index = 0) const;
   arckfs_reply ask(const arckfs_request& request) const;
-  std::vector<PageNumber> take_pages(uint32_t most) const;
+  std::vector<uint32_t> take_pages(uint32_t most) const;
 
   // Reads the whole pool.
   bool finds(std::string_view text) const;

@@ -18,14 +18,14 @@ class HostileLibFs : public SharedPool {
     });
   }
 
-  const Shared<PageNumber> page_;
+  const Shared<uint32_t> page_;
   const Shared<arckfs_node> inner_;
 };
 
 TEST_F(HostileLibFs, AForgedCursorReadsNoSecret) {
   run_as(kAttacker, [&](const Intruder& client) {
     arckfs* const fs = client.pool().get();
-    const PageNumber own = client.page_of(client.create("own", pattern(1, kPageBytes)));
+    const uint32_t own = client.page_of(client.create("own", pattern(1, kPageBytes)));
     arckfs_node root{};
     arckfs_cursor cursor{};
     ASSERT_EQ(arckfs_node_of(client.root().get(), &root), 0);

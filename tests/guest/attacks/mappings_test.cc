@@ -17,13 +17,13 @@ class MappedView {
     require(client.inside().channel->show(room_.base(), {0, pages_}, true), "show the pool");
   }
 
-  char* page(PageNumber number) const {
+  char* page(uint32_t number) const {
     return reinterpret_cast<char*>(room_.base()) + number * kPageBytes;
   }
   // Of the usable pages that are likely to be in use, and some of the controller's.
-  std::vector<PageNumber> readable() const {
-    std::vector<PageNumber> found;
-    for (PageNumber number = 0; number < pages_ / 4; ++number) {
+  std::vector<uint32_t> readable() const {
+    std::vector<uint32_t> found;
+    for (uint32_t number = 0; number < pages_ / 4; ++number) {
       if (try_load(page(number)) == 0) found.push_back(number);
     }
     return found;
@@ -68,7 +68,7 @@ TEST_F(MappedPages, AReaderGetsOneFilesDataAndCannotStoreToIt) {
     EXPECT_EQ(client.ask(arckfs_internal::new_request(ARCKFS_OP_SURRENDER)).result, 0);
 
     const MappedView view(client);
-    const PageNumber own = client.page_of(file);
+    const uint32_t own = client.page_of(file);
     EXPECT_EQ(view.readable(), std::vector{own});
     EXPECT_EQ(try_store(view.page(own)), SIGBUS);
     ASSERT_EQ(mprotect(mapping.data(), kPageBytes, PROT_READ | PROT_WRITE), 0);
@@ -80,7 +80,7 @@ TEST_F(MappedPages, AReaderGetsOneFilesDataAndCannotStoreToIt) {
 TEST_F(MappedPages, AreOutOfReachBeforeAnotherFileHasThem) {
   const Event unpinned;
   const Event reused;
-  const Shared<PageNumber> page;
+  const Shared<uint32_t> page;
   Child attacker(as(kAttacker, [&](const Intruder& client) {
     const arck::File file = client.open("open");
     const arck::Mapping mapping = arck::Mapping::map(file, 0, kPageBytes).value();
@@ -119,8 +119,12 @@ TEST_F(MappedPages, AreNotFreedByAWriterThatDropsThem) {
   run_as(kAttacker, [](const Intruder& client) {
     const arck::File file = client.open("open");
     write_at(file, 0, "F");
-    const PageNumber page = client.page_of(file);
-    client.inside().pool().at<arckfs_inode_page>(file.stat()->st_ino).direct[0].pages = 0;
+    const uint32_t page = client.page_of(file);
+    client.inside()
+        .pool()
+        .inode_page(arckfs_internal::InodeNumber(file.stat()->st_ino))
+        .direct[0]
+        .pages = 0;
     EXPECT_OK(file.commit());
     EXPECT_EQ(std::ranges::count(client.take_pages(UINT16_MAX), page), 0);
   });

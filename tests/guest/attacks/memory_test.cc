@@ -283,9 +283,9 @@ TEST_F(Memory, GrantedPagesAreGoneOnceTakenBack) {
   const Event holding;
   const Event withdrawn;
   Child attacker(as(kAttacker, [&](const Intruder& client) {
-    const std::vector<PageNumber> pages = client.take_pages(2048);
+    const std::vector<uint32_t> pages = client.take_pages(2048);
     ASSERT_GE(pages.size(), 2048U);
-    for (const PageNumber page : pages) *client.page(page) = 'a';
+    for (const uint32_t page : pages) *client.page(page) = 'a';
     holding.set();
     withdrawn.wait();
     EXPECT_FALSE(client.finds(kSecret));
@@ -305,7 +305,7 @@ TEST_F(Memory, ADeletedFileLeavesNothingInItsPages) {
   run_as(kVictim, fill_with_secrets);
   run_as(kVictim, [](const Intruder& victim) { victim.root().unlink("secret").value(); });
   run_as(kAttacker, [](const Intruder& attacker) {
-    const std::vector<PageNumber> pages = attacker.take_pages(4096);
+    const std::vector<uint32_t> pages = attacker.take_pages(4096);
     EXPECT_GT(pages.size() * kPageBytes, 14 * kMiB);
     EXPECT_FALSE(attacker.finds(kSecret));
     // They are real pages, and not all the scratch page.
@@ -317,8 +317,8 @@ TEST_F(Memory, ADeletedFileLeavesNothingInItsPages) {
 TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
   struct Progress {
     std::atomic<pid_t> thread;
-    std::atomic<PageNumber> old_page;
-    std::atomic<PageNumber> new_page;
+    std::atomic<uint32_t> old_page;
+    std::atomic<uint32_t> new_page;
   };
   const Shared<Progress> progress;
   const Event storing;
@@ -335,7 +335,7 @@ TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
       progress->thread = gettid();
       // The last bytes of the directory's page are those of an unused line.
       for (uint8_t count = 0; !stop.stop_requested(); ++count, storing.set()) {
-        for (const PageNumber page : {progress->old_page.load(), progress->new_page.load()}) {
+        for (const uint32_t page : {progress->old_page.load(), progress->new_page.load()}) {
           arckfs_internal::store_once(client.page(page)[kPageBytes - 1],
                                       static_cast<char>(count | 1));
         }
@@ -347,7 +347,7 @@ TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
   storing.wait(attacker);
   const Device device = medium();
   const auto last_bytes = [&] {
-    const auto last = [&](PageNumber page) {
+    const auto last = [&](uint32_t page) {
       return arckfs_internal::load_once(
           reinterpret_cast<char*>(device.base())[(page + 1) * kPageBytes - 1]);
     };
@@ -373,14 +373,17 @@ TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
 
 TEST_F(Memory, RacingTheVerifierStealsNothing) {
   hide_secret();
-  const Shared<PageNumber> wanted;
+  const Shared<uint32_t> wanted;
   run_as(kVictim, [&](const Intruder& victim) { *wanted = victim.page_of(victim.open("secret")); });
   Random random(test_seed());
   run_as(kAttacker, [&](const Intruder& attacker) {
     for (uint64_t round = 0; round < scaled(30, 1000); ++round) {
       const arck::File file = attacker.create(std::to_string(round), "own");
       const uint64_t own = attacker.page_of(file);
-      auto& entry = attacker.inside().pool().at<arckfs_inode_page>(file.stat()->st_ino).direct[0];
+      auto& entry = attacker.inside()
+                        .pool()
+                        .inode_page(arckfs_internal::InodeNumber(file.stat()->st_ino))
+                        .direct[0];
       {
         std::atomic<bool> started = false;
         const std::jthread flipper([&](const std::stop_token& stop) {

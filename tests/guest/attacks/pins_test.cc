@@ -30,7 +30,7 @@ TEST_F(Pins, AWriterCannotStoreToAnothersSnapshot) {
 }
 
 TEST_F(Pins, APinHoldsOnlyWhatCouldBeReadWhenTheLeaseEnded) {
-  const Shared<PageNumber> secret;
+  const Shared<uint32_t> secret;
   const Event pinned;
   const Event rewritten;
   run_as(kVictim, [&](const Intruder& victim) {
@@ -40,7 +40,7 @@ TEST_F(Pins, APinHoldsOnlyWhatCouldBeReadWhenTheLeaseEnded) {
     victim.create("public", "for all to read");
   });
   Child attacker(as(kAttacker, [&](const Intruder& client) {
-    const PageNumber readable = client.page_of(client.open("public", O_RDONLY));
+    const uint32_t readable = client.page_of(client.open("public", O_RDONLY));
     EXPECT_EQ(client.stat("secret").st_size, kPageBytes);
     arckfs_control& control = client.control();
     control.pins[0] = arckfs_pin_word(ARCKFS_PIN_SNAPSHOT, {readable, 1});
