@@ -6,7 +6,7 @@
 
 #include "bench/stamps.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 // Passes on whether there was room for a call.
@@ -83,4 +83,4 @@ Timing time_ageing(const Scale& scale) {
 const Workloads kAgeingWorkloads{{"age", time_ageing}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -5,7 +5,7 @@
 #include "corestate/medium/medium.h"
 #include "verifier/daemon/service.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 // Counts whole lines, since the processor writes back no less.
@@ -29,9 +29,9 @@ class VerifierThread {
  private:
   void serve() {
     Result<hosted::PoolFile> pool = hosted::PoolFile::open(pool_path());
-    const Service service{
+    const service::Service service{
         .interrupted = interrupted_, .ready = [&] { ready_.release(); }, .alive = [] {}};
-    const Status served = pool.ok() ? serve_hosted(*pool, service) : pool.failure();
+    const Status served = pool.ok() ? service::serve_hosted(*pool, service) : pool.failure();
     if (!served.ok()) errx(1, "%s: %s", pool_path(), served.failure().cause.c_str());
   }
 
@@ -71,4 +71,4 @@ Timing count_amplification(const Scale& scale) {
 const Workloads kAmplificationWorkloads{{"amplification", count_amplification}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -9,7 +9,7 @@
 #include "bench/file_set.h"
 #include "bench/linked.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 constexpr uint32_t kFiles = 1000;
@@ -140,4 +140,4 @@ const Workloads kCustomWorkloads{{"flat_get", time_flat_gets},
                                  {"deep_varmail", time_deep_varmail}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -2,7 +2,7 @@
 #include "bench/floor.h"
 #include "bench/stamps.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 // Each thread has its own descriptor, since sharing one would slow the kernel.
@@ -142,4 +142,4 @@ const Workloads kDataWorkloads{
 };
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -12,7 +12,7 @@
 
 #include "bench/measure.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // What a read asks for, and so the most that a file may hold.
 constexpr size_t kRoom = 256 << 10;
@@ -135,4 +135,4 @@ void varmail_step(auto& files, auto pick) {
   files.get(pick());
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -3,7 +3,7 @@
 #include "bench/file_set.h"
 #include "bench/stamps.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 using Calls = WithDescriptors<LibcCalls>;
@@ -102,4 +102,4 @@ const Workloads kFilebenchWorkloads{
 };
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

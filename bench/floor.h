@@ -12,7 +12,7 @@
 #include "bench/stamps.h"
 #include "corestate/medium/cpu.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // Stands in for one thread's OpenFile. Copies share the memory, which is never unmapped.
 class alignas(128) Floor {
@@ -61,4 +61,4 @@ class alignas(128) Floor {
   std::array<Line, 64> lines_{};  // a store to the line just written back would be slower
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -4,7 +4,7 @@
 
 #include "bench/linked.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 // Two clients pass a file to and fro. Every other time the hand-off is left to happen by itself,
@@ -60,4 +60,4 @@ Timing time_phases(const Scale& scale) {
 const Workloads kHandOffWorkloads{{"hand_off", time_phases}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -8,7 +8,7 @@
 
 #include "bench/measure.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 void succeed(const leveldb::Status& status) {
@@ -101,4 +101,4 @@ Timing time_cases(const Scale& scale) {
 const Workloads kLevelDbWorkloads{{"leveldb", time_cases}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

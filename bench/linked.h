@@ -5,7 +5,7 @@
 
 #include "bench/stamps.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 inline const char* pool_path() {
   const char* path = getenv("ARCKFS_POOL");
@@ -49,4 +49,4 @@ class Holder {
   const arck::File file_ = attached_.directory.open("data", O_RDWR | O_CREAT, 0600).value();
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

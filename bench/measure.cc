@@ -9,7 +9,7 @@
 #include <csignal>
 #include <fstream>
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 Timing together(std::span<const Lap> laps) {
   Lap all{0, UINT64_MAX, 0};
@@ -47,4 +47,4 @@ double private_bytes() {
   errx(1, "/proc/self/status has no RssAnon");
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -16,7 +16,7 @@
 #include "bench/quantile.h"
 #include "bench/workloads.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // Passes on the result of a call that must succeed.
 template <typename T>
@@ -120,4 +120,4 @@ void in_processes(
 // This process's resident memory that no file or other process shares.
 double private_bytes();
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

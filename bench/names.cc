@@ -7,7 +7,7 @@
 #include "bench/paths.h"
 #include "bench/stamps.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 ino_t inode_of(const char* path) {
@@ -282,4 +282,4 @@ const Workloads kNamesWorkloads{
 };
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

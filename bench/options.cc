@@ -3,7 +3,7 @@
 
 #include "bench/linked.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 constexpr size_t kLargest = size_t{2} << 20;
@@ -104,4 +104,4 @@ const Workloads kOptionWorkloads{{"large_calls", time_large_calls},
                                  {"small_calls", time_small_calls}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -13,7 +13,7 @@
 
 #include "bench/measure.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // Spells a path in place, since a table of them would put cache misses in the timing.
 class Paths {
@@ -57,4 +57,4 @@ inline void check_listing(const Scale& scale, std::vector<std::string> expected)
   expect(listed == expected, "the directory lists the wrong names");
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

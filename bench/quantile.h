@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // The sample that so many thousandths of them are below.
 template <typename Number>
@@ -16,4 +16,4 @@ double quantile(std::vector<Number> samples, int thousandths) {
 
 double median(const auto& samples) { return quantile(samples, 500); }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

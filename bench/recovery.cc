@@ -7,7 +7,7 @@
 #include "corestate/device/device.h"
 #include "verifier/engine.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 constexpr int kFilesInDirectory = 1000;
@@ -25,15 +25,15 @@ void leave_unsettled_work(const std::string& path, uint64_t crash) {
     add_files(pool.root().value(), "unsettled" + std::to_string(crash), kUnsettledFiles);
     ARCKFS_CHECK(kill(static_cast<pid_t>(pool.status()->daemon_pid), SIGKILL) == 0);
   }
-  ARCKFS_CHECK(stop_verifier(path).ok());
+  ARCKFS_CHECK(controller::stop_verifier(path).ok());
 }
 
 uint64_t time_recovery_ns(const std::string& path) {
   const uint64_t start = monotonic_ns();
   Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
   Result<Device> device = Device::map(pool->fd.get());
-  Result<std::unique_ptr<Engine>> engine =
-      Engine::open(device->base(), pool->superblock->geometry, Persistence::kFlush);
+  Result<std::unique_ptr<verifier::Engine>> engine =
+      verifier::Engine::open(device->base(), pool->superblock->geometry, Persistence::kFlush);
   const arckfs_state& state = *(*engine)->tables().state;
   const uint64_t verifications = state.verifications;
   ARCKFS_CHECK((*engine)->recover().ok());
@@ -50,7 +50,7 @@ Timing time_recovery(const Scale& scale) {
       add_files(attached.pool.root().value(), std::to_string(i), kFilesInDirectory);
     }
   }
-  ARCKFS_CHECK(stop_verifier(pool_path()).ok());
+  ARCKFS_CHECK(controller::stop_verifier(pool_path()).ok());
   std::vector<uint64_t> each_ns;
   for (uint64_t crash = 0; crash < scale.calls; ++crash) {
     leave_unsettled_work(pool_path(), crash);
@@ -62,4 +62,4 @@ Timing time_recovery(const Scale& scale) {
 const Workloads kRecoveryWorkloads{{"recovery", time_recovery}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

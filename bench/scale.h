@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // Threads divide the names and the calls among them.
 struct Scale {
@@ -45,4 +45,4 @@ inline constexpr std::pair<std::string_view, uint64_t Scale::*> kScaleSettings[]
     {"libc", &Scale::libc},
     {"attach_flags", &Scale::attach_flags}};
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

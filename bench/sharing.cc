@@ -7,7 +7,7 @@
 #include "bench/paths.h"
 #include "bench/stamps.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 constexpr uint64_t kRivals = 2;
@@ -149,4 +149,4 @@ const Workloads kSharingWorkloads{
 };
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -14,7 +14,7 @@
 
 #include "bench/measure.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 constexpr uint64_t kPage = 4096;
 
@@ -149,4 +149,4 @@ class Contents {
   std::vector<uint32_t> versions_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -13,7 +13,7 @@
 
 #include "bench/measure.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 std::string reported;
@@ -89,6 +89,8 @@ uint64_t monotonic_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench
 
-int main(int argc, char** argv) { return arckfs_internal::run_workload({argv, argv + argc}); }
+int main(int argc, char** argv) {
+  return arckfs_internal::bench::run_workload({argv, argv + argc});
+}

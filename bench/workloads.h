@@ -18,7 +18,7 @@
 
 #include "bench/scale.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // Workloads keep to this subdirectory, so that clearing can remove nothing else.
 constexpr const char* kOwnDirectory = "arckfs-workload";
@@ -45,4 +45,4 @@ void report(const std::string& name, double value);
 // Comparable between processes.
 uint64_t monotonic_ns();
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -9,7 +9,7 @@
 #include "bench/linked.h"
 #include "bench/zerocopy_work.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 constexpr size_t kLargestBlock = size_t{4} << 20;
@@ -145,4 +145,4 @@ const Workloads kZeroCopyWorkloads{
     {"decode_in_place", time_decoding<true>}};
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

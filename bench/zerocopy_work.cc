@@ -7,7 +7,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 namespace {
 
 constexpr uint32_t kInvalid = 0xff000000;
@@ -76,4 +76,4 @@ bool decode(char* to, const char* from, size_t bytes) {
   return (seen & kInvalid) == 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace arckfs_internal {
+namespace arckfs_internal::bench {
 
 // For these three, the memory is whole, aligned lines.
 
@@ -19,4 +19,4 @@ void fill_streaming(char* to, size_t bytes, uint64_t first);
 // Decodes base64 that has no padding, into three quarters as many bytes. False if it is not that.
 bool decode(char* to, const char* from, size_t bytes);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::bench

@@ -7,7 +7,7 @@
 #include "libfs/attachment/attachment.h"
 #include "libfs/client/write_scope.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 Outcome put_slash_in_a_name(Call& call, Node& directory) {
@@ -46,7 +46,7 @@ int vandalise(arckfs* fs, const char* path) {
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 int main(int argc, char** argv) {
   arckfs* fs = nullptr;
@@ -55,7 +55,7 @@ int main(int argc, char** argv) {
                  argc != 3 ? "needs a pool and a directory in it" : arckfs_attach_error());
     return EXIT_FAILURE;
   }
-  const int status = arckfs_internal::vandalise(fs, argv[2]);
+  const int status = arckfs_internal::libfs::vandalise(fs, argv[2]);
   arckfs_detach(fs);
   return status;
 }

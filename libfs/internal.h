@@ -18,7 +18,7 @@
 
 struct arckfs_credentials;
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // ---- Attachments ----
 
@@ -179,4 +179,4 @@ int ask_about(arckfs* fs, arckfs_topic topic, size_t most, std::vector<arckfs_fa
 // Nothing if the verifier finds no path that this user may know of.
 std::optional<std::string> ask_for_path(arckfs* fs, uint32_t inode);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

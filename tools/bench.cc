@@ -11,7 +11,7 @@
 #include "tools/bench_arena.h"
 #include "tools/commands.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr Workload kWorkloads[] = {
@@ -27,7 +27,7 @@ constexpr Workload kWorkloads[] = {
 };
 
 struct Plan {
-  Scale scale;
+  bench::Scale scale;
   int turns;  // odd, so that the median is a turn that happened
 
   // The file, a shadow for each of its pages, and as much again to spare.
@@ -88,14 +88,17 @@ Result<std::vector<Row>> measure(const Plan& plan, const std::string& directory)
   return rows;
 }
 
-double speedup(const Row& row) { return median(row.tmpfs_ns) / median(row.arckfs_ns); }
+double speedup(const Row& row) {
+  return bench::median(row.tmpfs_ns) / bench::median(row.arckfs_ns);
+}
 
 void print_table(const Plan& plan, const std::vector<Row>& rows) {
   fmt::print("{:<22}{:>10}{:>11}{:>8}{:>14}\n", "", "tmpfs ns", "ArckFS ns", "speed",
              "deferred ns");
   for (const Row& row : rows) {
     fmt::print("{:<22}{:>10.0f}{:>11.0f}{:>7.2f}x{:>14.0f}\n", row.workload->title,
-               median(row.tmpfs_ns), median(row.arckfs_ns), speedup(row), median(row.deferred_ns));
+               bench::median(row.tmpfs_ns), bench::median(row.arckfs_ns), speedup(row),
+               bench::median(row.deferred_ns));
   }
   fmt::print(R"(
 Time per call, median of {} turns; {} file; {} names five directories deep.
@@ -115,10 +118,10 @@ void print_json(const Plan& plan, const std::vector<Row>& rows) {
                                    {"names", plan.scale.names}};
   for (const Row& row : rows) {
     report["rows"].push_back({{"name", row.workload->name},
-                              {"tmpfs_ns", median(row.tmpfs_ns)},
-                              {"arckfs_ns", median(row.arckfs_ns)},
+                              {"tmpfs_ns", bench::median(row.tmpfs_ns)},
+                              {"arckfs_ns", bench::median(row.arckfs_ns)},
                               {"speedup", speedup(row)},
-                              {"deferred_ns", median(row.deferred_ns)},
+                              {"deferred_ns", bench::median(row.deferred_ns)},
                               {"tmpfs_turns_ns", row.tmpfs_ns},
                               {"arckfs_turns_ns", row.arckfs_ns}});
   }
@@ -137,4 +140,4 @@ int bench_command(bool quick, bool json) {
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -23,7 +23,7 @@
 #include "tools/base/installation.h"
 #include "tools/base/messages.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -90,7 +90,7 @@ Arena::~Arena() {
     // A workload that was killed counts as attached until the verifier has settled it.
     (void)wait_until_settled();
     attachment_.reset();
-    if (Result<bool> stopped = stop_verifier(pool()); !stopped.ok()) {
+    if (Result<bool> stopped = controller::stop_verifier(pool()); !stopped.ok()) {
       complain(about(pool(), stopped.failure()).cause);
     }
   }
@@ -118,8 +118,8 @@ Status Arena::prepare(const std::string& parent, uint64_t pool_bytes) {
   scratch_ = scratch;
   fs::create_directory(scratch_ + "/tmpfs");
 
-  Result<Formatted> made =
-      format_pool(pool(), {.bytes = pool_bytes, .persistence = Persistence::kFlush});
+  Result<admin::Formatted> made =
+      admin::format_pool(pool(), {.bytes = pool_bytes, .persistence = Persistence::kFlush});
   if (!made.ok()) return about(pool(), made.failure());
   Result<Attachment> attached = Attachment::attach(pool());
   if (!attached.ok()) return attached.failure();
@@ -127,12 +127,12 @@ Status Arena::prepare(const std::string& parent, uint64_t pool_bytes) {
   return kOk;
 }
 
-Result<Turn> Arena::take_turn(Side side, const Workload& workload, Scale scale) {
+Result<Turn> Arena::take_turn(Side side, const Workload& workload, bench::Scale scale) {
   const std::string doing =
       fmt::format("{} on {}", workload.title, side == Side::kTmpfs ? "tmpfs" : "ArckFS");
   scale.io_bytes = workload.io_bytes;
   std::vector<std::string> words{workload.kind};
-  for (const auto& [name, field] : kScaleSettings)
+  for (const auto& [name, field] : bench::kScaleSettings)
     words.push_back(fmt::format("{}={}", name, scale.*field));
   Result<std::string> output = run_program(side, words);
   const auto settled_ns = static_cast<double>(now_ns(CLOCK_MONOTONIC));
@@ -181,4 +181,4 @@ Status Arena::wait_until_settled() {
   return Failure{ETIMEDOUT, "the verifier did not settle a process that had exited"};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

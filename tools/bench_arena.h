@@ -10,7 +10,7 @@
 #include "corestate/base/result.h"
 #include "tools/pool/attachment.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 enum class Side { kTmpfs, kArckfs };
 
@@ -41,7 +41,7 @@ class Arena {
   Status prepare(const std::string& parent, uint64_t pool_bytes);
 
   // Runs a workload in a process of its own, then removes its files.
-  Result<Turn> take_turn(Side side, const Workload& workload, Scale scale);
+  Result<Turn> take_turn(Side side, const Workload& workload, bench::Scale scale);
 
  private:
   std::string pool() const { return scratch_ + "/pool"; }
@@ -54,4 +54,4 @@ class Arena {
   std::optional<Attachment> attachment_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

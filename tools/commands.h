@@ -9,10 +9,9 @@
 #include "admin/mkfs/mkfs.h"
 #include "tools/base/size.h"
 #include "tools/pool/pool_choice.h"
+#include "verifier/daemon/log.h"
 
-namespace arckfs_internal {
-
-struct PoolLog;
+namespace arckfs_internal::tools {
 
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
@@ -75,9 +74,9 @@ struct KvOptions {
   bool raw = false;  // ls ends each key with a NUL, and escapes nothing
 };
 
-int mkfs_command(const std::string& pool, const FormatOptions& options);
+int mkfs_command(const std::string& pool, const admin::FormatOptions& options);
 // Sets `options.bytes` from `size`.
-int grow_command(const std::string& pool, const NewSize& size, GrowOptions options);
+int grow_command(const std::string& pool, const NewSize& size, admin::GrowOptions options);
 // For either of those: names the pool, and the option that would help or who is in the way.
 Failure with_advice(const std::string& pool, const std::vector<std::string>& more_devices,
                     Failure failure, uint64_t size_given);
@@ -92,7 +91,7 @@ bool is_mounted_at(const std::string& pool, const std::string& directory);
 int status_command(const std::string& pool, const StatusOptions& options);
 int log_command(const std::string& pool);
 // Prints a pool's log, and removes its files.
-void take_log(const PoolLog& log);
+void take_log(const service::PoolLog& log);
 int transfer_command(const std::string& pool, const TransferOptions& options);
 int top_command(const std::string& pool, const TopOptions& options);
 int stop_command(const std::string& pool);
@@ -100,4 +99,4 @@ int fsck_command(const std::string& pool, bool repair);
 int kv_command(const std::string& pool, const KvOptions& options);
 int bench_command(bool quick, bool json);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

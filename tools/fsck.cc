@@ -10,11 +10,11 @@
 #include "tools/commands.h"
 #include "tools/pool/holders.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // Rewrites one line of the terminal, when it would change.
-FsckOptions with_progress(bool repair) {
+admin::FsckOptions with_progress(bool repair) {
   if (isatty(STDERR_FILENO) == 0) return {repair};
   return {repair, [shown = std::string()](const char* stage, double done) mutable {
             const std::string line = fmt::format("\r{}: {:.0f}%\033[K", stage, 100 * done);
@@ -25,8 +25,8 @@ FsckOptions with_progress(bool repair) {
 }  // namespace
 
 int fsck_command(const std::string& pool, bool repair) {
-  const FsckOptions options = with_progress(repair);
-  Result<FsckReport> report = check_pool(pool, options);
+  const admin::FsckOptions options = with_progress(repair);
+  Result<admin::FsckReport> report = admin::check_pool(pool, options);
   if (options.progress) fmt::print(stderr, "\r\033[K");
   if (!report.ok()) return fail(about(pool, with_holders(report.failure(), pool)), kFsckFailed);
 
@@ -60,4 +60,4 @@ int fsck_command(const std::string& pool, bool repair) {
   return clean ? 0 : report->repaired ? kFsckRepaired : kFsckDamaged;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -8,7 +8,7 @@
 
 #include "tools/base/messages.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr const char* kPoolHelp = "The pool; else $ARCKFS_POOL, else your default pool";
@@ -390,4 +390,4 @@ std::vector<Subcommand> add_subcommands(CLI::App& top, Arguments& given) {
   return subcommands;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -8,7 +8,7 @@
 
 #include "tools/commands.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 struct Arguments {
   // Set before the subcommands are added.
@@ -18,8 +18,8 @@ struct Arguments {
 
   // Set by CLI11.
   NamedPool pool;
-  FormatOptions format;
-  GrowOptions grow;
+  admin::FormatOptions format;
+  admin::GrowOptions grow;
   NewSize grow_size;
   StatusOptions status;
   TransferOptions transfer;
@@ -42,4 +42,4 @@ struct Subcommand {
 // `given` must outlive the result.
 std::vector<Subcommand> add_subcommands(CLI::App& top, Arguments& given);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -7,7 +7,7 @@
 #include "tools/commands.h"
 #include "tools/pool/attachment.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 Status outcome(int code) {
@@ -76,4 +76,4 @@ int kv_command(const std::string& pool, const KvOptions& options) {
   return fail(about(subject, done.failure()), kExitFailure);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

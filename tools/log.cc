@@ -9,7 +9,7 @@
 #include "tools/base/messages.h"
 #include "tools/commands.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // The verifier has escaped its names already, so a backslash stays as it is.
@@ -24,14 +24,14 @@ void print_log(const std::string& text) {
 }  // namespace
 
 int log_command(const std::string& pool) {
-  if (const std::optional<std::string> node = node_of(pool);
+  if (const std::optional<std::string> node = controller::node_of(pool);
       node && access(node->c_str(), F_OK) == 0) {
     complain(pool + ": the kernel module serves it, so its verifier logs to syslog or the journal");
     return kExitFailure;
   }
-  Result<hosted::PoolFile> file = hosted::PoolFile::open(medium_of(pool));
+  Result<hosted::PoolFile> file = hosted::PoolFile::open(controller::medium_of(pool));
   if (!file.ok()) return fail(about(pool, file.failure()), kExitFailure);
-  const PoolLog log = read_log(*file);
+  const service::PoolLog log = service::read_log(*file);
   print_log(log.text);
   for (const uid_t user : log.unreadable) {
     complain(fmt::format(
@@ -41,9 +41,9 @@ int log_command(const std::string& pool) {
   return 0;
 }
 
-void take_log(const PoolLog& log) {
+void take_log(const service::PoolLog& log) {
   print_log(log.text);
-  if (std::fflush(stdout) == 0) remove_log(log);
+  if (std::fflush(stdout) == 0) service::remove_log(log);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

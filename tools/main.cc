@@ -8,7 +8,7 @@
 #include "tools/base/suggest.h"
 #include "tools/grammar.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -154,8 +154,8 @@ class CommandLine {
 };
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools
 
 int main(int argc, char** argv) {
-  return arckfs_internal::CommandLine({argv + std::min(argc, 1), argv + argc}).execute();
+  return arckfs_internal::tools::CommandLine({argv + std::min(argc, 1), argv + argc}).execute();
 }

@@ -6,7 +6,7 @@
 #include "tools/commands.h"
 #include "tools/pool/holders.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 Failure with_advice(const std::string& pool, const std::vector<std::string>& more_devices,
                     Failure failure, uint64_t size_given) {
@@ -15,8 +15,8 @@ Failure with_advice(const std::string& pool, const std::vector<std::string>& mor
   return about(pool, with_holders(std::move(failure), pool, more_devices));
 }
 
-int mkfs_command(const std::string& pool, const FormatOptions& options) {
-  Result<Formatted> made = format_pool(pool, options);
+int mkfs_command(const std::string& pool, const admin::FormatOptions& options) {
+  Result<admin::Formatted> made = admin::format_pool(pool, options);
   if (!made.ok()) {
     return fail(with_advice(pool, options.more_devices, made.failure(), options.bytes),
                 kExitFailure);
@@ -29,4 +29,4 @@ int mkfs_command(const std::string& pool, const FormatOptions& options) {
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

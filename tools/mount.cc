@@ -19,7 +19,7 @@
 #include "tools/mount_options.h"
 #include "tools/pool/attachment.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -50,8 +50,8 @@ std::vector<std::string> mounts_of(const std::string& pool) {
   while (const mntent* entry = table != nullptr ? getmntent(table.get()) : nullptr) {
     std::error_code ignored;
     if (entry->mnt_type == std::string_view("fuse.arckfs") &&
-        fs::weakly_canonical(medium_of(entry->mnt_fsname), ignored) ==
-            fs::weakly_canonical(fs::absolute(medium_of(pool)))) {
+        fs::weakly_canonical(controller::medium_of(entry->mnt_fsname), ignored) ==
+            fs::weakly_canonical(fs::absolute(controller::medium_of(pool)))) {
       directories.emplace_back(entry->mnt_dir);
     }
   }
@@ -115,7 +115,7 @@ Status become_server(const std::string& pool, const MountOptions& options) {
 }  // namespace
 
 bool is_mounted_at(const std::string& pool, const std::string& directory) {
-  return said_by_mount(directory, kMountPoolXattr) == pool;
+  return said_by_mount(directory, frontends::kMountPoolXattr) == pool;
 }
 
 int mount_command(const std::string& pool, const MountOptions& options) {
@@ -128,7 +128,7 @@ int umount_command(const NamedPool& named, const std::string& given) {
   if (!chosen.ok()) return fail(chosen.failure(), kExitFailure);
   std::string& directory = *chosen;
   pid_t pid = 0;
-  const bool alive = absl::SimpleAtoi(said_by_mount(directory, kMountPidXattr), &pid);
+  const bool alive = absl::SimpleAtoi(said_by_mount(directory, frontends::kMountPidXattr), &pid);
   const Descriptor server(alive ? static_cast<int>(syscall(SYS_pidfd_open, pid, 0)) : -1);
 
   std::string program = "fusermount3";
@@ -147,4 +147,4 @@ int umount_command(const NamedPool& named, const std::string& given) {
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -9,7 +9,7 @@
 
 #include "tools/base/suggest.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr std::array kPassedOn{"ro",  "rw",    "exec",        "noexec",     "suid",        "nosuid",
@@ -74,4 +74,4 @@ Result<std::string> kernel_options(const std::vector<std::string>& lists) {
   return absl::StrJoin(options, ",");
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

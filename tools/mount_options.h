@@ -6,9 +6,9 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 // From lists such as "ro,nofail", the one list that the mount's server is to pass to libfuse.
 Result<std::string> kernel_options(const std::vector<std::string>& lists);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

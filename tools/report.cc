@@ -17,7 +17,7 @@
 #include "tools/base/messages.h"
 #include "tools/pool/pool_choice.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr size_t kMostRanked = 10;
@@ -80,7 +80,7 @@ void remove_abandoned_reports() {
     if (only == end) continue;
     const Descriptor file(
         open(only->path().c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
-    if (fstat(file.get(), &info) == 0 && info.st_size == sizeof(preload::Tally) &&
+    if (fstat(file.get(), &info) == 0 && info.st_size == sizeof(frontends::Tally) &&
         flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
       unlink(only->path().c_str());
       rmdir(directory.c_str());
@@ -102,14 +102,14 @@ Result<std::unique_ptr<RunReport>> RunReport::create() {
   report->path_ = fmt::format("{}/{:x}{:x}", report->directory_, secret[0], secret[1]);
   const Descriptor file(open(report->path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file.valid() || flock(file.get(), LOCK_EX) != 0 ||
-      (errno = posix_fallocate(file.get(), 0, sizeof(preload::Tally))) != 0 ||
+      (errno = posix_fallocate(file.get(), 0, sizeof(frontends::Tally))) != 0 ||
       fchmod(file.get(), 0666) != 0 || chmod(directory.c_str(), 0711) != 0) {
     return system_failure(doing);
   }
   void* start =
-      mmap(nullptr, sizeof(preload::Tally), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+      mmap(nullptr, sizeof(frontends::Tally), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) return system_failure(doing);
-  report->tally_ = static_cast<preload::Tally*>(start);
+  report->tally_ = static_cast<frontends::Tally*>(start);
   return report;
 }
 
@@ -119,18 +119,18 @@ RunReport::~RunReport() {
   rmdir(directory_.c_str());
 }
 
-std::unique_ptr<preload::Tally> RunReport::copy_tally() const {
+std::unique_ptr<frontends::Tally> RunReport::copy_tally() const {
   const Descriptor file(open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
-  auto copy = std::make_unique<preload::Tally>();
+  auto copy = std::make_unique<frontends::Tally>();
   return pread(file.get(), copy.get(), sizeof(*copy), 0) == sizeof(*copy) ? std::move(copy)
                                                                           : nullptr;
 }
 
-std::string report_text(const preload::Tally& tally) {
+std::string report_text(const frontends::Tally& tally) {
   std::vector<CountedLine> served;
   std::vector<CountedLine> fell_back;
   std::vector<CountedLine> refused;
-  for (long number = 0; const preload::Tally::Counts& counts : tally.calls) {
+  for (long number = 0; const frontends::Tally::Counts& counts : tally.calls) {
     const std::string name = call_name(number++);
     served.push_back({counts.served, name});
     fell_back.push_back({counts.fell_back, name});
@@ -147,4 +147,4 @@ std::string report_text(const preload::Tally& tally) {
          report_part("Handed off most", ranked_lines(tally.handed_off, 2), kMostRanked);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

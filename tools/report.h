@@ -7,7 +7,7 @@
 #include "corestate/base/result.h"
 #include "frontends/common/tally.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 class RunReport {
  public:
@@ -19,18 +19,18 @@ class RunReport {
 
   const std::string& path() const { return path_; }
   // For use before the command runs, since that may truncate the file.
-  preload::Tally& tally() const { return *tally_; }
+  frontends::Tally& tally() const { return *tally_; }
   // Null if the file is no longer whole.
-  std::unique_ptr<preload::Tally> copy_tally() const;
+  std::unique_ptr<frontends::Tally> copy_tally() const;
 
  private:
   RunReport() = default;
 
   std::string directory_;
   std::string path_;
-  preload::Tally* tally_ = nullptr;
+  frontends::Tally* tally_ = nullptr;
 };
 
-std::string report_text(const preload::Tally& tally);
+std::string report_text(const frontends::Tally& tally);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

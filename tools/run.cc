@@ -19,7 +19,7 @@
 #include "tools/report.h"
 #include "tools/stand_by.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -128,11 +128,11 @@ void execute_in_shell(char* const* command) {
   execv("/bin/sh", const_cast<char* const*>(words.data()));
 }
 
-int become_command(char* const* command, preload::Tally* tally) {
+int become_command(char* const* command, frontends::Tally* tally) {
   const std::string at = getenv("ARCKFS_AT");
   const auto mounted = [&] { return is_mounted_at(getenv("ARCKFS_POOL"), at); };
   const std::string program = find_program(command[0]);
-  if (const std::string why(preload::why_out_of_reach(AT_FDCWD, program.c_str())); !why.empty()) {
+  if (const std::string why(frontends::why_out_of_reach(AT_FDCWD, program.c_str())); !why.empty()) {
     if (tally != nullptr) tally->add_out_of_reach(program, why);
     if (!mounted()) {
       complain("warning: " + std::string(command[0]) + " is " + why +
@@ -149,10 +149,10 @@ int become_command(char* const* command, preload::Tally* tally) {
 Result<int> run_and_report(char* const* command) {
   ASSIGN_OR_RETURN(made, RunReport::create());
   const RunReport& report = *made;
-  setenv(preload::kReportVariable.data(), report.path().c_str(), 1);
+  setenv(frontends::kReportVariable.data(), report.path().c_str(), 1);
   Result<int> status = stand_by([&] { return become_command(command, &report.tally()); });
   if (!status.ok()) return status;
-  const std::unique_ptr<preload::Tally> tally = report.copy_tally();
+  const std::unique_ptr<frontends::Tally> tally = report.copy_tally();
   if (tally == nullptr) {
     complain("no report: a program has truncated or removed " + report.path());
     return status;
@@ -181,4 +181,4 @@ int run_command(const NamedPool& named, const RunOptions& options, char* const* 
   return status.ok() ? end_as(*status) : fail(status.failure(), kRunFailed);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

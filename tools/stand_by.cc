@@ -7,7 +7,7 @@
 #include <csignal>
 #include <utility>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 bool is_stop_signal(int signal) {
@@ -90,4 +90,4 @@ int end_as(int wait_status) {
   return 128 + WTERMSIG(wait_status);  // as process 1, which ignores its own signals
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

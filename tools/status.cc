@@ -11,7 +11,7 @@
 #include "tools/commands.h"
 #include "tools/status/forms.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // How long an answer is waited for when the module knows that the verifier will give none.
@@ -88,4 +88,4 @@ int status_command(const std::string& pool, const StatusOptions& options) {
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -8,7 +8,7 @@
 #include "tools/pool/attachment.h"
 #include "tools/top/monitor.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 std::string explain(const std::string& untraced) {
@@ -71,4 +71,4 @@ int top_command(const std::string& pool, const TopOptions& options) {
   return shown.ok() ? 0 : fail(shown.failure(), kExitFailure);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -9,7 +9,7 @@
 #include "tools/pool/attachment.h"
 #include "tools/transfer/copier.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace transfer {
 namespace {
 
@@ -63,4 +63,4 @@ int transfer_command(const std::string& pool, const TransferOptions& options) {
   return progress.is_faithful() ? 0 : kTransferInexact;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

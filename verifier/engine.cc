@@ -2,9 +2,10 @@
 
 #include "corestate/device/storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
-Engine::Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode, Host* host)
+Engine::Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode,
+               controller::Host* host)
     : pool_(base, geometry, mode), verifier_(pool_, tables_), platform_{host, &verifier_} {
   verifier_.anyone_may_be_user_zero = host == nullptr || !host->enforcing();
 }
@@ -15,9 +16,10 @@ Engine::~Engine() {
 }
 
 Result<std::unique_ptr<Engine>> Engine::open(std::byte* base, const arckfs_geometry& geometry,
-                                             Persistence mode, Host* host) {
+                                             Persistence mode, controller::Host* host) {
   std::unique_ptr<Engine> engine(new Engine(base, geometry, mode, host));
-  if (arckfs_tables_open(&engine->tables_, as_medium(engine->pool_), base, &geometry) != 0) {
+  if (arckfs_tables_open(&engine->tables_, controller::as_medium(engine->pool_), base, &geometry) !=
+      0) {
     return Failure{EUCLEAN, engine->tables_.state->journal == ARCKFS_JOURNAL_REPAIRING
                                 ? "a repair was interrupted; run 'arckfs fsck --repair'"
                                 : "the pool's journal is damaged"};
@@ -43,14 +45,14 @@ Status Engine::recover() {
   return kOk;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier
 
 bool arckfs_verifier_present(arckfs_platform*) { return true; }
 
 // Every upcall comes here: from a core in this process, or by way of the kernel's service.
 int arckfs_ask_verifier(arckfs_platform* platform, arckfs_upcall* up, const arckfs_credentials* who,
                         const uint32_t* numbers) {
-  arckfs_internal::Verifier& verifier = *platform->verifier;
+  auto& verifier = *static_cast<arckfs_internal::verifier::Verifier*>(platform->verifier);
   switch (up->kind) {
     case ARCKFS_UP_CHECKPOINT:
       return verifier.checkpoint(up->checkpoint.record, up->checkpoint.lease, up->checkpoint.mode);

@@ -8,13 +8,13 @@
 #include "corestate/base/result.h"
 #include "verifier/ops/verifier.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 class Engine {
  public:
   // Finishes the journal. With no `host` there are no clients, so recovery reaps every one.
   static Result<std::unique_ptr<Engine>> open(std::byte* base, const arckfs_geometry& geometry,
-                                              Persistence mode, Host* host = nullptr);
+                                              Persistence mode, controller::Host* host = nullptr);
   Engine(const Engine&) = delete;
   ~Engine();
 
@@ -27,7 +27,8 @@ class Engine {
   arckfs_core* core() const { return core_; }
 
  private:
-  Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode, Host* host);
+  Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode,
+         controller::Host* host);
 
   Pool pool_;
   arckfs_tables tables_{};
@@ -37,4 +38,4 @@ class Engine {
   arckfs_core* core_ = nullptr;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

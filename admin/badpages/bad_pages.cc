@@ -5,10 +5,10 @@
 #include "controller/hosted/platform.h"
 #include "corestate/views/index.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
-void mark_bad(Verdict& verdict, PageNumber page) {
+void mark_bad(verifier::Verdict& verdict, PageNumber page) {
   const arckfs_owner owner = owner_of_bad_page(page);
   verdict.own(page, ARCKFS_BAD, owner.owner, PageNumber{owner.link});
 }
@@ -17,7 +17,8 @@ void mark_bad(Verdict& verdict, PageNumber page) {
 // owners confirms is followed.
 class BadPageRemoval {
  public:
-  BadPageRemoval(Pool& pool, arckfs_tables& tables, const Pages& poisoned, InodeNumber inode)
+  BadPageRemoval(Pool& pool, arckfs_tables& tables, const verifier::Pages& poisoned,
+                 InodeNumber inode)
       : pool_(pool),
         tables_(tables),
         poisoned_(poisoned),
@@ -101,12 +102,12 @@ class BadPageRemoval {
 
   Pool& pool_;
   arckfs_tables& tables_;
-  const Pages& poisoned_;
+  const verifier::Pages& poisoned_;
   const InodeNumber inode_;
   arckfs_inode_page& page_;
   const arckfs_inode_record& record_;
   const PageIndex end_;
-  Verdict verdict_{tables_};
+  verifier::Verdict verdict_{tables_};
   absl::flat_hash_set<PageNumber> visited_;
   // The end of the range that a poisoned index page described. A hole before it may have been data.
   PageIndex lost_until_ = 0;
@@ -114,7 +115,7 @@ class BadPageRemoval {
 };
 
 // The files that have any of these pages in one of the roles.
-absl::btree_set<InodeNumber> owners_of(const arckfs_tables& tables, const Pages& pages,
+absl::btree_set<InodeNumber> owners_of(const arckfs_tables& tables, const verifier::Pages& pages,
                                        arckfs_role first, arckfs_role last) {
   absl::btree_set<InodeNumber> files;
   for (const PageNumber page : pages) {
@@ -129,7 +130,7 @@ absl::btree_set<InodeNumber> owners_of(const arckfs_tables& tables, const Pages&
 }
 
 // Whether applying a journal record would read or write any of these pages.
-bool would_touch(const arckfs_journal_record& record, const Pages& pages) {
+bool would_touch(const arckfs_journal_record& record, const verifier::Pages& pages) {
   const auto next = pages.lower_bound(PageNumber{record.page});
   const uint32_t count = record.action == ARCKFS_DO_FREE ? record.count : 1;
   return (next != pages.end() && *next - record.page < count) ||
@@ -138,13 +139,14 @@ bool would_touch(const arckfs_journal_record& record, const Pages& pages) {
 
 }  // namespace
 
-Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry, const Pages& poisoned) {
+verifier::Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry,
+                                   const verifier::Pages& poisoned) {
   if (!std::ranges::all_of(poisoned, [&](PageNumber page) { return pool.usable(page); })) {
     return poisoned;
   }
   arckfs_tables tables{};
-  arckfs_tables_locate(&tables, as_medium(pool), pool.base(), &geometry);
-  Pages left = poisoned;
+  arckfs_tables_locate(&tables, controller::as_medium(pool), pool.base(), &geometry);
+  verifier::Pages left = poisoned;
   const auto drop_bad = [&] {
     absl::erase_if(left, [&](PageNumber page) { return is_bad_page(tables, page); });
   };
@@ -152,11 +154,11 @@ Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry, const Page
   if (left.empty() ||
       std::ranges::any_of(pending_verdict(pool, geometry),
                           [&](const auto& record) { return would_touch(record, left); }) ||
-      arckfs_tables_open(&tables, as_medium(pool), pool.base(), &geometry) != 0) {
+      arckfs_tables_open(&tables, controller::as_medium(pool), pool.base(), &geometry) != 0) {
     return left;
   }
 
-  Verdict verdict(tables);
+  verifier::Verdict verdict(tables);
   for (const PageNumber page : left) {
     if (tables.owners[page].role == ARCKFS_FREE &&
         !arckfs_test_bit(tables.bitmaps[ARCKFS_MAP_USED], page)) {
@@ -176,7 +178,7 @@ Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry, const Page
 }
 
 std::vector<InodeNumber> mark_bad_after_repair(Pool& pool, arckfs_tables& tables,
-                                               const Pages& poisoned) {
+                                               const verifier::Pages& poisoned) {
   std::vector<InodeNumber> unmarked;
   for (const InodeNumber inode : owners_of(tables, poisoned, ARCKFS_INDEX, ARCKFS_DATA)) {
     if (!BadPageRemoval(pool, tables, poisoned, inode).run()) unmarked.push_back(inode);
@@ -184,4 +186,4 @@ std::vector<InodeNumber> mark_bad_after_repair(Pool& pool, arckfs_tables& tables
   return unmarked;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -5,7 +5,7 @@
 #include "admin/badpages/poison_records.h"
 #include "controller/core/journal/tables.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // The link keeps one damaged byte from making an inode look like a bad page.
 constexpr arckfs_owner owner_of_bad_page(PageNumber page) { return {page, ~page, ARCKFS_BAD, {}}; }
@@ -18,11 +18,12 @@ inline bool is_bad_page(const arckfs_tables& tables, PageNumber page) {
 // Marks as bad the poisoned pages that it can without touching any: those that are free, or are
 // data of a file that nobody was writing. Returns the rest. The pool has no clients, and may need
 // recovery.
-Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry, const Pages& poisoned);
+verifier::Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry,
+                                   const verifier::Pages& poisoned);
 
 // Marks as bad the poisoned pages that a repair has left in files. All that an index page described
 // is marked as lost. Returns the files for which there was no room to mark every loss.
 std::vector<InodeNumber> mark_bad_after_repair(Pool& pool, arckfs_tables& tables,
-                                               const Pages& poisoned);
+                                               const verifier::Pages& poisoned);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -2,7 +2,7 @@
 
 #include "verifier/ops/locate.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 // Calls visit(page of the device) for each that is poisoned, in [first, end).
@@ -40,8 +40,8 @@ const char* words_for(uint8_t role) {
 
 }  // namespace
 
-Pages poisoned_pages(const Storage& storage) {
-  Pages pages;
+verifier::Pages poisoned_pages(const Storage& storage) {
+  verifier::Pages pages;
   const arckfs_geometry& geometry = storage.geometry();
   for (uint32_t i = 0; i < geometry.region_count; ++i) {
     const arckfs_region& region = geometry.regions[i];
@@ -109,19 +109,19 @@ std::vector<std::string> describe_hidden_poison(const Storage& storage) {
 }
 
 std::string name_of_file(const Pool& pool, const arckfs_geometry& geometry, InodeNumber inode) {
-  const std::optional<std::string> path = locate(pool, geometry, inode);
+  const std::optional<std::string> path = verifier::locate(pool, geometry, inode);
   return path ? '"' + *path + '"' : "inode " + std::to_string(inode);
 }
 
 std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry& geometry,
-                                         const Pages& poisoned, bool made_safe) {
+                                         const verifier::Pages& poisoned, bool made_safe) {
   const bool has_tables = made_safe || poisoned.empty() || pool.usable(*poisoned.rbegin());
   const arckfs_owner* const owners = &pool.at<arckfs_owner>(PageNumber{geometry.owners});
   const arckfs_inode_record* const records =
       &pool.at<arckfs_inode_record>(PageNumber{geometry.inodes});
   // A search for a file's name may read any other directory, and any checkpoint.
   absl::btree_set<uint32_t> unreadable;
-  for (const PageNumber page : has_tables && !made_safe ? poisoned : Pages()) {
+  for (const PageNumber page : has_tables && !made_safe ? poisoned : verifier::Pages()) {
     const arckfs_owner& owner = owners[page];
     if (owner.role == ARCKFS_CHECKPOINT || owner.role == ARCKFS_GRANTED) unreadable.insert(0);
     if (owner.role >= ARCKFS_INODE && owner.role != ARCKFS_DATA && pool.usable(owner.owner) &&
@@ -161,4 +161,4 @@ std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry
   return lines;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -4,10 +4,10 @@
 #include "admin/badpages/poison_records.h"
 #include "corestate/device/storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // The poisoned pages, from the first usable page on.
-Pages poisoned_pages(const Storage& storage);
+verifier::Pages poisoned_pages(const Storage& storage);
 // Has the devices clear the poison in a run of the pool's pages.
 Status clear_pages(const Storage& storage, PageNumber first, uint32_t count);
 
@@ -22,8 +22,8 @@ std::vector<std::string> describe_hidden_poison(const Storage& storage);
 
 // A line for each run of these pages, with its file. It reads none of them unless `made_safe`.
 std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry& geometry,
-                                         const Pages& poisoned, bool made_safe);
+                                         const verifier::Pages& poisoned, bool made_safe);
 // A file's path in quotes, or else its number.
 std::string name_of_file(const Pool& pool, const arckfs_geometry& geometry, InodeNumber inode);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

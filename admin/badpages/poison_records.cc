@@ -2,7 +2,7 @@
 
 #include "corestate/base/hash.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 constexpr uint64_t kCleared = 1;
@@ -13,7 +13,7 @@ uint64_t check_of(const arckfs_poison_record& record) {
   return checksum(&record, offsetof(arckfs_poison_record, check)) & ~kCleared;
 }
 
-std::vector<arckfs_extent> runs_of(const Pages& pages) {
+std::vector<arckfs_extent> runs_of(const verifier::Pages& pages) {
   std::vector<arckfs_extent> runs;
   for (const PageNumber page : pages) {
     if (runs.empty() || runs.back().first + runs.back().count != page) runs.push_back({page, 0});
@@ -35,8 +35,8 @@ bool PoisonRecords::is_valid(const arckfs_poison_record& record) const {
          record.first >= pool_.first() && uint64_t{record.first} + record.count <= geometry_.pages;
 }
 
-Pages PoisonRecords::recorded(bool even_if_cleared) const {
-  Pages pages;
+verifier::Pages PoisonRecords::recorded(bool even_if_cleared) const {
+  verifier::Pages pages;
   for (const arckfs_poison_record& record : records()) {
     if (!is_valid(record) || ((record.check & kCleared) != 0 && !even_if_cleared)) continue;
     for (uint32_t i = 0; i < record.count; ++i) pages.insert(PageNumber{record.first + i});
@@ -45,11 +45,11 @@ Pages PoisonRecords::recorded(bool even_if_cleared) const {
 }
 
 // The tables go first, since they say what the other pages held.
-Status PoisonRecords::make_safe(const Pages& poisoned, const ClearPoison& clear) {
+Status PoisonRecords::make_safe(const verifier::Pages& poisoned, const ClearPoison& clear) {
   RETURN_IF_FAILED(add(poisoned));
   RETURN_IF_FAILED(fill(clear, true));
-  Pages copies;  // that the journal is about to make of poisoned pages
-  const Pages known = recorded(false);
+  verifier::Pages copies;  // that the journal is about to make of poisoned pages
+  const verifier::Pages known = recorded(false);
   const bool copying =
       (pool_.at<arckfs_state>(PageNumber{geometry_.state}).journal & ARCKFS_JOURNAL_FREEING) == 0;
   for (const arckfs_journal_record& record : pending_verdict(pool_, geometry_)) {
@@ -62,14 +62,14 @@ Status PoisonRecords::make_safe(const Pages& poisoned, const ClearPoison& clear)
   return fill(clear, false);
 }
 
-Status PoisonRecords::add(const Pages& pages) {
-  Pages added = pages;
+Status PoisonRecords::add(const verifier::Pages& pages) {
+  verifier::Pages added = pages;
   for (const PageNumber page : recorded(false)) added.erase(page);
   auto slot = records().begin();
   for (const bool tables : {false, true}) {
     const auto edge = added.lower_bound(pool_.end());
-    for (const arckfs_extent run :
-         runs_of(tables ? Pages(edge, added.end()) : Pages(added.begin(), edge))) {
+    for (const arckfs_extent run : runs_of(tables ? verifier::Pages(edge, added.end())
+                                                  : verifier::Pages(added.begin(), edge))) {
       slot = std::find_if(slot, records().end(), [&](auto& record) { return !is_valid(record); });
       if (slot == records().end()) return Failure{ENOSPC, "it is poisoned in too many places"};
       arckfs_poison_record record{run.first, run.count, 0};
@@ -128,4 +128,4 @@ std::span<const arckfs_journal_record> pending_verdict(const Pool& pool,
   return {&pool.at<arckfs_journal_record>(PageNumber{geometry.journal}), count <= most ? count : 0};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

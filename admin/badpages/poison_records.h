@@ -9,7 +9,7 @@
 #include "corestate/device/superblock.h"
 #include "verifier/settle/verdict.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // Has the device clear the poison in a run of the pool's pages.
 using ClearPoison = std::function<Status(PageNumber first, uint32_t count)>;
@@ -19,9 +19,9 @@ class PoisonRecords {
   PoisonRecords(Pool& pool, const arckfs_geometry& geometry) : pool_(pool), geometry_(geometry) {}
 
   // The pages that an unfinished repair has recorded.
-  Pages recorded(bool even_if_cleared = true) const;
+  verifier::Pages recorded(bool even_if_cleared = true) const;
   // Records these pages too, and then clears and fills every recorded page that has not been.
-  Status make_safe(const Pages& poisoned, const ClearPoison& clear);
+  Status make_safe(const verifier::Pages& poisoned, const ClearPoison& clear);
   // Erases the records, durably. Every loss has been marked.
   void forget();
 
@@ -29,7 +29,7 @@ class PoisonRecords {
   std::span<arckfs_poison_record> records() const;
   bool is_valid(const arckfs_poison_record& record) const;
   // Durably records those of the pages that have no record waiting to be cleared.
-  Status add(const Pages& pages);
+  Status add(const verifier::Pages& pages);
   // Clears and fills the waiting runs: either those in the tables, or the rest.
   Status fill(const ClearPoison& clear, bool tables);
 
@@ -44,4 +44,4 @@ bool is_still_filled(const Pool& pool, PageNumber page);
 std::span<const arckfs_journal_record> pending_verdict(const Pool& pool,
                                                        const arckfs_geometry& geometry);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

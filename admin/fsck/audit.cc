@@ -8,12 +8,12 @@
 #include "corestate/base/mutex.h"
 #include "verifier/engine.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 class Check {
  public:
-  Check(Engine& engine, const FsckOptions& options)
+  Check(verifier::Engine& engine, const FsckOptions& options)
       : options_(options),
         pool_(engine.pool()),
         tables_(engine.tables()),
@@ -29,11 +29,12 @@ class Check {
     if (tables_.state->pending_salvage != 0)
       problem("inode", PageNumber(tables_.state->pending_salvage),
               "salvaged, but not in lost+found");
-    for_each_page("checking files", [&](PageNumber page, Difference& scratch) {
+    for_each_page("checking files", [&](PageNumber page, verifier::Difference& scratch) {
       check_tables(page);
       if (arckfs_inode(&tables_, page) != nullptr) check_inode(inode_in(page), scratch);
     });
-    for_each_page("checking links", [&](PageNumber page, Difference&) { check_references(page); });
+    for_each_page("checking links",
+                  [&](PageNumber page, verifier::Difference&) { check_references(page); });
 
     const Guard lock(mutex_);
     std::ranges::sort(report_.problems);
@@ -50,7 +51,7 @@ class Check {
   void for_each_page(const char* stage, Visit visit) {
     double done = 0;
     const auto visit_all = [&](const tbb::blocked_range<uint32_t>& pages) {
-      Difference scratch;
+      verifier::Difference scratch;
       for (PageNumber page{pages.begin()}; page != pages.end(); ++page) visit(page, scratch);
       const Guard lock(mutex_);
       done += static_cast<double>(pages.size());
@@ -108,19 +109,19 @@ class Check {
     }
   }
 
-  void check_inode(InodeNumber inode, Difference& file) {
+  void check_inode(InodeNumber inode, verifier::Difference& file) {
     const arckfs_inode_record& record = tables_.inodes[inode];
     ++(S_ISDIR(record.mode) ? directories_ : files_);
     seen_.insert(page_of(inode));
     file.reset(inode, record.mode);
-    const Rule rule = check_file({pool_, tables_, std::nullopt, seen_}, nullptr, file);
+    const Rule rule = verifier::check_file({pool_, tables_, std::nullopt, seen_}, nullptr, file);
     if (rule != Rule::kNone) problem("inode", page_of(inode), name_of(rule));
     uint32_t subdirectories = 0;
     for (const Record name : file.names_gained) {
       const InodeNumber child = name.word.inode();
       const Rule broken = arckfs_inode(&tables_, child) == nullptr
                               ? Rule::kForeignInode
-                              : check_target(tables_, inode, name.word);
+                              : verifier::check_target(tables_, inode, name.word);
       if (broken != Rule::kNone) {
         problem("inode", page_of(inode), name_of(broken));
         continue;
@@ -178,7 +179,7 @@ class Check {
   const FsckOptions& options_;
   const Pool& pool_;
   const arckfs_tables& tables_;
-  PageSet seen_;
+  verifier::PageSet seen_;
   std::vector<std::atomic<uint32_t>> names_;
   std::atomic<uint64_t> files_ = 0;
   std::atomic<uint64_t> directories_ = 0;
@@ -190,8 +191,8 @@ class Check {
 
 }  // namespace
 
-FsckReport check_settled(Engine& engine, const FsckOptions& options) {
+FsckReport check_settled(verifier::Engine& engine, const FsckOptions& options) {
   return Check(engine, options).run();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -9,7 +9,7 @@
 #include "admin/storage/write_errors.h"
 #include "verifier/engine.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 constexpr const char* kInterrupted = "a repair was interrupted";
@@ -30,7 +30,8 @@ Result<FsckReport> recover_and_check(const Pool& pool, const arckfs_geometry& ge
                                      const FsckOptions& options) {
   if (pool.at<arckfs_state>(PageNumber{geometry.state}).journal == ARCKFS_JOURNAL_REPAIRING)
     return unchecked({kInterrupted});
-  Result<std::unique_ptr<Engine>> engine = Engine::open(pool.base(), geometry, pool.mode());
+  Result<std::unique_ptr<verifier::Engine>> engine =
+      verifier::Engine::open(pool.base(), geometry, pool.mode());
   if (engine.ok()) (*engine)->verifier().on_rollback = options.on_rollback;
   const Status recovered = engine.ok() ? (*engine)->recover() : engine.failure();
   if (!recovered.ok() && recovered.failure().code != EUCLEAN) return recovered.failure();
@@ -48,11 +49,12 @@ Result<FsckReport> recover_and_check(const Pool& pool, const arckfs_geometry& ge
 // checkpoint is lost, or a table that leads to one, the repair takes all as it stands: recovery
 // would free pages that files still name.
 std::vector<std::string> recover_around(Pool& pool, const arckfs_geometry& geometry,
-                                        const Pages& recorded) {
-  Result<std::unique_ptr<Engine>> opened = Engine::open(pool.base(), geometry, pool.mode());
+                                        const verifier::Pages& recorded) {
+  Result<std::unique_ptr<verifier::Engine>> opened =
+      verifier::Engine::open(pool.base(), geometry, pool.mode());
   std::vector<std::string> lines = describe_poison(pool, geometry, recorded, true);
   if (!opened.ok()) return lines;
-  Engine& engine = **opened;
+  verifier::Engine& engine = **opened;
   const auto stops_recovery = [&](PageNumber page) {
     return pool.usable(page) ? engine.tables().owners[page].role == ARCKFS_CHECKPOINT
                              : page < geometry.journal || page >= geometry.bitmaps;
@@ -69,9 +71,9 @@ std::vector<std::string> recover_around(Pool& pool, const arckfs_geometry& geome
 }
 
 // After a repair: marks each loss, and only then erases the poison records.
-Status finish_with_poison(Pool& pool, const arckfs_geometry& geometry, const Pages& recorded,
-                          FsckReport& found) {
-  auto engine = VALUE_OR_RETURN(Engine::open(pool.base(), geometry, pool.mode()));
+Status finish_with_poison(Pool& pool, const arckfs_geometry& geometry,
+                          const verifier::Pages& recorded, FsckReport& found) {
+  auto engine = VALUE_OR_RETURN(verifier::Engine::open(pool.base(), geometry, pool.mode()));
   for (const InodeNumber inode : mark_bad_after_repair(pool, engine->tables(), recorded)) {
     add_problems(found, {name_of_file(pool, geometry, inode) +
                          ": no room to mark all that it lost; the rest reads as zeros"});
@@ -113,7 +115,7 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
   problems.insert(problems.end(), unsafe.begin(), unsafe.end());
   RETURN_IF_FAILED(status);
   if (unsafe.empty()) RETURN_IF_FAILED(mark_in_use(storage));
-  const Pages poisoned = poisoned_pages(storage);
+  const verifier::Pages poisoned = poisoned_pages(storage);
   const bool has_tables =
       had_heads && (poisoned.empty() || *poisoned.rbegin() < storage.geometry().state);
   const Origin origin = has_tables ? origin_of(storage) : Origin::kUnknown;
@@ -133,7 +135,7 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
   report.repaired = options.repair && report.problem_count != 0;
   for (std::string& line : describe_hidden_poison(storage)) report.notes.push_back(std::move(line));
   if (origin == Origin::kLiveCopy || has_live_copy_mark(storage)) {
-    report.notes.push_back(std::string(kLiveCopy) + ", so its files may be torn");
+    report.notes.push_back(std::string(controller::kLiveCopy) + ", so its files may be torn");
   }
   if (in_private) return report;
 
@@ -158,8 +160,8 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
   const arckfs_geometry& geometry = superblock.geometry;
   Pool pool(base, geometry, mode);
   PoisonRecords records(pool, geometry);
-  Pages recorded = records.recorded();
-  Pages poisoned(options.poisoned.begin(), options.poisoned.end());
+  verifier::Pages recorded = records.recorded();
+  verifier::Pages poisoned(options.poisoned.begin(), options.poisoned.end());
   if (recorded.empty() && !options.suspect) poisoned = mark_bad_untouched(pool, geometry, poisoned);
   if (!options.repair && !recorded.empty()) return unchecked({kInterrupted});
   if (!options.repair && !poisoned.empty()) {
@@ -192,4 +194,4 @@ Result<FsckReport> check_pool(const std::string& path, const FsckOptions& option
   return report;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

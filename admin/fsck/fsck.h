@@ -10,10 +10,9 @@
 #include "corestate/base/result.h"
 #include "corestate/format/format.h"
 #include "corestate/medium/persistence.h"
+#include "verifier/engine.h"
 
-namespace arckfs_internal {
-
-class Engine;
+namespace arckfs_internal::admin {
 
 inline constexpr size_t kProblemsListed = 1000;
 
@@ -57,6 +56,6 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
                                 Persistence mode, const FsckOptions& options);
 
 // The check itself, of a pool that has been recovered and has no clients.
-FsckReport check_settled(Engine& engine, const FsckOptions& options = {});
+FsckReport check_settled(verifier::Engine& engine, const FsckOptions& options = {});
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

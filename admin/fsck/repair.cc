@@ -13,18 +13,19 @@
 #include "verifier/settle/acceptance.h"
 #include "verifier/settle/lost_and_found.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 bool is_valid_mode(uint64_t mode) {
   arckfs_inode_head head{};
   head.mode = mode;
-  return check_new_fields(head, mode & S_IFMT) == Rule::kNone;
+  return verifier::check_new_fields(head, mode & S_IFMT) == Rule::kNone;
 }
 
 class Repair {
  public:
-  Repair(Pool& pool, arckfs_tables& tables, const FsckOptions& options, const Pages& poisoned)
+  Repair(Pool& pool, arckfs_tables& tables, const FsckOptions& options,
+         const verifier::Pages& poisoned)
       : pool_(pool), tables_(tables), options_(options), poisoned_(poisoned), owners_(pool.end()) {}
 
   // Returns the files that no name leads to.
@@ -71,7 +72,7 @@ class Repair {
         } else if (entry.pages != 0 || entry.map != 0) {
           stranded_.push_back(&entry);
         }
-      } else if (index < most_data_pages(record_.mode) &&
+      } else if (index < verifier::most_data_pages(record_.mode) &&
                  (entry.pages == ARCKFS_LOST_PAGE || take(home, inode_, ARCKFS_DATA))) {
         fold(entry);
         ++record_.data_pages;
@@ -155,7 +156,7 @@ class Repair {
     if (has_record(page_of(inode))) return true;
     const arckfs_inode_head& head = pool_.at<arckfs_inode_head>(page_of(inode));
     return head.generation != 0 &&
-           (record_matches_page(inode) || check_new_fields(head, type) == Rule::kNone);
+           (record_matches_page(inode) || verifier::check_new_fields(head, type) == Rule::kNone);
   }
 
   // Stores to one line arrive in order, so a cut never leaves a valid mode beside a stale owner.
@@ -193,7 +194,7 @@ class Repair {
     arckfs_inode_head head = page.head;
     head.generation = record.generation;
     if (!S_ISCHR(type) && !S_ISBLK(type)) head.device = 0;
-    if (check_new_fields(head, type) != Rule::kNone) head.mode = record.mode;
+    if (verifier::check_new_fields(head, type) != Rule::kNone) head.mode = record.mode;
     mend(page.head, head);
     mend(page.tally, 0);
     mend(page.spare, {});
@@ -214,7 +215,7 @@ class Repair {
       arckfs_inode_page& page = pool_.inode_page(inode_);
       walk_index(pool_, page, *this);
       mend_xattrs(page.xattrs);
-      if (check_fields(page, record_.mode) != Rule::kNone) {
+      if (verifier::check_fields(page, record_.mode) != Rule::kNone) {
         mend(page.head.size, S_ISREG(record_.mode) ? end_of_data_ : S_ISLNK(record_.mode) ? 1 : 0);
       }
       if (S_ISDIR(record_.mode)) mend_directory();
@@ -237,7 +238,7 @@ class Repair {
   void fold(arckfs_entry& entry) {
     PageNumber kept = home_of(entry.pages);
     if (const PageNumber shadow = shadow_of(entry.pages); may_take(shadow, inode_)) {
-      if (must_keep_shadow(poisoned_, entry).value_or(false)) {
+      if (verifier::must_keep_shadow(poisoned_, entry).value_or(false)) {
         std::swap(owners_[std::exchange(kept, shadow)], owners_[shadow]);
       }
       DataPage(pool_, entry).fold_into(pool_, &pool_.at(kept));
@@ -332,7 +333,7 @@ class Repair {
   Pool& pool_;
   arckfs_tables& tables_;
   const FsckOptions& options_;
-  const Pages& poisoned_;
+  const verifier::Pages& poisoned_;
   std::vector<arckfs_owner> owners_;  // the new table
   uint64_t pages_taken_ = 0;
   std::vector<InodeNumber> pending_;
@@ -372,7 +373,7 @@ void renew_state(Pool& pool, const arckfs_tables& tables) {
 }  // namespace
 
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
-                        const FsckOptions& options, const Pages& poisoned) {
+                        const FsckOptions& options, const verifier::Pages& poisoned) {
   Pool pool(base, superblock.geometry, mode);
   uint64_t& journal = pool.at<arckfs_state>(PageNumber{superblock.geometry.state}).journal;
   pool.store(journal, ARCKFS_JOURNAL_REPAIRING);
@@ -383,7 +384,7 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
   forget_clients(pool, superblock.geometry);
   arckfs_tables tables{};
   const auto open_tables = [&] {
-    return arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry);
+    return arckfs_tables_open(&tables, controller::as_medium(pool), base, &superblock.geometry);
   };
   ARCKFS_CHECK(open_tables() == -EUCLEAN);  // it finds the tables, and refuses the journal
   std::vector<InodeNumber> lost = Repair(pool, tables, options, poisoned).run();
@@ -393,12 +394,12 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
 
   // A lost file may have been behind a directory that hid it, so it goes to its owner alone.
   std::ranges::sort(lost, {}, [&](InodeNumber inode) { return tables.inodes[inode].uid; });
-  LostAndFound lost_and_found(pool, tables);
+  verifier::LostAndFound lost_and_found(pool, tables);
   for (const InodeNumber inode : lost) {
     if (!lost_and_found.prepare(tables.inodes[inode].uid, tables.inodes[inode].gid)) {
       return Failure{ENOSPC, "cannot repair: there is no room to name the lost files"};
     }
-    Verdict verdict(tables);
+    verifier::Verdict verdict(tables);
     lost_and_found.add(verdict, inode);
     verdict.commit();
   }
@@ -406,4 +407,4 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
   return lost.size();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -4,10 +4,10 @@
 #include "admin/badpages/poison_records.h"
 #include "admin/fsck/fsck.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // Returns how many files it put in lost+found. Poisoned pages that no file keeps become bad pages.
 Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
-                        const FsckOptions& options, const Pages& poisoned);
+                        const FsckOptions& options, const verifier::Pages& poisoned);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -10,13 +10,13 @@
 #include "admin/storage/shutdowns.h"
 #include "verifier/engine.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 // Recovers the pool, so that its tables of clients and leases are empty and need not be moved.
 Status settle_everything(const Storage& storage) {
-  auto engine =
-      VALUE_OR_RETURN(Engine::open(storage.base(), storage.geometry(), storage.persistence()));
+  auto engine = VALUE_OR_RETURN(
+      verifier::Engine::open(storage.base(), storage.geometry(), storage.persistence()));
   RETURN_IF_FAILED(engine->recover());
   const std::span clients(engine->tables().clients, ARCKFS_MAX_CLIENTS);
   if (std::ranges::none_of(clients, &arckfs_client_record::serial)) return kOk;
@@ -93,7 +93,7 @@ Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_sup
   put_superblock(pool, copies[is_intact(copies[0]) ? 1 : 0], grown);
   catch_up_superblocks(pool, grown);
   if (pool.failed()) return written(pool);
-  return VALUE_OR_RETURN(Engine::open(base, geometry, mode))->recover();
+  return VALUE_OR_RETURN(verifier::Engine::open(base, geometry, mode))->recover();
 }
 
 Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
@@ -132,4 +132,4 @@ Result<Grown> grow_pool(const std::string& path, const GrowOptions& options) {
   return Grown{pool_bytes(old.superblock()), pool_bytes(*grown)};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -6,7 +6,7 @@
 
 #include "corestate/device/superblock.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 struct GrowOptions {
   // Of each device that is added; or with none, of each that the pool has. Zero takes the whole of
@@ -32,4 +32,4 @@ Result<arckfs_superblock> plan_growth(const arckfs_superblock& old, arckfs_geome
 Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_superblock& grown,
                    Persistence mode);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -7,7 +7,7 @@
 
 #include "controller/rendezvous/stop.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 struct Kind {
@@ -151,7 +151,7 @@ Status Blanks::claim(DeviceFile& file, bool force) {
   if (!S_ISREG(info.st_mode) && !is_dax_device(info)) {
     return Failure{EMEDIUMTYPE, "not a regular file or a DAX device"};
   }
-  Result<bool> stopped = take_out_of_service(file.path, file.fd);
+  Result<bool> stopped = controller::take_out_of_service(file.path, file.fd);
   return stopped.ok() ? Status(kOk) : stopped.failure();
 }
 
@@ -232,4 +232,4 @@ Status Blanks::publish(const Storage& storage) const {
   return kOk;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

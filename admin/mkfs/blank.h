@@ -4,7 +4,7 @@
 #include "corestate/device/room.h"
 #include "corestate/device/storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // Zeroes memory that may hold a pool. A crash leaves all of that pool, or no pool.
 void erase_memory(std::byte* base, uint64_t bytes, Persistence mode);
@@ -39,4 +39,4 @@ class Blanks {
   std::array<Descriptor, ARCKFS_MAX_DEVICES> directories_;  // of each file that has no name yet
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

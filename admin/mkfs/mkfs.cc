@@ -8,7 +8,7 @@
 #include "controller/rendezvous/user_namespace.h"
 #include "verifier/settle/directory_edit.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 // Those who can open the pool can use its root. If that is everyone, it is sticky, like /tmp.
@@ -19,7 +19,7 @@ mode_t root_mode(mode_t pool_mode) {
 
 // This process's user and group, as a pool holds them.
 Result<std::pair<uint32_t, uint32_t>> maker() {
-  const UserNamespace* const space = UserNamespace::current();
+  const controller::UserNamespace* const space = controller::UserNamespace::current();
   if (space == nullptr) return std::pair(geteuid(), getegid());
   if (!space->refusal.empty()) return Failure{EPERM, space->refusal};
   const std::pair ids(space->users.to_outside(geteuid()), space->groups.to_outside(getegid()));
@@ -43,10 +43,12 @@ void format_memory(std::byte* base, const arckfs_superblock& superblock, Persist
                    mode_t pool_mode) {
   Pool pool(base, superblock.geometry, mode);
   arckfs_tables tables{};
-  ARCKFS_CHECK(arckfs_tables_open(&tables, as_medium(pool), base, &superblock.geometry) == 0);
-  Verdict verdict(tables);
+  ARCKFS_CHECK(
+      arckfs_tables_open(&tables, controller::as_medium(pool), base, &superblock.geometry) == 0);
+  verifier::Verdict verdict(tables);
   const auto [uid, gid] = *maker();
-  make_directory(pool, tables, verdict, pool.root(), {root_mode(pool_mode), uid, gid}, pool.root());
+  verifier::make_directory(pool, tables, verdict, pool.root(), {root_mode(pool_mode), uid, gid},
+                           pool.root());
   for (const uint64_t& half : tables.state->secret) verdict.store(half, arckfs_random());
   verdict.commit();
 
@@ -88,4 +90,4 @@ Result<Formatted> format_pool(const std::string& path, const FormatOptions& opti
                    maps_pages};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -9,7 +9,7 @@
 
 #include "corestate/device/superblock.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 struct FormatOptions {
   // Of each device, rounded down to 2 MiB. Zero takes the whole of a DAX device.
@@ -39,4 +39,4 @@ arckfs_superblock new_superblock(const arckfs_geometry& geometry, Persistence as
 void format_memory(std::byte* base, const arckfs_superblock& superblock, Persistence mode,
                    mode_t pool_mode);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

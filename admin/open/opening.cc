@@ -12,7 +12,7 @@
 #include "corestate/views/rules.h"
 #include "verifier/ops/locate.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 // The counts of use miss a copy that took less than a second. A pool that can be copied so quickly
@@ -35,7 +35,7 @@ Status deal_with_poison(const Storage& storage, bool running) {
   Pool pool(storage.base(), geometry, storage.persistence());
   if (!PoisonRecords(pool, geometry).recorded().empty())
     return needs_repair("a repair was interrupted");
-  const Pages poisoned = poisoned_pages(storage);
+  const verifier::Pages poisoned = poisoned_pages(storage);
   if (poisoned.empty()) return kOk;
   if (!pool.usable(*poisoned.rbegin())) return needs_repair("its tables are poisoned");
 
@@ -91,7 +91,8 @@ Status check_copy(const Storage& storage, Origin origin) {
   options.on_rollback = std::bind_front(log_rollback, std::cref(pool), storage.geometry());
   FsckReport report = VALUE_OR_RETURN(
       check_memory(storage.base(), storage.superblock(), storage.persistence(), options));
-  const std::string what = is_certain ? kLiveCopy : "it crashed, or was copied while in use";
+  const std::string what =
+      is_certain ? controller::kLiveCopy : "it crashed, or was copied while in use";
   if (report.problem_count != 0) return needs_repair(what + ", and is damaged");
   if (!is_certain) syslog(LOG_NOTICE, "%s; its structure has been checked", what.c_str());
   return kOk;
@@ -107,7 +108,8 @@ bool hides_shutdowns(const Storage& storage, uint32_t number) {
 }
 
 void log_hazards(const Storage& storage) {
-  if (has_live_copy_mark(storage)) syslog(LOG_WARNING, "%s", live_copy_warning().c_str());
+  if (has_live_copy_mark(storage))
+    syslog(LOG_WARNING, "%s", controller::live_copy_warning().c_str());
   for (uint32_t number = 0; number < storage.files().size(); ++number) {
     if (!hides_shutdowns(storage, number)) continue;
     const Failure hidden{EIO,
@@ -167,7 +169,8 @@ Result<Storage> begin(Result<Storage> storage, bool locked, bool kept = false) {
 
 void log_rollback(const Pool& pool, const arckfs_geometry& geometry,
                   const arckfs_rollback_record& rollback) {
-  const std::optional<std::string> path = locate(pool, geometry, InodeNumber{rollback.inode});
+  const std::optional<std::string> path =
+      verifier::locate(pool, geometry, InodeNumber{rollback.inode});
   const std::string file = path ? '"' + absl::CHexEscape(*path) + '"' : "a new or unnamed file";
   syslog(LOG_WARNING, "rolled back %s (inode %u), written by pid %u, uid %u: %s", file.c_str(),
          rollback.inode, rollback.pid, rollback.uid, name_of(static_cast<Rule>(rollback.rule)));
@@ -195,4 +198,4 @@ Status close_storage(const Storage& storage) {
   return mark_stopped(storage);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

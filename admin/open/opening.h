@@ -3,7 +3,7 @@
 
 #include "admin/storage/map_storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // As map_storage(). It then allocates what the files lack, marks as bad what poisoned pages it can,
 // checks a copy that was made in use, marks the pool as in use, and refuses one that needs a
@@ -21,4 +21,4 @@ void log_rollback(const Pool& pool, const arckfs_geometry& geometry,
                   const arckfs_rollback_record& rollback);
 inline void (*flush_log)() = nullptr;
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -9,7 +9,7 @@
 #include "controller/core/journal/tables.h"
 #include "corestate/base/hash.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 // The attribute's name ends with the count. It is in the name because `cp -a` would overwrite a
@@ -110,7 +110,8 @@ bool is_live_copy(const Medium& pool, const arckfs_geometry& geometry, Whereabou
 void count_opening(Medium& pool, const arckfs_geometry& geometry, Whereabouts here, bool is_copy) {
   arckfs_service_record& record = service_record(pool.base());
   const uint64_t count = (std::max(record.count, here.count) + 1) | 1;
-  pool.store(record.copied, is_copy ? kMarkedAsCopy : record.copied & kMarkedAsCopy);
+  pool.store(record.copied,
+             is_copy ? controller::kMarkedAsCopy : record.copied & controller::kMarkedAsCopy);
   pool.store(record.identity, here.identity);
   pool.store(record.count, count);
   pool.fence();  // or a crash could leave a stopped pool whose two counts differ
@@ -130,7 +131,7 @@ Origin origin_of(const Storage& storage) {
   const Whereabouts here = Whereabouts::of(storage);
   if (is_live_copy(pool, storage.geometry(), here)) return Origin::kLiveCopy;
   const arckfs_service_record& record = service_record(pool.base());
-  if ((record.copied & kAwaitingCheck) != 0) return Origin::kUnknown;
+  if ((record.copied & controller::kAwaitingCheck) != 0) return Origin::kUnknown;
   // A DAX device never has the attribute.
   if (storage.device(0).is_raw()) return Origin::kOriginal;
   if (is_in_use(pool)) return here.count == 0 ? Origin::kUnknown : Origin::kOriginal;
@@ -144,13 +145,13 @@ Origin origin_of(const Storage& storage) {
 Status note_unknown_origin(const Storage& storage) {
   Medium pool = storage.pool_medium();
   uint64_t& copied = service_record(pool.base()).copied;
-  pool.store(copied, copied | kAwaitingCheck);
+  pool.store(copied, copied | controller::kAwaitingCheck);
   pool.fence();
   return written(pool);
 }
 
 bool has_live_copy_mark(const Storage& storage) {
-  return (service_record(storage.base()).copied & kMarkedAsCopy) != 0;
+  return (service_record(storage.base()).copied & controller::kMarkedAsCopy) != 0;
 }
 
 Status note_repaired(const Storage& storage) {
@@ -196,4 +197,4 @@ Status note_stopped(const Storage& storage) {
   return count_in_file(storage, pool);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

@@ -8,7 +8,7 @@
 #include "controller/rendezvous/live_copy.h"
 #include "corestate/device/storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // What is known of the first device, apart from its contents.
 struct Whereabouts {
@@ -61,4 +61,4 @@ class UseCounter {
   int64_t mtime_ns_ = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

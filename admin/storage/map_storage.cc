@@ -3,7 +3,7 @@
 #include "controller/rendezvous/node.h"
 #include "controller/rendezvous/stop.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // Whoever had the first device a moment ago may still be closing the others.
 bool lock_device(const DeviceFile& device) {
@@ -27,9 +27,9 @@ Result<Storage> map_storage(const hosted::PoolFile& pool, bool lock) {
 }
 
 Result<Storage> map_out_of_service(const std::string& path) {
-  hosted::PoolFile pool = VALUE_OR_RETURN(hosted::PoolFile::open(medium_of(path)));
-  RETURN_IF_FAILED(take_out_of_service(pool.path, pool.fd));
+  hosted::PoolFile pool = VALUE_OR_RETURN(hosted::PoolFile::open(controller::medium_of(path)));
+  RETURN_IF_FAILED(controller::take_out_of_service(pool.path, pool.fd));
   return map_storage(pool, true);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

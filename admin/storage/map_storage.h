@@ -4,7 +4,7 @@
 #include "controller/rendezvous/hosted.h"
 #include "corestate/device/storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // Takes a device's kVerifierLock, waiting up to a second for it.
 bool lock_device(const DeviceFile& device);
@@ -18,4 +18,4 @@ Result<Storage> map_storage(const hosted::PoolFile& pool, bool lock);
 // mapped.
 Result<Storage> map_out_of_service(const std::string& path);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

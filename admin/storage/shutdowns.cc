@@ -1,6 +1,6 @@
 #include "admin/storage/shutdowns.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 // Flushes a label all the way to the medium, so as not to rely on the mechanism that is being
@@ -67,4 +67,4 @@ Status mark_stopped(const Storage& storage) {
   return kOk;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

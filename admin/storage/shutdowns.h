@@ -6,7 +6,7 @@
 
 #include "corestate/device/storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // A line for each device that was in use when its count moved. That is recorded, so that it holds
 // for a user who cannot read the count too.
@@ -17,4 +17,4 @@ Status mark_in_use(const Storage& storage);
 // Flushes each device to its medium, and marks its label as stopped. Nobody else has the pool.
 Status mark_stopped(const Storage& storage);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

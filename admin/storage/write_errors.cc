@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 namespace {
 
 // False if the disk cannot be read, or only through the cache.
@@ -96,4 +96,4 @@ Status forget_errors(const Storage& storage) {
   return written(pool);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

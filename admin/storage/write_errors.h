@@ -6,7 +6,7 @@
 
 #include "corestate/device/storage.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::admin {
 
 // Says that a write has failed, if the pool records one. It then needs a repair.
 std::optional<std::string> describe_write_error(const Storage& storage);
@@ -21,4 +21,4 @@ Result<uint64_t> save_cache(const Storage& storage);
 // Erases the record. After a failed write, save_cache() comes first.
 Status forget_errors(const Storage& storage);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::admin

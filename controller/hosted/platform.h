@@ -4,9 +4,7 @@
 #include "controller/core/core.h"
 #include "corestate/medium/medium.h"
 
-namespace arckfs_internal {
-
-class Verifier;
+namespace arckfs_internal::controller {
 
 // Whoever has the clients. The functions are those of controller/core/platform/platform.h.
 class Host {
@@ -26,9 +24,9 @@ inline arckfs_medium* as_medium(Medium& medium) {
   return reinterpret_cast<arckfs_medium*>(&medium);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller
 
 struct arckfs_platform {
-  arckfs_internal::Host* host;  // null if there are no clients
-  arckfs_internal::Verifier* verifier;
+  arckfs_internal::controller::Host* host;  // null if there are no clients
+  void* verifier;                           // for whoever defines arckfs_ask_verifier()
 };

@@ -13,7 +13,7 @@
 
 namespace arckfs_internal::hosted {
 
-class Server : public Host {
+class Server : public controller::Host {
  public:
   // The caller holds kVerifierLock. Takes over the control file that a dead verifier left, if any.
   static Result<std::unique_ptr<Server>> open(const PoolFile& pool, const Storage& storage);

@@ -46,7 +46,7 @@ bool ControlLocks::others_are_held(const Descriptor& pool) const {
          is_locked(pool.get(), clients + 1, kControlLocks + kControlLockBytes - clients);
 }
 
-uint32_t own_pid_space() { return namespace_inode("/proc/self/ns/pid"); }
+uint32_t own_pid_space() { return controller::namespace_inode("/proc/self/ns/pid"); }
 
 Result<uint32_t> places_in(const Descriptor& control) {
   std::array<uint32_t, 2> start{};
@@ -74,7 +74,7 @@ Result<PoolFile> PoolFile::open(const std::string& path) {
 Result<PoolFile> PoolFile::of(const std::string& path, Descriptor fd) {
   PoolFile pool{path, std::move(fd), {}, {}};
   if (fstat(pool.fd.get(), &pool.info) != 0) return system_failure("cannot open the pool");
-  RETURN_IF_FAILED(refuse_second_node(pool.fd));
+  RETURN_IF_FAILED(controller::refuse_second_node(pool.fd));
   pool.superblock = VALUE_OR_RETURN(read_superblock(pool.fd.get()));
   return pool;
 }

@@ -13,7 +13,7 @@
 #include "controller/rendezvous/node.h"
 #include "corestate/device/superblock.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 
 // Bits of arckfs_service_record::copied.
 inline constexpr uint64_t kMarkedAsCopy = 1;
@@ -57,4 +57,4 @@ inline void warn_of_live_copy(const std::string& pool) {
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

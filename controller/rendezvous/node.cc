@@ -9,7 +9,7 @@
 
 #include "controller/rendezvous/proc_files.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 namespace {
 
 constexpr std::string_view kNodes = "/dev/" ARCKFS_NODE_PREFIX;
@@ -100,4 +100,4 @@ Result<bool> stop_in_module(dev_t device, unsigned long how) {
   return system_failure("cannot stop the pool");
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

@@ -7,7 +7,7 @@
 #include "controller/abi/ioctl.h"
 #include "corestate/base/mapping.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 
 // The node through which the module serves, or would serve, a pool that is named by that node or by
 // its DAX device.
@@ -25,4 +25,4 @@ Result<Descriptor> open_module();
 // Has the module give up a DAX device. Says whether it had it.
 Result<bool> stop_in_module(dev_t device, unsigned long how = ARCKFS_IOC_STOP);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

@@ -11,7 +11,7 @@
 #include <array>
 #include <charconv>
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 namespace {
 
 // Zero unless the text starts with a number.
@@ -84,4 +84,4 @@ uint32_t find_pid(uint32_t space, uint32_t pid) {
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 
 // A descriptor, or -1.
 long open_to_read(const char* path);
@@ -26,4 +26,4 @@ uint32_t namespace_inode(const char* path);
 // if it has none here, or this user may not inspect it. Searches all of /proc.
 uint32_t find_pid(uint32_t space, uint32_t pid);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

@@ -5,7 +5,7 @@
 #include "controller/rendezvous/custodian.h"
 #include "controller/rendezvous/node.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 namespace {
 
 // For programs that have been told to exit, and are about to.
@@ -74,4 +74,4 @@ Result<bool> stop_verifier(const std::string& path) {
   return take_out_of_service(medium, pool.fd);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

@@ -24,7 +24,7 @@
 
 #include "controller/rendezvous/proc_files.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 namespace {
 
 constexpr ino_t kFirstNamespaceInode = 0xeffffffd;  // Linux's PROC_USER_INIT_INO
@@ -281,4 +281,4 @@ const UserNamespace* UserNamespace::current(std::optional<OwnIds> before) {
   return publish(std::move(space));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

@@ -10,7 +10,7 @@
 
 #include "controller/abi/permission.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::controller {
 
 // With the value 1, a process uses its own namespace's ids in the pool, untranslated. With the
 // value "parent", it takes the parent namespace for the first, unchecked.
@@ -50,4 +50,4 @@ struct UserNamespace {
   std::string refusal;    // why the ids cannot be translated, or empty
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::controller

@@ -10,7 +10,7 @@
 
 #include "corestate/base/units.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 // Returns early if `word` no longer holds `value`, or on a signal. False if the time ran out.
 inline bool wait_on(uint32_t& word, uint32_t value, int64_t timeout_ns) {
@@ -25,4 +25,4 @@ inline void sleep_ns(int64_t duration_ns) {
   wait_on(never, 0, duration_ns);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <string_view>
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 inline uint64_t checksum(const void* from, size_t bytes) { return XXH64(from, bytes, 0); }
 inline uint64_t hash_name(std::string_view name) { return XXH3_64bits(name.data(), name.size()); }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

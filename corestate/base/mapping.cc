@@ -9,7 +9,7 @@
 
 #include "corestate/base/units.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 std::string name_of_target(const std::string& link) {
@@ -165,4 +165,4 @@ bool populate(const void* from, size_t bytes, bool to_store) {
          errno == EINVAL;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -10,7 +10,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 class Descriptor {
  public:
@@ -89,4 +89,4 @@ uint64_t mapping_unit(int fd);
 // Backs part of a mapping now, so that a full tmpfs gives an error here and not SIGBUS later.
 bool populate(const void* from, size_t bytes, bool to_store = true);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

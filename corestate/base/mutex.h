@@ -5,7 +5,7 @@
 
 #include <mutex>
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 class ABSL_LOCKABLE Mutex : std::mutex {
  public:
@@ -25,4 +25,4 @@ class ABSL_SCOPED_LOCKABLE Guard {
   const std::lock_guard<Lock> guard_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 enum PageNumber : uint32_t {};   // in the pool
 enum InodeNumber : uint32_t {};  // equal to that of the inode's page
@@ -19,4 +19,4 @@ constexpr InodeNumber inode_in(PageNumber page) { return InodeNumber(page); }
 constexpr PageNumber& operator++(PageNumber& page) { return page = PageNumber(page + 1); }
 constexpr InodeNumber& operator++(InodeNumber& inode) { return inode = InodeNumber(inode + 1); }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

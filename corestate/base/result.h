@@ -29,7 +29,7 @@
   })
 
 // `arckfs` names the C API's pool type, so the namespace cannot have that name.
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 [[noreturn]] inline void check_failed(const char* condition, const char* file, int line) {
   std::fprintf(stderr, "arckfs: %s:%d: check failed: %s\n", file, line, condition);
@@ -77,4 +77,4 @@ class [[nodiscard]] Result {
 using Status = Result<std::monostate>;
 inline constexpr std::monostate kOk;
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -7,7 +7,7 @@
 
 #include "corestate/format/format.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 inline constexpr uint64_t kPageBytes = ARCKFS_PAGE_BYTES;
 inline constexpr uint64_t kLineBytes = ARCKFS_LINE_BYTES;
@@ -35,4 +35,4 @@ inline int64_t now_ns(clockid_t clock) {
 // The time to stamp a file with, from the clock that the kernel uses for its own files.
 inline int64_t file_time_ns() { return now_ns(CLOCK_REALTIME_COARSE); }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

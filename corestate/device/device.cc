@@ -14,7 +14,7 @@
 
 #include "corestate/base/units.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 template <typename T>
@@ -116,4 +116,4 @@ void Device::gather_huge_pages() const {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

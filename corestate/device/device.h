@@ -5,7 +5,7 @@
 #include "corestate/base/mapping.h"
 #include "corestate/medium/persistence.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 // What sysfs says of an NVDIMM region.
 struct NvdimmRegion {
@@ -62,4 +62,4 @@ class Device {
   std::string region_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

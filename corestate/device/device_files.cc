@@ -5,7 +5,7 @@
 
 #include <climits>
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 // Reads a label or a path. Says whether it came from the second copy, because the first is poisoned
@@ -173,4 +173,4 @@ Result<Mapping> map_regions(const DeviceFiles& devices, const arckfs_geometry& g
   return mapping;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -8,7 +8,7 @@
 #include "corestate/base/mapping.h"
 #include "corestate/device/superblock.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 struct DeviceFile {
   std::string path;
@@ -37,4 +37,4 @@ Result<DeviceFiles> open_devices(const std::string& path, int first,
 Result<Mapping> map_regions(const DeviceFiles& devices, const arckfs_geometry& geometry,
                             Mapping::Kind kind);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -9,7 +9,7 @@
 #include "corestate/base/hash.h"
 #include "corestate/base/units.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 class Pmem2Source {
@@ -128,4 +128,4 @@ bool flush_deeply(int fd, void* from, size_t bytes) {
   return flushed;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -6,7 +6,7 @@
 
 #include "corestate/device/device.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 // Whole pages of a device.
 struct Blemish {
@@ -35,4 +35,4 @@ Status clear_poison(int fd, Blemish blemish);
 // These bytes of it are written back first.
 bool flush_deeply(int fd, void* from, size_t bytes);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -12,7 +12,7 @@
 
 #include <algorithm>
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 // The blocks that a file lacks, or shares with another.
@@ -156,4 +156,4 @@ Status make_private_without_holes(const Window& window) {
   return kOk;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -5,7 +5,7 @@
 #include "corestate/base/result.h"
 #include "corestate/medium/file_sync.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 std::string in_mebibytes(uint64_t bytes);
 
@@ -21,4 +21,4 @@ void forgo_copy_on_write(int fd);
 // As Window::make_private(), but no load or store then needs a block.
 Status make_private_without_holes(const Window& window);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

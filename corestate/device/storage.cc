@@ -4,7 +4,7 @@
 
 #include "corestate/device/room.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 bool is_fenced(Persistence mode) {
@@ -252,4 +252,4 @@ void catch_up_superblocks(Medium& pool, const arckfs_superblock& superblock) {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -5,7 +5,7 @@
 #include "corestate/device/health.h"
 #include "corestate/medium/file_sync.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 class Storage {
  public:
@@ -81,4 +81,4 @@ void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblo
 // Replaces a copy that is older, or so marked. Nothing else may change until that has been done.
 void catch_up_superblocks(Medium& pool, const arckfs_superblock& superblock);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

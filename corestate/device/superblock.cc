@@ -9,7 +9,7 @@
 #include "corestate/base/hash.h"
 #include "corestate/base/mapping.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 Status check_features(const arckfs_superblock& superblock) {
@@ -186,4 +186,4 @@ Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd) {
                                   " of a pool, which is named by its first"};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

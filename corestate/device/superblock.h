@@ -7,7 +7,7 @@
 #include "corestate/base/result.h"
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 inline constexpr PageNumber kLabelPage{ARCKFS_LABEL_PAGE};
 
@@ -59,4 +59,4 @@ Result<std::unique_ptr<arckfs_superblock>> read_superblock(int fd);
 // Fails, naming the first feature, unless this mask of unknown features is empty.
 Status refuse_features(uint64_t unknown);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

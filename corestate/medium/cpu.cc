@@ -6,7 +6,7 @@
 #include "corestate/format/format.h"
 #include "corestate/medium/cpu_keys.h"
 
-namespace arckfs_internal::cpu {
+namespace arckfs_internal::inline corestate::cpu {
 namespace {
 
 template <Level kLevel>
@@ -63,4 +63,4 @@ Instructions choose_instructions(Level limit) {
 
 bool has_keys() { return CPU_FEATURE_PRESENT(OSPKE); }
 
-}  // namespace arckfs_internal::cpu
+}  // namespace arckfs_internal::inline corestate::cpu

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 // For words that another thread or process may be changing.
 template <typename T>
@@ -65,4 +65,4 @@ enum class Level { kBaseline, kFlushOptAvx2, kClwbAvx512 };
 Instructions choose_instructions(Level limit = Level::kClwbAvx512);
 
 }  // namespace cpu
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace arckfs_internal::cpu {
+namespace arckfs_internal::inline corestate::cpu {
 
 // Two bits for each key, as pkey_set() takes them.
 using Rights = uint32_t;
@@ -25,4 +25,4 @@ inline void set_rights(Rights wanted) {
   asm volatile("wrpkru" ::"a"(wanted), "c"(0), "d"(0) : "memory");
 }
 
-}  // namespace arckfs_internal::cpu
+}  // namespace arckfs_internal::inline corestate::cpu

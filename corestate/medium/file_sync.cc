@@ -10,7 +10,7 @@
 #include "corestate/medium/cpu.h"
 #include "corestate/medium/cpu_keys.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 // Each msync() has the disk empty its cache, while clean pages inside a span cost nothing. So near
@@ -193,4 +193,4 @@ void FileSync::sync() {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -14,7 +14,7 @@
 #include "corestate/base/mutex.h"
 #include "corestate/format/format.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 // Addresses at which part of a file is mapped.
 struct Window {
@@ -98,4 +98,4 @@ class FileSync {
   Mutex pending_mutex_ ABSL_ACQUIRED_AFTER(turn_mutex_);
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

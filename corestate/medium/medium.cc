@@ -5,7 +5,7 @@
 #include "corestate/base/units.h"
 #include "corestate/medium/file_sync.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 Medium::Medium(std::byte* base, size_t bytes, Persistence mode, cpu::Instructions instructions)
     : base_(base),
@@ -67,4 +67,4 @@ void Medium::fence_watched(Site site) const {
   if (recorder_ != nullptr) recorder_->fenced(site);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

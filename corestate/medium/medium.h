@@ -9,7 +9,7 @@
 #include "corestate/medium/cpu.h"
 #include "corestate/medium/persistence.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 class FileSync;
 
@@ -124,4 +124,4 @@ class Medium {
   const std::shared_ptr<FileSync> file_sync_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

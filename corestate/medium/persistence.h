@@ -7,7 +7,7 @@
 
 #include "corestate/format/format.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 enum class Persistence : uint32_t {
   kAuto = ARCKFS_PERSIST_AUTO,
@@ -23,4 +23,4 @@ constexpr const char* name_of(Persistence mode) {
   return kPersistenceNames.at(static_cast<size_t>(mode));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

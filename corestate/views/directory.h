@@ -9,7 +9,7 @@
 #include "corestate/base/hash.h"
 #include "corestate/views/index.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 using DirectoryPage = std::array<arckfs_name_line, ARCKFS_PAGE_LINES>;
 
@@ -169,4 +169,4 @@ class DirectoryView {
   arckfs_inode_page& inode_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

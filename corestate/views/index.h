@@ -7,7 +7,7 @@
 
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 inline constexpr PageIndex kMaxFilePages = ARCKFS_MAX_FILE_BYTES / kPageBytes;
 
@@ -214,4 +214,4 @@ inline void write_back_pages(const Pool& pool, arckfs_inode_page& inode, PageInd
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -5,7 +5,7 @@
 #include "corestate/base/units.h"
 #include "corestate/medium/medium.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 class Pool : public Medium {
  public:
@@ -43,4 +43,4 @@ class Pool : public Medium {
   const InodeNumber root_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

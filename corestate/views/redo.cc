@@ -7,7 +7,7 @@
 
 #include "corestate/base/hash.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 namespace {
 
 using Words = std::span<const uint64_t>;
@@ -224,4 +224,4 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
   erase_log(pool, log);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

@@ -7,7 +7,7 @@
 
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 // The stores of one change. Whatever they make visible must be durable before commit().
 class Change {
@@ -83,4 +83,4 @@ class Change {
 // Change::replace() of which nothing shows yet.
 void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

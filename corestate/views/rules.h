@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 // Each rule, with its number, which never changes, and its words for a person.
 // clang-format off
@@ -42,4 +42,4 @@ constexpr const char* name_of(Rule broken) {
   return "unknown rule";
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

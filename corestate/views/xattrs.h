@@ -9,7 +9,7 @@
 
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::inline corestate {
 
 using XattrPage = std::array<char, kPageBytes>;
 
@@ -54,4 +54,4 @@ inline bool append_xattr(XattrPage& page, size_t& used, const Xattr& added) {
   return true;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::inline corestate

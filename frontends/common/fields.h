@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace arckfs_internal {
+namespace arckfs_internal::frontends {
 
 constexpr int kFieldBase = 36;
 
@@ -42,4 +42,4 @@ constexpr uint64_t fingerprint(std::string_view bytes, uint64_t seed = 0xcbf29ce
   return seed;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::frontends

@@ -10,7 +10,7 @@
 
 #include "frontends/common/fields.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::frontends {
 
 // Extended attributes of the mount's root. The kernel lets anyone read those in "system.".
 inline constexpr const char* kMountPoolXattr = "system.arckfs.pool";  // its canonical path
@@ -43,4 +43,4 @@ struct OffsetRequest {
 
 inline constexpr unsigned kShareOffset = _IOW(0xA7, 1, OffsetRequest);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::frontends

@@ -16,7 +16,7 @@
 
 #include "corestate/base/mapping.h"
 
-namespace arckfs_internal::preload {
+namespace arckfs_internal::frontends {
 namespace {
 
 // The kernel's limits.
@@ -131,4 +131,4 @@ std::string_view why_out_of_reach(int directory, const char* path) {
   return {};
 }
 
-}  // namespace arckfs_internal::preload
+}  // namespace arckfs_internal::frontends

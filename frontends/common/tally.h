@@ -13,7 +13,7 @@
 
 #include "frontends/common/fields.h"
 
-namespace arckfs_internal::preload {
+namespace arckfs_internal::frontends {
 
 // The file's path.
 inline constexpr std::string_view kReportVariable = "ARCKFS_REPORT";
@@ -81,4 +81,4 @@ struct Tally {
   Ranking<2048> handed_off;
 };
 
-}  // namespace arckfs_internal::preload
+}  // namespace arckfs_internal::frontends

@@ -71,8 +71,8 @@ void reply_with_bytes(fuse_req_t request, const std::string& bytes, size_t room)
 void get_xattr(fuse_req_t request, fuse_ino_t inode, const char* name, size_t room) {
   const std::string_view special = inode == FUSE_ROOT_ID ? name : "";
   reply_with_bytes(request,
-                   special == kMountPoolXattr ? server_of(request).pool_path
-                   : special == kMountPidXattr
+                   special == frontends::kMountPoolXattr ? server_of(request).pool_path
+                   : special == frontends::kMountPidXattr
                        ? std::to_string(getpid())
                        : open_inode(request, inode).getxattr("", name, AT_EMPTY_PATH).value(),
                    room);

@@ -109,7 +109,7 @@ int BasePages::write_back(const arck::File& writable, uint64_t offset, std::stri
     passed_by = is_passed_by();
     return passed_by || has_any_dropped(offset, bytes.size());
   };
-  const int error = write_or_merge(
+  const int error = libfs::write_or_merge(
       writable.get(), offset, bytes, must_merge,
       [&](std::string& now) { return merge(offset, bytes.substr(0, now.size()), passed_by, now); });
   if (error == 0) note_written(offset, bytes);

@@ -48,8 +48,8 @@ bool allow_shared_mappings(fuse_session* session) {
   return fuse_session_custom_io(session, &io, fuse_session_fd(session)) == 0;
 }
 
-CopyState Cache::state_of(const Copy& copy) const {
-  return copy.pin ? state_of_copy(fs_, *copy.pin) : CopyState();
+libfs::CopyState Cache::state_of(const Copy& copy) const {
+  return copy.pin ? libfs::state_of_copy(fs_, *copy.pin) : libfs::CopyState();
 }
 
 void Cache::unlocked(const std::function<void()>& work) ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -67,7 +67,7 @@ void Cache::note_opened(fuse_ino_t inode, const arck::File& file) {
   if (!allows_writable_mapping(file)) return;
   while ((copy.asking || copy.unwanted) && !stopped_) changed_.wait(mutex_);
   ++copy.writers;
-  copy.writer = proof_of_access(file.get());
+  copy.writer = libfs::proof_of_access(file.get());
   if (copy.writable || !state_of(copy).listed) return;
   copy.unwanted = true;
   changed_.notify_all();
@@ -91,7 +91,7 @@ void Cache::note_closed(fuse_ino_t inode, const arck::File& file) {
 // when the file is next opened.
 void Cache::end_use(fuse_ino_t inode, Copy& copy) {
   if (--copy.opens != 0) return;
-  if (copy.pin) free_pin(fs_, *copy.pin);
+  if (copy.pin) libfs::free_pin(fs_, *copy.pin);
   held_.erase(inode);
   copies_.erase(inode);
 }
@@ -110,18 +110,18 @@ void Cache::await_drop(Copy& copy, uint64_t first, uint64_t end) {
 // Asks the controller for the copy, as writable if any open allows that. Returns 0 or an error.
 int Cache::hold(fuse_ino_t inode, const arck::File& file) {
   Copy& copy = copies_.at(inode);
-  if (!copy.pin) copy.pin = take_pin(fs_);
+  if (!copy.pin) copy.pin = libfs::take_pin(fs_);
   if (!copy.pin) return -ENOMEM;
   const bool writable = copy.writers != 0;
-  const arckfs_opened access = writable ? copy.writer : proof_of_access(file.get());
+  const arckfs_opened access = writable ? copy.writer : libfs::proof_of_access(file.get());
   const bool needs_bases =
       writable && (late_write_backs_ || most_bases_ != 0) && copy.bases == nullptr;
   copy.asking = true;
   arckfs_file* reader = nullptr;
   int error = 0;
   unlocked([&, pin = *copy.pin] {
-    if (needs_bases) error = reopen_as_is(file.get(), &reader);
-    if (error == 0) error = hold_copy(file.get(), pin, access, writable);
+    if (needs_bases) error = libfs::reopen_as_is(file.get(), &reader);
+    if (error == 0) error = libfs::hold_copy(file.get(), pin, access, writable);
   });
   if (reader != nullptr) copy.bases = std::make_unique<BasePages>(arck::File(reader));
   copy.asking = false;
@@ -249,7 +249,7 @@ void Cache::drop(fuse_session* session, fuse_ino_t inode, Copy& copy) {
   ++copy.dropping;
   evict(session, inode, 0, UINT64_MAX);
   changed_.wait(mutex_, [&] { return copy.writes == 0; });
-  release_copy(fs_, *copy.pin);
+  libfs::release_copy(fs_, *copy.pin);
   held_.erase(inode);
   --copy.dropping;
   changed_.notify_all();
@@ -268,7 +268,7 @@ void Cache::watch(fuse_session* session) {
       Copy& copy = copies_.at(inode);
       const bool full =
           most_bases_ != 0 && copy.bases != nullptr && copy.pages.size() > most_bases_;
-      const CopyState state = state_of(copy);
+      const libfs::CopyState state = state_of(copy);
       if (!full && !copy.unwanted && state.held && !state.wanted) continue;
       // The reads that made it full were sent after any write-back of a page that an earlier turn
       // dropped, so those pages need their bases no longer.

@@ -62,7 +62,7 @@ class Cache {
     std::unique_ptr<BasePages> bases;  // null if no write-back can be late
   };
 
-  CopyState state_of(const Copy& copy) const;
+  libfs::CopyState state_of(const Copy& copy) const;
   // These five let go of the mutex for a time.
   void unlocked(const std::function<void()>& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void await_drop(Copy& copy, uint64_t first, uint64_t end) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -17,7 +17,7 @@ FileAs::FileAs(fuse_req_t request, fuse_ino_t inode) : arck::File(open_inode(req
   groups_.resize(std::max(count, 0));
   who_ = {caller.uid, caller.gid, static_cast<uint32_t>(groups_.size()), groups_.data()};
   // The kernel names the caller by the ids of the server's user namespace.
-  static const UserNamespace* const space = UserNamespace::current();
+  static const controller::UserNamespace* const space = controller::UserNamespace::current();
   if (space != nullptr) {
     who_.uid = space->users.to_outside(caller.uid);
     who_.gid = space->groups.to_outside(caller.gid);
@@ -25,7 +25,7 @@ FileAs::FileAs(fuse_req_t request, fuse_ino_t inode) : arck::File(open_inode(req
     who_.unusual_caps = (caller.uid == 0) != (who_.uid == 0) ? ARCKFS_ALL_CAPS : 0;
     who_.maps = &space->maps;
   }
-  act_as(get(), &who_);
+  libfs::act_as(get(), &who_);
 }
 
 // A chown that names nobody clears the set-ID bits in whatever the mode has become.

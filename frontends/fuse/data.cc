@@ -33,8 +33,8 @@ void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
 void control(fuse_req_t request, fuse_ino_t /*inode*/, unsigned command, void* /*address*/,
              fuse_file_info* opened, unsigned /*flags*/, const void* given, size_t given_bytes,
              size_t /*room*/) {
-  OffsetRequest wanted{};
-  if (command != kShareOffset || given_bytes != sizeof(wanted)) {
+  frontends::OffsetRequest wanted{};
+  if (command != frontends::kShareOffset || given_bytes != sizeof(wanted)) {
     fuse_reply_err(request, ENOTTY);
     return;
   }

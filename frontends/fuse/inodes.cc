@@ -3,7 +3,7 @@
 namespace arckfs_internal::mounted {
 
 fuse_ino_t Inodes::remember(const arck::File& file, const struct stat& status) {
-  const arckfs_handle& handle = handle_of(file.get());
+  const arckfs_handle& handle = libfs::handle_of(file.get());
   const Guard lock(mutex_);
   Known& known =
       known_.try_emplace({handle.inode, handle.generation}, Known{handle, 0, {}}).first->second;
@@ -23,7 +23,7 @@ arck::Result<arck::File> Inodes::open(fuse_ino_t number, int flags) const {
   const arckfs_handle handle =
       number == FUSE_ROOT_ID ? arckfs_handle{} : reinterpret_cast<const Known*>(number)->handle;
   arckfs_file* file = nullptr;
-  const int error = open_by_handle(fs_, handle, flags, &file);
+  const int error = libfs::open_by_handle(fs_, handle, flags, &file);
   return {error, arck::File(file)};
 }
 

@@ -14,7 +14,7 @@ std::shared_ptr<LockOwner> new_lock_owner(const arck::File& opened) {
   arck::Result<arck::File> file = opened.reopen(O_RDWR);
   if (!file) {
     arckfs_file* same = nullptr;
-    const int error = reopen_as_is(opened.get(), &same);
+    const int error = libfs::reopen_as_is(opened.get(), &same);
     file = {error, arck::File(same)};
   }
   return std::make_shared<LockOwner>(LockOwner{std::move(file).value(), 0});
@@ -62,8 +62,8 @@ void set_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opene
                      struct flock* range, int wait) {
   range->l_pid = 0;
   reply_once_locked(request, wait != 0, [&] {
-    return -lock_range(lock_owner(request, inode, opened)->file.get(), F_OFD_SETLK, range,
-                       wait != 0);
+    return -libfs::lock_range(lock_owner(request, inode, opened)->file.get(), F_OFD_SETLK, range,
+                              wait != 0);
   });
 }
 

@@ -52,7 +52,7 @@ bool serve(const char* pool, const char* directory, const char* options, bool fo
   if (!attached) errx(EXIT_FAILURE, "%s", arck::Pool::attach_error().c_str());
   Server server{pool, std::move(attached).value()};
   arckfs_umask(server.pool.get(), 0);  // the kernel applies each caller's
-  if (traits_of(server.pool.get()).may_be_passed_by) {
+  if (libfs::traits_of(server.pool.get()).may_be_passed_by) {
     server.cache.expect_to_be_passed_by(sysconf(_SC_PHYS_PAGES) / kShareForBases);
   }
 

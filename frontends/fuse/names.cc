@@ -20,7 +20,7 @@ void reply_with_entry(fuse_req_t request, const arck::File& file) {
 }
 
 arck::Result<arck::File> find_name(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  if (parent != FUSE_ROOT_ID || !is_offer_name(name)) {
+  if (parent != FUSE_ROOT_ID || !frontends::is_offer_name(name)) {
     return open_inode(request, parent).open(name, O_PATH | O_NOFOLLOW);
   }
   arckfs_file* file = nullptr;

@@ -23,8 +23,8 @@ std::map<uid_t, std::deque<Offer>> offers ABSL_GUARDED_BY(offers_mutex);
 // An offered directory is refused, because the kernel would move it to the offer's name.
 int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** out) {
   Offer offer{};
-  name.remove_prefix(kOfferPrefix.size());
-  if (!read_fields(name, offer.nonce, offer.ticket.opaque[0], offer.ticket.opaque[1])) {
+  name.remove_prefix(frontends::kOfferPrefix.size());
+  if (!frontends::read_fields(name, offer.nonce, offer.ticket.opaque[0], offer.ticket.opaque[1])) {
     return -ENAMETOOLONG;
   }
   {
@@ -40,7 +40,7 @@ int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** o
     offer = *made;
     own.erase(made);
   }
-  return import_regular_file(fs, offer.ticket, true, out);
+  return libfs::import_regular_file(fs, offer.ticket, true, out);
 }
 
 }  // namespace arckfs_internal::mounted

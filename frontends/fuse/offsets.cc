@@ -13,9 +13,9 @@ bool SharedOffset::takes(off_t start) const {
 
 // The kernel has checked the caller's access to `own`, and to no other file.
 int SharedOffsets::add(arckfs* fs, uint64_t handle, const arck::File& own,
-                       const OffsetRequest& request) {
+                       const frontends::OffsetRequest& request) {
   arckfs_file* imported = nullptr;
-  const int error = import_regular_file(fs, request.ticket, false, &imported);
+  const int error = libfs::import_regular_file(fs, request.ticket, false, &imported);
   if (error != 0) return error;
   SharedOffset shared{arck::File(imported), request.position};
   if (shared.file.stat().value().st_ino != own.stat().value().st_ino) return -ENOENT;

@@ -27,7 +27,8 @@ struct SharedOffset {
 class SharedOffsets {
  public:
   // `own` is the server's file for it. Returns 0 or a negative errno.
-  int add(arckfs* fs, uint64_t handle, const arck::File& own, const OffsetRequest& request);
+  int add(arckfs* fs, uint64_t handle, const arck::File& own,
+          const frontends::OffsetRequest& request);
   // Null if it has none. Good until remove().
   SharedOffset* find(uint64_t handle);
   void remove(uint64_t handle);

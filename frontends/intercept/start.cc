@@ -23,8 +23,8 @@ namespace {
 
 void inherit_ids(std::string_view text) {
   std::vector<uint32_t> ids;
-  for (uint32_t id = 0; read_fields(text, id);) ids.push_back(id);
-  inherit_hidden_ids(ids);
+  for (uint32_t id = 0; frontends::read_fields(text, id);) ids.push_back(id);
+  libfs::inherit_hidden_ids(ids);
 }
 
 // For a process whose libc cannot be rewritten. Without the mount, the program would take the
@@ -32,7 +32,7 @@ void inherit_ids(std::string_view text) {
 void go_on_with_mount(const char* program) {
   if (!is_mounted()) give_up(settings->at, "not starting, since 'arckfs mount' has no pool here");
   complain(settings->at, "using the mount, which is slower");
-  join_report(settings->given(kReportVariable));
+  join_report(settings->given(frontends::kReportVariable));
   if (tally != nullptr && program != nullptr) {
     tally->add_out_of_reach(program, "on a libc that cannot be rewritten");
   }
@@ -47,11 +47,11 @@ void go_on_with_mount(const char* program) {
     if (found == nullptr) return;
     settings = found;
     read_size_limit();
-    listen_for_growth(read_size_limit);
+    libfs::listen_for_growth(read_size_limit);
     if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_ids(ids);
     if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
     forward_sanitizer_reports();
-    join_report(found->given(kReportVariable));
+    join_report(found->given(frontends::kReportVariable));
     if (tally != nullptr) ++tally->programs;
     found->plugin = load_plugin(found->given(kLibfsVariable), count, arguments);
     if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);

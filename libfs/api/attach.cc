@@ -11,7 +11,7 @@
 #include "libfs/base/spare_descriptors.h"
 #include "libfs/mmap/regions.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr uint64_t kAttachFlags = ARCKFS_GRAFTED | ARCKFS_MANUAL_FORK | ARCKFS_MAP_ON_FAULT |
@@ -103,9 +103,10 @@ Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
   return fs;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckfs** out) {
   if (pool == nullptr || out == nullptr) return refuse({EINVAL, "a null argument"});
@@ -130,7 +131,7 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
     return refuse(started.failure());
   }
   const NoCancel no_cancel;
-  warn_of_live_copy(pool);
+  controller::warn_of_live_copy(pool);
   *out = *fs;
   return 0;
 }

@@ -5,7 +5,7 @@
 
 #include "libfs/api/paths.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute_change& change) {
@@ -16,7 +16,7 @@ int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute
 }
 
 // Makes one of chown's ids the pool's. False if the user namespace does not map it.
-bool translate(const IdMap& map, uint32_t& id) {
+bool translate(const controller::IdMap& map, uint32_t& id) {
   if (id == ARCKFS_UNCHANGED) return true;
   id = map.to_outside(id);
   return id != ARCKFS_NO_ID;
@@ -35,9 +35,10 @@ bool is_valid(const timespec& time) {
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_fstat(arckfs_file* file, struct stat* out) {
   return with_node(file, [&](Call& call, Node& node) {
@@ -75,7 +76,7 @@ int arckfs_chmod(arckfs_file* dir, const char* path, mode_t mode, int flags) {
 int arckfs_chown(arckfs_file* dir, const char* path, uid_t uid, gid_t gid, int flags) {
   return with_path(dir, path, flags, [&](Call& call, Node& file) {
     arckfs_attribute_change change{ARCKFS_SET_OWNER, 0, uid, gid, 0, 0};
-    if (const UserNamespace* const space = call.caller.credentials().space) {
+    if (const controller::UserNamespace* const space = call.caller.credentials().space) {
       if (call.caller.maps_have_come()) return kRetry;
       if (!translate(space->users, change.uid) || !translate(space->groups, change.gid)) {
         return fail(EINVAL);

@@ -5,7 +5,7 @@
 #include "libfs/api/nodes.h"
 #include "libfs/file/data.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 struct Cursor {
@@ -85,9 +85,10 @@ Outcome make_cursor(Call& call, const Place& place, uint64_t offset, arckfs_curs
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_cursor_find(arckfs* fs, arckfs_node dir, const char* name, off_t offset,
                        arckfs_cursor* out) {

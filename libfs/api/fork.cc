@@ -5,7 +5,7 @@
 #include "libfs/api/parts.h"
 #include "libfs/mmap/regions.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Guarded by the AttachLock. Never destroyed, since a fork may follow exit handlers.
@@ -104,14 +104,14 @@ void watch_forks() {
 void carry_across_forks(arckfs* fs) { watched().push_back(fs); }
 void leave_at_forks(arckfs* fs) { std::erase(watched(), fs); }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 void arckfs_fork_begin(arckfs* fs) {
-  arckfs_internal::AttachLock::lock();
-  arckfs_internal::begin(*fs);
-  arckfs_internal::hold_regions();
+  arckfs_internal::libfs::AttachLock::lock();
+  arckfs_internal::libfs::begin(*fs);
+  arckfs_internal::libfs::hold_regions();
 }
 
 void arckfs_fork_end(arckfs* fs, int in_child) {
-  arckfs_internal::end_fork({&fs, 1}, in_child != 0);
+  arckfs_internal::libfs::end_fork({&fs, 1}, in_child != 0);
 }

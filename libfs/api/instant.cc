@@ -17,7 +17,7 @@
 #include "libfs/file/xattrs.h"
 #include "libfs/internal.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr PageIndex kChunkPages = Sink::kMostBytes / kPageBytes;
@@ -268,4 +268,4 @@ Result<Attributes> read_at_instant(arckfs_file* file, Sink& sink, bool freeze) {
                  : "it is being written, and is too large to copy in a lease term; see --freeze"};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -3,7 +3,7 @@
 
 #include "libfs/api/parts.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Whether this process, or a program that led to it, may have entered a user namespace.
@@ -94,7 +94,7 @@ uid_t maker_of_files(arckfs* fs) {
   Client* client = fs->client();
   if (client == nullptr) return ARCKFS_NO_ID;
   const Call call(*client);
-  const UserNamespace* const space = call.caller.credentials().space;
+  const controller::UserNamespace* const space = call.caller.credentials().space;
   return space != nullptr ? space->users.to_inside(call.caller.who().uid) : call.caller.who().uid;
 }
 
@@ -176,4 +176,4 @@ std::optional<std::string> ask_for_path(arckfs* fs, uint32_t inode) {
   return {};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -4,7 +4,7 @@
 #include "libfs/file/mapped.h"
 #include "libfs/internal.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 std::optional<uint32_t> take_pin(arckfs* fs) {
   Pins::Slots slots;
@@ -58,4 +58,4 @@ int write_or_merge(arckfs_file* file, uint64_t offset, std::string_view bytes,
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -9,7 +9,7 @@
 #include "libfs/file/mapped.h"
 #include "libfs/internal.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr off_t kOwnOffset = -1;
@@ -150,9 +150,10 @@ ssize_t write_up_to(arckfs_file* file, const iovec* parts, int count, off_t offs
   return bytes <= 0 ? bytes : write_parts(file, parts, count, offset, flags, limit);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset) {
   if (const Node* node = file != nullptr && file->readable ? file->node() : nullptr;

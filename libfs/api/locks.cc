@@ -6,7 +6,7 @@
 #include "libfs/api/parts.h"
 #include "libfs/internal.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr int64_t kFirstPauseNs = 50'000;
@@ -119,7 +119,7 @@ int test(arckfs_file& file, arckfs_file& owner, arckfs_lock_record lock, struct 
     out.l_type = F_UNLCK;
   } else {
     if (lock.pid > 0 && lock.pid_space != 0) {
-      lock.pid = static_cast<pid_t>(find_pid(lock.pid_space, lock.pid));
+      lock.pid = static_cast<pid_t>(controller::find_pid(lock.pid_space, lock.pid));
     }
     out = {static_cast<short>(lock.type == ARCKFS_SHARED ? F_RDLCK : F_WRLCK), SEEK_SET, lock.first,
            lock.last == INT64_MAX ? 0 : lock.last - lock.first + 1, lock.pid};
@@ -162,9 +162,10 @@ int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_dead
   return take(*file, *owner, wanted, command == F_SETLKW || command == F_OFD_SETLKW, may_deadlock);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_lock(arckfs_file* file, int command, struct flock* lock) {
   return lock_range(file, command, lock, command == F_SETLKW);

@@ -7,7 +7,7 @@
 #include "libfs/mmap/mapped_file.h"
 #include "libfs/mmap/private_copy.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr int kPlacing = MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT;
@@ -131,9 +131,10 @@ int remap_region(const std::vector<Region>& parts, size_t bytes, size_t new_byte
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_mmap(arckfs_file* file, void* at, size_t bytes, int protection, int flags, off_t offset,
                 void** out) {

@@ -6,7 +6,7 @@
 #include "libfs/api/paths.h"
 #include "libfs/internal.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 int make(arckfs_file* dir, const char* text, Creation creation) {
@@ -45,9 +45,10 @@ ssize_t copy_text(std::string_view text, char* to, size_t room) {
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_mkdir(arckfs_file* dir, const char* path, mode_t mode) {
   return make(dir, path, {S_IFDIR | (mode & 01777)});

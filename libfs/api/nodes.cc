@@ -7,6 +7,7 @@
 #include "libfs/mmap/regions.h"
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 arckfs* arckfs_pool_of(arckfs_file* file) { return file != nullptr ? file->fs : nullptr; }
 

@@ -4,7 +4,7 @@
 #include "libfs/api/parts.h"
 #include "libfs/dir/walk.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Makes a call of attempt(call, node), and returns its count or negative errno.
 template <typename Attempt>
@@ -49,4 +49,4 @@ inline Outcome check_use(Call& call, Node& node, mode_t type, uint32_t access) {
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

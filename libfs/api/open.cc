@@ -5,7 +5,7 @@
 #include "libfs/file/data.h"
 #include "libfs/internal.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr int kPathOnlyFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
@@ -203,9 +203,10 @@ int reopen_as_is(arckfs_file* file, arckfs_file** out) {
                    });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_open(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs_file** out) {
   return open_path(dir, path, flags, mode, out, nullptr);

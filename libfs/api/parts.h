@@ -3,7 +3,7 @@
 
 #include "libfs/attachment/attachment.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // attach.cc. What arckfs_attach() does once it has a connector.
 Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
@@ -30,4 +30,4 @@ int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, No
 // inherits it. It needs no free descriptor.
 Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> files);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

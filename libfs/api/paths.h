@@ -4,7 +4,7 @@
 #include "libfs/api/parts.h"
 #include "libfs/dir/walk.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 inline constexpr int kPathFlags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
 
@@ -57,4 +57,4 @@ int64_t with_path(arckfs_file* dir, const char* path, int flags, Attempt attempt
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -6,7 +6,7 @@
 #include "libfs/api/parts.h"
 #include "libfs/channel/launch.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 Result<const arckfs_libfs*> open_plugin(const std::string& name) {
@@ -51,4 +51,4 @@ Result<const arckfs_libfs*> load_libfs(const std::string& name) {
   return plugin;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -3,7 +3,7 @@
 #include "libfs/base/no_cancel.h"
 #include "libfs/base/spare_descriptors.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // The node of a file that the controller keeps alive. It has no lease until it is first used.
@@ -120,9 +120,10 @@ Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> fil
   return held;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_ticket_export(arckfs* fs, arckfs_file* const* files, size_t count,
                          arckfs_ticket* tickets) {

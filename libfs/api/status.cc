@@ -2,7 +2,7 @@
 #include "corestate/views/rules.h"
 #include "libfs/api/parts.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 static_assert(sizeof(arckfs_status) == 128, "callers built with this size must go on working");
@@ -23,9 +23,10 @@ int ask_status(arckfs* fs, bool settle_frees, arckfs_status_reply& out) {
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 int arckfs_statvfs(arckfs* fs, struct statvfs* out) {
   if (out == nullptr) return -EFAULT;

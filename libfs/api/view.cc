@@ -4,6 +4,7 @@
 #include "libfs/file/data.h"
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 struct arckfs_view {
   // The view is at the same offset in its page as its bytes are in the file's.

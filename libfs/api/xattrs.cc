@@ -6,7 +6,7 @@
 
 #include "libfs/api/paths.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr std::string_view kUserPrefix = "user.";
@@ -53,9 +53,10 @@ Outcome hand_over(std::string_view bytes, void* to, size_t room) {
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 ssize_t arckfs_getxattr(arckfs_file* dir, const char* path, const char* name, void* to, size_t room,
                         int flags) {

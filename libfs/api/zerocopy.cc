@@ -7,7 +7,7 @@
 #include "libfs/file/data.h"
 #include "libfs/file/loans.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 struct Lent {
@@ -82,9 +82,10 @@ void end_loans(const arckfs& fs, bool in_child) {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 ssize_t arckfs_peek(arckfs_file* file, off_t offset, size_t bytes, const void** out) {
   if (file == nullptr || !file->readable) return -EBADF;

@@ -3,6 +3,7 @@
 #include "libfs/dir/edit.h"
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
 
 namespace {
 thread_local std::array<char, 1024> attach_error;
@@ -98,7 +99,7 @@ void arckfs::publish(arckfs_file* file, Node* node, int flags) {
   }
 }
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 void set_attach_error(const std::string& cause) {
   std::snprintf(attach_error.data(), attach_error.size(), "%s", cause.c_str());
@@ -162,4 +163,4 @@ void close_quietly(arckfs_file* file) {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -20,7 +20,7 @@ struct alignas(64) arckfs_file {
     arckfs_internal::store_once(state().flags, (status() & ~mask) | (flags & mask));
   }
   // Null in the child of a fork that could not attach.
-  arckfs_internal::Node* node() const { return opened.load(std::memory_order_acquire); }
+  arckfs_internal::libfs::Node* node() const { return opened.load(std::memory_order_acquire); }
 
   arckfs* fs = nullptr;
   uint32_t number = 0;  // its entry in the control area
@@ -30,15 +30,15 @@ struct alignas(64) arckfs_file {
   bool path_only = false;
   // If set, calls on paths from here are checked, and make files, as this user. For root's mount.
   const arckfs_credentials* acting = nullptr;
-  std::atomic<arckfs_internal::Node*> opened = nullptr;
+  std::atomic<arckfs_internal::libfs::Node*> opened = nullptr;
   std::atomic<arckfs_share*> shared = &own;
   uint32_t share = 0;
-  arckfs_internal::VersionLock offset_lock;  // also guards `share`; taken before any other
-  arckfs_share own{};                        // its handles never change
+  arckfs_internal::libfs::VersionLock offset_lock;  // also guards `share`; taken before any other
+  arckfs_share own{};                               // its handles never change
 };
 
 struct arckfs {
-  using Client = arckfs_internal::Client;
+  using Client = arckfs_internal::libfs::Client;
 
   // Null if the child of a fork cannot attach.
   Client* client() {
@@ -51,36 +51,36 @@ struct arckfs {
   arckfs_file* new_file(Client& client);
   arckfs_file* find_file();
   // Takes it off the controller's list too. Returns its node.
-  arckfs_internal::Node* free_file(arckfs_file* file);
+  arckfs_internal::libfs::Node* free_file(arckfs_file* file);
   // The file is complete: from now on a fork passes it on.
-  void publish(arckfs_file* file, arckfs_internal::Node* node, int flags);
+  void publish(arckfs_file* file, arckfs_internal::libfs::Node* node, int flags);
 
-  std::unique_ptr<arckfs_internal::Connector> connector;
+  std::unique_ptr<arckfs_internal::libfs::Connector> connector;
   std::atomic<Client*> client_ = nullptr;
   uint64_t options = 0;
   uint64_t group_key = 0;
-  arckfs_internal::Resolver resolver;
+  arckfs_internal::libfs::Resolver resolver;
   std::atomic<mode_t> umask = 0;
 
   // Owns this process's F_SETLK locks. It has a share and no node.
   std::atomic<arckfs_file*> lock_owner = nullptr;
   std::atomic<bool> locks_inherited = false;  // so nodes cannot say which files have some
 
-  struct Shelf : arckfs_internal::VersionLock {
+  struct Shelf : arckfs_internal::libfs::VersionLock {
     arckfs_file* take();
     std::vector<arckfs_file*> unused;
   };
   // These are all held across a fork, the mutex first. A file is closed under its shelf's lock.
   std::mutex files_mutex;
   std::deque<arckfs_file> files;
-  arckfs_internal::PerLane<Shelf> shelves;
+  arckfs_internal::libfs::PerLane<Shelf> shelves;
   std::atomic<bool> forking = false;
   // Keeps the shares of its open files until the child has them.
   arckfs_internal::Result<arckfs_internal::Mapping> fork_keeper = arckfs_internal::Mapping();
   std::string loss_at_fork;  // why files that this process inherited give EIO; or empty
 };
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Sets what arckfs_attach_error() gives in this thread.
 void set_attach_error(const std::string& cause);
@@ -107,4 +107,4 @@ int64_t with_node(arckfs_file* file, Attempt attempt) {
   return call.run([&] { return attempt(call, *node); }).result();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -3,7 +3,7 @@
 
 #include "corestate/base/mutex.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Held across a fork, and while a descriptor that a child must not inherit is open. Its holder may
 // take it again, even in the child, which a recursive mutex does not allow.
@@ -25,4 +25,4 @@ class AttachLock {
   static inline constinit thread_local int depth_ [[gnu::tls_model("initial-exec")]] = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

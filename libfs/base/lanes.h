@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // A call may make this false by starting a copy thread, but those take no lock.
 inline bool single_threaded() { return __libc_single_threaded != 0; }
@@ -27,4 +27,4 @@ struct alignas(128) Apart : T {};
 template <typename T>
 using PerLane = std::array<Apart<T>, kLanes>;
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class NoCancel {
  public:
@@ -15,4 +15,4 @@ class NoCancel {
   int before_ = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -5,12 +5,12 @@
 #include <cstdint>
 
 // Returns the step's outcome from the calling function, unless the step is done.
-#define TRY(...)                                                                           \
-  do {                                                                                     \
-    if (const ::arckfs_internal::Outcome tried = (__VA_ARGS__); !tried.ok()) return tried; \
+#define TRY(...)                                                                                  \
+  do {                                                                                            \
+    if (const ::arckfs_internal::libfs::Outcome tried = (__VA_ARGS__); !tried.ok()) return tried; \
   } while (false)
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // One of: done(count), fail(errno), kRetry and kDeclined.
 class [[nodiscard]] Outcome {
@@ -36,4 +36,4 @@ inline constexpr Outcome kRetry = fail(ERESTART);
 // A fast path has changed nothing, and leaves the call to the general one.
 inline constexpr Outcome kDeclined = fail(4096);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -9,7 +9,7 @@
 #include "corestate/base/mapping.h"
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 template <typename T>
 class PageMap {
@@ -61,4 +61,4 @@ class PageMap {
   std::span<std::atomic<Leaf*>> leaves_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

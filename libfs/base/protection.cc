@@ -1,6 +1,6 @@
 #include "libfs/base/protection.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // The key is never freed: threads keep their rights under it, which its next owner would not want.
 Result<Protection> Protection::of(std::byte* base, size_t bytes, bool strict) {
@@ -24,4 +24,4 @@ Result<Protection> Protection::of(std::byte* base, size_t bytes, bool strict) {
   return protection;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

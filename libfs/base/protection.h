@@ -12,7 +12,7 @@
 #include "corestate/base/result.h"
 #include "corestate/medium/cpu_keys.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // One that is default-constructed protects nothing, and needs nothing of the processor.
 class Protection {
@@ -44,4 +44,4 @@ class Protection {
   bool whole_ = false;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -6,7 +6,7 @@
 
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Whether it is of this release, or of a later one and asks for nothing new. Once a structure has
 // grown, this must accept its first size too.
@@ -17,4 +17,4 @@ bool is_known(const T& given) {
          std::all_of(bytes + sizeof given, bytes + given.size, std::logical_not{});
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

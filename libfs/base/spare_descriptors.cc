@@ -11,7 +11,7 @@
 #include "corestate/base/mapping.h"
 #include "libfs/base/no_cancel.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 bool run_in_helper(const std::function<void()>& step, int kept) {
   const Mapping stack = Mapping::of_zeros(256 << 10);
@@ -41,4 +41,4 @@ bool run_in_helper(const std::function<void()>& step, int kept) {
   return helper > 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

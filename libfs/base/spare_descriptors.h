@@ -5,7 +5,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Runs step() in a helper process, while the caller waits. The helper shares the caller's memory,
 // and has its own copies of the limits, of the umask, and of descriptors 0 to 2 and `kept`. False
@@ -22,4 +22,4 @@ auto with_spare_descriptors(Step step, int kept = -1) {
   return result;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -7,7 +7,7 @@
 #include "corestate/base/hash.h"
 #include "libfs/channel/channel.h"
 
-namespace arckfs_internal::hosted {
+namespace arckfs_internal::libfs {
 namespace {
 
 // The verifier looks ten times a second whether a custodian is needed.
@@ -24,7 +24,7 @@ std::string in_hex(uint64_t number) {
 Result<std::shared_ptr<const Address>> Address::of(const char* name) {
   auto address = std::make_shared<Address>();
   const uint64_t hash = hash_name(name);
-  Result<PoolFile> pool = errno_failure(ENOENT);
+  Result<hosted::PoolFile> pool = errno_failure(ENOENT);
   if (inherited_bookmark != nullptr && address->read_bookmark(inherited_bookmark) &&
       address->known_.name == hash) {
     pool = address->open();
@@ -33,7 +33,7 @@ Result<std::shared_ptr<const Address>> Address::of(const char* name) {
     std::array<char, PATH_MAX> path{};
     if (realpath(name, path.data()) == nullptr) return system_failure("cannot open the pool");
     address->path_ = path.data();
-    pool = PoolFile::open(address->path_);
+    pool = hosted::PoolFile::open(address->path_);
   }
   if (!pool.ok()) return pool.failure();
   address->known_ = {hash, pool->identity(), pool->info.st_uid, pool->info.st_gid,
@@ -72,24 +72,24 @@ std::string Address::present_path() const {
   return bytes > 0 ? path.substr(0, bytes) : path_;
 }
 
-Result<PoolFile> Address::open_at(const std::string& path) const {
-  Result<PoolFile> pool = PoolFile::open(path);
+Result<hosted::PoolFile> Address::open_at(const std::string& path) const {
+  Result<hosted::PoolFile> pool = hosted::PoolFile::open(path);
   if (pool.ok() && pool->identity() != known_.identity) {
     return Failure{ESTALE, "the pool has been replaced"};
   }
   return pool;
 }
 
-Result<PoolFile> Address::open_removed() const {
+Result<hosted::PoolFile> Address::open_removed() const {
   struct stat ownership {};
   ownership.st_uid = known_.uid;
   ownership.st_gid = known_.gid;
   ownership.st_mode = known_.mode;
-  Result<Descriptor> file = ask_custodian(known_.identity, Kept::kPool, ownership);
+  Result<Descriptor> file = hosted::ask_custodian(known_.identity, hosted::Kept::kPool, ownership);
   for (int polls = 0; polls < kCustodianPolls && !file.ok() && file.failure().code == ENOENT;
        ++polls) {
     sleep_ns(kCustodianPollNs);
-    file = ask_custodian(known_.identity, Kept::kPool, ownership);
+    file = hosted::ask_custodian(known_.identity, hosted::Kept::kPool, ownership);
   }
   if (!file.ok()) return file.failure();
   std::array<char, 16> pid{};  // as that /proc numbers this process
@@ -97,20 +97,20 @@ Result<PoolFile> Address::open_removed() const {
     return system_failure("cannot read /proc");
   const std::string path =
       "/proc/" + std::string(pid.data()) + "/fd/" + std::to_string(file->get());
-  Result<PoolFile> pool = PoolFile::of(path, std::move(*file));
+  Result<hosted::PoolFile> pool = hosted::PoolFile::of(path, std::move(*file));
   if (pool.ok() && pool->identity() != known_.identity) return errno_failure(ESTALE);
   return pool;
 }
 
-Result<PoolFile> Address::open() const {
-  Result<PoolFile> pool = open_at(path_);
+Result<hosted::PoolFile> Address::open() const {
+  Result<hosted::PoolFile> pool = open_at(path_);
   if (pool.ok() || pool.failure().code == EMFILE) return pool;
   const std::string present = present_path();
   if (present.ends_with(" (deleted)")) {
-    Result<PoolFile> kept = open_removed();
+    Result<hosted::PoolFile> kept = open_removed();
     if (kept.ok() || kept.failure().code == EMFILE) return kept;
   }
   return present != path_ ? open_at(present) : std::move(pool);
 }
 
-}  // namespace arckfs_internal::hosted
+}  // namespace arckfs_internal::libfs

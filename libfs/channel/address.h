@@ -6,7 +6,7 @@
 
 #include "controller/rendezvous/hosted.h"
 
-namespace arckfs_internal::hosted {
+namespace arckfs_internal::libfs {
 
 class Address {
  public:
@@ -15,14 +15,14 @@ class Address {
   static Result<std::shared_ptr<const Address>> of(const char* name);
 
   // Never another pool. Its `path` leads to it for as long as it is open.
-  Result<PoolFile> open() const;
+  Result<hosted::PoolFile> open() const;
   std::string bookmark() const;
 
  private:
   // What a bookmark holds beside the path.
   struct Known {
     uint64_t name;  // its hash
-    PoolIdentity identity;
+    hosted::PoolIdentity identity;
     uint32_t uid;
     uint32_t gid;
     uint64_t mode;
@@ -30,12 +30,12 @@ class Address {
 
   bool read_bookmark(std::string_view text);
   std::string present_path() const;
-  Result<PoolFile> open_at(const std::string& path) const;
-  Result<PoolFile> open_removed() const;
+  Result<hosted::PoolFile> open_at(const std::string& path) const;
+  Result<hosted::PoolFile> open_removed() const;
 
   Known known_{};
   std::string path_;
   Mapping marker_;  // of the file, so that /proc tells where it has gone
 };
 
-}  // namespace arckfs_internal::hosted
+}  // namespace arckfs_internal::libfs

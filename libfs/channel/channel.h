@@ -12,7 +12,7 @@
 #include "corestate/device/superblock.h"
 #include "libfs/channel/credentials.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Channel {
  public:
@@ -81,4 +81,4 @@ Result<std::unique_ptr<Connector>> connector_for(const char* pool);
 Result<std::unique_ptr<Connector>> hosted_connector(const char* pool);
 Result<std::unique_ptr<Connector>> kernel_connector(const std::string& path);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

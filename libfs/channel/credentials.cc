@@ -16,7 +16,7 @@
 
 #include "controller/rendezvous/proc_files.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr uint32_t kSetIdCaps = 1 << CAP_SETUID | 1 << CAP_SETGID;
@@ -82,14 +82,14 @@ ThreadRights read_rights() {
   return rights;
 }
 
-uint32_t outside_id(const UserNamespace* space, bool is_group, uint32_t inside) {
+uint32_t outside_id(const controller::UserNamespace* space, bool is_group, uint32_t inside) {
   if (space == nullptr) return inside;
   const uint32_t outside = (is_group ? space->groups : space->users).to_outside(inside);
   return outside == ARCKFS_NO_ID && known_id_count != 0 ? known_ids[is_group ? 1 : 0].load()
                                                         : outside;
 }
 
-Rights translate(const ThreadRights& thread, const UserNamespace* space,
+Rights translate(const ThreadRights& thread, const controller::UserNamespace* space,
                  const std::vector<uint32_t>& groups) {
   const auto acting_with = [&](uint32_t uid, uint32_t gid, uint32_t caps) {
     arckfs_credentials who{outside_id(space, false, uid), outside_id(space, true, gid),
@@ -109,7 +109,7 @@ void drop_capabilities(Rights& rights) {
   rights.real.unusual_caps = 0;
 }
 
-std::vector<uint32_t> read_groups(const UserNamespace* space) {
+std::vector<uint32_t> read_groups(const controller::UserNamespace* space) {
   std::vector<uint32_t> groups;
   long count = 0;
   do {  // another thread may be adding groups
@@ -143,18 +143,18 @@ const std::vector<uint32_t>& lasting_copy(std::vector<uint32_t> groups) {
   return added->groups;
 }
 
-std::optional<OwnIds> last_known_user() {
+std::optional<controller::OwnIds> last_known_user() {
   if (known_id_count == 0) return std::nullopt;
-  return OwnIds{known_ids[0], known_ids[1]};
+  return controller::OwnIds{known_ids[0], known_ids[1]};
 }
 
 // As text that is good only for comparing. Empty if the thread has ended.
 std::string rights_of_thread(uint32_t thread) {
   const std::string path = "/proc/self/task/" + std::to_string(thread) + "/status";
-  const std::string status = read_and_close(open_to_read(path.c_str()));
+  const std::string status = controller::read_and_close(controller::open_to_read(path.c_str()));
   std::string rights;
   for (const char* name : {"Uid", "Gid", "Groups", "CapPrm", "CapEff"}) {
-    rights += status_field(status, name);
+    rights += controller::status_field(status, name);
   }
   return rights;
 }
@@ -167,7 +167,8 @@ bool same_rights(const arckfs_credentials& one, const arckfs_credentials& other)
 
 std::unique_ptr<Credentials> Credentials::of_process() {
   auto found = std::make_unique<Credentials>();
-  const UserNamespace* const space = found->space = UserNamespace::current(last_known_user());
+  const controller::UserNamespace* const space = found->space =
+      controller::UserNamespace::current(last_known_user());
   const ThreadRights thread = read_rights();
   found->serial = ++last_credentials_serial;
   found->groups = read_groups(space);
@@ -199,7 +200,7 @@ void Credentials::expect_threads_to_differ() {
 void Credentials::compare_threads(bool assume_they_differ) {
   if (sees_every_change || threads_differ || __libc_single_threaded != 0) return;
   std::vector<std::string> seen;
-  for (const uint32_t thread : numbered_entries("/proc/self/task")) {
+  for (const uint32_t thread : controller::numbered_entries("/proc/self/task")) {
     std::string rights = rights_of_thread(thread);
     if (!rights.empty() && (seen.empty() || rights != seen[0])) seen.push_back(std::move(rights));
   }
@@ -255,4 +256,4 @@ void set_last_known_ids(const std::vector<uint32_t>& ids) {
   known_id_count = count;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -8,7 +8,7 @@
 #include "controller/abi/permission.h"
 #include "controller/rendezvous/user_namespace.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // The ids that permissions go by. An id that is unknown is ARCKFS_NO_ID.
 struct Rights {
@@ -64,8 +64,8 @@ struct Credentials : Rights {
   // Set for user 0. In a hosted pool, also if it has a capability over files or is `per_thread`.
   bool privileged = false;
   bool under_module = false;
-  const UserNamespace* space = nullptr;  // null in the first
-  uint64_t serial = 0;                   // no two in a process have the same
+  const controller::UserNamespace* space = nullptr;  // null in the first
+  uint64_t serial = 0;                               // no two in a process have the same
   std::vector<uint32_t> groups;
 
  private:
@@ -78,4 +78,4 @@ struct Credentials : Rights {
 std::vector<uint32_t> last_known_ids();
 void set_last_known_ids(const std::vector<uint32_t>& ids);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -14,7 +14,7 @@
 #include "libfs/channel/channel.h"
 #include "libfs/channel/launch.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 using namespace hosted;  // NOLINT(google-build-using-namespace)
@@ -364,4 +364,4 @@ Result<std::unique_ptr<Connector>> hosted_connector(const char* pool) {
   return std::unique_ptr<Connector>(std::make_unique<HostedConnector>(std::move(*address)));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -14,7 +14,7 @@
 #include "libfs/base/spare_descriptors.h"
 #include "libfs/channel/channel.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Shells take numbers up to 255, and a much higher one would make the kernel's table grow.
@@ -67,7 +67,7 @@ class PoolNode {
     node = reopen();
     if (node.valid() && ioctl(node.get(), ARCKFS_IOC_DESCRIBE, &out) == 0) return node;
     if (errno == ENOENT || errno == ENODEV) return not_served();
-    if (errno == ENOTTY) return Failure{EPROTO, kOtherModule};
+    if (errno == ENOTTY) return Failure{EPROTO, controller::kOtherModule};
     return system_failure("cannot use " + path_);
   }
 
@@ -178,7 +178,7 @@ class KernelConnector : public Connector {
     Result<Descriptor> node = node_->describe(*pool);
     if (!node.ok()) return node.failure();
     if (pool->abi != ARCKFS_ABI_VERSION) {
-      return Failure{EPROTO, kOtherModule};
+      return Failure{EPROTO, controller::kOtherModule};
     }
     const auto uuid = std::to_array(pool->superblock.uuid);
     if (uuid != uuid_.value_or(uuid)) return Failure{ESTALE, "the pool has been replaced"};
@@ -202,4 +202,4 @@ Result<std::unique_ptr<Connector>> kernel_connector(const std::string& path) {
   return std::unique_ptr<Connector>(std::make_unique<KernelConnector>(std::move(node)));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

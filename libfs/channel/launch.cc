@@ -13,7 +13,7 @@
 
 #include "corestate/base/mapping.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr const char* kProgram = "arckfs-verifier";
@@ -115,4 +115,4 @@ Status launch_verifier(const std::string& pool) {
   return kOk;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

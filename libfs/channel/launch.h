@@ -5,7 +5,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Returns once it is ready for clients, or has found that another is running.
 Status launch_verifier(const std::string& pool);
@@ -16,4 +16,4 @@ std::string find_in_installation(const std::string& name);
 // For when that finds nothing.
 std::string usual_place_of(const std::string& name);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,6 +1,6 @@
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 Outcome Call::request(const arckfs_request& request, arckfs_reply& reply) {
   if (!std::exchange(has_asked_, true)) store_once(worker.shared.call, now_ns(CLOCK_MONOTONIC));
@@ -97,4 +97,4 @@ Outcome Call::prepare_next_attempt() {
   return kRetry;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -11,7 +11,7 @@
 #include "libfs/client/caller.h"
 #include "libfs/client/client.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 inline arckfs_request new_request(arckfs_op op) {
   arckfs_request request;
@@ -105,4 +105,4 @@ class Call {
   std::array<const Node*, 2> gone_{};  // a call has at most two files as arguments
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

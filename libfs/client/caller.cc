@@ -5,7 +5,7 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Threads of two users would otherwise end each other's leases for ever.
@@ -47,4 +47,4 @@ Outcome Caller::conclude(Call& call, Outcome outcome) {
   return outcome;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

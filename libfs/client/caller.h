@@ -5,7 +5,7 @@
 #include "libfs/client/identity.h"
 #include "libfs/client/node.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Caller {
  public:
@@ -50,4 +50,4 @@ class Caller {
   uint8_t changes_of_user_ = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -5,7 +5,7 @@
 #include "libfs/base/page_map.h"
 #include "libfs/client/node.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class ChangeCounts {
  public:
@@ -39,4 +39,4 @@ class ChangeCounts {
   std::atomic<uint64_t> own_paths_ = fresh_epoch();
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

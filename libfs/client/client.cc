@@ -5,7 +5,7 @@
 #include "corestate/medium/file_sync.h"
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 Client::Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials,
                uint64_t group_key, Protection key)
@@ -55,4 +55,4 @@ Result<std::unique_ptr<Client>> Client::connect(Connector& connector,
                          : "the verifier did not admit this process");
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -12,7 +12,7 @@
 #include "libfs/client/shortage.h"
 #include "libfs/client/workers.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Client {
   // Only a WriteScope gives out the right to store to it.
@@ -71,4 +71,4 @@ inline void (*on_lease_regained)(const Node&) = nullptr;
 // If set, is called before a thread asks the controller for pages.
 inline void (*on_fetching_pages)() = nullptr;
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -13,7 +13,7 @@
 #include "libfs/base/no_cancel.h"
 #include "libfs/channel/channel.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Waking a thread takes about half as long, so a series of calls finds it awake.
@@ -244,4 +244,4 @@ void CopyThreads::while_stopped(const std::function<void()>& action) {
   for (Seat& seat : seats) seat.give_back();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

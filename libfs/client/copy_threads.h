@@ -13,7 +13,7 @@
 
 #include "libfs/client/teams.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Errand {
  public:
@@ -63,4 +63,4 @@ class CopyThreads {
   const std::unique_ptr<Seat[]> seats_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

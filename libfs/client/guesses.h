@@ -7,7 +7,7 @@
 
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Guesses {
  public:
@@ -32,4 +32,4 @@ class Guesses {
   std::array<std::atomic<uint32_t>, kSlots> distances_{};
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 Outcome Identity::identify(Call& call, const Credentials& who) {
   arckfs_request request = new_request(ARCKFS_OP_IDENTIFY);
@@ -47,4 +47,4 @@ std::unique_lock<Mutex> Identity::lock(Call& call) {
   return held;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

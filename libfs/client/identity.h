@@ -7,7 +7,7 @@
 #include "libfs/base/outcome.h"
 #include "libfs/channel/credentials.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Call;
 
@@ -38,4 +38,4 @@ class Identity {
   Mutex mutex_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -5,7 +5,7 @@
 #include "controller/abi/abi.h"
 #include "corestate/medium/cpu.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Numbers the leases and grants that one client has been given. Later ones are greater.
 enum class Serial : uint64_t {};
@@ -68,4 +68,4 @@ class Leases {
   const arckfs_control& control_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,6 +1,6 @@
 #include "libfs/client/leasing.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Copies a lease's record into the file's node, which it makes if need be.
@@ -180,4 +180,4 @@ Outcome lease_named(Call& call, Node& directory, const arckfs_name_line* line, I
   return lease.parent != 0 ? ask_for_lease(call, lease) : kRetry;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

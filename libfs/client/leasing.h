@@ -6,7 +6,7 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Asks for a lease in at least that mode, unless the node has one. `join` is a write lease whose
 // set it must be in. With `settled`, nobody may be writing the file, not even this client.
@@ -46,4 +46,4 @@ Outcome need_joined(Call& call, Node& node, arckfs_lease_mode mode, Token writer
 [[gnu::noinline]] Outcome lease_named(Call& call, Node& directory, const arckfs_name_line* line,
                                       InodeNumber inode);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -5,7 +5,7 @@
 #include "corestate/base/mapping.h"
 #include "libfs/client/node.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Ask for a lock only after taking the lease: a change of user is a change of trust group.
 class Locks {
@@ -71,4 +71,4 @@ class Locks {
   std::atomic<uint32_t> client_ = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -9,7 +9,7 @@
 #include "libfs/client/lease.h"
 #include "libfs/client/version_lock.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // What libfs/dir/ has built from a directory's pages. It is thrown away with the lease.
 struct NameIndex {
@@ -95,4 +95,4 @@ inline arckfs_handle handle_in(const arckfs_opened& entry) {
           load_once(entry.proof)};
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr int64_t kMostNodes = 1 << 20;
@@ -61,4 +61,4 @@ uint64_t NodeCache::new_generation(Call& call) {
   return join_halves(next++, call.client.identity.serial);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

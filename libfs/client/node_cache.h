@@ -4,7 +4,7 @@
 #include "libfs/base/page_map.h"
 #include "libfs/client/node.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Call;
 
@@ -37,4 +37,4 @@ class NodeCache {
   std::atomic<uint32_t> generations_ = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

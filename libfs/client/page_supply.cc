@@ -4,7 +4,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr size_t kDepotBatch = 8192;
@@ -136,4 +136,4 @@ void PageSupply::draw_from_depot(size_t need) {
   depot_.count = depot_.pages.size();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -10,7 +10,7 @@
 #include "corestate/views/pool.h"
 #include "libfs/client/lease.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Where workers that free more than they use leave pages for the others.
 struct PageDepot {
@@ -97,4 +97,4 @@ class PageSupply {
   size_t striped_count_ = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -8,7 +8,7 @@
 
 #include "corestate/base/hash.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // A way from one directory to another. It is good while the path epoch is the same.
 struct alignas(64) CachedPath {
@@ -32,4 +32,4 @@ struct PathCache : private std::array<CachedPath, 16> {
   }
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 void extend(std::vector<arckfs_extent>& runs, PageNumber page) {
   if (!runs.empty() &&
@@ -123,4 +123,4 @@ void Pins::hide_buffer(std::byte* start, size_t bytes) const {
   if (is_guarded(true)) mprotect(start, bytes, PROT_NONE);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

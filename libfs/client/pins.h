@@ -10,7 +10,7 @@
 #include "libfs/base/protection.h"
 #include "libfs/channel/channel.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Adds the next page of a range. Page 0 stands for a hole.
 void extend(std::vector<arckfs_extent>& runs, PageNumber page);
@@ -58,4 +58,4 @@ class Pins {
 // Sets a mapping's access, and keeps it from children. It loses the key of that protection.
 bool seal(const Mapping& mapping, bool writable, Protection protection = {});
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -11,7 +11,7 @@
 
 extern "C" volatile uint16_t arckfs_call_semaphore, arckfs_read_semaphore, arckfs_write_semaphore;
 
-namespace arckfs_internal::probe {
+namespace arckfs_internal::libfs::probe {
 
 [[gnu::cold, gnu::noinline]] void fire_call(uint64_t pool) noexcept;
 [[gnu::cold, gnu::noinline]] void fire_read(uint64_t pool, uint64_t bytes) noexcept;
@@ -28,6 +28,6 @@ inline void write(const Client& client, uint64_t bytes) {
   if (arckfs_write_semaphore != 0) fire_write(client.device, bytes);
 }
 
-}  // namespace arckfs_internal::probe
+}  // namespace arckfs_internal::libfs::probe
 
 #pragma GCC visibility pop

@@ -7,7 +7,7 @@
 
 #include "libfs/client/leasing.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // While one lives, the controller gives the call time before it takes any of its client's leases.
 // Only a call that has had to ask for something makes use of that, so others store to nothing.
@@ -74,4 +74,4 @@ class ReadScope {
   const LongRead reading_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // The worker's supply then belongs to the grant that the reply's pages are of.
@@ -74,4 +74,4 @@ void Shortage::fetch_stripes(Call& call, uint32_t need) {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -10,7 +10,7 @@
 #include "libfs/base/outcome.h"
 #include "libfs/client/lease.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Call;
 
@@ -54,4 +54,4 @@ class Shortage {
   std::unique_lock<Mutex> scarcity_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -8,7 +8,7 @@
 #include "libfs/base/no_cancel.h"
 #include "libfs/channel/channel.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Linux lists them as "0-3,8,10-11".
@@ -49,4 +49,4 @@ Teams plan_teams(const arckfs_geometry& geometry,
   return teams;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

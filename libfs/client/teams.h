@@ -8,7 +8,7 @@
 
 #include "corestate/format/format.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 struct Team {
   static constexpr size_t kMostThreads = 4;
@@ -29,4 +29,4 @@ struct Teams {
 Teams plan_teams(const arckfs_geometry& geometry,
                  const std::array<int32_t, ARCKFS_MAX_REGIONS>& nodes);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

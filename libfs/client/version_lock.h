@@ -11,7 +11,7 @@
 #include "libfs/base/lanes.h"
 #include "libfs/channel/channel.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Who has taken a trust group's lock. Outside a group `id` is zero.
 struct LockOwner {
@@ -219,4 +219,4 @@ class RangeLock {
   const size_t count_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include "corestate/base/futex.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 bool Workers::add(uint32_t number) {
   const Guard lock(adding_);
@@ -58,4 +58,4 @@ uint64_t Workers::unused_pages(Serial grant) const {
   return pages;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -9,7 +9,7 @@
 #include "libfs/client/page_supply.h"
 #include "libfs/client/path_cache.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // A thread borrows one for each call, mostly the same one, so nothing has to be done when a thread
 // starts or ends.
@@ -95,4 +95,4 @@ class Workers {
   PageDepot depot_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -11,7 +11,7 @@
 
 #include "libfs/client/leasing.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // The only source of a medium that can store. No request may be made while one lives.
 class WriteScope {
@@ -179,4 +179,4 @@ inline void touch(Pool& medium, arckfs_inode_head& head, int64_t now) {
   if (load_once(head.ctime_ns) != now) medium.put(head.ctime_ns, now);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

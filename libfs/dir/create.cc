@@ -3,7 +3,7 @@
 #include "libfs/dir/names.h"
 #include "libfs/file/pages.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 arckfs_ownership ownership_in(const Node& directory, const arckfs_credentials& who,
@@ -158,4 +158,4 @@ Outcome link(Call& call, Node& file, const Place& place, bool may_be_first) {
   return call.ask_verifier(request);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

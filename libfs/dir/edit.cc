@@ -2,7 +2,7 @@
 
 #include "libfs/file/pages.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 Outcome check_edit(Call& call, const Node& directory) {
   if (directory.links == 0) return fail(ENOENT);
@@ -106,4 +106,4 @@ void destroy(const WriteScope& scope, Node& file) {
   scope.pages().give_back_inode(page_of(file.inode));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

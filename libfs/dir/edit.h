@@ -5,7 +5,7 @@
 #include "libfs/dir/stamps.h"
 #include "libfs/dir/walk.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Whether names may be added to and removed from the directory.
 Outcome check_edit(Call& call, const Node& directory);
@@ -63,4 +63,4 @@ void drop_link(const WriteScope& scope, Node& file);
 // Frees a new file that has no name and is not open.
 void destroy(const WriteScope& scope, Node& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(file.lock);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,7 +1,7 @@
 // Finds a file's path, by searching each directory above it for its name.
 #include "libfs/dir/names.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr size_t kLongestPath = 64 * PATH_MAX;
@@ -77,4 +77,4 @@ Outcome find_path(Call& call, Node& file, const arckfs_share& opened, std::strin
   return kDone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

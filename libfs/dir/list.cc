@@ -6,7 +6,7 @@
 
 #include "libfs/dir/names.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr int64_t kFirstPosition = 2;
@@ -102,4 +102,4 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
   return done(packer.used);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,6 +1,6 @@
 #include "libfs/dir/name_table.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 constexpr uint64_t line_bits(size_t first, size_t count) {
@@ -101,4 +101,4 @@ void NameTable::erase(const Name& name, Position position) {
   list(page);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

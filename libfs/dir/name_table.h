@@ -9,7 +9,7 @@
 #include "corestate/views/directory.h"
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // A record's page in its directory, times 64, plus its line.
 using Position = uint32_t;
@@ -118,4 +118,4 @@ Entry NameTable::find(const Name& name, Ahead ahead) const {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

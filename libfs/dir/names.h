@@ -3,7 +3,7 @@
 
 #include "libfs/dir/walk.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // create.cc
 struct Creation {
@@ -43,4 +43,4 @@ inline void list_open(arckfs_opened& entry, const arckfs_handle& file) {
   store_fenced(entry.inode, file.inode);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

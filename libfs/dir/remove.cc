@@ -2,7 +2,7 @@
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 Outcome remove_name(Call& call, const Place& place, Node& file) {
@@ -54,4 +54,4 @@ Outcome remove_directory(Call& call, const Place& place) {
   return call.ask_verifier(request);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

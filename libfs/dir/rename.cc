@@ -5,7 +5,7 @@
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Returns `refusal` if `directory` is `ancestor` or lies beneath it.
@@ -200,4 +200,4 @@ Outcome rename(Call& call, const Place& from, const Place& to, unsigned flags) {
   return Rename(call, from, to, flags == RENAME_EXCHANGE).run(may_replace);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

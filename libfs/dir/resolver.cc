@@ -3,7 +3,7 @@
 #include "libfs/base/sized.h"
 #include "libfs/dir/walk.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 struct LentWalk : arckfs_walk {
@@ -96,4 +96,4 @@ Outcome Walk::try_path_cache(Node& start, std::string_view path, Node*& out) {
   return kDone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

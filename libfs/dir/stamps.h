@@ -4,7 +4,7 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 inline uint32_t stamp_index(Token token) { return slot_of(token) % ARCKFS_MAX_STAMPS; }
 
@@ -42,4 +42,4 @@ inline void stamp(Call& call, Node& file) {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include "libfs/file/data.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Building a table costs about as much as this many searches by the hashes in the commit words.
@@ -219,4 +219,4 @@ Outcome Walk::to_file(Node& start, std::string_view path, bool follow, Node*& ou
   return place.slash && !out->is_directory() ? fail(ENOTDIR) : kDone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -11,7 +11,7 @@
 #include "libfs/client/read_scope.h"
 #include "libfs/dir/name_table.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // The directory's table, built if need be; null if the lease has ended. Takes the node's lock.
 [[gnu::noinline]] NameTable* build_names(Call& call, Node& directory);
@@ -136,4 +136,4 @@ class Walk {
   std::string_view outside_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

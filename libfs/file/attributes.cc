@@ -3,7 +3,7 @@
 #include "libfs/client/write_scope.h"
 #include "libfs/file/mapped.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 timespec as_timespec(int64_t ns) {
@@ -83,7 +83,8 @@ void fill_in(const Node& node, const arckfs_inode_page& inode, arckfs_holder hol
       fill_in(node, scope.inode, lease.holder(), out);
       return true;
     });
-    if (const UserNamespace* const space = call.caller.credentials().space) [[unlikely]] {
+    if (const controller::UserNamespace* const space = call.caller.credentials().space)
+        [[unlikely]] {
       if (call.caller.maps_have_come()) return kRetry;
       out.st_uid = space->users.to_inside(out.st_uid);
       out.st_gid = space->groups.to_inside(out.st_gid);
@@ -125,4 +126,4 @@ Outcome set_attributes(Call& call, Node& node, const arckfs_attribute_change& ch
   return call.ask_verifier(request);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -5,9 +5,9 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 Outcome get_attributes(Call& call, Node& node, struct stat& out);
 Outcome set_attributes(Call& call, Node& node, const arckfs_attribute_change& change);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -4,7 +4,7 @@
 #include "libfs/client/probes.h"
 #include "libfs/file/locked_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 using Ranges = std::span<const arckfs_range>;
@@ -144,4 +144,4 @@ Outcome Batch::write(Call& call, Node& node) const {
   return kDone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -5,7 +5,7 @@
 
 #include "libfs/file/offset.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 inline constexpr size_t kMostBytes = ARCKFS_MAX_IO_BYTES;
 
@@ -82,4 +82,4 @@ Outcome punch_data(Call& call, Node& node, uint64_t from, uint64_t to);
 Outcome truncate_data(Call& call, Node& node, uint64_t size);
 Outcome allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

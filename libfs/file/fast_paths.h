@@ -6,7 +6,7 @@
 #include "libfs/client/probes.h"
 #include "libfs/file/write.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Null unless the bytes lie inside one page. Until the lease has been checked, it may point to
 // anything.
@@ -165,4 +165,4 @@ inline bool may_write_fast(const Client& client, const Node& node) {
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -4,7 +4,7 @@
 
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // If it has no pages, it is ordinary memory that stands in for them.
 struct Loan {
@@ -29,4 +29,4 @@ void return_buffer(Call& call, Loan& loan);
 Outcome patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t offset,
                    bool streamed);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

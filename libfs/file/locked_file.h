@@ -3,7 +3,7 @@
 
 #include "libfs/file/write.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // What a change does to the pages that a file has.
 enum class Space {
@@ -40,4 +40,4 @@ Outcome with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, Spa
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include "libfs/file/locked_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 Outcome request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_request map) {
   if (node.is_new()) {
@@ -74,4 +74,4 @@ Outcome sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end) {
   return must_tell ? update_times(call, handle_of(node), ARCKFS_SYNC_FILE) : kDone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

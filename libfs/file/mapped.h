@@ -4,7 +4,7 @@
 #include "corestate/views/index.h"
 #include "libfs/client/read_scope.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // ARCKFS_OP_MAP, for the file that is open at that entry.
 Outcome request_map(Call& call, Node& node, const arckfs_opened& entry, arckfs_map_request map);
@@ -26,4 +26,4 @@ inline bool may_have_mapped_stores(const Node& node, Lease lease) {
 // `first` as it goes.
 Outcome sync_mapped(Call& call, Node& node, PageIndex& first, PageIndex end);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 
 #include "libfs/file/data.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // A witness is a distance from the offset, above what the file had there before the write: a byte,
@@ -64,4 +64,4 @@ SharedCursor::Mark SharedCursor::begin_overwrite(const WriteScope& scope, Mark m
   return exchange(mine, marked) ? marked : mine;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

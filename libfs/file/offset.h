@@ -11,7 +11,7 @@
 #include "libfs/client/read_scope.h"
 #include "libfs/client/write_scope.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class Buffers;
 
@@ -157,4 +157,4 @@ class WriteTurn {
   int64_t end_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,6 +1,6 @@
 #include "libfs/file/pages.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // The visitor that cuts a file's index at page `first`, and lists the pages that the file loses.
@@ -110,4 +110,4 @@ void FilePages::cut(PageIndex first, bool and_xattrs) const {
   release_dropped();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -4,7 +4,7 @@
 #include "corestate/views/index.h"
 #include "libfs/client/write_scope.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Sets entries' pages. Neighbours share a line, which a write-back may evict, so each run of them
 // is written back at once.
@@ -86,4 +86,4 @@ class FilePages {
   const arckfs_holder holder_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

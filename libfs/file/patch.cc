@@ -4,7 +4,7 @@
 #include "libfs/file/loans.h"
 #include "libfs/file/locked_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // An evicted client's stores to its buffers may have been lost.
@@ -141,4 +141,4 @@ Outcome patch_data(Call& call, Node& node, Loan& loan, size_t bytes, uint64_t of
   return kDone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,7 +1,7 @@
 // Punches a hole: one change clears whole pages, and writes zeros at the ragged ends.
 #include "libfs/file/locked_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 Outcome punch_locked(const FileScope& scope, uint64_t size, uint64_t from, uint64_t to) {
@@ -44,4 +44,4 @@ Outcome punch_data(Call& call, Node& node, uint64_t from, uint64_t to) {
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

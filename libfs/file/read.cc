@@ -4,7 +4,7 @@
 #include "libfs/file/data.h"
 #include "libfs/file/transfer.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 void fill_zeros(Buffers& to, size_t bytes) {
@@ -175,4 +175,4 @@ Outcome read_size(Call& call, Node& node) {
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,7 +1,7 @@
 // Truncation and preallocation. Each commits by storing the size.
 #include "libfs/file/locked_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Plans a page for each hole in [first, end), and the index pages that lead to them.
@@ -66,4 +66,4 @@ Outcome allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool k
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -4,7 +4,7 @@
 #include "libfs/file/data.h"
 #include "libfs/file/loans.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Other threads may keep taking the write lease back.
@@ -55,4 +55,4 @@ Outcome take_snapshot(Call& call, Node& node, uint64_t offset, size_t bytes, Loa
   return done(end - offset);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,6 +1,6 @@
 #include "libfs/file/transfer.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 Transfer::Transfer(Client& client, Pool* medium)
     : pool_(client.pool()),
@@ -110,4 +110,4 @@ void Transfer::copy_share(const Lane& lane, size_t share) {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -6,7 +6,7 @@
 
 #include "libfs/client/client.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // Set once the process has mapped a file: whether any such mapping meets the addresses [from, to).
 inline std::atomic<bool (*)(uintptr_t from, uintptr_t to)> meets_mapped_file = nullptr;
@@ -68,4 +68,4 @@ class Transfer final : Errand {
   uintptr_t touched_ = UINTPTR_MAX;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -1,6 +1,6 @@
 #include "libfs/file/write.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 void clear_new_files_set_id_bits(Call& call, Pool& medium, Node& node, Token token) {
   const Guard lock(node.lock);
@@ -289,4 +289,4 @@ void Write::free_past_end() {
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

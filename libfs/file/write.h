@@ -15,7 +15,7 @@
 #include "libfs/file/pages.h"
 #include "libfs/file/transfer.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // ---- The steps that the fast paths share with Write. ----
 
@@ -182,4 +182,4 @@ class Write {
 // kDeclined if that needs the file's lock, and the scope lacks it.
 Outcome write_range(const FileScope& scope, uint64_t size, Buffers& bytes, uint64_t offset);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -2,7 +2,7 @@
 #include "libfs/client/probes.h"
 #include "libfs/file/write.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Finds where the write goes, locks that range, and writes it. kDeclined as for write_range().
@@ -56,4 +56,4 @@ Outcome write_in_turn(FileScope& scope, const Buffers& from, const WritePosition
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -6,7 +6,7 @@
 #include "libfs/client/read_scope.h"
 #include "libfs/file/pages.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // False if the pointer is damaged.
@@ -104,4 +104,4 @@ Outcome change_xattr(Call& call, Node& node, std::string_view name,
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -4,7 +4,7 @@
 #include "corestate/views/xattrs.h"
 #include "libfs/client/call.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // `out` is all zeros if the file has none.
 Outcome read_xattrs(Call& call, Node& node, XattrPage& out);
@@ -12,4 +12,4 @@ Outcome read_xattrs(Call& call, Node& node, XattrPage& out);
 Outcome change_xattr(Call& call, Node& node, std::string_view name,
                      std::optional<std::string_view> value, int how);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

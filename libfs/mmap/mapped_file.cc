@@ -1,6 +1,6 @@
 #include "libfs/mmap/mapped_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // A write lease that outlasted the pin would go on writing in place, and keep what it truncates.
 MappedFile::~MappedFile() {
@@ -84,4 +84,4 @@ void MappedFile::forget_pin() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   kind_ = 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -6,7 +6,7 @@
 #include "libfs/attachment/attachment.h"
 #include "libfs/file/mapped.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // A lower bound: st_blocks also counts pages past the end, and that of the attributes.
 inline int64_t bytes_in_holes(const struct stat& info) {
@@ -43,4 +43,4 @@ class MappedFile {
   std::atomic<uint32_t> kind_ = 0;  // of its pin, once it has one
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -10,7 +10,7 @@
 #include "libfs/file/data.h"
 #include "libfs/mmap/mapped_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // The start of the next data or hole, or `end`.
@@ -73,4 +73,4 @@ int map_private_copy(Region& region, int flags) {
   });
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -4,9 +4,9 @@
 
 #include "libfs/mmap/regions.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 // As add_region(), with all the flags of mmap().
 int map_private_copy(Region& region, int flags);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -8,7 +8,7 @@
 #include "libfs/file/transfer.h"
 #include "libfs/mmap/mapped_file.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 namespace {
 
 // Each may have a cover beside it, and a process has room for 65,530 of either by default.
@@ -460,4 +460,4 @@ void map_afresh() {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -15,7 +15,7 @@
 #include <memory>
 #include <vector>
 
-namespace arckfs_internal {
+namespace arckfs_internal::libfs {
 
 class MappedFile;
 struct Node;
@@ -115,4 +115,4 @@ void hold_regions();
 void release_regions(bool in_child);
 void map_afresh();
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::libfs

@@ -18,7 +18,10 @@
 namespace arckfs_test {
 namespace {
 
-using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal;              // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::admin;       // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::controller;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::service;     // NOLINT(google-build-using-namespace)
 
 // libc's wrappers would change every thread.
 void act_as(uid_t uid, gid_t gid) {

@@ -150,7 +150,7 @@ void Arsenal::forge_log(const Choose& choose) const {
   }
   const std::array<uint32_t, 7> next{
       0U, 0U, 0U, 0U, 1U, pick(choose, own_), pick(choose, victims_)};
-  scene_.forge_log(words, pick(choose, next));
+  scene_.forge_log(words, PageNumber{pick(choose, next)});
 }
 
 arckfs_request Arsenal::make_request(const Choose& choose) const {

@@ -21,7 +21,11 @@
 
 namespace arckfs_test {
 
-using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal;              // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::admin;       // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::controller;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::libfs;       // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::verifier;    // NOLINT(google-build-using-namespace)
 
 inline constexpr uid_t kVictim = 1000;
 inline constexpr uid_t kAttacker = 2000;

@@ -9,10 +9,10 @@ namespace {
 constexpr int64_t kTimeOfRecovery = 1'000'000;
 
 void check_clean(const Memory& memory, Rig& rig, const char* when) {
-  arckfs_internal::FsckOptions options;
+  arckfs_internal::admin::FsckOptions options;
   options.known_zero = [&](uint32_t page) { return memory.is_zero(page); };
   rig.reap();
-  const arckfs_internal::FsckReport report = check_settled(rig.engine(), options);
+  const arckfs_internal::admin::FsckReport report = check_settled(rig.engine(), options);
   if (report.problem_count == 0) return;
   throw Violation("fsck " + std::string(when) + " found " + std::to_string(report.problem_count) +
                   " problems, such as " + report.problems.front());

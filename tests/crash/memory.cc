@@ -10,7 +10,10 @@
 
 namespace arckfs_test {
 
-using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal;              // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::admin;       // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::controller;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::verifier;    // NOLINT(google-build-using-namespace)
 
 namespace {
 

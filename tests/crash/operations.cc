@@ -78,7 +78,7 @@ ssize_t write_to(World& world, arckfs_file* file, Inode& inode, std::optional<ui
   std::string bytes = fresh_bytes(world, count);
   inode.write(offset.value_or(inode.size), bytes);
   if (offset) return arckfs_pwrite(file, bytes.data(), count, *offset);
-  // One buffer at the file's own offset may take the short cut, and two may not.
+  // One buffer at the file's own offset may take the fast path, and two may not.
   const iovec whole{bytes.data(), count};
   if (count % 2 == 0) return arckfs_pwritev(file, &whole, 1, -1, RWF_APPEND);
   const std::array<iovec, 2> parts{
@@ -127,9 +127,13 @@ arck::Kv store_of(World& world, const std::string& path) {
   return arck::Kv::open(arck::File(open_file(root(world), directory, O_PATH).release())).value();
 }
 
-arckfs_internal::Outcome put_slash_in_a_name(arckfs_internal::Call& call,
-                                             arckfs_internal::Node& directory) {
-  using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+arckfs_internal::libfs::Outcome put_slash_in_a_name(arckfs_internal::libfs::Call& call,
+                                                    arckfs_internal::libfs::Node& directory) {
+  using namespace arckfs_internal;              // NOLINT(google-build-using-namespace)
+  using namespace arckfs_internal::admin;       // NOLINT(google-build-using-namespace)
+  using namespace arckfs_internal::controller;  // NOLINT(google-build-using-namespace)
+  using namespace arckfs_internal::libfs;       // NOLINT(google-build-using-namespace)
+  using namespace arckfs_internal::verifier;    // NOLINT(google-build-using-namespace)
   return FileScope::of(call, directory, [&](const FileScope& scope) {
     const Record victim =
         DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });
@@ -342,7 +346,7 @@ Operation patch(const std::string& file, uint64_t offset, size_t bytes, Buffer k
         void* buffer =
             filled_buffer(world, open->fs, offset + (kind == Buffer::kMisaligned ? 1 : 0), data);
         if (kind == Buffer::kOlderThanTheGrant) {
-          must(arckfs_internal::Call(*open->fs->client()).surrender().result(), "surrender");
+          must(arckfs_internal::libfs::Call(*open->fs->client()).surrender().result(), "surrender");
         }
         const auto call = kind == Buffer::kStreamed ? arckfs_patch_streamed : arckfs_patch;
         return call(open, buffer, bytes, offset);
@@ -413,7 +417,7 @@ Operation map(const std::string& file, uint64_t pages) {
             drop_privilege(world, *inode);
             inode->durable_mtime.reset();
             World::Mapped& mapped =
-                world.mapped[file] = {std::make_unique<arckfs_internal::MappedFile>(
+                world.mapped[file] = {std::make_unique<arckfs_internal::libfs::MappedFile>(
                                           open_file(root(world), file, O_RDWR).release()),
                                       inode,
                                       {}};
@@ -578,7 +582,7 @@ Operation dirty_the_grant(const std::string& directory) {
             const std::string dirt(kPageBytes, kDirt);
             const OpenFile file = open_file(root(world), path, O_CREAT | O_WRONLY, 0600);
             must(arckfs_unlink(root(world), path.c_str(), 0), "unlink", path);
-            const arckfs_internal::Client& client = *world.caller->fs()->client();
+            const arckfs_internal::libfs::Client& client = *world.caller->fs()->client();
             for (size_t pages = 0;
                  pages < kFewestPages || client.workers.unused_pages(client.leases.grant()) != 0;
                  ++pages) {
@@ -627,7 +631,7 @@ Operation checkpoint() {
 Operation damage(const std::string& directory) {
   return {text("damage", directory), [=](World& world) {
             const OpenFile open = open_file(root(world), directory, O_RDONLY | O_DIRECTORY);
-            World::agree(true, arckfs_internal::with_node(open.get(), put_slash_in_a_name));
+            World::agree(true, arckfs_internal::libfs::with_node(open.get(), put_slash_in_a_name));
             world.model.roll_back();
           }};
 }

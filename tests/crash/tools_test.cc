@@ -25,11 +25,11 @@ product::Result<arckfs_superblock> superblock_of(const Memory& memory) {
       *reinterpret_cast<const product::Superblocks*>(memory.bytes().data()), memory.bytes().size());
 }
 
-product::FsckReport fsck(Memory& memory, bool repair) {
+product::admin::FsckReport fsck(Memory& memory, bool repair) {
   product::Result<arckfs_superblock> superblock = superblock_of(memory);
   if (!superblock.ok()) throw Violation("it does not open: " + superblock.failure().cause);
   memory.record_next();
-  product::Result<product::FsckReport> report =
+  product::Result<product::admin::FsckReport> report =
       check_memory(memory.bytes().data(), *superblock, kMode,
                    {repair, nullptr, [&](uint32_t page) { return memory.is_zero(page); }});
   if (!report.ok()) throw Violation("fsck failed: " + report.failure().cause);
@@ -124,10 +124,10 @@ void expect_all_missed(const std::map<std::string, bool>& fences) {
 TEST(PowerCut, InMkfsLeavesTheOldPoolOrNoneOrTheNew) {
   Memory memory;
   const auto format = [&] {
-    product::erase_memory(memory.bytes().data(), memory.bytes().size(), kMode);
+    product::admin::erase_memory(memory.bytes().data(), memory.bytes().size(), kMode);
     const arckfs_geometry geometry = product::plan_geometry(memory.bytes().size());
-    product::format_memory(memory.bytes().data(), product::new_superblock(geometry, kMode), kMode,
-                           0600);
+    product::admin::format_memory(memory.bytes().data(),
+                                  product::admin::new_superblock(geometry, kMode), kMode, 0600);
   };
   {
     World world(memory);
@@ -177,7 +177,7 @@ TEST(PowerCut, InGrowLeavesEveryFileAtOneSizeOrTheOther) {
   const arckfs_superblock old = *superblock_of(memory);
   arckfs_geometry extended = old.geometry;
   ASSERT_TRUE(product::extend_geometry(extended, 0, memory.bytes().size()));
-  const arckfs_superblock grown = *product::plan_growth(old, extended);
+  const arckfs_superblock grown = *product::admin::plan_growth(old, extended);
 
   const Cuts::Check check = [&](bool ended) {
     product::Result<arckfs_superblock> found = superblock_of(memory);
@@ -193,7 +193,8 @@ TEST(PowerCut, InGrowLeavesEveryFileAtOneSizeOrTheOther) {
     return "as it was";
   };
   const Cuts cuts(memory, [&] {
-    ASSERT_TRUE(product::grow_memory(memory.bytes().data(), old.geometry, grown, kMode).ok());
+    ASSERT_TRUE(
+        product::admin::grow_memory(memory.bytes().data(), old.geometry, grown, kMode).ok());
   });
   Tally tally;
   cuts.explore(test_seed(), scaled(32, 2048), tally, check);
@@ -207,11 +208,11 @@ TEST(PowerCut, InGrowLeavesEveryFileAtOneSizeOrTheOther) {
 TEST(PowerCut, InOpeningOrStoppingIsNeverTakenForACopy) {
   Memory memory;
   const arckfs_geometry geometry = product::plan_geometry(memory.bytes().size());
-  const product::Whereabouts here{7, 0};
+  const product::admin::Whereabouts here{7, 0};
   const Cuts cuts(memory, [&] {
     product::Pool pool(memory.bytes().data(), geometry, kMode);
-    for (int tick = 0; tick < 3; ++tick) product::count_opening(pool, geometry, here, false);
-    product::count_stop(pool, geometry);
+    for (int tick = 0; tick < 3; ++tick) product::admin::count_opening(pool, geometry, here, false);
+    product::admin::count_stop(pool, geometry);
   });
   const Cuts::Check check = [&](bool ended) {
     memory.record_next();
@@ -239,7 +240,7 @@ Cuts::Check ends_as_if_uninterrupted(Memory& memory) {
   const std::vector<std::string> problems = fsck(memory, true).problems;
   return [&memory, problems, whole = tree_of(memory)](bool ended) {
     const bool served = opens(memory);
-    const product::FsckReport again = fsck(memory, true);
+    const product::admin::FsckReport again = fsck(memory, true);
     const bool interrupted = again.repaired && again.problems[0] == "a repair was interrupted";
     if (served && again.problems != problems &&
         !std::ranges::all_of(again.problems, is_about_a_lost_file)) {
@@ -309,10 +310,10 @@ TEST(PowerCut, InARepairOfPoisonNeverHidesALoss) {
   const auto repair = [&] {
     memory.record_next();
     product::Pool device(memory.bytes().data(), superblock.geometry, kMode);
-    product::FsckOptions options{true, nullptr,
-                                 [&](uint32_t page) { return memory.is_zero(page); }};
+    product::admin::FsckOptions options{true, nullptr,
+                                        [&](uint32_t page) { return memory.is_zero(page); }};
     for (size_t i = 0; i < poisoned.size(); ++i) {
-      if (cleared[i] == 0) options.poisoned.push_back(poisoned[i]);
+      if (cleared[i] == 0) options.poisoned.push_back(arckfs_internal::PageNumber{poisoned[i]});
     }
     options.clear = [&](uint32_t first, uint32_t count) {
       for (size_t i = 0; i < poisoned.size(); ++i) {

@@ -122,7 +122,7 @@ Operation on_second_thread(const Operation& operation) {
 
 Operation delegated(const Operation& operation) {
   // The thread runs to its end as it is started, since its every wait times out at once.
-  static constexpr arckfs_internal::ThreadKit kEager{
+  static constexpr arckfs_internal::libfs::ThreadKit kEager{
       [](void (*body)(void*), void* argument) {
         std::thread([=] {
           Memory::become_second_thread();
@@ -133,8 +133,8 @@ Operation delegated(const Operation& operation) {
       [](void*) {}, [](long, const long*) -> long { return -ETIMEDOUT; }};
   return {operation.text + ", delegated", [=](World& world) {
             world.caller->fs()->client()->copy_threads =
-                std::make_unique<arckfs_internal::CopyThreads>(arckfs_internal::Teams{{{{}, 1}}},
-                                                               kEager);
+                std::make_unique<arckfs_internal::libfs::CopyThreads>(
+                    arckfs_internal::libfs::Teams{{{{}, 1}}}, kEager);
             operation.run(world);
           }};
 }

@@ -52,7 +52,7 @@ struct World {
 
   // The rig has no addresses to map a file at, so this is its pin and its pages.
   struct Mapped {
-    std::unique_ptr<arckfs_internal::MappedFile> file;
+    std::unique_ptr<arckfs_internal::libfs::MappedFile> file;
     std::shared_ptr<Model::Inode> inode;
     std::vector<char*> pages;
   };

@@ -40,10 +40,10 @@ constexpr std::array<Wreck, 13> kWrecks{{
     {"the root's generation and its entry among the owners",
      [](Scene& scene) {
        const InodeNumber root = scene.pool().root();
-       scene.pool().at<arckfs_inode_head>(root).generation = 1;
+       scene.pool().inode_page(root).head.generation = 1;
        scene.tables().owners[root] = {};
      }},
-    {"a superblock", [](Scene& scene) { wipe(scene, 0); }},
+    {"a superblock", [](Scene& scene) { wipe(scene, PageNumber{0}); }},
     {"the journal", [](Scene& scene) { scene.tables().state->journal = ~uint64_t{0}; }},
     {"a lease", damage_a_lease},
     {"a lease, and a new file's page once was another's inode",
@@ -62,7 +62,8 @@ constexpr std::array<Wreck, 13> kWrecks{{
      [](Scene& scene) {
        arckfs_inode_page& directory = scene.inode("victim");
        directory.subtrees[1] = scene.pool().end() - 1;
-       std::swap(directory.direct[0], scene.pool().at<arckfs_entry>(directory.subtrees[1]));
+       std::swap(directory.direct[0],
+                 scene.pool().at<arckfs_entry>(PageNumber{directory.subtrees[1]}));
      }},
     {"a file's type and its entry among the owners",
      [](Scene& scene) {

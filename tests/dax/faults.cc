@@ -37,12 +37,12 @@ int descriptor_of(const pmem2_source* source) {
 FaultyPool::~FaultyPool() { faults_by_file.clear(); }
 
 Faults& FaultyPool::faults(const std::string& file) {
-  EXPECT_TRUE(arckfs_internal::stop_verifier(pool.medium()).ok());
+  EXPECT_TRUE(arckfs_internal::controller::stop_verifier(pool.medium()).ok());
   return faults_of(arckfs_internal::Descriptor(::open(file.c_str(), O_RDONLY)).get());
 }
 
 std::string FaultyPool::open(bool stops) const {
-  auto storage = arckfs_internal::open_out_of_service(pool.medium());
+  auto storage = arckfs_internal::admin::open_out_of_service(pool.medium());
   if (!storage.ok()) return storage.failure().cause;
   if (stops) {
     EXPECT_TRUE(close_storage(*storage).ok());
@@ -50,8 +50,8 @@ std::string FaultyPool::open(bool stops) const {
   return "";
 }
 
-arckfs_internal::FsckReport FaultyPool::fsck(bool repair) const {
-  auto report = arckfs_internal::check_pool(pool.medium(), {repair});
+arckfs_internal::admin::FsckReport FaultyPool::fsck(bool repair) const {
+  auto report = arckfs_internal::admin::check_pool(pool.medium(), {repair});
   if (!report.ok()) throw std::runtime_error(report.failure().cause);
   return *report;
 }

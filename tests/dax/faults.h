@@ -31,7 +31,7 @@ class FaultyPool : public testing::Test {
   Faults& faults() { return faults(pool.medium()); }
   // As a verifier does, which then stops or is killed. Says why it was refused, if it was.
   std::string open(bool stops = true) const;
-  arckfs_internal::FsckReport fsck(bool repair = false) const;
+  arckfs_internal::admin::FsckReport fsck(bool repair = false) const;
 
   TempPool pool;
 };

@@ -133,7 +133,7 @@ TEST_F(Msync, AToolStoresNothingAfterWhicheverFenceFails) {
       at_failure = image();
       return ENOSPC;
     };
-    const auto grown = arckfs_internal::grow_pool(pool.medium(), {.bytes = 18 * kMiB});
+    const auto grown = arckfs_internal::admin::grow_pool(pool.medium(), {.bytes = 18 * kMiB});
     on_msync = nullptr;
     if (at_failure.empty()) break;
     ASSERT_FALSE(grown.ok()) << failing;

@@ -84,10 +84,10 @@ class Poison : public FaultyPool {
   }
 
   // Returns what the repair found.
-  arckfs_internal::FsckReport refuse_and_repair(const std::string& held) {
+  arckfs_internal::admin::FsckReport refuse_and_repair(const std::string& held) {
     EXPECT_THAT(open(), HasSubstr("run 'arckfs fsck --repair'"));
     EXPECT_THAT(fsck().problems, Contains(HasSubstr("poisoned; it held " + held)));
-    arckfs_internal::FsckReport report = fsck(true);
+    arckfs_internal::admin::FsckReport report = fsck(true);
     EXPECT_TRUE(report.repaired);
     EXPECT_THAT(report.problems, Contains(HasSubstr("poisoned; it held " + held)));
     EXPECT_EQ(open(), "");
@@ -417,8 +417,8 @@ TEST_F(Poison, IsLeftAloneWhileProgramsAreAttached) {
   require(kill(static_cast<pid_t>(client.pool().status()->daemon_pid), SIGKILL) == 0, "kill");
   {
     auto opened = arckfs_internal::hosted::PoolFile::open(pool.medium());
-    ASSERT_TRUE(arckfs_internal::take_over(*opened));
-    EXPECT_TRUE(arckfs_internal::open_storage(*opened).ok());
+    ASSERT_TRUE(arckfs_internal::controller::take_over(*opened));
+    EXPECT_TRUE(arckfs_internal::admin::open_storage(*opened).ok());
   }
   EXPECT_EQ(owner(page).role, ARCKFS_DATA);
 }

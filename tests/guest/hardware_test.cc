@@ -22,9 +22,9 @@ namespace arckfs_test {
 namespace {
 
 namespace fs = std::filesystem;
-using arckfs_internal::check_pool;
 using arckfs_internal::Descriptor;
 using arckfs_internal::Device;
+using arckfs_internal::admin::check_pool;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -59,7 +59,7 @@ class Hardware : public testing::Test {
     return copy;
   }
 
-  void stop() const { ASSERT_TRUE(arckfs_internal::stop_verifier(pool.medium()).ok()); }
+  void stop() const { ASSERT_TRUE(arckfs_internal::controller::stop_verifier(pool.medium()).ok()); }
 
   uint64_t page_with(std::string_view bytes) const {
     uint64_t page = 0;

@@ -52,7 +52,7 @@ TEST(Controllers, APoolMovesBetweenThemUnchanged) {
       workload.reset();
       verifier.process().kill();
     }
-    ASSERT_TRUE(arckfs_internal::stop_verifier(kDevice).ok());
+    ASSERT_TRUE(arckfs_internal::controller::stop_verifier(kDevice).ok());
   }
   expect_clean(kDevice);
 }

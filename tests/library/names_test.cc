@@ -116,8 +116,8 @@ TEST(DeletedNames, LeaveNoTraceInTheirDirectory) {
 
   const std::string_view page = [&] {
     const arckfs_internal::Name name("first line");
-    const auto word =
-        arckfs_internal::CommitWord::make(name, two.stat("first line").st_ino, S_IFREG);
+    const auto word = arckfs_internal::CommitWord::make(
+        name, arckfs_internal::InodeNumber(two.stat("first line").st_ino), S_IFREG);
     const std::string start =
         std::string(reinterpret_cast<const char*>(&word), sizeof word) + "first";
     return std::string_view(pages_with(pool.medium(), start).at(0), ARCKFS_PAGE_BYTES);

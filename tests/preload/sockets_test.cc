@@ -50,7 +50,8 @@ std::string answer_from(const std::string& name) {
 
 std::vector<fs::path> twins() {
   std::string prefix = ".arckfs-socket-";
-  arckfs_internal::write_fields(prefix, arckfs_internal::fingerprint(getenv("ARCKFS_POOL")));
+  arckfs_internal::frontends::write_fields(
+      prefix, arckfs_internal::frontends::fingerprint(getenv("ARCKFS_POOL")));
   std::vector<fs::path> found;
   for (const fs::path& entry : fs::directory_iterator("/dev/shm")) {
     if (entry.filename().string().starts_with(prefix)) found.push_back(entry);

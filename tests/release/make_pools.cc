@@ -97,11 +97,13 @@ class Interrupted {
 
 void lose_a_page(const TempPool& pool) {
   Client(pool).create("poisoned", prose("kept", kPage) + prose("LOST", kPage) + prose("kept", 99));
-  auto storage = arckfs_internal::open_out_of_service(pool.path());
+  auto storage = arckfs_internal::admin::open_out_of_service(pool.path());
   require(storage.ok(), "open");
   arckfs_internal::Pool memory(storage->base(), storage->geometry(), storage->persistence());
   const uint32_t page = bytes_of(pool.path()).find("LOST") / kPage;
-  require(mark_bad_untouched(memory, storage->geometry(), {PageNumber{page}}).empty(), "retire");
+  require(
+      mark_bad_untouched(memory, storage->geometry(), {arckfs_internal::PageNumber{page}}).empty(),
+      "retire");
 }
 
 void make_every_kind_of_file(const Client& client) {
@@ -219,15 +221,15 @@ void cut_power_in_recovery(const fs::path& from, const fs::path& to) {
   const TempDirectory scratch;
   copy_devices(from, scratch.path());
   const std::string path = scratch.path() + "/pool";
-  auto storage = arckfs_internal::open_out_of_service(path);
+  auto storage = arckfs_internal::admin::open_out_of_service(path);
   require(storage.ok(), "open");
   const auto& state =
       *reinterpret_cast<const arckfs_state*>(storage->base() + storage->geometry().state * kPage);
   const FenceWatcher watcher([&](Site) {
     if (state.journal != 0 && !fs::exists(to)) copy_devices(scratch.path(), to);
   });
-  require(arckfs_internal::check_memory(storage->base(), storage->superblock(),
-                                        storage->persistence(), {})
+  require(arckfs_internal::admin::check_memory(storage->base(), storage->superblock(),
+                                               storage->persistence(), {})
               .ok(),
           "recover");
 }
@@ -238,9 +240,11 @@ void make_archive(const fs::path& archive) {
   umask(022);
   TempPool pool({.bytes = 16 * kMiB, .persistence = Persistence::kFlush, .mode = 0666});
   lose_a_page(pool);
-  require(arckfs_internal::grow_pool(pool.path(), {.bytes = 20 * kMiB}).ok(), "grow");
-  require(arckfs_internal::grow_pool(pool.path(), {16 * kMiB, {pool.directory() + "/second"}}).ok(),
-          "add a device");
+  require(arckfs_internal::admin::grow_pool(pool.path(), {.bytes = 20 * kMiB}).ok(), "grow");
+  require(
+      arckfs_internal::admin::grow_pool(pool.path(), {16 * kMiB, {pool.directory() + "/second"}})
+          .ok(),
+      "add a device");
   make_every_kind_of_file(Client(pool));
   roll_back_once(pool);
   prepare_for_work(Client(pool));

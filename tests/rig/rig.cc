@@ -9,7 +9,11 @@
 
 namespace arckfs_test {
 
-using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal;              // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::admin;       // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::controller;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::libfs;       // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::verifier;    // NOLINT(google-build-using-namespace)
 
 namespace {
 
@@ -114,8 +118,9 @@ Result<std::unique_ptr<Rig>> Rig::open(std::span<std::byte> memory) {
 Rig::~Rig() = default;
 
 arckfs* Rig::attach(uid_t uid, gid_t gid, const char* trust_group) {
-  Result<arckfs*> fs = arckfs_internal::attach(std::make_unique<DirectConnector>(*this),
-                                               ARCKFS_MANUAL_FORK | ARCKFS_NO_PROTECT, trust_group);
+  Result<arckfs*> fs =
+      arckfs_internal::libfs::attach(std::make_unique<DirectConnector>(*this),
+                                     ARCKFS_MANUAL_FORK | ARCKFS_NO_PROTECT, trust_group);
   ARCKFS_CHECK(fs.ok());
   auto credentials = std::make_unique<Credentials>();
   credentials->effective = credentials->real = {uid, gid, 0, nullptr};

@@ -20,7 +20,7 @@ namespace arckfs_test {
 // It starts with a pool of the least size.
 arckfs_internal::Mapping formatted_memory(uint64_t bytes = arckfs_internal::kMinPoolBytes);
 
-class Rig : public arckfs_internal::Host, public Stage {
+class Rig : public arckfs_internal::controller::Host, public Stage {
  public:
   // Recovers the pool in `memory`, as after a power cut; all that was attached before is dead.
   static arckfs_internal::Result<std::unique_ptr<Rig>> open(std::span<std::byte> memory);
@@ -31,10 +31,10 @@ class Rig : public arckfs_internal::Host, public Stage {
   arckfs* attach() { return attach(0, 0, ""); }
   arckfs* attach(uid_t uid, gid_t gid, const char* trust_group) override;
   void reap() override { arckfs_core_tend(engine_->core()); }
-  arckfs_internal::FsckReport fsck() override;
+  arckfs_internal::admin::FsckReport fsck() override;
   arckfs_tables& tables() override { return engine_->tables(); }
 
-  arckfs_internal::Engine& engine() { return *engine_; }
+  arckfs_internal::verifier::Engine& engine() { return *engine_; }
 
   arckfs_sharing& sharing() override;
   arckfs_group* group(uint32_t number) override;
@@ -58,7 +58,7 @@ class Rig : public arckfs_internal::Host, public Stage {
   arckfs_internal::Mapping groups_ =
       arckfs_internal::Mapping::of_zeros(ARCKFS_GROUP_NUMBERS * sizeof(arckfs_group));
   std::vector<Seat> seats_;
-  std::unique_ptr<arckfs_internal::Engine> engine_;
+  std::unique_ptr<arckfs_internal::verifier::Engine> engine_;
 };
 
 }  // namespace arckfs_test

@@ -20,7 +20,7 @@ class Stage {
   virtual void detach(arckfs* fs) { arckfs_detach(fs); }
   // Reaps the dead and frees orphans. No client may be alive, here or in fsck().
   virtual void reap() = 0;
-  virtual arckfs_internal::FsckReport fsck() = 0;
+  virtual arckfs_internal::admin::FsckReport fsck() = 0;
 
   virtual arckfs_tables& tables() = 0;
   const arckfs_state& state() { return *tables().state; }

@@ -46,9 +46,9 @@ void remove_tree(const fs::path& top) {
   std::vector<fs::path> pools;
   open_up(top, pools);
   for (const fs::path& pool : pools) {
-    (void)arckfs_internal::stop_verifier(pool);
+    (void)arckfs_internal::controller::stop_verifier(pool);
     if (auto file = arckfs_internal::hosted::PoolFile::open(pool); file.ok()) {
-      arckfs_internal::remove_log(arckfs_internal::read_log(*file));
+      arckfs_internal::service::remove_log(arckfs_internal::service::read_log(*file));
     }
   }
   std::error_code ignored;

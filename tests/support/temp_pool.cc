@@ -45,12 +45,12 @@ void format(const std::string& medium, FormatOptions options) {
     options.more_devices = added;
     options.bytes = std::max<uint64_t>(options.bytes / 2 + 2 * kMiB, 16 * kMiB);
   }
-  const auto formatted = arckfs_internal::format_pool(medium, options);
+  const auto formatted = arckfs_internal::admin::format_pool(medium, options);
   if (!formatted.ok()) throw std::runtime_error(medium + ": " + formatted.failure().cause);
 }
 
 uint64_t expect_clean(const std::string& medium) {
-  auto report = arckfs_internal::check_pool(medium);
+  auto report = arckfs_internal::admin::check_pool(medium);
   if (!report.ok()) {
     ADD_FAILURE() << "fsck: " << report.failure().cause;
     return 0;
@@ -86,7 +86,7 @@ TempPool::~TempPool() {
 
 void TempPool::restart_verifier() const {
   if (path_ == medium_) {
-    EXPECT_TRUE(arckfs_internal::stop_verifier(medium_).ok());
+    EXPECT_TRUE(arckfs_internal::controller::stop_verifier(medium_).ok());
     return;
   }
   verifier_.reset();

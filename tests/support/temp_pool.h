@@ -13,8 +13,8 @@
 
 namespace arckfs_test {
 
-using arckfs_internal::FormatOptions;
 using arckfs_internal::Persistence;
+using arckfs_internal::admin::FormatOptions;
 
 inline constexpr int64_t kKiB = 1024;
 inline constexpr int64_t kMiB = 1024 * kKiB;

@@ -26,7 +26,9 @@ bool says_ready(int socket) {
 
 }  // namespace
 
-std::string node_of(const std::string& device) { return arckfs_internal::node_of(device).value(); }
+std::string node_of(const std::string& device) {
+  return arckfs_internal::controller::node_of(device).value();
+}
 
 Verifier::Verifier(const std::string& medium, const Arguments& options) {
   const TempDirectory directory;

@@ -12,7 +12,10 @@
 namespace arckfs_test {
 namespace {
 
-using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal;              // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::admin;       // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::controller;  // NOLINT(google-build-using-namespace)
+using namespace arckfs_internal::verifier;    // NOLINT(google-build-using-namespace)
 
 TEST(Medium, CopiesExactlyWithTheInstructionsOfAnyProcessor) {
   std::array<uint8_t, 300> source{};

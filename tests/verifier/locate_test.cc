@@ -32,7 +32,7 @@ TEST_F(Locate, FindsNothingForAnyOtherPage) {
   for (PageNumber page = kNoPage; page <= scene.pool().end(); ++page)
     found += path_of(inode_in(page)) != "nowhere";
   EXPECT_EQ(found, Scene::before().size() + 1);
-  EXPECT_EQ(path_of(UINT32_MAX), "nowhere");
+  EXPECT_EQ(path_of(arckfs_internal::InodeNumber{UINT32_MAX}), "nowhere");
 }
 
 TEST_F(Locate, ANameCountsOnceItIsVerified) {

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 namespace fs = std::filesystem;
 
@@ -17,4 +17,4 @@ Result<std::string> find_part(const char* part) {
   return path;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

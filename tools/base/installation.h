@@ -6,7 +6,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 // Paths from the directory that holds the command.
 inline constexpr const char* kFusePart = "../libexec/arckfs-fuse";
@@ -22,4 +22,4 @@ std::string command_path();
 // The absolute path of a part. Fails, naming it, if it is missing.
 Result<std::string> find_part(const char* part);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 std::string counted(uint64_t count, const char* one, const char* many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
@@ -33,4 +33,4 @@ std::string format_table(TextTable rows) {
   return text;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 // Such as "1 file" or "2 files".
 std::string counted(uint64_t count, const char* one, const char* many);
@@ -17,4 +17,4 @@ std::string format_duration(uint64_t ns);
 using TextTable = std::vector<std::vector<std::string>>;
 std::string format_table(TextTable rows);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // A container may see its own group at `root`, with the rest of the path missing.
@@ -40,4 +40,4 @@ uint64_t usable_memory() {
   return bytes;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

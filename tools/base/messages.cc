@@ -9,7 +9,7 @@
 #include <cwchar>
 #include <cwctype>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // libc calls the second lot printable, but they hide, or reorder what is near them.
@@ -73,4 +73,4 @@ std::string describe_persistence(std::string_view mode, bool emulated) {
          (emulated ? " (emulated: this medium will not survive a power cut)" : "");
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

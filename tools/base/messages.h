@@ -14,7 +14,7 @@
   if (!name##_result.ok()) return name##_result.failure(); \
   auto& name = *name##_result /* NOLINT(bugprone-macro-parentheses) */
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 // Valid UTF-8 without control characters: any other byte, and a backslash, gets its C escape.
 std::string printable(std::string_view bytes);
@@ -37,4 +37,4 @@ std::string user_name(uid_t uid);
 // A persistence mode, with a warning if the medium cannot honour it.
 std::string describe_persistence(std::string_view mode, bool emulated);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

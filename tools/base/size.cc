@@ -15,7 +15,7 @@
 #include "tools/base/memory.h"
 #include "tools/base/messages.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr std::string_view kPrefixes = "KMGTPE";
@@ -90,4 +90,4 @@ std::string format_size(uint64_t bytes) {
   return fmt::format("{:.4g} {}iB", number, kPrefixes[prefix]);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -6,7 +6,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 inline constexpr uint64_t kMebibyte = uint64_t{1} << 20;
 
@@ -26,4 +26,4 @@ Result<NewSize> parse_new_size(const std::string& text);
 // Such as "512 B", "64 MiB" or "1.5 GiB".
 std::string format_size(uint64_t bytes);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

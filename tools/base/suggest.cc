@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // How many letters must be added, dropped, changed or swapped with a neighbour.
@@ -46,4 +46,4 @@ std::string suggest(const std::string& typed, const std::vector<std::string>& kn
   return advice;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 // " (did you mean 'NEAREST'?)", to end a complaint; or nothing if none of `known` is near.
 std::string suggest(const std::string& typed, const std::vector<std::string>& known);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

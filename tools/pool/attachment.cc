@@ -8,7 +8,7 @@
 #include "tools/base/messages.h"
 #include "tools/pool/holders.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // The library begins most causes with the path, cut short and with '?' for its control characters.
@@ -25,13 +25,13 @@ Failure attach_failure(const std::string& pool, int code) {
 
 Result<Attachment> Attachment::attach(const std::string& pool) {
   arckfs* fs = nullptr;
-  setenv(kWarnedVariable, pool.c_str(), 1);  // the command warns, with its own escapes
+  setenv(controller::kWarnedVariable, pool.c_str(), 1);  // the command warns, with its own escapes
   const int result = arckfs_attach(pool.c_str(), nullptr, &fs);
-  unsetenv(kWarnedVariable);
+  unsetenv(controller::kWarnedVariable);
   if (result < 0) return attach_failure(pool, -result);
-  if (std::error_code ignored; has_live_copy_mark(pool)) {
-    complain("warning: " + pool + ": " + live_copy_warning());
-    setenv(kWarnedVariable, std::filesystem::canonical(pool, ignored).c_str(), 1);
+  if (std::error_code ignored; controller::has_live_copy_mark(pool)) {
+    complain("warning: " + pool + ": " + controller::live_copy_warning());
+    setenv(controller::kWarnedVariable, std::filesystem::canonical(pool, ignored).c_str(), 1);
   }
   return Attachment(pool, fs);
 }
@@ -44,4 +44,4 @@ Result<arckfs_status> Attachment::status() const {
   return about(pool_ + ": asking the verifier for its status", errno_failure(-result));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

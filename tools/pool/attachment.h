@@ -8,7 +8,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 // Failures name the pool.
 class Attachment {
@@ -27,4 +27,4 @@ class Attachment {
   std::unique_ptr<arckfs, void (*)(arckfs*)> fs_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

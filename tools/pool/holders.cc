@@ -18,7 +18,7 @@
 #include "tools/pool/processes.h"
 #include "tools/pool/survey.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -89,7 +89,7 @@ uid_t user_of_process(const fs::path& process) {
 
 void add_visible_holders(Holders& holders, const std::string& path) {
   std::error_code ignored;
-  HeldFile file{fs::canonical(medium_of(path), ignored), {}};
+  HeldFile file{fs::canonical(controller::medium_of(path), ignored), {}};
   if (stat(file.path.c_str(), &file.info) != 0) return;
   const fs::path self = fs::read_symlink("/proc/self", ignored);
   for (const fs::path& process : entries_of("/proc")) {
@@ -192,4 +192,4 @@ Failure with_visible_holders(Failure failure, const std::string& pool) {
   return name_holders(std::move(failure), std::move(holders));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -6,7 +6,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 // An EBUSY failure with the first few processes that hold the pool or one of `more_devices`; any
 // other as it is. They are found in /proc, and by asking the controller, for two seconds at most.
@@ -16,4 +16,4 @@ Failure with_holders(Failure failure, const std::string& pool,
 // The same from /proc alone, for when the controller cannot be reached.
 Failure with_visible_holders(Failure failure, const std::string& pool);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

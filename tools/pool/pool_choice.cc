@@ -19,7 +19,7 @@
 #include "tools/base/messages.h"
 #include "tools/base/size.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr uint64_t kDefaultPoolBytes = 1024 * kMebibyte;
@@ -75,8 +75,8 @@ Status make_default_pool_if_missing() {
   // Half is left for the verifier's shared memory and for other programs. Zero would mean "whole".
   const uint64_t bytes =
       std::clamp<uint64_t>(std::min(room, usable_memory()) / 2, 1, kDefaultPoolBytes);
-  Result<Formatted> made =
-      format_pool(pool, {.bytes = bytes, .persistence = Persistence::kVolatile});
+  Result<admin::Formatted> made =
+      admin::format_pool(pool, {.bytes = bytes, .persistence = Persistence::kVolatile});
   if (!made.ok()) {
     return about(fmt::format("making the default pool in {}, which has {} free",
                              shared_memory_directory(), format_size(room)),
@@ -117,4 +117,4 @@ Result<uint64_t> free_room(const std::string& directory) {
   return space.f_blocks == 0 ? UINT64_MAX : space.f_bavail * space.f_frsize;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -8,7 +8,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 using NamedPool = std::optional<std::string>;  // from the command line
 
@@ -24,4 +24,4 @@ std::string shared_memory_directory();
 // The bytes that an ordinary user may still take in a directory's file system.
 Result<uint64_t> free_room(const std::string& directory);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

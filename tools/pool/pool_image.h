@@ -5,7 +5,7 @@
 
 #include "corestate/device/device_files.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 class PoolImage {
  public:
@@ -22,4 +22,4 @@ class PoolImage {
   std::unique_ptr<arckfs_superblock> superblock_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -6,7 +6,7 @@
 #include "controller/rendezvous/hosted.h"
 #include "controller/rendezvous/proc_files.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 Processes::Processes() : own_space_(hosted::own_pid_space()) {
   std::error_code ignored;
@@ -16,7 +16,7 @@ Processes::Processes() : own_space_(hosted::own_pid_space()) {
 uint32_t Processes::pid_of(const arckfs_process& process) {
   if (arckfs_pid_in(process, own_space_) == process.pid) return process.pid;
   const auto [known, is_new] = found_.try_emplace({process.pid_space, process.pid});
-  if (is_new) known->second = find_pid(process.pid_space, process.pid);
+  if (is_new) known->second = controller::find_pid(process.pid_space, process.pid);
   return known->second;
 }
 
@@ -27,4 +27,4 @@ std::optional<std::string> Processes::command_of(uint32_t pid) const {
   return line.substr(0, line.size() - 1);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -7,7 +7,7 @@
 
 #include "controller/abi/abi.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 class Processes {
  public:
@@ -27,4 +27,4 @@ class Processes {
   std::map<Key, uint32_t> found_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

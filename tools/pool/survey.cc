@@ -14,7 +14,7 @@
 #include "tools/pool/attachment.h"
 #include "tools/pool/pool_image.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // The time allowed for finding all the paths. A search that finds nothing takes some milliseconds.
@@ -30,7 +30,7 @@ using Locate = std::function<std::optional<std::string>(InodeNumber)>;
 
 // What the module knows of the verifier's health; nothing if the module does not have the pool.
 std::optional<arckfs_health> ask_health(const std::string& pool) {
-  const std::optional<std::string> node = node_of(pool);
+  const std::optional<std::string> node = controller::node_of(pool);
   const Descriptor fd(node ? open(node->c_str(), O_RDWR | O_CLOEXEC) : -1);
   arckfs_health health{};
   if (!fd.valid() || ioctl(fd.get(), ARCKFS_IOC_HEALTH, &health) != 0) return {};
@@ -96,12 +96,13 @@ Result<Survey> survey_running(const std::string& pool, bool with_paths, const Pr
   arckfs* const fs = attachment->get();
   Survey survey;
   survey.status = *status;
-  survey.verifier = verifier_of(fs);
+  survey.verifier = libfs::verifier_of(fs);
   survey.running = true;
-  survey.live_copy = has_live_copy_mark(pool);
+  survey.live_copy = controller::has_live_copy_mark(pool);
   for (uint32_t topic = 0; topic < survey.facts.size(); ++topic) {
     const size_t most = topic == ARCKFS_ABOUT_LOCKS ? kMostListedLocks : SIZE_MAX;
-    errno = -ask_about(fs, static_cast<arckfs_topic>(topic), most, survey.facts[topic], progress);
+    errno = -libfs::ask_about(fs, static_cast<arckfs_topic>(topic), most, survey.facts[topic],
+                              progress);
     if (errno != 0) return system_failure(pool + ": asking the controller");
   }
   check_verifier(survey, pool, progress);
@@ -109,12 +110,14 @@ Result<Survey> survey_running(const std::string& pool, bool with_paths, const Pr
   // Whoever cannot read the devices is told by the verifier what it may know.
   Result<PoolImage> image = PoolImage::open(pool);
   const DeviceFiles unknown;
-  add_up_devices(survey, geometry_of(fs), numa_nodes_of(fs),
+  add_up_devices(survey, libfs::geometry_of(fs), libfs::numa_nodes_of(fs),
                  image.ok() ? image->devices() : unknown);
   if (with_paths) {
     const bool can_ask = survey.verifier_state == VerifierState::kUp;
     find_paths(survey, progress, [&](InodeNumber inode) {
-      return image.ok() ? image->path_of(inode) : can_ask ? ask_for_path(fs, inode) : std::nullopt;
+      return image.ok() ? image->path_of(inode)
+             : can_ask  ? libfs::ask_for_path(fs, inode)
+                        : std::nullopt;
     });
   }
   return survey;
@@ -147,13 +150,13 @@ void read_tables(Survey& survey, const arckfs_tables& tables) {
 // Reads a pool that has no verifier. This locks nothing and stores nothing, so it holds up nobody.
 Result<Survey> survey_stopped(const hosted::PoolFile& file, bool with_paths,
                               const Progress& progress) {
-  Result<Storage> storage = open_storage(file, false);
+  Result<Storage> storage = admin::open_storage(file, false);
   Result<PoolImage> image = storage.ok() ? PoolImage::open(file.path) : storage.failure();
   if (!image.ok()) return image.failure();
   Survey survey;
   survey.status.controller = "none";
   survey.status.persistence = name_of(storage->persistence());
-  survey.live_copy = has_live_copy_mark(file.path);
+  survey.live_copy = controller::has_live_copy_mark(file.path);
   survey.status.emulated = storage->emulated() ? 1 : 0;
   for (off_t client = 0; client < ARCKFS_MAX_CLIENTS; ++client) {
     survey.status.clients +=
@@ -173,12 +176,12 @@ Result<Survey> survey_stopped(const hosted::PoolFile& file, bool with_paths,
 
 Result<Survey> take_survey(const std::string& pool, bool may_start, bool with_paths,
                            const Progress& progress) {
-  const std::optional<std::string> node = node_of(pool);
-  const bool named_by_node = medium_of(pool) != pool;
+  const std::optional<std::string> node = controller::node_of(pool);
+  const bool named_by_node = controller::medium_of(pool) != pool;
   if ((node && access(node->c_str(), F_OK) == 0) || (may_start && !named_by_node)) {
     return survey_running(pool, with_paths, progress);
   }
-  Result<hosted::PoolFile> file = hosted::PoolFile::open(medium_of(pool));
+  Result<hosted::PoolFile> file = hosted::PoolFile::open(controller::medium_of(pool));
   if (file.ok() && hosted::is_locked(file->fd.get(), hosted::kReadyLock)) {
     return survey_running(file->path, with_paths, progress);
   }
@@ -191,7 +194,7 @@ Result<Survey> take_survey(const std::string& pool, bool may_start, bool with_pa
 }
 
 bool is_missing_node(const std::string& pool) {
-  return medium_of(pool) != pool && access(pool.c_str(), F_OK) != 0;
+  return controller::medium_of(pool) != pool && access(pool.c_str(), F_OK) != 0;
 }
 
 Survey survey_unanswered(const std::string& pool) {
@@ -216,4 +219,4 @@ bool verifier_has_failed(const std::string& pool) {
   return health && state_of(*health) != VerifierState::kUp;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -13,7 +13,7 @@
 #include "controller/abi/ioctl.h"
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 inline constexpr size_t kMostListedLocks = 1000;
 
@@ -61,4 +61,4 @@ Survey survey_unanswered(const std::string& pool);
 // Whether the module has the pool, and knows its verifier to be down or hung.
 bool verifier_has_failed(const std::string& pool);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

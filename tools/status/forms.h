@@ -4,7 +4,7 @@
 #include "tools/pool/survey.h"
 #include "tools/status/summary.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 inline constexpr std::array kWaitKinds{"lease", "lock", "space", "verifier", "turn"};
 static_assert(kWaitKinds.size() == ARCKFS_FOR_TURN + 1);
@@ -19,4 +19,4 @@ std::string details_as_text(const Json& survey);
 std::string unanswered_as_text(const Json& survey);
 std::string survey_as_metrics(const Json& survey);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

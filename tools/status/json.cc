@@ -7,7 +7,7 @@
 #include "tools/pool/processes.h"
 #include "tools/status/forms.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr std::array kVerifierStates{"up", "down", "unresponsive"};
@@ -148,4 +148,4 @@ Json survey_as_json(const std::string& pool, Survey& survey) {
 
 bool was_answered(const Json& survey) { return !survey["clients"].is_null(); }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

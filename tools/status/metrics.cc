@@ -6,7 +6,7 @@
 
 #include "tools/status/forms.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // The value is printable already.
@@ -113,4 +113,4 @@ std::string survey_as_metrics(const Json& survey) {
   return metrics.text;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

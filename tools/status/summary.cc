@@ -8,7 +8,7 @@
 #include "tools/base/messages.h"
 #include "tools/base/size.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 bool names_a_rollback(const arckfs_status& status) {
@@ -85,4 +85,4 @@ std::string status_as_text(const std::string& pool, const arckfs_status& status)
   return text;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -6,7 +6,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 using Json = nlohmann::ordered_json;
 
@@ -17,4 +17,4 @@ Json status_as_json(const std::string& pool, const arckfs_status& status);
 std::string summary_line(std::string_view label, std::string_view value);
 std::string status_as_text(const std::string& pool, const arckfs_status& status);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -9,7 +9,7 @@
 #include "tools/base/size.h"
 #include "tools/status/forms.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 std::string cell(const Json& value) {
@@ -144,7 +144,7 @@ std::string unanswered_as_text(const Json& survey) {
 
 std::string details_as_text(const Json& survey) {
   std::string text = health_as_text(survey);
-  if (survey["live_copy"]) text += "\nWarning: " + live_copy_warning() + ".\n";
+  if (survey["live_copy"]) text += "\nWarning: " + controller::live_copy_warning() + ".\n";
   if (const Json& unsettled = survey["unsettled_files"]; !unsettled.is_null() && unsettled != 0) {
     text += fmt::format("\nThe next verifier will settle {} being written.\n",
                         counted(unsettled, "file that was", "files that were"));
@@ -161,4 +161,4 @@ std::string details_as_text(const Json& survey) {
                          {"<ROLLED BACK", "PID", "<USER", "<RULE", "FILE"}, rollback_cells);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -12,7 +12,7 @@
 #include "tools/base/messages.h"
 #include "tools/pool/processes.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 constexpr size_t kMostFiles = 10;
@@ -58,7 +58,7 @@ Result<Monitor> Monitor::start(const std::string& pool, bool hosted) {
   if (!may_trace()) return Failure{EPERM, "BPF needs root (CAP_SYS_ADMIN)"};
   Monitor monitor;
   Result<PoolImage> image = PoolImage::open(pool);
-  if (!image.ok()) return about(medium_of(pool), image.failure());
+  if (!image.ok()) return about(controller::medium_of(pool), image.failure());
   monitor.image_ = std::move(*image);
 
   TracedPool traced{st_dev_of(monitor.image_.superblock()), {}};
@@ -66,7 +66,7 @@ Result<Monitor> Monitor::start(const std::string& pool, bool hosted) {
   if (hosted) {
     parts.push_back(kVerifierPart);
   } else {
-    const std::string node = node_of(pool).value_or(pool);
+    const std::string node = controller::node_of(pool).value_or(pool);
     struct stat info {};
     if (stat(node.c_str(), &info) != 0) return system_failure(node);
     traced.device = info.st_rdev;
@@ -110,4 +110,4 @@ Result<Activity> Monitor::take_activity() {
   return activity;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -9,7 +9,7 @@
 #include "tools/pool/pool_image.h"
 #include "tools/top/report.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 class Monitor {
  public:
@@ -29,4 +29,4 @@ class Monitor {
   PoolImage image_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -11,7 +11,7 @@
 #include "tools/base/size.h"
 #include "tools/status/summary.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 std::string format_count(uint64_t count) { return std::to_string(count); }
@@ -129,4 +129,4 @@ std::string report_as_text(const Report& report, size_t most_lines) {
   return text + files;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

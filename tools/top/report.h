@@ -9,7 +9,7 @@
 
 #include "tools/top/tracer.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 struct Activity {
   struct Row {
@@ -37,4 +37,4 @@ std::string report_as_json(const Report& report);
 // Leaves out the least busy processes, if it must, to stay within `most_lines`.
 std::string report_as_text(const Report& report, size_t most_lines);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

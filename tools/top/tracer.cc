@@ -8,7 +8,7 @@
 #include "corestate/base/mapping.h"
 #include "events.skel.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 namespace {
 
 // A program, and the counters that it moves.
@@ -124,4 +124,4 @@ Result<std::unique_ptr<Tracer>> start(const TracedPool& pool) {
 
 extern "C" [[gnu::visibility("default")]] const StartTracer arckfs_start_tracer = start;
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

@@ -13,7 +13,7 @@
 #include "corestate/base/result.h"
 #include "tools/top/bpf/tally.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::tools {
 
 using Tallies = std::map<uint32_t, top_tally>;
 using Counters = std::bitset<TOP_COUNTERS>;
@@ -45,4 +45,4 @@ class Tracer {
 using StartTracer = Result<std::unique_ptr<Tracer>> (*)(const TracedPool& pool);
 inline constexpr const char* kStartTracerSymbol = "arckfs_start_tracer";
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::tools

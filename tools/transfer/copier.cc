@@ -10,7 +10,7 @@
 #include "tools/base/messages.h"
 #include "tools/transfer/trail.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 namespace {
 
 constexpr int kMostOpenings = 4;
@@ -51,7 +51,7 @@ Result<Original> open_original(const Entry& directory, const std::string& name) 
   return Failure{EBUSY, "it kept being replaced"};
 }
 
-class FileSink : public Sink {
+class FileSink : public libfs::Sink {
  public:
   FileSink(const Entry& file, const std::string& name, Progress& progress)
       : file_(file), name_(name), progress_(progress), bytes_before_(progress.bytes) {}
@@ -111,7 +111,7 @@ class Copier {
 
  private:
   struct Level {
-    Attributes attributes;
+    libfs::Attributes attributes;
     std::vector<std::string> names;
     size_t next;
     size_t path_bytes;
@@ -209,7 +209,7 @@ class Copier {
     if (!made.ok()) return unwritable(made.failure().code);
     Entry& file = **made;
     FileSink sink(file, path_.empty() ? source_.name : name, progress_);
-    Result<Attributes> attributes = original.read(sink);
+    Result<libfs::Attributes> attributes = original.read(sink);
     int error = sink.error;
     if (attributes.ok()) {
       error = file.resize(attributes->info.st_size);
@@ -226,7 +226,7 @@ class Copier {
   }
 
   Status copy_special(const Entry& original, const std::string& name) {
-    Result<Attributes> attributes = original.attributes();
+    Result<libfs::Attributes> attributes = original.attributes();
     if (!attributes.ok()) return unreadable(attributes.failure());
     const struct stat& info = attributes->info;
     Result<std::string> target = S_ISLNK(info.st_mode) ? original.read_link() : std::string();
@@ -240,7 +240,7 @@ class Copier {
   }
 
   Status enter(Entry::Owned original, const std::string& name) {
-    Result<Attributes> attributes = original->attributes();
+    Result<libfs::Attributes> attributes = original->attributes();
     Result<std::vector<std::string>> names =
         attributes.ok() ? original->list() : attributes.failure();
     if (!names.ok()) return unreadable(names.failure());
@@ -273,7 +273,7 @@ class Copier {
 
   // In this order: a new owner clears set-ID bits, and the mode may forbid setting attributes.
   // What was asked for is then compared with what the file has.
-  int finish(const Entry& at, const std::string& name, const Attributes& wanted) {
+  int finish(const Entry& at, const std::string& name, const libfs::Attributes& wanted) {
     const struct stat& info = wanted.info;
     bool had_acl = false;
     if (wanted.has_lost_xattrs) lose("extended attribute", "all were lost with their page");
@@ -356,4 +356,4 @@ Status copy_tree(const Spot& source, Spot destination, Progress& progress) {
   return status.ok() ? sync(*published ? **published : staging.directory()) : status;
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

@@ -10,7 +10,7 @@
 
 #include "libfs/internal.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 
 // Tells a file from any other, and where it can from an earlier one that had its number.
 struct Identity {
@@ -37,12 +37,12 @@ class Entry {
 
   virtual int stat(Name name, struct stat& out) const = 0;
   virtual Result<Identity> identity() const = 0;
-  virtual Result<Attributes> attributes() const = 0;
+  virtual Result<libfs::Attributes> attributes() const = 0;
   // In order, without "." and "..".
   virtual Result<std::vector<std::string>> list() const = 0;
   virtual Result<std::string> read_link() const = 0;
   // Gives the sink all the data, and returns the attributes that go with it.
-  virtual Result<Attributes> read(Sink& sink) const = 0;
+  virtual Result<libfs::Attributes> read(libfs::Sink& sink) const = 0;
 
   // A directory or special file, for its owner alone.
   virtual int make(Name name, mode_t type, dev_t device) const = 0;
@@ -98,4 +98,4 @@ Result<std::vector<std::string>> list_names(Fill fill) {
   return names;
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

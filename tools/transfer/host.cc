@@ -10,7 +10,7 @@
 #include "corestate/base/mapping.h"
 #include "tools/transfer/entry.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 namespace {
 
 constexpr int kMostHostReads = 3;
@@ -61,8 +61,8 @@ class HostEntry : public Entry {
                     (info.stx_mask & STATX_BTIME) != 0 ? birth : 0};
   }
 
-  Result<Attributes> attributes() const override {
-    Attributes found{};
+  Result<libfs::Attributes> attributes() const override {
+    libfs::Attributes found{};
     int error = stat(kItself, found.info);
     if (error == 0) error = read_xattrs(found);
     if (error != 0) return errno_failure(error);
@@ -85,10 +85,10 @@ class HostEntry : public Entry {
 
   // Nothing can hold such a file still, so its times must tell whether it changed. A store through
   // a mapping need not move them, so it is also read twice.
-  Result<Attributes> read(Sink& sink) const override {
+  Result<libfs::Attributes> read(libfs::Sink& sink) const override {
     for (int reads = 0; reads < kMostHostReads; ++reads) {
       if (reads != 0 && !sink.start_over()) return errno_failure(ECANCELED);
-      Result<Attributes> before = attributes();
+      Result<libfs::Attributes> before = attributes();
       if (!before.ok()) return before;
       struct stat after {};
       std::vector<Chunk> chunks;
@@ -175,7 +175,7 @@ class HostEntry : public Entry {
   static int fd_of(const Entry& other) { return static_cast<const HostEntry&>(other).fd(); }
 
   // The calls take no O_PATH descriptor, but its name in /proc leads to the file and no further.
-  int read_xattrs(Attributes& out) const {
+  int read_xattrs(libfs::Attributes& out) const {
     static std::array<char, XATTR_LIST_MAX> keys;
     static std::array<char, XATTR_SIZE_MAX> value;
     const std::string path = "/proc/self/fd/" + std::to_string(fd());
@@ -192,7 +192,7 @@ class HostEntry : public Entry {
   }
 
   // ENODATA if the file ends early.
-  int read_data(Sink& sink, off_t size, std::vector<Chunk>& chunks) const {
+  int read_data(libfs::Sink& sink, off_t size, std::vector<Chunk>& chunks) const {
     for (off_t at = 0; at < size;) {
       at = lseek(fd(), at, SEEK_DATA);
       const off_t hole = at < 0 ? at : lseek(fd(), at, SEEK_HOLE);
@@ -219,7 +219,7 @@ class HostEntry : public Entry {
     return 0;
   }
 
-  static inline std::array<char, Sink::kMostBytes> buffer;
+  static inline std::array<char, libfs::Sink::kMostBytes> buffer;
 
   Descriptor fd_;
   const bool path_only_;
@@ -231,4 +231,4 @@ Result<Entry::Owned> reach_on_host(const std::string& path) {
   return HostEntry::adopt(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC), O_PATH);
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

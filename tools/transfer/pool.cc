@@ -4,7 +4,7 @@
 
 #include "tools/transfer/entry.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 namespace {
 
 class PoolEntry : public Entry {
@@ -28,7 +28,9 @@ class PoolEntry : public Entry {
     return Identity{0, node.inode, node.generation};
   }
 
-  Result<Attributes> attributes() const override { return read_attributes(file_.get()); }
+  Result<libfs::Attributes> attributes() const override {
+    return libfs::read_attributes(file_.get());
+  }
 
   Result<std::vector<std::string>> list() const override {
     return list_names([&](char* to, size_t room) { return arckfs_readdir(file_.get(), to, room); });
@@ -41,8 +43,8 @@ class PoolEntry : public Entry {
     return std::move(target).value();
   }
 
-  Result<Attributes> read(Sink& sink) const override {
-    return read_at_instant(file_.get(), sink, freeze_);
+  Result<libfs::Attributes> read(libfs::Sink& sink) const override {
+    return libfs::read_at_instant(file_.get(), sink, freeze_);
   }
 
   int make(Name name, mode_t type, dev_t device) const override {
@@ -105,4 +107,4 @@ Result<Entry::Owned> reach_in_pool(arckfs* pool, bool freeze, const std::string&
   return PoolEntry::adopt(arck::File(root).open(path, O_PATH | O_DIRECTORY), freeze);
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

@@ -8,7 +8,7 @@
 #include "tools/base/messages.h"
 #include "tools/base/size.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 namespace {
 
 volatile sig_atomic_t caught_signal = 0;
@@ -75,4 +75,4 @@ std::string Progress::summary() const {
                      left_out_ != 0 ? fmt::format("; {} left out", left_out_) : "");
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

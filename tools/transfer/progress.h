@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 
 // Once there is one, a first SIGINT, SIGTERM or SIGHUP only asks the copy to stop.
 class Progress {
@@ -47,4 +47,4 @@ class Progress {
   std::map<std::string, uint64_t> losses_;
 };
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

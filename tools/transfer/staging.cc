@@ -6,7 +6,7 @@
 #include "tools/base/messages.h"
 #include "tools/transfer/trail.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 namespace {
 
 constexpr int kToList = O_RDONLY | O_DIRECTORY;
@@ -130,4 +130,4 @@ Status Staging::remove() {
   return removed.ok() ? removed : about("cannot remove " + name_, removed.failure());
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

@@ -4,7 +4,7 @@
 
 #include "tools/transfer/entry.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 
 // A name in a directory, and what the user calls it. The name is "." if the directory is meant.
 struct Spot {
@@ -47,4 +47,4 @@ class Staging {
   Entry::Owned directory_;
 };
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

@@ -4,7 +4,7 @@
 
 #include "tools/base/messages.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 
 namespace {
 
@@ -87,4 +87,4 @@ Status empty_directory(const Entry& top) {
   return kOk;
 }
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

@@ -4,7 +4,7 @@
 
 #include "tools/transfer/entry.h"
 
-namespace arckfs_internal::transfer {
+namespace arckfs_internal::tools::transfer {
 
 class Trail {
  public:
@@ -35,4 +35,4 @@ class Trail {
 // Removes all that is in a directory which nobody else can reach, whatever its modes.
 Status empty_directory(const Entry& top);
 
-}  // namespace arckfs_internal::transfer
+}  // namespace arckfs_internal::tools::transfer

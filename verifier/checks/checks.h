@@ -14,7 +14,7 @@
 #include "corestate/views/rules.h"
 #include "corestate/views/xattrs.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 // Returns `rule` from the calling function unless `condition` holds. The attack suite compiles
 // this folder once more with a definition of its own, so use it only here.
@@ -147,4 +147,4 @@ Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
 // The file keeps no page that was lent from the reserve. `policy` is that of its lease.
 Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_data_policy policy);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

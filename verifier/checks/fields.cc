@@ -1,7 +1,7 @@
 // I1: the fields of an inode page hold values that a client can act on.
 #include "verifier/checks/checks.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 Rule check_fields(const arckfs_inode_page& now, mode_t type) {
   const uint64_t least = S_ISLNK(type) ? 1 : 0;
@@ -23,4 +23,4 @@ Rule check_new_fields(const arckfs_inode_head& head, mode_t named_type) {
   return Rule::kNone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -1,7 +1,7 @@
 // Puts one file through each check that needs no other.
 #include "verifier/checks/checks.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 void Difference::reset(InodeNumber number, mode_t mode) {
   inode = number;
@@ -26,4 +26,4 @@ Rule check_file(const Source& source, const arckfs_inode_page* before, Differenc
   return S_ISDIR(difference.type) ? check_names(difference) : Rule::kNone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -5,7 +5,7 @@
 // directory must end with the one that it had. That rules out cycles and lost subtrees.
 #include "verifier/checks/checks.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 Rule check_target(const arckfs_tables& tables, InodeNumber directory, CommitWord word) {
   const arckfs_inode_record& file = tables.inodes[word.inode()];
@@ -24,4 +24,4 @@ Rule check_link_changes(const arckfs_tables& tables, const LinkChanges& changes,
   return Rule::kNone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -6,7 +6,7 @@
 
 #include "verifier/checks/checks.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 bool same_record(Record record, DirectoryPage* other_page, size_t line) {
@@ -73,4 +73,4 @@ Rule check_names(Difference& difference) {
   return Rule::kNone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

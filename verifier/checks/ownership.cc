@@ -3,7 +3,7 @@
 
 #include "verifier/checks/checks.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 Rule check_fixed_fields(const arckfs_inode_head& before, const arckfs_inode_head& now) {
   ARCKFS_REQUIRE(now.generation == before.generation && now.owner == before.owner &&
@@ -51,4 +51,4 @@ Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_d
   return Rule::kNone;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -6,7 +6,7 @@
 // walk.
 #include "verifier/checks/checks.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 const IndexPage* empty_page() { return reinterpret_cast<const IndexPage*>(kZeroPage); }
@@ -173,4 +173,4 @@ void list_pages(const Source& source, Difference& difference) {
   Comparison(source, difference, false).run(before, nothing);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

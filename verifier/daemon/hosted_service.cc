@@ -9,20 +9,20 @@
 #include "verifier/daemon/service.h"
 #include "verifier/engine.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::service {
 
 Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   if (service.on_demand) {
     // Two clients may each have started one.
     if (!hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock)) return kOk;
-  } else if (!take_over(pool)) {
+  } else if (!controller::take_over(pool)) {
     return Failure{EBUSY, "the pool has a verifier already, or is being checked or formatted"};
   }
-  Storage storage = VALUE_OR_RETURN(open_storage(pool));
+  Storage storage = VALUE_OR_RETURN(admin::open_storage(pool));
   const auto server = VALUE_OR_RETURN(hosted::Server::open(pool, storage));
   const arckfs_geometry& geometry = storage.geometry();
-  const auto engine =
-      VALUE_OR_RETURN(Engine::open(storage.base(), geometry, storage.persistence(), server.get()));
+  const auto engine = VALUE_OR_RETURN(
+      verifier::Engine::open(storage.base(), geometry, storage.persistence(), server.get()));
 
   for (const DeviceFile& device : storage.files()) {
     if (mapping_unit(device.fd.get()) == kPageBytes) continue;
@@ -33,22 +33,22 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
   std::ranges::copy(storage.nodes(), engine->tables().nodes);
   arckfs_core_set_term(engine->core(), service.term_ns);
   engine->verifier().on_rollback =
-      std::bind_front(log_rollback, std::cref(engine->pool()), geometry);
+      std::bind_front(admin::log_rollback, std::cref(engine->pool()), geometry);
   engine->verifier().on_settle =
       std::bind_front(hosted::probe::settle, st_dev_of(*pool.superblock));
-  MappedStores& mapped = engine->verifier().mapped_stores();
+  verifier::MappedStores& mapped = engine->verifier().mapped_stores();
   if (server->starts_afresh()) mapped.assume_none_earlier();
   server->admit_clients(engine->core());
   RETURN_IF_FAILED(engine->recover());
   server->announce();
   service.ready();
-  UseCounter counter(storage);
+  admin::UseCounter counter(storage);
   server->run(engine->core(), engine->pool(), service.on_demand, service.interrupted, [&] {
     counter.tick();
     service.alive();
   });
   mapped.write_back();
-  return close_storage(storage);
+  return admin::close_storage(storage);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::service

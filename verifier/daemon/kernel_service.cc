@@ -13,7 +13,7 @@
 #include "verifier/daemon/service.h"
 #include "verifier/ops/verifier.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::service {
 namespace {
 
 constexpr uint64_t kTickNs = 200'000'000;
@@ -25,7 +25,7 @@ class Log {
     queue_.set_capacity(kMostUnlogged);
     writer_ = std::jthread([this, &pool, &geometry] {
       for (Entry entry; queue_.pop(entry), entry;) {
-        log_rollback(pool, geometry, *entry);
+        admin::log_rollback(pool, geometry, *entry);
         if (const int missed = missed_.exchange(0)) {
           syslog(LOG_WARNING, "%d rollbacks came too fast to log", missed);
         }
@@ -84,7 +84,7 @@ class Upcalls {
         locked_(locked),
         counter_(storage),
         control_(std::move(control)) {
-    arckfs_tables_locate(&tables_, as_medium(pool_), storage.base(), &geometry_);
+    arckfs_tables_locate(&tables_, controller::as_medium(pool_), storage.base(), &geometry_);
     tables_.listener = this;
     tables_.forward = [](void* self, const arckfs_journal_record* records, uint64_t count) {
       return static_cast<Upcalls*>(self)->commit({records, count});
@@ -136,9 +136,9 @@ class Upcalls {
   const arckfs_geometry& geometry_;
   Pool pool_;
   const bool locked_;
-  UseCounter counter_;
+  admin::UseCounter counter_;
   arckfs_tables tables_{};
-  Verifier verifier_{pool_, tables_};
+  verifier::Verifier verifier_{pool_, tables_};
   arckfs_platform platform_{nullptr, &verifier_};
   const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
   Log log_{pool_, geometry_};
@@ -154,7 +154,7 @@ Failure refusal() {
               "the pool has a verifier already, is hosted, or is being checked or formatted"};
     case ENOTTY:  // an ioctl's number has the size of its argument
     case EPROTO:
-      return {EPROTO, kOtherModule};
+      return {EPROTO, controller::kOtherModule};
     case EOPNOTSUPP:
       return {errno, "the device's memory is not in one piece"};
     case EUCLEAN:
@@ -187,7 +187,7 @@ Status start_serving(const Descriptor& control, const hosted::PoolFile& pool,
   arckfs_serving serving{{ARCKFS_ABI_VERSION,
                           static_cast<uint32_t>(mode),
                           static_cast<uint16_t>(storage.emulated()),
-                          static_cast<uint16_t>(has_live_copy_mark(storage)),
+                          static_cast<uint16_t>(admin::has_live_copy_mark(storage)),
                           0,
                           storage.superblock(),
                           {}},
@@ -209,9 +209,9 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
   // The module keeps these descriptors, and so their locks, for as long as it has the pool.
   const bool locked = hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kVerifierLock) &&
                       hosted::try_lock(pool.fd.get(), F_WRLCK, hosted::kGateLock);
-  Storage storage = VALUE_OR_RETURN(open_storage(pool, locked));
+  Storage storage = VALUE_OR_RETURN(admin::open_storage(pool, locked));
   RETURN_IF_FAILED(check_servable(storage));
-  Descriptor control = VALUE_OR_RETURN(open_module());
+  Descriptor control = VALUE_OR_RETURN(controller::open_module());
   RETURN_IF_FAILED(start_serving(control, pool, storage, locked, service.term_ns));
   exit_on_bus_error();
   service.ready();
@@ -219,10 +219,10 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
   Status status = upcalls.run(service);
   // A pool that is in use stays, and waits for its next verifier.
   const bool stopped =
-      status.ok() && stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED).ok();
+      status.ok() && controller::stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED).ok();
   if (!stopped) return status;
   upcalls.write_back_mapped_stores();
-  return close_storage(storage);
+  return admin::close_storage(storage);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::service

@@ -8,7 +8,7 @@
 
 #include "corestate/base/hash.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::service {
 namespace {
 
 constexpr const char* kLogPrefix = "/dev/shm/arckfs-log-";
@@ -152,4 +152,4 @@ void remove_log(const PoolLog& log) {
   for (const std::string& file : log.files) unlink(file.c_str());
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::service

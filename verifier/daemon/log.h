@@ -9,7 +9,7 @@
 
 #include "controller/rendezvous/hosted.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::service {
 
 // Takes over standard error, to which syslog() copies its lines. No file is made until there is a
 // line to keep. The oldest files are removed, so that a user's logs stay within 1 MiB.
@@ -43,4 +43,4 @@ PoolLog read_log(const hosted::PoolFile& pool);
 // Removes the files that this user may. Those of a verifier that started since are not among them.
 void remove_log(const PoolLog& log);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::service

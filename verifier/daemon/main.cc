@@ -16,7 +16,7 @@
 #include "verifier/daemon/log.h"
 #include "verifier/daemon/service.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::service {
 namespace {
 
 volatile sig_atomic_t interrupted = 0;
@@ -63,7 +63,7 @@ int serve_on_demand(const std::string& path, Service service, int report) {
     LogWriter::flush();
     tell(0);
   };
-  service.alive = flush_log = LogWriter::flush;
+  service.alive = admin::flush_log = LogWriter::flush;
   const Status status = pool.ok() ? serve_hosted(*pool, service) : pool.failure();
   if (!status.ok() && outcome[1] < 0) syslog(LOG_ERR, "%s", status.failure().cause.c_str());
   if (!status.ok() && outcome[1] >= 0) dprintf(output, "%s", status.failure().cause.c_str());
@@ -130,7 +130,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : EX_CONFIG;
   }
-  path = medium_of(path);
+  path = controller::medium_of(path);
   if (probe) return probe_pool(path);
 
   struct sigaction action {};
@@ -148,7 +148,7 @@ int run(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::service
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only on running out of memory
-int main(int argc, char** argv) { return arckfs_internal::run(argc, argv); }
+int main(int argc, char** argv) { return arckfs_internal::service::run(argc, argv); }

@@ -8,7 +8,7 @@
 #include "controller/core/core.h"
 #include "controller/rendezvous/hosted.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::service {
 
 struct Service {
   uint64_t term_ns = ARCKFS_DEFAULT_TERM_NS;
@@ -22,4 +22,4 @@ struct Service {
 Status serve_hosted(const hosted::PoolFile& pool, const Service& service);
 Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::service

@@ -3,7 +3,7 @@
 #include "verifier/ops/locate.h"
 #include "verifier/ops/verifier.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 int Verifier::find(arckfs_place& place) const {
   const DirectoryView directory(pool_, InodeNumber{place.directory.inode});
@@ -20,10 +20,10 @@ int Verifier::find(arckfs_place& place) const {
 
 int Verifier::locate(const arckfs_credentials& who, arckfs_location& location) const {
   const std::optional<std::string> path =
-      arckfs_internal::locate(pool_, tables_.geometry, InodeNumber{location.inode}, &who);
+      verifier::locate(pool_, tables_.geometry, InodeNumber{location.inode}, &who);
   if (!path || location.from > path->size()) return -ENOENT;
   location.count = path->copy(location.bytes, sizeof location.bytes, location.from);
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

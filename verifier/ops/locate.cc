@@ -6,7 +6,7 @@
 
 #include "corestate/views/directory.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 class Search {
@@ -109,4 +109,4 @@ std::optional<std::string> locate(const Pool& pool, const arckfs_geometry& geome
   return Search(pool, geometry).path_of(inode, asker);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

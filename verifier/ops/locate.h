@@ -7,7 +7,7 @@
 #include "controller/abi/permission.h"
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 // What one search may read, whatever the pool holds.
 inline constexpr uint32_t kLocateDirectoryPages = 8192;
@@ -21,4 +21,4 @@ inline constexpr uint32_t kLocateDistance = 1 << 19;  // in pages, from a file t
 std::optional<std::string> locate(const Pool& pool, const arckfs_geometry& geometry,
                                   InodeNumber inode, const arckfs_credentials* asker = nullptr);
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

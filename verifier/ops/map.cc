@@ -5,7 +5,7 @@
 // Each leaf is a verdict of its own, and none changes what the file reads as.
 #include "verifier/ops/verifier.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 constexpr size_t kMostRunsInLeaf = 4;
@@ -224,4 +224,4 @@ int Verifier::map(const arckfs_map_order& order) {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -4,7 +4,7 @@
 #include "verifier/ops/verifier.h"
 #include "verifier/settle/directory_edit.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 // Each public method checks one kind of operation, and adds its changes to `verdict`. After an
@@ -184,4 +184,4 @@ int Verifier::privileged(const arckfs_credentials& who, const arckfs_privileged_
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

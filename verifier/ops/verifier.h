@@ -4,7 +4,7 @@
 
 #include "verifier/settle/settler.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 class Verifier : public Settler {
  public:
@@ -27,4 +27,4 @@ class Verifier : public Settler {
   int locate(const arckfs_credentials& who, arckfs_location& location) const;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

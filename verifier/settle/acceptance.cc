@@ -2,7 +2,7 @@
 
 #include "verifier/settle/directory_edit.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 std::optional<bool> must_keep_shadow(const Pages& poisoned, const arckfs_entry& entry) {
   if (poisoned.empty()) return {};
@@ -263,4 +263,4 @@ void Acceptance::accept_links() {
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -8,7 +8,7 @@
 #include "verifier/checks/checks.h"
 #include "verifier/settle/verdict.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 // Whether a fold must keep the shadow, or the home page, because one of them was poisoned. That
 // copy stays if it had any current line, so that the loss is marked. Nothing if neither was
@@ -88,4 +88,4 @@ class Acceptance {
   InodeNumber culprit_ = kNoInode;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -3,7 +3,7 @@
 
 #include "verifier/settle/settler.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 // Lists a settled file's metadata pages. Under the hosted controller a stray store can reach even a
@@ -88,4 +88,4 @@ void Settler::for_each_copy(const arckfs_lease_record& lease,
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -1,6 +1,6 @@
 #include "verifier/settle/directory_edit.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 arckfs_inode_record new_record(const arckfs_inode_head& head, InodeNumber parent) {
   arckfs_inode_record record{};
@@ -96,4 +96,4 @@ arckfs_name_line* DirectoryEdit::grow(PageIndex index) {
   return &pool_.at<arckfs_name_line>(verdict_.add_page(inode(), ARCKFS_DIRECTORY, entry.pages));
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -5,7 +5,7 @@
 #include "corestate/views/directory.h"
 #include "verifier/settle/verdict.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 inline arckfs_ownership ownership_of(const arckfs_inode_record& record) {
   return {record.mode, record.uid, record.gid};
@@ -56,4 +56,4 @@ class DirectoryEdit {
   Record found_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -5,7 +5,7 @@
 #include "corestate/base/result.h"
 #include "verifier/settle/directory_edit.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 constexpr std::string_view kName = "lost+found";
@@ -92,4 +92,4 @@ int LostAndFound::name_salvage(InodeNumber cleared, uint32_t& next) {
   return 0;
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

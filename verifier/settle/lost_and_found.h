@@ -9,7 +9,7 @@
 
 #include "verifier/settle/verdict.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 class LostAndFound {
  public:
@@ -35,4 +35,4 @@ class LostAndFound {
   uint32_t names_ = 0;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

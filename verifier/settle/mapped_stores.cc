@@ -4,7 +4,7 @@
 #include "corestate/views/index.h"
 #include "verifier/settle/verdict.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 // Everyone waits while a file is read, so the commoner the occasion, the smaller the file.
@@ -112,4 +112,4 @@ void MappedStores::write_back() {
   pool_.fence();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -11,7 +11,7 @@
 #include "controller/core/journal/tables.h"
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 class MappedStores {
  public:
@@ -52,4 +52,4 @@ class MappedStores {
   bool knows_all_ = false;  // whether `files_` has those that an earlier verifier left
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -3,7 +3,7 @@
 #include "verifier/settle/lost_and_found.h"
 #include "verifier/settle/settler.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 void Settler::adopt(uint32_t client, const arckfs_credentials& who, const arckfs_opened& file) {
   Acceptance acceptance(pool_, tables_, seen_, client, who, poisoned);
@@ -33,4 +33,4 @@ int Settler::name_salvage(uint32_t& cleared) {
   return LostAndFound(pool_, tables_).name_salvage(InodeNumber{std::exchange(cleared, 0)}, cleared);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -8,7 +8,7 @@
 #include "verifier/settle/lost_and_found.h"
 #include "verifier/settle/settler.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 // The directories are damaged, so this believes only what the table of owners confirms.
 std::vector<Settler::Stray> Settler::find_strays(uint32_t client,
@@ -64,4 +64,4 @@ void Settler::salvage(uint32_t client, const arckfs_credentials& who,
   }
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -5,7 +5,7 @@
 #include "verifier/settle/acceptance.h"
 #include "verifier/settle/settler.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 namespace {
 
 // Whether `client` holds the lease, by itself or as a member of a trust group.
@@ -102,4 +102,4 @@ void Settler::roll_back(uint32_t client, const arckfs_credentials& who,
   salvage(client, who, strays);
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -8,7 +8,7 @@
 #include "verifier/settle/mapped_stores.h"
 #include "verifier/settle/verdict.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 class Settler {
  public:
@@ -77,4 +77,4 @@ class Settler {
   PageSet seen_;  // empty between upcalls
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

@@ -4,7 +4,7 @@
 
 #include "corestate/base/result.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 PageNumber Verdict::take_free_page() {
   const arckfs_extent found = arckfs_find_free(&tables_, 1);
@@ -60,4 +60,4 @@ void Verdict::commit() {
   records_.clear();
 }
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

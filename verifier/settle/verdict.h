@@ -9,7 +9,7 @@
 #include "controller/core/journal/tables.h"
 #include "corestate/views/pool.h"
 
-namespace arckfs_internal {
+namespace arckfs_internal::verifier {
 
 using Pages = absl::btree_set<PageNumber>;
 
@@ -78,4 +78,4 @@ class Verdict {
   std::vector<arckfs_journal_record> records_;
 };
 
-}  // namespace arckfs_internal
+}  // namespace arckfs_internal::verifier

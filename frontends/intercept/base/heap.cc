@@ -61,7 +61,7 @@ struct Lane {
   std::array<FreeBlock*, class_of(kLargestBlock) + 1> free ABSL_GUARDED_BY(lock){};
 };
 
-constinit PerLane<Lane> lanes{};
+constinit libfs::PerLane<Lane> lanes{};
 constinit Lock arena_lock;  // Taken after a lane's.
 constinit Fresh arena ABSL_GUARDED_BY(arena_lock);
 
@@ -103,7 +103,7 @@ void* try_allocate(size_t wanted, size_t alignment) {
   size_t bytes = std::max(wanted + alignment, kSmallestBlock);
   const bool small = bytes <= kLargestBlock;
   if (small) bytes = round_to_class(bytes);
-  const auto lane = static_cast<uint8_t>(this_lane());
+  const auto lane = static_cast<uint8_t>(libfs::this_lane());
   char* block = small ? take_small(lanes[lane], bytes) : map_large(bytes);
   if (block == nullptr) return nullptr;
   char* object = block + alignment - (to_word(block) & (alignment - 1));

@@ -16,7 +16,7 @@ namespace arckfs_internal::preload {
 class ABSL_LOCKABLE Lock {
  public:
   void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
-    if (single_threaded()) return;
+    if (libfs::single_threaded()) return;
     while (held_.exchange(true, std::memory_order_acquire)) wait();
   }
 

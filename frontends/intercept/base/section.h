@@ -45,7 +45,7 @@ class Section {
  public:
   [[gnu::always_inline]] Section() : errno_(errno) {
     set_inside(true);
-    if (!single_threaded()) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+    if (!libfs::single_threaded()) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   }
 
   [[gnu::always_inline]] ~Section() {

@@ -12,11 +12,11 @@ class ChildMask {
     if (this_thread.borrower == nullptr) [[likely]] {
       return;
     }
-    thread_umask = kernel(SYS_umask, ACCESSPERMS);
-    kernel(SYS_umask, *thread_umask);
+    libfs::thread_umask = kernel(SYS_umask, ACCESSPERMS);
+    kernel(SYS_umask, *libfs::thread_umask);
   }
   ChildMask(const ChildMask&) = delete;
-  ~ChildMask() { thread_umask.reset(); }
+  ~ChildMask() { libfs::thread_umask.reset(); }
 };
 
 }  // namespace arckfs_internal::preload

@@ -11,7 +11,8 @@ namespace {
 
 // A vfork child's are its parent's.
 bool has_own_copy_threads() {
-  return pool.fs() != nullptr && !this_process().shares_memory && has_copy_threads(pool.fs());
+  return pool.fs() != nullptr && !this_process().shares_memory &&
+         libfs::has_copy_threads(pool.fs());
 }
 
 long filter_calls(Call& call) {
@@ -48,7 +49,7 @@ long confine(Call& call) {
 }
 
 bool shares_pool_descriptors(int first, int end) {
-  if (single_threaded() || this_process().shares_memory) return false;
+  if (libfs::single_threaded() || this_process().shares_memory) return false;
   while (first < end && !descriptors().get(first)) ++first;
   if (first >= end) return false;
   struct stat threads {};  // a directory with one subdirectory for each
@@ -59,7 +60,7 @@ bool shares_pool_descriptors(int first, int end) {
 long to_kernel_alone(const Call& call) {
   if (!has_own_copy_threads()) return call.to_kernel();
   long result = 0;
-  without_copy_threads(pool.fs(), [&] { result = call.to_kernel(); });
+  libfs::without_copy_threads(pool.fs(), [&] { result = call.to_kernel(); });
   return result;
 }
 

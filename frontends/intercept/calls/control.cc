@@ -57,7 +57,7 @@ int lock_range(FileRef& file, int command, struct flock* range, bool may_deadloc
     if (this_process().shares_memory) return -ENOLCK;
     this_process().used_record_locks.store(true, std::memory_order_relaxed);
   }
-  const int result = arckfs_internal::lock_range(file.get(), command, range, may_deadlock);
+  const int result = arckfs_internal::libfs::lock_range(file.get(), command, range, may_deadlock);
   if (command == F_SETLK && result == 0 && range->l_type != F_UNLCK) {
     file.shared()->took_locks = true;
   }

@@ -18,7 +18,7 @@ constexpr int kParkingDepth = 8;
 
 long park_under(const char* temporary) {
   std::string path = std::string(temporary) + "/.arckfs-";
-  write_fields(path, kernel(SYS_gettid), __builtin_ia32_rdtsc());
+  frontends::write_fields(path, kernel(SYS_gettid), __builtin_ia32_rdtsc());
   long result = kernel(SYS_mkdir, path.c_str(), S_IRWXU);
   if (result < 0) return result;
   int depth = 1;

@@ -16,7 +16,7 @@ void prepare_for_program(Departure& departure, int directory, const char* path) 
   const bool can_be_real = departure.inheritance.keeper >= 0 && pool.mount_device() != 0;
   if ((!can_be_real && tally == nullptr) || !plausible(path)) return;
   const std::string program = *path != '\0' ? path : magic_link(directory);
-  const std::string_view why = why_out_of_reach(directory, program.c_str());
+  const std::string_view why = frontends::why_out_of_reach(directory, program.c_str());
   if (tally != nullptr && !why.empty()) tally->add_out_of_reach(program, why);
   if (can_be_real && (!why.empty() || !departure.environment.keeps_pool()) && is_mounted()) {
     departure.replaced = make_descriptors_real();

@@ -15,7 +15,7 @@ namespace {
 void refresh_credentials() {
   // To go on would be to serve the new user with the old one's rights.
   if (arckfs_refresh_credentials(pool.fs()) < 0) {
-    const std::string* refusal = namespace_refusal();
+    const std::string* refusal = libfs::namespace_refusal();
     give_up("cannot change user",
             refusal != nullptr ? *refusal : "the pool's verifier was not told");
   }
@@ -50,7 +50,7 @@ long set_credentials(Call& call) {
 }
 
 long set_thread_rights(Call& call) {
-  if (!this_process().shares_memory) expect_threads_to_differ();
+  if (!this_process().shares_memory) libfs::expect_threads_to_differ();
   return set_credentials(call);
 }
 
@@ -69,7 +69,7 @@ long set_ids(Call& call) {
 long enter_user_namespace(Call& call) {
   {
     const Section section;
-    note_ids_before_hiding();
+    libfs::note_ids_before_hiding();
   }
   return this_process().shares_memory ? kPass : change_identity(call, refresh_credentials);
 }

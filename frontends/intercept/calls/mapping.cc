@@ -10,25 +10,25 @@
 namespace arckfs_internal::preload {
 namespace {
 
-Span span_of(const Call& call, size_t index = 0) {
-  return pages_around(call[index], call[index + 1]);
+libfs::Span span_of(const Call& call, size_t index = 0) {
+  return libfs::pages_around(call[index], call[index + 1]);
 }
 
 // Runs `serve()` in a Section if the span has a part of one of the pool's mappings.
 template <typename Serve>
-long on_mapping(Span span, Serve serve) {
-  if (!all_regions.meet(span)) return kPass;
+long on_mapping(libfs::Span span, Serve serve) {
+  if (!libfs::all_regions.meet(span)) return kPass;
   const Section section;
-  return regions_in(span).empty() ? kPass : serve();
+  return libfs::regions_in(span).empty() ? kPass : serve();
 }
 
 // Makes a call that unmaps the span, or maps something else there, and forgets the pool's regions
 // in it.
-long displace(const Call& call, Span span) {
+long displace(const Call& call, libfs::Span span) {
   return on_mapping(span, [&] {
     long result = 0;
-    replace_regions(span,
-                    [&] { return static_cast<int>(std::min(result = call.to_kernel(), 0L)); });
+    libfs::replace_regions(
+        span, [&] { return static_cast<int>(std::min(result = call.to_kernel(), 0L)); });
     return result;
   });
 }
@@ -36,7 +36,7 @@ long displace(const Call& call, Span span) {
 // Says once why the pool cannot be mapped, since ENODEV alone would leave the user guessing.
 void explain_refusal() {
   static constinit std::atomic<bool> explained = false;
-  if (traits_of(pool.fs()).can_map_pages || explained.exchange(true)) return;
+  if (libfs::traits_of(pool.fs()).can_map_pages || explained.exchange(true)) return;
   complain("cannot map a file",
            "without the module, the pool's DAX device needs a namespace made with --align 4K");
 }
@@ -64,13 +64,14 @@ long protect(Call& call) {
 }
 
 long remap(Call& call) {
-  const long result = on_mapping(pages_around(call[0], std::max(call.arguments[1], 1L)), [&] {
-    void* start = nullptr;
-    const int error = arckfs_mremap(call[0], call[1], call[2], call[3], call[4], &start);
-    return error != 0 ? error : to_word(start);
-  });
+  const long result =
+      on_mapping(libfs::pages_around(call[0], std::max(call.arguments[1], 1L)), [&] {
+        void* start = nullptr;
+        const int error = arckfs_mremap(call[0], call[1], call[2], call[3], call[4], &start);
+        return error != 0 ? error : to_word(start);
+      });
   if (result != kPass || (call.integer(3) & MREMAP_FIXED) == 0) return result;
-  return displace(call, pages_around(call[4], call[2]));
+  return displace(call, libfs::pages_around(call[4], call[2]));
 }
 
 long sync_mapping(Call& call) {
@@ -82,17 +83,18 @@ long rearrange(Call& call) {
 }
 
 // The pool's pages are always in memory, so most advice has nothing to do.
-int advise_on(const Region& advised, int advice) {
-  const Span span = advised.span;
+int advise_on(const libfs::Region& advised, int advice) {
+  const libfs::Span span = advised.span;
   if (advice == MADV_DONTFORK || advice == MADV_DOFORK) {
-    return edit_regions(
-        span, [] { return 0; }, [&](Region& region) { region.forks = advice == MADV_DOFORK; });
+    return libfs::edit_regions(
+        span, [] { return 0; },
+        [&](libfs::Region& region) { region.forks = advice == MADV_DOFORK; });
   }
   if (advised.copied) return 0;
   const bool writable = (advised.protection & PROT_WRITE) != 0;
   if (advice == MADV_POPULATE_WRITE && !writable) return -EINVAL;
   if (advice == MADV_POPULATE_READ || advice == MADV_POPULATE_WRITE) {
-    return show_regions(span, Showing::kAll) == 0 ? 0 : -EFAULT;
+    return libfs::show_regions(span, libfs::Showing::kAll) == 0 ? 0 : -EFAULT;
   }
   switch (advice) {
     case MADV_REMOVE:
@@ -120,12 +122,12 @@ int advise_on(const Region& advised, int advice) {
 }
 
 long advise_memory(Call& call) {
-  const Span span = span_of(call);
+  const libfs::Span span = span_of(call);
   return on_mapping(span, [&] {
     // With no bytes, the kernel only checks the arguments.
     long error = kernel(SYS_madvise, call[0], 0, call[2]);
     uintptr_t done = span.from;
-    for (const Region& region : regions_in(span)) {
+    for (const libfs::Region& region : libfs::regions_in(span)) {
       if (error == 0) error = kernel(SYS_madvise, done, region.span.from - done, call[2]);
       if (error == 0 && region.copied) {
         error = kernel(SYS_madvise, region.span.from, region.span.bytes(), call[2]);
@@ -167,9 +169,9 @@ long watch_futex(const Call& call) {
 }
 
 long use_futex(Call& call) {
-  const Span page = pages_around(call[0], 1);
+  const libfs::Span page = libfs::pages_around(call[0], 1);
   if ((call.integer(1) & FUTEX_PRIVATE_FLAG) != 0 ||
-      on_mapping(page, [&] { return show_regions(page, Showing::kAll); }) != 0) {
+      on_mapping(page, [&] { return libfs::show_regions(page, libfs::Showing::kAll); }) != 0) {
     return kPass;
   }
   const long result = call.to_kernel();

@@ -35,7 +35,7 @@ long read_magic_link(Call& call, const Entrance& entrance) {
   if (place.error != 0) return place.error;
   std::string path;
   if (const int error = visible_path(place.directory, path); error < 0) return error;
-  if (!was_opened_as(place.directory, std::string_view(path).substr(path.rfind('/') + 1)))
+  if (!libfs::was_opened_as(place.directory, std::string_view(path).substr(path.rfind('/') + 1)))
     return -ENOENT;
   return static_cast<long>(path.copy(call[2], call.integer(3)));
 }

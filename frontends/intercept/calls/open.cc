@@ -106,7 +106,8 @@ long open_at2(Call& call) {
   if (would_change_running_program(place, flags)) return -ETXTBSY;
   const std::string rest = (entrance.kind == Entrance::kRoot ? "." : "") + std::string(place.path);
   return open_descriptor(flags, [&](arckfs_file** out) {
-    return open_restricted(place.directory, rest.c_str(), flags, how->mode, how->resolve, out);
+    return libfs::open_restricted(place.directory, rest.c_str(), flags, how->mode, how->resolve,
+                                  out);
   });
 }
 

@@ -71,11 +71,11 @@ long write_within_limit(Call& call) {
     const off_t offset = placed ? call.arguments[3] : -1;
     const int flags = number == SYS_pwritev2 ? call.integer(5) : 0;
     const rlim_t limit = limit_for(likely_end(file.get(), parts, count, offset, flags));
-    const long written = write_up_to(file.get(), parts, count, offset, flags, limit);
+    const long written = libfs::write_up_to(file.get(), parts, count, offset, flags, limit);
     // Another writer may have moved the place past a limit that is out of date.
-    return written == kPastLimit && limit_for(RLIM_INFINITY) > limit ? kAgain : written;
+    return written == libfs::kPastLimit && limit_for(RLIM_INFINITY) > limit ? kAgain : written;
   });
-  return result == kPastLimit ? exceed_size_limit() : result;
+  return result == libfs::kPastLimit ? exceed_size_limit() : result;
 }
 
 // A call that is wrong in some other way passes, so that it fails with that error instead.

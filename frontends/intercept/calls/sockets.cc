@@ -97,7 +97,8 @@ int bind_at(const Place& place, int socket, std::string_view name) {
   int result = arckfs_mknod(place.directory, place.path, status.st_mode, 0);
   if (result < 0) return result == -EEXIST ? -EADDRINUSE : result;
   const FileRef node = find_socket(place, kNoFollow, status);
-  if (!node || status.st_uid != maker_of_files(pool.fs())) return -EADDRINUSE;  // It was replaced.
+  if (!node || status.st_uid != libfs::maker_of_files(pool.fs()))
+    return -EADDRINUSE;  // It was replaced.
   uses_twins = true;
   result = bind_twin(socket, node.get(), name);
   if (result < 0) arckfs_unlink(place.directory, place.path, 0);

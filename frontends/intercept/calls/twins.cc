@@ -26,8 +26,8 @@ constexpr size_t kLongestShortName = 80;
 
 std::string twin_path(arckfs_file* node) {
   std::string path = std::string(kTwinDirectory).append(kTwinPrefix);
-  const arckfs_handle& id = handle_of(node);
-  write_fields(path, fingerprint(settings->pool), id.inode, id.generation);
+  const arckfs_handle& id = libfs::handle_of(node);
+  frontends::write_fields(path, frontends::fingerprint(settings->pool), id.inode, id.generation);
   return path;
 }
 
@@ -65,7 +65,7 @@ void copy_access(arckfs_file* node, const std::string& twin) {
   struct stat own {};
   if (arckfs_fstat(node, &own) < 0) return;
   Audience audience;
-  if (traits_of(pool.fs()).under_module) audience.close();
+  if (libfs::traits_of(pool.fs()).under_module) audience.close();
   audience.pass(own, S_IWOTH);
   // A file that cannot be examined has no mode, and so lets nobody past.
   struct stat gate {};
@@ -106,7 +106,7 @@ long bind_to_path(int socket, std::string_view path) {
 // does it.
 long bind_relative_to(const std::string& directory, int socket, std::string_view name) {
   long result = -ENAMETOOLONG;
-  run_in_helper(
+  libfs::run_in_helper(
       [&] {
         result = kernel(SYS_chdir, directory.c_str());
         if (result == 0) result = bind_to_path(socket, name);
@@ -157,7 +157,7 @@ void sweep_twin(std::string_view name) {
 
 int bind_twin(int socket, arckfs_file* node, std::string_view name) {
   std::string path = std::string(kTwinDirectory) + ".arckfs-";
-  write_fields(path, random_word());
+  frontends::write_fields(path, random_word());
   if (const long error = kernel(SYS_mkdir, path.c_str(), S_IRWXU); error < 0) {
     return static_cast<int>(error);
   }

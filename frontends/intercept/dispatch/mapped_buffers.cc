@@ -8,14 +8,14 @@ namespace arckfs_internal::preload {
 namespace {
 
 void show_bytes(const void* at, size_t bytes) {
-  const Span span = pages_around(at, bytes);
-  if (!covered_regions.meet(span)) return;
+  const libfs::Span span = libfs::pages_around(at, bytes);
+  if (!libfs::covered_regions.meet(span)) return;
   const Section section;
-  show_regions(span, Showing::kAll);
+  libfs::show_regions(span, libfs::Showing::kAll);
 }
 
 void touch_bytes(const void* at, size_t bytes) {
-  const Span span = pages_around(at, plausible(at) && bytes <= INT_MAX ? bytes : 0);
+  const libfs::Span span = libfs::pages_around(at, plausible(at) && bytes <= INT_MAX ? bytes : 0);
   for (uintptr_t page = span.from; bytes != 0 && page < span.to; page += kPageBytes) {
     static_cast<void>(*from_word<const volatile char*>(static_cast<long>(page)));
   }

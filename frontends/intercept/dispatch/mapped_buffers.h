@@ -12,7 +12,7 @@ void show_buffers_slowly(const Call& call);
 void touch_buffers(const Call& call);
 
 inline void show_buffers(const Call& call) {
-  if (!covered_regions.empty()) [[unlikely]] {
+  if (!libfs::covered_regions.empty()) [[unlikely]] {
     show_buffers_slowly(call);
   }
 }

@@ -8,11 +8,11 @@
 namespace arckfs_internal::preload {
 namespace {
 
-static_assert(std::tuple_size_v<decltype(Tally::calls)> == kCallNumbers);
+static_assert(std::tuple_size_v<decltype(frontends::Tally::calls)> == kCallNumbers);
 
 // A file to be named once the call in which it was handed off has ended.
 struct Unnamed {
-  decltype(Tally::handed_off)::Entry* entry;
+  decltype(frontends::Tally::handed_off)::Entry* entry;
   arckfs_node id;
 };
 
@@ -21,18 +21,20 @@ constinit thread_local Unnamed unnamed{};
 // Finding a name searches a directory, so a file that is handed off only once is left unnamed.
 void count_hand_off(arckfs_node id) {
   const std::array<uint64_t, 2> words{id.inode, id.generation};
-  auto* entry = tally->handed_off.add(fingerprint(
-      {reinterpret_cast<const char*>(words.data()), sizeof(words)}, fingerprint(settings->pool)));
+  auto* entry = tally->handed_off.add(
+      frontends::fingerprint({reinterpret_cast<const char*>(words.data()), sizeof(words)},
+                             frontends::fingerprint(settings->pool)));
   if (entry == nullptr) return;
   entry->number = id.inode;
   if (entry->count > 1 && !entry->named()) unnamed = {entry, id};
 }
 
 FileRef find_open(arckfs_node id) {
-  if (arckfs_file* directory = open_known_directory(pool.fs(), id)) return FileRef::wrap(directory);
+  if (arckfs_file* directory = libfs::open_known_directory(pool.fs(), id))
+    return FileRef::wrap(directory);
   for (int descriptor = 0; descriptor < descriptors().end(); ++descriptor) {
     FileRef file = descriptors().get(descriptor);
-    const arckfs_handle handle = file ? handle_of(file.get()) : arckfs_handle{};
+    const arckfs_handle handle = file ? libfs::handle_of(file.get()) : arckfs_handle{};
     if (handle.inode == id.inode && handle.generation == id.generation) return file;
   }
   return {};
@@ -75,21 +77,22 @@ bool is_about_files(long number) {
 void join_report(const std::string& path) {
   if (path.empty()) return;
   const Descriptor file(static_cast<int>(kernel(SYS_open, path.c_str(), O_RDWR | O_CLOEXEC)));
-  if (!file.valid() || kernel(SYS_lseek, file.get(), 0, SEEK_END) != sizeof(Tally)) return;
-  Result<Mapping> mapping = Mapping::of_file(file.get(), sizeof(Tally), 0);
+  if (!file.valid() || kernel(SYS_lseek, file.get(), 0, SEEK_END) != sizeof(frontends::Tally))
+    return;
+  Result<Mapping> mapping = Mapping::of_file(file.get(), sizeof(frontends::Tally), 0);
   if (!mapping.ok()) return;
   // If the file is truncated, this process goes on counting in memory of its own.
   static hosted::ControlMappings& guarded = *new hosted::ControlMappings;
   catch_faults();
-  tally = reinterpret_cast<Tally*>(guarded.add(std::move(*mapping)).base());
-  listen_for_hand_offs(count_hand_off);
+  tally = reinterpret_cast<frontends::Tally*>(guarded.add(std::move(*mapping)).base());
+  libfs::listen_for_hand_offs(count_hand_off);
 }
 
 void report_call(const Call& call, long result) {
   if (result == kPassFork) return;  // Every lock is held.
   if (unnamed.entry != nullptr) name_file();
   if (result == kPass || call.reported || !is_about_files(call.number)) return;
-  Tally::Counts& counts = tally->calls[call.number];
+  frontends::Tally::Counts& counts = tally->calls[call.number];
   if (is_refusal(call.number, -result)) {
     counts.error = static_cast<int>(-result);
     ++counts.refused;

@@ -15,14 +15,15 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   }
   if (main_process.has_filter || this_process().has_filter) set(kDelegateVariable, "");
   std::string ids;
-  for (const uint32_t id : hidden_ids()) write_fields(ids, id);
+  for (const uint32_t id : libfs::hidden_ids()) frontends::write_fields(ids, id);
   set(kHiddenIdsVariable, ids);
   // `arckfs run` empties the bookmark, since it means the pool that has the name now.
   const char* const bookmark = find(kBookmarkVariable);
   if (!keeps_pool() || (bookmark != nullptr && *bookmark == '\0')) {
     set(kBookmarkVariable, "");
   } else {
-    set(kBookmarkVariable, pool.fs() != nullptr ? bookmark_of(pool.fs()) : settings->bookmark);
+    set(kBookmarkVariable,
+        pool.fs() != nullptr ? libfs::bookmark_of(pool.fs()) : settings->bookmark);
   }
   set(kSitesVariable, settings->sites);
   set(kInheritVariable, inheritance);

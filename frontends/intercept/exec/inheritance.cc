@@ -121,16 +121,17 @@ int take_up(std::string_view text, bool with_record_locks) {
   long pid = 0;
   int keeper = -1;
   Identity keeper_identity;
-  if (!read_fields(text, pool_print, pid, keeper, keeper_identity.device, keeper_identity.inode)) {
+  if (!frontends::read_fields(text, pool_print, pid, keeper, keeper_identity.device,
+                              keeper_identity.inode)) {
     return -1;
   }
-  if (pool_print == fingerprint(settings->pool)) {
+  if (pool_print == frontends::fingerprint(settings->pool)) {
     Heir heir(with_record_locks && pid == kernel(SYS_getpid));
     int holder = 0;
     Identity stand_in;
     arckfs_ticket ticket{};
-    while (read_fields(text, holder, stand_in.device, stand_in.inode, ticket.opaque[0],
-                       ticket.opaque[1])) {
+    while (frontends::read_fields(text, holder, stand_in.device, stand_in.inode, ticket.opaque[0],
+                                  ticket.opaque[1])) {
       heir.take(holder, stand_in, ticket);
     }
     if (heir.has_real()) return -1;
@@ -154,7 +155,7 @@ int bequeath(Inheritance& out) {
   const int keeper = arckfs_ticket_export(pool.fs(), files.data(), files.size(), tickets.data());
   if (keeper < 0) return keeper;
   out.keeper = move_high(keeper);
-  for (const FileRef& file : out.closing) mark_to_unlock_at_exec(file.get(), true);
+  for (const FileRef& file : out.closing) libfs::mark_to_unlock_at_exec(file.get(), true);
   for (size_t index = 0; index < heirlooms.size(); ++index) {
     const int holder = heirlooms[index].holder;
     out.records.push_back({holder, holder != kRecordLocks ? identify(holder) : Identity(),
@@ -164,7 +165,7 @@ int bequeath(Inheritance& out) {
 }
 
 void Inheritance::withdraw() {
-  for (const FileRef& file : closing) mark_to_unlock_at_exec(file.get(), false);
+  for (const FileRef& file : closing) libfs::mark_to_unlock_at_exec(file.get(), false);
   if (keeper >= 0) kernel(SYS_close, keeper);
 }
 
@@ -172,12 +173,12 @@ std::string Inheritance::text(const std::vector<Replaced>& replaced) const {
   std::string out;
   if (records.empty()) return out;
   const Identity keeper_identity = identify(keeper);
-  write_fields(out, fingerprint(settings->pool), kernel(SYS_getpid), keeper, keeper_identity.device,
-               keeper_identity.inode);
+  frontends::write_fields(out, frontends::fingerprint(settings->pool), kernel(SYS_getpid), keeper,
+                          keeper_identity.device, keeper_identity.inode);
   for (auto [holder, stand_in, ticket] : records) {
     if (std::ranges::count(replaced, holder, &Replaced::descriptor) != 0) ticket = {};
-    write_fields(out, static_cast<unsigned>(holder), stand_in.device, stand_in.inode,
-                 ticket.opaque[0], ticket.opaque[1]);
+    frontends::write_fields(out, static_cast<unsigned>(holder), stand_in.device, stand_in.inode,
+                            ticket.opaque[0], ticket.opaque[1]);
   }
   return out;
 }

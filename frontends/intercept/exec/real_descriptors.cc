@@ -12,16 +12,16 @@ namespace {
 
 long find_by_offer(const arckfs_ticket& ticket, const Identity& wanted) {
   const uint64_t nonce = random_word();
-  kernel(SYS_access, (settings->at + '/' + offer_name(nonce, ticket)).c_str(), F_OK);
-  return find_in_mount(settings->at + '/' + offer_name(nonce), wanted);
+  kernel(SYS_access, (settings->at + '/' + frontends::offer_name(nonce, ticket)).c_str(), F_OK);
+  return find_in_mount(settings->at + '/' + frontends::offer_name(nonce), wanted);
 }
 
 // Gives `real` the file's offset, and has its writes move that.
 long take_offset(long real, arckfs_file* file, const arckfs_ticket& ticket) {
-  const OffsetRequest request{ticket, arckfs_lseek(file, 0, SEEK_CUR)};
+  const frontends::OffsetRequest request{ticket, arckfs_lseek(file, 0, SEEK_CUR)};
   const long result = kernel(SYS_lseek, real, request.position, SEEK_SET);
   if (result < 0 || (arckfs_get_flags(file) & O_ACCMODE) == O_RDONLY) return result;
-  return kernel(SYS_ioctl, real, kShareOffset, &request);
+  return kernel(SYS_ioctl, real, frontends::kShareOffset, &request);
 }
 
 long open_by_ticket(arckfs_file* file, const arckfs_ticket& ticket, dev_t mount) {

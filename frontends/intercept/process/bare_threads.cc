@@ -70,6 +70,6 @@ void join_bare(void* started) {
 
 }  // namespace
 
-constinit const Interceptor kBareThreads{start_bare, join_bare, arckfs_preload_kernel};
+constinit const libfs::Interceptor kBareThreads{start_bare, join_bare, arckfs_preload_kernel};
 
 }  // namespace arckfs_internal::preload

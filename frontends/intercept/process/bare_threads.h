@@ -9,6 +9,6 @@
 namespace arckfs_internal::preload {
 
 // They are started inside a Section, and never by a vfork child.
-extern const Interceptor kBareThreads;
+extern const libfs::Interceptor kBareThreads;
 
 }  // namespace arckfs_internal::preload

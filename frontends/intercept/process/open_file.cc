@@ -9,10 +9,10 @@ struct Unused {
   OpenFile* first ABSL_GUARDED_BY(lock) = nullptr;
 };
 
-constinit PerLane<Unused> unused_files{};
+constinit libfs::PerLane<Unused> unused_files{};
 
 OpenFile* take_unused() {
-  Unused& unused = unused_files[this_lane()];
+  Unused& unused = unused_files[libfs::this_lane()];
   const Guard guard(unused.lock);
   OpenFile* const first = unused.first;
   return first != nullptr ? std::exchange(unused.first, first->next_unused) : new OpenFile;
@@ -32,7 +32,8 @@ FileRef FileRef::wrap(arckfs_file* file) {
 
 int FileRef::close(OpenFile* open) {
   // Closing a descriptor drops the process's record locks. A file opened inside a call must not.
-  const int result = open->took_locks ? arckfs_close(open->file) : close_keeping_locks(open->file);
+  const int result =
+      open->took_locks ? arckfs_close(open->file) : libfs::close_keeping_locks(open->file);
   Unused& unused = unused_files[open->lane];
   const Guard guard(unused.lock);
   open->next_unused = std::exchange(unused.first, open);

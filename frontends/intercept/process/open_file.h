@@ -20,7 +20,7 @@ struct alignas(128) OpenFile {
   std::atomic<bool> took_locks{false};  // Since the last close() of a descriptor for it.
   uint64_t uses = 0;                    // Tells this file from earlier ones at the same address.
   OpenFile* next_unused = nullptr;
-  const size_t lane = this_lane();  // To which it returns when it is unused.
+  const size_t lane = libfs::this_lane();  // To which it returns when it is unused.
 };
 
 class FileRef {
@@ -40,7 +40,7 @@ class FileRef {
   // A new reference, or none if the last has gone.
   static FileRef share(OpenFile* open) {
     long count = open->references.load(std::memory_order_relaxed);
-    if (single_threaded()) {
+    if (libfs::single_threaded()) {
       open->references.store(count + 1, std::memory_order_relaxed);
       return FileRef(open);
     }
@@ -55,7 +55,7 @@ class FileRef {
     OpenFile* open = leak();
     if (open == nullptr) return 0;
     long left = 0;
-    if (single_threaded()) {
+    if (libfs::single_threaded()) {
       left = open->references.load(std::memory_order_relaxed) - 1;
       open->references.store(left, std::memory_order_relaxed);
     } else {

@@ -21,7 +21,7 @@ int Pool::attach_slowly() {
     if (!std::exchange(complained_, true)) complain(settings->at, plugin.failure);
     return -EIO;
   }
-  set_interceptor(kBareThreads, settings->bookmark.c_str());
+  libfs::set_interceptor(kBareThreads, settings->bookmark.c_str());
   hosted::ControlMappings::needs_handler = false;
   // A vfork child's handlers are not its parent's.
   if (!this_process().shares_memory) catch_faults();
@@ -40,21 +40,21 @@ int Pool::attach_slowly() {
     arckfs_detach(attached);
     return error;
   }
-  if (tally != nullptr && !traits_of(attached).is_protected) ++tally->unprotected;
+  if (tally != nullptr && !libfs::traits_of(attached).is_protected) ++tally->unprotected;
   if (is_mounted()) mount_device_ = identify(AT_FDCWD, settings->at.c_str()).device;
   fs_.store(attached, std::memory_order_release);
   return 0;
 }
 
 void Pool::explain_loss() {
-  const std::string_view cause = fs() != nullptr ? loss_at_fork(fs()) : "";
+  const std::string_view cause = fs() != nullptr ? libfs::loss_at_fork(fs()) : "";
   if (!cause.empty() && !explained_loss_.exchange(true)) complain(settings->at, cause);
 }
 
 bool is_mounted() {
   std::array<char, PATH_MAX> served;
-  const long bytes =
-      kernel(SYS_getxattr, settings->at.c_str(), kMountPoolXattr, served.data(), served.size());
+  const long bytes = kernel(SYS_getxattr, settings->at.c_str(), frontends::kMountPoolXattr,
+                            served.data(), served.size());
   return bytes > 0 && std::string_view(served.data(), bytes) == settings->pool;
 }
 

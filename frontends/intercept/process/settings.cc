@@ -57,7 +57,7 @@ Settings* read_settings() {
 // options, even after the program has cleared its environment.
 extern "C" const char* __wrap_secure_getenv(const char* name) {
   const bool is_kept = name == kProtectVariable || name == kDelegateVariable ||
-                       name == std::string_view(kOwnIdsVariable) ||
+                       name == std::string_view(controller::kOwnIdsVariable) ||
                        (name == kVerifierVariable && !settings->given(name).empty());
   return is_kept ? settings->given(name).c_str() : find_variable(name);
 }

@@ -21,7 +21,8 @@ constexpr std::string_view kIoUringVariable = "ARCKFS_IO_URING";
 // A new program gets these as this one was given them, unless its caller sets them.
 constexpr auto kPassedOn = std::to_array<std::string_view>(
     {kPoolVariable, kAtVariable, kVerifierVariable, kLibfsVariable, kTrustGroupVariable,
-     kProtectVariable, kDelegateVariable, kIoUringVariable, kOwnIdsVariable, kReportVariable});
+     kProtectVariable, kDelegateVariable, kIoUringVariable, controller::kOwnIdsVariable,
+     frontends::kReportVariable});
 // These are set by the preload, at each exec.
 constexpr std::string_view kHiddenIdsVariable = "ARCKFS_HIDDEN_IDS";
 constexpr std::string_view kBookmarkVariable = "ARCKFS_BOOKMARK";
@@ -47,7 +48,7 @@ struct Settings {
 inline constinit const Settings* settings = nullptr;
 
 // What `arckfs run --report` counts in; otherwise null.
-inline constinit Tally* tally = nullptr;
+inline constinit frontends::Tally* tally = nullptr;
 
 // The value if `entry` is "<name>=<value>", and otherwise null.
 const char* value_of(const char* entry, std::string_view name);

@@ -56,16 +56,16 @@ bool is_function(const SignalHandler& handler) {
 // The program's signal stack may be too small for libarckfs. Off that stack, no other signal may
 // come. Inside a Section only a buffer of the program's can fault, and its pages have been found.
 bool show_page(void* at) {
-  if (!all_regions.meet(pages_around(at, 1))) return false;
+  if (!libfs::all_regions.meet(libfs::pages_around(at, 1))) return false;
   void* const stack = map_pages(sizeof(SpareStack));
   if (stack == nullptr) return false;
   const SignalMask mask = exchange_signal_mask(kAllSignals);
   const int error = errno;
   Frame frame{0, {}, at};
   const auto answer = [](Frame* fault) -> long {
-    if (this_thread.inside) return answer_fault(fault->slot, Showing::kKnown) ? 1 : 0;
+    if (this_thread.inside) return libfs::answer_fault(fault->slot, libfs::Showing::kKnown) ? 1 : 0;
     const Section section;
-    return answer_fault(fault->slot, Showing::kAll) ? 1 : 0;
+    return libfs::answer_fault(fault->slot, libfs::Showing::kAll) ? 1 : 0;
   };
   const long shown =
       arckfs_preload_on_stack(&frame, answer, static_cast<SpareStack*>(stack)->bytes.end());

@@ -14,13 +14,13 @@ class WorkingDirectory {
 
   // The same, for a caller that will give_back().
   FileRef borrow() {
-    if (single_threaded()) return get();
-    FileRef kept = FileRef::adopt(kept_[this_lane()].exchange(nullptr));
+    if (libfs::single_threaded()) return get();
+    FileRef kept = FileRef::adopt(kept_[libfs::this_lane()].exchange(nullptr));
     return kept && cell_.holds(kept.shared()) ? std::move(kept) : get();
   }
   void give_back(FileRef directory) {
-    if (single_threaded()) return;
-    std::atomic<OpenFile*>& kept = kept_[this_lane()];
+    if (libfs::single_threaded()) return;
+    std::atomic<OpenFile*>& kept = kept_[libfs::this_lane()];
     OpenFile* const given = directory.leak();
     const FileRef displaced = FileRef::adopt(kept.exchange(given));
     // Either put() finds it there, or this finds that the directory has changed.
@@ -41,7 +41,7 @@ class WorkingDirectory {
 
  private:
   FileCell cell_;
-  PerLane<std::atomic<OpenFile*>> kept_{};
+  libfs::PerLane<std::atomic<OpenFile*>> kept_{};
 };
 
 }  // namespace arckfs_internal::preload

@@ -10,7 +10,8 @@ namespace {
 
 uint64_t seal_of(std::string_view fields, const Image& libc, const CallSet& calls) {
   const std::string_view call_bytes(reinterpret_cast<const char*>(&calls), sizeof(calls));
-  return fingerprint(fields, fingerprint(call_bytes, fingerprint(libc.build_id)));
+  return frontends::fingerprint(
+      fields, frontends::fingerprint(call_bytes, frontends::fingerprint(libc.build_id)));
 }
 
 // A site is one field: its distance from the last, and its two lengths.
@@ -26,25 +27,28 @@ bool fits(const Site& site, uint32_t taken_until, const Image& libc) {
 
 std::string write_note(const Image& libc, const CallSet& calls, const Plan& plan) {
   std::string fields;
-  write_fields(fields, plan.wide_vectors, plan.code);
+  frontends::write_fields(fields, plan.wide_vectors, plan.code);
   for (uint32_t last = 0; const Site& site : plan.sites()) {
-    write_fields(fields, ((site.syscall - last) * kLengths + site.before) * kLengths + site.after);
+    frontends::write_fields(
+        fields, ((site.syscall - last) * kLengths + site.before) * kLengths + site.after);
     last = site.syscall;
   }
   std::string note;
-  write_fields(note, seal_of(fields, libc, calls));
+  frontends::write_fields(note, seal_of(fields, libc, calls));
   return note + fields;
 }
 
 bool read_note(std::string_view note, const Image& libc, const CallSet& calls, Plan& plan) {
   uint64_t seal = 0;
-  if (libc.build_id.empty() || !read_fields(note, seal) || seal != seal_of(note, libc, calls) ||
-      !read_fields(note, plan.wide_vectors, plan.code)) {
+  if (libc.build_id.empty() || !frontends::read_fields(note, seal) ||
+      seal != seal_of(note, libc, calls) ||
+      !frontends::read_fields(note, plan.wide_vectors, plan.code)) {
     return false;
   }
   plan.count = 0;
   uint32_t taken_until = 0;
-  for (uint64_t at = 0, field = 0; plan.count < plan.room.size() && read_fields(note, field);) {
+  for (uint64_t at = 0, field = 0;
+       plan.count < plan.room.size() && frontends::read_fields(note, field);) {
     at += field / kLengths / kLengths;
     const Site site{static_cast<uint32_t>(at), static_cast<uint8_t>(field / kLengths % kLengths),
                     static_cast<uint8_t>(field % kLengths)};

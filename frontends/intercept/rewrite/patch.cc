@@ -133,9 +133,9 @@ bool patch_a_copy(const Image& libc, const Plan& plan, std::span<uint8_t> slots)
 
 uint64_t code_at_sites(const Image& libc, const Plan& plan) {
   const char* text = reinterpret_cast<const char*>(libc.text.data());
-  uint64_t code = fingerprint({});
+  uint64_t code = frontends::fingerprint({});
   for (const Site& site : plan.sites()) {
-    code = fingerprint({text + site.start(), text + site.end()}, code);
+    code = frontends::fingerprint({text + site.start(), text + site.end()}, code);
   }
   return code;
 }

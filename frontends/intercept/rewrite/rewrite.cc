@@ -69,7 +69,7 @@ bool plan_in_child(const Image& libc, const CallSet& calls, Plan& plan) {
 
 bool rewrite_libc(const CallSet& calls, std::string& note) {
   // Another thread could be at a site as it changes, or hold a lock that the planner needs.
-  if (!single_threaded()) return decline("another library has already started a thread");
+  if (!libfs::single_threaded()) return decline("another library has already started a thread");
   const Image libc = find_libc();
   if (libc.text.empty()) return decline("libc has an unknown layout");
   Plan plan;

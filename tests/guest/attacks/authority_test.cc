@@ -10,7 +10,7 @@
 namespace arckfs_test {
 namespace {
 
-using arckfs_internal::new_request;
+using arckfs_internal::libfs::new_request;
 
 class Authority : public SharedPool {
  protected:
@@ -25,10 +25,10 @@ arckfs_request read_lease(const arckfs_handle& file) {
 
 TEST_F(Authority, OnlyAPrivilegedProcessIsTheVerifier) {
   pool_.verifier().kill();
-  const Descriptor passed = std::move(*arckfs_internal::open_module());
+  const Descriptor passed = std::move(*arckfs_internal::controller::open_module());
   run_as(kAttacker, [&](const Intruder&) {
     EXPECT_EQ(error_of(open(pool_.medium().c_str(), O_RDONLY)), EACCES);
-    EXPECT_EQ(arckfs_internal::open_module().failure().code, EACCES);
+    EXPECT_EQ(arckfs_internal::controller::open_module().failure().code, EACCES);
     const auto inbox = std::make_unique<arckfs_inbox>();
     for (const unsigned long command : std::initializer_list<unsigned long>{
              ARCKFS_IOC_SERVE, ARCKFS_IOC_NEXT, ARCKFS_IOC_COMMIT, ARCKFS_IOC_ANSWER,

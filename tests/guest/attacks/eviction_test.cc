@@ -41,7 +41,7 @@ TEST_F(Eviction, AWriterThatNeverEndsItsCallIsPassedBy) {
       control.workers[slot].announced = slot + 1;
       control.workers[slot].call = 1;
     }
-    for (;; stuck.set()) client.ask(arckfs_internal::new_request(ARCKFS_OP_STATUS));
+    for (;; stuck.set()) client.ask(arckfs_internal::libfs::new_request(ARCKFS_OP_STATUS));
   }));
   stuck.wait(attacker);
   expect_file('b');
@@ -51,11 +51,11 @@ TEST_F(Eviction, OnlyRootMayReadWithoutEnd) {
   const Event reading;
   Child attacker(as(kAttacker, [&](const Intruder& client) {
     client.read("file");
-    arckfs_internal::Call call(client.inside());
+    arckfs_internal::libfs::Call call(client.inside());
     call.worker.shared.announced = ARCKFS_ENDLESS_READ;
     arckfs_reply reply;
-    ASSERT_EQ(call.request(arckfs_internal::new_request(ARCKFS_OP_STATUS), reply),
-              arckfs_internal::kDone);
+    ASSERT_EQ(call.request(arckfs_internal::libfs::new_request(ARCKFS_OP_STATUS), reply),
+              arckfs_internal::libfs::kDone);
     for (reading.set();;) pause();
   }));
   reading.wait(attacker);

@@ -96,7 +96,7 @@ class Vandal {
     if (view == MAP_FAILED) return;
     // A client that dies with a request on its way.
     const std::jthread asker([&, op = random.pick({ARCKFS_OP_IDENTIFY, ARCKFS_OP_STATUS})] {
-      const arckfs_request request = arckfs_internal::new_request(op);
+      const arckfs_request request = arckfs_internal::libfs::new_request(op);
       arckfs_reply reply{};
       const arckfs_asking asking{address(view), 0, address(&request), address(&reply)};
       ioctl(node_.get(), ARCKFS_IOC_ASK, &asking);
@@ -117,7 +117,7 @@ class Vandal {
     // Identifying would void the handles.
     const auto op = static_cast<arckfs_op>(random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE}
                                                             : random.between(2, ARCKFS_OP_CUT + 1));
-    arckfs_request request = arckfs_internal::new_request(op);
+    arckfs_request request = arckfs_internal::libfs::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
       request.lease = {handle(),     0,           0, 0, random.one_in(3) ? token() : 0,
                        1 + small(3), small(8) / 7};
@@ -232,7 +232,7 @@ TEST_F(Garbage, FromAnUnprivilegedUser) {
 // Root can ruin the pool in any case, but a mistake of its own must not bring the kernel down.
 TEST_F(Garbage, ToTheControlNode) {
   Random random(test_seed());
-  ASSERT_TRUE(arckfs_internal::stop_verifier(pool_.medium()).ok());
+  ASSERT_TRUE(arckfs_internal::controller::stop_verifier(pool_.medium()).ok());
   {
     auto pool = arckfs_internal::hosted::PoolFile::open(pool_.medium());
     auto device = arckfs_internal::Device::map(pool->fd.get());
@@ -254,14 +254,14 @@ TEST_F(Garbage, ToTheControlNode) {
         spoil(random, &serving.term_ns, sizeof serving - offsetof(arckfs_serving, term_ns), 1);
       }
       {
-        const Descriptor control = std::move(*arckfs_internal::open_module());
+        const Descriptor control = std::move(*arckfs_internal::controller::open_module());
         accepted += ioctl(control.get(), ARCKFS_IOC_SERVE, &serving) == 0 ? 1 : 0;
         spoil(random, &inbox->upcall, sizeof inbox->upcall, 4);
         EXPECT_NE(ioctl(control.get(), ARCKFS_IOC_NEXT, inbox.get()), 0);
         EXPECT_NE(ioctl(control.get(), ARCKFS_IOC_COMMIT, &inbox->upcall), 0);
         EXPECT_NE(ioctl(control.get(), ARCKFS_IOC_ANSWER, &inbox->upcall), 0);
       }
-      ASSERT_TRUE(arckfs_internal::stop_in_module(pool->info.st_rdev).ok());
+      ASSERT_TRUE(arckfs_internal::controller::stop_in_module(pool->info.st_rdev).ok());
     }
     EXPECT_GT(accepted, 0U);
   }

@@ -19,7 +19,7 @@ class TrustedUser : public SharedPool {
     for (auto& lock : group_of(client).locks) lock.word = arckfs_lock_word(0, UINT16_MAX);
   }
 
-  // In pages that are still granted, under a joint lease.
+  // In pages that are still granted, under the group's lease.
   static arck::File write_secret(const Intruder& client) {
     arck::File file = client.root().open("secret", O_RDWR | O_CREAT, 0600).value();
     file.commit().value();

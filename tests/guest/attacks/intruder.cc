@@ -33,7 +33,7 @@ arckfs_reply Intruder::ask(const arckfs_request& request) const {
 
 std::vector<uint32_t> Intruder::take_pages(uint32_t most) const {
   std::vector<uint32_t> pages;
-  arckfs_request request = arckfs_internal::new_request(ARCKFS_OP_GRANT);
+  arckfs_request request = arckfs_internal::libfs::new_request(ARCKFS_OP_GRANT);
   for (uint32_t need = most; need != 0 && pages.size() < most;) {
     request.grant = {ARCKFS_TO_OVERWRITE, need, need, 0, ARCKFS_ANYWHERE};
     const arckfs_reply reply = ask(request);

@@ -30,7 +30,7 @@ class Intruder : public Client {
   explicit Intruder(const TempPool& pool, const char* trust_group = nullptr)
       : Client(pool, ARCKFS_NO_PROTECT, trust_group) {}
 
-  arckfs_internal::Client& inside() const { return *pool().get()->client(); }
+  arckfs_internal::libfs::Client& inside() const { return *pool().get()->client(); }
   arckfs_control& control() const { return inside().control; }
   char* page(uint32_t number) const {
     return &inside().pool().at<char>(arckfs_internal::PageNumber{number});

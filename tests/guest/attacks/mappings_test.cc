@@ -35,7 +35,7 @@ class MappedView {
 };
 
 int ask_to_map(const Intruder& client, const arck::File& file, uint32_t kind) {
-  arckfs_request request = arckfs_internal::new_request(ARCKFS_OP_MAP);
+  arckfs_request request = arckfs_internal::libfs::new_request(ARCKFS_OP_MAP);
   request.map = {file.get()->own.file, {0, 1}, kind, 7, 1};
   client.control().pins_used = ARCKFS_MAX_PINS;
   return client.ask(request).result;
@@ -65,7 +65,7 @@ TEST_F(MappedPages, AReaderGetsOneFilesDataAndCannotStoreToIt) {
       client.control().pins[forged == &file ? 8 : 9] =
           arckfs_pin_word(ARCKFS_PIN_WRITABLE_MAPPING, {forged->get()->own.file.inode, 0});
     }
-    EXPECT_EQ(client.ask(arckfs_internal::new_request(ARCKFS_OP_SURRENDER)).result, 0);
+    EXPECT_EQ(client.ask(arckfs_internal::libfs::new_request(ARCKFS_OP_SURRENDER)).result, 0);
 
     const MappedView view(client);
     const uint32_t own = client.page_of(file);

@@ -79,7 +79,7 @@ TEST_F(Memory, AFileThatMayOnlyBeWrittenIsRefused) {
   });
   run_as(kAttacker, [](const Intruder& attacker) {
     EXPECT_FAILS(attacker.root().open("box", O_WRONLY), EACCES);
-    arckfs_request request = arckfs_internal::new_request(ARCKFS_OP_LEASE);
+    arckfs_request request = arckfs_internal::libfs::new_request(ARCKFS_OP_LEASE);
     request.lease = {attacker.open("box", O_PATH).get()->own.file, 0, 0, 0, 0, ARCKFS_WRITE, 0};
     EXPECT_EQ(attacker.ask(request).result, -EACCES);
     EXPECT_FALSE(attacker.finds(kSecret));

@@ -49,7 +49,7 @@ TEST_F(Pins, APinHoldsOnlyWhatCouldBeReadWhenTheLeaseEnded) {
     control.pins[3] = arckfs_pin_word(ARCKFS_PIN_SNAPSHOT, {readable, 200});
     control.pins[4] = arckfs_pin_word(ARCKFS_PIN_SNAPSHOT, {0, 4096});
     control.pins_used = 5;
-    arckfs_request surrender = arckfs_internal::new_request(ARCKFS_OP_SURRENDER);
+    arckfs_request surrender = arckfs_internal::libfs::new_request(ARCKFS_OP_SURRENDER);
     surrender.forget = 1;
     EXPECT_EQ(client.ask(surrender).result, 0);
     pinned.set();

@@ -207,9 +207,10 @@ TEST(Export, FollowsNoLinkThatIsSwappedIntoThePool) {
 
 TEST(Export, LeavesOutOnlyWhatIsDamaged) {
   if (on_device()) GTEST_SKIP() << "it edits the pool's file";
-  using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+  using namespace arckfs_internal;         // NOLINT(google-build-using-namespace)
+  using namespace arckfs_internal::admin;  // NOLINT(google-build-using-namespace)
   const TempPool pool;
-  std::map<std::string, InodeNumber> inodes;
+  std::map<std::string, ino_t> inodes;
   {
     const Client client(pool);
     client.mkdir("tree");
@@ -237,7 +238,7 @@ TEST(Export, LeavesOutOnlyWhatIsDamaged) {
   arckfs_name_line& line = *reinterpret_cast<arckfs_name_line*>(first_page(""));
   const Name forged("../escaped");
   forged.text.copy(line.name, sizeof line.name);
-  line.word = CommitWord::make(forged, arckfs_word_inode(line.word), S_IFREG).bits;
+  line.word = CommitWord::make(forged, CommitWord{line.word}.inode(), S_IFREG).bits;
   inode("/index").subtrees[0] = 1;
   inode("/attributes").xattrs = ARCKFS_LOST_PAGE;
   *first_page("/link") = {};

@@ -10,9 +10,9 @@
 namespace arckfs_test {
 namespace {
 
-using arckfs_internal::CopyThreads;
-using arckfs_internal::Errand;
-using arckfs_internal::Teams;
+using arckfs_internal::libfs::CopyThreads;
+using arckfs_internal::libfs::Errand;
+using arckfs_internal::libfs::Teams;
 
 // No caller counts as one of a team that has no processors.
 Teams unbound(size_t threads) { return {{{{}, threads}}}; }
@@ -53,7 +53,7 @@ TEST(CopyThreadsTest, TheCallerAndItsSignalsWaitForAThreadThatHasBegun) {
 }
 
 TEST(CopyThreadsTest, TheCallerWorksAloneIfNoThreadCanStart) {
-  arckfs_internal::ThreadKit kit = *arckfs_internal::thread_kit;
+  arckfs_internal::libfs::ThreadKit kit = *arckfs_internal::libfs::thread_kit;
   kit.start = [](void (*)(void*), void*) -> void* { return nullptr; };
   CopyThreads threads(unbound(2), kit);
   int led = 0;

@@ -145,7 +145,7 @@ class Mix {
     const size_t bytes = random_.one_in(2) ? kMiB : random_.below(3 * kPage);
     snapshots.push_back(
         {peek(file, static_cast<off_t>(offset), bytes), text().substr(offset, bytes)});
-    // Often leaves none, so that files also pass from frozen to ordinary.
+    // Often leaves none, so that files also pass from one data policy to another.
     const size_t kept = random_.one_in(6) ? 0 : kMostSnapshots;
     while (snapshots.size() > kept) {
       snapshots.erase(snapshots.begin() + static_cast<int>(random_.below(snapshots.size())));
