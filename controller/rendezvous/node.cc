@@ -31,9 +31,8 @@ std::optional<std::string> as_node(const std::string& pool) {
 
 // Empty unless the mount is of the file system in which the kernel makes its nodes.
 Result<std::string> root_in_devtmpfs(uint64_t mount) {
-  const long list = open_to_read("/proc/self/mountinfo");
-  if (list < 0) return system_failure("cannot read /proc/self/mountinfo");
-  const std::string text = "\n" + read_and_close(list);
+  const std::string text = "\n" + read_and_close(open_to_read("/proc/self/mountinfo"));
+  if (text.size() == 1) return system_failure("cannot read /proc/self/mountinfo");
   const size_t start = text.find("\n" + std::to_string(mount) + " ");
   if (start == text.npos) return std::string();
   const std::string line = text.substr(start, text.find('\n', start + 1) - start);

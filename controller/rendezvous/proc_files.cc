@@ -34,11 +34,12 @@ long open_to_read(const char* path) { return syscall(SYS_open, path, O_RDONLY | 
 std::string read_and_close(long file) {
   std::string text;
   std::array<char, 1024> part;
-  for (long bytes = 0; (bytes = syscall(SYS_read, file, part.data(), part.size())) > 0;) {
+  long bytes = -1;
+  while (file >= 0 && (bytes = syscall(SYS_read, file, part.data(), part.size())) > 0) {
     text.append(part.data(), bytes);
   }
   if (file >= 0) syscall(SYS_close, file);
-  return text;
+  return bytes == 0 ? text : "";
 }
 
 std::vector<uint32_t> numbered_entries(const char* directory) {

@@ -10,7 +10,7 @@ namespace arckfs_internal::controller {
 
 // A descriptor, or -1.
 long open_to_read(const char* path);
-// Closes the file. Empty if it could not be opened.
+// Closes the file. Empty, with errno set, if it could not be opened or read to its end.
 std::string read_and_close(long file);
 
 // The entries of a directory whose names are numbers. Empty if it cannot be listed.

@@ -45,7 +45,7 @@ std::string FaultyPool::open(bool stops) const {
   auto storage = arckfs_internal::admin::open_out_of_service(pool.medium());
   if (!storage.ok()) return storage.failure().cause;
   if (stops) {
-    EXPECT_TRUE(close_storage(*storage).ok());
+    EXPECT_TRUE(arckfs_internal::admin::close_storage(*storage).ok());
   }
   return "";
 }

@@ -101,9 +101,10 @@ void lose_a_page(const TempPool& pool) {
   require(storage.ok(), "open");
   arckfs_internal::Pool memory(storage->base(), storage->geometry(), storage->persistence());
   const uint32_t page = bytes_of(pool.path()).find("LOST") / kPage;
-  require(
-      mark_bad_untouched(memory, storage->geometry(), {arckfs_internal::PageNumber{page}}).empty(),
-      "retire");
+  require(arckfs_internal::admin::mark_bad_untouched(memory, storage->geometry(),
+                                                     {arckfs_internal::PageNumber{page}})
+              .empty(),
+          "retire");
 }
 
 void make_every_kind_of_file(const Client& client) {

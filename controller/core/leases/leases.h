@@ -25,11 +25,11 @@ enum set_state {
  */
 struct set {
 	enum set_state state;
-	struct lease *leader; /* the first of its list */
 	uint32_t members;
-	uint64_t since_ns;  /* when it entered its state */
-	uint64_t worked_ns; /* when a rival last found its holder at work */
-	uint32_t progress;  /* what the holder's workers showed then */
+	struct lease *leader; /* the first of its list */
+	uint64_t since_ns;    /* when it entered its state */
+	uint64_t worked_ns;   /* when a rival last found its holder at work */
+	uint32_t progress;    /* what the holder's workers showed then */
 };
 
 /*
@@ -76,6 +76,7 @@ struct holdings {
 		uint64_t until_ns;
 	} priority;
 };
+static_assert(sizeof(struct chunk) <= 8192, "a larger one takes twice the kernel's memory");
 
 struct leases {
 	struct pool *pool;
