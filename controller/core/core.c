@@ -128,5 +128,6 @@ int arckfs_core_recover(struct arckfs_core *core)
 	/* Before a share's number is reused: a sweep may have been cut short. */
 	arckfs_drop_unowned_locks(&core->locks);
 	arckfs_core_tend(core);
+	core->restored_ns = arckfs_now_ns();
 	return 0;
 }

@@ -13,5 +13,6 @@ struct arckfs_core {
 	struct filelocks locks;
 	struct status status;
 	struct clients clients;
-	struct pass pass; /* the present one */
+	struct pass pass;     /* the present one */
+	uint64_t restored_ns; /* when it took over; zero once what it restored delays nobody */
 };

@@ -6,11 +6,37 @@ bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_or
 	return arckfs_was_carried_out(&core->pool, origin);
 }
 
+/*
+ * A claim has no record in the pool, so a new controller cannot tell which files the sets that it
+ * restored have claimed. For up to a term, it grants no lease before those with a directory settle.
+ */
+static ARCKFS_RESULT await_lost_claims(struct arckfs_core *core, struct request *request)
+{
+	const struct arckfs_tables *tables = core->pool.tables;
+
+	if (core->restored_ns && arckfs_now_ns() - core->restored_ns < core->pool.policy.term_ns) {
+		for (uint32_t record = 0; record < tables->lease_count; record++) {
+			struct lease *lease = core->leases.writers[record];
+
+			if (lease && !lease->serial &&
+			    arckfs_is_directory(tables->inodes[lease->inode].mode))
+				TRY(arckfs_recall(&core->clients, lease, request));
+		}
+	}
+	core->restored_ns = 0;
+	return 0;
+}
+
+/*
+ * Decides one request, from the start: one that had to wait comes here again, and has kept nothing
+ * from the last time. Its client is alive, but may not have said yet who it is.
+ */
 static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 {
 	struct clients *clients = &core->clients;
 	struct client *client = request->client;
 
+	/* The last controller did it, and died before it could answer. */
 	if (arckfs_core_has_done(core, request->origin))
 		return 0;
 	if (request->message->op == ARCKFS_OP_IDENTIFY) {
@@ -29,6 +55,7 @@ static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 
 	switch (request->message->op) {
 	case ARCKFS_OP_LEASE:
+		TRY(await_lost_claims(core, request));
 		return arckfs_serve_lease(clients, request);
 	case ARCKFS_OP_JOIN:
 		return arckfs_serve_join(clients, request);
@@ -104,7 +131,7 @@ int arckfs_core_serve(struct arckfs_core *core, struct arckfs_origin *origin,
 		arckfs_note_delay(&request);
 		return result;
 	}
-	/* How far a refused request had got is not the client's to know. */
+	/* A half-filled reply might tell of a file that the client was then refused. */
 	if (result)
 		__builtin_memset(reply, 0, sizeof(*reply));
 	reply->result = result;

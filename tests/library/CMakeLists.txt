@@ -27,7 +27,7 @@ arckfs_test(placement-test LABELS library SOURCES placement_test.cc)
 # The command, on a pool that is in use.
 find_package(nlohmann_json REQUIRED)
 arckfs_test(admin-test LABELS library
-  SOURCES admin/export_test.cc admin/namespaces_test.cc admin/status_test.cc
+  SOURCES admin/export_test.cc admin/namespaces_test.cc admin/restart_test.cc admin/status_test.cc
   LIBRARIES GTest::gmock nlohmann_json::nlohmann_json)
 target_compile_options(admin-test PRIVATE -O0)
 add_dependencies(admin-test arckfs-command arckfs-vandal)
