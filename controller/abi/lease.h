@@ -5,7 +5,11 @@
 
 enum arckfs_lease_mode {
 	ARCKFS_READ = 1,
-	/* Read, and keep others away until a directory settles: for a file being unlinked. */
+	/*
+	 * Read, and keep others away until a directory settles: for a file that is unlinked,
+	 * renamed or replaced there. It only hides a stale link count, so the verifier does not ask
+	 * for one.
+	 */
 	ARCKFS_CLAIM,
 	ARCKFS_WRITE,
 };

@@ -2,8 +2,9 @@
  * The controller's core: who may touch which page. It knows tables, never contents. A controller
  * calls it from one thread at a time.
  *
- * Nothing here blocks. A request that cannot be served yet starts whatever recalls it needs and
- * returns an enum arckfs_wait; its caller offers it again in the next pass.
+ * It never waits for a client, only for its own upcalls. A request that cannot be served yet starts
+ * whatever recalls it needs and returns an enum arckfs_wait; its caller offers it again in the next
+ * pass.
  */
 #pragma once
 

@@ -15,9 +15,9 @@
   ((condition) ? void() : ::arckfs_internal::check_failed(#condition, __FILE__, __LINE__))
 
 // Returns a failed Status or Result from the calling function.
-#define RETURN_IF_FAILED(...)                                                  \
-  do {                                                                         \
-    if (const auto tried = (__VA_ARGS__); !tried.ok()) return tried.failure(); \
+#define RETURN_IF_FAILED(...)                                                   \
+  do {                                                                          \
+    if (const auto& tried = (__VA_ARGS__); !tried.ok()) return tried.failure(); \
   } while (false)
 
 // The value of a Result. If it has none, the calling function returns its failure.

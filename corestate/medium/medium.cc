@@ -10,14 +10,14 @@ namespace arckfs_internal::inline corestate {
 Medium::Medium(std::byte* base, size_t bytes, Persistence mode, cpu::Instructions instructions)
     : base_(base),
       mode_(mode),
-      watched_(mode == Persistence::kMsync || next_recorder != nullptr),
+      has_hooks_(mode == Persistence::kMsync || next_recorder != nullptr),
       instructions_(instructions),
       file_sync_(mode == Persistence::kMsync ? FileSync::of(base, bytes) : nullptr) {}
 
 int Medium::error() const { return file_sync_ != nullptr ? file_sync_->error() : 0; }
 
 void Medium::copy(void* to, const void* from, size_t bytes, Site site) {
-  if (watched_ && !admits(to, bytes)) return;
+  if (has_hooks_ && !admits(to, bytes)) return;
   auto* out = static_cast<std::byte*>(to);
   const auto* in = static_cast<const std::byte*>(from);
   if (mode_ != Persistence::kFlush) {
@@ -35,7 +35,7 @@ void Medium::copy(void* to, const void* from, size_t bytes, Site site) {
     instructions_.stream(out + head, in + head, lines);
     through_cache(tail, bytes - tail);
   }
-  if (watched_) take_over(to, bytes, true, site);
+  if (has_hooks_) take_over(to, bytes, true, site);
 }
 
 void Medium::zero(void* to, size_t bytes, Site site) {
@@ -51,18 +51,18 @@ bool Medium::admits(void* to, size_t bytes) {
   return file_sync_ == nullptr || file_sync_->admits(to, bytes);
 }
 
-void Medium::put_watched(void* to, const void* from, size_t bytes) {
+void Medium::put_hooked(void* to, const void* from, size_t bytes) {
   if (!admits(to, bytes)) return;
   cpu::copy(to, from, bytes);
   stored(to, bytes);
 }
 
-void Medium::write_back_watched(const void* at, size_t bytes, Site site) const {
+void Medium::write_back_hooked(const void* at, size_t bytes, Site site) const {
   if (file_sync_ != nullptr) file_sync_->note(at, bytes);
   if (recorder_ != nullptr) recorder_->written_back(offset_of(at), bytes, site);
 }
 
-void Medium::fence_watched(Site site) const {
+void Medium::fence_hooked(Site site) const {
   if (file_sync_ != nullptr) file_sync_->sync();
   if (recorder_ != nullptr) recorder_->fenced(site);
 }

@@ -48,10 +48,10 @@ class Medium {
   bool failed() const { return mode_ == Persistence::kMsync && error() != 0; }
   [[gnu::cold]] int error() const;
 
-  // Stores to the cache alone.
+  // Stores to the cache alone. It is sure to be durable only after a write_back() and a fence().
   template <typename T>
   void put(T& word, std::type_identity_t<T> value) {
-    if (!watched_) [[likely]] {
+    if (!has_hooks_) [[likely]] {
       store_once(word, value);
     } else if (admits(&word, sizeof word)) {
       store_once(word, value);
@@ -59,12 +59,12 @@ class Medium {
     }
   }
   void put(void* to, const void* from, size_t bytes) {
-    watched_ ? put_watched(to, from, bytes) : cpu::copy(to, from, bytes);
+    has_hooks_ ? put_hooked(to, from, bytes) : cpu::copy(to, from, bytes);
   }
 
   // The same, unless the word no longer holds `expected`. Returns whether it did.
   bool put_if(uint64_t& word, uint64_t expected, uint64_t value) {
-    if (watched_ && !admits(&word, sizeof word)) return true;
+    if (has_hooks_ && !admits(&word, sizeof word)) return true;
     if (!__sync_bool_compare_and_swap(&word, expected, value)) return false;
     stored(&word, sizeof word);
     return true;
@@ -81,7 +81,7 @@ class Medium {
     streamed ? written_back(from, bytes, site) : write_back(from, bytes, site);
   }
 
-  // Atomic.
+  // A put() and its write_back(). An aligned word is never torn.
   template <typename T>
   void store(T& word, std::type_identity_t<T> value, Site site = Site::here()) {
     put(word, value);
@@ -92,10 +92,12 @@ class Medium {
   void copy(void* to, const void* from, size_t bytes, Site site = Site::here());
   void zero(void* to, size_t bytes, Site site = Site::here());
 
+  // Waits until all that this thread has written back or copied is durable. It is not a full fence:
+  // it does not order a later load.
   void fence(Site site = Site::here()) const {
     if (mode_ != Persistence::kVolatile) cpu::store_fence();
-    if (watched_) [[unlikely]] {
-      fence_watched(site);
+    if (has_hooks_) [[unlikely]] {
+      fence_hooked(site);
     }
   }
 
@@ -106,19 +108,19 @@ class Medium {
     }
   }
   void written_back(const void* at, size_t bytes, Site site) const {
-    if (watched_) [[unlikely]] {
-      write_back_watched(at, bytes, site);
+    if (has_hooks_) [[unlikely]] {
+      write_back_hooked(at, bytes, site);
     }
   }
   [[gnu::cold, gnu::noinline]] bool admits(void* to, size_t bytes);
-  [[gnu::cold, gnu::noinline]] void put_watched(void* to, const void* from, size_t bytes);
-  [[gnu::cold, gnu::noinline]] void write_back_watched(const void* at, size_t bytes,
-                                                       Site site) const;
-  [[gnu::cold, gnu::noinline]] void fence_watched(Site site) const;
+  [[gnu::cold, gnu::noinline]] void put_hooked(void* to, const void* from, size_t bytes);
+  [[gnu::cold, gnu::noinline]] void write_back_hooked(const void* at, size_t bytes,
+                                                      Site site) const;
+  [[gnu::cold, gnu::noinline]] void fence_hooked(Site site) const;
 
   std::byte* const base_;
   const Persistence mode_;
-  const bool watched_;  // by either of the last two, so that the other modes test one flag
+  const bool has_hooks_;  // a recorder or a FileSync must see each step; else one test skips both
   const cpu::Instructions instructions_;
   Recorder* const recorder_ = next_recorder;
   const std::shared_ptr<FileSync> file_sync_;

@@ -176,6 +176,7 @@ struct DataPage {
   DataPage(const Pool& pool, const arckfs_entry& entry)
       : DataPage(pool, load_once(entry.pages), load_once(entry.map)) {}
 
+  // Also true of a hole and of a lost page, which have no bytes to visit either.
   bool damaged() const { return home == nullptr || (shadow == nullptr && map != 0); }
 
   // Calls visit(current copy, other copy, from, to) for each stretch of the bytes [from, to) that

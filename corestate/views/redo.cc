@@ -87,8 +87,10 @@ class ReplacedWord {
   bool begun_ = false;
 };
 
-// Whether the log has pairs, and no word shows any of its stores. The change can then be left out
-// whole, which also spares a store that has put back the very bytes that were there before.
+// Whether a log from Change::replace() should be dropped, and not finished. A word that holds its
+// old bytes may be one that the dead writer never reached, or one that a mapping has since put
+// back, and finishing would undo that store. If no word shows the change, the write, which never
+// returned, can as well not have happened.
 bool may_be_dropped(const Pool& pool, Words words) {
   bool has_pairs = false;
   const auto is_unseen = [&](const Store& store) {
@@ -121,8 +123,8 @@ void make_stores(Pool& pool, Words words, Turn turn) {
     }
     return true;
   });
-  // A store to a line that is being written back would stall, so these come afterwards. So would
-  // writing a line back again, and neighbours in an index share one.
+  // The write-backs follow all the stores, and skip a line that the last one covered. Entries of an
+  // index share lines, and touching a line that is being written back stalls.
   uint64_t last_line = UINT64_MAX;
   for_each_store(words, [&](const Store& store) {
     const uint64_t line = (store.offset + store.bytes - 1) / kLineBytes;
@@ -185,14 +187,13 @@ void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow)
   // Otherwise the first page could lead to what an earlier log left in these.
   if (!overflow.empty()) pool_.fence();
   write_page(pool_, log, words, overflow.empty() ? kNoPage : overflow[0]);
-  pool_.fence();  // the change has happened
+  pool_.fence();  // the commit point: the log is whole, so a replay would finish the change
   make_stores(pool_, words, Turn::kWriter);
   erase_log(pool_, log);
   clear();
 }
 
 void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write) {
-  if (load_once(pool.at<arckfs_log_page>(log).checksum) == 0) return;
   const auto allowed = [&](uint64_t page) {
     return pool.usable(page) && may_write(PageNumber(page));
   };
@@ -204,6 +205,7 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
            total <= pool.end() * kPageBytes;
   };
 
+  // Each page is copied, and then checked. The stores are made only on reaching a sound last page.
   std::vector<uint64_t> words;
   std::unordered_set<PageNumber> visited;
   for (PageNumber number = log; visited.insert(number).second;) {

@@ -19,6 +19,7 @@ class Change {
     return stores == 0 ? 0 : (stores - 1) / (ARCKFS_LOG_WORDS / 2);
   }
 
+  // These only list a store. The pool does not change before commit().
   void store(uint64_t& word, uint64_t value) {
     words_.push_back(header(&word, sizeof word));
     words_.push_back(value);

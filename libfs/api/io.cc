@@ -42,16 +42,16 @@ Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
     if (outcome.ok()) store_once(file.own.offset, at);
     return outcome;
   }
-  for (const SharedCursor cursor(file.state());;) {
-    const SharedCursor::Mark before = cursor.load();
+  for (const SharedOffset shared(file.state());;) {
+    const SharedOffset::Mark before = shared.load();
     if (before.is_being_written()) {
-      TRY(cursor.await_write(call, node, before));
+      TRY(shared.await_write(call, node, before));
       continue;
     }
     int64_t at = before.offset;
     const Outcome outcome = at < 0 ? fail(EINVAL) : step(at);
     TRY(outcome);
-    if (at == before.offset ? cursor.load() == before : cursor.move(before, at)) return outcome;
+    if (at == before.offset ? shared.load() == before : shared.move(before, at)) return outcome;
   }
 }
 
@@ -75,6 +75,9 @@ Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   });
 }
 
+// Every write but pwrite()'s fast path. With kOwnOffset it uses and advances the open file's
+// offset. It writes nothing at or past `limit`, the file size limit, and gives -EDOM if it starts
+// there.
 [[gnu::noinline]] ssize_t write_parts(arckfs_file* file, const iovec* parts, int count,
                                       off_t offset, int flags = 0, uint64_t limit = kNoLimit) {
   if (file == nullptr || !file->writable) return -EBADF;
@@ -257,7 +260,7 @@ int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes) {
 }
 
 int arckfs_commit(arckfs_file* file) {
-  return with_node(file, [](Call& call, Node& node) { return call.commit(node.token); });
+  return with_node(file, [](Call& call, Node& node) { return call.settle(node.token); });
 }
 
 // Times that another client stored were written back when its lease ended.

@@ -182,7 +182,8 @@ int open_path(arckfs_file* dir, const char* path, int flags, mode_t mode, arckfs
 int open_by_handle(arckfs* fs, const arckfs_handle& handle, int flags, arckfs_file** out) {
   return open_file(fs, flags, 0, out, [&](Call& call, Open& open, arckfs_file&) {
     Node* node = nullptr;
-    TRY(reach(call, handle.inode != 0 ? handle : arckfs_handle{call.pool.root(), 0, 0, 0}, node));
+    TRY(node_by_handle(call, handle.inode != 0 ? handle : arckfs_handle{call.pool.root(), 0, 0, 0},
+                       node));
     return open.existing(*node, false);
   });
 }

@@ -4,7 +4,8 @@
 #include <cerrno>
 #include <cstdint>
 
-// Returns the step's outcome from the calling function, unless the step is done.
+// Returns the step's outcome from the calling function, unless the step is done. The controller's
+// core has a TRY of its own, for its own results.
 #define TRY(...)                                                                                  \
   do {                                                                                            \
     if (const ::arckfs_internal::libfs::Outcome tried = (__VA_ARGS__); !tried.ok()) return tried; \
@@ -30,10 +31,11 @@ class [[nodiscard]] Outcome {
 constexpr Outcome done(int64_t count) { return Outcome(count); }
 constexpr Outcome fail(int error) { return Outcome(-error); }
 inline constexpr Outcome kDone = done(0);
-// The attempt has changed nothing, and must be made again. It is an errno only so that it can pass
-// through a plug-in; no call returns it.
+// The attempt has changed nothing that a reader could see, and must be made again. It is an errno
+// only so that it can pass through a plug-in; no call returns it.
 inline constexpr Outcome kRetry = fail(ERESTART);
-// A fast path has changed nothing, and leaves the call to the general one.
+// A shorter way has changed nothing that a reader could see, and leaves the work to a longer one: a
+// fast path to the general path, or a write without the file's lock to one with it.
 inline constexpr Outcome kDeclined = fail(4096);
 
 }  // namespace arckfs_internal::libfs

@@ -6,6 +6,7 @@ Outcome Call::request(const arckfs_request& request, arckfs_reply& reply) {
   if (!std::exchange(has_asked_, true)) store_once(worker.shared.call, now_ns(CLOCK_MONOTONIC));
   client.channel->request(worker.number, request, reply);
   if (reply.result == -EIO && pool.failed()) reply.result = -pool.error();
+  // The module has seen the process's credentials change. The next attempt identifies it anew.
   if (reply.result == -EKEYEXPIRED) {
     caller.note_new_user();
     reply.result = -EAGAIN;
@@ -22,6 +23,7 @@ Outcome Call::ask_verifier(const arckfs_request& request, arckfs_finding* findin
   return stale ? kRetry : answer;
 }
 
+// The reply counts the client's rollbacks. Of the threads that see a new count, one reports it.
 Outcome Call::report_rollback(const arckfs_reply& reply) {
   std::atomic<uint64_t>& reported = client.rollbacks_reported;
   for (uint64_t before = reported; before < reply.rollbacks;) {
@@ -30,7 +32,7 @@ Outcome Call::report_rollback(const arckfs_reply& reply) {
   return Outcome(reply.result);
 }
 
-arckfs_reply Call::commit_quietly(Token token) {
+arckfs_reply Call::settle_quietly(Token token) {
   arckfs_request commit = new_request(ARCKFS_OP_COMMIT);
   commit.tokens[0] = bits_of(token);
   arckfs_reply reply;
@@ -50,7 +52,7 @@ void Call::note_unsettled_frees(Token token, uint64_t pages) {
   constexpr uint64_t kMostPages = 16384;
   std::atomic<uint64_t>& frees = client.debts.unsettled_frees;
   if (settle_afterwards_ != kNoToken || (frees += pages) < kMostPages) return;
-  frees = 1;  // other sets may have some too
+  frees = 1;  // not zero, which would say that no other set has any
   settle_afterwards_ = token;
   worker.has_chores = true;
 }
@@ -72,8 +74,9 @@ Outcome Call::conclude(Outcome outcome) {
   if (outcome == kRetry) {
     outcome = prepare_next_attempt();
   } else if (std::exchange(worker.has_chores, false)) {
-    // Not between attempts: settling would undo the copies that the last one made to write to.
-    if (settle_afterwards_ != kNoToken) commit_quietly(std::exchange(settle_afterwards_, kNoToken));
+    // Only once the call is over. Under ARCKFS_COPY_FIRST an attempt may swap pages for copies and
+    // then retry; settling would make those old pages again, to be copied for ever.
+    if (settle_afterwards_ != kNoToken) settle_quietly(std::exchange(settle_afterwards_, kNoToken));
     client.nodes.trim(*this);
   }
   return outcome == fail(ENOSPC) ? shortage.make_room(*this) : outcome;
@@ -87,11 +90,12 @@ Outcome Call::prepare_next_attempt() {
   if (++attempts_ == kMostAttempts) return fail(EIO);
   if (attempts_ % kAttemptsPerYield == 0) sched_yield();
   if (std::exchange(had_no_grant_, false)) {
+    // A thread that is changing the client's user holds this lock until it has done.
     if (const auto wait = client.identity.lock(*this); client.identity.is_changing()) {
       return fail(EIO);  // the change of user has failed
     }
-    // Any request is answered only once the grant has been renewed.
-    if (client.leases.grant() == Serial{}) TRY(Outcome(commit_quietly(kNoToken).result));
+    // The controller renews the grant before it answers any request, so this one asks for nothing.
+    if (client.leases.grant() == Serial{}) TRY(Outcome(settle_quietly(kNoToken).result));
   }
   TRY(shortage.relieve(*this));
   return kRetry;

@@ -1,9 +1,10 @@
 // One call of the API, from start to end.
 //
-// A call is a series of attempts. An attempt that lacks a lease or pages changes nothing, lets go
-// of its locks and its announcement, and returns kRetry. No request is ever made while holding
-// either, so nobody who waits for this thread also waits for a third party. Only an open file's
-// offset_lock is held across requests, and no hand-off waits for that.
+// A call is a series of attempts. An attempt first asks for the leases that it lacks. Then it
+// announces, takes its locks and makes its change, with no further request; so whoever waits for
+// that change never waits for a third party too. If it finds by then that a lease has gone, or that
+// it lacks pages, it lets go of everything and returns kRetry, having changed nothing that a reader
+// could see. docs/design.md lists the locks that are held across requests; no hand-off needs them.
 //
 // An attempt reads the pool in a ReadScope, and changes it in a WriteScope.
 #pragma once
@@ -57,21 +58,22 @@ class Call {
     client.workers.discard(worker, object, bytes);
   }
 
-  // ---- Requests. The caller holds no lock, and has not announced. ----
+  // ---- Requests. The caller is in no WriteScope, and so has no name, file or range locked. ----
 
   // Waits for the controller's reply. A call's first request fixes its seniority among rivals.
   [[gnu::noinline]] Outcome request(const arckfs_request& request, arckfs_reply& reply);
   // For a request that names files by handles. kRetry if one of them has changed meanwhile.
   Outcome ask_verifier(const arckfs_request& request, arckfs_finding* finding = nullptr);
   // Settles the set that a lease is in. EUCLEAN if this client has been rolled back.
-  Outcome commit(Token token) { return report_rollback(commit_quietly(token)); }
+  Outcome settle(Token token) { return report_rollback(settle_quietly(token)); }
   // The same, but leaves a rollback for a later call to report.
-  arckfs_reply commit_quietly(Token token);
+  arckfs_reply settle_quietly(Token token);
   // Settles all of the client's sets, and gives its unused pages back.
   Outcome surrender(bool forget_read_leases = false);
   // The reply's outcome; or EUCLEAN, if it tells of a rollback that no call has reported yet.
   Outcome report_rollback(const arckfs_reply& reply);
 
+  // Whether the call has made a request, and so may have a priority hold on the client's leases.
   bool has_asked() const { return has_asked_; }
   void give_up_seniority() {
     has_asked_ = false;
@@ -97,8 +99,8 @@ class Call {
   Outcome prepare_next_attempt();
 
   bool has_asked_ = false;
-  bool had_no_grant_ = false;  // when the attempt announced; or the user was changing
-  bool evicted_ = false;       // while the attempt was announced
+  bool had_no_grant_ = false;  // its last scope found the grant recalled, or the user changing
+  bool evicted_ = false;       // the client was evicted during that scope
   int attempts_ = 0;
   int64_t now_ = 0;
   Token settle_afterwards_ = kNoToken;

@@ -3,7 +3,8 @@
 namespace arckfs_internal::libfs {
 namespace {
 
-// Copies a lease's record into the file's node, which it makes if need be.
+// Copies a lease's record into the file's node, which it makes if need be, and drops what the node
+// had cached under an earlier lease. It does nothing if the new lease has ended already.
 void install(Call& call, const arckfs_lease_reply& reply) {
   Client& client = call.client;
   const arckfs_inode_record& record = reply.record;
@@ -13,12 +14,12 @@ void install(Call& call, const arckfs_lease_reply& reply) {
     Node* node = client.nodes.get_or_add(call, InodeNumber{reply.file.inode}, record.mode,
                                          record.generation);
     const Guard lock(node->lock);
-    if (!node->cached) continue;
+    if (!node->cached) continue;  // another thread has just forgotten it
     if (node->generation != record.generation) {
       if (client.leases.of(token)) client.nodes.forget(call, *node);
       continue;
     }
-    // Under the same lease the node knows more than the record: what has changed since.
+    // Another thread has installed this lease or a later one, and may have changed the file since.
     if (serial_of(node->token) >= serial_of(token)) return;
     node->token = kNoToken;  // so that a reader discards what it sees of the next lines
     if (NameIndex* names = node->names) {
@@ -45,12 +46,14 @@ arckfs_lease_request lease_on(const arckfs_handle& file, arckfs_lease_mode mode 
   return {file, 0, 0, 0, 0, mode, 0};
 }
 
+// Makes one request, and installs its lease. EKEYREJECTED if the handle's proof is no longer good.
 Outcome ask_for_lease(Call& call, const arckfs_lease_request& lease) {
   arckfs_request asking = new_request(ARCKFS_OP_LEASE);
   asking.lease = lease;
   arckfs_reply reply;
   if (call.request(asking, reply).ok()) {
-    // The lease may be in a trust group whose locks another thread has yet to take up.
+    // Another thread may be moving the client into a trust group. Wait until the client uses that
+    // group's locks, or a write under this lease would exclude no other member.
     if (call.client.identity.is_changing()) call.client.identity.lock(call);
     install(call, reply.lease);
   }
@@ -99,7 +102,8 @@ Outcome renew(Call& call, Node& node, arckfs_lease_mode mode, Token join, bool s
   const Guard lock(node.lock);
   // Another thread has unlinked a new file, which now lives under the grant.
   if (node.cached && node.token != before) return kRetry;
-  // The file is gone. Once forgotten, it can be met again only as an argument of this call.
+  // The file is gone. If a path led here, the next attempt walks it again without this node. If the
+  // node comes back all the same, it is one of the call's arguments, and the call fails.
   if (!call.note_gone(node)) return answer;
   client.nodes.forget(call, node);
   return kRetry;
@@ -153,11 +157,11 @@ Outcome need_joined(Call& call, Node& node, arckfs_lease_mode mode, Token writer
 Outcome need_adopted(Call& call, const Node& node) {
   const Token token = node.token;
   if (!is_for_new_file(token)) return kDone;
-  TRY(slot_of(token) == ARCKFS_GRANT_SLOT ? call.surrender() : call.commit(token));
+  TRY(slot_of(token) == ARCKFS_GRANT_SLOT ? call.surrender() : call.settle(token));
   return kRetry;
 }
 
-Outcome reach(Call& call, const arckfs_handle& handle, Node*& out) {
+Outcome node_by_handle(Call& call, const arckfs_handle& handle, Node*& out) {
   for (;;) {
     out = call.client.nodes.get(InodeNumber{handle.inode});
     if (out != nullptr && out->generation == handle.generation && call.client.holds(*out)) {

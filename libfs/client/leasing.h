@@ -10,6 +10,7 @@ namespace arckfs_internal::libfs {
 
 // Asks for a lease in at least that mode, unless the node has one. `join` is a write lease whose
 // set it must be in. With `settled`, nobody may be writing the file, not even this client.
+// kRetry if the lease ended before the node could take it up; ESTALE if the file is gone.
 [[gnu::noinline]] Outcome renew(Call& call, Node& node, arckfs_lease_mode mode,
                                 Token join = kNoToken, bool settled = false);
 // Clears an adopted file's set-ID bits, where Linux would at a write and the controller will not.
@@ -19,7 +20,8 @@ inline Outcome need_to_read(Call& call, Node& node) {
   return call.client.holds(node) ? kDone : renew(call, node, ARCKFS_READ);
 }
 
-// A write lease that was taken with CAP_FSETID has left bits that this caller may have to clear.
+// Gets the write lease. The controller mostly clears a file's set-ID bits as it grants one; where
+// it has not, this does. kRetry then, since the lease has ended with the change of mode.
 inline Outcome need_to_write(Call& call, Node& node) {
   if (call.client.leases.of(node.token).mode() != ARCKFS_WRITE) [[unlikely]] {
     TRY(renew(call, node, ARCKFS_WRITE));
@@ -40,7 +42,7 @@ Outcome need_joined(Call& call, Node& node, arckfs_lease_mode mode, Token writer
 [[gnu::noinline]] Outcome need_adopted(Call& call, const Node& node);
 
 // Finds or makes the node of a file, with a read lease. ESTALE if the handle is no longer good.
-[[gnu::noinline]] Outcome reach(Call& call, const arckfs_handle& handle, Node*& out);
+[[gnu::noinline]] Outcome node_by_handle(Call& call, const arckfs_handle& handle, Node*& out);
 // Gets a read lease on the file that a record in `directory` names. The controller checks the
 // record in the directory's verified state.
 [[gnu::noinline]] Outcome lease_named(Call& call, Node& directory, const arckfs_name_line* line,

@@ -122,7 +122,7 @@ template <typename Lock, typename Read>
   }
 }
 
-struct alignas(ARCKFS_LINE_BYTES) Stripe : VersionLock {};
+struct alignas(ARCKFS_LINE_BYTES) PaddedLock : VersionLock {};
 
 // Guards a file's size, holes and attributes: its node's lock, and in a trust group one more.
 class FileLock {
@@ -159,33 +159,33 @@ class FileLock {
 // them.
 class RangeLock {
  public:
-  static constexpr size_t kStripes = ARCKFS_RANGE_LOCKS;
-  static constexpr int kStripeShift = 18;
+  static constexpr size_t kTableSize = ARCKFS_RANGE_LOCKS;
+  static constexpr int kRangeShift = 18;
 
-  static size_t stripe_of(InodeNumber inode, uint64_t offset) {
-    return (inode * 0x9e3779b1U / 65536 + (offset >> kStripeShift)) % kStripes;
+  static size_t index_of(InodeNumber inode, uint64_t offset) {
+    return (inode * 0x9e3779b1U / 65536 + (offset >> kRangeShift)) % kTableSize;
   }
 
   // For the bytes [from, to), which are not empty.
-  RangeLock(Stripe* table, InodeNumber inode, uint64_t from, uint64_t to, LockOwner owner = {})
+  RangeLock(PaddedLock* table, InodeNumber inode, uint64_t from, uint64_t to, LockOwner owner = {})
       : table_(table),
         owner_(owner),
-        first_(stripe_of(inode, from)),
-        count_(std::min(((to - 1) >> kStripeShift) - (from >> kStripeShift) + 1, kStripes)) {}
+        first_(index_of(inode, from)),
+        count_(std::min(((to - 1) >> kRangeShift) - (from >> kRangeShift) + 1, kTableSize)) {}
 
   void lock() const {
-    for_each([owner = owner_](Stripe& stripe) { stripe.lock(owner); });
+    for_each([owner = owner_](PaddedLock& lock) { lock.lock(owner); });
   }
   void unlock() const {
-    for_each([owner = owner_](Stripe& stripe) { stripe.unlock(owner); });
+    for_each([owner = owner_](PaddedLock& lock) { lock.unlock(owner); });
   }
 
   // Versions only grow, so their sum is one too.
   std::optional<uint64_t> version() const {
     uint64_t sum = 0;
     bool free = true;
-    for_each([&](const Stripe& stripe) {
-      const std::optional<uint64_t> version = stripe.version();
+    for_each([&](const PaddedLock& lock) {
+      const std::optional<uint64_t> version = lock.version();
       sum += version.value_or(0);
       free &= version.has_value();
     });
@@ -193,7 +193,7 @@ class RangeLock {
   }
   uint64_t acquisitions() const {
     uint64_t sum = 0;
-    for_each([&](const Stripe& stripe) { sum += stripe.acquisitions(); });
+    for_each([&](const PaddedLock& lock) { sum += lock.acquisitions(); });
     return sum;
   }
 
@@ -208,12 +208,13 @@ class RangeLock {
   }
   // Static, so that the lock's own members can stay in registers.
   template <typename Visit>
-  [[gnu::noinline]] static void for_several(Stripe* table, size_t first, size_t end, Visit visit) {
-    for (size_t i = kStripes; i < end; ++i) visit(table[i - kStripes]);
-    for (size_t i = first; i < std::min(end, kStripes); ++i) visit(table[i]);
+  [[gnu::noinline]] static void for_several(PaddedLock* table, size_t first, size_t end,
+                                            Visit visit) {
+    for (size_t i = kTableSize; i < end; ++i) visit(table[i - kTableSize]);
+    for (size_t i = first; i < std::min(end, kTableSize); ++i) visit(table[i]);
   }
 
-  Stripe* const table_;
+  PaddedLock* const table_;
   const LockOwner owner_;
   const size_t first_;
   const size_t count_;

@@ -71,6 +71,8 @@ class WriteScope {
   bool covers(Token other, arckfs_lease_mode mode) const {
     return call.client.leases.are_joined(token, other, mode);
   }
+  // Whether the module has evicted this client since the scope began. If so, what it has read since
+  // may be garbage, and must not be stored outside the pool.
   bool evicted() const {
     cpu::order_loads();
     return is_good_ && call.client.leases.evicted_since(grant_);
@@ -80,9 +82,12 @@ class WriteScope {
   const Token token;
 
  protected:
+  // Announces the lease, and then checks it. The scope is good if the client has its grant, the
+  // lease is still a write lease, and the verifier would judge the change as this caller's user.
   WriteScope(Call& owner, Token lease) : call(owner), token(lease) {
     Client& client = call.client;
     arckfs_worker& shared = call.worker.shared;
+    // A count of changes, above the slot. While it moves, the controller lets the slice go on.
     store_once(shared.progress, (load_once(shared.progress) | 0xffff) + 1 + slot_of(token));
     store_fenced(shared.announced, slot_of(token) + 1);
     client.protection.allow_stores();
@@ -121,7 +126,8 @@ class FileScope : public WriteScope {
     TRY(need_to_write(call, node));
     return under(call, node, node.token, change);
   }
-  // The same, for a caller that has got that lease already, and has made requests on its strength.
+  // The same, under exactly that lease. A caller that has joined other leases to it must not go on
+  // under a newer one, which would be in another set.
   template <typename Change>
   static Outcome under(Call& call, Node& node, Token token, Change change) {
     FileScope scope(call, node, token);
@@ -134,18 +140,21 @@ class FileScope : public WriteScope {
   }
 
   arckfs_data_policy policy() const { return lease_.policy(); }
+  // Whether the members of a trust group write under this lease too.
   arckfs_holder holder() const { return lease_.holder(); }
   uint64_t size() const { return load_once(inode.head.size); }
 
   // Locks the file's size, holes and attributes. It lets go of a range first, since that lock comes
-  // later in the order. kRetry if another thread has destroyed the file meanwhile.
+  // later in the order. kRetry if another thread has destroyed the file meanwhile, or as for
+  // check_seat(). The lock is held either way, until the scope ends.
   Outcome lock_file() {
     unlock_range();
     file_lock_.emplace(call.file_lock(node)).lock();
     return node.token == token ? check_seat() : kRetry;
   }
   bool has_file_lock() const { return file_lock_.has_value(); }
-  // Locks the bytes [from, to), which are not empty.
+  // Locks the bytes [from, to), which are not empty. The scope has no range yet. kRetry as for
+  // check_seat().
   Outcome lock_range(uint64_t from, uint64_t to) {
     range_lock_.emplace(call.range_lock(node, from, to)).lock();
     return check_seat();
@@ -162,9 +171,9 @@ class FileScope : public WriteScope {
     if (range_lock_) range_lock_->unlock();
     range_lock_.reset();
   }
-  // The lock may have been freed from a member of the trust group that died in mid-change. The
-  // controller recalls the group's lease first, and gives the next once it has replayed that
-  // change.
+  // Follows the taking of a lock. In a trust group, its last holder may have died in mid-change,
+  // and left the file half changed. The controller recalls the group's lease before it frees such a
+  // lock, so that this gives kRetry; and it grants the next lease only after replaying the change.
   Outcome check_seat() const {
     return holder() == ARCKFS_TRUST_GROUP && !call.client.leases.of(token) ? kRetry : kDone;
   }
@@ -173,7 +182,8 @@ class FileScope : public WriteScope {
   std::optional<RangeLock> range_lock_;
 };
 
-// Stamps a file as changed. The times reach the medium when they may.
+// Sets a file's times of modification and change. They are not written back, so a crash may set
+// them back until the file is next synced or settled.
 inline void touch(Pool& medium, arckfs_inode_head& head, int64_t now) {
   if (load_once(head.mtime_ns) != now) medium.put(head.mtime_ns, now);
   if (load_once(head.ctime_ns) != now) medium.put(head.ctime_ns, now);

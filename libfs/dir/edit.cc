@@ -41,8 +41,8 @@ Outcome NameEdit::reserve(size_t spare_pages) {
     arckfs_entry& entry = *FilePages(scope_, directory_, token_).make_run(index).entries;
     const PageNumber page = scope_.pages().take_zeroed(scope_.medium());
     scope_.medium().fence();  // the page is zero before anything points to it
-    Change::commit_one(scope_.medium(), entry.pages,
-                       page);  // another thread may now put a name in it
+    // Durable at once, since another thread may commit a name in it before this one does.
+    Change::commit_one(scope_.medium(), entry.pages, page);
     names_->add_page();
     position = names_->reserve(lines);
   }
@@ -63,10 +63,10 @@ void NameEdit::removed(int subdirectories) {
   names_->erase(name_, entry_.position);
 }
 
-// The clock is coarse, so a busy directory mostly has the time already.
 void NameEdit::replaced(int subdirectories) {
   arckfs_inode_head& head = call_.client.inode_page(directory_).head;
   const int64_t now = call_.now();
+  // The clock is coarse, so a busy directory mostly has this time already, and needs no lock.
   if (subdirectories == 0 && load_once(head.mtime_ns) == now && load_once(head.ctime_ns) == now)
     return;
   const Guard lock(directory_.lock);
@@ -95,6 +95,7 @@ void drop_link(const WriteScope& scope, Node& file) {
   } else if (file.opens == 0) {
     destroy(scope, file);
   } else {
+    // It is open and in no directory, so from now on it is changed under the grant.
     file.token = for_new_file(token_of_grant(scope.pages().grant()));
   }
 }
@@ -102,7 +103,7 @@ void drop_link(const WriteScope& scope, Node& file) {
 void destroy(const WriteScope& scope, Node& file) {
   // First, so that readers who get here by name discard what they read.
   scope.call.client.nodes.forget(scope.call, file);
-  FilePages(scope, file).cut(0, true);
+  FilePages(scope, file).remove_from(0, true);
   scope.pages().give_back_inode(page_of(file.inode));
 }
 

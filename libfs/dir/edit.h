@@ -13,7 +13,8 @@ Outcome check_edit(Call& call, const Node& directory);
 Outcome check_removal(Call& call, const Node& directory, const Node& file);
 
 // Takes the lease that lets a file lose its name in the directory of `writer`. Until that settles
-// nobody else sees the file, so nobody sees a stale link count or change time.
+// nobody else sees the file, so nobody sees a stale link count or change time. A file that will
+// still have a name, because it `only_moves` or has another, also gets an entry for its stamp.
 inline Outcome claim(Call& call, Node& file, Token writer, bool only_moves = false) {
   TRY(need_joined(call, file, ARCKFS_CLAIM, writer));
   const bool keeps_a_name = only_moves || (file.links > 1 && !file.is_directory());
@@ -36,9 +37,11 @@ class NameEdit {
   Outcome open(const Node* expected);
   const Record& record() const { return entry_.record; }
 
-  // Sets lines aside for a new record, leaving `spare_pages` pages in hand. The record must follow.
+  // Sets lines aside for a new record, and grows the directory if need be. It leaves `spare_pages`
+  // in the worker's supply. Once it is done, the caller cannot retry: it must commit the record.
   Outcome reserve(size_t spare_pages);
-  // These follow the durable change.
+  // One of these follows the commit. They update the table of names, and the directory's times and
+  // its link count, which moves by `subdirectories`.
   void added(const Node& file, int subdirectories);
   void removed(int subdirectories);
   void replaced(int subdirectories);
@@ -54,7 +57,8 @@ class NameEdit {
   std::atomic<InodeNumber>* hint_ = nullptr;
 };
 
-// Closes a new directory to new names, if it is empty. It must then lose its own.
+// ENOTEMPTY unless this new directory is empty. Otherwise it sets its link count to zero, so that
+// no other thread can add a name, and the caller must go on to remove it.
 Outcome close_if_empty(Call& call, Node& directory);
 
 // Follows the durable removal of one of the file's names.

@@ -44,8 +44,8 @@ Outcome find_path(Call& call, Node& file, const arckfs_share& opened, std::strin
     if (node->links == 0) return node == &file ? fail(ENOENT) : kRetry;
     Node* parent = nullptr;
     if (!node->is_directory() && directory.inode == 0) return fail(ENOENT);
-    const Outcome reached =
-        node->is_directory() ? parent_of(call, *node, parent) : reach(call, directory, parent);
+    const Outcome reached = node->is_directory() ? parent_of(call, *node, parent)
+                                                 : node_by_handle(call, directory, parent);
     if (reached == fail(ESTALE) || reached == fail(EACCES))
       return ask_for_path(call, *node, directory, out);
     TRY(reached);
@@ -61,7 +61,7 @@ Outcome find_path(Call& call, Node& file, const arckfs_share& opened, std::strin
                                 has_choice ? opened.name_hash : 0);
     NameBuffer buffer;
     if (record) {
-      const auto name = settled_name(call, *parent, record, buffer);
+      const auto name = durable_name(call, *parent, record, buffer);
       if (!name) return kRetry;
       out.insert(0, *name).insert(0, 1, '/');
     }

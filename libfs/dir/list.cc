@@ -51,7 +51,7 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
     // A name that is being replaced must not be missed.
     for (int tries = 0; tries < 1000 && record.word.bits != 0; ++tries) {
       if (!record.fits()) return visit({}, record, position);
-      if (const auto name = settled_name(call, directory, record, buffer)) {
+      if (const auto name = durable_name(call, directory, record, buffer)) {
         return visit(is_sound_name(buffer, record.word) ? *name : "", record, position);
       }
     }

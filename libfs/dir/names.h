@@ -25,7 +25,7 @@ Outcome link(Call& call, Node& file, const Place& place, bool may_be_first);
 Outcome unlink(Call& call, const Place& place);
 Outcome remove_directory(Call& call, const Place& place);
 
-// rename.cc
+// rename.cc. As renameat2(), atomically and durably. `flags` is zero, or one of its flags.
 Outcome rename(Call& call, const Place& from, const Place& to, unsigned flags);
 
 // list.cc. Packs arckfs_dirents from `cookie` on, and moves it past them.

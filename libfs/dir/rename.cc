@@ -25,6 +25,7 @@ class Rename {
   Rename(Call& call, const Place& from, const Place& to, bool exchange)
       : call_(call), from_(from), to_(to), exchange_(exchange) {}
 
+  // One attempt. It checks in Linux's order, and move() checks again under the names' locks.
   Outcome run(bool may_replace) {
     TRY(look_up(call_, *from_.directory, from_.name, moved_));
     if (moved_ == nullptr) return fail(ENOENT);
@@ -39,6 +40,7 @@ class Rename {
     // Only the verifier can see that no cycle forms, and that an adopted directory is empty.
     if (changes_parent(*moved_)) return by_the_verifier();
     if (exchange_) {
+      // The verifier wants the directory that changes parent first, and an exchange is symmetric.
       return changes_parent(*replaced_) ? Rename(call_, to_, from_, true).run(true)
                                         : by_ourselves();
     }
@@ -50,7 +52,8 @@ class Rename {
   bool same_directory() const { return from_.directory == to_.directory; }
   bool changes_parent(const Node& node) const { return node.is_directory() && !same_directory(); }
 
-  // Both names led to one file. Somebody else may have moved it between the lookups.
+  // Both names led to one file, so the rename would do nothing. But a file that was moved between
+  // the two lookups looks the same. kRetry unless it had both names at one instant.
   Outcome check_both_names() const {
     if (same_directory() && from_.name.text == to_.name.text) return kDone;
     const auto version = [&](const Place& place) {
@@ -69,6 +72,7 @@ class Rename {
     return at_once ? kDone : kRetry;
   }
 
+  // The errors that depend on types and on the tree, and not on permission.
   Outcome check_shape() const {
     if (to_.directory->links == 0) return fail(ENOENT);
     if ((from_.slash && !moved_->is_directory()) ||
@@ -98,6 +102,7 @@ class Rename {
     return is_fixed(*moved_) || (exchange_ && is_fixed(*replaced_)) ? fail(EACCES) : kDone;
   }
 
+  // The verifier knows only adopted files. It settles these, checks all again, and does the rename.
   Outcome by_the_verifier() const {
     for (const Node* node : {moved_, replaced_, from_.directory, to_.directory}) {
       TRY(node != nullptr ? need_adopted(call_, *node) : kDone);
@@ -115,8 +120,8 @@ class Rename {
     TRY(need_to_write(call_, *from_.directory));
     const Token token = from_.directory->token;
     TRY(need_joined(call_, *to_.directory, ARCKFS_WRITE, token));
-    TRY(claim(call_, *moved_, token, true));
-    if (replaced_ != nullptr) TRY(claim(call_, *replaced_, token, exchange_));
+    TRY(claim(call_, *moved_, token, /*only_moves=*/true));
+    if (replaced_ != nullptr) TRY(claim(call_, *replaced_, token, /*only_moves=*/exchange_));
 
     return FileScope::under(call_, *from_.directory, token, [&](const FileScope& scope) {
       const Token to_token = to_.directory->token;
@@ -135,7 +140,8 @@ class Rename {
     });
   }
 
-  // Under the locks of both names.
+  // Under the locks of both names: checks that they still lead where they did, commits both records
+  // in one change, and then brings this client's tables, link counts and times up to date.
   Outcome move(const WriteScope& scope, Token to_token) {
     NameEdit from(scope, from_, scope.token);
     NameEdit to(scope, to_, to_token);
@@ -175,6 +181,7 @@ class Rename {
     return kDone;
   }
 
+  // A rename moves the file's change time. Only a new file's is this client's to store.
   void note_renamed(const WriteScope& scope, Node& node) const {
     call_.client.changes.note_moved(node);
     if (node.is_new())

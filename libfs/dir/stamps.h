@@ -8,7 +8,8 @@ namespace arckfs_internal::libfs {
 
 inline uint32_t stamp_index(Token token) { return slot_of(token) % ARCKFS_MAX_STAMPS; }
 
-// Makes the file's entry its own. Call it with the claim in hand, before announcing.
+// Reserves the entry in which stamp() will list the file's time. Leases share entries, by slot, so
+// it may have to settle another file first. Call it with the claim in hand, before announcing.
 inline Outcome reserve_stamp(Call& call, const Node& file) {
   constexpr uint32_t kStep = kPageBytes / sizeof(arckfs_stamp);
   const Token token = file.token;
@@ -25,13 +26,14 @@ inline Outcome reserve_stamp(Call& call, const Node& file) {
   if (entry.compare_exchange_strong(other, bits_of(token)) || other == bits_of(token)) return kDone;
   // Another file has the entry, and settling that file frees it. If the entry is still taken
   // afterwards, it was reserved for a lease that had ended already, and means nothing.
-  const Outcome settled = call.commit(Token{other});
+  const Outcome settled = call.settle(Token{other});
   if (entry.load() == other) store_once(control.stamps[index].time_ns, 0);
   entry.compare_exchange_strong(other, 0);
   return settled.ok() ? kRetry : settled;
 }
 
-// In a WriteScope, under the file's lock.
+// Moves the file's change time: in its node, and in its entry if it has one. Call it in a
+// WriteScope, under the node's lock.
 inline void stamp(Call& call, Node& file) {
   file.ctime_ns = std::max<int64_t>(file.ctime_ns, call.now());
   arckfs_control& control = call.client.control;

@@ -35,7 +35,7 @@ constexpr uint8_t kColdSearches = 8;
   arckfs_finding found;
   Outcome answer = call.ask_verifier(request, &found);
   if (answer == fail(ENOENT)) return kDone;
-  if (answer.ok()) answer = reach(call, found.file, out);
+  if (answer.ok()) answer = node_by_handle(call, found.file, out);
   return answer == fail(ESTALE) || !call.client.still_holds(directory, token) ? kRetry : answer;
 }
 
@@ -104,7 +104,7 @@ Outcome parent_of(Call& call, Node& directory, Node*& out) {
     return kDone;
   }));
   if (parent.access == ARCKFS_ONLY_NAME) return fail(EACCES);
-  const Outcome reached = parent.inode != 0 ? reach(call, parent, out) : fail(ESTALE);
+  const Outcome reached = parent.inode != 0 ? node_by_handle(call, parent, out) : fail(ESTALE);
   if (reached != fail(ESTALE)) return reached;
   return directory.links == 0 ? fail(ENOENT) : kRetry;
 }
@@ -118,7 +118,7 @@ Outcome read_link(Call& call, Node& link, char* to, size_t room) {
 
 // Where an absolute path starts.
 Outcome Walk::root(Node*& out) {
-  if (rules_ == nullptr) return reach(call_, {call_.pool.root(), 0, 0, 0}, out);
+  if (rules_ == nullptr) return node_by_handle(call_, {call_.pool.root(), 0, 0, 0}, out);
   if ((rules_->resolve & RESOLVE_IN_ROOT) == 0) return fail(EXDEV);
   rules_->trail.resize(1);
   out = rules_->trail[0];

@@ -29,7 +29,7 @@ Outcome read_link(Call& call, Node& link, char* to, size_t room);
 
 // The record's name, if the record is durably there. Otherwise another thread is changing it, and
 // `record` has been read again.
-inline std::optional<std::string_view> settled_name(Call& call, Node& directory, Record& record,
+inline std::optional<std::string_view> durable_name(Call& call, Node& directory, Record& record,
                                                     NameBuffer& buffer) {
   const CommitWord seen = record.word;
   return read_consistently(call.client.locks.of_name(directory, seen.low_hash()), [&] {

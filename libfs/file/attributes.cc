@@ -70,9 +70,8 @@ void fill_in(const Node& node, const arckfs_inode_page& inode, arckfs_holder hol
 
 [[gnu::flatten]] Outcome get_attributes(Call& call, Node& node, struct stat& out) {
   return ReadScope::of_inode(call, node, [&](const ReadScope& scope) {
-    const Lease lease = scope.lease();
     // A process that had the file mapped may have died, and nobody have looked for its stores yet.
-    if (lease.policy() == ARCKFS_EXPOSED) [[unlikely]] {
+    if (scope.lease().policy() == ARCKFS_EXPOSED) [[unlikely]] {
       TRY(update_times(call, handle_of(node), ARCKFS_SYNC_DEAD));
     }
     out = {};
@@ -80,7 +79,7 @@ void fill_in(const Node& node, const arckfs_inode_page& inode, arckfs_holder hol
     out.st_ino = node.inode;
     out.st_blksize = kPageBytes;
     read_consistently(call.file_lock(node), [&] {
-      fill_in(node, scope.inode, lease.holder(), out);
+      fill_in(node, scope.inode, scope.lease().holder(), out);
       return true;
     });
     if (const controller::UserNamespace* const space = call.caller.credentials().space)

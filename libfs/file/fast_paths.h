@@ -29,7 +29,7 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
   const PageIndex index = offset / kPageBytes;
   const size_t from = offset % kPageBytes;
   __builtin_prefetch(&pool.at(client.guesses.at(node.inode, index)) + from);
-  const Stripe& lock = client.locks.of_page(node, offset);
+  const PaddedLock& lock = client.locks.of_page(node, offset);
   const std::optional<uint64_t> version = lock.version();
   const arckfs_entry* const entry = entry_for(client, node, offset, bytes);
   if (entry == nullptr || !version || offset + bytes > size_of(client.inode_page(node))) {
@@ -61,6 +61,7 @@ inline Outcome commit_in_page(const FileScope& scope, uint64_t& word, uint64_t v
   return done(bytes);
 }
 
+// Declines unless the page is there and inside the file, and has a shadow or can get one at once.
 inline Outcome overwrite_in_page(FileScope& scope, const std::byte* from, size_t bytes,
                                  uint64_t offset) {
   const Client& client = scope.call.client;
@@ -88,6 +89,7 @@ inline Outcome overwrite_in_page(FileScope& scope, const std::byte* from, size_t
                         bytes);
 }
 
+// Declines unless the write starts at the end of the file, in a page with no line in a shadow.
 inline Outcome extend_in_page(FileScope& scope, const std::byte* from, size_t bytes,
                               const WritePosition& position) {
   const Client& client = scope.call.client;
@@ -119,7 +121,7 @@ inline Outcome extend_in_page(FileScope& scope, const std::byte* from, size_t by
   return commit_in_page(scope, scope.inode.head.size, end + bytes, bytes);
 }
 
-// Makes a call of write(scope), if the file's data has shadows.
+// Runs write(scope) as a whole call. Declines unless the lease's policy is ARCKFS_SHADOW.
 template <typename Write>
 inline Outcome with_shadows(Client& client, Node& node, Write write) {
   Call call(client);
@@ -136,7 +138,7 @@ inline bool may_write_fast(const Client& client, const Node& node) {
   return client.leases.of(node.token).mode() == ARCKFS_WRITE && client.has_fast_paths;
 }
 
-// At the open file's own offset, whose lock is held.
+// For write(): at the open file's own offset, whose lock is held, if that is the end of the file.
 [[gnu::flatten]] inline Outcome append_in_page(Client& client, Node& node, const std::byte* from,
                                                size_t bytes, const WritePosition& position) {
   if (bytes > kPageBytes || !may_write_fast(client, node)) return kDeclined;
@@ -150,13 +152,14 @@ inline bool may_write_fast(const Client& client, const Node& node) {
       client, node, [&](FileScope& scope) { return extend_in_page(scope, from, bytes, position); });
 }
 
+// For pwrite(), inside the file. What it reads before the scope is only a guess; the scope checks.
 [[gnu::flatten]] inline Outcome write_in_page(Client& client, Node& node, const std::byte* from,
                                               size_t bytes, uint64_t offset) {
   client.protection.allow_loads();
   if (!may_write_fast(client, node)) return kDeclined;
   const arckfs_entry* const entry = entry_for(client, node, offset, bytes);
   if (entry == nullptr) return kDeclined;
-  // Taking a worker waits for the last call's commit to reach the medium. This comes meanwhile.
+  // The call's first atomic step stalls until the last commit has drained. These load meanwhile.
   cpu::prefetch_to_store(entry);
   cpu::prefetch_to_store(&client.locks.of_page(node, offset));
   if (offset + bytes > load_once(client.inode_page(node).head.size)) return kDeclined;

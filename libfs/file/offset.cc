@@ -43,7 +43,7 @@ uint64_t find_witness(const OffsetFile& file, uint64_t offset, Buffers bytes) {
 
 }  // namespace
 
-bool SharedCursor::has_happened(Mark mark, const OffsetFile& file) const {
+bool SharedOffset::has_happened(Mark mark, const OffsetFile& file) const {
   const uint64_t size = size_of(file.inode);
   if (!mark.overwrites()) return size >= mark.end();
   const uint64_t witness = load_once(share_.witness);
@@ -54,7 +54,7 @@ bool SharedCursor::has_happened(Mark mark, const OffsetFile& file) const {
          witness % (1 << kValueBits);
 }
 
-SharedCursor::Mark SharedCursor::begin_overwrite(const WriteScope& scope, Mark mine,
+SharedOffset::Mark SharedOffset::begin_overwrite(const WriteScope& scope, Mark mine,
                                                  const OffsetFile& file,
                                                  const Buffers& bytes) const {
   const uint64_t witness = find_witness(file, mine.offset, bytes);

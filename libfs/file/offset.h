@@ -23,7 +23,7 @@ struct OffsetFile {
   arckfs_inode_page& inode;
 };
 
-class SharedCursor {
+class SharedOffset {
  public:
   // The turn's bits above kOverwrites count moves. During a write the lower half is odd, and holds
   // twice the distance from the offset to the write's end, once the file could tell of the write.
@@ -40,7 +40,7 @@ class SharedCursor {
     uint64_t turn;
   };
 
-  explicit SharedCursor(arckfs_share& share) : share_(share) {}
+  explicit SharedOffset(arckfs_share& share) : share_(share) {}
 
   // The halves may be of different moments, and then no move from it succeeds.
   Mark load() const {
@@ -58,7 +58,7 @@ class SharedCursor {
   Mark begin_write(const WriteScope& scope, const OffsetFile& file, EndFrom end_from) const {
     for (;;) {
       const Mark before = load();
-      const int64_t start = settled_offset(before, file);
+      const int64_t start = offset_after_write(before, file);
       const uint64_t end = end_from(start);
       const uint64_t distance = end > file.size() && end - start <= INT32_MAX ? end - start : 0;
       const Mark mine{start, before.next_turn() + 2 * distance + 1};
@@ -76,7 +76,7 @@ class SharedCursor {
     return ReadScope::of_inode(call, node, [&](const ReadScope& scope) {
       const FileLock whole = call.file_lock(node);
       const std::lock_guard lock(whole);
-      const int64_t offset = settled_offset(mark, {call.pool, scope.inode});
+      const int64_t offset = offset_after_write(mark, {call.pool, scope.inode});
       if (scope.lasts()) move(mark, offset);
       return kDone;
     });
@@ -87,7 +87,7 @@ class SharedCursor {
                 offsetof(arckfs_share, turn) == offsetof(arckfs_share, offset) + sizeof(int64_t));
 
   // The offset, once any write that `mark` shows is over.
-  int64_t settled_offset(Mark mark, const OffsetFile& file) const {
+  int64_t offset_after_write(Mark mark, const OffsetFile& file) const {
     return mark.is_being_written() && has_happened(mark, file) ? static_cast<int64_t>(mark.end())
                                                                : mark.offset;
   }
@@ -107,11 +107,13 @@ class SharedCursor {
 
 // Where a write goes.
 struct WritePosition {
-  int64_t likely_offset() const { return cursor != nullptr ? load_once(cursor->offset) : offset; }
+  int64_t likely_offset() const {
+    return own_offset != nullptr ? load_once(own_offset->offset) : offset;
+  }
 
-  int64_t offset;        // unless one of the next three applies
-  arckfs_share* cursor;  // holds the file's own offset, to use and advance
-  bool shared;           // other processes have that offset too
+  int64_t offset;            // unless one of the next three applies
+  arckfs_share* own_offset;  // holds the file's own offset, to use and advance
+  bool shared;               // other processes have that offset too
   bool append;
   uint64_t limit;  // the write stops at this offset
 };
@@ -124,15 +126,15 @@ class WriteTurn {
       : position_(position),
         scope_(scope),
         mark_(position.shared ? begin(file, bytes)
-                              : SharedCursor::Mark{position.likely_offset(), 0}),
+                              : SharedOffset::Mark{position.likely_offset(), 0}),
         end_(mark_.offset) {}
   WriteTurn(const WriteTurn&) = delete;
   ~WriteTurn() {
-    if (position_.cursor == nullptr || scope_.evicted()) return;
+    if (position_.own_offset == nullptr || scope_.evicted()) return;
     if (position_.shared) {
-      SharedCursor(*position_.cursor).move(mark_, end_);
+      SharedOffset(*position_.own_offset).move(mark_, end_);
     } else {
-      store_once(position_.cursor->offset, end_);
+      store_once(position_.own_offset->offset, end_);
     }
   }
 
@@ -140,20 +142,20 @@ class WriteTurn {
   // Comes before a write that leaves the size as it is, under the lock of its range.
   void will_overwrite(const OffsetFile& file, const Buffers& bytes) {
     if (!position_.shared) return;
-    mark_ = SharedCursor(*position_.cursor).begin_overwrite(scope_, mark_, file, bytes);
+    mark_ = SharedOffset(*position_.own_offset).begin_overwrite(scope_, mark_, file, bytes);
   }
   void wrote_up_to(uint64_t end) { end_ = static_cast<int64_t>(end); }
 
  private:
-  SharedCursor::Mark begin(const OffsetFile& file, size_t bytes) const {
-    return SharedCursor(*position_.cursor).begin_write(scope_, file, [&](uint64_t offset) {
+  SharedOffset::Mark begin(const OffsetFile& file, size_t bytes) const {
+    return SharedOffset(*position_.own_offset).begin_write(scope_, file, [&](uint64_t offset) {
       return std::min((position_.append ? file.size() : offset) + bytes, position_.limit);
     });
   }
 
   const WritePosition& position_;
   const WriteScope& scope_;
-  SharedCursor::Mark mark_;
+  SharedOffset::Mark mark_;
   int64_t end_;
 };
 

@@ -97,7 +97,7 @@ Run FilePages::make_run(PageIndex index) const {
   return run.entries != nullptr ? run : Run{inode().direct, 1, nullptr, 0};
 }
 
-void FilePages::cut(PageIndex first, bool and_xattrs) const {
+void FilePages::remove_from(PageIndex first, bool and_xattrs) const {
   const bool may_have_subtrees = node_.has_subtrees || !is_for_new_file(token_);
   if (node_.data_pages == 0 && !may_have_subtrees && !node_.is_directory()) return;
 

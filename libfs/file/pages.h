@@ -51,7 +51,8 @@ class FilePages {
     note_added(page.number);
     return page;
   }
-  // A page that has been added under this lease is in no checkpoint, and in no snapshot.
+  // Remembers that the page was added under this lease. It is then in no checkpoint and no
+  // snapshot, so it can be changed without a copy, and reused as soon as it is dropped.
   void note_added(PageNumber page) const {
     if (is_for_new_file(token_)) return;
     scope_.call.client.added_under.at(page).store(token_, std::memory_order_relaxed);
@@ -75,7 +76,7 @@ class FilePages {
   // As run_at(), but adds any index pages that are missing on the way.
   Run make_run(PageIndex index) const;
   // Durably removes every page from `first` on, and releases them.
-  void cut(PageIndex first, bool and_xattrs = false) const;
+  void remove_from(PageIndex first, bool and_xattrs = false) const;
 
  private:
   arckfs_inode_page& inode() const { return scope_.call.client.inode_page(node_); }

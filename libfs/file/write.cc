@@ -40,10 +40,12 @@ void Write::plan_in_place(size_t stretches, size_t bytes) {
   stores_ += Change::stores_for(stretches, bytes) * (policy_ == ARCKFS_EXPOSED ? 2 : 1);
 }
 
+// Counts the index pages, holes, shadows and committed stores that staging the range will take.
 Outcome Write::count_range(uint64_t from, uint64_t to) {
   const PageIndex first = from / kPageBytes;
   const PageIndex end = divide_up(to, kPageBytes);
   const size_t holes_before = holes_;
+  // A lost page can be written only if none of its old bytes would be left in the file.
   const auto covers_all_that_stays = [&](uint64_t start) {
     const uint64_t kept_end = std::min({start + kPageBytes, size_, size_after_});
     return kept_end <= start || (from <= start && kept_end <= to);
@@ -90,7 +92,8 @@ Outcome Write::count_range(uint64_t from, uint64_t to) {
 }
 
 Outcome Write::reserve() {
-  // A new size zeroes the gap up to it; or, when the file is settled, the rest of its last page.
+  // A snapshot must not see the zeros that a new size brings. A larger size zeroes the gap up to
+  // it. After a smaller one, the verifier zeroes the rest of the last page.
   TRY(size_after_ < size_ ? unshare(size_after_, divide_up(size_after_, kPageBytes) * kPageBytes)
                           : unshare(planned_end_, size_after_));
   const size_t data_pages = replaces_pages_ ? 0 : shadows_ + holes_ + extra_;
@@ -187,6 +190,7 @@ void Write::fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_
   link(entry, start, page.number);
 }
 
+// The shadow is linked before the commit. With its map all zeros, it shows nothing until then.
 void Write::overwrite(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
   if (is_in_place()) [[unlikely]] {
     return overwrite_in_place(bytes, {medium_, entry}, from, to);
@@ -277,7 +281,7 @@ void Write::commit() {
 void Write::free_past_end() {
   const PageIndex first = divide_up(size_after_, kPageBytes);
   const PageIndex end = divide_up(size_, kPageBytes);
-  if (!is_in_place()) return pages_.cut(first);
+  if (!is_in_place()) return pages_.remove_from(first);
   zero(size_after_, end * kPageBytes);
   cpu::store_fence();  // other threads may not yet see what bypassed the cache
   // A lost page has no bytes to zero, and becomes a hole.

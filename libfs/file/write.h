@@ -30,13 +30,13 @@ inline void begin_data_change(const FileScope& scope) {
   }
 }
 
-// Has copy(where, count) put new bytes [from, to) of a page in the lines that are not current.
-// Returns the map that makes them so.
+// Writes the bytes [from, to) of a shadowed page into the copies of their lines that are not
+// current, by calling copy(where, count) for each stretch. Returns the map that would show them.
 template <typename Copy>
 uint64_t write_beside(Pool& medium, const DataPage& page, size_t from, size_t to, Copy copy) {
   const size_t first_line = from / kLineBytes;
   const size_t end_line = divide_up(to, kLineBytes);
-  // These bytes share their lines with new ones, and are written back with them.
+  // The first and last line keep some old bytes. Those are only put: copy() writes the lines back.
   const auto carry_over = [&](std::byte* current, std::byte* other, size_t begin, size_t end) {
     medium.put(other + begin, current + begin, end - begin);
   };
@@ -49,8 +49,8 @@ uint64_t write_beside(Pool& medium, const DataPage& page, size_t from, size_t to
   return page.map ^ (lines << first_line);
 }
 
-// Ends every change to a file's data. publish() durably makes the stores that show what has been
-// staged.
+// The one commit sequence: make what has been staged durable, set the times, and then call
+// publish(), which durably makes the stores that show it.
 template <typename Publish>
 inline void commit_data(const FileScope& scope, Publish publish) {
   scope.call.client.changes.note_changed(scope.node);
@@ -71,7 +71,8 @@ class Write {
   Write(const FileScope& scope, uint64_t size, uint64_t size_after)
       : scope_(scope), size_(size), size_after_(size_after) {}
 
-  // ---- Planning changes nothing that a reader could see. ----
+  // ---- Planning changes nothing that a reader could see; but under ARCKFS_COPY_FIRST it swaps
+  // pages for copies, and gives kRetry if it lacks the pages for that. ----
 
   // Counts what stage() will need for the range. EIO if the index is damaged, or if the range
   // leaves some of the bytes of a page that was lost to poison.
@@ -88,6 +89,7 @@ class Write {
     striped_ += striped;
   }
   bool fills_holes() const { return holes_ != 0; }
+  // Whether it replaces a page that was lost to poison.
   bool heals() const { return healed_ != 0; }
   // False for a mapped file, whose pages must stay where they are.
   bool can_replace_pages() const { return !is_in_place(); }
@@ -97,8 +99,8 @@ class Write {
 
   // ---- Staging ----
 
-  // Stages a range. Those of its bytes that lie in `unchanged` were read from the file, and a
-  // mapping keeps its own there.
+  // Stages a range. A batch fills the space between its pieces with the file's own bytes, from the
+  // buffer `unchanged`. In a mapped file those are left out, or they might undo a mapping's store.
   void stage(Buffers& bytes, uint64_t offset, std::span<const std::byte> unchanged = {});
   // Calls put(entry, start of its page, from, to) for each page of a range, in place of stage().
   template <typename Put>
@@ -168,8 +170,7 @@ class Write {
   size_t shadows_ = 0;
   size_t holes_ = 0;
   size_t striped_ = 0;  // of the shadows and holes, those that are far into the file
-  size_t healed_ =
-      0;  // of the holes, those that are lost pages, and so count as the file's already
+  size_t healed_ = 0;   // of the holes, those that are lost pages, which the file counts already
   bool replaces_pages_ = false;
 
   size_t cleared_ = 0;  // calls of clear_page() since the last commit

@@ -10,7 +10,7 @@ Outcome write_in_turn(FileScope& scope, const Buffers& from, const WritePosition
   const OffsetFile file{scope.call.pool, scope.inode};
   WriteTurn turn(position, scope, file, from.bytes);
   const uint64_t offset = position.append ? scope.size() : turn.start();
-  if (offset >= position.limit) return fail(EDOM);
+  if (offset >= position.limit) return fail(EDOM);  // the preload raises SIGXFSZ for this
   Buffers part = from.first(position.limit - offset);
   const uint64_t end = offset + part.bytes;
   if (offset > ARCKFS_MAX_FILE_BYTES - part.bytes) return fail(EFBIG);
@@ -43,10 +43,11 @@ Outcome write_in_turn(FileScope& scope, const Buffers& from, const WritePosition
 [[gnu::flatten]] Outcome write_data(Call& call, Node& node, Buffers from, WritePosition position) {
   return FileScope::of(call, node, [&](FileScope& scope) {
     begin_data_change(scope);
-    // The last write's commit may have put both lines out of the cache.
+    // The last write's write-back may have put the size and the entry out of the cache.
     const PageIndex likely = position.likely_offset() / kPageBytes % kMaxFilePages;
     cpu::prefetch_to_store(&scope.inode.head.size);
     cpu::prefetch_to_store(run_at(call.pool, scope.inode, likely).entries);
+    // An overwrite needs only its range's lock, so that writers of one file run side by side.
     if (!position.append && !position.shared) {
       const Outcome outcome = write_in_turn(scope, from, position);
       if (outcome != kDeclined) return outcome;

@@ -9,7 +9,7 @@ MappedFile::~MappedFile() {
     client.pins.unlist(slots_);
     note_stores();
     if (client.leases.of(file->node()->token).mode() == ARCKFS_WRITE) {
-      Call(client).commit_quietly(file->node()->token);
+      Call(client).settle_quietly(file->node()->token);
     }
   }
   close_quietly(file);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "libfs/base/no_cancel.h"
+#include "libfs/client/probes.h"
 #include "libfs/file/attributes.h"
 #include "libfs/file/data.h"
 #include "libfs/mmap/mapped_file.h"
@@ -44,6 +45,7 @@ int fill_copy(int copy, arckfs_file* file, off_t offset, off_t bytes, bool spars
       return read_data(call, node, {&part, part.iov_len}, at);
     });
     if (step <= 0) return static_cast<int>(step);
+    probe::read(*file->fs->client(), step);
     at += step;
   }
   return 0;

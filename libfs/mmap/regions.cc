@@ -235,8 +235,8 @@ RegionTable& region_table() {
   static constinit std::atomic<RegionTable*> table = nullptr;
   if (table == nullptr) {
     const AttachLock lock;
+    meets_mapped_file = has_regions;  // before another thread can add a region
     if (table == nullptr) table = new RegionTable;
-    meets_mapped_file = has_regions;
   }
   return *table;
 }

@@ -388,7 +388,7 @@ class Groups : public Rivals {
     const arckfs_handle file = handle(path);
     const uint64_t token = lease(file, ARCKFS_WRITE).lease.token;
     inode(file).direct[index].pages = page;
-    return Call(inside()).commit(Token{token}).ok()
+    return Call(inside()).settle(Token{token}).ok()
                ? Rule::kNone
                : static_cast<Rule>(arckfs_rollback_of_age(&stage_->state(), 0)->rule);
   }

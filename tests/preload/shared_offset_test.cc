@@ -104,7 +104,7 @@ PRELOADED_TEST(InheritedOffset, RacingTransfersSkipNoByte) {
   std::vector<Record> all;
   for (const char* name : {"a", "b", "c"}) std::ranges::copy(records_of(name), back_inserter(all));
   std::ranges::sort(all);
-  all.erase(std::ranges::unique(all).begin(), all.end());
+  all.erase(std::unique(all.begin(), all.end()), all.end());
   EXPECT_TRUE(all == records_of("f")) << all.size() << " records";
 }
 

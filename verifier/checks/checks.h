@@ -85,8 +85,8 @@ struct Difference {
   int64_t data_pages = 0;  // more than before
   int64_t metadata_pages = 0;
   std::vector<Gained> gained;
-  std::vector<PageNumber> lost;
-  std::vector<PageIndex> missing;  // in fsck, the pages that are marked as lost; as Gained::index
+  std::vector<PageNumber> lost;    // pages that the file had, and has no more
+  std::vector<PageIndex> missing;  // in fsck, the entries that are marked as lost to poison
   std::vector<Shadowed> shadowed;
   std::vector<Lines> directory;  // every page, changed or not
   std::vector<Record> names_gained;
@@ -107,10 +107,10 @@ constexpr PageIndex most_data_pages(mode_t type) {
 }
 
 // I2, in pages.cc. The page comes from `source`, and has not been seen before. Marks it as seen.
-Rule claim_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role);
+Rule check_gained_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role);
 // An inode that has a name, and is not adopted, lies in a page of the client's own grant.
 Rule check_new_inode(const Source& source, InodeNumber inode);
-// Claims each page that the file has gained. `before` is the checkpoint's inode page, or null;
+// Checks each page that the file has gained. `before` is the checkpoint's inode page, or null;
 // `now` is a private copy. Fills in the pages gained, lost and shadowed, and a directory's pages.
 Rule check_pages(const Source& source, const arckfs_inode_page* before, arckfs_inode_page& now,
                  Difference& difference);

@@ -1,4 +1,4 @@
-// I4: the writer gave itself nothing that the kernel would have refused it.
+// I4: the writer gave itself nothing that Linux would have refused it.
 #include <algorithm>
 
 #include "verifier/checks/checks.h"

@@ -85,7 +85,7 @@ class Comparison {
       ++count;
       return Rule::kNone;
     }
-    ARCKFS_ALSO(claim_page(source_, out_.inode, now, role));
+    ARCKFS_ALSO(check_gained_page(source_, out_.inode, now, role));
     out_.gained.push_back({now, role, index});
     ++count;
     return Rule::kNone;
@@ -113,7 +113,7 @@ class Comparison {
     ARCKFS_REQUIRE(now.pages == 0 || index < most_data_pages(out_.type), kBadEntry);
     ARCKFS_REQUIRE(shadow == 0 ? now.map == 0 : home != 0 && home != ARCKFS_LOST_PAGE, kBadEntry);
     ARCKFS_ALSO(replace(before, home, ARCKFS_DATA, index));
-    return shadow != 0 ? claim_page(source_, out_.inode, shadow, ARCKFS_DATA) : Rule::kNone;
+    return shadow != 0 ? check_gained_page(source_, out_.inode, shadow, ARCKFS_DATA) : Rule::kNone;
   }
 
   Rule directory_entry(PageNumber before, const arckfs_entry& now, PageIndex index) {
@@ -143,7 +143,7 @@ class Comparison {
 
 }  // namespace
 
-Rule claim_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role) {
+Rule check_gained_page(const Source& source, InodeNumber inode, PageNumber page, arckfs_role role) {
   const arckfs_tables* const tables = &source.tables;
   const bool allowed = !source.client ? arckfs_owns(tables, inode, role, page)
                        : source.holder == ARCKFS_TRUST_GROUP

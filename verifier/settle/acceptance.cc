@@ -42,8 +42,8 @@ Rule Acceptance::check_set(std::span<const uint32_t> records) {
   return Rule::kNone;
 }
 
-// The file's group may come from a directory that has since been settled. That is harmless in a
-// file which can never get a name, and so never be run.
+// A new file may have the group of a set-group-ID directory, but this one's directory is not known.
+// So any group is let pass. That is harmless: the file can never get a name, and so never be run.
 Rule Acceptance::check_orphan(const arckfs_opened& file) {
   const arckfs_inode_head head = pool_.inode_page(InodeNumber{file.inode}).head;
   if (head.generation != file.generation) return Rule::kForgedGeneration;
@@ -54,8 +54,8 @@ Rule Acceptance::check_orphan(const arckfs_opened& file) {
   return Rule::kNone;
 }
 
-// The file's group may come from a directory that is no longer held. The file gets a name, so a
-// doubtful group is replaced.
+// Here too the directory is not known, and any group passes the check. But this file gets a name,
+// so it loses its set-ID bits, and a group that its creator could not have given it.
 Rule Acceptance::check_stray(CommitWord word) {
   const InodeNumber inode = word.inode();
   writer_.inherited_gids.push_back(high_half(pool_.at<arckfs_inode_head>(page_of(inode)).owner));
@@ -97,7 +97,7 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
 Rule Acceptance::check_new(Newcomer file) {
   const InodeNumber inode = file.word.inode();
   culprit_ = inode;
-  ARCKFS_ALSO(claim_page(source_, inode, page_of(inode), ARCKFS_INODE));
+  ARCKFS_ALSO(check_gained_page(source_, inode, page_of(inode), ARCKFS_INODE));
   file_.reset(inode, file.word.type());
   ARCKFS_ALSO(check_file(source_, nullptr, file_));
   ARCKFS_ALSO(check_creator(writer_, file_.head));

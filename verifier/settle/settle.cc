@@ -18,7 +18,11 @@ bool may_write(const arckfs_tables& tables, const arckfs_lease_record& lease, ui
 }  // namespace
 
 void Settler::replay(uint32_t client, PageNumber log) {
-  if (pool_.at<arckfs_log_page>(log).checksum == 0) return;
+  if (pool_.at<arckfs_log_page>(log).checksum == 0) {
+    // The client may have died before its erasure was durable, and a power cut bring the log back.
+    pool_.write_back(&pool_.at(log), kLineBytes);
+    return pool_.fence();
+  }
   // For each file that the client holds, whether its data pages are closed to it.
   absl::flat_hash_map<InodeNumber, bool> data_is_read_only;
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
@@ -27,6 +31,7 @@ void Settler::replay(uint32_t client, PageNumber log) {
         arckfs_policy_in(lease.terms) == ARCKFS_COPY_FIRST ||
         S_ISDIR(tables_.inodes[lease.inode].mode);
   }
+  // The log may store only where its writer could: to grants, and to files that it holds.
   replay_log(pool_, log, [&](PageNumber page) {
     const arckfs_owner& owner = tables_.owners[page];
     if (owner.role == ARCKFS_GRANTED) return arckfs_trusts(&tables_, client, owner.owner);

@@ -25,7 +25,7 @@ class Settler {
   void replay(uint32_t client, PageNumber log);
   // Ends the leases of one set, whose holder has stopped storing to it. One verdict either accepts
   // all that was done under them, or puts every checkpoint back. It cannot fail for lack of room.
-  // `handoff` says that another client asked for it, and is only counted.
+  // `handoff` says that a rival is waiting. It changes nothing but the pool's count of hand-offs.
   void settle(uint32_t client, const arckfs_credentials& who, std::span<const uint32_t> records,
               bool handoff);
 

@@ -62,9 +62,10 @@ void arckfs_reap_the_dead(struct clients *clients, const struct request *request
 /* Ends a lease: at once if it is a reader's, and otherwise by recalling and settling its set. */
 ARCKFS_RESULT arckfs_recall(struct clients *clients, struct lease *lease, struct request *request);
 /*
- * Ends the leases on a file but `spared`, which may be null. While it waits for another client,
- * junior requests for the file wait behind it; not while it waits for the asker's own, which
- * nothing would evict.
+ * Ends the claims and write leases on a file, and with `readers_too` all its leases; but not
+ * `spared`, which may be null. While it waits for another client, junior requests for the file wait
+ * behind it. They do not while it waits for the asker's own thread: no client is evicted for its
+ * own request, so that wait might never end.
  */
 ARCKFS_RESULT arckfs_clear_file(struct clients *clients, uint32_t inode, const struct lease *spared,
 				bool readers_too, struct request *request);

@@ -27,7 +27,8 @@ static ARCKFS_RESULT adopt_open_files(const struct pool *pool, const struct clie
 
 /*
  * Settles every set that the client may write under, and frees its grant. No thread of the client
- * is making a change, and none can start one.
+ * is making a change, and none can start one. With `readers_too` its read leases end as well.
+ * `handoff` is as for arckfs_settle(). If it must wait, a later call goes on from there.
  */
 static ARCKFS_RESULT give_up(struct clients *clients, struct client *client, bool readers_too,
 			     bool handoff)

@@ -9,8 +9,10 @@ int arckfs_recall(struct clients *clients, struct lease *lease, struct request *
 	/* A writer keeps working for as long as nobody could verify its work. */
 	if (set && !arckfs_verifier_present(clients->pool->platform))
 		return ARCKFS_WAIT_VERIFIER;
-	if ((!set || set->state == SET_HELD) && arckfs_has_priority(lease->client, set, request))
+	if ((!set || set->state == SET_HELD) &&
+	    arckfs_has_priority(lease->client, set != NULL, request))
 		return ARCKFS_WAIT_HOLDER;
+	/* A reader is not waited for: it checks its lease after it has read. */
 	if (!set) {
 		arckfs_drop_lease(clients->leases, lease);
 		arckfs_full_fence();
@@ -28,6 +30,7 @@ int arckfs_clear_file(struct clients *clients, uint32_t inode, const struct leas
 {
 	struct lease *lease = arckfs_first_lease(clients->leases, inode);
 
+	/* A senior request of this pass is waiting for the file, and goes first. */
 	for (uint32_t i = 0; request && i < request->pass->wanted_count; i++) {
 		if (request->pass->wanted[i] == inode) {
 			request->contended = inode;
@@ -48,6 +51,7 @@ int arckfs_clear_file(struct clients *clients, uint32_t inode, const struct leas
 		if (result && rival)
 			arckfs_want(request->pass, inode);
 		TRY(result);
+		/* Settling may have ended any number of this file's leases. */
 		lease = arckfs_first_lease(clients->leases, inode);
 	}
 	return 0;

@@ -1,7 +1,12 @@
 /*
- * The journal. One store commits a list of records; they are then applied, and again after a crash.
- * Applying twice is harmless, because no record reads what another writes, except that pages being
- * freed may be the source of a copy. So freeing comes last, behind a mark of its own.
+ * The journal, through which the controller and the verifier change the pool. (A client has its
+ * redo log.) A list of records is made durable, one store of their count commits it, and they are
+ * applied.
+ *
+ * After a crash they are applied again. That is harmless, since no record reads what another
+ * writes, with one exception: a rollback copies from pages that it also frees, and freeing zeroes
+ * them. So all else is applied first, then the count is marked ARCKFS_JOURNAL_FREEING, and then
+ * pages are freed.
  */
 #include "controller/core/journal/tables.h"
 
@@ -169,6 +174,7 @@ static void fetch(const struct arckfs_tables *tables, const struct arckfs_journa
 		__builtin_prefetch(&tables->owners[record->page]);
 }
 
+/* Applies the records that free pages, or all the others; then marks what is left to do. */
 static void play(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
 		 uint64_t count, bool freeing)
 {

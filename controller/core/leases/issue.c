@@ -37,7 +37,7 @@ static ARCKFS_RESULT start_writing(struct leases *leases, struct lease *lease,
 	const enum arckfs_holder holder = for_group ? ARCKFS_TRUST_GROUP : ARCKFS_ONE_CLIENT;
 	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_CHECKPOINT};
 
-	/* Before the verifier forgets a file whose last mapping has ended. */
+	/* A mapping that has ended may owe its file new times. The verifier moves those first. */
 	arckfs_find_stores(leases->pins);
 	while (leases->writers[leases->record_hand])
 		leases->record_hand = (leases->record_hand + 1) % leases->pool->tables->lease_count;
@@ -83,8 +83,10 @@ int arckfs_issue(struct leases *leases, struct client *to, const struct lease_or
 
 	if (!lease)
 		return -ENOMEM;
+	/* The set that it is in already; or else the one to join; or null, for a new one. */
 	set = lease->set || !order->joined ? lease->set : order->joined->set;
 	lease->regular = arckfs_is_regular(order->mode_after);
+	/* A reader's policy says only whether the file is mapped, and so cannot have snapshots. */
 	if (order->mode != ARCKFS_READ)
 		arckfs_stop_snapshots(leases, lease);
 	else if (!held && lease->regular && arckfs_is_mapped(leases->pins, lease->inode))

@@ -46,8 +46,8 @@ struct lease {
 	uint32_t inode;	 /* zero: unused */
 	uint32_t record; /* of a write lease, in the pool; or NO_RECORD */
 	uint16_t slot;
-	bool regular; /* the file is */
-	bool settled; /* it was last asked for as such */
+	bool regular; /* the file is a regular one */
+	bool settled; /* it was last asked for with no writer allowed, not even the asker */
 	enum arckfs_lease_mode mode;
 	enum arckfs_page_access access;
 	enum arckfs_data_policy policy;
@@ -159,8 +159,8 @@ struct lease_order {
 	uint32_t inode;
 	enum arckfs_lease_mode mode;
 	enum arckfs_page_access access;
-	uint32_t mode_after; /* the file's: a write may cost it its set-user-ID bit */
-	bool settled;
+	uint32_t mode_after;  /* the file's: a write may cost it its set-user-ID bit */
+	bool settled;	      /* as in struct lease */
 	struct lease *joined; /* a live write lease that it is to settle with, or null */
 };
 
@@ -202,10 +202,14 @@ struct set *arckfs_next_group_set(const struct leases *leases, const struct clie
 				  uint32_t *record);
 /*
  * Has the verifier accept or roll back a recalled set that nobody is in the way of, and ends its
- * leases. `handoff` says that a rival is waiting. The set stays recalled if the verifier is away.
+ * leases. The set stays recalled if the verifier is away. `handoff` says that a rival is waiting,
+ * and is only counted.
  */
 ARCKFS_RESULT arckfs_settle(struct leases *leases, struct set *set, bool handoff);
-/* The tables' `relinked`. Leases show a file's link count, so this ends or recalls all of them. */
+/*
+ * The journal calls this when it changes a file's link count. Clients keep the count that came with
+ * their lease, so it ends the file's read leases, and recalls its other ones.
+ */
 void arckfs_end_stale_leases(void *leases, uint32_t inode);
 
 /* ---- fairness.c ---- */

@@ -23,7 +23,7 @@ void arckfs_enter_set(struct lease *lease, struct set *set)
 	set->members++;
 }
 
-/* Its list can still be walked. */
+/* Marks the set as unused. Its leases stay linked, for the caller to move or to drop. */
 static void end_set(struct set *set)
 {
 	set->leader->client->holdings->sets--;
@@ -45,6 +45,8 @@ void arckfs_join_sets(struct leases *leases, struct set *one, struct set *other)
 			struct arckfs_lease_record *stored = &pool->tables->leases[lease->record];
 			struct arckfs_lease_record record = *stored;
 
+			/* The journal stores words, and `set` is in the one that `client` starts.
+			 */
 			record.set = large->leader->slot;
 			arckfs_add_store(&pool->batch, &stored->client, &record.client,
 					 sizeof(uint64_t));
@@ -149,9 +151,10 @@ struct set *arckfs_next_group_set(const struct leases *leases, const struct clie
 }
 
 /*
- * No thread of a client or its trust group can touch their granted pages while a set of its own is
- * verified, and none must be evicted for that. The excuse is rationed, or it could put eviction off
- * for ever.
+ * Notes what a settling took, which sets the length of slices. The module pauses a client's grant,
+ * and its trust group's, while one of its sets is verified. A thread that was held up by that is
+ * not at fault, so after a long verification its term starts again. That happens at most once in
+ * two terms, or a client could put its eviction off for ever.
  */
 static void note_duration(struct leases *leases, const struct client *client, uint64_t start_ns)
 {
@@ -176,7 +179,10 @@ int arckfs_settle(struct leases *leases, struct set *set, bool handoff)
 		.kind = ARCKFS_UP_SETTLE, .client = client->number, .handoff = handoff};
 	int error;
 
-	/* From here on, no thread can change what the verifier is about to check. */
+	/*
+	 * An honest thread has stopped storing already. The module also unmaps the files, so that
+	 * no other can change what the verifier is about to check.
+	 */
 	for (struct lease *lease = set->leader; lease; lease = lease->next_in_set) {
 		arckfs_set_reach(platform, lease->client->number, lease->inode, ARCKFS_REACH_NONE);
 		arckfs_take_stamp(lease);

@@ -14,8 +14,9 @@ extern "C" {
 #endif
 
 /*
- * The core never sleeps. A step that cannot be taken yet starts whatever will make it possible, and
- * returns what it waits for. The whole request is then offered again, in a later pass.
+ * The core never waits for a client. A step that cannot be taken yet starts whatever will make it
+ * possible, and returns what it waits for. The whole request is then offered again, in a later
+ * pass.
  */
 enum arckfs_wait {
 	ARCKFS_WAIT_VERIFIER = 1, /* there is none, or it has just died */
@@ -153,8 +154,10 @@ bool arckfs_back(const void *from, size_t bytes);
 /* Whether an upcall could be made now, from this thread. */
 bool arckfs_verifier_present(struct arckfs_platform *platform);
 /*
- * Makes an upcall, and leaves the answer in it. `who` and `numbers` are null unless its kind takes
- * them. Returns ARCKFS_WAIT_VERIFIER, having changed nothing, if the verifier is absent or dies.
+ * Makes an upcall, waits for it, and leaves the answer in it. `who` and `numbers` are null unless
+ * its kind takes them. Returns ARCKFS_WAIT_VERIFIER, having changed nothing, if the verifier is
+ * absent or dies before its verdict is committed. An enforcing controller pauses the grant of a
+ * client whose pages the verifier is to read.
  */
 ARCKFS_RESULT arckfs_ask_verifier(struct arckfs_platform *platform, struct arckfs_upcall *upcall,
 				  const struct arckfs_credentials *who, const uint32_t *numbers);

@@ -139,7 +139,11 @@ static ARCKFS_RESULT ready_checkpoint(struct clients *clients, struct request *r
 	return 0;
 }
 
-/* Ends the leases that are in the way, and then grants one. */
+/*
+ * Grants a lease of the asker's own, in three steps: make sure of a checkpoint's room and a slot,
+ * end the leases that are in the way, and issue. The first two can settle sets, the asker's among
+ * them, so its lease on the file is looked up afresh after each.
+ */
 static ARCKFS_RESULT take_turn(struct clients *clients, struct request *request,
 			       struct lease_order *order)
 {
@@ -147,11 +151,14 @@ static ARCKFS_RESULT take_turn(struct clients *clients, struct request *request,
 	const uint32_t inode = order->inode;
 	const uint64_t join = request->message->lease.join;
 	const struct lease *held = arckfs_lease_of(clients->leases, client, inode);
-	/* Old cuts must not take what the new writer allocates, which it will not report. */
+	/*
+	 * The last mapping has ended, and what was cut from the file is yet to be freed. That comes
+	 * first, or it would also free pages that the new writer has allocated there.
+	 */
 	const bool cuts_first =
 		order->mode == ARCKFS_WRITE && arckfs_has_cuts_due(clients->pins, inode);
 
-	/* Another thread of the client has yet to read what it had settled. */
+	/* An older call of this client needs the file settled, and finishes first. */
 	if (held && held->settled && order->mode != ARCKFS_READ &&
 	    arckfs_has_priority(client, false, request))
 		return ARCKFS_WAIT_HOLDER;
@@ -207,6 +214,7 @@ int arckfs_serve_lease(struct clients *clients, struct request *request)
 	const struct arckfs_inode_record *record;
 	uint32_t access;
 
+	/* A senior request waits for space, and a checkpoint would take what is freed for it. */
 	if (mode == ARCKFS_WRITE && request->pass->space_wanted)
 		return ARCKFS_WAIT_TURN;
 	if (mode < ARCKFS_READ || mode > ARCKFS_WRITE || (mode == ARCKFS_READ && asked->join) ||
@@ -228,6 +236,7 @@ int arckfs_serve_lease(struct clients *clients, struct request *request)
 		return -EAGAIN;
 	TRY(arckfs_recall_copies(clients->pins, request, file.inode, mode == ARCKFS_WRITE));
 
+	/* A seat needs no settling, but serves only a plain request that changes no mode. */
 	if (!asked->join && !asked->settled && order.access == ARCKFS_CONTENTS &&
 	    order.mode_after == record->mode &&
 	    arckfs_group_lease(clients->leases, client, file.inode))
