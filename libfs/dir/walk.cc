@@ -55,7 +55,8 @@ NameTable* build_names(Call& call, Node& directory) {
   return table_of(directory);
 }
 
-[[gnu::flatten]] Outcome look_up(Call& call, Node& directory, const Name& name, Node*& out) {
+[[gnu::flatten, gnu::noinline]] Outcome look_up(Call& call, Node& directory, const Name& name,
+                                                Node*& out) {
   Client& client = call.client;
   const auto fetch_ahead = [&](InodeNumber likely) {
     __builtin_prefetch(&call.pool.inode_page(likely));
@@ -211,7 +212,8 @@ Outcome Walk::resolve(Place& place, bool follow, Node*& out, bool creating) {
   }
 }
 
-Outcome Walk::to_file(Node& start, std::string_view path, bool follow, Node*& out) {
+[[gnu::flatten]] Outcome Walk::to_file(Node& start, std::string_view path, bool follow,
+                                       Node*& out) {
   Place place;
   TRY(to_place(start, path, place));
   TRY(resolve(place, follow, out));

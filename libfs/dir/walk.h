@@ -124,9 +124,9 @@ class Walk {
                                        Node*& out);
   Outcome try_path_cache(Node& start, std::string_view path, Node*& out);
   bool is_confined() const { return rules_ != nullptr && rules_->confine(); }
-  Outcome root(Node*& out);
-  Outcome parent(Node& directory, Node*& out);
-  Outcome splice(Node& link, std::string_view rest, std::string_view& path);
+  [[gnu::noinline]] Outcome root(Node*& out);
+  [[gnu::noinline]] Outcome parent(Node& directory, Node*& out);
+  [[gnu::noinline]] Outcome splice(Node& link, std::string_view rest, std::string_view& path);
 
   Call& call_;
   const bool grafted_;

@@ -20,7 +20,7 @@ class MetadataList {
   const std::vector<PageNumber>& pages() const { return pages_; }
 
   IndexPage* enter(PageNumber page, Subtree) {
-    return add(page, ARCKFS_INDEX) ? &pool_.at<IndexPage>(page) : nullptr;
+    return page != 0 && add(page, ARCKFS_INDEX) ? &pool_.at<IndexPage>(page) : nullptr;
   }
 
   void entries(std::span<const arckfs_entry> entries, PageIndex) {
