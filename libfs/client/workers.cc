@@ -28,7 +28,7 @@ Worker& Workers::find() {
 }
 
 void Workers::discard(Worker& worker, void* object, size_t bytes, void (*destroy)(void*)) {
-  constexpr size_t kBytesBetweenSweeps = 32 << 10;  // one call pays for each sweep
+  constexpr size_t kBytesBetweenSweeps = 48 << 10;  // one call pays for each sweep
   // The store that unlinked the object must be visible before the epoch is read.
   bytes += worker.garbage_bytes_;
   single_threaded() ? store_once(worker.garbage_bytes_, bytes)
