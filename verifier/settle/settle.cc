@@ -17,15 +17,12 @@ bool may_write(const arckfs_tables& tables, const arckfs_lease_record& lease, ui
 
 }  // namespace
 
+// A log that reads as erased is erased again: its client may have died before that was durable.
 void Settler::replay(uint32_t client, PageNumber log) {
-  if (pool_.at<arckfs_log_page>(log).checksum == 0) {
-    // The client may have died before its erasure was durable, and a power cut bring the log back.
-    pool_.write_back(&pool_.at(log), kLineBytes);
-    return pool_.fence();
-  }
   // For each file that the client holds, whether its data pages are closed to it.
   absl::flat_hash_map<InodeNumber, bool> data_is_read_only;
-  for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
+  const bool is_erased = pool_.at<arckfs_log_page>(log).checksum == 0;
+  for (const auto& lease : std::span(tables_.leases, is_erased ? 0 : tables_.lease_count)) {
     if (lease.inode == 0 || !may_write(tables_, lease, client)) continue;
     data_is_read_only[InodeNumber{lease.inode}] =
         arckfs_policy_in(lease.terms) == ARCKFS_COPY_FIRST ||
