@@ -78,10 +78,10 @@ Failure silent_end(const std::string& program, int status) {
 }  // namespace
 
 std::string find_in_installation(const std::string& name) {
-  Dl_info unused{};  // in a program, its name is whatever the caller put in argv[0]
-  void* object = nullptr;
-  dladdr1(reinterpret_cast<void*>(&find_verifier), &unused, &object, RTLD_DL_LINKMAP);
-  const char* const library = object != nullptr ? static_cast<link_map*>(object)->l_name : "";
+  // Not dladdr(): that waits for the loader's lock, whose holder may be waiting for this attach.
+  dl_find_object object{};
+  const bool is_known = _dl_find_object(reinterpret_cast<void*>(&find_verifier), &object) == 0;
+  const char* const library = is_known ? object.dlfo_link_map->l_name : "";
   const std::string found = library[0] == '/' ? beside(library, "/../" + name) : "";
   return !found.empty() ? found : beside(program_path(), "/../" + name);
 }
