@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 #include <arckfs/libfs.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -128,6 +129,16 @@ void execute_in_shell(char* const* command) {
   execv("/bin/sh", const_cast<char* const*>(words.data()));
 }
 
+void warn_if_no_net() {
+  const char* const wanted = getenv("ARCKFS_NET");
+  if ((wanted != nullptr && std::string_view(wanted) == "0") ||
+      prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) == 0) {
+    return;
+  }
+  complain(
+      "warning: syscall user dispatch is missing or forbidden, so only libc's calls see the pool");
+}
+
 int become_command(char* const* command, frontends::Tally* tally) {
   const std::string at = getenv("ARCKFS_AT");
   const auto mounted = [&] { return is_mounted_at(getenv("ARCKFS_POOL"), at); };
@@ -139,6 +150,7 @@ int become_command(char* const* command, frontends::Tally* tally) {
                ", so it will not see the pool at " + at + " without 'arckfs mount'");
     }
   }
+  warn_if_no_net();
   if (may_lie_under(at, command[0]) && !mounted()) execute_in_shell(command);
   execvp(command[0], command);
   const Failure failure = system_failure(command[0]);

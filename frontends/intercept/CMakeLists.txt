@@ -30,6 +30,8 @@ add_library(arckfs-preload MODULE
   base/linkage.cc
   process/bare_threads.cc
   process/descriptors.cc
+  process/net.cc
+  process/net_entry.S
   process/open_file.cc
   process/plugin.cc
   process/pool.cc
@@ -43,6 +45,7 @@ add_library(arckfs-preload MODULE
   exec/environment.cc
   exec/inheritance.cc
   exec/real_descriptors.cc
+  exec/script.cc
   ${calls}
   sanitizers.cc
   start.cc)

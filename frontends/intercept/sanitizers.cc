@@ -29,7 +29,7 @@ namespace {
 
 // The runtime's own write is inline, and fails on a stand-in.
 void print_to_pool(const char* text) {
-  if (descriptors().claims(STDERR_FILENO) && !this_thread.inside) {
+  if (descriptors().claims(STDERR_FILENO) && !this_thread.is_inside()) {
     perform(SYS_write, STDERR_FILENO, text, std::strlen(text));
   }
 }
@@ -45,9 +45,11 @@ bool is_empty_function(std::string_view code) {
 
 }  // namespace
 
+bool has_sanitizer() { return __sanitizer_set_report_path != nullptr; }
+
 // A runtime may exec the program again as it starts, so it goes before anything is inherited.
 void start_sanitizer() {
-  if (__sanitizer_set_report_path == nullptr) return;
+  if (!has_sanitizer()) return;
   // A shared AddressSanitizer refuses to start unless the first library has its name, lest that
   // library replace malloc(). This one replaces nothing of libc's.
   link_map& own = own_link_map();

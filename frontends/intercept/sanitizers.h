@@ -3,6 +3,8 @@
 
 namespace arckfs_internal::preload {
 
+bool has_sanitizer();
+
 // Starts the runtime, and takes the preload out of its sight. Comes before any other call of libc.
 void start_sanitizer();
 

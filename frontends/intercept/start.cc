@@ -6,8 +6,10 @@
 #include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/exec/inheritance.h"
+#include "frontends/intercept/process/net.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
+#include "frontends/intercept/process/signals.h"
 #include "frontends/intercept/rewrite/rewrite.h"
 #include "frontends/intercept/sanitizers.h"
 
@@ -50,6 +52,8 @@ void go_on_with_mount(const char* program) {
     libfs::listen_for_growth(read_size_limit);
     if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_ids(ids);
     if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
+    // A sanitizer's runtime makes inline calls from where the hook cannot run.
+    if (!has_sanitizer() && start_net()) catch_traps();
     forward_sanitizer_reports();
     join_report(found->given(frontends::kReportVariable));
     if (tally != nullptr) ++tally->programs;

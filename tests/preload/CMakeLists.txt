@@ -9,9 +9,9 @@ arckfs_test(rewriter-tests LABELS preload
 
 arckfs_test(preload-tests LABELS preload
   SOURCES async_io_test.cc call_table_test.cc descriptors_test.cc file_calls_test.cc harness.cc
-          identity_test.cc locks_test.cc mappings_test.cc paths_test.cc processes_test.cc
-          programs_test.cc options_test.cc shared_offset_test.cc side_effects_test.cc
-          signals_test.cc sockets_test.cc)
+          identity_test.cc locks_test.cc mappings_test.cc net_test.cc paths_test.cc
+          processes_test.cc programs_test.cc options_test.cc scripts_test.cc shared_offset_test.cc
+          side_effects_test.cc signals_test.cc sockets_test.cc)
 arckfs_test(like-tmpfs-tests LABELS preload
   SOURCES harness.cc like_tmpfs/calls_test.cc like_tmpfs/comparison.cc like_tmpfs/excuses.cc
           like_tmpfs/scene.cc like_tmpfs/values.cc)
@@ -28,6 +28,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(mixed-calls helpers/mixed_calls.c)
 add_library(early-and-late MODULE helpers/early_and_late.c)
+add_library(needed SHARED helpers/counting.c)
+add_library(needing MODULE helpers/counting.c)
+target_compile_definitions(needing PRIVATE NEEDING)
+target_link_libraries(needing PRIVATE needed)
+set_target_properties(needing PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 add_library(meddler MODULE helpers/meddler.c)
 target_link_options(meddler PRIVATE LINKER:-z,initfirst)
 add_executable(without-preload helpers/without_preload.c)
@@ -44,4 +49,4 @@ foreach(suite trixie sid)
 endforeach()
 
 add_dependencies(preload-tests
-  arckfs-command arckfs-preload early-and-late like-go meddler mixed-calls without-preload)
+  arckfs-command arckfs-preload early-and-late like-go meddler mixed-calls needing without-preload)

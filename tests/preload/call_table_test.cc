@@ -25,6 +25,7 @@
 #include <set>
 #include <sstream>
 
+#include "tests/preload/bare_calls.h"
 #include "tests/preload/harness.h"
 
 namespace arckfs_test {
@@ -323,8 +324,8 @@ std::vector<Row> refused(const Scene& scene) {
   static const iocb* const requests = &request;
   request.aio_fildes = kFile;
   static const std::array<long, 3> pinned{file};
-  std::vector<Row> rows{{"execve", {file, none, none}, EACCES},
-                        {"execveat", {kDirectory, name, none, none}, EACCES},
+  std::vector<Row> rows{{"execve", {file, none, none}, ENOEXEC},
+                        {"execveat", {kDirectory, name, none, none}, ENOEXEC},
                         {"getdents", {kDirectory, out, 4096}, ENOSYS},
                         {"tee", {kFile, scene.ends[1], 1}, EINVAL},
                         {"vmsplice", {kFile, scene.vector, 1}, EBADF},
@@ -402,9 +403,7 @@ PRELOADED_TEST(CallTable, EveryCallIsServedOrFailsCleanly) {
   std::vector<Row> rows = served(scene);
   std::ranges::copy(refused(scene), std::back_inserter(rows));
   watch_kernel(rows);
-  long bypassing = SYS_fsync;
-  asm volatile("syscall" : "+a"(bypassing) : "D"(kFile) : "rcx", "r11", "memory");
-  ASSERT_EQ(bypassing, -kReachedKernel);
+  ASSERT_EQ(unseen_call(SYS_fsync, words_of(kFile)), -kReachedKernel);
   check(rows);
 
   for (const auto& [number, name] : kCallNames) {

@@ -15,6 +15,7 @@
 #include <set>
 #include <thread>
 
+#include "tests/preload/bare_calls.h"
 #include "tests/preload/harness.h"
 #include "tests/support/seed.h"
 
@@ -107,9 +108,7 @@ PRELOADED_TEST(Descriptors, AtTheLimitNothingIsCreated) {
 
 PRELOADED_TEST(Descriptors, AStandInNeverSwallowsData) {
   const int file = create("f");
-  long result = SYS_write;
-  asm volatile("syscall" : "+a"(result) : "D"(file), "S"("lost"), "d"(4) : "rcx", "r11", "memory");
-  EXPECT_LT(result, 0);
+  EXPECT_LT(unseen_call(SYS_write, words_of(file, "lost", 4)), 0);
 
   std::array<int, 2> ends{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends.data()), 0);
@@ -127,12 +126,7 @@ PRELOADED_TEST(Descriptors, AStandInNeverSwallowsData) {
   mmsghdr several{message, 0};
   EXPECT_ERRNO(sendmmsg(ends[0], &several, 1, 0), EOPNOTSUPP);
 
-  result = SYS_sendmsg;
-  asm volatile("syscall"
-               : "+a"(result)
-               : "D"(ends[0]), "S"(&message), "d"(0)
-               : "rcx", "r11", "memory");
-  ASSERT_EQ(result, 0);
+  ASSERT_EQ(unseen_call(SYS_sendmsg, words_of(ends[0], &message)), 0);
   EXPECT_WORKS(recvmsg(ends[1], &message, 0));
   EXPECT_NE(rights.descriptor, file);
   EXPECT_EQ(write(rights.descriptor, "lost", 4), -1);

@@ -30,8 +30,7 @@ class Tools(ProgramTest):
         checked = self.output("env", "m/env/bin/python", HERE / "clients/venv_check.py")
         self.assertEqual(checked, f"{self.m}/env\n")
 
-        # The kernel reads a script's first line itself, and the loader opens an extension.
-        self.mount()
+        # pip is a script, and the loader opens an extension.
         self.assertIn(f" from {self.m}/env/lib/", self.output("m/env/bin/pip", "--version"))
         where = "import _bz2; print(_bz2.__file__)"
         found = self.script(f"""cp "$({PYTHON} -c '{where}')" m/env/

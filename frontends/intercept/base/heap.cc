@@ -137,7 +137,7 @@ void* map_pages(size_t bytes) {
   constexpr int kAccess = PROT_READ | PROT_WRITE;
   constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
   const long address = kernel(SYS_mmap, nullptr, bytes, kAccess, kFlags, -1, 0);
-  if (address == -EAGAIN && this_thread.inside) {
+  if (address == -EAGAIN && this_thread.is_inside()) {
     void* const unlocked = map_unlocked(bytes, kAccess, kFlags);
     return unlocked != MAP_FAILED ? unlocked : nullptr;
   }

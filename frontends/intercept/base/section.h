@@ -29,9 +29,19 @@ inline SignalMask exchange_signal_mask(SignalMask mask) {
   return mask;
 }
 
+enum class Net : uint8_t { kNotYet, kSet, kNone };
+
 struct Thread {
-  Process* borrower = nullptr;  // The vfork child that is running in this thread's place.
-  std::atomic<bool> inside{false};
+  [[nodiscard]] bool is_inside() const { return !outside.load(std::memory_order_relaxed); }
+  void set_inside(bool inside) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    outside.store(!inside, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  Process* borrower = nullptr;      // The vfork child that is running in this thread's place.
+  std::atomic<bool> outside{true};  // Of any Section. The net catches calls only while it is.
+  Net net = Net::kNotYet;
   std::atomic<SignalMask> deferred{0};     // Pending, and blocked until the Section ends.
   std::atomic<unsigned> interruptions{0};  // Counts handlers run that lack SA_RESTART.
 };
@@ -44,13 +54,13 @@ inline constinit std::atomic<bool> cancellation_used{false};
 class Section {
  public:
   [[gnu::always_inline]] Section() : errno_(errno) {
-    set_inside(true);
+    this_thread.set_inside(true);
     if (!libfs::single_threaded()) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   }
 
   [[gnu::always_inline]] ~Section() {
     errno = errno_;
-    set_inside(false);
+    this_thread.set_inside(false);
     if (cancel_state_ != PTHREAD_CANCEL_DISABLE) allow_cancellation();
     if (this_thread.deferred.load(std::memory_order_relaxed) != 0) {
       const SignalMask deferred = this_thread.deferred.exchange(0);
@@ -62,12 +72,6 @@ class Section {
   Section& operator=(const Section&) = delete;
 
  private:
-  static void set_inside(bool inside) {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    this_thread.inside.store(inside, std::memory_order_relaxed);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-  }
-
   // glibc 2.36 makes cancellation asynchronous around a site. If enabling it then acts on a
   // request, pthread_join() gets null; if changing the type does, PTHREAD_CANCELED.
   [[gnu::noinline]] static void allow_cancellation() {

@@ -34,17 +34,6 @@ bool kernel_can_store(uintptr_t address) {
 
 }  // namespace
 
-extern "C" [[gnu::noinline]] long arckfs_preload_kernel(long number, const long* arguments) {
-  register long r10 asm("r10") = arguments[3];
-  register long r8 asm("r8") = arguments[4];
-  register long r9 asm("r9") = arguments[5];
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(r10), "r"(r8), "r"(r9)
-               : "rcx", "r11", "memory");
-  return number;
-}
-
 bool is_writable(const void* start, size_t bytes) {
   if (!plausible(start)) return false;
   const uintptr_t first = to_word(start);

@@ -36,6 +36,8 @@ T from_word(long word) {
 
 // Makes a system call with six arguments. Returns a negative errno on failure.
 extern "C" long arckfs_preload_kernel(long number, const long* arguments);
+// The `syscall; ret` that it jumps to. With a net, this is one that the net lets through.
+extern "C" const void* arckfs_preload_door;
 
 template <typename... Words>
 long kernel(long number, Words... words) {

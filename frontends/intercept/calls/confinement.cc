@@ -4,6 +4,7 @@
 
 #include <sys/prctl.h>
 
+#include "frontends/intercept/process/net.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -15,7 +16,9 @@ bool has_own_copy_threads() {
          libfs::has_copy_threads(pool.fs());
 }
 
+// A filter may forbid the return from a signal handler, which each call that the net catches needs.
 long filter_calls(Call& call) {
+  lift_net();
   this_process().has_filter = true;
   return confine(call);
 }
@@ -24,6 +27,9 @@ long control_process(Call& call) {
   switch (call.integer(0)) {
     case PR_SET_SECCOMP:
       return filter_calls(call);
+    case PR_SET_SYSCALL_USER_DISPATCH:  // The program wants those signals for itself.
+      lift_net();
+      return kPass;
     case PR_CAPBSET_DROP:
     case PR_CAP_AMBIENT:
     case PR_SET_NO_NEW_PRIVS:

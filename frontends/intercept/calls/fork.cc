@@ -9,6 +9,8 @@
 #include "frontends/intercept/base/heap.h"
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/exec/inheritance.h"
+#include "frontends/intercept/exec/script.h"
+#include "frontends/intercept/process/net.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -21,6 +23,7 @@ struct Fork {
   Process* parent;  // The thread's borrower before the call.
   Fork* outer;      // A vfork child may fork in its turn.
   Lock* held;       // What copy_for_child() locked, until the child starts or the call fails.
+  bool keeps_handlers;
 };
 
 constinit thread_local Fork* latest_fork = nullptr;
@@ -71,6 +74,7 @@ void discard(Process* child) {
   child->descriptors.discard();
   child->directory.put({});
   delete child->departure;
+  delete child->script;
   delete child->stack;
   delete child;
 }
@@ -83,9 +87,13 @@ long begin(const Call& call, uint64_t flags) {
   const SignalMask mask = exchange_signal_mask(kAllSignals);
   const Section section;
   Process* child = shares_memory ? copy_for_child(this_process()) : nullptr;
-  latest_fork = new Fork{call.slot,   mask,
-                         child,       this_thread.borrower,
-                         latest_fork, shares_memory ? &descriptors().lock() : nullptr};
+  latest_fork = new Fork{call.slot,
+                         mask,
+                         child,
+                         this_thread.borrower,
+                         latest_fork,
+                         shares_memory ? &descriptors().lock() : nullptr,
+                         (flags & CLONE_CLEAR_SIGHAND) == 0};
   if (!shares_memory) lock_everything(this_process());
   return kPassFork;
 }
@@ -117,7 +125,7 @@ SignalMask end(Frame& frame) ABSL_NO_THREAD_SAFETY_ANALYSIS {
 
 long fork_plain(Call& call) { return begin(call, 0); }
 long fork_sharing(Call& call) { return begin(call, CLONE_VM | CLONE_VFORK); }
-long clone_by_flags(Call& call) { return begin(call, call[0]); }
+long clone_by_flags(Call& call) { return begin(call, static_cast<uint32_t>(call.integer(0))); }
 long clone_by_structure(Call& call) {
   const clone_args* arguments = call[0];
   return plausible(arguments) ? begin(call, arguments->flags) : kPass;
@@ -133,7 +141,11 @@ ROUTES kForkRoutes = std::to_array<Route>({
 }  // namespace
 
 extern "C" long arckfs_preload_forked(Frame* frame) {
-  exchange_signal_mask(end(*frame));
+  this_thread.set_inside(false);
+  const bool keeps_handlers = latest_fork->keeps_handlers;
+  const SignalMask mask = end(*frame);
+  if (frame->number == 0) set_net_in_child(keeps_handlers);
+  exchange_signal_mask(mask);
   return frame->number;
 }
 

@@ -1,7 +1,8 @@
-// Calls that set signal handlers and masks. SIGBUS is never blocked; process/signals.cc says why.
+// Calls that set signal handlers and masks. Two are never blocked; process/signals.cc says why.
 #include "frontends/intercept/process/signals.h"
 
 #include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/process/net.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -18,12 +19,13 @@ long set_action(Call& call) {
 }
 
 long set_signal_mask(Call& call) {
+  set_net_in_thread();
   const SignalMask* wanted = call[1];
   if (call.integer(0) == SIG_UNBLOCK || call.arguments[3] != sizeof(SignalMask) ||
-      !plausible(wanted) || (*wanted & kBusError) == 0) {
+      !plausible(wanted) || (*wanted & never_blocked()) == 0) {
     return kPass;
   }
-  const SignalMask mask = *wanted & ~kBusError;
+  const SignalMask mask = *wanted & ~never_blocked();
   return kernel(SYS_rt_sigprocmask, call[0], &mask, call[2], sizeof(mask));
 }
 

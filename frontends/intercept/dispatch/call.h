@@ -36,6 +36,8 @@ struct Call {
   std::array<char*, 2> detours{};
   // The report has counted it, or should not, because it was the host's.
   mutable bool reported = false;
+  // For an exec, how many scripts have led to it.
+  uint8_t scripts = 0;
 
   Argument operator[](size_t index) const { return {arguments[index]}; }
   // For arguments that are ints, whose registers may hold anything in the upper half.

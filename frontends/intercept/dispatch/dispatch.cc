@@ -50,6 +50,8 @@ long dispatch_frame(Frame* frame) {
   if (tally != nullptr) [[unlikely]] {
     report_call(call, result);
   }
+  // The net must let the call through. arckfs_preload_forked() ends this.
+  if (result == kPassFork) this_thread.set_inside(true);
   return result;
 }
 
@@ -88,8 +90,7 @@ long wait_in_kernel(const Call& call) {
 }
 
 extern "C" long arckfs_preload_hook(Frame* frame) {
-  if (handler_for(static_cast<int>(frame->number)) == nullptr ||
-      this_thread.inside.load(std::memory_order_relaxed)) {
+  if (handler_for(static_cast<int>(frame->number)) == nullptr || this_thread.is_inside()) {
     return kPass;
   }
   // A signal handler's call may find the spare stack taken, and is then already on it.

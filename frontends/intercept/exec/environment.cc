@@ -13,7 +13,11 @@ Environment::Environment(const char* const* given, std::string_view inheritance)
   for (const std::string_view name : kPassedOn) {
     if (find(name) == nullptr) set(name, settings->given(name));
   }
-  if (main_process.has_filter || this_process().has_filter) set(kDelegateVariable, "");
+  if (main_process.has_filter || this_process().has_filter) {
+    // The filter stays, and may forbid what these need.
+    set(kDelegateVariable, "");
+    set(kNetVariable, "0");
+  }
   std::string ids;
   for (const uint32_t id : libfs::hidden_ids()) frontends::write_fields(ids, id);
   set(kHiddenIdsVariable, ids);

@@ -15,6 +15,7 @@
 namespace arckfs_internal::preload {
 
 struct Departure;
+class Script;
 
 struct SignalHandler {
   void (*function)(int, siginfo_t*, void*);
@@ -41,6 +42,7 @@ struct Process {
   long parents_mask = -1;  // The parent's umask, if the child changed its own before any attach.
   SpareStack* stack = nullptr;
   Departure* departure = nullptr;  // Of its exec; left in that memory for the parent to free.
+  Script* script = nullptr;        // The same.
 };
 
 inline constinit Process main_process;

@@ -18,11 +18,12 @@ constexpr std::string_view kTrustGroupVariable = "ARCKFS_TRUST_GROUP";
 constexpr std::string_view kProtectVariable = "ARCKFS_PROTECT";
 constexpr std::string_view kDelegateVariable = "ARCKFS_DELEGATE";
 constexpr std::string_view kIoUringVariable = "ARCKFS_IO_URING";
+constexpr std::string_view kNetVariable = "ARCKFS_NET";
 // A new program gets these as this one was given them, unless its caller sets them.
 constexpr auto kPassedOn = std::to_array<std::string_view>(
     {kPoolVariable, kAtVariable, kVerifierVariable, kLibfsVariable, kTrustGroupVariable,
-     kProtectVariable, kDelegateVariable, kIoUringVariable, controller::kOwnIdsVariable,
-     frontends::kReportVariable});
+     kProtectVariable, kDelegateVariable, kIoUringVariable, kNetVariable,
+     controller::kOwnIdsVariable, frontends::kReportVariable});
 // These are set by the preload, at each exec.
 constexpr std::string_view kHiddenIdsVariable = "ARCKFS_HIDDEN_IDS";
 constexpr std::string_view kBookmarkVariable = "ARCKFS_BOOKMARK";

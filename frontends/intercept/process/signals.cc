@@ -5,15 +5,16 @@
 // unblocks it as it ends. So the program's handler is always entered by the kernel, with the stack,
 // mask and context that it asked for.
 //
-// Once the pool is attached, SIGBUS is caught whatever the program asks. It may only mean that a
-// page has yet to be shown, or that the control file has been truncated. A fault with it blocked
-// would be fatal, so it is never blocked.
+// Two signals are caught whatever the program asks. Once the pool is attached, SIGBUS may only mean
+// that a page has yet to be shown, or that the control file has been truncated. SIGSYS may come
+// from the net. Either would be fatal if it were blocked then, so they are never blocked.
 #include "frontends/intercept/process/signals.h"
 
 #include <ucontext.h>
 
 #include "controller/rendezvous/truncation.h"
 #include "frontends/intercept/base/heap.h"
+#include "frontends/intercept/process/net.h"
 #include "frontends/intercept/rewrite/rewrite.h"
 
 namespace arckfs_internal::preload {
@@ -22,8 +23,15 @@ namespace {
 constexpr int kCancelSignal = __SIGRTMIN;
 
 constexpr unsigned long kResetFlag = SA_RESETHAND;
+constexpr unsigned long kHasRestorer = 0x04000000;  // SA_RESTORER, which glibc hides
 
-constinit std::atomic<bool> catching_faults{false};
+constexpr SignalMask bit_of(int signal) { return SignalMask{1} << (signal - 1); }
+
+constinit std::atomic<SignalMask> always_caught{0};
+// libc's code to return from a handler. The program's own may be missing, or be caught by the net.
+constinit decltype(Action::restorer) libc_restorer = nullptr;
+
+bool is_always_caught(int signal) { return (always_caught & bit_of(signal)) != 0; }
 
 // Whether an instruction raised the signal. Such a signal cannot be deferred: returning would only
 // run the instruction again.
@@ -35,7 +43,7 @@ bool is_fault(int signal, const siginfo_t& info) {
 void on_signal(int signal, siginfo_t* info, void* context);
 
 void defer(int signal, siginfo_t* info, ucontext_t* context, bool one_shot) {
-  const SignalMask bit = SignalMask{1} << (signal - 1);
+  const SignalMask bit = bit_of(signal);
   kernel(SYS_rt_sigprocmask, SIG_BLOCK, &bit, nullptr, sizeof(bit));  // In case of SA_NODEFER.
   context->uc_sigmask.__val[0] |= bit;
   this_thread.deferred |= bit;
@@ -63,7 +71,9 @@ bool show_page(void* at) {
   const int error = errno;
   Frame frame{0, {}, at};
   const auto answer = [](Frame* fault) -> long {
-    if (this_thread.inside) return libfs::answer_fault(fault->slot, libfs::Showing::kKnown) ? 1 : 0;
+    if (this_thread.is_inside()) {
+      return libfs::answer_fault(fault->slot, libfs::Showing::kKnown) ? 1 : 0;
+    }
     const Section section;
     return libfs::answer_fault(fault->slot, libfs::Showing::kAll) ? 1 : 0;
   };
@@ -78,56 +88,85 @@ bool show_page(void* at) {
 // Answers a fault in a control file that has been truncated. The answer's calls of libc must go
 // straight to the kernel, as in a Section.
 bool mend_control(void* at) {
-  const bool inside = this_thread.inside.exchange(true);
+  const bool inside = this_thread.is_inside();
+  this_thread.set_inside(true);
   const bool mended = hosted::ControlMappings::answer_fault(at);
-  this_thread.inside = inside;
+  this_thread.set_inside(inside);
   return mended;
 }
 
-// What the kernel would have done with a SIGBUS that the program does not catch.
-void take_default(const SignalHandler& handler, siginfo_t* info) {
-  if (to_word(handler.function) == to_word(SIG_IGN) && !is_fault(SIGBUS, *info)) return;
+// What the kernel would have done with one of those two signals, if the program does not catch it.
+void take_default(int signal, const SignalHandler& handler, siginfo_t* info) {
+  if (to_word(handler.function) == to_word(SIG_IGN) && !is_fault(signal, *info)) return;
   const Action fatal{};
-  kernel(SYS_rt_sigaction, SIGBUS, &fatal, nullptr, sizeof(fatal.mask));
-  kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid), kernel(SYS_gettid), SIGBUS, info);
+  kernel(SYS_rt_sigaction, signal, &fatal, nullptr, sizeof(fatal.mask));
+  kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid), kernel(SYS_gettid), signal, info);
 }
 
 void on_signal(int signal, siginfo_t* info, void* context) {
+  if (signal == SIGSYS && answer_trap(*info, *static_cast<ucontext_t*>(context))) return;
   if (signal == SIGBUS && info->si_code == BUS_ADRERR &&
       (show_page(info->si_addr) || mend_control(info->si_addr)))
     return;
   const SignalHandler handler = this_process().handlers[signal];
-  if (this_thread.inside.load(std::memory_order_relaxed) && !is_fault(signal, *info)) {
-    defer(signal, info, static_cast<ucontext_t*>(context),
-          signal != SIGBUS && (handler.flags & SA_RESETHAND) != 0);
-    return;
+  const bool stays_caught = is_always_caught(signal);
+  const bool one_shot = (handler.flags & SA_RESETHAND) != 0;
+  if (this_thread.is_inside() && !is_fault(signal, *info)) {
+    return defer(signal, info, static_cast<ucontext_t*>(context), one_shot && !stays_caught);
   }
-  if (signal == SIGBUS && !is_function(handler)) return take_default(handler, info);
-  if (signal == SIGBUS && (handler.flags & SA_RESETHAND) != 0) {
-    this_process().handlers[signal].function = nullptr;
-  }
+  if (stays_caught && !is_function(handler)) return take_default(signal, handler, info);
+  if (stays_caught && one_shot) this_process().handlers[signal].function = nullptr;
   if ((handler.flags & SA_RESTART) == 0) ++this_thread.interruptions;
-  // A call such as sigsuspend() may have blocked it.
-  if (catching_faults && signal != SIGBUS) {
-    kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &kBusError, nullptr, sizeof(kBusError));
+  // A call such as sigsuspend() may have blocked them. A second fault in a handler stays fatal.
+  const SignalMask needed = (signal != SIGBUS ? always_caught & bit_of(SIGBUS) : 0) |
+                            (this_thread.net == Net::kSet ? bit_of(SIGSYS) : 0);
+  if (needed != 0) {
+    kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &needed, nullptr, sizeof(needed));
   }
   // The kernel too passes all three, whatever the handler's type.
   handler.function(signal, info, context);
 }
 
+// Installs the handler through libc, which supplies the code that returns from a handler.
+void always_catch(int signal) {
+  if (is_always_caught(signal)) return;
+  Process& process = this_process();
+  const Guard guard(process.lock);
+  struct sigaction action {};
+  sigaction(signal, nullptr, &action);
+  if (action.sa_sigaction != on_signal) {
+    process.handlers[signal] = {action.sa_sigaction, static_cast<unsigned>(action.sa_flags)};
+    action.sa_sigaction = on_signal;
+    action.sa_flags = SA_SIGINFO | SA_RESTART;
+  }
+  action.sa_flags &= ~kResetFlag;
+  sigaction(signal, &action, nullptr);
+  sigaction(signal, nullptr, &action);
+  libc_restorer = action.sa_restorer;
+  const SignalMask bit = bit_of(signal);
+  kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, nullptr, sizeof(bit));
+  always_caught |= bit;
+}
+
 }  // namespace
+
+SignalMask never_blocked() { return bit_of(SIGBUS) | always_caught; }
 
 long change_action(int signal, const Action* wanted, Action* previous) {
   Process& process = this_process();
   const Guard guard(process.lock);
   const SignalHandler old_handler = process.handlers[signal];
   Action action = wanted != nullptr ? *wanted : Action{};
-  action.mask &= ~kBusError;
-  if (wanted != nullptr && (is_function(action.handler) || (signal == SIGBUS && catching_faults))) {
+  action.mask &= ~never_blocked();
+  if (wanted != nullptr && (is_function(action.handler) || is_always_caught(signal))) {
     if (signal == kCancelSignal) cancellation_used = true;
     process.handlers[signal] = action.handler;
+    if (!is_function(action.handler)) action = {{nullptr, SA_RESTART}, nullptr, 0};
     action.handler = {on_signal, action.handler.flags | SA_SIGINFO};
-    if (signal == SIGBUS) action.handler.flags &= ~kResetFlag;
+    if (is_always_caught(signal)) {
+      action.handler.flags = (action.handler.flags & ~kResetFlag) | kHasRestorer;
+      action.restorer = libc_restorer;
+    }
   }
   const long result = kernel(SYS_rt_sigaction, signal, wanted != nullptr ? &action : nullptr,
                              previous, sizeof(SignalMask));
@@ -135,25 +174,13 @@ long change_action(int signal, const Action* wanted, Action* previous) {
     previous->handler.function = old_handler.function;
     previous->handler.flags &= ~SA_SIGINFO;
     previous->handler.flags |= old_handler.flags & (SA_SIGINFO | kResetFlag);
+    if (!is_function(old_handler)) previous->handler.flags = old_handler.flags;
   }
   return result;
 }
 
-// Installs the handler through libc, which supplies the code that returns from a handler.
-void catch_faults() {
-  if (catching_faults) return;
-  Process& process = this_process();
-  const Guard guard(process.lock);
-  struct sigaction action {};
-  sigaction(SIGBUS, nullptr, &action);
-  if (action.sa_sigaction != on_signal) {
-    process.handlers[SIGBUS] = {action.sa_sigaction, static_cast<unsigned>(action.sa_flags)};
-    action.sa_sigaction = on_signal;
-    action.sa_flags = SA_SIGINFO | SA_RESTART;
-    sigaction(SIGBUS, &action, nullptr);
-  }
-  kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &kBusError, nullptr, sizeof(kBusError));
-  catching_faults = true;
-}
+void catch_faults() { always_catch(SIGBUS); }
+
+void catch_traps() { always_catch(SIGSYS); }
 
 }  // namespace arckfs_internal::preload

@@ -5,8 +5,6 @@
 
 namespace arckfs_internal::preload {
 
-constexpr SignalMask kBusError = SignalMask{1} << (SIGBUS - 1);
-
 // The kernel's struct sigaction.
 struct Action {
   SignalHandler handler;
@@ -14,9 +12,14 @@ struct Action {
   SignalMask mask;
 };
 
+// SIGBUS, and SIGSYS in a process that has the net.
+SignalMask never_blocked();
+
 // As rt_sigaction(), for a valid signal. In a Section.
 long change_action(int signal, const Action* wanted, Action* previous);
 // From now on a SIGBUS in a mapping has its page shown, if the file has one. In a Section.
 void catch_faults();
+// From now on a SIGSYS that the net raises has its call made. In a Section.
+void catch_traps();
 
 }  // namespace arckfs_internal::preload

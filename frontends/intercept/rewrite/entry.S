@@ -4,43 +4,16 @@
  * instruction here and in the slots unwinds to the site, because a thread may be cancelled at any
  * of them. A call that is passed on is made with the site's own stack and registers, which is what
  * lets vfork and clone work. */
-#include "frontends/intercept/base/slot.h"
+#include <asm/unistd.h>
 
-#define RED_ZONE 128
-/* x87, SSE, AVX and AVX-512 state, and the room that XSAVE's standard layout needs for it. */
-#define XSAVE_MASK 0xe7
-#define XSAVE_BYTES 2688
-#define XSAVE_HEADER 512
+#include "frontends/intercept/rewrite/entry.inc"
 
-/* Offsets from %rbp. From FRAME_NUMBER on this is a Frame, of hook.h. */
-#define FRAME_NUMBER 16
-#define FRAME_SLOT 72
+#define JUMP 0xe9
 
 /* DW_CFA_expression rules for where the return address is. */
 #define CALLER_BY_R11 .cfi_escape 0x10, 16, 2, 0x7b, SLOT_CALLER
 #define CALLER_BY_FRAME .cfi_escape 0x10, 16, 6, 0x08, RED_ZONE + 8, 0x1c, 0x06, 0x23, SLOT_CALLER
 #define CALLER_BY_RIP .cfi_escape 0x10, 16, 7, 0x80, 0, 0x09, 256 - SLOT_BYTES, 0x1a, 0x23, SLOT_CALLER
-
-.macro global name, type
-	.globl \name
-	.hidden \name
-	.type \name, @\type
-\name:
-.endm
-
-.macro save registers:vararg
-	.irp register, \registers
-	push %\register
-	.cfi_adjust_cfa_offset 8
-	.endr
-.endm
-
-.macro restore registers:vararg
-	.irp register, \registers
-	pop %\register
-	.cfi_adjust_cfa_offset -8
-	.endr
-.endm
 
 	.text
 	.balign 64
@@ -80,7 +53,17 @@ global arckfs_preload_entry, function
 	mov FRAME_SLOT(%rbp), %r11
 	lea SLOT_PASS(%r11), %rcx
 	cmp $HOOK_PASS, %rax
+	jne .Lnot_passed
+	cmpb $JUMP, (%rcx)
 	je .Lleave
+	/* The slot has the syscall itself, which the net would catch. Only these must be made there. */
+	.irp number, __NR_clone, __NR_clone3, __NR_vfork, __NR_rt_sigreturn
+	cmpl $\number, FRAME_NUMBER(%rbp)
+	je .Lleave
+	.endr
+	lea .Lby_door(%rip), %rcx
+	jmp .Lleave
+.Lnot_passed:
 	lea .Lfork(%rip), %rcx
 	cmp $HOOK_PASS_FORK, %rax
 	je .Lleave
@@ -101,6 +84,19 @@ global arckfs_preload_entry, function
 	.cfi_def_cfa_offset 0
 	jmp *%rcx
 
+.Lby_door:
+	lea -RED_ZONE(%rsp), %rsp
+	.cfi_adjust_cfa_offset RED_ZONE
+	save r11
+	CALLER_BY_FRAME
+	call *arckfs_preload_door(%rip)
+	restore r11
+	CALLER_BY_R11
+	lea RED_ZONE(%rsp), %rsp
+	.cfi_def_cfa_offset 0
+	lea SLOT_SERVED(%r11), %rcx
+	jmp *%rcx
+
 /* Signals are blocked, so nothing unwinds from here until the slot is back in the frame. */
 .Lfork:
 	.cfi_undefined %rip
@@ -110,22 +106,27 @@ global arckfs_preload_entry, function
 
 .Lwide:
 	.cfi_restore_state
-	sub $XSAVE_BYTES, %rsp
-	xor %edx, %edx
-	.irp n, 0, 1, 2, 3, 4, 5, 6, 7
-	mov %rdx, XSAVE_HEADER + 8 * \n(%rsp)
-	.endr
-	mov $XSAVE_MASK, %eax
-	xsave (%rsp)
-	call *%rcx
-	mov %rax, %rcx
-	xor %edx, %edx
-	mov $XSAVE_MASK, %eax
-	xrstor (%rsp)
-	mov %rcx, %rax
+	call_keeping_vectors
 	jmp .Lanswered
 	.cfi_endproc
 	.size arckfs_preload_entry, . - arckfs_preload_entry
+
+/* long arckfs_preload_kernel(long number, const long* arguments) */
+global arckfs_preload_kernel, function
+	.cfi_startproc
+	mov %rdi, %rax
+	mov (%rsi), %rdi
+	mov 16(%rsi), %rdx
+	mov 24(%rsi), %r10
+	mov 32(%rsi), %r8
+	mov 40(%rsi), %r9
+	mov 8(%rsi), %rsi
+	jmp *arckfs_preload_door(%rip)
+.Lown_door:
+	syscall
+	ret
+	.cfi_endproc
+	.size arckfs_preload_kernel, . - arckfs_preload_kernel
 
 /* long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top) */
 global arckfs_preload_on_stack, function
@@ -142,6 +143,11 @@ global arckfs_preload_on_stack, function
 	ret
 	.cfi_endproc
 	.size arckfs_preload_on_stack, . - arckfs_preload_on_stack
+
+	.data
+	.balign 8
+global arckfs_preload_door, object
+	.quad .Lown_door
 
 	.bss
 global arckfs_preload_wide_vectors, object

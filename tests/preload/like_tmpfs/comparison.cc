@@ -8,6 +8,7 @@
 #include <map>
 #include <sstream>
 
+#include "tests/preload/bare_calls.h"
 #include "tests/preload/harness.h"
 
 namespace arckfs_test {
@@ -25,16 +26,7 @@ long through_libc(long number, const Words& words) {
 }
 
 // The preload must have no say in what the pool is compared with.
-long past_libc(long number, const Words& words) {
-  register long fourth asm("r10") = words[3];
-  register long fifth asm("r8") = words[4];
-  register long sixth asm("r9") = words[5];
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(words[0]), "S"(words[1]), "d"(words[2]), "r"(fourth), "r"(fifth), "r"(sixth)
-               : "rcx", "r11", "memory");
-  return number;
-}
+long past_libc(long number, const Words& words) { return unseen_call(number, words); }
 
 struct Trial {
   std::string call;

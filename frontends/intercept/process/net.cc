@@ -1,0 +1,116 @@
+#include "frontends/intercept/process/net.h"
+
+#include <linux/audit.h>
+#include <linux/sched.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "frontends/intercept/process/process.h"
+#include "frontends/intercept/process/settings.h"
+#include "frontends/intercept/rewrite/plan.h"
+
+// In net_entry.S.
+extern "C" void arckfs_preload_trapped();
+
+namespace arckfs_internal::preload {
+namespace {
+
+constexpr int kUserDispatchCode = 2;  // SYS_USER_DISPATCH, which glibc's headers lack
+
+// libc's code, whose calls the net lets through. Empty if there is no net.
+constinit std::span<uint8_t> unwatched;
+
+// A `syscall; ret` in libc, by which the preload's own calls pass the net. Each of these functions
+// is one, unless another library has replaced it.
+const void* find_door(std::span<const uint8_t> text) {
+  constexpr size_t kFunctionBytes = 16;
+  for (const long function : {to_word(&getppid), to_word(&getpgrp), to_word(&gettid)}) {
+    const size_t offset = function - to_word(text.data());
+    if (offset >= text.size() - kFunctionBytes) continue;
+    const std::string_view code(from_word<const char*>(function), kFunctionBytes);
+    if (const size_t at = code.find("\x0f\x05\xc3"); at != code.npos) return &code[at];
+  }
+  return nullptr;
+}
+
+// The program's own seccomp filter might kill it for asking.
+bool ask_for_net() {
+  return !main_process.has_filter && !this_process().has_filter &&
+         kernel(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, unwatched.data(),
+                unwatched.size(), &this_thread.outside) == 0;
+}
+
+// Whether the call shows a runtime that keeps stacks or thread pointers of its own, as Go's does.
+// The hook could not run on those. Such a thread makes one of these calls before it first switches.
+bool keeps_own_stacks(long number, long first, long second) {
+  if (number == SYS_clone) return (first & CLONE_VM) != 0 || second != 0;
+  return number == SYS_clone3 || number == SYS_vfork || number == SYS_sigaltstack ||
+         number == SYS_arch_prctl;
+}
+
+}  // namespace
+
+bool start_net() {
+  if (settings->given(kNetVariable) == "0") return false;
+  // Valgrind makes every call of the program's from its own code.
+  const char* const preloads = find_variable("LD_PRELOAD");
+  if (preloads != nullptr && std::strstr(preloads, "/vgpreload_core-") != nullptr) return false;
+  const std::span text = find_libc().text;
+  const void* const door = find_door(text);
+  if (door == nullptr) return false;
+  arckfs_preload_door = door;
+  unwatched = text;
+  set_net_in_thread();
+  if (this_thread.net != Net::kSet) unwatched = {};
+  return !unwatched.empty();
+}
+
+// A vfork child uses its parent's Thread, and leaves that as it is.
+void set_net_in_thread() {
+  if (this_thread.net != Net::kNotYet || this_thread.borrower != nullptr) return;
+  this_thread.net = !unwatched.empty() && ask_for_net() ? Net::kSet : Net::kNone;
+}
+
+void set_net_in_child(bool keeps_handlers) {
+  if (this_thread.net != Net::kSet || (keeps_handlers && ask_for_net())) return;
+  if (this_thread.borrower == nullptr) this_thread.net = Net::kNone;
+  if (this_thread.borrower == nullptr && !keeps_handlers) unwatched = {};
+}
+
+bool lift_net() {
+  if (this_thread.net == Net::kSet &&
+      kernel(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) < 0) {
+    return false;
+  }
+  if (this_thread.borrower == nullptr) this_thread.net = Net::kNone;
+  return true;
+}
+
+bool answer_trap(const siginfo_t& info, ucontext_t& context) {
+  if (info.si_code != kUserDispatchCode || this_thread.net != Net::kSet) return false;
+  greg_t* const registers = context.uc_mcontext.gregs;
+  const int number = info.si_syscall;
+  const bool cannot_be_hooked = info.si_arch != AUDIT_ARCH_X86_64 ||
+                                keeps_own_stacks(number, registers[REG_RDI], registers[REG_RSI]);
+  if (cannot_be_hooked) {
+    if (!lift_net()) give_up("cannot make a system call", "a seccomp filter forbids prctl()");
+    registers[REG_RIP] -= std::ssize(kSyscall);
+  } else if (number == SYS_rt_sigreturn) {
+    registers[REG_RIP] = to_word(arckfs_preload_door);  // it finds its frame by the stack pointer
+  } else {
+    registers[REG_RCX] = std::exchange(registers[REG_RIP], to_word(&arckfs_preload_trapped));
+  }
+  return true;
+}
+
+// Called by arckfs_preload_trapped(). A child that is made here has its own copy of this stack.
+extern "C" long arckfs_preload_caught(Frame* frame) {
+  const long result = arckfs_preload_hook(frame);
+  if (result != kPassFork) return result;
+  frame->number = arckfs_preload_kernel(frame->number, frame->arguments.data());
+  return arckfs_preload_forked(frame);
+}
+
+}  // namespace arckfs_internal::preload
