@@ -23,30 +23,12 @@ target_include_directories(arckfs-rewrite SYSTEM PRIVATE
   $<TARGET_PROPERTY:Zydis::Zydis,INTERFACE_INCLUDE_DIRECTORIES>)
 
 # Nothing refers to a file of handlers by name, so one that was left off a list would not be missed.
-file(GLOB calls CONFIGURE_DEPENDS calls/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS base/*.cc calls/*.cc dispatch/*.cc exec/*.cc process/*.cc)
+list(FILTER sources EXCLUDE REGEX /base/system.cc$)
 add_library(arckfs-preload MODULE
   ../common/reach.cc
-  base/heap.cc
-  base/linkage.cc
-  process/bare_threads.cc
-  process/descriptors.cc
-  process/net.cc
   process/net_entry.S
-  process/open_file.cc
-  process/plugin.cc
-  process/pool.cc
-  process/settings.cc
-  process/signals.cc
-  dispatch/dispatch.cc
-  dispatch/mapped_buffers.cc
-  dispatch/mount.cc
-  dispatch/paths.cc
-  dispatch/report.cc
-  exec/environment.cc
-  exec/inheritance.cc
-  exec/real_descriptors.cc
-  exec/script.cc
-  ${calls}
+  ${sources}
   sanitizers.cc
   start.cc)
 target_link_libraries(arckfs-preload PRIVATE arckfs-rewrite arckfs-static)

@@ -54,6 +54,7 @@ void go_on_with_mount(const char* program) {
     if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
     // A sanitizer's runtime makes inline calls from where the hook cannot run.
     if (!has_sanitizer() && start_net()) catch_traps();
+    catch_probes();
     forward_sanitizer_reports();
     join_report(found->given(frontends::kReportVariable));
     if (tally != nullptr) ++tally->programs;

@@ -7,11 +7,9 @@ arckfs_test(rewriter-tests LABELS preload
   SOURCES rewriter_test.cc rewriter_samples.S
   LIBRARIES arckfs-rewrite)
 
-arckfs_test(preload-tests LABELS preload
-  SOURCES async_io_test.cc call_table_test.cc descriptors_test.cc file_calls_test.cc harness.cc
-          identity_test.cc locks_test.cc mappings_test.cc net_test.cc paths_test.cc
-          processes_test.cc programs_test.cc options_test.cc scripts_test.cc shared_offset_test.cc
-          side_effects_test.cc signals_test.cc sockets_test.cc)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+list(FILTER sources EXCLUDE REGEX /rewriter_test.cc$)
+arckfs_test(preload-tests LABELS preload SOURCES harness.cc ${sources})
 arckfs_test(like-tmpfs-tests LABELS preload
   SOURCES harness.cc like_tmpfs/calls_test.cc like_tmpfs/comparison.cc like_tmpfs/excuses.cc
           like_tmpfs/scene.cc like_tmpfs/values.cc)

@@ -35,9 +35,9 @@ long wait_for_lock(int descriptor, Attempt attempt) {
     const long result = on_descriptor(descriptor, attempt_same);
     if (result == kPass && first.first != nullptr) return -EBADF;
     if (result != -EAGAIN && result != -EACCES) return result;
-    // libc's, which is a cancellation point.
-    clock_nanosleep(CLOCK_MONOTONIC, 0, &pause, nullptr);
+    const long slept = wait_in_kernel({SYS_nanosleep, {to_word(&pause)}});
     if (this_thread.interruptions.load() != interruptions) return -EINTR;
+    if (slept == kRestart) return slept;
   }
 }
 

@@ -84,10 +84,10 @@ long await(const End& pipe, short event, unsigned flags) {
   if (events_now(pipe.descriptor, event) != 0) return 0;
   if ((flags & SPLICE_F_NONBLOCK) != 0 || (pipe.flags & O_NONBLOCK) != 0) return -EAGAIN;
   for (const unsigned interruptions = this_thread.interruptions.load();;) {
-    const int saved = errno;
-    if (poll(&ready, 1, -1) > 0) return 0;  // libc's, which is a cancellation point
-    errno = saved;
+    const long count = wait_in_kernel({SYS_poll, {to_word(&ready), 1, -1}});
+    if (count > 0) return 0;
     if (this_thread.interruptions.load() != interruptions) return -EINTR;
+    if (count == kRestart) return count;
   }
 }
 

@@ -14,6 +14,11 @@ inline constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
 // The handler changed the call, which must be dispatched afresh.
 constexpr long kAgain = kPassFork - 1;
 
+// Under the loader, the program's signal handlers run only once the call has ended. So outside a
+// Section, to_kernel(), wait_in_kernel() and perform() give this error, having done nothing, if one
+// is waiting. A handler treats it as it would EINTR, and the program then makes its call again.
+constexpr long kRestart = -512;
+
 // The kernel's limit on the links that one path may follow.
 constexpr int kMostRounds = 40;
 
@@ -58,7 +63,8 @@ struct Call {
   }
 };
 
-// As to_kernel(), for a call that may block, and without marking it as reported.
+// As to_kernel(), for a call that may block, and without marking it as reported. Outside a Section
+// a handler waits in no other way, and calls no function of libc's that makes a system call.
 long wait_in_kernel(const Call& call);
 
 using Handler = long (*)(Call&);

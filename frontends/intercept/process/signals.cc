@@ -14,6 +14,7 @@
 
 #include "controller/rendezvous/truncation.h"
 #include "frontends/intercept/base/heap.h"
+#include "frontends/intercept/base/probe.h"
 #include "frontends/intercept/process/net.h"
 #include "frontends/intercept/rewrite/rewrite.h"
 
@@ -108,6 +109,10 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   if (signal == SIGBUS && info->si_code == BUS_ADRERR &&
       (show_page(info->si_addr) || mend_control(info->si_addr)))
     return;
+  if ((signal == SIGSEGV || signal == SIGBUS) && is_fault(signal, *info) &&
+      fail_probe(*static_cast<ucontext_t*>(context))) {
+    return;
+  }
   const SignalHandler handler = this_process().handlers[signal];
   const bool stays_caught = is_always_caught(signal);
   const bool one_shot = (handler.flags & SA_RESETHAND) != 0;
@@ -144,13 +149,13 @@ void always_catch(int signal) {
   sigaction(signal, nullptr, &action);
   libc_restorer = action.sa_restorer;
   const SignalMask bit = bit_of(signal);
-  kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, nullptr, sizeof(bit));
+  if (signal != SIGSEGV) kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, nullptr, sizeof(bit));
   always_caught |= bit;
 }
 
 }  // namespace
 
-SignalMask never_blocked() { return bit_of(SIGBUS) | always_caught; }
+SignalMask never_blocked() { return bit_of(SIGBUS) | (always_caught & bit_of(SIGSYS)); }
 
 long change_action(int signal, const Action* wanted, Action* previous) {
   Process& process = this_process();
@@ -180,6 +185,8 @@ long change_action(int signal, const Action* wanted, Action* previous) {
 }
 
 void catch_faults() { always_catch(SIGBUS); }
+
+void catch_probes() { always_catch(SIGSEGV); }
 
 void catch_traps() { always_catch(SIGSYS); }
 

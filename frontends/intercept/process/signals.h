@@ -19,6 +19,8 @@ SignalMask never_blocked();
 long change_action(int signal, const Action* wanted, Action* previous);
 // From now on a SIGBUS in a mapping has its page shown, if the file has one. In a Section.
 void catch_faults();
+// From now on a probe may fault. In a Section.
+void catch_probes();
 // From now on a SIGSYS that the net raises has its call made. In a Section.
 void catch_traps();
 
