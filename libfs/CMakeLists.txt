@@ -15,7 +15,7 @@ add_library(arckfs-libfs OBJECT
   api/attach.cc api/attributes.cc api/cursor.cc api/fork.cc api/io.cc api/locks.cc api/mmap.cc
   api/names.cc api/nodes.cc api/open.cc api/plugin.cc api/sharing.cc api/status.cc api/view.cc
   api/xattrs.cc api/zerocopy.cc
-  api/instant.cc api/internal.cc api/internal_copies.cc)
+  api/instant.cc api/internal.cc api/internal_copies.cc api/running.cc)
 target_compile_definitions(arckfs-libfs PRIVATE
   ARCKFS_PREFIX="${CMAKE_INSTALL_PREFIX}" ARCKFS_VERSION="${PROJECT_VERSION}")
 

@@ -72,6 +72,14 @@ int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_dead
 // While `marked`, the process loses its record locks on the file if it execs. Makes no request.
 void mark_to_unlock_at_exec(arckfs_file* file, bool marked);
 
+// ---- Running programs ----
+
+// ETXTBSY if any process has the file open for writing.
+int check_no_writers(arckfs_file* file);
+// The same; and then, for as long as this open file lives in any process, opening the file for
+// writing or truncating it gives ETXTBSY. EACCES unless the caller may execute it.
+int deny_writes(arckfs_file* file);
+
 // ---- Users ----
 
 // If set, this thread makes files under it, and not under the attachment's umask. For a vfork
