@@ -1,0 +1,75 @@
+// Checks the memory that a call's arguments point to, so that a bad pointer gives EFAULT.
+//
+// A check touches one byte of each page, and makes no system call. Its answer holds until the
+// program unmaps or protects that memory.
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "frontends/intercept/base/probe.h"
+#include "frontends/intercept/base/system.h"
+
+namespace arckfs_internal::preload {
+
+inline size_t rest_of_page(const void* at) { return kPageBytes - (to_word(at) & (kPageBytes - 1)); }
+
+// How many of the bytes come before the first page that fails `kProbe`. Pointers such as null and
+// -1 are refused without a fault.
+template <auto kProbe>
+[[gnu::always_inline]] inline size_t probed_bytes(const void* start, size_t bytes) {
+  char* const first = static_cast<char*>(const_cast<void*>(start));
+  if (bytes == 0 || to_word(first) < kPageBytes || !kProbe(first)) return 0;
+  for (size_t done = rest_of_page(first); done < bytes; done += kPageBytes) {
+    if (!kProbe(first + done)) return done;
+  }
+  return bytes;
+}
+
+// How many of the bytes can be loaded, or stored to, counting from the first. Checking for a store
+// rewrites a byte with its own value, so it is only for memory that the call may overwrite.
+inline size_t readable_bytes(const void* start, size_t bytes) {
+  return probed_bytes<can_load>(start, bytes);
+}
+inline size_t writable_bytes(void* start, size_t bytes) {
+  return probed_bytes<can_store>(start, bytes);
+}
+
+// Whether all of them can. True if there are none.
+inline bool readable(const void* start, size_t bytes) {
+  return readable_bytes(start, bytes) == bytes;
+}
+inline bool writable(void* start, size_t bytes) { return writable_bytes(start, bytes) == bytes; }
+
+// The same for one object.
+template <typename T>
+bool readable(const T* object) {
+  return readable(object, sizeof(T));
+}
+template <typename T>
+bool writable(T* object) {
+  return writable(object, sizeof(T));
+}
+
+// As strnlen(), but gives -EFAULT if it comes to a byte that cannot be loaded.
+inline long string_length(const char* text, size_t most) {
+  for (size_t length = 0; length < most;) {
+    if (!readable(text + length)) return -EFAULT;
+    const size_t room = std::min(rest_of_page(text + length), most - length);
+    const size_t found = strnlen(text + length, room);
+    length += found;
+    if (found < room) return static_cast<long>(length);
+  }
+  return static_cast<long>(most);
+}
+
+// Stores a call's result where the program asked for it. Returns 0 or -EFAULT.
+template <typename T>
+int copy_out(T* out, const T& value) {
+  if (!writable(out)) return -EFAULT;
+  std::memcpy(out, &value, sizeof(T));
+  return 0;
+}
+
+}  // namespace arckfs_internal::preload
