@@ -74,10 +74,10 @@ void mark_to_unlock_at_exec(arckfs_file* file, bool marked);
 
 // ---- Running programs ----
 
-// ETXTBSY if any process has the file open for writing.
+// ETXTBSY if any process has the file open for writing; EACCES unless the caller may execute it.
 int check_no_writers(arckfs_file* file);
 // The same; and then, for as long as this open file lives in any process, opening the file for
-// writing or truncating it gives ETXTBSY. EACCES unless the caller may execute it.
+// writing or truncating it gives ETXTBSY.
 int deny_writes(arckfs_file* file);
 
 // ---- Users ----

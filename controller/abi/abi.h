@@ -21,6 +21,7 @@ struct arckfs_request {
 		struct arckfs_privileged_op privileged;
 		struct arckfs_finding finding;
 		struct arckfs_share_request share;
+		struct arckfs_run_request run;
 		struct arckfs_lock_request lock;
 		struct arckfs_survey_request survey;
 		struct arckfs_location location;

@@ -7,7 +7,7 @@
 #include "controller/abi/lease.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 10,
+	ARCKFS_ABI_VERSION = 11,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -155,8 +155,9 @@ struct arckfs_share {
 	struct arckfs_handle directory; /* in which it was opened */
 	uint64_t name_hash;		/* of the name by which it was opened; or zero */
 	uint64_t links;			/* how many names it had then */
-	uint64_t witness; /* tells clients whether a dead writer's overwrite has happened */
-	uint64_t padding[3];
+	uint64_t witness;	/* tells clients whether a dead writer's overwrite has happened */
+	uint64_t denies_writes; /* its file is running as a program */
+	uint64_t padding[2];
 };
 
 /* ---- What the members of a trust group share ---- */

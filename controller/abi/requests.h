@@ -22,6 +22,7 @@ enum arckfs_op {
 	ARCKFS_OP_LOCATE, /* a path to a file, if the client could find it by listing directories */
 	ARCKFS_OP_SYNC,
 	ARCKFS_OP_CUT,
+	ARCKFS_OP_RUN, /* keeps a running program and its file's writers apart */
 };
 
 struct arckfs_lease_request {
@@ -148,6 +149,20 @@ struct arckfs_share_request {
 	uint32_t open;	 /* the entry in the control area that is to list it */
 	uint32_t number; /* to import, with contents.key */
 	struct arckfs_share contents;
+};
+
+/* Each is answered with -ETXTBSY if what it looks for is there. */
+enum arckfs_run_kind {
+	ARCKFS_CHECK_NOT_RUNNING,
+	ARCKFS_CHECK_NO_WRITERS,
+	ARCKFS_DENY_WRITES, /* looks for writers, and then marks an open file's share */
+};
+
+struct arckfs_run_request {
+	struct arckfs_handle file;
+	uint32_t kind;
+	/* To deny writes. If the open file has no share yet, it gets one as by ARCKFS_OP_SHARE. */
+	struct arckfs_share_request share;
 };
 
 enum arckfs_lock_type {

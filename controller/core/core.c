@@ -127,6 +127,7 @@ int arckfs_core_recover(struct arckfs_core *core)
 			TRY(arckfs_restore_writer(&core->leases, i));
 	/* Before a share's number is reused: a sweep may have been cut short. */
 	arckfs_drop_unowned_locks(&core->locks);
+	arckfs_index_running(&core->pool);
 	arckfs_core_tend(core);
 	core->restored_ns = arckfs_now_ns();
 	return 0;

@@ -70,11 +70,9 @@ static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 	case ARCKFS_OP_PRIVILEGED:
 		return arckfs_serve_privileged(clients, request);
 	case ARCKFS_OP_SHARE:
-		if (arckfs_is_sweep_due(&core->locks, arckfs_uid_of(client))) {
-			arckfs_reap_the_dead(clients, request);
-			arckfs_sweep_shares(&core->locks);
-		}
-		return arckfs_serve_share(&core->locks, request);
+		return arckfs_serve_share(clients, request, &request->message->share);
+	case ARCKFS_OP_RUN:
+		return arckfs_serve_run(clients, request);
 	case ARCKFS_OP_IMPORT:
 		return arckfs_serve_import(&core->locks, request);
 	case ARCKFS_OP_LOCK:

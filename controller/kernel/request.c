@@ -74,7 +74,8 @@ static int check_caller(struct arckfs_platform *pool, const struct pending *pend
 	if (!client->identified)
 		return -EPROTO;
 	if (op != ARCKFS_OP_LEASE && op != ARCKFS_OP_PRIVILEGED && op != ARCKFS_OP_LOOKUP &&
-	    op != ARCKFS_OP_MAP && op != ARCKFS_OP_SURVEY && op != ARCKFS_OP_LOCATE)
+	    op != ARCKFS_OP_MAP && op != ARCKFS_OP_SURVEY && op != ARCKFS_OP_LOCATE &&
+	    op != ARCKFS_OP_RUN)
 		return 0;
 	return same_user(pending->cred, client->identified) ? 0 : -EKEYEXPIRED;
 }
@@ -124,7 +125,7 @@ static bool serve_here(struct arckfs_platform *pool, struct pending *pending)
 	/* These also free orphans or shares, or read whole tables, which can take long. */
 	if (op == ARCKFS_OP_COMMIT || op == ARCKFS_OP_SURRENDER || op == ARCKFS_OP_STATUS ||
 	    op == ARCKFS_OP_SHARE || op == ARCKFS_OP_SURVEY || op == ARCKFS_OP_LOCATE ||
-	    !mutex_trylock(&pool->lock))
+	    op == ARCKFS_OP_RUN || !mutex_trylock(&pool->lock))
 		return false;
 	if (!READ_ONCE(pool->closed) && list_empty(&pool->queue) && list_empty(&pool->arrivals)) {
 		arckfs_core_begin_pass(pool->core);

@@ -91,6 +91,7 @@ int arckfs_node_write(arckfs* fs, arckfs_node file, const arckfs_range* ranges, 
   if (const int error = batch.prepare(ranges, count, size)) return error;
   return with_node(fs, file, [&](Call& call, Node& node) {
     TRY(check_use(call, node, S_IFREG, ARCKFS_MAY_WRITE));
+    if (call.client.leases.of(node.token).may_be_running()) TRY(check_not_running(call, node));
     TRY(batch.write(call, node));
     if (size != ARCKFS_KEEP_SIZE) cover_past_end(node, size, 0);
     return kDone;

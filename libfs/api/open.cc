@@ -48,16 +48,23 @@ class Open {
   Outcome existing(Node& node, bool by_name, const arckfs_opened* proven = nullptr) {
     TRY(need_to_read(call_, node));
     if (!add_opener(node)) return kRetry;
-    // Listed before the lease is checked, so that the controller cannot free it in between.
-    const Outcome listed = read_consistently(node.lock, [&] {
+    bool may_be_running = false;
+    // Listed before the lease is checked, so that the controller cannot free it in between, nor
+    // let it start to run.
+    Outcome listed = read_consistently(node.lock, [&] {
       const ReadScope scope(call_, node, node.token, 0);
       const Outcome allowed = by_name && node.links == 0 ? kRetry
                               : proven != nullptr        ? kDone
                                                          : check(node, scope.lease());
       file_.own.file = proven != nullptr ? handle_in(*proven) : node.handle();
       list_open(entry_, file_.own.file);
+      may_be_running = scope.lease().may_be_running();
       return scope.lasts() ? allowed : kRetry;
     });
+    if (may_be_running && listed.ok() && !has(O_PATH) && (wanted() & ARCKFS_MAY_WRITE) != 0)
+        [[unlikely]] {
+      listed = check_not_running(call_, node);
+    }
     if (!listed.ok()) {
       store_once(entry_.inode, 0);
       drop_opener(call_, node);

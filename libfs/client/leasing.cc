@@ -161,6 +161,13 @@ Outcome need_adopted(Call& call, const Node& node) {
   return kRetry;
 }
 
+Outcome check_not_running(Call& call, Node& node) {
+  arckfs_request request = new_request(ARCKFS_OP_RUN);
+  request.run.file = handle_of(node);
+  request.run.kind = ARCKFS_CHECK_NOT_RUNNING;
+  return call.ask_verifier(request);
+}
+
 Outcome node_by_handle(Call& call, const arckfs_handle& handle, Node*& out) {
   for (;;) {
     out = call.client.nodes.get(InodeNumber{handle.inode});

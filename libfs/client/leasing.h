@@ -41,6 +41,9 @@ Outcome need_joined(Call& call, Node& node, arckfs_lease_mode mode, Token writer
 // Has a new file adopted, so that the verifier can act on it. kRetry if it was new.
 [[gnu::noinline]] Outcome need_adopted(Call& call, const Node& node);
 
+// For a writer whose lease says that the file may be running as a program. ETXTBSY if it is.
+[[gnu::noinline]] Outcome check_not_running(Call& call, Node& node);
+
 // Finds or makes the node of a file, with a read lease. ESTALE if the handle is no longer good.
 [[gnu::noinline]] Outcome node_by_handle(Call& call, const arckfs_handle& handle, Node*& out);
 // Gets a read lease on the file that a record in `directory` names. The controller checks the

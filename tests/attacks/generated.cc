@@ -172,7 +172,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
 
   arckfs_request request = new_request(static_cast<arckfs_op>(
       choose(2) != 0
-          ? choose(ARCKFS_OP_CUT + 2)
+          ? choose(ARCKFS_OP_RUN + 2)
           : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_PRIVILEGED})));
   if (request.op == ARCKFS_OP_LEASE) {
     request.lease = {
@@ -189,6 +189,8 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                    small(2)};
   } else if (request.op == ARCKFS_OP_SYNC) {
     request.sync = {handle(), small(ARCKFS_SYNC_POOL + 2)};
+  } else if (request.op == ARCKFS_OP_RUN) {
+    request.run = {handle(), small(ARCKFS_DENY_WRITES + 2), {small(70), 0, {}}};
   } else if (request.op == ARCKFS_OP_CUT) {
     request.cut = {token(), small(4), small(300), small(ARCKFS_CUT_CANCEL + 2)};
   } else if (request.op == ARCKFS_OP_PRIVILEGED) {

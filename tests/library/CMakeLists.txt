@@ -22,6 +22,8 @@ arckfs_test(sharing-test LABELS library
   SOURCES sharing/mapped_stores_test.cc sharing/mappings_test.cc sharing/trust_groups_test.cc
   LIBRARIES arckfs-kvfs)
 
+arckfs_test(running-test LABELS library SOURCES running_test.cc LIBRARIES arckfs-static)
+
 arckfs_test(placement-test LABELS library SOURCES placement_test.cc)
 
 # The command, on a pool that is in use.

@@ -73,7 +73,8 @@ bool arckfs_sweep_shares(struct filelocks *locks);
 /* Whether to sweep before this user gets a share: it has its most, or the table would double. */
 bool arckfs_is_sweep_due(const struct filelocks *locks, uint32_t uid);
 /* Makes a share of one of the asker's open files. -ENFILE if it may have no more. */
-ARCKFS_RESULT arckfs_serve_share(struct filelocks *locks, struct request *request);
+ARCKFS_RESULT arckfs_make_share(struct filelocks *locks, struct request *request,
+				const struct arckfs_share_request *asked);
 /* Lists a share that a descriptor keeps as open in the asker, who has shown its key. */
 ARCKFS_RESULT arckfs_serve_import(struct filelocks *locks, struct request *request);
 /* Drops the record locks on the files that the client's exec has closed, if it made one. */

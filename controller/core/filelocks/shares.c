@@ -40,6 +40,7 @@ bool arckfs_sweep_shares(struct filelocks *locks)
 	arckfs_free(listed);
 	arckfs_drop_unowned_locks(locks);
 	STORE_ONCE(sharing->shares_used, last + 1);
+	arckfs_index_running(locks->pool);
 	return last;
 }
 
@@ -87,10 +88,11 @@ static uint32_t unused_share(struct filelocks *locks, uint32_t uid)
 	return number;
 }
 
-int arckfs_serve_share(struct filelocks *locks, struct request *request)
+int arckfs_make_share(struct filelocks *locks, struct request *request,
+		      const struct arckfs_share_request *asked)
 {
 	const struct client *client = request->client;
-	const struct arckfs_share *given = &request->message->share.contents;
+	const struct arckfs_share *given = &asked->contents;
 	struct arckfs_share_reply *reply = &request->reply->share;
 	struct arckfs_share contents = {
 		.offset = given->offset,
@@ -103,7 +105,7 @@ int arckfs_serve_share(struct filelocks *locks, struct request *request)
 	struct arckfs_share *share;
 	struct arckfs_opened open;
 
-	if (!arckfs_read_open(client, request->message->share.open, &open))
+	if (!arckfs_read_open(client, asked->open, &open))
 		return -EINVAL;
 	TRY(arckfs_opened_file(client, &open, &contents.file));
 	reply->number = unused_share(locks, contents.uid);
@@ -115,7 +117,7 @@ int arckfs_serve_share(struct filelocks *locks, struct request *request)
 	if (!arckfs_share_give(locks->pool->platform, client->number, reply->number))
 		return -ENOMEM; /* and the next sweep frees it */
 	reply->contents = *share;
-	STORE_ONCE(client->control->opens[request->message->share.open].share, reply->number);
+	STORE_ONCE(client->control->opens[asked->open].share, reply->number);
 	return 0;
 }
 

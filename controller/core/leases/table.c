@@ -185,7 +185,9 @@ void arckfs_publish(const struct lease *lease)
 {
 	const struct lease *first =
 		!lease->set || arckfs_is_seat(lease) ? lease : lease->set->leader;
+	const bool running = arckfs_is_running(lease->client->pool, lease->inode);
 	const uint32_t fields = lease->mode | lease->access << ARCKFS_ACCESS_SHIFT |
+				(running ? ARCKFS_RUNNING : 0) |
 				lease->policy << ARCKFS_POLICY_SHIFT |
 				lease->holder << ARCKFS_HOLDER_SHIFT |
 				(allows_snapshots(lease) ? ARCKFS_PINNABLE : 0);

@@ -4,9 +4,6 @@
  */
 #include "controller/core/requests/requests.h"
 
-/* A mount hears of a file's last close a little after the program has gone. */
-#define CLASH_NS 200000000
-
 /* Whether a new pin would put a mapping and a copy on one file, of which either may change. */
 static bool clashes(struct pins *pins, uint32_t inode, bool copy, bool writable)
 {
@@ -89,7 +86,7 @@ int arckfs_serve_map(struct clients *clients, struct request *request)
 	    (writable && !(access & ARCKFS_MAY_WRITE)))
 		return -EACCES;
 	if (clashes(clients->pins, file.inode, copy, writable))
-		return arckfs_waited_ns(request) < CLASH_NS ? ARCKFS_WAIT_HOLDER : -EBUSY;
+		return arckfs_waited_ns(request) < LATE_CLOSE_NS ? ARCKFS_WAIT_HOLDER : -EBUSY;
 
 	TRY(copy ? clear_for_copy(clients, request, file.inode, writable)
 		 : arrange(clients, request, file.inode, writable));

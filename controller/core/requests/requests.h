@@ -8,6 +8,9 @@
 
 #include "controller/core/clients/clients.h"
 
+/* How long to wait for a file to be closed. A mount hears of that after the program has gone. */
+#define LATE_CLOSE_NS 200000000
+
 /* ---- find.c ---- */
 
 /* Checks that the handle names an adopted file, and leaves in it only the access that it proves. */
@@ -49,5 +52,13 @@ bool arckfs_was_carried_out(const struct pool *pool, const struct arckfs_origin 
 
 /* Grants free pages, having taken unused ones back from others if there are too few. */
 ARCKFS_RESULT arckfs_serve_grant(struct clients *clients, struct request *request);
+/* Gives one of the asker's open files a share, having freed unused ones if there are many. */
+ARCKFS_RESULT arckfs_serve_share(struct clients *clients, struct request *request,
+				 const struct arckfs_share_request *asked);
 /* Takes, drops or tests a file lock. It never waits for one: the reply says what is in the way. */
 ARCKFS_RESULT arckfs_serve_lock(struct clients *clients, struct request *request);
+
+/* ---- run.c ---- */
+
+/* Checks that a file is not running, or has no writer; and may then deny writes to it. */
+ARCKFS_RESULT arckfs_serve_run(struct clients *clients, struct request *request);

@@ -1,4 +1,4 @@
-/* Decides requests for pages and for file locks, either of which dead or idle clients may have. */
+/* Decides requests for pages, shares and file locks, any of which dead or idle clients may have. */
 #include "controller/core/requests/requests.h"
 
 /* Of one client. Each costs an upcall at its death. */
@@ -22,6 +22,16 @@ int arckfs_serve_grant(struct clients *clients, struct request *request)
 	if (!striped && arckfs_room_for(tables, asked->purpose, asked->collected) < asked->need)
 		TRY(arckfs_make_room(clients, request));
 	return arckfs_grant(clients->space, request->client, asked, &request->reply->grant);
+}
+
+int arckfs_serve_share(struct clients *clients, struct request *request,
+		       const struct arckfs_share_request *asked)
+{
+	if (arckfs_is_sweep_due(clients->locks, arckfs_uid_of(request->client))) {
+		arckfs_reap_the_dead(clients, request);
+		arckfs_sweep_shares(clients->locks);
+	}
+	return arckfs_make_share(clients->locks, request, asked);
 }
 
 /*

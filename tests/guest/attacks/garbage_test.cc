@@ -116,7 +116,7 @@ class Vandal {
     };
     // Identifying would void the handles.
     const auto op = static_cast<arckfs_op>(random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE}
-                                                            : random.between(2, ARCKFS_OP_CUT + 1));
+                                                            : random.between(2, ARCKFS_OP_RUN + 1));
     arckfs_request request = arckfs_internal::libfs::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
       request.lease = {handle(),     0,           0, 0, random.one_in(3) ? token() : 0,
@@ -128,6 +128,8 @@ class Vandal {
     } else if (op == ARCKFS_OP_SYNC) {
       request.sync.file = handle();
       request.sync.scope = small(ARCKFS_SYNC_POOL + 2);
+    } else if (op == ARCKFS_OP_RUN) {
+      request.run = {handle(), small(ARCKFS_DENY_WRITES + 2), {small(8), 0, {}}};
     } else if (op == ARCKFS_OP_CUT) {
       request.cut.token = token();
       request.cut.first = small(9);
