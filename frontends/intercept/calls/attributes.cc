@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/calls/sockets.h"
 #include "frontends/intercept/process/pool.h"
@@ -32,13 +33,15 @@ int stat_place(const Place& place, int flags, struct stat* out) {
 
 long stat_descriptor(Call& call) {
   return on_descriptor(call[0], [&](FileRef& file) {
-    return plausible(call[1]) ? as_in_mount(arckfs_fstat(file.get(), call[1]), call[1]) : -EFAULT;
+    struct stat* const out = call[1];
+    return writable(out) ? as_in_mount(arckfs_fstat(file.get(), out), out) : -EFAULT;
   });
 }
 
 long stat_at(Call& call) {
   return on_path(call, {call[0], 1, call[3]}, [&](const Place& place) {
-    return stat_place(place, call[3], plausible(call[2]) ? call[2] : Argument{0});
+    struct stat* const out = call[2];
+    return stat_place(place, call[3], writable(out) ? out : nullptr);
   });
 }
 
@@ -78,14 +81,14 @@ long stat_extended(Call& call) {
     }
     struct stat status;
     if (const int error = stat_place(place, call[2], &status); error < 0) return error;
-    if (!plausible(out)) return -EFAULT;
+    if (!writable(out)) return -EFAULT;
     *out = extend(status);
     return 0;
   });
 }
 
 int describe_pool(struct statfs* out) {
-  if (!plausible(out)) return -EFAULT;
+  if (!writable(out)) return -EFAULT;
   struct statvfs pool_status {};
   if (const int error = arckfs_statvfs(pool.fs(), &pool_status); error < 0) return error;
   *out = {};
@@ -118,7 +121,7 @@ long stat_pool_by_path(Call& call) {
 // For calls that take a directory, a path, the arguments at `kIndices`, and perhaps flags.
 template <auto kFunction, bool kHasFlags, size_t... kIndices>
 long by_path(Call& call) {
-  if (!plausible(call[1])) return kPass;
+  if (call.arguments[1] == 0) return kPass;  // These take no null path, whatever their flags.
   const int flags = kHasFlags ? call.integer(2 + sizeof...(kIndices)) : 0;
   return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
     const auto serve = [&] {
@@ -151,7 +154,7 @@ long set_times(Call& call, const PathArgument& argument, const timespec* times) 
 
 long set_nanoseconds(Call& call) {
   const timespec* times = call[2];
-  if (times != nullptr && !plausible(times)) return kPass;
+  if (times != nullptr && !readable(times, 2 * sizeof(*times))) return kPass;
   // With nothing to set, Linux looks at no other argument.
   if (times != nullptr && times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT) {
     return kPass;
@@ -162,7 +165,7 @@ long set_nanoseconds(Call& call) {
 long set_microseconds(Call& call) {
   const timeval* given = call[2];
   if (given == nullptr) return set_times(call, {call[0], 1}, nullptr);
-  if (!plausible(given)) return kPass;
+  if (!readable(given, 2 * sizeof(*given))) return kPass;
   std::array<timespec, 2> times{};
   for (size_t index = 0; index < times.size(); ++index) {
     if (given[index].tv_usec < 0 || given[index].tv_usec >= 1'000'000) return -EINVAL;
@@ -174,7 +177,7 @@ long set_microseconds(Call& call) {
 long set_seconds(Call& call) {
   const utimbuf* given = call[1];
   if (given == nullptr) return set_times(call, {AT_FDCWD, 0}, nullptr);
-  if (!plausible(given)) return kPass;
+  if (!readable(given)) return kPass;
   const std::array<timespec, 2> times{{{given->actime, 0}, {given->modtime, 0}}};
   return set_times(call, {AT_FDCWD, 0}, times.data());
 }

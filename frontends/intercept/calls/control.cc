@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/call.h"
 
 namespace arckfs_internal::preload {
@@ -51,7 +52,8 @@ long lock_whole_file(Call& call) {
 }
 
 int lock_range(FileRef& file, int command, struct flock* range, bool may_deadlock = false) {
-  if (!plausible(range)) return is_path_only(file) ? -EBADF : -EFAULT;
+  const bool asks = command == F_GETLK || command == F_OFD_GETLK;
+  if (!(asks ? writable(range) : readable(range))) return is_path_only(file) ? -EBADF : -EFAULT;
   if (command == F_SETLK) {
     // libarckfs would take a vfork child's lock for its parent's.
     if (this_process().shares_memory) return -ENOLCK;
@@ -65,14 +67,10 @@ int lock_range(FileRef& file, int command, struct flock* range, bool may_deadloc
 }
 
 int exchange_write_hint(FileRef& file, int command, uint64_t* hint) {
-  if (!plausible(hint)) return -EFAULT;
-  if (command == F_GET_RW_HINT) {
-    *hint = file.shared()->write_hint;
-  } else if (*hint <= RWH_WRITE_LIFE_EXTREME) {
-    file.shared()->write_hint = *hint;
-  } else {
-    return -EINVAL;
-  }
+  if (command == F_GET_RW_HINT) return copy_out(hint, file.shared()->write_hint.load());
+  if (!readable(hint)) return -EFAULT;
+  if (*hint > RWH_WRITE_LIFE_EXTREME) return -EINVAL;
+  file.shared()->write_hint = *hint;
   return 0;
 }
 
@@ -146,22 +144,20 @@ long control_file(Call& call) {
 }
 
 int set_nonblocking(arckfs_file* file, const int* wanted) {
-  if (!plausible(wanted)) return -EFAULT;
+  if (!readable(wanted)) return -EFAULT;
   const int flags = arckfs_get_flags(file) & ~O_NONBLOCK;
   return arckfs_set_flags(file, *wanted != 0 ? flags | O_NONBLOCK : flags);
 }
 
 // Nothing about a file is ever signalled, so only the state that it is in can be asked for.
 int set_asynchronous(arckfs_file* file, const int* wanted) {
-  if (!plausible(wanted)) return -EFAULT;
+  if (!readable(wanted)) return -EFAULT;
   return (*wanted != 0) == ((arckfs_get_flags(file) & O_ASYNC) != 0) ? 0 : -ENOTTY;
 }
 
 template <typename T>
 int answer(T* out, long value) {
-  if (!plausible(out)) return -EFAULT;
-  *out = static_cast<T>(value);
-  return 0;
+  return copy_out(out, static_cast<T>(value));
 }
 
 int measure(arckfs_file* file, unsigned request, Argument out) {

@@ -1,6 +1,6 @@
 // Calls on the contents of an open file.
+#include "frontends/intercept/calls/io_buffers.h"
 #include "frontends/intercept/calls/size_limit.h"
-#include "frontends/intercept/dispatch/mapped_buffers.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -13,38 +13,39 @@ long forward(Call& call) {
                        [&](FileRef& file) { return kFunction(file.get(), call[kIndices]...); });
 }
 
-// The same where the first of them is a buffer, and the second its size.
-template <auto kFunction, size_t... kIndices>
+// The same where the first of them is a buffer, the second its size, and any third the offset.
+template <Direction kDirection, auto kFunction, size_t... kOffsetIndex>
 long with_buffer(Call& call) {
-  if (!plausible(call[1])) [[unlikely]] {
-    return on_descriptor(call[0], [&](FileRef& file) {
-      return kFunction(file.get(), nullptr, call[2], call[kIndices]...);
-    });
-  }
-  return forward<kFunction, 1, 2, kIndices...>(call);
-}
-
-long list_directory(Call& call) {
-  call.arguments[2] = static_cast<unsigned>(call[2]);
-  return with_buffer<arckfs_readdir>(call);
-}
-
-template <auto kFunction, bool kHasOffset>
-long with_vector(Call& call) {
   return on_descriptor(call[0], [&](FileRef& file) {
-    const off_t offset = kHasOffset ? call.arguments[3] : -1;
-    return kHasOffset && offset < 0 ? -EINVAL : kFunction(file.get(), call[1], call[2], offset, 0);
+    const off_t offset = sizeof...(kOffsetIndex) != 0 ? call.arguments[3] : kAtOwnOffset;
+    const auto [start, bytes] = usable_buffer(kDirection, file.get(), {call[1], call[2]}, offset);
+    return kFunction(file.get(), start, bytes, call[kOffsetIndex]...);
   });
 }
 
-template <long (*kWrite)(Call&)>
+long list_directory(Call& call) {
+  return on_descriptor(call[0], [&](FileRef& file) {
+    return list_into(file.get(), call[1], static_cast<unsigned>(call[2]));
+  });
+}
+
+// What a call with several buffers takes after them.
+enum class Takes : uint8_t { kNothing, kOffset, kOffsetAndFlags };
+
+template <Direction kDirection, Takes kTakes>
+long with_vector(Call& call) {
+  constexpr auto kFunction = kDirection == Direction::kRead ? arckfs_preadv : arckfs_pwritev;
+  return on_descriptor(call[0], [&](FileRef& file) -> long {
+    const off_t offset = kTakes != Takes::kNothing ? call.arguments[3] : kAtOwnOffset;
+    if (kTakes == Takes::kOffset && offset < 0) return -EINVAL;
+    const UsableBuffers buffers(kDirection, file.get(), call[1], call[2], offset);
+    return kFunction(file.get(), buffers.parts(), buffers.count(), offset,
+                     kTakes == Takes::kOffsetAndFlags ? call.integer(5) : 0);
+  });
+}
+
+template <Handler kWrite>
 long writing(Call& call) {
-  if (pool.mount_device() != 0) [[unlikely]] {
-    on_descriptor(call[0], [&](FileRef& /*file*/) {
-      touch_buffers(call);
-      return 0;
-    });
-  }
   return has_size_limit() ? write_within_limit(call) : kWrite(call);
 }
 
@@ -97,16 +98,16 @@ long read_ahead(Call& call) {
 }
 
 ROUTES kDataRoutes = std::to_array<Route>({
-    {SYS_read, with_buffer<arckfs_read>},
-    {SYS_write, writing<with_buffer<arckfs_write>>},
-    {SYS_pread64, with_buffer<arckfs_pread, 3>},
-    {SYS_pwrite64, writing<with_buffer<arckfs_pwrite, 3>>},
-    {SYS_readv, with_vector<arckfs_preadv, false>},
-    {SYS_writev, writing<with_vector<arckfs_pwritev, false>>},
-    {SYS_preadv, with_vector<arckfs_preadv, true>},
-    {SYS_pwritev, writing<with_vector<arckfs_pwritev, true>>},
-    {SYS_preadv2, with_buffer<arckfs_preadv, 3, 5>},
-    {SYS_pwritev2, writing<with_buffer<arckfs_pwritev, 3, 5>>},
+    {SYS_read, with_buffer<Direction::kRead, arckfs_read>},
+    {SYS_write, writing<with_buffer<Direction::kWrite, arckfs_write>>},
+    {SYS_pread64, with_buffer<Direction::kRead, arckfs_pread, 3>},
+    {SYS_pwrite64, writing<with_buffer<Direction::kWrite, arckfs_pwrite, 3>>},
+    {SYS_readv, with_vector<Direction::kRead, Takes::kNothing>},
+    {SYS_writev, writing<with_vector<Direction::kWrite, Takes::kNothing>>},
+    {SYS_preadv, with_vector<Direction::kRead, Takes::kOffset>},
+    {SYS_pwritev, writing<with_vector<Direction::kWrite, Takes::kOffset>>},
+    {SYS_preadv2, with_vector<Direction::kRead, Takes::kOffsetAndFlags>},
+    {SYS_pwritev2, writing<with_vector<Direction::kWrite, Takes::kOffsetAndFlags>>},
     {SYS_getdents64, list_directory},
     {SYS_lseek, forward<arckfs_lseek, 1, 2>},
     {SYS_ftruncate, growing<forward<arckfs_ftruncate, 1>>},

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "frontends/common/fields.h"
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/process/pool.h"
 
@@ -94,7 +95,8 @@ long get_path(Call& call) {
   if (const int error = visible_path(directory.get(), path); error < 0) return error;
   path += '\0';
   if (path.size() > static_cast<size_t>(call[1])) return -ERANGE;
-  return plausible(call[0]) ? static_cast<long>(path.copy(call[0], path.size())) : -EFAULT;
+  return writable(call[0], path.size()) ? static_cast<long>(path.copy(call[0], path.size()))
+                                        : -EFAULT;
 }
 
 ROUTES kDirectoryRoutes = std::to_array<Route>({

@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 
 #include "corestate/views/pool.h"
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/signals.h"
@@ -154,10 +155,12 @@ long watch_futex(const Call& call) {
   const clockid_t clock =
       (call.integer(1) & FUTEX_CLOCK_REALTIME) != 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
   const timespec* limit = call[3];
+  if (limit != nullptr && !readable(limit)) return -EFAULT;
   const bool relative = limit != nullptr && command == FUTEX_WAIT;
   const long end =
       limit != nullptr ? nanoseconds(*limit) + (relative ? now_ns(clock) : 0) : INT64_MAX;
   const volatile int* word = call[0];
+  if (!readable<int>(call[0])) return -EFAULT;
   if (*word != call.integer(2)) return -EAGAIN;
   for (timespec pause{0, 20'000}; *word == call.integer(2);) {
     if (now_ns(clock) >= end) return -ETIMEDOUT;

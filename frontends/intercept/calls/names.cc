@@ -3,6 +3,7 @@
 #include <linux/limits.h>
 
 #include "frontends/intercept/calls/child_mask.h"
+#include "frontends/intercept/calls/io_buffers.h"
 #include "frontends/intercept/calls/sockets.h"
 
 namespace arckfs_internal::preload {
@@ -23,7 +24,7 @@ long unlink_name(Call& call) {
 }
 
 long make_symbolic_link(Call& call) {
-  if (!plausible(call[0])) return kPass;
+  if (string_length(call[0], PATH_MAX) < 0) return kPass;
   return on_path(call, {call[1], 2, kNoFollow}, [&](const Place& place) {
     return arckfs_symlink(call[0], place.directory, place.path);
   });
@@ -37,7 +38,8 @@ long read_magic_link(Call& call, const Entrance& entrance) {
   if (const int error = visible_path(place.directory, path); error < 0) return error;
   if (!libfs::was_opened_as(place.directory, std::string_view(path).substr(path.rfind('/') + 1)))
     return -ENOENT;
-  return static_cast<long>(path.copy(call[2], call.integer(3)));
+  return fill_buffer(call[2], call.integer(3), path.size(),
+                     [&](char* to, size_t room) { return static_cast<long>(path.copy(to, room)); });
 }
 
 long read_link(Call& call) {
@@ -45,13 +47,14 @@ long read_link(Call& call) {
   if (call.integer(3) <= 0) return kPass;
   const Entrance entrance = find_entrance(call[0], path, 0);
   if (!entrance) return kPass;
-  if (!plausible(call[2])) return -EFAULT;
   // /dev/stdout and its like are ordinary links to magic ones.
   if (entrance.ends_at_magic_link() && std::string_view(path).find("/std") == std::string::npos) {
     return read_magic_link(call, entrance);
   }
   return on_path(call, {call[0], 1, kNoFollow}, [&](const Place& place) {
-    return arckfs_readlink(place.directory, place.path, call[2], call.integer(3));
+    return fill_buffer(call[2], call.integer(3), PATH_MAX, [&](char* to, size_t room) {
+      return arckfs_readlink(place.directory, place.path, to, room);
+    });
   });
 }
 
@@ -63,7 +66,7 @@ long on_two_paths(Call& call, int from_flags, Serve serve) {
   const std::array entrances{find_entrance(call[0], call[1], from_flags),
                              find_entrance(call[2], call[3], kNoFollow)};
   if (!entrances[0] && !entrances[1]) return kPass;
-  if (!plausible(call[1]) || !plausible(call[3])) return -EFAULT;
+  if (string_length(call[1], PATH_MAX) < 0 || string_length(call[3], PATH_MAX) < 0) return -EFAULT;
   const Section section;
   const bool both = entrances[0] && entrances[1];
   if (both) {

@@ -2,28 +2,19 @@
 // event. A stand-in is a socket that has hung up, which ends any wait that it is part of.
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/select.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "frontends/intercept/base/scratch.h"
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
 constexpr short kAlwaysReady = POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM;
-
-// The kernel refuses more entries than RLIMIT_NOFILE without reading them, so they need not exist.
-// Those in the first one's page are safe to read anyway, which saves most calls from asking.
-bool may_read_entries(const pollfd* first, unsigned count) {
-  if (!plausible(first)) return false;
-  if (to_word(first) % kPageBytes + count * sizeof(pollfd) <= kPageBytes) return true;
-  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-  kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
-  return count <= limit.rlim_cur;
-}
 
 // In a Section.
 short events_of(const pollfd& entry) {
@@ -41,6 +32,7 @@ long wait_for_the_rest(Call call, std::span<pollfd> entries) {
   });
   call.arguments[0] = to_word(copy);
   const long result = wait_in_kernel(call);
+  if (!writable(entries.data(), entries.size_bytes())) return -EFAULT;
   for (size_t index = 0; index < entries.size(); ++index)
     entries[index].revents = copy[index].revents;
   return result;
@@ -50,7 +42,7 @@ long poll_files(Call& call) {
   const Descriptors& table = descriptors();
   pollfd* first = call[0];
   const unsigned count = call[1];
-  if (table.end() == 0 || !may_read_entries(first, count)) return kPass;
+  if (table.end() == 0 || !readable(first, count * sizeof(pollfd))) return kPass;
   const std::span entries(first, count);
   const auto in_pool = [&](const pollfd& entry) { return table.claims(entry.fd); };
   if (std::ranges::none_of(entries, in_pool)) return kPass;
@@ -75,7 +67,7 @@ long select_files(Call& call) {
   pass_without_spares(call);
   const int end = std::min({call.integer(0), descriptors().end(), FD_SETSIZE});
   fd_set* const exceptions = call[3];
-  if (end <= 0 || !plausible(exceptions)) return kPass;
+  if (end <= 0 || !readable(exceptions, (end + CHAR_BIT - 1) / CHAR_BIT)) return kPass;
   fd_set invalid{};
   long count = 0;
   for (int descriptor = 0; descriptor < end; ++descriptor) {
@@ -104,7 +96,7 @@ bool is_open_for_io(int descriptor) {
 long watch(Call& call) {
   const bool is_file = descriptors().claims(call[2]);
   if (!is_file && !descriptors().claims(call[0])) return kPass;
-  if (call.integer(1) != EPOLL_CTL_DEL && !plausible(call[3])) return -EFAULT;
+  if (call.integer(1) != EPOLL_CTL_DEL && !readable<epoll_event>(call[3])) return -EFAULT;
   if (!is_open_for_io(call[0]) || !is_open_for_io(call[2])) return -EBADF;
   return is_file ? -EPERM : kPass;
 }

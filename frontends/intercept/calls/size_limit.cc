@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "frontends/intercept/calls/io_buffers.h"
+
 namespace arckfs_internal::preload {
 namespace {
 
@@ -63,12 +65,14 @@ long write_within_limit(Call& call) {
   const long number = call.number;
   const bool single = number == SYS_write || number == SYS_pwrite64;
   const bool placed = number != SYS_write && number != SYS_writev;
-  const iovec whole{plausible(call[1]) ? call[1] : Argument{0}, call[2]};
+  const iovec whole{call[1], call[2]};
   const long result = on_descriptor(call[0], [&](FileRef& file) -> long {
     if (placed && number != SYS_pwritev2 && call.arguments[3] < 0) return -EINVAL;
-    const iovec* const parts = single ? &whole : static_cast<const iovec*>(whole.iov_base);
-    const int count = single ? 1 : call.integer(2);
-    const off_t offset = placed ? call.arguments[3] : -1;
+    const off_t offset = placed ? call.arguments[3] : kAtOwnOffset;
+    const UsableBuffers buffers(Direction::kWrite, file.get(), single ? &whole : call[1],
+                                single ? 1 : call.integer(2), offset);
+    const iovec* const parts = buffers.parts();
+    const int count = buffers.count();
     const int flags = number == SYS_pwritev2 ? call.integer(5) : 0;
     const rlim_t limit = limit_for(likely_end(file.get(), parts, count, offset, flags));
     const long written = libfs::write_up_to(file.get(), parts, count, offset, flags, limit);

@@ -10,6 +10,7 @@
 #include <climits>
 
 #include "frontends/intercept/base/scratch.h"
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/size_limit.h"
 
 namespace arckfs_internal::preload {
@@ -37,7 +38,7 @@ struct End {
   [[nodiscard]] bool is_file_of(const End& other) const {
     return status.st_ino == other.status.st_ino && status.st_dev == other.status.st_dev;
   }
-  [[nodiscard]] bool has_bad_pointer() const { return offset != nullptr && !plausible(offset); }
+  [[nodiscard]] bool has_bad_pointer() const { return offset != nullptr && !writable(offset); }
   // Zero for one that has none.
   [[nodiscard]] off_t position() const {
     return offset != nullptr ? *offset : std::max(perform(SYS_lseek, descriptor, 0, SEEK_CUR), 0L);

@@ -1,6 +1,9 @@
 // Extended attributes. Each call comes in four forms, which differ in how they name the file.
+#include <linux/limits.h>
+
 #include <algorithm>
 
+#include "frontends/intercept/calls/io_buffers.h"
 #include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/dispatch/paths.h"
 
@@ -15,28 +18,32 @@ struct XattrCall {
   std::array<Argument, 4> rest;
 };
 
-bool is_buffer(const void* start, size_t bytes) { return bytes == 0 || plausible(start); }
+// Null if the name cannot be read. Given that, libarckfs reports EFAULT in its turn.
+const char* name_or_null(const char* name) {
+  return string_length(name, XATTR_NAME_MAX + 1) >= 0 ? name : nullptr;
+}
 
 long get_xattr(const XattrCall& on) {
-  const auto [name, to, room, unused] = on.rest;
-  if (!plausible(name) || !is_buffer(to, room)) return -EFAULT;
-  return arckfs_getxattr(on.directory, on.path, name, to, room, on.flags);
+  return fill_buffer(on.rest[1], on.rest[2], XATTR_SIZE_MAX, [&](char* to, size_t room) {
+    return arckfs_getxattr(on.directory, on.path, name_or_null(on.rest[0]), to, room, on.flags);
+  });
 }
 
 long set_xattr(const XattrCall& on) {
   const auto [name, from, bytes, how] = on.rest;
-  if (!plausible(name) || !is_buffer(from, bytes)) return -EFAULT;
-  return arckfs_setxattr(on.directory, on.path, name, from, bytes, how, on.flags);
+  const bool is_good = readable(from, std::min<size_t>(bytes, XATTR_SIZE_MAX));
+  return arckfs_setxattr(on.directory, on.path, name_or_null(name), is_good ? from : Argument{0},
+                         bytes, how, on.flags);
 }
 
 long list_xattrs(const XattrCall& on) {
-  if (!is_buffer(on.rest[0], on.rest[1])) return -EFAULT;
-  return arckfs_listxattr(on.directory, on.path, on.rest[0], on.rest[1], on.flags);
+  return fill_buffer(on.rest[0], on.rest[1], XATTR_LIST_MAX, [&](char* to, size_t room) {
+    return arckfs_listxattr(on.directory, on.path, to, room, on.flags);
+  });
 }
 
 long remove_xattr(const XattrCall& on) {
-  if (!plausible(on.rest[0])) return -EFAULT;
-  return arckfs_removexattr(on.directory, on.path, on.rest[0], on.flags);
+  return arckfs_removexattr(on.directory, on.path, name_or_null(on.rest[0]), on.flags);
 }
 
 // The kernel's struct xattr_args, which holds the rest of the arguments of getxattrat() and
@@ -53,7 +60,7 @@ long with_packed_arguments(const XattrCall& on) {
   const size_t size = on.rest[2];
   if (size < sizeof *packed) return -EINVAL;
   if (size > kMostBytes) return -E2BIG;
-  if (!plausible(packed)) return -EFAULT;
+  if (!readable(packed, size)) return -EFAULT;
   // A later version of the structure will do, if it asks for nothing new.
   const std::span newer(reinterpret_cast<const char*>(packed + 1), size - sizeof *packed);
   if (std::ranges::any_of(newer, [](char byte) { return byte != 0; })) return -E2BIG;

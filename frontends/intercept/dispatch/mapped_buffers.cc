@@ -4,6 +4,8 @@
 
 #include <climits>
 
+#include "frontends/intercept/base/user_memory.h"
+
 namespace arckfs_internal::preload {
 namespace {
 
@@ -14,21 +16,14 @@ void show_bytes(const void* at, size_t bytes) {
   libfs::show_regions(span, libfs::Showing::kAll);
 }
 
-void touch_bytes(const void* at, size_t bytes) {
-  const libfs::Span span = libfs::pages_around(at, plausible(at) && bytes <= INT_MAX ? bytes : 0);
-  for (uintptr_t page = span.from; bytes != 0 && page < span.to; page += kPageBytes) {
-    static_cast<void>(*from_word<const volatile char*>(static_cast<long>(page)));
-  }
+void show_parts(const iovec* parts, size_t count) {
+  if (count > IOV_MAX || !readable(parts, count * sizeof(iovec))) return;
+  for (const iovec& part : std::span(parts, count)) show_bytes(part.iov_base, part.iov_len);
 }
 
-using Visit = void (*)(const void* at, size_t bytes);
+}  // namespace
 
-void for_each_part(const iovec* parts, size_t count, Visit visit) {
-  if (!plausible(parts) || count > IOV_MAX) return;
-  for (const iovec& part : std::span(parts, count)) visit(part.iov_base, part.iov_len);
-}
-
-void for_each_buffer(const Call& call, Visit visit) {
+void show_buffers_slowly(const Call& call) {
   switch (call.number) {
     case SYS_read:
     case SYS_write:
@@ -37,7 +32,7 @@ void for_each_buffer(const Call& call, Visit visit) {
     case SYS_getdents64:
     case SYS_sendto:
     case SYS_recvfrom:
-      return visit(call[1], call[2]);
+      return show_bytes(call[1], call[2]);
     case SYS_readv:
     case SYS_writev:
     case SYS_preadv:
@@ -45,11 +40,11 @@ void for_each_buffer(const Call& call, Visit visit) {
     case SYS_preadv2:
     case SYS_pwritev2:
     case SYS_vmsplice:
-      return for_each_part(call[1], call[2], visit);
+      return show_parts(call[1], call[2]);
     case SYS_sendmsg:
     case SYS_recvmsg:
-      if (const msghdr* message = call[1]; plausible(message)) {
-        for_each_part(message->msg_iov, message->msg_iovlen, visit);
+      if (const msghdr* message = call[1]; readable(message)) {
+        show_parts(message->msg_iov, message->msg_iovlen);
       }
       return;
     case SYS_madvise:
@@ -62,14 +57,8 @@ void for_each_buffer(const Call& call, Visit visit) {
       return;
     default:
       // Whatever else a call takes is a page at most.
-      for (size_t i = 0; i < call.arguments.size(); ++i) visit(call[i], kPageBytes);
+      for (size_t i = 0; i < call.arguments.size(); ++i) show_bytes(call[i], kPageBytes);
   }
 }
-
-}  // namespace
-
-void show_buffers_slowly(const Call& call) { for_each_buffer(call, show_bytes); }
-
-void touch_buffers(const Call& call) { for_each_buffer(call, touch_bytes); }
 
 }  // namespace arckfs_internal::preload

@@ -7,9 +7,6 @@
 namespace arckfs_internal::preload {
 
 void show_buffers_slowly(const Call& call);
-// Touches the buffers of a write. A page that the mount has yet to supply could need a lease that
-// the write then holds.
-void touch_buffers(const Call& call);
 
 inline void show_buffers(const Call& call) {
   if (!libfs::covered_regions.empty()) [[unlikely]] {

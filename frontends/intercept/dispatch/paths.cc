@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
 
@@ -86,39 +87,39 @@ const char* after_pool_name(int directory, const char* path) {
   return nullptr;
 }
 
-Entrance through_root(const char* path, const char* rest) {
-  return {Entrance::kRoot, AT_FDCWD, *rest != '\0' ? rest : "/", path};
+Entrance through_root(const char* rest) {
+  return {Entrance::kRoot, AT_FDCWD, *rest != '\0' ? rest : "/"};
 }
 
-Entrance through_magic_link(int descriptor, const char* path, const char* rest, int flags) {
+Entrance through_magic_link(int descriptor, const char* rest, int flags) {
   if (*rest == '\0' && (flags & AT_SYMLINK_NOFOLLOW) != 0) return {};
   const char* name = rest + std::strspn(rest, "/");
-  return {Entrance::kMagicLink, descriptor, name != rest && *name == '\0' ? "." : name, path};
+  return {Entrance::kMagicLink, descriptor, name != rest && *name == '\0' ? "." : name};
 }
 
 }  // namespace
 
 Entrance find_entrance(int directory, const char* path, int flags) {
-  if (!plausible(path)) {
-    if (path != nullptr || (flags & AT_EMPTY_PATH) == 0) return {};
-    path = "";
-  }
+  if (path == nullptr && (flags & AT_EMPTY_PATH) != 0) path = "";
+  if (const long length = string_length(path, PATH_MAX); length < 0 || length == PATH_MAX)
+    return {};
   if (*path != '/') {
     if (in_pool(directory)) return {Entrance::kRelative, directory, path};
   } else if (const char* rest = after(path, settings->at.c_str())) {
-    return through_root(path, rest);
+    return through_root(rest);
   } else if (int descriptor = 0;
              (rest = after_magic_link(path, descriptor)) != nullptr && in_pool(descriptor)) {
-    return through_magic_link(descriptor, path, rest, flags);
+    return through_magic_link(descriptor, rest, flags);
   }
   const char* rest = after_pool_name(directory, path);
-  return rest != nullptr ? through_root(path, rest) : Entrance();
+  return rest != nullptr ? through_root(rest) : Entrance();
 }
 
 Place::Place(const Entrance& entrance) : path(entrance.rest) {
-  if (this_process().changed_user) error = -EACCES;
-  if (strnlen(entrance.whole, PATH_MAX) == PATH_MAX) error = -ENAMETOOLONG;
-  if (error != 0) return;
+  if (this_process().changed_user) {
+    error = -EACCES;
+    return;
+  }
   if (entrance.kind == Entrance::kRoot) {
     error = pool.attach();
     if (error == 0) directory = pool.root();

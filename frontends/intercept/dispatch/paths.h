@@ -26,12 +26,12 @@ struct Entrance {
   Kind kind = kNone;
   int directory = AT_FDCWD;
   const char* rest = nullptr;
-  const char* whole = "";  // If `rest` is only a part of it.
 
   explicit operator bool() const { return kind != kNone; }
   [[nodiscard]] bool ends_at_magic_link() const { return kind == kMagicLink && *rest == '\0'; }
 };
 
+// A path that cannot be read, or is too long, is left to the kernel, which refuses it.
 Entrance find_entrance(int directory, const char* path, int flags);
 
 // A path as libarckfs takes it. Lives inside a Section.
