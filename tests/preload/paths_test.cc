@@ -148,8 +148,7 @@ PRELOADED_TEST(Paths, ADescriptorsLinkGivesTheNameThatWasOpened) {
   EXPECT_EQ(output_of("readlink " + link_of(second)), in_pool("second") + "\n");
 
   fs::remove("second");
-  std::array<char, 256> text{};
-  EXPECT_ERRNO(readlink(link_of(second).c_str(), text.data(), text.size()), ENOENT);
+  EXPECT_TRUE(fs::read_symlink(link_of(second)).string().ends_with(" (deleted)"));
   fs::rename("first", "renamed");
   EXPECT_EQ(fs::read_symlink(link_of(first)), in_pool("renamed"));
 }

@@ -9,6 +9,7 @@
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/calls/sockets.h"
+#include "frontends/intercept/dispatch/mount_table.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -53,7 +54,12 @@ struct statx extend(const struct stat& status) {
     return to;
   };
   struct statx out {};
-  out.stx_mask = STATX_BASIC_STATS;
+  out.stx_mask = STATX_BASIC_STATS | STATX_MNT_ID;
+  out.stx_mnt_id = mount_id_of_pool();
+  out.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT;
+  if (status.st_ino == libfs::handle_of(pool.root()).inode) {
+    out.stx_attributes = STATX_ATTR_MOUNT_ROOT;
+  }
   out.stx_blksize = status.st_blksize;
   out.stx_nlink = status.st_nlink;
   out.stx_uid = status.st_uid;

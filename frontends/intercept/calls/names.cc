@@ -5,6 +5,9 @@
 #include "frontends/intercept/calls/child_mask.h"
 #include "frontends/intercept/calls/io_buffers.h"
 #include "frontends/intercept/calls/sockets.h"
+#include "frontends/intercept/dispatch/host_links.h"
+#include "frontends/intercept/process/loaded_program.h"
+#include "frontends/intercept/process/settings.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -30,23 +33,40 @@ long make_symbolic_link(Call& call) {
   });
 }
 
+// In a Section.
+long give_link_text(const Call& call, const std::string& text) {
+  return fill_buffer(call[2], call.integer(3), text.size(),
+                     [&](char* to, size_t room) { return static_cast<long>(text.copy(to, room)); });
+}
+
+// What Linux shows for an open file: its path, or the one that it had.
+int describe_open_file(arckfs_file* file, std::string& out) {
+  const int error = visible_path(file, out);
+  if (error < 0 && error != -ENOENT) return error;
+  if (error == 0 && libfs::was_opened_as(file, std::string_view(out).substr(out.rfind('/') + 1))) {
+    return 0;
+  }
+  out = settings->at + "/#" + std::to_string(libfs::handle_of(file).inode) + " (deleted)";
+  return 0;
+}
+
 long read_magic_link(Call& call, const Entrance& entrance) {
   const Section section;
   const Place place(entrance);
   if (place.error != 0) return place.error;
-  std::string path;
-  if (const int error = visible_path(place.directory, path); error < 0) return error;
-  if (!libfs::was_opened_as(place.directory, std::string_view(path).substr(path.rfind('/') + 1)))
-    return -ENOENT;
-  return fill_buffer(call[2], call.integer(3), path.size(),
-                     [&](char* to, size_t room) { return static_cast<long>(path.copy(to, room)); });
+  std::string text;
+  const int error = describe_open_file(place.directory, text);
+  return error < 0 ? error : give_link_text(call, text);
 }
 
 long read_link(Call& call) {
   const char* path = call[1];
   if (call.integer(3) <= 0) return kPass;
+  if (loaded_program != nullptr && own_file_at(path) == OwnFile::kProgram) {
+    const Section section;
+    return give_link_text(call, loaded_program->path);
+  }
   const Entrance entrance = find_entrance(call[0], path, 0);
-  if (!entrance) return kPass;
   // /dev/stdout and its like are ordinary links to magic ones.
   if (entrance.ends_at_magic_link() && std::string_view(path).find("/std") == std::string::npos) {
     return read_magic_link(call, entrance);
@@ -65,10 +85,15 @@ long on_two_paths(Call& call, int from_flags, Serve serve) {
   const std::array<PathArgument, 2> arguments{{{call[0], 1, from_flags}, {call[2], 3, kNoFollow}}};
   const std::array entrances{find_entrance(call[0], call[1], from_flags),
                              find_entrance(call[2], call[3], kNoFollow)};
-  if (!entrances[0] && !entrances[1]) return kPass;
+  if (!entrances[0] && leave_loader(call, arguments[0]) == kAgain) return kAgain;
+  if (!entrances[0] && !entrances[1]) return follow_host_paths(call, arguments);
   if (string_length(call[1], PATH_MAX) < 0 || string_length(call[3], PATH_MAX) < 0) return -EFAULT;
-  const Section section;
   const bool both = entrances[0] && entrances[1];
+  if (!both) {
+    const long entered = enter_by_link(call, arguments[entrances[0] ? 1 : 0]);
+    if (entered != kPass) return entered;
+  }
+  const Section section;
   if (both) {
     const Place from(entrances[0]);
     const Place to(entrances[1]);

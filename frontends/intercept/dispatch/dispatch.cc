@@ -2,6 +2,7 @@
 #include <span>
 
 #include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/dispatch/host_links.h"
 #include "frontends/intercept/dispatch/mapped_buffers.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/process/pool.h"
@@ -21,10 +22,16 @@ Handler handler_for(long number) {
   return static_cast<size_t>(number) < handlers.size() ? handlers[number] : nullptr;
 }
 
+[[gnu::always_inline]] inline long run_handler(Handler handler, Call& call) {
+  const long result = handler(call);
+  const bool opens = result == kPass && (call.number == SYS_openat || call.number == SYS_openat2);
+  return opens ? open_on_host(call) : result;
+}
+
 [[gnu::noinline]] long dispatch_again(Call& call) {
   long result = kAgain;
   for (int round = 0; result == kAgain; ++round) {
-    result = round <= kMostRounds ? handler_for(call.number)(call) : -ELOOP;
+    result = round <= kMostRounds ? run_handler(handler_for(call.number), call) : -ELOOP;
   }
   if (call.detours == decltype(call.detours){}) return result;
   if (result == kPass) result = call.to_kernel();
@@ -34,7 +41,7 @@ Handler handler_for(long number) {
 }
 
 long dispatch(Handler handler, Call& call) {
-  const long result = handler(call);
+  const long result = run_handler(handler, call);
   return result == kAgain ? dispatch_again(call) : result;
 }
 

@@ -8,6 +8,8 @@
 #include <cstring>
 
 #include "frontends/intercept/base/user_memory.h"
+#include "frontends/intercept/dispatch/host_links.h"
+#include "frontends/intercept/process/loaded_program.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
 
@@ -62,6 +64,12 @@ const char* after_magic_link(const char* path, int& descriptor) {
   return after_number(after(own, "/fd"), descriptor);
 }
 
+bool is_all_of(const char* rest) { return rest != nullptr && *rest == '\0'; }
+
+bool names_own_program(const char* path) {
+  return is_all_of(after(after_own_proc_directory(path), "/exe"));
+}
+
 bool in_pool(int directory) {
   const Process& process = this_process();
   return directory == AT_FDCWD ? !process.directory.empty() : process.descriptors.claims(directory);
@@ -99,10 +107,14 @@ Entrance through_magic_link(int descriptor, const char* rest, int flags) {
 
 }  // namespace
 
+bool is_sound_path(const char* path) {
+  const long length = string_length(path, PATH_MAX);
+  return length >= 0 && length < PATH_MAX;
+}
+
 Entrance find_entrance(int directory, const char* path, int flags) {
   if (path == nullptr && (flags & AT_EMPTY_PATH) != 0) path = "";
-  if (const long length = string_length(path, PATH_MAX); length < 0 || length == PATH_MAX)
-    return {};
+  if (!is_sound_path(path)) return {};
   if (*path != '/') {
     if (in_pool(directory)) return {Entrance::kRelative, directory, path};
   } else if (const char* rest = after(path, settings->at.c_str())) {
@@ -110,9 +122,37 @@ Entrance find_entrance(int directory, const char* path, int flags) {
   } else if (int descriptor = 0;
              (rest = after_magic_link(path, descriptor)) != nullptr && in_pool(descriptor)) {
     return through_magic_link(descriptor, rest, flags);
+  } else if (loaded_program != nullptr && loaded_program->file && names_own_program(path)) {
+    return through_magic_link(Entrance::kProgram, "", flags);
   }
   const char* rest = after_pool_name(directory, path);
-  return rest != nullptr ? through_root(rest) : Entrance();
+  return rest != nullptr ? through_root(rest) : Entrance{Entrance::kNone, directory, path};
+}
+
+OwnFile own_file_at(const char* path) {
+  const bool may_match = readable(path, 2) && (path[1] == 'p' || path[1] == 'e');
+  if (!may_match || !is_sound_path(path)) return OwnFile::kNone;
+  const char* const own = after_own_proc_directory(path);
+  if (is_all_of(after(own, "/exe"))) return OwnFile::kProgram;
+  if (is_all_of(after(own, "/mountinfo"))) return OwnFile::kMountInfo;
+  const bool lists_mounts = is_all_of(after(own, "/mounts")) ||
+                            is_all_of(after(path, "/proc/mounts")) ||
+                            is_all_of(after(path, "/etc/mtab"));
+  return lists_mounts ? OwnFile::kMounts : OwnFile::kNone;
+}
+
+long leave_loader(Call& call, const PathArgument& argument) {
+  if (loaded_program == nullptr || (argument.flags & kNoFollow) != 0 ||
+      own_file_at(call[argument.index]) != OwnFile::kProgram) {
+    return kPass;
+  }
+  const Section section;
+  return redirect(call, argument, loaded_program->path);
+}
+
+long on_host_path(Call& call, const PathArgument& argument) {
+  if (leave_loader(call, argument) == kAgain) return kAgain;
+  return follow_host_paths(call, {&argument, 1});
 }
 
 Place::Place(const Entrance& entrance) : path(entrance.rest) {
@@ -126,7 +166,13 @@ Place::Place(const Entrance& entrance) : path(entrance.rest) {
     return;
   }
   working = entrance.directory == AT_FDCWD;
-  held = working ? this_process().directory.borrow() : descriptors().get(entrance.directory);
+  if (working) {
+    held = this_process().directory.borrow();
+  } else if (entrance.directory == Entrance::kProgram) {
+    held = FileRef::share(loaded_program->file.shared());
+  } else {
+    held = descriptors().get(entrance.directory);
+  }
   if (!held) {
     error = working || entrance.kind == Entrance::kMagicLink ? -ENOENT : -EBADF;
     return;

@@ -23,16 +23,34 @@ struct Entrance {
     kMagicLink,  // Through the link in /proc for `directory`.
   };
 
+  // As `directory`, the file of the loaded program.
+  static constexpr int kProgram = AT_FDCWD - 1;
+
   Kind kind = kNone;
   int directory = AT_FDCWD;
-  const char* rest = nullptr;
+  const char* rest = nullptr;  // With kNone, the whole path; or null if the kernel will refuse it.
 
   explicit operator bool() const { return kind != kNone; }
   [[nodiscard]] bool ends_at_magic_link() const { return kind == kMagicLink && *rest == '\0'; }
 };
 
-// A path that cannot be read, or is too long, is left to the kernel, which refuses it.
+// Whether the kernel could take the path: it can be read, and is not too long.
+bool is_sound_path(const char* path);
+
+// Goes by the path's text. host_links.h finds the ways in through symbolic links of the host.
 Entrance find_entrance(int directory, const char* path, int flags);
+
+// The files in /proc that the kernel would get wrong for this process.
+enum class OwnFile : uint8_t { kNone, kProgram, kMounts, kMountInfo };
+OwnFile own_file_at(const char* path);
+
+// If the path is the link in /proc to a loaded program of the host, puts that program's path into
+// the call and returns kAgain. Otherwise returns kPass. Not in a Section.
+long leave_loader(Call& call, const PathArgument& argument);
+
+// For a path with no entrance. Returns kPass; or kAgain, if it leads elsewhere than the kernel
+// would take it; or the result of the call, having made it on the host. Not in a Section.
+long on_host_path(Call& call, const PathArgument& argument);
 
 // A path as libarckfs takes it. Lives inside a Section.
 struct Place {
@@ -60,11 +78,14 @@ long redirect(Call& call, const PathArgument& argument, const std::string& path)
 // returns 0 or a negative errno.
 long take_detour(Call& call, const PathArgument& argument, const Place& place);
 
-// Runs `serve(const Place&)` in a Section if the path is in the pool.
+// Runs `serve(const Place&)` in a Section if the path is in the pool; otherwise on_host_path().
 template <typename Serve>
 long on_path(Call& call, const PathArgument& argument, Serve serve) {
   const Entrance entrance = find_entrance(argument.directory, call[argument.index], argument.flags);
-  if (!entrance) return kPass;
+  if (!entrance) {
+    return entrance.rest != nullptr && *entrance.rest != '\0' ? on_host_path(call, argument)
+                                                              : kPass;
+  }
   const Section section;
   const Place place(entrance);
   if (place.error != 0)

@@ -1,0 +1,349 @@
+#include "frontends/intercept/dispatch/host_links.h"
+
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "frontends/intercept/base/user_memory.h"
+#include "frontends/intercept/calls/numbers.h"
+#include "frontends/intercept/dispatch/mount_table.h"
+#include "frontends/intercept/process/loaded_program.h"
+#include "frontends/intercept/process/pool.h"
+#include "frontends/intercept/process/settings.h"
+
+namespace arckfs_internal::preload {
+namespace {
+
+// ---- The hidden directory, as it was at the program's first call on a host path ----
+
+enum class Hidden : uint8_t { kUnknown, kAbsent, kEmpty, kOccupied, kMounted };
+
+constinit std::atomic<Hidden> hidden_state{Hidden::kUnknown};
+// Stored before the state is.
+constinit std::atomic<uint64_t> hidden_device{0};
+constinit std::atomic<uint64_t> hidden_inode{0};
+
+bool is_empty_directory(const char* path) {
+  const long directory = kernel(SYS_openat, AT_FDCWD, path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (directory < 0) return false;
+  constexpr long kBytesOfDots = 48;  // The entries "." and "..". Any third makes more.
+  std::array<dirent64, 2> entries;
+  const long bytes = kernel(SYS_getdents64, directory, entries.data(), sizeof(entries));
+  kernel(SYS_close, directory);
+  return bytes == kBytesOfDots;
+}
+
+[[gnu::cold]] Hidden examine_hidden() {
+  const char* const at = settings->at.c_str();
+  struct stat status {};
+  const long error = kernel(SYS_newfstatat, AT_FDCWD, at, &status, kNoFollow);
+  hidden_device = status.st_dev;
+  hidden_inode = status.st_ino;
+  return hidden_state = error == -ENOENT || error == -ENOTDIR ? Hidden::kAbsent
+                        : is_mounted()                        ? Hidden::kMounted
+                        : is_empty_directory(at)              ? Hidden::kEmpty
+                                                              : Hidden::kOccupied;
+}
+
+Hidden hidden() {
+  const Hidden known = hidden_state.load(std::memory_order_acquire);
+  return known != Hidden::kUnknown ? known : examine_hidden();
+}
+
+bool is_hidden(const Identity& found) { return found == Identity{hidden_device, hidden_inode}; }
+
+// The program's own seccomp filter may punish calls that the program would not have made. So none
+// is added, unless there is a hidden directory to keep the program out of.
+bool leaves_links_alone(Hidden state) {
+  return this_process().has_filter.load(std::memory_order_relaxed) &&
+         (state == Hidden::kAbsent || state == Hidden::kMounted);
+}
+
+// ---- Walking a path ----
+
+constexpr int kCreatingFlags = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
+
+constinit std::atomic<bool> lacks_openat2{false};
+
+// As openat(), but gives ELOOP at any link; or ENOSYS.
+long open_without_links(const Call& open, long (*make)(const Call&)) {
+  // openat2() refuses the flags that openat() ignores.
+  constexpr unsigned kKnownFlags = 037777703;
+  constexpr unsigned kPathFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+  unsigned flags = open[2];
+  if (lacks_openat2.load(std::memory_order_relaxed) || this_process().has_filter ||
+      (flags & ~kKnownFlags) != 0) {
+    return -ENOSYS;
+  }
+  if ((flags & O_PATH) != 0) flags &= kPathFlags;
+  const bool creates = (flags & kCreatingFlags) != 0;
+  const open_how how{flags, creates ? open.integer(3) & ALLPERMS : 0U, RESOLVE_NO_SYMLINKS};
+  const long result = make(
+      {SYS_openat2, {open.arguments[0], open.arguments[1], to_word(&how), sizeof(how)}, open.slot});
+  if (result == -ENOSYS) lacks_openat2 = true;
+  return result;
+}
+
+// False only if the kernel meets no link. Nothing can be opened with these flags.
+bool may_meet_link(int directory, const char* path, bool follows) {
+  if (std::strchr(path, '/') == nullptr) return follows && *path != '\0';
+  const Call probe{SYS_openat,
+                   {directory, to_word(path), O_DIRECTORY | O_WRONLY | (follows ? 0 : O_NOFOLLOW)}};
+  const long error = open_without_links(probe, [](const Call& call) {
+    return arckfs_preload_kernel(call.number, call.arguments.data());
+  });
+  return error != -ENOENT && error != -ENOTDIR && error != -EISDIR && error != -EACCES;
+}
+
+// The text of a link in /proc only describes where it leads.
+bool is_magic(const struct stat& link) {
+  constexpr off_t kSizeOfDescriptorLink = 64;
+  return link.st_size == 0 ||
+         (link.st_size == kSizeOfDescriptorLink && (link.st_mode & ACCESSPERMS) != ACCESSPERMS);
+}
+
+// Linux follows no link on a nosymfollow mount, and may refuse another user's in a sticky
+// directory.
+bool kernel_would_follow(int directory, const std::string& link, const std::string& parent) {
+  struct stat status {};
+  const long error = kernel(SYS_newfstatat, directory, link.c_str(), &status, 0);
+  if (error != -EACCES) return error != -ELOOP;
+  return kernel(SYS_newfstatat, directory, parent.c_str(), &status, AT_EMPTY_PATH) == 0 &&
+         (status.st_mode & S_ISVTX) == 0;
+}
+
+// Replaces links in `path` by their targets until it names the pool, and then returns kAgain. What
+// comes before a link stays as it was written, so ".." means what it does to the kernel.
+long splice_links(const PathArgument& argument, bool follows, std::string& path) {
+  const int directory = argument.directory;
+  size_t start = 0;
+  for (int links = 0; links < kMostRounds;) {
+    start = path.find_first_not_of('/', start);
+    if (start == path.npos) break;
+    const size_t end = std::min(path.find('/', start), path.size());
+    if (!follows && path.find_first_not_of('/', end) == path.npos) break;
+    const std::string name = path.substr(0, end);
+    struct stat status;
+    if (kernel(SYS_newfstatat, directory, name.c_str(), &status, kNoFollow | AT_NO_AUTOMOUNT) < 0) {
+      break;
+    }
+    if (!S_ISLNK(status.st_mode) || is_magic(status)) {
+      start = end;
+      continue;
+    }
+    std::string target(PATH_MAX, '\0');
+    const long bytes = kernel(SYS_readlinkat, directory, name.c_str(), target.data(), PATH_MAX);
+    if (bytes <= 0 || !kernel_would_follow(directory, name, path.substr(0, start))) break;
+    if (target.front() == '/') start = 0;
+    path.replace(start, end - start, target, 0, bytes);
+    // The kernel could go on, but must not if that may take it into the hidden directory.
+    if (path.size() >= PATH_MAX) {
+      return hidden() == Hidden::kEmpty || hidden() == Hidden::kOccupied ? -ENAMETOOLONG : kPass;
+    }
+    if (find_entrance(directory, path.c_str(), argument.flags)) return kAgain;
+    ++links;
+  }
+  return kPass;
+}
+
+// A slash at the end makes a call follow a last link, unless it acts on the name itself.
+bool follows_last(const Call& call, const PathArgument& argument) {
+  if ((argument.flags & kNoFollow) == 0) return true;
+  switch (call.number) {
+    case SYS_bind:
+    case SYS_mkdirat:
+    case SYS_mknodat:
+    case SYS_renameat2:
+    case SYS_symlinkat:
+    case SYS_unlinkat:
+      return false;
+    default:
+      return !(call.number == SYS_linkat && argument.index == 3) &&
+             std::string_view(static_cast<const char*>(call[argument.index])).ends_with('/');
+  }
+}
+
+long walk_links(Call& call, const PathArgument& argument) {
+  const Section section;
+  std::string path = static_cast<const char*>(call[argument.index]);
+  const long result = splice_links(argument, follows_last(call, argument), path);
+  if (result != kAgain) return result;
+  call.reported = false;
+  return redirect(call, argument, path);
+}
+
+// ---- When to walk ----
+
+// ENOTDIR and ENXIO come from the stand-in of a pool descriptor, as by a link to /dev/stdout.
+bool found_nothing(long result) {
+  return result == -ENOENT || result == -ENOTDIR || result == -ENXIO;
+}
+
+// Whether a stat that succeeded may have described the hidden directory, or a stand-in.
+bool found_substitute(const Call& call, Hidden state) {
+  if (call.number == SYS_newfstatat) {
+    const struct stat* const found = call[2];
+    return S_ISSOCK(found->st_mode) ||
+           (state == Hidden::kEmpty && is_hidden({found->st_dev, found->st_ino}));
+  }
+  if (call.number != SYS_statx) return false;
+  const struct statx* const found = call[4];
+  return S_ISSOCK(found->stx_mode) ||
+         (state == Hidden::kEmpty &&
+          is_hidden({makedev(found->stx_dev_major, found->stx_dev_minor), found->stx_ino}));
+}
+
+enum class PathUse : uint8_t {
+  kStat,  // Its result shows if it reached an empty hidden directory, or is the same as the pool's.
+  kRead,  // It changes nothing.
+  kChange,  // It fails if its path leads nowhere.
+  kOpen,
+  kOther,  // Its handler has more to do with a host path.
+};
+
+PathUse use_of(const Call& call) {
+  switch (call.number) {
+    case SYS_newfstatat:
+    case SYS_statx:
+    case SYS_readlinkat:
+      return PathUse::kStat;
+    case SYS_faccessat:
+    case SYS_faccessat2:
+      return call.integer(2) == F_OK ? PathUse::kStat : PathUse::kRead;
+    case SYS_statfs:
+    case SYS_getxattr:
+    case SYS_lgetxattr:
+    case SYS_listxattr:
+    case SYS_llistxattr:
+      return PathUse::kRead;
+    case SYS_fchmodat:
+    case kSysFchmodat2:
+    case SYS_fchownat:
+    case SYS_linkat:
+    case SYS_mkdirat:
+    case SYS_mknodat:
+    case SYS_renameat2:
+    case SYS_symlinkat:
+    case SYS_unlinkat:
+    case SYS_utime:
+    case SYS_futimesat:
+    case SYS_utimensat:
+    case SYS_setxattr:
+    case SYS_lsetxattr:
+    case SYS_removexattr:
+    case SYS_lremovexattr:
+      return PathUse::kChange;
+    case SYS_openat:
+    case SYS_openat2:
+      return PathUse::kOpen;
+    default:
+      return PathUse::kOther;
+  }
+}
+
+long enter_by_any_link(Call& call, std::span<const PathArgument> arguments) {
+  for (const PathArgument& argument : arguments) {
+    if (const long result = enter_by_link(call, argument); result != kPass) return result;
+  }
+  return kPass;
+}
+
+// ---- Opening ----
+
+// glibc 2.41 and later make each call that can be cancelled at one "syscall; ret". Earlier ones
+// have made cancellation asynchronous already, and an open that cannot be cancelled must stay so.
+long make_open(const Call& call) {
+  constexpr uint8_t kReturn = 0xc3;
+  const uint8_t* after_site = nullptr;
+  if (call.slot != nullptr && loaded_program == nullptr) {
+    std::memcpy(&after_site, static_cast<const char*>(call.slot) + SLOT_CALLER, sizeof(after_site));
+  }
+  const bool waits = after_site != nullptr ? *after_site == kReturn : loaded_program != nullptr;
+  return waits ? wait_in_kernel(call) : call.to_kernel();
+}
+
+// Makes the open, and looks for a link afterwards.
+long open_then_walk(Call& call, const PathArgument& argument, Hidden state) {
+  const long result = make_open(call);
+  if (result >= 0 && state == Hidden::kEmpty && is_hidden(identify(static_cast<int>(result)))) {
+    const long entered = walk_links(call, argument);
+    if (entered == kPass) return result;
+    kernel(SYS_close, result);
+    return entered;
+  }
+  const long entered = found_nothing(result) ? enter_by_link(call, argument) : kPass;
+  return entered == kAgain ? kAgain : result;
+}
+
+PathArgument path_of_open(const Call& call, uint64_t flags) {
+  const bool stops =
+      (flags & O_NOFOLLOW) != 0 || (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+  return {call[0], 1, stops ? kNoFollow : 0};
+}
+
+// A rewritten path would not be the one that the caller's rules were meant for. So under a rule
+// that confines the walk, a link into the pool is refused.
+long open_by_rules(Call& call) {
+  const open_how* const how = call[2];
+  if (!readable(how)) return kPass;
+  const PathArgument argument = path_of_open(call, how->flags);
+  if (how->resolve == 0 && leave_loader(call, argument) == kAgain) return kAgain;
+  // Under the second rule an absolute link does not start at the host's root.
+  if ((how->resolve & (RESOLVE_NO_SYMLINKS | RESOLVE_IN_ROOT)) != 0) return kPass;
+  if ((how->resolve & (RESOLVE_BENEATH | RESOLVE_NO_XDEV)) != 0) {
+    return enter_by_link(call, argument) != kPass ? -EXDEV : kPass;
+  }
+  const long table =
+      how->resolve == 0 ? open_mount_table(call[1], static_cast<int>(how->flags)) : kPass;
+  return table != kPass ? table : enter_by_link(call, argument);
+}
+
+}  // namespace
+
+long enter_by_link(Call& call, const PathArgument& argument) {
+  const char* const path = call[argument.index];
+  if (!is_sound_path(path) || leaves_links_alone(hidden()) ||
+      !may_meet_link(argument.directory, path, follows_last(call, argument))) {
+    return kPass;
+  }
+  return walk_links(call, argument);
+}
+
+long follow_host_paths(Call& call, std::span<const PathArgument> arguments) {
+  const PathUse use = use_of(call);
+  if (use == PathUse::kOpen) return kPass;
+  const Hidden state = hidden();
+  if (leaves_links_alone(state) || (state == Hidden::kMounted && use <= PathUse::kRead)) {
+    return kPass;
+  }
+  const bool walks_after = state == Hidden::kAbsent
+                               ? use != PathUse::kOther
+                               : state == Hidden::kEmpty && use == PathUse::kStat;
+  if (!walks_after) return enter_by_any_link(call, arguments);
+  const long result = call.to_kernel();
+  if (result == 0 ? !found_substitute(call, state) : !found_nothing(result)) return result;
+  return enter_by_any_link(call, arguments) == kAgain ? kAgain : result;
+}
+
+long open_on_host(Call& call) {
+  if (call.number == SYS_openat2) return open_by_rules(call);
+  const int flags = call[2];
+  if (const long table = open_mount_table(call[1], flags); table != kPass) return table;
+  const Hidden state = hidden();
+  const bool changes = (flags & (kCreatingFlags | O_TRUNC)) != 0;
+  if (leaves_links_alone(state) || (state == Hidden::kMounted && !changes)) return kPass;
+  const PathArgument argument = path_of_open(call, flags);
+  if (state == Hidden::kAbsent && !changes) return open_then_walk(call, argument, state);
+
+  // EPERM may come from a seccomp filter that the process inherited.
+  const long result = open_without_links(call, make_open);
+  if (result != -ELOOP && result != -ENOSYS && result != -EPERM) {
+    call.reported = true;
+    return result;
+  }
+  if (state == Hidden::kEmpty && !changes) return open_then_walk(call, argument, state);
+  return is_sound_path(call[1]) ? walk_links(call, argument) : kPass;
+}
+
+}  // namespace arckfs_internal::preload
