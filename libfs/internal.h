@@ -51,9 +51,6 @@ int open_restricted(arckfs_file* dir, const char* path, int flags, mode_t mode, 
                     arckfs_file** out);
 // Opens the file again with the access that it has, whatever its mode has become.
 int reopen_as_is(arckfs_file* file, arckfs_file** out);
-// As arckfs_ticket_import(), but never takes over a process's locks. ENOENT unless the ticket is
-// for a regular file.
-int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, bool path_only, arckfs_file** out);
 // As arckfs_close(), but leaves the process's record locks alone. Returns 0.
 int close_keeping_locks(arckfs_file* file);
 // Whether `name`, which the file has, is the one by which it was opened or what that was renamed
@@ -79,6 +76,33 @@ int check_no_writers(arckfs_file* file);
 // The same; and then, for as long as this open file lives in any process, opening the file for
 // writing or truncating it gives ETXTBSY.
 int deny_writes(arckfs_file* file);
+
+// ---- Moving an open file to the mount ----
+//
+// The kernel then has the file's offset and status flags, in one open file of the mount. All else
+// about it, such as its locks, stays as it was.
+
+// The result of each call that would use the offset, write, or change the flags of such a file.
+inline constexpr int kMovedToMount = -EREMCHG;
+bool has_moved(const arckfs_file* file);
+// Zeros if the file has never been passed on.
+arckfs_ticket ticket_of(const arckfs_file* file);
+// Calls use() while import_offered() accepts the file's ticket. Unlike arckfs_ticket_export(), it
+// works in a process that can no longer open the pool.
+int while_offered(arckfs_file* file, const std::function<int()>& use);
+// Whether a keeper can be made, as a fork and an exec need.
+bool can_make_keeper(arckfs* fs);
+// The listener runs in the child of a fork that has lost its files, while their tickets are still
+// kept. Of the library, it may call only ticket_of().
+void listen_for_loss_at_fork(void (*listener)());
+
+// These three are for the mount's server.
+// As arckfs_ticket_import(). ENOENT unless the ticket is for a file that has not moved.
+int import_offered(arckfs* fs, const arckfs_ticket& ticket, arckfs_file** out);
+// EAGAIN unless the status flags in `mask` are `flags`. Only one caller ever succeeds.
+int mark_as_moved(arckfs_file* file, int mask, int flags);
+// For that caller. Returns the offset, after any write that is under way.
+off_t take_offset(arckfs_file* file);
 
 // ---- Users ----
 

@@ -143,6 +143,8 @@ std::string report_text(const frontends::Tally& tally) {
          report_part("Left to the mount", fell_back, SIZE_MAX) +
          report_part("Refused", refused, SIZE_MAX) +
          report_part("Run without the preload", ranked_lines(tally.out_of_reach, 1), kMostRanked) +
+         report_part("Could not attach", ranked_lines(tally.unattached, 1), kMostRanked) +
+         report_part("Moved to the mount", {{tally.moved, "of the open files"}}, 1) +
          report_part("Unprotected from stray writes", {{tally.unprotected, "of the programs"}}, 1) +
          report_part("Handed off most", ranked_lines(tally.handed_off, 2), kMostRanked);
 }

@@ -7,7 +7,7 @@
 #include "controller/abi/lease.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 11,
+	ARCKFS_ABI_VERSION = 12,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -149,7 +149,7 @@ struct arckfs_share {
 	uint32_t flags;
 	uint32_t uid; /* whose limit it counts against */
 	/* Clients change these two together, by one 16-byte exchange. */
-	int64_t offset;
+	int64_t offset; /* the least that it can be, once a mount has taken it over */
 	uint64_t turn; /* grows with each move of the offset, and is odd during a write */
 	struct arckfs_handle file;	/* these two have no proof */
 	struct arckfs_handle directory; /* in which it was opened */

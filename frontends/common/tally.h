@@ -74,10 +74,23 @@ struct Tally {
     if (auto* entry = out_of_reach.add(fingerprint(text))) entry->set_name(text);
   }
 
+  // Uses no heap.
+  void add_unattached(std::string_view program, std::string_view outcome, std::string_view cause) {
+    decltype(decltype(unattached)::Entry::name) bytes;
+    size_t used = 0;
+    for (const std::string_view part : {program, {" "}, outcome, {": "}, cause}) {
+      used += part.copy(bytes.data() + used, bytes.size() - used);
+    }
+    const std::string_view text(bytes.data(), used);
+    if (auto* entry = unattached.add(fingerprint(text))) entry->set_name(text);
+  }
+
   std::atomic<uint64_t> programs;     // That started with the preload.
   std::atomic<uint64_t> unprotected;  // Those that attached without stray-write protection.
+  std::atomic<uint64_t> moved;        // Open files that were moved to the mount.
   std::array<Counts, 512> calls;      // By number.
   Ranking<64> out_of_reach;
+  Ranking<64> unattached;
   Ranking<2048> handed_off;
 };
 

@@ -70,6 +70,9 @@ void reply_with_bytes(fuse_req_t request, const std::string& bytes, size_t room)
 
 void get_xattr(fuse_req_t request, fuse_ino_t inode, const char* name, size_t room) {
   const std::string_view special = inode == FUSE_ROOT_ID ? name : "";
+  if (special.starts_with(frontends::kDescribePrefix)) {
+    return reply_with_bytes(request, describe_offered(server_of(request), special), room);
+  }
   reply_with_bytes(request,
                    special == frontends::kMountPoolXattr ? server_of(request).pool_path
                    : special == frontends::kMountPidXattr

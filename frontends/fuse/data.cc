@@ -33,26 +33,17 @@ void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
 void control(fuse_req_t request, fuse_ino_t /*inode*/, unsigned command, void* /*address*/,
              fuse_file_info* opened, unsigned /*flags*/, const void* given, size_t given_bytes,
              size_t /*room*/) {
-  frontends::OffsetRequest wanted{};
-  if (command != frontends::kShareOffset || given_bytes != sizeof(wanted)) {
-    fuse_reply_err(request, ENOTTY);
-    return;
+  Move& move = state_of(opened).move;
+  int64_t result = -ENOTTY;
+  if (arckfs_ticket ticket{}; command == frontends::kBeginMove && given_bytes == sizeof(ticket)) {
+    std::memcpy(&ticket, given, sizeof(ticket));
+    result = move.begin(server_of(request).pool.get(), file_of(opened), ticket);
   }
-  std::memcpy(&wanted, given, sizeof(wanted));
-  Server& server = server_of(request);
-  const int result = server.offsets.add(server.pool.get(), opened->fh, file_of(opened), wanted);
-  fuse_reply_ioctl(request, result, nullptr, 0);
-}
-
-void write_at_shared_offset(fuse_req_t request, fuse_ino_t inode, SharedOffset& shared,
-                            const iovec& part, off_t position) {
-  Server& server = server_of(request);
-  const uint64_t start = shared.file.lseek(0, SEEK_CUR).value();
-  server.cache.go_round(server.session, inode, start, start + part.iov_len, [&] {
-    const size_t written = shared.file.write(part.iov_base, part.iov_len).value();
-    shared.position = position + static_cast<off_t>(written);
-    fuse_reply_write(request, written);
-  });
+  if (int64_t end = 0; command == frontends::kEndDirectoryMove && given_bytes == sizeof(end)) {
+    std::memcpy(&end, given, sizeof(end));
+    if (S_ISDIR(file_of(opened).stat().value().st_mode)) result = move.finish(end);
+  }
+  fuse_reply_ioctl(request, static_cast<int>(std::min<int64_t>(result, 0)), nullptr, 0);
 }
 
 // The kernel's idea of where the file ends may be out of date.
@@ -70,10 +61,6 @@ void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t b
                                    [&](size_t written) { fuse_reply_write(request, written); });
   }
   drop_privilege(request, file_of(opened));
-  SharedOffset* const shared = appends ? nullptr : server.offsets.find(opened->fh);
-  if (shared != nullptr && shared->takes(offset)) {
-    return write_at_shared_offset(request, inode, *shared, part, offset);
-  }
   const uint64_t start = appends ? file_of(opened).stat().value().st_size : offset;
   server.cache.go_round(server.session, inode, start, start + bytes, write);
 }
@@ -90,7 +77,15 @@ void allocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_
 
 void seek(fuse_req_t request, fuse_ino_t /*inode*/, off_t offset, int whence,
           fuse_file_info* opened) {
-  fuse_reply_lseek(request, file_of(opened).lseek(offset, whence).value());
+  Move& move = state_of(opened).move;
+  const off_t found = offset < 0 && whence == SEEK_DATA && move.is_named_by(offset)
+                          ? move.finish(offset)
+                          : file_of(opened).lseek(offset, whence).value();
+  if (found < 0) {
+    fuse_reply_err(request, static_cast<int>(-found));
+  } else {
+    fuse_reply_lseek(request, found);
+  }
 }
 
 void sync_file(fuse_req_t request, fuse_ino_t /*inode*/, int /*only_data*/,

@@ -19,7 +19,24 @@ void Inodes::forget(fuse_ino_t number, uint64_t lookups) {
   if ((known.lookups -= lookups) == 0) known_.erase({known.handle.inode, known.handle.generation});
 }
 
+fuse_ino_t Inodes::remember_offer(const arckfs_ticket& ticket, const struct stat& status) {
+  const Guard lock(mutex_);
+  ++offers_;
+  Known& known = known_[{0, offers_}] = {{0, 0, offers_, 0}, 1, status, ticket};
+  return reinterpret_cast<fuse_ino_t>(&known);
+}
+
+bool Inodes::is_offer(fuse_ino_t number) {
+  return number != FUSE_ROOT_ID && reinterpret_cast<const Known*>(number)->handle.inode == 0;
+}
+
+arckfs_ticket Inodes::take_offer(fuse_ino_t number) {
+  const Guard lock(mutex_);
+  return std::exchange(reinterpret_cast<Known*>(number)->offered, {});
+}
+
 arck::Result<arck::File> Inodes::open(fuse_ino_t number, int flags) const {
+  if (is_offer(number)) return {-ESTALE, {}};
   const arckfs_handle handle =
       number == FUSE_ROOT_ID ? arckfs_handle{} : reinterpret_cast<const Known*>(number)->handle;
   arckfs_file* file = nullptr;

@@ -52,6 +52,11 @@ void reply_once_locked(fuse_req_t request, bool wait, Try try_lock) {
 
 void test_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened,
                       struct flock* range) {
+  if (std::shared_ptr<LockOwner> moved = state_of(opened).move.introduce_lock_owner()) {
+    Server& server = server_of(request);
+    const Guard lock(server.locks_mutex);
+    server.lock_owners.try_emplace({inode, opened->lock_owner}, std::move(moved));
+  }
   range->l_pid = 0;
   struct flock found = lock_owner(request, inode, opened)->file.lock(F_OFD_GETLK, *range).value();
   found.l_pid = std::max(found.l_pid, 0);
@@ -69,8 +74,10 @@ void set_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opene
 
 void set_file_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* opened,
                    int operation) {
+  const std::shared_ptr<LockOwner> moved = state_of(opened).move.lock_owner();
+  const arck::File& file = moved != nullptr ? moved->file : file_of(opened);
   reply_once_locked(request, (operation & LOCK_NB) == 0,
-                    [&] { return file_of(opened).flock(operation | LOCK_NB).error(); });
+                    [&] { return file.flock(operation | LOCK_NB).error(); });
 }
 
 // Closing any of its descriptors for a file drops all of a process's locks on it.

@@ -13,24 +13,27 @@ fuse_entry_param entry_for(fuse_req_t request, const arck::File& file) {
   return entry;
 }
 
-void reply_with_entry(fuse_req_t request, const arck::File& file) {
+void reply_with_entry(fuse_req_t request, const fuse_entry_param& entry) {
   Inodes& inodes = server_of(request).inodes;
-  const fuse_entry_param entry = entry_for(request, file);
   if (fuse_reply_entry(request, &entry) != 0) inodes.forget(entry.ino, 1);
 }
 
-arck::Result<arck::File> find_name(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  if (parent != FUSE_ROOT_ID || !frontends::is_offer_name(name)) {
-    return open_inode(request, parent).open(name, O_PATH | O_NOFOLLOW);
-  }
-  arckfs_file* file = nullptr;
-  const int error =
-      look_up_offer(server_of(request).pool.get(), fuse_req_ctx(request)->uid, name, &file);
-  return {error, arck::File(file)};
+void reply_with_entry(fuse_req_t request, const arck::File& file) {
+  reply_with_entry(request, entry_for(request, file));
 }
 
 void look_up_name(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  const arck::Result<arck::File> file = find_name(request, parent, name);
+  Server& server = server_of(request);
+  if (parent == FUSE_ROOT_ID && frontends::is_offer_name(name)) {
+    return reply_with_entry(request, look_up_offer(server, fuse_req_ctx(request)->uid, name));
+  }
+  const bool offered = Inodes::is_offer(parent);
+  if (offered && name == frontends::kOfferedPath) {
+    return reply_with_entry(request, open_offered(server, parent, O_PATH));
+  }
+  const arck::Result<arck::File> file =
+      offered ? arck::Result<arck::File>(-ENOENT, {})
+              : open_inode(request, parent).open(name, O_PATH | O_NOFOLLOW);
   if (file) return reply_with_entry(request, file.value());
   fuse_reply_err(request, file.error());
 }
@@ -40,15 +43,23 @@ void forget_inode(fuse_req_t request, fuse_ino_t inode, uint64_t lookups) {
   fuse_reply_none(request);
 }
 
+arck::File make_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+                     int flags) {
+  arck::Result<arck::File> file =
+      FileAs(request, parent).open(name, (flags & O_ACCMODE) | O_CREAT | O_EXCL, mode);
+  // Another client has made it since the kernel looked. This has the kernel look, and check, again.
+  if (file.error() == EEXIST && (flags & O_EXCL) == 0) file = {-ESTALE, {}};
+  return std::move(file).value();
+}
+
 void create_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
                  fuse_file_info* opened) {
   Server& server = server_of(request);
-  arck::Result<arck::File> file =
-      FileAs(request, parent).open(name, (opened->flags & O_ACCMODE) | O_CREAT | O_EXCL, mode);
-  // Another client has made it since the kernel looked. This has the kernel look, and check, again.
-  if (file.error() == EEXIST && (opened->flags & O_EXCL) == 0) file = {-ESTALE, {}};
-  const fuse_entry_param entry = entry_for(request, file.value());
-  keep_open(server, entry.ino, opened, std::move(file).value());
+  arck::File file = Inodes::is_offer(parent) && name == frontends::kOfferedFile
+                        ? open_offered(server, parent, opened->flags & O_ACCMODE)
+                        : make_file(request, parent, name, mode, opened->flags);
+  const fuse_entry_param entry = entry_for(request, file);
+  keep_open(server, entry.ino, opened, std::move(file));
   if (fuse_reply_create(request, &entry, opened) == 0) return;
   let_go(server, entry.ino, opened);
   server.inodes.forget(entry.ino, 1);
@@ -93,7 +104,7 @@ void move_name(fuse_req_t request, fuse_ino_t from_parent, const char* from, fus
 
 void list_names(fuse_req_t request, fuse_ino_t /*inode*/, size_t room, off_t offset,
                 fuse_file_info* opened) {
-  file_of(opened).lseek(offset).value();
+  file_of(opened).lseek(state_of(opened).move.true_cookie(offset)).value();
   std::vector<char> packed(room);
   size_t used = 0;
   for (const arck::Entry& entry : file_of(opened).readdir().value()) {

@@ -7,23 +7,15 @@
 
 #include "frontends/fuse/cache.h"
 #include "frontends/fuse/inodes.h"
-#include "frontends/fuse/offsets.h"
+#include "frontends/fuse/move.h"
 
 namespace arckfs_internal::mounted {
-
-// The record locks of one process, or of one open file, on one file. They are the open-file locks
-// of a file that is kept for them.
-struct LockOwner {
-  arck::File file;
-  uint64_t taken_through;  // the latest fuse_file_info::fh; guarded by locks_mutex
-};
 
 struct Server {
   const std::string pool_path;
   const arck::Pool pool;
   Inodes inodes{pool.get()};
   Cache cache{pool.get()};
-  SharedOffsets offsets{};
   fuse_session* session = nullptr;
 
   Mutex locks_mutex{};
@@ -39,21 +31,28 @@ inline arck::File open_inode(fuse_req_t request, fuse_ino_t inode, int flags = O
   return server_of(request).inodes.open(inode, flags).value();
 }
 
-inline arck::File& file_of(const fuse_file_info* opened) {
-  return *reinterpret_cast<arck::File*>(opened->fh);
+// What the server keeps for one of the kernel's open files.
+struct Opened {
+  arck::File file;
+  Move move{};
+};
+
+inline Opened& state_of(const fuse_file_info* opened) {
+  return *reinterpret_cast<Opened*>(opened->fh);
 }
+
+inline arck::File& file_of(const fuse_file_info* opened) { return state_of(opened).file; }
 
 // Makes `opened` own the file.
 inline void keep_open(Server& server, fuse_ino_t inode, fuse_file_info* opened, arck::File file) {
   server.cache.note_opened(inode, file);
-  opened->fh = reinterpret_cast<uint64_t>(new arck::File(std::move(file)));
+  opened->fh = reinterpret_cast<uint64_t>(new Opened{std::move(file)});
   opened->direct_io = 1;
 }
 
 inline void let_go(Server& server, fuse_ino_t inode, const fuse_file_info* opened) {
   server.cache.note_closed(inode, file_of(opened));
-  server.offsets.remove(opened->fh);
-  delete &file_of(opened);
+  delete &state_of(opened);
 }
 
 inline void reply_with(fuse_req_t request, const arck::Result<void>& result) {
@@ -77,8 +76,12 @@ void add_data_handlers(fuse_lowlevel_ops& operations);
 void add_lock_handlers(fuse_lowlevel_ops& operations);
 void add_name_handlers(fuse_lowlevel_ops& operations);
 
-// offers.cc. Answers the lookup of an offer's name. Returns 0 or a negative errno.
-int look_up_offer(arckfs* fs, uid_t user, std::string_view name, arckfs_file** out);
+// offers.cc. These throw if they fail.
+std::string describe_offered(Server& server, std::string_view attribute);
+// Answers the lookup of an offer's name, with a directory.
+fuse_entry_param look_up_offer(Server& server, uid_t user, std::string_view name);
+// Opens the file of such a directory, with O_PATH or with the access that its holders have.
+arck::File open_offered(Server& server, fuse_ino_t directory, int flags);
 
 // locks.cc. For the last close of an open file.
 void drop_open_file_locks(Server& server, fuse_ino_t inode, const fuse_file_info* opened);

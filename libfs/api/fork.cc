@@ -3,10 +3,13 @@
 #include <pthread.h>
 
 #include "libfs/api/parts.h"
+#include "libfs/internal.h"
 #include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::libfs {
 namespace {
+
+constinit std::atomic<void (*)()> on_loss_at_fork{nullptr};
 
 // Guarded by the AttachLock. Never destroyed, since a fork may follow exit handlers.
 std::vector<arckfs*>& watched() {
@@ -72,6 +75,7 @@ void start_afresh(arckfs& fs) {
 void end(arckfs& fs, bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const int error = errno;
   if (in_child) start_afresh(fs);
+  if (in_child && !fs.loss_at_fork.empty() && on_loss_at_fork != nullptr) on_loss_at_fork.load()();
   fs.fork_keeper = Mapping();
   fs.forking = false;
   // In the child, those who were queueing are gone.
@@ -100,6 +104,8 @@ void watch_forks() {
       begin_all, [] { end_fork(watched(), false); }, [] { end_fork(watched(), true); });
   ARCKFS_CHECK(error == 0);
 }
+
+void listen_for_loss_at_fork(void (*listener)()) { on_loss_at_fork = listener; }
 
 void carry_across_forks(arckfs* fs) { watched().push_back(fs); }
 void leave_at_forks(arckfs* fs) { std::erase(watched(), fs); }

@@ -46,26 +46,6 @@ arckfs_file* open_known_directory(arckfs* fs, arckfs_node directory) {
   return open_by_handle(fs, handle, O_PATH, &opened) == 0 ? opened : nullptr;
 }
 
-int import_regular_file(arckfs* fs, const arckfs_ticket& ticket, bool path_only,
-                        arckfs_file** out) {
-  arckfs_file* file = nullptr;
-  Node* node = nullptr;
-  if (const int error = import_share(*fs, ticket, file, node)) {
-    return error == -EMFILE ? -ENFILE : error == -EIO ? error : -ENOENT;
-  }
-  if (node == nullptr) {
-    fs->free_file(file);
-    return -ENOENT;
-  }
-  fs->publish(file, node, path_only ? O_PATH : static_cast<int>(file->own.flags));
-  if (!S_ISREG(node->type)) {
-    arckfs_close(file);
-    return -ENOENT;
-  }
-  *out = file;
-  return 0;
-}
-
 bool was_opened_as(arckfs_file* file, std::string_view name) {
   const arckfs_share& opened = file->own;
   if (opened.name_hash == 0 || opened.name_hash == hash_name(name)) return true;

@@ -12,6 +12,8 @@
 namespace arckfs_internal::libfs {
 namespace {
 
+static_assert(kOffsetTaken.result() == kMovedToMount);
+
 constexpr off_t kOwnOffset = -1;
 constexpr uint64_t kNoLimit = UINT64_MAX;
 
@@ -49,7 +51,8 @@ Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
       continue;
     }
     int64_t at = before.offset;
-    const Outcome outcome = at < 0 ? fail(EINVAL) : step(at);
+    if (at < 0) return at == SharedOffset::kTaken ? kOffsetTaken : fail(EINVAL);
+    const Outcome outcome = step(at);
     TRY(outcome);
     if (at == before.offset ? shared.load() == before : shared.move(before, at)) return outcome;
   }
@@ -85,8 +88,10 @@ Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   if (bytes <= 0) return bytes;
   std::unique_lock lock(file->offset_lock, std::defer_lock);
   if (offset == kOwnOffset) lock.lock();
+  const int status = file->status();
+  if ((status & arckfs_file::kMoved) != 0) return kMovedToMount;
   const bool append =
-      (flags & RWF_APPEND) != 0 || ((file->status() & O_APPEND) != 0 && (flags & kNoAppend) == 0);
+      (flags & RWF_APPEND) != 0 || ((status & O_APPEND) != 0 && (flags & kNoAppend) == 0);
   const WritePosition position{offset, lock ? &file->state() : nullptr, lock && file->is_shared(),
                                append, limit};
   if (Node* node = file->node(); node != nullptr && count == 1 && offset == kOwnOffset) {
@@ -153,6 +158,14 @@ ssize_t write_up_to(arckfs_file* file, const iovec* parts, int count, off_t offs
   return bytes <= 0 ? bytes : write_parts(file, parts, count, offset, flags, limit);
 }
 
+off_t take_offset(arckfs_file* file) {
+  const Guard lock(file->offset_lock);
+  return with_node(file, [&](Call& call, Node& node) {
+    return at_own_offset(call, node, *file,
+                         [](int64_t& at) { return done(std::exchange(at, SharedOffset::kTaken)); });
+  });
+}
+
 }  // namespace arckfs_internal::libfs
 
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
@@ -170,7 +183,8 @@ ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset) {
 
 ssize_t arckfs_pwrite(arckfs_file* file, const void* from, size_t bytes, off_t offset) {
   if (Node* node = file != nullptr && file->writable ? file->node() : nullptr;
-      node != nullptr && from != nullptr && (file->status() & O_APPEND) == 0) {
+      node != nullptr && from != nullptr &&
+      (file->status() & (O_APPEND | arckfs_file::kMoved)) == 0) {
     const auto* source = static_cast<const std::byte*>(from);
     const Outcome fast = write_in_page(*file->fs->client_, *node, source, bytes, offset);
     if (fast != kDeclined) return fast.result();

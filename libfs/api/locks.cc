@@ -98,6 +98,7 @@ int find_range(arckfs_file* file, const struct flock& given, arckfs_lock_record&
   int64_t start = 0;
   if (given.l_whence == SEEK_CUR) {
     start = load_once(file->state().offset);
+    if (has_moved(file)) return kMovedToMount;
   } else if (given.l_whence == SEEK_END) {
     struct stat info {};
     if (const int error = arckfs_fstat(file, &info)) return error;

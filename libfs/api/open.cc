@@ -248,7 +248,7 @@ int arckfs_close(arckfs_file* file) {
 }
 
 int arckfs_get_flags(arckfs_file* file) {
-  return file != nullptr ? file->status() & ~file->kLinkable : -EBADF;
+  return file != nullptr ? file->status() & ~file->kPrivateFlags : -EBADF;
 }
 
 int arckfs_set_flags(arckfs_file* file, int flags) {
@@ -263,6 +263,5 @@ int arckfs_set_flags(arckfs_file* file, int flags) {
     });
     if (error != 0) return error;
   }
-  file->change_status(kSettable, flags);
-  return 0;
+  return file->change_status(kSettable, flags) ? 0 : kMovedToMount;
 }

@@ -2,6 +2,7 @@
 #include "libfs/api/parts.h"
 #include "libfs/base/no_cancel.h"
 #include "libfs/base/spare_descriptors.h"
+#include "libfs/internal.h"
 
 namespace arckfs_internal::libfs {
 namespace {
@@ -118,6 +119,68 @@ Result<Mapping> hold_for_child(Client& client, std::span<arckfs_file* const> fil
                     }).result();
   if (error != 0) return errno_failure(-error);
   return held;
+}
+
+bool has_moved(const arckfs_file* file) { return (file->status() & arckfs_file::kMoved) != 0; }
+
+arckfs_ticket ticket_of(const arckfs_file* file) {
+  return file->share != 0 ? arckfs_ticket{{file->share, file->own.key}} : arckfs_ticket{};
+}
+
+int while_offered(arckfs_file* file, const std::function<int()>& use) {
+  if (file->node() == nullptr) return -EIO;
+  Client& client = *file->fs->client();
+  Descriptor keeper;
+  const auto keep = [&](std::span<const uint32_t> shares) {
+    keeper = Descriptor(client.channel->keep(shares));
+    if (!keeper.valid()) file->change_status(arckfs_file::kOffered, arckfs_file::kOffered);
+    return 0;
+  };
+  int result = export_files(client, {&file, 1}, nullptr, keep).result();
+  if (result == 0) result = use();
+  if (!keeper.valid()) file->change_status(arckfs_file::kOffered, 0);
+  return result;
+}
+
+bool can_make_keeper(arckfs* fs) {
+  Client* client = fs->client_;
+  return client != nullptr && hold_for_child(*client, {}).ok();
+}
+
+// A ticket is good only while it has a keeper. In a hosted pool the server can make one for a
+// holder that cannot. The mutex keeps other imports from taking that keeper for a holder's.
+int import_offered(arckfs* fs, const arckfs_ticket& ticket, arckfs_file** out) {
+  static constinit std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  arckfs_file* file = nullptr;
+  Node* node = nullptr;
+  int error = import_share(*fs, ticket, file, node);
+  const bool has_no_keeper = error == -ESTALE && ticket.opaque[0] < ARCKFS_MAX_SHARES;
+  if (has_no_keeper) {
+    const auto number = static_cast<uint32_t>(ticket.opaque[0]);
+    const Descriptor keeper(fs->client()->channel->keep({&number, 1}));
+    if (keeper.valid()) error = import_share(*fs, ticket, file, node);
+  }
+  if (error != 0) return error == -EMFILE ? -ENFILE : error == -EIO ? error : -ENOENT;
+  if (node == nullptr) {
+    fs->free_file(file);
+    return -ENOENT;
+  }
+  fs->publish(file, node, static_cast<int>(file->own.flags));
+  if (has_moved(file) || (has_no_keeper && (file->status() & arckfs_file::kOffered) == 0)) {
+    close_quietly(file);
+    return -ENOENT;
+  }
+  *out = file;
+  return 0;
+}
+
+int mark_as_moved(arckfs_file* file, int mask, int flags) {
+  const int before = file->status();
+  if ((before & arckfs_file::kMoved) != 0) return kMovedToMount;
+  const bool marked =
+      (before & mask) == flags && file->exchange_status(before, before | arckfs_file::kMoved);
+  return marked ? 0 : -EAGAIN;
 }
 
 }  // namespace arckfs_internal::libfs

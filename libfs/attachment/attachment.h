@@ -10,14 +10,28 @@
 struct alignas(64) arckfs_file {
   // Among the status flags: it was made by O_TMPFILE, and may yet get its first name.
   static constexpr int kLinkable = 1 << 30;
+  // Its offset and status flags are now the kernel's, in an open file of the mount.
+  static constexpr int kMoved = 1 << 29;
+  // A holder that cannot make a keeper wants the mount to accept its ticket.
+  static constexpr int kOffered = 1 << 28;
+  static constexpr int kPrivateFlags = kLinkable | kMoved | kOffered;
 
   // Its offset and status flags: in `own`, until another process or a lock needs to know the file.
   arckfs_share& state() const { return *shared.load(std::memory_order_acquire); }
   bool is_shared() const { return shared.load(std::memory_order_acquire) != &own; }
   int status() const { return static_cast<int>(arckfs_internal::load_once(state().flags)); }
-  void change_status(int mask, int flags) {
+  // False if the status is no longer `before`.
+  bool exchange_status(int before, int after) {
     const std::lock_guard lock(offset_lock);
-    arckfs_internal::store_once(state().flags, (status() & ~mask) | (flags & mask));
+    return __sync_bool_compare_and_swap(&state().flags, before, after);
+  }
+  // False if the file has moved, and the kernel has any of those flags.
+  bool change_status(int mask, int flags) {
+    for (;;) {
+      const int before = status();
+      if ((before & kMoved) != 0 && (mask & ~kPrivateFlags) != 0) return false;
+      if (exchange_status(before, (before & ~mask) | (flags & mask))) return true;
+    }
   }
   // Null in the child of a fork that could not attach.
   arckfs_internal::libfs::Node* node() const { return opened.load(std::memory_order_acquire); }

@@ -102,7 +102,7 @@ inline Outcome extend_in_page(FileScope& scope, const std::byte* from, size_t by
   const uint64_t end = scope.size();
   arckfs_entry* const entry = entry_for(client, scope.node, end, bytes);
   if (entry == nullptr || (!position.append && turn.start() != end) ||
-      end + bytes > position.limit) {
+      end + bytes > position.limit || turn.is_too_late()) {
     return kDeclined;
   }
   TRY(scope.lock_range(end, end + 1));

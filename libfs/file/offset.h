@@ -6,6 +6,8 @@
 // that lock knows that the writer has finished or died, and waits for nothing else. The turn says
 // where the write would end, and the file tells whether it happened: by its size if the write was
 // extending it, and otherwise by a witness, which is the first byte that the write would change.
+//
+// The mount takes the offset over by a last move, to kTaken. No call succeeds from there.
 #pragma once
 
 #include "libfs/client/read_scope.h"
@@ -23,8 +25,12 @@ struct OffsetFile {
   arckfs_inode_page& inode;
 };
 
+inline constexpr Outcome kOffsetTaken = fail(EREMCHG);
+
 class SharedOffset {
  public:
+  static constexpr int64_t kTaken = INT64_MIN;
+
   // The turn's bits above kOverwrites count moves. During a write the lower half is odd, and holds
   // twice the distance from the offset to the write's end, once the file could tell of the write.
   struct Mark {
@@ -58,6 +64,7 @@ class SharedOffset {
   Mark begin_write(const WriteScope& scope, const OffsetFile& file, EndFrom end_from) const {
     for (;;) {
       const Mark before = load();
+      if (before.offset == kTaken) return before;
       const int64_t start = offset_after_write(before, file);
       const uint64_t end = end_from(start);
       const uint64_t distance = end > file.size() && end - start <= INT32_MAX ? end - start : 0;
@@ -130,7 +137,7 @@ class WriteTurn {
         end_(mark_.offset) {}
   WriteTurn(const WriteTurn&) = delete;
   ~WriteTurn() {
-    if (position_.own_offset == nullptr || scope_.evicted()) return;
+    if (position_.own_offset == nullptr || scope_.evicted() || is_too_late()) return;
     if (position_.shared) {
       SharedOffset(*position_.own_offset).move(mark_, end_);
     } else {
@@ -138,6 +145,8 @@ class WriteTurn {
     }
   }
 
+  // The mount has taken the offset over, so nothing may be written.
+  bool is_too_late() const { return mark_.offset == SharedOffset::kTaken; }
   uint64_t start() const { return mark_.offset; }
   // Comes before a write that leaves the size as it is, under the lock of its range.
   void will_overwrite(const OffsetFile& file, const Buffers& bytes) {

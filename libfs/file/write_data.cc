@@ -9,6 +9,7 @@ namespace {
 Outcome write_in_turn(FileScope& scope, const Buffers& from, const WritePosition& position) {
   const OffsetFile file{scope.call.pool, scope.inode};
   WriteTurn turn(position, scope, file, from.bytes);
+  if (turn.is_too_late()) return kOffsetTaken;
   const uint64_t offset = position.append ? scope.size() : turn.start();
   if (offset >= position.limit) return fail(EDOM);  // the preload raises SIGXFSZ for this
   Buffers part = from.first(position.limit - offset);

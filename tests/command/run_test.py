@@ -353,24 +353,6 @@ class BesideTheMount(PoolTest):
         script = f'{{ printf ab; ARCKFS_POOL= {PYTHON} -c "{patch}"; printf f; }} > m/f; cat m/f'
         self.assertEqual(self.script(script), "aXcdef")
 
-    def test_an_offset_is_shared_only_by_a_ticket_for_the_same_file(self):
-        program = """if 1:
-            import errno, fcntl, os, struct, sys
-            share_offset = 0x4018A701
-            ticket = [int(field, 36) for field in sys.argv[1].split(",")[8:10]]
-            def ask(name, ticket):
-                file = os.open(name, os.O_WRONLY)
-                try: fcntl.ioctl(file, share_offset, struct.pack("QQq", *ticket, 0))
-                except OSError as error: return errno.errorcode[error.errno]
-            print(ask("m/g", ticket), ask("m/f", [ticket[0], 1]), ask("m/f", [1 << 40, 1]))
-            print(ask("m/f", ticket))"""
-        script = (
-            "touch m/g; exec 3> m/f; ticket=$(grep -z ^ARCKFS_INHERIT /proc/self/environ)\n"
-            f'ARCKFS_POOL= {PYTHON} -c "$0" "$ticket"; exit'
-        )
-        asker = self.preloaded("sh", "-c", script, program)
-        self.assertEqual(self.finish(asker)[0], "ENOENT ENOENT ENOENT\nNone\n")
-
     def test_a_real_descriptor_keeps_its_lock(self):
         for program in STATIC, LIKE_GO:
             holder = self.preloaded(
@@ -385,14 +367,14 @@ class BesideTheMount(PoolTest):
         holder = self.preloaded("sh", "-c", f"exec {STATIC} write 1 print 0 3> m/secret")
         self.assertEqual(holder.stdout.readline(), "text\n")
         with open(f"/proc/{holder.pid}/environ") as environment:
-            self.assertRegex(environment.read(), r"ARCKFS_INHERIT=[^\0]*\W0\W0\W?\0")
+            self.assertNotIn("ARCKFS_INHERIT=", environment.read())
         self.finish(holder)
 
-    def test_a_failed_exec_leaves_the_stand_ins(self):
+    def test_a_failed_exec_leaves_the_descriptors_as_they_were(self):
         program = f"""if 1:
             import os
-            def host_view():
-                return [(n, open(f"/proc/self/fdinfo/{{n}}").read()) for n in held]
+            def view():
+                return [(os.fstat(n), os.lseek(n, 0, 1), os.get_inheritable(n)) for n in held]
             def numbers(): return sorted(os.listdir("/proc/self/fd"))
             held = [os.open("m/f", os.O_CREAT | os.O_RDWR), os.open("m", os.O_TMPFILE | os.O_RDWR)]
             for file in held: os.set_inheritable(file, True)
@@ -400,9 +382,9 @@ class BesideTheMount(PoolTest):
                 try: os.execv(program, ["x" * 200000])
                 except OSError as error: print(error.strerror)
             fail("/bin/true")
-            before = numbers(), host_view()
+            before = numbers(), view()
             fail("{STATIC}")
-            print(before == (numbers(), host_view()), os.write(held[0], b"text"))"""
+            print(before == (numbers(), view()), os.write(held[0], b"text"))"""
         output = self.finish(self.preloaded(PYTHON, "-c", program))[0]
         self.assertEqual(output, "Argument list too long\n" * 2 + "True 4\n")
         self.assertEqual((self.m / "f").read_text(), "text")

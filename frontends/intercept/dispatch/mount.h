@@ -14,6 +14,10 @@ long find_in_mount(const std::string& path, const Identity& wanted);
 // that has an execute bit. In a Section.
 bool is_running(const Place& place, int flags);
 
+// For a call that has failed with libfs::kMovedToMount. Returns kPass, once the kernel can serve
+// it, or else its result. Not inside a Section.
+[[gnu::cold]] long follow_to_mount(Call& call);
+
 // For a path in the pool. Returns kPass, or kAgain with a path that the kernel can follow.
 long leave_to_mount(Call& call, const PathArgument& argument);
 

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "frontends/common/fields.h"
@@ -25,13 +26,10 @@ constexpr int kRecordLocks = -1;
 // Shells take numbers up to 255, and a much higher one would make the kernel's table grow.
 constexpr rlim_t kKeeperFloor = 300;
 
-struct Heirloom {
-  int holder;
-  FileRef file;
-};
+using Record = Inheritance::Record;
 
-std::vector<Heirloom> gather(Process& process, std::vector<FileRef>& closing) {
-  std::vector<Heirloom> heirlooms;
+std::vector<Record> gather(Process& process, std::vector<FileRef>& closing) {
+  std::vector<Record> heirlooms;
   Descriptors& table = process.descriptors;
   table.release_spares();
   for (int descriptor = 0; descriptor < table.end(); ++descriptor) {
@@ -40,16 +38,19 @@ std::vector<Heirloom> gather(Process& process, std::vector<FileRef>& closing) {
     const bool closes = table.closes_on_exec(descriptor);
     kernel(SYS_fcntl, descriptor, F_SETFD, closes ? FD_CLOEXEC : 0);
     if (!closes) {
-      heirlooms.push_back({descriptor, std::move(file)});
+      // The new program may be unable to follow the file.
+      if (libfs::has_moved(file.get())) make_real(descriptor, file);
+      heirlooms.push_back({descriptor, identify(descriptor), std::move(file), {}});
     } else if (process.used_record_locks && !is_path_only(file)) {
       closing.push_back(std::move(file));
     }
   }
   // Locks that are not passed on end with this program.
   if (heirlooms.empty()) closing.clear();
-  if (process.used_record_locks && !heirlooms.empty()) heirlooms.push_back({kRecordLocks, {}});
+  if (process.used_record_locks && !heirlooms.empty())
+    heirlooms.push_back({kRecordLocks, {}, {}, {}});
   if (FileRef directory = process.directory.get()) {
-    heirlooms.push_back({AT_FDCWD, std::move(directory)});
+    heirlooms.push_back({AT_FDCWD, identify(AT_FDCWD), std::move(directory), {}});
   }
   return heirlooms;
 }
@@ -67,23 +68,64 @@ int move_high(int keeper) {
   return static_cast<int>(moved);
 }
 
+// Fills in the tickets. Returns their keeper, or a negative errno.
+int export_records(std::vector<Record>& records) {
+  std::vector<arckfs_file*> files;
+  std::vector<size_t> file_index;
+  for (const Record& record : records) {
+    arckfs_file* file = record.file ? record.file.get() : nullptr;
+    file_index.push_back(std::ranges::find(files, file) - files.begin());
+    if (file_index.back() == files.size()) files.push_back(file);
+  }
+  std::vector<arckfs_ticket> tickets(files.size());
+  const int keeper = arckfs_ticket_export(pool.fs(), files.data(), files.size(), tickets.data());
+  if (keeper < 0) return keeper;
+  for (size_t index = 0; index < records.size(); ++index) {
+    records[index].ticket = tickets[file_index[index]];
+  }
+  return move_high(keeper);
+}
+
+// For a process that can no longer open the pool, as after dropping privileges. Its descriptors
+// cross the exec as the mount's, or else as stand-ins whose every use fails. Record locks must not
+// end in silence, so they stop the exec.
+int leave_without_keeper(const std::vector<Record>& records, int error) {
+  if (error == -EMFILE || error == -ENFILE || error == -ENOMEM) return error;
+  const std::string cause = std::string("the pool cannot be opened: ") + strerrordesc_np(-error);
+  if (std::ranges::count(records, kRecordLocks, &Record::holder) != 0) {
+    complain(settings->at, "cannot pass record locks on to the next program, since " + cause);
+    return error;
+  }
+  bool passed = is_mounted();
+  for (const Record& record : records) {
+    if (passed && record.holder >= 0) make_real(record.holder, record.file);
+  }
+  passed = passed && std::ranges::all_of(records, [](const Record& record) {
+             return record.holder < 0 || identify(record.holder).device == device_of_mount();
+           });
+  if (passed) return 0;
+  complain(settings->at, "cannot pass open files on to the next program, since " + cause);
+  report_unattached("could not pass its open files on", cause);
+  return 0;
+}
+
+// The next program could not say so itself.
+void report_if_out_of_sight() {
+  if (tally == nullptr) return;
+  if (kernel(SYS_access, settings->given(frontends::kReportVariable).c_str(), F_OK) == 0) return;
+  report_unattached(
+      "started a program that is not counted",
+      "it cannot see the shared memory of this report, which a hosted pool needs too");
+}
+
 class Heir {
  public:
-  explicit Heir(bool same_process) : same_process_(same_process) {}
+  Heir(bool same_process, bool may_attach) : same_process_(same_process), may_attach_(may_attach) {}
 
   void take(int holder, const Identity& stand_in, const arckfs_ticket& ticket) {
-    if (holder == kRecordLocks) {
-      arckfs_file* none = nullptr;
-      main_process.used_record_locks = same_process_ && pool.attach() == 0 &&
-                                       arckfs_ticket_import(pool.fs(), &ticket, &none) == 0;
-      return;
-    }
-    const Identity found = identify(holder);
-    if (!stand_in || found != stand_in) {
-      has_real_ |= holder != AT_FDCWD &&
-                   found.device == identify(AT_FDCWD, settings->at.c_str()).device && is_mounted();
-      return;
-    }
+    if (holder == kRecordLocks) return take_record_locks(ticket);
+    if (!stand_in || identify(holder) != stand_in) return;
+    if (attach() == kUseMount) return take_through_mount(holder, ticket);
     FileRef file = open(ticket);
     if (!file) return;
     if (holder == AT_FDCWD) {
@@ -93,17 +135,27 @@ class Heir {
     }
   }
 
-  // Whether a descriptor of the mount has replaced a stand-in. Only the keeper then has its locks.
-  [[nodiscard]] bool has_real() const { return has_real_; }
+  // Whether only the keeper has the process's record locks.
+  [[nodiscard]] bool needs_keeper() const { return needs_keeper_; }
 
  private:
+  [[nodiscard]] int attach() const { return may_attach_ ? pool.attach() : kUseMount; }
+
+  void take_record_locks(const arckfs_ticket& ticket) {
+    if (!same_process_) return;
+    arckfs_file* none = nullptr;
+    needs_keeper_ = attach() < 0;
+    main_process.used_record_locks =
+        !needs_keeper_ && arckfs_ticket_import(pool.fs(), &ticket, &none) == 0;
+  }
+
   // Duplicates share one file.
   FileRef open(const arckfs_ticket& ticket) {
     for (const auto& [earlier, file] : opened_) {
       if (std::ranges::equal(earlier.opaque, ticket.opaque)) return FileRef::share(file.shared());
     }
     arckfs_file* file = nullptr;
-    if (pool.attach() < 0 || arckfs_ticket_import(pool.fs(), &ticket, &file) < 0 ||
+    if (pool.fs() == nullptr || arckfs_ticket_import(pool.fs(), &ticket, &file) < 0 ||
         file == nullptr) {
       return {};
     }
@@ -111,22 +163,22 @@ class Heir {
   }
 
   bool same_process_;
-  bool has_real_ = false;
+  bool may_attach_;
+  bool needs_keeper_ = false;
   std::vector<std::pair<arckfs_ticket, FileRef>> opened_;
 };
 
-// Returns the keeper if it is needed no longer, or -1.
-int take_up(std::string_view text, bool with_record_locks) {
+void take_up(std::string_view text, bool may_attach) {
   uint64_t pool_print = 0;
   long pid = 0;
   int keeper = -1;
   Identity keeper_identity;
   if (!frontends::read_fields(text, pool_print, pid, keeper, keeper_identity.device,
                               keeper_identity.inode)) {
-    return -1;
+    return;
   }
   if (pool_print == frontends::fingerprint(settings->pool)) {
-    Heir heir(with_record_locks && pid == kernel(SYS_getpid));
+    Heir heir(pid == kernel(SYS_getpid), may_attach);
     int holder = 0;
     Identity stand_in;
     arckfs_ticket ticket{};
@@ -134,33 +186,22 @@ int take_up(std::string_view text, bool with_record_locks) {
                                   ticket.opaque[1])) {
       heir.take(holder, stand_in, ticket);
     }
-    if (heir.has_real()) return -1;
+    if (heir.needs_keeper()) return;
   }
-  return keeper_identity && identify(keeper) == keeper_identity ? keeper : -1;
+  if (keeper_identity && identify(keeper) == keeper_identity) kernel(SYS_close, keeper);
 }
 
 }  // namespace
 
 int bequeath(Inheritance& out) {
-  const std::vector<Heirloom> heirlooms = gather(this_process(), out.closing);
-  if (heirlooms.empty()) return 0;
-  std::vector<arckfs_file*> files;
-  std::vector<size_t> file_index;
-  for (const Heirloom& heirloom : heirlooms) {
-    arckfs_file* file = heirloom.file ? heirloom.file.get() : nullptr;
-    file_index.push_back(std::ranges::find(files, file) - files.begin());
-    if (file_index.back() == files.size()) files.push_back(file);
-  }
-  std::vector<arckfs_ticket> tickets(files.size());
-  const int keeper = arckfs_ticket_export(pool.fs(), files.data(), files.size(), tickets.data());
-  if (keeper < 0) return keeper;
-  out.keeper = move_high(keeper);
+  report_if_out_of_sight();
+  std::vector<Record> records = gather(this_process(), out.closing);
+  if (records.empty()) return 0;
+  const int keeper = export_records(records);
+  if (keeper < 0) return leave_without_keeper(records, keeper);
+  out.keeper = keeper;
+  out.records = std::move(records);
   for (const FileRef& file : out.closing) libfs::mark_to_unlock_at_exec(file.get(), true);
-  for (size_t index = 0; index < heirlooms.size(); ++index) {
-    const int holder = heirlooms[index].holder;
-    out.records.push_back({holder, holder != kRecordLocks ? identify(holder) : Identity(),
-                           tickets[file_index[index]]});
-  }
   return 0;
 }
 
@@ -169,29 +210,30 @@ void Inheritance::withdraw() {
   if (keeper >= 0) kernel(SYS_close, keeper);
 }
 
-std::string Inheritance::text(const std::vector<Replaced>& replaced) const {
+std::string Inheritance::text() const {
   std::string out;
   if (records.empty()) return out;
   const Identity keeper_identity = identify(keeper);
   frontends::write_fields(out, frontends::fingerprint(settings->pool), kernel(SYS_getpid), keeper,
                           keeper_identity.device, keeper_identity.inode);
-  for (auto [holder, stand_in, ticket] : records) {
-    if (std::ranges::count(replaced, holder, &Replaced::descriptor) != 0) ticket = {};
+  for (const auto& [holder, stand_in, file, ticket] : records) {
     frontends::write_fields(out, static_cast<unsigned>(holder), stand_in.device, stand_in.inode,
                             ticket.opaque[0], ticket.opaque[1]);
   }
   return out;
 }
 
-void inherit(std::string_view text) {
-  if (const int keeper = take_up(text, true); keeper >= 0) kernel(SYS_close, keeper);
+std::string Inheritance::text(const std::vector<Replaced>& replaced) {
+  std::erase_if(records, [&](const Record& record) {
+    return std::ranges::count(replaced, record.holder, &Replaced::descriptor) != 0;
+  });
+  const int narrower = records.empty() ? -1 : export_records(records);
+  if (narrower >= 0 || records.empty()) kernel(SYS_close, std::exchange(keeper, narrower));
+  return text();
 }
 
-void inherit_through_mount(std::string_view text) {
-  take_up(text, false);
-  if (pool.fs() == nullptr) return;
-  for (const Replaced& each : make_descriptors_real()) kernel(SYS_close, each.stand_in);
-  arckfs_detach(pool.fs());
-}
+void inherit(std::string_view text) { take_up(text, true); }
+
+void inherit_through_mount(std::string_view text) { take_up(text, false); }
 
 }  // namespace arckfs_internal::preload

@@ -14,12 +14,15 @@ struct Inheritance {
   struct Record {
     int holder;
     Identity stand_in;
+    FileRef file;  // Empty for the record locks.
     arckfs_ticket ticket;
   };
 
-  // For the new program's environment. Empty if there is nothing to carry. It has no ticket for a
-  // descriptor that was replaced, since that program would pass it on to all its children.
-  [[nodiscard]] std::string text(const std::vector<Replaced>& replaced = {}) const;
+  // For the new program's environment. Empty if there is nothing to carry.
+  [[nodiscard]] std::string text() const;
+  // The same, after dropping the descriptors that were replaced. The new program would pass their
+  // tickets on to all its children, and the keeper would keep their locks after it had closed them.
+  [[nodiscard]] std::string text(const std::vector<Replaced>& replaced);
   // Undoes bequeath(), after an exec that failed.
   void withdraw();
 
@@ -38,11 +41,10 @@ struct Departure {
 // Readies the stand-ins for an exec, and describes what survives it. Returns 0 or a negative errno.
 int bequeath(Inheritance& out);
 
-// Takes up as much of `text` as still describes this process.
+// Takes up as much of `text` as still describes this process: in the pool, or else in the mount.
 void inherit(std::string_view text);
 
-// In place of that, for a process that goes on without the preload: makes the descriptors real, and
-// leaves the pool. Inherited locks last until the process ends.
+// In place of that, for a process that goes on without the preload, and never attaches.
 void inherit_through_mount(std::string_view text);
 
 }  // namespace arckfs_internal::preload

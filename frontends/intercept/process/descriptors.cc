@@ -1,5 +1,5 @@
 // The descriptor table, and the stand-ins behind it. A cell is nonzero exactly while the kernel's
-// descriptor of that number is a stand-in, or has just replaced one for an exec.
+// descriptor of that number is a stand-in, or the mount's descriptor in the place of one.
 #include "frontends/intercept/process/descriptors.h"
 
 #include <sys/mman.h>
@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "frontends/intercept/base/heap.h"
+#include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -79,6 +80,9 @@ int Descriptors::make_stand_in() {
 int Descriptors::reserve() {
   if (end() != 0) cpu::prefetch_to_store(&cells_[last_descriptor]);
   const Guard guard(lock_);
+  if (spares_are_shared_) [[unlikely]] {
+    close_spares();
+  }
   if (has_spares()) {
     while (cells_[first_spare_].flags() != kSpare) ++first_spare_;
   }
@@ -135,14 +139,20 @@ int Descriptors::duplicate_onto(int from, int to, int flags, FileRef& displaced)
   return to;
 }
 
+int Descriptors::copy_stand_in(int descriptor, const FileRef& file) {
+  const Guard guard(lock_);
+  if (!cells_[descriptor].holds(file.shared())) return -EBADF;
+  close_spares();
+  note_copied(descriptor);
+  return static_cast<int>(kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, 0));
+}
+
 int Descriptors::replace_stand_in(int descriptor, const FileRef& file, int real) {
   const Guard guard(lock_);
   if (!cells_[descriptor].holds(file.shared())) return -EBADF;
-  const long stand_in = kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, 0);
-  if (stand_in < 0) return static_cast<int>(stand_in);
   note_copied(descriptor);
-  kernel(SYS_dup3, real, descriptor, 0);
-  return static_cast<int>(stand_in);
+  const int flags = closes_on_exec(descriptor) ? O_CLOEXEC : 0;
+  return static_cast<int>(std::min(kernel(SYS_dup3, real, descriptor, flags), 0L));
 }
 
 FileRef Descriptors::remove(int descriptor) {
@@ -178,6 +188,11 @@ void Descriptors::never_reuse(int descriptor) {
 
 void Descriptors::release_spares() {
   const Guard guard(lock_);
+  close_spares();
+}
+
+void Descriptors::close_spares() {
+  spares_are_shared_ = false;
   for (int descriptor = first_spare_; has_spares(); ++descriptor) {
     if (cells_[descriptor].flags() != kSpare) continue;
     cells_[descriptor].put({});
@@ -194,14 +209,23 @@ void Descriptors::note_closed(int descriptor) {
   }
 }
 
+void Descriptors::prepare_to_be_copied() {
+  if (pool.mount_device() == 0) return;
+  for (int descriptor = 0; descriptor < end(); ++descriptor) note_copied(descriptor);
+}
+
 void Descriptors::cancel_reservations() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   for (int descriptor = 0; descriptor < end(); ++descriptor) {
     if (cells_[descriptor].flags() == kReserved) make_spare(descriptor);
   }
+  if (pool.mount_device() != 0) close_spares();
 }
 
-void Descriptors::copy_from(const Descriptors& parent) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+void Descriptors::copy_from(Descriptors& parent) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (parent.end() == 0) return;
+  parent.prepare_to_be_copied();
+  // The child has yet to get its own descriptors, so it closes them later.
+  spares_are_shared_ = pool.mount_device() != 0;
   cells_ = map_table();
   if (cells_ == nullptr) give_up("cannot start a process", "out of memory");
   end_.store(parent.end());
@@ -220,6 +244,20 @@ void Descriptors::discard() {
     if (claims(descriptor)) cells_[descriptor].put({});
   }
   if (cells_ != nullptr) kernel(SYS_munmap, cells_, kTableBytes);
+}
+
+void Descriptors::abandon() {
+  release_spares();
+  for (int descriptor = 0; descriptor < end(); ++descriptor) {
+    if (!claims(descriptor)) continue;
+    if (cells_[descriptor].holds_file()) {
+      kernel(SYS_fcntl, descriptor, F_SETFD, closes_on_exec(descriptor) ? FD_CLOEXEC : 0);
+    } else {
+      kernel(SYS_close, descriptor);
+    }
+    cells_[descriptor].put({}).leak();
+  }
+  first_free_.store(0, std::memory_order_relaxed);
 }
 
 }  // namespace arckfs_internal::preload

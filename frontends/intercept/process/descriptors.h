@@ -4,6 +4,9 @@
 // else. A stand-in is an unconnected socket. Reading, writing, reopening or searching one fails, so
 // code that bypasses the preload loses no data, and its inode tells it apart after an exec.
 //
+// Once a file has moved to the mount, the mount's descriptor for it takes the stand-in's place. The
+// file stays in the table, for the calls that need neither its offset nor its flags.
+//
 // Closing a descriptor keeps its stand-in as a spare, so that opening and closing need no system
 // call. To the program a spare is closed, and its number free.
 //
@@ -42,8 +45,10 @@ class Descriptors {
   int duplicate(int descriptor, int lowest, bool close_on_exec);
   // As dup3(), where either may be the host's. The caller closes `displaced`.
   int duplicate_onto(int from, int to, int flags, FileRef& displaced);
-  // Puts a copy of the host's `real` behind a descriptor, if that still has `file`. Returns a
-  // close-on-exec copy of its stand-in.
+  // Returns a close-on-exec copy of what the kernel has behind a descriptor, if that still has
+  // `file`.
+  int copy_stand_in(int descriptor, const FileRef& file);
+  // Puts a copy of the host's `real` there, on the same condition.
   int replace_stand_in(int descriptor, const FileRef& file, int real);
   // Frees the number and returns its file, if it was open.
   FileRef remove(int descriptor);
@@ -60,13 +65,18 @@ class Descriptors {
   // Must be told when the kernel is about to free a number.
   void note_closed(int descriptor);
 
+  // Before a fork. A file moves to the mount by way of its stand-in, so with the mount up, one that
+  // two processes have must never serve another file.
+  void prepare_to_be_copied() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // Frees the numbers that other threads had reserved. For a new process, which has only this one.
   void cancel_reservations();
   // For a vfork child, which has its own descriptors in its parent's memory. The caller holds the
   // parent's lock.
-  void copy_from(const Descriptors& parent);
+  void copy_from(Descriptors& parent);
   // Drops every reference and leaves the stand-ins alone. No other thread may be using this.
   void discard();
+  // Leaves every descriptor to the kernel, and closes no file. No other thread may be using this.
+  void abandon();
 
   Lock& lock() ABSL_LOCK_RETURNED(lock_) { return lock_; }
 
@@ -75,6 +85,7 @@ class Descriptors {
   int make_stand_in() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void make_spare(int descriptor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void note_copied(int descriptor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void close_spares() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void count_spares(int change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   FileCell* cells_ = nullptr;  // Mapped on first use, and never moved.
@@ -82,7 +93,9 @@ class Descriptors {
   alignas(128) Lock lock_;  // Apart from those two, which every call reads.
   std::atomic<int> spares_{0};
   int first_spare_ ABSL_GUARDED_BY(lock_) = 0;  // There is no spare below this.
-  std::atomic<int> first_free_{0};              // The kernel has no free number below this.
+  bool spares_are_shared_ ABSL_GUARDED_BY(lock_) =
+      false;                        // With the parent, which will reuse them.
+  std::atomic<int> first_free_{0};  // The kernel has no free number below this.
 };
 
 }  // namespace arckfs_internal::preload

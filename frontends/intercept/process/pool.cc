@@ -1,12 +1,15 @@
 // Attaches the pool. It is never detached: a process's end settles what it held.
 #include "frontends/intercept/process/pool.h"
 
+#include <sys/auxv.h>
+
 #include <cerrno>
 #include <utility>
 
 #include "controller/rendezvous/truncation.h"
 #include "frontends/common/mount_protocol.h"
 #include "frontends/intercept/process/bare_threads.h"
+#include "frontends/intercept/process/loaded_program.h"
 #include "frontends/intercept/process/process.h"
 #include "frontends/intercept/process/settings.h"
 #include "frontends/intercept/process/signals.h"
@@ -17,10 +20,9 @@ int Pool::attach_slowly() {
   const Guard guard(attach_lock_);
   if (fs() != nullptr) return 0;
   const Plugin& plugin = settings->plugin;
-  if (!plugin.failure.empty()) {
-    if (!std::exchange(complained_, true)) complain(settings->at, plugin.failure);
-    return -EIO;
-  }
+  // The mount would not run the plug-in.
+  if (!plugin.failure.empty()) return fail_to_attach(-EIO, plugin.failure);
+  if (leaves_paths_to_mount()) return kUseMount;
   libfs::set_interceptor(kBareThreads, settings->bookmark.c_str());
   hosted::ControlMappings::needs_handler = false;
   // A vfork child's handlers are not its parent's.
@@ -32,23 +34,48 @@ int Pool::attach_slowly() {
                                settings->given(kTrustGroupVariable).c_str()};
   arckfs* attached = nullptr;
   if (const int error = arckfs_attach(settings->pool.c_str(), &options, &attached); error < 0) {
-    if (!std::exchange(complained_, true)) complain(settings->at, arckfs_attach_error());
-    // ENOENT and its like would be taken as facts about the caller's own path.
-    return error == -EACCES ? error : -EIO;
+    if (!is_mounted()) return fail_to_attach(error, arckfs_attach_error());
+    shut_out_ = kernel(SYS_getpid);
+    report_unattached("used the mount", arckfs_attach_error());
+    return kUseMount;
   }
   if (const int error = arckfs_root(attached, &root_); error < 0) {
     arckfs_detach(attached);
     return error;
   }
   if (tally != nullptr && !libfs::traits_of(attached).is_protected) ++tally->unprotected;
-  if (is_mounted()) mount_device_ = identify(AT_FDCWD, settings->at.c_str()).device;
+  if (is_mounted()) mount_device_ = device_of_mount();
   fs_.store(attached, std::memory_order_release);
   return 0;
 }
 
+int Pool::fail_to_attach(int error, std::string_view cause) {
+  if (!std::exchange(complained_, true)) {
+    complain(settings->at, cause);
+    report_unattached("was not served", cause);
+  }
+  // ENOENT and its like would be taken as facts about the caller's own path.
+  return error == -EACCES ? error : -EIO;
+}
+
+// The mount is looked for each time. Without it, the kernel would use the host's directory.
+bool Pool::is_shut_out_beside_mount() const {
+  return fs() == nullptr && shut_out_ == kernel(SYS_getpid) && is_mounted();
+}
+
+void Pool::abandon(std::string_view cause) {
+  report_unattached("used the mount", cause);
+  fs_ = nullptr;
+  root_ = nullptr;
+  mount_device_ = 0;
+  shut_out_ = kernel(SYS_getpid);
+}
+
 void Pool::explain_loss() {
   const std::string_view cause = fs() != nullptr ? libfs::loss_at_fork(fs()) : "";
-  if (!cause.empty() && !explained_loss_.exchange(true)) complain(settings->at, cause);
+  if (cause.empty() || explained_loss_.exchange(true)) return;
+  complain(settings->at, cause);
+  report_unattached("was not served", cause);
 }
 
 bool is_mounted() {
@@ -56,6 +83,17 @@ bool is_mounted() {
   const long bytes = kernel(SYS_getxattr, settings->at.c_str(), frontends::kMountPoolXattr,
                             served.data(), served.size());
   return bytes > 0 && std::string_view(served.data(), bytes) == settings->pool;
+}
+
+dev_t device_of_mount() { return identify(AT_FDCWD, settings->at.c_str()).device; }
+
+void report_unattached(std::string_view outcome, std::string_view cause) {
+  if (tally == nullptr) return;
+  const char* const program = from_word<const char*>(to_word(getauxval(AT_EXECFN)));
+  tally->add_unattached(loaded_program != nullptr ? loaded_program->path.c_str()
+                        : program != nullptr      ? program
+                                                  : "a program",
+                        outcome, cause);
 }
 
 }  // namespace arckfs_internal::preload
