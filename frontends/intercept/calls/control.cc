@@ -133,7 +133,7 @@ long control_file(Call& call) {
         table.set_close_on_exec(descriptor, (call.integer(2) & FD_CLOEXEC) != 0);
         return 0;
       case F_GETFL:
-        return arckfs_get_flags(file.get());
+        return libfs::has_moved(file.get()) ? libfs::kMovedToMount : arckfs_get_flags(file.get());
       case kQueryDuplicate:
         return is_same_open_file(file, call[2]);
       default:

@@ -4,6 +4,7 @@
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/dispatch/host_links.h"
 #include "frontends/intercept/dispatch/mapped_buffers.h"
+#include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/rewrite/rewrite.h"
@@ -41,8 +42,9 @@ Handler handler_for(long number) {
 }
 
 long dispatch(Handler handler, Call& call) {
-  const long result = run_handler(handler, call);
-  return result == kAgain ? dispatch_again(call) : result;
+  long result = run_handler(handler, call);
+  if (result == kAgain) result = dispatch_again(call);
+  return result == libfs::kMovedToMount ? follow_to_mount(call) : result;
 }
 
 long dispatch_frame(Frame* frame) {
