@@ -114,7 +114,7 @@ void leave_hidden_directory() {
     return;
   }
   // If the pool has no such directory, it is as if the working directory had been removed.
-  if (perform(SYS_chdir, path.data()) < 0) park();
+  if (perform(SYS_chdir, path.data()) < 0 && !pool.leaves_paths_to_mount()) park();
 }
 
 }  // namespace arckfs_internal::preload

@@ -96,6 +96,7 @@ const char* after_pool_name(int directory, const char* path) {
 }
 
 Entrance through_root(const char* rest) {
+  if (pool.leaves_paths_to_mount()) return {};
   return {Entrance::kRoot, AT_FDCWD, *rest != '\0' ? rest : "/"};
 }
 
