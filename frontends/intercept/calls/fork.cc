@@ -34,6 +34,7 @@ void lock_everything(Process& process) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (pool.fs() != nullptr) arckfs_fork_begin(pool.fs());
   process.lock.lock();
   process.descriptors.lock().lock();
+  process.descriptors.prepare_to_be_copied();
   FileRef::lock_unused();
   lock_heap();
 }
@@ -86,6 +87,7 @@ long begin(const Call& call, uint64_t flags) {
   }
   const SignalMask mask = exchange_signal_mask(kAllSignals);
   const Section section;
+  provide_for_child(flags);
   Process* child = shares_memory ? copy_for_child(this_process()) : nullptr;
   latest_fork = new Fork{call.slot,
                          mask,
