@@ -96,19 +96,33 @@ bool may_meet_link(int directory, const char* path, bool follows) {
   return error != -ENOENT && error != -ENOTDIR && error != -EISDIR && error != -EACCES;
 }
 
-// The text of a link in /proc only describes where it leads.
-bool is_magic(const struct stat& link) {
+// The path to a link, whose own name starts at `name`.
+struct HostLink {
+  std::string path;
+  size_t name;
+};
+
+// The text of such a link in /proc only describes where it leads.
+bool is_magic(int directory, const HostLink& link) {
   constexpr off_t kSizeOfDescriptorLink = 64;
-  return link.st_size == 0 ||
-         (link.st_size == kSizeOfDescriptorLink && (link.st_mode & ACCESSPERMS) != ACCESSPERMS);
+  const std::string_view name = std::string_view(link.path).substr(link.name);
+  const bool may_be =
+      name == "cwd" || name == "exe" || name == "root" || (name[0] >= '0' && name[0] <= '9');
+  struct stat status {};
+  if (!may_be || kernel(SYS_newfstatat, directory, link.path.c_str(), &status, kNoFollow) < 0) {
+    return false;
+  }
+  return status.st_size == 0 ||
+         (status.st_size == kSizeOfDescriptorLink && (status.st_mode & ACCESSPERMS) != ACCESSPERMS);
 }
 
 // Linux follows no link on a nosymfollow mount, and may refuse another user's in a sticky
 // directory.
-bool kernel_would_follow(int directory, const std::string& link, const std::string& parent) {
+bool kernel_would_follow(int directory, const HostLink& link) {
   struct stat status {};
-  const long error = kernel(SYS_newfstatat, directory, link.c_str(), &status, 0);
+  const long error = kernel(SYS_newfstatat, directory, link.path.c_str(), &status, 0);
   if (error != -EACCES) return error != -ELOOP;
+  const std::string parent = link.path.substr(0, link.name);
   return kernel(SYS_newfstatat, directory, parent.c_str(), &status, AT_EMPTY_PATH) == 0 &&
          (status.st_mode & S_ISVTX) == 0;
 }
@@ -117,32 +131,35 @@ bool kernel_would_follow(int directory, const std::string& link, const std::stri
 // comes before a link stays as it was written, so ".." means what it does to the kernel.
 long splice_links(const PathArgument& argument, bool follows, std::string& path) {
   const int directory = argument.directory;
-  size_t start = 0;
-  for (int links = 0; links < kMostRounds;) {
+  std::vector<HostLink> met;
+  std::string target(PATH_MAX, '\0');
+  for (size_t start = 0; met.size() < kMostRounds;) {
     start = path.find_first_not_of('/', start);
     if (start == path.npos) break;
     const size_t end = std::min(path.find('/', start), path.size());
     if (!follows && path.find_first_not_of('/', end) == path.npos) break;
-    const std::string name = path.substr(0, end);
-    struct stat status;
-    if (kernel(SYS_newfstatat, directory, name.c_str(), &status, kNoFollow | AT_NO_AUTOMOUNT) < 0) {
-      break;
-    }
-    if (!S_ISLNK(status.st_mode) || is_magic(status)) {
+    HostLink link{path.substr(0, end), start};
+    const long bytes =
+        kernel(SYS_readlinkat, directory, link.path.c_str(), target.data(), PATH_MAX);
+    if (bytes <= 0 && bytes != -EINVAL) break;
+    if (bytes == -EINVAL || is_magic(directory, link)) {
       start = end;
       continue;
     }
-    std::string target(PATH_MAX, '\0');
-    const long bytes = kernel(SYS_readlinkat, directory, name.c_str(), target.data(), PATH_MAX);
-    if (bytes <= 0 || !kernel_would_follow(directory, name, path.substr(0, start))) break;
+    met.push_back(std::move(link));
     if (target.front() == '/') start = 0;
     path.replace(start, end - start, target, 0, bytes);
     // The kernel could go on, but must not if that may take it into the hidden directory.
     if (path.size() >= PATH_MAX) {
       return hidden() == Hidden::kEmpty || hidden() == Hidden::kOccupied ? -ENAMETOOLONG : kPass;
     }
-    if (find_entrance(directory, path.c_str(), argument.flags)) return kAgain;
-    ++links;
+    if (find_entrance(directory, path.c_str(), follows ? 0 : kNoFollow)) {
+      const auto is_allowed = [&](const HostLink& each) {
+        return kernel_would_follow(directory, each);
+      };
+      return std::ranges::all_of(met, is_allowed) ? kAgain : kPass;
+    }
+    if (!may_meet_link(directory, path.c_str(), follows)) break;
   }
   return kPass;
 }
