@@ -1,4 +1,5 @@
 // Symbolic links on the host that lead into the pool, whatever the host has at the pool's place.
+#include <dlfcn.h>
 #include <linux/openat2.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
@@ -98,6 +99,9 @@ void use_links_of_the_host() {
   close(create("dangling", "#!/bin/sh\necho ran\n"));
   EXPECT_WORKS(chmod("dangling", 0700));
   EXPECT_EQ(output_of("./dangling"), "ran\n");
+  // ld.so's calls come by the net.
+  fs::copy_file(HELPERS "/libneeded.so", in_pool("libneeded.so"));
+  EXPECT_NE(dlopen("./chain/libneeded.so", RTLD_NOW), nullptr);
   fs::create_symlink("/dev/stdout", "log");
   EXPECT_EQ(output_of("(echo logged >log) >m/said; cat m/said"), "logged\n");
   fs::create_symlink(on_host("loop"), in_pool("loop"));

@@ -4,9 +4,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <cstring>
-
 #include "frontends/intercept/calls/confinement.h"
+#include "frontends/intercept/dispatch/call_site.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -57,11 +56,7 @@ long set_thread_rights(Call& call) {
 // libc's set*id() and setgroups() repeat the call in every thread. syscall() does not.
 long set_ids(Call& call) {
   constexpr unsigned long kMostBytesOfSyscall = 64;
-  long caller = 0;
-  if (call.slot != nullptr) {
-    std::memcpy(&caller, static_cast<const char*>(call.slot) + SLOT_CALLER, sizeof(caller));
-  }
-  const unsigned long distance = caller - to_word(&syscall);
+  const unsigned long distance = to_word(after_site_of(call)) - to_word(&syscall);
   return distance < kMostBytesOfSyscall ? set_thread_rights(call) : set_credentials(call);
 }
 

@@ -7,6 +7,7 @@
 
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/numbers.h"
+#include "frontends/intercept/dispatch/call_site.h"
 #include "frontends/intercept/dispatch/mount_table.h"
 #include "frontends/intercept/process/loaded_program.h"
 #include "frontends/intercept/process/pool.h"
@@ -272,11 +273,8 @@ long enter_by_any_link(Call& call, std::span<const PathArgument> arguments) {
 // have made cancellation asynchronous already, and an open that cannot be cancelled must stay so.
 long make_open(const Call& call) {
   constexpr uint8_t kReturn = 0xc3;
-  const uint8_t* after_site = nullptr;
-  if (call.slot != nullptr && loaded_program == nullptr) {
-    std::memcpy(&after_site, static_cast<const char*>(call.slot) + SLOT_CALLER, sizeof(after_site));
-  }
-  const bool waits = after_site != nullptr ? *after_site == kReturn : loaded_program != nullptr;
+  const uint8_t* const after = after_site_of(call);
+  const bool waits = loaded_program != nullptr || (after != nullptr && *after == kReturn);
   return waits ? wait_in_kernel(call) : call.to_kernel();
 }
 
