@@ -55,7 +55,7 @@ void test_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* open
   if (std::shared_ptr<LockOwner> moved = state_of(opened).move.introduce_lock_owner()) {
     Server& server = server_of(request);
     const Guard lock(server.locks_mutex);
-    server.lock_owners.try_emplace({inode, opened->lock_owner}, std::move(moved));
+    server.lock_owners[{inode, opened->lock_owner}].swap(moved);
   }
   range->l_pid = 0;
   struct flock found = lock_owner(request, inode, opened)->file.lock(F_OFD_GETLK, *range).value();

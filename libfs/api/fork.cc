@@ -105,7 +105,10 @@ void watch_forks() {
   ARCKFS_CHECK(error == 0);
 }
 
-void listen_for_loss_at_fork(void (*listener)()) { on_loss_at_fork = listener; }
+void listen_for_loss_at_fork(void (*listener)()) {
+  // A store would cost a page fault after each fork.
+  if (on_loss_at_fork != listener) on_loss_at_fork = listener;
+}
 
 void carry_across_forks(arckfs* fs) { watched().push_back(fs); }
 void leave_at_forks(arckfs* fs) { std::erase(watched(), fs); }

@@ -89,7 +89,11 @@ Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   std::unique_lock lock(file->offset_lock, std::defer_lock);
   if (offset == kOwnOffset) lock.lock();
   const int status = file->status();
-  if ((status & arckfs_file::kMoved) != 0) return kMovedToMount;
+  if ((status & arckfs_file::kMoved) != 0) [[unlikely]] {
+    // The kernel does not tell the mount of these two flags.
+    if ((flags & (RWF_APPEND | kNoAppend)) == 0) return kMovedToMount;
+    if (offset == kOwnOffset) return -EOPNOTSUPP;
+  }
   const bool append =
       (flags & RWF_APPEND) != 0 || ((status & O_APPEND) != 0 && (flags & kNoAppend) == 0);
   const WritePosition position{offset, lock ? &file->state() : nullptr, lock && file->is_shared(),

@@ -4,6 +4,7 @@ import os
 import shutil
 
 from harness import BUILD, ORDINARY_UID, PoolTest, needs_root
+from run_test import home_for_programs
 
 PYTHON = "/usr/bin/python3"
 AS_USER = f"setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} --clear-groups"
@@ -100,6 +101,33 @@ class MovedFile(MountedTest):
             child.stdout.readline()
             os.set_blocking(file, False)
             same(child.communicate("\\n")[0], "False\\n")""")
+
+    def test_appends_leave_the_offset_at_the_end(self):
+        self.python("""
+            file = make("m/f", b"text", O_RDWR | O_APPEND)
+            same(run("os.write(F, b'1'); print(os.lseek(F, 0, 1))", file), "5")
+            os.write(os.open("m/f", O_WRONLY | O_APPEND), b"2")
+            os.write(file, b"3")
+            same(tell(file), 7)
+            os.pwritev(file, [b"T"], 0, 0x20)  # RWF_NOAPPEND
+            same(error_of(os.pwritev, file, [b"T"], -1, 0x20), "ENOTSUP")
+            same(contents("m/f"), b"Text123")""")
+
+    def test_a_write_that_is_under_way_is_waited_for(self):
+        self.python("""
+            for number in range(12):
+                file, started, block = make("m/f"), os.pipe(), b"x" * (256 << 10)
+                def write_for_ever():
+                    while True:
+                        os.lseek(file, 0, 0); os.write(file, block); os.write(started[1], b"x")
+                writer = in_child(write_for_ever)
+                os.read(started[0], 1)
+                os.kill(writer, signal.SIGKILL if number else signal.SIGSTOP)
+                os.waitid(os.P_PID, writer, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+                offset = int(run("print(os.lseek(F, 0, 1))", file))
+                assert offset in (0, len(block)), offset
+                same(tell(file), offset)
+                os.kill(writer, signal.SIGKILL); os.waitpid(writer, 0); os.close(file)""")
 
     def test_a_directory_is_listed_once_between_them(self):
         self.python("""
@@ -286,6 +314,14 @@ class ShutOut(MountedTest):
             os.dup2(log, 1)
             os.execv("/bin/cat", ["cat", "late"])""")
         self.assertEqual((self.m / "log").read_text(), "abcd012")
+
+    def test_a_user_who_cannot_read_the_preload_has_its_descriptors(self):
+        (self.scratch / "pool").chmod(0o666)
+        private = home_for_programs(self)
+        shutil.copy(BUILD / "lib/libarckfs-preload.so", private)
+        private.chmod(0o700)
+        script = f"{{ LD_PRELOAD={private}/libarckfs-preload.so {AS_USER} head -c2; cat; }} < m/f"
+        self.assertEqual(self.script(script), "01234\n")
 
     def test_a_daemon_keeps_its_files_when_its_parent_exits(self):
         output = self.python("""

@@ -52,6 +52,10 @@ long follow_to_mount(Call& call) {
   if (call.number == SYS_fcntl && call.integer(1) != F_GETFL && call.integer(1) != F_SETFL) {
     return lock_from_kernels_offset(call);
   }
+  const bool writes =
+      call.number == SYS_write || call.number == SYS_writev || call.number == SYS_pwritev2;
+  // An append leaves the offset at the size that the kernel last saw, plus what was written.
+  if (writes && (kernel(SYS_fcntl, call.integer(0), F_GETFL) & O_APPEND) != 0) identify(call[0]);
   report_fall_back(call);
   return kPass;
 }

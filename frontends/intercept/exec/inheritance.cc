@@ -202,6 +202,10 @@ int bequeath(Inheritance& out) {
   out.keeper = keeper;
   out.records = std::move(records);
   for (const FileRef& file : out.closing) libfs::mark_to_unlock_at_exec(file.get(), true);
+  // The new program will start without the preload if it cannot read that, as another user.
+  if (pool.mount_device() != 0 && kernel(SYS_access, settings->preload.c_str(), R_OK) < 0) {
+    out.drop(make_descriptors_real());
+  }
   return 0;
 }
 
@@ -223,12 +227,16 @@ std::string Inheritance::text() const {
   return out;
 }
 
-std::string Inheritance::text(const std::vector<Replaced>& replaced) {
+void Inheritance::drop(const std::vector<Replaced>& replaced) {
   std::erase_if(records, [&](const Record& record) {
     return std::ranges::count(replaced, record.holder, &Replaced::descriptor) != 0;
   });
   const int narrower = records.empty() ? -1 : export_records(records);
   if (narrower >= 0 || records.empty()) kernel(SYS_close, std::exchange(keeper, narrower));
+}
+
+std::string Inheritance::text(const std::vector<Replaced>& replaced) {
+  drop(replaced);
   return text();
 }
 

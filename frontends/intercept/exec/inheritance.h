@@ -20,8 +20,10 @@ struct Inheritance {
 
   // For the new program's environment. Empty if there is nothing to carry.
   [[nodiscard]] std::string text() const;
-  // The same, after dropping the descriptors that were replaced. The new program would pass their
-  // tickets on to all its children, and the keeper would keep their locks after it had closed them.
+  // Leaves those descriptors out. The new program would pass their tickets on to all its children,
+  // and the keeper would keep their locks after it had closed them.
+  void drop(const std::vector<Replaced>& replaced);
+  // Does that, and returns the text.
   [[nodiscard]] std::string text(const std::vector<Replaced>& replaced);
   // Undoes bequeath(), after an exec that failed.
   void withdraw();
