@@ -1,7 +1,6 @@
-// POSIX AIO works on the pool's files. The kernel's own kinds fail, and lose nothing.
+// POSIX AIO works on the pool's files. io_uring fails, and loses nothing.
 #include <aio.h>
 #include <dlfcn.h>
-#include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -61,24 +60,6 @@ PRELOADED_TEST(AsyncIo, PosixAioReadsWritesAndSyncs) {
   EXPECT_EQ(error_name(aio_error(&writing)), "ENOSPC");
 }
 
-// libaio makes these calls through syscall() too.
-PRELOADED_TEST(AsyncIo, LibaioStopsAtAPoolDescriptor) {
-  aio_context_t context = 0;
-  if (syscall(SYS_io_setup, 4, &context) != 0) GTEST_SKIP() << "io_setup: " << error_name(errno);
-  iocb to_host{};
-  to_host.aio_lio_opcode = IOCB_CMD_PWRITE;
-  to_host.aio_buf = reinterpret_cast<uint64_t>("data");
-  to_host.aio_nbytes = 4;
-  iocb to_pool = to_host;
-  to_host.aio_fildes = create(on_host("h"));
-  to_pool.aio_fildes = create("f");
-  const std::array requests{&to_host, &to_pool, &to_host};
-  EXPECT_EQ(syscall(SYS_io_submit, context, 3, &requests[0]), 1);
-  EXPECT_ERRNO(syscall(SYS_io_submit, context, 2, &requests[1]), EOPNOTSUPP);
-  EXPECT_WORKS(syscall(SYS_io_destroy, context));
-  EXPECT_EQ(contents_of(on_host("h")) + contents_of("f"), "data");
-}
-
 // Runs one request at a time.
 class Ring {
  public:
@@ -117,11 +98,9 @@ class Ring {
   io_uring_sqe* request_ = nullptr;
 };
 
-PRELOADED_TEST(AsyncIo, IoUringIsAbsentAndThenSoIsLibaio) {
+PRELOADED_TEST(AsyncIo, IoUringIsAbsent) {
   io_uring_params parameters{};
   EXPECT_ERRNO(syscall(SYS_io_uring_setup, 1, &parameters), ENOSYS);
-  aio_context_t context = 0;
-  EXPECT_ERRNO(syscall(SYS_io_setup, 4, &context), ENOSYS);
 }
 
 // liburing makes the call inline. The function is found as it would be for a linked program.

@@ -214,6 +214,12 @@ std::vector<Row> served(const Scene& scene) {
   const long other_name = watched("o", 2);
   const long packed = address_of(&scene.packed);
   static off_t start = 0;
+  static iocb request{};
+  static const iocb* const requests = &request;
+  request.aio_lio_opcode = IOCB_CMD_FSYNC;
+  request.aio_fildes = kFile;
+  long context = 0;
+  syscall(SYS_io_setup, 1, &context);
   return {{"pread64", {kFile, out, 1, 0}},
           {"pwrite64", {kFile, out, 1, 0}},
           {"preadv", {kFile, vector, 1, 0}},
@@ -243,6 +249,7 @@ std::vector<Row> served(const Scene& scene) {
           {"ftruncate", {kFile, 15}},
           {"truncate", {file, 10}},
           {"getdents64", {kDirectory, out, 4096}},
+          {"io_submit", {context, 1, address_of(&requests)}, context != 0 ? 0 : ENOSYS},
 
           {"open", {file, O_RDONLY}},
           {"openat", {kDirectory, name, O_RDONLY}},
@@ -320,9 +327,6 @@ std::vector<Row> refused(const Scene& scene) {
   const long file = absolute("f");
   const long directory = absolute("d");
   const long name = watched("f", 2);
-  static iocb request{};
-  static const iocb* const requests = &request;
-  request.aio_fildes = kFile;
   static const std::array<long, 3> pinned{file};
   std::vector<Row> rows{{"execve", {file, none, none}, ENOEXEC},
                         {"execveat", {kDirectory, name, none, none}, ENOEXEC},
@@ -349,7 +353,6 @@ std::vector<Row> refused(const Scene& scene) {
            {"fsconfig", {-1, FSCONFIG_SET_PATH, none, name, kDirectory}},
            {"fspick", {kDirectory, name}},
            {"inotify_add_watch", {-1, file, IN_MODIFY}},
-           {"io_submit", {0, 1, address_of(&requests)}},
            {"kcmp", {getpid(), getpid(), KCMP_FILE, 0, kFile}},
            {"kexec_file_load", {kFile, kFile}},
            {"mount", {none, directory, none}},

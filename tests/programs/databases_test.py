@@ -39,7 +39,8 @@ class Databases(ProgramTest):
         self.assertEqual(query(check), f"ok\n{rows}\n{rows}\n")
 
     def test_mariadb_with_its_default_io(self):
-        """Its bootstrap mode opens no socket. It tries io_uring first, and must fall back."""
+        """Its bootstrap mode opens no socket. It tries io_uring first, and falls back to libaio
+        or to threads."""
         self.environment["PATH"] += ":/usr/sbin"
         server = self.need("mariadbd", "mariadb-server-core")
         options = ["--no-defaults", "--bootstrap", f"--user={pwd.getpwuid(os.getuid()).pw_name}"]
@@ -61,6 +62,19 @@ class Databases(ProgramTest):
         )
         run(f"SELECT count(*), max(n) FROM d.t INTO OUTFILE '{self.scratch}/m/answer'")
         self.assertEqual(self.output("cat", "m/answer"), "5000\t5000\n")
+
+    def test_fio_verifies_what_it_wrote_by_libaio(self):
+        self.need("fio")
+        job = ["fio", "--name=job", "--directory=m", "--ioengine=libaio", "--iodepth=16"]
+        job += ["--rw=randwrite", "--bsrange=512-64k", f"--size={scaled('8M', '512M')}"]
+        job += ["--verify=crc32c", "--verify_state_save=0", "--fsync=32", f"--randseed={seed()}"]
+        for how in [
+            ["--direct=1", "--numjobs=2"],
+            ["--userspace_reap", "--iodepth_batch_complete_min=0"],
+            ["--thread", "--iodepth_batch_submit=8", "--verify_async=2"],
+        ]:
+            report = self.output(*job, *how)
+            self.assertRegex(report, r"(?s)err= 0:.*READ: bw=.*WRITE: bw=")
 
     def test_sqlite_in_wal_mode(self):
         self.sqlite_in_wal_mode(self.preloaded)

@@ -11,18 +11,9 @@
 namespace arckfs_internal::preload {
 namespace {
 
-constinit std::atomic<bool> ring_refused{false};
-
-bool refuse_ring() {
-  if (settings == nullptr || settings->given(kIoUringVariable) == "1") return false;
-  ring_refused = true;
-  return true;
-}
+bool refuse_ring() { return settings != nullptr && settings->given(kIoUringVariable) != "1"; }
 
 long set_up_ring(Call& call) { return refuse_ring() ? -ENOSYS : pass_without_spares(call); }
-
-// A program that tries libaio next would fail later, at its first request on a pool file.
-long set_up_context(Call& /*call*/) { return ring_refused ? -ENOSYS : kPass; }
 
 // A library that dlopen() loaded has a scope of its own, which RTLD_NEXT does not search.
 void* find_in_liburing(const char* name, const void* caller) {
@@ -47,10 +38,7 @@ int call_liburing(const char* name, const void* caller, Parameters... arguments)
   return -ENOSYS;
 }
 
-ROUTES kAsyncIoRoutes = std::to_array<Route>({
-    {SYS_io_setup, set_up_context},
-    {SYS_io_uring_setup, set_up_ring},
-});
+ROUTES kAsyncIoRoutes = std::to_array<Route>({{SYS_io_uring_setup, set_up_ring}});
 
 }  // namespace
 

@@ -1,11 +1,11 @@
 // Calls that the pool does not serve. Each fails, rather than reach a stand-in or a host file that
 // the pool hides, and where it can with the errno that makes programs try another way.
-#include <linux/aio_abi.h>
 #include <linux/bpf.h>
 #include <linux/kcmp.h>
 #include <linux/kexec.h>
 #include <sys/mount.h>
 
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/dispatch/paths.h"
 
@@ -46,7 +46,7 @@ long mount(Call& call) {
   // The source is a path only for some kinds of mount, and "tmpfs" is not one in the pool.
   const char* source = call[0];
   const bool source_is_path =
-      (call.arguments[3] & (MS_BIND | MS_MOVE)) != 0 || (plausible(source) && *source == '/');
+      (call.arguments[3] & (MS_BIND | MS_MOVE)) != 0 || (readable(source) && *source == '/');
   return source_is_path ? path<0, 0, 1>(call) : path<0, 1>(call);
 }
 
@@ -66,9 +66,9 @@ long load_kernel(Call& call) {
 // The path of a pinned object is the first of the attributes.
 long use_bpf(Call& call) {
   const long* attributes = call[1];
-  if ((call.integer(0) == BPF_OBJ_PIN || call.integer(0) == BPF_OBJ_GET) && plausible(attributes)) {
+  if ((call.integer(0) == BPF_OBJ_PIN || call.integer(0) == BPF_OBJ_GET) && readable(attributes)) {
     const char* path = from_word<const char*>(*attributes);
-    if (plausible(path) && *path == '/' && find_entrance(AT_FDCWD, path, 0)) return -EOPNOTSUPP;
+    if (readable(path) && *path == '/' && find_entrance(AT_FDCWD, path, 0)) return -EOPNOTSUPP;
   }
   return pass_without_spares(call);
 }
@@ -77,7 +77,7 @@ long use_bpf(Call& call) {
 long describe_mount(Call& call) {
   constexpr int kByDescriptor = 1;
   const int* request = call[0];
-  if ((call.integer(3) & kByDescriptor) == 0 || !plausible(request)) return kPass;
+  if ((call.integer(3) & kByDescriptor) == 0 || !readable(request, 2 * sizeof(int))) return kPass;
   return on_descriptor(request[1], [](FileRef& /*file*/) { return -EOPNOTSUPP; });
 }
 
@@ -94,24 +94,9 @@ long compare_processes(Call& call) {
   return result == kPass && call.integer(1) == self ? descriptor<EOPNOTSUPP, 4>(call) : result;
 }
 
-// As in the kernel, requests are submitted up to the first that fails.
-long submit_requests(Call& call) {
-  const iocb* const* requests = call[2];
-  if (descriptors().end() == 0 || !plausible(requests)) return kPass;
-  for (long index = 0; index < call.arguments[1] && plausible(requests[index]); ++index) {
-    const long refusal = on_open_descriptor(static_cast<int>(requests[index]->aio_fildes),
-                                            [](FileRef& /*file*/) { return -EOPNOTSUPP; });
-    if (refusal == kPass) continue;
-    call.arguments[1] = index;
-    return index == 0 ? refusal : call.to_kernel();
-  }
-  return kPass;
-}
-
 ROUTES kRefusedRoutes = std::to_array<Route>({
     {SYS_getdents, descriptor<ENOSYS, 0>},
     {kSysCachestat, descriptor<EOPNOTSUPP, 0>},
-    {SYS_io_submit, submit_requests},
     {SYS_kcmp, compare_processes},
 
     {SYS_inotify_add_watch, path<0, 1>},
