@@ -122,10 +122,6 @@ PRELOADED_TEST(Descriptors, AStandInNeverSwallowsData) {
   msghdr message{};
   message.msg_control = &rights;
   message.msg_controllen = sizeof(rights);
-  EXPECT_ERRNO(sendmsg(ends[0], &message, 0), EOPNOTSUPP);
-  mmsghdr several{message, 0};
-  EXPECT_ERRNO(sendmmsg(ends[0], &several, 1, 0), EOPNOTSUPP);
-
   ASSERT_EQ(unseen_call(SYS_sendmsg, words_of(ends[0], &message)), 0);
   EXPECT_WORKS(recvmsg(ends[1], &message, 0));
   EXPECT_NE(rights.descriptor, file);

@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "frontends/intercept/base/user_memory.h"
+#include "frontends/intercept/calls/fifos.h"
 #include "frontends/intercept/calls/numbers.h"
-#include "frontends/intercept/calls/sockets.h"
 #include "frontends/intercept/dispatch/mount_table.h"
 #include "frontends/intercept/process/pool.h"
 
@@ -33,6 +33,7 @@ int stat_place(const Place& place, int flags, struct stat* out) {
 }
 
 long stat_descriptor(Call& call) {
+  if (!descriptors().claims(call[0])) return stat_host_descriptor(call, call[1]);
   return on_descriptor(call[0], [&](FileRef& file) {
     struct stat* const out = call[1];
     return writable(out) ? as_in_mount(arckfs_fstat(file.get(), out), out) : -EFAULT;
@@ -40,6 +41,7 @@ long stat_descriptor(Call& call) {
 }
 
 long stat_at(Call& call) {
+  if (means_host_descriptor(call, call[3])) return stat_host_descriptor(call, call[2]);
   return on_path(call, {call[0], 1, call[3]}, [&](const Place& place) {
     struct stat* const out = call[2];
     return stat_place(place, call[3], writable(out) ? out : nullptr);
@@ -78,7 +80,18 @@ struct statx extend(const struct stat& status) {
   return out;
 }
 
+long stat_host_descriptor_extended(Call& call) {
+  struct statx* const out = call[4];
+  const long result = call.to_kernel();
+  struct stat status;
+  if (result == 0 && may_be_pipe_of_twin(out->stx_mode) && stat_fifo(call, status)) {
+    *out = extend(status);
+  }
+  return result;
+}
+
 long stat_extended(Call& call) {
+  if (means_host_descriptor(call, call[2])) return stat_host_descriptor_extended(call);
   return on_path(call, {call[0], 1, call[2]}, [&](const Place& place) {
     struct statx* out = call[4];
     if ((call.integer(3) & STATX__RESERVED) != 0 ||
@@ -140,7 +153,7 @@ long by_path(Call& call) {
 
 template <auto kFunction, size_t... kIndices>
 long by_descriptor(Call& call) {
-  return on_open_descriptor(call[0], [&](FileRef& file) {
+  return change_open_file(call[0], [&](FileRef& file) {
     return kFunction(file.get(), "", call[kIndices]..., AT_EMPTY_PATH);
   });
 }
@@ -149,7 +162,7 @@ long by_descriptor(Call& call) {
 long set_times(Call& call, const PathArgument& argument, const timespec* times) {
   if (call.arguments[argument.index] == 0) {
     if (argument.flags != 0) return kPass;  // The kernel refuses that before it looks.
-    return on_open_descriptor(argument.directory, [&](FileRef& file) {
+    return change_open_file(argument.directory, [&](FileRef& file) {
       return arckfs_utimens(file.get(), "", times, AT_EMPTY_PATH);
     });
   }

@@ -4,7 +4,7 @@
 
 #include "frontends/intercept/calls/child_mask.h"
 #include "frontends/intercept/calls/io_buffers.h"
-#include "frontends/intercept/calls/sockets.h"
+#include "frontends/intercept/calls/twins.h"
 #include "frontends/intercept/dispatch/host_links.h"
 #include "frontends/intercept/process/loaded_program.h"
 #include "frontends/intercept/process/settings.h"

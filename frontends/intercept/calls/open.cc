@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "frontends/intercept/calls/child_mask.h"
+#include "frontends/intercept/calls/fifos.h"
 #include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/process/pool.h"
@@ -49,12 +50,26 @@ PathArgument path_to_open(const Call& call, int flags) {
   return {call[0], 1, follows_last_link(flags) ? 0 : AT_SYMLINK_NOFOLLOW};
 }
 
-long open_with(Call& call, int flags, mode_t mode) {
-  long result = on_path(call, path_to_open(call, flags), [&](const Place& place) {
-    return open_descriptor(flags,
-                           [&](arckfs_file** out) { return open_place(place, flags, mode, out); });
+// Runs `open(int flags)`, which gives ENXIO for a FIFO, a socket or a device that the caller may
+// open. Such a file is then found again, with O_PATH.
+template <typename Open>
+long open_any_type(Call& call, int flags, Open open) {
+  const long result = open(flags);
+  if (result != -ENXIO) [[likely]] {
+    return result;
+  }
+  const long node = open(O_PATH | O_CLOEXEC | (flags & O_NOFOLLOW));
+  if (node == -ENOENT) return kAgain;  // It has gone meanwhile, and the call may create it.
+  return node < 0 ? node : open_special(call, static_cast<int>(node), flags);
+}
+
+long open_with(Call& call, int given_flags, mode_t mode) {
+  const long result = open_any_type(call, given_flags, [&](int flags) {
+    return on_path(call, path_to_open(call, flags), [&](const Place& place) {
+      return open_descriptor(
+          flags, [&](arckfs_file** out) { return open_place(place, flags, mode, out); });
+    });
   });
-  if (result == -ENXIO && is_mounted()) result = leave_to_mount(call, path_to_open(call, flags));
   return result == kPass ? pass_without_spares(call) : result;
 }
 
@@ -77,12 +92,24 @@ int check_approach(const Call& call, const Entrance& entrance, const open_how& h
   return parent >= 0 || parent == -ENOENT ? 0 : static_cast<int>(parent);
 }
 
+long open_confined(Call& call, const Entrance& entrance, const open_how& how, int flags) {
+  const Section section;
+  if (const int error = check_approach(call, entrance, how); error < 0) return error;
+  const Place place(entrance);
+  if (place.error != 0) return place.error == -EBADF ? leave_closed(call[0]) : place.error;
+  if (would_change_running_program(place, flags)) return -ETXTBSY;
+  const std::string rest = (entrance.kind == Entrance::kRoot ? "." : "") + std::string(place.path);
+  return open_descriptor(flags, [&](arckfs_file** out) {
+    return libfs::open_restricted(place.directory, rest.c_str(), flags, how.mode, how.resolve, out);
+  });
+}
+
 long open_at2(Call& call) {
   const open_how* how = call[2];
-  if (!plausible(how) || static_cast<size_t>(call[3]) < sizeof(*how)) return kPass;
+  if (static_cast<size_t>(call[3]) < sizeof(*how) || !readable(how)) return kPass;
   const int flags = static_cast<int>(how->flags);
   const char* path = call[1];
-  const bool rooted = (how->resolve & RESOLVE_IN_ROOT) != 0 && plausible(path) && *path == '/';
+  const bool rooted = (how->resolve & RESOLVE_IN_ROOT) != 0 && is_sound_path(path) && *path == '/';
   Entrance entrance = find_entrance(call[0], rooted ? "." : path, path_to_open(call, flags).flags);
   if (!entrance) return pass_without_spares(call);
   if (rooted) entrance.rest = path;
@@ -98,17 +125,8 @@ long open_at2(Call& call) {
       (how->resolve == RESOLVE_NO_MAGICLINKS && entrance.kind != Entrance::kMagicLink)) {
     return open_with(call, flags, how->mode);
   }
-
-  const Section section;
-  if (const int error = check_approach(call, entrance, *how); error < 0) return error;
-  const Place place(entrance);
-  if (place.error != 0) return place.error == -EBADF ? leave_closed(call[0]) : place.error;
-  if (would_change_running_program(place, flags)) return -ETXTBSY;
-  const std::string rest = (entrance.kind == Entrance::kRoot ? "." : "") + std::string(place.path);
-  return open_descriptor(flags, [&](arckfs_file** out) {
-    return libfs::open_restricted(place.directory, rest.c_str(), flags, how->mode, how->resolve,
-                                  out);
-  });
+  return open_any_type(call, flags,
+                       [&](int tried) { return open_confined(call, entrance, *how, tried); });
 }
 
 long truncate_path(Call& call) {

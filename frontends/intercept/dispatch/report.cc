@@ -59,7 +59,7 @@ bool is_refusal(long number, long error) {
       return error == EACCES;
     case SYS_openat:
     case SYS_openat2:
-      return error == ENXIO || error == EOPNOTSUPP;
+      return error == EOPNOTSUPP;
     case SYS_tee:
       return error == EINVAL;
     default:

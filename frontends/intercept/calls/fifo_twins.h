@@ -1,0 +1,44 @@
+// The twin of a FIFO is a directory of the host's that holds a FIFO, its pipe. It is made when the
+// node is first opened.
+//
+// A twin must not be swept while it is in use, or two openers would get different pipes. Two locks
+// tell of that, and the kernel ends each with its holder:
+//
+//   From before it finds the pipe until it has opened it, an opener shares the directory's flock.
+//   A sweeper takes that alone, so the descriptor with which it looks wakes no waiting opener.
+//
+//   An open pipe has an open-file lock on one byte, far beyond any that a program would name. The
+//   lock follows the descriptor through dup, fork, exec and sockets.
+//
+// Everything here is used inside a Section.
+#pragma once
+
+#include <arckfs/libfs.h>
+
+#include <optional>
+#include <string>
+
+#include "frontends/intercept/calls/temporary.h"
+
+namespace arckfs_internal::preload {
+
+// A pipe has the sticky bit, which means nothing to a FIFO. Only such a file needs a closer look.
+inline bool may_be_pipe_of_twin(mode_t mode) { return S_ISFIFO(mode) && (mode & S_ISVTX) != 0; }
+
+// Opens the node's twin for flock(), and makes it if there is none.
+Temporary open_fifo_twin(arckfs_file* node);
+// Returns an O_PATH descriptor. Fails with ENOENT if the twin has been swept, and with EACCES if it
+// is an impostor. The caller shares the twin's flock.
+Temporary find_pipe(arckfs_file* node, int twin);
+// Keeps the twin for as long as the pipe, just opened with these flags, stays open.
+void mark_pipe_in_use(int pipe, int flags);
+
+// The node that a descriptor of the host stands for, if it is the pipe of one of this pool's FIFOs.
+std::optional<arckfs_node> node_of_pipe(int descriptor);
+
+// After a change to the mode or the owner of a node that `owner_before` had.
+void update_fifo_twin(arckfs_file* node, uid_t owner_before);
+// Removes the twin if nobody is using it, and says whether it did.
+bool sweep_fifo_twin(const std::string& path);
+
+}  // namespace arckfs_internal::preload
