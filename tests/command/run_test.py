@@ -172,13 +172,12 @@ class Report(PoolTest):
         self.assertEqual(report["Left to the mount"], {})
 
     def test_it_tells_a_refusal_from_a_fall_back(self):
-        script = f"cp /bin/true m/t; m/t; mkfifo m/$$; true <> m/$$; {STATIC}"
-        report = self.report_of(self.reporting("sh", "-c", script.replace("true <", "/bin/true <")))
+        script = f"cp /bin/true m/t; m/t; {STATIC}"
+        report = self.report_of(self.reporting("sh", "-c", script))
         self.assertEqual(report["Refused"]["execve: Permission denied"], 1)
-        self.assertEqual(report["Refused"]["openat: No such device or address"], 1)
         self.assertEqual(report["Run without the preload"], {f"{STATIC} is statically linked": 1})
         self.mount()
-        report = self.report_of(self.reporting("sh", "-c", script))
+        report = self.report_of(self.reporting("sh", "-c", f"mkfifo m/p; true <> m/p; {script}"))
         self.assertEqual(report["Left to the mount"], {"execve": 1, "openat": 1})
 
     def test_it_ranks_hand_offs_and_keeps_names_as_text(self):

@@ -216,11 +216,15 @@ PRELOADED_TEST(Passing, AReceiverWithoutThePreloadCanOnlySendItOn) {
   EXPECT_LT(unseen_call(SYS_read, words_of(received, &byte, 1)), 0);
   EXPECT_LT(unseen_call(SYS_write, words_of(received, &byte, 1)), 0);
 
-  // The key is the second half of the ticket, and the names of sockets are public.
+  // The names of sockets are public. So are their times, which Linux may hand on to a new socket.
+  uint64_t secret = 0;
+  socklen_t bytes = sizeof(secret);
   struct stat status {};
+  ASSERT_EQ(getsockopt(received, SOL_SOCKET, SO_MAX_PACING_RATE, &secret, &bytes), 0);
   ASSERT_EQ(fstat(received, &status), 0);
+  EXPECT_NE(status.st_mtime, static_cast<time_t>(secret));
   std::string key;
-  arckfs_internal::frontends::write_fields(key, status.st_mtime);
+  arckfs_internal::frontends::write_fields(key, secret);
   const std::string names = contents_of("/proc/net/unix");
   EXPECT_NE(names.find("@arckfs-file-"), names.npos);
   EXPECT_EQ(names.find(key), names.npos);

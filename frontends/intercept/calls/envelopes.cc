@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <optional>
+
 #include "frontends/common/fields.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
@@ -37,9 +39,9 @@ long send_keeper(int socket, int keeper) {
 }
 
 // With a backlog of zero the first connection is the only one. EAGAIN if it is another process's.
-long put_keeper_in(int envelope, int keeper) {
+long put_keeper_in(int envelope, uint64_t share, int keeper) {
   std::string name = envelope_prefix();
-  frontends::write_fields(name, random_word());
+  frontends::write_fields(name, share, random_word());
   sockaddr_un address{AF_UNIX, {}};
   const size_t bytes =
       offsetof(sockaddr_un, sun_path) + name.copy(address.sun_path, sizeof(address.sun_path));
@@ -51,19 +53,25 @@ long put_keeper_in(int envelope, int keeper) {
   return error < 0 ? error : send_keeper(caller.get(), keeper);
 }
 
-long put_ticket_in(int envelope, const arckfs_ticket& ticket) {
-  const std::array<timespec, 2> times{
-      {{static_cast<time_t>(ticket.opaque[0]), 0}, {static_cast<time_t>(ticket.opaque[1]), 0}}};
-  return kernel(SYS_utimensat, envelope, nullptr, times.data(), 0);
-}
-
-bool is_envelope(int descriptor) {
+// Nothing unless the descriptor is an envelope for this pool.
+std::optional<arckfs_ticket> ticket_in(int descriptor) {
   sockaddr_un address{};
   socklen_t bytes = sizeof(address);
-  return kernel(SYS_getsockname, descriptor, &address, &bytes) == 0 &&
-         address.sun_family == AF_UNIX &&
-         std::string_view(address.sun_path, sizeof(address.sun_path))
-             .starts_with(envelope_prefix());
+  if (kernel(SYS_getsockname, descriptor, &address, &bytes) < 0 || address.sun_family != AF_UNIX) {
+    return {};
+  }
+  std::string_view name(address.sun_path, sizeof(address.sun_path));
+  const std::string prefix = envelope_prefix();
+  if (!name.starts_with(prefix)) return {};
+  name.remove_prefix(prefix.size());
+  arckfs_ticket ticket{};
+  auto& [share, key] = ticket.opaque;
+  bytes = sizeof(key);
+  if (!frontends::read_fields(name, share) ||
+      kernel(SYS_getsockopt, descriptor, SOL_SOCKET, SO_MAX_PACING_RATE, &key, &bytes) < 0) {
+    return {};
+  }
+  return ticket;
 }
 
 }  // namespace
@@ -72,11 +80,13 @@ Temporary make_envelope(arckfs_file* file) {
   arckfs_ticket ticket{};
   const Temporary keeper(arckfs_ticket_export(pool.fs(), &file, 1, &ticket));
   if (!keeper) return Temporary(keeper.get());
+  const auto& [share, key] = ticket.opaque;
   for (int attempt = 0; attempt < kMostEnvelopeAttempts; ++attempt) {
     Temporary envelope = new_stream_socket();
     if (!envelope) return envelope;
-    long result = put_keeper_in(envelope.get(), keeper.get());
-    if (result >= 0) result = put_ticket_in(envelope.get(), ticket);
+    long result =
+        kernel(SYS_setsockopt, envelope.get(), SOL_SOCKET, SO_MAX_PACING_RATE, &key, sizeof(key));
+    if (result >= 0) result = put_keeper_in(envelope.get(), share, keeper.get());
     if (result >= 0) return envelope;
     if (result != -EAGAIN) return Temporary(result);
   }
@@ -84,17 +94,13 @@ Temporary make_envelope(arckfs_file* file) {
 }
 
 FileRef open_envelope(int descriptor) {
-  struct stat status {};
-  if (!is_envelope(descriptor) || kernel(SYS_fstat, descriptor, &status) < 0 || pool.attach() < 0) {
-    return {};
-  }
-  const arckfs_ticket ticket{
-      {static_cast<uint64_t>(status.st_atime), static_cast<uint64_t>(status.st_mtime)}};
+  const std::optional<arckfs_ticket> ticket = ticket_in(descriptor);
+  if (!ticket || pool.attach() != 0) return {};
   arckfs_file* file = nullptr;
   // The sender chose the ticket, and arckfs_ticket_import() would accept one for its record locks.
   // This function has a mutex of its own, so forks are kept out.
   const Guard guard(pool.attach_lock());
-  return libfs::import_offered(pool.fs(), ticket, &file) == 0 ? FileRef::wrap(file) : FileRef();
+  return libfs::import_offered(pool.fs(), *ticket, &file) == 0 ? FileRef::wrap(file) : FileRef();
 }
 
 }  // namespace arckfs_internal::preload

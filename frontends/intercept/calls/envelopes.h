@@ -3,8 +3,10 @@
 // That descriptor, the envelope, is a listening socket, so a receiver without the preload can
 // neither read nor write it. It has three parts:
 //
-//   Its abstract name says that it is an envelope, and for which pool. Anyone can read that.
-//   Its access and modification times hold the file's ticket. Only its holders can read those.
+//   Its abstract name says that it is an envelope, for which pool, and for which of the pool's
+//   shared files. Anyone can read that.
+//   Its pacing rate, an option that a Unix socket only remembers, is the key of the file's ticket.
+//   Only its holders can read that.
 //   Its one pending connection holds the keeper, so the ticket is good while the envelope lasts.
 //
 // Opening an envelope takes nothing out of it, so it may be peeked at, or sent on, any number of

@@ -44,6 +44,8 @@ std::string describe_status(const struct stat& status) {
   out << "mode " << std::oct << status.st_mode << std::dec << " links " << status.st_nlink
       << " owner " << status.st_uid << ':' << status.st_gid << " device " << status.st_rdev;
   if (!S_ISDIR(status.st_mode)) out << " size " << status.st_size;
+  // A socket with no name has every permission, and Linux leaves its times uninitialised.
+  if (status.st_mode == (S_IFSOCK | ACCESSPERMS)) return out.str();
   out << " modified ";
   if (status.st_mtime > kLately) return out.str() + "now";
   out << status.st_mtime << '.' << status.st_mtim.tv_nsec;
