@@ -215,8 +215,9 @@ PRELOADED_TEST(Fifos, OpenersMeetHoweverSweepsFall) {
       close(end);
     }
   };
-  Child sweeper([] {
-    for (;;) {
+  const Event done;
+  Child sweeper([&] {
+    while (!done.is_set()) {
       make_fifo("other");
       close(open("other", O_RDWR));
       unlink("other");
@@ -225,8 +226,8 @@ PRELOADED_TEST(Fifos, OpenersMeetHoweverSweepsFall) {
   Child peer([&] { converse("there", O_RDONLY, "back"); });
   converse("there", O_WRONLY, "back");
   peer.join();
-  sweeper.stop();
-  sweeper.kill();
+  done.set();
+  sweeper.join();
 }
 
 PRELOADED_TEST(Fifos, TheDescriptorHasTheAttributesOfTheName) {
@@ -236,7 +237,8 @@ PRELOADED_TEST(Fifos, TheDescriptorHasTheAttributesOfTheName) {
   ASSERT_EQ(link("p", "q") + rename("p", "r"), 0);
   EXPECT_WORKS(fchmod(end, 0604));
   const std::array<timespec, 2> times{{{5, 0}, {7, 0}}};
-  EXPECT_WORKS(futimens(end, times.data()));
+  EXPECT_WORKS(futimens(end, nullptr));
+  EXPECT_WORKS(utimensat(end, "", times.data(), AT_EMPTY_PATH));
   struct stat named {};
   struct stat opened {};
   ASSERT_EQ(stat("r", &named) + fstat(end, &opened), 0);
@@ -279,7 +281,7 @@ PRELOADED_TEST(Fifos, TheKernelKeepsOutWhomTheModesDo) {
     EXPECT_EQ(fifo_answers_to(user, "p"), expected);
     EXPECT_EQ(fifo_answers_to(user, pipe), expected);
   };
-  ASSERT_EQ(fchown(kept, kFifoOwner, kFifoGroup), 0);
+  ASSERT_EQ(fchown(kept, kFifoOwner, -1) + fchownat(kept, "", -1, kFifoGroup, AT_EMPTY_PATH), 0);
   expect(owner, "OK OK");
   expect(member, "EACCES EACCES");
   chmod("p", 0640);

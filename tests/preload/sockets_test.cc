@@ -260,6 +260,14 @@ PRELOADED_TEST(Sockets, ANameMayLeadOutOfThePool) {
   EXPECT_EQ(answer_from("link"), "OK");
 }
 
+PRELOADED_TEST(Sockets, ALinkOnTheHostMayLeadToOne) {
+  const TwinRemover remover;
+  fs::create_symlink(in_pool(), on_host("link"));
+  listen_at(on_host("link/s"));
+  EXPECT_TRUE(fs::is_socket("s"));
+  EXPECT_EQ(answer_from(on_host("link/s")) + " " + answer_from("s"), "OK OK");
+}
+
 PRELOADED_TEST(Sockets, AThreadThatWaitsOnOneCanBeCancelled) {
   const TwinRemover remover;
   static const int server = listen_at("s");

@@ -142,6 +142,11 @@ template <auto kFunction, bool kHasFlags, size_t... kIndices>
 long by_path(Call& call) {
   if (call.arguments[1] == 0) return kPass;  // These take no null path, whatever their flags.
   const int flags = kHasFlags ? call.integer(2 + sizeof...(kIndices)) : 0;
+  if (call.number != SYS_faccessat2 && means_host_descriptor(call, flags)) {
+    return change_open_file(call[0], [&](FileRef& file) {
+      return kFunction(file.get(), "", call[kIndices]..., flags);
+    });
+  }
   return on_path(call, {call[0], 1, flags}, [&](const Place& place) {
     const auto serve = [&] {
       return kFunction(place.directory, place.path, call[kIndices]..., flags | place.flags);
@@ -164,6 +169,11 @@ long set_times(Call& call, const PathArgument& argument, const timespec* times) 
     if (argument.flags != 0) return kPass;  // The kernel refuses that before it looks.
     return change_open_file(argument.directory, [&](FileRef& file) {
       return arckfs_utimens(file.get(), "", times, AT_EMPTY_PATH);
+    });
+  }
+  if (means_host_descriptor(call, argument.flags)) {
+    return change_open_file(argument.directory, [&](FileRef& file) {
+      return arckfs_utimens(file.get(), "", times, argument.flags);
     });
   }
   return on_path(call, argument, [&](const Place& place) {

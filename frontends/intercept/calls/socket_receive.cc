@@ -166,8 +166,8 @@ long receive_messages(Call& call) {
   const auto is_named = [](const mmsghdr& each) { return each.msg_hdr.msg_name != nullptr; };
   const auto has_control = [](const mmsghdr& each) { return each.msg_hdr.msg_controllen != 0; };
   const bool any_named = std::ranges::any_of(messages, is_named);
-  if ((!any_named && std::ranges::none_of(messages, has_control)) ||
-      socket_option(call[0], SO_DOMAIN) != AF_UNIX) {
+  if (any_named ? socket_option(call[0], SO_DOMAIN) != AF_UNIX
+                : std::ranges::none_of(messages, has_control)) {
     return kPass;
   }
   call.reported = true;
