@@ -33,7 +33,7 @@ add_executable(arckfs-command
   bench_arena.cc mount_options.cc report.cc stand_by.cc
   base/installation.cc base/layout.cc base/memory.cc base/messages.cc base/size.cc base/suggest.cc
   pool/attachment.cc pool/holders.cc pool/pool_choice.cc pool/pool_image.cc
-  top/monitor.cc top/report.cc ../frontends/common/reach.cc)
+  top/monitor.cc top/report.cc ../frontends/common/program.cc)
 set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
 target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
 target_include_directories(arckfs-command PRIVATE ${PROJECT_BINARY_DIR})

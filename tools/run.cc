@@ -4,6 +4,7 @@
 #include <arckfs/libfs.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,7 +13,8 @@
 #include <filesystem>
 #include <random>
 
-#include "frontends/common/reach.h"
+#include "corestate/base/mapping.h"
+#include "frontends/common/program.h"
 #include "tools/base/installation.h"
 #include "tools/base/messages.h"
 #include "tools/commands.h"
@@ -77,6 +79,7 @@ Status prepare_environment(const NamedPool& named, const RunOptions& options) {
   ASSIGN_OR_RETURN(mount_point, normalise_mount_point(options.at));
   if (Status chosen = choose_libfs(options.libfs); !chosen.ok()) return chosen;
   ASSIGN_OR_RETURN(library, find_part(kPreloadPart));
+  RETURN_IF_FAILED(find_part(kLoaderPart));
   ASSIGN_OR_RETURN(preloads, preload_list(library));
   ASSIGN_OR_RETURN(verifier, find_part(kVerifierPart));
   ASSIGN_OR_RETURN(pool, choose_or_make_pool(named));
@@ -121,12 +124,31 @@ bool may_lie_under(const std::string& at, const std::string& command) {
   });
 }
 
-// Has a shell find and run the command: the shell has the preload, which this process lacks.
-void execute_in_shell(char* const* command) {
-  std::vector<const char*> words{"sh", "-c", R"(exec "$@")", "arckfs"};
-  for (; *command != nullptr; ++command) words.push_back(*command);
-  words.push_back(nullptr);
-  execv("/bin/sh", const_cast<char* const*>(words.data()));
+// Whether the kernel and ld.so can start the file with the preload, and need nothing from the pool.
+bool is_ordinary_program(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      (status.st_mode & (S_ISUID | S_ISGID)) != 0) {
+    return false;
+  }
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const auto read_at = [&](std::span<char> to, uint64_t offset) {
+    return pread(file.get(), to.data(), to.size(), static_cast<off_t>(offset));
+  };
+  frontends::Program program;
+  return read_program(read_at, status.st_size, program) == frontends::Format::kProgram &&
+         program.takes_preload() && program.library_paths.empty();
+}
+
+// Only the preload's exec knows what to do with any other command. This process lacks that, so it
+// has a small program make the call.
+bool needs_preloaded_exec(const std::string& command) {
+  const std::string at = getenv("ARCKFS_AT");
+  const auto names_pool = [&](const char* variable) {
+    return absl::NullSafeStringView(getenv(variable)).find(at) != absl::string_view::npos;
+  };
+  return may_lie_under(at, command) || names_pool("LD_LIBRARY_PATH") || names_pool("LD_PRELOAD") ||
+         !is_ordinary_program(find_program(command));
 }
 
 void warn_if_no_net() {
@@ -140,20 +162,18 @@ void warn_if_no_net() {
 }
 
 int become_command(char* const* command, frontends::Tally* tally) {
-  const std::string at = getenv("ARCKFS_AT");
-  const auto mounted = [&] { return is_mounted_at(getenv("ARCKFS_POOL"), at); };
-  const std::string program = find_program(command[0]);
-  if (const std::string why(frontends::why_out_of_reach(AT_FDCWD, program.c_str())); !why.empty()) {
-    if (tally != nullptr) tally->add_out_of_reach(program, why);
-    if (!mounted()) {
-      complain("warning: " + std::string(command[0]) + " is " + why +
-               ", so it will not see the pool at " + at + " without 'arckfs mount'");
-    }
-  }
   warn_if_no_net();
-  if (may_lie_under(at, command[0]) && !mounted()) execute_in_shell(command);
-  execvp(command[0], command);
-  const Failure failure = system_failure(command[0]);
+  std::vector<const char*> words;
+  Result<std::string> helper = find_part(kExecPart);
+  if (!helper.ok()) return fail(helper.failure(), kRunFailed);
+  if (needs_preloaded_exec(command[0])) {
+    words.push_back(helper->c_str());
+    if (tally != nullptr) --tally->programs;  // It is not one of the user's.
+  }
+  for (; *command != nullptr; ++command) words.push_back(*command);
+  words.push_back(nullptr);
+  execvp(words[0], const_cast<char* const*>(words.data()));
+  const Failure failure = system_failure(words[0]);
   return fail(failure, failure.code == ENOENT ? kRunNotFound : kRunCannotExecute);
 }
 

@@ -5,7 +5,7 @@ endif()
 
 arckfs_test(rewriter-tests LABELS preload
   SOURCES rewriter_test.cc rewriter_samples.S
-  LIBRARIES arckfs-rewrite)
+  LIBRARIES arckfs-door arckfs-rewrite)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 list(FILTER sources EXCLUDE REGEX /rewriter_test.cc$)

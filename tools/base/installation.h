@@ -9,8 +9,10 @@
 namespace arckfs_internal::tools {
 
 // Paths from the directory that holds the command.
+inline constexpr const char* kExecPart = "../libexec/arckfs-exec";
 inline constexpr const char* kFusePart = "../libexec/arckfs-fuse";
 inline constexpr const char* kLibraryPart = "../lib/libarckfs.so.1";
+inline constexpr const char* kLoaderPart = "../libexec/arckfs-loader";
 inline constexpr const char* kPreloadPart = "../lib/libarckfs-preload.so";
 inline constexpr const char* kTracerPart = "../lib/libarckfs-tracer.so";
 inline constexpr const char* kVerifierPart = "arckfs-verifier";

@@ -16,7 +16,7 @@ using CallSet = std::bitset<kCallNumbers>;
 struct Frame {
   long number;
   Arguments arguments;
-  void* slot;
+  void* slot;  // Null unless the site is in the libc that the preload has rewritten.
 };
 
 constexpr long kPass = HOOK_PASS;
@@ -26,5 +26,8 @@ constexpr long kPassFork = HOOK_PASS_FORK;
 extern "C" long arckfs_preload_hook(Frame* frame);
 // Follows kPassFork. `number` holds the result, which this returns; it must restore `slot`.
 extern "C" long arckfs_preload_forked(Frame* frame);
+
+// Calls `function(frame)` on another stack, whose top is aligned to 16 bytes.
+extern "C" long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top);
 
 }  // namespace arckfs_internal::preload

@@ -18,3 +18,8 @@
 /* Answers of the hook that are not results. No system call returns either. */
 #define HOOK_PASS (-4097)      /* Make the call as it was. */
 #define HOOK_PASS_FORK (-4098) /* The same, then call arckfs_preload_forked() in each process. */
+
+/* The widest vector registers that the processor has, if not SSE's, and the room to save all. */
+#define VECTORS_AVX 1
+#define VECTORS_AVX512 2
+#define VECTOR_BYTES 2176

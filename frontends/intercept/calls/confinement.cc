@@ -28,8 +28,7 @@ long control_process(Call& call) {
     case PR_SET_SECCOMP:
       return filter_calls(call);
     case PR_SET_SYSCALL_USER_DISPATCH:  // The program wants those signals for itself.
-      lift_net();
-      return kPass;
+      return lift_net() ? kPass : -EINVAL;
     case PR_CAPBSET_DROP:
     case PR_CAP_AMBIENT:
     case PR_SET_NO_NEW_PRIVS:

@@ -1,88 +1,135 @@
-// Starts a new program with the preload, its settings, and what this process holds in the pool.
-#include <elf.h>
-#include <unistd.h>
-
-#include "frontends/common/reach.h"
+// Starts a new program with the preload or under the loader, with the settings, and with what this
+// process holds in the pool.
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/exec/inheritance.h"
-#include "frontends/intercept/exec/script.h"
+#include "frontends/intercept/exec/reach.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
 namespace {
 
-// Finds whether the preload will reach the new program, if the report or a descriptor depends on
-// that. One that it will not reach gets descriptors of the mount.
-void prepare_for_program(Departure& departure, int directory, const char* path) {
-  const bool can_be_real = departure.inheritance.keeper >= 0 && pool.mount_device() != 0;
-  if ((!can_be_real && tally == nullptr) || !plausible(path)) return;
-  const std::string program = *path != '\0' ? path : magic_link(directory);
-  const std::string_view why = frontends::why_out_of_reach(directory, program.c_str());
-  if (tally != nullptr && !why.empty()) tally->add_out_of_reach(program, why);
-  if (can_be_real && (!why.empty() || !departure.environment.keeps_pool()) && is_mounted()) {
-    departure.replaced = make_descriptors_real();
+// An execve() or execveat().
+struct Exec {
+  [[nodiscard]] const char* path() const { return call[program.index]; }
+  [[nodiscard]] ExecLists lists() const {
+    return {call[program.index + 1], call[program.index + 2]};
   }
-}
-
-// Reads the start of a file that the caller may run. Returns its length, or a negative errno.
-long read_head(const Place& place, int flags, std::span<char> head) {
-  struct stat status {};
-  if (const int error = arckfs_stat(place.directory, place.path, &status, flags)) return error;
-  if (!S_ISREG(status.st_mode)) return S_ISLNK(status.st_mode) ? -ELOOP : -EACCES;
-  arckfs_file* file = nullptr;
-  long result = *place.path == '\0' ? arckfs_reopen(place.directory, O_RDONLY, &file)
-                                    : arckfs_open(place.directory, place.path, O_RDONLY, 0, &file);
-  if (result < 0) return result;
-  result = arckfs_access(file, "", X_OK, AT_EMPTY_PATH | AT_EACCESS);
-  if (result == 0) result = arckfs_pread(file, head.data(), head.size(), 0);
-  arckfs_close(file);
-  return result;
-}
-
-bool closes_on_exec(int descriptor) {
-  return descriptors().claims(descriptor) ? descriptors().closes_on_exec(descriptor)
-                                          : kernel(SYS_fcntl, descriptor, F_GETFD) == FD_CLOEXEC;
-}
-
-// Returns 0 if the program is a script, and otherwise the exec's error. Without the mount the
-// kernel cannot read a binary in the pool, which is then as if noexec.
-long read_script(const Call& call, const PathArgument& program, const Place& place, Script*& out) {
-  constexpr int kMostScripts = 5;  // as on Linux
-  std::array<char, Script::kHeadBytes> bytes{};
-  const long length = read_head(place, program.flags | place.flags, bytes);
-  if (length < 0) return length;
-  const std::string_view head(bytes.data(), length);
-  if (head.starts_with(ELFMAG)) return -EACCES;
-  const char* const* given = call[program.index + 1];
-  if (given != nullptr && !plausible(given)) return -EFAULT;
-
-  const char* const name = call[program.index];
-  std::string path = name != nullptr ? name : "";
-  const bool by_descriptor = program.directory != AT_FDCWD && !path.starts_with('/');
-  if (by_descriptor) {
-    path.insert(0, "/dev/fd/" + std::to_string(program.directory) + (path.empty() ? "" : "/"));
+  [[nodiscard]] bool is_by_descriptor() const {
+    return program.directory != AT_FDCWD && *path() != '/';
   }
-  std::unique_ptr<Script> script = Script::parse(head, std::move(path), given);
-  if (script == nullptr) return -ENOEXEC;
-  if (by_descriptor && closes_on_exec(program.directory)) return -ENOENT;
-  if (call.scripts == kMostScripts) return -ELOOP;
-  out = script.release();
-  return 0;
+  // What Linux calls the file, for an interpreter and in AT_EXECFN. In a Section.
+  [[nodiscard]] std::string file_name() const {
+    if (!is_by_descriptor()) return path();
+    return "/dev/fd/" + std::to_string(program.directory) + (*path() != '\0' ? "/" : "") + path();
+  }
+
+  Call& call;
+  PathArgument program;
+};
+
+bool is_readable_list(const char* const* list) {
+  constexpr size_t kLongestString = 32 * kPageBytes;  // as on Linux
+  for (; list != nullptr; ++list) {
+    if (!readable(list)) return false;
+    if (*list == nullptr) break;
+    if (const long length = string_length(*list, kLongestString); length < 0) return false;
+  }
+  return true;
 }
 
-long run_script(Call& call, const PathArgument& program) {
-  if ((program.flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) != 0) return -EINVAL;
+// Says so if a program that is meant to use the pool will not see it. In a Section.
+void note_out_of_reach(const Exec& exec, std::string_view why, bool warns) {
+  const std::string program = exec.file_name();
+  if (tally != nullptr) tally->add_out_of_reach(program, why);
+  if (!warns) return;
+  complain("warning", program + " is " + std::string(why) + ", so it will not see the pool at " +
+                          settings->at + " without 'arckfs mount'");
+}
+
+// Has the kernel make the exec, or one of the loader if `descriptor` has the program. Returns only
+// an error, with everything as it was.
+long depart(const Exec& exec, const Reach& reach, int descriptor = -1) {
+  Process& process = this_process();
+  const ExecLists lists = exec.lists();
+  const bool is_unreached = reach.way == Reach::kNone;
+  const bool warns = is_unreached && is_meant_for_pool(lists) && !is_mounted();
+  Departure* departure = nullptr;
+  {
+    const Section section;
+    Inheritance inheritance;
+    if (const int error = bequeath(inheritance); error < 0) return error;
+    const Script* const script = exec.call.script;
+    const std::string name = script != nullptr ? script->first_path() : exec.file_name();
+    const ProgramNote note{descriptor, script != nullptr || descriptor >= 0 ? name.c_str() : nullptr};
+    const std::string text = inheritance.text();
+    departure = new Departure{std::move(inheritance), {lists.environment, text, note}, {}};
+    if (process.shares_memory) process.departure = departure;
+    const bool keeps_pool = departure->environment.keeps_pool();
+    if (is_unreached && keeps_pool) note_out_of_reach(exec, reach.why, warns);
+    if ((is_unreached || !keeps_pool) && departure->inheritance.keeper >= 0 &&
+        pool.mount_device() != 0 && is_mounted()) {
+      departure->replaced = make_descriptors_real();
+      departure->environment = {lists.environment, departure->inheritance.text(departure->replaced),
+                                note};
+    }
+  }
+  // Outside the Section, or the new program would start with deferred signals blocked.
+  const long environment = to_word(departure->environment.entries());
+  Call changed = exec.call;
+  changed.arguments[exec.program.index + 2] = environment;
+  if (descriptor >= 0) {
+    changed.become(SYS_execve, settings->loader.c_str(), lists.arguments, environment);
+  }
+  const long error = changed.to_kernel();
+
+  const Section section;
+  if (process.shares_memory) process.departure = nullptr;
+  restore_stand_ins(departure->replaced);
+  departure->inheritance.withdraw();
+  delete departure;
+  if (descriptor < 0 || (error != -ENOENT && error != -EACCES)) return error;
+  complain(settings->loader, "cannot be run, and this program needs it");
+  return -ELIBACC;
+}
+
+// The errors that Linux gives for a program's ld.so.
+long check_interpreter(const frontends::Program& program) {
+  if (program.interpreter.empty()) return 0;
+  const Executable interpreter(AT_FDCWD, program.interpreter.c_str(), 0);
+  const long error = interpreter.error() < 0 ? interpreter.error() : interpreter.check_access();
+  return error == 0 && interpreter.format() != frontends::Format::kProgram ? -ELIBBAD : error;
+}
+
+long run_in_loader(const Exec& exec, Executable& file) {
+  if (const long error = file.check_access(); error < 0) return error;
+  if (const long error = check_interpreter(file.program()); error < 0) return error;
+  file.forget_program();
+  perform(SYS_fcntl, file.descriptor(), F_SETFD, 0);
+  return depart(exec, {Reach::kLoader}, file.descriptor());
+}
+
+long run_script(const Exec& exec, const Executable& file) {
+  if (const long error = file.check_access(); error < 0) return error;
+  const bool loses_file =
+      exec.is_by_descriptor() && perform(SYS_fcntl, exec.program.directory, F_GETFD) == FD_CLOEXEC;
   Process& process = this_process();
   Script* script = nullptr;
-  const long refusal = on_path(
-      call, program, [&](const Place& place) { return read_script(call, program, place, script); });
-  if (refusal != 0) return refusal;
-  if (process.shares_memory) script->outer.reset(std::exchange(process.script, script));
+  {
+    const Section section;
+    auto parsed = Script::parse(file.head(), exec.file_name(), exec.lists().arguments);
+    if (parsed == nullptr) return -ENOEXEC;
+    if (loses_file) return -ENOENT;
+    parsed->caller = exec.call.script;
+    if (parsed->depth() > Script::kMostNested) return -ELOOP;
+    script = parsed.release();
+    if (process.shares_memory) script->outer.reset(std::exchange(process.script, script));
+  }
   Call next{SYS_execve,
             {to_word(script->interpreter()), to_word(script->arguments()),
-             call.arguments[program.index + 2]}};
-  next.scripts = call.scripts + 1;
+             to_word(exec.lists().environment)}};
+  next.script = script;
   const long error = perform(next);
 
   const Section section;
@@ -91,52 +138,52 @@ long run_script(Call& call, const PathArgument& program) {
   return error;
 }
 
-// Among the call's arguments, the environment is the second after the path.
-long execute(Call& call, const PathArgument& program) {
-  long refusal = refuse_path(call, program, EACCES);
-  if (refusal == -EACCES) {
-    refusal = is_mounted() ? leave_to_mount(call, program) : run_script(call, program);
+// For a file in the pool that neither the loader nor an interpreter can run. Only a kernel that has
+// the pool mounted may be able to.
+long run_through_mount(const Exec& exec, const Executable& file, const Reach& reach) {
+  if (is_mounted()) {
+    const long result = leave_to_mount(exec.call, exec.program);
+    return result == kPass || result == kAgain ? depart(exec, reach) : result;
   }
-  if (refusal != kPass) return refusal;
-  call.reported = true;
-  const char* const* given = call[program.index + 2];
-  if (given != nullptr && !plausible(given)) return kPass;
-  // A search of PATH fails many times, and each failure should be cheap and change nothing.
-  if (program.flags == 0) {
-    const long found =
-        kernel(SYS_faccessat, program.directory, call.arguments[program.index], F_OK);
-    if (found == -ENOENT || found == -ENOTDIR) return found;
+  if (const long error = file.error() < 0 ? file.error() : file.check_access(); error < 0) {
+    return error;
   }
-
-  Process& process = this_process();
-  Call changed = call;
-  Departure* departure = nullptr;
-  {
-    const Section section;
-    Inheritance inheritance;
-    if (const int error = bequeath(inheritance); error < 0) return error;
-    const std::string text = inheritance.text();
-    departure = new Departure{std::move(inheritance), {given, text}, {}};
-    if (process.shares_memory) process.departure = departure;
-    prepare_for_program(*departure, program.directory, call[program.index]);
-    if (!departure->replaced.empty()) {
-      departure->environment = {given, departure->inheritance.text(departure->replaced)};
-    }
-  }
-  // Outside the Section, or the new program would start with deferred signals blocked.
-  changed.arguments[program.index + 2] = to_word(departure->environment.entries());
-  const long error = changed.to_kernel();
-
+  if (file.format() != frontends::Format::kProgram) return -ENOEXEC;
   const Section section;
-  if (process.shares_memory) process.departure = nullptr;
-  restore_stand_ins(departure->replaced);
-  departure->inheritance.withdraw();
-  delete departure;
-  return error;
+  complain(exec.file_name(), "cannot be run without 'arckfs mount', since it is " +
+                                 std::string(reach.why));
+  return -EACCES;
 }
 
-long execute_path(Call& call) { return execute(call, {AT_FDCWD, 0}); }
-long execute_at(Call& call) { return execute(call, {call[0], 1, call[4]}); }
+long execute(const Exec& exec) {
+  const PathArgument& program = exec.program;
+  const long found = refuse_path(exec.call, program, EACCES);
+  const bool names_pool = found == -EACCES;
+  if (!names_pool && found != kPass) return found;
+  if ((program.flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) != 0) {
+    return names_pool ? -EINVAL : kPass;
+  }
+  if (string_length(exec.path(), PATH_MAX) < 0) return -EFAULT;
+  // A search of PATH fails many times, and each failure should be cheap and change nothing.
+  Executable file(program.directory, exec.path(), program.flags);
+  const bool in_pool = names_pool || file.is_in_pool();
+  exec.call.reported = !in_pool;
+  if (file.error() == -ENOENT || file.error() == -ENOTDIR || file.error() == kRestart) {
+    return file.error();
+  }
+  const ExecLists lists = exec.lists();
+  if (!is_readable_list(lists.arguments) || !is_readable_list(lists.environment)) return -EFAULT;
+
+  const Reach reach = in_pool && file.error() < 0 ? Reach{Reach::kNone, "execute-only"}
+                                                  : find_reach(file, lists);
+  if (reach.way == Reach::kLoader) return run_in_loader(exec, file);
+  if (reach.way == Reach::kScript) return run_script(exec, file);
+  file.forget_program();
+  return in_pool ? run_through_mount(exec, file, reach) : depart(exec, reach);
+}
+
+long execute_path(Call& call) { return execute({call, {AT_FDCWD, 0}}); }
+long execute_at(Call& call) { return execute({call, {call[0], 1, call[4]}}); }
 
 ROUTES kExecRoutes = std::to_array<Route>({
     {SYS_execve, execute_path},

@@ -7,6 +7,7 @@
 #include <linux/sched.h>
 
 #include "frontends/intercept/base/heap.h"
+#include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/exec/inheritance.h"
 #include "frontends/intercept/exec/script.h"
@@ -60,7 +61,7 @@ Process* copy_for_child(Process& parent) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   child->stack = new SpareStack;
   child->directory.put(parent.directory.get());
   const Guard guard(parent.lock);
-  child->handlers = parent.handlers;
+  child->actions = parent.actions;
   parent.descriptors.lock().lock();
   child->descriptors.copy_from(parent.descriptors);
   return child;
@@ -130,7 +131,7 @@ long fork_sharing(Call& call) { return begin(call, CLONE_VM | CLONE_VFORK); }
 long clone_by_flags(Call& call) { return begin(call, static_cast<uint32_t>(call.integer(0))); }
 long clone_by_structure(Call& call) {
   const clone_args* arguments = call[0];
-  return plausible(arguments) ? begin(call, arguments->flags) : kPass;
+  return readable(arguments, sizeof(arguments->flags)) ? begin(call, arguments->flags) : kPass;
 }
 
 ROUTES kForkRoutes = std::to_array<Route>({

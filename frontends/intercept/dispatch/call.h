@@ -15,8 +15,9 @@ inline constexpr int kNoFollow = AT_SYMLINK_NOFOLLOW;
 constexpr long kAgain = kPassFork - 1;
 
 // Under the loader, the program's signal handlers run only once the call has ended. So outside a
-// Section, to_kernel(), wait_in_kernel() and perform() give this error, having done nothing, if one
-// is waiting. A handler treats it as it would EINTR, and the program then makes its call again.
+// Section, wait_in_kernel() gives this error, having done nothing, if one is waiting; and so do
+// to_kernel() and perform() for a call that is_interruptible().
+// A handler treats it as it would EINTR, and the program then makes its call again.
 constexpr long kRestart = -512;
 
 // The kernel's limit on the links that one path may follow.
@@ -33,6 +34,31 @@ struct Argument {
 
 inline long to_word(Argument argument) { return argument.word; }
 
+// Makes a call that may block, or that must not be made while a signal is held back. The loader
+// has its own, which gives kRestart.
+inline constinit decltype(&arckfs_preload_kernel) enter_interruptibly = arckfs_preload_kernel;
+
+constexpr bool is_interruptible(long number) {
+  switch (number) {
+    case SYS_execve:
+    case SYS_execveat:
+    case SYS_futex:
+    case SYS_open:
+    case SYS_openat:
+    case SYS_openat2:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_read:
+    case SYS_readv:
+    case SYS_rt_sigprocmask:
+    case SYS_write:
+    case SYS_writev:
+      return true;
+    default:
+      return false;
+  }
+}
+
 struct Call {
   long number = 0;
   Arguments arguments{};
@@ -41,8 +67,8 @@ struct Call {
   std::array<char*, 2> detours{};
   // The report has counted it, or should not, because it was the host's.
   mutable bool reported = false;
-  // For an exec, how many scripts have led to it.
-  uint8_t scripts = 0;
+  // For an exec, the script that has led to it.
+  const Script* script = nullptr;
 
   Argument operator[](size_t index) const { return {arguments[index]}; }
   // For arguments that are ints, whose registers may hold anything in the upper half.
@@ -59,7 +85,8 @@ struct Call {
   // Makes the call now, for a handler that has more to do afterwards.
   [[nodiscard]] long to_kernel() const {
     reported = true;
-    return arckfs_preload_kernel(number, arguments.data());
+    return (is_interruptible(number) ? enter_interruptibly : arckfs_preload_kernel)(
+        number, arguments.data());
   }
 };
 
@@ -86,6 +113,8 @@ constexpr auto routes_to(Handler handler, Numbers... numbers) {
 
 // Fills the dispatcher's table, and returns the calls that it must see.
 CallSet install_routes();
+
+bool is_routed(long number);
 
 // Makes a call as the program would: on the pool or on the host. Not inside a Section.
 long perform(Call call);

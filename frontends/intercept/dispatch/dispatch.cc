@@ -7,7 +7,6 @@
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/process/pool.h"
-#include "frontends/intercept/rewrite/rewrite.h"
 
 namespace arckfs_internal::preload {
 
@@ -75,6 +74,8 @@ CallSet install_routes() {
   return calls;
 }
 
+bool is_routed(long number) { return handler_for(number) != nullptr; }
+
 long perform(Call call) {
   const long result = dispatch(handler_for(call.number), call);
   return result == kPass ? call.to_kernel() : result;
@@ -93,7 +94,7 @@ long pass_without_spares(Call& /*call*/) {
 long wait_in_kernel(const Call& call) {
   int type = PTHREAD_CANCEL_DEFERRED;
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);  // NOLINT(bugprone-*)
-  const long result = arckfs_preload_kernel(call.number, call.arguments.data());
+  const long result = enter_interruptibly(call.number, call.arguments.data());
   pthread_setcanceltype(type, nullptr);
   return result;
 }

@@ -18,8 +18,19 @@ struct Departure;
 class Script;
 
 struct SignalHandler {
+  [[nodiscard]] bool is_function() const {
+    return to_word(function) != to_word(SIG_DFL) && to_word(function) != to_word(SIG_IGN);
+  }
+
   void (*function)(int, siginfo_t*, void*);
   unsigned long flags;
+};
+
+// The kernel's struct sigaction.
+struct Action {
+  SignalHandler handler;
+  void (*restorer)();
+  SignalMask mask;
 };
 
 // posix_spawn() gives its child 32 KiB of stack, which is too little for libarckfs.
@@ -31,8 +42,8 @@ struct alignas(16) SpareStack {
 struct Process {
   Descriptors descriptors;
   WorkingDirectory directory;
-  std::array<SignalHandler, NSIG> handlers{};
-  Lock lock;  // For writers of `directory` and `handlers`, which are read without it.
+  std::array<Action, NSIG> actions{};  // As the program set them. The preload keeps only handlers.
+  Lock lock;  // For writers of `directory` and `actions`, which are read without it.
 
   std::atomic<bool> used_record_locks{false};
   std::atomic<bool> has_filter{false};  // By seccomp, which might punish the start of a thread.

@@ -6,7 +6,6 @@
 
 #include <cstring>
 
-#include "frontends/intercept/base/linkage.h"
 #include "frontends/intercept/base/system.h"
 
 namespace arckfs_internal::preload {
@@ -32,7 +31,7 @@ const char* find_variable(std::string_view name) {
   return nullptr;
 }
 
-Settings* read_settings() {
+Settings* read_settings(std::string preload) {
   const std::string pool = variable_or(kPoolVariable, "");
   // A set-id program must not run a verifier that its caller names.
   if (pool.empty() || getauxval(AT_SECURE) != 0) return nullptr;
@@ -43,7 +42,9 @@ Settings* read_settings() {
   std::map<std::string_view, std::string> passed_on{{kAtVariable, at}};
   for (const std::string_view each : kPassedOn) passed_on.emplace(each, variable_or(each, ""));
   const size_t name = at.rfind('/') + 1;
-  return new Settings{.preload = own_link_map().l_name,
+  std::string loader = preload.substr(0, preload.rfind('/') + 1).append(kLoaderFromPreload);
+  return new Settings{.preload = std::move(preload),
+                      .loader = std::move(loader),
                       .pool = pool,
                       .at = at,
                       .bookmark = variable_or(kBookmarkVariable, ""),

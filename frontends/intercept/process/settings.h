@@ -19,22 +19,29 @@ constexpr std::string_view kProtectVariable = "ARCKFS_PROTECT";
 constexpr std::string_view kDelegateVariable = "ARCKFS_DELEGATE";
 constexpr std::string_view kIoUringVariable = "ARCKFS_IO_URING";
 constexpr std::string_view kNetVariable = "ARCKFS_NET";
+// Its value in a program that has inherited a seccomp filter.
+constexpr std::string_view kUnderFilter = "filtered";
 // A new program gets these as this one was given them, unless its caller sets them.
 constexpr auto kPassedOn = std::to_array<std::string_view>(
     {kPoolVariable, kAtVariable, kVerifierVariable, kLibfsVariable, kTrustGroupVariable,
      kProtectVariable, kDelegateVariable, kIoUringVariable, kNetVariable,
      controller::kOwnIdsVariable, frontends::kReportVariable});
-// These are set by the preload, at each exec.
+// These are set at each exec.
 constexpr std::string_view kHiddenIdsVariable = "ARCKFS_HIDDEN_IDS";
 constexpr std::string_view kBookmarkVariable = "ARCKFS_BOOKMARK";
 constexpr std::string_view kSitesVariable = "ARCKFS_SITES";
 constexpr std::string_view kInheritVariable = "ARCKFS_INHERIT";
+constexpr std::string_view kProgramVariable = "ARCKFS_PROGRAM";
+
+// From the preload's directory.
+constexpr std::string_view kLoaderFromPreload = "../libexec/arckfs-loader";
 
 struct Settings {
   // The value of one of kPassedOn; empty if it was not set.
   [[nodiscard]] const std::string& given(std::string_view name) const { return passed_on.at(name); }
 
-  std::string preload;  // This library's path.
+  std::string preload;  // These two are paths.
+  std::string loader;
   std::string pool;
   std::string at;
   std::string bookmark;   // Leads to the pool even if that has been renamed or removed.
@@ -57,6 +64,6 @@ const char* value_of(const char* entry, std::string_view name);
 const char* find_variable(std::string_view name);
 
 // Null if no pool is named. Leaves `sites` as it was inherited, and `plugin` empty.
-Settings* read_settings();
+Settings* read_settings(std::string preload);
 
 }  // namespace arckfs_internal::preload

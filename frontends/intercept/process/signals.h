@@ -1,16 +1,14 @@
-// The program's signal handlers, which the preload runs from one of its own.
+// The program's signal handlers, which the kernel is never given. The preload and the loader each
+// run them in their own way, and so each defines these functions.
 #pragma once
 
 #include "frontends/intercept/process/process.h"
 
 namespace arckfs_internal::preload {
 
-// The kernel's struct sigaction.
-struct Action {
-  SignalHandler handler;
-  void (*restorer)();
-  SignalMask mask;
-};
+inline constexpr unsigned long kHasRestorer = 0x04000000;  // SA_RESTORER, which glibc hides
+
+constexpr SignalMask bit_of(int signal) { return SignalMask{1} << (signal - 1); }
 
 // SIGBUS, and SIGSYS in a process that has the net.
 SignalMask never_blocked();
@@ -19,9 +17,5 @@ SignalMask never_blocked();
 long change_action(int signal, const Action* wanted, Action* previous);
 // From now on a SIGBUS in a mapping has its page shown, if the file has one. In a Section.
 void catch_faults();
-// From now on a probe may fault. In a Section.
-void catch_probes();
-// From now on a SIGSYS that the net raises has its call made. In a Section.
-void catch_traps();
 
 }  // namespace arckfs_internal::preload

@@ -6,7 +6,7 @@
  * lets vfork and clone work. */
 #include <asm/unistd.h>
 
-#include "frontends/intercept/rewrite/entry.inc"
+#include "frontends/intercept/base/assembly.inc"
 
 #define JUMP 0xe9
 
@@ -110,44 +110,6 @@ global arckfs_preload_entry, function
 	jmp .Lanswered
 	.cfi_endproc
 	.size arckfs_preload_entry, . - arckfs_preload_entry
-
-/* long arckfs_preload_kernel(long number, const long* arguments) */
-global arckfs_preload_kernel, function
-	.cfi_startproc
-	mov %rdi, %rax
-	mov (%rsi), %rdi
-	mov 16(%rsi), %rdx
-	mov 24(%rsi), %r10
-	mov 32(%rsi), %r8
-	mov 40(%rsi), %r9
-	mov 8(%rsi), %rsi
-	jmp *arckfs_preload_door(%rip)
-.Lown_door:
-	syscall
-	ret
-	.cfi_endproc
-	.size arckfs_preload_kernel, . - arckfs_preload_kernel
-
-/* long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top) */
-global arckfs_preload_on_stack, function
-	.cfi_startproc
-	save rbp
-	.cfi_rel_offset %rbp, 0
-	mov %rsp, %rbp
-	.cfi_def_cfa_register %rbp
-	mov %rdx, %rsp
-	call *%rsi
-	leave
-	.cfi_def_cfa %rsp, 8
-	.cfi_restore %rbp
-	ret
-	.cfi_endproc
-	.size arckfs_preload_on_stack, . - arckfs_preload_on_stack
-
-	.data
-	.balign 8
-global arckfs_preload_door, object
-	.quad .Lown_door
 
 	.bss
 global arckfs_preload_wide_vectors, object

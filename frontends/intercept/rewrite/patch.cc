@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "frontends/common/fields.h"
+#include "frontends/intercept/base/vectors.h"
 #include "frontends/intercept/rewrite/plan.h"
 
 // In entry.S.
@@ -150,6 +151,7 @@ bool patch(const Image& libc, const Plan& plan) {
   if (std::abs(distance) + libc.text.size() + slots.size() > INT32_MAX) {
     return decline("libc is loaded over 2 GiB away");
   }
+  find_vector_registers();
   arckfs_preload_wide_vectors = plan.wide_vectors;
   make_private(slots.data(), slots.data() + slots.size());
   for (uint8_t* slot = slots.data(); const Site& site : plan.sites()) {

@@ -5,9 +5,6 @@
 
 namespace arckfs_internal::preload {
 
-// Calls `function(frame)` on another stack, whose top is aligned to 16 bytes.
-extern "C" long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top);
-
 // Sends every one of `calls` that libc makes to the hook; or says why not, changes nothing and
 // returns false, as it does if there are threads. Leaves a `note` that spares another process the
 // disassembly; one that is damaged, or was made for another libc or other calls, is ignored.

@@ -5,18 +5,14 @@
 // unblocks it as it ends. So the program's handler is always entered by the kernel, with the stack,
 // mask and context that it asked for.
 //
-// Two signals are caught whatever the program asks. Once the pool is attached, SIGBUS may only mean
-// that a page has yet to be shown, or that the control file has been truncated. SIGSYS may come
-// from the net. Either would be fatal if it were blocked then, so they are never blocked.
-#include "frontends/intercept/process/signals.h"
+// Three signals are caught whatever the program asks. Once the pool is attached, SIGBUS may only
+// mean that a page has yet to be shown, or that the control file has been truncated. SIGSYS may come
+// from the net. Either would be fatal if it were blocked then, so they are never blocked. SIGSEGV
+// may come from a probe.
+#include "frontends/intercept/preload/signals.h"
 
-#include <ucontext.h>
-
-#include "controller/rendezvous/truncation.h"
-#include "frontends/intercept/base/heap.h"
-#include "frontends/intercept/base/probe.h"
-#include "frontends/intercept/process/net.h"
-#include "frontends/intercept/rewrite/rewrite.h"
+#include "frontends/intercept/preload/net.h"
+#include "frontends/intercept/process/faults.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -24,22 +20,12 @@ namespace {
 constexpr int kCancelSignal = __SIGRTMIN;
 
 constexpr unsigned long kResetFlag = SA_RESETHAND;
-constexpr unsigned long kHasRestorer = 0x04000000;  // SA_RESTORER, which glibc hides
-
-constexpr SignalMask bit_of(int signal) { return SignalMask{1} << (signal - 1); }
 
 constinit std::atomic<SignalMask> always_caught{0};
 // libc's code to return from a handler. The program's own may be missing, or be caught by the net.
 constinit decltype(Action::restorer) libc_restorer = nullptr;
 
 bool is_always_caught(int signal) { return (always_caught & bit_of(signal)) != 0; }
-
-// Whether an instruction raised the signal. Such a signal cannot be deferred: returning would only
-// run the instruction again.
-bool is_fault(int signal, const siginfo_t& info) {
-  return info.si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
-                              signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS);
-}
 
 void on_signal(int signal, siginfo_t* info, void* context);
 
@@ -54,73 +40,20 @@ void defer(int signal, siginfo_t* info, ucontext_t* context, bool one_shot) {
     action.handler.function = on_signal;
     kernel(SYS_rt_sigaction, signal, &action, nullptr, sizeof(action.mask));
   }
-  kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid), kernel(SYS_gettid), signal, info);
-}
-
-bool is_function(const SignalHandler& handler) {
-  return to_word(handler.function) != to_word(SIG_DFL) &&
-         to_word(handler.function) != to_word(SIG_IGN);
-}
-
-// The program's signal stack may be too small for libarckfs. Off that stack, no other signal may
-// come. Inside a Section only a buffer of the program's can fault, and its pages have been found.
-bool show_page(void* at) {
-  if (!libfs::all_regions.meet(libfs::pages_around(at, 1))) return false;
-  void* const stack = map_pages(sizeof(SpareStack));
-  if (stack == nullptr) return false;
-  const SignalMask mask = exchange_signal_mask(kAllSignals);
-  const int error = errno;
-  Frame frame{0, {}, at};
-  const auto answer = [](Frame* fault) -> long {
-    if (this_thread.is_inside()) {
-      return libfs::answer_fault(fault->slot, libfs::Showing::kKnown) ? 1 : 0;
-    }
-    const Section section;
-    return libfs::answer_fault(fault->slot, libfs::Showing::kAll) ? 1 : 0;
-  };
-  const long shown =
-      arckfs_preload_on_stack(&frame, answer, static_cast<SpareStack*>(stack)->bytes.end());
-  errno = error;
-  kernel(SYS_munmap, stack, sizeof(SpareStack));
-  if (shown == 0) exchange_signal_mask(mask);
-  return shown != 0;
-}
-
-// Answers a fault in a control file that has been truncated. The answer's calls of libc must go
-// straight to the kernel, as in a Section.
-bool mend_control(void* at) {
-  const bool inside = this_thread.is_inside();
-  this_thread.set_inside(true);
-  const bool mended = hosted::ControlMappings::answer_fault(at);
-  this_thread.set_inside(inside);
-  return mended;
-}
-
-// What the kernel would have done with one of those two signals, if the program does not catch it.
-void take_default(int signal, const SignalHandler& handler, siginfo_t* info) {
-  if (to_word(handler.function) == to_word(SIG_IGN) && !is_fault(signal, *info)) return;
-  const Action fatal{};
-  kernel(SYS_rt_sigaction, signal, &fatal, nullptr, sizeof(fatal.mask));
-  kernel(SYS_rt_tgsigqueueinfo, kernel(SYS_getpid), kernel(SYS_gettid), signal, info);
+  raise_again(signal, *info);
 }
 
 void on_signal(int signal, siginfo_t* info, void* context) {
   if (signal == SIGSYS && answer_trap(*info, *static_cast<ucontext_t*>(context))) return;
-  if (signal == SIGBUS && info->si_code == BUS_ADRERR &&
-      (show_page(info->si_addr) || mend_control(info->si_addr)))
-    return;
-  if ((signal == SIGSEGV || signal == SIGBUS) && is_fault(signal, *info) &&
-      fail_probe(*static_cast<ucontext_t*>(context))) {
-    return;
-  }
-  const SignalHandler handler = this_process().handlers[signal];
+  if (answer_own_fault(signal, *info, *static_cast<ucontext_t*>(context))) return;
+  const SignalHandler handler = this_process().actions[signal].handler;
   const bool stays_caught = is_always_caught(signal);
   const bool one_shot = (handler.flags & SA_RESETHAND) != 0;
   if (this_thread.is_inside() && !is_fault(signal, *info)) {
     return defer(signal, info, static_cast<ucontext_t*>(context), one_shot && !stays_caught);
   }
-  if (stays_caught && !is_function(handler)) return take_default(signal, handler, info);
-  if (stays_caught && one_shot) this_process().handlers[signal].function = nullptr;
+  if (stays_caught && !handler.is_function()) return take_default(signal, handler, *info);
+  if (stays_caught && one_shot) this_process().actions[signal].handler.function = nullptr;
   if ((handler.flags & SA_RESTART) == 0) ++this_thread.interruptions;
   // A call such as sigsuspend() may have blocked them. A second fault in a handler stays fatal.
   const SignalMask needed = (signal != SIGBUS ? always_caught & bit_of(SIGBUS) : 0) |
@@ -140,7 +73,7 @@ void always_catch(int signal) {
   struct sigaction action {};
   sigaction(signal, nullptr, &action);
   if (action.sa_sigaction != on_signal) {
-    process.handlers[signal] = {action.sa_sigaction, static_cast<unsigned>(action.sa_flags)};
+    process.actions[signal].handler = {action.sa_sigaction, static_cast<unsigned>(action.sa_flags)};
     action.sa_sigaction = on_signal;
     action.sa_flags = SA_SIGINFO | SA_RESTART;
   }
@@ -160,13 +93,13 @@ SignalMask never_blocked() { return bit_of(SIGBUS) | (always_caught & bit_of(SIG
 long change_action(int signal, const Action* wanted, Action* previous) {
   Process& process = this_process();
   const Guard guard(process.lock);
-  const SignalHandler old_handler = process.handlers[signal];
+  const SignalHandler old_handler = process.actions[signal].handler;
   Action action = wanted != nullptr ? *wanted : Action{};
   action.mask &= ~never_blocked();
-  if (wanted != nullptr && (is_function(action.handler) || is_always_caught(signal))) {
+  if (wanted != nullptr && (action.handler.is_function() || is_always_caught(signal))) {
     if (signal == kCancelSignal) cancellation_used = true;
-    process.handlers[signal] = action.handler;
-    if (!is_function(action.handler)) action = {{nullptr, SA_RESTART}, nullptr, 0};
+    process.actions[signal].handler = action.handler;
+    if (!action.handler.is_function()) action = {{nullptr, SA_RESTART}, nullptr, 0};
     action.handler = {on_signal, action.handler.flags | SA_SIGINFO};
     if (is_always_caught(signal)) {
       action.handler.flags = (action.handler.flags & ~kResetFlag) | kHasRestorer;
@@ -179,7 +112,7 @@ long change_action(int signal, const Action* wanted, Action* previous) {
     previous->handler.function = old_handler.function;
     previous->handler.flags &= ~SA_SIGINFO;
     previous->handler.flags |= old_handler.flags & (SA_SIGINFO | kResetFlag);
-    if (!is_function(old_handler)) previous->handler.flags = old_handler.flags;
+    if (!old_handler.is_function()) previous->handler.flags = old_handler.flags;
   }
   return result;
 }

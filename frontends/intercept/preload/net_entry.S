@@ -1,9 +1,10 @@
 /* The way from a call that the net has caught into C++ and back.
  *
- * The thread comes here from its handler of SIGSYS, with every register as at the syscall but %rcx,
- * which is the address after it. So the call is made with the program's own stack and signal mask.
- * The site may be in any code, so all vector registers are kept, and the direction flag. */
-#include "frontends/intercept/rewrite/entry.inc"
+ * The thread comes here from its handler of SIGSYS or from a stub, with every register as at the
+ * syscall but %rcx, which is the address after it. So the call is made with the program's own stack
+ * and signal mask. The site may be in any code, so all vector registers are kept, and the
+ * direction flag. */
+#include "frontends/intercept/base/assembly.inc"
 
 	.text
 global arckfs_preload_trapped, function

@@ -2,12 +2,8 @@
 #include "frontends/intercept/base/slot.h"
 
 #define RED_ZONE 128
-/* x87, SSE, AVX and AVX-512 state, and the room that XSAVE's standard layout needs for it. */
-#define XSAVE_MASK 0xe7
-#define XSAVE_BYTES 2688
-#define XSAVE_HEADER 512
 
-/* Offsets from %rbp. From FRAME_NUMBER on this is a Frame, of hook.h. */
+/* Offsets from the preload's %rbp. From FRAME_NUMBER on this is a Frame, of hook.h. */
 #define FRAME_NUMBER 16
 #define FRAME_SLOT 72
 
@@ -32,19 +28,23 @@
 	.endr
 .endm
 
+/* Takes a call's number and the address of its six arguments from where C passes them. */
+.macro load_call
+	mov %rdi, %rax
+	mov (%rsi), %rdi
+	mov 16(%rsi), %rdx
+	mov 24(%rsi), %r10
+	mov 32(%rsi), %r8
+	mov 40(%rsi), %r9
+	mov 8(%rsi), %rsi
+.endm
+
 /* Calls *%rcx, with the stack aligned to 64 bytes, and leaves its result in %rax. */
 .macro call_keeping_vectors
-	sub $XSAVE_BYTES, %rsp
-	xor %edx, %edx
-	.irp n, 0, 1, 2, 3, 4, 5, 6, 7
-	mov %rdx, XSAVE_HEADER + 8 * \n(%rsp)
-	.endr
-	mov $XSAVE_MASK, %eax
-	xsave (%rsp)
+	sub $VECTOR_BYTES, %rsp
+	mov %rsp, %rsi
+	call arckfs_preload_save_vectors
 	call *%rcx
-	mov %rax, %rcx
-	xor %edx, %edx
-	mov $XSAVE_MASK, %eax
-	xrstor (%rsp)
-	mov %rcx, %rax
+	mov %rsp, %rsi
+	call arckfs_preload_restore_vectors
 .endm

@@ -1,4 +1,4 @@
-#include "frontends/intercept/process/net.h"
+#include "frontends/intercept/preload/net.h"
 
 #include <linux/audit.h>
 #include <linux/sched.h>
@@ -9,6 +9,7 @@
 
 #include "frontends/intercept/process/process.h"
 #include "frontends/intercept/process/settings.h"
+#include "frontends/intercept/rewrite/hot_sites.h"
 #include "frontends/intercept/rewrite/plan.h"
 
 // In net_entry.S.
@@ -16,8 +17,6 @@ extern "C" void arckfs_preload_trapped();
 
 namespace arckfs_internal::preload {
 namespace {
-
-constexpr int kUserDispatchCode = 2;  // SYS_USER_DISPATCH, which glibc's headers lack
 
 // libc's code, whose calls the net lets through. Empty if there is no net.
 constinit std::span<uint8_t> unwatched;
@@ -53,7 +52,7 @@ bool keeps_own_stacks(long number, long first, long second) {
 }  // namespace
 
 bool start_net() {
-  if (settings->given(kNetVariable) == "0") return false;
+  if (settings->given(kNetVariable) == "0" || main_process.has_filter) return false;
   // Valgrind makes every call of the program's from its own code.
   const char* const preloads = find_variable("LD_PRELOAD");
   if (preloads != nullptr && std::strstr(preloads, "/vgpreload_core-") != nullptr) return false;
@@ -100,6 +99,9 @@ bool answer_trap(const siginfo_t& info, ucontext_t& context) {
   } else if (number == SYS_rt_sigreturn) {
     registers[REG_RIP] = to_word(arckfs_preload_door);  // it finds its frame by the stack pointer
   } else {
+    // The site may later make a call of one of those kinds, which must be caught again.
+    note_trap(registers[REG_RIP] - kSyscall.size(),
+              {reinterpret_cast<uintptr_t>(&arckfs_preload_trapped), number, false});
     registers[REG_RCX] = std::exchange(registers[REG_RIP], to_word(&arckfs_preload_trapped));
   }
   return true;
@@ -107,10 +109,11 @@ bool answer_trap(const siginfo_t& info, ucontext_t& context) {
 
 // Called by arckfs_preload_trapped(). A child that is made here has its own copy of this stack.
 extern "C" long arckfs_preload_caught(Frame* frame) {
-  const long result = arckfs_preload_hook(frame);
+  Frame copy{frame->number, frame->arguments, nullptr};
+  const long result = arckfs_preload_hook(&copy);
   if (result != kPassFork) return result;
-  frame->number = arckfs_preload_kernel(frame->number, frame->arguments.data());
-  return arckfs_preload_forked(frame);
+  copy.number = arckfs_preload_kernel(copy.number, copy.arguments.data());
+  return arckfs_preload_forked(&copy);
 }
 
 }  // namespace arckfs_internal::preload

@@ -2,16 +2,16 @@
 // libc's included, and theirs may already use the pool. There is one thread, and no malloc.
 #include <unistd.h>
 
+#include "frontends/intercept/base/linkage.h"
 #include "frontends/intercept/calls/directory.h"
-#include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/exec/inheritance.h"
-#include "frontends/intercept/process/net.h"
+#include "frontends/intercept/preload/net.h"
+#include "frontends/intercept/preload/sanitizers.h"
+#include "frontends/intercept/preload/signals.h"
 #include "frontends/intercept/process/pool.h"
-#include "frontends/intercept/process/settings.h"
-#include "frontends/intercept/process/signals.h"
+#include "frontends/intercept/process/start_up.h"
 #include "frontends/intercept/rewrite/rewrite.h"
-#include "frontends/intercept/sanitizers.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -21,12 +21,6 @@ namespace {
                                                char** environment) {
   if (environ == nullptr) environ = environment;
   start_sanitizer();
-}
-
-void inherit_ids(std::string_view text) {
-  std::vector<uint32_t> ids;
-  for (uint32_t id = 0; frontends::read_fields(text, id);) ids.push_back(id);
-  libfs::inherit_hidden_ids(ids);
 }
 
 // For a process whose libc cannot be rewritten. Without the mount, the program would take the
@@ -45,21 +39,14 @@ void go_on_with_mount(const char* program) {
 [[gnu::constructor]] void start(int count, char** arguments) {
   {
     const Section section;
-    Settings* found = read_settings();
+    Settings* found = take_up_settings(own_link_map().l_name);
     if (found == nullptr) return;
-    settings = found;
-    read_size_limit();
-    libfs::listen_for_growth(read_size_limit);
-    if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_ids(ids);
     if (!rewrite_libc(install_routes(), found->sites)) return go_on_with_mount(arguments[0]);
     // A sanitizer's runtime makes inline calls from where the hook cannot run.
     if (!has_sanitizer() && start_net()) catch_traps();
     catch_probes();
     forward_sanitizer_reports();
-    join_report(found->given(frontends::kReportVariable));
-    if (tally != nullptr) ++tally->programs;
-    found->plugin = load_plugin(found->given(kLibfsVariable), count, arguments);
-    if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);
+    take_up_inheritance(*found, count, arguments);
   }
   leave_hidden_directory();
 }

@@ -1,7 +1,7 @@
 // A runtime replaces much of libc. The preload runs beneath libc, inside those very replacements,
 // so it must not call them: they would report its atomics as races, and run the program's signal
 // handlers in the middle of an operation.
-#include "frontends/intercept/sanitizers.h"
+#include "frontends/intercept/preload/sanitizers.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

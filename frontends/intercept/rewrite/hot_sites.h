@@ -1,0 +1,17 @@
+// Rewrites the sites that the net catches often, so that they are slow only at first.
+//
+// Only code that is mapped privately from a file is changed, since a JIT may move its own. These
+// functions take no lock and no heap, so a signal handler may call them.
+#pragma once
+
+#include "frontends/intercept/rewrite/detour.h"
+
+namespace arckfs_internal::preload {
+
+// Counts a trap by the syscall at `site`. A site that cannot be rewritten goes on trapping.
+void note_trap(uintptr_t site, const Diversion& diversion);
+
+// The stub that the address is in, or null.
+const Stub* stub_at(uintptr_t address);
+
+}  // namespace arckfs_internal::preload
