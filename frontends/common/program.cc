@@ -166,7 +166,8 @@ bool has_go_section(ElfFile& file, const Elf64_Ehdr& header) {
   const std::optional<Elf64_Shdr> names =
       file.get<Elf64_Shdr>(header.e_shoff + header.e_shstrndx * sizeof(Elf64_Shdr));
   if (header.e_shstrndx == SHN_UNDEF || !names) return false;
-  const std::string text = file.bytes_at(names->sh_offset, std::min(names->sh_size, kMostTextBytes));
+  const std::string text =
+      file.bytes_at(names->sh_offset, std::min(names->sh_size, kMostTextBytes));
   return text.find(".go.buildinfo") != text.npos;
 }
 

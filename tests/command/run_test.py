@@ -113,13 +113,19 @@ class Run(CommandTest):
         self.assertEqual(self.arckfs("run", "--", "say", "found"), "found\n")
         self.refused(127, "not found", "run", "--", "/arckfs/missing")
 
-    def test_it_warns_of_each_kind_of_program_that_it_cannot_reach(self):
+    def test_it_reaches_each_kind_of_program_or_else_warns(self):
         home = home_for_programs(self)
-        (home / "script").write_text(f"#! {STATIC}\n")
+        (home / "script").write_text(f"#! {STATIC} write\n")
         (home / "script").chmod(0o755)
-        for program, why in [(STATIC, "static"), (LIKE_GO, "in Go"), (home / "script", "static")]:
-            self.assertRegex(self.finish(self.start("run", "--", program))[1], f"warning.*{why}")
-        self.arckfs("run", "--", "/lib64/ld-linux-x86-64.so.2", "/bin/true")
+        for program in STATIC, LIKE_GO:
+            self.arckfs("run", "--", program, "create", f"/arckfs/{program.name}")
+        self.arckfs("run", "--", "/lib64/ld-linux-x86-64.so.2", "/bin/mkdir", "/arckfs/d")
+        made = self.arckfs("run", "--", "ls", "/arckfs").split()
+        self.assertEqual(made, ["d", LIKE_GO.name, STATIC.name])
+        self.environment["ARCKFS_NET"] = "0"
+        for program in STATIC, LIKE_GO, home / "script":
+            errors = self.start("run", "--", program, "/arckfs").communicate()[1]
+            self.assertRegex(errors, "warning.*turned off, so it will not see the pool")
 
 
 class Report(PoolTest):
@@ -172,10 +178,12 @@ class Report(PoolTest):
         self.assertEqual(report["Left to the mount"], {})
 
     def test_it_tells_a_refusal_from_a_fall_back(self):
-        script = f"cp /bin/true m/t; m/t; {STATIC}"
+        self.environment["ARCKFS_NET"] = "0"
+        script = f"cp /bin/true m/t; m/t 2>/dev/null; {STATIC}"
         report = self.report_of(self.reporting("sh", "-c", script))
         self.assertEqual(report["Refused"]["execve: Permission denied"], 1)
-        self.assertEqual(report["Run without the preload"], {f"{STATIC} is statically linked": 1})
+        unreached = {f"{STATIC} is in need of the net, which is turned off": 1}
+        self.assertEqual(report["Run without the preload"], unreached)
         self.mount()
         report = self.report_of(self.reporting("sh", "-c", f"mkfifo m/p; true <> m/p; {script}"))
         self.assertEqual(report["Left to the mount"], {"execve": 1, "openat": 1})
@@ -304,6 +312,7 @@ class Report(PoolTest):
 class BesideTheMount(PoolTest):
     def setUp(self):
         super().setUp()
+        self.environment["ARCKFS_NET"] = "0"  # so that no static program gets the loader
         self.mount()
 
     def test_a_reader_without_the_preload_continues_at_the_offset(self):

@@ -13,3 +13,11 @@ foreach(target pool verifier redo requests)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:arckfs-fuzzer> ${target})
   set_tests_properties(Fuzz.${target} PROPERTIES LABELS fuzz TIMEOUT 900)
 endforeach()
+
+add_executable(arckfs-program-fuzzer program_fuzzer.cc ../../frontends/common/program.cc
+               ../../frontends/intercept/rewrite/detour.cc)
+target_link_options(arckfs-program-fuzzer PRIVATE -fsanitize=fuzzer)
+add_dependencies(concurrent-tests arckfs-program-fuzzer)
+add_test(NAME Fuzz.programs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh
+                                    $<TARGET_FILE:arckfs-program-fuzzer> programs 50000)
+set_tests_properties(Fuzz.programs PROPERTIES LABELS fuzz TIMEOUT 900)

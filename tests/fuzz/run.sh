@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# run.sh FUZZER TARGET: a short seeded run, or ten minutes with ARCKFS_LONG=1. An input that fails
-# is left in the working directory.
+# run.sh FUZZER TARGET [RUNS]: a short seeded run, or ten minutes with ARCKFS_LONG=1. An input that
+# fails is left in the working directory.
 set -euo pipefail
 
-length=(-runs=200)
+length=(-runs="${3:-200}")
 if [[ ${ARCKFS_LONG:-} == 1 ]]; then length=(-max_total_time=600); fi
 seed=$((${ARCKFS_SEED:-$RANDOM} % 2147483647 + 1))
 echo "to replay: ARCKFS_SEED=$((seed - 1))"

@@ -328,8 +328,8 @@ std::vector<Row> refused(const Scene& scene) {
   const long directory = absolute("d");
   const long name = watched("f", 2);
   static const std::array<long, 3> pinned{file};
-  std::vector<Row> rows{{"execve", {file, none, none}, ENOEXEC},
-                        {"execveat", {kDirectory, name, none, none}, ENOEXEC},
+  std::vector<Row> rows{{"execve", {file, none, none}, ETXTBSY},
+                        {"execveat", {kDirectory, name, none, none}, ETXTBSY},
                         {"getdents", {kDirectory, out, 4096}, ENOSYS},
                         {"tee", {kFile, scene.ends[1], 1}, EINVAL},
                         {"vmsplice", {kFile, scene.vector, 1}, EBADF},

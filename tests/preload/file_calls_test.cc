@@ -410,7 +410,7 @@ PRELOADED_TEST(FileCalls, WhatIsNotServedFails) {
   const int file = create("f", "#!/bin/sh\n");
   fchmod(file, 0755);
   EXPECT_ERRNO(inotify_add_watch(inotify_init(), "f", IN_MODIFY), EOPNOTSUPP);
-  EXPECT_ERRNO(execl("./f", "f", nullptr), EACCES);
+  EXPECT_ERRNO(execl("./f", "f", nullptr), ETXTBSY);
   EXPECT_ERRNO(execl("./missing", "missing", nullptr), ENOENT);
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);

@@ -20,6 +20,15 @@
   TEST(suite, name) { ::arckfs_test::preloaded(suite##name##Body); } \
   void suite##name##Body()
 
+// The same for a test that needs the net, or the loader, which stands on that.
+#define LOADER_TEST(suite, name)                                                        \
+  void suite##name##Body();                                                             \
+  TEST(suite, name) {                                                                   \
+    if (!::arckfs_test::has_net()) GTEST_SKIP() << "there is no syscall user dispatch"; \
+    ::arckfs_test::preloaded(suite##name##Body);                                        \
+  }                                                                                     \
+  void suite##name##Body()
+
 // For a call that returns -1 and sets errno.
 #define EXPECT_ERRNO(call, code) \
   EXPECT_EQ(::arckfs_test::error_name((call) == -1 ? errno : 0), ::arckfs_test::error_name(code))
@@ -33,6 +42,10 @@ void run_on(const TempPool& pool, const std::vector<std::string>& command,
             const Arguments& options = {});
 
 void preloaded(void (*body)(), const Arguments& options = {});
+
+bool has_net();
+// Whether this run of the suite has the loader run every program, in the preload's place.
+bool is_all_loaded();
 
 // Absolute paths, for a preloaded body.
 std::string in_pool(const std::string& name = "");

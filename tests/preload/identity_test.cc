@@ -3,8 +3,10 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
 #include <sys/fsuid.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -399,8 +401,16 @@ PRELOADED_TEST(Identity, AWriteClearsSetIdBitsWhileRootsThreadIsWriting) {
   NEED_ROOT();
   static const Event paused;
   static const Event written;
-  static void* const source =
-      mmap(nullptr, 4 * kKiB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // The check of the source's second page takes the first away, so the write itself faults.
+  static char* const source =
+      static_cast<char*>(mmap(nullptr, 8 * kKiB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  const int faults = static_cast<int>(syscall(SYS_userfaultfd, 0));
+  uffdio_api version{UFFD_API, 0, 0};
+  const uffdio_range second{reinterpret_cast<uintptr_t>(source) + 4 * kKiB, 4 * kKiB};
+  uffdio_register watch{second, UFFDIO_REGISTER_MODE_MISSING, 0};
+  if (ioctl(faults, UFFDIO_API, &version) != 0 || ioctl(faults, UFFDIO_REGISTER, &watch) != 0) {
+    GTEST_SKIP() << "needs userfaultfd";
+  }
   const int file = create("f", pattern(1, kMiB));
   require(fchmod(file, 04777) == 0, "fchmod");
   in_child([] {});  // The verifier now has the file.
@@ -408,6 +418,9 @@ PRELOADED_TEST(Identity, AWriteClearsSetIdBitsWhileRootsThreadIsWriting) {
   std::jthread other([&] {
     keep_capabilities(0);
     dropped.set();
+    get(faults, sizeof(uffd_msg));
+    mprotect(source, 4 * kKiB, PROT_NONE);
+    ioctl(faults, UFFDIO_UNREGISTER, &second);
     paused.wait();
     EXPECT_WORKS(pwrite(file, "x", 1, kMiB / 2));
     written.set();
@@ -419,7 +432,7 @@ PRELOADED_TEST(Identity, AWriteClearsSetIdBitsWhileRootsThreadIsWriting) {
     for (int polls = 0; polls < 100 && !written.is_set(); ++polls) usleep(1000);
     mprotect(source, 4 * kKiB, PROT_READ);
   });
-  EXPECT_WORKS(pwrite(file, source, 4 * kKiB, 0));
+  EXPECT_WORKS(pwrite(file, source, 8 * kKiB, 0));
   other.join();
   struct stat info {};
   fstat(file, &info);

@@ -35,7 +35,7 @@ PRELOADED_TEST(Locks, AWaitNeverEndsByLockingAnotherFile) {
   // It sleeps between tries, and only then.
   wait_until([&] {
     return waiter != 0 && contents_of("/proc/self/task/" + std::to_string(waiter) + "/syscall")
-                              .starts_with(std::to_string(SYS_clock_nanosleep) + " ");
+                              .starts_with(std::to_string(SYS_nanosleep) + " ");
   });
   EXPECT_WORKS(dup2(host, waiting));
 }
@@ -171,7 +171,10 @@ void expect_exec_to_unlock_what_it_closes(std::vector<const char*> command) {
 PRELOADED_TEST(Locks, AnExecEndsThoseOnTheFilesThatItCloses) {
   expect_exec_to_unlock_what_it_closes({"/bin/sh", "-c", "echo; read line"});
   const char* const without_preload = HELPERS "/without-preload";
-  expect_exec_to_unlock_what_it_closes({without_preload, "write", "1", "print", "0"});
+  for (const char* net : {"1", "0"}) {
+    setenv("ARCKFS_NET", net, 1);
+    expect_exec_to_unlock_what_it_closes({without_preload, "write", "1", "print", "0"});
+  }
 }
 
 PRELOADED_TEST(Locks, FlockBelongsToTheOpenFile) {

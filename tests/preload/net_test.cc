@@ -18,25 +18,13 @@
 namespace arckfs_test {
 namespace {
 
-// Preloaded, or else skipped.
-#define NET_TEST(name)                                                            \
-  void name();                                                                    \
-  TEST(Net, name) {                                                               \
-    if (getenv("ARCKFS_AT") == nullptr &&                                         \
-        prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) != 0) { \
-      GTEST_SKIP() << "this kernel has no syscall user dispatch";                 \
-    }                                                                             \
-    preloaded(name);                                                              \
-  }                                                                               \
-  void name()
-
 void append_inline(const char* text) {
   const long file = inline_call(SYS_open, "log", O_WRONLY | O_CREAT | O_APPEND, 0644);
   EXPECT_EQ(inline_call(SYS_write, file, text, strlen(text)), strlen(text));
   EXPECT_EQ(inline_call(SYS_close, file), 0);
 }
 
-NET_TEST(InlineCallsShareFilesWithLibc) {
+LOADER_TEST(Net, InlineCallsShareFilesWithLibc) {
   const int file = create("draft", "one ");
   EXPECT_EQ(inline_call(SYS_pwrite64, file, "two", 3, 4), 3);
   EXPECT_EQ(inline_call(SYS_renameat, AT_FDCWD, "draft", AT_FDCWD, "final"), 0);
@@ -54,7 +42,7 @@ NET_TEST(InlineCallsShareFilesWithLibc) {
   EXPECT_EQ(contents_of(on_host("h")), "host");
 }
 
-NET_TEST(EveryThreadAndChildHasIt) {
+LOADER_TEST(Net, EveryThreadAndChildHasIt) {
   std::thread([] {
     append_inline("a");
     std::thread(append_inline, "b").join();
@@ -74,7 +62,7 @@ NET_TEST(EveryThreadAndChildHasIt) {
   EXPECT_EQ(contents_of("log"), "abcdef");
 }
 
-NET_TEST(NoMaskOrDispositionKeepsItOut) {
+LOADER_TEST(Net, NoMaskOrDispositionKeepsItOut) {
   sigset_t all;
   sigfillset(&all);
   const uint64_t every_bit = ~uint64_t{0};
@@ -98,7 +86,7 @@ NET_TEST(NoMaskOrDispositionKeepsItOut) {
   EXPECT_EQ(contents_of("log"), "abcde");
 }
 
-NET_TEST(AnInlineCallChangesTheThreadsOwnMask) {
+LOADER_TEST(Net, AnInlineCallChangesTheThreadsOwnMask) {
   const uint64_t one = uint64_t{1} << (SIGUSR2 - 1);
   EXPECT_EQ(inline_call(SYS_rt_sigprocmask, SIG_BLOCK, &one, nullptr, 8), 0);
   sigset_t now;
@@ -106,7 +94,7 @@ NET_TEST(AnInlineCallChangesTheThreadsOwnMask) {
   EXPECT_EQ(sigismember(&now, SIGUSR2), 1);
 }
 
-NET_TEST(AHandlerMayReturnByTheProgramsOwnCode) {
+LOADER_TEST(Net, AHandlerMayReturnByTheProgramsOwnCode) {
   void (*restorer)() = nullptr;
   asm("lea 1f(%%rip), %0; jmp 2f; 1: mov $15, %%eax; syscall; 2:" : "=r"(restorer));
   constexpr long kHasRestorer = 0x04000000;
@@ -120,7 +108,7 @@ NET_TEST(AHandlerMayReturnByTheProgramsOwnCode) {
   EXPECT_EQ(contents_of("log"), "abab");
 }
 
-NET_TEST(AChildThatHasLostItsHandlersIsNotKilled) {
+LOADER_TEST(Net, AChildThatHasLostItsHandlersIsNotKilled) {
   clone_args arguments{};
   arguments.flags = CLONE_CLEAR_SIGHAND;
   arguments.exit_signal = SIGCHLD;
@@ -130,7 +118,7 @@ NET_TEST(AChildThatHasLostItsHandlersIsNotKilled) {
   EXPECT_EQ(wait_for(static_cast<pid_t>(child)), 0);
 }
 
-NET_TEST(TheProgramKeepsItsOwnSigsys) {
+LOADER_TEST(Net, TheProgramKeepsItsOwnSigsys) {
   struct sigaction action {};
   sigaction(SIGSYS, nullptr, &action);
   EXPECT_EQ(action.sa_handler, SIG_DFL);
@@ -151,7 +139,7 @@ NET_TEST(TheProgramKeepsItsOwnSigsys) {
   EXPECT_EQ(contents_of("log"), "ab");
 }
 
-NET_TEST(ASeccompFilterWorksAndIsNotProvoked) {
+LOADER_TEST(Net, ASeccompFilterWorksAndIsNotProvoked) {
   struct sigaction action {};
   action.sa_flags = SA_SIGINFO;
   action.sa_sigaction = [](int, siginfo_t*, void* context) {
@@ -178,7 +166,7 @@ NET_TEST(ASeccompFilterWorksAndIsNotProvoked) {
 }
 
 // Whether it is served or passed on, a call keeps the flags, the vectors and the red zone.
-NET_TEST(RegistersAreAsAfterASyscall) {
+LOADER_TEST(Net, RegistersAreAsAfterASyscall) {
   if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
   const std::string data = pattern(1, 8 * kKiB);
   for (const int file : {create("f"), create(on_host("h"))}) {
@@ -204,7 +192,7 @@ NET_TEST(RegistersAreAsAfterASyscall) {
   EXPECT_TRUE(contents_of("f") == data);
 }
 
-NET_TEST(AThreadThatWaitsInlineCanBeCancelled) {
+LOADER_TEST(Net, AThreadThatWaitsInlineCanBeCancelled) {
   static std::atomic<pid_t> waiter = 0;
   const auto wait = [](void*) -> void* {
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);  // NOLINT(bugprone-*,cert-*)
@@ -225,7 +213,7 @@ NET_TEST(AThreadThatWaitsInlineCanBeCancelled) {
 }
 
 // As a goroutine's: a signal's frame would overflow it.
-NET_TEST(ARuntimesOwnSmallStackIsLeftAlone) {
+LOADER_TEST(Net, ARuntimesOwnSmallStackIsLeftAlone) {
   std::thread([] {
     stack_t old{};
     ASSERT_EQ(inline_call(SYS_sigaltstack, nullptr, &old), 0);
@@ -241,7 +229,7 @@ NET_TEST(ARuntimesOwnSmallStackIsLeftAlone) {
   append_inline("other threads keep the net");
 }
 
-NET_TEST(ALibraryInThePoolLoadsWithThoseThatItNeeds) {
+LOADER_TEST(Net, ALibraryInThePoolLoadsWithThoseThatItNeeds) {
   std::filesystem::create_directory("lib");
   for (const std::string name : {"libneeded.so", "libneeding.so"}) {
     close(create("lib/" + name, contents_of(HELPERS "/" + name)));

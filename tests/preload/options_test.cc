@@ -144,14 +144,16 @@ DELEGATING_TEST(NoThreadKeepsWhatTheProgramGaveUp) {
   if (geteuid() != 0) GTEST_SKIP() << "needs root";
   ASSERT_EQ(chmod(".", 0777), 0);
   ASSERT_FALSE(copy_a_large_file().empty());
+  in_child([] {
+    answer_call(SYS_clone, SECCOMP_RET_KILL_PROCESS);
+    EXPECT_TRUE(copy_a_large_file().empty());
+    if (testing::Test::HasFailure()) return;
+    execlp("dd", "dd", "if=/dev/zero", "of=zeros", "bs=2M", "count=2", "status=none", nullptr);
+  });
+  EXPECT_EQ(contents_of("zeros").size(), 4 * kMiB);
   become({61001, 61001, {}});
   EXPECT_TRUE(other_threads().empty());
   EXPECT_EQ(status_of(copy_a_large_file().at(0), "Uid"), status_of(gettid(), "Uid"));
-
-  answer_call(SYS_clone, SECCOMP_RET_KILL_PROCESS);
-  EXPECT_TRUE(copy_a_large_file().empty());
-  if (!testing::Test::HasFailure())
-    execlp("dd", "dd", "if=/dev/zero", "of=zeros", "bs=2M", "count=2", "status=none", nullptr);
 }
 
 }  // namespace

@@ -59,6 +59,10 @@ TEST(Programs, ClangsSanitizersWork) {
 }
 TEST(Programs, APoolMayLiveInARootlessContainer) { run_script("rootless"); }
 TEST(Programs, StartUpWorksUnderADebugger) { run_script("debugger"); }
+TEST(Programs, ADebuggerGivesTheBacktraceOfOneInThePool) {
+  if (!has_net()) GTEST_SKIP() << "there is no syscall user dispatch";
+  run_script("backtraces", TempPool({.bytes = 256 * kMiB}));
+}
 
 }  // namespace
 }  // namespace arckfs_test

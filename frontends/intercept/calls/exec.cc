@@ -62,7 +62,8 @@ long depart(const Exec& exec, const Reach& reach, int descriptor = -1) {
     if (const int error = bequeath(inheritance); error < 0) return error;
     const Script* const script = exec.call.script;
     const std::string name = script != nullptr ? script->first_path() : exec.file_name();
-    const ProgramNote note{descriptor, script != nullptr || descriptor >= 0 ? name.c_str() : nullptr};
+    const ProgramNote note{descriptor,
+                           script != nullptr || descriptor >= 0 ? name.c_str() : nullptr};
     const std::string text = inheritance.text();
     departure = new Departure{std::move(inheritance), {lists.environment, text, note}, {}};
     if (process.shares_memory) process.departure = departure;
@@ -150,8 +151,8 @@ long run_through_mount(const Exec& exec, const Executable& file, const Reach& re
   }
   if (file.format() != frontends::Format::kProgram) return -ENOEXEC;
   const Section section;
-  complain(exec.file_name(), "cannot be run without 'arckfs mount', since it is " +
-                                 std::string(reach.why));
+  complain(exec.file_name(),
+           "cannot be run without 'arckfs mount', since it is " + std::string(reach.why));
   return -EACCES;
 }
 
@@ -168,14 +169,12 @@ long execute(const Exec& exec) {
   Executable file(program.directory, exec.path(), program.flags);
   const bool in_pool = names_pool || file.is_in_pool();
   exec.call.reported = !in_pool;
-  if (file.error() == -ENOENT || file.error() == -ENOTDIR || file.error() == kRestart) {
-    return file.error();
-  }
+  if (!S_ISREG(file.status().st_mode) || file.error() == kRestart) return file.error();
   const ExecLists lists = exec.lists();
   if (!is_readable_list(lists.arguments) || !is_readable_list(lists.environment)) return -EFAULT;
 
-  const Reach reach = in_pool && file.error() < 0 ? Reach{Reach::kNone, "execute-only"}
-                                                  : find_reach(file, lists);
+  const Reach reach =
+      in_pool && file.error() < 0 ? Reach{Reach::kNone, "execute-only"} : find_reach(file, lists);
   if (reach.way == Reach::kLoader) return run_in_loader(exec, file);
   if (reach.way == Reach::kScript) return run_script(exec, file);
   file.forget_program();

@@ -48,7 +48,8 @@ std::string_view why_no_loader(const Executable& file, const ExecLists& lists) {
 bool leads_into_pool(std::string_view places, const char* separators) {
   std::array<char, PATH_MAX> path;
   for (size_t start = 0; start <= places.size() && !places.empty();) {
-    const std::string_view place = places.substr(start, places.find_first_of(separators, start) - start);
+    const std::string_view place =
+        places.substr(start, places.find_first_of(separators, start) - start);
     start += place.size() + 1;
     if (place.starts_with('$') || place.size() >= path.size()) continue;
     path[place.copy(path.data(), place.size())] = '\0';

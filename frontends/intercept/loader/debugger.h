@@ -1,7 +1,7 @@
 // Lets a debugger find the program, in a process or a core dump whose executable is the loader.
 //
-// glibc's list of loaded objects may lead on to further lists, as for dlmopen(). The loader adds one
-// that has the program, and after that the list which the program's own ld.so keeps.
+// glibc's list of loaded objects may lead on to further lists, as for dlmopen(). The loader adds
+// one that has the program, and after that the list which the program's own ld.so keeps.
 #pragma once
 
 #include "frontends/intercept/loader/image.h"

@@ -29,12 +29,11 @@ Result<MappedImage> reserve(const frontends::Program& program) {
     end = std::max(end, page_end(to_word(segment.p_vaddr + segment.p_memsz)));
   }
   const long alignment = to_word(program.alignment);
-  const long start =
-      program.can_move
-          ? kernel(SYS_mmap, 0, end - first + alignment - kPageBytes, PROT_NONE,
-                   kAnonymous | MAP_NORESERVE, -1, 0)
-          : kernel(SYS_mmap, first, end - first, PROT_NONE,
-                   kAnonymous | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+  const long start = program.can_move
+                         ? kernel(SYS_mmap, 0, end - first + alignment - kPageBytes, PROT_NONE,
+                                  kAnonymous | MAP_NORESERVE, -1, 0)
+                         : kernel(SYS_mmap, first, end - first, PROT_NONE,
+                                  kAnonymous | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
   if (start < 0) return errno_failure(static_cast<int>(-start));
   return MappedImage{static_cast<uint64_t>((start - first + alignment - 1) & -alignment)};
 }

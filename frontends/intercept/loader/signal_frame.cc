@@ -76,9 +76,8 @@ void push_signal_frame(Context& context, const Action& action, const siginfo_t& 
   }
 
   std::memcpy(vectors, state.uc_mcontext.fpregs, vector_bytes);
-  *frame = {action.restorer,
-            {state.uc_flags, nullptr, stack, state.uc_mcontext, mask_of(state)},
-            info};
+  *frame = {
+      action.restorer, {state.uc_flags, nullptr, stack, state.uc_mcontext, mask_of(state)}, info};
   frame->state.machine.fpregs = vectors;
   if ((stack.ss_flags & kDisarms) != 0) stack = {nullptr, SS_DISABLE, 0};
 
@@ -106,8 +105,9 @@ long serve_signal_stack(Context& context) {
   auto* const previous = from_word<stack_t*>(program.frame.arguments[1]);
   if (wanted != nullptr && !readable(wanted)) return -EFAULT;
   const stack_t before = as_seen_from(context.programs_signal_stack, program.rsp);
-  const long error =
-      wanted != nullptr ? change_signal_stack(context.programs_signal_stack, *wanted, program.rsp) : 0;
+  const long error = wanted != nullptr
+                         ? change_signal_stack(context.programs_signal_stack, *wanted, program.rsp)
+                         : 0;
   return error == 0 && previous != nullptr ? copy_out(previous, before) : error;
 }
 

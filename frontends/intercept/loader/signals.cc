@@ -158,9 +158,9 @@ long change_action(int signal, const Action* wanted, Action* previous) {
   const Guard guard(process.lock);
   const Action programs = process.actions[signal];
   Action kernels{};
-  const long result = wanted != nullptr ? set_action(signal, *wanted, &kernels)
-                                        : kernel(SYS_rt_sigaction, signal, nullptr, &kernels,
-                                                 sizeof(kernels.mask));
+  const long result =
+      wanted != nullptr ? set_action(signal, *wanted, &kernels)
+                        : kernel(SYS_rt_sigaction, signal, nullptr, &kernels, sizeof(kernels.mask));
   if (result < 0) process.actions[signal] = programs;
   if (result == 0 && previous != nullptr) {
     *previous = kernels.handler.function == arckfs_loader_handler ? programs : kernels;

@@ -6,9 +6,9 @@
 // mask and context that it asked for.
 //
 // Three signals are caught whatever the program asks. Once the pool is attached, SIGBUS may only
-// mean that a page has yet to be shown, or that the control file has been truncated. SIGSYS may come
-// from the net. Either would be fatal if it were blocked then, so they are never blocked. SIGSEGV
-// may come from a probe.
+// mean that a page has yet to be shown, or that the control file has been truncated. SIGSYS may
+// come from the net. Either would be fatal if it were blocked then, so they are never blocked.
+// SIGSEGV may come from a probe.
 #include "frontends/intercept/preload/signals.h"
 
 #include "frontends/intercept/preload/net.h"

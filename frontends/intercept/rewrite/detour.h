@@ -55,6 +55,7 @@ struct Detour {
 // Nothing if the code is no syscall, or cannot be changed by one store.
 std::optional<StubRange> range_for_stub(uintptr_t site, const SiteCode& code);
 // `stub` is in that range.
-Detour make_detour(uintptr_t site, const SiteCode& code, uintptr_t stub, const Diversion& diversion);
+Detour make_detour(uintptr_t site, const SiteCode& code, uintptr_t stub,
+                   const Diversion& diversion);
 
 }  // namespace arckfs_internal::preload

@@ -5,7 +5,8 @@ source "$(dirname "$0")/common.sh"
 
 need gdb
 debug() {
-  gdb -batch -nx -return-child-result -ex run --args "$HELPERS/without-preload" "$@"
+  ARCKFS_NET=0 gdb -batch -nx -return-child-result -ex run --args "$HELPERS/without-preload" \
+    set ARCKFS_NET=1 "$@"
 }
 
 debug exec /bin/true || skip "gdb cannot trace a program here"

@@ -4,14 +4,14 @@
 source "$(dirname "$0")/common.sh"
 
 echo text >"$M/f"
-static=$HELPERS/without-preload
+static=(env ARCKFS_NET=0 "$HELPERS/without-preload" set ARCKFS_NET=1) # with no loader
 
 # The note on libc's sites is checked, and made afresh if it is no good.
 note=$(printenv ARCKFS_SITES)
 for damaged in "" junk "${note%,*,}," "${note%,}1,"; do
-  same text "$("$static" set "ARCKFS_SITES=$damaged" exec /bin/cat "$M/f")"
+  same text "$("${static[@]}" set "ARCKFS_SITES=$damaged" exec /bin/cat "$M/f")"
 done
-same text "$("$static" set ARCKFS_INHERIT=1,2,0,4,5,0,, exec /bin/cat "$M/f")"
+same text "$("${static[@]}" set ARCKFS_INHERIT=1,2,0,4,5,0,, exec /bin/cat "$M/f")"
 
 # A pool that cannot be attached is explained once, and the host still works.
 echo host >h

@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# A static program meets stand-ins and a parked directory. It fails, and loses nothing silently.
+# Without the loader, a static program meets stand-ins and a parked directory. It fails, and loses
+# nothing silently.
 # shellcheck source=tests/preload/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
+export ARCKFS_NET=0
 static=$HELPERS/without-preload
 echo first >"$M/first"
 echo second >"$M/second"
