@@ -148,9 +148,21 @@ PRELOADED_TEST(Paths, ADescriptorsLinkGivesTheNameThatWasOpened) {
   EXPECT_EQ(output_of("readlink " + link_of(second)), in_pool("second") + "\n");
 
   fs::remove("second");
-  EXPECT_TRUE(fs::read_symlink(link_of(second)).string().ends_with(" (deleted)"));
+  std::array<char, 256> text{};
+  EXPECT_ERRNO(readlink(link_of(second).c_str(), text.data(), text.size()), ENOENT);
   fs::rename("first", "renamed");
   EXPECT_EQ(fs::read_symlink(link_of(first)), in_pool("renamed"));
+}
+
+PRELOADED_TEST(Paths, ARemovedFileIsReachedThroughItsDescriptorsLink) {
+  const std::string link = "/proc/self/fd/" + std::to_string(create("f", "data"));
+  fs::remove("f");
+  EXPECT_TRUE(fs::read_symlink(link).string().ends_with(" (deleted)"));
+  put(open(link.c_str(), O_WRONLY | O_APPEND), "+more");
+  EXPECT_EQ(contents_of(link) + output_of("cat " + link), "data+moredata+more");
+  EXPECT_EQ(fs::hard_link_count(link), 0);
+  EXPECT_WORKS(truncate(link.c_str(), 1));
+  EXPECT_ERRNO(linkat(AT_FDCWD, link.c_str(), AT_FDCWD, "g", AT_SYMLINK_FOLLOW), ENOENT);
 }
 
 }  // namespace
