@@ -48,10 +48,6 @@ long kernel(long number, Words... words) {
 // False for the pointers that programs pass in order to get EFAULT, such as null and -1.
 inline bool plausible(const void* pointer) { return to_word(pointer) >= kPageBytes; }
 
-// Whether a few bytes, in at most two pages, can be stored to. It takes a system call, unless they
-// are on the calling thread's stack.
-bool is_writable(const void* start, size_t bytes);
-
 // Tells host files apart. All zero if the file could not be examined.
 struct Identity {
   uint64_t device = 0;
