@@ -143,6 +143,13 @@ struct arckfs_control {
 	struct arckfs_stamp stamps[ARCKFS_MAX_STAMPS]; /* by slot, modulo their number */
 };
 
+/* What a share may do to its file for as long as it lasts, whichever processes have it. */
+enum arckfs_share_hold {
+	ARCKFS_DENIES_WRITES = 1, /* the file is running as a program */
+	/* As a mapping's pin does, for a mapping that children inherit. Only on a hosted pool. */
+	ARCKFS_KEEPS_PAGES = 2,
+};
+
 /* An open file that several clients have, or one that owns locks. Share 0 is none. */
 struct arckfs_share {
 	uint64_t key; /* secret; zero while unused */
@@ -155,8 +162,8 @@ struct arckfs_share {
 	struct arckfs_handle directory; /* in which it was opened */
 	uint64_t name_hash;		/* of the name by which it was opened; or zero */
 	uint64_t links;			/* how many names it had then */
-	uint64_t witness;	/* tells clients whether a dead writer's overwrite has happened */
-	uint64_t denies_writes; /* its file is running as a program */
+	uint64_t witness; /* tells clients whether a dead writer's overwrite has happened */
+	uint64_t holds;	  /* enum arckfs_share_hold */
 	uint64_t padding[2];
 };
 

@@ -115,6 +115,7 @@ int arckfs_core_recover(struct arckfs_core *core)
 {
 	const struct arckfs_tables *tables = core->pool.tables;
 
+	arckfs_index_holds(&core->pool);
 	for (uint32_t i = 0; i < ARCKFS_MAX_CLIENTS; i++)
 		if (tables->clients[i].serial)
 			TRY(restore_client(core, i));
@@ -127,7 +128,6 @@ int arckfs_core_recover(struct arckfs_core *core)
 			TRY(arckfs_restore_writer(&core->leases, i));
 	/* Before a share's number is reused: a sweep may have been cut short. */
 	arckfs_drop_unowned_locks(&core->locks);
-	arckfs_index_running(&core->pool);
 	arckfs_core_tend(core);
 	core->restored_ns = arckfs_now_ns();
 	return 0;

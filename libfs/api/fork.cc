@@ -33,6 +33,11 @@ void note_loss(arckfs& fs, const std::string& cause) {
   set_attach_error(fs.loss_at_fork);
 }
 
+// After hold_regions(). The parent's pin is the only one that is sure to last while it copies.
+void secure_views(const arckfs& fs) {
+  if (!fs.fork_keeper.ok()) copy_views(fs);
+}
+
 // A file that cannot be passed on stays without a node, and so fails with EIO.
 void start_afresh(arckfs& fs) {
   struct Inherited {
@@ -75,6 +80,7 @@ void start_afresh(arckfs& fs) {
 void end(arckfs& fs, bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const int error = errno;
   if (in_child) start_afresh(fs);
+  if (in_child && fs.fork_keeper.ok() && !fs.loss_at_fork.empty()) copy_views(fs);
   if (in_child && !fs.loss_at_fork.empty() && on_loss_at_fork != nullptr) on_loss_at_fork.load()();
   fs.fork_keeper = Mapping();
   fs.forking = false;
@@ -88,6 +94,7 @@ void begin_all() {
   AttachLock::lock();
   for (arckfs* fs : watched()) begin(*fs);
   hold_regions();
+  for (const arckfs* fs : watched()) secure_views(*fs);
 }
 
 void end_fork(std::span<arckfs* const> pools, bool in_child) {
@@ -119,6 +126,7 @@ void arckfs_fork_begin(arckfs* fs) {
   arckfs_internal::libfs::AttachLock::lock();
   arckfs_internal::libfs::begin(*fs);
   arckfs_internal::libfs::hold_regions();
+  arckfs_internal::libfs::secure_views(*fs);
 }
 
 void arckfs_fork_end(arckfs* fs, int in_child) {

@@ -18,7 +18,9 @@ constexpr int kIdleFlags = 31 << MAP_HUGE_SHIFT;
 // file's.
 constexpr int kKnownFlags = MAP_TYPE | kPlacing | MAP_DENYWRITE | MAP_EXECUTABLE | MAP_LOCKED |
                             MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK | kIdleFlags;
-// Below this, copying is quicker than pinning.
+// Below these, copying is quicker than a view; or than showing the pool's shared pages, which a
+// fork must do again.
+constexpr uint64_t kLeastViewed = 64 << 10;
 constexpr uint64_t kLeastPinnedPrivately = 1 << 20;
 // A file with more than this in holes gets their pages when they are touched, if it can.
 constexpr int64_t kMostFilledAtOnce = 16 << 20;
@@ -33,7 +35,9 @@ bool has_room(const MappedFile& mapped, uint64_t bytes) {
 
 // Pins the region's file, and shows what that has.
 int map_region(Region& region, int flags) {
-  if (region.copied) return map_private_copy(region, flags);
+  region.page = 0;
+  region.shown = false;
+  if (region.is_copy()) return map_private_copy(region, flags);
   MappedFile& mapped = *region.file;
   if (mapped.file->fs->client()->channel->facts().shows != Channel::Facts::kAnyPages)
     return -ENODEV;
@@ -46,7 +50,7 @@ int map_region(Region& region, int flags) {
   const PageIndex first = region.offset / kPageBytes;
   const PageIndex end =
       std::min(first + region.span.bytes() / kPageBytes, divide_up(info.st_size, kPageBytes));
-  const bool writable = (region.protection & PROT_WRITE) != 0;
+  const bool writable = region.stores_to_file();
   const int64_t least_in_holes =
       static_cast<int64_t>((end - first) * kPageBytes) - info.st_blocks * S_BLKSIZE;
   if (fill && least_in_holes > kMostFilledAtOnce && !has_room(mapped, least_in_holes)) {
@@ -54,12 +58,14 @@ int map_region(Region& region, int flags) {
   }
   int error = mapped.pin(writable, first, end, fill);
   if (error == -ENOSPC && lazy) error = mapped.pin(writable);
+  if (error == 0 && region.is_view && !mapped.pin_for_children()) error = -EBUSY;
   if (error == 0) error = add_region(region, flags & kPlacing);
   if (error != 0 || first >= end) return error;
 
   const Span in_file{region.span.from, region.span.from + (end - first) * kPageBytes};
-  error = show_regions(in_file, lazy ? Showing::kExisting : Showing::kAll);
-  if (error == 0 || error == -ENXIO || (error == -ENOMEM && lazy)) return 0;
+  const bool may_wait = lazy && !region.is_view;
+  error = show_regions(in_file, may_wait ? Showing::kExisting : Showing::kAll);
+  if (error == 0 || error == -ENXIO || (error == -ENOMEM && may_wait)) return 0;
   remove_regions(region.span);
   return error;
 }
@@ -72,6 +78,22 @@ int allow(Region region, int protection) {
   }
   if ((protection & PROT_WRITE) == 0) return 0;
   return region.file->file->writable ? region.file->pin(true) : -EACCES;
+}
+
+// A loader maps a whole library, and then each segment over that. Where those bytes are there
+// already, as the same load put them, only their protection need change.
+bool is_loaded_already(const arckfs_file& file, Span span, uint64_t offset, int flags) {
+  constexpr int kAgain = MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE;
+  if ((flags & ~MAP_EXECUTABLE) != kAgain) return false;
+  uintptr_t next = span.from;
+  for (const Region& part : regions_in(span)) {
+    if (std::exchange(next, part.span.to) != part.span.from || !part.is_as_loaded || !part.forks ||
+        part.file->file->node() != file.node() ||
+        part.offset != offset + (part.span.from - span.from)) {
+      return false;
+    }
+  }
+  return next == span.to;
 }
 
 // Whether they would be one mapping to the kernel.
@@ -87,13 +109,13 @@ bool are_one(const std::vector<Region>& parts, Span span) {
   return next == span.to;
 }
 
-// What has been stored in a copy goes with it.
+// What has been stored in a copy or a view goes with it.
 int carry_over(const std::vector<Region>& parts, Span to) {
   for (Region part : parts) {
     const Span from = part.span;
     part.span.from += to.from - parts[0].span.from;
     part.span.to = std::min(to.to, part.span.from + from.bytes());
-    if (!part.copied || part.span.from >= to.to) continue;
+    if (!(part.is_copy() || part.shown) || part.span.from >= to.to) continue;
     const Span span = part.span;
     const int error = add_region(part, [&] {
       void* const start = mremap(from.start(), span.bytes(), span.bytes(),
@@ -165,11 +187,22 @@ int arckfs_mmap(arckfs_file* file, void* at, size_t bytes, int protection, int f
   }
   if (!S_ISREG(file->node()->type)) return -ENODEV;
 
+  if (is_loaded_already(*file, span, offset, flags) &&
+      arckfs_mprotect(at, bytes, protection) == 0) {
+    *out = at;
+    return 0;
+  }
+
   Region region{span, nullptr, static_cast<uint64_t>(offset), protection, !shared};
-  if (const int error = mapped_file_for(file, reopen_as_is, region.file)) return error;
-  region.copied = !shared && (protection != PROT_READ || bytes < kLeastPinnedPrivately);
+  region.is_view = !shared && bytes >= kLeastViewed && file->fs->client()->pins.can_view();
+  region.copied =
+      region.is_view || (!shared && (protection != PROT_READ || bytes < kLeastPinnedPrivately));
+  region.is_as_loaded = !shared && (flags & MAP_DENYWRITE) != 0 && (protection & PROT_WRITE) == 0;
+  if (const int error = mapped_file_for(file, reopen_as_is, region.is_view, region.file))
+    return error;
+  if ((protection & PROT_EXEC) != 0) region.file->has_code = true;
   int error = map_region(region, flags);
-  if (error != 0 && !shared && !region.copied) {
+  if (error != 0 && !shared && !region.is_copy()) {
     region.span = span;
     error = map_private_copy(region, flags);
   }
@@ -189,10 +222,14 @@ int arckfs_mprotect(void* at, size_t bytes, int protection) {
   for (const Region& region : regions_in(span)) {
     if ((protection & ~(kProtections | kAtomic)) != 0) return -EINVAL;
     if (const int error = allow(region, protection)) return error;
+    if ((protection & PROT_EXEC) != 0) region.file->has_code = true;
   }
   return edit_regions(
       span, [&] { return mprotect(at, bytes, protection) == 0 ? 0 : -errno; },
-      [&](Region& region) { region.protection = protection & kProtections; });
+      [&](Region& region) {
+        region.protection = protection & kProtections;
+        if ((protection & PROT_WRITE) != 0) region.is_as_loaded = false;
+      });
 }
 
 int arckfs_mremap(void* at, size_t bytes, size_t new_bytes, int flags, void* new_at, void** out) {

@@ -8,6 +8,7 @@
 
 #include "controller/abi/abi.h"
 #include "controller/abi/permission.h"
+#include "corestate/base/mapping.h"
 #include "corestate/base/result.h"
 #include "corestate/device/superblock.h"
 #include "libfs/channel/credentials.h"
@@ -56,6 +57,9 @@ class Channel {
   // Maps pages of the pool again, writable, over addresses that the caller has reserved. A failure
   // may leave them unreserved. `mapped` says that they are those of a mapping's pin.
   virtual bool show(std::byte* to, arckfs_extent pages, bool mapped) = 0;
+  // All of the pool's pages, mapped privately and with no access; or nothing, if the pool cannot be
+  // mapped so, or cannot then be executed.
+  virtual Mapping map_privately() { return {}; }
   // For a thread that has long waited for the controller to act, and cannot make a request.
   virtual void rouse() {}
   // In a forked child, before the destructor: the parent's life is not the child's to end.

@@ -1,6 +1,7 @@
 // The client's end of the hosted controller. It keeps no descriptor open: the locks that show it to
 // be alive are held by a mapping, which ends with the process or its next exec.
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
@@ -67,6 +68,30 @@ Result<Descriptor> meet_verifier(const PoolFile& pool, int flags = O_RDWR) {
   return Failure{EBUSY,
                  "the verifier's shared memory is gone, is in another /dev/shm, or is of another "
                  "version of ArckFS; all who use a hosted pool must share /dev/shm"};
+}
+
+// A DAX device refuses a private mapping, and a noexec mount refuses one that can be executed.
+Result<Mapping> map_private_window(const DeviceFiles& devices, const arckfs_geometry& geometry) {
+  Mapping window = Mapping::reserve(geometry.pages * kPageBytes);
+  if (window.base() == nullptr) return errno_failure(ENOMEM);
+  for (uint32_t i = 0; i < geometry.region_count; ++i) {
+    const arckfs_region& region = geometry.regions[i];
+    const uint32_t first = arckfs_region_start(&geometry, i);
+    std::byte* const at = window.base() + first * kPageBytes;
+    const size_t bytes = (region.end - first) * kPageBytes;
+    // Made elsewhere and moved, since a failure with MAP_FIXED could leave a hole.
+    void* const part = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE, devices[region.device].fd.get(),
+                            static_cast<off_t>(region.offset));
+    if (part == MAP_FAILED) return errno_failure(errno);
+    if (mprotect(part, kPageBytes, PROT_EXEC) != 0 || mprotect(part, kPageBytes, PROT_NONE) != 0 ||
+        mremap(part, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, at) != at) {
+      munmap(part, bytes);
+      return errno_failure(ENODEV);
+    }
+  }
+  // A core file must not hold everyone's data.
+  if (madvise(window.base(), window.bytes(), MADV_DONTDUMP) != 0) return errno_failure(errno);
+  return window;
 }
 
 class HostedChannel : public Channel {
@@ -184,6 +209,20 @@ class HostedChannel : public Channel {
                               MREMAP_MAYMOVE | MREMAP_FIXED, at) == at;
     });
     return shown;
+  }
+
+  // Through open file descriptions that have no locks, since children inherit parts of it.
+  Mapping map_privately() override {
+    rlimit addresses{};  // under a limit, they are better left to the program
+    if (getrlimit(RLIMIT_AS, &addresses) != 0 || addresses.rlim_cur != RLIM_INFINITY) return {};
+    const NoCancel no_cancel;
+    Result<Mapping> window = with_spare_descriptors([&]() -> Result<Mapping> {
+      const PoolFile pool = VALUE_OR_RETURN(address_->open());
+      const DeviceFiles devices =
+          VALUE_OR_RETURN(open_devices(pool.path, pool.fd.get(), facts_.superblock));
+      return map_private_window(devices, facts_.superblock.geometry);
+    });
+    return window.ok() ? std::move(*window) : Mapping();
   }
 
   void rouse() override { revive(0); }

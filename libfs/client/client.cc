@@ -22,6 +22,7 @@ void Client::abandon() {
   channel->disown();
   channel.reset();
   locks.unmap();
+  pins.drop_private_window();
 }
 
 Result<std::unique_ptr<Client>> Client::connect(Connector& connector,

@@ -119,6 +119,30 @@ std::byte* Pins::show(std::span<const arckfs_extent> runs, bool writable, Mappin
   return is_open ? start : nullptr;
 }
 
+bool Pins::can_view() {
+  if (views_ != Views::kUntried) return views_ == Views::kPossible;
+  const Guard lock(mutex_);
+  if (views_ == Views::kUntried) {
+    private_window_ = channel_.map_privately();
+    // Linux before 5.13 cannot duplicate a private mapping of a file.
+    void* const trial = private_window_.base() != nullptr ? view({0, 1}) : nullptr;
+    trial != nullptr ? void(munmap(trial, kPageBytes)) : drop_private_window();
+    views_ = trial != nullptr ? Views::kPossible : Views::kImpossible;
+  }
+  return views_ == Views::kPossible;
+}
+
+// The window has no page tables, so moving a part of it and leaving that mapped makes a duplicate.
+void* Pins::view(arckfs_extent run) const {
+  if (private_window_.base() == nullptr) return nullptr;
+  const size_t bytes = run.count * kPageBytes;
+  void* const start = mremap(private_window_.base() + run.first * kPageBytes, bytes, bytes,
+                             MREMAP_MAYMOVE | MREMAP_DONTUNMAP, nullptr);
+  if (start == MAP_FAILED) return nullptr;
+  madvise(start, bytes, MADV_DODUMP);
+  return start;
+}
+
 void Pins::hide_buffer(std::byte* start, size_t bytes) const {
   if (is_guarded(true)) mprotect(start, bytes, PROT_NONE);
 }

@@ -36,6 +36,13 @@ class Pins {
   void hide_buffer(std::byte* start, size_t bytes) const;
   // Some pages of a mapped file, at new addresses; or nothing.
   Mapping show_mapped(arckfs_extent run) { return map({&run, 1}, false, true); }
+  // Whether view() can work. The first call finds out.
+  bool can_view();
+  // The same as show_mapped(), but private, so that the kernel copies a page that is stored to; and
+  // inherited by children. It has no access at first. Null on failure.
+  void* view(arckfs_extent run) const;
+  // In a forked child.
+  void drop_private_window() { private_window_ = {}; }
 
  private:
   static constexpr int kMostFailures = 16;  // to map, each of which may leak a reservation
@@ -53,6 +60,9 @@ class Pins {
   std::atomic<int> failures_ = 0;
   std::array<Mapping, 2> windows_
       ABSL_GUARDED_BY(mutex_);  // on the whole pool: to read, and to write
+  Mapping private_window_;      // on the whole pool; set before `views_` says so
+  enum class Views { kUntried, kPossible, kImpossible };
+  std::atomic<Views> views_ = Views::kUntried;
 };
 
 // Sets a mapping's access, and keeps it from children. It loses the key of that protection.

@@ -4,6 +4,10 @@ namespace arckfs_internal::libfs {
 
 // A write lease that outlasted the pin would go on writing in place, and keep what it truncates.
 MappedFile::~MappedFile() {
+  {
+    const Guard lock(file->offset_lock);
+    file->own.holds = 0;
+  }
   if (file->node() != nullptr && !slots_.empty()) {
     Client& client = *file->fs->client();
     client.pins.unlist(slots_);
@@ -38,6 +42,14 @@ int MappedFile::pin(bool writable, PageIndex first, PageIndex end, bool fill) {
   const int error = request(first, std::max(first, end), fill, kind, slots_[0]);
   if (error == 0) kind_ = kind;
   return error;
+}
+
+// A fork gives the file a share, which takes its holds from here.
+bool MappedFile::pin_for_children() {
+  const Guard lock(file->offset_lock);
+  if (!can_pin_for_children()) return false;
+  store_once(file->own.holds, ARCKFS_KEEPS_PAGES);
+  return true;
 }
 
 int MappedFile::locate(PageIndex first, PageIndex end, bool fill,

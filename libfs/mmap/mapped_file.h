@@ -28,12 +28,20 @@ class MappedFile {
   int sync(PageIndex first, PageIndex end) const;
   // Has what was stored to its pages move its times now, without making that durable.
   void note_stores() const;
+  // Has the pin extend to the children of later forks, from their first instant. False if an
+  // earlier fork has shared the open file without that.
+  bool pin_for_children();
+  bool can_pin_for_children() const {
+    return !file->is_shared() || (load_once(file->own.holds) & ARCKFS_KEEPS_PAGES) != 0;
+  }
+  bool is_pinned() const { return kind_ != 0; }
   // In a forked child, which has no pin.
   void forget_pin();
 
   bool maps_on_fault() const { return (file->fs->options & ARCKFS_MAP_ON_FAULT) != 0; }
 
   arckfs_file* const file;
+  std::atomic<bool> has_code = false;  // some part has been mapped to be executed
 
  private:
   int request(PageIndex first, PageIndex end, bool fill, uint32_t kind, uint32_t slot) const;

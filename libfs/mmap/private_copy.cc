@@ -68,6 +68,7 @@ int map_private_copy(Region& region, int flags) {
     return error;
   }
   region.copied = true;
+  region.is_view = false;
   return add_region(region, [&] {
     void* const start =
         mmap(span.start(), span.bytes(), region.protection, MAP_PRIVATE | flags, copy.get(), 0);

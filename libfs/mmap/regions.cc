@@ -19,7 +19,8 @@ bool continues(const Region& first, const Region& second) {
   return first.span.to == second.span.from && first.file == second.file &&
          first.offset + first.span.bytes() == second.offset &&
          first.protection == second.protection && first.is_private == second.is_private &&
-         first.forks == second.forks && !first.copied && !second.copied;
+         first.is_as_loaded == second.is_as_loaded && first.forks == second.forks &&
+         !first.copied && !second.copied;
 }
 
 Region part_of(Region region, Span span) {
@@ -51,6 +52,26 @@ intptr_t cover(Span span, int protection, int flags) {
          grown != MAP_FAILED && !covered ? kPageBytes + bytes : kPageBytes);
   if (covered) return reinterpret_cast<intptr_t>(start);
   if (!replaces) munmap(start, bytes);
+  return -error;
+}
+
+// Maps that many bytes of the pool, from the region's first page on, at its start. They are moved
+// into place, so that they never have the wrong protection there.
+int map_pages(const Region& region, size_t bytes) {
+  Pins& pins = region.file->file->fs->client()->pins;
+  const arckfs_extent run{region.page, static_cast<uint32_t>(bytes / kPageBytes)};
+  Mapping shared = region.is_view ? Mapping() : pins.show_mapped(run);
+  void* const pages = region.is_view ? pins.view(run) : shared.base();
+  shared.forget();
+  if (pages == nullptr) return -ENOMEM;
+  const int first_protection = region.is_view ? PROT_NONE : PROT_READ;
+  if ((region.protection == first_protection || mprotect(pages, bytes, region.protection) == 0) &&
+      mremap(pages, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, region.span.start()) !=
+          MAP_FAILED) {
+    return 0;
+  }
+  const int error = errno;
+  munmap(pages, bytes);
   return -error;
 }
 
@@ -103,22 +124,12 @@ class RegionTable {
     if (regions.empty()) all_regions.clear();
   }
 
-  // The pages are moved into place, so that they never have the wrong protection there.
   int show(Regions::iterator at) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     // Joins the region before it; or a file that grows a page at a time would be in as many pieces.
     const auto first =
         at != regions.begin() && joins(std::prev(at)->second, at->second) ? std::prev(at) : at;
     Region& region = first->second;
-    const size_t bytes = at->second.span.to - region.span.from;
-    Mapping pages = region.file->file->fs->client()->pins.show_mapped(
-        {region.page, static_cast<uint32_t>(bytes / kPageBytes)});
-    if (pages.base() == nullptr) return -ENOMEM;
-    if ((region.protection != PROT_READ && mprotect(pages.base(), bytes, region.protection) != 0) ||
-        mremap(pages.base(), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, region.span.start()) ==
-            MAP_FAILED) {
-      return -errno;
-    }
-    pages.forget();
+    if (const int error = map_pages(region, at->second.span.to - region.span.from)) return error;
     ++showings;
     region.span.to = at->second.span.to;
     set_shown(region, true);
@@ -135,7 +146,8 @@ class RegionTable {
   bool make_room() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     std::map<const MappedFile*, size_t> pieces;
     for (const auto& [from, region] : regions) {
-      if (region.shown && region.file->maps_on_fault()) ++pieces[region.file.get()];
+      if (region.shown && !region.is_view && region.file->maps_on_fault())
+        ++pieces[region.file.get()];
     }
     if (pieces.empty()) return false;
     const MappedFile* const most =
@@ -155,7 +167,7 @@ class RegionTable {
     const uint64_t offset = divide_up(size, kPageBytes) * kPageBytes;
     for (auto at = first_in(span); lies_in(at, span); ++at) {
       const Region& region = at->second;
-      if (region.page == 0 || region.copied || region.file->file->node() != node) continue;
+      if (region.page == 0 || region.is_copy() || region.file->file->node() != node) continue;
       const uint64_t kept = offset - std::min(offset, region.offset);
       if (kept >= region.span.bytes()) continue;
       const Span lost{region.span.from + kept, region.span.to};
@@ -181,8 +193,10 @@ class RegionTable {
     std::vector<Region> parts;
     for (auto at = first_in(span); lies_in(at, span); ++at) {
       Region part = part_of(at->second, span);
-      part.page = 0;
-      part.shown = false;
+      if (!part.is_view || !part.shown) {
+        part.page = 0;
+        part.shown = false;
+      }
       if (!parts.empty() && continues(parts.back(), part)) {
         parts.back().span.to = part.span.to;
       } else {
@@ -210,7 +224,7 @@ class RegionTable {
   }
 
   void count(const Region& region, int change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    if (region.copied) return;
+    if (region.is_copy()) return;
     (region.shown ? shown_ : covered_) += change;
     if (covered_ == 0) covered_regions.clear();
     if (!region.shown && change > 0) covered_regions.widen(region.span);
@@ -259,13 +273,13 @@ int show_known(Span& span, Showing showing, Region& unknown) {
   RegionTable& table = region_table();
   const Guard lock(table.mutex);
   for (auto at = table.first_in(span); table.lies_in(at, span); at = table.first_in(span)) {
-    if (at->second.page == 0 && !at->second.copied) {
+    if (at->second.page == 0 && !at->second.is_copy()) {
       unknown = part_of(at->second, span);
       span.from = unknown.span.from;
       return 0;
     }
     span.from = std::min(span.to, at->second.span.to);
-    if (at->second.shown || at->second.copied) continue;
+    if (at->second.shown || at->second.is_copy()) continue;
     if (table.is_full() && (showing == Showing::kExisting || !table.make_room())) return -ENOMEM;
     if (const int error = table.show(at)) return error;
   }
@@ -280,7 +294,7 @@ std::vector<Region> regions_in(Span span) {
   return region_table().joined(span);
 }
 
-int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**),
+int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**), bool for_view,
                     std::shared_ptr<MappedFile>& out) {
   RegionTable& table = region_table();
   const std::tuple key(file->fs, file->node()->inode, file->writable);
@@ -290,7 +304,7 @@ int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**
     if (const auto found = table.files.find(key); found != table.files.end())
       out = found->second.lock();
   }
-  if (out != nullptr) return 0;
+  if (out != nullptr && (!for_view || out->can_pin_for_children())) return 0;
   arckfs_file* own = nullptr;
   if (const int error = reopen(file, &own)) return error == -EMFILE ? -ENOMEM : error;
   out = std::make_shared<MappedFile>(own);
@@ -349,8 +363,8 @@ int show_regions(Span span, Showing showing) {
     std::vector<arckfs_extent> runs;
     if (showing != Showing::kKnown) {
       const PageIndex end = first + unknown.span.bytes() / kPageBytes;
-      const bool writable = (unknown.protection & PROT_WRITE) != 0;
-      if (const int error = unknown.file->pin(writable)) return error;
+      if (const int error = unknown.file->pin(unknown.stores_to_file())) return error;
+      if (unknown.is_view && !unknown.file->file->fs->client()->pins.can_view()) return -ENOMEM;
       if (const int error = unknown.file->locate(first, end, showing == Showing::kAll, runs)) {
         return error;
       }
@@ -378,7 +392,7 @@ bool answer_fault(const void* at, Showing showing) {
       [[gnu::tls_model("initial-exec")]] = {};
   const Span page = pages_around(at, 1);
   const std::vector<Region> there = regions_in(page);
-  if (there.empty() || there[0].copied) return false;
+  if (there.empty() || there[0].is_copy()) return false;
   const uintptr_t window = page.from & -kFaultBytes;
   show_regions({window, window + kFaultBytes}, showing);
   if (show_regions(page, showing) != 0) return false;
@@ -400,7 +414,7 @@ void cover_past_end(Node& node, uint64_t size, uint32_t callers_opens) {
 void cover_truncated(Span span) {
   RegionTable& table = region_table();
   for (const Region& region : regions_in(span)) {
-    if (region.copied) continue;
+    if (region.is_copy()) continue;
     const uint64_t demands = table.demands;
     const off_t size = with_node(region.file->file, read_size);
     if (size < 0 || region.offset + region.span.bytes() < size + kPageBytes) continue;
@@ -439,8 +453,9 @@ void release_regions(bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     table.files.clear();
     for (const Region& region : regions) {
       region.file->forget_pin();
+      const bool is_inherited = region.is_copy() || region.shown;
       if (region.forks &&
-          (region.copied || cover(region.span, region.protection, MAP_FIXED_NOREPLACE) >= 0)) {
+          (is_inherited || cover(region.span, region.protection, MAP_FIXED_NOREPLACE) >= 0)) {
         table.add(region);
       }
     }
@@ -449,14 +464,25 @@ void release_regions(bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
 }
 
 // A part that cannot be shown raises SIGBUS. A shared one does not wait to be touched, since any
-// system call may be given its address.
+// system call may be given its address, and nor do a program's constants.
 void map_afresh() {
   if (region_table().forks != 0) return;
   region_table().unforked.clear();
   for (const Region& region : regions_in(kEverywhere)) {
     const bool lazy = region.file->maps_on_fault();
-    if (lazy && region.is_private) continue;
+    if (region.is_view || (lazy && region.is_private && !region.file->has_code)) continue;
     show_regions(region.span, lazy ? Showing::kExisting : Showing::kAll);
+  }
+}
+
+// Other threads may be storing to a view, and lose nothing by this.
+void copy_views(const arckfs& fs) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  for (auto& [from, region] : region_table().regions) {
+    if (!region.is_view || !region.shown || region.file->file->fs != &fs) continue;
+    const Span span = region.span;
+    if (mprotect(span.start(), span.bytes(), region.protection | PROT_WRITE) != 0) continue;
+    populate(span.start(), span.bytes());
+    mprotect(span.start(), span.bytes(), region.protection);
   }
 }
 

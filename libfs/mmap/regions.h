@@ -4,10 +4,15 @@
 // raises SIGBUS when it is touched. A child inherits neither, since it has no pins. A private copy
 // is the kernel's business, and is listed only so that it can grow.
 //
+// A view is a private mapping that is shown by a private mapping of the pool, so that the kernel
+// copies a page when it is stored to. What it shows is never shown afresh, which would lose those
+// copies. A child inherits it, and a share keeps its pages in place.
+//
 // No request is made under the table's lock, so a thread that faults inside a call can take it.
 #pragma once
 
 #include <arckfs/arckfs.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <cstdint>
@@ -43,10 +48,15 @@ struct Region {
   uint64_t offset;
   int protection;
   bool is_private = false;  // and so read-only, or copied
-  bool copied = false;
+  bool copied = false;      // at once; or in a view, a page at a time
+  bool is_view = false;
+  bool is_as_loaded = false;  // it was made with MAP_DENYWRITE, and has never been writable
   bool forks = true;
   uint32_t page = 0;  // of the pool, once it is known
   bool shown = false;
+
+  bool is_copy() const { return copied && !is_view; }
+  bool stores_to_file() const { return !is_private && (protection & PROT_WRITE) != 0; }
 };
 
 // Some addresses that cover a set of them. Any thread may look at any time.
@@ -74,11 +84,12 @@ class Bounds {
 inline constinit Bounds all_regions;
 inline constinit Bounds covered_regions;
 
-// The parts that lie in the span, in order. Neighbours that differ only in their pages are joined.
+// The parts that lie in the span, in order. Neighbours that differ only in their pages are joined,
+// except in a view.
 std::vector<Region> regions_in(Span span);
-// The one that this process has for that file and access, or else a new one, for which
-// reopen() makes an open file.
-int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**),
+// The one that this process has for that file and access, if it suits a view where that is wanted;
+// or else a new one, for which reopen() makes an open file.
+int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**), bool for_view,
                     std::shared_ptr<MappedFile>& out);
 
 // Covers its span, or with neither MAP_FIXED flag any other. Sets the span.
@@ -114,5 +125,8 @@ void unmap_all(const arckfs& fs);
 void hold_regions();
 void release_regions(bool in_child);
 void map_afresh();
+// For a child that will have no share to keep the pages of these views: has the kernel copy them
+// all. Needs hold_regions(), or to be in that child.
+void copy_views(const arckfs& fs);
 
 }  // namespace arckfs_internal::libfs

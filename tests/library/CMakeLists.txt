@@ -19,7 +19,8 @@ arckfs_test(zerocopy-test LABELS library
           zerocopy/snapshots_test.cc zerocopy/views_test.cc)
 
 arckfs_test(sharing-test LABELS library
-  SOURCES sharing/mapped_stores_test.cc sharing/mappings_test.cc sharing/trust_groups_test.cc
+  SOURCES sharing/mapped_stores_test.cc sharing/mappings_test.cc sharing/private_test.cc
+          sharing/trust_groups_test.cc
   LIBRARIES arckfs-kvfs)
 
 arckfs_test(running-test LABELS library SOURCES running_test.cc LIBRARIES arckfs-static)

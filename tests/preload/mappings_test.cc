@@ -154,6 +154,18 @@ PRELOADED_TEST(Mappings, AreReplacedMovedAndAdvised) {
   EXPECT_TRUE(contents_of("f") == std::string(data).replace(2 * kMappedPage, 1, "?"));
 }
 
+PRELOADED_TEST(Mappings, ALargePrivateOneForgetsItsStoresWhenAdvisedTo) {
+  const int file = create("f", std::string(kMiB, 'a'));
+  auto* const start =
+      static_cast<char*>(mmap(nullptr, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0));
+  ASSERT_NE(start, MAP_FAILED);
+  start[0] = start[kMappedPage] = 'b';
+  ASSERT_EQ(madvise(start, kMappedPage, MADV_DONTNEED), 0);
+  EXPECT_EQ(start[0], 'a');
+  EXPECT_EQ(start[kMappedPage], 'b');
+  EXPECT_TRUE(contents_of("f") == std::string(kMiB, 'a'));
+}
+
 PRELOADED_TEST(Mappings, TakeTheResultsOfSystemCalls) {
   const int file = create("f");
   char* const start = map_shared(file, 2 * kMiB);

@@ -13,7 +13,7 @@
 #define LOAD_ONCE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define STORE_ONCE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 
-#define RUNNING_BITS 4096
+#define HELD_FILE_BITS 4096
 
 struct pool {
 	struct arckfs_platform *platform;
@@ -23,8 +23,8 @@ struct pool {
 	struct batch batch;
 	struct client *clients[ARCKFS_MAX_CLIENTS]; /* by number */
 	uint32_t clients_used;			    /* entries past this are null */
-	/* By inode, modulo their number. A clear bit says that no share denies writes to it. */
-	uint64_t may_be_running[RUNNING_BITS / 64];
+	/* By inode, modulo their number. A clear bit says that no share has a hold on it. */
+	uint64_t may_be_held[HELD_FILE_BITS / 64];
 };
 
 /* The client's most senior request that had to wait, in the last pass in which one did. */
@@ -112,14 +112,19 @@ struct arckfs_handle arckfs_make_handle(const struct client *to, uint32_t inode,
 /* The access that the handle proves, whether or not the file still exists; or -EKEYREJECTED. */
 int arckfs_proven_access(const struct client *client, const struct arckfs_handle *handle);
 
-/* ---- running.c ---- */
+/* ---- holds.c ---- */
 
-/* Whether a share denies writes to the file. One that nobody holds counts until it is swept. */
-bool arckfs_is_running(const struct pool *pool, uint32_t inode);
-/* Makes the share deny writes to its file, for as long as it lasts. */
-void arckfs_set_running(struct pool *pool, struct arckfs_share *share);
-/* Rebuilds `may_be_running` from the shares. */
-void arckfs_index_running(struct pool *pool);
+/* Whether a share has that hold on the file. One that nobody has any more counts until a sweep. */
+bool arckfs_is_held(const struct pool *pool, uint32_t inode, enum arckfs_share_hold hold);
+/* Gives the share that hold on its file. */
+void arckfs_add_hold(struct pool *pool, struct arckfs_share *share, enum arckfs_share_hold hold);
+/* Rebuilds `may_be_held` from the shares. */
+void arckfs_index_holds(struct pool *pool);
+
+static inline bool arckfs_is_running(const struct pool *pool, uint32_t inode)
+{
+	return arckfs_is_held(pool, inode, ARCKFS_DENIES_WRITES);
+}
 
 /* ---- opens.c: the client's list of open files, which it can change at any moment ---- */
 

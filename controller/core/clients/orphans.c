@@ -39,6 +39,8 @@ static void mark_needed_files(struct clients *clients, uint64_t *kept, uint64_t 
 
 		if (share->key)
 			keep(pool, kept, share->file.inode, share->file.generation);
+		if (share->key && share->holds & ARCKFS_KEEPS_PAGES)
+			keep(pool, mapped, share->file.inode, share->file.generation);
 	}
 	arckfs_mark_pinned(clients->pins, kept, mapped);
 }
@@ -159,6 +161,9 @@ void arckfs_free_unneeded(struct clients *clients)
 
 	if (!arckfs_verifier_present(clients->pool->platform))
 		return;
+	/* A share that nobody has any more may be all that keeps a cut file mapped. */
+	if (arckfs_cuts_used(pins))
+		arckfs_sweep_shares(clients->locks);
 	for (uint32_t i = arckfs_cuts_used(pins); i;
 	     i = arckfs_min(i - 1, arckfs_cuts_used(pins))) {
 		const uint32_t inode = clients->pool->sharing->cuts[i - 1].inode;

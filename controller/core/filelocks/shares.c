@@ -40,7 +40,7 @@ bool arckfs_sweep_shares(struct filelocks *locks)
 	arckfs_free(listed);
 	arckfs_drop_unowned_locks(locks);
 	STORE_ONCE(sharing->shares_used, last + 1);
-	arckfs_index_running(locks->pool);
+	arckfs_index_holds(locks->pool);
 	return last;
 }
 
@@ -113,6 +113,8 @@ int arckfs_make_share(struct filelocks *locks, struct request *request,
 		return -ENFILE;
 	share = &locks->sharing->shares[reply->number];
 	*share = contents;
+	if (given->holds & ARCKFS_KEEPS_PAGES && !locks->pool->policy.enforcing)
+		arckfs_add_hold(locks->pool, share, ARCKFS_KEEPS_PAGES);
 	STORE_ONCE(share->key, arckfs_random() | 1);
 	if (!arckfs_share_give(locks->pool->platform, client->number, reply->number))
 		return -ENOMEM; /* and the next sweep frees it */

@@ -128,7 +128,8 @@ bool arckfs_next_pin(struct pins *pins, struct pin_walk *walk)
 
 bool arckfs_is_mapped(struct pins *pins, uint32_t inode)
 {
-	return arckfs_next_pin(pins, &(struct pin_walk){.inode = inode, .kinds = PINS_MAPPINGS});
+	return arckfs_next_pin(pins, &(struct pin_walk){.inode = inode, .kinds = PINS_MAPPINGS}) ||
+	       arckfs_is_held(pins->pool, inode, ARCKFS_KEEPS_PAGES);
 }
 
 bool arckfs_is_mapped_writable(struct pins *pins, uint32_t inode, const struct client *except)

@@ -47,7 +47,7 @@ struct pin_walk {
 
 /* Finds the walk's next pin that is still listed. False at the end. */
 bool arckfs_next_pin(struct pins *pins, struct pin_walk *walk);
-/* Whether anyone has the file mapped in the pool's own pages. */
+/* Whether anyone has the file mapped in the pool's own pages, under a pin or a share. */
 bool arckfs_is_mapped(struct pins *pins, uint32_t inode);
 /* Whether a client other than `except`, which may be null, has the file so mapped for writing. */
 bool arckfs_is_mapped_writable(struct pins *pins, uint32_t inode, const struct client *except);

@@ -120,7 +120,8 @@ static ARCKFS_RESULT deny_writes(struct clients *clients, struct request *reques
 	TRY(find_share(clients, request));
 	if (!share->contents.key || share->contents.file.inode != file->inode)
 		return -EINVAL;
-	arckfs_set_running(clients->pool, &clients->pool->sharing->shares[share->number]);
+	arckfs_add_hold(clients->pool, &clients->pool->sharing->shares[share->number],
+			ARCKFS_DENIES_WRITES);
 	return 0;
 }
 

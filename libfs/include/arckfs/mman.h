@@ -21,7 +21,8 @@ extern "C" {
 /* Holes in the range get pages, so this may fail with ENOSPC. Touching a page past the end of the
  * file raises SIGBUS. EBUSY if the file is mapped through a mount, and either mapping is writable.
  *
- * A private mapping is a copy, unless it is large and read-only. */
+ * A small private mapping is a copy. A large one may show the file's own pages, and so its later
+ * changes, wherever it has not been stored to. */
 int arckfs_mmap(arckfs_file* file, void* at, size_t bytes, int protection, int flags, off_t offset,
                 void** out);
 int arckfs_munmap(void* at, size_t bytes);

@@ -270,7 +270,7 @@ TEST_F(Mappings, CanBeCutProtectedGrownAndMoved) {
   EXPECT_EQ(try_store(static_cast<char*>(moved)), SIGSEGV);
 }
 
-TEST_F(Mappings, ALargePrivateOneBecomesACopyWhenItIsMadeWritable) {
+TEST_F(Mappings, ALargePrivateOneCanBeMadeWritable) {
   const std::string data = pattern(1, 2 * kMiB);
   const arck::File file = one.create("f", data);
   const arck::Mapping mapping = map(two.open("f", O_RDONLY), data.size(), PROT_READ, MAP_PRIVATE);
