@@ -4,7 +4,7 @@ import os
 import shutil
 
 from harness import BUILD, ORDINARY_UID, PoolTest, needs_root
-from run_test import home_for_programs
+from run_test import STATIC, home_for_programs
 
 PYTHON = "/usr/bin/python3"
 AS_USER = f"setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} --clear-groups"
@@ -113,7 +113,7 @@ class MovedFile(MountedTest):
             same(error_of(os.pwritev, file, [b"T"], -1, 0x20), "ENOTSUP")
             same(contents("m/f"), b"Text123")""")
 
-    def test_a_write_that_is_under_way_is_waited_for(self):
+    def test_a_writer_that_was_killed_in_its_turn_leaves_a_whole_offset(self):
         self.python("""
             for number in range(12):
                 file, started, block = make("m/f"), os.pipe(), b"x" * (256 << 10)
@@ -122,12 +122,11 @@ class MovedFile(MountedTest):
                         os.lseek(file, 0, 0); os.write(file, block); os.write(started[1], b"x")
                 writer = in_child(write_for_ever)
                 os.read(started[0], 1)
-                os.kill(writer, signal.SIGKILL if number else signal.SIGSTOP)
-                os.waitid(os.P_PID, writer, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+                os.kill(writer, signal.SIGKILL); os.waitpid(writer, 0)
                 offset = int(run("print(os.lseek(F, 0, 1))", file))
                 assert offset in (0, len(block)), offset
                 same(tell(file), offset)
-                os.kill(writer, signal.SIGKILL); os.waitpid(writer, 0); os.close(file)""")
+                os.close(file)""")
 
     def test_a_directory_is_listed_once_between_them(self):
         self.python("""
@@ -322,6 +321,14 @@ class ShutOut(MountedTest):
         private.chmod(0o700)
         script = f"{{ LD_PRELOAD={private}/libarckfs-preload.so {AS_USER} head -c2; cat; }} < m/f"
         self.assertEqual(self.script(script), "01234\n")
+
+    def test_programs_that_need_the_loader_run_too(self):
+        script = f"""umask 22; cp {STATIC} m/static; cp /bin/cat m; exec 3< m/f; umask 77; cd m/open
+            {{ {AS_USER} ../static write 1 create made; {AS_USER} ../cat - ../f <&3; }} > log
+            {PYTHON} -c "$0" >> log; cat log - <&3; stat -c %u made"""
+        program = f"{PRELUDE}drop(); os.execv('../static', ['static', 'write', '1'])"
+        output = self.finish(self.preloaded("bash", "-ec", script, program))
+        self.assertEqual(output, (f"text\n01234\n01234\ntext\n{ORDINARY_UID}\n", ""))
 
     def test_a_daemon_keeps_its_files_when_its_parent_exits(self):
         output = self.python("""

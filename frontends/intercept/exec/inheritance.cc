@@ -103,7 +103,9 @@ int leave_without_keeper(const std::vector<Record>& records, int error) {
   passed = passed && std::ranges::all_of(records, [](const Record& record) {
              return record.holder < 0 || identify(record.holder).device == device_of_mount();
            });
-  if (passed) return 0;
+  // A search of PATH may try many programs.
+  static constinit std::atomic<bool> explained{false};
+  if (passed || explained.exchange(true)) return 0;
   complain(settings->at, "cannot pass open files on to the next program, since " + cause);
   report_unattached("could not pass its open files on", cause);
   return 0;
