@@ -79,26 +79,38 @@ frontends::Format check_program(const std::string& file) {
   return format;
 }
 
-// The site's jump must reach its stub, and leave all other bytes alone.
+// The one store must lie in a cache line, leave a jump to the stub, and change nothing else.
 void check_detour(FuzzedDataProvider& input) {
-  const auto site = input.ConsumeIntegralInRange<uintptr_t>(0, (uintptr_t{1} << 47) - 1);
-  preload::SiteCode code{0x0f, 0x05, 0x48, 0x3d};
-  const size_t first = input.PickValueInArray({0, 2, 4});
-  input.ConsumeData(&code[first], code.size() - first);
-  const std::optional<preload::StubRange> range = preload::range_for_stub(site, code);
+  constexpr int kBefore = preload::HotSite::kBytesBefore;
+  preload::HotSite site{input.ConsumeIntegralInRange<uintptr_t>(4096, (uintptr_t{1} << 47) - 1),
+                        1,
+                        {0, 0, 0, 0, 0, 0, 0, 0xb8, 1, 0, 0, 0, 0x0f, 0x05, 0x48, 0x3d}};
+  input.ConsumeData(site.code.data(), input.ConsumeIntegralInRange(0, kBefore + 1));
+  const size_t first = kBefore + input.PickValueInArray({2, 4});
+  input.ConsumeData(&site.code[first], site.code.size() - first);
+  const preload::Method method = preload::kMethods[input.ConsumeIntegralInRange(0, 2)];
+  const std::optional<preload::StubRange> range = range_for_stub(site, method);
   if (!range) return;
   const uintptr_t stub = input.ConsumeIntegralInRange(range->first, range->last);
-  const preload::Detour detour = preload::make_detour(
-      site, code, stub, {1, input.ConsumeIntegral<int32_t>(), input.ConsumeBool()});
-  const size_t changed = detour.changed_bytes;
-  const size_t jump = changed == code.size() ? 3 : 0;
+  const preload::Detour detour =
+      make_detour(site, method, stub, {1, input.ConsumeIntegral<int32_t>(), input.ConsumeBool()});
+  ARCKFS_CHECK(site[0] == 0x0f && site[1] == 0x05);
+  ARCKFS_CHECK(detour.word_address / 64 == (detour.word_address + 7) / 64);
+  ARCKFS_CHECK(detour.stub.site == site.address && detour.stub.call_end <= detour.stub.code.size());
+
+  preload::HotSite after = site;
+  const size_t offset = detour.word_address - site.address + kBefore;
+  ARCKFS_CHECK(offset + sizeof(detour.word) <= after.code.size());
+  std::memcpy(&after.code[offset], &detour.word, sizeof(detour.word));
+  const auto [jump, from, to] = method == preload::Method::kTakeover ? std::array{3, 0, 8}
+                                : method == preload::Method::kPun    ? std::array{0, 0, 2}
+                                                                     : std::array{-5, -5, 0};
   int32_t distance = 0;
-  std::memcpy(&distance, &detour.code[jump + 1], sizeof(distance));
-  ARCKFS_CHECK(code[0] == 0x0f && code[1] == 0x05);
-  ARCKFS_CHECK(detour.code[jump] == 0xe9 && site + jump + 5 + distance == stub);
-  ARCKFS_CHECK(std::equal(code.begin() + changed, code.end(), detour.code.begin() + changed));
-  ARCKFS_CHECK(site / 64 == (site + changed - 1) / 64);
-  ARCKFS_CHECK(detour.stub.site == site && detour.stub.resumes <= detour.stub.code.size());
+  std::memcpy(&distance, &after[jump + 1], sizeof(distance));
+  ARCKFS_CHECK(after[jump] == 0xe9 && site.address + jump + 5 + distance == stub);
+  for (int index = -kBefore; index < preload::HotSite::kBytesFrom; ++index) {
+    ARCKFS_CHECK(after[index] == site[index] || (index >= from && index < to));
+  }
 }
 
 }  // namespace

@@ -10,6 +10,15 @@ arckfs_test(rewriter-tests LABELS preload
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 list(FILTER sources EXCLUDE REGEX /rewriter_test.cc$)
 arckfs_test(preload-tests LABELS preload SOURCES harness.cc ${sources})
+# The same again under the loader, without those that are about the preload's own workings.
+string(JOIN : preloads_own
+  AsyncIo.IoUringIsLet* AsyncIo.Liburing* CallTable.* Descriptors.AStandIn*
+  Identity.AWriteClearsSetIdBitsWhile* Net.ASeccompFilter* Passing.AReceiverWithout*
+  Programs.APoolMayLive* Programs.Constructors* Programs.Fio* Programs.Jemalloc* Programs.One*
+  Programs.StartUp* Programs.Tar*)
+gtest_discover_tests(preload-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  TEST_PREFIX Loaded. TEST_FILTER -${preloads_own}
+  PROPERTIES ENVIRONMENT ARCKFS_TEST_LOADER=1 LABELS preload TIMEOUT 600)
 arckfs_test(like-tmpfs-tests LABELS preload
   SOURCES harness.cc like_tmpfs/calls_test.cc like_tmpfs/comparison.cc like_tmpfs/excuses.cc
           like_tmpfs/scene.cc like_tmpfs/values.cc)

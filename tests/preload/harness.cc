@@ -25,7 +25,8 @@ constexpr const char* kInnerVariable = "ARCKFS_TEST_PRELOADED";
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   umask(022);
   setenv(kInnerVariable, "1", 1);
-  if (is_all_loaded()) setenv("LD_LIBRARY_PATH", (at + "/no-libraries").c_str(), 1);
+  // The loader runs any program whose libraries may come from the pool.
+  if (getenv("ARCKFS_TEST_LOADER") != nullptr) setenv("LD_LIBRARY_PATH", (at + "/lib").c_str(), 1);
   setenv("HELPERS", HELPERS, 1);
   setenv("ARCKFS", ARCKFS_COMMAND, 1);
   setenv("TESTS", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
@@ -72,8 +73,6 @@ bool has_net() {
   return getenv(kInnerVariable) != nullptr ||
          prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) == 0;
 }
-
-bool is_all_loaded() { return getenv("ARCKFS_TEST_LOADER") != nullptr; }
 
 std::string in_pool(const std::string& name) {
   static const std::string at = getenv("ARCKFS_AT");

@@ -44,8 +44,6 @@ void run_on(const TempPool& pool, const std::vector<std::string>& command,
 void preloaded(void (*body)(), const Arguments& options = {});
 
 bool has_net();
-// Whether this run of the suite has the loader run every program, in the preload's place.
-bool is_all_loaded();
 
 // Absolute paths, for a preloaded body.
 std::string in_pool(const std::string& name = "");

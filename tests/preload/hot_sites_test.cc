@@ -13,7 +13,8 @@
 // descriptor is negative.
 extern "C" long site_with_comparison(int file, void* to, size_t bytes, long offset);
 extern "C" long site_without_one(int file, void* to, size_t bytes, long offset);
-extern "C" const unsigned char kSyscallWithComparison[], kSyscallWithoutOne[];
+extern "C" long site_across_lines(int file, void* to, size_t bytes, long offset);
+extern "C" const unsigned char kSyscallWithComparison[], kSyscallWithoutOne[], kLeadIn[];
 asm(R"(
   .pushsection .text
   .balign 64
@@ -37,6 +38,14 @@ kSyscallWithoutOne:
   syscall
   test %rax, %rax
   ret
+  .balign 64
+  .skip 55, 0x90
+site_across_lines:
+  mov %rcx, %r10
+kLeadIn:
+  mov $17, %eax
+  syscall
+  ret
   .popsection)");
 
 namespace arckfs_test {
@@ -45,10 +54,10 @@ namespace {
 constexpr unsigned char kFirstByteOfSyscall = 0x0f;
 
 // Returns how many results were wrong.
-int read_through_both_sites(int file, int times) {
+int read_through_each_site(int file, int times) {
   int wrong = 0;
   for (int round = 0; round < times; ++round) {
-    for (const auto site : {site_with_comparison, site_without_one}) {
+    for (const auto site : {site_with_comparison, site_without_one, site_across_lines}) {
       char byte = 0;
       wrong += site(file, &byte, 1, round % 10) != 1 || byte != '0' + round % 10 ? 1 : 0;
     }
@@ -60,16 +69,17 @@ int read_through_both_sites(int file, int times) {
 
 LOADER_TEST(HotSites, AreRewrittenWhileThreadsUseThem) {
   const std::array files{create("f", "0123456789"), create(on_host("h"), "0123456789")};
-  EXPECT_EQ(read_through_both_sites(files[0], 2), 0);
+  EXPECT_EQ(read_through_each_site(files[0], 2), 0);
   EXPECT_EQ(kSyscallWithComparison[0], kFirstByteOfSyscall);
   std::vector<std::jthread> threads;
   for (int index = 0; index < 4; ++index) {
     threads.emplace_back(
-        [&, index] { EXPECT_EQ(read_through_both_sites(files[index % 2], 2000), 0); });
+        [&, index] { EXPECT_EQ(read_through_each_site(files[index % 2], 2000), 0); });
   }
   threads.clear();
   EXPECT_NE(kSyscallWithComparison[0], kFirstByteOfSyscall);
   EXPECT_NE(kSyscallWithoutOne[0], kFirstByteOfSyscall);
+  EXPECT_EQ(kLeadIn[0], 0xe9);
 }
 
 // Appends are not idempotent, so one that was made twice, or not at all, would show.
@@ -78,7 +88,7 @@ LOADER_TEST(HotSites, NoSignalIsLostAndNoCallRepeated) {
   static const int read_by_handler = create("digits", "0123456789");
   struct sigaction action {};
   action.sa_handler = [](int) {
-    handled += 1 - 1'000'000 * read_through_both_sites(read_by_handler, 1);
+    handled += 1 - 1'000'000 * read_through_each_site(read_by_handler, 1);
   };
   action.sa_flags = SA_RESTART;
   sigaction(SIGALRM, &action, nullptr);
@@ -89,7 +99,7 @@ LOADER_TEST(HotSites, NoSignalIsLostAndNoCallRepeated) {
   size_t written = 0;
   for (; handled >= 0 && handled < 3000; ++written) {
     for (const int file : files) put(file, "x");
-    ASSERT_EQ(read_through_both_sites(read_by_handler, 3), 0);
+    ASSERT_EQ(read_through_each_site(read_by_handler, 3), 0);
     ASSERT_EQ(syscall(SYS_getppid), getppid());
   }
   const itimerval never{};

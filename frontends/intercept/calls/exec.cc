@@ -1,5 +1,7 @@
 // Starts a new program with the preload or under the loader, with the settings, and with what this
 // process holds in the pool.
+#include <sys/ptrace.h>
+
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/report.h"
@@ -83,6 +85,7 @@ long depart(const Exec& exec, const Reach& reach, int descriptor = -1) {
   if (descriptor >= 0) {
     changed.become(SYS_execve, settings->loader.c_str(), lists.arguments, environment);
   }
+  if (process.is_traced_from_exec) kernel(SYS_ptrace, PTRACE_TRACEME, 0, 0, 0);
   const long error = changed.to_kernel();
 
   const Section section;

@@ -53,9 +53,11 @@ long set_thread_rights(Call& call) {
   return set_credentials(call);
 }
 
-// libc's set*id() and setgroups() repeat the call in every thread. syscall() does not.
+// The set*id() and setgroups() of a libc that the preload has rewritten repeat the call in every
+// thread. syscall() does not, and other code may not.
 long set_ids(Call& call) {
   constexpr unsigned long kMostBytesOfSyscall = 64;
+  if (call.slot == nullptr) return set_thread_rights(call);
   const unsigned long distance = to_word(after_site_of(call)) - to_word(&syscall);
   return distance < kMostBytesOfSyscall ? set_thread_rights(call) : set_credentials(call);
 }

@@ -114,8 +114,6 @@ constexpr auto routes_to(Handler handler, Numbers... numbers) {
 // Fills the dispatcher's table, and returns the calls that it must see.
 CallSet install_routes();
 
-bool is_routed(long number);
-
 // Makes a call as the program would: on the pool or on the host. Not inside a Section.
 long perform(Call call);
 template <typename... Words>

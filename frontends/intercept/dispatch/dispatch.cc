@@ -74,8 +74,6 @@ CallSet install_routes() {
   return calls;
 }
 
-bool is_routed(long number) { return handler_for(number) != nullptr; }
-
 long perform(Call call) {
   const long result = dispatch(handler_for(call.number), call);
   return result == kPass ? call.to_kernel() : result;

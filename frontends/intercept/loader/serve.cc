@@ -1,6 +1,7 @@
 #include "frontends/intercept/loader/serve.h"
 
 #include <asm/prctl.h>
+#include <sys/ptrace.h>
 
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/loader/filter.h"
@@ -20,6 +21,10 @@ long serve(Context& context) {
       return serve_exit(context);
     case SYS_sigaltstack:
       return serve_signal_stack(context);
+    case SYS_ptrace:
+      if (frame.arguments[0] != PTRACE_TRACEME || !this_process().shares_memory) return kPass;
+      this_process().is_traced_from_exec = true;
+      return 0;
     case SYS_arch_prctl:
       if (static_cast<int>(frame.arguments[0]) != ARCH_SET_GS) return kPass;
       complain("arch_prctl", "the loader needs %gs for itself");
@@ -39,7 +44,8 @@ long wait_unless_deferred(long number, const long* arguments) {
 void prepare_to_serve() {
   enter_interruptibly = wait_unless_deferred;
   CallSet served = install_routes();
-  for (const int number : {SYS_exit, SYS_sigaltstack, SYS_arch_prctl}) served[number] = true;
+  for (const int number : {SYS_exit, SYS_sigaltstack, SYS_ptrace, SYS_arch_prctl})
+    served[number] = true;
   set_filter(served);
 }
 

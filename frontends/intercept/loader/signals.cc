@@ -74,7 +74,7 @@ void answer_trap(Context& context, const siginfo_t& info, ucontext_t& state, boo
     mask_of(state) &= ~never_blocked();
   } else {
     show_libraries_to_debugger();
-    note_trap(registers[REG_RIP] - kSyscallBytes,
+    note_trap(registers[REG_RIP] - kSyscallBytes, info.si_syscall,
               {reinterpret_cast<uintptr_t>(&arckfs_loader_enter), SYS_rt_sigreturn, true});
     registers[REG_RCX] = std::exchange(registers[REG_RIP], to_word(&arckfs_loader_enter));
   }
@@ -101,6 +101,7 @@ void put_at_site(Context& context, ucontext_t& state) {
   greg_t* const registers = state.uc_mcontext.gregs;
   const long next = registers[REG_RIP];
   if (const Stub* stub = stub_at(next); stub != nullptr) {
+    // A stub that makes a call itself has been caught by the net before it gets any further.
     if (stub->is_before_call(next - to_word(stub))) registers[REG_RIP] = to_word(stub->site);
     return;
   }

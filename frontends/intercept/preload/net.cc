@@ -100,7 +100,7 @@ bool answer_trap(const siginfo_t& info, ucontext_t& context) {
     registers[REG_RIP] = to_word(arckfs_preload_door);  // it finds its frame by the stack pointer
   } else {
     // The site may later make a call of one of those kinds, which must be caught again.
-    note_trap(registers[REG_RIP] - kSyscall.size(),
+    note_trap(registers[REG_RIP] - kSyscall.size(), number,
               {reinterpret_cast<uintptr_t>(&arckfs_preload_trapped), number, false});
     registers[REG_RCX] = std::exchange(registers[REG_RIP], to_word(&arckfs_preload_trapped));
   }

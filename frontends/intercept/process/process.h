@@ -51,6 +51,8 @@ struct Process {
   // libarckfs keeps the parent's identity in that memory, so such a child's own is kept here.
   bool changed_user = false;
   long parents_mask = -1;  // The parent's umask, if the child changed its own before any attach.
+  // It has asked to be traced. A trap by the net would then stop it while its tracer is suspended.
+  bool is_traced_from_exec = false;
   SpareStack* stack = nullptr;
   Departure* departure = nullptr;  // Of its exec; left in that memory for the parent to free.
   Script* script = nullptr;        // The same.

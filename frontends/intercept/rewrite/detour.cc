@@ -40,19 +40,50 @@ class Assembler {
   uintptr_t address_;
 };
 
-// Processors fetch a line of code at once.
-bool is_in_one_line(uintptr_t site, size_t bytes) {
-  return site % kCacheLineBytes + bytes <= kCacheLineBytes;
+// The bytes that a method changes, counted from the syscall.
+struct Extent {
+  int first;
+  int end;
+};
+
+Extent changed_by(Method method) {
+  return method == Method::kTakeover ? Extent{0, 8}
+         : method == Method::kPun    ? Extent{0, 2}
+                                     : Extent{-5, 0};
 }
 
-bool can_take_over(uintptr_t site, const SiteCode& code) {
-  return code[2] == 0x48 && code[3] == 0x3d && is_in_one_line(site, code.size());
-}
-
-uint32_t operand_at(const SiteCode& code, size_t index) {
+uint32_t operand_at(const HotSite& site, int index) {
   uint32_t operand = 0;
-  std::memcpy(&operand, &code[index], sizeof(operand));
+  std::memcpy(&operand, &site[index], sizeof(operand));
   return operand;
+}
+
+// Whether any of the bytes from `first` to `last` is one of those.
+bool has_any(const HotSite& site, int first, int last, std::initializer_list<uint8_t> bytes) {
+  const uint8_t* const end = &site[last] + 1;
+  return std::find_first_of(&site[first], end, bytes.begin(), bytes.end()) != end;
+}
+
+// Code cannot be decoded backwards. So this also refuses whatever could be the end of a longer
+// instruction: after a prefix that selects %r8, an lea, or an opcode with a wide constant.
+bool follows_its_number(const HotSite& site) {
+  const auto selects_r8 = [&](int index) { return (site[index] & 0xf1) == 0x41; };
+  return site[-5] == 0xb8 && operand_at(site, -4) == static_cast<uint32_t>(site.number) &&
+         !selects_r8(-6) && !selects_r8(-7) && site[-6] != 0x8d &&
+         !has_any(site, -8, -7, {0x69, 0x81, 0xc7, 0xf7});
+}
+
+// A pun rests on bytes that it does not own. So those must not be a debugger's breakpoint, nor be
+// changed later for another site.
+bool suits(const HotSite& site, Method method) {
+  switch (method) {
+    case Method::kTakeover:
+      return site[2] == 0x48 && site[3] == 0x3d;
+    case Method::kPun:
+      return site[2] != 0xcc && !(has_any(site, 2, 4, {0x0f}) && has_any(site, 3, 5, {0x05}));
+    default:
+      return follows_its_number(site) && !has_any(site, -9, -7, {kJumpCode});
+  }
 }
 
 // No instruction here changes a flag.
@@ -74,49 +105,54 @@ void put_call(Assembler& out, uintptr_t site, uintptr_t stub, const Diversion& d
 
 }  // namespace
 
-std::optional<StubRange> range_for_stub(uintptr_t site, const SiteCode& code) {
+std::optional<StubRange> range_for_stub(const HotSite& site, Method method) {
   constexpr intptr_t kReach = INT32_MAX - 4096;
-  if (code[0] != 0x0f || code[1] != 0x05 || !is_in_one_line(site, 2)) return std::nullopt;
-  intptr_t first = static_cast<intptr_t>(site) - kReach;
-  intptr_t last = static_cast<intptr_t>(site) + kReach;
-  if (!can_take_over(site, code)) {
-    // A pun must not rest on bytes that may be rewritten in their turn.
-    if (std::ranges::count(&code[2], &code[5], 0x0f) != 0 &&
-        std::ranges::count(&code[3], &code[6], 0x05) != 0) {
-      return std::nullopt;
-    }
-    const intptr_t lowest =
-        static_cast<intptr_t>(site) + 5 + static_cast<int32_t>(operand_at(code, 1) & ~0xffU);
+  const Extent changed = changed_by(method);
+  // Processors fetch a line of code at once.
+  if (site[0] != 0x0f || site[1] != 0x05 || !suits(site, method) ||
+      (site.address + changed.first) / kCacheLineBytes !=
+          (site.address + changed.end - 1) / kCacheLineBytes) {
+    return std::nullopt;
+  }
+  const auto address = static_cast<intptr_t>(site.address);
+  intptr_t first = std::max<intptr_t>(address - kReach, kLowestStub);
+  intptr_t last = std::min<intptr_t>(address + kReach, kHighestStub);
+  if (method == Method::kPun) {
+    const intptr_t lowest = address + 5 + static_cast<int32_t>(operand_at(site, 1) & ~0xffU);
     first = std::max(first, lowest);
     last = std::min(last, lowest + 0xff);
   }
-  first = std::max<intptr_t>(first, kLowestStub);
-  last = std::min<intptr_t>(last, kHighestStub);
   if (first > last) return std::nullopt;
   return StubRange{static_cast<uintptr_t>(first), static_cast<uintptr_t>(last)};
 }
 
-Detour make_detour(uintptr_t site, const SiteCode& code, uintptr_t stub,
-                   const Diversion& diversion) {
-  Detour detour{{{}, 0, site, diversion.entry}, code, 2};
-  Assembler at_site(detour.code.data(), site);
+Detour make_detour(const HotSite& site, Method method, uintptr_t stub, const Diversion& diversion) {
+  Detour detour{{{}, 0, 0, site.address, diversion.entry}, 0, 0};
+  const int first = changed_by(method).first;
+  auto code = site.code;
+  Assembler at_site(&code[HotSite::kBytesBefore + first], site.address + first);
   Assembler out(detour.stub.code.data(), stub);
-  if (can_take_over(site, code)) {
+  uint8_t* if_resuming = nullptr;
+  if (method == Method::kTakeover) {
     // `test %rdi, %rcx` clears the carry flag. Its last byte, where the cmp was, is `stc`.
     at_site.put({0x48, 0x85, 0xf9});
-    detour.changed_bytes = code.size();
-    uint8_t* const if_resuming = out.put_forward(0x72);  // jc
-    put_call(out, site, stub, diversion);
-    out.land(if_resuming);
-    detour.stub.resumes = out.size();
-    out.put({0x48, 0x3d}, operand_at(code, 4));
-    out.put_relative({kJumpCode}, site + code.size());
-  } else {
-    out.put({0x66, 0x90});
-    put_call(out, site, stub, diversion);
-    detour.stub.resumes = out.size();
+    if_resuming = out.put_forward(0x72);  // jc
   }
+  if (method == Method::kLeadIn) out.put({0xb8}, site.number);
   at_site.put_relative({kJumpCode}, stub);
+  detour.stub.call_start = out.size();
+  put_call(out, site.address, stub, diversion);
+  detour.stub.call_end = out.size();
+  if (if_resuming != nullptr) {
+    out.land(if_resuming);
+    out.put({0x48, 0x3d}, operand_at(site, 4));
+    out.put_relative({kJumpCode}, site.address + changed_by(method).end);
+  }
+
+  const uintptr_t line_end = ((site.address + first) | (kCacheLineBytes - 1)) + 1;
+  detour.word_address = std::min(site.address + first, line_end - sizeof(detour.word));
+  std::memcpy(&detour.word, &code[detour.word_address - site.address + HotSite::kBytesBefore],
+              sizeof(detour.word));
   return detour;
 }
 

@@ -2,12 +2,7 @@
 //
 // Nothing is known of the code around such a site, and other threads may be running it. So every
 // address that was the start of an instruction stays one, with the same effect, and the change is a
-// single store. There are two ways to do that:
-//
-//   A pun       The syscall's two bytes become the start of a jump, whose distance the next three
-//               bytes of code complete. So the stub must lie in the 256 bytes that those lead to.
-//   A takeover  If `cmp $N, %rax` follows, as it does in glibc and Go, the two make room for a jump
-//               to anywhere. The stub tells by the carry flag which of them the thread came for.
+// single store within one cache line.
 #pragma once
 
 #include <array>
@@ -16,8 +11,31 @@
 
 namespace arckfs_internal::preload {
 
-// The syscall and what follows it.
-using SiteCode = std::array<uint8_t, 8>;
+enum class Method {
+  // If `cmp $N, %rax` follows, as it does in glibc and Go, the two make room for a jump to
+  // anywhere.
+  // The stub tells by the carry flag which of them the thread came for.
+  kTakeover,
+  // The syscall's two bytes become the start of a jump, whose distance the next three bytes of code
+  // complete. So the stub must lie in the 256 bytes that those lead to.
+  kPun,
+  // If `mov $number, %eax` comes just before, that becomes the jump.
+  kLeadIn,
+};
+inline constexpr std::array kMethods{Method::kTakeover, Method::kPun, Method::kLeadIn};
+
+// A syscall that the net has caught, and the bytes around it.
+struct HotSite {
+  static constexpr int kBytesBefore = 12;
+  static constexpr int kBytesFrom = 8;
+
+  // Counted from the syscall.
+  [[nodiscard]] const uint8_t& operator[](int index) const { return code[kBytesBefore + index]; }
+
+  uintptr_t address;
+  int32_t number;  // Of the call that it made.
+  std::array<uint8_t, kBytesBefore + kBytesFrom> code;
+};
 
 // Calls that a stub sends to `entry`, with the address after the site in %rcx. It makes the others
 // itself, so the net still catches them.
@@ -34,28 +52,28 @@ struct StubRange {
 };
 
 struct alignas(64) Stub {
-  // A thread that is this far in has yet to make its call, and may be put back at the site.
-  static constexpr size_t kFirstBeforeCall = 2;
+  // Whether a thread that is this far in has yet to make its call, and may be put back at the site.
   [[nodiscard]] bool is_before_call(size_t offset) const {
-    return offset >= kFirstBeforeCall && offset < resumes;
+    return offset >= call_start && offset < call_end;
   }
 
-  std::array<uint8_t, 47> code;
-  uint8_t resumes;
+  std::array<uint8_t, 46> code;
+  uint8_t call_start;
+  uint8_t call_end;
   uintptr_t site;
   uintptr_t entry;
 };
 
 struct Detour {
   Stub stub;
-  SiteCode code;  // For the site.
-  size_t changed_bytes;
+  // The store that leads the site to the stub.
+  uintptr_t word_address;
+  uint64_t word;
 };
 
-// Nothing if the code is no syscall, or cannot be changed by one store.
-std::optional<StubRange> range_for_stub(uintptr_t site, const SiteCode& code);
+// Nothing if the method does not suit the site.
+std::optional<StubRange> range_for_stub(const HotSite& site, Method method);
 // `stub` is in that range.
-Detour make_detour(uintptr_t site, const SiteCode& code, uintptr_t stub,
-                   const Diversion& diversion);
+Detour make_detour(const HotSite& site, Method method, uintptr_t stub, const Diversion& diversion);
 
 }  // namespace arckfs_internal::preload

@@ -46,8 +46,8 @@ bool shows_private_code(std::string_view line, uintptr_t site) {
   const char* next = std::from_chars(line.begin(), line.end(), from, 16).ptr;
   next = std::from_chars(std::min(next + 1, line.end()), line.end(), to, 16).ptr;
   const std::string_view rest(next, line.end());
-  return from <= site && site + sizeof(SiteCode) <= to && rest.starts_with(" r-xp") &&
-         (rest.find('/') != rest.npos || rest.ends_with("[vdso]"));
+  return from + HotSite::kBytesBefore <= site && site + HotSite::kBytesFrom <= to &&
+         rest.starts_with(" r-xp") && (rest.find('/') != rest.npos || rest.ends_with("[vdso]"));
 }
 
 bool is_private_code(uintptr_t site) {
@@ -129,33 +129,29 @@ bool change_code(uintptr_t at, Change change) {
   return true;
 }
 
-template <typename Word>
-void store_at_once(void* at, const SiteCode& code) {
-  Word word = 0;
-  std::memcpy(&word, code.data(), sizeof(word));
-  asm volatile("mov %1, (%0)" : : "r"(at), "r"(word) : "memory");
+bool install(const Detour& detour, uintptr_t stub) {
+  return change_code(stub, [&](void* at) { std::memcpy(at, &detour.stub, sizeof(Stub)); }) &&
+         change_code(detour.word_address, [&](void* at) {
+           asm volatile("mov %1, (%0)" : : "r"(at), "r"(detour.word) : "memory");
+         });
 }
 
-bool rewrite_site(uintptr_t site, const Diversion& diversion) {
-  if (!is_private_code(site)) return false;
-  SiteCode code;
-  std::memcpy(code.data(), from_word<const void*>(to_word(site)), code.size());
-  // A debugger's breakpoint would become part of the jump.
-  if (code[2] == 0xcc) return false;
-  const std::optional<StubRange> range = range_for_stub(site, code);
-  const uintptr_t stub = range ? place_stub(site, *range) : 0;
-  if (stub == 0) return false;
-  const Detour detour = make_detour(site, code, stub, diversion);
-  return change_code(stub, [&](void* at) { std::memcpy(at, &detour.stub, sizeof(Stub)); }) &&
-         change_code(site, [&](void* at) {
-           detour.changed_bytes == 2 ? store_at_once<uint16_t>(at, detour.code)
-                                     : store_at_once<uint64_t>(at, detour.code);
-         });
+bool rewrite_site(HotSite site, const Diversion& diversion) {
+  if (!is_private_code(site.address)) return false;
+  std::memcpy(site.code.data(),
+              from_word<const char*>(to_word(site.address)) - HotSite::kBytesBefore,
+              site.code.size());
+  for (const Method method : kMethods) {
+    const std::optional<StubRange> range = range_for_stub(site, method);
+    const uintptr_t stub = range ? place_stub(site.address, *range) : 0;
+    if (stub != 0) return install(make_detour(site, method, stub, diversion), stub);
+  }
+  return false;
 }
 
 }  // namespace
 
-void note_trap(uintptr_t site, const Diversion& diversion) {
+void note_trap(uintptr_t site, int number, const Diversion& diversion) {
   constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   TrapCount& traps = trap_counts[(site * kGoldenRatio >> 32) % trap_counts.size()];
   // A site takes the place of another by wearing its count down.
@@ -165,7 +161,7 @@ void note_trap(uintptr_t site, const Diversion& diversion) {
     traps.count = 0;
   }
   if ((traps.count += 2) < 2 * kTrapsBeforeRewriting || rewriting.exchange(true)) return;
-  traps.count = rewrite_site(site, diversion) ? 0 : INT32_MIN;
+  traps.count = rewrite_site({site, number, {}}, diversion) ? 0 : INT32_MIN;
   rewriting = false;
 }
 

@@ -9,7 +9,7 @@
 namespace arckfs_internal::preload {
 
 // Counts a trap by the syscall at `site`. A site that cannot be rewritten goes on trapping.
-void note_trap(uintptr_t site, const Diversion& diversion);
+void note_trap(uintptr_t site, int number, const Diversion& diversion);
 
 // The stub that the address is in, or null.
 const Stub* stub_at(uintptr_t address);
