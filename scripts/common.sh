@@ -14,7 +14,8 @@ declare -A packages_for=(
           libclang-rt-dev git abigail-tools busybox-static xz-utils
           python3-venv python3-lmdb python3-plyvel rocksdb-tools dbench stress-ng gojq
           python3-prometheus-client e2fsprogs btrfs-progs xfsprogs mariadb-server-core
-          liblzf1 libpq5 libreadline-dev libxml2 libxslt1.1"
+          liblzf1 libpq5 libreadline-dev libxml2 libxslt1.1
+          autoconf automake musl-tools bubblewrap libaio-dev"
   [bench]="libleveldb-dev python3-matplotlib"
   [guest]="qemu-system-x86 busybox-static cpio kmod systemd udev xz-utils zstd libelf1"
   [lint]="git clang-format clang-tidy shellcheck jq python3-venv sparse"

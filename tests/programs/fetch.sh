@@ -18,6 +18,25 @@ build_crate() {
     cargo install --quiet --debug --locked --root "$programs/usr" "$1"
 }
 
+# The next three each fill the folder NAME with what a project in builds/ needs to work offline.
+vendor_crates() {
+  command -v cargo >/dev/null || { echo "cargo is not installed" && return 1; }
+  cp -rT tests/programs/builds/cargo "$programs/$1" &&
+    cargo vendor --quiet --manifest-path "$programs/$1/Cargo.toml" "$programs/$1/vendor"
+}
+
+cache_npm_packages() (
+  command -v npm >/dev/null || { echo "npm is not installed" && return 1; }
+  cp -rT tests/programs/builds/npm "$programs/$1" && cd "$programs/$1" &&
+    npm install --cache cache --ignore-scripts --no-audit --no-fund && rm -r node_modules
+)
+
+download_wheels() {
+  /usr/bin/python3 -m venv "$programs/pip" &&
+    "$programs/pip/bin/pip" download --quiet --only-binary :all: --dest "$programs/$1" numpy pytest uv &&
+    rm -r "$programs/pip"
+}
+
 # fetch HOW NAME: unless it has succeeded before. A failure leaves NAME.failed, which the tests
 # that then skip give as their reason.
 fetch() {
@@ -41,10 +60,19 @@ fetch_servers() {
   done
 }
 
+fetch_for_builds() {
+  mkdir -p "$programs"
+  fetch unpack_package etcd-server
+  fetch vendor_crates crates
+  fetch cache_npm_packages npm-packages
+  fetch download_wheels wheels
+}
+
 fetch_programs() {
   local name
   fetch_servers
   for name in pjdfstest@0.2.2 fsx@0.3.2; do
     fetch build_crate "$name"
   done
+  fetch_for_builds
 }

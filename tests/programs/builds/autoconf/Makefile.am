@@ -1,0 +1,2 @@
+bin_PROGRAMS = greet
+TESTS = greet
