@@ -251,8 +251,10 @@ class Builds(ProgramTest):
         server.kill()
         server.wait()
 
-        start()
+        server = start()
         found = ask("range", key="key", range_end="kez")["kvs"]
         pairs = [(base64.b64decode(each["key"]), base64.b64decode(each["value"])) for each in found]
         self.assertEqual({key.decode(): value.decode() for key, value in pairs}, values)
         self.assertIn("db", self.output("ls", "m/data/member/snap").split())
+        server.terminate()
+        server.wait()

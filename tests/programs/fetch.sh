@@ -25,10 +25,12 @@ vendor_crates() {
     cargo vendor --quiet --manifest-path "$programs/$1/Cargo.toml" "$programs/$1/vendor"
 }
 
+# Without its packages' addresses in the lock file, `npm ci` would ask the registry for them.
 cache_npm_packages() (
   command -v npm >/dev/null || { echo "npm is not installed" && return 1; }
   cp -rT tests/programs/builds/npm "$programs/$1" && cd "$programs/$1" &&
-    npm install --cache cache --ignore-scripts --no-audit --no-fund && rm -r node_modules
+    npm install --cache cache --ignore-scripts --no-audit --no-fund \
+      --omit-lockfile-registry-resolved=false && rm -r node_modules
 )
 
 download_wheels() {

@@ -61,3 +61,18 @@ class Tools(ProgramTest):
         self.assertIn(b"Go buildinf:", self.need("gojq").read_bytes())
         seen = self.read_while_open("gojq --compact-output --slurp .")
         self.assertEqual([json.loads(line) for line in seen], [["one"], ["one", "two"]])
+
+    def test_a_running_program_cannot_be_written_by_preload_or_mount(self):
+        self.mount()
+        # The mount hears late that this is closed.
+        self.assertEqual(self.unpreloaded("cp", "/bin/cat", "m/cat").returncode, 0)
+        running = self.preloaded("env", "m/cat")
+        self.assertEqual(self.ask(running, "started"), "started")
+        for write in ["cp /bin/true m/cat", f"{PYTHON} -c \"import os; os.truncate('m/cat', 0)\""]:
+            self.assertIn("Text file busy", self.unpreloaded("sh", "-c", write).stderr)
+            self.assertIn("Text file busy", self.finish(self.preloaded("sh", "-c", write), 1)[1])
+        self.finish(running)
+
+        with open(self.m / "cat", "ab"):
+            self.assertIn("Text file busy", self.finish(self.preloaded("env", "m/cat"), 126)[1])
+        self.assertEqual(self.script("echo again | m/cat"), "again\n")
