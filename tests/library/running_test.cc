@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "libfs/attachment/attachment.h"
 #include "libfs/internal.h"
 #include "tests/library/fixture.h"
 #include "tests/library/users.h"
@@ -158,6 +159,28 @@ TEST_F(Running, NeedsExecutePermission) {
     EXPECT_FAILS(deny_writes(program), EACCES);
   });
   EXPECT_OK(open(two));
+}
+
+TEST_F(Running, AReaderWhoSkipsTheLibrarysChecksStopsNeitherWritersNorPrograms) {
+  if (!in_kernel() || !is_root()) GTEST_SKIP() << "only the module distrusts its clients";
+  ASSERT_OK(one.root().chmod("program", 0744));
+  const Event tried;
+  Child reader([&] {
+    become(alice());
+    ASSERT_EQ(arckfs_refresh_credentials(two.pool().get()), 0);
+    const arck::File file = two.open("program", O_RDONLY);
+    libfs::Call call(*two.pool().get()->client());
+    arckfs_request request = libfs::new_request(ARCKFS_OP_RUN);
+    request.run = {file.get()->own.file, ARCKFS_DENY_WRITES, {file.get()->number, 0, {}}};
+    arckfs_reply reply;
+    ASSERT_EQ(call.request(request, reply).result(), -EACCES);
+    call.client.control.opens[file.get()->number].needed |= ARCKFS_MAY_WRITE;
+    tried.set();
+    pause();
+  });
+  tried.wait(reader);
+  EXPECT_OK(open(one));
+  EXPECT_OK(deny_writes(one.open("program", O_RDONLY)));
 }
 
 TEST_F(Running, OutlastsTheVerifier) {
