@@ -111,7 +111,7 @@ class Run(CommandTest):
         self.assertEqual(self.arckfs("run", "--", "/arckfs/say", "$0", "a b"), "$0 a b\n")
         self.environment["PATH"] += ":/arckfs"
         self.assertEqual(self.arckfs("run", "--", "say", "found"), "found\n")
-        self.refused(127, "not found", "run", "--", "/arckfs/missing")
+        self.refused(127, "No such file", "run", "--", "/arckfs/missing")
 
     def test_it_reaches_each_kind_of_program_or_else_warns(self):
         home = home_for_programs(self)

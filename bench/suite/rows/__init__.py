@@ -1,7 +1,7 @@
 """Every row of the suite, and its target."""
 
 from ..model import Plan, Section
-from . import applications, calls, concurrency, costs, library, patterns
+from . import applications, calls, concurrency, costs, library, loader, patterns
 
 
 def sections(plan: Plan) -> list[Section]:
@@ -14,6 +14,7 @@ def sections(plan: Plan) -> list[Section]:
         concurrency.hand_off,
         costs.amplification,
         costs.start_up,
+        loader.loader,
         costs.growth,
         costs.ageing,
         applications.applications,
