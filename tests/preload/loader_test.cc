@@ -159,6 +159,15 @@ LOADER_TEST(Loader, AProgramAndItsWritersKeepEachOtherOut) {
   EXPECT_WORKS(truncate("p", 0));
 }
 
+LOADER_TEST(Loader, AStaticProgramRunsInARootThatLacksTheLoader) {
+  if (geteuid() != 0) GTEST_SKIP() << "needs root";
+  char root[] = "/tmp/arckfs-test-XXXXXX";  // /dev/shm may forbid execution
+  ASSERT_NE(mkdtemp(root), nullptr);
+  install_program(std::string(root) + "/p", contents_of(kStaticProgram));
+  EXPECT_EQ(output_of("cd /; chroot " + std::string(root) + " /p wait </dev/null 2>&1"), "waiting\n");
+  std::filesystem::remove_all(root);
+}
+
 LOADER_TEST(Loader, WithoutTheNetItIsSaidWhatWillNotWork) {
   EXPECT_NE(output_of("ARCKFS_NET=0 " + std::string(kStaticProgram) + " append log 2>&1")
                 .find("so it will not see the pool"),

@@ -93,9 +93,7 @@ long depart(const Exec& exec, const Reach& reach, int descriptor = -1) {
   restore_stand_ins(departure->replaced);
   departure->inheritance.withdraw();
   delete departure;
-  if (descriptor < 0 || (error != -ENOENT && error != -EACCES)) return error;
-  complain(settings->loader, "cannot be run, and this program needs it");
-  return -ELIBACC;
+  return error;
 }
 
 // The errors that Linux gives for a program's ld.so.

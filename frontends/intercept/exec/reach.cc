@@ -35,6 +35,9 @@ std::string_view why_no_loader(const Executable& file, const ExecLists& lists) {
   }
   if (file.gains_privilege()) return "set-ID";
   if (next_value(lists, kNetVariable) == "0") return "in need of the net, which is turned off";
+  if (kernel(SYS_access, settings->loader.c_str(), X_OK) < 0) {
+    return "in need of arckfs-loader, which this process cannot run";
+  }
   if (main_process.has_filter || this_process().has_filter) {
     if (!file.is_in_pool() && !is_meant_for_pool(lists)) return "run under a seccomp filter";
   } else if (!kernel_has_net()) {
