@@ -15,7 +15,7 @@ string(JOIN : preloads_own
   AsyncIo.IoUringIsLet* AsyncIo.Liburing* CallTable.* Descriptors.AStandIn*
   Identity.AWriteClearsSetIdBitsWhile* Net.ASeccompFilter* Passing.AReceiverWithout*
   Programs.APoolMayLive* Programs.Constructors* Programs.Fio* Programs.Jemalloc* Programs.One*
-  Programs.StartUp* Programs.Tar*)
+  Programs.StartUp* Programs.Tar* Programs.Valgrind*)
 gtest_discover_tests(preload-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   TEST_PREFIX Loaded. TEST_FILTER -${preloads_own}
   PROPERTIES ENVIRONMENT ARCKFS_TEST_LOADER=1 LABELS preload TIMEOUT 600)

@@ -57,6 +57,7 @@ TEST(Programs, GccsSanitizersWork) {
 TEST(Programs, ClangsSanitizersWork) {
   run_on(TempPool(), {"bash", SCRIPTS "/sanitizers.sh", "clang"});
 }
+TEST(Programs, ValgrindsClientUsesThePool) { run_script("valgrind"); }
 TEST(Programs, APoolMayLiveInARootlessContainer) { run_script("rootless"); }
 TEST(Programs, StartUpWorksUnderADebugger) { run_script("debugger"); }
 TEST(Programs, ADebuggerGivesTheBacktraceOfOneInThePool) {

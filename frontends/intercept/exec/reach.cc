@@ -75,6 +75,10 @@ bool needs_libraries_from_pool(const frontends::Program& program, const ExecList
 
 Reach reach_of_program(const Executable& file, const ExecLists& lists) {
   const frontends::Program& program = file.program();
+  // Valgrind's static core maps memory as if it were alone, and gives its client the preload.
+  if (!file.is_in_pool() && find_in(lists.environment, "VALGRIND_LAUNCHER") != nullptr) {
+    return {Reach::kPreload};
+  }
   if (file.is_in_pool() || !program.takes_preload() || needs_libraries_from_pool(program, lists)) {
     const std::string_view why = why_no_loader(file, lists);
     if (why.empty()) return {Reach::kLoader};
