@@ -148,7 +148,7 @@ bool needs_preloaded_exec(const std::string& command) {
     return absl::NullSafeStringView(getenv(variable)).find(at) != absl::string_view::npos;
   };
   return may_lie_under(at, command) || names_pool("LD_LIBRARY_PATH") || names_pool("LD_PRELOAD") ||
-         !is_ordinary_program(find_program(command));
+         getenv("ARCKFS_NET") != nullptr || !is_ordinary_program(find_program(command));
 }
 
 void warn_if_no_net() {

@@ -18,7 +18,7 @@ string(JOIN : preloads_own
   Programs.StartUp* Programs.Tar* Programs.Valgrind*)
 gtest_discover_tests(preload-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   TEST_PREFIX Loaded. TEST_FILTER -${preloads_own}
-  PROPERTIES ENVIRONMENT ARCKFS_TEST_LOADER=1 LABELS preload TIMEOUT 600)
+  PROPERTIES ENVIRONMENT ARCKFS_NET=loader LABELS preload TIMEOUT 600)
 arckfs_test(like-tmpfs-tests LABELS preload
   SOURCES harness.cc like_tmpfs/calls_test.cc like_tmpfs/comparison.cc like_tmpfs/excuses.cc
           like_tmpfs/scene.cc like_tmpfs/values.cc)

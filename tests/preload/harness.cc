@@ -25,8 +25,6 @@ constexpr const char* kInnerVariable = "ARCKFS_TEST_PRELOADED";
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   umask(022);
   setenv(kInnerVariable, "1", 1);
-  // The loader runs any program whose libraries may come from the pool.
-  if (getenv("ARCKFS_TEST_LOADER") != nullptr) setenv("LD_LIBRARY_PATH", (at + "/lib").c_str(), 1);
   setenv("HELPERS", HELPERS, 1);
   setenv("ARCKFS", ARCKFS_COMMAND, 1);
   setenv("TESTS", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);

@@ -216,7 +216,10 @@ LOADER_TEST(Net, AThreadThatWaitsInlineCanBeCancelled) {
 LOADER_TEST(Net, ARuntimesOwnSmallStackIsLeftAlone) {
   std::thread([] {
     stack_t old{};
+    testing::internal::CaptureStderr();
     ASSERT_EQ(inline_call(SYS_sigaltstack, nullptr, &old), 0);
+    const bool warned = testing::internal::GetCapturedStderr().find("=loader") != std::string::npos;
+    EXPECT_NE(warned, inline_call(SYS_access, in_pool().c_str(), F_OK) == 0);
     std::vector<char> stack(64 * kKiB, 'x');
     long result = SYS_getpid;
     asm volatile("xchg %%rsp, %%rbx; syscall; xchg %%rsp, %%rbx"

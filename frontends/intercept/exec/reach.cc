@@ -79,7 +79,8 @@ Reach reach_of_program(const Executable& file, const ExecLists& lists) {
   if (!file.is_in_pool() && find_in(lists.environment, "VALGRIND_LAUNCHER") != nullptr) {
     return {Reach::kPreload};
   }
-  if (file.is_in_pool() || !program.takes_preload() || needs_libraries_from_pool(program, lists)) {
+  if (file.is_in_pool() || !program.takes_preload() || needs_libraries_from_pool(program, lists) ||
+      next_value(lists, kNetVariable) == kAlwaysLoader) {
     const std::string_view why = why_no_loader(file, lists);
     if (why.empty()) return {Reach::kLoader};
     if (file.is_in_pool() || !program.takes_preload()) return {Reach::kNone, why};

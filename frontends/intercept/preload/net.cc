@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/process.h"
 #include "frontends/intercept/process/settings.h"
 #include "frontends/intercept/rewrite/hot_sites.h"
@@ -47,6 +48,20 @@ bool keeps_own_stacks(long number, long first, long second) {
   if (number == SYS_clone) return (first & CLONE_VM) != 0 || second != 0;
   return number == SYS_clone3 || number == SYS_vfork || number == SYS_sigaltstack ||
          number == SYS_arch_prctl;
+}
+
+// The program was not known for one of those when it started: it has loaded a library in Go.
+void say_calls_are_unseen() {
+  static constinit std::atomic<bool> said = false;
+  if (said.exchange(true)) return;
+  const Section section;
+  if (tally != nullptr) {
+    tally->add_out_of_reach(program_invocation_name, "partly on stacks of its own");
+  }
+  if (is_mounted()) return;
+  complain("warning",
+           "a part of this program makes system calls on stacks of its own, as Go does, and those "
+           "will not see the pool; run it with ARCKFS_NET=loader");
 }
 
 }  // namespace
@@ -95,6 +110,7 @@ bool answer_trap(const siginfo_t& info, ucontext_t& context) {
                                 keeps_own_stacks(number, registers[REG_RDI], registers[REG_RSI]);
   if (cannot_be_hooked) {
     if (!lift_net()) give_up("cannot make a system call", "a seccomp filter forbids prctl()");
+    if (number == SYS_sigaltstack) say_calls_are_unseen();
     registers[REG_RIP] -= std::ssize(kSyscall);
   } else if (number == SYS_rt_sigreturn) {
     registers[REG_RIP] = to_word(arckfs_preload_door);  // it finds its frame by the stack pointer

@@ -19,8 +19,9 @@ constexpr std::string_view kProtectVariable = "ARCKFS_PROTECT";
 constexpr std::string_view kDelegateVariable = "ARCKFS_DELEGATE";
 constexpr std::string_view kIoUringVariable = "ARCKFS_IO_URING";
 constexpr std::string_view kNetVariable = "ARCKFS_NET";
-// Its value in a program that has inherited a seccomp filter.
+// Its values in a program that has inherited a seccomp filter, and for the loader to run them all.
 constexpr std::string_view kUnderFilter = "filtered";
+constexpr std::string_view kAlwaysLoader = "loader";
 // A new program gets these as this one was given them, unless its caller sets them.
 constexpr auto kPassedOn = std::to_array<std::string_view>(
     {kPoolVariable, kAtVariable, kVerifierVariable, kLibfsVariable, kTrustGroupVariable,
