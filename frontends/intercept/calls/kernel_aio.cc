@@ -153,7 +153,8 @@ long submit_to_pool(aio_context_t context, iocb* address) {
 // How many requests at the start of the list are for the kernel. One that cannot be read is, and
 // then so are all that follow.
 long count_host_requests(iocb* const* list, long count) {
-  for (long index = 0; index < count && readable(list + index) && readable(list[index]); ++index) {
+  for (long index = 0;
+       index < count && readable(list + index, sizeof(void*)) && readable(list[index]); ++index) {
     if (descriptors().claims(static_cast<int>(list[index]->aio_fildes))) return index;
   }
   return count;
