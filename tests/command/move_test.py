@@ -297,7 +297,7 @@ class ShutOut(MountedTest):
     def test_a_process_that_has_dropped_privileges_can_fork_and_exec(self):
         self.python("""
             os.umask(0o77)
-            log = make("m/log", b"", O_WRONLY)
+            log = make("m/log")
             os.chdir("m/open")
             drop()
             late = make("late", b"012")
