@@ -90,8 +90,9 @@ arckfs_ticket ticket_of(const arckfs_file* file);
 // Calls use() while import_offered() accepts the file's ticket. Unlike arckfs_ticket_export(), it
 // works in a process that can no longer open the pool.
 int while_offered(arckfs_file* file, const std::function<int()>& use);
-// Whether a keeper can be made, as a fork and an exec need.
-bool can_make_keeper(arckfs* fs);
+// Whether a child could get this process's files, even if it closed the library's descriptor. One
+// that shares memory needs no keeper, since its parent waits.
+bool can_pass_files_on(arckfs* fs, bool shares_memory);
 // The listener runs in the child of a fork that has lost its files, while their tickets are still
 // kept. Of the library, it may call only ticket_of().
 void listen_for_loss_at_fork(void (*listener)());

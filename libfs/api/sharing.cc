@@ -142,9 +142,10 @@ int while_offered(arckfs_file* file, const std::function<int()>& use) {
   return result;
 }
 
-bool can_make_keeper(arckfs* fs) {
+bool can_pass_files_on(arckfs* fs, bool shares_memory) {
   Client* client = fs->client_;
-  return client != nullptr && hold_for_child(*client, {}).ok();
+  return client != nullptr && client->channel->can_lose_descriptor() &&
+         (shares_memory || hold_for_child(*client, {}).ok());
 }
 
 // A ticket is good only while it has a keeper. In a hosted pool the server can make one for a

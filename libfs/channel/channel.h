@@ -54,6 +54,8 @@ class Channel {
   virtual int keep(std::span<const uint32_t> shares) = 0;
   // The one descriptor that keep() needs, if there is one.
   virtual int own_descriptor() const { return -1; }
+  // False if the pool would be out of reach once that descriptor was closed.
+  virtual bool can_lose_descriptor() const { return true; }
   // Maps pages of the pool again, writable, over addresses that the caller has reserved. A failure
   // may leave them unreserved. `mapped` says that they are those of a mapping's pin.
   virtual bool show(std::byte* to, arckfs_extent pages, bool mapped) = 0;

@@ -45,6 +45,7 @@ class PoolNode {
   }
 
   int descriptor() const { return kept_; }
+  bool can_reopen() const { return reopen().valid() || errno == EMFILE; }
 
   // Returns a negative errno on failure. No other driver knows these commands.
   int call(unsigned long command, const void* argument) const {
@@ -132,6 +133,7 @@ class KernelChannel : public Channel {
   }
 
   int own_descriptor() const override { return node_->descriptor(); }
+  bool can_lose_descriptor() const override { return node_->can_reopen(); }
 
   bool show(std::byte* to, arckfs_extent pages, bool mapped) override {
     const arckfs_showing showing{address(view_.base()), address(to), pages, mapped ? 1U : 0U};

@@ -223,13 +223,13 @@ void provide_for_child(uint64_t flags) {
   libfs::listen_for_loss_at_fork(go_on_through_mount);
   if (pool.mount_device() == 0) return;
   if ((flags & CLONE_NEWNS) != 0) make_descriptors_real();
-  if ((flags & CLONE_VM) != 0) return;
+  const bool shares_memory = (flags & CLONE_VM) != 0;
   const Descriptors& table = descriptors();
   bool asked = false;
   for (int descriptor = 0; descriptor < table.end(); ++descriptor) {
     const FileRef file = table.get(descriptor);
     if (!file) continue;
-    if (!std::exchange(asked, true) && libfs::can_make_keeper(pool.fs())) return;
+    if (!std::exchange(asked, true) && libfs::can_pass_files_on(pool.fs(), shares_memory)) return;
     make_real(descriptor, file);
   }
 }
