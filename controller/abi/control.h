@@ -7,7 +7,7 @@
 #include "controller/abi/lease.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 12,
+	ARCKFS_ABI_VERSION = 13,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -66,6 +66,7 @@ enum arckfs_pin_kind {
 	ARCKFS_PIN_SNAPSHOT,
 	ARCKFS_PIN_BUFFER, /* stays granted when the rest of the grant is taken back */
 	/* These are files, in place of the first page. The controller lists them. */
+	ARCKFS_PIN_VIEW, /* a private mapping, which need not agree with a copy */
 	ARCKFS_PIN_MAPPING,
 	ARCKFS_PIN_WRITABLE_MAPPING,
 	ARCKFS_PIN_COPY, /* in memory of its own, such as the kernel's cache of a mount */
@@ -157,7 +158,7 @@ struct arckfs_share {
 	uint32_t uid; /* whose limit it counts against */
 	/* Clients change these two together, by one 16-byte exchange. */
 	int64_t offset; /* the least that it can be, once a mount has taken it over */
-	uint64_t turn; /* grows with each move of the offset, and is odd during a write */
+	uint64_t turn;	/* grows with each move of the offset, and is odd during a write */
 	struct arckfs_handle file;	/* these two have no proof */
 	struct arckfs_handle directory; /* in which it was opened */
 	uint64_t name_hash;		/* of the name by which it was opened; or zero */

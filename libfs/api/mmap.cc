@@ -50,14 +50,13 @@ int map_region(Region& region, int flags) {
   const PageIndex first = region.offset / kPageBytes;
   const PageIndex end =
       std::min(first + region.span.bytes() / kPageBytes, divide_up(info.st_size, kPageBytes));
-  const bool writable = region.stores_to_file();
   const int64_t least_in_holes =
       static_cast<int64_t>((end - first) * kPageBytes) - info.st_blocks * S_BLKSIZE;
   if (fill && least_in_holes > kMostFilledAtOnce && !has_room(mapped, least_in_holes)) {
     return -ENOSPC;
   }
-  int error = mapped.pin(writable, first, end, fill);
-  if (error == -ENOSPC && lazy) error = mapped.pin(writable);
+  int error = mapped.pin(region.pin_kind(), first, end, fill);
+  if (error == -ENOSPC && lazy) error = mapped.pin(region.pin_kind());
   if (error == 0 && region.is_view && !mapped.pin_for_children()) error = -EBUSY;
   if (error == 0) error = add_region(region, flags & kPlacing);
   if (error != 0 || first >= end) return error;
@@ -77,7 +76,7 @@ int allow(Region region, int protection) {
     return may_stay ? 0 : map_private_copy(region, MAP_FIXED);
   }
   if ((protection & PROT_WRITE) == 0) return 0;
-  return region.file->file->writable ? region.file->pin(true) : -EACCES;
+  return region.file->file->writable ? region.file->pin(ARCKFS_PIN_WRITABLE_MAPPING) : -EACCES;
 }
 
 // A loader maps a whole library, and then each segment over that. Where those bytes are there

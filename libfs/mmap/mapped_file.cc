@@ -29,8 +29,7 @@ int MappedFile::request(PageIndex first, PageIndex end, bool fill, uint32_t kind
 }
 
 // Pages can move only while nobody has the file pinned, so that comes last.
-int MappedFile::pin(bool writable, PageIndex first, PageIndex end, bool fill) {
-  const uint32_t kind = writable ? ARCKFS_PIN_WRITABLE_MAPPING : ARCKFS_PIN_MAPPING;
+int MappedFile::pin(arckfs_pin_kind kind, PageIndex first, PageIndex end, bool fill) {
   const Guard lock(mutex_);
   if (kind <= kind_) return 0;
   if (file->node() == nullptr) return -EIO;
@@ -71,7 +70,7 @@ int MappedFile::locate(PageIndex first, PageIndex end, bool fill,
     }
     end = first;
     for (const arckfs_extent run : runs) end += run.count;
-    error = request(first, end, true, ARCKFS_PIN_MAPPING, ARCKFS_MAX_PINS);
+    error = request(first, end, true, ARCKFS_PIN_VIEW, ARCKFS_MAX_PINS);
     if (error != 0) return error;
   }
   return -EIO;

@@ -20,8 +20,9 @@ class MappedFile {
   MappedFile(const MappedFile&) = delete;
   ~MappedFile();
 
-  // Gathers these pages into long runs if it can, fills their holes if asked, and pins the file.
-  int pin(bool writable, PageIndex first = 0, PageIndex end = 0, bool fill = false);
+  // Gathers these pages into long runs if it can, fills their holes if asked, and pins the file. A
+  // pin of a greater kind does for a lesser.
+  int pin(arckfs_pin_kind kind, PageIndex first = 0, PageIndex end = 0, bool fill = false);
   // As find_mapped(), once the file is pinned. If `fill`, there are no holes among them. No run
   // lies on two devices.
   int locate(PageIndex first, PageIndex end, bool fill, std::vector<arckfs_extent>& runs);
@@ -34,7 +35,6 @@ class MappedFile {
   bool can_pin_for_children() const {
     return !file->is_shared() || (load_once(file->own.holds) & ARCKFS_KEEPS_PAGES) != 0;
   }
-  bool is_pinned() const { return kind_ != 0; }
   // In a forked child, which has no pin.
   void forget_pin();
 

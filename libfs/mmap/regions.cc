@@ -363,7 +363,7 @@ int show_regions(Span span, Showing showing) {
     std::vector<arckfs_extent> runs;
     if (showing != Showing::kKnown) {
       const PageIndex end = first + unknown.span.bytes() / kPageBytes;
-      if (const int error = unknown.file->pin(unknown.stores_to_file())) return error;
+      if (const int error = unknown.file->pin(unknown.pin_kind())) return error;
       if (unknown.is_view && !unknown.file->file->fs->client()->pins.can_view()) return -ENOMEM;
       if (const int error = unknown.file->locate(first, end, showing == Showing::kAll, runs)) {
         return error;

@@ -20,6 +20,8 @@
 #include <memory>
 #include <vector>
 
+#include "controller/abi/control.h"
+
 namespace arckfs_internal::libfs {
 
 class MappedFile;
@@ -56,7 +58,10 @@ struct Region {
   bool shown = false;
 
   bool is_copy() const { return copied && !is_view; }
-  bool stores_to_file() const { return !is_private && (protection & PROT_WRITE) != 0; }
+  arckfs_pin_kind pin_kind() const {
+    if (is_view) return ARCKFS_PIN_VIEW;
+    return (protection & PROT_WRITE) != 0 ? ARCKFS_PIN_WRITABLE_MAPPING : ARCKFS_PIN_MAPPING;
+  }
 };
 
 // Some addresses that cover a set of them. Any thread may look at any time.

@@ -282,7 +282,7 @@ class Mapped : public Rivals {
  protected:
   void SetUp() override {
     mapped_.emplace(victim_->root.open("mine/small", O_RDONLY).value().release());
-    ASSERT_EQ(mapped_->pin(false), 0);
+    ASSERT_EQ(mapped_->pin(ARCKFS_PIN_MAPPING), 0);
     ASSERT_EQ(mapped_->locate(0, 1, true, runs_), 0);
     file_ = handle("mine/small");
   }

@@ -422,7 +422,7 @@ Operation map(const std::string& file, uint64_t pages) {
                                       inode,
                                       {}};
             std::vector<arckfs_extent> runs;
-            must(mapped.file->pin(true, 0, pages, true), "pin", file);
+            must(mapped.file->pin(ARCKFS_PIN_WRITABLE_MAPPING, 0, pages, true), "pin", file);
             must(mapped.file->locate(0, pages, true, runs), "locate", file);
             for (const auto [first, count] : runs) {
               for (uint32_t page = first; page < first + count; ++page) {

@@ -17,7 +17,7 @@ suites() {
   share 24 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
   share 24 zerocopy-test
   share 6 sharing-test
-  share 2 running-test
+  share 4 running-test
   share 3 preload-tests --gtest_filter='Mappings.*:Protecting.AWildStoreFaults'
   share 2 options-test --gtest_filter='*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
   share 8 options-test --gtest_filter='-*.AWildStore*:*.WhatIsLent*:*.AnyMix*'

@@ -96,6 +96,26 @@ class Sharing(ProgramTest):
         self.finish(first)
 
     @mount_can_map
+    def test_a_private_mapping_by_preload_leaves_a_shared_one_by_mount_alone(self):
+        self.need(PYTHON)
+        self.mount()
+        self.script("head -c 256K /dev/zero > m/f")
+        program = """if 1:
+            import mmap, os, sys
+            mapping = mmap.mmap(os.open("m/f", os.O_RDONLY), 0, access=mmap.ACCESS_COPY)
+            for offset in sys.stdin:
+                print(mapping[int(offset)], flush=True)"""
+        private = self.preloaded(PYTHON, "-c", program)
+        self.assertEqual(self.ask(private, "10"), "0")
+        shared = self.peer("mount", "f")
+        self.assertEqual(self.ask(shared, "map"), "ok")
+        self.assertEqual(self.ask(shared, "store 10 1"), "ok")
+        later = self.preloaded(PYTHON, "-c", program)
+        self.assertEqual(self.ask(later, "10"), "1")
+        for process in [shared, private, later]:
+            self.finish(process)
+
+    @mount_can_map
     def test_pwrites_and_stores_by_mount_race_for_a_page_and_lose_nothing(self):
         self.mount()
         mapper, writer = self.pair("mount", "mount")

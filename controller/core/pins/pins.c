@@ -23,7 +23,7 @@ static struct arckfs_extent snapshot_in(uint64_t pin)
 /* The file that a pin is on; zero for a pin on pages. */
 static uint32_t file_in(uint64_t pin)
 {
-	return arckfs_pin_kind_of(pin) >= ARCKFS_PIN_MAPPING ? arckfs_pin_extent(pin).first : 0;
+	return arckfs_pin_kind_of(pin) >= ARCKFS_PIN_VIEW ? arckfs_pin_extent(pin).first : 0;
 }
 
 static uint64_t listed_at(const struct client *client, uint32_t index)
@@ -42,7 +42,7 @@ static bool reach_mapped(const struct client *client, uint32_t inode)
 			continue;
 		if (arckfs_pin_kind_of(list->held[i]) == ARCKFS_PIN_WRITABLE_MAPPING)
 			reach = ARCKFS_REACH_WRITE;
-		else if (arckfs_pin_kind_of(list->held[i]) == ARCKFS_PIN_MAPPING)
+		else if (1 << arckfs_pin_kind_of(list->held[i]) & PINS_MAPPINGS)
 			reach = ARCKFS_REACH_READ;
 	}
 	return arckfs_set_mapped(client->pool->platform, client->number, inode, reach);

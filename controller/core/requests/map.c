@@ -4,11 +4,11 @@
  */
 #include "controller/core/requests/requests.h"
 
-/* Whether a new pin would put a mapping and a copy on one file, of which either may change. */
+/* Whether a new pin would put a shared mapping and a copy on one file, and either may change. */
 static bool clashes(struct pins *pins, uint32_t inode, bool copy, bool writable)
 {
 	const uint32_t kinds =
-		(copy ? PINS_MAPPINGS : PINS_COPIES) & (writable ? ~0 : PINS_WRITABLE);
+		(copy ? PINS_SHARED_MAPPINGS : PINS_COPIES) & (writable ? ~0 : PINS_WRITABLE);
 
 	return arckfs_next_pin(pins, &(struct pin_walk){.inode = inode, .kinds = kinds});
 }
@@ -72,7 +72,7 @@ int arckfs_serve_map(struct clients *clients, struct request *request)
 	bool copy, writable;
 	uint32_t access;
 
-	if (asked->kind < ARCKFS_PIN_MAPPING || asked->kind > ARCKFS_PIN_WRITABLE_COPY ||
+	if (asked->kind < ARCKFS_PIN_VIEW || asked->kind > ARCKFS_PIN_WRITABLE_COPY ||
 	    asked->pin > ARCKFS_MAX_PINS || asked->pages.count > ARCKFS_MAX_MAP_PAGES)
 		return -EINVAL;
 	copy = 1 << asked->kind & PINS_COPIES;
@@ -85,7 +85,7 @@ int arckfs_serve_map(struct clients *clients, struct request *request)
 	if (!arckfs_may_see(request->client, record, access) ||
 	    (writable && !(access & ARCKFS_MAY_WRITE)))
 		return -EACCES;
-	if (clashes(clients->pins, file.inode, copy, writable))
+	if (asked->kind != ARCKFS_PIN_VIEW && clashes(clients->pins, file.inode, copy, writable))
 		return arckfs_waited_ns(request) < LATE_CLOSE_NS ? ARCKFS_WAIT_HOLDER : -EBUSY;
 
 	TRY(copy ? clear_for_copy(clients, request, file.inode, writable)
