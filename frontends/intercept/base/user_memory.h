@@ -45,7 +45,7 @@ inline bool writable(void* start, size_t bytes) { return writable_bytes(start, b
 // The same for one object.
 template <typename T>
 bool readable(const T* object) {
-  return readable(object, sizeof(T));
+  return readable(object, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer
 }
 template <typename T>
 bool writable(T* object) {
