@@ -254,6 +254,24 @@ PRELOADED_TEST(Fifos, TheDescriptorHasTheAttributesOfTheName) {
       std::tuple(named.st_dev, named.st_ino, mode_t{S_IFIFO}, nlink_t{0}));
 }
 
+PRELOADED_TEST(Fifos, OneThatIsInheritedOrReceivedKeepsItsIdentityAfterManyCalls) {
+  if (access("/usr/bin/python3", X_OK) != 0) GTEST_SKIP() << "python3 is not installed";
+  const FifoTwinRemover remover;
+  make_fifo("p");
+  close(create("check.py", R"(
+import os, socket, sys
+near, far = socket.socketpair()
+if sys.argv[1] == "received" and os.fork() == 0:
+    socket.send_fds(near, [b"x"], [os.open("p", os.O_RDWR)])
+    sys.exit()
+for _ in range(3000): os.fstat(far.fileno())
+end = socket.recv_fds(far, 1, 1)[1][0] if sys.argv[1] == "received" else 7
+print(all(os.path.samestat(os.fstat(end), os.stat("p")) for _ in range(3000)))
+)"));
+  EXPECT_EQ(output_of("/usr/bin/python3 check.py received"), "True\n");
+  EXPECT_EQ(output_of("/usr/bin/python3 check.py inherited 7<>p"), "True\n");
+}
+
 // What a user gets from opening it to read, and to write.
 std::string fifo_answers_to(const User& user, const std::string& name) {
   const Shared<std::array<char, 64>> answers;

@@ -33,7 +33,7 @@ int stat_place(const Place& place, int flags, struct stat* out) {
 }
 
 long stat_descriptor(Call& call) {
-  if (!descriptors().claims(call[0])) return stat_host_descriptor(call, call[1]);
+  if (may_be_fifo(call[0])) return stat_host_descriptor(call, call[1]);
   return on_descriptor(call[0], [&](FileRef& file) {
     struct stat* const out = call[1];
     return writable(out) ? as_in_mount(arckfs_fstat(file.get(), out), out) : -EFAULT;
@@ -41,7 +41,7 @@ long stat_descriptor(Call& call) {
 }
 
 long stat_at(Call& call) {
-  if (means_host_descriptor(call, call[3])) return stat_host_descriptor(call, call[2]);
+  if (may_mean_fifo(call, call[3])) return stat_host_descriptor(call, call[2]);
   return on_path(call, {call[0], 1, call[3]}, [&](const Place& place) {
     struct stat* const out = call[2];
     return stat_place(place, call[3], writable(out) ? out : nullptr);
@@ -91,7 +91,7 @@ long stat_host_descriptor_extended(Call& call) {
 }
 
 long stat_extended(Call& call) {
-  if (means_host_descriptor(call, call[2])) return stat_host_descriptor_extended(call);
+  if (may_mean_fifo(call, call[2])) return stat_host_descriptor_extended(call);
   return on_path(call, {call[0], 1, call[2]}, [&](const Place& place) {
     struct statx* out = call[4];
     if ((call.integer(3) & STATX__RESERVED) != 0 ||
@@ -142,7 +142,7 @@ template <auto kFunction, bool kHasFlags, size_t... kIndices>
 long by_path(Call& call) {
   if (call.arguments[1] == 0) return kPass;  // These take no null path, whatever their flags.
   const int flags = kHasFlags ? call.integer(2 + sizeof...(kIndices)) : 0;
-  if (call.number != SYS_faccessat2 && means_host_descriptor(call, flags)) {
+  if (call.number != SYS_faccessat2 && may_mean_fifo(call, flags)) {
     return change_open_file(call[0], [&](FileRef& file) {
       return kFunction(file.get(), "", call[kIndices]..., flags);
     });
@@ -171,7 +171,7 @@ long set_times(Call& call, const PathArgument& argument, const timespec* times) 
       return arckfs_utimens(file.get(), "", times, AT_EMPTY_PATH);
     });
   }
-  if (means_host_descriptor(call, argument.flags)) {
+  if (may_mean_fifo(call, argument.flags)) {
     return change_open_file(argument.directory, [&](FileRef& file) {
       return arckfs_utimens(file.get(), "", times, argument.flags);
     });

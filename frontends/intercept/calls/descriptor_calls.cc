@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "frontends/intercept/calls/confinement.h"
+#include "frontends/intercept/calls/held_pipes.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -82,20 +83,26 @@ long duplicate2(Call& call) {
 
 long duplicate3(Call& call) { return duplicate_onto(call[0], call[1], call[2]); }
 
+long copy_from_process(Call& call) {
+  note_foreign_descriptor();
+  return pass_without_spares(call);
+}
+
 ROUTES kDescriptorRoutes = std::to_array<Route>({
     {SYS_close, close_one},
     {SYS_close_range, close_many},
     {SYS_dup, duplicate},
     {SYS_dup2, duplicate2},
     {SYS_dup3, duplicate3},
+    {SYS_pidfd_getfd, copy_from_process},
 });
 // These make a descriptor of the host.
-ROUTES kHostDescriptorRoutes = routes_to(
-    pass_without_spares, SYS_epoll_create, SYS_epoll_create1, SYS_eventfd, SYS_eventfd2,
-    SYS_fanotify_init, SYS_fsmount, SYS_fsopen, SYS_inotify_init, SYS_inotify_init1,
-    SYS_landlock_create_ruleset, SYS_memfd_create, SYS_memfd_secret, SYS_mq_open,
-    SYS_perf_event_open, SYS_pidfd_getfd, SYS_pidfd_open, SYS_pipe, SYS_pipe2, SYS_signalfd,
-    SYS_signalfd4, SYS_socket, SYS_socketpair, SYS_timerfd_create, SYS_userfaultfd);
+ROUTES kHostDescriptorRoutes =
+    routes_to(pass_without_spares, SYS_epoll_create, SYS_epoll_create1, SYS_eventfd, SYS_eventfd2,
+              SYS_fanotify_init, SYS_fsmount, SYS_fsopen, SYS_inotify_init, SYS_inotify_init1,
+              SYS_landlock_create_ruleset, SYS_memfd_create, SYS_memfd_secret, SYS_mq_open,
+              SYS_perf_event_open, SYS_pidfd_open, SYS_pipe, SYS_pipe2, SYS_signalfd, SYS_signalfd4,
+              SYS_socket, SYS_socketpair, SYS_timerfd_create, SYS_userfaultfd);
 
 }  // namespace
 

@@ -4,7 +4,7 @@
 
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/fifo_twins.h"
-#include "frontends/intercept/calls/twins.h"
+#include "frontends/intercept/calls/held_pipes.h"
 
 namespace arckfs_internal::preload {
 
@@ -12,10 +12,15 @@ namespace arckfs_internal::preload {
 // descriptor for it, which becomes the result or is closed. Not inside a Section.
 long open_special(Call& call, int descriptor, int flags);
 
-// Whether a call that starts with a directory and a path is about a descriptor of the host itself.
-inline bool means_host_descriptor(const Call& call, int flags) {
+// False if the descriptor cannot be an open FIFO of the pool.
+inline bool may_be_fifo(int descriptor) {
+  return descriptor >= 0 && !descriptors().claims(descriptor) && may_hold_pipes();
+}
+
+// The same for a call that starts with a directory and a path, and may mean the first itself.
+inline bool may_mean_fifo(const Call& call, int flags) {
   const char* const path = call[1];
-  return (flags & AT_EMPTY_PATH) != 0 && call.integer(0) >= 0 && !descriptors().claims(call[0]) &&
+  return (flags & AT_EMPTY_PATH) != 0 && may_be_fifo(call[0]) &&
          (path == nullptr || (readable(path) && *path == '\0'));
 }
 
@@ -37,7 +42,7 @@ FileRef find_fifo(arckfs_node id);
 // As on_open_descriptor(), for a call that sets attributes. Those of an open FIFO are its node's.
 template <typename Change>
 long change_open_file(int descriptor, Change change) {
-  if (descriptors().claims(descriptor)) return on_open_descriptor(descriptor, change);
+  if (!may_be_fifo(descriptor)) return on_open_descriptor(descriptor, change);
   struct stat before;
   if (kernel(SYS_fstat, descriptor, &before) < 0 || !may_be_pipe_of_twin(before.st_mode)) {
     return kPass;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "frontends/intercept/calls/envelopes.h"
+#include "frontends/intercept/calls/held_pipes.h"
 #include "frontends/intercept/calls/socket_twins.h"
 #include "frontends/intercept/calls/sockets.h"
 
@@ -78,7 +79,7 @@ void open_envelopes(Call& call, msghdr& message) {
   for_each_passed_descriptor(message.msg_control, message.msg_controllen, [&](int& descriptor) {
     const Section section;
     FileRef file = open_envelope(descriptor);
-    if (!file) return;
+    if (!file) return note_foreign_descriptor();
     call.reported = false;
     // The envelope is closed first, since its number may be the last that the process may have.
     Descriptors& table = descriptors();

@@ -46,18 +46,25 @@ Nursery::Nursery() : path_(std::string(kTwinDirectory) + ".arckfs-") {
 }
 
 size_t sweep_twins() {
-  const Temporary directory(kernel(SYS_open, kTwinDirectory, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  std::vector<char> entries(size_t{16} << 10);
   size_t left = 0;
-  for (long bytes = 0;
-       (bytes = kernel(SYS_getdents64, directory.get(), entries.data(), entries.size())) > 0;) {
+  for_each_host_name(kTwinDirectory, [&](std::string_view name) {
+    if (sweep_twin(std::string(kTwinDirectory).append(name))) ++left;
+  });
+  return left;
+}
+
+bool for_each_host_name(const char* path, const std::function<void(std::string_view)>& visit) {
+  const Temporary directory(kernel(SYS_open, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  std::vector<char> entries(size_t{16} << 10);
+  long bytes = 0;
+  while ((bytes = kernel(SYS_getdents64, directory.get(), entries.data(), entries.size())) > 0) {
     for (long at = 0; at < bytes;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
-      if (sweep_twin(std::string(kTwinDirectory) + entry->d_name)) ++left;
+      visit(entry->d_name);
       at += entry->d_reclen;
     }
   }
-  return left;
+  return bytes == 0;
 }
 
 int open_node(const Place& place, int flags, FileRef& out) {

@@ -7,6 +7,7 @@
 // Everything here is used inside a Section.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -44,6 +45,9 @@ class Nursery {
 // Removes those of this user's twins, of any pool, that nobody is using. Returns how many twins
 // are left.
 size_t sweep_twins();
+
+// Runs `visit` on each name in a directory of the host. False if it could not list them all.
+bool for_each_host_name(const char* path, const std::function<void(std::string_view)>& visit);
 
 // Opens what the path names, with O_PATH. Returns 0 or a negative errno.
 int open_node(const Place& place, int flags, FileRef& out);
