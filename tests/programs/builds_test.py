@@ -105,7 +105,7 @@ class Builds(ProgramTest):
             self.need(program)
         printed = self.job(
             "cmake",
-            """quietly cmake -G Ninja -B build -DCMAKE_INSTALL_PREFIX="$HOME" -DCMAKE_INSTALL_LIBDIR=lib
+            """quietly cmake -G Ninja -B build -DCMAKE_INSTALL_PREFIX="$HOME"
             quietly ninja -C build install
             ctest --test-dir build | grep 'tests passed'
             ninja -C build | tail -1
@@ -123,7 +123,9 @@ class Builds(ProgramTest):
             "cargo",
             """cp -r "$INPUTS"/crates/{vendor,Cargo.lock} .
             mkdir .cargo
-            echo 'source = {crates-io.replace-with = "v", v.directory = "vendor"}' >.cargo/config.toml
+            cat >.cargo/config.toml <<<'
+                source.crates-io.replace-with = "vendor"
+                source.vendor.directory = "vendor"'
             cargo test --quiet --offline | grep -o '^test result: .* failed'
             cargo build --quiet --offline
             for _ in 1 2 3 4; do target/debug/counter & done

@@ -12,7 +12,7 @@ add_library(answer SHARED answer.c)
 add_executable(ask ask.c)
 target_link_libraries(ask answer)
 set_target_properties(ask PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-install(TARGETS ask answer)
+install(TARGETS ask answer LIBRARY DESTINATION lib)
 
 add_test(NAME finds-its-library COMMAND ask)
 set_tests_properties(finds-its-library PROPERTIES PASS_REGULAR_EXPRESSION "^42")
