@@ -11,7 +11,7 @@ AS_USER = f"setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} --clear-groups
 
 # outside() runs Python without the pool, so the descriptors that it is given are real.
 PRELUDE = f"""
-import errno, fcntl, os, signal, struct, subprocess, sys
+import errno, fcntl, os, resource, signal, struct, subprocess, sys, time
 from os import O_APPEND, O_CREAT, O_NONBLOCK, O_RDONLY, O_RDWR, O_WRONLY
 def outside(code, *keep):
     code = "import fcntl, os, struct, sys; F = int(sys.argv[1]); " + code
@@ -149,7 +149,7 @@ class MovedFile(MountedTest):
                     count = 0
                     while error_of(os.read, stop[0], 1):
                         count += os.write(file, b"direct.\\n") // 8
-                        if count > 20000: os.sched_yield(); __import__("time").sleep(0.0002)
+                        if count > 20000: time.sleep(0.0002)
                     make(f"m/count{os.getpid()}", str(count).encode())
                 writers = [in_child(write_until_told) for _ in range(2)]
                 mover = lambda: run("[os.write(F, b'outside\\\\n') for _ in range(200)]", file)
@@ -182,7 +182,8 @@ class MovedFile(MountedTest):
                 child = outside("os.close(F); print(flush=True); input()", F)
                 child.stdout.readline()
                 os.close(F)
-                while is_locked(): pass
+                deadline = time.monotonic() + 10  # the kernel tells the mount of a close later
+                while is_locked(): assert time.monotonic() < deadline
                 child.communicate("\\n")""")
 
     def test_a_holders_record_locks_stay_its_own(self):
@@ -230,7 +231,6 @@ class MovedFile(MountedTest):
         self.python("""
             file = make("m/f", b"text")
             run("os.read(F, 1)", file)
-            import resource
             resource.setrlimit(resource.RLIMIT_NOFILE, (file + 1, file + 1))
             same([error_of(os.read, file, 1), error_of(os.write, file, b"x")], ["EREMCHG"] * 2)
             same(os.pread(file, 9, 0), b"text")""")
