@@ -89,8 +89,8 @@ class MovedFile(MountedTest):
         self.python("""
             for change in [lambda: os.write(file, b"!"), lambda: os.pwrite(file, b"!", 0)]:
                 file = make("m/f", b"text")
-                os.pwrite(file, b"T", 0)
                 run("fcntl.fcntl(F, fcntl.F_SETFL, os.O_APPEND)", file)
+                os.pwrite(os.open("m/f", O_RDWR), b"T", 0)  # the fast paths need the lease
                 change()
                 same(contents("m/f"), b"Text!")
             file = make("m/f", b"", O_RDWR | O_NONBLOCK)
