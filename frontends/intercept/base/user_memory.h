@@ -4,7 +4,10 @@
 // program unmaps or protects that memory.
 #pragma once
 
+#include <emmintrin.h>
+
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -52,16 +55,27 @@ bool writable(T* object) {
   return writable(object, sizeof(T));
 }
 
+// The offset of the first `wanted` or NUL; or `most`, or -EFAULT. It is inline because a call of
+// libc's costs more than the search, once a system call has emptied the branch predictor.
+[[gnu::always_inline]] inline long find_in_string(const char* text, char wanted, size_t most) {
+  constexpr long kBlockBytes = sizeof(__m128i);
+  if (!readable(text)) return -EFAULT;
+  // An aligned block never crosses into another page.
+  long at = -(to_word(text) & (kBlockBytes - 1));
+  for (unsigned mask = ~0U << -at;; mask = ~0U) {
+    const __m128i block = _mm_load_si128(from_word<const __m128i*>(to_word(text) + at));
+    mask &= _mm_movemask_epi8(_mm_cmpeq_epi8(block, _mm_set1_epi8(wanted))) |
+            _mm_movemask_epi8(_mm_cmpeq_epi8(block, _mm_setzero_si128()));
+    if (mask != 0) return std::min<long>(at + std::countr_zero(mask), most);
+    at += kBlockBytes;
+    if (static_cast<size_t>(at) >= most) return static_cast<long>(most);
+    if (rest_of_page(text + at) == kPageBytes && !can_load(text + at)) return -EFAULT;
+  }
+}
+
 // As strnlen(), but gives -EFAULT if it comes to a byte that cannot be loaded.
 inline long string_length(const char* text, size_t most) {
-  for (size_t length = 0; length < most;) {
-    if (!readable(text + length)) return -EFAULT;
-    const size_t room = std::min(rest_of_page(text + length), most - length);
-    const size_t found = strnlen(text + length, room);
-    length += found;
-    if (found < room) return static_cast<long>(length);
-  }
-  return static_cast<long>(most);
+  return find_in_string(text, '\0', most);
 }
 
 // Stores a call's result where the program asked for it. Returns 0 or -EFAULT.

@@ -35,7 +35,7 @@ bool is_empty_directory(const char* path) {
   return bytes == kBytesOfDots;
 }
 
-[[gnu::cold]] Hidden examine_hidden() {
+[[gnu::cold, gnu::noinline]] Hidden examine_hidden() {
   const char* const at = settings->at.c_str();
   struct stat status {};
   const long error = kernel(SYS_newfstatat, AT_FDCWD, at, &status, kNoFollow);
@@ -68,7 +68,8 @@ constexpr int kCreatingFlags = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
 constinit std::atomic<bool> lacks_openat2{false};
 
 // As openat(), but gives ELOOP at any link; or ENOSYS.
-long open_without_links(const Call& open, long (*make)(const Call&)) {
+template <typename Make>
+long open_without_links(const Call& open, Make make) {
   // openat2() refuses the flags that openat() ignores.
   constexpr unsigned kKnownFlags = 037777703;
   constexpr unsigned kPathFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
@@ -80,8 +81,8 @@ long open_without_links(const Call& open, long (*make)(const Call&)) {
   if ((flags & O_PATH) != 0) flags &= kPathFlags;
   const bool creates = (flags & kCreatingFlags) != 0;
   const open_how how{flags, creates ? open.integer(3) & ALLPERMS : 0U, RESOLVE_NO_SYMLINKS};
-  const long result = make(
-      {SYS_openat2, {open.arguments[0], open.arguments[1], to_word(&how), sizeof(how)}, open.slot});
+  const long result = make(Call{
+      SYS_openat2, {open.arguments[0], open.arguments[1], to_word(&how), sizeof(how)}, open.slot});
   if (result == -ENOSYS) lacks_openat2 = true;
   return result;
 }
@@ -182,7 +183,7 @@ bool follows_last(const Call& call, const PathArgument& argument) {
   }
 }
 
-long walk_links(Call& call, const PathArgument& argument) {
+[[gnu::noinline]] long walk_links(Call& call, const PathArgument& argument) {
   const Section section;
   std::string path = static_cast<const char*>(call[argument.index]);
   const long result = splice_links(argument, follows_last(call, argument), path);
@@ -271,7 +272,7 @@ long enter_by_any_link(Call& call, std::span<const PathArgument> arguments) {
 
 // glibc 2.41 and later make each call that can be cancelled at one "syscall; ret". Earlier ones
 // have made cancellation asynchronous already, and an open that cannot be cancelled must stay so.
-long make_open(const Call& call) {
+[[gnu::always_inline]] inline long make_open(const Call& call) {
   constexpr uint8_t kReturn = 0xc3;
   const uint8_t* const after = after_site_of(call);
   const bool waits = loaded_program != nullptr || (after != nullptr && *after == kReturn);
@@ -279,7 +280,8 @@ long make_open(const Call& call) {
 }
 
 // Makes the open, and looks for a link afterwards.
-long open_then_walk(Call& call, const PathArgument& argument, Hidden state) {
+[[gnu::always_inline]] inline long open_then_walk(Call& call, const PathArgument& argument,
+                                                  Hidden state) {
   const long result = make_open(call);
   if (result >= 0 && state == Hidden::kEmpty && is_hidden(identify(static_cast<int>(result)))) {
     const long entered = walk_links(call, argument);
@@ -299,7 +301,7 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
 
 // A rewritten path would not be the one that the caller's rules were meant for. So under a rule
 // that confines the walk, a link into the pool is refused.
-long open_by_rules(Call& call) {
+[[gnu::noinline]] long open_by_rules(Call& call) {
   const open_how* const how = call[2];
   if (!readable(how)) return kPass;
   const PathArgument argument = path_of_open(call, how->flags);
@@ -316,7 +318,7 @@ long open_by_rules(Call& call) {
 
 }  // namespace
 
-long enter_by_link(Call& call, const PathArgument& argument) {
+[[gnu::noinline]] long enter_by_link(Call& call, const PathArgument& argument) {
   const char* const path = call[argument.index];
   if (!is_sound_path(path) || leaves_links_alone(hidden()) ||
       !may_meet_link(argument.directory, path, follows_last(call, argument))) {
@@ -325,7 +327,7 @@ long enter_by_link(Call& call, const PathArgument& argument) {
   return walk_links(call, argument);
 }
 
-long follow_host_paths(Call& call, std::span<const PathArgument> arguments) {
+[[gnu::flatten]] long follow_host_paths(Call& call, std::span<const PathArgument> arguments) {
   const PathUse use = use_of(call);
   if (use == PathUse::kOpen) return kPass;
   const Hidden state = hidden();
@@ -352,7 +354,7 @@ long open_on_host(Call& call) {
   if (state == Hidden::kAbsent && !changes) return open_then_walk(call, argument, state);
 
   // EPERM may come from a seccomp filter that the process inherited.
-  const long result = open_without_links(call, make_open);
+  const long result = open_without_links(call, [](const Call& open) { return make_open(open); });
   if (result != -ELOOP && result != -ENOSYS && result != -EPERM) {
     call.reported = true;
     return result;

@@ -39,6 +39,11 @@ const char* after_number(const char* path, int& number) {
   return error == std::errc() && number >= 0 && ends_component(*end) ? end : nullptr;
 }
 
+// False for most paths that are not in /dev, /etc or /proc. Two bytes must be readable.
+bool may_be_special(const char* path) {
+  return path[1] == 'd' || path[1] == 'e' || path[1] == 'p' || path[1] == '/' || path[1] == '.';
+}
+
 const char* after_own_proc_directory(const char* path) {
   path = after(path, "/proc");
   if (const char* rest = after(path, "/self")) return rest;
@@ -50,6 +55,7 @@ const char* after_own_proc_directory(const char* path) {
 
 // Likewise for a link to one of this process's descriptors, or (AT_FDCWD) its working directory.
 const char* after_magic_link(const char* path, int& descriptor) {
+  if (!may_be_special(path)) return nullptr;
   if (const char* device = after(path, "/dev")) {
     descriptor = 0;
     for (const char* stream : {"/stdin", "/stdout", "/stderr"}) {
@@ -67,7 +73,7 @@ const char* after_magic_link(const char* path, int& descriptor) {
 bool is_all_of(const char* rest) { return rest != nullptr && *rest == '\0'; }
 
 bool names_own_program(const char* path) {
-  return is_all_of(after(after_own_proc_directory(path), "/exe"));
+  return may_be_special(path) && is_all_of(after(after_own_proc_directory(path), "/exe"));
 }
 
 bool in_pool(int directory) {
@@ -86,13 +92,12 @@ bool in_pool(int directory) {
 // The pool's name in its parent, however the path got there.
 const char* after_pool_name(int directory, const char* path) {
   const std::string& name = settings->at_name;
-  for (const char* at = path; (at = std::strstr(at, name.c_str())) != nullptr; ++at) {
-    if ((at == path || at[-1] == '/') && ends_component(at[name.size()]) &&
-        is_parent_of_pool(directory, {path, at})) {
-      return at + name.size();
-    }
+  for (const char* at = path;; ++at) {
+    const long skipped = find_in_string(at, name[0], PATH_MAX);
+    if (skipped < 0 || *(at += skipped) == '\0') return nullptr;
+    const char* const rest = at == path || at[-1] == '/' ? after(at, name.c_str()) : nullptr;
+    if (rest != nullptr && is_parent_of_pool(directory, {path, at})) return rest;
   }
-  return nullptr;
 }
 
 Entrance through_root(const char* rest) {
@@ -131,8 +136,7 @@ Entrance find_entrance(int directory, const char* path, int flags) {
 }
 
 OwnFile own_file_at(const char* path) {
-  const bool may_match = readable(path, 2) && (path[1] == 'p' || path[1] == 'e');
-  if (!may_match || !is_sound_path(path)) return OwnFile::kNone;
+  if (!readable(path, 2) || !may_be_special(path) || !is_sound_path(path)) return OwnFile::kNone;
   const char* const own = after_own_proc_directory(path);
   if (is_all_of(after(own, "/exe"))) return OwnFile::kProgram;
   if (is_all_of(after(own, "/mountinfo"))) return OwnFile::kMountInfo;
