@@ -31,7 +31,8 @@ def same(got, wanted): assert got == wanted, (got, wanted)
 def error_of(call, *arguments):
     try: call(*arguments)
     except OSError as error: return errno.errorcode[error.errno]
-def record(kind, start=0, length=0, whence=0): return struct.pack("hhqqi4x", kind, whence, start, length, 0)
+def record(kind, start=0, length=0, whence=0):
+    return struct.pack("hhqqi4x", kind, whence, start, length, 0)
 def in_child(body):
     child = os.fork()
     if child == 0:
@@ -133,8 +134,9 @@ class MovedFile(MountedTest):
             import ctypes
             os.mkdir("m/d")
             for number in range(40): make(f"m/d/{number:04}")
-            reader = "b = ctypes.create_string_buffer(240); n = ctypes.CDLL(None).syscall(217, F, b, 240)"
-            reader += "; names = [b[at + 19 : at + 24].split(bytes(1))[0].decode() for at in range(0, n, 24)]"
+            reader = "b = ctypes.create_string_buffer(240); "
+            reader += "ats = range(19, ctypes.CDLL(None).syscall(217, F, b, 240), 24); "  # getdents
+            reader += "names = [b[at : at + 5].split(bytes(1))[0].decode() for at in ats]"
             F, seen = os.open("m/d", O_RDONLY), []
             for turn in range(3):
                 exec(reader)
@@ -193,7 +195,8 @@ class MovedFile(MountedTest):
             run("os.read(F, 4)", file)
             fcntl.fcntl(file, fcntl.F_SETLK, record(fcntl.F_UNLCK, 1, 1, os.SEEK_CUR))
             def probe():
-                free = lambda at: not error_of(fcntl.lockf, file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, at)
+                how = fcntl.LOCK_EX | fcntl.LOCK_NB
+                free = lambda at: not error_of(fcntl.lockf, file, how, 1, at)
                 same([at for at in range(10) if free(at)], [5])
                 found = fcntl.fcntl(file, fcntl.F_GETLK, record(fcntl.F_WRLCK, 2, 1, os.SEEK_CUR))
                 same(struct.unpack("hhqqi4x", found), (fcntl.F_WRLCK, 0, 6, 0, os.getppid()))
@@ -212,7 +215,8 @@ class MovedFile(MountedTest):
             for name in "bc":
                 opening = [(os.POSIX_SPAWN_OPEN, 0, f"m/{name}", O_RDONLY, 0)]
                 command = ["sh", "-c", f"test $(cat) = {name}"]
-                join(os.posix_spawn("/bin/sh", command, {"ARCKFS_POOL": ""}, file_actions=opening))""")
+                no_pool = {"ARCKFS_POOL": ""}
+                join(os.posix_spawn("/bin/sh", command, no_pool, file_actions=opening))""")
 
     def test_a_mover_may_be_killed_at_any_step(self):
         self.need("strace")
@@ -238,9 +242,11 @@ class MovedFile(MountedTest):
     def test_a_ticket_serves_its_own_file_with_its_own_access_while_it_is_kept(self):
         program = f"""{PRELUDE}if 1:
             from ctypes import CDLL, byref, c_uint64, c_void_p, create_string_buffer
-            lib, fs, root, file = CDLL("{BUILD}/lib/libarckfs.so"), c_void_p(), c_void_p(), c_void_p()
+            lib = CDLL("{BUILD}/lib/libarckfs.so")
+            fs, root, file = c_void_p(), c_void_p(), c_void_p()
             make("m/f", b"text"); make("m/g")
-            same((lib.arckfs_attach(b"pool", None, byref(fs)), lib.arckfs_root(fs, byref(root))), (0, 0))
+            same(lib.arckfs_attach(b"pool", None, byref(fs)), 0)
+            same(lib.arckfs_root(fs, byref(root)), 0)
             same(lib.arckfs_open(root, b"f", O_RDONLY, 0, byref(file)), 0)
             ticket, byte = (c_uint64 * 2)(), create_string_buffer(1)
             def keep(): return lib.arckfs_ticket_export(fs, byref(file), 1, ticket)
@@ -248,26 +254,28 @@ class MovedFile(MountedTest):
                 return error_of(fcntl.ioctl, real, 0x4010A702, struct.pack("QQ", *ticket))
             def fields(*numbers):
                 digits = "0123456789abcdefghijklmnopqrstuvwxyz"
-                return "".join("".join(digits[n // 36**i % 36] for i in range(12, -1, -1)) + "," for n in numbers)
+                field = lambda n: "".join(digits[n // 36**i % 36] for i in range(12, -1, -1))
+                return "".join(field(n) + "," for n in numbers)
             def offer(flags):
                 nonce = int.from_bytes(os.urandom(4))
-                name = lambda *ticket: "m/" + (".arckfs-open-file-" + fields(nonce, *ticket)).ljust(256, ".")
+                name = lambda *key: ("m/.arckfs-open-file-" + fields(nonce, *key)).ljust(258, ".")
                 os.access(name(*ticket), os.F_OK)
                 return error_of(os.open, name(0, 0) + "/file", flags | O_CREAT)
             real = os.open("m/f", O_RDONLY)
             os.close(keep())
             same((begin(real, ticket), offer(O_RDONLY)), ("ENOENT", "ENOENT"))
             keep()
-            same([offer(flags) for flags in (O_RDONLY, O_WRONLY, O_RDWR)], [None, "EACCES", "EACCES"])
+            same([offer(O_RDONLY), offer(O_WRONLY), offer(O_RDWR)], [None, "EACCES", "EACCES"])
             for other in os.open("m/g", O_RDONLY), os.open("m/f", O_RDWR):
                 same(begin(other, ticket), "ENOENT")
             for forged in (ticket[0], 1), (1 << 40, 1): same(begin(real, forged), "ENOENT")
             same((begin(real, ticket), lib.arckfs_read(file, byte, 1)), (None, 1))
             def finish(flags):
-                return error_of(os.lseek, real, -(1 << 63) + (ticket[0] << 32) + flags, os.SEEK_DATA)
+                end = -(1 << 63) + (ticket[0] << 32) + flags
+                return error_of(os.lseek, real, end, os.SEEK_DATA)
             same([finish(O_APPEND), finish(0), finish(0)], ["EAGAIN", None, "EALREADY"])
             same((os.read(real, 9), lib.arckfs_read(file, byte, 1)), (b"ext", -errno.EREMCHG))
-            same((begin(os.open("m/f", O_RDONLY), ticket), offer(O_RDONLY)), ("ENOENT", "ENOENT"))"""
+            same([begin(os.open("m/f", O_RDONLY), ticket), offer(O_RDONLY)], ["ENOENT"] * 2)"""
         self.finish(self.spawn(PYTHON, "-c", program))
 
 
@@ -284,8 +292,8 @@ class ShutOut(MountedTest):
         self.script("chmod 755 m; mkdir -m 777 m/open; umask 22; echo 01234 > m/f")
 
     def test_another_user_has_paths_and_a_working_directory(self):
-        script = f"""{AS_USER} cat m/f; mkdir -m 700 m/closed; mkdir -m 777 m/closed/d; cd m/closed/d
-            {AS_USER} sh -c 'echo made > g; cat g; /bin/pwd -P'; stat -c %u g"""
+        script = f"""{AS_USER} cat m/f; mkdir -m 700 m/closed; mkdir -m 777 m/closed/d
+            cd m/closed/d; {AS_USER} sh -c 'echo made > g; cat g; /bin/pwd -P'; stat -c %u g"""
         self.assertEqual(self.script(script), f"01234\nmade\n{self.m}/closed/d\n{ORDINARY_UID}\n")
 
     def test_another_user_has_just_the_access_that_it_inherits(self):
@@ -399,3 +407,5 @@ class Confined(MountedTest):
             {sandbox} --ro-bind $PWD $PWD printf b >&3
             {sandbox} --chdir / printf c >&3; printf d >&3; cat out g"""
         self.assertEqual(self.script(script), "a01234\n01234\nbcdmade\n")
+        run = ["run", "--report", "--pool", "pool", "--at", "m", *sandbox.split(), "true"]
+        self.assertIn("bwrap started a program that is not", self.finish(self.start(*run))[1])
