@@ -56,6 +56,16 @@ int close_keeping_locks(arckfs_file* file);
 // Whether `name`, which the file has, is the one by which it was opened or what that was renamed
 // to. False if it may be another of its hard links.
 bool was_opened_as(arckfs_file* file, std::string_view name);
+// The name by which the file was opened; or empty. A ticket does not carry it, so whoever imports
+// one may set it, before sharing the file with other threads.
+std::string_view opened_name(const arckfs_file* file);
+void set_opened_name(arckfs_file* file, std::string_view name);
+// For a file that is no longer where it was opened: its path then, in the directory as that is now.
+// Nothing if it has lost no link, and so may only have been renamed. "#" and the inode number stand
+// for a name that is not known, and the root for a directory that is gone.
+std::optional<std::string> path_before_removal(arckfs_file* file);
+// Whether the open that gave this file made it, with O_CREAT.
+bool was_created(const arckfs_file* file);
 
 // ---- Writing and locking ----
 

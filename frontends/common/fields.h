@@ -36,6 +36,24 @@ bool read_fields(std::string_view& text, Numbers&... numbers) {
   return (read(numbers) && ...);
 }
 
+// A string that has no NUL, as a field for each eight bytes and then a zero.
+inline void write_string(std::string& text, std::string_view string) {
+  for (size_t at = 0; at < string.size(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    string.copy(reinterpret_cast<char*>(&word), sizeof(word), at);
+    write_fields(text, word);
+  }
+  write_fields(text, 0);
+}
+
+inline std::string read_string(std::string_view& text) {
+  std::string string;
+  for (uint64_t word = 0; read_fields(text, word) && word != 0;) {
+    for (; word != 0; word >>= 8) string += static_cast<char>(word);
+  }
+  return string;
+}
+
 // FNV-1a. Catches accidents; the environment is trusted as far as LD_PRELOAD itself is.
 constexpr uint64_t fingerprint(std::string_view bytes, uint64_t seed = 0xcbf29ce484222325) {
   for (const char byte : bytes) seed = (seed ^ static_cast<uint8_t>(byte)) * 0x100000001b3;

@@ -14,6 +14,27 @@ int ask_controller(arckfs* fs, const arckfs_request& request, arckfs_reply& repl
   return Call(*fs->client()).request(request, reply).result();
 }
 
+// Empty for the root, and for a directory that cannot be found.
+std::string path_of_directory(arckfs* fs, const arckfs_handle& handle) {
+  arckfs_file* directory = nullptr;
+  // A handle that came by a ticket has no proof, and opens only what this client has met.
+  if (open_by_handle(fs, handle, O_PATH, &directory) < 0) {
+    const std::optional<std::string> found = libfs::ask_for_path(fs, handle.inode);
+    arckfs_file* root = nullptr;
+    if (!found || arckfs_root(fs, &root) < 0) return {};
+    const int error = arckfs_open(root, ("./" + *found).c_str(), O_PATH, 0, &directory);
+    close_quietly(root);
+    if (error < 0) return {};
+  }
+  std::string path(PATH_MAX, '\0');
+  const bool is_same = directory->own.file.inode == handle.inode &&
+                       directory->own.file.generation == handle.generation;
+  const ssize_t length = is_same ? arckfs_path(directory, path.data(), path.size()) : 0;
+  close_quietly(directory);
+  path.resize(length > 1 ? length : 0);
+  return path;
+}
+
 }  // namespace
 
 PoolTraits traits_of(arckfs* fs) {
@@ -53,6 +74,22 @@ bool was_opened_as(arckfs_file* file, std::string_view name) {
   return arckfs_fstat(file, &now) == 0 &&
          (S_ISDIR(now.st_mode) || (opened.links == 1 && now.st_nlink == 1));
 }
+
+std::string_view opened_name(const arckfs_file* file) { return file->name(); }
+
+void set_opened_name(arckfs_file* file, std::string_view name) { file->set_name(name); }
+
+std::optional<std::string> path_before_removal(arckfs_file* file) {
+  struct stat now {};
+  if (arckfs_fstat(file, &now) < 0) return {};
+  const bool lost_link =
+      !S_ISDIR(now.st_mode) && file->own.name_hash != 0 && now.st_nlink < file->own.links;
+  if (now.st_nlink != 0 && !lost_link) return {};
+  return path_of_directory(file->fs, file->own.directory) + '/' +
+         (file->name().empty() ? '#' + std::to_string(now.st_ino) : std::string(file->name()));
+}
+
+bool was_created(const arckfs_file* file) { return (file->status() & arckfs_file::kCreated) != 0; }
 
 int close_keeping_locks(arckfs_file* file) {
   close_quietly(file);

@@ -35,6 +35,7 @@ class Open {
     TRY(path.walk.resolve(place, follow, node, has(O_CREAT)));
     file_.own.directory = handle_of(*place.directory);
     file_.own.name_hash = place.name.hash;
+    file_.set_name(place.kind == Place::kName ? place.name.text : "");
     file_.own.links = node != nullptr ? uint32_t{node->links} : 1;
 
     if (node == nullptr) return has(O_CREAT) ? make(place) : fail(ENOENT);
@@ -111,7 +112,11 @@ class Open {
     return outcome;
   }
 
-  Outcome make(const Place& place) { return made(create(call_, place, creation(), opened)); }
+  Outcome make(const Place& place) {
+    const Outcome outcome = made(create(call_, place, creation(), opened));
+    if (outcome.ok()) file_.own.flags |= arckfs_file::kCreated;
+    return outcome;
+  }
 
   Outcome make_unnamed(Path& path) {
     Node* directory = nullptr;
@@ -148,6 +153,7 @@ int open_file(arckfs* fs, int flags, mode_t mode, arckfs_file** out, Find find) 
   file->own.flags = (flags & O_PATH) != 0 ? flags : (flags & kStatusFlags) | kLargeFile;
   file->own.directory = {};
   file->own.name_hash = 0;
+  file->name_bytes = 0;
 
   Node* node = nullptr;
   int error = 0;
@@ -229,6 +235,7 @@ int arckfs_reopen(arckfs_file* file, int flags, arckfs_file** out) {
   return open_file(file->fs, flags & ~O_CREAT, 0, out, [&](Call&, Open& open, arckfs_file& fresh) {
     fresh.own.directory = file->own.directory;
     fresh.own.name_hash = file->own.name_hash;
+    fresh.set_name(file->name());
     fresh.own.links = file->own.links;
     return open.existing(*node, false);
   });

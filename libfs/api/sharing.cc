@@ -66,6 +66,7 @@ int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, No
   if (client == nullptr) return -EIO;
   file = fs.new_file(*client);
   if (file == nullptr) return -EMFILE;
+  file->name_bytes = 0;
   const int error = [&] {
     Call call(*client);
     return take_share(call, *file, ticket.opaque[0], ticket.opaque[1], node).result();

@@ -14,7 +14,9 @@ struct alignas(64) arckfs_file {
   static constexpr int kMoved = 1 << 29;
   // A holder that cannot make a keeper wants the mount to accept its ticket.
   static constexpr int kOffered = 1 << 28;
-  static constexpr int kPrivateFlags = kLinkable | kMoved | kOffered;
+  // The open that gave it made the file, under a name.
+  static constexpr int kCreated = 1 << 27;
+  static constexpr int kPrivateFlags = kLinkable | kMoved | kOffered | kCreated;
 
   // Its offset and status flags: in `own`, until another process or a lock needs to know the file.
   arckfs_share& state() const { return *shared.load(std::memory_order_acquire); }
@@ -35,6 +37,10 @@ struct alignas(64) arckfs_file {
   }
   // Null in the child of a fork that could not attach.
   arckfs_internal::libfs::Node* node() const { return opened.load(std::memory_order_acquire); }
+  std::string_view name() const { return {name_text.data(), name_bytes}; }
+  void set_name(std::string_view name) {
+    name_bytes = name.copy(name_text.data(), name_text.size());
+  }
 
   arckfs* fs = nullptr;
   uint32_t number = 0;  // its entry in the control area
@@ -49,6 +55,9 @@ struct alignas(64) arckfs_file {
   uint32_t share = 0;
   arckfs_internal::libfs::VersionLock offset_lock;  // also guards `share`; taken before any other
   arckfs_share own{};                               // its handles never change
+  // The name by which it was opened, if this process knows of one.
+  uint8_t name_bytes = 0;
+  std::array<char, ARCKFS_NAME_MAX> name_text;
 };
 
 struct arckfs {

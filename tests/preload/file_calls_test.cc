@@ -406,6 +406,27 @@ PRELOADED_TEST(FileCalls, APrivateMappingIsOfTheFileAndChangesNothing) {
   EXPECT_ERRNO(syscall(SYS_mmap, nullptr, 1, PROT_READ, MAP_PRIVATE, file, 1), EINVAL);
 }
 
+PRELOADED_TEST(FileCalls, AnOpenFileSaysWhetherItsOpenMadeIt) {
+  constexpr int kQueryCreated = 1028;
+  EXPECT_EQ(fcntl(create("f"), kQueryCreated), 1);
+  EXPECT_EQ(fcntl(create("f"), kQueryCreated), 0);
+}
+
+PRELOADED_TEST(FileCalls, TheLockThatIsReportedIsTheFirstInTheFile) {
+  const int holder = create("f");
+  for (const off_t start : {20, 5, 10}) {
+    struct flock range {
+      F_WRLCK, SEEK_SET, start, 2, 0
+    };
+    EXPECT_WORKS(fcntl(holder, F_OFD_SETLK, &range));
+  }
+  struct flock found {
+    F_RDLCK, SEEK_SET, 0, 0, 0
+  };
+  EXPECT_WORKS(fcntl(open("f", O_RDONLY), F_OFD_GETLK, &found));
+  EXPECT_EQ(found.l_start, 5);
+}
+
 PRELOADED_TEST(FileCalls, WhatIsNotServedFails) {
   const int file = create("f", "#!/bin/sh\n");
   fchmod(file, 0755);

@@ -1,5 +1,6 @@
 // Paths into the pool, out of it, and through the links in /proc.
 #include <linux/openat2.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <filesystem>
@@ -148,16 +149,26 @@ PRELOADED_TEST(Paths, ADescriptorsLinkGivesTheNameThatWasOpened) {
   EXPECT_EQ(output_of("readlink " + link_of(second)), in_pool("second") + "\n");
 
   fs::remove("second");
-  std::array<char, 256> text{};
-  EXPECT_ERRNO(readlink(link_of(second).c_str(), text.data(), text.size()), ENOENT);
+  EXPECT_EQ(fs::read_symlink(link_of(second)), in_pool("second (deleted)"));
   fs::rename("first", "renamed");
   EXPECT_EQ(fs::read_symlink(link_of(first)), in_pool("renamed"));
 }
 
 PRELOADED_TEST(Paths, ARemovedFileIsReachedThroughItsDescriptorsLink) {
-  const std::string link = "/proc/self/fd/" + std::to_string(create("f", "data"));
-  fs::remove("f");
-  EXPECT_TRUE(fs::read_symlink(link).string().ends_with(" (deleted)"));
+  fs::create_directories("d/e");
+  const std::string name = "d/" + std::string(NAME_MAX, 'n');
+  const std::string link = "/proc/self/fd/" + std::to_string(create(name, "data"));
+  fs::remove(name);
+  EXPECT_EQ(fs::read_symlink(link), in_pool(name + " (deleted)"));
+  in_child([&] { EXPECT_EQ(fs::read_symlink(link), in_pool(name + " (deleted)")); });
+  EXPECT_EQ(output_of("readlink " + link), in_pool(name + " (deleted)\n"));
+  EXPECT_EQ(output_of("cd d/e && rmdir ../e && readlink /proc/self/cwd"),
+            in_pool("d/e (deleted)\n"));
+  const int unnamed = open("d", O_TMPFILE | O_RDWR, 0600);
+  struct stat status {};
+  EXPECT_WORKS(fstat(unnamed, &status));
+  EXPECT_EQ(fs::read_symlink("/proc/self/fd/" + std::to_string(unnamed)),
+            in_pool("d/#" + std::to_string(status.st_ino) + " (deleted)"));
   put(open(link.c_str(), O_WRONLY | O_APPEND), "+more");
   EXPECT_EQ(contents_of(link) + output_of("cat " + link), "data+moredata+more");
   EXPECT_EQ(fs::hard_link_count(link), 0);

@@ -39,18 +39,25 @@ static bool overlap(const struct arckfs_lock_record *a, const struct arckfs_lock
 	return a->first <= b->last && b->first <= a->last;
 }
 
+/* Of several, it gives the one that starts first, as Linux does among one owner's. */
 const struct arckfs_lock_record *arckfs_find_conflict(const struct filelocks *locks,
 						      const struct arckfs_lock_record *wanted)
 {
+	const struct arckfs_lock_record *found = NULL;
+
 	for (uint32_t i = 0; wanted->type != ARCKFS_UNLOCKED && i < arckfs_locks_used(locks); i++) {
 		const struct arckfs_lock_record *held = &locks->sharing->locks[i];
 
-		if (same_file(held, wanted) && held->share != wanted->share &&
-		    overlap(held, wanted) &&
-		    (held->type == ARCKFS_EXCLUSIVE || wanted->type == ARCKFS_EXCLUSIVE))
+		if (!same_file(held, wanted) || held->share == wanted->share ||
+		    !overlap(held, wanted) ||
+		    (held->type != ARCKFS_EXCLUSIVE && wanted->type != ARCKFS_EXCLUSIVE))
+			continue;
+		if (held->first <= wanted->first)
 			return held;
+		if (!found || held->first < found->first)
+			found = held;
 	}
-	return NULL;
+	return found;
 }
 
 static bool is_at_limit(const struct filelocks *locks, uint32_t share)

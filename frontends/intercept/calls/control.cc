@@ -15,9 +15,10 @@ namespace {
 constexpr long kFirstPauseNs = 50'000;
 constexpr long kLongestPauseNs = 10'000'000;
 
-// F_GETOWNER_UIDS and F_DUPFD_QUERY, which libc's headers lack.
+// F_GETOWNER_UIDS, F_DUPFD_QUERY and F_CREATED_QUERY, which libc's headers lack.
 constexpr int kGetOwnerUids = 17;
 constexpr int kQueryDuplicate = 1027;
+constexpr int kQueryCreated = 1028;
 
 // Repeats `attempt(FileRef&)` until the lock is free. Between attempts the thread holds nothing, so
 // a signal handler may use the pool or jump away, and the thread may be cancelled.
@@ -134,6 +135,8 @@ long control_file(Call& call) {
         return 0;
       case F_GETFL:
         return libfs::has_moved(file.get()) ? libfs::kMovedToMount : arckfs_get_flags(file.get());
+      case kQueryCreated:
+        return libfs::was_created(file.get()) ? 1 : 0;
       case kQueryDuplicate:
         return is_same_open_file(file, call[2]);
       default:

@@ -46,10 +46,9 @@ int describe_open_file(arckfs_file* file, std::string& out) {
   if (error == 0 && libfs::was_opened_as(file, std::string_view(out).substr(out.rfind('/') + 1))) {
     return 0;
   }
-  // A file that still has a name may have been renamed to it.
-  struct stat status {};
-  if (arckfs_fstat(file, &status) < 0 || status.st_nlink != 0) return -ENOENT;
-  out = settings->at + "/#" + std::to_string(libfs::handle_of(file).inode) + " (deleted)";
+  const std::optional<std::string> former = libfs::path_before_removal(file);
+  if (!former) return -ENOENT;
+  out = settings->at + *former + " (deleted)";
   return 0;
 }
 

@@ -25,6 +25,8 @@ namespace {
 constexpr int kRecordLocks = -1;
 // Shells take numbers up to 255, and a much higher one would make the kernel's table grow.
 constexpr rlim_t kKeeperFloor = 300;
+// A name serves only to describe a removed file, and must not make the environment too long.
+constexpr size_t kMostBytesWithNames = 4096;
 
 using Record = Inheritance::Record;
 
@@ -124,12 +126,14 @@ class Heir {
  public:
   Heir(bool same_process, bool may_attach) : same_process_(same_process), may_attach_(may_attach) {}
 
-  void take(int holder, const Identity& stand_in, const arckfs_ticket& ticket) {
+  void take(int holder, const Identity& stand_in, const arckfs_ticket& ticket,
+            std::string_view name) {
     if (holder == kRecordLocks) return take_record_locks(ticket);
     if (!stand_in || identify(holder) != stand_in) return;
     if (attach() == kUseMount) return take_through_mount(holder, ticket);
     FileRef file = open(ticket);
     if (!file) return;
+    if (!name.empty()) libfs::set_opened_name(file.get(), name);
     if (holder == AT_FDCWD) {
       main_process.directory.put(std::move(file));
     } else {
@@ -186,7 +190,7 @@ void take_up(std::string_view text, bool may_attach) {
     arckfs_ticket ticket{};
     while (frontends::read_fields(text, holder, stand_in.device, stand_in.inode, ticket.opaque[0],
                                   ticket.opaque[1])) {
-      heir.take(holder, stand_in, ticket);
+      heir.take(holder, stand_in, ticket, frontends::read_string(text));
     }
     if (heir.needs_keeper()) return;
   }
@@ -225,6 +229,8 @@ std::string Inheritance::text() const {
   for (const auto& [holder, stand_in, file, ticket] : records) {
     frontends::write_fields(out, static_cast<unsigned>(holder), stand_in.device, stand_in.inode,
                             ticket.opaque[0], ticket.opaque[1]);
+    const bool is_named = file && out.size() < kMostBytesWithNames;
+    frontends::write_string(out, is_named ? libfs::opened_name(file.get()) : "");
   }
   return out;
 }

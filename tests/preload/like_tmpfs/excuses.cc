@@ -28,7 +28,6 @@ constexpr Excuse kExcuses[] = {
     {"openat2(*, how-0x100000000-0, *)", "*", "EINVAL"},                    // OPENAT2_REGULAR
     {"fcntl(*, 0x400, *)", "*", "EINVAL"},                                  // leases
     {"fcntl(*, 0x402, *)", "*", "EINVAL"},                                  // F_NOTIFY
-    {"fcntl(*, 0x404, *)", "*", "@(EINVAL|EBADF)"},                         // F_CREATED_QUERY
     {"fcntl(*, 0x40[9a], *)", "*", "EINVAL"},                               // seals
     {"fcntl(*, 36, range(2, *)", "0", "EINVAL"},                            // F_OFD_GETLK of F_UNLCK
     {"ioctl(*, 1, *)", "E*", "ENOTTY"},                                     // FIBMAP
@@ -54,6 +53,7 @@ constexpr Excuse kExcuses[] = {
     {"fallocate(*, 128, *)", "EOPNOTSUPP", "EBADF", {7, 0}},                // FALLOC_FL_WRITE_ZEROES
     {"linkat(*, 0x1000)", "ENOENT", "*", {6, 10}},                          // a user's AT_EMPTY_PATH
     {"fcntl(*, 0x403, *)", "E@(INVAL|BADF)", "*", {6, 10}},                 // F_DUPFD_QUERY
+    {"fcntl(*, 0x404, *)", "E@(INVAL|BADF)", "[01]", {6, 12}},              // F_CREATED_QUERY
     {"@(newfstatat|statx)(*, 0, *0x1000*)", "EFAULT", "0", {6, 11}},        // a null path
 
     // ---- Checks that later kernels make, or make in another order ----
