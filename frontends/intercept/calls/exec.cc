@@ -67,15 +67,14 @@ long depart(const Exec& exec, const Reach& reach, int descriptor = -1) {
     const ProgramNote note{descriptor,
                            script != nullptr || descriptor >= 0 ? name.c_str() : nullptr};
     const std::string text = inheritance.text();
-    departure = new Departure{std::move(inheritance), {lists.environment, text, note}, {}};
+    departure = new Departure{std::move(inheritance), {lists.environment, text, note}};
     if (process.shares_memory) process.departure = departure;
     const bool keeps_pool = departure->environment.keeps_pool();
     if (is_unreached && keeps_pool) note_out_of_reach(exec, reach.why, warns);
     if ((is_unreached || !keeps_pool) && departure->inheritance.keeper >= 0 &&
         pool.mount_device() != 0 && is_mounted()) {
-      departure->replaced = make_descriptors_real();
-      departure->environment = {lists.environment, departure->inheritance.text(departure->replaced),
-                                note};
+      departure->inheritance.move_to_mount();
+      departure->environment = {lists.environment, departure->inheritance.text(), note};
     }
   }
   // Outside the Section, or the new program would start with deferred signals blocked.
@@ -90,7 +89,6 @@ long depart(const Exec& exec, const Reach& reach, int descriptor = -1) {
 
   const Section section;
   if (process.shares_memory) process.departure = nullptr;
-  restore_stand_ins(departure->replaced);
   departure->inheritance.withdraw();
   delete departure;
   return error;

@@ -210,7 +210,7 @@ int bequeath(Inheritance& out) {
   for (const FileRef& file : out.closing) libfs::mark_to_unlock_at_exec(file.get(), true);
   // The new program will start without the preload if it cannot read that, as another user.
   if (pool.mount_device() != 0 && kernel(SYS_access, settings->preload.c_str(), R_OK) < 0) {
-    out.drop(make_descriptors_real());
+    out.move_to_mount();
   }
   return 0;
 }
@@ -235,17 +235,12 @@ std::string Inheritance::text() const {
   return out;
 }
 
-void Inheritance::drop(const std::vector<Replaced>& replaced) {
-  std::erase_if(records, [&](const Record& record) {
-    return std::ranges::count(replaced, record.holder, &Replaced::descriptor) != 0;
+void Inheritance::move_to_mount() {
+  std::erase_if(records, [](const Record& record) {
+    return record.holder >= 0 && make_real(record.holder, record.file) == 0;
   });
   const int narrower = records.empty() ? -1 : export_records(records);
   if (narrower >= 0 || records.empty()) kernel(SYS_close, std::exchange(keeper, narrower));
-}
-
-std::string Inheritance::text(const std::vector<Replaced>& replaced) {
-  drop(replaced);
-  return text();
 }
 
 void inherit(std::string_view text) { take_up(text, true); }

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "frontends/intercept/exec/environment.h"
 #include "frontends/intercept/exec/real_descriptors.h"
@@ -20,12 +21,11 @@ struct Inheritance {
 
   // For the new program's environment. Empty if there is nothing to carry.
   [[nodiscard]] std::string text() const;
-  // Leaves those descriptors out. The new program would pass their tickets on to all its children,
-  // and the keeper would keep their locks after it had closed them.
-  void drop(const std::vector<Replaced>& replaced);
-  // Does that, and returns the text.
-  [[nodiscard]] std::string text(const std::vector<Replaced>& replaced);
-  // Undoes bequeath(), after an exec that failed.
+  // Makes the descriptors real, and leaves out those that then are. The new program would pass
+  // their tickets on to all its children, and the keeper would keep their locks after it had closed
+  // them.
+  void move_to_mount();
+  // Undoes bequeath(), after an exec that failed. A move cannot be undone, and need not be.
   void withdraw();
 
   std::vector<Record> records;
@@ -37,7 +37,6 @@ struct Inheritance {
 struct Departure {
   Inheritance inheritance;
   Environment environment;
-  std::vector<Replaced> replaced;
 };
 
 // Readies the stand-ins for an exec, and describes what survives it. Returns 0 or a negative errno.

@@ -7,6 +7,7 @@
 #include <sched.h>
 
 #include <cstring>
+#include <vector>
 
 #include "frontends/common/mount_protocol.h"
 #include "frontends/intercept/dispatch/mount.h"
@@ -193,18 +194,6 @@ int make_real(int descriptor, const FileRef& file) {
   return libfs::has_moved(file.get()) ? replace() : libfs::while_offered(file.get(), replace);
 }
 
-std::vector<Replaced> make_descriptors_real() {
-  const Descriptors& table = descriptors();
-  std::vector<Replaced> replaced;
-  for (int descriptor = 0; descriptor < table.end(); ++descriptor) {
-    const FileRef file = table.get(descriptor);
-    if (file && !table.closes_on_exec(descriptor) && make_real(descriptor, file) == 0) {
-      replaced.push_back({descriptor});
-    }
-  }
-  return replaced;
-}
-
 void take_through_mount(int holder, const arckfs_ticket& ticket) {
   const int error =
       holder == AT_FDCWD ? enter_by_ticket(ticket) : replace_by_ticket(holder, ticket);
@@ -222,9 +211,12 @@ void provide_for_child(uint64_t flags) {
   if (pool.fs() == nullptr) return;
   libfs::listen_for_loss_at_fork(go_on_through_mount);
   if (pool.mount_device() == 0) return;
-  if ((flags & CLONE_NEWNS) != 0) make_descriptors_real();
   const bool shares_memory = (flags & CLONE_VM) != 0;
   const Descriptors& table = descriptors();
+  for (int descriptor = 0; (flags & CLONE_NEWNS) != 0 && descriptor < table.end(); ++descriptor) {
+    const FileRef file = table.get(descriptor);
+    if (file && !table.closes_on_exec(descriptor)) make_real(descriptor, file);
+  }
   bool asked = false;
   for (int descriptor = 0; descriptor < table.end(); ++descriptor) {
     const FileRef file = table.get(descriptor);

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "frontends/intercept/process/open_file.h"
 
@@ -15,16 +14,6 @@ namespace arckfs_internal::preload {
 // Puts the real descriptor of `file` behind `descriptor`, and moves the file first if nobody has.
 // Returns 0 or a negative errno.
 int make_real(int descriptor, const FileRef& file);
-
-struct Replaced {
-  int descriptor;
-};
-
-// Does that for those that survive an exec, and lists the ones that are then real.
-std::vector<Replaced> make_descriptors_real();
-
-// After an exec that failed. A move cannot be undone, and need not be.
-inline void restore_stand_ins(const std::vector<Replaced>& /*replaced*/) {}
 
 // For a process that is not attached: makes a stand-in real, or (AT_FDCWD) enters the directory in
 // the mount. The ticket must be kept. Says why if it cannot.
