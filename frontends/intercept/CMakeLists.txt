@@ -29,7 +29,7 @@ target_include_directories(arckfs-rewrite SYSTEM PRIVATE
 file(GLOB sources CONFIGURE_DEPENDS base/*.cc calls/*.cc dispatch/*.cc exec/*.cc process/*.cc)
 list(FILTER sources EXCLUDE REGEX /base/system.cc$)
 add_library(arckfs-dispatcher OBJECT
-  ../common/program.cc rewrite/detour.cc rewrite/hot_sites.cc ${sources})
+  ../common/program.cc rewrite/detour.cc rewrite/hot_sites.cc ${sources} start_up.cc)
 target_link_libraries(arckfs-dispatcher PUBLIC arckfs-static)
 target_link_options(arckfs-dispatcher INTERFACE
   -static-libstdc++ -static-libgcc LINKER:--wrap=secure_getenv)

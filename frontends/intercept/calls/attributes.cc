@@ -6,9 +6,9 @@
 
 #include <cstring>
 
+#include "frontends/intercept/base/numbers.h"
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/fifos.h"
-#include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/dispatch/mount_table.h"
 #include "frontends/intercept/process/pool.h"
 

@@ -7,7 +7,7 @@
 #include "frontends/intercept/calls/io_buffers.h"
 #include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/mapped_buffers.h"
-#include "frontends/intercept/exec/real_descriptors.h"
+#include "frontends/intercept/dispatch/real_descriptors.h"
 
 namespace arckfs_internal::preload {
 namespace {

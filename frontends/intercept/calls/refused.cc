@@ -5,8 +5,8 @@
 #include <linux/kexec.h>
 #include <sys/mount.h>
 
+#include "frontends/intercept/base/numbers.h"
 #include "frontends/intercept/base/user_memory.h"
-#include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {

@@ -7,7 +7,7 @@
 #include "frontends/intercept/base/scratch.h"
 #include "frontends/intercept/calls/envelopes.h"
 #include "frontends/intercept/calls/sockets.h"
-#include "frontends/intercept/exec/real_descriptors.h"
+#include "frontends/intercept/dispatch/real_descriptors.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {

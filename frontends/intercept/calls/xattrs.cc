@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "frontends/intercept/base/numbers.h"
 #include "frontends/intercept/calls/io_buffers.h"
-#include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {

@@ -5,8 +5,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "frontends/intercept/base/numbers.h"
 #include "frontends/intercept/base/user_memory.h"
-#include "frontends/intercept/calls/numbers.h"
 #include "frontends/intercept/dispatch/call_site.h"
 #include "frontends/intercept/dispatch/mount_table.h"
 #include "frontends/intercept/process/loaded_program.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "frontends/intercept/dispatch/real_descriptors.h"
 #include "frontends/intercept/dispatch/report.h"
-#include "frontends/intercept/exec/real_descriptors.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {

@@ -1,9 +1,9 @@
 #include "frontends/intercept/dispatch/mount_table.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 
-#include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/paths.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
@@ -71,7 +71,9 @@ bool read_table(long table, std::string& text) {
 
 // Puts a file that holds `text`, and that can never change, in the place of `table`.
 bool replace_table(long table, const std::string& text, int flags) {
-  if (text.size() > size_limit) return false;  // Writing it would raise SIGXFSZ.
+  rlimit limit{};
+  kernel(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+  if (text.size() > limit.rlim_cur) return false;  // Writing it would raise SIGXFSZ.
   const long copy = kernel(SYS_memfd_create, +"arckfs-mounts", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (copy < 0) return false;
   const bool replaced =

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "frontends/intercept/dispatch/real_descriptors.h"
 #include "frontends/intercept/exec/environment.h"
-#include "frontends/intercept/exec/real_descriptors.h"
 #include "frontends/intercept/process/open_file.h"
 
 namespace arckfs_internal::preload {

@@ -16,7 +16,7 @@
 #include "frontends/intercept/loader/serve.h"
 #include "frontends/intercept/loader/signals.h"
 #include "frontends/intercept/process/loaded_program.h"
-#include "frontends/intercept/process/start_up.h"
+#include "frontends/intercept/start_up.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -10,8 +10,8 @@
 #include "frontends/intercept/preload/sanitizers.h"
 #include "frontends/intercept/preload/signals.h"
 #include "frontends/intercept/process/pool.h"
-#include "frontends/intercept/process/start_up.h"
 #include "frontends/intercept/rewrite/rewrite.h"
+#include "frontends/intercept/start_up.h"
 
 namespace arckfs_internal::preload {
 namespace {

@@ -22,7 +22,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "frontends/intercept/calls/numbers.h"
+#include "frontends/intercept/base/numbers.h"
 #include "tests/preload/harness.h"
 #include "tests/preload/like_tmpfs/values.h"
 

@@ -2,7 +2,7 @@
 //
 // Nothing changes for the file's other holders until the last step, which the kernel and the server
 // carry through by themselves. So a mover may be killed at any point, and any number may race.
-#include "frontends/intercept/exec/real_descriptors.h"
+#include "frontends/intercept/dispatch/real_descriptors.h"
 
 #include <sched.h>
 

@@ -1,4 +1,4 @@
-#include "frontends/intercept/process/start_up.h"
+#include "frontends/intercept/start_up.h"
 
 #include <sys/prctl.h>
 
