@@ -23,7 +23,7 @@ Settings* take_up_settings(std::string preload) {
   Settings* found = read_settings(std::move(preload));
   if (found == nullptr) return nullptr;
   settings = found;
-  main_process.has_filter = found->given(kNetVariable) == kUnderFilter;
+  main_process.has_strict_filter = found->given(kNetVariable) == kUnderFilter;
   read_size_limit();
   libfs::listen_for_growth(read_size_limit);
   if (const char* ids = find_variable(kHiddenIdsVariable)) inherit_ids(ids);

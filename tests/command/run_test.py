@@ -125,7 +125,7 @@ class Run(CommandTest):
         self.environment["ARCKFS_NET"] = "0"
         for program in STATIC, LIKE_GO, home / "script":
             errors = self.start("run", "--", program, "/arckfs").communicate()[1]
-            self.assertRegex(errors, "warning.*turned off, so it will not see the pool")
+            self.assertRegex(errors, "warning.*turned off, so it may not see the pool")
 
 
 class Report(PoolTest):

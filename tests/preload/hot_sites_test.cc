@@ -1,5 +1,6 @@
 // A site that the net catches often is rewritten, and works as before: for threads that are in it
 // meanwhile, and for signals that come at any instruction.
+#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 
@@ -85,12 +86,16 @@ LOADER_TEST(HotSites, AreRewrittenWhileThreadsUseThem) {
 // Appends are not idempotent, so one that was made twice, or not at all, would show.
 LOADER_TEST(HotSites, NoSignalIsLostAndNoCallRepeated) {
   static std::atomic<int> handled = 0;
+  static std::atomic<int> outside_any_file = 0;  // from where no stack can be unwound
   static const int read_by_handler = create("digits", "0123456789");
   struct sigaction action {};
-  action.sa_handler = [](int) {
+  action.sa_sigaction = [](int, siginfo_t*, void* state) {
+    dl_find_object code{};
+    const greg_t next = static_cast<ucontext_t*>(state)->uc_mcontext.gregs[REG_RIP];
+    if (_dl_find_object(reinterpret_cast<void*>(next), &code) != 0) ++outside_any_file;
     handled += 1 - 1'000'000 * read_through_each_site(read_by_handler, 1);
   };
-  action.sa_flags = SA_RESTART;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   sigaction(SIGALRM, &action, nullptr);
   const itimerval often{{0, 60}, {0, 60}};
   setitimer(ITIMER_REAL, &often, nullptr);
@@ -105,6 +110,7 @@ LOADER_TEST(HotSites, NoSignalIsLostAndNoCallRepeated) {
   const itimerval never{};
   setitimer(ITIMER_REAL, &never, nullptr);
   EXPECT_GT(handled, 0);
+  EXPECT_EQ(outside_any_file, 0);
   EXPECT_EQ(contents_of("f").size(), written);
   EXPECT_EQ(contents_of(on_host("h")).size(), written);
   sigset_t blocked;

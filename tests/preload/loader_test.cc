@@ -2,6 +2,7 @@
 // is run under the loader too, and covers their calls.
 #include <elf.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -62,6 +63,24 @@ LOADER_TEST(Loader, AProgramKnowsItsOwnNameAndFile) {
   EXPECT_EQ(output_of("bash -c 'exec -a first ./link'").substr(0, 6), "first ");
   EXPECT_EQ(output_of("./link"), "./link ./link link " + in_pool("real") + " 0\n");
   EXPECT_EQ(output_of("./link again"), "again /proc/self/exe exe " + in_pool("real") + " 0\n");
+}
+
+LOADER_TEST(Loader, AProgramThatHasBeenRemovedCanRunItselfAgain) {
+  for (const std::string& path : {in_pool("p"), on_host("p")}) {
+    install_program(path, contents_of(kStaticProgram));
+    EXPECT_EQ(output_of(path + " vanish"), "again /proc/self/exe exe " + path + " (deleted) 0\n");
+  }
+}
+
+LOADER_TEST(Loader, ChildrenMayShareMemory) {
+  EXPECT_EQ(output_of(std::string(kStaticProgram) + " share"), "1\n");
+}
+
+LOADER_TEST(Loader, AProgramThatCannotBeExaminedIsNotRunUnseen) {
+  const rlimit few{16, 16};
+  setrlimit(RLIMIT_NOFILE, &few);
+  while (open("/dev/null", O_RDONLY | O_CLOEXEC) >= 0) continue;
+  EXPECT_ERRNO(execl(kStaticProgram, "p", "abort", nullptr), EMFILE);
 }
 
 LOADER_TEST(Loader, LibrariesComeFromBesideTheProgramOrFromAPath) {
@@ -170,7 +189,7 @@ LOADER_TEST(Loader, AStaticProgramRunsInARootThatLacksTheLoader) {
 
 LOADER_TEST(Loader, WithoutTheNetItIsSaidWhatWillNotWork) {
   EXPECT_NE(output_of("ARCKFS_NET=0 " + std::string(kStaticProgram) + " append log 2>&1")
-                .find("so it will not see the pool"),
+                .find("so it may not see the pool"),
             std::string::npos);
   install_program("p", contents_of(kStaticProgram));
   EXPECT_NE(output_of("ARCKFS_NET=0 ./p 2>&1").find("the net, which is turned off"),

@@ -1,4 +1,5 @@
 // System calls that libc does not make reach the pool too, and are otherwise as they were.
+#include <asm/prctl.h>
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/sched.h>
@@ -165,6 +166,30 @@ LOADER_TEST(Net, ASeccompFilterWorksAndIsNotProvoked) {
   EXPECT_EQ(output_of("env -i /bin/echo started"), "started\n");
 }
 
+LOADER_TEST(Net, ItOutlastsQuestionsAndFiltersThatAllowIt) {
+  stack_t stack{};
+  long base = 0;
+  EXPECT_EQ(inline_call(SYS_sigaltstack, nullptr, &stack), 0);
+  EXPECT_EQ(inline_call(SYS_arch_prctl, ARCH_GET_FS, &base), 0);
+  EXPECT_ERRNO(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, nullptr), EFAULT);
+  std::array<sock_filter, 4> rules{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getpriority, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EDOM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  const sock_fprog unfinished{2, rules.data()};
+  EXPECT_ERRNO(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &unfinished), EINVAL);
+  append_inline("a");
+  const sock_fprog filter{rules.size(), rules.data()};
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+  EXPECT_EQ(inline_call(SYS_getpriority, 0, 0), -EDOM);
+  std::thread(append_inline, "b").join();
+  EXPECT_EQ(output_of("ln -s \"$PWD/log\" ../link; cd /; " HELPERS "/loaded-static append " + on_host("link")), "");
+  EXPECT_EQ(contents_of("log"), "abx");
+}
+
 // Whether it is served or passed on, a call keeps the flags, the vectors and the red zone.
 LOADER_TEST(Net, RegistersAreAsAfterASyscall) {
   if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
@@ -215,9 +240,9 @@ LOADER_TEST(Net, AThreadThatWaitsInlineCanBeCancelled) {
 // As a goroutine's: a signal's frame would overflow it.
 LOADER_TEST(Net, ARuntimesOwnSmallStackIsLeftAlone) {
   std::thread([] {
-    stack_t old{};
+    const stack_t none{nullptr, SS_DISABLE, 0};
     testing::internal::CaptureStderr();
-    ASSERT_EQ(inline_call(SYS_sigaltstack, nullptr, &old), 0);
+    ASSERT_EQ(inline_call(SYS_sigaltstack, &none, nullptr), 0);
     const bool warned = testing::internal::GetCapturedStderr().find("=loader") != std::string::npos;
     EXPECT_NE(warned, inline_call(SYS_access, in_pool().c_str(), F_OK) == 0);
     std::vector<char> stack(64 * kKiB, 'x');

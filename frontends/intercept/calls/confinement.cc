@@ -2,8 +2,10 @@
 // The copy threads end first, and those that start afterwards inherit the result.
 #include "frontends/intercept/calls/confinement.h"
 
+#include <linux/seccomp.h>
 #include <sys/prctl.h>
 
+#include "frontends/intercept/calls/filters.h"
 #include "frontends/intercept/process/net.h"
 #include "frontends/intercept/process/pool.h"
 
@@ -16,17 +18,43 @@ bool has_own_copy_threads() {
          libfs::has_copy_threads(pool.fs());
 }
 
-// A filter may forbid the return from a signal handler, which each call that the net catches needs.
-long filter_calls(Call& call) {
-  lift_net();
-  this_process().has_filter = true;
-  return confine(call);
+// The net must go before a filter that would forbid that too. It comes back if the call fails.
+long install_filter(Call& call, bool is_tolerant) {
+  Process& process = this_process();
+  const bool had_filter = process.has_filter.exchange(true);
+  const bool was_strict = process.has_strict_filter;
+  const bool lifts = !is_tolerant && this_thread.net == Net::kSet;
+  if (!is_tolerant) process.has_strict_filter = true;
+  const Section section;
+  if (lifts) lift_net();
+  const long result = to_kernel_alone(call);
+  if (result >= 0) return result;
+  if (!had_filter) process.has_filter = false;
+  if (!was_strict && !is_tolerant) process.has_strict_filter = false;
+  if (lifts) {
+    this_thread.net = Net::kSet;
+    set_net_in_child(true);
+  }
+  return result;
+}
+
+// A call with no filter is how programs ask whether the kernel has seccomp.
+long filter_calls(Call& call, bool is_strict_mode, bool is_filter_mode) {
+  const sock_fprog* const filter = call[2];
+  if (!is_strict_mode && (!is_filter_mode || filter == nullptr)) return kPass;
+  return install_filter(call, is_filter_mode && tolerates_net(filter));
+}
+
+long use_seccomp(Call& call) {
+  const int mode = call[0];
+  return filter_calls(call, mode == SECCOMP_SET_MODE_STRICT, mode == SECCOMP_SET_MODE_FILTER);
 }
 
 long control_process(Call& call) {
   switch (call.integer(0)) {
     case PR_SET_SECCOMP:
-      return filter_calls(call);
+      return filter_calls(call, call.arguments[1] == SECCOMP_MODE_STRICT,
+ call.arguments[1] == SECCOMP_MODE_FILTER);
     case PR_SET_SYSCALL_USER_DISPATCH:  // The program wants those signals for itself.
       return lift_net() ? kPass : -EINVAL;
     case PR_CAPBSET_DROP:
@@ -42,7 +70,7 @@ long control_process(Call& call) {
 ROUTES kConfinementRoutes = std::to_array<Route>({
     {SYS_landlock_restrict_self, confine},
     {SYS_prctl, control_process},
-    {SYS_seccomp, filter_calls},
+    {SYS_seccomp, use_seccomp},
 });
 
 }  // namespace

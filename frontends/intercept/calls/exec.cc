@@ -46,7 +46,7 @@ void note_out_of_reach(const Exec& exec, std::string_view why, bool warns) {
   const std::string program = exec.file_name();
   if (tally != nullptr) tally->add_out_of_reach(program, why);
   if (!warns) return;
-  complain("warning", program + " is " + std::string(why) + ", so it will not see the pool at " +
+  complain("warning", program + " is " + std::string(why) + ", so it may not see the pool at " +
                           settings->at + " without 'arckfs mount'");
 }
 
@@ -168,7 +168,11 @@ long execute(const Exec& exec) {
   Executable file(program.directory, exec.path(), program.flags);
   const bool in_pool = names_pool || file.is_in_pool();
   exec.call.reported = !in_pool;
-  if (!S_ISREG(file.status().st_mode) || file.error() == kRestart) return file.error();
+  // With no descriptor to read it by, there is no telling whether it would see the pool.
+  if (!S_ISREG(file.status().st_mode) || file.error() == kRestart || file.error() == -EMFILE ||
+      file.error() == -ENFILE) {
+    return file.error();
+  }
   const ExecLists lists = exec.lists();
   if (!is_readable_list(lists.arguments) || !is_readable_list(lists.environment)) return -EFAULT;
 

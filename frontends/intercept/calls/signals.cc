@@ -1,4 +1,4 @@
-// Calls that set signal handlers and masks. Two are never blocked; preload/signals.cc says why.
+// Calls that set signal handlers and masks. Three are never blocked; preload/signals.cc says why.
 #include "frontends/intercept/process/signals.h"
 
 #include "frontends/intercept/base/user_memory.h"

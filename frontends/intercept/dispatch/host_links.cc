@@ -57,7 +57,7 @@ bool is_hidden(const Identity& found) { return found == Identity{hidden_device, 
 // The program's own seccomp filter may punish calls that the program would not have made. So none
 // is added, unless there is a hidden directory to keep the program out of.
 bool leaves_links_alone(Hidden state) {
-  return this_process().has_filter.load(std::memory_order_relaxed) &&
+  return is_under_strict_filter() &&
          (state == Hidden::kAbsent || state == Hidden::kMounted);
 }
 
@@ -74,7 +74,7 @@ long open_without_links(const Call& open, Make make) {
   constexpr unsigned kKnownFlags = 037777703;
   constexpr unsigned kPathFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
   unsigned flags = open[2];
-  if (lacks_openat2.load(std::memory_order_relaxed) || this_process().has_filter ||
+  if (lacks_openat2.load(std::memory_order_relaxed) || is_under_strict_filter() ||
       (flags & ~kKnownFlags) != 0) {
     return -ENOSYS;
   }

@@ -86,7 +86,7 @@ bool replace_table(long table, const std::string& text, int flags) {
 
 // If any step fails, the program gets the kernel's own list.
 [[gnu::noinline]] long open_table(OwnFile table, const char* path, int flags) {
-  if ((flags & (O_ACCMODE | O_PATH | O_CREAT | O_TRUNC)) != 0 || this_process().has_filter ||
+  if ((flags & (O_ACCMODE | O_PATH | O_CREAT | O_TRUNC)) != 0 || is_under_strict_filter() ||
       is_mounted()) {
     return kPass;
   }

@@ -31,6 +31,17 @@ const char* after(const char* path, const char* prefix) {
   return ends_component(*path) ? path : nullptr;
 }
 
+// The same, for a long prefix and a path of that length. Words that are equal are passed at once.
+const char* after_long_prefix(const char* path, size_t length, const std::string& prefix) {
+  constexpr size_t kWord = sizeof(uint64_t);
+  const size_t most = std::min(length, prefix.size());
+  size_t same = 0;
+  while (same + kWord <= most && std::memcmp(path + same, &prefix[same], kWord) == 0) same += kWord;
+  // A "/./" may have begun in the last two bytes.
+  same -= std::min<size_t>(same, 2);
+  return after(path + same, &prefix[same]);
+}
+
 // Likewise for one component that is a number.
 const char* after_number(const char* path, int& number) {
   if (path == nullptr || *path != '/') return nullptr;
@@ -120,10 +131,11 @@ bool is_sound_path(const char* path) {
 
 Entrance find_entrance(int directory, const char* path, int flags) {
   if (path == nullptr && (flags & AT_EMPTY_PATH) != 0) path = "";
-  if (!is_sound_path(path)) return {};
+  const long length = string_length(path, PATH_MAX);
+  if (length < 0 || length >= PATH_MAX) return {};
   if (*path != '/') {
     if (in_pool(directory)) return {Entrance::kRelative, directory, path};
-  } else if (const char* rest = after(path, settings->at.c_str())) {
+  } else if (const char* rest = after_long_prefix(path, length, settings->at)) {
     return through_root(rest);
   } else if (int descriptor = 0;
              (rest = after_magic_link(path, descriptor)) != nullptr && in_pool(descriptor)) {
@@ -152,7 +164,13 @@ long leave_loader(Call& call, const PathArgument& argument) {
     return kPass;
   }
   const Section section;
-  return redirect(call, argument, loaded_program->path);
+  const LoadedProgram& own = *loaded_program;
+  if (identify(own.descriptor) == own.identity) {
+    return redirect(call, argument, magic_link(own.descriptor));
+  }
+  // A file that has taken its name is another program.
+  const bool has_name = identify(AT_FDCWD, own.path.c_str()) == own.identity;
+  return redirect(call, argument, has_name ? own.path : magic_link(-1));
 }
 
 long on_host_path(Call& call, const PathArgument& argument) {

@@ -57,10 +57,11 @@ Environment::Environment(const char* const* given, std::string_view inheritance,
   for (const std::string_view name : kPassedOn) {
     if (find(name) == nullptr) set(name, settings->given(name));
   }
-  if (main_process.has_filter || this_process().has_filter) {
-    // The filter stays, and may forbid what these need.
-    set(kDelegateVariable, "");
-    if (find(kNetVariable) == nullptr) set(kNetVariable, kUnderFilter);
+  // A filter stays, and may forbid what these need.
+  if (main_process.has_filter || this_process().has_filter) set(kDelegateVariable, "");
+  if (const char* const net = find(kNetVariable);
+      is_under_strict_filter() && (net == nullptr || net != std::string_view("0"))) {
+    set(kNetVariable, kUnderFilter);
   }
   std::string ids;
   for (const uint32_t id : libfs::hidden_ids()) frontends::write_fields(ids, id);

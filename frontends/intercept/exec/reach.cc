@@ -14,6 +14,8 @@
 namespace arckfs_internal::preload {
 namespace {
 
+constexpr mode_t kAnyExecuteBit = S_IXUSR | S_IXGRP | S_IXOTH;
+
 // The value that the new program will have of one of kPassedOn.
 std::string_view next_value(const ExecLists& lists, std::string_view name) {
   const char* const given = find_in(lists.environment, name);
@@ -38,7 +40,7 @@ std::string_view why_no_loader(const Executable& file, const ExecLists& lists) {
   if (kernel(SYS_access, settings->loader.c_str(), X_OK) < 0) {
     return "in need of arckfs-loader, which this process cannot run";
   }
-  if (main_process.has_filter || this_process().has_filter) {
+  if (is_under_strict_filter()) {
     if (!file.is_in_pool() && !is_meant_for_pool(lists)) return "run under a seccomp filter";
   } else if (!kernel_has_net()) {
     return "in need of syscall user dispatch";
@@ -90,7 +92,10 @@ Reach reach_of_program(const Executable& file, const ExecLists& lists) {
 
 Reach reach_at_depth(const Executable& file, const ExecLists& lists, int depth) {
   if (file.error() < 0) {
-    return file.gains_privilege() ? Reach{Reach::kNone, "set-ID"} : Reach{Reach::kPreload};
+    if (!S_ISREG(file.status().st_mode) || (file.status().st_mode & kAnyExecuteBit) == 0) {
+      return {Reach::kPreload};  // The kernel will refuse it.
+    }
+    return {Reach::kNone, file.gains_privilege() ? "set-ID" : "execute-only"};
   }
   if (file.format() == frontends::Format::kProgram) return reach_of_program(file, lists);
   if (file.format() == frontends::Format::kOtherMachine) {

@@ -101,6 +101,11 @@ Context* prepare_child(const Context& parent, const CloneRequest& request) {
   child->programs_signal_stack =
       request.has(CLONE_VFORK) ? parent.programs_signal_stack : stack_t{nullptr, SS_DISABLE, 0};
   child->was_forked = request.borrows_thread();
+  child->is_parents_to_release = request.has(CLONE_VFORK);
+  child->separate_actions = parent.separate_actions;
+  if (!request.has(CLONE_SIGHAND) && (!request.borrows_thread() || parent.separate_actions != nullptr)) {
+    child->separate_actions = &(spare_actions(*child) = actions_of(parent));
+  }
   child->clears_handlers = request.has(CLONE_CLEAR_SIGHAND);
   return child;
 }
@@ -172,8 +177,7 @@ long serve_exit(Context& context) {
     exchange_signal_mask(mask);
     return kRestart;
   }
-  // The parent of a vfork child releases that one's.
-  if (context.own_fs == context.thread_state) {
+  if (!context.is_parents_to_release) {
     const Section section;
     context.busy = 1;
     release_context(context);

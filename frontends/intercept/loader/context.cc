@@ -36,6 +36,7 @@ struct ThreadMemory {
   std::array<char, kPageBytes> guard;
   std::array<char, size_t{256} << 10> stack;
   Context context;
+  SignalActions actions;
   std::array<char, size_t{64} << 10> signal_stack;
   std::array<char, size_t{32} << 10> thread_state;  // libc puts that at the top of a stack.
 };
@@ -58,6 +59,8 @@ void* leave_thread_state(void* argument) {
 }
 
 }  // namespace
+
+SignalActions& spare_actions(Context& context) { return memory_of(context).actions; }
 
 Context* take_context() {
   {

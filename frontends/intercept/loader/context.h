@@ -7,7 +7,7 @@
 #pragma once
 
 #include "frontends/intercept/base/hook.h"
-#include "frontends/intercept/base/section.h"
+#include "frontends/intercept/process/process.h"
 #include "frontends/intercept/loader/layout.h"
 
 namespace arckfs_internal::preload {
@@ -40,14 +40,24 @@ struct Context {
   // What arckfs_preload_forked() has to end in a new thread; or else its first signal mask.
   bool was_forked = false;
   bool clears_handlers = false;
+  bool is_parents_to_release = false;
   SignalMask first_mask = 0;
+  // Set in a child that shares its parent's memory, but not its handlers or its thread state.
+  SignalActions* separate_actions = nullptr;
 };
+
+inline SignalActions& actions_of(const Context& context) {
+  return context.separate_actions != nullptr ? *context.separate_actions : this_process().actions;
+}
 
 inline Context& this_context() {
   Context* context = nullptr;
   asm volatile("mov %%gs:0, %0" : "=r"(context));
   return *context;
 }
+
+// Room for `separate_actions`.
+SignalActions& spare_actions(Context& context);
 
 // One with no thread state; or null if there is no memory. In a Section.
 Context* take_context();

@@ -75,12 +75,15 @@ MappedImage load(const Executable& file, std::string_view name) {
 }
 
 const LoadedProgram* describe(const Executable& file, const char* otherwise) {
+  constexpr int kOutOfTheWay = 256;  // Shells take numbers up to 255.
   std::string path(PATH_MAX, '\0');
   const long length =
       perform(SYS_readlink, magic_link(file.descriptor()).c_str(), path.data(), path.size());
   const Section section;
-  return new LoadedProgram{length > 0 ? path.substr(0, length) : otherwise,
-                           descriptors().get(file.descriptor())};
+  FileRef in_pool = descriptors().get(file.descriptor());
+  const long kept = in_pool ? -1 : kernel(SYS_fcntl, file.descriptor(), F_DUPFD_CLOEXEC, kOutOfTheWay);
+  return new LoadedProgram{length > 0 ? path.substr(0, length) : otherwise, std::move(in_pool),
+                           {file.status().st_dev, file.status().st_ino}, static_cast<int>(kept)};
 }
 
 void set_auxiliary_value(char** environment, uint64_t type, long value) {

@@ -45,12 +45,12 @@ Action kernels_action(int signal, const Action& programs) {
 
 long set_action(int signal, const Action& programs, Action* kernels_before) {
   const Action action = kernels_action(signal, programs);
-  this_process().actions[signal] = programs;
+  actions_of(this_context())[signal] = programs;
   return kernel(SYS_rt_sigaction, signal, &action, kernels_before, sizeof(action.mask));
 }
 
 void reset_handler(int signal) {
-  Action action = this_process().actions[signal];
+  Action action = actions_of(this_context())[signal];
   action.handler.function = nullptr;
   set_action(signal, action, nullptr);
 }
@@ -100,11 +100,7 @@ void put_at_site(Context& context, ucontext_t& state) {
   constexpr long kStatusFlags = 0xcd5;
   greg_t* const registers = state.uc_mcontext.gregs;
   const long next = registers[REG_RIP];
-  if (const Stub* stub = stub_at(next); stub != nullptr) {
-    // A stub that makes a call itself has been caught by the net before it gets any further.
-    if (stub->is_before_call(next - to_word(stub))) registers[REG_RIP] = to_word(stub->site);
-    return;
-  }
+  leave_stub(state);
   if (!lies_between(next, arckfs_loader_leaving, arckfs_loader_left)) return;
   const Registers& program = context.program;
   const bool has_passed = next >= to_word(&arckfs_loader_passed);
@@ -130,7 +126,7 @@ void deliver(Context& context, siginfo_t& info, const Action& action, ucontext_t
   }
   push_signal_frame(context, action, info, state);
   if ((action.handler.flags & SA_RESETHAND) != 0) reset_handler(signal);
-  // A second fault in a handler of SIGBUS stays fatal.
+  // A second fault in a handler of SIGBUS or SIGSEGV stays fatal.
   const SignalMask own = (action.handler.flags & SA_NODEFER) == 0 ? bit_of(signal) : 0;
   mask_of(state) |= (action.mask & ~never_blocked()) | (own & ~bit_of(SIGSYS));
 }
@@ -145,24 +141,23 @@ extern "C" void arckfs_loader_signal(int signal, siginfo_t* info, ucontext_t* st
     return answer_trap(context, *info, *state, is_own);
   }
   if (answer_own_fault(signal, *info, *state)) return;
-  const Action action = this_process().actions[signal];
+  const Action action = actions_of(this_context())[signal];
   if (!is_own) return deliver(context, *info, action, *state);
   if (!is_fault(signal, *info)) return defer(context, *info, action, *state);
   if (signal != SIGSYS || !action.handler.is_function()) return take_default(signal, {}, *info);
   registers[REG_RAX] = -ENOSYS;  // The program's seccomp filter has refused a call of the loader's.
 }
 
-SignalMask never_blocked() { return bit_of(SIGBUS) | bit_of(SIGSYS); }
+SignalMask never_blocked() { return kAlwaysCaught; }
 
 long change_action(int signal, const Action* wanted, Action* previous) {
-  Process& process = this_process();
-  const Guard guard(process.lock);
-  const Action programs = process.actions[signal];
+  const Guard guard(this_process().lock);
+  const Action programs = actions_of(this_context())[signal];
   Action kernels{};
   const long result =
       wanted != nullptr ? set_action(signal, *wanted, &kernels)
                         : kernel(SYS_rt_sigaction, signal, nullptr, &kernels, sizeof(kernels.mask));
-  if (result < 0) process.actions[signal] = programs;
+  if (result < 0) actions_of(this_context())[signal] = programs;
   if (result == 0 && previous != nullptr) {
     *previous = kernels.handler.function == arckfs_loader_handler ? programs : kernels;
   }
@@ -175,7 +170,7 @@ void catch_own_signals() {
   for (const int signal : {SIGBUS, SIGSEGV, SIGSYS}) {
     Action inherited{};
     set_action(signal, {}, &inherited);
-    this_process().actions[signal] = inherited;
+    actions_of(this_context())[signal] = inherited;
   }
   const SignalMask needed = never_blocked();
   kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &needed, nullptr, sizeof(needed));
@@ -183,7 +178,7 @@ void catch_own_signals() {
 
 void clear_handlers() {
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (this_process().actions[signal].handler.is_function()) reset_handler(signal);
+    if (actions_of(this_context())[signal].handler.is_function()) reset_handler(signal);
   }
 }
 

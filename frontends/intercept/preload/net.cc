@@ -1,5 +1,6 @@
 #include "frontends/intercept/preload/net.h"
 
+#include <asm/prctl.h>
 #include <linux/audit.h>
 #include <linux/sched.h>
 #include <sys/prctl.h>
@@ -37,7 +38,7 @@ const void* find_door(std::span<const uint8_t> text) {
 
 // The program's own seccomp filter might kill it for asking.
 bool ask_for_net() {
-  return !main_process.has_filter && !this_process().has_filter &&
+  return !is_under_strict_filter() &&
          kernel(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, unwatched.data(),
                 unwatched.size(), &this_thread.outside) == 0;
 }
@@ -46,9 +47,12 @@ bool ask_for_net() {
 // The hook could not run on those. Such a thread makes one of these calls before it first switches.
 bool keeps_own_stacks(long number, long first, long second) {
   if (number == SYS_clone) return (first & CLONE_VM) != 0 || second != 0;
-  return number == SYS_clone3 || number == SYS_vfork || number == SYS_sigaltstack ||
-         number == SYS_arch_prctl;
+  if (number == SYS_sigaltstack) return first != 0;
+  if (number == SYS_arch_prctl) return static_cast<int>(first) == ARCH_SET_FS;
+  return number == SYS_clone3 || number == SYS_vfork;
 }
+
+bool may_keep_own_stacks(long number) { return keeps_own_stacks(number, ARCH_SET_FS, 1); }
 
 // The program was not known for one of those when it started: it has loaded a library in Go.
 void say_calls_are_unseen() {
@@ -67,7 +71,7 @@ void say_calls_are_unseen() {
 }  // namespace
 
 bool start_net() {
-  if (settings->given(kNetVariable) == "0" || main_process.has_filter) return false;
+  if (settings->given(kNetVariable) == "0" || is_under_strict_filter()) return false;
   // Valgrind makes every call of the program's from its own code.
   const char* const preloads = find_variable("LD_PRELOAD");
   if (preloads != nullptr && std::strstr(preloads, "/vgpreload_core-") != nullptr) return false;
@@ -116,8 +120,10 @@ bool answer_trap(const siginfo_t& info, ucontext_t& context) {
     registers[REG_RIP] = to_word(arckfs_preload_door);  // it finds its frame by the stack pointer
   } else {
     // The site may later make a call of one of those kinds, which must be caught again.
+    if (!may_keep_own_stacks(number)) {
     note_trap(registers[REG_RIP] - kSyscall.size(), number,
               {reinterpret_cast<uintptr_t>(&arckfs_preload_trapped), number, false});
+    }
     registers[REG_RCX] = std::exchange(registers[REG_RIP], to_word(&arckfs_preload_trapped));
   }
   return true;

@@ -6,13 +6,14 @@
 // mask and context that it asked for.
 //
 // Three signals are caught whatever the program asks. Once the pool is attached, SIGBUS may only
-// mean that a page has yet to be shown, or that the control file has been truncated. SIGSYS may
-// come from the net. Either would be fatal if it were blocked then, so they are never blocked.
-// SIGSEGV may come from a probe.
+// mean that a page has yet to be shown, or that the control file has been truncated. SIGSYS may come
+// from the net, and SIGSEGV from a probe. Each would be fatal if it were blocked then, so they are
+// never blocked.
 #include "frontends/intercept/preload/signals.h"
 
 #include "frontends/intercept/preload/net.h"
 #include "frontends/intercept/process/faults.h"
+#include "frontends/intercept/rewrite/hot_sites.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -56,11 +57,12 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   if (stays_caught && one_shot) this_process().actions[signal].handler.function = nullptr;
   if ((handler.flags & SA_RESTART) == 0) ++this_thread.interruptions;
   // A call such as sigsuspend() may have blocked them. A second fault in a handler stays fatal.
-  const SignalMask needed = (signal != SIGBUS ? always_caught & bit_of(SIGBUS) : 0) |
+  const SignalMask needed = (always_caught & bit_of(SIGBUS) & ~bit_of(signal)) |
                             (this_thread.net == Net::kSet ? bit_of(SIGSYS) : 0);
   if (needed != 0) {
     kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &needed, nullptr, sizeof(needed));
   }
+  leave_stub(*static_cast<ucontext_t*>(context));
   // The kernel too passes all three, whatever the handler's type.
   handler.function(signal, info, context);
 }
@@ -82,13 +84,13 @@ void always_catch(int signal) {
   sigaction(signal, nullptr, &action);
   libc_restorer = action.sa_restorer;
   const SignalMask bit = bit_of(signal);
-  if (signal != SIGSEGV) kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, nullptr, sizeof(bit));
+  kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, nullptr, sizeof(bit));
   always_caught |= bit;
 }
 
 }  // namespace
 
-SignalMask never_blocked() { return bit_of(SIGBUS) | (always_caught & bit_of(SIGSYS)); }
+SignalMask never_blocked() { return bit_of(SIGBUS) | always_caught; }
 
 long change_action(int signal, const Action* wanted, Action* previous) {
   Process& process = this_process();

@@ -10,6 +10,9 @@ namespace arckfs_internal::preload {
 struct LoadedProgram {
   std::string path;  // Absolute, as /proc/self/exe would have given it at the start.
   FileRef file;      // Empty if the program is the host's.
+  // Of one that is the host's. The program may have closed the descriptor, or reused its number.
+  Identity identity;
+  int descriptor;
 };
 
 // Null under the preload. It is set before the program starts, and then never changes.

@@ -33,6 +33,8 @@ struct Action {
   SignalMask mask;
 };
 
+using SignalActions = std::array<Action, NSIG>;
+
 // posix_spawn() gives its child 32 KiB of stack, which is too little for libarckfs.
 struct alignas(16) SpareStack {
   std::array<char, size_t{128} << 10> bytes;
@@ -42,11 +44,12 @@ struct alignas(16) SpareStack {
 struct Process {
   Descriptors descriptors;
   WorkingDirectory directory;
-  std::array<Action, NSIG> actions{};  // As the program set them. The preload keeps only handlers.
+  SignalActions actions{};  // As the program set them. The preload keeps only handlers.
   Lock lock;  // For writers of `directory` and `actions`, which are read without it.
 
   std::atomic<bool> used_record_locks{false};
   std::atomic<bool> has_filter{false};  // By seccomp, which might punish the start of a thread.
+  std::atomic<bool> has_strict_filter{false};  // It forbids what the net needs.
   bool shares_memory = false;           // With its parent, whose record locks are not its own.
   // libarckfs keeps the parent's identity in that memory, so such a child's own is kept here.
   bool changed_user = false;
@@ -62,6 +65,12 @@ inline constinit Process main_process;
 
 inline Process& this_process() {
   return this_thread.borrower != nullptr ? *this_thread.borrower : main_process;
+}
+
+// A vfork child is under its parent's filter too.
+inline bool is_under_strict_filter() {
+  return main_process.has_strict_filter.load(std::memory_order_relaxed) ||
+         this_process().has_strict_filter.load(std::memory_order_relaxed);
 }
 
 inline Descriptors& descriptors() { return this_process().descriptors; }

@@ -10,7 +10,7 @@ inline constexpr unsigned long kHasRestorer = 0x04000000;  // SA_RESTORER, which
 
 constexpr SignalMask bit_of(int signal) { return SignalMask{1} << (signal - 1); }
 
-// SIGBUS, and SIGSYS in a process that has the net.
+// SIGBUS and SIGSEGV, and SIGSYS in a process that has the net.
 SignalMask never_blocked();
 
 // As rt_sigaction(), for a valid signal. In a Section.

@@ -87,13 +87,16 @@ bool suits(const HotSite& site, Method method) {
 }
 
 // No instruction here changes a flag.
-void put_call(Assembler& out, uintptr_t site, uintptr_t stub, const Diversion& diversion) {
+void put_call(Assembler& out, Stub& made, uintptr_t stub, const Diversion& diversion) {
+  const uintptr_t site = made.site;
+  made.call_start = out.size();
   const auto to_hook = [&] {
     out.put_relative({0x48, 0x8d, 0x0d}, site + 2);                // lea next(%rip), %rcx
     out.put_relative({0xff, 0x25}, stub + offsetof(Stub, entry));  // jmp *entry(%rip)
   };
   const auto to_kernel = [&] {
     out.put({0x0f, 0x05});
+    made.after_own_call = out.size();
     out.put_relative({kJumpCode}, site + 2);
   };
   out.put({0x8d, 0x88}, -static_cast<uint32_t>(diversion.number));  // lea -number(%rax), %ecx
@@ -101,9 +104,17 @@ void put_call(Assembler& out, uintptr_t site, uintptr_t stub, const Diversion& d
   diversion.all_but ? to_hook() : to_kernel();
   out.land(if_equal);
   diversion.all_but ? to_kernel() : to_hook();
+  made.call_end = out.size();
 }
 
 }  // namespace
+
+// To repeat a takeover's cmp does no harm.
+uintptr_t Stub::place_at_site(size_t offset, bool carry_flag) const {
+  if (offset < call_start && method == Method::kLeadIn) return site + changed_by(method).first;
+  const bool resumes = offset < call_start ? carry_flag : offset >= call_end;
+  return resumes || offset == after_own_call ? site + 2 : site;
+}
 
 std::optional<StubRange> range_for_stub(const HotSite& site, Method method) {
   constexpr intptr_t kReach = INT32_MAX - 4096;
@@ -127,7 +138,7 @@ std::optional<StubRange> range_for_stub(const HotSite& site, Method method) {
 }
 
 Detour make_detour(const HotSite& site, Method method, uintptr_t stub, const Diversion& diversion) {
-  Detour detour{{{}, 0, 0, site.address, diversion.entry}, 0, 0};
+  Detour detour{{{}, method, 0, 0, 0, site.address, diversion.entry}, 0, 0};
   const int first = changed_by(method).first;
   auto code = site.code;
   Assembler at_site(&code[HotSite::kBytesBefore + first], site.address + first);
@@ -140,9 +151,7 @@ Detour make_detour(const HotSite& site, Method method, uintptr_t stub, const Div
   }
   if (method == Method::kLeadIn) out.put({0xb8}, site.number);
   at_site.put_relative({kJumpCode}, stub);
-  detour.stub.call_start = out.size();
-  put_call(out, site.address, stub, diversion);
-  detour.stub.call_end = out.size();
+  put_call(out, detour.stub, stub, diversion);
   if (if_resuming != nullptr) {
     out.land(if_resuming);
     out.put({0x48, 0x3d}, operand_at(site, 4));

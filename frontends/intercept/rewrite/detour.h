@@ -11,7 +11,7 @@
 
 namespace arckfs_internal::preload {
 
-enum class Method {
+enum class Method : uint8_t {
   // If `cmp $N, %rax` follows, as it does in glibc and Go, the two make room for a jump to
   // anywhere.
   // The stub tells by the carry flag which of them the thread came for.
@@ -52,13 +52,13 @@ struct StubRange {
 };
 
 struct alignas(64) Stub {
-  // Whether a thread that is this far in has yet to make its call, and may be put back at the site.
-  [[nodiscard]] bool is_before_call(size_t offset) const {
-    return offset >= call_start && offset < call_end;
-  }
+  // The instruction of the site's at which a thread that is this far in may go on instead.
+  [[nodiscard]] uintptr_t place_at_site(size_t offset, bool carry_flag) const;
 
-  std::array<uint8_t, 46> code;
+  std::array<uint8_t, 44> code;
+  Method method;
   uint8_t call_start;
+  uint8_t after_own_call;
   uint8_t call_end;
   uintptr_t site;
   uintptr_t entry;

@@ -165,14 +165,16 @@ void note_trap(uintptr_t site, int number, const Diversion& diversion) {
   rewriting = false;
 }
 
-const Stub* stub_at(uintptr_t address) {
+void leave_stub(ucontext_t& state) {
+  greg_t* const registers = state.uc_mcontext.gregs;
+  const auto next = static_cast<uintptr_t>(registers[REG_RIP]);
   for (const StubPage& page : stub_pages) {
-    if (page.address == 0) break;
-    if (page.address == (address & -kPage)) {
-      return from_word<const Stub*>(to_word(address & -sizeof(Stub)));
-    }
+    if (page.address == 0) return;
+    if (page.address != (next & -kPage)) continue;
+    const auto* const stub = from_word<const Stub*>(to_word(next & -sizeof(Stub)));
+    registers[REG_RIP] = to_word(stub->place_at_site(next % sizeof(Stub), (registers[REG_EFL] & 1) != 0));
+    return;
   }
-  return nullptr;
 }
 
 }  // namespace arckfs_internal::preload

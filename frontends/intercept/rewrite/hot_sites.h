@@ -4,6 +4,8 @@
 // functions take no lock and no heap, so a signal handler may call them.
 #pragma once
 
+#include <ucontext.h>
+
 #include "frontends/intercept/rewrite/detour.h"
 
 namespace arckfs_internal::preload {
@@ -11,7 +13,8 @@ namespace arckfs_internal::preload {
 // Counts a trap by the syscall at `site`. A site that cannot be rewritten goes on trapping.
 void note_trap(uintptr_t site, int number, const Diversion& diversion);
 
-// The stub that the address is in, or null.
-const Stub* stub_at(uintptr_t address);
+// Before the program's signal handler runs. A thread that was in a stub is put at its site, from
+// which its stack can be unwound.
+void leave_stub(ucontext_t& state);
 
 }  // namespace arckfs_internal::preload
