@@ -65,11 +65,15 @@ LOADER_TEST(Loader, AProgramKnowsItsOwnNameAndFile) {
   EXPECT_EQ(output_of("./link again"), "again /proc/self/exe exe " + in_pool("real") + " 0\n");
 }
 
-LOADER_TEST(Loader, AProgramThatHasBeenRemovedCanRunItselfAgain) {
-  for (const std::string& path : {in_pool("p"), on_host("p")}) {
-    install_program(path, contents_of(kStaticProgram));
-    EXPECT_EQ(output_of(path + " vanish"), "again /proc/self/exe exe " + path + " (deleted) 0\n");
-  }
+LOADER_TEST(Loader, AProgramWithNoNameRunsItselfAgainOrFails) {
+  install_program("p", contents_of(kStaticProgram));
+  EXPECT_EQ(output_of("./p vanish"), "again /proc/self/exe exe " + in_pool("p (deleted) 0\n"));
+  const int memory = memfd_create("p", 0);
+  put(memory, contents_of(kStaticProgram));
+  EXPECT_EQ(output_of("/dev/fd/" + std::to_string(memory) + " again"),
+            "again /proc/self/exe exe /memfd:p (deleted) 0\n");
+  install_program(on_host("p"), contents_of(kStaticProgram));
+  EXPECT_EQ(output_of("../p vanish || echo failed"), "failed\n");
 }
 
 LOADER_TEST(Loader, ChildrenMayShareMemory) {
@@ -183,7 +187,8 @@ LOADER_TEST(Loader, AStaticProgramRunsInARootThatLacksTheLoader) {
   char root[] = "/tmp/arckfs-test-XXXXXX";  // /dev/shm may forbid execution
   ASSERT_NE(mkdtemp(root), nullptr);
   install_program(std::string(root) + "/p", contents_of(kStaticProgram));
-  EXPECT_EQ(output_of("cd /; chroot " + std::string(root) + " /p wait </dev/null 2>&1"), "waiting\n");
+  EXPECT_EQ(output_of("cd /; chroot " + std::string(root) + " /p wait </dev/null 2>&1"),
+            "waiting\n");
   std::filesystem::remove_all(root);
 }
 

@@ -186,7 +186,9 @@ LOADER_TEST(Net, ItOutlastsQuestionsAndFiltersThatAllowIt) {
   ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
   EXPECT_EQ(inline_call(SYS_getpriority, 0, 0), -EDOM);
   std::thread(append_inline, "b").join();
-  EXPECT_EQ(output_of("ln -s \"$PWD/log\" ../link; cd /; " HELPERS "/loaded-static append " + on_host("link")), "");
+  EXPECT_EQ(output_of("ln -s \"$PWD/log\" ../link; cd /; " HELPERS "/loaded-static append " +
+                      on_host("link")),
+            "");
   EXPECT_EQ(contents_of("log"), "abx");
 }
 

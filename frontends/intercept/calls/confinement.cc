@@ -54,7 +54,7 @@ long control_process(Call& call) {
   switch (call.integer(0)) {
     case PR_SET_SECCOMP:
       return filter_calls(call, call.arguments[1] == SECCOMP_MODE_STRICT,
- call.arguments[1] == SECCOMP_MODE_FILTER);
+                          call.arguments[1] == SECCOMP_MODE_FILTER);
     case PR_SET_SYSCALL_USER_DISPATCH:  // The program wants those signals for itself.
       return lift_net() ? kPass : -EINVAL;
     case PR_CAPBSET_DROP:

@@ -19,12 +19,13 @@ struct Exec {
     return {call[program.index + 1], call[program.index + 2]};
   }
   [[nodiscard]] bool is_by_descriptor() const {
-    return program.directory != AT_FDCWD && *path() != '/';
+    return program.directory != AT_FDCWD && *call.first_path != '/';
   }
   // What Linux calls the file, for an interpreter and in AT_EXECFN. In a Section.
   [[nodiscard]] std::string file_name() const {
-    if (!is_by_descriptor()) return path();
-    return "/dev/fd/" + std::to_string(program.directory) + (*path() != '\0' ? "/" : "") + path();
+    const std::string name = call.first_path;
+    if (!is_by_descriptor()) return name;
+    return "/dev/fd/" + std::to_string(program.directory) + (name.empty() ? "" : "/") + name;
   }
 
   Call& call;
@@ -64,8 +65,8 @@ long depart(const Exec& exec, const Reach& reach, int descriptor = -1) {
     if (const int error = bequeath(inheritance); error < 0) return error;
     const Script* const script = exec.call.script;
     const std::string name = script != nullptr ? script->first_path() : exec.file_name();
-    const ProgramNote note{descriptor,
-                           script != nullptr || descriptor >= 0 ? name.c_str() : nullptr};
+    const bool is_renamed = script != nullptr || exec.call.first_path != exec.path();
+    const ProgramNote note{descriptor, is_renamed || descriptor >= 0 ? name.c_str() : nullptr};
     const std::string text = inheritance.text();
     departure = new Departure{std::move(inheritance), {lists.environment, text, note}};
     if (process.shares_memory) process.departure = departure;
@@ -157,6 +158,7 @@ long run_through_mount(const Exec& exec, const Executable& file, const Reach& re
 
 long execute(const Exec& exec) {
   const PathArgument& program = exec.program;
+  if (exec.call.first_path == nullptr) exec.call.first_path = exec.path();
   const long found = refuse_path(exec.call, program, EACCES);
   const bool names_pool = found == -EACCES;
   if (!names_pool && found != kPass) return found;

@@ -119,8 +119,10 @@ bool tolerates_net(const sock_fprog* filter) {
   if (!readable(code.data(), code.size_bytes())) return false;
   return std::ranges::all_of(kOwnCalls, [&](const OwnCall& own) {
     const auto [first, second, third] = own.arguments;
-    const seccomp_data call{own.number, AUDIT_ARCH_X86_64,
-                            reinterpret_cast<uintptr_t>(arckfs_preload_door), {first, second, third}};
+    const seccomp_data call{own.number,
+                            AUDIT_ARCH_X86_64,
+                            reinterpret_cast<uintptr_t>(arckfs_preload_door),
+                            {first, second, third}};
     const uint32_t action = FilterMachine(call).run(code) & SECCOMP_RET_ACTION_FULL;
     return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
            (action == SECCOMP_RET_ERRNO && own.may_fail);

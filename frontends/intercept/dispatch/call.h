@@ -67,7 +67,8 @@ struct Call {
   std::array<char*, 2> detours{};
   // The report has counted it, or should not, because it was the host's.
   mutable bool reported = false;
-  // For an exec, the script that has led to it.
+  // For an exec, its path before any detour, and the script that has led to it.
+  const char* first_path = nullptr;
   const Script* script = nullptr;
 
   Argument operator[](size_t index) const { return {arguments[index]}; }

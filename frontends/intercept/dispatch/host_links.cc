@@ -57,8 +57,7 @@ bool is_hidden(const Identity& found) { return found == Identity{hidden_device, 
 // The program's own seccomp filter may punish calls that the program would not have made. So none
 // is added, unless there is a hidden directory to keep the program out of.
 bool leaves_links_alone(Hidden state) {
-  return is_under_strict_filter() &&
-         (state == Hidden::kAbsent || state == Hidden::kMounted);
+  return is_under_strict_filter() && (state == Hidden::kAbsent || state == Hidden::kMounted);
 }
 
 // ---- Walking a path ----

@@ -11,7 +11,7 @@
 
 #include "frontends/common/mount_protocol.h"
 #include "frontends/intercept/dispatch/mount.h"
-#include "frontends/intercept/exec/stand_in_queue.h"
+#include "frontends/intercept/dispatch/stand_in_queue.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
 

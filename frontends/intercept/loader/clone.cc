@@ -103,7 +103,8 @@ Context* prepare_child(const Context& parent, const CloneRequest& request) {
   child->was_forked = request.borrows_thread();
   child->is_parents_to_release = request.has(CLONE_VFORK);
   child->separate_actions = parent.separate_actions;
-  if (!request.has(CLONE_SIGHAND) && (!request.borrows_thread() || parent.separate_actions != nullptr)) {
+  if (!request.has(CLONE_SIGHAND) &&
+      (!request.borrows_thread() || parent.separate_actions != nullptr)) {
     child->separate_actions = &(spare_actions(*child) = actions_of(parent));
   }
   child->clears_handlers = request.has(CLONE_CLEAR_SIGHAND);

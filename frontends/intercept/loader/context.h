@@ -7,8 +7,8 @@
 #pragma once
 
 #include "frontends/intercept/base/hook.h"
-#include "frontends/intercept/process/process.h"
 #include "frontends/intercept/loader/layout.h"
+#include "frontends/intercept/process/process.h"
 
 namespace arckfs_internal::preload {
 

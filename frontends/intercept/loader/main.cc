@@ -81,9 +81,13 @@ const LoadedProgram* describe(const Executable& file, const char* otherwise) {
       perform(SYS_readlink, magic_link(file.descriptor()).c_str(), path.data(), path.size());
   const Section section;
   FileRef in_pool = descriptors().get(file.descriptor());
-  const long kept = in_pool ? -1 : kernel(SYS_fcntl, file.descriptor(), F_DUPFD_CLOEXEC, kOutOfTheWay);
-  return new LoadedProgram{length > 0 ? path.substr(0, length) : otherwise, std::move(in_pool),
-                           {file.status().st_dev, file.status().st_ino}, static_cast<int>(kept)};
+  const bool is_nameless = !in_pool && file.status().st_nlink == 0;
+  const long kept =
+      is_nameless ? kernel(SYS_fcntl, file.descriptor(), F_DUPFD_CLOEXEC, kOutOfTheWay) : -1;
+  return new LoadedProgram{length > 0 ? path.substr(0, length) : otherwise,
+                           std::move(in_pool),
+                           {file.status().st_dev, file.status().st_ino},
+                           static_cast<int>(kept)};
 }
 
 void set_auxiliary_value(char** environment, uint64_t type, long value) {

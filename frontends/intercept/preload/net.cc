@@ -121,8 +121,8 @@ bool answer_trap(const siginfo_t& info, ucontext_t& context) {
   } else {
     // The site may later make a call of one of those kinds, which must be caught again.
     if (!may_keep_own_stacks(number)) {
-    note_trap(registers[REG_RIP] - kSyscall.size(), number,
-              {reinterpret_cast<uintptr_t>(&arckfs_preload_trapped), number, false});
+      note_trap(registers[REG_RIP] - kSyscall.size(), number,
+                {reinterpret_cast<uintptr_t>(&arckfs_preload_trapped), number, false});
     }
     registers[REG_RCX] = std::exchange(registers[REG_RIP], to_word(&arckfs_preload_trapped));
   }

@@ -6,9 +6,9 @@
 // mask and context that it asked for.
 //
 // Three signals are caught whatever the program asks. Once the pool is attached, SIGBUS may only
-// mean that a page has yet to be shown, or that the control file has been truncated. SIGSYS may come
-// from the net, and SIGSEGV from a probe. Each would be fatal if it were blocked then, so they are
-// never blocked.
+// mean that a page has yet to be shown, or that the control file has been truncated. SIGSYS may
+// come from the net, and SIGSEGV from a probe. Each would be fatal if it were blocked then, so they
+// are never blocked.
 #include "frontends/intercept/preload/signals.h"
 
 #include "frontends/intercept/preload/net.h"

@@ -10,8 +10,9 @@ namespace arckfs_internal::preload {
 struct LoadedProgram {
   std::string path;  // Absolute, as /proc/self/exe would have given it at the start.
   FileRef file;      // Empty if the program is the host's.
-  // Of one that is the host's. The program may have closed the descriptor, or reused its number.
   Identity identity;
+  // For one of the host that never had a name; or -1. The program may close it, or reuse its
+  // number.
   int descriptor;
 };
 

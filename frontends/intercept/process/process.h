@@ -45,12 +45,12 @@ struct Process {
   Descriptors descriptors;
   WorkingDirectory directory;
   SignalActions actions{};  // As the program set them. The preload keeps only handlers.
-  Lock lock;  // For writers of `directory` and `actions`, which are read without it.
+  Lock lock;                // For writers of `directory` and `actions`, which are read without it.
 
   std::atomic<bool> used_record_locks{false};
   std::atomic<bool> has_filter{false};  // By seccomp, which might punish the start of a thread.
   std::atomic<bool> has_strict_filter{false};  // It forbids what the net needs.
-  bool shares_memory = false;           // With its parent, whose record locks are not its own.
+  bool shares_memory = false;  // With its parent, whose record locks are not its own.
   // libarckfs keeps the parent's identity in that memory, so such a child's own is kept here.
   bool changed_user = false;
   long parents_mask = -1;  // The parent's umask, if the child changed its own before any attach.

@@ -172,7 +172,8 @@ void leave_stub(ucontext_t& state) {
     if (page.address == 0) return;
     if (page.address != (next & -kPage)) continue;
     const auto* const stub = from_word<const Stub*>(to_word(next & -sizeof(Stub)));
-    registers[REG_RIP] = to_word(stub->place_at_site(next % sizeof(Stub), (registers[REG_EFL] & 1) != 0));
+    registers[REG_RIP] =
+        to_word(stub->place_at_site(next % sizeof(Stub), (registers[REG_EFL] & 1) != 0));
     return;
   }
 }

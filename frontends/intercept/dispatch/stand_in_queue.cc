@@ -1,4 +1,4 @@
-#include "frontends/intercept/exec/stand_in_queue.h"
+#include "frontends/intercept/dispatch/stand_in_queue.h"
 
 #include <poll.h>
 #include <sys/socket.h>
