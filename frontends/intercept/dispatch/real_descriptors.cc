@@ -9,6 +9,7 @@
 #include <cstring>
 #include <vector>
 
+#include "corestate/base/mapping.h"
 #include "frontends/common/mount_protocol.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/stand_in_queue.h"
