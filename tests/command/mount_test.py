@@ -281,6 +281,8 @@ class MountTest(PoolTest):
         self.refused(1, "no pool is mounted there", "umount", "/proc")
 
     def test_run_warns_of_a_static_program_only_without_it(self):
-        self.assertEqual(self.finish(self.preloaded("ldconfig", "--version"))[1], "")
-        elsewhere = self.start("run", "--pool", "pool", "--", "ldconfig", "--version")
-        self.assertIn("ldconfig is statically linked", self.finish(elsewhere)[1])
+        self.environment["ARCKFS_NET"] = "0"  # which turns the loader off
+        command = ["ldconfig", "--version"]
+        self.assertEqual(self.finish(self.preloaded(*command, self.scratch / "m"))[1], "")
+        elsewhere = self.start("run", "--pool", "pool", "--", *command, "/arckfs")
+        self.assertIn("see the pool", self.finish(elsewhere)[1])
