@@ -94,6 +94,32 @@ std::vector<std::string> answers_about_fifos(const std::string& directory) {
   }
   char byte = 0;
   note(read(reader, &byte, 1));
+  for (const auto& [start, length] : std::initializer_list<std::pair<off_t, off_t>>{{0, 0},
+                                                                                    {5, 0},
+                                                                                    {5, 2},
+                                                                                    {5, -2},
+                                                                                    {0, INT64_MAX},
+                                                                                    {1, INT64_MAX},
+                                                                                    {9, INT64_MAX},
+                                                                                    {-1, 0}}) {
+    const auto lock = [&](int descriptor, int command, short type) {
+      struct flock range {
+        type, SEEK_END, start, length, 0
+      };
+      note(fcntl(descriptor, command, &range));
+      for (const off_t each : {off_t{range.l_type}, range.l_start}) note(each);
+      // The last bytes that a lock can name count as the end.
+      note(range.l_len == INT64_MAX ? 0 : range.l_len);
+    };
+    lock(reader, F_GETLK, F_WRLCK);
+    lock(writer, F_SETLKW, F_WRLCK);
+    lock(reader, F_OFD_GETLK, F_RDLCK);
+    lock(reader, F_OFD_SETLK, F_RDLCK);
+    lock(writer, F_SETLK, F_UNLCK);
+    lock(reader, F_OFD_SETLKW, F_RDLCK);
+    lock(writer, F_SETLK, F_WRLCK);
+    lock(reader, F_OFD_SETLK, F_UNLCK);
+  }
   const open_how how{O_WRONLY, 0, RESOLVE_BENEATH};
   const int confined = note(syscall(SYS_openat2, AT_FDCWD, "moved", &how, sizeof(how)));
   note(write(confined, "a", 1));
@@ -183,6 +209,10 @@ PRELOADED_TEST(Fifos, ATwinLastsWhileItIsOpenAndNoLonger) {
   put(writer, "kept");
   close(both);
   close(open("closed", O_RDWR));
+  struct flock whole {
+    F_UNLCK, SEEK_SET, 0, 0, 0
+  };
+  for (const int end : {reader, writer}) EXPECT_WORKS(fcntl(end, F_OFD_SETLK, &whole));
   sweep_fifo_twins();
   // Another test may have swept the sweeper's own.
   EXPECT_LE(fifo_twins().size(), 3U);
@@ -254,7 +284,7 @@ PRELOADED_TEST(Fifos, TheDescriptorHasTheAttributesOfTheName) {
       std::tuple(named.st_dev, named.st_ino, mode_t{S_IFIFO}, nlink_t{0}));
 }
 
-PRELOADED_TEST(Fifos, OneThatIsInheritedOrReceivedKeepsItsIdentityAfterManyCalls) {
+PRELOADED_TEST(Fifos, OneThatIsInheritedOrReceivedKeepsItsIdentity) {
   if (access("/usr/bin/python3", X_OK) != 0) GTEST_SKIP() << "python3 is not installed";
   const FifoTwinRemover remover;
   make_fifo("p");
@@ -264,12 +294,12 @@ near, far = socket.socketpair()
 if sys.argv[1] == "received" and os.fork() == 0:
     socket.send_fds(near, [b"x"], [os.open("p", os.O_RDWR)])
     sys.exit()
-for _ in range(3000): os.fstat(far.fileno())
 end = socket.recv_fds(far, 1, 1)[1][0] if sys.argv[1] == "received" else 7
-print(all(os.path.samestat(os.fstat(end), os.stat("p")) for _ in range(3000)))
+print(os.path.samestat(os.fstat(end), os.stat("p")))
 )"));
   EXPECT_EQ(output_of("/usr/bin/python3 check.py received"), "True\n");
   EXPECT_EQ(output_of("/usr/bin/python3 check.py inherited 7<>p"), "True\n");
+  EXPECT_EQ(output_of("env -i env /usr/bin/python3 check.py inherited 7<>p"), "True\n");
 }
 
 // What a user gets from opening it to read, and to write.
@@ -345,7 +375,7 @@ PRELOADED_TEST(Fifos, AnotherUserMayOpenOneFirstOnlyIfItMayUseIt) {
   Child impostor([&] {
     become({kFifoUser, kFifoUser, {}});
     std::filesystem::create_directory(twin);
-    flock(open(twin.c_str(), O_RDONLY), LOCK_SH);  // or another test's sweep could remove it
+    flock(open(twin.c_str(), O_RDONLY), LOCK_EX);  // which no opener may wait for
     make_fifo(twin / "pipe", 0666);
     planted.set();
     pause();

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "frontends/intercept/base/user_memory.h"
+#include "frontends/intercept/calls/fifos.h"
 #include "frontends/intercept/dispatch/call.h"
 
 namespace arckfs_internal::preload {
@@ -114,9 +115,16 @@ long is_same_open_file(const FileRef& file, int other) {
   return descriptors().claims(other) || kernel(SYS_fcntl, other, F_GETFD) < 0 ? -EBADF : 0;
 }
 
+bool is_about_record_lock(int command) {
+  constexpr std::array kCommands{F_GETLK,     F_SETLK,     F_SETLKW,
+                                 F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW};
+  return std::ranges::count(kCommands, command) != 0;
+}
+
 long control_file(Call& call) {
   const int descriptor = call[0];
   const int command = call[1];
+  if (may_be_fifo(descriptor) && is_about_record_lock(command)) return lock_host_range(call);
   if (command == F_SETLKW || command == F_OFD_SETLKW) {
     return wait_for_lock(descriptor, [&](FileRef& file) {
       return lock_range(file, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, call[2],

@@ -6,6 +6,7 @@
 
 #include "frontends/intercept/calls/confinement.h"
 #include "frontends/intercept/calls/held_pipes.h"
+#include "frontends/intercept/dispatch/call.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -84,7 +85,7 @@ long duplicate2(Call& call) {
 long duplicate3(Call& call) { return duplicate_onto(call[0], call[1], call[2]); }
 
 long copy_from_process(Call& call) {
-  note_foreign_descriptor();
+  may_hold_pipes = true;
   return pass_without_spares(call);
 }
 

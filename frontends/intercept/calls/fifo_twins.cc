@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "frontends/common/fields.h"
+#include "frontends/intercept/calls/held_pipes.h"
 #include "frontends/intercept/calls/twin_access.h"
 #include "frontends/intercept/calls/twins.h"
 #include "frontends/intercept/process/settings.h"
@@ -11,8 +12,6 @@ namespace arckfs_internal::preload {
 namespace {
 
 constexpr const char* kPipeName = "pipe";
-// The bytes that mark a pipe as in use start here.
-constexpr off_t kFirstMark = INT64_MAX - (off_t{1} << 48);
 
 // A sweep looks at every twin, so a process that makes many sweeps less often.
 constinit std::atomic<long> fifo_twins_until_sweep{0};
@@ -63,6 +62,13 @@ long make_fifo_twin(arckfs_file* node, const std::string& path) {
   return result;
 }
 
+Temporary open_genuine_twin(arckfs_file* node, const std::string& path) {
+  Temporary twin = open_twin_directory(path);
+  if (!twin) return twin;
+  Temporary pipe = find_pipe(node, twin.get());
+  return std::move(pipe ? twin : pipe);
+}
+
 bool is_pipe_in_use(int twin) {
   struct stat status {};
   const Temporary found = open_pipe_path(twin, status);
@@ -79,15 +85,13 @@ bool is_pipe_in_use(int twin) {
 
 Temporary open_fifo_twin(arckfs_file* node) {
   uses_twins = true;
+  may_hold_pipes = true;
   const std::string path = twin_path(kFifoTwinPrefix, node);
-  Temporary twin = open_twin_directory(path);
+  Temporary twin = open_genuine_twin(node, path);
   // A sweeper that was killed may have left the directory empty. A new one then replaces it.
-  if (twin ? kernel(SYS_faccessat, twin.get(), kPipeName, F_OK) != -ENOENT
-           : twin.get() != -ENOENT) {
-    return twin;
-  }
+  if (twin.get() != -ENOENT) return twin;
   const long made = make_fifo_twin(node, path);
-  return made < 0 ? Temporary(made) : open_twin_directory(path);
+  return made < 0 ? Temporary(made) : open_genuine_twin(node, path);
 }
 
 Temporary find_pipe(arckfs_file* node, int twin) {

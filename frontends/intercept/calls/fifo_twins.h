@@ -25,10 +25,20 @@ namespace arckfs_internal::preload {
 // A pipe has the sticky bit, which means nothing to a FIFO. Only such a file needs a closer look.
 inline bool may_be_pipe_of_twin(mode_t mode) { return S_ISFIFO(mode) && (mode & S_ISVTX) != 0; }
 
-// Opens the node's twin for flock(), and makes it if there is none.
+// The same for a descriptor. It needs no Section.
+inline bool looks_like_pipe_of_twin(int descriptor) {
+  struct stat status {};
+  return kernel(SYS_fstat, descriptor, &status) == 0 && may_be_pipe_of_twin(status.st_mode);
+}
+
+// The bytes that mark a pipe as in use start here. A program's own locks are made to end here.
+inline constexpr off_t kFirstMark = INT64_MAX - (off_t{1} << 48);
+
+// Opens the node's twin for flock(), and makes it if there is none. Fails as find_pipe() does, so
+// nobody waits for the flock of an impostor.
 Temporary open_fifo_twin(arckfs_file* node);
 // Returns an O_PATH descriptor. Fails with ENOENT if the twin has been swept, and with EACCES if it
-// is an impostor. The caller shares the twin's flock.
+// is an impostor. The pipe stays the twin's only while the caller shares its flock.
 Temporary find_pipe(arckfs_file* node, int twin);
 // Keeps the twin for as long as the pipe, just opened with these flags, stays open.
 void mark_pipe_in_use(int pipe, int flags);

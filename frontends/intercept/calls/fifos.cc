@@ -123,6 +123,30 @@ long open_special(Call& call, int descriptor, int flags) {
   return opening.get()->run(call, descriptor, flags);
 }
 
+// A pipe has no offset and no size, so every range is counted from zero.
+long lock_host_range(Call& call) {
+  struct flock* const given = call[2];
+  const int command = call[1];
+  const bool asks = command == F_GETLK || command == F_OFD_GETLK;
+  if (!(asks ? writable(given) : readable(given))) return kPass;
+  struct flock range = *given;
+  const bool is_sound =
+      range.l_start >= 0 && (range.l_len <= 0 || range.l_len - 1 <= INT64_MAX - range.l_start);
+  const bool avoids_marks =
+      range.l_len != 0 && is_sound && range.l_start <= kFirstMark - std::max<off_t>(range.l_len, 0);
+  if (!is_sound || avoids_marks || !looks_like_pipe_of_twin(call[0])) return kPass;
+  if (range.l_start >= kFirstMark) return -ENOLCK;
+  range.l_len = kFirstMark - range.l_start;
+  const long result = wait_in_kernel({SYS_fcntl, {call.arguments[0], command, to_word(&range)}});
+  if (result < 0 || !asks) return result;
+  if (range.l_type != F_UNLCK) {
+    if (range.l_len == kFirstMark - range.l_start) range.l_len = 0;
+    *given = range;
+  }
+  given->l_type = range.l_type;
+  return result;
+}
+
 // A handle is good only for the client that got it, so after a fork or an exec the verifier is
 // asked for a path.
 FileRef find_fifo(arckfs_node id) {

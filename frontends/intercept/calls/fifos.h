@@ -5,6 +5,7 @@
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/calls/fifo_twins.h"
 #include "frontends/intercept/calls/held_pipes.h"
+#include "frontends/intercept/calls/twins.h"
 
 namespace arckfs_internal::preload {
 
@@ -14,7 +15,8 @@ long open_special(Call& call, int descriptor, int flags);
 
 // False if the descriptor cannot be an open FIFO of the pool.
 inline bool may_be_fifo(int descriptor) {
-  return descriptor >= 0 && !descriptors().claims(descriptor) && may_hold_pipes();
+  return may_hold_pipes.load(std::memory_order_relaxed) && descriptor >= 0 &&
+         !descriptors().claims(descriptor);
 }
 
 // The same for a call that starts with a directory and a path, and may mean the first itself.
@@ -36,6 +38,9 @@ inline long stat_host_descriptor(Call& call, struct stat* out) {
   return result;
 }
 
+// Makes an fcntl() that takes, releases or tests a record lock on a descriptor of the host.
+long lock_host_range(Call& call);
+
 // Opens a FIFO with O_PATH. Empty if it has been removed, or cannot be found. In a Section.
 FileRef find_fifo(arckfs_node id);
 
@@ -43,14 +48,12 @@ FileRef find_fifo(arckfs_node id);
 template <typename Change>
 long change_open_file(int descriptor, Change change) {
   if (!may_be_fifo(descriptor)) return on_open_descriptor(descriptor, change);
-  struct stat before;
-  if (kernel(SYS_fstat, descriptor, &before) < 0 || !may_be_pipe_of_twin(before.st_mode)) {
-    return kPass;
-  }
+  if (!looks_like_pipe_of_twin(descriptor)) return kPass;
   const Section section;
   const std::optional<arckfs_node> id = node_of_pipe(descriptor);
   if (!id) return kPass;
   FileRef node = find_fifo(*id);
+  struct stat before;
   if (!node || arckfs_fstat(node.get(), &before) < 0) return -ESTALE;
   const long result = change(node);
   if (result == 0) update_twin(node.get(), before);

@@ -1,29 +1,19 @@
-// Whether this process may have the pipe of a twin open. If it cannot, a host descriptor's status
-// needs no look, and the call can go straight back to the kernel.
+// Whether this process may have the pipe of a twin open. If it cannot, a call on a descriptor of
+// the host needs no look, and goes straight back to the kernel.
 //
-// A pipe that the process did not open may have been inherited or received. Searching its
-// descriptors costs as much as several hundred looks, so it does that only after as many.
+// A process opens such a pipe, receives it, or inherits it. An exec tells the next program whether
+// there may be any to inherit, and only then does that search its descriptors.
 #pragma once
 
-#include "frontends/intercept/calls/twins.h"
+#include <atomic>
 
 namespace arckfs_internal::preload {
 
-inline constexpr int kLooksBeforeSearch = 1000;
-// Zero once a search has found no pipe.
-inline constinit std::atomic<int> looks_until_search = kLooksBeforeSearch;
+// It is never cleared.
+inline constinit std::atomic<bool> may_hold_pipes = false;
 
-void count_look_for_pipe();
-
-// Not inside a Section.
-inline bool may_hold_pipes() {
-  if (uses_twins.load(std::memory_order_relaxed)) return true;
-  if (looks_until_search.load(std::memory_order_relaxed) == 0) return false;
-  count_look_for_pipe();
-  return true;
-}
-
-// For a call that brings a descriptor from another process.
-inline void note_foreign_descriptor() { looks_until_search = kLooksBeforeSearch; }
+// These two set it if they find a pipe. In a Section.
+void look_for_pipe(int descriptor);
+void look_for_inherited_pipes();
 
 }  // namespace arckfs_internal::preload

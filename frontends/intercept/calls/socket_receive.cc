@@ -79,7 +79,7 @@ void open_envelopes(Call& call, msghdr& message) {
   for_each_passed_descriptor(message.msg_control, message.msg_controllen, [&](int& descriptor) {
     const Section section;
     FileRef file = open_envelope(descriptor);
-    if (!file) return note_foreign_descriptor();
+    if (!file) return look_for_pipe(descriptor);
     call.reported = false;
     // The envelope is closed first, since its number may be the last that the process may have.
     Descriptors& table = descriptors();

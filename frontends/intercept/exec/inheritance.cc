@@ -1,5 +1,5 @@
 // The text is a header (the pool, the process, the keeper) and then a record for each thing
-// carried.
+// carried. A mark comes before all that if the process may have a FIFO open.
 //
 // A program without the preload may have run in between, and closed, moved or replaced anything.
 // So each record has the identity of the host object that stood in, and is ignored if that differs.
@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "frontends/common/fields.h"
+#include "frontends/intercept/calls/held_pipes.h"
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/process/pool.h"
@@ -27,6 +28,8 @@ constexpr int kRecordLocks = -1;
 constexpr rlim_t kKeeperFloor = 300;
 // A name serves only to describe a removed file, and must not make the environment too long.
 constexpr size_t kMostBytesWithNames = 4096;
+
+constexpr std::string_view kMayHavePipes = "|";
 
 using Record = Inheritance::Record;
 
@@ -175,6 +178,10 @@ class Heir {
 };
 
 void take_up(std::string_view text, bool may_attach) {
+  if (text.starts_with(kMayHavePipes)) {
+    text.remove_prefix(kMayHavePipes.size());
+    if (may_attach) look_for_inherited_pipes();
+  }
   uint64_t pool_print = 0;
   long pid = 0;
   int keeper = -1;
@@ -221,7 +228,7 @@ void Inheritance::withdraw() {
 }
 
 std::string Inheritance::text() const {
-  std::string out;
+  std::string out(may_hold_pipes ? kMayHavePipes : "");
   if (records.empty()) return out;
   const Identity keeper_identity = identify(keeper);
   frontends::write_fields(out, frontends::fingerprint(settings->pool), kernel(SYS_getpid), keeper,
