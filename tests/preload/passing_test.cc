@@ -234,6 +234,32 @@ PRELOADED_TEST(Passing, AReceiverWithoutThePreloadCanOnlySendItOn) {
   EXPECT_EQ(contents_of("f"), "kept on");
 }
 
+PRELOADED_TEST(Passing, AHostedPoolSendsNothingToAUserWhomItKeepsOut) {
+  if (geteuid() != 0) GTEST_SKIP() << "changing user needs root";
+  if (in_kernel()) GTEST_SKIP() << "the kernel controller's keeper shows nothing";
+  constexpr uid_t kPeer = 61021;
+  constexpr gid_t kPoolGroup = 61022;
+  const char* const pool = getenv("ARCKFS_POOL");
+  const int file = create("f");
+  // A pair has the credentials of the process that made it.
+  const auto is_refused = [&](const User& peer, mode_t mode) {
+    require(chown(pool, 0, kPoolGroup) == 0 && chmod(pool, mode) == 0, "the pool's mode");
+    const Post post;
+    in_child([&] {
+      become(peer);
+      EXPECT_EQ(post.send({Post().ends[0]}), 1);
+    });
+    const int end = post.receive_one();
+    const long sent = sendmsg(end, Letter({file}).get(), MSG_NOSIGNAL);
+    return sent < 0 && errno == EPERM;
+  };
+  EXPECT_TRUE(is_refused({kPeer, kPeer, {}}, 0660));
+  EXPECT_TRUE(is_refused({kPeer, kPoolGroup, {}}, 0606));
+  EXPECT_FALSE(is_refused({kPeer, kPoolGroup, {}}, 0660));
+  EXPECT_FALSE(is_refused({kPeer, kPeer, {kPoolGroup}}, 0660));
+  EXPECT_FALSE(is_refused({kPeer, kPeer, {}}, 0666));
+}
+
 PRELOADED_TEST(Passing, ABadMessageIsRefusedAndLeavesNothingOpen) {
   const Post post;
   const int file = create("f");
