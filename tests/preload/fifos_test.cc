@@ -227,6 +227,24 @@ PRELOADED_TEST(Fifos, ATwinLastsWhileItIsOpenAndNoLonger) {
   EXPECT_TRUE(fifo_twins().empty());
 }
 
+PRELOADED_TEST(Fifos, ARecordLockOutlastsAnotherOpenAndASweep) {
+  const FifoTwinRemover remover;
+  make_fifo("p");
+  const int end = open("p", O_RDWR);
+  const auto first_byte = [&](int command) {
+    struct flock range {
+      F_WRLCK, SEEK_SET, 0, 1, 0
+    };
+    EXPECT_WORKS(fcntl(end, command, &range));
+    return range.l_type;
+  };
+  first_byte(F_SETLK);
+  EXPECT_GE(open("p", O_RDWR), 0);
+  EXPECT_EQ(first_byte(F_OFD_GETLK), F_WRLCK);
+  EXPECT_WORKS(unlink("p"));
+  EXPECT_EQ(first_byte(F_OFD_GETLK), F_WRLCK);
+}
+
 // Each unlink sweeps the twin of its own FIFO, and each first open sweeps those of all.
 PRELOADED_TEST(Fifos, OpenersMeetHoweverSweepsFall) {
   const FifoTwinRemover remover;

@@ -140,6 +140,7 @@ void update_fifo_twin(arckfs_file* node, uid_t owner_before) {
 }
 
 bool sweep_fifo_twin(const std::string& path) {
+  if (has_locked_pipe) return false;
   const Temporary twin = open_twin_directory(path);
   if (kernel(SYS_flock, twin.get(), LOCK_EX | LOCK_NB) < 0) return false;
   const bool unused = !is_pipe_in_use(twin.get());

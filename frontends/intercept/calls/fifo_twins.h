@@ -15,6 +15,7 @@
 
 #include <arckfs/libfs.h>
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -33,6 +34,9 @@ inline bool looks_like_pipe_of_twin(int descriptor) {
 
 // The bytes that mark a pipe as in use start here. A program's own locks are made to end here.
 inline constexpr off_t kFirstMark = INT64_MAX - (off_t{1} << 48);
+
+// Closing a pipe ends the process's record locks on it, so one that has taken any looks into none.
+inline constinit std::atomic<bool> has_locked_pipe = false;
 
 // Opens the node's twin for flock(), and makes it if there is none. Fails as find_pipe() does, so
 // nobody waits for the flock of an impostor.

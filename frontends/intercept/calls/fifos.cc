@@ -40,9 +40,12 @@ class Opening {
                        : S_ISFIFO(status_.st_mode) ? find_twin()
                                                    : -EACCES;  // A device, as under `nodev`.
     if (found < 0) return found;
-    const Temporary opened(wait_in_kernel(
-        {SYS_open, {to_word(link_.c_str()), (flags & ~kSpentOpenFlags) | O_CLOEXEC}}));
-    return opened ? install(opened.get(), flags) : opened.get();
+    free_number();
+    const long opened =
+        wait_in_kernel({SYS_open, {to_word(link_.c_str()), flags & ~kSpentOpenFlags}});
+    const Section section;
+    if (opened >= 0 && twin_) mark_pipe_in_use(static_cast<int>(opened), flags);
+    return opened;
   }
 
  private:
@@ -98,14 +101,12 @@ class Opening {
     return std::min(found_.get(), 0);
   }
 
-  long install(int opened, int flags) {
+  // The kernel then gives it to the FIFO. Copying a descriptor there would mean closing the
+  // original, which ends the process's record locks.
+  void free_number() {
     const Section section;
-    if (twin_) mark_pipe_in_use(opened, flags);
-    FileRef displaced;
-    const int result =
-        descriptors().duplicate_onto(opened, descriptor_, flags & O_CLOEXEC, displaced);
-    if (result >= 0) descriptor_ = -1;
-    return result;
+    descriptors().remove(std::exchange(descriptor_, -1));
+    descriptors().release_spares();
   }
 
   int descriptor_ = -1;  // It holds the number that the open will return.
@@ -128,13 +129,13 @@ long lock_host_range(Call& call) {
   struct flock* const given = call[2];
   const int command = call[1];
   const bool asks = command == F_GETLK || command == F_OFD_GETLK;
-  if (!(asks ? writable(given) : readable(given))) return kPass;
+  if (!(asks ? writable(given) : readable(given)) || !looks_like_pipe_of_twin(call[0]))
+    return kPass;
+  if (command == F_SETLK || command == F_SETLKW) has_locked_pipe = true;
   struct flock range = *given;
-  const bool is_sound =
-      range.l_start >= 0 && (range.l_len <= 0 || range.l_len - 1 <= INT64_MAX - range.l_start);
-  const bool avoids_marks =
-      range.l_len != 0 && is_sound && range.l_start <= kFirstMark - std::max<off_t>(range.l_len, 0);
-  if (!is_sound || avoids_marks || !looks_like_pipe_of_twin(call[0])) return kPass;
+  const off_t forward = std::max<off_t>(range.l_len, 0);
+  const bool is_refused = range.l_start < 0 || forward - 1 > INT64_MAX - range.l_start;
+  if (is_refused || (range.l_len != 0 && range.l_start <= kFirstMark - forward)) return kPass;
   if (range.l_start >= kFirstMark) return -ENOLCK;
   range.l_len = kFirstMark - range.l_start;
   const long result = wait_in_kernel({SYS_fcntl, {call.arguments[0], command, to_word(&range)}});

@@ -10,7 +10,7 @@
 namespace arckfs_internal::preload {
 
 // Finishes an open of something that libarckfs cannot open. `descriptor` is the pool's O_PATH
-// descriptor for it, which becomes the result or is closed. Not inside a Section.
+// descriptor for it, which is closed. Not inside a Section.
 long open_special(Call& call, int descriptor, int flags);
 
 // False if the descriptor cannot be an open FIFO of the pool.
