@@ -398,6 +398,14 @@ class BesideTheMount(PoolTest):
         self.assertEqual((self.m / "f").read_text(), "text")
 
     @needs_root
+    def test_a_set_id_program_in_the_pool_follows_the_mount(self):
+        del self.environment["ARCKFS_NET"]
+        self.script(f"install --mode 4755 --owner {ORDINARY_UID} /usr/bin/id m/id")
+        self.assertEqual(self.script("m/id --user"), "0\n")
+        self.finish(self.spawn("mount", "--internal-only", "-o", "remount,suid", self.m))
+        self.assertEqual(self.script("m/id --user"), f"{ORDINARY_UID}\n")
+
+    @needs_root
     def test_a_set_id_program_gets_real_descriptors(self):
         home = home_for_programs(self)
         shutil.copy("/bin/cat", home / "cat")

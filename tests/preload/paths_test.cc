@@ -176,5 +176,21 @@ PRELOADED_TEST(Paths, ARemovedFileIsReachedThroughItsDescriptorsLink) {
   EXPECT_ERRNO(linkat(AT_FDCWD, link.c_str(), AT_FDCWD, "g", AT_SYMLINK_FOLLOW), ENOENT);
 }
 
+// A short way on the host must not miss the pool's name, wherever in a path and a page that lies.
+PRELOADED_TEST(Paths, ThePoolsNameIsFoundAtEveryPosition) {
+  close(create("f"));
+  ASSERT_EQ(chdir(on_host("").c_str()), 0);
+  alignas(4096) static std::array<char, 8192> page;
+  struct stat status {};
+  for (const size_t start : {0, 7, 3960, 3968, 3969, 4090}) {
+    for (size_t slashes = 1; slashes < 150; ++slashes) {
+      for (const char* name : {"m", "m/f"}) {
+        std::strcpy(&page[start], ("." + std::string(slashes, '/') + name).c_str());  // NOLINT
+        ASSERT_EQ(stat(&page[start], &status), 0) << &page[start] << " at " << start;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace arckfs_test

@@ -6,7 +6,7 @@ from harness import needs_root
 from program import HERE, ProgramTest, mount_can_map, pool_of, scaled, seed
 
 # The kernel cannot run a program in a pool that is not mounted, or mount on a directory of it.
-NEED_THE_MOUNT = {"open::etxtbsy", "truncate::etxtbsy", "rmdir::ebusy"}
+NEED_THE_MOUNT = {"rmdir::ebusy"}
 
 # Each stressor, with the number of its operations in a short run.
 STRESSORS = {

@@ -32,10 +32,10 @@ template <auto kProbe>
 
 // How many of the bytes can be loaded, or stored to, counting from the first. Checking for a store
 // rewrites a byte with its own value, so it is only for memory that the call may overwrite.
-inline size_t readable_bytes(const void* start, size_t bytes) {
+[[gnu::always_inline]] inline size_t readable_bytes(const void* start, size_t bytes) {
   return probed_bytes<can_load>(start, bytes);
 }
-inline size_t writable_bytes(void* start, size_t bytes) {
+[[gnu::always_inline]] inline size_t writable_bytes(void* start, size_t bytes) {
   return probed_bytes<can_store>(start, bytes);
 }
 

@@ -120,7 +120,7 @@ int describe_pool(struct statfs* out) {
   out->f_files = pool_status.f_files;
   out->f_ffree = pool_status.f_ffree;
   out->f_namelen = pool_status.f_namemax;
-  out->f_flags = pool_status.f_flag | kFlagsAreValid;
+  out->f_flags = pool_status.f_flag | kFlagsAreValid | (pool.mount_device() == 0 ? ST_NOSUID : 0);
   std::memcpy(&out->f_fsid, &pool_status.f_fsid, sizeof(out->f_fsid));
   return 0;
 }

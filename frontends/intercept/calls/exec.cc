@@ -23,7 +23,7 @@ struct Exec {
   }
   // What Linux calls the file, for an interpreter and in AT_EXECFN. In a Section.
   [[nodiscard]] std::string file_name() const {
-    const std::string name = call.first_path;
+    std::string name = call.first_path;
     if (!is_by_descriptor()) return name;
     return "/dev/fd/" + std::to_string(program.directory) + (name.empty() ? "" : "/") + name;
   }

@@ -101,9 +101,16 @@ extern "C" long arckfs_preload_hook(Frame* frame) {
   if (handler_for(static_cast<int>(frame->number)) == nullptr || this_thread.is_inside()) {
     return kPass;
   }
+  if (this_thread.borrower == nullptr) [[likely]] {
+    const auto number = static_cast<int>(frame->number);
+    const bool may_be_short =
+        number == SYS_newfstatat || number == SYS_openat || number == SYS_statx;
+    return may_be_short && libfs::covered_regions.empty() ? take_short_way(frame, dispatch_frame)
+                                                          : dispatch_frame(frame);
+  }
   // A signal handler's call may find the spare stack taken, and is then already on it.
-  SpareStack* stack = this_thread.borrower != nullptr ? this_thread.borrower->stack : nullptr;
-  if (stack == nullptr || stack->in_use) return dispatch_frame(frame);
+  SpareStack* stack = this_thread.borrower->stack;
+  if (stack->in_use) return dispatch_frame(frame);
   stack->in_use = true;
   const long result = arckfs_preload_on_stack(frame, dispatch_frame, stack->bytes.end());
   stack->in_use = false;

@@ -9,7 +9,7 @@
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/call_site.h"
 #include "frontends/intercept/dispatch/mount_table.h"
-#include "frontends/intercept/process/loaded_program.h"
+#include "frontends/intercept/dispatch/plain_paths.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
 
@@ -274,8 +274,7 @@ long enter_by_any_link(Call& call, std::span<const PathArgument> arguments) {
 [[gnu::always_inline]] inline long make_open(const Call& call) {
   constexpr uint8_t kReturn = 0xc3;
   const uint8_t* const after = after_site_of(call);
-  const bool waits = loaded_program != nullptr || (after != nullptr && *after == kReturn);
-  return waits ? wait_in_kernel(call) : call.to_kernel();
+  return after != nullptr && *after == kReturn ? wait_in_kernel(call) : call.to_kernel();
 }
 
 // Makes the open, and looks for a link afterwards.
@@ -340,6 +339,34 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
   const long result = call.to_kernel();
   if (result == 0 ? !found_substitute(call, state) : !found_nothing(result)) return result;
   return enter_by_any_link(call, arguments) == kAgain ? kAgain : result;
+}
+
+long take_short_way(Frame* saved, long (*usual_way)(Frame*)) {
+  const Frame& frame = *saved;
+  const auto number = static_cast<int>(frame.number);
+  const auto directory = static_cast<int>(frame.arguments[0]);
+  const auto* const path = from_word<const char*>(frame.arguments[1]);
+  const bool opens = number == SYS_openat;
+  const Process& process = this_process();
+  const bool is_relative_to_pool =
+      directory == AT_FDCWD ? !process.directory.empty() : process.descriptors.claims(directory);
+  if (hidden_state.load(std::memory_order_relaxed) != Hidden::kAbsent || is_under_strict_filter() ||
+      !readable(path) || (*path != '/' && is_relative_to_pool) ||
+      (opens && (process.descriptors.has_spares() ||
+                 (frame.arguments[2] & (kCreatingFlags | O_TRUNC)) != 0)) ||
+      !is_plain_path(path, settings->at_name)) {
+    return usual_way(saved);
+  }
+  // Word by word: wider loads would wait for the pushes that built the frame.
+  const volatile long* const words = frame.arguments.data();
+  const Call call{number, {words[0], words[1], words[2], words[3], words[4]}, frame.slot};
+  const long result =
+      opens ? make_open(call) : arckfs_preload_kernel(number, call.arguments.data());
+  if (result >= 0 ? opens || !found_substitute(call, Hidden::kAbsent) : !found_nothing(result)) {
+    return result;
+  }
+  // The usual way makes the call again, which is harmless.
+  return result >= 0 || may_meet_link(directory, path, true) ? usual_way(saved) : result;
 }
 
 long open_on_host(Call& call) {

@@ -30,4 +30,9 @@ long follow_host_paths(Call& call, std::span<const PathArgument> arguments);
 // The same for an openat() or openat2() that its handler has passed on.
 long open_on_host(Call& call);
 
+// Makes the commonest calls on the host, an openat(), newfstatat() or statx() of a plain path, with
+// none of the steps that could not apply. It hands any other to `usual_way`, rather than return for
+// that: each return that follows a system call is mispredicted.
+long take_short_way(Frame* saved, long (*usual_way)(Frame*));
+
 }  // namespace arckfs_internal::preload

@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t kUnmountedId = 1'000'000'000;
 
 // As arckfs_statvfs() reports them.
-constexpr std::string_view kMountOptions = "rw,nodev,noatime";
+constexpr std::string_view kMountOptions = "rw,nosuid,nodev,noatime";
 
 // Zero if the path leads nowhere, or the kernel is older than 5.8.
 uint64_t mount_id_of(const std::string& path) {

@@ -6,6 +6,9 @@
 
 #include <cstdio>
 
+#include "frontends/intercept/process/pool.h"
+#include "frontends/intercept/process/settings.h"
+
 namespace arckfs_internal::preload {
 namespace {
 
@@ -65,15 +68,20 @@ long Executable::check_access() const {
   return result == kPass ? 0 : result;
 }
 
+bool Executable::honours_set_id() const {
+  if (is_in_pool() && !is_mounted()) return false;
+  struct statfs mount {};
+  const long error = is_in_pool() ? kernel(SYS_statfs, settings->at.c_str(), &mount)
+                                  : kernel(SYS_fstatfs, descriptor_, &mount);
+  return error < 0 || (mount.f_flags & ST_NOSUID) == 0;
+}
+
 bool Executable::gains_privilege() const {
   const auto asks = [&](mode_t bits) { return (status_.st_mode & bits) == bits; };
   const long user = kernel(SYS_getuid);
   const bool has_capabilities = user != 0 && descriptor_ >= 0 && !is_in_pool() &&
                                 kernel(SYS_fgetxattr, descriptor_, "security.capability", 0, 0) > 0;
-  struct statfs mount {};
-  const bool honoured =
-      (has_capabilities || asks(S_ISUID) || asks(S_ISGID)) && !is_in_pool() &&
-      (kernel(SYS_fstatfs, descriptor_, &mount) < 0 || (mount.f_flags & ST_NOSUID) == 0);
+  const bool honoured = (has_capabilities || asks(S_ISUID) || asks(S_ISGID)) && honours_set_id();
   return (honoured && has_capabilities) ||
          (honoured && asks(S_ISUID) ? status_.st_uid : kernel(SYS_geteuid)) != user ||
          (honoured && asks(S_ISGID | S_IXGRP) ? status_.st_gid : kernel(SYS_getegid)) !=

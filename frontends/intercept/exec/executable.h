@@ -29,7 +29,7 @@ class Executable {
 
   // The error, if any, that Linux would give for its mode, its mount or its writers.
   [[nodiscard]] long check_access() const;
-  // Whether running it would change the process's user, group or capabilities. The pool is nosuid.
+  // Whether running it would change the process's user, group or capabilities.
   [[nodiscard]] bool gains_privilege() const;
 
   // Frees what it has on the heap, which a vfork child must do before its exec.
@@ -37,6 +37,7 @@ class Executable {
 
  private:
   void read();
+  [[nodiscard]] bool honours_set_id() const;
 
   long descriptor_ = -EBADF;
   struct stat status_ {};
