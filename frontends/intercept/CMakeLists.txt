@@ -64,7 +64,7 @@ target_link_libraries(arckfs-loader PRIVATE arckfs-dispatcher arckfs-door)
 target_link_options(arckfs-loader PRIVATE -pie LINKER:--exclude-libs=ALL LINKER:-z,now)
 set_source_files_properties(loader/filter.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS "-O2;-mgeneral-regs-only;-fno-stack-protector")
+  COMPILE_OPTIONS "-O2;-mno-sse;-mno-mmx;-fno-stack-protector")
 
 # Runs the first command of an `arckfs run`, if the kernel cannot.
 add_executable(arckfs-exec exec/first_command.c)

@@ -94,17 +94,12 @@ std::vector<std::string> answers_about_fifos(const std::string& directory) {
   }
   char byte = 0;
   note(read(reader, &byte, 1));
-  for (const auto& [start, length] : std::initializer_list<std::pair<off_t, off_t>>{{0, 0},
-                                                                                    {5, 0},
-                                                                                    {5, 2},
-                                                                                    {5, -2},
-                                                                                    {0, INT64_MAX},
-                                                                                    {1, INT64_MAX},
-                                                                                    {9, INT64_MAX},
-                                                                                    {-1, 0}}) {
+  const std::vector<std::pair<off_t, off_t>> ranges{
+      {0, 0}, {5, 0}, {5, 2}, {5, -2}, {0, INT64_MAX}, {1, INT64_MAX}, {9, INT64_MAX}, {-1, 0}};
+  for (const std::pair<off_t, off_t>& bytes : ranges) {
     const auto lock = [&](int descriptor, int command, short type) {
       struct flock range {
-        type, SEEK_END, start, length, 0
+        type, SEEK_END, bytes.first, bytes.second, 0
       };
       note(fcntl(descriptor, command, &range));
       for (const off_t each : {off_t{range.l_type}, range.l_start}) note(each);

@@ -9,10 +9,11 @@ from functools import cache
 from pathlib import Path
 
 from ..arena import Place
-from ..model import ARCKFS, MIB, OUTSIDE, TMPFS, Cell, Figures, Job, Plan, Ratio, Row, Section
+from ..model import ARCKFS, MIB, OUTSIDE, TMPFS, Cell, Figures, Job, Plan, Row, Section
 from ..process import run
 from ..workload import figures_in
 from .common import CALLS
+from .costs import slowdown
 
 GO_SOURCE = Path(__file__).parents[2] / "go_calls.go"
 
@@ -57,7 +58,7 @@ class Starts:
 def loader(plan: Plan) -> Section:
     def row(name: str, title: str, side: str, job: Job, at_most: float | None) -> Row:
         cells = {"Loaded": Cell(side, job), "Plain tmpfs": Cell(TMPFS, job)}
-        return Row(name, title, cells, [Ratio("Time ratio", *cells, at_most=at_most)])
+        return slowdown(name, title, cells, at_most)
 
     def in_go(call: str, title: str, side: str, at_most: float) -> Row:
         name = f"go_{call}" if side == ARCKFS else f"go_outside_{call}"
