@@ -35,7 +35,10 @@ static void childs_handler(int signal) { (void)signal; }
 
 static int set_own_handler(void* unused) { return signal(SIGUSR1, childs_handler) == unused; }
 
+static pthread_barrier_t all_started;
+
 static void* ask_often(void* unused) {
+  pthread_barrier_wait(&all_started);
   for (int round = 0; round < 2000; ++round) {
     if (access("/", F_OK) != 0) abort();
   }
@@ -51,6 +54,7 @@ static int share_memory(void) {
     if (waitpid(clone(set_own_handler, stack + sizeof(stack), flags, NULL), NULL, 0) < 0) return 1;
   }
   pthread_t threads[4];
+  pthread_barrier_init(&all_started, NULL, 4);
   for (int index = 0; index < 4; ++index) pthread_create(&threads[index], NULL, ask_often, NULL);
   for (int index = 0; index < 4; ++index) pthread_join(threads[index], NULL);
   raise(SIGUSR1);
