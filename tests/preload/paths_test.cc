@@ -176,6 +176,22 @@ PRELOADED_TEST(Paths, ARemovedFileIsReachedThroughItsDescriptorsLink) {
   EXPECT_ERRNO(linkat(AT_FDCWD, link.c_str(), AT_FDCWD, "g", AT_SYMLINK_FOLLOW), ENOENT);
 }
 
+// libc then climbs to the root, and looks for each directory in its parent.
+PRELOADED_TEST(Paths, AWorkingDirectoryOfAnyDepthHasAPath) {
+  const std::string name(200, 'd');
+  std::string path = in_pool();
+  while (path.size() < 2 * PATH_MAX) {
+    ASSERT_EQ(mkdir(name.c_str(), 0755), 0);
+    ASSERT_EQ(chdir(name.c_str()), 0);
+    path += "/" + name;
+  }
+  std::string found(3 * PATH_MAX, '\0');
+  EXPECT_STREQ(getcwd(found.data(), found.size()), path.c_str());
+  for (const auto& entry : std::filesystem::directory_iterator(on_host(""))) {
+    EXPECT_NE(entry.path(), in_pool());
+  }
+}
+
 // A short way on the host must not miss the pool's name, wherever in a path and a page that lies.
 PRELOADED_TEST(Paths, ThePoolsNameIsFoundAtEveryPosition) {
   close(create("f"));

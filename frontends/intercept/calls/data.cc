@@ -1,6 +1,7 @@
 // Calls on the contents of an open file.
 #include "frontends/intercept/calls/io_buffers.h"
 #include "frontends/intercept/calls/size_limit.h"
+#include "frontends/intercept/dispatch/parent_listing.h"
 #include "frontends/intercept/process/pool.h"
 
 namespace arckfs_internal::preload {
@@ -24,6 +25,7 @@ long with_buffer(Call& call) {
 }
 
 long list_directory(Call& call) {
+  if (!descriptors().claims(call[0])) return has_climbed_out ? list_after_climbing(call) : kPass;
   return on_descriptor(call[0], [&](FileRef& file) {
     return list_into(file.get(), call[1], static_cast<unsigned>(call[2]));
   });

@@ -9,6 +9,7 @@
 
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/host_links.h"
+#include "frontends/intercept/dispatch/parent_listing.h"
 #include "frontends/intercept/process/loaded_program.h"
 #include "frontends/intercept/process/pool.h"
 #include "frontends/intercept/process/settings.h"
@@ -230,7 +231,10 @@ long take_detour(Call& call, const PathArgument& argument, const Place& place) {
   if (path.front() != '/') {
     path.replace(0, std::strlen("../"), settings->at_parent);
     // A last ".." is no name, and must not become one that can be removed or renamed.
-    if (path.find_first_not_of('/', settings->at_parent.size()) == path.npos) path += '.';
+    if (path.find_first_not_of('/', settings->at_parent.size()) == path.npos) {
+      path += '.';
+      has_climbed_out = true;
+    }
   }
   return redirect(call, argument, path);
 }

@@ -27,7 +27,6 @@ extern "C" [[gnu::flatten]] bool arckfs_loader_must_serve(const Context* context
   switch (number) {
     case SYS_futex:
       return (frame.arguments[1] & FUTEX_PRIVATE_FLAG) == 0;
-    case SYS_fstat:
     case SYS_lseek:
     case SYS_pread64:
     case SYS_pwrite64:
