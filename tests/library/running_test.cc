@@ -183,6 +183,22 @@ TEST_F(Running, AReaderWhoSkipsTheLibrarysChecksStopsNeitherWritersNorPrograms) 
   EXPECT_OK(deny_writes(one.open("program", O_RDONLY)));
 }
 
+// Such a share would not keep the file, and so would deny writes to the next one with its inode.
+TEST_F(Running, AShareOfAnotherGenerationCannotDenyWrites) {
+  const arck::File program = two.open("program", O_RDONLY);
+  const arck::File own = two.create("own", "");
+  ASSERT_OK(one.open("own", O_RDONLY).stat());
+  libfs::Call call(*two.pool().get()->client());
+  arckfs_opened& entry = call.client.control.opens[own.get()->number];
+  const uint32_t inode = std::exchange(entry.inode, program.get()->own.file.inode);
+  arckfs_request request = libfs::new_request(ARCKFS_OP_RUN);
+  request.run = {program.get()->own.file, ARCKFS_DENY_WRITES, {own.get()->number, 0, {}}};
+  arckfs_reply reply;
+  EXPECT_EQ(call.request(request, reply).result(), -EINVAL);
+  entry.inode = inode;
+  EXPECT_OK(open(one));
+}
+
 TEST_F(Running, OutlastsTheVerifier) {
   if (in_kernel()) GTEST_SKIP() << "the module outlives its verifier";
   arck::File program = run(one);

@@ -15,6 +15,12 @@ static void forget_the_dead(struct clients *clients, const struct request *reque
 	arckfs_sweep_shares(clients->locks);
 }
 
+static bool is_share_of(const struct arckfs_share *share, const struct arckfs_handle *file)
+{
+	return share->key && share->file.inode == file->inode &&
+	       share->file.generation == file->generation;
+}
+
 /* A client that is not trusted must prove its access, or any reader could stop a program. */
 static bool lists_as_writer(const struct client *client, const struct arckfs_handle *file)
 {
@@ -41,9 +47,7 @@ static bool has_writer(const struct clients *clients, const struct arckfs_handle
 	for (uint32_t i = 1; i < arckfs_shares_used(clients->locks); i++) {
 		const struct arckfs_share *share = &clients->pool->sharing->shares[i];
 
-		if (share->key && share->file.inode == file->inode &&
-		    share->file.generation == file->generation &&
-		    share->file.access & ARCKFS_MAY_WRITE)
+		if (is_share_of(share, file) && share->file.access & ARCKFS_MAY_WRITE)
 			return true;
 	}
 	return false;
@@ -118,7 +122,8 @@ static ARCKFS_RESULT deny_writes(struct clients *clients, struct request *reques
 	mark_leases(clients->leases, file->inode);
 	TRY(check_no_writers(clients, request, file));
 	TRY(find_share(clients, request));
-	if (!share->contents.key || share->contents.file.inode != file->inode)
+	/* Only the file's own share keeps its inode from going to another file, with the hold. */
+	if (!is_share_of(&share->contents, file))
 		return -EINVAL;
 	arckfs_add_hold(clients->pool, &clients->pool->sharing->shares[share->number],
 			ARCKFS_DENIES_WRITES);
