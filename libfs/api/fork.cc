@@ -80,8 +80,10 @@ void start_afresh(arckfs& fs) {
 void end(arckfs& fs, bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const int error = errno;
   if (in_child) start_afresh(fs);
-  if (in_child && fs.fork_keeper.ok() && !fs.loss_at_fork.empty()) copy_views(fs);
-  if (in_child && !fs.loss_at_fork.empty() && on_loss_at_fork != nullptr) on_loss_at_fork.load()();
+  if (in_child && !fs.loss_at_fork.empty()) {
+    if (fs.fork_keeper.ok()) copy_views(fs);
+    if (on_loss_at_fork != nullptr) on_loss_at_fork.load()();
+  }
   fs.fork_keeper = Mapping();
   fs.forking = false;
   // In the child, those who were queueing are gone.

@@ -39,6 +39,7 @@ int map_region(Region& region, int flags) {
   region.shown = false;
   if (region.is_copy()) return map_private_copy(region, flags);
   MappedFile& mapped = *region.file;
+  if (mapped.file->node() == nullptr) return -EIO;
   if (mapped.file->fs->client()->channel->facts().shows != Channel::Facts::kAnyPages)
     return -ENODEV;
   struct stat info {};

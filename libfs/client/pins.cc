@@ -123,9 +123,9 @@ bool Pins::can_view() {
   if (views_ != Views::kUntried) return views_ == Views::kPossible;
   const Guard lock(mutex_);
   if (views_ == Views::kUntried) {
-    private_window_ = channel_.map_privately();
-    // Linux before 5.13 cannot duplicate a private mapping of a file.
-    void* const trial = private_window_.base() != nullptr ? view({0, 1}) : nullptr;
+    // Linux before 5.14 cannot be made to copy a view's pages, as a fork may need.
+    if (madvise(nullptr, 0, MADV_POPULATE_WRITE) == 0) private_window_ = channel_.map_privately();
+    void* const trial = view({0, 1});
     trial != nullptr ? void(munmap(trial, kPageBytes)) : drop_private_window();
     views_ = trial != nullptr ? Views::kPossible : Views::kImpossible;
   }

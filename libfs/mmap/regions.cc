@@ -286,6 +286,15 @@ int show_known(Span& span, Showing showing, Region& unknown) {
   return 0;
 }
 
+// Ends a mapping, and keeps its addresses from other uses if it can.
+void withdraw(Span span) {
+  replace_regions(span, [&] {
+    constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    const bool kept = mmap(span.start(), span.bytes(), PROT_NONE, kFlags, -1, 0) != MAP_FAILED;
+    return kept || munmap(span.start(), span.bytes()) == 0 ? 0 : -errno;
+  });
+}
+
 }  // namespace
 
 std::vector<Region> regions_in(Span span) {
@@ -469,6 +478,8 @@ void map_afresh() {
   if (region_table().forks != 0) return;
   region_table().unforked.clear();
   for (const Region& region : regions_in(kEverywhere)) {
+    // Nothing keeps this view's pages from going to another file.
+    if (region.copy_failed && region.file->file->node() == nullptr) withdraw(region.span);
     const bool lazy = region.file->maps_on_fault();
     if (region.is_view || (lazy && region.is_private && !region.file->has_code)) continue;
     show_regions(region.span, lazy ? Showing::kExisting : Showing::kAll);
@@ -480,8 +491,9 @@ void copy_views(const arckfs& fs) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   for (auto& [from, region] : region_table().regions) {
     if (!region.is_view || !region.shown || region.file->file->fs != &fs) continue;
     const Span span = region.span;
-    if (mprotect(span.start(), span.bytes(), region.protection | PROT_WRITE) != 0) continue;
-    populate(span.start(), span.bytes());
+    region.copy_failed =
+        mprotect(span.start(), span.bytes(), region.protection | PROT_WRITE) != 0 ||
+        !populate(span.start(), span.bytes());
     mprotect(span.start(), span.bytes(), region.protection);
   }
 }

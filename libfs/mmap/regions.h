@@ -53,6 +53,7 @@ struct Region {
   bool copied = false;      // at once; or in a view, a page at a time
   bool is_view = false;
   bool is_as_loaded = false;  // it was made with MAP_DENYWRITE, and has never been writable
+  bool copy_failed = false;   // in the latest copy_views()
   bool forks = true;
   uint32_t page = 0;  // of the pool, once it is known
   bool shown = false;
@@ -131,7 +132,7 @@ void hold_regions();
 void release_regions(bool in_child);
 void map_afresh();
 // For a child that will have no share to keep the pages of these views: has the kernel copy them
-// all. Needs hold_regions(), or to be in that child.
+// all. Needs hold_regions(), or to be in that child. map_afresh() ends any that it could not copy.
 void copy_views(const arckfs& fs);
 
 }  // namespace arckfs_internal::libfs

@@ -1,5 +1,6 @@
 // Large private mappings, as a loader makes them: without a copy where the pool allows that, and
 // never changing the file.
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -17,6 +18,16 @@ constexpr size_t kBytes = 2 * kMiB;
 constexpr std::string_view kReturn42("\xb8\x2a\0\0\0\xc3", 6);
 
 int call(const char* code) { return reinterpret_cast<int (*)()>(const_cast<char*>(code))(); }
+
+// With no addresses to spare, a parent cannot keep its files for a child, and a child cannot
+// attach.
+void without_addresses(bool applies, const std::function<void()>& step) {
+  rlimit limit{0, RLIM_INFINITY};
+  require(!applies || setrlimit(RLIMIT_AS, &limit) == 0, "setrlimit");
+  step();
+  limit.rlim_cur = RLIM_INFINITY;
+  require(setrlimit(RLIMIT_AS, &limit) == 0, "setrlimit");
+}
 
 struct PrivateMappings : TwoClients {
   void SetUp() override { one.create("f", data); }
@@ -103,16 +114,7 @@ TEST_F(PrivateMappings, NeverShowAChildAnotherFileOnceItsParentHasUnmappedThem) 
   EXPECT_GE(free_bytes(two), before + kMiB);
 }
 
-// With no addresses to spare, a parent cannot keep its files for a child, and a child cannot
-// attach.
 TEST_F(PrivateMappings, AreCopiedForAChildThatLosesThePool) {
-  const auto without_addresses = [](bool applies, const auto& step) {
-    rlimit limit{0, RLIM_INFINITY};
-    require(!applies || setrlimit(RLIMIT_AS, &limit) == 0, "setrlimit");
-    step();
-    limit.rlim_cur = RLIM_INFINITY;
-    require(setrlimit(RLIMIT_AS, &limit) == 0, "setrlimit");
-  };
   const Client manual(pool, ARCKFS_MANUAL_FORK);
   arckfs* const fs = manual.pool().get();
   for (const bool in_parent : {true, false}) {
@@ -137,6 +139,40 @@ TEST_F(PrivateMappings, AreCopiedForAChildThatLosesThePool) {
     child.join();
     ASSERT_OK(two.root().unlink("filler"));
   }
+}
+
+TEST_F(PrivateMappings, AreTakenFromSuchAChildIfTheyCannotBeCopied) {
+  constexpr int kSetMdwe = 65;  // PR_SET_MDWE: no page may be both writable and executable
+  constexpr int kGetMdwe = 66;
+  if (!has_views()) GTEST_SKIP() << "under the module, or on a noexec mount, code is copied";
+  if (prctl(kGetMdwe, 0, 0, 0, 0) != 0) GTEST_SKIP() << "PR_SET_MDWE needs Linux 6.3";
+  in_child([&] {
+    const Client manual(pool, ARCKFS_MANUAL_FORK);
+    arckfs* const fs = manual.pool().get();
+    const arck::File file = manual.open("f", O_RDONLY);
+    const arck::Mapping code =
+        arck::Mapping::map(file, 0, kBytes, PROT_READ | PROT_EXEC, MAP_PRIVATE).value();
+    const arck::Mapping constants =
+        arck::Mapping::map(file, 0, kBytes, PROT_READ, MAP_PRIVATE).value();
+    ASSERT_EQ(prctl(kSetMdwe, 1, 0, 0, 0), 0);
+    for (const bool in_parent : {true, false}) {
+      without_addresses(in_parent, [&] { arckfs_fork_begin(fs); });
+      Child child([&] {
+        without_addresses(!in_parent, [&] { arckfs_fork_end(fs, 1); });
+        EXPECT_NE(try_load(code.data()), 0);
+        EXPECT_TRUE(constants.text() == data);
+        without_addresses(true, [&] {
+          void* moved = nullptr;
+          EXPECT_EQ(
+              arckfs_mremap(constants.data(), kBytes, 2 * kBytes, MREMAP_MAYMOVE, nullptr, &moved),
+              -EIO);
+        });
+      });
+      arckfs_fork_end(fs, 0);
+      child.join();
+      EXPECT_EQ(call(code.data()), 42);
+    }
+  });
 }
 
 TEST_F(PrivateMappings, KeepTheirStoresWhenTheyGrowAndMove) {
