@@ -13,12 +13,23 @@ status=0
 
 share() { one_in "$@" || status=1; }
 
+# share_preloaded N FILTER: the same for preload-tests. Each of its cases starts the program again,
+# which would take a share of that one case and so run nothing. So the cases are named instead.
+share_preloaded() {
+  local shares=$1 names
+  ! is_long || shares=1
+  names=$(preload-tests --gtest_list_tests --gtest_filter="$2" |
+    awk -v shares="$shares" -v chosen=$((ARCKFS_SEED % shares)) \
+      '/^[^ ]/ { suite = $1 } /^ / && n++ % shares == chosen { printf "%s%s:", suite, $1 }')
+  [[ -n $names ]] && preload-tests --gtest_filter="$names" || status=1
+}
+
 suites() {
   share 24 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
   share 24 zerocopy-test
   share 6 sharing-test
   share 4 running-test
-  share 3 preload-tests --gtest_filter='Mappings.*:Protecting.AWildStoreFaults'
+  share_preloaded 3 'Mappings.*:Protecting.AWildStoreFaults'
   share 2 options-test --gtest_filter='*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
   share 8 options-test --gtest_filter='-*.AWildStore*:*.WhatIsLent*:*.AnyMix*'
   share 2 placement-test
@@ -43,7 +54,10 @@ hosted() {
 
 on_kernel() {
   share 2 admin-test --gtest_filter='Status.Shows*:*/FirstDies'
-  share 1 preload-tests --gtest_filter='Identity.*Thread*:Identity.TheModule*:Sockets.TheKernel*'
+  share_preloaded 1 'Identity.*Thread*:Identity.TheModule*:Sockets.TheKernel*'
+  share_preloaded 1 'Loader.Libraries*:Loader.AProgramAndItsWriters*'
+  share_preloaded 3 'Loader.*-Loader.Libraries*:Loader.AProgramAndItsWriters*'
+  share_preloaded 2 'HotSites.*'
   if is_long; then share 1 admin-test --gtest_filter='-Status.Shows*:*/FirstDies'; fi
   suites
   if is_long; then share 1 hardware-test; fi
