@@ -66,8 +66,8 @@ Status deal_with_errors(const Storage& storage, bool running) {
 
 // A process that is between two programs is no client, but keeps its open files.
 bool has_keepers(const hosted::PoolFile& pool) {
-  Result<Descriptor> control = pool.open_control(O_RDONLY);
-  return control.ok() && hosted::is_locked(control->get(), 0, ARCKFS_MAX_SHARES);
+  Result<Descriptor> keepers = pool.open_keepers();
+  return keepers.ok() && hosted::is_locked(keepers->get(), 0, ARCKFS_MAX_SHARES);
 }
 
 // Only reading every page proves that a pool which was left in use crashed, and is no torn copy.

@@ -31,11 +31,21 @@ Result<uint32_t> affordable_places() {
       std::min<rlim_t>(1 + (bytes - least) / sizeof(ControlPlace), ARCKFS_MAX_CLIENTS));
 }
 
-Result<Descriptor> create_control(const PoolFile& pool) {
-  const std::string path = pool.control_path();
-  Descriptor control(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!control.valid()) return system_failure("cannot create " + path);
-  return control;
+Result<Descriptor> create_shared(const std::string& path, int access) {
+  Descriptor file(::open(path.c_str(), access | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file.valid()) return system_failure("cannot create " + path);
+  return file;
+}
+
+// Clients may have keepers of a file that is gone, so another is made only if there are no clients.
+Result<Descriptor> find_or_make_keepers(const PoolFile& pool, bool is_new, bool has_clients) {
+  Result<Descriptor> keepers = pool.open_keepers();
+  const bool makes = !keepers.ok() && keepers.failure().code == ENOENT && !has_clients;
+  if (makes) keepers = create_shared(pool.identity().keepers_path(), O_RDONLY);
+  if (keepers.ok() && (makes || is_new) && !open_to_users_of(*keepers, pool.info)) {
+    return system_failure("cannot use /dev/shm");
+  }
+  return keepers;
 }
 
 Result<uint32_t> make_empty(const Descriptor& control, const struct stat& pool) {
@@ -72,7 +82,8 @@ Result<ControlFile> ControlFile::open(const PoolFile& pool) {
   Result<Descriptor> control = pool.open_control();
   if (!control.ok() && control.failure().code == ENOENT) {
     if (has_clients) return unreachable;
-    control = create_control(pool);
+    unlink(pool.identity().keepers_path().c_str());  // its locks are for shares that are gone
+    control = create_shared(pool.control_path(), O_RDWR);
   }
   if (!control.ok()) return control.failure();
   // A killed verifier may have left this one behind, while the clients have another.
@@ -86,11 +97,13 @@ Result<ControlFile> ControlFile::open(const PoolFile& pool) {
   if (is_new && has_clients)
     return places.failure().code == EPROTO ? unreachable : places.failure();
   if (is_new) places = make_empty(*control, pool.info);
-  if (!places.ok()) {
-    unlink(pool.control_path().c_str());
-    return places.failure();
+  Result<Descriptor> keepers =
+      places.ok() ? find_or_make_keepers(pool, is_new, has_clients) : places.failure();
+  if (!keepers.ok()) {
+    if (is_new) pool.remove_shared_files();
+    return keepers.failure().code == ENOENT ? unreachable : keepers.failure();
   }
-  return ControlFile{std::move(*control), *places, is_new, has_clients};
+  return ControlFile{std::move(*control), std::move(*keepers), *places, is_new, has_clients};
 }
 
 }  // namespace arckfs_internal::hosted

@@ -1,4 +1,4 @@
-// Makes a pool's control file, or takes over the one that a dead verifier left.
+// Makes a pool's control file and keepers' file, or takes over those that a dead verifier left.
 #pragma once
 
 #include "controller/rendezvous/hosted.h"
@@ -10,6 +10,7 @@ struct ControlFile {
   static Result<ControlFile> open(const PoolFile& pool);
 
   Descriptor fd;
+  Descriptor keepers;
   uint32_t places;
   bool is_new;
   bool has_clients;

@@ -6,7 +6,6 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "controller/hosted/control_file.h"
 #include "controller/rendezvous/custodian.h"
 
 namespace arckfs_internal::hosted {
@@ -15,6 +14,7 @@ namespace {
 constexpr const char* kCustodianName = "arckfs-custody";
 constexpr int kPoolDescriptor = STDIN_FILENO;
 constexpr int kControlDescriptor = STDOUT_FILENO;
+constexpr int kKeepersDescriptor = STDERR_FILENO + 1;
 constexpr int kLookEveryMs = 100;
 
 // As another open file description, with locks of its own.
@@ -76,9 +76,10 @@ class Custodian {
         request.uuid != pool_.identity().uuid) {
       return;
     }
-    const Descriptor file =
-        reopen(request.file == Kept::kPool ? kPoolDescriptor : kControlDescriptor,
-               request.file == Kept::kControlToRead ? O_RDONLY : O_RDWR);
+    const int own = request.file == Kept::kPool      ? kPoolDescriptor
+                    : request.file == Kept::kKeepers ? kKeepersDescriptor
+                                                     : kControlDescriptor;
+    const Descriptor file = reopen(own, access_to(request.file));
     DescriptorMessage message(file.get());
     sendmsg(line.get(), message.get(), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
@@ -91,19 +92,20 @@ class Custodian {
 
 }  // namespace
 
-void start_custodian_if_needed(const PoolFile& pool, const Descriptor& control) {
-  if (!(has_no_name(control) || has_no_name(pool.fd)) || is_locked(pool.fd.get(), kCustodianLock)) {
-    return;
-  }
+void start_custodian_if_needed(const PoolFile& pool, const ControlFile& control) {
+  const bool is_needed =
+      has_no_name(control.fd) || has_no_name(control.keepers) || has_no_name(pool.fd);
+  if (!is_needed || is_locked(pool.fd.get(), kCustodianLock)) return;
   waitpid(-1, nullptr, WNOHANG);  // an earlier one may have been killed
   const Descriptor own = reopen(pool.fd.get(), O_RDWR);
   if (!try_lock(own.get(), F_WRLCK, kCustodianLock)) return;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, own.get(), kPoolDescriptor);
-  posix_spawn_file_actions_adddup2(&actions, control.get(), kControlDescriptor);
+  posix_spawn_file_actions_adddup2(&actions, control.fd.get(), kControlDescriptor);
+  posix_spawn_file_actions_adddup2(&actions, control.keepers.get(), kKeepersDescriptor);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  posix_spawn_file_actions_addclosefrom_np(&actions, kKeepersDescriptor + 1);
   const std::array<const char*, 3> arguments{kCustodianName, kCustodianOption, nullptr};
   const std::array<char*, 1> environment{};
   pid_t child = 0;

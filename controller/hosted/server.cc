@@ -9,7 +9,6 @@
 
 #include "controller/hosted/custodian.h"
 #include "controller/hosted/probes.h"
-#include "controller/rendezvous/custodian.h"
 #include "corestate/medium/file_sync.h"
 
 namespace arckfs_internal::hosted {
@@ -118,7 +117,7 @@ void Server::client_reaped(uint32_t client) {
   store_once(header().claimed[client], 0);
 }
 
-bool Server::share_kept(uint32_t share) { return is_locked(control_.fd.get(), share); }
+bool Server::share_kept(uint32_t share) { return is_locked(control_.keepers.get(), share); }
 
 void Server::take(arckfs_core* core, uint32_t client, uint32_t worker) {
   const Area& from = area(client);
@@ -178,8 +177,7 @@ bool Server::try_to_leave(arckfs_core* core) {
     try_lock(pool_.fd.get(), F_UNLCK, kGateLock);
     return false;
   }
-  unlink(pool_.control_path().c_str());
-  unlink(custodian_path(pool_.identity()).c_str());
+  pool_.remove_shared_files();
   return true;
 }
 
@@ -209,7 +207,7 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
     if (now - tended_ns >= kTendNs) {
       tended_ns = now;
       if (!places_in(control_.fd).ok()) leave_at_once();
-      start_custodian_if_needed(pool_, control_.fd);
+      start_custodian_if_needed(pool_, control_);
       admit_clients(core);
       if (arckfs_core_tend(core)) needed_ns = now;
       alive();
@@ -230,7 +228,7 @@ void Server::run(arckfs_core* core, const Medium& medium, bool on_demand,
       doze(waiting_.empty() ? kTendNs : std::clamp<int64_t>(quiet_ns / 8, 10'000, 2'000'000));
     }
   }
-  if (!try_to_leave(core)) start_custodian_if_needed(pool_, control_.fd);
+  if (!try_to_leave(core)) start_custodian_if_needed(pool_, control_);
 }
 
 }  // namespace arckfs_internal::hosted

@@ -1,7 +1,7 @@
-// How a process reaches a pool whose file, or whose control file, has been removed while in use, as
-// systemd removes all of a user's from /dev/shm at logout.
+// How a process reaches a pool whose file, control file or keepers' file has been removed while in
+// use, as systemd removes all of a user's from /dev/shm at logout.
 //
-// The verifier then starts a custodian: a process that has both open, and opens them again for
+// The verifier then starts a custodian: a process that has all three open, and opens them again for
 // whoever asks at its socket. It outlives a verifier that is killed.
 #pragma once
 
@@ -11,7 +11,9 @@
 
 namespace arckfs_internal::hosted {
 
-enum class Kept : uint8_t { kPool, kControl, kControlToRead };
+enum class Kept : uint8_t { kPool, kControl, kKeepers };
+
+constexpr int access_to(Kept file) { return file == Kept::kKeepers ? O_RDONLY : O_RDWR; }
 
 // Only those who have been able to read the pool know its UUID.
 struct CustodianRequest {

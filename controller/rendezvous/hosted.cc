@@ -12,6 +12,19 @@ struct flock range(short type, off_t byte, off_t count) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = count, .l_pid = 0};
 }
 
+Result<Descriptor> open_shared(const PoolFile& pool, Kept which, const std::string& path) {
+  Descriptor file(::open(path.c_str(), access_to(which) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!file.valid() && errno == ENOENT) return ask_custodian(pool.identity(), which, pool.info);
+  struct stat found {};
+  if (!file.valid() || fstat(file.get(), &found) != 0) {
+    return system_failure("cannot open the verifier's shared memory, " + path);
+  }
+  if (!S_ISREG(found.st_mode) || !only_for_users_of(found, pool.info)) {
+    return Failure{EPERM, path + " is open to users who may not use the pool"};
+  }
+  return file;
+}
+
 }  // namespace
 
 bool only_for_users_of(const struct stat& shared, const struct stat& pool) {
@@ -89,20 +102,18 @@ PoolIdentity PoolFile::identity() const {
   return {info.st_dev, info.st_ino, std::to_array(superblock->uuid)};
 }
 
-Result<Descriptor> PoolFile::open_control(int flags) const {
-  const std::string path = control_path();
-  Descriptor control(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  if (!control.valid() && errno == ENOENT) {
-    return ask_custodian(identity(), flags == O_RDWR ? Kept::kControl : Kept::kControlToRead, info);
-  }
-  struct stat found {};
-  if (!control.valid() || fstat(control.get(), &found) != 0) {
-    return system_failure("cannot open the verifier's shared memory, " + path);
-  }
-  if (!S_ISREG(found.st_mode) || !only_for_users_of(found, info)) {
-    return Failure{EPERM, path + " is open to users who may not use the pool"};
-  }
-  return control;
+Result<Descriptor> PoolFile::open_control() const {
+  return open_shared(*this, Kept::kControl, control_path());
+}
+
+Result<Descriptor> PoolFile::open_keepers() const {
+  return open_shared(*this, Kept::kKeepers, identity().keepers_path());
+}
+
+void PoolFile::remove_shared_files() const {
+  unlink(control_path().c_str());
+  unlink(identity().keepers_path().c_str());
+  unlink(custodian_path(identity()).c_str());
 }
 
 }  // namespace arckfs_internal::hosted

@@ -3,6 +3,10 @@
 // They share a control file in /dev/shm. Who is alive is told by open-file-description locks on the
 // pool's own file, which the kernel drops with the last descriptor or mapping, and which mean the
 // same in every namespace.
+//
+// Beside the control file is the keepers' file, which is empty. A keeper is a read-only descriptor
+// of it, with a shared lock on byte N for each share N that it keeps. Keepers reach processes that
+// may not use the pool: those find nothing to read, and cannot take an exclusive lock.
 #pragma once
 
 #include <fcntl.h>
@@ -45,6 +49,7 @@ bool is_locked(int fd, off_t byte, off_t count = 1);
 struct PoolIdentity {
   bool operator==(const PoolIdentity&) const = default;
   std::string control_path() const;
+  std::string keepers_path() const { return control_path() + ".keepers"; }
 
   uint64_t device;
   uint64_t inode;
@@ -67,8 +72,11 @@ struct PoolFile {
 
   PoolIdentity identity() const;
   std::string control_path() const { return identity().control_path(); }
-  // Refuses one that is not only_for_users_of() the pool. ENOENT if there is none.
-  Result<Descriptor> open_control(int flags = O_RDWR) const;
+  // Each refuses a file that is not only_for_users_of() the pool. ENOENT if there is none.
+  Result<Descriptor> open_control() const;
+  Result<Descriptor> open_keepers() const;  // only for reading
+  // Removes both files, and the custodian's socket.
+  void remove_shared_files() const;
 
   std::string path;
   Descriptor fd;

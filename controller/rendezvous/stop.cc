@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include "controller/rendezvous/custodian.h"
 #include "controller/rendezvous/node.h"
 
 namespace arckfs_internal::controller {
@@ -61,10 +60,7 @@ Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) 
     waited_ns += working ? kPollNs / 60 : kPollNs;
     if (waited_ns > kGraceNs) return Failure{EBUSY, "the pool is in use"};
   }
-  if (pool.ok()) {  // a killed verifier leaves these behind
-    unlink(pool->control_path().c_str());
-    unlink(hosted::custodian_path(pool->identity()).c_str());
-  }
+  if (pool.ok()) pool->remove_shared_files();  // a killed verifier leaves them behind
   return was_running;
 }
 

@@ -26,6 +26,9 @@ constexpr int64_t kFirstDoubtNs = 5'000'000;  // then ask whether the verifier i
 constexpr int64_t kLastDoubtNs = 500'000'000;
 constexpr int64_t kGateNs = 2 * kNanosecondsPerSecond;
 constexpr int kLaunches = 8;
+constexpr const char* kUnreachable =
+    "the verifier's shared memory is gone, is in another /dev/shm, or is of another version of "
+    "ArckFS; all who use a hosted pool must share /dev/shm";
 
 // The caller holds the gate, so a verifier that is ready stays unless it is killed.
 Status await_verifier(const PoolFile& pool) {
@@ -47,11 +50,11 @@ Status await_verifier(const PoolFile& pool) {
 
 // Opens the control file that the verifier serves. It may seem to serve another by dying just then,
 // or because the file has been removed, and it has yet to start a custodian.
-Result<Descriptor> meet_verifier(const PoolFile& pool, int flags = O_RDWR) {
+Result<Descriptor> meet_verifier(const PoolFile& pool) {
   for (int64_t waited_ns = 0; waited_ns < kGateNs;
        waited_ns += kFirstDoubtNs, sleep_ns(kFirstDoubtNs)) {
     if (Status ready = await_verifier(pool); !ready.ok()) return ready.failure();
-    Result<Descriptor> control = pool.open_control(flags);
+    Result<Descriptor> control = pool.open_control();
     if (!control.ok() && control.failure().code == ENOENT) continue;
     // A verifier leaves when it finds its file truncated, and the next makes another if it can.
     if (const auto places = control.ok() ? places_in(*control) : Result<uint32_t>(0);
@@ -65,9 +68,18 @@ Result<Descriptor> meet_verifier(const PoolFile& pool, int flags = O_RDWR) {
     if (is_locked(pool.fd.get(), locks->verifier)) return control;
     try_lock(pool.fd.get(), F_UNLCK, locks->clients);
   }
-  return Failure{EBUSY,
-                 "the verifier's shared memory is gone, is in another /dev/shm, or is of another "
-                 "version of ArckFS; all who use a hosted pool must share /dev/shm"};
+  return Failure{EBUSY, kUnreachable};
+}
+
+// If the keepers' file has been removed, waits for the verifier to start a custodian.
+Result<Descriptor> open_keeper(const PoolFile& pool) {
+  for (int64_t waited_ns = 0; waited_ns < kGateNs;
+       waited_ns += kFirstDoubtNs, sleep_ns(kFirstDoubtNs)) {
+    Result<Descriptor> keeper = pool.open_keepers();
+    if (keeper.ok() || keeper.failure().code != ENOENT) return keeper;
+    RETURN_IF_FAILED(await_verifier(pool));
+  }
+  return Failure{EBUSY, kUnreachable};
 }
 
 // A DAX device refuses a private mapping, and a noexec mount refuses one that can be executed.
@@ -190,15 +202,12 @@ class HostedChannel : public Channel {
   int keep(std::span<const uint32_t> shares) override {
     const NoCancel no_cancel;
     Result<PoolFile> pool = address_->open();
-    Result<Descriptor> control = pool.ok() ? pool->open_control(O_RDONLY) : pool.failure();
-    if (pool.ok() && !control.ok() && control.failure().code == ENOENT) {
-      control = meet_verifier(*pool, O_RDONLY);
-    }
-    if (!control.ok()) return -control.failure().code;
+    Result<Descriptor> keeper = pool.ok() ? open_keeper(*pool) : pool.failure();
+    if (!keeper.ok()) return -keeper.failure().code;
     for (const uint32_t share : shares) {
-      if (!try_lock(control->get(), F_RDLCK, share)) return -errno;
+      if (!try_lock(keeper->get(), F_RDLCK, share)) return -errno;
     }
-    return control->release();
+    return keeper->release();
   }
 
   bool show(std::byte* to, arckfs_extent pages, bool /*mapped*/) override {

@@ -31,6 +31,10 @@ class Rendezvous(CommandTest):
     def shared_files(self):
         return list(Path("/dev/shm").glob(self.shared_name))
 
+    def shared_file(self, suffix):
+        (path,) = (path for path in self.shared_files() if path.suffix == suffix)
+        return path
+
     def remove_shared_files(self):
         for path in self.shared_files():
             path.unlink()
@@ -57,6 +61,31 @@ class Rendezvous(CommandTest):
         self.remove_shared_files()
         self.expect_every_way(shell)
 
+    def test_either_file_may_be_removed_alone(self):
+        for suffix in "", ".keepers":
+            shell = self.waiting_shell(f"{WRITE_EVERY_WAY} cat /arckfs/log; rm /arckfs/log")
+            self.shared_file(suffix).unlink()
+            self.expect_every_way(shell)
+            self.arckfs("stop", self.pool)
+            self.wait_until(lambda: not self.shared_files())
+
+    def test_the_keepers_file_has_the_owner_and_mode_of_the_control_file(self):
+        self.pool.chmod(0o664)
+        shell = self.waiting_shell("true")
+        control, keepers = (self.shared_file(suffix).stat() for suffix in ("", ".keepers"))
+        self.assertEqual((keepers.st_uid, keepers.st_gid), (control.st_uid, control.st_gid))
+        self.assertEqual((keepers.st_mode, control.st_mode), (0o100660, 0o100660))
+        shell.communicate("\n")
+        os.kill(self.verifier, signal.SIGKILL)
+        self.arckfs("stop", self.pool)
+        self.assertEqual(self.shared_files(), [])
+
+    def test_a_keepers_file_that_others_can_write_is_refused(self):
+        self.waiting_shell("true").communicate("\n")
+        os.kill(self.verifier, signal.SIGKILL)
+        self.shared_file(".keepers").chmod(0o666)
+        self.refused(125, "who may not use the pool", "run", "--pool", self.pool, "--", "true")
+
     def test_a_verifier_may_then_be_killed(self):
         shell = self.waiting_shell()
         self.remove_shared_files()
@@ -79,7 +108,7 @@ class Rendezvous(CommandTest):
         shell = self.waiting_shell("true")
         self.pool.unlink()
         self.wait_until(lambda: any(path.suffix == ".socket" for path in self.shared_files()))
-        (address,) = (path for path in self.shared_files() if path.suffix == ".socket")
+        address = self.shared_file(".socket")
         self.assertEqual(address.stat().st_mode & 0o777, 0o600)
         ask = """
 import socket, sys
@@ -105,7 +134,7 @@ print(socket.recv_fds(line, 1, 1)[:2])"""
     def test_a_truncated_control_file_gives_errors_and_loses_nothing(self):
         for size in 0, 4096, 8 * MIB:
             shell = self.waiting_shell("echo lost >&3")
-            (control,) = self.shared_files()
+            control = self.shared_file("")
             os.truncate(control, size)
             self.refused(125, "has been truncated", "run", "--pool", self.pool, "--", "true")
             self.assertIn("Input/output error", shell.communicate("\n")[1])

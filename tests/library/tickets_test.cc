@@ -2,6 +2,9 @@
 #include <arckfs/process.h>
 #include <sys/file.h>
 
+#include <csignal>
+#include <filesystem>
+
 #include "tests/library/fixture.h"
 
 namespace arckfs_test {
@@ -108,6 +111,33 @@ TEST_F(Tickets, CarryTheLocksOfAProcessAcrossExec) {
   EXPECT_FAILS(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)), EAGAIN);
   ASSERT_OK(heir.lock(F_SETLK, range(F_UNLCK)));
   EXPECT_OK(rival.lock(F_SETLK, range(F_RDLCK, 5, 1)));
+}
+
+TEST_F(Tickets, HaveAKeeperThatGivesTheNextProgramNothingToRead) {
+  if (in_kernel()) GTEST_SKIP() << "the kernel controller's keeper cannot be read at all";
+  const arck::File file = one.create("f");
+  const Exported exported(one, file.get());
+  Child([&] {
+    require(dup2(exported.keeper(), STDIN_FILENO) == STDIN_FILENO, "keep the descriptor");
+    require(execlp("cmp", "cmp", "-", "/dev/null", nullptr) == 0, "cmp");
+  }).join();
+}
+
+TEST_F(Tickets, OutlastTheVerifierAndTheNameOfTheKeepersFile) {
+  if (in_kernel()) GTEST_SKIP() << "only a hosted pool has such a file";
+  const Exported early(one, one.create("early", "1").get());
+  const std::string path =
+      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(early.keeper()));
+  ASSERT_EQ(unlink(path.c_str()), 0);
+  const Exported late(one, one.create("late", "2").get());
+  EXPECT_EQ(fcntl(late.keeper(), F_GETFL) & O_ACCMODE, O_RDONLY);
+  EXPECT_EQ(lseek(late.keeper(), 0, SEEK_END), 0);
+
+  const uint64_t old = one.pool().status()->daemon_pid;
+  ASSERT_EQ(kill(static_cast<pid_t>(old), SIGKILL), 0);
+  wait_until([&] { return one.pool().status()->daemon_pid != old; });
+  EXPECT_OK(redeem(two, early.ticket()));
+  EXPECT_OK(redeem(two, late.ticket()));
 }
 
 TEST_F(Tickets, GoStaleWithTheirDescriptor) {

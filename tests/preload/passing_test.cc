@@ -234,30 +234,23 @@ PRELOADED_TEST(Passing, AReceiverWithoutThePreloadCanOnlySendItOn) {
   EXPECT_EQ(contents_of("f"), "kept on");
 }
 
-PRELOADED_TEST(Passing, AHostedPoolSendsNothingToAUserWhomItKeepsOut) {
-  if (geteuid() != 0) GTEST_SKIP() << "changing user needs root";
-  if (in_kernel()) GTEST_SKIP() << "the kernel controller's keeper shows nothing";
-  constexpr uid_t kPeer = 61021;
-  constexpr gid_t kPoolGroup = 61022;
-  const char* const pool = getenv("ARCKFS_POOL");
-  const int file = create("f");
-  // A pair has the credentials of the process that made it.
-  const auto is_refused = [&](const User& peer, mode_t mode) {
-    require(chown(pool, 0, kPoolGroup) == 0 && chmod(pool, mode) == 0, "the pool's mode");
-    const Post post;
-    in_child([&] {
-      become(peer);
-      EXPECT_EQ(post.send({Post().ends[0]}), 1);
-    });
-    const int end = post.receive_one();
-    const long sent = sendmsg(end, Letter({file}).get(), MSG_NOSIGNAL);
-    return sent < 0 && errno == EPERM;
+PRELOADED_TEST(Passing, TheKeeperInAnEnvelopeHasNothingToRead) {
+  const Post post;
+  ASSERT_EQ(post.send({create("f", "kept")}), 1);
+  Letter outer({0});
+  ASSERT_EQ(unseen_call(SYS_recvmsg, words_of(post.ends[1], outer.get())), 1);
+  const int line = accept(outer.descriptors().at(0), nullptr, nullptr);
+  Letter inner({0});
+  ASSERT_EQ(recvmsg(line, inner.get(), 0), 1);
+  const int keeper = inner.descriptors().at(0);
+  char byte = 0;
+  EXPECT_EQ(read(keeper, &byte, 1), in_kernel() ? -1 : 0);
+  if (in_kernel()) return;
+  EXPECT_ERRNO(write(keeper, &byte, 1), EBADF);
+  struct flock whole {
+    F_WRLCK, SEEK_SET, 0, 0, 0
   };
-  EXPECT_TRUE(is_refused({kPeer, kPeer, {}}, 0660));
-  EXPECT_TRUE(is_refused({kPeer, kPoolGroup, {}}, 0606));
-  EXPECT_FALSE(is_refused({kPeer, kPoolGroup, {}}, 0660));
-  EXPECT_FALSE(is_refused({kPeer, kPeer, {kPoolGroup}}, 0660));
-  EXPECT_FALSE(is_refused({kPeer, kPeer, {}}, 0666));
+  EXPECT_ERRNO(fcntl(keeper, F_OFD_SETLK, &whole), EBADF);
 }
 
 PRELOADED_TEST(Passing, ABadMessageIsRefusedAndLeavesNothingOpen) {

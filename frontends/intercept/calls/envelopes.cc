@@ -3,9 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <algorithm>
 #include <optional>
-#include <vector>
 
 #include "frontends/common/fields.h"
 #include "frontends/intercept/process/pool.h"
@@ -76,29 +74,7 @@ std::optional<arckfs_ticket> ticket_in(int descriptor) {
   return ticket;
 }
 
-bool is_peer_in_group(int socket, gid_t group) {
-  socklen_t bytes = 0;
-  kernel(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &bytes);
-  std::vector<gid_t> groups(bytes / sizeof(gid_t));
-  return kernel(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &bytes) == 0 &&
-         std::ranges::count(groups, group) != 0;
-}
-
 }  // namespace
-
-// The verifier's shared memory is open to those who may write the pool's file.
-bool peer_may_have_envelope(int socket) {
-  constexpr auto kUnknown = static_cast<uid_t>(-1);
-  if (libfs::traits_of(pool.fs()).under_module) return true;
-  ucred peer{0, kUnknown, 0};
-  socklen_t bytes = sizeof(peer);
-  kernel(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &bytes);
-  if (peer.uid == kUnknown || peer.uid == 0 || peer.uid == kernel(SYS_geteuid)) return true;
-  struct stat file {};
-  if (kernel(SYS_stat, settings->pool.c_str(), &file) < 0) return false;
-  const bool is_member = peer.gid == file.st_gid || is_peer_in_group(socket, file.st_gid);
-  return peer.uid == file.st_uid || (file.st_mode & (is_member ? S_IWGRP : S_IWOTH)) != 0;
-}
 
 Temporary make_envelope(arckfs_file* file) {
   arckfs_ticket ticket{};

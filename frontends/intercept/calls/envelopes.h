@@ -10,8 +10,7 @@
 //   Its one pending connection holds the keeper, so the ticket is good while the envelope lasts.
 //
 // Opening an envelope takes nothing out of it, so it may be peeked at, or sent on, any number of
-// times. A holder that accepts the connection has the keeper itself, which in a hosted pool is a
-// read-only descriptor of the verifier's shared memory.
+// times. A holder that accepts the connection has the keeper itself, which has nothing to read.
 //
 // Everything here is used inside a Section.
 #pragma once
@@ -19,9 +18,6 @@
 #include "frontends/intercept/calls/temporary.h"
 
 namespace arckfs_internal::preload {
-
-// False if the socket's peer is known to be a user who must not have a keeper.
-bool peer_may_have_envelope(int socket);
 
 Temporary make_envelope(arckfs_file* file);
 

@@ -32,7 +32,7 @@ bool passes_pool_descriptor(const Call& call, const msghdr& message) {
 class PackedControl {
  public:
   // Makes the message lead to the copy. Returns 0 or a negative errno.
-  int pack(int socket, msghdr& message) {
+  int pack(msghdr& message) {
     const Section section;
     const auto* const given = static_cast<const char*>(message.msg_control);
     control_.assign(given, given + message.msg_controllen);
@@ -53,7 +53,6 @@ class PackedControl {
         if (error == 0) continue;
         if (libfs::has_moved(file.get())) return error;
       }
-      if (envelopes_.empty() && !peer_may_have_envelope(socket)) return -EPERM;
       *each = envelopes_.emplace_back(make_envelope(file.get())).get();
       if (*each < 0) return *each;
     }
@@ -89,7 +88,7 @@ long send_to_address(Call& call, msghdr& message, int flags) {
 long send_one(Call& call, msghdr message, int flags) {
   if (!passes_pool_descriptor(call, message)) return send_to_address(call, message, flags);
   const Scratch<PackedControl> control(1);
-  const int error = control.get()->pack(call[0], message);
+  const int error = control.get()->pack(message);
   return error < 0 ? error : send_to_address(call, message, flags);
 }
 
