@@ -234,7 +234,7 @@ PRELOADED_TEST(Passing, AReceiverWithoutThePreloadCanOnlySendItOn) {
   EXPECT_EQ(contents_of("f"), "kept on");
 }
 
-PRELOADED_TEST(Passing, TheKeeperInAnEnvelopeHasNothingToRead) {
+PRELOADED_TEST(Passing, AReceiverWithoutThePreloadFindsTheKeeperEmpty) {
   const Post post;
   ASSERT_EQ(post.send({create("f", "kept")}), 1);
   Letter outer({0});
