@@ -45,7 +45,19 @@ void look_through(const std::string& link) {
   EXPECT_ERRNO(inotify_add_watch(inotify_init(), link.c_str(), IN_CREATE), EOPNOTSUPP);
 }
 
+// The link must not take a call that will not follow it into the hidden directory either.
+void create_under_rules(const std::string& link) {
+  const open_how how{O_WRONLY | O_CREAT, 0600, RESOLVE_IN_ROOT};
+  const int root = open(on_host("").c_str(), O_PATH);
+  for (const char* target : {"m", "/m"}) {
+    fs::create_symlink(target, on_host("inner"));
+    EXPECT_LT(syscall(SYS_openat2, root, "inner/stray", &how, sizeof(how)), 0) << link;
+    fs::remove(on_host("inner"));
+  }
+}
+
 void change_through(const std::string& link) {
+  create_under_rules(link);
   const std::string file = link + "/f";
   close(create(file, "data"));
   EXPECT_EQ(contents_of(in_pool("f")) + contents_of(file), "datadata");
@@ -143,6 +155,30 @@ TEST(HostLinks, LeadInWhereTheHostHasNothing) { use_links_over(std::nullopt); }
 TEST(HostLinks, LeadInOverAnEmptyDirectory) { use_links_over(std::vector<std::string>()); }
 TEST(HostLinks, LeadInOverADirectoryWithFiles) {
   use_links_over(std::vector<std::string>{"f", "hidden"});
+}
+
+PRELOADED_TEST(HostLinks, ThoseToAPoolDescriptorReachItsFile) {
+  const std::string number = std::to_string(create("f", "data"));
+  fs::create_symlink("/dev/fd/" + number, on_host("link"));
+  const int descriptors = open("/proc/self/fd", O_PATH);
+  EXPECT_WORKS(chmod(on_host("link").c_str(), 0600));
+  EXPECT_EQ(fs::status("f").permissions(), fs::perms{0600});
+  EXPECT_WORKS(fchmodat(descriptors, number.c_str(), 0640, 0));
+  EXPECT_EQ(fs::status("f").permissions(), fs::perms{0640});
+  EXPECT_EQ(get(openat(descriptors, number.c_str(), O_RDONLY), 9), "data");
+}
+
+PRELOADED_TEST(HostLinks, AFilterSeesTheCallsThatTheProgramMade) {
+  close(create(on_host("h")));
+  fs::create_directory_symlink(in_pool(), on_host("link"));
+  answer_call(SYS_unlink, SECCOMP_RET_ERRNO | EDOM);
+  answer_call(SYS_renameat2, SECCOMP_RET_ERRNO | EDOM);
+  answer_call(SYS_openat2, SECCOMP_RET_ERRNO | EACCES);
+  EXPECT_ERRNO(syscall(SYS_unlink, on_host("h").c_str()), EDOM);
+  EXPECT_WORKS(syscall(SYS_rename, on_host("h").c_str(), on_host("i").c_str()));
+  close(create(on_host("j")));
+  close(create(on_host("link/f"), "data"));
+  EXPECT_EQ(contents_of("f"), "data");
 }
 
 }  // namespace

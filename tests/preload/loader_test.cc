@@ -62,6 +62,7 @@ LOADER_TEST(Loader, AProgramKnowsItsOwnNameAndFile) {
   std::filesystem::create_symlink("real", "link");
   EXPECT_EQ(output_of("bash -c 'exec -a first ./link'").substr(0, 6), "first ");
   EXPECT_EQ(output_of("./link"), "./link ./link link " + in_pool("real") + " 0\n");
+  EXPECT_EQ(output_of("./real move new; mv new real"), "moved ./real real " + in_pool("new 0\n"));
   EXPECT_EQ(output_of("./link again"), "again /proc/self/exe exe " + in_pool("real") + " 0\n");
 }
 

@@ -30,6 +30,14 @@ fault:
   return false;
 }
 
+// The same, for a byte that another thread may be storing to.
+inline bool can_store_atomically(void* at) {
+  asm goto(ARCKFS_PROBE("lock orb $0, (%0)") : : "r"(at) : "cc" : fault);
+  return true;
+fault:
+  return false;
+}
+
 // If a probe raised the signal, has it return false once the handler returns.
 [[nodiscard]] bool fail_probe(ucontext_t& context);
 

@@ -6,6 +6,8 @@
 
 #include <emmintrin.h>
 
+#include <sys/single_threaded.h>
+
 #include <algorithm>
 #include <bit>
 #include <cerrno>
@@ -20,14 +22,19 @@ inline size_t rest_of_page(const void* at) { return kPageBytes - (to_word(at) & 
 
 // How many of the bytes come before the first page that fails `kProbe`. Pointers such as null and
 // -1 are refused without a fault.
-template <auto kProbe>
+template <auto kProbe, auto kLaterProbe = kProbe>
 [[gnu::always_inline]] inline size_t probed_bytes(const void* start, size_t bytes) {
   char* const first = static_cast<char*>(const_cast<void*>(start));
   if (bytes == 0 || to_word(first) < kPageBytes || !kProbe(first)) return 0;
   for (size_t done = rest_of_page(first); done < bytes; done += kPageBytes) {
-    if (!kProbe(first + done)) return done;
+    if (!kLaterProbe(first + done)) return done;
   }
   return bytes;
+}
+
+// A call may leave the later part of a buffer alone, and a program may rely on that.
+inline bool can_store_beside_threads(void* at) {
+  return __libc_single_threaded != 0 ? can_store(at) : can_store_atomically(at);
 }
 
 // How many of the bytes can be loaded, or stored to, counting from the first. Checking for a store
@@ -36,7 +43,7 @@ template <auto kProbe>
   return probed_bytes<can_load>(start, bytes);
 }
 [[gnu::always_inline]] inline size_t writable_bytes(void* start, size_t bytes) {
-  return probed_bytes<can_store>(start, bytes);
+  return probed_bytes<can_store, can_store_beside_threads>(start, bytes);
 }
 
 // Whether all of them can. True if there are none.

@@ -101,14 +101,22 @@ constexpr auto kOwnCalls = std::to_array<OwnCall>({
     {SYS_gettid, false},
     // For rewriting a site.
     {SYS_open, true},
+    {SYS_read, true},
+    {SYS_close, false},
     {SYS_getrlimit, true},
     {SYS_mmap, true, {0, kPageBytes, PROT_READ | PROT_EXEC}},
     {SYS_mprotect, true, {0, kPageBytes, kEveryAccess}},
     // For following the host's links, and showing the pool among the mounts.
-    {SYS_openat2, true},
-    {SYS_readlinkat, true},
+    {SYS_readlinkat, false},
+    {SYS_newfstatat, false},
+    {SYS_statx, true},
+    {SYS_openat, true},
+    {SYS_getdents64, true},
     {SYS_getxattr, true},
     {SYS_memfd_create, true},
+    {SYS_pwrite64, true},
+    {SYS_fcntl, true},
+    {SYS_dup3, true},
 });
 
 }  // namespace

@@ -66,7 +66,10 @@ long read_link(Call& call) {
   if (call.integer(3) <= 0) return kPass;
   if (loaded_program != nullptr && own_file_at(path) == OwnFile::kProgram) {
     const Section section;
-    return give_link_text(call, loaded_program->path);
+    std::string now;
+    const FileRef& file = loaded_program->file;
+    const bool is_known = file && describe_open_file(file.get(), now) == 0;
+    return give_link_text(call, is_known ? now : loaded_program->path);
   }
   const Entrance entrance = find_entrance(call[0], path, 0);
   // /dev/stdout and its like are ordinary links to magic ones.

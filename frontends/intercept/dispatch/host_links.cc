@@ -5,6 +5,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <charconv>
+
 #include "frontends/intercept/base/numbers.h"
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/call_site.h"
@@ -60,6 +62,15 @@ bool leaves_links_alone(Hidden state) {
   return is_under_strict_filter() && (state == Hidden::kAbsent || state == Hidden::kMounted);
 }
 
+// A filter might judge another form of a call differently. So under one, each path is walked first,
+// and the kernel gets the call as the program made it.
+bool is_filtered() {
+  return main_process.has_filter.load(std::memory_order_relaxed) || this_process().has_filter ||
+         is_under_strict_filter();
+}
+
+bool has_hidden_directory() { return hidden() == Hidden::kEmpty || hidden() == Hidden::kOccupied; }
+
 // ---- Walking a path ----
 
 constexpr int kCreatingFlags = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
@@ -73,7 +84,7 @@ long open_without_links(const Call& open, Make make) {
   constexpr unsigned kKnownFlags = 037777703;
   constexpr unsigned kPathFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
   unsigned flags = open[2];
-  if (lacks_openat2.load(std::memory_order_relaxed) || is_under_strict_filter() ||
+  if (lacks_openat2.load(std::memory_order_relaxed) || is_filtered() ||
       (flags & ~kKnownFlags) != 0) {
     return -ENOSYS;
   }
@@ -117,6 +128,20 @@ bool is_magic(int directory, const HostLink& link) {
          (status.st_size == kSizeOfDescriptorLink && (status.st_mode & ACCESSPERMS) != ACCESSPERMS);
 }
 
+// The pool descriptor that such a link stands for, or -1.
+int pool_descriptor_at(int directory, const HostLink& link) {
+  int descriptor = -1;
+  std::from_chars(&link.path[link.name], link.path.data() + link.path.size(), descriptor);
+  const bool is_own = descriptors().claims(descriptor) &&
+                      identify(directory, link.path.c_str()) == identify(descriptor);
+  return is_own ? descriptor : -1;
+}
+
+bool is_error_of_lookup(long error) {
+  return error == -ENOENT || error == -ENOTDIR || error == -EACCES || error == -ELOOP ||
+         error == -ENAMETOOLONG || error == -EBADF;
+}
+
 // Linux follows no link on a nosymfollow mount, and may refuse another user's in a sticky
 // directory.
 bool kernel_would_follow(int directory, const HostLink& link) {
@@ -129,8 +154,9 @@ bool kernel_would_follow(int directory, const HostLink& link) {
 }
 
 // Replaces links in `path` by their targets until it names the pool, and then returns kAgain. What
-// comes before a link stays as it was written, so ".." means what it does to the kernel.
-long splice_links(const PathArgument& argument, bool follows, std::string& path) {
+// comes before a link stays as it was written, so ".." means what it does to the kernel. If the walk
+// is `rooted`, an absolute link starts at the call's directory.
+long splice_links(const PathArgument& argument, bool follows, bool rooted, std::string& path) {
   const int directory = argument.directory;
   std::vector<HostLink> met;
   std::string target(PATH_MAX, '\0');
@@ -142,18 +168,24 @@ long splice_links(const PathArgument& argument, bool follows, std::string& path)
     HostLink link{path.substr(0, end), start};
     const long bytes =
         kernel(SYS_readlinkat, directory, link.path.c_str(), target.data(), PATH_MAX);
-    if (bytes <= 0 && bytes != -EINVAL) break;
+    // The kernel could go on, but must not if that may take it into the hidden directory.
+    if (bytes <= 0 && bytes != -EINVAL) {
+      return bytes < 0 && !is_error_of_lookup(bytes) && has_hidden_directory() ? bytes : kPass;
+    }
     if (bytes == -EINVAL || is_magic(directory, link)) {
+      const int descriptor = bytes > 0 ? pool_descriptor_at(directory, link) : -1;
+      if (descriptor >= 0) {
+        path.replace(0, end, magic_link(descriptor));
+        return kAgain;
+      }
       start = end;
       continue;
     }
     met.push_back(std::move(link));
     if (target.front() == '/') start = 0;
     path.replace(start, end - start, target, 0, bytes);
-    // The kernel could go on, but must not if that may take it into the hidden directory.
-    if (path.size() >= PATH_MAX) {
-      return hidden() == Hidden::kEmpty || hidden() == Hidden::kOccupied ? -ENAMETOOLONG : kPass;
-    }
+    if (rooted && path.front() == '/') path.insert(0, ".");
+    if (path.size() >= PATH_MAX) return has_hidden_directory() ? -ENAMETOOLONG : kPass;
     if (find_entrance(directory, path.c_str(), follows ? 0 : kNoFollow)) {
       const auto is_allowed = [&](const HostLink& each) {
         return kernel_would_follow(directory, each);
@@ -185,7 +217,7 @@ bool follows_last(const Call& call, const PathArgument& argument) {
 [[gnu::noinline]] long walk_links(Call& call, const PathArgument& argument) {
   const Section section;
   std::string path = static_cast<const char*>(call[argument.index]);
-  const long result = splice_links(argument, follows_last(call, argument), path);
+  const long result = splice_links(argument, follows_last(call, argument), false, path);
   if (result != kAgain) return result;
   call.reported = false;
   return redirect(call, argument, path);
@@ -216,6 +248,7 @@ enum class PathUse : uint8_t {
   kStat,  // Its result shows if it reached an empty hidden directory, or is the same as the pool's.
   kRead,  // It changes nothing.
   kChange,  // It fails if its path leads nowhere.
+  kSet,     // The same; but it would succeed on a stand-in, if a link led to that.
   kOpen,
   kOther,  // Its handler has more to do with a host path.
 };
@@ -235,23 +268,24 @@ PathUse use_of(const Call& call) {
     case SYS_listxattr:
     case SYS_llistxattr:
       return PathUse::kRead;
-    case SYS_fchmodat:
-    case kSysFchmodat2:
-    case SYS_fchownat:
     case SYS_linkat:
     case SYS_mkdirat:
     case SYS_mknodat:
     case SYS_renameat2:
     case SYS_symlinkat:
     case SYS_unlinkat:
+    case SYS_lsetxattr:
+    case SYS_lremovexattr:
+      return PathUse::kChange;
+    case SYS_fchmodat:
+    case kSysFchmodat2:
+    case SYS_fchownat:
     case SYS_utime:
     case SYS_futimesat:
     case SYS_utimensat:
     case SYS_setxattr:
-    case SYS_lsetxattr:
     case SYS_removexattr:
-    case SYS_lremovexattr:
-      return PathUse::kChange;
+      return descriptors().end() != 0 ? PathUse::kSet : PathUse::kChange;
     case SYS_openat:
     case SYS_openat2:
       return PathUse::kOpen;
@@ -304,8 +338,13 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
   if (!readable(how)) return kPass;
   const PathArgument argument = path_of_open(call, how->flags);
   if (how->resolve == 0 && leave_loader(call, argument) == kAgain) return kAgain;
-  // Under the second rule an absolute link does not start at the host's root.
-  if ((how->resolve & (RESOLVE_NO_SYMLINKS | RESOLVE_IN_ROOT)) != 0) return kPass;
+  if ((how->resolve & RESOLVE_NO_SYMLINKS) != 0 || !is_sound_path(call[1])) return kPass;
+  if ((how->resolve & RESOLVE_IN_ROOT) != 0) {
+    if (!has_hidden_directory()) return kPass;
+    const Section section;
+    std::string path = std::string("./") + static_cast<const char*>(call[1]);
+    return splice_links(argument, follows_last(call, argument), true, path) != kPass ? -EXDEV : kPass;
+  }
   if ((how->resolve & (RESOLVE_BENEATH | RESOLVE_NO_XDEV)) != 0) {
     return enter_by_link(call, argument) != kPass ? -EXDEV : kPass;
   }
@@ -333,9 +372,9 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
     return kPass;
   }
   const bool walks_after = state == Hidden::kAbsent
-                               ? use != PathUse::kOther
+                               ? use != PathUse::kOther && use != PathUse::kSet
                                : state == Hidden::kEmpty && use == PathUse::kStat;
-  if (!walks_after) return enter_by_any_link(call, arguments);
+  if (!walks_after || is_filtered()) return enter_by_any_link(call, arguments);
   const long result = call.to_kernel();
   if (result == 0 ? !found_substitute(call, state) : !found_nothing(result)) return result;
   return enter_by_any_link(call, arguments) == kAgain ? kAgain : result;
@@ -377,6 +416,7 @@ long open_on_host(Call& call) {
   const bool changes = (flags & (kCreatingFlags | O_TRUNC)) != 0;
   if (leaves_links_alone(state) || (state == Hidden::kMounted && !changes)) return kPass;
   const PathArgument argument = path_of_open(call, flags);
+  if (is_filtered()) return is_sound_path(call[1]) ? walk_links(call, argument) : kPass;
   if (state == Hidden::kAbsent && !changes) return open_then_walk(call, argument, state);
 
   // EPERM may come from a seccomp filter that the process inherited.

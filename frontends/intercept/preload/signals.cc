@@ -121,7 +121,10 @@ long change_action(int signal, const Action* wanted, Action* previous) {
 
 void catch_faults() { always_catch(SIGBUS); }
 
-void catch_probes() { always_catch(SIGSEGV); }
+void catch_probes() {
+  always_catch(SIGSEGV);
+  catch_faults();
+}
 
 void catch_traps() { always_catch(SIGSYS); }
 

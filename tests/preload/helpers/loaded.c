@@ -70,6 +70,7 @@ int main(int count, char** arguments) {
   const char* what = count > 1 ? arguments[1] : "describe";
   if (strcmp(what, "describe") == 0) return describe(arguments[0]);
   if (strcmp(what, "vanish") == 0 && unlink(arguments[0]) == 0) what = "again";
+  if (strcmp(what, "move") == 0) return rename(arguments[0], arguments[2]) || describe("moved");
   if (strcmp(what, "share") == 0) return share_memory();
   if (strcmp(what, "again") == 0) return execl("/proc/self/exe", "again", NULL);
   if (strcmp(what, "append") == 0) {
