@@ -303,6 +303,10 @@ std::vector<Region> regions_in(Span span) {
   return region_table().joined(span);
 }
 
+bool is_lost_view(const Region& region) {
+  return region.is_view && region.file->file->node() == nullptr;
+}
+
 int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**), bool for_view,
                     std::shared_ptr<MappedFile>& out) {
   RegionTable& table = region_table();

@@ -93,6 +93,9 @@ inline constinit Bounds covered_regions;
 // The parts that lie in the span, in order. Neighbours that differ only in their pages are joined,
 // except in a view.
 std::vector<Region> regions_in(Span span);
+// Whether it is a view in the child of a fork that lost the pool. Under its copied pages lie the
+// pool's, which nothing holds, and which must never be seen again.
+bool is_lost_view(const Region& region);
 // The one that this process has for that file and access, if it suits a view where that is wanted;
 // or else a new one, for which reopen() makes an open file.
 int mapped_file_for(arckfs_file* file, int (*reopen)(arckfs_file*, arckfs_file**), bool for_view,

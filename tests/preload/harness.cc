@@ -1,6 +1,7 @@
 // Starts preloaded processes, and gives their bodies a shorthand.
 #include "tests/preload/harness.h"
 
+#include <linux/filter.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -114,6 +115,19 @@ std::string output_of(const std::string& command) {
   std::string all = read_to_end(fileno(stream));
   pclose(stream);
   return all;
+}
+
+void answer_call(long number, uint32_t answer) {
+  std::array<sock_filter, 4> filter{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, answer),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog program{filter.size(), filter.data()};
+  require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+          "seccomp");
 }
 
 int wait_for(pid_t child) {

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <linux/seccomp.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -56,6 +57,9 @@ std::string get(int descriptor, size_t bytes);
 std::string contents_of(const std::string& path);
 // What a shell command prints.
 std::string output_of(const std::string& command);
+
+// Installs a seccomp filter that gives that answer to one call.
+void answer_call(long number, uint32_t answer);
 
 // The exit status of a child, or -1 if it was killed.
 int wait_for(pid_t child);

@@ -72,10 +72,10 @@ LOADER_TEST(HotSites, AreRewrittenWhileThreadsUseThem) {
   const std::array files{create("f", "0123456789"), create(on_host("h"), "0123456789")};
   EXPECT_EQ(read_through_each_site(files[0], 2), 0);
   EXPECT_EQ(kSyscallWithComparison[0], kFirstByteOfSyscall);
-  std::vector<std::jthread> threads;
-  for (int index = 0; index < 4; ++index) {
-    threads.emplace_back(
-        [&, index] { EXPECT_EQ(read_through_each_site(files[index % 2], 2000), 0); });
+  std::vector<std::jthread> threads(4);
+  for (size_t index = 0; index < threads.size(); ++index) {
+    const int file = files[index % 2];
+    threads[index] = std::jthread([file] { EXPECT_EQ(read_through_each_site(file, 2000), 0); });
   }
   threads.clear();
   EXPECT_NE(kSyscallWithComparison[0], kFirstByteOfSyscall);

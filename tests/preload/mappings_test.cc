@@ -219,5 +219,22 @@ PRELOADED_TEST(Mappings, HoldAMutexForTwoProcesses) {
   EXPECT_EQ(counter.count, 2 * kRounds);
 }
 
+// With no addresses to spare, the child cannot attach.
+PRELOADED_TEST(Mappings, AChildThatHasLostThePoolKeepsItsCopyOfAPrivateOne) {
+  const std::string data = pattern(1, kMiB);
+  void* const start = mmap(nullptr, kMiB, PROT_READ, MAP_PRIVATE, create("f", data), 0);
+  const bool is_copy = contents_of("/proc/self/maps").find("memfd:arckfs ") != std::string::npos;
+  rlimit limit{0, RLIM_INFINITY};
+  setrlimit(RLIMIT_AS, &limit);
+  const pid_t child = fork();
+  limit.rlim_cur = RLIM_INFINITY;
+  setrlimit(RLIMIT_AS, &limit);
+  if (child == 0) {
+    const bool is_safe = madvise(start, kMiB, MADV_DONTNEED) == 0 ? is_copy : errno == EIO;
+    _exit(is_safe && std::string_view(static_cast<char*>(start), kMiB) == data ? 0 : 1);
+  }
+  EXPECT_EQ(wait_for(child), 0);
+}
+
 }  // namespace
 }  // namespace arckfs_test

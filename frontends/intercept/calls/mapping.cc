@@ -127,9 +127,12 @@ long advise_memory(Call& call) {
   return on_mapping(span, [&] {
     // With no bytes, the kernel only checks the arguments.
     long error = kernel(SYS_madvise, call[0], 0, call[2]);
+    const bool drops_pages =
+        call.integer(2) == MADV_DONTNEED || call.integer(2) == MADV_DONTNEED_LOCKED;
     uintptr_t done = span.from;
     for (const libfs::Region& region : libfs::regions_in(span)) {
       if (error == 0) error = kernel(SYS_madvise, done, region.span.from - done, call[2]);
+      if (error == 0 && drops_pages && libfs::is_lost_view(region)) error = -EIO;
       if (error == 0 && region.copied) {
         error = kernel(SYS_madvise, region.span.from, region.span.bytes(), call[2]);
       }

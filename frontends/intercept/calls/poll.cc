@@ -32,7 +32,8 @@ long wait_for_the_rest(Call call, std::span<pollfd> entries) {
   });
   call.arguments[0] = to_word(copy);
   const long result = wait_in_kernel(call);
-  if (!writable(&entries[0].revents, entries.size_bytes() - offsetof(pollfd, revents))) return -EFAULT;
+  if (!writable(&entries[0].revents, entries.size_bytes() - offsetof(pollfd, revents)))
+    return -EFAULT;
   for (size_t index = 0; index < entries.size(); ++index)
     entries[index].revents = copy[index].revents;
   return result;

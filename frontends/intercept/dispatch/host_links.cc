@@ -154,8 +154,8 @@ bool kernel_would_follow(int directory, const HostLink& link) {
 }
 
 // Replaces links in `path` by their targets until it names the pool, and then returns kAgain. What
-// comes before a link stays as it was written, so ".." means what it does to the kernel. If the walk
-// is `rooted`, an absolute link starts at the call's directory.
+// comes before a link stays as it was written, so ".." means what it does to the kernel. If the
+// walk is `rooted`, an absolute link starts at the call's directory.
 long splice_links(const PathArgument& argument, bool follows, bool rooted, std::string& path) {
   const int directory = argument.directory;
   std::vector<HostLink> met;
@@ -343,7 +343,8 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
     if (!has_hidden_directory()) return kPass;
     const Section section;
     std::string path = std::string("./") + static_cast<const char*>(call[1]);
-    return splice_links(argument, follows_last(call, argument), true, path) != kPass ? -EXDEV : kPass;
+    return splice_links(argument, follows_last(call, argument), true, path) != kPass ? -EXDEV
+                                                                                     : kPass;
   }
   if ((how->resolve & (RESOLVE_BENEATH | RESOLVE_NO_XDEV)) != 0) {
     return enter_by_link(call, argument) != kPass ? -EXDEV : kPass;
