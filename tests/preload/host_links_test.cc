@@ -168,6 +168,24 @@ PRELOADED_TEST(HostLinks, ThoseToAPoolDescriptorReachItsFile) {
   EXPECT_EQ(get(openat(descriptors, number.c_str(), O_RDONLY), 9), "data");
 }
 
+PRELOADED_TEST(HostLinks, AnOpenThatWaitsOnTheHostMeetsSignalsAsOnLinux) {
+  static const std::string pipe = on_host("pipe");
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  sigaction(SIGALRM, &action, nullptr);
+  ualarm(10'000, 10'000);
+  EXPECT_ERRNO(open(pipe.c_str(), O_RDONLY), EINTR);
+  action.sa_handler = [](int) {
+    static int count = 0;
+    if (++count >= 3) open(pipe.c_str(), O_RDWR);
+  };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGALRM, &action, nullptr);
+  EXPECT_WORKS(open(pipe.c_str(), O_RDONLY));
+  ualarm(0, 0);
+}
+
 PRELOADED_TEST(HostLinks, AFilterSeesTheCallsThatTheProgramMade) {
   close(create(on_host("h")));
   fs::create_directory_symlink(in_pool(), on_host("link"));

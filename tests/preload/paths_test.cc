@@ -198,7 +198,7 @@ PRELOADED_TEST(Paths, ThePoolsNameIsFoundAtEveryPosition) {
   ASSERT_EQ(chdir(on_host("").c_str()), 0);
   alignas(4096) static std::array<char, 8192> page;
   struct stat status {};
-  for (const size_t start : {0, 7, 3960, 3968, 3969, 4090}) {
+  for (const size_t start : {0, 7, 3960, 4070, 4080, 4090}) {
     for (size_t slashes = 1; slashes < 150; ++slashes) {
       for (const char* name : {"m", "m/f"}) {
         std::strcpy(&page[start], ("." + std::string(slashes, '/') + name).c_str());  // NOLINT

@@ -105,8 +105,7 @@ extern "C" long arckfs_preload_hook(Frame* frame) {
     const auto number = static_cast<int>(frame->number);
     const bool may_be_short =
         number == SYS_newfstatat || number == SYS_openat || number == SYS_statx;
-    return may_be_short && libfs::covered_regions.empty() ? take_short_way(frame, dispatch_frame)
-                                                          : dispatch_frame(frame);
+    return may_be_short ? take_short_way(frame, dispatch_frame) : dispatch_frame(frame);
   }
   // A signal handler's call may find the spare stack taken, and is then already on it.
   SpareStack* stack = this_thread.borrower->stack;

@@ -231,14 +231,14 @@ bool found_nothing(long result) {
 }
 
 // Whether a stat that succeeded may have described the hidden directory, or a stand-in.
-bool found_substitute(const Call& call, Hidden state) {
-  if (call.number == SYS_newfstatat) {
-    const struct stat* const found = call[2];
+bool found_substitute(long number, const Arguments& arguments, Hidden state) {
+  if (number == SYS_newfstatat) {
+    const auto* const found = from_word<const struct stat*>(arguments[2]);
     return S_ISSOCK(found->st_mode) ||
            (state == Hidden::kEmpty && is_hidden({found->st_dev, found->st_ino}));
   }
-  if (call.number != SYS_statx) return false;
-  const struct statx* const found = call[4];
+  if (number != SYS_statx) return false;
+  const auto* const found = from_word<const struct statx*>(arguments[4]);
   return S_ISSOCK(found->stx_mode) ||
          (state == Hidden::kEmpty &&
           is_hidden({makedev(found->stx_dev_major, found->stx_dev_minor), found->stx_ino}));
@@ -377,36 +377,49 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
                                : state == Hidden::kEmpty && use == PathUse::kStat;
   if (!walks_after || is_filtered()) return enter_by_any_link(call, arguments);
   const long result = call.to_kernel();
-  if (result == 0 ? !found_substitute(call, state) : !found_nothing(result)) return result;
+  if (result == 0 ? !found_substitute(call.number, call.arguments, state) : !found_nothing(result))
+    return result;
   return enter_by_any_link(call, arguments) == kAgain ? kAgain : result;
 }
 
-long take_short_way(Frame* saved, long (*usual_way)(Frame*)) {
-  const Frame& frame = *saved;
+[[gnu::flatten, gnu::no_stack_protector]] bool suits_short_way(const Frame& frame) {
   const auto number = static_cast<int>(frame.number);
   const auto directory = static_cast<int>(frame.arguments[0]);
   const auto* const path = from_word<const char*>(frame.arguments[1]);
-  const bool opens = number == SYS_openat;
-  const Process& process = this_process();
+  const Process& process = main_process;
+  const bool is_right_kind = number == SYS_openat
+                                 ? !process.descriptors.has_spares() &&
+                                       (frame.arguments[2] & (kCreatingFlags | O_TRUNC)) == 0
+                                 : number == SYS_newfstatat || number == SYS_statx;
+  if (!is_right_kind || hidden_state.load(std::memory_order_relaxed) != Hidden::kAbsent ||
+      !libfs::covered_regions.empty() || !readable(path)) {
+    return false;
+  }
   const bool is_relative_to_pool =
-      directory == AT_FDCWD ? !process.directory.empty() : process.descriptors.claims(directory);
-  if (hidden_state.load(std::memory_order_relaxed) != Hidden::kAbsent || is_under_strict_filter() ||
-      !readable(path) || (*path != '/' && is_relative_to_pool) ||
-      (opens && (process.descriptors.has_spares() ||
-                 (frame.arguments[2] & (kCreatingFlags | O_TRUNC)) != 0)) ||
-      !is_plain_path(path, settings->at_name)) {
-    return usual_way(saved);
-  }
+      *path != '/' &&
+      (directory == AT_FDCWD ? !process.directory.empty() : process.descriptors.claims(directory));
+  return !is_relative_to_pool && !process.has_strict_filter.load(std::memory_order_relaxed) &&
+         is_plain_path(path, settings->at_name);
+}
+
+[[gnu::flatten, gnu::no_stack_protector]] bool is_last_word(const Frame& frame, long result) {
+  return result >= 0
+             ? !found_substitute(static_cast<int>(frame.number), frame.arguments, Hidden::kAbsent)
+             : !found_nothing(result);
+}
+
+long take_short_way(Frame* frame, long (*usual_way)(Frame*)) {
+  if (!suits_short_way(*frame)) return usual_way(frame);
   // Word by word: wider loads would wait for the pushes that built the frame.
-  const volatile long* const words = frame.arguments.data();
-  const Call call{number, {words[0], words[1], words[2], words[3], words[4]}, frame.slot};
-  const long result =
-      opens ? make_open(call) : arckfs_preload_kernel(number, call.arguments.data());
-  if (result >= 0 ? opens || !found_substitute(call, Hidden::kAbsent) : !found_nothing(result)) {
-    return result;
-  }
-  // The usual way makes the call again, which is harmless.
-  return result >= 0 || may_meet_link(directory, path, true) ? usual_way(saved) : result;
+  const volatile long* const words = frame->arguments.data();
+  const Call call{static_cast<int>(frame->number),
+                  {words[0], words[1], words[2], words[3], words[4]},
+                  frame->slot};
+  const long result = call.number == SYS_openat
+                          ? make_open(call)
+                          : arckfs_preload_kernel(call.number, call.arguments.data());
+  if (is_last_word(*frame, result)) return result;
+  return result >= 0 || may_meet_link(call[0], call[1], true) ? usual_way(frame) : result;
 }
 
 long open_on_host(Call& call) {

@@ -30,9 +30,13 @@ long follow_host_paths(Call& call, std::span<const PathArgument> arguments);
 // The same for an openat() or openat2() that its handler has passed on.
 long open_on_host(Call& call);
 
-// Makes the commonest calls on the host, an openat(), newfstatat() or statx() of a plain path, with
-// none of the steps that could not apply. It hands any other to `usual_way`, rather than return for
-// that: each return that follows a system call is mispredicted.
-long take_short_way(Frame* saved, long (*usual_way)(Frame*));
+// The short way is for the commonest calls on the host: an openat(), newfstatat() or statx() of a
+// plain path, not by a vfork child. Such a call is made as it is. If its result is not the last
+// word, it has changed nothing, and is made again in the usual way. These two use no thread state.
+bool suits_short_way(const Frame& frame);
+bool is_last_word(const Frame& frame, long result);
+// Does all that. It goes on to `usual_way` itself, rather than return for that: each return that
+// follows a system call is mispredicted.
+long take_short_way(Frame* frame, long (*usual_way)(Frame*));
 
 }  // namespace arckfs_internal::preload

@@ -75,6 +75,10 @@ void enter_context(Context& context);
 extern "C" {
 // The way in, with %rcx the address after the syscall. Signals are deferred from here on.
 void arckfs_loader_enter();
+// Within that: a signal between the first two sends the thread to the third.
+void arckfs_loader_short_way_checks();
+void arckfs_loader_short_way_returns();
+void arckfs_loader_usual_way();
 // From here on the program's registers are all in its Context or in place.
 void arckfs_loader_leaving();
 // The program's call has been made, and its result is in %rax.

@@ -27,6 +27,10 @@ extern "C" [[gnu::flatten]] bool arckfs_loader_must_serve(const Context* context
   switch (number) {
     case SYS_futex:
       return (frame.arguments[1] & FUTEX_PRIVATE_FLAG) == 0;
+    case SYS_close:
+      if (main_process.descriptors.claims(static_cast<int>(frame.arguments[0]))) return true;
+      main_process.descriptors.note_closed(static_cast<int>(frame.arguments[0]));
+      return false;
     case SYS_lseek:
     case SYS_pread64:
     case SYS_pwrite64:

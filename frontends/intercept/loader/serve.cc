@@ -3,7 +3,7 @@
 #include <asm/prctl.h>
 #include <sys/ptrace.h>
 
-#include "frontends/intercept/dispatch/call.h"
+#include "frontends/intercept/dispatch/host_links.h"
 #include "frontends/intercept/loader/filter.h"
 
 namespace arckfs_internal::preload {
@@ -47,6 +47,19 @@ void prepare_to_serve() {
   for (const int number : {SYS_exit, SYS_sigaltstack, SYS_ptrace, SYS_arch_prctl})
     served[number] = true;
   set_filter(served);
+}
+
+// These two run with the program's %fs.
+extern "C" [[gnu::no_stack_protector]] bool arckfs_loader_suits_short_way(const Context* context) {
+  return context->own_fs == context->thread_state && suits_short_way(context->program.frame);
+}
+
+extern "C" [[gnu::no_stack_protector]] bool arckfs_loader_ends_short_way(Context* context,
+                                                                         long result) {
+  if (!is_last_word(context->program.frame, result)) return false;
+  context->program.frame.number = result;
+  context->passes = 0;
+  return true;
 }
 
 extern "C" void arckfs_loader_serve(Context* context) {

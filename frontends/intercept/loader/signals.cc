@@ -91,6 +91,8 @@ void defer(Context& context, const siginfo_t& info, const Action& action, uconte
   greg_t& next = state.uc_mcontext.gregs[REG_RIP];
   if (lies_between(next, arckfs_loader_wait_checks, arckfs_loader_wait_returns)) {
     next = to_word(&arckfs_loader_wait_refused);
+  } else if (lies_between(next, arckfs_loader_short_way_checks, arckfs_loader_short_way_returns)) {
+    next = to_word(&arckfs_loader_usual_way);
   }
 }
 

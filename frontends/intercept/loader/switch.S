@@ -89,6 +89,28 @@ global arckfs_loader_enter, function
 	each_kept put
 	lea CONTEXT_VECTORS(%rsp), %rsi
 	call arckfs_preload_save_vectors
+
+/* The short way of host_links.h, with no change of %fs and no return to mispredict. */
+	mov %rsp, %rdi
+	call arckfs_loader_suits_short_way
+	test %al, %al
+	jz arckfs_loader_usual_way
+	each_argument get
+global arckfs_loader_short_way_checks, notype
+	cmpq $0, CONTEXT_DEFERRED(%rsp)
+	jne arckfs_loader_usual_way
+	syscall
+global arckfs_loader_short_way_returns, notype
+	mov %rsp, %rdi
+	mov %rax, %rsi
+	call arckfs_loader_ends_short_way
+	test %al, %al
+	jz arckfs_loader_usual_way
+	lea CONTEXT_VECTORS(%rsp), %rsi
+	call arckfs_preload_restore_vectors
+	jmp arckfs_loader_leaving
+
+global arckfs_loader_usual_way, notype
 	rdfsbase %rax
 	put CONTEXT_FS, rax
 	get CONTEXT_OWN_FS, rax

@@ -202,13 +202,6 @@ void Descriptors::close_spares() {
   }
 }
 
-// A race here can only make a concurrent open return a number that is not the lowest.
-void Descriptors::note_closed(int descriptor) {
-  if (descriptor >= 0 && descriptor < first_free_.load(std::memory_order_relaxed)) {
-    first_free_.store(descriptor, std::memory_order_relaxed);
-  }
-}
-
 void Descriptors::prepare_to_be_copied() {
   if (pool.mount_device() == 0) return;
   for (int descriptor = 0; descriptor < end(); ++descriptor) note_copied(descriptor);

@@ -62,8 +62,13 @@ class Descriptors {
 
   [[nodiscard]] bool has_spares() const { return spares_.load(std::memory_order_relaxed) != 0; }
   void release_spares();
-  // Must be told when the kernel is about to free a number.
-  void note_closed(int descriptor);
+  // Must be told when the kernel is about to free a number. A race here can only make a concurrent
+  // open return a number that is not the lowest.
+  void note_closed(int descriptor) {
+    if (descriptor >= 0 && descriptor < first_free_.load(std::memory_order_relaxed)) {
+      first_free_.store(descriptor, std::memory_order_relaxed);
+    }
+  }
 
   // Before a fork. A file moves to the mount by way of its stand-in, so with the mount up, one that
   // two processes have must never serve another file.
