@@ -38,7 +38,7 @@ class Bench(BenchTest):
         prefix = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="arckfs-test-")))
         for folder in ["bin", "libexec"]:
             (prefix / folder).mkdir()
-        for part in ["lib", "bin/arckfs-verifier"]:
+        for part in ["lib", "bin/arckfs-verifier", "libexec/arckfs-exec", "libexec/arckfs-loader"]:
             (prefix / part).symlink_to(BUILD / part)
         self.command = [shutil.copy(BUILD / "bin/arckfs", prefix / "bin")]
         workload = prefix / "libexec/arckfs-workload"

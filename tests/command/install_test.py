@@ -38,7 +38,7 @@ class Install(CommandTest):
 
     def test_a_missing_part_is_named(self):
         prefix = self.install()
-        for part in ["bin/arckfs-verifier", "lib/libarckfs-preload.so"]:
+        for part in ["bin/arckfs-verifier", "libexec/arckfs-loader", "lib/libarckfs-preload.so"]:
             (prefix / part).unlink()
             self.refused(125, f"incomplete installation: .*{part}", "run", "--", "true")
 
