@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "controller/abi/permission.h"
 #include "frontends/fuse/server.h"
 
 namespace arckfs_internal::mounted {

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "frontends/intercept/calls/held_pipes.h"
 #include "frontends/intercept/calls/size_limit.h"
 #include "frontends/intercept/dispatch/report.h"
 #include "frontends/intercept/exec/inheritance.h"
@@ -39,6 +40,7 @@ void take_up_inheritance(Settings& found, int count, char** arguments) {
     kernel(SYS_prctl, PR_SET_NAME, slash != nullptr ? slash + 1 : path);
   }
   if (const char* inheritance = find_variable(kInheritVariable)) inherit(inheritance);
+  if (may_hold_pipes.exchange(false)) look_for_inherited_pipes();
 }
 
 }  // namespace arckfs_internal::preload

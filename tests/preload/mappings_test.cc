@@ -222,7 +222,8 @@ PRELOADED_TEST(Mappings, HoldAMutexForTwoProcesses) {
 // With no addresses to spare, the child cannot attach.
 PRELOADED_TEST(Mappings, AChildThatHasLostThePoolKeepsItsCopyOfAPrivateOne) {
   const std::string data = pattern(1, kMiB);
-  void* const start = mmap(nullptr, kMiB, PROT_READ, MAP_PRIVATE, create("f", data), 0);
+  void* const start =
+      mmap(nullptr, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE, create("f", data), 0);
   const bool is_copy = contents_of("/proc/self/maps").find("memfd:arckfs ") != std::string::npos;
   rlimit limit{0, RLIM_INFINITY};
   setrlimit(RLIMIT_AS, &limit);

@@ -5,14 +5,11 @@
 // there may be any to inherit, and only then does that search its descriptors.
 #pragma once
 
-#include <atomic>
+#include "frontends/intercept/process/process.h"
 
 namespace arckfs_internal::preload {
 
-// It is never cleared.
-inline constinit std::atomic<bool> may_hold_pipes = false;
-
-// These two set it if they find a pipe. In a Section.
+// These two set `may_hold_pipes` if they find a pipe. In a Section.
 void look_for_pipe(int descriptor);
 void look_for_inherited_pipes();
 

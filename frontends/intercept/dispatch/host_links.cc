@@ -382,7 +382,7 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
   return enter_by_any_link(call, arguments) == kAgain ? kAgain : result;
 }
 
-[[gnu::flatten, gnu::no_stack_protector]] bool suits_short_way(const Frame& frame) {
+[[gnu::flatten]] __attribute__((no_stack_protector)) bool suits_short_way(const Frame& frame) {
   const auto number = static_cast<int>(frame.number);
   const auto directory = static_cast<int>(frame.arguments[0]);
   const auto* const path = from_word<const char*>(frame.arguments[1]);
@@ -402,7 +402,8 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
          is_plain_path(path, settings->at_name);
 }
 
-[[gnu::flatten, gnu::no_stack_protector]] bool is_last_word(const Frame& frame, long result) {
+[[gnu::flatten]] __attribute__((no_stack_protector)) bool is_last_word(const Frame& frame,
+                                                                       long result) {
   return result >= 0
              ? !found_substitute(static_cast<int>(frame.number), frame.arguments, Hidden::kAbsent)
              : !found_nothing(result);

@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "frontends/common/fields.h"
-#include "frontends/intercept/calls/held_pipes.h"
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/process/pool.h"
@@ -180,7 +179,7 @@ class Heir {
 void take_up(std::string_view text, bool may_attach) {
   if (text.starts_with(kMayHavePipes)) {
     text.remove_prefix(kMayHavePipes.size());
-    if (may_attach) look_for_inherited_pipes();
+    may_hold_pipes = may_attach;
   }
   uint64_t pool_print = 0;
   long pid = 0;

@@ -50,12 +50,13 @@ void prepare_to_serve() {
 }
 
 // These two run with the program's %fs.
-extern "C" [[gnu::no_stack_protector]] bool arckfs_loader_suits_short_way(const Context* context) {
+extern "C" __attribute__((no_stack_protector)) bool arckfs_loader_suits_short_way(
+    const Context* context) {
   return context->own_fs == context->thread_state && suits_short_way(context->program.frame);
 }
 
-extern "C" [[gnu::no_stack_protector]] bool arckfs_loader_ends_short_way(Context* context,
-                                                                         long result) {
+extern "C" __attribute__((no_stack_protector)) bool arckfs_loader_ends_short_way(Context* context,
+                                                                                 long result) {
   if (!is_last_word(context->program.frame, result)) return false;
   context->program.frame.number = result;
   context->passes = 0;

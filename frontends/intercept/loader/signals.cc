@@ -7,6 +7,8 @@
 
 #include <linux/audit.h>
 
+#include <algorithm>
+
 #include "frontends/intercept/loader/debugger.h"
 #include "frontends/intercept/loader/signal_frame.h"
 #include "frontends/intercept/process/faults.h"

@@ -63,6 +63,9 @@ struct Process {
 
 inline constinit Process main_process;
 
+// Whether the process may have the pipe of a FIFO's twin open. Once it runs, this is never cleared.
+inline constinit std::atomic<bool> may_hold_pipes = false;
+
 inline Process& this_process() {
   return this_thread.borrower != nullptr ? *this_thread.borrower : main_process;
 }
