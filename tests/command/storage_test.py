@@ -220,7 +220,10 @@ class Copies(StorageTest):
 
     def image_in_use(self):
         holder = self.hold("pool")
+        # The verifier may raise the count during a read, which then shows no one instant.
         image = self.pool.read_bytes()
+        while (again := self.pool.read_bytes()) != image:
+            image = again
         self.finish(holder)
         self.arckfs("stop", "pool")
         return image
