@@ -1,7 +1,7 @@
 add_library(arckfs-libfs OBJECT
   base/protection.cc base/spare_descriptors.cc
   channel/address.cc channel/connector.cc channel/credentials.cc channel/hosted_channel.cc
-  channel/kernel_channel.cc channel/launch.cc
+  channel/kernel_channel.cc channel/launch.cc channel/mailboxes.cc
   client/call.cc client/caller.cc client/client.cc client/copy_threads.cc client/identity.cc
   client/leasing.cc client/node_cache.cc client/page_supply.cc client/pins.cc client/probes.cc
   client/shortage.cc client/teams.cc client/workers.cc

@@ -7,7 +7,7 @@
 #include "controller/abi/lease.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 14,
+	ARCKFS_ABI_VERSION = 15,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -33,7 +33,21 @@ struct arckfs_worker {
 	uint32_t progress; /* a count of its announcements << 16 | the slot of the latest */
 	/* While a call that has made a request is running: when it made the first, in ns. */
 	uint64_t call;
-	uint64_t padding[14];
+	/*
+	 * Up to two inodes, one in each half: new files to which, with what lies beneath them, the
+	 * announced change is confined. The rest of its set can then settle without it. Or zero.
+	 */
+	uint64_t confined_to;
+	/* Set by the controller. The worker clears it and nudges, as it ends a change or a call. */
+	uint32_t awaited;
+	uint32_t spare;
+	uint64_t padding[12];
+};
+
+/* What a client tells the controller without waiting for an answer. */
+enum arckfs_nudge {
+	ARCKFS_STEPPED_ASIDE = 1, /* an awaited worker has finished, or a copy has been given up */
+	ARCKFS_CLOSED_SHARE = 2,  /* it lists an open file's share no longer */
 };
 
 /*

@@ -80,6 +80,11 @@ struct arckfs_asking {
 	uint64_t reply;
 };
 
+struct arckfs_nudging {
+	uint64_t client;
+	uint64_t nudges; /* enum arckfs_nudge */
+};
+
 struct arckfs_keeping {
 	uint64_t client;
 	uint64_t count;
@@ -102,6 +107,7 @@ struct arckfs_showing {
 #define ARCKFS_IOC_SHOW _IOW(ARCKFS_IOCTL, 4, struct arckfs_showing)
 /* Needs no client, and waits for nothing. */
 #define ARCKFS_IOC_HEALTH _IOR(ARCKFS_IOCTL, 5, struct arckfs_health)
+#define ARCKFS_IOC_NUDGE _IOW(ARCKFS_IOCTL, 6, struct arckfs_nudging)
 
 /* ---- The control node. Every call needs CAP_SYS_RAWIO. ---- */
 

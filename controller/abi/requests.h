@@ -188,8 +188,9 @@ struct arckfs_lock_request {
 	struct arckfs_handle file;
 	struct arckfs_lock_record lock;
 	uint64_t key; /* of the share */
-	uint32_t only_test;
-	uint16_t waits; /* it will be asked for until it is free, so EDEADLK may be the answer */
+	uint16_t only_test;
+	uint16_t waits;		 /* it is answered only once it has been granted, or has failed */
+	uint16_t may_deadlock;	 /* -EDEADLK may be the answer, if it waits */
 	uint16_t wants_lock_log; /* no note is being added to any, until the reply */
 };
 

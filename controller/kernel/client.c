@@ -276,6 +276,7 @@ static long node_ioctl(struct file *node, unsigned int command, unsigned long ar
 	union {
 		u64 client;
 		struct arckfs_asking asking;
+		struct arckfs_nudging nudging;
 		struct arckfs_keeping keeping;
 		struct arckfs_showing showing;
 	} given;
@@ -286,7 +287,8 @@ static long node_ioctl(struct file *node, unsigned int command, unsigned long ar
 		return describe(pool_of(node), (void __user *)argument);
 	if (command == ARCKFS_IOC_HEALTH)
 		return arckfs_report_health(pool_of(node), (void __user *)argument);
-	if (command != ARCKFS_IOC_ASK && command != ARCKFS_IOC_KEEP && command != ARCKFS_IOC_SHOW)
+	if (command != ARCKFS_IOC_ASK && command != ARCKFS_IOC_NUDGE &&
+	    command != ARCKFS_IOC_KEEP && command != ARCKFS_IOC_SHOW)
 		return -ENOTTY;
 	if (copy_from_user(&given, (void __user *)argument, _IOC_SIZE(command)))
 		return -EFAULT;
@@ -295,6 +297,8 @@ static long node_ioctl(struct file *node, unsigned int command, unsigned long ar
 		return PTR_ERR(client);
 	if (command == ARCKFS_IOC_ASK)
 		result = arckfs_ask(client, &given.asking);
+	else if (command == ARCKFS_IOC_NUDGE)
+		result = arckfs_nudge(client, given.nudging.nudges);
 	else if (command == ARCKFS_IOC_KEEP)
 		result = arckfs_keep(client, &given.keeping);
 	else

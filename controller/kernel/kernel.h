@@ -211,6 +211,7 @@ void arckfs_view_abandon(struct arckfs_view *view);
 
 /* request.c */
 long arckfs_ask(struct arckfs_client *client, const struct arckfs_asking *asking);
+long arckfs_nudge(struct arckfs_client *client, u32 nudges);
 int arckfs_run_pool(void *pool);
 /* Has the pool's thread tend it soon. */
 void arckfs_stir(struct arckfs_platform *pool);

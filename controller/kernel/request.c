@@ -238,6 +238,12 @@ long arckfs_ask(struct arckfs_client *client, const struct arckfs_asking *asking
 	return error;
 }
 
+long arckfs_nudge(struct arckfs_client *client, u32 nudges)
+{
+	arckfs_stir(client->pool);
+	return 0;
+}
+
 /* ---- The pool's thread ---- */
 
 static void queue_arrivals(struct arckfs_platform *pool)

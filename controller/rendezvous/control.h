@@ -13,6 +13,7 @@ namespace arckfs_internal::hosted {
 struct Mailbox {
   alignas(64) uint64_t posted;  // requests so far
   int32_t processor;            // the asker's
+  uint32_t withdrawn;           // the low half of `posted`, to have -EINTR if the request must wait
   arckfs_request request;
   alignas(64) uint32_t answered;  // the low half of `posted`, once there is a reply
   uint32_t sleeping;
@@ -42,6 +43,7 @@ struct alignas(ARCKFS_PAGE_BYTES) Area {
   uint32_t pid_space;
   uint32_t group_count;
   uint32_t true_uid;
+  uint32_t nudges;  // enum arckfs_nudge
   alignas(128) arckfs_control control;
   Mailbox mailboxes[ARCKFS_MAX_WORKERS];
   uint32_t groups[kMaxGroups];

@@ -35,6 +35,7 @@ CopyState state_of_copy(arckfs* fs, uint32_t pin) {
 void release_copy(arckfs* fs, uint32_t pin) {
   __atomic_fetch_and(&fs->client()->control.pins[pin], ~(ARCKFS_COPY_HELD | ARCKFS_COPY_WANTED),
                      __ATOMIC_SEQ_CST);
+  fs->client()->channel->nudge(ARCKFS_STEPPED_ASIDE);
 }
 
 int write_or_merge(arckfs_file* file, uint64_t offset, std::string_view bytes,

@@ -67,7 +67,8 @@ int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool on
   request.lock = {{},
                   lock,
                   owner.own.key,
-                  only_test ? 1U : 0U,
+                  static_cast<uint16_t>(only_test),
+                  0,
                   static_cast<uint16_t>(waits),
                   static_cast<uint16_t>(of_process)};
   request.lock.lock.share = owner.share;

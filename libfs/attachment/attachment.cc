@@ -78,6 +78,7 @@ Node* arckfs::free_file(arckfs_file* file) {
       client != nullptr && file->number < load_once(client->control.opens_used)) {
     store_once(client->control.opens[file->number].inode, 0);
     store_once(client->control.opens[file->number].share, 0);
+    if (file->share != 0) client->channel->nudge(ARCKFS_CLOSED_SHARE);
   }
   file->opened.store(nullptr, std::memory_order_relaxed);
   file->shared.store(&file->own, std::memory_order_relaxed);

@@ -50,6 +50,8 @@ class Channel {
   virtual arckfs_group* group(uint32_t number) = 0;
   // Waits for the reply, across any restart of the controller.
   virtual void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) = 0;
+  // Tells the controller, and waits for nothing.
+  virtual void nudge(arckfs_nudge what) = 0;
   // A descriptor that keeps these shares alive, or a negative errno.
   virtual int keep(std::span<const uint32_t> shares) = 0;
   // The one descriptor that keep() needs, if there is one.

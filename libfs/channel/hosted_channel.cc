@@ -14,15 +14,15 @@
 #include "libfs/channel/address.h"
 #include "libfs/channel/channel.h"
 #include "libfs/channel/launch.h"
+#include "libfs/channel/mailboxes.h"
 
 namespace arckfs_internal::libfs {
 namespace {
 
 using namespace hosted;  // NOLINT(google-build-using-namespace)
 
-constexpr int64_t kSpinNs = 80'000;
 constexpr int64_t kPollNs = 500'000;
-constexpr int64_t kFirstDoubtNs = 5'000'000;  // then ask whether the verifier is alive
+constexpr int64_t kFirstDoubtNs = 5'000'000;
 constexpr int64_t kLastDoubtNs = 500'000'000;
 constexpr int64_t kGateNs = 2 * kNanosecondsPerSecond;
 constexpr int kLaunches = 8;
@@ -180,24 +180,9 @@ class HostedChannel : public Channel {
   }
 
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
-    Mailbox& mailbox = area().mailboxes[worker];
-    // A request that was given up on may still be served, so its mailbox is never reused.
-    if (load_once(mailbox.answered) == low_half(mailbox.posted)) {
-      const uint64_t sequence = mailbox.posted + 1;
-      cpu::copy(&mailbox.request, &request, request_bytes(request.op));
-      store_once(mailbox.processor, sched_getcpu());
-      store_once(mailbox.posted, sequence);
-      set_bit(area().pending, worker);
-      set_bit(header().pending, slot_);
-      header().ring();
-      if (await(mailbox, low_half(sequence)))
-        return cpu::copy(&reply, &mailbox.reply, reply_bytes(request.op));
-    } else if (await(mailbox, low_half(mailbox.posted))) {
-      return this->request(worker, request, reply);
-    }
-    reply = {};
-    reply.result = -EIO;
+    mailboxes_->request(worker, request, reply);
   }
+  void nudge(arckfs_nudge what) override { mailboxes_->nudge(what); }
 
   int keep(std::span<const uint32_t> shares) override {
     const NoCancel no_cancel;
@@ -240,10 +225,6 @@ class HostedChannel : public Channel {
  private:
   Header& header() const { return *reinterpret_cast<Header*>(header_->base()); }
   Area& area() const { return *area_; }
-
-  static void set_bit(uint64_t* words, uint32_t bit) {
-    __atomic_fetch_or(&words[bit / 64], uint64_t{1} << bit % 64, __ATOMIC_SEQ_CST);
-  }
 
   // A verifier on its way out holds the gate for a moment; fsck and mkfs hold it for longer.
   static Status enter(const PoolFile& pool) {
@@ -300,6 +281,8 @@ class HostedChannel : public Channel {
       return Failure{ENOSPC, "there is no room in /dev/shm"};
     }
     store_once(header().claimed[slot_], 1);
+    mailboxes_.emplace(header(), area(), slot_,
+                       [this](int64_t waited_ns) { return revive(waited_ns); });
     return kOk;
   }
 
@@ -324,32 +307,6 @@ class HostedChannel : public Channel {
   }
 
   // False if the verifier is gone and cannot be brought back.
-  bool await(Mailbox& mailbox, uint32_t sequence) {
-    const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
-    const auto worth_spinning = [&] {
-      return load_once(header().processor) != load_once(mailbox.processor) &&
-             now_ns(CLOCK_MONOTONIC) - start_ns < kSpinNs;
-    };
-    for (unsigned spins = 1; spins % 16 != 0 || worth_spinning(); ++spins) {
-      if (load_once(mailbox.answered) == sequence) return true;
-      cpu::relax();
-    }
-    store_fenced(mailbox.sleeping, 1);
-    bool hopeful = true;
-    for (int64_t doubt_ns = kFirstDoubtNs; hopeful && load_once(mailbox.answered) != sequence;) {
-      const int64_t asleep_ns = now_ns(CLOCK_MONOTONIC);
-      // Signals that keep ending the wait early must not put the doubt off for ever.
-      for (int64_t left_ns = doubt_ns; left_ns > 0 && load_once(mailbox.answered) != sequence;
-           left_ns = asleep_ns + doubt_ns - now_ns(CLOCK_MONOTONIC)) {
-        wait_on(mailbox.answered, sequence - 1, left_ns);
-      }
-      hopeful = load_once(mailbox.answered) == sequence || revive(asleep_ns - start_ns);
-      doubt_ns = std::min(doubt_ns * 2, kLastDoubtNs);
-    }
-    store_once(mailbox.sleeping, 0);
-    return load_once(mailbox.answered) == sequence;
-  }
-
   bool revive(int64_t waited_ns) {
     const NoCancel no_cancel;
     header().ring();
@@ -374,6 +331,7 @@ class HostedChannel : public Channel {
   ControlMappings mappings_;
   const Mapping* header_ = nullptr;
   Area* area_ = nullptr;
+  std::optional<Mailboxes> mailboxes_;
   std::map<uint32_t, arckfs_group*> groups_;
   const pid_t pid_;
   const uint32_t pid_space_;

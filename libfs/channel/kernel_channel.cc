@@ -127,6 +127,11 @@ class KernelChannel : public Channel {
     }
   }
 
+  void nudge(arckfs_nudge what) override {
+    const arckfs_nudging nudging{address(view_.base()), what};
+    node_->call(ARCKFS_IOC_NUDGE, &nudging);
+  }
+
   int keep(std::span<const uint32_t> shares) override {
     const arckfs_keeping keeping{address(view_.base()), shares.size(), address(shares.data())};
     return node_->call(ARCKFS_IOC_KEEP, &keeping);

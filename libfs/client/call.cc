@@ -14,6 +14,11 @@ Outcome Call::request(const arckfs_request& request, arckfs_reply& reply) {
   return Outcome(reply.result);
 }
 
+void Call::nudge() const {
+  store_once(worker.shared.awaited, 0);
+  client.channel->nudge(ARCKFS_STEPPED_ASIDE);
+}
+
 Outcome Call::ask_verifier(const arckfs_request& request, arckfs_finding* finding) {
   arckfs_reply reply;
   const Outcome answer = this->request(request, reply);

@@ -78,6 +78,13 @@ class Call {
   void give_up_seniority() {
     has_asked_ = false;
     store_once(worker.shared.call, 0);
+    step_aside();
+  }
+  // Follows the end of whatever a rival may be waiting for, and tells the controller if one is.
+  void step_aside() const {
+    if (load_once(worker.shared.awaited) != 0) [[unlikely]] {
+      nudge();
+    }
   }
 
   // Counts pages that stay in use until that lease is settled. Once the client has many, the call
@@ -97,6 +104,7 @@ class Call {
 
   [[gnu::noinline]] Outcome conclude(Outcome outcome);
   Outcome prepare_next_attempt();
+  [[gnu::cold, gnu::noinline]] void nudge() const;
 
   bool has_asked_ = false;
   bool had_no_grant_ = false;  // its last scope found the grant recalled, or the user changing

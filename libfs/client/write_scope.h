@@ -13,6 +13,19 @@
 
 namespace arckfs_internal::libfs {
 
+// What a change promises to stay within, so that a rival need not wait for it. It applies only to
+// new files: the change stores to nothing but them, what lies beneath them, and granted pages. It
+// changes neither's owner or mode, and touches no name of an adopted file or of a directory that
+// it moves.
+struct Confinement {
+  static Confinement to(const Node& file) { return {file.is_new() ? uint64_t{file.inode} : 0}; }
+  static Confinement to(const Node& one, const Node& other) {
+    return {one.is_new() && other.is_new() ? join_halves(one.inode, other.inode) : 0};
+  }
+
+  uint64_t inodes = 0;  // as in arckfs_worker
+};
+
 // The only source of a medium that can store. No request may be made while one lives.
 class WriteScope {
  public:
@@ -30,6 +43,7 @@ class WriteScope {
       call.evicted_ = call.worker.has_chores = true;
     }
     store_once(call.worker.shared.announced, 0);
+    call.step_aside();
   }
 
   Pool& medium() const { return call.client.pool_; }
@@ -84,11 +98,12 @@ class WriteScope {
  protected:
   // Announces the lease, and then checks it. The scope is good if the client has its grant, the
   // lease is still a write lease, and the verifier would judge the change as this caller's user.
-  WriteScope(Call& owner, Token lease) : call(owner), token(lease) {
+  WriteScope(Call& owner, Token lease, Confinement confined = {}) : call(owner), token(lease) {
     Client& client = call.client;
     arckfs_worker& shared = call.worker.shared;
     // A count of changes, above the slot. While it moves, the controller lets the slice go on.
     store_once(shared.progress, (load_once(shared.progress) | 0xffff) + 1 + slot_of(token));
+    store_once(shared.confined_to, confined.inodes);
     store_fenced(shared.announced, slot_of(token) + 1);
     client.protection.allow_stores();
     grant_ = client.leases.grant();
@@ -124,14 +139,25 @@ class FileScope : public WriteScope {
   template <typename Change>
   static Outcome of(Call& call, Node& node, Change change) {
     TRY(need_to_write(call, node));
-    return under(call, node, node.token, change);
+    return under(call, node, node.token, {}, change);
+  }
+  // The same, for a change that is confined to the file.
+  template <typename Change>
+  static Outcome within(Call& call, Node& node, Change change) {
+    TRY(need_to_write(call, node));
+    const Token token = node.token;
+    return under(call, node, token, Confinement::to(node), change);
   }
   // The same, under exactly that lease. A caller that has joined other leases to it must not go on
   // under a newer one, which would be in another set.
   template <typename Change>
-  static Outcome under(Call& call, Node& node, Token token, Change change) {
-    FileScope scope(call, node, token);
+  static Outcome under(Call& call, Node& node, Token token, Confinement confined, Change change) {
+    FileScope scope(call, node, token, confined);
     return scope.is_good_ ? change(scope) : kRetry;
+  }
+  template <typename Change>
+  static Outcome under(Call& call, Node& node, Token token, Change change) {
+    return under(call, node, token, {}, change);
   }
 
   ~FileScope() {
@@ -164,8 +190,8 @@ class FileScope : public WriteScope {
   arckfs_inode_page& inode;
 
  private:
-  FileScope(Call& owner, Node& file, Token lease)
-      : WriteScope(owner, lease), node(file), inode(owner.client.inode_page(file)) {}
+  FileScope(Call& owner, Node& file, Token lease, Confinement confined)
+      : WriteScope(owner, lease, confined), node(file), inode(owner.client.inode_page(file)) {}
 
   void unlock_range() {
     if (range_lock_) range_lock_->unlock();

@@ -122,8 +122,8 @@ Outcome check_vacant(Walk& walk, const Place& place, mode_t type) {
 Outcome create(Call& call, const Place& place, const Creation& creation, Node*& out) {
   fetch_for_change(call, place);
   TRY(check_edit(call, *place.directory));
-  return FileScope::of(call, *place.directory,
-                       [&](auto& scope) { return create_named(scope, place, creation, out); });
+  return FileScope::within(call, *place.directory,
+                           [&](auto& scope) { return create_named(scope, place, creation, out); });
 }
 
 // No crash can find the file until the verifier has adopted it, and that writes it back.

@@ -10,7 +10,8 @@ Outcome remove_name(Call& call, const Place& place, Node& file) {
   TRY(need_to_write(call, directory));
   const Token token = directory.token;
   TRY(claim(call, file, token));
-  return FileScope::under(call, directory, token, [&](const FileScope& scope) {
+  const Confinement confined = file.is_new() ? Confinement::to(directory) : Confinement();
+  return FileScope::under(call, directory, token, confined, [&](const FileScope& scope) {
     if (!scope.covers(file.token, ARCKFS_CLAIM)) return kRetry;
     const Guard lock(call.client.locks.of_name(directory, place.name.hash));
     NameEdit edit(scope, place, token);

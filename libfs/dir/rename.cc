@@ -123,7 +123,13 @@ class Rename {
     TRY(claim(call_, *moved_, token, /*only_moves=*/true));
     if (replaced_ != nullptr) TRY(claim(call_, *replaced_, token, /*only_moves=*/exchange_));
 
-    return FileScope::under(call_, *from_.directory, token, [&](const FileScope& scope) {
+    const auto is_plain = [](const Node* node) {
+      return node == nullptr || (node->is_new() && !node->is_directory());
+    };
+    const Confinement confined = is_plain(moved_) && is_plain(replaced_)
+                                     ? Confinement::to(*from_.directory, *to_.directory)
+                                     : Confinement();
+    return FileScope::under(call_, *from_.directory, token, confined, [&](const FileScope& scope) {
       const Token to_token = to_.directory->token;
       if (!scope.covers(to_token, ARCKFS_WRITE) || !scope.covers(moved_->token, ARCKFS_CLAIM) ||
           (replaced_ != nullptr && !scope.covers(replaced_->token, ARCKFS_CLAIM))) {

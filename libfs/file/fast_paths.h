@@ -126,9 +126,9 @@ template <typename Write>
 inline Outcome with_shadows(Client& client, Node& node, Write write) {
   Call call(client);
   return call.run([&] {
-    return FileScope::of(call, node, [&](FileScope& scope) {
+    return FileScope::within(call, node, [&](FileScope& scope) {
       if (scope.policy() != ARCKFS_SHADOW) return kDeclined;
-      begin_data_change(scope);
+      TRY(begin_data_change(scope));
       return write(scope);
     });
   });

@@ -29,8 +29,8 @@ Outcome with_file_locked(Call& call, Node& node, uint64_t from, uint64_t to, Spa
   if (space != Space::kWrites && call.client.leases.of(token).is_mapped()) {
     TRY(tell_of_cut(call, node, token, from, to, space));
   }
-  return FileScope::under(call, node, token, [&](FileScope& scope) {
-    begin_data_change(scope);
+  return FileScope::under(call, node, token, Confinement::to(node), [&](FileScope& scope) {
+    TRY(begin_data_change(scope));
     TRY(scope.lock_file());
     const uint64_t size = scope.size();
     if (size > ARCKFS_MAX_FILE_BYTES) return fail(EIO);

@@ -2,12 +2,17 @@
 
 namespace arckfs_internal::libfs {
 
-void clear_new_files_set_id_bits(Call& call, Pool& medium, Node& node, Token token) {
+Outcome clear_new_files_set_id_bits(Call& call, Pool& medium, Node& node, Token token) {
+  // The change is confined no longer. If the lease has gone, the file may have been adopted around
+  // it already, and its mode is then fixed; so the call starts again.
+  store_fenced(call.worker.shared.confined_to, 0);
+  if (!call.client.leases.of(token)) return kRetry;
   const Guard lock(node.lock);
   const uint32_t mode = arckfs_mode_after_write(&call.caller.who(), node.mode, node.gid);
-  if (mode == node.mode || node.token != token) return;
+  if (mode == node.mode || node.token != token) return kDone;
   Change::commit_one(medium, call.client.inode_page(node).head.mode, mode);
   node.mode = mode;
+  return kDone;
 }
 
 // ---- Planning ----

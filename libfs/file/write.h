@@ -19,15 +19,16 @@ namespace arckfs_internal::libfs {
 
 // ---- The steps that the fast paths share with Write. ----
 
-[[gnu::noinline]] void clear_new_files_set_id_bits(Call& call, Pool& medium, Node& node,
-                                                   Token token);
+[[gnu::noinline]] Outcome clear_new_files_set_id_bits(Call& call, Pool& medium, Node& node,
+                                                      Token token);
 
 // Starts a change to a file's data. The scope has no lock yet. An adopted file has lost its set-ID
 // bits with its write lease; a new one has no lease of its own, and loses them here.
-inline void begin_data_change(const FileScope& scope) {
+inline Outcome begin_data_change(const FileScope& scope) {
   if ((scope.node.mode & (S_ISUID | S_ISGID)) != 0 && is_for_new_file(scope.token)) [[unlikely]] {
-    clear_new_files_set_id_bits(scope.call, scope.medium(), scope.node, scope.token);
+    return clear_new_files_set_id_bits(scope.call, scope.medium(), scope.node, scope.token);
   }
+  return kDone;
 }
 
 // Writes the bytes [from, to) of a shadowed page into the copies of their lines that are not

@@ -42,8 +42,8 @@ Outcome write_in_turn(FileScope& scope, const Buffers& from, const WritePosition
 }
 
 [[gnu::flatten]] Outcome write_data(Call& call, Node& node, Buffers from, WritePosition position) {
-  return FileScope::of(call, node, [&](FileScope& scope) {
-    begin_data_change(scope);
+  return FileScope::within(call, node, [&](FileScope& scope) {
+    TRY(begin_data_change(scope));
     // The last write's write-back may have put the size and the entry out of the cache.
     const PageIndex likely = position.likely_offset() / kPageBytes % kMaxFilePages;
     cpu::prefetch_to_store(&scope.inode.head.size);

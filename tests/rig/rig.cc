@@ -49,6 +49,7 @@ class Rig::DirectChannel : public Channel {
     return true;
   }
   arckfs_group* group(uint32_t number) override { return rig_.group(number); }
+  void nudge(arckfs_nudge) override {}
   int keep(std::span<const uint32_t>) override { return -EOPNOTSUPP; }
   bool show(std::byte*, arckfs_extent, bool) override { return false; }
   void disown() override {}

@@ -143,7 +143,7 @@ int arckfs_take_lock(struct filelocks *locks, struct request *request,
 	if (!asked->only_test && wanted->type != ARCKFS_UNLOCKED &&
 	    client->refusal.inode == wanted->inode)
 		client->refusal.inode = 0;
-	if (asked->waits)
+	if (asked->may_deadlock)
 		locks->waiters[wanted->share % MAX_WAITERS].wanted.share = 0;
 	if (!asked->only_test)
 		TRY(arckfs_set_lock(locks, *wanted));

@@ -202,7 +202,7 @@ int arckfs_refuse_lock(struct filelocks *locks, struct request *request,
 	const struct arckfs_lock_record *held = arckfs_find_conflict(locks, wanted);
 	struct arckfs_lock_record *reply = &request->reply->lock;
 
-	if (request->message->lock.waits && would_deadlock(locks, wanted))
+	if (request->message->lock.may_deadlock && would_deadlock(locks, wanted))
 		return -EDEADLK;
 	if (!request->message->lock.only_test)
 		note_refusal(&request->client->refusal, held);
