@@ -67,8 +67,11 @@ std::optional<std::string> path_before_removal(arckfs_file* file);
 // Whether the open that gave this file made it, with O_CREAT.
 bool was_created(const arckfs_file* file);
 
-// ---- Writing and locking ----
+// ---- Reading, writing and locking ----
 
+// How many bytes a read would find, unless the file changes first; or SIZE_MAX if that cannot be
+// told. The offset -1 means the file's own.
+size_t bytes_ahead(arckfs_file* file, off_t offset);
 // As arckfs_pwritev(), but it is cut short at the offset `limit`, wherever it turns out to start.
 // Gives kPastLimit if it would start there or later.
 ssize_t write_up_to(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags,

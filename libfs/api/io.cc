@@ -162,6 +162,17 @@ ssize_t write_up_to(arckfs_file* file, const iovec* parts, int count, off_t offs
   return bytes <= 0 ? bytes : write_parts(file, parts, count, offset, flags, limit);
 }
 
+size_t bytes_ahead(arckfs_file* file, off_t offset) {
+  if (offset == kOwnOffset) {
+    offset = file->is_shared() ? arckfs_lseek(file, 0, SEEK_CUR) : load_once(file->own.offset);
+  }
+  if (offset < 0) return SIZE_MAX;
+  const off_t size = with_node(file, [](Call& call, Node& node) {
+    return S_ISREG(node.type) ? read_size(call, node) : done(0);
+  });
+  return size < 0 ? SIZE_MAX : std::max<off_t>(size - offset, 0);
+}
+
 off_t take_offset(arckfs_file* file) {
   const Guard lock(file->offset_lock);
   return with_node(file, [&](Call& call, Node& node) {

@@ -39,7 +39,8 @@ struct alignas(64) arckfs_file {
   arckfs_internal::libfs::Node* node() const { return opened.load(std::memory_order_acquire); }
   std::string_view name() const { return {name_text.data(), name_bytes}; }
   void set_name(std::string_view name) {
-    name_bytes = name.copy(name_text.data(), name_text.size());
+    name_bytes = std::min(name.size(), name_text.size());
+    arckfs_internal::cpu::copy(name_text.data(), name.data(), name_bytes);
   }
 
   arckfs* fs = nullptr;

@@ -169,7 +169,7 @@ Outcome seek_data(Call& call, Node& node, uint64_t offset, bool hole) {
   });
 }
 
-Outcome read_size(Call& call, Node& node) {
+[[gnu::flatten]] Outcome read_size(Call& call, Node& node) {
   return ReadScope::of_inode(call, node, [&](const ReadScope& scope) {
     return done(read_consistently(call.file_lock(node), [&] { return size_of(scope.inode); }));
   });

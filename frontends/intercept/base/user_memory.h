@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "corestate/format/format.h"
 #include "frontends/intercept/base/probe.h"
 #include "frontends/intercept/base/system.h"
 
@@ -27,7 +28,9 @@ template <auto kProbe, auto kLaterProbe = kProbe>
   char* const first = static_cast<char*>(const_cast<void*>(start));
   if (bytes == 0 || to_word(first) < kPageBytes || !kProbe(first)) return 0;
   for (size_t done = rest_of_page(first); done < bytes; done += kPageBytes) {
-    if (!kLaterProbe(first + done)) return done;
+    // A different line of each page, since first lines all fall in the same few sets of the cache.
+    const size_t skew = done / kPageBytes * ARCKFS_LINE_BYTES % kPageBytes;
+    if (!kLaterProbe(first + std::min(done + skew, bytes - 1))) return done;
   }
   return bytes;
 }

@@ -40,7 +40,7 @@ long stat_descriptor(Call& call) {
   });
 }
 
-long stat_at(Call& call) {
+[[gnu::flatten]] long stat_at(Call& call) {
   if (may_mean_fifo(call, call[3])) return stat_host_descriptor(call, call[2]);
   return on_path(call, {call[0], 1, call[3]}, [&](const Place& place) {
     struct stat* const out = call[2];

@@ -16,7 +16,7 @@ long forward(Call& call) {
 
 // The same where the first of them is a buffer, the second its size, and any third the offset.
 template <Direction kDirection, auto kFunction, size_t... kOffsetIndex>
-long with_buffer(Call& call) {
+[[gnu::flatten]] long with_buffer(Call& call) {
   return on_descriptor(call[0], [&](FileRef& file) {
     const off_t offset = sizeof...(kOffsetIndex) != 0 ? call.arguments[3] : kAtOwnOffset;
     const auto [start, bytes] = usable_buffer(kDirection, file.get(), {call[1], call[2]}, offset);

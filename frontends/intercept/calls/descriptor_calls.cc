@@ -23,7 +23,7 @@ int close_file(FileRef file) {
   return file.reset();
 }
 
-long close_one(Call& call) {
+[[gnu::flatten]] long close_one(Call& call) {
   Descriptors& table = descriptors();
   if (!table.claims(call[0])) {
     table.note_closed(call[0]);

@@ -119,7 +119,7 @@ class Opening {
 
 }  // namespace
 
-long open_special(Call& call, int descriptor, int flags) {
+[[gnu::noinline]] long open_special(Call& call, int descriptor, int flags) {
   const Scratch<Opening> opening(1);
   return opening.get()->run(call, descriptor, flags);
 }

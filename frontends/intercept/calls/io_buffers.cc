@@ -16,14 +16,6 @@ bool is_in_user_space(const iovec& part) {
   return start <= end && part.iov_len <= end - start;
 }
 
-// How many bytes a read would find, unless the file changes first.
-size_t bytes_ahead(arckfs_file* file, off_t offset) {
-  if (offset == kAtOwnOffset) offset = arckfs_lseek(file, 0, SEEK_CUR);
-  struct stat status;
-  if (offset < 0 || arckfs_fstat(file, &status) < 0) return SIZE_MAX;
-  return S_ISREG(status.st_mode) ? std::max<off_t>(status.st_size - offset, 0) : 0;
-}
-
 // How many of the first `wanted` bytes are good.
 size_t good_bytes(Direction direction, std::span<const iovec> parts, size_t wanted) {
   size_t done = 0;
@@ -53,7 +45,7 @@ long bytes_to_keep(Direction direction, arckfs_file* file, std::span<const iovec
   const bool is_small = total <= kSmallBufferBytes;
   if (is_small && good_bytes(direction, parts, total) == total) return kWholeBuffers;
   const size_t wanted =
-      direction == Direction::kRead ? std::min(total, bytes_ahead(file, offset)) : total;
+      direction == Direction::kRead ? std::min(total, libfs::bytes_ahead(file, offset)) : total;
   const size_t good = good_bytes(direction, parts, wanted);
   if (good == 0 && wanted != 0) return -EFAULT;
   // Buffers that are known to be bad further on are cut too, in case the file grows.
@@ -85,7 +77,8 @@ void UsableBuffers::keep_first(size_t bytes) {
   count_ = static_cast<int>(shortened_.size());
 }
 
-iovec usable_buffer_slowly(Direction direction, arckfs_file* file, iovec buffer, off_t offset) {
+[[gnu::noinline, gnu::flatten]] iovec usable_buffer_slowly(Direction direction, arckfs_file* file,
+                                                           iovec buffer, off_t offset) {
   const long kept = bytes_to_keep(direction, file, {&buffer, 1}, offset);
   if (kept < 0) return {nullptr, buffer.iov_len};
   return kept == kWholeBuffers ? buffer : iovec{buffer.iov_base, static_cast<size_t>(kept)};

@@ -73,7 +73,7 @@ long open_with(Call& call, int given_flags, mode_t mode) {
   return result == kPass ? pass_without_spares(call) : result;
 }
 
-long open_at(Call& call) { return open_with(call, call[2], call[3]); }
+[[gnu::flatten]] long open_at(Call& call) { return open_with(call, call[2], call[3]); }
 
 // Whether the rules allow the part of the path that comes before the pool.
 int check_approach(const Call& call, const Entrance& entrance, const open_how& how) {

@@ -61,7 +61,7 @@ long check_size_limit(off_t size_now, off_t size_after) {
   return size_after > size_now && end > limit_for(end) ? exceed_size_limit() : kPass;
 }
 
-long write_within_limit(Call& call) {
+[[gnu::noinline]] long write_within_limit(Call& call) {
   const long number = call.number;
   const bool single = number == SYS_write || number == SYS_pwrite64;
   const bool placed = number != SYS_write && number != SYS_writev;

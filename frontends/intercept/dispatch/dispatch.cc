@@ -40,7 +40,7 @@ Handler handler_for(long number) {
   return result;
 }
 
-long dispatch(Handler handler, Call& call) {
+[[gnu::always_inline]] inline long dispatch(Handler handler, Call& call) {
   long result = run_handler(handler, call);
   if (result == kAgain) result = dispatch_again(call);
   return result == libfs::kMovedToMount ? follow_to_mount(call) : result;

@@ -98,7 +98,7 @@ long open_without_links(const Call& open, Make make) {
 }
 
 // False only if the kernel meets no link. Nothing can be opened with these flags.
-bool may_meet_link(int directory, const char* path, bool follows) {
+[[gnu::noinline]] bool may_meet_link(int directory, const char* path, bool follows) {
   if (std::strchr(path, '/') == nullptr) return follows && *path != '\0';
   const Call probe{SYS_openat,
                    {directory, to_word(path), O_DIRECTORY | O_WRONLY | (follows ? 0 : O_NOFOLLOW)}};
@@ -409,7 +409,7 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
              : !found_nothing(result);
 }
 
-long take_short_way(Frame* frame, long (*usual_way)(Frame*)) {
+[[gnu::flatten]] long take_short_way(Frame* frame, long (*usual_way)(Frame*)) {
   if (!suits_short_way(*frame)) return usual_way(frame);
   // Word by word: wider loads would wait for the pushes that built the frame.
   const volatile long* const words = frame->arguments.data();
@@ -423,7 +423,7 @@ long take_short_way(Frame* frame, long (*usual_way)(Frame*)) {
   return result >= 0 || may_meet_link(call[0], call[1], true) ? usual_way(frame) : result;
 }
 
-long open_on_host(Call& call) {
+[[gnu::noinline]] long open_on_host(Call& call) {
   if (call.number == SYS_openat2) return open_by_rules(call);
   const int flags = call[2];
   if (const long table = open_mount_table(call[1], flags); table != kPass) return table;

@@ -23,7 +23,7 @@ void show_parts(const iovec* parts, size_t count) {
 
 }  // namespace
 
-void show_buffers_slowly(const Call& call) {
+[[gnu::noinline]] void show_buffers_slowly(const Call& call) {
   switch (call.number) {
     case SYS_read:
     case SYS_write:

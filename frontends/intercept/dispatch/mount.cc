@@ -41,7 +41,7 @@ long lock_from_kernels_offset(const Call& call) {
 
 }  // namespace
 
-long follow_to_mount(Call& call) {
+[[gnu::noinline]] long follow_to_mount(Call& call) {
   if (!uses_offset_or_flags(call.number)) return libfs::kMovedToMount;
   const long error = on_descriptor(call[0], [&](FileRef& file) -> long {
     // Another thread has closed the file that the call was about.
@@ -73,7 +73,7 @@ long leave_to_mount(Call& call, const PathArgument& argument) {
   return error < 0 ? error : redirect(call, argument, path);
 }
 
-bool is_running(const Place& place, int flags) {
+[[gnu::noinline]] bool is_running(const Place& place, int flags) {
   struct stat status;
   std::string path;
   if (arckfs_stat(place.directory, place.path, &status, flags | place.flags) < 0 ||

@@ -123,6 +123,20 @@ Entrance through_magic_link(int descriptor, const char* rest, int flags) {
   return {Entrance::kMagicLink, descriptor, name != rest && *name == '\0' ? "." : name};
 }
 
+// For a sound path that starts neither in the pool nor with the pool's place.
+[[gnu::noinline]] Entrance find_side_entrance(int directory, const char* path, int flags) {
+  if (*path == '/') {
+    int descriptor = 0;
+    const char* const rest = after_magic_link(path, descriptor);
+    if (rest != nullptr && in_pool(descriptor)) return through_magic_link(descriptor, rest, flags);
+    if (loaded_program != nullptr && loaded_program->file && names_own_program(path)) {
+      return through_magic_link(Entrance::kProgram, "", flags);
+    }
+  }
+  const char* rest = after_pool_name(directory, path);
+  return rest != nullptr ? through_root(rest) : Entrance{Entrance::kNone, directory, path};
+}
+
 }  // namespace
 
 bool is_sound_path(const char* path) {
@@ -138,14 +152,8 @@ Entrance find_entrance(int directory, const char* path, int flags) {
     if (in_pool(directory)) return {Entrance::kRelative, directory, path};
   } else if (const char* rest = after_long_prefix(path, length, settings->at)) {
     return through_root(rest);
-  } else if (int descriptor = 0;
-             (rest = after_magic_link(path, descriptor)) != nullptr && in_pool(descriptor)) {
-    return through_magic_link(descriptor, rest, flags);
-  } else if (loaded_program != nullptr && loaded_program->file && names_own_program(path)) {
-    return through_magic_link(Entrance::kProgram, "", flags);
   }
-  const char* rest = after_pool_name(directory, path);
-  return rest != nullptr ? through_root(rest) : Entrance{Entrance::kNone, directory, path};
+  return find_side_entrance(directory, path, flags);
 }
 
 OwnFile own_file_at(const char* path) {
@@ -174,7 +182,7 @@ long leave_loader(Call& call, const PathArgument& argument) {
   return redirect(call, argument, has_name ? own.path : magic_link(-1));
 }
 
-long on_host_path(Call& call, const PathArgument& argument) {
+[[gnu::noinline]] long on_host_path(Call& call, const PathArgument& argument) {
   if (leave_loader(call, argument) == kAgain) return kAgain;
   return follow_host_paths(call, {&argument, 1});
 }
@@ -205,7 +213,7 @@ Place::Place(const Entrance& entrance) : path(entrance.rest) {
   if (entrance.ends_at_magic_link()) flags = AT_EMPTY_PATH;
 }
 
-long leave_closed(int descriptor) {
+[[gnu::noinline]] long leave_closed(int descriptor) {
   descriptors().release_spares();
   return descriptors().claims(descriptor) ? -EBADF : kPass;
 }
@@ -215,7 +223,7 @@ long as_if_closed(Call call, size_t index) {
   return call.to_kernel();
 }
 
-long take_detour(Call& call, const PathArgument& argument, const Place& place) {
+[[gnu::noinline]] long take_detour(Call& call, const PathArgument& argument, const Place& place) {
   if (*place.path == '\0') return 0;
   // A slash makes other calls follow a last link, but never a rename.
   std::string asked = place.path;

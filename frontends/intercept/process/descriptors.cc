@@ -68,7 +68,7 @@ void Descriptors::note_copied(int descriptor) {
   if (cell.holds_file()) cell.set_flags(cell.flags() | kDuplicate);
 }
 
-int Descriptors::make_stand_in() {
+[[gnu::noinline]] int Descriptors::make_stand_in() {
   const int descriptor = cover(kernel(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (descriptor >= 0) {
     first_free_.store(descriptor + 1, std::memory_order_relaxed);
@@ -186,12 +186,12 @@ void Descriptors::never_reuse(int descriptor) {
   note_copied(descriptor);
 }
 
-void Descriptors::release_spares() {
+[[gnu::noinline]] void Descriptors::release_spares() {
   const Guard guard(lock_);
   close_spares();
 }
 
-void Descriptors::close_spares() {
+[[gnu::noinline]] void Descriptors::close_spares() {
   spares_are_shared_ = false;
   for (int descriptor = first_spare_; has_spares(); ++descriptor) {
     if (cells_[descriptor].flags() != kSpare) continue;

@@ -16,7 +16,7 @@
 
 namespace arckfs_internal::preload {
 
-int Pool::attach_slowly() {
+[[gnu::noinline]] int Pool::attach_slowly() {
   const Guard guard(attach_lock_);
   if (fs() != nullptr) return 0;
   const Plugin& plugin = settings->plugin;
