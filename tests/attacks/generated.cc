@@ -219,7 +219,8 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     request.lock = {handle(),
                     {share, 0, 0, small(9), small(9), 0, 0, static_cast<uint8_t>(small(4)), 0},
                     scene_.attacker->fs->client()->channel->facts().share(share).key,
-                    small(2),
+                    static_cast<uint16_t>(small(2)),
+                    static_cast<uint16_t>(small(2)),
                     static_cast<uint16_t>(small(2)),
                     static_cast<uint16_t>(small(2))};
   } else {

@@ -156,7 +156,7 @@ class Vandal {
     } else if (op == ARCKFS_OP_LOCK) {
       const uint32_t share = small(8);
       request.lock = {
-          handle(), {share, 0, 0, small(9), 4 + small(9), 0, 0, 1, 0}, key_of(share), 0, 1, 1};
+          handle(), {share, 0, 0, small(9), 4 + small(9), 0, 0, 1, 0}, key_of(share), 0, 0, 1, 1};
     } else {
       request.tokens[0] = token();
       request.tokens[1] = token();
