@@ -40,6 +40,8 @@ if(ARCKFS_SANITIZE)
   add_compile_options(-fsanitize=${ARCKFS_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ARCKFS_SANITIZE})
+  # Instrumentation makes GCC lose track of whether an optional has a value.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 find_package(PkgConfig REQUIRED)

@@ -1,3 +1,3 @@
-foreach(layer storage badpages mkfs fsck open grow)
+foreach(layer migrate storage badpages mkfs fsck open grow)
   arckfs_layer(${layer} ${layer})
 endforeach()

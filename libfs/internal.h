@@ -12,8 +12,11 @@
 #include <string_view>
 
 #include "controller/abi/abi.h"
+#include "controller/abi/admission.h"
 #include "libfs/base/lanes.h"
+#include "libfs/base/sleepers.h"
 #include "libfs/base/spare_descriptors.h"
+#include "libfs/base/wait.h"
 #include "libfs/mmap/regions.h"
 
 struct arckfs_credentials;
@@ -21,6 +24,15 @@ struct arckfs_credentials;
 namespace arckfs_internal::libfs {
 
 // ---- Attachments ----
+
+// As arckfs_attach(), which is for a newcomer.
+int attach_as(arckfs_client_standing standing, const char* pool, const arckfs_options* options,
+              arckfs** out);
+// As arckfs_fork_begin(). But if a limit would keep the child from having the open files, it names
+// that limit, and the fork must be neither made nor ended.
+Status begin_fork_within_limits(arckfs* fs);
+// Fails if the pool has no room for a child that starts another program.
+Status check_room_for_spawn(arckfs* fs);
 
 // The defaults are for the child of a fork that could not attach.
 struct PoolTraits {
@@ -77,10 +89,18 @@ size_t bytes_ahead(arckfs_file* file, off_t offset);
 ssize_t write_up_to(arckfs_file* file, const iovec* parts, int count, off_t offset, int flags,
                     uint64_t limit);
 inline constexpr int kPastLimit = -EDOM;
-// As arckfs_lock(). A caller that does its own waiting, by asking again, may be told of a deadlock.
+// As arckfs_lock(), but the caller says whether a wait that would close a cycle gives EDEADLK.
 int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_deadlock);
 // While `marked`, the process loses its record locks on the file if it execs. Makes no request.
 void mark_to_unlock_at_exec(arckfs_file* file, bool marked);
+
+// ---- Waits and stops. libfs/base/wait.h has the rest. ----
+
+// Follows a call whose wait was Waits::kEndedForRoom. This wait ends as a call's would.
+void await_room(arckfs* fs);
+// Calls stop() while no thread is changing the pool; or after some seconds, if one is stuck. It
+// takes no lock. The calling thread must not be in a call.
+void between_changes(arckfs* fs, void (*stop)(int), int argument);
 
 // ---- Running programs ----
 

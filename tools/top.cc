@@ -31,7 +31,7 @@ std::string render(const Report& report, const TopOptions& options) {
 }
 
 Status show(const std::string& pool, const TopOptions& options) {
-  ASSIGN_OR_RETURN(attachment, Attachment::attach(pool));
+  ASSIGN_OR_RETURN(attachment, Attachment::attach(pool, ARCKFS_INSPECTOR));
   Result<arckfs_status> status = attachment.status();
   if (!status.ok()) return status.failure();
   Report report{pool, {}, {}, {}};

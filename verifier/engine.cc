@@ -4,9 +4,40 @@
 
 namespace arckfs_internal::verifier {
 
+// Each of its steps holds the core's lock, and nothing else that a job does.
+class Engine::JobLedger final : public Ledger {
+ public:
+  JobLedger(Engine& engine, arckfs_job& job)
+      : Ledger(engine.pool_, engine.tables_, engine.verifier_.backlog_lock()),
+        lock_(engine.lock),
+        job_(job) {}
+
+ private:
+  int promise(arckfs_reservation& reservation) override {
+    const Guard guard(lock_);
+    return arckfs_core_reserve(&job_, &reservation);
+  }
+
+  void commit_step(std::span<arckfs_journal_record> records) override {
+    const Guard guard(lock_);
+    ARCKFS_CHECK(arckfs_core_commit(&job_, records.data(), records.size()) == 0);
+  }
+
+  void commit_backlog(uint64_t count) override {
+    const Guard guard(lock_);
+    ARCKFS_CHECK(arckfs_core_start_backlog(&job_, count) == 0);
+    int result = 0;
+    while ((result = arckfs_core_step_backlog(&job_)) > 0) lock_.let_others_in();
+    ARCKFS_CHECK(result == 0 || pool().failed());  // a block that cannot be read shows zeros
+  }
+
+  controller::CoreLock& lock_;
+  arckfs_job& job_;
+};
+
 Engine::Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode,
                controller::Host* host)
-    : pool_(base, geometry, mode), verifier_(pool_, tables_), platform_{host, &verifier_} {
+    : pool_(base, geometry, mode), verifier_(pool_, tables_), platform_{host} {
   verifier_.anyone_may_be_user_zero = host == nullptr || !host->enforcing();
 }
 
@@ -39,47 +70,34 @@ Result<std::unique_ptr<Engine>> Engine::open(std::byte* base, const arckfs_geome
 
 Status Engine::recover() {
   const int error = arckfs_core_recover(core_);
+  if (error == 0) settle_down();
   if (pool_.failed()) return written(pool_);
   if (error == -ENOMEM) return Failure{ENOMEM, "out of memory"};
   if (error != 0) return Failure{EUCLEAN, "the pool's table of leases is damaged"};
   return kOk;
 }
 
-}  // namespace arckfs_internal::verifier
-
-bool arckfs_verifier_present(arckfs_platform*) { return true; }
-
-// Every upcall comes here: from a core in this process, or by way of the kernel's service.
-int arckfs_ask_verifier(arckfs_platform* platform, arckfs_upcall* up, const arckfs_credentials* who,
-                        const uint32_t* numbers) {
-  auto& verifier = *static_cast<arckfs_internal::verifier::Verifier*>(platform->verifier);
-  switch (up->kind) {
-    case ARCKFS_UP_CHECKPOINT:
-      return verifier.checkpoint(up->checkpoint.record, up->checkpoint.lease, up->checkpoint.mode);
-    case ARCKFS_UP_REPLAY:
-      verifier.replay(up->client, arckfs_internal::PageNumber{up->log});
-      return 0;
-    case ARCKFS_UP_SETTLE:
-      verifier.settle(up->client, *who, {numbers, up->number_count}, up->handoff);
-      return 0;
-    case ARCKFS_UP_ADOPT:
-      verifier.adopt(up->client, *who, up->file);
-      return 0;
-    case ARCKFS_UP_DESTROY:
-      verifier.destroy({numbers, up->number_count});
-      return 0;
-    case ARCKFS_UP_NAME_SALVAGE:
-      return verifier.name_salvage(up->cleared);
-    case ARCKFS_UP_FIND:
-      return verifier.find(up->place);
-    case ARCKFS_UP_PRIVILEGED:
-      return verifier.privileged(*who, up->privileged.op, up->privileged.id,
-                                 up->privileged.may_grow);
-    case ARCKFS_UP_MAP:
-      return verifier.map(up->map);
-    case ARCKFS_UP_LOCATE:
-      return verifier.locate(*who, up->location);
-    default:
-      return -EOPNOTSUPP;
-  }
+int Engine::carry_out(arckfs_job& job) {
+  JobLedger ledger(*this, job);
+  return verifier_.carry_out(ledger, job.upcall, job.who, job.numbers);
 }
+
+bool Engine::run_until_idle() {
+  bool had_job = false;
+  do {
+    arckfs_core_run(core_);
+    while (arckfs_job* const job = arckfs_core_take_job(core_)) {
+      arckfs_core_finish_job(job, carry_out(*job));
+      had_job = true;
+    }
+  } while (arckfs_core_next_due(core_) == 0);
+  return had_job;
+}
+
+void Engine::settle_down() {
+  do {
+    arckfs_core_tend(core_, true);
+  } while (run_until_idle());
+}
+
+}  // namespace arckfs_internal::verifier

@@ -10,23 +10,30 @@
 
 namespace arckfs_internal::verifier {
 
-class Engine {
+class Engine final : public controller::Machinery {
  public:
   // Finishes the journal. With no `host` there are no clients, so recovery reaps every one.
   static Result<std::unique_ptr<Engine>> open(std::byte* base, const arckfs_geometry& geometry,
                                               Persistence mode, controller::Host* host = nullptr);
   Engine(const Engine&) = delete;
-  ~Engine();
+  ~Engine() override;
 
   // Call after admitting the clients that are still alive.
   Status recover();
+  int carry_out(arckfs_job& job) override;
+  void settle_down() override;
+  // Has this thread do all that can be done without waiting. Returns whether there was any job.
+  bool run_until_idle();
 
   Pool& pool() { return pool_; }
   arckfs_tables& tables() { return tables_; }
   Verifier& verifier() { return verifier_; }
-  arckfs_core* core() const { return core_; }
+  arckfs_core* core() const override { return core_; }
+  const Medium& medium() const override { return pool_; }
 
  private:
+  class JobLedger;
+
   Engine(std::byte* base, const arckfs_geometry& geometry, Persistence mode,
          controller::Host* host);
 

@@ -17,14 +17,14 @@ void mark_bad(verifier::Verdict& verdict, PageNumber page) {
 // owners confirms is followed.
 class BadPageRemoval {
  public:
-  BadPageRemoval(Pool& pool, arckfs_tables& tables, const verifier::Pages& poisoned,
-                 InodeNumber inode)
-      : pool_(pool),
-        tables_(tables),
+  BadPageRemoval(verifier::Ledger& ledger, const verifier::Pages& poisoned, InodeNumber inode)
+      : ledger_(ledger),
+        pool_(ledger.pool()),
+        tables_(ledger.tables()),
         poisoned_(poisoned),
         inode_(inode),
-        page_(pool.inode_page(inode)),
-        record_(tables.inodes[inode]),
+        page_(pool_.inode_page(inode)),
+        record_(tables_.inodes[inode]),
         end_(divide_up(page_.head.size, kPageBytes)) {}
 
   // False if there was no room to mark all that the file has lost.
@@ -83,9 +83,7 @@ class BadPageRemoval {
 
   // A full pool must still have room for this file's checkpoint.
   bool has_room_for_index_page() {
-    had_room_ = had_room_ &&
-                arckfs_free_pages(&tables_) > ARCKFS_RESERVE_PAGES + record_.metadata_pages &&
-                arckfs_has_free(&tables_, 1);
+    had_room_ = had_room_ && ledger_.reserve(1, ARCKFS_RESERVE_PAGES + record_.metadata_pages);
     return had_room_;
   }
 
@@ -93,13 +91,14 @@ class BadPageRemoval {
   // is free.
   template <typename Pointer>
   void move(const Pointer& pointer, arckfs_role role) {
-    if (!arckfs_has_free(&tables_, 1)) return;
+    if (!ledger_.reserve(1)) return;
     const auto old = PageNumber(pointer);
     verdict_.copy(verdict_.add_page(inode_, role, pointer), old);
     mark_bad(verdict_, old);
     verdict_.commit();
   }
 
+  verifier::Ledger& ledger_;
   Pool& pool_;
   arckfs_tables& tables_;
   const verifier::Pages& poisoned_;
@@ -107,7 +106,7 @@ class BadPageRemoval {
   arckfs_inode_page& page_;
   const arckfs_inode_record& record_;
   const PageIndex end_;
-  verifier::Verdict verdict_{tables_};
+  verifier::Verdict verdict_{ledger_};
   absl::flat_hash_set<PageNumber> visited_;
   // The end of the range that a poisoned index page described. A hole before it may have been data.
   PageIndex lost_until_ = 0;
@@ -158,30 +157,33 @@ verifier::Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry,
     return left;
   }
 
-  verifier::Verdict verdict(tables);
+  verifier::SoleLedger ledger(pool, tables);
+  verifier::Verdict verdict(ledger);
   for (const PageNumber page : left) {
-    if (tables.owners[page].role == ARCKFS_FREE &&
-        !arckfs_test_bit(tables.bitmaps[ARCKFS_MAP_USED], page)) {
+    if (arckfs_is_discarded(&tables, page) ||
+        (tables.owners[page].role == ARCKFS_FREE &&
+         !arckfs_test_bit(tables.bitmaps[ARCKFS_MAP_USED], page))) {
       mark_bad(verdict, page);
+      verdict.commit();
     }
   }
-  verdict.commit();
   auto files = owners_of(tables, left, ARCKFS_DATA, ARCKFS_DATA);
   for (const InodeNumber inode : owners_of(tables, left, ARCKFS_INODE, ARCKFS_DIRECTORY)) {
     files.erase(inode);
   }
   for (const auto& lease : std::span(tables.leases, tables.lease_count))
     files.erase(InodeNumber{lease.inode});
-  for (const InodeNumber inode : files) BadPageRemoval(pool, tables, left, inode).run();
+  for (const InodeNumber inode : files) BadPageRemoval(ledger, left, inode).run();
   drop_bad();
   return left;
 }
 
 std::vector<InodeNumber> mark_bad_after_repair(Pool& pool, arckfs_tables& tables,
                                                const verifier::Pages& poisoned) {
+  verifier::SoleLedger ledger(pool, tables);
   std::vector<InodeNumber> unmarked;
   for (const InodeNumber inode : owners_of(tables, poisoned, ARCKFS_INDEX, ARCKFS_DATA)) {
-    if (!BadPageRemoval(pool, tables, poisoned, inode).run()) unmarked.push_back(inode);
+    if (!BadPageRemoval(ledger, poisoned, inode).run()) unmarked.push_back(inode);
   }
   return unmarked;
 }

@@ -50,10 +50,8 @@ Status PoisonRecords::make_safe(const verifier::Pages& poisoned, const ClearPois
   RETURN_IF_FAILED(fill(clear, true));
   verifier::Pages copies;  // that the journal is about to make of poisoned pages
   const verifier::Pages known = recorded(false);
-  const bool copying =
-      (pool_.at<arckfs_state>(PageNumber{geometry_.state}).journal & ARCKFS_JOURNAL_FREEING) == 0;
   for (const arckfs_journal_record& record : pending_verdict(pool_, geometry_)) {
-    if (copying && record.action == ARCKFS_DO_COPY && pool_.usable(record.page) &&
+    if (record.action == ARCKFS_DO_COPY && pool_.usable(record.page) &&
         known.contains(PageNumber(record.value))) {
       copies.insert(PageNumber{record.page});
     }
@@ -120,12 +118,22 @@ bool is_still_filled(const Pool& pool, PageNumber page) {
   return false;
 }
 
-std::span<const arckfs_journal_record> pending_verdict(const Pool& pool,
-                                                       const arckfs_geometry& geometry) {
-  const uint64_t count =
-      pool.at<arckfs_state>(PageNumber{geometry.state}).journal & ~ARCKFS_JOURNAL_FREEING;
-  const uint64_t most = geometry.journal_pages * kPageBytes / sizeof(arckfs_journal_record);
-  return {&pool.at<arckfs_journal_record>(PageNumber{geometry.journal}), count <= most ? count : 0};
+std::vector<arckfs_journal_record> pending_verdict(const Pool& pool,
+                                                   const arckfs_geometry& geometry) {
+  const arckfs_state& state = pool.at<arckfs_state>(PageNumber{geometry.state});
+  std::vector<arckfs_journal_record> records;
+  const auto add = [&](uint32_t first_page, uint32_t pages, uint64_t from, uint64_t to) {
+    if (from >= to || to > pages * kPageBytes / sizeof(arckfs_journal_record)) return;
+    const auto* const all = &pool.at<arckfs_journal_record>(PageNumber{first_page});
+    records.insert(records.end(), all + from, all + to);
+  };
+  add(geometry.journal, geometry.journal_pages, 0, state.journal & ~ARCKFS_JOURNAL_FREEING);
+  // Its pages are zeroed next, so a copy that it lists has been made.
+  if ((state.journal & ARCKFS_JOURNAL_FREEING) != 0) {
+    std::erase_if(records, [](const auto& record) { return record.action == ARCKFS_DO_COPY; });
+  }
+  add(geometry.backlog, geometry.backlog_pages, state.backlog_done, state.backlog);
+  return records;
 }
 
 }  // namespace arckfs_internal::admin

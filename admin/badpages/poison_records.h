@@ -40,8 +40,8 @@ class PoisonRecords {
 // Whether a recorded page that held metadata still has the filling. Recovery may have put it back.
 bool is_still_filled(const Pool& pool, PageNumber page);
 
-// The records of a verdict that is not wholly applied. The state's page must be readable.
-std::span<const arckfs_journal_record> pending_verdict(const Pool& pool,
-                                                       const arckfs_geometry& geometry);
+// The committed records that may be yet to be applied. The state's page must be readable.
+std::vector<arckfs_journal_record> pending_verdict(const Pool& pool,
+                                                   const arckfs_geometry& geometry);
 
 }  // namespace arckfs_internal::admin

@@ -3,6 +3,7 @@
 #include "admin/badpages/bad_pages.h"
 #include "admin/badpages/poison.h"
 #include "admin/fsck/repair.h"
+#include "admin/migrate/migrate.h"
 #include "admin/storage/copies.h"
 #include "admin/storage/map_storage.h"
 #include "admin/storage/shutdowns.h"
@@ -57,7 +58,7 @@ std::vector<std::string> recover_around(Pool& pool, const arckfs_geometry& geome
   verifier::Engine& engine = **opened;
   const auto stops_recovery = [&](PageNumber page) {
     return pool.usable(page) ? engine.tables().owners[page].role == ARCKFS_CHECKPOINT
-                             : page < geometry.journal || page >= geometry.bitmaps;
+                             : !arckfs_holds_records(&geometry, page);
   };
   engine.verifier().poisoned = recorded;
   engine.verifier().on_rollback = [&](const arckfs_rollback_record& rollback) {
@@ -100,7 +101,9 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
   std::vector<std::string> problems = describe_poisoned_heads(storage);
   if (!options.repair && !problems.empty()) return unchecked(problems);
   // A check alone leaves a sparse or reflinked copy as small as it is, and works on a full disk.
-  const bool in_private = !options.repair && storage.may_need_room();
+  // It also leaves a pool of an older format to the release that wrote it.
+  const bool is_old_file = !is_current(storage.superblock()) && storage.is_in_files();
+  const bool in_private = !options.repair && (is_old_file || storage.may_need_room());
   const bool had_heads = problems.empty();
   RETURN_IF_FAILED(in_private ? storage.make_private() : storage.reserve_room());
   RETURN_IF_FAILED(erase_poisoned_heads(storage));
@@ -138,6 +141,10 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
     report.notes.push_back(std::string(controller::kLiveCopy) + ", so its files may be torn");
   }
   if (in_private) return report;
+  if (!is_current(storage.superblock()) && (options.repair || report.problem_count == 0)) {
+    report.notes.push_back("it has been migrated to format " +
+                           std::to_string(ARCKFS_FORMAT_VERSION));
+  }
 
   // A damaged copy stays marked as a copy, so that it is not served.
   const bool becomes_original =
@@ -155,8 +162,9 @@ Result<FsckReport> check_storage(const Storage& storage, const FsckOptions& opti
 
 }  // namespace
 
-Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superblock,
+Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& as_found,
                                 Persistence mode, const FsckOptions& options) {
+  arckfs_superblock superblock = as_found;
   const arckfs_geometry& geometry = superblock.geometry;
   Pool pool(base, geometry, mode);
   PoisonRecords records(pool, geometry);
@@ -171,6 +179,10 @@ Result<FsckReport> check_memory(std::byte* base, const arckfs_superblock& superb
     RETURN_IF_FAILED(records.make_safe(poisoned, options.clear));
     recorded = records.recorded();
   }
+  Result<arckfs_superblock> migrated = migrate(base, superblock, mode, options.repair);
+  if (!migrated.ok() && migrated.failure().code == EUCLEAN)
+    return unchecked({migrated.failure().cause});
+  superblock = VALUE_OR_RETURN(std::move(migrated));
 
   Result<FsckReport> found = recorded.empty() ? recover_and_check(pool, geometry, options)
                                               : unchecked(recover_around(pool, geometry, recorded));

@@ -353,8 +353,10 @@ void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
   arckfs_state& state = pool.at<arckfs_state>(PageNumber{geometry.state});
   pool.store(state.pending_salvage, 0);
   pool.store(state.largest, 0);
-  pool.zero(&pool.at(PageNumber{geometry.clients}),
-            (geometry.journal - geometry.clients) * kPageBytes);
+  pool.store(state.backlog_done, 0);
+  pool.store(state.backlog, 0);
+  pool.zero(&pool.at(PageNumber{geometry.leases}),
+            (geometry.backlog - geometry.leases) * kPageBytes);
 }
 
 // Replaces the secret and the last serial number, which poison took. With those as zeros, a client
@@ -394,12 +396,13 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
 
   // A lost file may have been behind a directory that hid it, so it goes to its owner alone.
   std::ranges::sort(lost, {}, [&](InodeNumber inode) { return tables.inodes[inode].uid; });
-  verifier::LostAndFound lost_and_found(pool, tables);
+  verifier::SoleLedger ledger(pool, tables);
+  verifier::LostAndFound lost_and_found(ledger);
   for (const InodeNumber inode : lost) {
     if (!lost_and_found.prepare(tables.inodes[inode].uid, tables.inodes[inode].gid)) {
       return Failure{ENOSPC, "cannot repair: there is no room to name the lost files"};
     }
-    verifier::Verdict verdict(tables);
+    verifier::Verdict verdict(ledger);
     lost_and_found.add(verdict, inode);
     verdict.commit();
   }

@@ -18,7 +18,7 @@ Status settle_everything(const Storage& storage) {
   auto engine = VALUE_OR_RETURN(
       verifier::Engine::open(storage.base(), storage.geometry(), storage.persistence()));
   RETURN_IF_FAILED(engine->recover());
-  const std::span clients(engine->tables().clients, ARCKFS_MAX_CLIENTS);
+  const std::span clients(engine->tables().clients, storage.geometry().client_count);
   if (std::ranges::none_of(clients, &arckfs_client_record::serial)) return kOk;
   return Failure{EUCLEAN, "the pool cannot be recovered; run 'arckfs fsck --repair'"};
 }
@@ -88,10 +88,7 @@ Status grow_memory(std::byte* base, const arckfs_geometry& old, const arckfs_sup
   }
   pool.store(pool.at<arckfs_state>(PageNumber{geometry.state}).journal, count);
 
-  // The copy that is replaced first must not be the only good one.
-  Superblocks& copies = *reinterpret_cast<Superblocks*>(base);
-  put_superblock(pool, copies[is_intact(copies[0]) ? 1 : 0], grown);
-  catch_up_superblocks(pool, grown);
+  replace_superblocks(pool, grown);
   if (pool.failed()) return written(pool);
   return VALUE_OR_RETURN(verifier::Engine::open(base, geometry, mode))->recover();
 }

@@ -45,10 +45,10 @@ void format_memory(std::byte* base, const arckfs_superblock& superblock, Persist
   arckfs_tables tables{};
   ARCKFS_CHECK(
       arckfs_tables_open(&tables, controller::as_medium(pool), base, &superblock.geometry) == 0);
-  verifier::Verdict verdict(tables);
+  verifier::SoleLedger ledger(pool, tables);
+  verifier::Verdict verdict(ledger);
   const auto [uid, gid] = *maker();
-  verifier::make_directory(pool, tables, verdict, pool.root(), {root_mode(pool_mode), uid, gid},
-                           pool.root());
+  verifier::make_directory(verdict, pool.root(), {root_mode(pool_mode), uid, gid}, pool.root());
   for (const uint64_t& half : tables.state->secret) verdict.store(half, arckfs_random());
   verdict.commit();
 

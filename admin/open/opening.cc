@@ -6,6 +6,7 @@
 #include "admin/badpages/bad_pages.h"
 #include "admin/badpages/poison.h"
 #include "admin/fsck/fsck.h"
+#include "admin/migrate/migrate.h"
 #include "admin/storage/copies.h"
 #include "admin/storage/shutdowns.h"
 #include "admin/storage/write_errors.h"
@@ -128,11 +129,29 @@ void log_hazards(const Storage& storage) {
   }
 }
 
+Status bring_up_to_date(Storage& storage) {
+  if (is_current(storage.superblock())) return kOk;
+  Result<arckfs_superblock> migrated =
+      migrate(storage.base(), storage.superblock(), storage.persistence());
+  if (!migrated.ok()) {
+    return migrated.failure().code == EUCLEAN ? needs_repair(migrated.failure().cause)
+                                              : migrated.failure();
+  }
+  syslog(LOG_NOTICE, "it has been migrated from format %u to %u", storage.superblock().version,
+         migrated->version);
+  storage.set_superblock(*migrated);
+  return kOk;
+}
+
 // Readies a mapped pool, in an order in which each step trusts only what earlier ones have
 // confirmed. `kept` says that a process between two programs has files open in it.
-Status prepare(const Storage& storage, bool locked, bool kept) {
-  const bool running = !locked || hosted::is_locked(storage.files()[0].fd.get(),
-                                                    hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
+Status prepare(Storage& storage, bool locked, bool kept) {
+  const bool running = !locked || hosted::has_clients(storage.files()[0].fd.get());
+  if (running && !is_current(storage.superblock())) {
+    return Failure{EBUSY,
+                   "it has an older format, and an older ArckFS is using it; end its programs, and "
+                   "stop it with that one"};
+  }
   // Without the lock the caller only reads, and a read needs room only in tmpfs.
   if (locked || storage.device(0).native() == Persistence::kVolatile) {
     RETURN_IF_FAILED(storage.reserve_room());
@@ -149,6 +168,7 @@ Status prepare(const Storage& storage, bool locked, bool kept) {
   }
   RETURN_IF_FAILED(deal_with_poison(storage, running));
   if (!locked) return kOk;
+  RETURN_IF_FAILED(bring_up_to_date(storage));
 
   const Origin origin = running || kept ? Origin::kOriginal : origin_at_opening(storage);
   RETURN_IF_FAILED(check_copy(storage, origin));

@@ -136,7 +136,7 @@ Origin origin_of(const Storage& storage) {
   if (storage.device(0).is_raw()) return Origin::kOriginal;
   if (is_in_use(pool)) return here.count == 0 ? Origin::kUnknown : Origin::kOriginal;
   // With no count in the pool, only its table of clients shows that it was left in use.
-  const std::span clients(tables_of(storage).clients, ARCKFS_MAX_CLIENTS);
+  const std::span clients(tables_of(storage).clients, storage.geometry().client_count);
   return record.count == 0 && std::ranges::any_of(clients, &arckfs_client_record::serial)
              ? Origin::kUnknown
              : Origin::kOriginal;

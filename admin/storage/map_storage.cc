@@ -1,5 +1,6 @@
 #include "admin/storage/map_storage.h"
 
+#include "admin/migrate/migrate.h"
 #include "controller/rendezvous/node.h"
 #include "controller/rendezvous/stop.h"
 
@@ -18,6 +19,7 @@ Result<Storage> map_storage(const hosted::PoolFile& pool, bool lock) {
   if (!std::ranges::equal(superblock->uuid, pool.superblock->uuid)) {
     return Failure{ESTALE, "the pool has been replaced"};
   }
+  RETURN_IF_FAILED(restore_layout(*superblock));
   DeviceFiles files = VALUE_OR_RETURN(open_devices(pool.path, pool.fd.get(), *superblock));
   for (size_t number = 1; lock && number < files.size(); ++number) {
     if (lock_device(files[number])) continue;

@@ -7,7 +7,7 @@
 #include "controller/abi/lease.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 15,
+	ARCKFS_ABI_VERSION = 17,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */
@@ -41,8 +41,27 @@ struct arckfs_worker {
 	/* Set by the controller. The worker clears it and nudges, as it ends a change or a call. */
 	uint32_t awaited;
 	uint32_t spare;
-	uint64_t padding[12];
+	/* The words of the pool whose storing decides its latest change: arckfs_deciding(). */
+	uint64_t deciding;
+	uint64_t found; /* the controller's: their digest, as an eviction left them */
+	uint64_t padding[10];
 };
+
+/* `words` aligned words within one page, from that offset in the pool. */
+static inline uint64_t arckfs_deciding(uint64_t offset, uint64_t words)
+{
+	return words << 48 | offset;
+}
+
+/* A digest starts as `deciding`, and takes in each word. A change to any one word changes it. */
+static inline uint64_t arckfs_digest(uint64_t digest, uint64_t word)
+{
+	digest = (digest ^ digest >> 29) * 0xbf58476d1ce4e5b9ULL ^ word;
+	return (digest ^ digest >> 32) * 0x9e3779b97f4a7c15ULL;
+}
+
+/* In `evicted`: the pool is gone, and nothing will ever be examined. */
+#define ARCKFS_ABANDONED (~0ULL)
 
 /* What a client tells the controller without waiting for an answer. */
 enum arckfs_nudge {
@@ -141,6 +160,7 @@ struct arckfs_stamp {
 struct arckfs_control {
 	uint64_t last_serial; /* the controller's */
 	uint64_t evicted;     /* the controller's: grants up to this serial were taken by force */
+	uint64_t examined;    /* the controller's: `evicted`, once each worker's `found` is set */
 	uint64_t paths; /* the controller's: leases ended on files that a path can lead through */
 	uint32_t leases_used; /* the controller's; entries past each count are zero */
 	uint32_t workers_used;
@@ -149,7 +169,7 @@ struct arckfs_control {
 	uint32_t lock_logs_used; /* the controller's */
 	uint32_t stamps_used;
 	uint32_t is_protected; /* nonzero if the client has the pool under a protection key */
-	uint32_t padding[19];
+	uint32_t padding[17];
 	struct arckfs_worker workers[ARCKFS_MAX_WORKERS];
 	uint64_t leases[ARCKFS_MAX_LEASES]; /* the controller's */
 	struct arckfs_opened opens[ARCKFS_MAX_OPENS];
@@ -194,8 +214,9 @@ enum {
 };
 
 /*
- * A lock's low half counts the times that it has been taken. Its high half is that count, with the
- * holder's bits flipped: (1 + its client's number) << ARCKFS_WORKER_BITS | its worker's.
+ * A lock's low half counts the times that it has been taken or released, and so is odd while it is
+ * held. Its high half is the holder: (1 + its client's number) << ARCKFS_WORKER_BITS | its
+ * worker's. The rest of its line is for the members that wait for it.
  */
 struct arckfs_group {
 	struct {
@@ -206,10 +227,11 @@ struct arckfs_group {
 
 static inline uint32_t arckfs_lock_holder(uint64_t word)
 {
-	return (uint32_t)(word ^ word >> 32);
+	return (uint32_t)(word >> 32);
 }
 
+/* What a lock with that count becomes as `holder` takes it; or, for zero, as it is released. */
 static inline uint64_t arckfs_lock_word(uint32_t count, uint32_t holder)
 {
-	return (uint64_t)(count ^ holder) << 32 | count;
+	return (uint64_t)holder << 32 | (holder ? count | 1 : (count + 1) & ~1U);
 }

@@ -3,6 +3,7 @@
 
 #include <linux/ioctl.h>
 
+#include "controller/abi/admission.h"
 #include "controller/abi/upcall.h"
 
 #define ARCKFS_NODE_PREFIX "arckfs-"
@@ -11,13 +12,21 @@
 enum {
 	ARCKFS_MAX_GROUPS = 65536,
 	/* For each user but root. */
-	ARCKFS_USER_CLIENTS = 256,
+	ARCKFS_USER_CLIENTS = 4096,
 	ARCKFS_USER_LEASES = 1 << 18,
-	ARCKFS_USER_SHARES = 1 << 13,
+	ARCKFS_USER_SHARES = 1 << 14,
 	ARCKFS_USER_LOCKS = 1 << 13,
-	ARCKFS_USER_KEEPERS = 1024,
+	ARCKFS_USER_KEEPERS = 1 << 13,
 	ARCKFS_ROOT_CLIENTS = 64, /* places that only root can take */
 };
+
+/* How many of a pool's places one user but root may have, spare ones included. */
+static inline uint32_t arckfs_user_places(uint32_t places)
+{
+	const uint32_t most = (uint32_t)ARCKFS_USER_CLIENTS + ARCKFS_SPARE_CLIENTS;
+
+	return places / 2 < most ? places / 2 : most;
+}
 
 /*
  * ---- A pool's node, which anyone may open ----
@@ -72,12 +81,33 @@ struct arckfs_health {
 	struct arckfs_eviction recent[ARCKFS_RECENT_EVICTIONS]; /* the newest first */
 };
 
+struct arckfs_headcount {
+	uint32_t clients; /* that are alive */
+	uint32_t keepers;
+};
+
+/* The module refuses a client only when no place is left. The library leaves the spare ones. */
+struct arckfs_census {
+	uint32_t places; /* of the pool, root's included */
+	uint32_t is_root;
+	struct arckfs_headcount all;
+	struct arckfs_headcount own; /* of the caller's user */
+};
+
 /* Here and below, `client` is any address in the caller's mapping. Any pool's node will serve. */
 struct arckfs_asking {
 	uint64_t client;
 	uint64_t worker;
 	uint64_t request; /* addresses */
 	uint64_t reply;
+	/*
+	 * Zero if only a fatal signal ends the wait. Otherwise the address of 32 bits, which count
+	 * as a signal if they are nonzero as it starts. A signal has the request withdrawn, once
+	 * that is `patience_ns` old. Unless it has been carried out, the ioctl is then restarted or
+	 * gives EINTR.
+	 */
+	uint64_t alerted;
+	uint64_t patience_ns;
 };
 
 struct arckfs_nudging {
@@ -108,6 +138,8 @@ struct arckfs_showing {
 /* Needs no client, and waits for nothing. */
 #define ARCKFS_IOC_HEALTH _IOR(ARCKFS_IOCTL, 5, struct arckfs_health)
 #define ARCKFS_IOC_NUDGE _IOW(ARCKFS_IOCTL, 6, struct arckfs_nudging)
+/* Needs no client. */
+#define ARCKFS_IOC_CENSUS _IOR(ARCKFS_IOCTL, 8, struct arckfs_census)
 
 /* ---- The control node. Every call needs CAP_SYS_RAWIO. ---- */
 
@@ -132,10 +164,17 @@ struct arckfs_inbox {
 	uint32_t numbers[ARCKFS_MAX_LEASES];
 };
 
-/* The verifier has stored `count` records in the pool's journal, and fenced. */
+/* Here and below, `id` is that of an upcall which has been taken and not answered. */
 struct arckfs_verdict {
+	uint64_t id;
 	uint64_t count;
-	struct arckfs_space space;
+	/* Their address; or zero if they are too many, and lie durably in the pool's backlog. */
+	uint64_t records;
+};
+
+struct arckfs_reserving {
+	uint64_t id;
+	struct arckfs_reservation reservation;
 };
 
 /* Makes the caller the pool's verifier, until this descriptor is closed. */
@@ -145,9 +184,10 @@ struct arckfs_verdict {
  * device has been removed, and EHWPOISON if metadata is poisoned: the pool must not be touched.
  */
 #define ARCKFS_IOC_NEXT _IO(ARCKFS_IOCTL, 17)
-#define ARCKFS_IOC_COMMIT _IOWR(ARCKFS_IOCTL, 18, struct arckfs_verdict)
+#define ARCKFS_IOC_COMMIT _IOW(ARCKFS_IOCTL, 18, struct arckfs_verdict)
 #define ARCKFS_IOC_ANSWER _IOW(ARCKFS_IOCTL, 19, struct arckfs_upcall)
 /* Takes a DAX device's st_rdev, and removes its pool's node. EBUSY while the pool is in use. */
 #define ARCKFS_IOC_STOP _IO(ARCKFS_IOCTL, 20)
 /* The same, but a verifier counts as a use. */
 #define ARCKFS_IOC_STOP_UNSERVED _IO(ARCKFS_IOCTL, 21)
+#define ARCKFS_IOC_RESERVE _IOWR(ARCKFS_IOCTL, 22, struct arckfs_reserving)

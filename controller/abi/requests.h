@@ -25,6 +25,16 @@ enum arckfs_op {
 	ARCKFS_OP_RUN, /* keeps a running program and its file's writers apart */
 };
 
+/* What a call is about to need, of a regular file or of a directory. */
+enum arckfs_need {
+	ARCKFS_TO_SEARCH = 1, /* these three are the ARCKFS_MAY_* bits */
+	ARCKFS_TO_WRITE_FILE = 2,
+	ARCKFS_TO_READ_FILE = 4,
+	ARCKFS_TO_LIST = 8,
+	ARCKFS_TO_OWN = 16,
+	ARCKFS_IF_DIRECTORY = 32, /* any other file gives ENOTDIR first */
+};
+
 struct arckfs_lease_request {
 	struct arckfs_handle file; /* only the inode, when asking by name */
 	uint64_t parent;	   /* by name: the directory's token, and where the record is */
@@ -32,7 +42,8 @@ struct arckfs_lease_request {
 	uint32_t line;
 	uint64_t join; /* the token of a write lease to join, or zero */
 	uint32_t mode;
-	uint32_t settled; /* to read a file that nobody is writing, not even the asker */
+	uint16_t settled; /* to read a file that nobody is writing, not even the asker */
+	uint16_t needs;	  /* enum arckfs_need */
 };
 
 /* Readies some pages of a regular file for mapping, and pins the whole file. */
@@ -90,6 +101,7 @@ struct arckfs_grant_request {
 	uint32_t want;
 	uint32_t collected; /* pages already in hand for the same change */
 	uint32_t placement;
+	uint32_t is_optional; /* nonzero: no other client is to lose anything for these pages */
 };
 
 enum {

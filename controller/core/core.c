@@ -1,59 +1,130 @@
-/* Puts the core's parts together, starts them from the pool, and ends them. */
+/* Puts the core's parts together, and ends them. */
 #include "controller/core/parts.h"
 
 #define MAX_BUCKETS (1 << 18)
+
+static void note_applied(void *listener, const struct arckfs_journal_record *record)
+{
+	struct arckfs_core *core = listener;
+
+	if (record->action == ARCKFS_DO_LINKS) {
+		arckfs_end_stale_leases(&core->leases, record->page);
+		if (!record->value)
+			arckfs_note_leftover(&core->pool, record->page);
+	} else if ((uint32_t)record->value) {
+		arckfs_note_retired(&core->pool, record->value,
+				    (struct arckfs_extent){record->page, record->count});
+	}
+}
+
+static void resume_chore(struct arckfs_waiter *waiter)
+{
+	struct client *client = CONTAINER(waiter, client, chore.waiter);
+	struct pool *pool = client->pool;
+	struct offer offer;
+
+	arckfs_begin_offer(&pool->queues, waiter, &offer);
+	arckfs_retry_later(arckfs_do_chore(&pool->core->clients, client));
+	arckfs_end_offer(&pool->queues, &offer);
+}
+
+static void init_chore(struct pool *pool, struct chore *chore,
+		       void (*resume)(struct arckfs_waiter *))
+{
+	arckfs_init_waiter(&pool->queues, &chore->waiter, CHORE_RANK, chore->spots, resume);
+}
+
+/* False if there is no memory for some. */
+static bool allocate_tables(struct arckfs_core *core)
+{
+	struct arckfs_tables *tables = core->pool.tables;
+	const uint32_t buckets = arckfs_min(tables->end / 8, MAX_BUCKETS);
+
+	core->pins.bucket_count = core->leases.bucket_count = core->pool.leftover_buckets = buckets;
+	core->pool.leftovers = arckfs_alloc(buckets * sizeof(struct arckfs_list));
+	core->pins.on_files = arckfs_alloc(buckets * sizeof(uint32_t));
+	core->leases.by_file = arckfs_alloc(buckets * sizeof(struct arckfs_list));
+	core->leases.by_holder = arckfs_alloc(buckets * sizeof(void *));
+	core->leases.writers = arckfs_alloc(tables->lease_count * sizeof(void *));
+	core->leases.records_used = arckfs_alloc((tables->lease_count / 64 + 1) * sizeof(uint64_t));
+	core->step = arckfs_alloc(ARCKFS_STEP_RECORDS * sizeof(*core->step));
+	tables->promised = arckfs_alloc(tables->end / 8);
+	return core->pool.leftovers && core->pins.on_files && core->leases.by_file &&
+	       core->leases.by_holder && core->leases.writers && core->leases.records_used &&
+	       core->step && tables->promised;
+}
 
 struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
 				       struct arckfs_tables *tables, struct arckfs_sharing *sharing,
 				       const struct arckfs_policy *policy)
 {
-	const uint32_t buckets = arckfs_min(tables->end / 8, MAX_BUCKETS);
-	const uint32_t records = tables->lease_count;
 	struct arckfs_core *core = arckfs_alloc(sizeof(*core));
 	struct pool *pool;
 
 	if (!core)
 		return NULL;
 	pool = core->pins.pool = core->space.pool = core->leases.pool = core->locks.pool =
-		&core->pool;
+		core->clients.pool = &core->pool;
+	pool->core = core;
 	pool->platform = platform;
 	pool->tables = pool->batch.tables = tables;
 	pool->sharing = core->locks.sharing = sharing;
 	pool->policy = *policy;
-	core->space.pins = core->leases.pins = &core->pins;
-	core->pins.bucket_count = core->leases.bucket_count = buckets;
-	core->status = (struct status){&core->leases, &core->locks};
-	core->clients = (struct clients){pool,		&core->pins,  &core->space,
-					 &core->leases, &core->locks, false};
-	pool->batch.records = arckfs_alloc((records + BATCH_RECORDS) * sizeof(*tables->journal));
-	core->pins.on_files = arckfs_alloc(buckets * sizeof(uint32_t));
-	core->leases.buckets = arckfs_alloc(buckets * sizeof(void *));
-	core->leases.writers = arckfs_alloc(records * sizeof(void *));
-	core->leases.scratch = arckfs_alloc(records * sizeof(uint32_t));
-	if (!pool->batch.records || !core->pins.on_files || !core->leases.buckets ||
-	    !core->leases.writers || !core->leases.scratch) {
+	pool->resume_chore = resume_chore;
+	core->space.pins = core->leases.pins = core->clients.pins = &core->pins;
+	core->clients.space = &core->space;
+	core->clients.leases = &core->leases;
+	core->clients.locks = &core->locks;
+	init_chore(pool, &core->space.zeroing, arckfs_zero_discarded);
+	init_chore(pool, &core->locks.watch, arckfs_watch_keepers);
+	init_chore(pool, &core->clients.sweeper, arckfs_sweep_leftovers);
+	if (!allocate_tables(core)) {
 		arckfs_core_destroy(core);
 		return NULL;
 	}
-	tables->relinked = arckfs_end_stale_leases;
-	tables->listener = &core->leases;
+	tables->applied = note_applied;
+	tables->listener = core;
 	return core;
+}
+
+static void drop_jobs(struct arckfs_list *jobs)
+{
+	while (jobs->first)
+		arckfs_drop_job(CONTAINER(jobs->first, arckfs_job, stage));
 }
 
 void arckfs_core_destroy(struct arckfs_core *core)
 {
-	for_each_client(client, &core->pool)
+	struct pool *pool = &core->pool;
+
+	drop_jobs(&pool->taken_jobs);
+	drop_jobs(&pool->ready_jobs);
+	drop_jobs(&pool->queued_jobs);
+	for_each_client(client, pool) {
+		for (int state = 0; state < SET_DONE; state++)
+			for_each_in(set, &client->holdings->sets[state], set, of_client)
+				arckfs_free(set);
 		arckfs_release_client(client);
+	}
+	for (uint32_t i = 0; pool->leftover_count; i++)
+		for_each_in(leftover, &pool->leftovers[i], leftover, by_file)
+			arckfs_forget_leftover(pool, leftover);
 	for (struct stored_file *file = core->pins.stored_files, *next; file; file = next) {
 		next = file->next;
 		arckfs_free(file);
 	}
-	core->pool.tables->relinked = NULL;
-	arckfs_free(core->leases.scratch);
+	arckfs_sparse_free(&pool->shares);
+	arckfs_sparse_free(&core->locks.held);
+	arckfs_free(pool->tables->promised);
+	pool->tables->promised = NULL;
+	pool->tables->applied = NULL;
+	arckfs_free(core->step);
+	arckfs_free(core->leases.records_used);
 	arckfs_free((void *)core->leases.writers);
-	arckfs_free((void *)core->leases.buckets);
+	arckfs_free((void *)core->leases.by_holder);
+	arckfs_free(core->leases.by_file);
 	arckfs_free(core->pins.on_files);
-	arckfs_free(core->pool.batch.records);
+	arckfs_free(pool->leftovers);
 	arckfs_free(core);
 }
 
@@ -65,70 +136,16 @@ void arckfs_core_set_term(struct arckfs_core *core, uint64_t term_ns)
 int arckfs_core_admit(struct arckfs_core *core, uint32_t client, struct arckfs_control *control,
 		      const struct arckfs_identity *identity)
 {
-	if (client >= ARCKFS_MAX_CLIENTS)
+	if (client >= core->pool.tables->client_count)
 		return -EINVAL;
 	return arckfs_admit(&core->pool, client, control, identity);
 }
 
-/*
- * Rebuilds a client that the pool has a record of, as dead unless it has been admitted. A living
- * one keeps its grant and its pins, and loses its leases.
- */
-static ARCKFS_RESULT restore_client(struct arckfs_core *core, uint32_t number)
+void arckfs_core_move_control(struct arckfs_core *core, uint32_t client,
+			      struct arckfs_control *control)
 {
-	struct pool *pool = &core->pool;
-	const struct arckfs_client_record *record = &pool->tables->clients[number];
-	const uint32_t group = arckfs_group_number(record->group);
-	struct client *client;
-	uint32_t slots;
+	struct client *moved = core->pool.clients[client];
 
-	TRY(arckfs_admit(pool, number, NULL, &(struct arckfs_identity){.pid = record->pid}));
-	client = pool->clients[number];
-	client->identity.credentials.uid = record->uid;
-	client->identity.credentials.gid = record->gid;
-	client->grant->from = pool->tables->usable;
-	client->grant->to = pool->tables->end;
-	if (group >= ARCKFS_GROUP_NUMBERS)
-		return -EUCLEAN;
-	client->group = arckfs_set_group(pool->platform, number, group);
-	if (!client->control)
-		return 0;
-	client->grant->serial =
-		LOAD_ONCE(client->control->leases[ARCKFS_GRANT_SLOT]) >> ARCKFS_SERIAL_SHIFT;
-	/* Its seats are not recorded, so it must start no change until they have settled. */
-	if (record->group)
-		arckfs_recall_grant(client);
-	slots = arckfs_min(LOAD_ONCE(client->control->leases_used), ARCKFS_MAX_LEASES);
-	for (uint32_t slot = ARCKFS_GRANT_SLOT + 1; slot < slots; slot++)
-		STORE_ONCE(client->control->leases[slot], 0);
-	arckfs_void_path_cache(client);
-	arckfs_full_fence();
-	arckfs_restore_pins(&core->pins, client);
-	return 0;
-}
-
-/*
- * Every write lease comes back as recalled, so recovery is only settling: now for the dead, and for
- * the living when they are out of the way.
- */
-int arckfs_core_recover(struct arckfs_core *core)
-{
-	const struct arckfs_tables *tables = core->pool.tables;
-
-	arckfs_index_holds(&core->pool);
-	for (uint32_t i = 0; i < ARCKFS_MAX_CLIENTS; i++)
-		if (tables->clients[i].serial)
-			TRY(restore_client(core, i));
-	/* The leaders of sets first, and then the other members. */
-	for (uint32_t i = 0; i < tables->lease_count; i++)
-		if (tables->leases[i].inode && tables->leases[i].set == tables->leases[i].slot)
-			TRY(arckfs_restore_writer(&core->leases, i));
-	for (uint32_t i = 0; i < tables->lease_count; i++)
-		if (tables->leases[i].inode && !core->leases.writers[i])
-			TRY(arckfs_restore_writer(&core->leases, i));
-	/* Before a share's number is reused: a sweep may have been cut short. */
-	arckfs_drop_unowned_locks(&core->locks);
-	arckfs_core_tend(core);
-	core->restored_ns = arckfs_now_ns();
-	return 0;
+	if (moved && moved->control)
+		moved->control = control;
 }

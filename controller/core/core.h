@@ -2,14 +2,14 @@
  * The controller's core: who may touch which page. It knows tables, never contents. A controller
  * calls it from one thread at a time.
  *
- * It never waits for a client, only for its own upcalls. A request that cannot be served yet starts
- * whatever recalls it needs and returns an enum arckfs_wait; its caller offers it again in the next
- * pass.
+ * It waits for nobody. A controller gives it requests and events, and calls arckfs_core_run()
+ * whenever that is due. The core answers each request when it can, and has jobs for the verifier.
  */
 #pragma once
 
 #include "controller/abi/sharing.h"
 #include "controller/core/journal/tables.h"
+#include "controller/core/queues/work.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -17,11 +17,16 @@ extern "C" {
 
 struct arckfs_core;
 
-/* Takes over `tables->relinked`. Null if there is no memory. */
+/* ---- core.c ---- */
+
+/* Takes over `tables->applied` and `tables->promised`. Null if there is no memory. */
 struct arckfs_core *arckfs_core_create(struct arckfs_platform *platform,
 				       struct arckfs_tables *tables, struct arckfs_sharing *sharing,
 				       const struct arckfs_policy *policy);
-/* Frees the core's memory. It settles nothing, so the pool is left as a crash would leave it. */
+/*
+ * Frees the core's memory. It settles and answers nothing, so the pool is left as a crash would
+ * leave it. The memory of unanswered requests must still be there.
+ */
 void arckfs_core_destroy(struct arckfs_core *core);
 void arckfs_core_set_term(struct arckfs_core *core, uint64_t term_ns);
 
@@ -29,34 +34,71 @@ void arckfs_core_set_term(struct arckfs_core *core, uint64_t term_ns);
 ARCKFS_RESULT arckfs_core_admit(struct arckfs_core *core, uint32_t client,
 				struct arckfs_control *control,
 				const struct arckfs_identity *identity);
+/* Says that the client's control area now lies at another address. It may have been reaped. */
+void arckfs_core_move_control(struct arckfs_core *core, uint32_t client,
+			      struct arckfs_control *control);
+
+/* ---- recover.c ---- */
 
 /*
- * Recalls the leases of the clients admitted so far, and settles those of all others.
+ * Recalls the leases of the clients admitted so far, and takes all others for dead.
  * -EUCLEAN if the tables are damaged.
  */
 ARCKFS_RESULT arckfs_core_recover(struct arckfs_core *core);
 
-/*
- * Whether an earlier controller carried this request out, and died before it could say so. Such a
- * request must be served before any other, which might make the pool forget it.
- */
-bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_origin *origin);
-
-/* Starts a pass, in which the waiting requests are offered in order of seniority. */
-void arckfs_core_begin_pass(struct arckfs_core *core);
+/* ---- serve.c ---- */
 
 /*
- * Returns what the request waits for; or 0 with the reply filled in, which may hold an error.
- * `message` is the caller's own copy.
+ * Takes a request whose origin and message are filled in, and may answer it at once. A successor
+ * must be given those that its predecessor left unanswered before any job is taken.
  */
-ARCKFS_RESULT arckfs_core_serve(struct arckfs_core *core, struct arckfs_origin *origin,
-				const struct arckfs_request *message, struct arckfs_reply *reply);
+void arckfs_core_submit(struct arckfs_core *core, struct arckfs_pending *pending);
+/* Answers a request with -EINTR, unless the verifier is carrying it out. */
+void arckfs_core_withdraw(struct arckfs_core *core, struct arckfs_pending *pending);
+/* Answers every request with that error. */
+void arckfs_core_fail_all(struct arckfs_core *core, int error);
 
+/* ---- events.c ---- */
+
+/* `nudges` are enum arckfs_nudge. These two ignore a client that the core does not have. */
+void arckfs_core_nudge(struct arckfs_core *core, uint32_t client, uint32_t nudges);
+void arckfs_core_died(struct arckfs_core *core, uint32_t client);
+/* Says that a keeper has been closed, or is about to be. */
+void arckfs_core_keeper_closed(struct arckfs_core *core);
+void arckfs_core_verifier_arrived(struct arckfs_core *core);
+/* A job that it had taken has happened if a verdict was committed. Any other awaits the next. */
+void arckfs_core_verifier_left(struct arckfs_core *core);
+
+/* Takes a bounded step of all that can go on. */
+void arckfs_core_run(struct arckfs_core *core);
+/* When to call that next, by arckfs_now_ns(): zero for at once, or ARCKFS_NEVER. */
+uint64_t arckfs_core_next_due(const struct arckfs_core *core);
 /*
- * Does what nobody is waiting for: reaps the dead, finishes recalls, frees orphans. Returns
- * whether anything is left that needs a controller.
+ * Looks for what ends unreported, and starts freeing what that kept: for a little of it, which is
+ * for calling several times a second; or `thoroughly`.
  */
-bool arckfs_core_tend(struct arckfs_core *core);
+void arckfs_core_tend(struct arckfs_core *core, bool thoroughly);
+/* Whether it has a client or a share. */
+bool arckfs_core_is_needed(const struct arckfs_core *core);
+
+/* ---- verdicts.c ---- */
+
+/* Whether any job is unfinished. */
+bool arckfs_core_has_jobs(const struct arckfs_core *core);
+/* The next job that can start, or null. It stays where it is until it is finished. */
+struct arckfs_job *arckfs_core_take_job(struct arckfs_core *core);
+/* The job of that id, if it has been taken; or null. */
+struct arckfs_job *arckfs_core_find_job(const struct arckfs_core *core, uint64_t id);
+/* As arckfs_promise(). */
+int arckfs_core_reserve(struct arckfs_job *job, struct arckfs_reservation *reservation);
+/* As arckfs_commit_step(). */
+int arckfs_core_commit(struct arckfs_job *job, struct arckfs_journal_record *records,
+		       uint64_t count);
+/* As arckfs_start_backlog(). The second must then be called until it returns zero or an error. */
+int arckfs_core_start_backlog(struct arckfs_job *job, uint64_t count);
+int arckfs_core_step_backlog(struct arckfs_job *job);
+/* Takes the verifier's result, and frees the job. */
+void arckfs_core_finish_job(struct arckfs_job *job, int result);
 
 #ifdef __cplusplus
 }

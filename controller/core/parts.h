@@ -11,8 +11,7 @@ struct arckfs_core {
 	struct space space;
 	struct leases leases;
 	struct filelocks locks;
-	struct status status;
 	struct clients clients;
-	struct pass pass;     /* the present one */
+	struct arckfs_journal_record *step; /* room for one, for the backlog */
 	uint64_t restored_ns; /* when it took over; zero once what it restored delays nobody */
 };

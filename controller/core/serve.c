@@ -1,10 +1,5 @@
-/* Takes each request to the code that decides it, and does the housekeeping between passes. */
+/* Takes each request to the code that decides it. */
 #include "controller/core/parts.h"
-
-bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_origin *origin)
-{
-	return arckfs_was_carried_out(&core->pool, origin);
-}
 
 /*
  * A claim has no record in the pool, so a new controller cannot tell which files the sets that it
@@ -13,14 +8,17 @@ bool arckfs_core_has_done(const struct arckfs_core *core, const struct arckfs_or
 static ARCKFS_RESULT await_lost_claims(struct arckfs_core *core, struct request *request)
 {
 	const struct arckfs_tables *tables = core->pool.tables;
+	const uint64_t end_ns = core->restored_ns + core->pool.policy.term_ns;
 
-	if (core->restored_ns && arckfs_now_ns() - core->restored_ns < core->pool.policy.term_ns) {
+	if (core->restored_ns && arckfs_now_ns() < end_ns) {
 		for (uint32_t record = 0; record < tables->lease_count; record++) {
 			struct lease *lease = core->leases.writers[record];
 
-			if (lease && !lease->serial &&
-			    arckfs_is_directory(tables->inodes[lease->inode].mode))
-				TRY(arckfs_recall(&core->clients, lease, request));
+			if (!lease || lease->serial ||
+			    !arckfs_is_directory(tables->inodes[lease->inode].mode))
+				continue;
+			arckfs_wake_by(&core->pool.queues, end_ns);
+			TRY(arckfs_recall(&core->clients, lease, request));
 		}
 	}
 	core->restored_ns = 0;
@@ -28,30 +26,27 @@ static ARCKFS_RESULT await_lost_claims(struct arckfs_core *core, struct request 
 }
 
 /*
- * Decides one request, from the start: one that had to wait comes here again, and has kept nothing
- * from the last time. Its client is alive, but may not have said yet who it is.
+ * Decides one request, from the start: one that had to wait comes here again. Its client is alive,
+ * but may not have said yet who it is.
  */
 static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 {
 	struct clients *clients = &core->clients;
 	struct client *client = request->client;
 
-	/* The last controller did it, and died before it could answer. */
-	if (arckfs_core_has_done(core, request->origin))
-		return 0;
 	if (request->message->op == ARCKFS_OP_IDENTIFY) {
 		/* What was done as the old user is checked as the old user. */
-		TRY(arckfs_surrender(clients, client, true, request));
+		TRY(arckfs_surrender(clients, request, true));
 		arckfs_end_delegations(&core->locks, client, 0);
 		return arckfs_identify(request);
 	}
 	if (!client->record->serial)
 		return -EPROTO;
-	/*
-	 * A client whose grant has been recalled gets nothing until it has given everything back.
+	if (request->message->op == ARCKFS_OP_SURRENDER)
+		return arckfs_serve_surrender(clients, request);
+	/* A client whose grant has been recalled gets nothing until it has given everything back.
 	 */
-	if (!client->grant->serial)
-		TRY(arckfs_surrender(clients, client, false, request));
+	TRY(arckfs_await_renewal(clients, request));
 
 	switch (request->message->op) {
 	case ARCKFS_OP_LEASE:
@@ -61,10 +56,6 @@ static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 		return arckfs_serve_join(clients, request);
 	case ARCKFS_OP_COMMIT:
 		return arckfs_serve_commit(clients, request);
-	case ARCKFS_OP_SURRENDER:
-		TRY(arckfs_surrender(clients, client, request->message->forget, request));
-		arckfs_free_unneeded(clients);
-		return 0;
 	case ARCKFS_OP_GRANT:
 		return arckfs_serve_grant(clients, request);
 	case ARCKFS_OP_PRIVILEGED:
@@ -82,11 +73,7 @@ static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 	case ARCKFS_OP_NAME:
 		return arckfs_serve_name(clients, request);
 	case ARCKFS_OP_STATUS:
-		request->reply->status.waiting_for_pid = arckfs_pid_in_the_way(request);
-		arckfs_reap_the_dead(clients, request);
-		arckfs_free_unneeded(clients);
-		arckfs_count_use(client, &request->reply->status);
-		return 0;
+		return arckfs_serve_status(clients, request);
 	case ARCKFS_OP_MAP:
 		return arckfs_serve_map(clients, request);
 	case ARCKFS_OP_SYNC:
@@ -94,7 +81,7 @@ static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 	case ARCKFS_OP_CUT:
 		return arckfs_serve_cut(clients, request);
 	case ARCKFS_OP_SURVEY:
-		return arckfs_serve_survey(&core->status, request);
+		return arckfs_serve_survey(clients, request);
 	case ARCKFS_OP_LOCATE:
 		return arckfs_serve_locate(clients, request);
 	default:
@@ -102,54 +89,93 @@ static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 	}
 }
 
-void arckfs_core_begin_pass(struct arckfs_core *core)
+/* Whether a job is to do all that the request asks, and then only answer it. */
+static bool is_being_carried_out(const struct arckfs_standing *standing)
 {
-	core->pass = (struct pass){.number = core->pass.number + 1};
+	return standing->job && (standing->job->upcall.kind == ARCKFS_UP_PRIVILEGED ||
+				 standing->job->upcall.kind == ARCKFS_UP_FIND);
 }
 
-int arckfs_core_serve(struct arckfs_core *core, struct arckfs_origin *origin,
-		      const struct arckfs_request *message, struct arckfs_reply *reply)
+static void offer_request(struct arckfs_waiter *waiter)
 {
-	struct request request = {NULL, origin, message, reply, &core->pass, 0, 0};
+	struct arckfs_pending *pending = CONTAINER(waiter, arckfs_pending, standing.waiter);
+	struct arckfs_standing *standing = &pending->standing;
+	struct arckfs_core *core = standing->core;
+	struct pool *pool = &core->pool;
+	struct client *client = pool->clients[pending->origin.client];
+	struct request request = {client,	    pending,	       standing,
+				  &pending->origin, &pending->request, &pending->reply};
+	struct offer offer;
 	int result;
 
-	__builtin_memset(reply, 0, sizeof(*reply));
-	if (origin->client < ARCKFS_MAX_CLIENTS && origin->worker < ARCKFS_MAX_WORKERS)
-		request.client = core->pool.clients[origin->client];
-	if (!request.client || !request.client->control) {
-		reply->result = -EPROTO;
-		return 0;
-	}
-	result = dispatch(core, &request);
-	if (request.holder)
-		core->pass.holder = request.holder;
-	if (request.contended)
-		origin->contended = request.contended;
+	if (standing->job)
+		return;
+	arckfs_begin_offer(&pool->queues, waiter, &offer);
+	__builtin_memset(&pending->reply, 0, sizeof(pending->reply));
+	standing->inode = standing->holder = 0;
+	standing->wants_space = false;
+	pool->asker = client;
+	result = arckfs_take_up(pool->platform, pending);
+	if (!result)
+		result = dispatch(core, &request);
+	pool->asker = NULL;
 	if (arckfs_waits(result)) {
-		arckfs_note_delay(&request);
-		return result;
+		standing->wait = result;
+		if (!is_being_carried_out(standing))
+			arckfs_put_down(pool->platform, pending);
+	} else {
+		if (!result || result == -EAGAIN)
+			arckfs_hold_priority(&request);
+		arckfs_conclude(pool, pending, result);
 	}
-	/* A half-filled reply might tell of a file that the client was then refused. */
-	if (result)
-		__builtin_memset(reply, 0, sizeof(*reply));
-	reply->result = result;
-	arckfs_hold_priority(&request);
-	reply->serial = request.client->record->serial;
-	reply->rollbacks = request.client->record->rollbacks;
-	return 0;
+	arckfs_end_offer(&pool->queues, &offer);
+	if (client->dying)
+		arckfs_note_death(&core->clients, client);
 }
 
-bool arckfs_core_tend(struct arckfs_core *core)
+void arckfs_core_submit(struct arckfs_core *core, struct arckfs_pending *pending)
 {
-	struct clients *clients = &core->clients;
-	bool shared;
+	struct arckfs_origin *origin = &pending->origin;
+	struct arckfs_standing *standing = &pending->standing;
+	struct pool *pool = &core->pool;
+	struct client *client =
+		origin->client < pool->clients_used ? pool->clients[origin->client] : NULL;
 
-	arckfs_reap_the_dead(clients, NULL);
+	if (!client || !client->control || origin->worker >= ARCKFS_MAX_WORKERS) {
+		pending->reply = (struct arckfs_reply){.result = -EPROTO};
+		arckfs_answer(pool->platform, pending);
+		return;
+	}
+	if (origin->rank == JOB_RANK || origin->rank == CHORE_RANK)
+		origin->rank = origin->arrived_ns | 1;
+	arckfs_resume_wait(client, pending);
+	*standing = (struct arckfs_standing){.core = core};
+	arckfs_init_waiter(&pool->queues, &standing->waiter, origin->rank, pending->spots,
+			   offer_request);
+	arckfs_append(&client->requests, &standing->of_client);
+	/* The last controller may have done it, and died before it could answer. */
+	if (arckfs_was_carried_out(pool, origin))
+		arckfs_conclude(pool, pending, 0);
+	else if (pool->queues.woken.first)
+		arckfs_wake(&pool->queues, &standing->waiter);
+	else
+		offer_request(&standing->waiter);
+}
+
+void arckfs_core_withdraw(struct arckfs_core *core, struct arckfs_pending *pending)
+{
+	struct arckfs_standing *standing = &pending->standing;
+
+	if (is_being_carried_out(standing)) {
+		if (standing->job->taken_ns)
+			return;
+		arckfs_drop_job(standing->job);
+	}
+	arckfs_conclude(&core->pool, pending, -EINTR);
+}
+
+void arckfs_core_fail_all(struct arckfs_core *core, int error)
+{
 	for_each_client(client, &core->pool)
-		arckfs_retry_later(client->grant->serial
-					   ? arckfs_finish_recalls(clients, client, NULL)
-					   : arckfs_surrender(clients, client, false, NULL));
-	shared = arckfs_sweep_shares(&core->locks);
-	arckfs_free_unneeded(clients);
-	return shared || core->pool.clients_used;
+		arckfs_fail_requests(client, error);
 }

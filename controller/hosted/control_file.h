@@ -1,7 +1,9 @@
-// Makes a pool's control file and keepers' file, or takes over those that a dead verifier left.
+// Makes a pool's control file, keepers' file and life files, or takes over those that a dead
+// verifier left.
 #pragma once
 
-#include "controller/rendezvous/hosted.h"
+#include "controller/abi/admission.h"
+#include "controller/rendezvous/lives.h"
 
 namespace arckfs_internal::hosted {
 
@@ -11,12 +13,14 @@ struct ControlFile {
 
   Descriptor fd;
   Descriptor keepers;
+  Lives lives;
   uint32_t places;
   bool is_new;
   bool has_clients;
 };
 
-// Gives a file in /dev/shm to those who can write the pool. `file` may be open with O_PATH.
+// Gives a file or directory in /dev/shm to those who can write the pool. `file` may be open with
+// O_PATH.
 bool open_to_users_of(const Descriptor& file, const struct stat& pool);
 
 }  // namespace arckfs_internal::hosted

@@ -15,6 +15,7 @@ constexpr const char* kCustodianName = "arckfs-custody";
 constexpr int kPoolDescriptor = STDIN_FILENO;
 constexpr int kControlDescriptor = STDOUT_FILENO;
 constexpr int kKeepersDescriptor = STDERR_FILENO + 1;
+constexpr int kFirstLifeDescriptor = kKeepersDescriptor + 1;
 constexpr int kLookEveryMs = 100;
 
 // As another open file description, with locks of its own.
@@ -29,7 +30,11 @@ bool has_no_name(const Descriptor& file) {
 
 class Custodian {
  public:
-  explicit Custodian(const PoolFile& pool) : pool_(pool), path_(custodian_path(pool.identity())) {}
+  Custodian(const PoolFile& pool, const ControlLocks& locks, Lives lives)
+      : pool_(pool),
+        locks_(locks),
+        lives_(std::move(lives)),
+        path_(custodian_path(pool.identity())) {}
   Custodian(const Custodian&) = delete;
   ~Custodian() {
     if (has_name()) unlink(path_.c_str());
@@ -40,6 +45,8 @@ class Custodian {
     if (!has_name()) listen_afresh();
     pollfd waiting{listener_.get(), POLLIN, 0};
     if (poll(&waiting, 1, kLookEveryMs) == 1) answer();
+    // They would keep the pool from being stopped.
+    if (common_locks_.valid() && !lives_.is_any_alive()) common_locks_ = Descriptor();
   }
 
  private:
@@ -67,7 +74,41 @@ class Custodian {
     inode_ = info.st_ino;
   }
 
-  void answer() const {
+  Descriptor share_common_locks() {
+    if (!common_locks_.valid()) {
+      Descriptor made = reopen(kPoolDescriptor, O_RDWR);
+      if (lock_as_client(made, locks_)) common_locks_ = std::move(made);
+    }
+    return Descriptor(fcntl(common_locks_.get(), F_DUPFD_CLOEXEC, 0));
+  }
+
+  int life_file(uint64_t inode) const {
+    for (const Descriptor& file : lives_.files()) {
+      struct stat info {};
+      if (fstat(file.get(), &info) == 0 && info.st_ino == inode) return file.get();
+    }
+    return -1;
+  }
+
+  Descriptor open_for(const CustodianRequest& request) {
+    const int access = access_to(request.file);
+    switch (request.file) {
+      case Kept::kPool:
+        return reopen(kPoolDescriptor, access);
+      case Kept::kControl:
+        return reopen(kControlDescriptor, access);
+      case Kept::kKeepers:
+        return reopen(kKeepersDescriptor, access);
+      case Kept::kLifeToLock:
+      case Kept::kLifeToTest:
+        return reopen(life_file(request.inode), access);
+      case Kept::kCommonLocks:
+        return share_common_locks();
+    }
+    return Descriptor();
+  }
+
+  void answer() {
     const Descriptor line(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     const timeval patience{1, 0};
     setsockopt(line.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
@@ -76,26 +117,30 @@ class Custodian {
         request.uuid != pool_.identity().uuid) {
       return;
     }
-    const int own = request.file == Kept::kPool      ? kPoolDescriptor
-                    : request.file == Kept::kKeepers ? kKeepersDescriptor
-                                                     : kControlDescriptor;
-    const Descriptor file = reopen(own, access_to(request.file));
+    const Descriptor file = open_for(request);
     DescriptorMessage message(file.get());
     sendmsg(line.get(), message.get(), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
 
   const PoolFile& pool_;
+  const ControlLocks locks_;
+  const Lives lives_;
   const std::string path_;
   Descriptor listener_;
+  Descriptor common_locks_;
   ino_t inode_ = 0;
 };
 
 }  // namespace
 
-void start_custodian_if_needed(const PoolFile& pool, const ControlFile& control) {
-  const bool is_needed =
-      has_no_name(control.fd) || has_no_name(control.keepers) || has_no_name(pool.fd);
-  if (!is_needed || is_locked(pool.fd.get(), kCustodianLock)) return;
+void start_custodian_if_needed(const PoolFile& pool, const ControlFile& control,
+                               const Header& header) {
+  if (is_locked(pool.fd.get(), kCustodianLock)) return;
+  const bool is_crowded = header.claimed.next_taken(kCrowd, control.places) != control.places;
+  if (!is_crowded && !has_no_name(control.fd) && !has_no_name(control.keepers) &&
+      !has_no_name(pool.fd) && std::ranges::none_of(control.lives.files(), has_no_name)) {
+    return;
+  }
   waitpid(-1, nullptr, WNOHANG);  // an earlier one may have been killed
   const Descriptor own = reopen(pool.fd.get(), O_RDWR);
   if (!try_lock(own.get(), F_WRLCK, kCustodianLock)) return;
@@ -105,7 +150,13 @@ void start_custodian_if_needed(const PoolFile& pool, const ControlFile& control)
   posix_spawn_file_actions_adddup2(&actions, control.fd.get(), kControlDescriptor);
   posix_spawn_file_actions_adddup2(&actions, control.keepers.get(), kKeepersDescriptor);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kKeepersDescriptor + 1);
+  // In rising order, so that none is overwritten before it has been moved down.
+  std::vector<int> lives;
+  for (const Descriptor& file : control.lives.files()) lives.push_back(file.get());
+  std::ranges::sort(lives);
+  int next = kFirstLifeDescriptor;
+  for (const int file : lives) posix_spawn_file_actions_adddup2(&actions, file, next++);
+  posix_spawn_file_actions_addclosefrom_np(&actions, next);
   const std::array<const char*, 3> arguments{kCustodianName, kCustodianOption, nullptr};
   const std::array<char*, 1> environment{};
   pid_t child = 0;
@@ -118,11 +169,13 @@ int run_custodian() {
   prctl(PR_SET_NAME, kCustodianName);
   setsid();
   umask(0177);
+  std::vector<Descriptor> lives;
+  for (int fd = kFirstLifeDescriptor; fcntl(fd, F_GETFD) >= 0; ++fd) lives.emplace_back(fd);
   Result<PoolFile> pool = PoolFile::open("/proc/self/fd/" + std::to_string(kPoolDescriptor));
   const Descriptor control(kControlDescriptor);
   Result<ControlLocks> locks = ControlLocks::of(control);
   if (!pool.ok() || !locks.ok()) return EXIT_FAILURE;
-  Custodian custodian(*pool);
+  Custodian custodian(*pool, *locks, Lives(std::move(lives)));
   while (is_locked(pool->fd.get(), locks->verifier) || is_locked(pool->fd.get(), locks->clients)) {
     custodian.serve_for_a_moment();
   }

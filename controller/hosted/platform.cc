@@ -2,6 +2,8 @@
 
 #include <sys/random.h>
 
+#include <bit>
+
 #include "corestate/base/hash.h"
 #include "corestate/base/mapping.h"
 #include "corestate/views/pool.h"
@@ -15,6 +17,11 @@ arckfs_internal::Medium& from(arckfs_medium* medium) {
 }  // namespace
 
 void* arckfs_alloc(size_t bytes) { return std::calloc(1, bytes); }
+void* arckfs_must_alloc(size_t bytes) {
+  void* const memory = arckfs_alloc(bytes);
+  ARCKFS_CHECK(memory != nullptr);
+  return memory;
+}
 void arckfs_free(void* memory) { std::free(memory); }
 uint64_t arckfs_now_ns() { return arckfs_internal::now_ns(CLOCK_MONOTONIC); }
 void arckfs_full_fence() { arckfs_internal::cpu::full_fence(); }
@@ -30,8 +37,21 @@ uint64_t arckfs_random() {
   return value;
 }
 
+bool arckfs_load_untrusted(void* to, const void* source, size_t bytes) {
+  arckfs_internal::cpu::copy(to, source, bytes);
+  return true;
+}
+
 void arckfs_medium_put(arckfs_medium* medium, void* to, const void* source, size_t bytes) {
   from(medium).put(to, source, bytes);
+}
+
+void arckfs_medium_put_owner(arckfs_medium* medium, arckfs_owner* to, arckfs_owner owner) {
+  const auto words = std::bit_cast<std::array<uint64_t, 2>>(owner);
+  auto* const stored = reinterpret_cast<uint64_t*>(to);
+  if (stored[1] != 0) from(medium).put(stored[1], 0);
+  from(medium).put(stored[0], words[0]);
+  from(medium).put(stored[1], words[1]);
 }
 
 void arckfs_medium_put_word(arckfs_medium* medium, uint64_t* to, uint64_t value) {
@@ -62,13 +82,17 @@ bool arckfs_client_alive(arckfs_platform* platform, uint32_t client) {
   return platform->host != nullptr && platform->host->client_alive(client);
 }
 
+void arckfs_notice_deaths(arckfs_platform* platform) {
+  if (platform->host != nullptr) platform->host->notice_deaths();
+}
+
 void arckfs_client_reaped(arckfs_platform* platform, uint32_t client) {
   if (platform->host != nullptr) platform->host->client_reaped(client);
 }
 
 // Every client maps the whole pool, and every share.
-bool arckfs_set_reach(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) { return true; }
-bool arckfs_set_mapped(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) { return true; }
+void arckfs_set_reach(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) {}
+void arckfs_set_mapped(arckfs_platform*, uint32_t, uint32_t, arckfs_reach) {}
 void arckfs_pause_grant(arckfs_platform*, uint32_t, bool) {}
 void arckfs_set_pin(arckfs_platform*, uint32_t, uint32_t, arckfs_extent) {}
 void arckfs_cut_off(arckfs_platform*, uint32_t) {}
@@ -88,3 +112,18 @@ bool arckfs_share_kept(arckfs_platform* platform, uint32_t share) {
 }
 
 bool arckfs_back(const void* from, size_t bytes) { return arckfs_internal::populate(from, bytes); }
+
+// Only a host submits requests.
+int arckfs_take_up(arckfs_platform* platform, arckfs_pending* pending) {
+  return platform->host->take_up(*pending);
+}
+void arckfs_put_down(arckfs_platform* platform, arckfs_pending* pending) {
+  platform->host->put_down(*pending);
+}
+void arckfs_answer(arckfs_platform* platform, arckfs_pending* pending) {
+  platform->host->answer(*pending);
+}
+
+// Whichever thread has run the core looks for jobs next.
+bool arckfs_verifier_present(arckfs_platform*) { return true; }
+void arckfs_offer_job(arckfs_platform*) {}

@@ -1,6 +1,8 @@
 /* A pool's node, and the life of a client: a mapping of that node. */
 #include <linux/file.h>
+#include <linux/memcontrol.h>
 #include <linux/mman.h>
+#include <linux/sched/mm.h>
 
 #include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
@@ -10,10 +12,11 @@ static void free_client(struct kref *refs)
 	struct arckfs_client *client = container_of(refs, struct arckfs_client, refs);
 
 	arckfs_view_destroy(&client->view);
-	vfree(client->control);
+	arckfs_area_destroy(client);
+	mem_cgroup_put(client->cgroup);
 	put_cred(client->identified);
 	arckfs_put_pool(client->pool);
-	kvfree(client);
+	kfree(client);
 }
 
 struct arckfs_client *arckfs_get_client(struct arckfs_platform *pool, u32 number)
@@ -33,6 +36,15 @@ void arckfs_put_client(struct arckfs_client *client)
 	kref_put(&client->refs, free_client);
 }
 
+void *arckfs_alloc_for(const struct arckfs_client *client, size_t bytes, gfp_t flags)
+{
+	struct mem_cgroup *before = set_active_memcg(client->cgroup);
+	void *memory = kzalloc(bytes, ARCKFS_GFP_CHARGED);
+
+	set_active_memcg(before);
+	return memory ?: kzalloc(bytes, flags);
+}
+
 /*
  * To the library this is an eviction that never ends: a call that is running fails, and a later one
  * finds no lease and is refused a new one. It is told before it loses a page.
@@ -42,7 +54,7 @@ void arckfs_abandon_client(struct arckfs_client *client)
 	struct arckfs_control *control = client->control;
 
 	if (client->admitted) {
-		WRITE_ONCE(control->evicted, READ_ONCE(control->last_serial));
+		WRITE_ONCE(control->evicted, ARCKFS_ABANDONED);
 		for (u32 slot = 0; slot < ARCKFS_MAX_LEASES; slot++)
 			WRITE_ONCE(control->leases[slot], 0);
 		WRITE_ONCE(control->paths, READ_ONCE(control->paths) + 1);
@@ -61,7 +73,8 @@ static int client_release(struct inode *inode, struct file *file)
 	mutex_unlock(&client->view.lock);
 	arckfs_file_released();
 	smp_store_release(&client->dead, true);
-	arckfs_stir(client->pool);
+	arckfs_count_death(client);
+	arckfs_report_death(client);
 	arckfs_put_client(client);
 	return 0;
 }
@@ -103,15 +116,13 @@ bool arckfs_client_alive(struct arckfs_platform *pool, uint32_t number)
 
 void arckfs_client_reaped(struct arckfs_platform *pool, uint32_t number)
 {
-	struct arckfs_client *client;
+	struct arckfs_client *client = arckfs_free_place(pool, number);
 
-	spin_lock(&pool->slots_lock);
-	client = pool->clients[number];
-	WRITE_ONCE(pool->clients[number], NULL);
-	__clear_bit(number, pool->taken);
-	spin_unlock(&pool->slots_lock);
-	if (client)
-		arckfs_put_client(client);
+	if (!client)
+		return;
+	hlist_del_init(&client->in_group);
+	arckfs_unlink_gifts(client);
+	arckfs_put_client(client);
 }
 
 struct arckfs_group *arckfs_set_group(struct arckfs_platform *pool, uint32_t number, uint32_t group)
@@ -128,48 +139,21 @@ struct arckfs_group *arckfs_set_group(struct arckfs_platform *pool, uint32_t num
 	}
 	old = client->group;
 	client->group = group;
-	pool->groups[group].members++;
+	hlist_del_init(&client->in_group);
+	if (group)
+		hlist_add_head(&client->in_group, &pool->groups[group].members);
 	arckfs_view_set_group(&client->view, pool->groups[group].memory);
-	if (old && !--pool->groups[old].members) {
+	if (old && hlist_empty(&pool->groups[old].members)) {
 		vfree(pool->groups[old].memory);
 		pool->groups[old].memory = NULL;
 	}
 	return pool->groups[group].memory;
 }
 
-/* Dead clients count against the limits until they are reaped, since they still use memory. */
-static bool has_room_for(const struct arckfs_platform *pool, kuid_t user)
-{
-	const u32 taken = bitmap_weight(pool->taken, ARCKFS_MAX_CLIENTS);
-	u32 own = 0;
-
-	if (uid_eq(user, GLOBAL_ROOT_UID))
-		return taken < ARCKFS_MAX_CLIENTS;
-	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
-		own += pool->clients[number] && uid_eq(pool->clients[number]->payer, user);
-	return own < ARCKFS_USER_CLIENTS && taken < ARCKFS_MAX_CLIENTS - ARCKFS_ROOT_CLIENTS;
-}
-
-static int take_number(struct arckfs_platform *pool, struct arckfs_client *client)
-{
-	int error;
-
-	spin_lock(&pool->slots_lock);
-	error = pool->closed ? -ENODEV : has_room_for(pool, client->payer) ? 0 : -EUSERS;
-	if (!error) {
-		client->number = find_first_zero_bit(pool->taken, ARCKFS_MAX_CLIENTS);
-		__set_bit(client->number, pool->taken);
-		kref_get(&client->refs);
-		smp_store_release(&pool->clients[client->number], client);
-	}
-	spin_unlock(&pool->slots_lock);
-	return error;
-}
-
 /* Returns the file whose release is the client's death. */
 static struct file *new_client(struct arckfs_platform *pool)
 {
-	struct arckfs_client *client = kvzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
+	struct arckfs_client *client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	struct file *file = ERR_PTR(-ENOMEM);
 	int error;
 
@@ -179,20 +163,15 @@ static struct file *new_client(struct arckfs_platform *pool)
 	kref_get(&pool->refs);
 	client->pool = pool;
 	client->pid = task_tgid_nr(current);
-	client->payer = current_euid();
-	if (!arckfs_view_init(&client->view))
+	client->cgroup = get_mem_cgroup_from_mm(current->mm);
+	if (!arckfs_view_init(&client->view) && !arckfs_area_init(client))
 		file = arckfs_new_file("[arckfs]", &client_operations, client);
 	if (IS_ERR(file)) {
 		arckfs_put_client(client);
 		return file;
 	}
 	client->view.mapping = file->f_mapping;
-	error = take_number(pool, client);
-	if (!error) {
-		client->control = __vmalloc(sizeof(*client->control),
-					    GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
-		error = client->control ? 0 : -ENOMEM;
-	}
+	error = arckfs_take_place(client);
 	if (!error)
 		return file;
 	fput(file);
@@ -221,7 +200,6 @@ static int node_mmap(struct file *node, struct vm_area_struct *area)
 	((struct arckfs_client *)file->private_data)->view.home = area->vm_start;
 	vma_set_file(area, file);
 	fput(file);
-	arckfs_stir(pool);
 	return client_mmap(file, area);
 }
 
@@ -287,6 +265,8 @@ static long node_ioctl(struct file *node, unsigned int command, unsigned long ar
 		return describe(pool_of(node), (void __user *)argument);
 	if (command == ARCKFS_IOC_HEALTH)
 		return arckfs_report_health(pool_of(node), (void __user *)argument);
+	if (command == ARCKFS_IOC_CENSUS)
+		return arckfs_take_census(pool_of(node), (void __user *)argument);
 	if (command != ARCKFS_IOC_ASK && command != ARCKFS_IOC_NUDGE &&
 	    command != ARCKFS_IOC_KEEP && command != ARCKFS_IOC_SHOW)
 		return -ENOTTY;

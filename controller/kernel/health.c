@@ -1,6 +1,5 @@
 /*
- * Evictions, and whether the verifier answers. None of this needs the pool's lock, which is held
- * for as long as a verifier is hung.
+ * Evictions, and whether the verifier answers. None of this needs the pool's lock.
  */
 #include <linux/pid_namespace.h>
 

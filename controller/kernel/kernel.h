@@ -1,14 +1,16 @@
 /*
  * What the module's files share.
  *
- * Locks are taken in this order: the list of pools, a pool's `lock`, its link's, a view's, and last
- * its `slots_lock`. A client's memory is never touched under any of them, since it may never come.
+ * Locks are taken in this order: the list of pools or an area's, a pool's `lock`, a view's, and
+ * last its `slots_lock`. A client's memory is never touched under any of them, since it
+ * may never come.
  */
 #pragma once
 
 #include <linux/completion.h>
 #include <linux/cred.h>
 #include <linux/fs.h>
+#include <linux/hashtable.h>
 #include <linux/kref.h>
 #include <linux/miscdevice.h>
 #include <linux/mm.h>
@@ -23,8 +25,13 @@
 #include "controller/core/core.h"
 
 enum {
-	ARCKFS_SCRATCH_PLACES = 512
+	ARCKFS_SCRATCH_PLACES = 512,
+	ARCKFS_PINS_PER_CHUNK = 256,
+	ARCKFS_USER_HASH_BITS = 8,
 };
+
+/* A charge of high priority goes over a cgroup's limit, where another would wait for reclaim. */
+#define ARCKFS_GFP_CHARGED (GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOMEMALLOC | __GFP_NOWARN)
 
 /* The memory of a pool's DAX devices. */
 struct arckfs_medium {
@@ -45,17 +52,37 @@ struct arckfs_view {
 	struct rb_root reaches;
 	struct rb_root mapped; /* reaches too, in the part of the view that is for those */
 	void *group;	       /* the memory of its trust group */
-	struct xarray shares;  /* the pages of those that it has been given */
+	struct xarray shares;  /* an arckfs_gift for each that it has been given */
 	u32 pins_used;
-	struct arckfs_extent pins[ARCKFS_MAX_PINS];
+	struct arckfs_extent *pins[ARCKFS_MAX_PINS / ARCKFS_PINS_PER_CHUNK]; /* null until used */
 	bool paused;
+	bool cut_off;	    /* its granted pages are out of reach at `home`, though not elsewhere */
 	bool abandoned;	    /* the pool's memory is gone */
 	unsigned long home; /* the address of the client's first mapping, which the library uses */
 	wait_queue_head_t resumed;
 
-	void *scratch;
-	pgoff_t scratch_places[ARCKFS_SCRATCH_PLACES]; /* a ring */
+	struct page *scratch;	 /* null until it is needed */
+	pgoff_t *scratch_places; /* a ring of ARCKFS_SCRATCH_PLACES, made with that */
 	unsigned long scratch_count;
+};
+
+/* A share, as one client has it. */
+struct arckfs_gift {
+	struct hlist_node in_share; /* under the pool's lock */
+	struct arckfs_client *client;
+	struct page *page;
+};
+
+/* What backs a control area. */
+struct arckfs_area {
+	struct mutex growing;
+	struct xarray pages; /* those that are backed; they stay until the client is freed */
+	struct page *blank;
+	/* At least so many entries of these arrays are backed. */
+	u32 leases;
+	u32 opens;
+	u32 pins;
+	bool has_lock_logs;
 };
 
 struct arckfs_client {
@@ -63,9 +90,11 @@ struct arckfs_client {
 	struct arckfs_platform *pool;
 	u32 number;
 	u32 pid;
-	kuid_t payer; /* who made it */
+	struct arckfs_user *payer; /* who made it; null if it got no place */
+	struct mem_cgroup *cgroup; /* which is charged for its memory */
 	bool dead;
-	struct arckfs_control *control;
+	struct arckfs_control *control; /* it moves, so it is used only under the pool's lock */
+	struct arckfs_area area;
 	struct arckfs_view view;
 	DECLARE_BITMAP(queued, ARCKFS_MAX_WORKERS);
 
@@ -73,24 +102,17 @@ struct arckfs_client {
 	bool admitted;
 	const struct cred *identified;
 	u32 group;
+	struct hlist_node in_group;
 };
 
-/* The way to the verifier. It carries one upcall at a time. */
+/* The way to the verifier. */
 struct arckfs_link {
-	struct mutex lock;
-	wait_queue_head_t changed;
-	struct pid *verifier; /* null while there is none; set under `slots_lock` too */
-	enum {
-		LINK_IDLE,
-		LINK_POSTED,
-		LINK_TAKEN,
-		LINK_ANSWERED
-	} state;
-	bool committed;
-	u64 heard_ns; /* when the verifier last called */
-	struct arckfs_upcall upcall;
-	const u32 *groups;
-	const u32 *numbers;
+	struct pid *
+		verifier; /* null while there is none; set under the pool's lock and `slots_lock` */
+	wait_queue_head_t ended;
+	wait_queue_head_t offered; /* its idle threads */
+	atomic_t offers;
+	u64 heard_ns; /* when it last called */
 };
 
 /* One pool. */
@@ -107,20 +129,25 @@ struct arckfs_platform {
 	struct mutex lock; /* held to run the core */
 	struct arckfs_tables tables;
 	struct arckfs_sharing *sharing;
-	struct arckfs_core *core;
-	struct list_head queue; /* of requests, the most senior first */
-	void **share_pages;
-	atomic_t *share_keepers;
+	struct arckfs_core *core; /* null once the pool has ended */
+	bool may_block;		  /* the lock's holder is the pool's thread, or the verifier */
+	u64 planned_ns;		  /* when the thread is next to run the core */
+	struct arckfs_given_share {
+		struct page *page; /* null until it is first given */
+		struct hlist_head gifts;
+		atomic_t keepers;
+	} * shares;
 	struct {
 		struct arckfs_group *memory;
-		u32 members;
+		struct hlist_head members;
 	} groups[ARCKFS_GROUP_NUMBERS];
 
 	spinlock_t slots_lock;
 	struct arckfs_client *clients[ARCKFS_MAX_CLIENTS];
 	DECLARE_BITMAP(taken, ARCKFS_MAX_CLIENTS); /* also by those who died with the machine */
-	struct list_head keepers;
-	struct list_head arrivals;
+	u32 taken_count;
+	struct arckfs_headcount heads;
+	DECLARE_HASHTABLE(users, ARCKFS_USER_HASH_BITS);
 	bool closed;
 	int lost; /* why the pool was abandoned, as a negative errno; or zero */
 	u64 evictions;
@@ -130,6 +157,9 @@ struct arckfs_platform {
 	struct task_struct *thread;
 	wait_queue_head_t work;
 	bool stirred;
+	bool keeper_closed;
+	bool has_deaths;
+	DECLARE_BITMAP(died, ARCKFS_MAX_CLIENTS); /* and the core has yet to hear of it */
 	struct completion finished;
 };
 
@@ -199,11 +229,45 @@ void arckfs_put_client(struct arckfs_client *client);
 /* Fails all the client's calls from now on. Caller holds the lock of its pool, which is closed. */
 void arckfs_abandon_client(struct arckfs_client *client);
 
+/*
+ * Returns zeroed memory for kfree(), charged to the client's cgroup if that can be done with no
+ * reclaim: the caller may hold the pool's lock. `flags` are for when it cannot.
+ */
+void *arckfs_alloc_for(const struct arckfs_client *client, size_t bytes, gfp_t flags);
+
+/* users.c. These take `slots_lock`. */
+/* Gives the caller's new client its number, and the pool a reference to it. */
+int arckfs_take_place(struct arckfs_client *client);
+void arckfs_count_death(struct arckfs_client *client);
+/* Returns the pool's reference to the client that was there, or null. */
+struct arckfs_client *arckfs_free_place(struct arckfs_platform *pool, u32 number);
+/* Returns the caller's record, or an error. */
+struct arckfs_user *arckfs_count_keeper(struct arckfs_platform *pool);
+void arckfs_uncount_keeper(struct arckfs_platform *pool, struct arckfs_user *payer);
+long arckfs_take_census(struct arckfs_platform *pool, struct arckfs_census __user *out);
+
+/* area.c. Those that back pages are for the client's own threads, with none of the locks held. */
+/* The caller must destroy the area even if this fails. */
+int arckfs_area_init(struct arckfs_client *client);
+void arckfs_area_destroy(struct arckfs_client *client);
+/* Does nothing for a page past the area. */
+int arckfs_area_back_page(struct arckfs_client *client, pgoff_t index);
+/* Backs all that the core may store to as it serves such a request. */
+int arckfs_area_back_for(struct arckfs_client *client, u32 op);
+/* The worker's `call`. It needs no lock. */
+u64 arckfs_area_call_of(struct arckfs_client *client, u32 worker);
+
+/* Null unless it is backed. */
+static inline struct page *arckfs_area_page(struct arckfs_client *client, pgoff_t index)
+{
+	return xa_load(&client->area.pages, index);
+}
+
 /* view.c */
 extern const struct vm_operations_struct arckfs_view_operations;
 int arckfs_view_init(struct arckfs_view *view);
 void arckfs_view_destroy(struct arckfs_view *view);
-int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page);
+int arckfs_view_add_share(struct arckfs_view *view, u32 share, struct arckfs_gift *gift);
 void arckfs_view_set_group(struct arckfs_view *view, void *memory);
 void arckfs_view_remove_share(struct arckfs_view *view, u32 share);
 void arckfs_view_unmap_page(struct arckfs_view *view, u32 page);
@@ -212,18 +276,37 @@ void arckfs_view_abandon(struct arckfs_view *view);
 /* request.c */
 long arckfs_ask(struct arckfs_client *client, const struct arckfs_asking *asking);
 long arckfs_nudge(struct arckfs_client *client, u32 nudges);
+
+/* thread.c */
 int arckfs_run_pool(void *pool);
-/* Has the pool's thread tend it soon. */
+/* Has the pool's thread look at it soon. */
 void arckfs_stir(struct arckfs_platform *pool);
+/* Lets go of the pool's lock, and leaves to its thread whatever the core now has to do. */
+void arckfs_leave_core(struct arckfs_platform *pool);
+void arckfs_report_death(struct arckfs_client *client);
+void arckfs_report_closed_keeper(struct arckfs_platform *pool);
+
+/* Under the pool's lock: whether the core can still be called. */
+static inline bool arckfs_has_core(const struct arckfs_platform *pool)
+{
+	return pool->core && !READ_ONCE(pool->lost);
+}
 
 /* share.c */
+/*
+ * Under the pool's lock, for a client that is leaving the pool. Its view keeps the gifts: a dead
+ * client maps nothing, and one of an abandoned pool goes on using them.
+ */
+void arckfs_unlink_gifts(struct arckfs_client *client);
 long arckfs_keep(struct arckfs_client *client, const struct arckfs_keeping *keeping);
 
 /* upcall.c */
+/* Caller holds the pool's lock. */
 void arckfs_link_attach(struct arckfs_platform *pool);
 void arckfs_link_detach(struct arckfs_platform *pool);
 bool arckfs_link_await_end(struct arckfs_platform *pool, long jiffies_left);
 void arckfs_link_kill(struct arckfs_platform *pool);
 long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox);
-long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __user *verdict);
+long arckfs_link_reserve(struct arckfs_platform *pool, struct arckfs_reserving __user *reserving);
+long arckfs_link_commit(struct arckfs_platform *pool, const struct arckfs_verdict __user *verdict);
 long arckfs_link_answer(struct arckfs_platform *pool, const struct arckfs_upcall __user *answer);

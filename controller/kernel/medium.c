@@ -2,6 +2,7 @@
 #include <linux/file.h>
 #include <linux/libnvdimm.h>
 #include <linux/sched/mm.h>
+#include <linux/uaccess.h>
 
 #include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
@@ -87,11 +88,28 @@ void arckfs_medium_close(struct arckfs_medium *medium)
 	xa_destroy(&medium->poisoned);
 }
 
+bool arckfs_load_untrusted(void *to, const void *from, size_t bytes)
+{
+	return !copy_mc_to_kernel(to, from, bytes);
+}
+
 void arckfs_medium_put(struct arckfs_medium *medium, void *to, const void *from, size_t bytes)
 {
+	memcpy(to, from, bytes);
+}
+
+void arckfs_medium_put_owner(struct arckfs_medium *medium, struct arckfs_owner *to,
+			     struct arckfs_owner owner)
+{
+	u64 *stored = (u64 *)to;
+	u64 words[2];
+
+	memcpy(words, &owner, sizeof(words));
 	preempt_disable();
 	raw_write_seqcount_begin(&medium->puts);
-	memcpy(to, from, bytes);
+	WRITE_ONCE(stored[1], 0);
+	WRITE_ONCE(stored[0], words[0]);
+	WRITE_ONCE(stored[1], words[1]);
 	raw_write_seqcount_end(&medium->puts);
 	preempt_enable();
 }

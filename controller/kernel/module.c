@@ -90,6 +90,8 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 		return arckfs_stop_pool(new_decode_dev(argument), command != ARCKFS_IOC_STOP);
 	case ARCKFS_IOC_NEXT:
 		return pool ? arckfs_link_next(pool, address) : -ENOTCONN;
+	case ARCKFS_IOC_RESERVE:
+		return pool ? arckfs_link_reserve(pool, address) : -ENOTCONN;
 	case ARCKFS_IOC_COMMIT:
 		return pool ? arckfs_link_commit(pool, address) : -ENOTCONN;
 	case ARCKFS_IOC_ANSWER:

@@ -10,14 +10,14 @@ void *arckfs_alloc(size_t bytes)
 	return kvzalloc(bytes, GFP_KERNEL);
 }
 
+void *arckfs_must_alloc(size_t bytes)
+{
+	return kvzalloc(bytes, GFP_KERNEL | __GFP_NOFAIL);
+}
+
 void arckfs_free(void *memory)
 {
 	kvfree(memory);
-}
-
-bool arckfs_back(const void *from, size_t bytes)
-{
-	return true;
 }
 
 uint64_t arckfs_now_ns(void)

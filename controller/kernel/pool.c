@@ -31,12 +31,12 @@ static void free_pool(struct kref *refs)
 {
 	struct arckfs_platform *pool = container_of(refs, struct arckfs_platform, refs);
 
-	for (u32 share = 0; pool->share_pages && share < ARCKFS_MAX_SHARES; share++)
-		vfree(pool->share_pages[share]);
+	for (u32 share = 0; pool->shares && share < ARCKFS_MAX_SHARES; share++)
+		if (pool->shares[share].page)
+			__free_page(pool->shares[share].page);
 	for (u32 group = 0; group < ARCKFS_GROUP_NUMBERS; group++)
 		vfree(pool->groups[group].memory);
-	kvfree(pool->share_keepers);
-	kvfree(pool->share_pages);
+	kvfree(pool->shares);
 	kvfree(pool);
 }
 
@@ -71,11 +71,14 @@ static bool is_laid_out_safely(const struct arckfs_geometry *geometry)
 	       geometry->lease_count && geometry->lease_count <= ARCKFS_MAX_LEASES &&
 	       (u64)geometry->bitmap_pages * PAGE_SIZE * BITS_PER_BYTE >= pages &&
 	       follows(&next, geometry->state, sizeof(struct arckfs_state)) &&
-	       follows(&next, geometry->clients,
-		       ARCKFS_MAX_CLIENTS * sizeof(struct arckfs_client_record)) &&
+	       geometry->journal_pages == ARCKFS_JOURNAL_PAGES &&
+	       follows(&next, geometry->journal, geometry->journal_pages * PAGE_SIZE) &&
 	       follows(&next, geometry->leases,
 		       geometry->lease_count * sizeof(struct arckfs_lease_record)) &&
-	       follows(&next, geometry->journal, geometry->journal_pages * PAGE_SIZE) &&
+	       geometry->client_count && geometry->client_count <= ARCKFS_MAX_CLIENTS &&
+	       follows(&next, geometry->clients,
+		       geometry->client_count * sizeof(struct arckfs_client_record)) &&
+	       follows(&next, geometry->backlog, geometry->backlog_pages * PAGE_SIZE) &&
 	       follows(&next, geometry->bitmaps,
 		       geometry->bitmap_pages * PAGE_SIZE * ARCKFS_BITMAPS) &&
 	       follows(&next, geometry->owners, pages * sizeof(struct arckfs_owner)) &&
@@ -96,10 +99,13 @@ static bool is_plain_name(const char *name, size_t room)
 /* Undoes as much of start_core() as was done, but for what free_pool() frees. */
 static void end_core(struct arckfs_platform *pool)
 {
+	mutex_lock(&pool->lock);
 	if (pool->core)
 		arckfs_core_destroy(pool->core);
+	pool->core = NULL;
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
 		arckfs_client_reaped(pool, number);
+	mutex_unlock(&pool->lock);
 	kvfree(pool->sharing);
 	arckfs_medium_close(&pool->medium);
 }
@@ -114,7 +120,7 @@ static int open_tables(struct arckfs_platform *pool, const struct arckfs_geometr
 		tables->origins[i] = pool->medium.regions[i].origin;
 		tables->nodes[i] = pool->description.nodes[i];
 	}
-	return arckfs_journal_recover(tables);
+	return arckfs_tables_recover(tables);
 }
 
 static int start_core(struct arckfs_platform *pool, const struct arckfs_serving *serving,
@@ -139,14 +145,14 @@ static int start_core(struct arckfs_platform *pool, const struct arckfs_serving 
 	if (error)
 		return error;
 	pool->sharing = arckfs_alloc(sizeof(*pool->sharing));
-	pool->share_pages = arckfs_alloc(ARCKFS_MAX_SHARES * sizeof(*pool->share_pages));
-	pool->share_keepers = arckfs_alloc(ARCKFS_MAX_SHARES * sizeof(*pool->share_keepers));
-	if (pool->sharing && pool->share_pages && pool->share_keepers)
+	pool->shares = arckfs_alloc(ARCKFS_MAX_SHARES * sizeof(*pool->shares));
+	if (pool->sharing && pool->shares)
 		pool->core = arckfs_core_create(pool, &pool->tables, pool->sharing, &policy);
 	if (!pool->core)
 		return -ENOMEM;
-	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
+	for (u32 number = 0; number < geometry->client_count; number++)
 		__assign_bit(number, pool->taken, pool->tables.clients[number].serial);
+	pool->taken_count = bitmap_weight(pool->taken, ARCKFS_MAX_CLIENTS);
 	return arckfs_core_recover(pool->core);
 }
 
@@ -168,12 +174,9 @@ static struct arckfs_platform *new_pool(const struct arckfs_serving *serving, de
 	};
 	xa_init(&pool->medium.poisoned);
 	mutex_init(&pool->lock);
-	mutex_init(&pool->link.lock);
-	init_waitqueue_head(&pool->link.changed);
+	init_waitqueue_head(&pool->link.ended);
+	init_waitqueue_head(&pool->link.offered);
 	spin_lock_init(&pool->slots_lock);
-	INIT_LIST_HEAD(&pool->queue);
-	INIT_LIST_HEAD(&pool->keepers);
-	INIT_LIST_HEAD(&pool->arrivals);
 	init_waitqueue_head(&pool->work);
 	init_completion(&pool->finished);
 	return pool;
@@ -236,7 +239,7 @@ static int attach(struct arckfs_platform *pool, const struct arckfs_serving *ser
 	mutex_lock(&pool->lock);
 	arckfs_core_set_term(pool->core, serving->term_ns);
 	arckfs_link_attach(pool);
-	mutex_unlock(&pool->lock);
+	arckfs_leave_core(pool);
 	kref_get(&pool->refs);
 	return 0;
 }
@@ -280,9 +283,7 @@ static bool close_pool(struct arckfs_platform *pool, bool unless_served)
 	bool used;
 
 	spin_lock(&pool->slots_lock);
-	used = !list_empty(&pool->keepers) || (unless_served && pool->link.verifier);
-	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
-		used |= pool->clients[number] && !READ_ONCE(pool->clients[number]->dead);
+	used = pool->heads.clients || pool->heads.keepers || (unless_served && pool->link.verifier);
 	if (!used)
 		WRITE_ONCE(pool->closed, true);
 	spin_unlock(&pool->slots_lock);
@@ -327,10 +328,7 @@ void arckfs_for_each_pool(void (*visit)(struct arckfs_platform *pool, void *data
 	mutex_unlock(&list_lock);
 }
 
-/*
- * An upcall cannot be called off while its verifier lives: that might store to the journal while
- * the core does. So the verifier gets a while to answer, and is then killed.
- */
+/* The verifier hears of it at its next call. It gets a while to leave, and is then killed. */
 void arckfs_abandon_pool(struct arckfs_platform *pool, int reason)
 {
 	spin_lock(&pool->slots_lock);
@@ -338,10 +336,7 @@ void arckfs_abandon_pool(struct arckfs_platform *pool, int reason)
 	smp_store_release(&pool->closed, true);
 	spin_unlock(&pool->slots_lock);
 	arckfs_stir(pool);
-	if (!wait_for_completion_timeout(&pool->finished, LAST_ANSWER_SECONDS * HZ)) {
-		arckfs_link_kill(pool);
-		wait_for_completion(&pool->finished);
-	}
+	wait_for_completion(&pool->finished);
 	/* The core has stopped, so nothing gives a client a lease again. */
 	mutex_lock(&pool->lock);
 	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)

@@ -3,28 +3,45 @@
  * no others. A keeper is a descriptor that holds some across a fork or an exec.
  */
 #include <linux/file.h>
+#include <linux/sort.h>
 
 #include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
 
 struct keeper {
-	struct list_head in_pool;
-	struct arckfs_platform *pool;
-	kuid_t payer;
-	DECLARE_BITMAP(shares, ARCKFS_MAX_SHARES);
+	struct arckfs_platform *pool; /* null until it keeps its shares */
+	struct arckfs_user *payer;
+	u32 count;
+	u32 shares[];
 };
 
+/* Its page is charged to no client, since it outlasts them. The limit on shares bounds those. */
 bool arckfs_share_give(struct arckfs_platform *pool, uint32_t number, uint32_t share)
 {
-	void **page = &pool->share_pages[share];
+	struct arckfs_given_share *given = &pool->shares[share];
+	struct arckfs_client *client = arckfs_client_at(pool, number);
+	struct arckfs_gift *gift;
 
-	if (!*page) {
-		*page = vzalloc(PAGE_SIZE);
-		if (!*page)
+	if (arckfs_share_given(pool, number, share))
+		return true;
+	if (!given->page) {
+		given->page = alloc_page(GFP_KERNEL | __GFP_ZERO);
+		if (!given->page)
 			return false;
-		memcpy(*page, &pool->sharing->shares[share], sizeof(struct arckfs_share));
+		memcpy(page_address(given->page), &pool->sharing->shares[share],
+		       sizeof(struct arckfs_share));
 	}
-	return !arckfs_view_add_share(&arckfs_client_at(pool, number)->view, share, *page);
+	gift = arckfs_alloc_for(client, sizeof(*gift), GFP_KERNEL);
+	if (!gift)
+		return false;
+	gift->client = client;
+	gift->page = given->page;
+	if (arckfs_view_add_share(&client->view, share, gift)) {
+		kfree(gift);
+		return false;
+	}
+	hlist_add_head(&gift->in_share, &given->gifts);
+	return true;
 }
 
 bool arckfs_share_given(struct arckfs_platform *pool, uint32_t number, uint32_t share)
@@ -34,27 +51,41 @@ bool arckfs_share_given(struct arckfs_platform *pool, uint32_t number, uint32_t 
 	return client && xa_load(&client->view.shares, share);
 }
 
+void arckfs_unlink_gifts(struct arckfs_client *client)
+{
+	struct arckfs_gift *gift;
+	unsigned long share;
+
+	xa_for_each(&client->view.shares, share, gift) hlist_del(&gift->in_share);
+}
+
 void arckfs_share_freed(struct arckfs_platform *pool, uint32_t share)
 {
-	for (u32 number = 0; number < ARCKFS_MAX_CLIENTS; number++)
-		if (arckfs_share_given(pool, number, share))
-			arckfs_view_remove_share(&arckfs_client_at(pool, number)->view, share);
-	vfree(pool->share_pages[share]);
-	pool->share_pages[share] = NULL;
-	cond_resched();
+	struct arckfs_given_share *given = &pool->shares[share];
+	struct arckfs_gift *gift;
+	struct hlist_node *next;
+
+	hlist_for_each_entry_safe(gift, next, &given->gifts, in_share)
+	{
+		arckfs_view_remove_share(&gift->client->view, share);
+		hlist_del(&gift->in_share);
+		kfree(gift);
+		cond_resched();
+	}
+	if (given->page)
+		__free_page(given->page);
+	given->page = NULL;
 }
 
 bool arckfs_share_kept(struct arckfs_platform *pool, uint32_t share)
 {
-	return atomic_read(&pool->share_keepers[share]);
+	return atomic_read(&pool->shares[share].keepers);
 }
 
 static void count_shares(const struct keeper *keeper, int change)
 {
-	unsigned int share;
-
-	for_each_set_bit(share, keeper->shares, ARCKFS_MAX_SHARES)
-		atomic_add(change, &keeper->pool->share_keepers[share]);
+	for (u32 i = 0; i < keeper->count; i++)
+		atomic_add(change, &keeper->pool->shares[keeper->shares[i]].keepers);
 }
 
 static void end_keeper(struct keeper *keeper)
@@ -63,10 +94,8 @@ static void end_keeper(struct keeper *keeper)
 
 	if (pool) {
 		count_shares(keeper, -1);
-		spin_lock(&pool->slots_lock);
-		list_del(&keeper->in_pool);
-		spin_unlock(&pool->slots_lock);
-		arckfs_stir(pool);
+		arckfs_uncount_keeper(pool, keeper->payer);
+		arckfs_report_closed_keeper(pool);
 		arckfs_put_pool(pool);
 	}
 	kvfree(keeper);
@@ -97,52 +126,61 @@ static const struct file_operations keeper_operations = {
 	.release = keeper_release,
 };
 
+static int compare_shares(const void *one, const void *other)
+{
+	const u32 left = *(const u32 *)one, right = *(const u32 *)other;
+
+	return (left > right) - (left < right);
+}
+
+/* Each once, so that no count of keepers can overflow. */
 static int read_shares(struct keeper *keeper, const struct arckfs_keeping *keeping)
 {
-	const u32 __user *shares = u64_to_user_ptr(keeping->shares);
+	u32 *shares = keeper->shares;
 
-	if (keeping->count > ARCKFS_MAX_OPENS)
-		return -EINVAL;
+	if (copy_from_user(shares, u64_to_user_ptr(keeping->shares),
+			   keeping->count * sizeof(*shares)))
+		return -EFAULT;
+	sort(shares, keeping->count, sizeof(*shares), compare_shares, NULL);
 	for (u32 i = 0; i < keeping->count; i++) {
-		u32 share;
-
-		if (get_user(share, &shares[i]))
-			return -EFAULT;
-		if (share >= ARCKFS_MAX_SHARES)
+		if (shares[i] >= ARCKFS_MAX_SHARES)
 			return -EINVAL;
-		__set_bit(share, keeper->shares);
+		if (!keeper->count || shares[keeper->count - 1] != shares[i])
+			shares[keeper->count++] = shares[i];
 	}
 	return 0;
 }
 
 /* Under the pool's lock, so that no share is freed meanwhile. */
+static int keep_shares(struct keeper *keeper, struct arckfs_client *client)
+{
+	for (u32 i = 0; i < keeper->count; i++)
+		if (!xa_load(&client->view.shares, keeper->shares[i]))
+			return -EBADF;
+	if (READ_ONCE(client->dead))
+		return -ENXIO;
+	kref_get(&client->pool->refs);
+	keeper->pool = client->pool;
+	count_shares(keeper, 1);
+	return 0;
+}
+
 static int enlist(struct keeper *keeper, struct arckfs_client *client)
 {
 	struct arckfs_platform *pool = client->pool;
-	const struct keeper *other;
-	unsigned int share;
-	u32 own = 0;
-	int error = 0;
+	int error;
 
-	for_each_set_bit(share, keeper->shares, ARCKFS_MAX_SHARES)
-		if (!xa_load(&client->view.shares, share))
-			return -EBADF;
-	spin_lock(&pool->slots_lock);
-	list_for_each_entry(other, &pool->keepers, in_pool)
-		own += uid_eq(other->payer, keeper->payer);
-	if (READ_ONCE(client->dead))
-		error = -ENXIO;
-	else if (own >= ARCKFS_USER_KEEPERS && !uid_eq(keeper->payer, GLOBAL_ROOT_UID))
-		error = -ENFILE;
-	else
-		list_add(&keeper->in_pool, &pool->keepers);
-	spin_unlock(&pool->slots_lock);
+	keeper->payer = arckfs_count_keeper(pool);
+	if (IS_ERR(keeper->payer))
+		return PTR_ERR(keeper->payer);
+	error = mutex_lock_killable(&pool->lock);
+	if (!error) {
+		error = keep_shares(keeper, client);
+		mutex_unlock(&pool->lock);
+	}
 	if (error)
-		return error;
-	kref_get(&pool->refs);
-	keeper->pool = pool;
-	count_shares(keeper, 1);
-	return 0;
+		arckfs_uncount_keeper(pool, keeper->payer);
+	return error;
 }
 
 static int install(struct file *file)
@@ -158,18 +196,16 @@ static int install(struct file *file)
 
 long arckfs_keep(struct arckfs_client *client, const struct arckfs_keeping *keeping)
 {
-	struct keeper *keeper = kvzalloc(sizeof(*keeper), GFP_KERNEL_ACCOUNT);
+	struct keeper *keeper;
 	struct file *file;
 	int error;
 
+	if (keeping->count > ARCKFS_MAX_OPENS)
+		return -EINVAL;
+	keeper = kvzalloc(struct_size(keeper, shares, keeping->count), GFP_KERNEL_ACCOUNT);
 	if (!keeper)
 		return -ENOMEM;
-	keeper->payer = current_euid();
-	error = read_shares(keeper, keeping) ?: mutex_lock_killable(&client->pool->lock);
-	if (!error) {
-		error = enlist(keeper, client);
-		mutex_unlock(&client->pool->lock);
-	}
+	error = read_shares(keeper, keeping) ?: enlist(keeper, client);
 	file = error ? ERR_PTR(error)
 		     : arckfs_new_file("[arckfs-keeper]", &keeper_operations, keeper);
 	if (!IS_ERR(file))

@@ -1,6 +1,6 @@
 /*
- * Upcalls. The pool's thread posts one and sleeps. The verifier takes it, has its verdicts
- * committed, and answers. If it dies first, the upcall has happened if a verdict was committed.
+ * Upcalls. Each of the verifier's threads takes a job, has its verdicts committed, and answers. The
+ * pool's lock is held only inside those calls, so a verifier that hangs holds up only its jobs.
  */
 #include <linux/hrtimer.h>
 #include <linux/sched/signal.h>
@@ -8,21 +8,21 @@
 #include "controller/kernel/kernel.h"
 #include "controller/kernel/trace.h"
 
-enum {
-	SLOW_ANSWER_SECONDS = 10
+/* A job as the verifier is to have it, so that it can be copied out with no lock held. */
+struct parcel {
+	struct arckfs_upcall upcall;
+	u32 lists[]; /* its groups, and then its numbers */
 };
 
-/* ---- The verifier's side ---- */
-
-static void hear(struct arckfs_link *link)
+bool arckfs_verifier_present(struct arckfs_platform *pool)
 {
-	WRITE_ONCE(link->heard_ns, ktime_get_ns());
+	return pool->link.verifier && !READ_ONCE(pool->lost);
 }
 
-static void set_state(struct arckfs_link *link, int state)
+void arckfs_offer_job(struct arckfs_platform *pool)
 {
-	WRITE_ONCE(link->state, state);
-	wake_up_all(&link->changed);
+	atomic_inc(&pool->link.offers);
+	wake_up(&pool->link.offered);
 }
 
 static void set_verifier(struct arckfs_platform *pool, struct pid *verifier)
@@ -36,44 +36,35 @@ static void set_verifier(struct arckfs_platform *pool, struct pid *verifier)
 /* Makes the calling process the verifier of a pool that has none. */
 void arckfs_link_attach(struct arckfs_platform *pool)
 {
-	mutex_lock(&pool->link.lock);
-	hear(&pool->link);
+	WRITE_ONCE(pool->link.heard_ns, ktime_get_ns());
 	set_verifier(pool, get_pid(task_tgid(current)));
-	mutex_unlock(&pool->link.lock);
+	arckfs_core_verifier_arrived(pool->core);
 	pr_info_ratelimited("%s: the verifier is up, as pid %d\n", pool->name,
 			    task_tgid_nr(current));
-	arckfs_stir(pool);
 }
 
-/* The verifier has gone. An upcall in flight has happened if one of its verdicts was committed. */
 void arckfs_link_detach(struct arckfs_platform *pool)
 {
-	struct arckfs_link *link = &pool->link;
-
-	mutex_lock(&link->lock);
+	mutex_lock(&pool->lock);
 	if (!READ_ONCE(pool->closed))
 		pr_notice_ratelimited(
 			"%s: the verifier, pid %d, is down; hand-offs wait for another\n",
-			pool->name, pid_nr(link->verifier));
+			pool->name, pid_nr(pool->link.verifier));
 	set_verifier(pool, NULL);
-	if (link->state == LINK_TAKEN && !READ_ONCE(pool->lost))
-		arckfs_tables_count(&pool->tables); /* it may have corrected a bitmap */
-	if (link->state == LINK_POSTED || link->state == LINK_TAKEN) {
-		link->upcall.result = link->committed ? 0 : ARCKFS_WAIT_VERIFIER;
-		set_state(link, LINK_ANSWERED);
-	}
-	mutex_unlock(&link->lock);
-	wake_up_all(&link->changed);
+	if (arckfs_has_core(pool))
+		arckfs_core_verifier_left(pool->core);
+	arckfs_leave_core(pool);
+	wake_up_all(&pool->link.ended);
 }
 
 /* Waits at most that long for the verifier to go. Returns whether it has. */
 bool arckfs_link_await_end(struct arckfs_platform *pool, long jiffies_left)
 {
-	return wait_event_timeout(pool->link.changed, !READ_ONCE(pool->link.verifier),
+	return wait_event_timeout(pool->link.ended, !READ_ONCE(pool->link.verifier),
 				  jiffies_left) != 0;
 }
 
-/* Kills the verifier, if there is one. Its death ends the upcall that it has not answered. */
+/* Kills the verifier, if there is one. */
 void arckfs_link_kill(struct arckfs_platform *pool)
 {
 	struct pid *verifier;
@@ -89,153 +80,198 @@ void arckfs_link_kill(struct arckfs_platform *pool)
 	put_pid(verifier);
 }
 
-/* Waits for an upcall to be posted, and copies it to the verifier, which has then taken it. */
-long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox)
+/* Takes the pool's lock for one of the verifier's calls; or says why there can be no more. */
+static int enter(struct arckfs_platform *pool)
+{
+	WRITE_ONCE(pool->link.heard_ns, ktime_get_ns());
+	mutex_lock(&pool->lock);
+	if (!READ_ONCE(pool->lost) && !completion_done(&pool->finished)) {
+		pool->may_block = true;
+		return 0;
+	}
+	mutex_unlock(&pool->lock);
+	return READ_ONCE(pool->lost) ?: -ESHUTDOWN;
+}
+
+/* The same, and returns the job of that id. The lock is held unless this fails. */
+static struct arckfs_job *enter_job(struct arckfs_platform *pool, u64 id)
+{
+	const int error = enter(pool);
+	struct arckfs_job *job = error ? ERR_PTR(error) : arckfs_core_find_job(pool->core, id);
+
+	if (!job)
+		arckfs_leave_core(pool);
+	return job ?: ERR_PTR(-EPROTO);
+}
+
+static struct parcel *wrap(const struct arckfs_job *job)
+{
+	const u32 groups = job->who.group_count, numbers = job->upcall.number_count;
+	struct parcel *parcel = arckfs_must_alloc(struct_size(parcel, lists, groups + numbers));
+
+	parcel->upcall = job->upcall;
+	parcel->upcall.uid = job->who.uid;
+	parcel->upcall.gid = job->who.gid;
+	parcel->upcall.group_count = groups;
+	if (groups)
+		memcpy(parcel->lists, job->who.groups, groups * sizeof(u32));
+	memcpy(parcel->lists + groups, job->numbers, numbers * sizeof(u32));
+	return parcel;
+}
+
+/* Returns a job that has now been taken; null if none can start; or an error. */
+static struct parcel *take(struct arckfs_platform *pool)
+{
+	const int error = enter(pool);
+	const struct arckfs_job *job;
+	struct parcel *parcel;
+
+	if (error)
+		return ERR_PTR(error);
+	job = arckfs_core_take_job(pool->core);
+	parcel = job ? wrap(job) : NULL;
+	pool->may_block = false;
+	mutex_unlock(&pool->lock);
+	return parcel;
+}
+
+/* Each job wakes one thread, which therefore looks for it even if its time is up. */
+static struct parcel *await_job(struct arckfs_platform *pool, ktime_t end)
 {
 	struct arckfs_link *link = &pool->link;
-	const struct arckfs_upcall *upcall = &link->upcall;
+	DEFINE_WAIT(wait);
+
+	for (bool is_late = false;;) {
+		const int offers = atomic_read(&link->offers);
+		struct parcel *parcel = take(pool);
+
+		if (parcel || is_late || signal_pending(current))
+			return parcel ?: ERR_PTR(is_late ? -ETIME : -EINTR);
+		prepare_to_wait_exclusive(&link->offered, &wait, TASK_INTERRUPTIBLE);
+		if (atomic_read(&link->offers) == offers && !completion_done(&pool->finished))
+			is_late = !schedule_hrtimeout(&end, HRTIMER_MODE_ABS);
+		finish_wait(&link->offered, &wait);
+	}
+}
+
+/* A job that cannot be copied out stays taken, until this verifier has gone. */
+long arckfs_link_next(struct arckfs_platform *pool, struct arckfs_inbox __user *inbox)
+{
+	const struct arckfs_upcall *upcall;
+	struct parcel *parcel;
 	u64 timeout_ns;
-	long error;
+	bool failed;
 
 	if (get_user(timeout_ns, &inbox->timeout_ns))
 		return -EFAULT;
-	hear(link);
-	error = wait_event_interruptible_hrtimeout(link->changed,
-						   READ_ONCE(link->state) == LINK_POSTED ||
-							   completion_done(&pool->finished),
-						   min_t(u64, timeout_ns, KTIME_MAX));
-	if (error)
-		return error;
-	mutex_lock(&link->lock);
-	if (link->state != LINK_POSTED)
-		error = completion_done(&pool->finished) ? READ_ONCE(pool->lost) ?: -ESHUTDOWN
-							 : -ETIME;
-	else if (copy_to_user(&inbox->upcall, upcall, sizeof(*upcall)) ||
-		 copy_to_user(inbox->groups, link->groups, upcall->group_count * sizeof(u32)) ||
-		 copy_to_user(inbox->numbers, link->numbers, upcall->number_count * sizeof(u32)))
-		error = -EFAULT;
-	else
-		WRITE_ONCE(link->state, LINK_TAKEN);
-	mutex_unlock(&link->lock);
-	return error;
+	parcel = await_job(pool, ktime_get() + min_t(u64, timeout_ns, KTIME_MAX / 2));
+	if (IS_ERR(parcel))
+		return PTR_ERR(parcel);
+	upcall = &parcel->upcall;
+	failed = copy_to_user(&inbox->upcall, upcall, sizeof(*upcall)) ||
+		 copy_to_user(inbox->groups, parcel->lists, upcall->group_count * sizeof(u32)) ||
+		 copy_to_user(inbox->numbers, parcel->lists + upcall->group_count,
+			      upcall->number_count * sizeof(u32));
+	arckfs_free(parcel);
+	return failed ? -EFAULT : 0;
 }
 
-/*
- * Commits the verdict that the verifier has stored in the journal. The pool's thread is asleep in
- * the core, so this thread is the only one that touches it.
- */
-long arckfs_link_commit(struct arckfs_platform *pool, struct arckfs_verdict __user *address)
+long arckfs_link_reserve(struct arckfs_platform *pool, struct arckfs_reserving __user *address)
 {
-	struct arckfs_tables *tables = &pool->tables;
+	struct arckfs_reserving reserving;
+	struct arckfs_job *job;
+	int error;
+
+	if (copy_from_user(&reserving, address, sizeof(reserving)))
+		return -EFAULT;
+	job = enter_job(pool, reserving.id);
+	if (IS_ERR(job))
+		return PTR_ERR(job);
+	error = arckfs_core_reserve(job, &reserving.reservation);
+	arckfs_leave_core(pool);
+	return error ?: copy_to_user(address, &reserving, sizeof(reserving)) ? -EFAULT : 0;
+}
+
+/* No signal ends this, so only the loss of the pool leaves a backlog unfinished. */
+static long commit_backlog(struct arckfs_platform *pool, const struct arckfs_verdict *verdict)
+{
+	int result = 1;
+
+	for (bool has_started = false; result > 0; has_started = true) {
+		struct arckfs_job *job = enter_job(pool, verdict->id);
+
+		if (IS_ERR(job))
+			return PTR_ERR(job);
+		result = has_started ? arckfs_core_step_backlog(job)
+				     : arckfs_core_start_backlog(job, verdict->count) ?: 1;
+		arckfs_leave_core(pool);
+		cond_resched();
+	}
+	return result;
+}
+
+long arckfs_link_commit(struct arckfs_platform *pool, const struct arckfs_verdict __user *address)
+{
+	struct arckfs_journal_record *records;
 	struct arckfs_verdict verdict;
-	long error;
+	struct arckfs_job *job;
+	int error;
 
 	if (copy_from_user(&verdict, address, sizeof(verdict)))
 		return -EFAULT;
-	hear(&pool->link);
-	mutex_lock(&pool->link.lock);
-	error = pool->link.state == LINK_TAKEN ? arckfs_set_space(tables, &verdict.space) : -EPROTO;
-	if (!error)
-		error = arckfs_journal_commit(tables, tables->journal, verdict.count);
+	if (!verdict.records)
+		return commit_backlog(pool, &verdict);
+	if (verdict.count > ARCKFS_STEP_RECORDS)
+		return -EINVAL;
+	records = vmemdup_user(u64_to_user_ptr(verdict.records), verdict.count * sizeof(*records));
+	if (IS_ERR(records))
+		return PTR_ERR(records);
+	job = enter_job(pool, verdict.id);
+	error = PTR_ERR_OR_ZERO(job);
 	if (!error) {
-		pool->link.committed = true;
-		verdict.space = arckfs_get_space(tables);
+		error = arckfs_core_commit(job, records, verdict.count);
+		arckfs_leave_core(pool);
 	}
-	mutex_unlock(&pool->link.lock);
-	return error ?: copy_to_user(address, &verdict, sizeof(verdict)) ? -EFAULT : 0;
+	kvfree(records);
+	return error;
 }
 
-/* Ends the upcall that the verifier has taken, and wakes the pool's thread. */
+/* Takes from the answer only what the verifier is to fill in. */
+static void take_findings(struct arckfs_upcall *upcall, const struct arckfs_upcall *answer)
+{
+	if (upcall->kind == ARCKFS_UP_FIND)
+		upcall->place = answer->place;
+	else if (upcall->kind == ARCKFS_UP_LOCATE)
+		upcall->location = answer->location;
+	else if (upcall->kind == ARCKFS_UP_NAME_SALVAGE)
+		upcall->cleared = answer->cleared;
+}
+
+/* Its thread also runs the core, which saves whoever waited a second wake-up. */
 long arckfs_link_answer(struct arckfs_platform *pool, const struct arckfs_upcall __user *address)
 {
-	struct arckfs_link *link = &pool->link;
+	const struct arckfs_client_record *writer;
+	const struct arckfs_upcall *upcall;
 	struct arckfs_upcall answer;
-	long error;
+	struct arckfs_job *job;
 
 	if (copy_from_user(&answer, address, sizeof(answer)))
 		return -EFAULT;
 	if (answer.result > 0 || answer.result < -MAX_ERRNO)
 		return -EINVAL;
-	mutex_lock(&link->lock);
-	error = link->state == LINK_TAKEN ? arckfs_set_space(&pool->tables, &answer.space)
-					  : -EPROTO;
-	if (!error) {
-		link->upcall = answer;
-		set_state(link, LINK_ANSWERED);
-	}
-	mutex_unlock(&link->lock);
-	return error;
-}
-
-/* ---- The core's side ---- */
-
-/* A client that is running the core itself must not wait for the verifier. */
-bool arckfs_verifier_present(struct arckfs_platform *pool)
-{
-	return current == pool->thread && READ_ONCE(pool->link.verifier) && !READ_ONCE(pool->lost);
-}
-
-/*
- * Posts the upcall, and sleeps until it is answered or the verifier dies. The answer replaces it.
- */
-static ARCKFS_RESULT call_up(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
-			     const struct arckfs_credentials *who, const u32 *numbers)
-{
-	struct arckfs_link *link = &pool->link;
-
-	upcall->space = arckfs_get_space(&pool->tables);
-	upcall->result = ARCKFS_WAIT_VERIFIER;
-	if (who) {
-		upcall->uid = who->uid;
-		upcall->gid = who->gid;
-		upcall->group_count = who->group_count;
-	}
-	mutex_lock(&link->lock);
-	link->upcall = *upcall;
-	link->groups = who ? who->groups : NULL;
-	link->numbers = numbers;
-	link->committed = false;
-	set_state(link, link->verifier ? LINK_POSTED : LINK_ANSWERED);
-	mutex_unlock(&link->lock);
-
-	if (!wait_event_idle_timeout(link->changed, READ_ONCE(link->state) == LINK_ANSWERED,
-				     SLOW_ANSWER_SECONDS * HZ))
-		pr_warn_ratelimited(
-			"%s: the verifier has not answered in %d s; all requests wait\n",
-			pool->name, SLOW_ANSWER_SECONDS);
-	wait_event_idle(link->changed, READ_ONCE(link->state) == LINK_ANSWERED);
-	mutex_lock(&link->lock);
-	*upcall = link->upcall;
-	WRITE_ONCE(link->state, LINK_IDLE);
-	mutex_unlock(&link->lock);
-	return upcall->result;
-}
-
-/*
- * Keeps the client and its trust group off their granted pages, if the verifier is to read those.
- * A fault there waits until the upcall has ended.
- */
-int arckfs_ask_verifier(struct arckfs_platform *pool, struct arckfs_upcall *upcall,
-			const struct arckfs_credentials *who, const uint32_t *numbers)
-{
-	const bool settles = upcall->kind == ARCKFS_UP_SETTLE;
-	const u32 client = upcall->client;
-	const struct arckfs_client_record *writer = &pool->tables.clients[client];
-	const u32 inode =
-		settles && upcall->number_count ? pool->tables.leases[numbers[0]].inode : 0;
-	const u64 rollbacks = writer->rollbacks;
-	const u64 start_ns = ktime_get_ns();
-	int result;
-
-	if (!arckfs_verifier_present(pool))
-		return ARCKFS_WAIT_VERIFIER;
-	if (!settles && upcall->kind != ARCKFS_UP_REPLAY && upcall->kind != ARCKFS_UP_ADOPT)
-		return call_up(pool, upcall, who, numbers);
-	arckfs_pause_grant(pool, client, true);
-	result = call_up(pool, upcall, who, numbers);
-	arckfs_pause_grant(pool, client, false);
-	if (settles && !result)
-		trace_arckfs_settle(arckfs_node_number(pool), writer->pid, inode, upcall->handoff,
-				    writer->rollbacks != rollbacks, ktime_get_ns() - start_ns);
-	return result;
+	job = enter_job(pool, answer.id);
+	if (IS_ERR(job))
+		return PTR_ERR(job);
+	take_findings(&job->upcall, &answer);
+	upcall = &job->upcall;
+	writer = &pool->tables.clients[upcall->client];
+	if (upcall->kind == ARCKFS_UP_SETTLE && job->committed)
+		trace_arckfs_settle(arckfs_node_number(pool), writer->pid, upcall->settle.inode,
+				    upcall->settle.handoff,
+				    writer->rollbacks != upcall->settle.rollbacks,
+				    ktime_get_ns() - job->taken_ns);
+	arckfs_core_finish_job(job, answer.result);
+	arckfs_core_run(pool->core);
+	arckfs_leave_core(pool);
+	return 0;
 }

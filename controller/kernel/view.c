@@ -6,6 +6,7 @@
  * been withdrawn, and must live to find out that it was.
  */
 #include <linux/rbtree.h>
+#include <linux/sched/mm.h>
 
 #include "controller/kernel/compat.h"
 #include "controller/kernel/kernel.h"
@@ -62,9 +63,15 @@ static u32 most_spans(u32 inode)
 	return inode == GRANT ? GRANT_SPANS : FILE_SPANS;
 }
 
-static struct reach *add_reach(struct arckfs_view *view, u32 inode, bool mapped)
+static struct arckfs_client *client_of(struct arckfs_view *view)
 {
-	struct reach *reach = kzalloc(struct_size(reach, spans, most_spans(inode)), GFP_KERNEL);
+	return container_of(view, struct arckfs_client, view);
+}
+
+static struct reach *add_reach(struct arckfs_view *view, u32 inode, bool mapped, gfp_t flags)
+{
+	struct reach *reach = arckfs_alloc_for(client_of(view),
+					       struct_size(reach, spans, most_spans(inode)), flags);
 
 	if (reach) {
 		reach->inode = inode;
@@ -132,7 +139,7 @@ static void unmap_scratch(struct arckfs_view *view)
 	view->scratch_count = 0;
 }
 
-static bool set_reach(struct arckfs_platform *pool, u32 number, u32 inode, bool mapped,
+static void set_reach(struct arckfs_platform *pool, u32 number, u32 inode, bool mapped,
 		      enum arckfs_reach level)
 {
 	struct arckfs_client *client = arckfs_client_at(pool, number);
@@ -140,34 +147,35 @@ static bool set_reach(struct arckfs_platform *pool, u32 number, u32 inode, bool 
 	struct reach *reach;
 
 	if (!client)
-		return true;
+		return;
 	view = &client->view;
 	mutex_lock(&view->lock);
 	reach = find_reach(view, inode, mapped);
 	if (!reach && level != ARCKFS_REACH_NONE)
-		reach = add_reach(view, inode, mapped);
+		reach = add_reach(view, inode, mapped, GFP_KERNEL | __GFP_NOFAIL);
 	if (reach && reach->level != level) {
 		unmap_reach(view, reach);
 		reach->level = level;
 	}
+	if (inode == GRANT)
+		view->cut_off = false;
 	if (level != ARCKFS_REACH_NONE)
 		unmap_scratch(view);
 	else if (reach)
 		end_reach(view, reach);
 	mutex_unlock(&view->lock);
-	return reach || level == ARCKFS_REACH_NONE;
 }
 
-bool arckfs_set_reach(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
+void arckfs_set_reach(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
 		      enum arckfs_reach level)
 {
-	return set_reach(pool, number, inode, false, level);
+	set_reach(pool, number, inode, false, level);
 }
 
-bool arckfs_set_mapped(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
+void arckfs_set_mapped(struct arckfs_platform *pool, uint32_t number, uint32_t inode,
 		       enum arckfs_reach level)
 {
-	return set_reach(pool, number, inode, true, level);
+	set_reach(pool, number, inode, true, level);
 }
 
 static void end_reaches(struct arckfs_view *view, const struct rb_root *tree)
@@ -180,16 +188,26 @@ static void end_reaches(struct arckfs_view *view, const struct rb_root *tree)
 	}
 }
 
-/* A thread that meets a missing page waits for the lock, and so stores nothing past that point. */
+/*
+ * A thread that meets a missing page waits for the lock, and so stores nothing past that point. The
+ * program may be filling a buffer meanwhile. It does so through a mapping of its own, which no
+ * stuck call stores to, so there the granted pages stay within reach.
+ */
 void arckfs_cut_off(struct arckfs_platform *pool, uint32_t number)
 {
 	struct arckfs_client *client = arckfs_client_at(pool, number);
+	struct reach *grant;
+	u8 level;
 
 	if (!client)
 		return;
 	mutex_lock(&client->view.lock);
 	unmap(&client->view, ARCKFS_VIEW_POOL, pool->tables.geometry.pages);
+	grant = find_reach(&client->view, GRANT, false);
+	level = grant->level;
 	end_reaches(&client->view, &client->view.reaches);
+	grant->level = level;
+	client->view.cut_off = true;
 	mutex_unlock(&client->view.lock);
 }
 
@@ -207,38 +225,53 @@ static void pause_one(struct arckfs_client *client, bool paused)
 
 void arckfs_pause_grant(struct arckfs_platform *pool, uint32_t number, bool paused)
 {
-	if (!pool->tables.clients[number].group) {
+	const u32 group = pool->tables.clients[number].group % (1U << ARCKFS_GROUP_BITS);
+	struct arckfs_client *member;
+
+	if (!group || group >= ARCKFS_GROUP_NUMBERS) {
 		pause_one(arckfs_client_at(pool, number), paused);
 		return;
 	}
-	for (u32 member = 0; member < ARCKFS_MAX_CLIENTS; member++)
-		if (arckfs_trusts(&pool->tables, number, member))
-			pause_one(arckfs_client_at(pool, member), paused);
+	hlist_for_each_entry(member, &pool->groups[group].members, in_group)
+		pause_one(member, paused);
 }
 
 void arckfs_set_pin(struct arckfs_platform *pool, uint32_t number, uint32_t index,
 		    struct arckfs_extent pages)
 {
 	struct arckfs_client *client = arckfs_client_at(pool, number);
+	struct arckfs_extent **chunk;
 	struct arckfs_view *view;
 
 	if (!client)
 		return;
 	view = &client->view;
+	chunk = &view->pins[index / ARCKFS_PINS_PER_CHUNK];
+	if (!*chunk && !pages.count)
+		return;
 	mutex_lock(&view->lock);
-	swap(view->pins[index], pages);
+	if (!*chunk)
+		*chunk = arckfs_alloc_for(client, ARCKFS_PINS_PER_CHUNK * sizeof(**chunk),
+					  GFP_KERNEL | __GFP_NOFAIL);
+	swap((*chunk)[index % ARCKFS_PINS_PER_CHUNK], pages);
 	view->pins_used = max(view->pins_used, index + 1);
 	if (pages.count)
 		unmap(view, (pgoff_t)ARCKFS_VIEW_POOL + pages.first, pages.count);
 	mutex_unlock(&view->lock);
 }
 
-int arckfs_view_add_share(struct arckfs_view *view, u32 share, void *page)
+/* Its table is charged as by arckfs_alloc_for(). */
+int arckfs_view_add_share(struct arckfs_view *view, u32 share, struct arckfs_gift *gift)
 {
+	struct mem_cgroup *before;
 	int error;
 
 	mutex_lock(&view->lock);
-	error = xa_err(xa_store(&view->shares, share, page, GFP_KERNEL));
+	before = set_active_memcg(client_of(view)->cgroup);
+	error = xa_err(xa_store(&view->shares, share, gift, ARCKFS_GFP_CHARGED));
+	set_active_memcg(before);
+	if (error)
+		error = xa_err(xa_store(&view->shares, share, gift, GFP_KERNEL));
 	unmap_scratch(view);
 	mutex_unlock(&view->lock);
 	return error;
@@ -282,17 +315,24 @@ int arckfs_view_init(struct arckfs_view *view)
 	mutex_init(&view->lock);
 	xa_init(&view->shares);
 	init_waitqueue_head(&view->resumed);
-	view->scratch = __vmalloc(PAGE_SIZE, GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-	return view->scratch && add_reach(view, GRANT, false) ? 0 : -ENOMEM;
+	return add_reach(view, GRANT, false, GFP_KERNEL) ? 0 : -ENOMEM;
 }
 
 void arckfs_view_destroy(struct arckfs_view *view)
 {
+	struct arckfs_gift *gift;
+	unsigned long share;
+
 	end_reaches(view, &view->reaches);
 	end_reaches(view, &view->mapped);
 	kfree(find_reach(view, GRANT, false));
+	xa_for_each(&view->shares, share, gift) kfree(gift);
 	xa_destroy(&view->shares);
-	vfree(view->scratch);
+	for (u32 i = 0; i < ARRAY_SIZE(view->pins); i++)
+		kfree(view->pins[i]);
+	kfree(view->scratch_places);
+	if (view->scratch)
+		__free_page(view->scratch);
 }
 
 /* ---- Faults. All of this runs under the view's lock. ---- */
@@ -346,13 +386,26 @@ static struct access reach_over(const struct arckfs_client *client, u64 page, bo
 	};
 }
 
-static struct access access_to(const struct arckfs_client *client, u64 page)
+/* Whether the fault is in the library's own mapping. */
+static bool is_at_home(const struct arckfs_view *view, const struct vm_fault *fault)
 {
-	struct access access = reach_over(client, page, false, NULL);
+	return (fault->address & PAGE_MASK) == view->home + fault->pgoff * PAGE_SIZE;
+}
 
-	for (u32 i = 0; !access.reach && !access.pin.count && i < client->view.pins_used; i++)
-		if (page - client->view.pins[i].first < client->view.pins[i].count)
-			access.pin = client->view.pins[i];
+static struct access access_to(const struct arckfs_client *client, const struct vm_fault *fault,
+			       u64 page)
+{
+	struct access access = {};
+
+	if (!client->view.cut_off || !is_at_home(&client->view, fault))
+		access = reach_over(client, page, false, NULL);
+	for (u32 i = 0; !access.reach && !access.pin.count && i < client->view.pins_used; i++) {
+		const struct arckfs_extent *chunk = client->view.pins[i / ARCKFS_PINS_PER_CHUNK];
+		const u32 at = i % ARCKFS_PINS_PER_CHUNK;
+
+		if (chunk && page - chunk[at].first < chunk[at].count)
+			access.pin = chunk[at];
+	}
 	return access;
 }
 
@@ -401,14 +454,28 @@ static vm_fault_t insert(struct vm_fault *fault, long distance, unsigned long pf
 				   vm_get_page_prot(flags));
 }
 
+static bool make_scratch(struct arckfs_view *view)
+{
+	if (!view->scratch_places)
+		view->scratch_places = arckfs_alloc_for(
+			client_of(view), ARCKFS_SCRATCH_PLACES * sizeof(pgoff_t), GFP_KERNEL);
+	if (!view->scratch)
+		view->scratch = alloc_page(ARCKFS_GFP_CHARGED | __GFP_ZERO)
+					?: alloc_page(GFP_KERNEL | __GFP_ZERO);
+	return view->scratch_places && view->scratch;
+}
+
 static vm_fault_t map_scratch(struct arckfs_view *view, struct vm_fault *fault)
 {
-	pgoff_t *place = &view->scratch_places[view->scratch_count % ARCKFS_SCRATCH_PLACES];
+	pgoff_t *place;
 
+	if (!make_scratch(view))
+		return VM_FAULT_OOM;
+	place = &view->scratch_places[view->scratch_count % ARCKFS_SCRATCH_PLACES];
 	if (view->scratch_count++ >= ARCKFS_SCRATCH_PLACES)
 		unmap(view, *place, 1);
 	*place = fault->pgoff;
-	return insert(fault, 0, vmalloc_to_pfn(view->scratch), true);
+	return insert(fault, 0, page_to_pfn(view->scratch), true);
 }
 
 /* Maps the page, and as many of its neighbours as come with the same access. */
@@ -439,7 +506,7 @@ static vm_fault_t map_around(struct arckfs_client *client, struct vm_fault *faul
 static vm_fault_t map_pool(struct arckfs_client *client, struct vm_fault *fault)
 {
 	const u64 page = fault->pgoff - ARCKFS_VIEW_POOL;
-	const struct access access = access_to(client, page);
+	const struct access access = access_to(client, fault, page);
 	const bool refused = fault->flags & FAULT_FLAG_WRITE && !access.writable;
 
 	/* A thread that has been evicted may store anywhere, a snapshot of its own included. */
@@ -468,15 +535,28 @@ static vm_fault_t map_pinned_file(struct arckfs_client *client, struct vm_fault 
  */
 static vm_fault_t map_abandoned(struct arckfs_view *view, struct vm_fault *fault)
 {
-	const bool at_home = fault->address == view->home + fault->pgoff * PAGE_SIZE;
+	return is_at_home(view, fault) ? map_scratch(view, fault) : VM_FAULT_SIGBUS;
+}
 
-	return at_home ? map_scratch(view, fault) : VM_FAULT_SIGBUS;
+/* What lies at a page of the view before the pool's; or null. */
+static struct page *page_before_pool(struct arckfs_client *client, pgoff_t index)
+{
+	const u64 in_group = (index - ARCKFS_VIEW_GROUP) * PAGE_SIZE;
+	const struct arckfs_gift *gift;
+
+	if (index < ARCKFS_VIEW_GROUP)
+		return arckfs_area_page(client, index);
+	if (index < ARCKFS_VIEW_SHARES)
+		return client->view.group && in_group < sizeof(struct arckfs_group)
+			       ? vmalloc_to_page(client->view.group + in_group)
+			       : NULL;
+	gift = xa_load(&client->view.shares, index - ARCKFS_VIEW_SHARES);
+	return gift ? gift->page : NULL;
 }
 
 static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
 {
-	const u64 in_group = (fault->pgoff - ARCKFS_VIEW_GROUP) * PAGE_SIZE;
-	void *page = NULL;
+	struct page *page;
 
 	if (pmd_leaf(READ_ONCE(*fault->pmd)))
 		return VM_FAULT_NOPAGE; /* another thread has just mapped a huge page here */
@@ -486,22 +566,19 @@ static vm_fault_t map(struct arckfs_client *client, struct vm_fault *fault)
 		return map_pinned_file(client, fault);
 	if (fault->pgoff >= ARCKFS_VIEW_POOL)
 		return map_pool(client, fault);
-	if (fault->pgoff >= ARCKFS_VIEW_SHARES)
-		page = xa_load(&client->view.shares, fault->pgoff - ARCKFS_VIEW_SHARES);
-	else if (client->view.group && in_group < sizeof(struct arckfs_group))
-		page = client->view.group + in_group;
-	else if (fault->pgoff * PAGE_SIZE < sizeof(*client->control))
-		page = (void *)client->control + fault->pgoff * PAGE_SIZE;
-	return page ? insert(fault, 0, vmalloc_to_pfn(page), true)
-		    : map_scratch(&client->view, fault);
+	page = page_before_pool(client, fault->pgoff);
+	return page ? insert(fault, 0, page_to_pfn(page), true) : map_scratch(&client->view, fault);
 }
 
 static vm_fault_t view_fault(struct vm_fault *fault)
 {
 	struct arckfs_client *client = fault->vma->vm_private_data;
 	struct arckfs_view *view = &client->view;
+	const int error = arckfs_area_back_page(client, fault->pgoff);
 	vm_fault_t result;
 
+	if (error)
+		return vmf_error(error);
 	mutex_lock(&view->lock);
 	result = map(client, fault);
 	mutex_unlock(&view->lock);
@@ -529,7 +606,7 @@ static vm_fault_t map_huge(struct arckfs_client *client, struct vm_fault *fault)
 	const unsigned long start = fault->address & PMD_MASK;
 	const u64 first = fault->pgoff - (fault->address - start) / PAGE_SIZE - ARCKFS_VIEW_POOL;
 	const unsigned long pfn = pfn_of(client, first);
-	const struct access access = access_to(client, first);
+	const struct access access = access_to(client, fault, first);
 
 	if (must_wait(client, &access) || !pmd_none(READ_ONCE(*fault->pmd)) || pfn % PTRS_PER_PTE ||
 	    first % PTRS_PER_PTE || start < fault->vma->vm_start ||

@@ -5,6 +5,8 @@
 #include <array>
 
 #include "controller/abi/sharing.h"
+#include "controller/rendezvous/client_sets.h"
+#include "controller/rendezvous/pulse.h"
 #include "corestate/base/futex.h"
 #include "corestate/medium/persistence.h"
 
@@ -18,6 +20,9 @@ struct Mailbox {
   alignas(64) uint32_t answered;  // the low half of `posted`, once there is a reply
   uint32_t sleeping;
   arckfs_reply reply;
+  // The low half of `posted`, while the verifier may be carrying the request out. It stores this,
+  // makes a full fence, and only then looks at `withdrawn`.
+  alignas(64) uint32_t in_hand;
 };
 
 // Each line that crosses between processors costs, and the commonest messages are short.
@@ -55,27 +60,42 @@ enum class Farewell : uint32_t {
   kIfOnDemand,  // another verifier will take its clients over
 };
 
+inline constexpr uint32_t kMostLifeFiles = 64;
+
+// Which files hold the locks of lives.h. It changes only while there is no client.
+struct LifeTable {
+  uint64_t count;
+  uint64_t device;
+  std::array<uint64_t, kMostLifeFiles> inodes;
+};
+
 struct alignas(ARCKFS_PAGE_BYTES) Header {
   uint32_t abi;     // stored last when the file is made
   uint32_t places;  // for clients: as many as the limits of the verifier that made the file allowed
+  uint32_t is_held_down;  // nonzero if those limits allowed fewer than the pool has records
   Persistence persistence;
   uint32_t emulated;
   uint32_t synchronous;
   std::array<int32_t, ARCKFS_MAX_REGIONS> nodes;
   uint32_t daemon_pid;
   uint32_t daemon_pid_space;
+  Pulse pulse;
   uint32_t storage_error;         // an errno, once any process has failed to write to the pool
   Farewell stop;                  // set to ask the verifier to leave; it clears this if it cannot
   alignas(64) uint32_t sleeping;  // whoever clears this wakes the verifier
   int32_t processor;              // the verifier's. Neither side spins for one that shares its own
-  alignas(64) uint64_t pending[ARCKFS_MAX_CLIENTS / 64];
-  // Set by a client that holds the slot's lock; cleared by the verifier when it has reaped it.
-  uint8_t claimed[ARCKFS_MAX_CLIENTS];
+  int64_t rung_ns;                // when it was last woken
+  alignas(64) uint64_t keepers_made;  // see keepers.h
+  uint64_t keepers_closed;            // at least so many of them
+  LifeTable lives;
+  PendingClients pending;
+  ClaimedPlaces claimed;
   alignas(128) arckfs_sharing sharing;
 
   void ring() {
     if (__atomic_load_n(&sleeping, __ATOMIC_SEQ_CST) != 0 &&
         __atomic_exchange_n(&sleeping, 0, __ATOMIC_SEQ_CST) != 0) {
+      store_once(rung_ns, now_ns(CLOCK_MONOTONIC));
       wake(sleeping);
     }
   }

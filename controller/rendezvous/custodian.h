@@ -1,8 +1,12 @@
 // How a process reaches a pool whose file, control file or keepers' file has been removed while in
 // use, as systemd removes all of a user's from /dev/shm at logout.
 //
-// The verifier then starts a custodian: a process that has all three open, and opens them again for
-// whoever asks at its socket. It outlives a verifier that is killed.
+// The verifier then starts a custodian: a process that has them all open, and the life files too,
+// and opens them again for whoever asks at its socket. It outlives a verifier that is killed.
+//
+// A crowded pool has one as well. The kernel walks all the locks of the pool's file at each close
+// of it, so they must stay few. The custodian therefore gives all later clients one and the same
+// open file, whose locks stand for them all.
 #pragma once
 
 #include <sys/socket.h>
@@ -11,14 +15,20 @@
 
 namespace arckfs_internal::hosted {
 
-enum class Kept : uint8_t { kPool, kControl, kKeepers };
+// Clients with lower numbers lock the pool's file themselves.
+inline constexpr uint32_t kCrowd = 256;
 
-constexpr int access_to(Kept file) { return file == Kept::kKeepers ? O_RDONLY : O_RDWR; }
+enum class Kept : uint64_t { kPool, kControl, kKeepers, kLifeToLock, kLifeToTest, kCommonLocks };
+
+constexpr int access_to(Kept file) {
+  return file == Kept::kKeepers || file == Kept::kLifeToTest ? O_RDONLY : O_RDWR;
+}
 
 // Only those who have been able to read the pool know its UUID.
 struct CustodianRequest {
   decltype(PoolIdentity::uuid) uuid;
   Kept file;
+  uint64_t inode;  // of a life file
 };
 
 inline std::string custodian_path(const PoolIdentity& pool) {
@@ -53,6 +63,7 @@ class DescriptorMessage {
 };
 
 // ENOENT if there is no custodian whose socket is only_for_users_of() the pool's file.
-Result<Descriptor> ask_custodian(const PoolIdentity& pool, Kept file, const struct stat& pool_file);
+Result<Descriptor> ask_custodian(const PoolIdentity& pool, Kept file, const struct stat& pool_file,
+                                 uint64_t inode = 0);
 
 }  // namespace arckfs_internal::hosted

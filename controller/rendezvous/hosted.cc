@@ -25,6 +25,13 @@ Result<Descriptor> open_shared(const PoolFile& pool, Kept which, const std::stri
   return file;
 }
 
+// A copy of a pool has the same UUID, and must not share its files.
+std::string shared_path(const std::string& kind, const PoolIdentity& pool) {
+  return "/dev/shm/arckfs-" + kind + "-" + std::to_string(pool.device) + "-" +
+         std::to_string(pool.inode) + "-" +
+         std::to_string(checksum(pool.uuid.data(), pool.uuid.size()));
+}
+
 }  // namespace
 
 bool only_for_users_of(const struct stat& shared, const struct stat& pool) {
@@ -43,6 +50,11 @@ bool try_lock(int fd, short type, off_t byte) {
 bool is_locked(int fd, off_t byte, off_t count) {
   struct flock lock = range(F_WRLCK, byte, count);
   return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+bool lock_as_client(const Descriptor& pool, const ControlLocks& locks) {
+  return try_lock(pool.get(), F_RDLCK, kGateLock) && try_lock(pool.get(), F_RDLCK, locks.clients) &&
+         try_lock(pool.get(), F_RDLCK, kClientLock);
 }
 
 Result<ControlLocks> ControlLocks::of(const Descriptor& control) {
@@ -92,11 +104,8 @@ Result<PoolFile> PoolFile::of(const std::string& path, Descriptor fd) {
   return pool;
 }
 
-// A copy of a pool has the same UUID, and must not share its control file.
-std::string PoolIdentity::control_path() const {
-  return "/dev/shm/arckfs-control-" + std::to_string(device) + "-" + std::to_string(inode) + "-" +
-         std::to_string(checksum(uuid.data(), uuid.size()));
-}
+std::string PoolIdentity::control_path() const { return shared_path("control", *this); }
+std::string PoolIdentity::lives_path() const { return shared_path("lives", *this); }
 
 PoolIdentity PoolFile::identity() const {
   return {info.st_dev, info.st_ino, std::to_array(superblock->uuid)};
@@ -114,6 +123,16 @@ void PoolFile::remove_shared_files() const {
   unlink(control_path().c_str());
   unlink(identity().keepers_path().c_str());
   unlink(custodian_path(identity()).c_str());
+  remove_life_files();
+}
+
+void PoolFile::remove_life_files() const {
+  const std::string path = identity().lives_path();
+  const Descriptor directory(::open(path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  for (uint32_t file = 0; directory.valid() && file < kMostLifeFiles; ++file) {
+    unlinkat(directory.get(), std::to_string(file).c_str(), 0);
+  }
+  rmdir(path.c_str());
 }
 
 }  // namespace arckfs_internal::hosted

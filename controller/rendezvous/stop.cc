@@ -53,7 +53,7 @@ Result<bool> take_out_of_service(const std::string& path, const Descriptor& fd) 
       hosted::try_lock(fd.get(), F_UNLCK, hosted::kVerifierLock);
     } else if (pool.ok() && !working) {
       working = ask_to_stop(*pool, hosted::Farewell::kIfUnused, was_running) &&
-                !hosted::is_locked(fd.get(), hosted::kClientLocks, ARCKFS_MAX_CLIENTS);
+                !hosted::has_clients(fd.get());
       was_running = true;
     }
     // Settling a large change takes a while, but a verifier that is stopped never answers.

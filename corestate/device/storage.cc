@@ -243,6 +243,13 @@ void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblo
   pool.fence();
 }
 
+void replace_superblocks(Medium& pool, const arckfs_superblock& superblock) {
+  // The copy that is replaced first must not be the only good one.
+  Superblocks& copies = *reinterpret_cast<Superblocks*>(pool.base());
+  put_superblock(pool, copies[is_intact(copies[0]) ? 1 : 0], superblock);
+  catch_up_superblocks(pool, superblock);
+}
+
 void catch_up_superblocks(Medium& pool, const arckfs_superblock& superblock) {
   for (arckfs_superblock& copy : *reinterpret_cast<Superblocks*>(pool.base())) {
     if (copy.magic == ARCKFS_REWRITING ||

@@ -14,6 +14,8 @@ class Storage {
 
   std::byte* base() const { return memory_.base(); }
   const arckfs_superblock& superblock() const { return *superblock_; }
+  // For one that has replaced it on the medium, and has the same regions.
+  void set_superblock(const arckfs_superblock& superblock) { *superblock_ = superblock; }
   const arckfs_geometry& geometry() const { return superblock_->geometry; }
   const DeviceFiles& files() const { return files_; }
   const Device& device(uint32_t number) const { return devices_[number]; }
@@ -31,6 +33,9 @@ class Storage {
   bool emulated() const;
   // Whether clients must map it with MAP_SYNC.
   bool synchronous() const { return devices_[0].synchronous(); }
+
+  // Whether no device is a DAX device.
+  bool is_in_files() const { return std::ranges::none_of(devices_, &Device::is_raw); }
 
   // Makes a device part of the pool, once the superblock counts it.
   Status enrol(uint32_t number) const;
@@ -78,6 +83,8 @@ Status read_whole(const Medium& medium);
 
 // Replaces one copy of the superblock. A crash leaves it whole, or marked as being replaced.
 void put_superblock(Medium& pool, arckfs_superblock& copy, const arckfs_superblock& superblock);
+// Replaces both with one of a higher sequence number. All earlier stores are durable by then.
+void replace_superblocks(Medium& pool, const arckfs_superblock& superblock);
 // Replaces a copy that is older, or so marked. Nothing else may change until that has been done.
 void catch_up_superblocks(Medium& pool, const arckfs_superblock& superblock);
 

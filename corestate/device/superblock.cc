@@ -13,24 +13,27 @@ namespace arckfs_internal::inline corestate {
 namespace {
 
 Status check_features(const arckfs_superblock& superblock) {
-  if (superblock.version != ARCKFS_FORMAT_VERSION) {
-    return Failure{EPROTONOSUPPORT,
-                   "the pool has format version " + std::to_string(superblock.version) +
-                       "; this ArckFS knows version " + std::to_string(ARCKFS_FORMAT_VERSION)};
+  if (superblock.version == 0 || superblock.version > ARCKFS_FORMAT_VERSION) {
+    return Failure{EPROTONOSUPPORT, "the pool has format version " +
+                                        std::to_string(superblock.version) +
+                                        "; this ArckFS knows up to version " +
+                                        std::to_string(ARCKFS_FORMAT_VERSION)};
   }
   return refuse_features(superblock.incompatible | superblock.read_only_compatible);
 }
 
 // Whether it is what extending its devices, in that order, would have made.
-bool is_consistent(const arckfs_superblock& superblock) {
-  const arckfs_geometry& found = superblock.geometry;
+bool check_layout(arckfs_superblock& superblock) {
+  arckfs_geometry& found = superblock.geometry;
   const auto expected = std::make_unique<arckfs_geometry>();
   for (uint32_t i = 0; i < std::min<uint32_t>(found.region_count, ARCKFS_MAX_REGIONS); ++i) {
     const arckfs_region& region = found.regions[i];
     const uint64_t bytes = (region.end - arckfs_region_start(&found, i)) * kPageBytes;
     if (!extend_geometry(*expected, region.device, region.offset + bytes)) return false;
   }
-  return lay_out_tables(*expected) && std::memcmp(expected.get(), &found, sizeof found) == 0 &&
+  if (!lay_out_tables(*expected)) return false;
+  if (!is_current(superblock)) found = *expected;
+  return std::memcmp(expected.get(), &found, sizeof found) == 0 &&
          superblock.persistence < kPersistenceNames.size();
 }
 
@@ -102,11 +105,16 @@ bool lay_out_tables(arckfs_geometry& geometry) {
   geometry.inodes = prepend(pages * geometry.inode_record_bytes);
   geometry.owners = prepend(pages * geometry.owner_bytes);
   geometry.bitmaps = prepend(ARCKFS_BITMAPS * kPageBytes * geometry.bitmap_pages);
-  geometry.journal =
-      prepend(pages * ARCKFS_JOURNAL_RECORDS_PER_PAGE * sizeof(arckfs_journal_record));
-  geometry.journal_pages = geometry.bitmaps - geometry.journal;
+  // There is room for a client for each page. The backlog gets what the clients do not need.
+  geometry.client_count = std::min<uint32_t>(pages, ARCKFS_MAX_CLIENTS);
+  geometry.clients = prepend(pages * (geometry.client_bytes + ARCKFS_BACKLOG_RECORDS_PER_PAGE *
+                                                                  sizeof(arckfs_journal_record)));
+  geometry.backlog =
+      next + divide_up(geometry.client_count * sizeof(arckfs_client_record), kPageBytes);
+  geometry.backlog_pages = geometry.bitmaps - geometry.backlog;
   geometry.leases = prepend(uint64_t{geometry.lease_count} * geometry.lease_bytes);
-  geometry.clients = prepend(uint64_t{ARCKFS_MAX_CLIENTS} * geometry.client_bytes);
+  geometry.journal_pages = ARCKFS_JOURNAL_PAGES;
+  geometry.journal = prepend(geometry.journal_pages * kPageBytes);
   geometry.state = prepend(sizeof(arckfs_state)) / 64 * 64;  // a whole word of each bitmap
   return geometry.state >= arckfs_region_start(&geometry, geometry.region_count - 1);
 }
@@ -138,12 +146,14 @@ Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t 
     return Failure{EUCLEAN, "both copies of the superblock are damaged"};
   }
   RETURN_IF_FAILED(check_features(*best));
-  if (!is_consistent(*best)) return Failure{EUCLEAN, "the superblock describes an impossible pool"};
+  Result<arckfs_superblock> chosen = *best;
+  if (!check_layout(*chosen))
+    return Failure{EUCLEAN, "the superblock describes an impossible pool"};
   if (const uint64_t bytes = device_bytes(best->geometry, 0); medium_bytes < bytes) {
     return Failure{EUCLEAN, "the pool is truncated: it has " + std::to_string(medium_bytes) +
                                 " of its " + std::to_string(bytes) + " bytes"};
   }
-  return *best;
+  return chosen;
 }
 
 Status read_pages(int fd, PageNumber first, void* to, size_t bytes) {

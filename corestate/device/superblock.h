@@ -38,6 +38,10 @@ void for_each_part(const arckfs_geometry& geometry, Extent run, Visit visit) {
 uint64_t superblock_checksum(const arckfs_superblock& superblock);
 bool is_intact(const arckfs_superblock& superblock);
 
+inline bool is_current(const arckfs_superblock& superblock) {
+  return superblock.version == ARCKFS_FORMAT_VERSION;
+}
+
 inline uint64_t pool_bytes(const arckfs_superblock& superblock) {
   return superblock.geometry.pages * kPageBytes;
 }
@@ -46,7 +50,7 @@ inline uint64_t pool_bytes(const arckfs_superblock& superblock) {
 dev_t st_dev_of(const arckfs_superblock& superblock);
 
 // The intact copy of the superblock with the higher sequence number, if this version can use it on
-// a medium of that size.
+// a medium of that size. One of an older version gets the layout that it will have once migrated.
 Result<arckfs_superblock> choose_superblock(const Superblocks& copies, uint64_t medium_bytes);
 
 // Reads from the first 2 MiB of a file or DAX device. Bytes past a file's end are left as they are.

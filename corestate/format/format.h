@@ -23,7 +23,7 @@
 #define ARCKFS_REWRITING (~ARCKFS_MAGIC)   /* in place of that, in a copy that is being replaced */
 
 enum {
-	ARCKFS_FORMAT_VERSION = 1,
+	ARCKFS_FORMAT_VERSION = 2,
 	ARCKFS_PAGE_BYTES = 4096,
 	ARCKFS_LINE_BYTES = 64,
 	ARCKFS_PAGE_LINES = ARCKFS_PAGE_BYTES / ARCKFS_LINE_BYTES,
@@ -35,11 +35,12 @@ enum {
 	ARCKFS_FIRST_USABLE = 64,
 	ARCKFS_MAX_DEVICES = 16,
 	ARCKFS_MAX_REGIONS = 64,
-	ARCKFS_MAX_CLIENTS = 1024,
+	ARCKFS_MAX_CLIENTS = 16384 + 256, /* with the spare places; at most one for each page */
 	/* The sizes of the tables follow from these. */
 	ARCKFS_PAGES_PER_LEASE = 8,
 	ARCKFS_MAX_WRITE_LEASES = 65536,
-	ARCKFS_JOURNAL_RECORDS_PER_PAGE = 5, /* the most that one verdict says about a page */
+	ARCKFS_JOURNAL_PAGES = 8,
+	ARCKFS_BACKLOG_RECORDS_PER_PAGE = 3, /* the most that one verdict says about a page */
 };
 
 /* ---- Superblock ---- */
@@ -71,7 +72,18 @@ struct arckfs_geometry {
 	uint32_t device_count;
 	uint32_t region_count;
 	struct arckfs_region regions[ARCKFS_MAX_REGIONS];
+	uint32_t backlog;
+	uint32_t backlog_pages;
+	uint32_t client_count;
+	uint32_t spare;
 };
+
+/* Whether the page holds records of the journal or of the backlog. */
+static inline bool arckfs_holds_records(const struct arckfs_geometry *geometry, uint32_t page)
+{
+	return page - geometry->journal < geometry->journal_pages ||
+	       page - geometry->backlog < geometry->backlog_pages;
+}
 
 static inline uint32_t arckfs_region_start(const struct arckfs_geometry *geometry, uint32_t region)
 {
@@ -108,7 +120,7 @@ struct arckfs_superblock {
 	uint64_t incompatible;
 	uint32_t spare_roots[14];
 	struct arckfs_geometry geometry;
-	uint8_t spare[2872];
+	uint8_t spare[2856];
 };
 static_assert(sizeof(struct arckfs_superblock) == ARCKFS_PAGE_BYTES, "one page");
 
@@ -172,9 +184,13 @@ enum arckfs_role {
 	ARCKFS_GRANTED,	   /* owner: a client's number */
 	ARCKFS_LOG,	   /* the same; the first page of a redo log */
 	ARCKFS_CHECKPOINT, /* owner: the page that it is a copy of */
-	ARCKFS_RETIRED,	   /* owner: the file that lost it while pinned; link: 1 if by a mapping */
-	ARCKFS_BAD,	   /* owner: the page itself, which was poisoned and is never used again */
-	ARCKFS_INODE,	   /* owner, from here on: an inode number */
+	/*
+	 * Owner: the file that lost it while pinned; link: 1 if by a mapping. With no owner it is
+	 * discarded, and only waits to be zeroed.
+	 */
+	ARCKFS_RETIRED,
+	ARCKFS_BAD,   /* owner: the page itself, which was poisoned and is never used again */
+	ARCKFS_INODE, /* owner, from here on: an inode number */
 	ARCKFS_INDEX,
 	ARCKFS_DIRECTORY,
 	ARCKFS_DATA,
@@ -252,7 +268,10 @@ static inline enum arckfs_holder arckfs_holder_in(uint32_t terms)
 	return (enum arckfs_holder)(terms >> 2 & 1);
 }
 
-/* A write lease. Those of one client with the same `set` pass or roll back together. */
+/*
+ * A write lease. `set` is its own slot, or that of another lease of the same client. Those that
+ * lead to the same lease in this way pass or roll back together.
+ */
 struct arckfs_lease_record {
 	uint32_t inode; /* zero: unused */
 	uint32_t checkpoint;
@@ -282,7 +301,11 @@ enum {
 
 struct arckfs_state {
 	uint64_t journal; /* records committed, perhaps with ARCKFS_JOURNAL_FREEING; or zero */
-	uint64_t spare[7];
+	/* A verdict that is too long for the journal: its records, and how many have been applied.
+	 */
+	uint64_t backlog;
+	uint64_t backlog_done;
+	uint64_t spare[5];
 	uint64_t secret[2]; /* the key of handles' proofs */
 	uint64_t last_serial;
 	/* The latest privileged operation: its client and worker, and then its number. */
@@ -312,9 +335,14 @@ arckfs_rollback_of_age(const struct arckfs_state *state, uint32_t age)
 enum arckfs_action {
 	ARCKFS_DO_OWN = 1, /* `count` pages get `role`, and link << 32 | owner from `value` */
 	ARCKFS_DO_FREE,	   /* `count` pages are zeroed and freed, after every other record */
-	ARCKFS_DO_STORE,   /* `value` goes to byte `count` of the page */
-	ARCKFS_DO_COPY,	   /* the page becomes a copy of page `value` */
-	ARCKFS_DO_LINKS,   /* the inode gets `value` links */
+	ARCKFS_DO_STORE, /* `value` goes to byte `count` of the page; bit n of `role` spares byte n
+			  */
+	ARCKFS_DO_COPY,	 /* the page becomes a copy of page `value` */
+	ARCKFS_DO_LINKS, /* the inode gets `value` links */
+	/* These are only in verdicts and the backlog. The journal gets what they come to. */
+	ARCKFS_DO_ADD,	     /* `value` is added to the word at byte `count` of the page */
+	ARCKFS_DO_RAISE,     /* that word becomes at least `value` */
+	ARCKFS_DO_ADD_LINKS, /* the inode gains `value` links, which may be negative */
 };
 
 struct arckfs_journal_record {

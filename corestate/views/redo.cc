@@ -135,16 +135,30 @@ void make_stores(Pool& pool, Words words, Turn turn) {
   pool.fence();
 }
 
-void write_page(Pool& pool, PageNumber number, Words words, PageNumber next) {
-  arckfs_log_page page;
-  page.used = std::min<size_t>(words.size(), ARCKFS_LOG_WORDS);
-  page.next = next;
-  const size_t lines = divide_up(offsetof(arckfs_log_page, words) + page.used * 8, kLineBytes);
-  std::memset(reinterpret_cast<char*>(&page) + (lines - 1) * kLineBytes + 16, 0, kLineBytes - 16);
-  std::copy_n(words.begin(), page.used, page.words);
-  page.checksum = checksum_of(page);
-  pool.copy(&pool.at(number), &page, lines * kLineBytes);
-}
+// One page of a log, as far as it is stored: in whole lines.
+class LogPage {
+ public:
+  LogPage(Words words, PageNumber next) {
+    page_.used = std::min<size_t>(words.size(), ARCKFS_LOG_WORDS);
+    page_.next = next;
+    std::memset(reinterpret_cast<char*>(&page_) + bytes() - kLineBytes + 16, 0, kLineBytes - 16);
+    std::copy_n(words.begin(), page_.used, page_.words);
+    page_.checksum = checksum_of(page_);
+  }
+
+  // Those that the checksum covers, and the checksum.
+  Words words() const {
+    return {reinterpret_cast<const uint64_t*>(&page_), kHeadWords + page_.used};
+  }
+  void write(Pool& pool, PageNumber number) const { pool.copy(&pool.at(number), &page_, bytes()); }
+
+ private:
+  static constexpr size_t kHeadWords = offsetof(arckfs_log_page, words) / 8;
+
+  size_t bytes() const { return divide_up((kHeadWords + page_.used) * 8, kLineBytes) * kLineBytes; }
+
+  arckfs_log_page page_;
+};
 
 // Replaying a log after later changes to the same words would undo them.
 void erase_log(Pool& pool, PageNumber log) {
@@ -155,6 +169,7 @@ void erase_log(Pool& pool, PageNumber log) {
 }  // namespace
 
 void Change::copy(void* to, const void* from, size_t bytes) {
+  has_bytes_ = true;
   for (size_t done = 0, count = 0; done < bytes; done += count) {
     const size_t at = words_.size();
     count = std::min(bytes - done, (ARCKFS_LOG_WORDS - at % ARCKFS_LOG_WORDS - 1) * 8);
@@ -178,22 +193,32 @@ void Change::replace(void* to, const void* from, size_t bytes) {
   pool_.write_back(to, bytes);
 }
 
-void Change::commit_by_log(PageNumber log, std::span<const PageNumber> overflow) {
+bool Change::commit(PageNumber log, std::span<const PageNumber> overflow, const Referee* referee) {
   const Words words = words_;
   for (size_t i = 0; i < overflow.size(); ++i) {
-    write_page(pool_, overflow[i], words.subspan((i + 1) * ARCKFS_LOG_WORDS),
-               i + 1 < overflow.size() ? overflow[i + 1] : kNoPage);
+    const PageNumber next = i + 1 < overflow.size() ? overflow[i + 1] : kNoPage;
+    LogPage(words.subspan((i + 1) * ARCKFS_LOG_WORDS), next).write(pool_, overflow[i]);
   }
   // Otherwise the first page could lead to what an earlier log left in these.
   if (!overflow.empty()) pool_.fence();
-  write_page(pool_, log, words, overflow.empty() ? kNoPage : overflow[0]);
-  pool_.fence();  // the commit point: the log is whole, so a replay would finish the change
-  make_stores(pool_, words, Turn::kWriter);
-  erase_log(pool_, log);
+  const LogPage first(words, overflow.empty() ? kNoPage : overflow[0]);
+  bool is_whole =
+      referee == nullptr || referee->may_store(&pool_.at<uint64_t>(log), first.words().size());
+  if (is_whole) {
+    first.write(pool_, log);
+    pool_.fence();  // the commit point: the log is whole, so a replay would finish the change
+    is_whole = referee == nullptr || referee->has_stored(first.words());
+  }
+  if (is_whole) {
+    make_stores(pool_, words, Turn::kWriter);
+    erase_log(pool_, log);
+  }
   clear();
+  return is_whole;
 }
 
-void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write) {
+void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write,
+                bool writer_lives) {
   const auto allowed = [&](uint64_t page) {
     return pool.usable(page) && may_write(PageNumber(page));
   };
@@ -216,7 +241,7 @@ void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)
     words.insert(words.end(), page.words, page.words + page.used);
     // A client that was killed may have left its log in the cache alone.
     pool.write_back(&pool.at(number), kPageBytes);
-    if (page.next == 0 && !may_be_dropped(pool, words)) {
+    if (page.next == 0 && (writer_lives || !may_be_dropped(pool, words))) {
       pool.fence();
       make_stores(pool, words, Turn::kReplay);
     }

@@ -9,6 +9,18 @@
 
 namespace arckfs_internal::inline corestate {
 
+// Stands on both sides of the stores that complete a log, and may call the change off.
+class Referee {
+ public:
+  // `at` is where that many words are about to be stored. False if they must not be.
+  virtual bool may_store(const uint64_t* at, size_t words) const = 0;
+  // Whether they reached the pool.
+  virtual bool has_stored(std::span<const uint64_t> words) const = 0;
+
+ protected:
+  ~Referee() = default;
+};
+
 // The stores of one change. Whatever they make visible must be durable before commit().
 class Change {
  public:
@@ -29,6 +41,7 @@ class Change {
   void zero(void* to, size_t bytes) {
     words_.push_back(header(to, bytes) | ARCKFS_LOG_ZEROS);
     words_.push_back(0);
+    has_bytes_ = true;
   }
   // As copy(), or as zero() if `from` is null, for bytes that another process has mapped. If this
   // one dies, replay_log() leaves alone what the other has stored since. It takes twice the room,
@@ -40,35 +53,34 @@ class Change {
     return whole + whole / 128 + 2;  // each page of the log may cut one in two
   }
 
-  // Whether it is one store or none, and so atomic without a log.
-  bool simple() const {
-    return words_.empty() || (words_.size() == 2 && words_[0] >> 48 == 8 && words_[0] % 8 == 0);
+  bool empty() const { return words_.empty(); }
+  // Whether it is one call of store(), and so atomic without a log.
+  bool simple() const { return words_.size() == 2 && !has_bytes_; }
+  // Where that one stores, and what.
+  uint64_t& only_word() const {
+    return *reinterpret_cast<uint64_t*>(pool_.base() + (words_[0] << 16 >> 16));
   }
+  uint64_t only_value() const { return words_[1]; }
   size_t overflow_pages() const { return overflow_pages(words_.size() / 2); }
   void clear() {
     words_.clear();
+    has_bytes_ = false;
     if (words_.capacity() > kMostWordsKept) [[unlikely]] {
       words_.shrink_to_fit();
     }
   }
 
-  // Makes the stores, in order and durably, and clears the change. `log` is unused if simple().
-  void commit(PageNumber log, std::span<const PageNumber> overflow = {}) {
-    if (!simple()) return commit_by_log(log, overflow);
-    if (words_.empty()) return;
-    commit_one(pool_, *reinterpret_cast<uint64_t*>(pool_.base() + (words_[0] << 16 >> 16)),
-               words_[1]);
-    words_.clear();
-  }
-  // The same for a change that is known to be this one store.
+  // Makes the stores through the log, in order and durably, and clears the change. False if the
+  // referee says that the log never became whole: then none is made, now or by a replay.
+  [[gnu::noinline]] bool commit(PageNumber log, std::span<const PageNumber> overflow = {},
+                                const Referee* referee = nullptr);
+  // Durably makes one store, which needs no log.
   static void commit_one(Pool& pool, uint64_t& word, uint64_t value) {
     pool.store(word, value);
     pool.fence();
   }
 
  private:
-  [[gnu::noinline]] void commit_by_log(PageNumber log, std::span<const PageNumber> overflow);
-
   static constexpr size_t kMostWordsKept = 1 << 18;
 
   uint64_t header(const void* to, size_t bytes) const {
@@ -77,11 +89,14 @@ class Change {
 
   Pool& pool_;
   std::vector<uint64_t> words_;
+  // From copy() or zero(). A mapping may store to such bytes, so only a log can tell of the change.
+  bool has_bytes_ = false;
 };
 
-// Finishes the change in a dead client's log, and erases the log. A log that is torn, or that
+// Finishes the change in a fallen client's log, and erases the log. A log that is torn, or that
 // stores to or continues in a page for which may_write() is false, is dropped whole. So is one from
-// Change::replace() of which nothing shows yet.
-void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write);
+// Change::replace() of which nothing shows yet, unless its `writer_lives` and so will report it.
+void replay_log(Pool& pool, PageNumber log, const std::function<bool(PageNumber)>& may_write,
+                bool writer_lives = false);
 
 }  // namespace arckfs_internal::inline corestate

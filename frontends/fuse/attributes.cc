@@ -34,8 +34,12 @@ void set_status(fuse_req_t request, fuse_ino_t inode, struct stat* wanted, int w
     file.chown("", asks(FUSE_SET_ATTR_UID) ? wanted->st_uid : ~0U,
                asks(FUSE_SET_ATTR_GID) ? wanted->st_gid : ~0U, AT_EMPTY_PATH)
         .value();
+    Serving::let_never_end();
   }
-  if (asks(FUSE_SET_ATTR_MODE)) set_mode(request, inode, file, wanted->st_mode & ALLPERMS);
+  if (asks(FUSE_SET_ATTR_MODE)) {
+    set_mode(request, inode, file, wanted->st_mode & ALLPERMS);
+    Serving::let_never_end();
+  }
   if (asks(FUSE_SET_ATTR_SIZE)) {
     const arck::File by_name = opened == nullptr ? file.reopen(O_WRONLY).value() : arck::File();
     const arck::File& writable = opened == nullptr ? by_name : file_of(opened);
@@ -49,6 +53,7 @@ void set_status(fuse_req_t request, fuse_ino_t inode, struct stat* wanted, int w
                  time(FUSE_SET_ATTR_MTIME, FUSE_SET_ATTR_MTIME_NOW, wanted->st_mtim), AT_EMPTY_PATH)
         .value();
   }
+  Serving::let_never_end();
   reply_with_status(request, inode);
 }
 
@@ -71,6 +76,7 @@ void reply_with_bytes(fuse_req_t request, const std::string& bytes, size_t room)
 void get_xattr(fuse_req_t request, fuse_ino_t inode, const char* name, size_t room) {
   const std::string_view special = inode == FUSE_ROOT_ID ? name : "";
   if (special.starts_with(frontends::kDescribePrefix)) {
+    Serving::let_never_end();
     return reply_with_bytes(request, describe_offered(server_of(request), special), room);
   }
   reply_with_bytes(request,

@@ -4,6 +4,7 @@
 #include <linux/fuse.h>
 
 #include "corestate/views/pool.h"
+#include "frontends/fuse/interrupts.h"
 
 namespace arckfs_internal::mounted {
 namespace {
@@ -18,22 +19,20 @@ constexpr auto kLongestHeldBack = 2000us;
 // How long a write-back that may be on its way is waited for, so that the next client sees it.
 // One that takes longer is merged, as base_pages.h describes.
 constexpr auto kWriteBackLull = 1000us;
-// A server that stalls in mid-write is evicted, and the write fails with EIO. The kernel would not
-// send those pages again.
-constexpr int kWriteBackAttempts = 4;
 
 bool allows_writable_mapping(const arck::File& file) {
   return (arckfs_get_flags(file.get()) & O_ACCMODE) == O_RDWR;
 }
 
-// libfuse 3.14 has no name for the flag, so it is added to the reply to FUSE_INIT, the first.
+// libfuse 3.14 has no name for one flag and forgets another, so they are added to the reply to
+// FUSE_INIT, the first. Without parallel lookups, one that waits would hold up its whole directory.
 ssize_t send_reply(int device, iovec* parts, int count, void* /*server*/) {
   constexpr uint32_t kDirectIoAllowMmap = 1U << (36 - 32);
   static std::once_flag first;
   std::call_once(first, [&] {
     if (count != 2 || parts[1].iov_len != sizeof(fuse_init_out)) return;
     auto& reply = *static_cast<fuse_init_out*>(parts[1].iov_base);
-    reply.flags |= FUSE_INIT_EXT;
+    reply.flags |= FUSE_INIT_EXT | FUSE_PARALLEL_DIROPS;
     reply.flags2 |= kDirectIoAllowMmap;
   });
   return writev(device, parts, count);
@@ -44,7 +43,14 @@ ssize_t send_reply(int device, iovec* parts, int count, void* /*server*/) {
 bool allow_shared_mappings(fuse_session* session) {
   fuse_custom_io io{};
   io.writev = send_reply;
-  io.read = [](int device, void* to, size_t room, void*) { return read(device, to, room); };
+  io.read = [](int device, void* to, size_t room, void*) {
+    const ssize_t bytes = read(device, to, room);
+    if (const int error = errno; bytes < 0 && (error == ENODEV || error == ECONNABORTED)) {
+      end_all_waits();
+      errno = error;
+    }
+    return bytes;
+  };
   return fuse_session_custom_io(session, &io, fuse_session_fd(session)) == 0;
 }
 
@@ -188,8 +194,7 @@ void Cache::write_back(fuse_ino_t inode, const arck::File& file, off_t offset,
   };
   ++copy.writes_begun;
   while_counted(inode, copy.writes, [&] {
-    ssize_t result = -EIO;
-    for (int count = 0; count < kWriteBackAttempts && result == -EIO; ++count) result = write();
+    const ssize_t result = write();
     if (result < 0) throw std::system_error(static_cast<int>(-result), std::generic_category());
     reply(result);
   });

@@ -22,6 +22,7 @@ void release_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) 
 void read_file(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
                fuse_file_info* opened) {
   if (opened->lock_owner == 0) {
+    Serving::let_end_by(Serving::kFatalSignal);
     return server_of(request).cache.fill(
         inode, file_of(opened), offset, bytes,
         [&](std::string_view read) { fuse_reply_buf(request, read.data(), read.size()); });
@@ -34,6 +35,7 @@ void control(fuse_req_t request, fuse_ino_t /*inode*/, unsigned command, void* /
              fuse_file_info* opened, unsigned /*flags*/, const void* given, size_t given_bytes,
              size_t /*room*/) {
   Move& move = state_of(opened).move;
+  Serving::let_never_end();
   int64_t result = -ENOTTY;
   if (arckfs_ticket ticket{}; command == frontends::kBeginMove && given_bytes == sizeof(ticket)) {
     std::memcpy(&ticket, given, sizeof(ticket));
@@ -57,6 +59,7 @@ void write_file(fuse_req_t request, fuse_ino_t inode, const char* from, size_t b
                      file_of(opened).pwritev({&part, 1}, offset, appends ? RWF_APPEND : 0).value());
   };
   if (opened->writepage != 0) {
+    Serving::let_never_end();
     return server.cache.write_back(inode, file_of(opened), offset, {from, bytes},
                                    [&](size_t written) { fuse_reply_write(request, written); });
   }
@@ -78,6 +81,7 @@ void allocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_
 void seek(fuse_req_t request, fuse_ino_t /*inode*/, off_t offset, int whence,
           fuse_file_info* opened) {
   Move& move = state_of(opened).move;
+  if (offset < 0) Serving::let_never_end();
   const off_t found = offset < 0 && whence == SEEK_DATA && move.is_named_by(offset)
                           ? move.finish(offset)
                           : file_of(opened).lseek(offset, whence).value();
@@ -103,7 +107,7 @@ void add_data_handlers(fuse_lowlevel_ops& operations) {
   operations.ioctl = kServed<control>;
   operations.fallocate = kServed<allocate>;
   operations.lseek = kServed<seek>;
-  operations.fsync = operations.fsyncdir = sync_file;
+  operations.fsync = operations.fsyncdir = kServed<sync_file>;
 }
 
 }  // namespace arckfs_internal::mounted

@@ -1,8 +1,6 @@
 // Locks are taken in the pool, where every other client meets them.
 #include <sys/file.h>
 
-#include <thread>
-
 #include "frontends/fuse/server.h"
 
 namespace arckfs_internal::mounted {
@@ -21,7 +19,7 @@ std::shared_ptr<LockOwner> new_lock_owner(const arck::File& opened) {
 }
 
 std::shared_ptr<LockOwner> lock_owner(fuse_req_t request, fuse_ino_t inode,
-                                      const fuse_file_info* opened) {
+                                      const fuse_file_info* opened, int more_takers = 0) {
   Server& server = server_of(request);
   const std::pair key(inode, opened->lock_owner);
   // Opening and closing a file may wait for the controller, so neither is done under the mutex.
@@ -31,23 +29,9 @@ std::shared_ptr<LockOwner> lock_owner(fuse_req_t request, fuse_ino_t inode,
     const std::shared_ptr<LockOwner>& owner =
         server.lock_owners.try_emplace(key, made).first->second;
     owner->taken_through = opened->fh;
+    owner->takers += more_takers;
     return owner;
   }
-}
-
-// Polls for the lock, since the library's own wait could not be ended when the caller is
-// interrupted, or the server.
-template <typename Try>
-void reply_once_locked(fuse_req_t request, bool wait, Try try_lock) {
-  using std::chrono_literals::operator""us;
-  int error = try_lock();
-  for (auto pause = 100us; wait && error == EAGAIN; pause = std::min(2 * pause, 10000us)) {
-    std::this_thread::sleep_for(pause);
-    error = fuse_session_exited(server_of(request).session) != 0 ? ENOTCONN
-            : fuse_req_interrupted(request) != 0                 ? EINTR
-                                                                 : try_lock();
-  }
-  fuse_reply_err(request, error);
 }
 
 void test_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened,
@@ -66,26 +50,43 @@ void test_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* open
 void set_record_lock(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened,
                      struct flock* range, int wait) {
   range->l_pid = 0;
-  reply_once_locked(request, wait != 0, [&] {
-    return -libfs::lock_range(lock_owner(request, inode, opened)->file.get(), F_OFD_SETLK, range,
-                              wait != 0);
-  });
+  if (wait != 0) Serving::let_end_by(Serving::kAnySignal);
+  Server& server = server_of(request);
+  const std::shared_ptr<LockOwner> owner = lock_owner(request, inode, opened, 1);
+  const int error =
+      libfs::lock_range(owner->file.get(), wait != 0 ? F_OFD_SETLKW : F_OFD_SETLK, range, true);
+  {
+    const Guard lock(server.locks_mutex);
+    --owner->takers;
+  }
+  reply_with(request, arck::Result<void>(error));
 }
 
 void set_file_lock(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* opened,
                    int operation) {
   const std::shared_ptr<LockOwner> moved = state_of(opened).move.lock_owner();
   const arck::File& file = moved != nullptr ? moved->file : file_of(opened);
-  reply_once_locked(request, (operation & LOCK_NB) == 0,
-                    [&] { return file.flock(operation | LOCK_NB).error(); });
+  if ((operation & LOCK_NB) == 0) Serving::let_end_by(Serving::kAnySignal);
+  reply_with(request, file.flock(operation));
 }
 
 // Closing any of its descriptors for a file drops all of a process's locks on it.
 void drop_process_locks(fuse_req_t request, fuse_ino_t inode, fuse_file_info* opened) {
   Server& server = server_of(request);
-  server.locks_mutex.lock();
-  auto owner = server.lock_owners.extract({inode, opened->lock_owner});
-  server.locks_mutex.unlock();
+  std::shared_ptr<LockOwner> owner;
+  bool stays = false;  // for another thread of that process, which is waiting for a lock
+  {
+    const Guard lock(server.locks_mutex);
+    if (const auto at = server.lock_owners.find({inode, opened->lock_owner});
+        at != server.lock_owners.end()) {
+      owner = at->second;
+      stays = owner->takers != 0;
+      if (!stays) server.lock_owners.erase(at);
+    }
+  }
+  struct flock all {};
+  all.l_type = F_UNLCK;
+  if (stays) libfs::lock_range(owner->file.get(), F_OFD_SETLK, &all, false);
   owner = {};
   fuse_reply_err(request, 0);
 }
@@ -98,7 +99,8 @@ void drop_open_file_locks(Server& server, fuse_ino_t inode, const fuse_file_info
   const Guard lock(server.locks_mutex);
   auto& owners = server.lock_owners;
   for (auto at = owners.lower_bound({inode, 0}); at != owners.end() && at->first.first == inode;) {
-    at = at->second->taken_through == opened->fh ? owners.erase(at) : std::next(at);
+    const LockOwner& owner = *at->second;
+    at = owner.taken_through == opened->fh && owner.takers == 0 ? owners.erase(at) : std::next(at);
   }
 }
 

@@ -11,7 +11,7 @@
 namespace arckfs_internal::mounted {
 namespace {
 
-// Each caller that waits for a lock keeps a thread.
+// Each caller that waits keeps a thread.
 constexpr unsigned kMostThreads = 100000;
 // The share of the machine's memory that the bases of one file's cached pages may take.
 constexpr long kShareForBases = 8;
@@ -48,6 +48,7 @@ fuse_session* new_session(Server& server, const char* given_options) {
 
 // libfuse has explained any failure of its own.
 bool serve(const char* pool, const char* directory, const char* options, bool foreground) {
+  prepare_for_interrupts();
   arck::Result<arck::Pool> attached = arck::Pool::attach(pool, 0, "");
   if (!attached) errx(EXIT_FAILURE, "%s", arck::Pool::attach_error().c_str());
   Server server{pool, std::move(attached).value()};
@@ -66,6 +67,7 @@ bool serve(const char* pool, const char* directory, const char* options, bool fo
   fuse_loop_cfg_set_idle_threads(loop, std::max(std::thread::hardware_concurrency(), 4U));
   // The child attaches now, and so keeps the pool busy.
   const bool started = fuse_daemonize(foreground ? 1 : 0) == 0 && server.pool.status();
+  end_waits_at_exit();
   const std::jthread watcher([&] { server.cache.watch(session); });
   const bool served = started && fuse_session_loop_mt(session, loop) >= 0;
   server.cache.stop();

@@ -17,6 +17,7 @@ namespace arckfs_internal::mounted {
 struct LockOwner {
   arck::File file;
   uint64_t taken_through;  // the latest fuse_file_info::fh; guarded by the server's locks_mutex
+  int takers = 0;          // requests that are setting a lock through it; guarded likewise
 };
 
 class Move {

@@ -25,9 +25,11 @@ void reply_with_entry(fuse_req_t request, const arck::File& file) {
 void look_up_name(fuse_req_t request, fuse_ino_t parent, const char* name) {
   Server& server = server_of(request);
   if (parent == FUSE_ROOT_ID && frontends::is_offer_name(name)) {
+    Serving::let_never_end();
     return reply_with_entry(request, look_up_offer(server, fuse_req_ctx(request)->uid, name));
   }
   const bool offered = Inodes::is_offer(parent);
+  if (offered) Serving::let_never_end();
   if (offered && name == frontends::kOfferedPath) {
     return reply_with_entry(request, open_offered(server, parent, O_PATH));
   }
@@ -35,7 +37,7 @@ void look_up_name(fuse_req_t request, fuse_ino_t parent, const char* name) {
       offered ? arck::Result<arck::File>(-ENOENT, {})
               : open_inode(request, parent).open(name, O_PATH | O_NOFOLLOW);
   if (file) return reply_with_entry(request, file.value());
-  fuse_reply_err(request, file.error());
+  reply_with(request, arck::Result<void>(-file.error()));
 }
 
 void forget_inode(fuse_req_t request, fuse_ino_t inode, uint64_t lookups) {
@@ -55,9 +57,11 @@ arck::File make_file(fuse_req_t request, fuse_ino_t parent, const char* name, mo
 void create_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
                  fuse_file_info* opened) {
   Server& server = server_of(request);
+  if (Inodes::is_offer(parent)) Serving::let_never_end();
   arck::File file = Inodes::is_offer(parent) && name == frontends::kOfferedFile
                         ? open_offered(server, parent, opened->flags & O_ACCMODE)
                         : make_file(request, parent, name, mode, opened->flags);
+  Serving::let_never_end();
   const fuse_entry_param entry = entry_for(request, file);
   keep_open(server, entry.ino, opened, std::move(file));
   if (fuse_reply_create(request, &entry, opened) == 0) return;
@@ -67,16 +71,19 @@ void create_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t
 
 void make_node(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
   FileAs(request, parent).mknod(name, mode, device).value();
+  Serving::let_never_end();
   look_up_name(request, parent, name);
 }
 
 void make_directory(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
   FileAs(request, parent).mkdir(name, mode).value();
+  Serving::let_never_end();
   look_up_name(request, parent, name);
 }
 
 void make_symlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
   FileAs(request, parent).symlink(target, name).value();
+  Serving::let_never_end();
   look_up_name(request, parent, name);
 }
 
@@ -88,6 +95,7 @@ void read_symlink(fuse_req_t request, fuse_ino_t inode) {
 void make_link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
   const arck::File file = open_inode(request, inode);
   file.link("", FileAs(request, parent), name, AT_EMPTY_PATH).value();
+  Serving::let_never_end();
   reply_with_entry(request, file);
 }
 

@@ -3,10 +3,12 @@
 // client.
 //
 // A handler replies to its request, or throws std::system_error to have that error be the reply.
+// One whose wait is ended may be run again, so it must throw having changed nothing.
 #pragma once
 
 #include "frontends/fuse/cache.h"
 #include "frontends/fuse/inodes.h"
+#include "frontends/fuse/interrupts.h"
 #include "frontends/fuse/move.h"
 
 namespace arckfs_internal::mounted {
@@ -56,18 +58,24 @@ inline void let_go(Server& server, fuse_ino_t inode, const fuse_file_info* opene
 }
 
 inline void reply_with(fuse_req_t request, const arck::Result<void>& result) {
+  if (libfs::thread_waits.have_ended()) result.value();
   fuse_reply_err(request, result.error());
 }
 
 template <auto kHandler>
 inline constexpr auto kServed = [](fuse_req_t request, auto... arguments) {
-  try {
-    kHandler(request, arguments...);
-  } catch (const std::system_error& error) {
-    fuse_reply_err(request, error.code().value());
-  } catch (const std::bad_alloc&) {
-    fuse_reply_err(request, ENOMEM);
+  Serving serving(request, server_of(request).pool.get());
+  int error = 0;
+  while (error == 0) {
+    try {
+      return kHandler(request, arguments...);
+    } catch (const std::system_error& failure) {
+      error = serving.after_failure(failure.code().value());
+    } catch (const std::bad_alloc&) {
+      error = ENOMEM;
+    }
   }
+  fuse_reply_err(request, error);
 };
 
 // One for each file of handlers.

@@ -9,6 +9,7 @@
 #include "libfs/base/no_cancel.h"
 #include "libfs/base/sized.h"
 #include "libfs/base/spare_descriptors.h"
+#include "libfs/internal.h"
 #include "libfs/mmap/regions.h"
 
 namespace arckfs_internal::libfs {
@@ -95,6 +96,7 @@ Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
   if (!client.ok()) return client.failure();
   auto* fs = new arckfs;
   fs->connector = std::move(connector);
+  fs->connector->standing = ARCKFS_HEIR;  // only the child of a fork connects again
   fs->client_ = client->release();
   fs->options = options;
   fs->group_key = key;
@@ -103,12 +105,8 @@ Result<arckfs*> attach(std::unique_ptr<Connector> connector, uint64_t options,
   return fs;
 }
 
-}  // namespace arckfs_internal::libfs
-
-using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
-using namespace libfs;            // NOLINT(google-build-using-namespace)
-
-int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckfs** out) {
+int attach_as(arckfs_client_standing standing, const char* pool,
+              const arckfs_options* options_or_null, arckfs** out) {
   if (pool == nullptr || out == nullptr) return refuse({EINVAL, "a null argument"});
   arckfs_options options{};
   if (const int error = read_options(options_or_null, options)) return error;
@@ -121,6 +119,7 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   if (!libfs.ok()) return refuse(libfs.failure());
   Result<std::unique_ptr<Connector>> connector = connector_for(pool);
   if (!connector.ok()) return refuse(pool, connector.failure());
+  (*connector)->standing = standing;
   Credentials::compare_threads(false);
   Result<arckfs*> fs = attach(
       std::move(*connector), options.flags,
@@ -134,6 +133,15 @@ int arckfs_attach(const char* pool, const arckfs_options* options_or_null, arckf
   controller::warn_of_live_copy(pool);
   *out = *fs;
   return 0;
+}
+
+}  // namespace arckfs_internal::libfs
+
+using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
+using namespace libfs;            // NOLINT(google-build-using-namespace)
+
+int arckfs_attach(const char* pool, const arckfs_options* options, arckfs** out) {
+  return attach_as(ARCKFS_NEWCOMER, pool, options, out);
 }
 
 int arckfs_load_libfs(const char* name, const arckfs_libfs** out) {

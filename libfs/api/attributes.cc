@@ -9,10 +9,13 @@ namespace arckfs_internal::libfs {
 namespace {
 
 int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute_change& change) {
-  return with_path(dir, path, flags, [&](Call& call, Node& file) {
-    if ((change.which & ARCKFS_SET_MODE) != 0 && S_ISLNK(file.type)) return fail(EOPNOTSUPP);
-    return set_attributes(call, file, change);
-  });
+  return with_path(
+      dir, path, flags,
+      [&](Call& call, Node& file) {
+        if ((change.which & ARCKFS_SET_MODE) != 0 && S_ISLNK(file.type)) return fail(EOPNOTSUPP);
+        return set_attributes(call, file, change);
+      },
+      change.which != ARCKFS_SET_TOUCH ? ARCKFS_TO_OWN : 0);
 }
 
 // Makes one of chown's ids the pool's. False if the user namespace does not map it.

@@ -2,6 +2,7 @@
 // was mapped. The parent's leases, pages and half-finished calls are not its own.
 #include <pthread.h>
 
+#include "controller/abi/ioctl.h"
 #include "libfs/api/parts.h"
 #include "libfs/internal.h"
 #include "libfs/mmap/regions.h"
@@ -18,6 +19,7 @@ std::vector<arckfs*>& watched() {
 }
 
 void begin(arckfs& fs) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  const Uninterruptible scope;
   fs.files_mutex.lock();
   for (VersionLock& shelf : fs.shelves) shelf.lock();
   fs.forking = true;
@@ -100,13 +102,50 @@ void begin_all() {
 }
 
 void end_fork(std::span<arckfs* const> pools, bool in_child) {
+  const Uninterruptible scope;
   release_regions(in_child);
   for (arckfs* fs : pools) end(*fs, in_child);
   if (in_child) map_afresh();
   AttachLock::unlock();
 }
 
+// Any other failure is left to the child, which may have no use for the pool.
+Status check_room(Client* client, bool has_keeper) {
+  const Status room = client != nullptr ? client->channel->find_room_for_child(has_keeper) : kOk;
+  return room.ok() || room.failure().code == EUSERS ? room : kOk;
+}
+
+Status check_limits(const arckfs& fs) {
+  if (fs.fork_keeper.ok()) return check_room(fs.client_, true);
+  if (fs.fork_keeper.failure().code != ENFILE) return kOk;
+  const bool under_module =
+      fs.client_.load()->channel->facts().controller == std::string_view("kernel");
+  std::string limit =
+      "the pool has its limit of " + std::to_string(ARCKFS_MAX_SHARES - 1) + " inherited files";
+  if (under_module) {
+    limit += ", or this user its " + std::to_string(ARCKFS_USER_SHARES) + ", or its " +
+             std::to_string(ARCKFS_USER_KEEPERS) + " descriptors that pass files on";
+  }
+  return Failure{ENFILE, limit};
+}
+
 }  // namespace
+
+Status begin_fork_within_limits(arckfs* fs) {
+  AttachLock::lock();
+  begin(*fs);
+  Status within = check_limits(*fs);
+  if (within.ok()) {
+    hold_regions();
+    secure_views(*fs);
+  } else {
+    end(*fs, false);
+    AttachLock::unlock();
+  }
+  return within;
+}
+
+Status check_room_for_spawn(arckfs* fs) { return check_room(fs->client_, false); }
 
 void watch_forks() {
   static const int error = pthread_atfork(

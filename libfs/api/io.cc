@@ -35,6 +35,15 @@ ssize_t check_buffers(const iovec* parts, int count, off_t offset) {
   return offset > static_cast<off_t>(INT64_MAX - bytes) ? -EINVAL : static_cast<ssize_t>(bytes);
 }
 
+// Comes before every other lock of a call that changes the file's data.
+std::optional<Turn> await_turn(const arckfs_file& file, off_t offset) {
+  const Node* const node = file.node();
+  if (node == nullptr) return std::nullopt;
+  return file.fs->client_.load(std::memory_order_acquire)
+      ->locks.await_turn(*node, offset == kOwnOffset ? load_once(file.state().offset) : offset,
+                         (file.status() & O_APPEND) != 0);
+}
+
 // Runs step(offset), which may move the offset. If another process uses it first, runs it again.
 template <typename Step>
 Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
@@ -63,8 +72,8 @@ Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   if (file == nullptr || !file->readable) return -EBADF;
   const ssize_t bytes = check_buffers(parts, count, offset);
   if (bytes < 0) return bytes;
-  std::unique_lock lock(file->offset_lock, std::defer_lock);
-  if (offset == kOwnOffset) lock.lock();
+  std::unique_lock<VersionLock> lock;
+  if (const int error = offset == kOwnOffset ? file->offset_lock.lock_into(lock) : 0) return error;
   return with_node(file, [&](Call& call, Node& node) {
     const auto step = [&](int64_t& at) {
       if (node.is_directory()) return fail(EISDIR);
@@ -86,8 +95,10 @@ Outcome at_own_offset(Call& call, Node& node, arckfs_file& file, Step step) {
   if (file == nullptr || !file->writable) return -EBADF;
   const ssize_t bytes = check_buffers(parts, count, offset);
   if (bytes <= 0) return bytes;
-  std::unique_lock lock(file->offset_lock, std::defer_lock);
-  if (offset == kOwnOffset) lock.lock();
+  const std::optional<Turn> turn = await_turn(*file, offset);
+  if (turn && turn->error() != 0) return turn->error();
+  std::unique_lock<VersionLock> lock;
+  if (const int error = offset == kOwnOffset ? file->offset_lock.lock_into(lock) : 0) return error;
   const int status = file->status();
   if ((status & arckfs_file::kMoved) != 0) [[unlikely]] {
     // The kernel does not tell the mount of these two flags.
@@ -174,7 +185,8 @@ size_t bytes_ahead(arckfs_file* file, off_t offset) {
 }
 
 off_t take_offset(arckfs_file* file) {
-  const Guard lock(file->offset_lock);
+  std::unique_lock<VersionLock> lock;
+  if (const int error = file->offset_lock.lock_into(lock)) return error;
   return with_node(file, [&](Call& call, Node& node) {
     return at_own_offset(call, node, *file,
                          [](int64_t& at) { return done(std::exchange(at, SharedOffset::kTaken)); });
@@ -233,6 +245,8 @@ int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t cou
   if ((file->status() & O_APPEND) != 0) return -EINVAL;
   Batch batch;
   if (const int error = batch.prepare(ranges, count, size)) return error;
+  const std::optional<Turn> turn = await_turn(*file, 0);
+  if (turn && turn->error() != 0) return turn->error();
   const int error =
       with_node(file, [&](Call& call, Node& node) { return batch.write(call, node); });
   if (error == 0 && size != ARCKFS_KEEP_SIZE) cover_past_end(*file->node(), size);
@@ -241,7 +255,8 @@ int arckfs_write_batch(arckfs_file* file, const arckfs_range* ranges, size_t cou
 
 off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {
   if (file == nullptr || file->path_only) return -EBADF;
-  const Guard lock(file->offset_lock);
+  std::unique_lock<VersionLock> lock;
+  if (const int error = file->offset_lock.lock_into(lock)) return error;
   return with_node(file, [&](Call& call, Node& node) {
     return at_own_offset(call, node, *file, [&](int64_t& at) {
       const Outcome found = seek(call, node, at, offset, whence);
@@ -254,7 +269,8 @@ off_t arckfs_lseek(arckfs_file* file, off_t offset, int whence) {
 ssize_t arckfs_readdir(arckfs_file* dir, void* to, size_t room) {
   if (dir == nullptr || dir->path_only) return -EBADF;
   if (to == nullptr) return -EFAULT;
-  const Guard lock(dir->offset_lock);
+  std::unique_lock<VersionLock> lock;
+  if (const int error = dir->offset_lock.lock_into(lock)) return error;
   return with_node(dir, [&](Call& call, Node& node) {
     if (!node.is_directory()) return fail(ENOTDIR);
     return at_own_offset(call, node, *dir, [&](int64_t& cookie) {
@@ -267,6 +283,8 @@ int arckfs_ftruncate(arckfs_file* file, off_t size) {
   if (size < 0) return -EINVAL;
   if (file == nullptr || file->path_only) return -EBADF;
   if (!file->writable) return -EINVAL;
+  const std::optional<Turn> turn = await_turn(*file, size);
+  if (turn && turn->error() != 0) return turn->error();
   const int error =
       with_node(file, [&](Call& call, Node& node) { return truncate_data(call, node, size); });
   if (error == 0) cover_past_end(*file->node(), size);
@@ -281,6 +299,8 @@ int arckfs_fallocate(arckfs_file* file, int mode, off_t offset, off_t bytes) {
   if (bytes > INT64_MAX - offset) return -EFBIG;
   const bool punch = (mode & FALLOC_FL_PUNCH_HOLE) != 0;
   if (!punch && (mode & ~FALLOC_FL_KEEP_SIZE) != 0) return -EOPNOTSUPP;
+  const std::optional<Turn> turn = await_turn(*file, offset);
+  if (turn && turn->error() != 0) return turn->error();
   return with_node(file, [&](Call& call, Node& node) {
     const auto from = static_cast<uint64_t>(offset);
     return punch ? punch_data(call, node, from, from + bytes)

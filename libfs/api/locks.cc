@@ -1,16 +1,21 @@
 // Advisory locks. The controller keeps them; their owner is a share.
 
+#include <pthread.h>
 #include <sys/file.h>
 
 #include "controller/rendezvous/proc_files.h"
+#include "corestate/base/hash.h"
 #include "libfs/api/parts.h"
 #include "libfs/internal.h"
 
+// glibc's headers no longer declare these. Unlike pthread_cleanup_push(), they serve longjmp() too.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer*, void (*)(void*), void*);
+extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer*, int);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
 namespace arckfs_internal::libfs {
 namespace {
-
-constexpr int64_t kFirstPauseNs = 50'000;
-constexpr int64_t kLongestPauseNs = 10'000'000;
 
 void add_change(arckfs_lock_log& lock_log, uint32_t& written, const arckfs_lock_change& change) {
   cpu::copy(&lock_log.sides[written % 2][written / 2], &change, sizeof change);
@@ -48,50 +53,108 @@ bool log_change(arckfs_control& control, const Node& node, const arckfs_lock_rec
   return false;
 }
 
+arckfs_request request_for(const arckfs_file& owner, const arckfs_lock_record& lock) {
+  arckfs_request request = new_request(ARCKFS_OP_LOCK);
+  request.lock.lock = lock;
+  request.lock.lock.share = owner.share;
+  request.lock.key = owner.own.key;
+  return request;
+}
+
+// Fills in the file's handle, and makes the request.
+int submit(Call& call, const arckfs_file& file, arckfs_request& request, arckfs_reply& reply) {
+  const arckfs_opened& entry = call.client.control.opens[file.number];
+  int error = 0;
+  do {  // another thread may be changing user
+    request.lock.file = handle_in(entry);
+    error = call.request(request, reply).result();
+  } while (error == -EKEYREJECTED && request.lock.file.proof != handle_in(entry).proof);
+  return error == -EKEYREJECTED ? -EBADF : error;
+}
+
 // `lock` becomes the one in the way, or gets the type ARCKFS_UNLOCKED if none is.
-int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool only_test,
-        bool waits = false) {
+int ask(arckfs_file& file, arckfs_file& owner, arckfs_lock_record& lock, bool only_test) {
   if (file.node() == nullptr) return -EIO;
   const Guard guard(owner.offset_lock);
-  const bool of_process = &owner != &file;
+  const bool changes_process_locks = &owner != &file && !only_test;
   Client& client = *file.fs->client();
-  if (of_process && !only_test && !client.lock_request_lost &&
+  if (changes_process_locks && !client.lock_request_lost &&
       log_change(client.control, *file.node(), lock)) {
     lock.type = ARCKFS_UNLOCKED;
     return 0;
   }
   Call call(client);
   if (const int error = share(call, owner).result()) return error;
-  const arckfs_opened& entry = call.client.control.opens[file.number];
-  arckfs_request request = new_request(ARCKFS_OP_LOCK);
-  request.lock = {{},
-                  lock,
-                  owner.own.key,
-                  static_cast<uint16_t>(only_test),
-                  0,
-                  static_cast<uint16_t>(waits),
-                  static_cast<uint16_t>(of_process)};
-  request.lock.lock.share = owner.share;
+  arckfs_request request = request_for(owner, lock);
+  request.lock.only_test = only_test ? 1 : 0;
+  request.lock.wants_lock_log = &owner != &file ? 1 : 0;
   arckfs_reply reply;
-  int error = 0;
-  do {  // another thread may be changing user
-    request.lock.file = handle_in(entry);
-    error = call.request(request, reply).result();
-  } while (error == -EKEYREJECTED && request.lock.file.proof != handle_in(entry).proof);
+  const int error = submit(call, file, request, reply);
   if (error == -EIO) client.lock_request_lost = true;
   lock = reply.lock;
-  return error == -EKEYREJECTED ? -EBADF : error;
+  return error;
 }
 
-int take(arckfs_file& file, arckfs_file& owner, const arckfs_lock_record& wanted, bool wait,
-         bool may_deadlock = false) {
-  for (timespec pause{0, kFirstPauseNs};;) {
-    arckfs_lock_record lock = wanted;
-    if (const int error = ask(file, owner, lock, false, may_deadlock)) return error;
-    if (lock.type == ARCKFS_UNLOCKED) return 0;
-    if (!wait) return -EAGAIN;
-    if (nanosleep(&pause, nullptr) != 0) return -errno;
-    pause.tv_nsec = std::min(pause.tv_nsec * 2, kLongestPauseNs);
+// EAGAIN if another lock is in the way.
+int try_to_take(arckfs_file& file, arckfs_file& owner, arckfs_lock_record lock) {
+  if (const int error = ask(file, owner, lock, false)) return error;
+  return lock.type == ARCKFS_UNLOCKED ? 0 : -EAGAIN;
+}
+
+// A call that sleeps in the controller's queue for a lock. It holds a worker, and nothing else. It
+// is ended properly even if its thread is cancelled, or a signal handler jumps out of it.
+class LockWaiter {
+ public:
+  LockWaiter(Client& client, uint64_t subject) : call_(client) {
+    if (!client.lock_waiters.enter(call_->worker.number, subject)) call_.reset();
+  }
+  LockWaiter(const LockWaiter&) = delete;
+  ~LockWaiter() { finish(this); }
+
+  bool has_room() const { return call_.has_value(); }
+  int sleep(const arckfs_file& file, arckfs_request& request) {
+    call_->worker.leave_epoch();
+    _pthread_cleanup_buffer on_jump;
+    _pthread_cleanup_push(&on_jump, finish, this);
+    arckfs_reply reply;
+    const int error = submit(*call_, file, request, reply);
+    _pthread_cleanup_pop(&on_jump, 0);
+    has_returned_ = true;
+    return error;
+  }
+
+ private:
+  static void finish(void* waiter) {
+    auto& self = *static_cast<LockWaiter*>(waiter);
+    if (!self.call_) return;
+    Client& client = self.call_->client;
+    if (!self.has_returned_) client.channel->withdraw(self.call_->worker.number);
+    client.lock_waiters.leave(self.call_->worker.number, false);
+    self.call_.reset();
+  }
+
+  std::optional<Call> call_;
+  bool has_returned_ = false;
+};
+
+// Follows a try that has failed, so the owner has its share.
+int wait_to_take(arckfs_file& file, arckfs_file& owner, const arckfs_lock_record& wanted,
+                 bool may_deadlock) {
+  Client& client = *file.fs->client();
+  arckfs_request request = request_for(owner, wanted);
+  request.lock.waits = 1;
+  request.lock.may_deadlock = may_deadlock ? 1 : 0;
+  const std::array<int64_t, 5> what{file.node()->inode, wanted.first, wanted.last, wanted.type,
+                                    wanted.whole_file};
+  const uint64_t subject = checksum(&what, sizeof what) | 1;
+  for (bool has_tried = true;; has_tried = false) {
+    if (LockWaiter waiter(client, subject); waiter.has_room()) return waiter.sleep(file, request);
+    if (const int error = has_tried ? -EAGAIN : try_to_take(file, owner, wanted);
+        error != -EAGAIN) {
+      return error;
+    }
+    Wait wait(Wait::kForLock);
+    if (const int error = client.lock_waiters.await_room(subject, wait)) return error;
   }
 }
 
@@ -161,7 +224,9 @@ int lock_range(arckfs_file* file, int command, struct flock* lock, bool may_dead
   if (const int error = of_file ? 0 : need_lock_owner(*file->fs, owner)) return error;
   if (only_test) return test(*file, *owner, wanted, *lock);
   if (!of_file) file->node()->may_be_locked = true;
-  return take(*file, *owner, wanted, command == F_SETLKW || command == F_OFD_SETLKW, may_deadlock);
+  const int error = try_to_take(*file, *owner, wanted);
+  const bool waits = error == -EAGAIN && (command == F_SETLKW || command == F_OFD_SETLKW);
+  return waits ? wait_to_take(*file, *owner, wanted, may_deadlock) : error;
 }
 
 }  // namespace arckfs_internal::libfs
@@ -185,11 +250,11 @@ int arckfs_flock(arckfs_file* file, int operation) {
   wanted.type = kind == LOCK_SH   ? ARCKFS_SHARED
                 : kind == LOCK_EX ? ARCKFS_EXCLUSIVE
                                   : ARCKFS_UNLOCKED;
-  const int error = take(*file, *file, wanted, false);
+  const int error = try_to_take(*file, *file, wanted);
   if (error != -EAGAIN) return error;
   // As in Linux, a conversion that must wait gives up the old lock, so that two cannot deadlock.
-  if (const int failure = take(*file, *file, none, false)) return failure;
-  return (operation & LOCK_NB) != 0 ? -EAGAIN : take(*file, *file, wanted, true);
+  if (const int failure = try_to_take(*file, *file, none)) return failure;
+  return (operation & LOCK_NB) != 0 ? -EAGAIN : wait_to_take(*file, *file, wanted, false);
 }
 
 int arckfs_drop_locks(arckfs_file* file) {
@@ -201,5 +266,6 @@ int arckfs_drop_locks(arckfs_file* file) {
   // The flag stays set: another thread may be taking a lock through another descriptor.
   arckfs_lock_record all{};
   all.last = INT64_MAX;
-  return take(*file, *file->fs->lock_owner, all, false);
+  const Uninterruptible scope;
+  return try_to_take(*file, *file->fs->lock_owner, all);
 }

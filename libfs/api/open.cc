@@ -32,7 +32,10 @@ class Open {
     TRY(path.to_place(place));
     const bool follow = !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL);
     Node* node = nullptr;
-    TRY(path.walk.resolve(place, follow, node, has(O_CREAT)));
+    call_.needs = needs();
+    const Outcome found = path.walk.resolve(place, follow, node, has(O_CREAT));
+    call_.needs = 0;
+    TRY(found);
     file_.own.directory = handle_of(*place.directory);
     file_.own.name_hash = place.name.hash;
     file_.set_name(place.kind == Place::kName ? place.name.text : "");
@@ -86,6 +89,13 @@ class Open {
     const int access = flags_ & O_ACCMODE;
     return (access != O_WRONLY ? ARCKFS_MAY_READ : 0) |
            (access != O_RDONLY || has(O_TRUNC) ? ARCKFS_MAY_WRITE : 0);
+  }
+
+  // None where another error would come before EACCES.
+  uint8_t needs() const {
+    if ((flags_ & (O_PATH | O_EXCL)) != 0) return 0;
+    return (has(O_DIRECTORY) ? 0 : wanted()) |
+           (wanted() == ARCKFS_MAY_READ && !has(O_CREAT) ? ARCKFS_TO_LIST : 0);
   }
 
   Outcome check(const Node& node, Lease lease) const {

@@ -48,11 +48,15 @@ class Path {
 
 // Makes a call of attempt(call, file), on the file that a path names.
 template <typename Attempt>
-int64_t with_path(arckfs_file* dir, const char* path, int flags, Attempt attempt) {
+int64_t with_path(arckfs_file* dir, const char* path, int flags, Attempt attempt,
+                  uint8_t needs = 0) {
   return with_node(dir, [&](Call& call, Node&) {
     if ((flags & ~kPathFlags) != 0) return fail(EINVAL);
     Node* file = nullptr;
-    TRY(Path(call, *dir, path).to_file(flags, file));
+    call.needs = needs;
+    const Outcome found = Path(call, *dir, path).to_file(flags, file);
+    call.needs = 0;
+    TRY(found);
     return attempt(call, *file);
   });
 }

@@ -44,6 +44,7 @@ Outcome share(Call& call, arckfs_file& file) {
 }
 
 Outcome take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node) {
+  const Uninterruptible scope;
   arckfs_request request = new_request(ARCKFS_OP_IMPORT);
   request.share.open = file.number;
   request.share.number = number;
@@ -77,10 +78,21 @@ int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, No
 
 namespace {
 
+// A new file whose lease has ended has mostly been adopted. To find out by leasing it would take it
+// from whoever has it now, and wait for them.
+bool awaits_adoption(Call& call, Node& node) {
+  if (!node.is_new() || call.client.holds(node)) return node.is_new();
+  arckfs_request request = new_request(ARCKFS_OP_SYNC);
+  request.sync = {handle_of(node), ARCKFS_SYNC_DEAD};
+  arckfs_reply reply;
+  return !call.request(request, reply).ok();
+}
+
 // keep(numbers of the shares) returns 0 or a negative errno.
 template <typename Keep>
 Outcome export_files(Client& client, std::span<arckfs_file* const> files, arckfs_ticket* tickets,
                      Keep keep) {
+  const Uninterruptible scope;
   std::vector<uint32_t> numbers;
   bool any_new = false;
   for (arckfs_file* file : files) {
@@ -89,11 +101,7 @@ Outcome export_files(Client& client, std::span<arckfs_file* const> files, arckfs
     TRY(share(call, *file));
     numbers.push_back(file->share);
     if (tickets != nullptr) *tickets++ = {{file->share, file->own.key}};
-    // One whose lease has ended may not have been adopted yet. Leasing it waits for that.
-    Node* node = file->node();
-    if (node != nullptr && node->is_new())
-      std::ignore = call.run([&] { return need_to_read(call, *node); });
-    any_new |= node != nullptr && node->is_new();
+    any_new |= file->node() != nullptr && awaits_adoption(call, *file->node());
   }
   TRY(Outcome(keep(numbers)));
   // The controller must hear a request while the keeper and this client both hold the shares.

@@ -12,6 +12,7 @@ thread_local std::array<char, 1024> attach_error;
 const char* arckfs_attach_error(void) { return attach_error.data(); }
 
 Client* arckfs::reconnect() {
+  const Uninterruptible scope;
   const AttachLock lock;
   if (client_ == nullptr) {
     Result<std::unique_ptr<Client>> client =

@@ -9,7 +9,8 @@ class NoCancel {
  public:
   NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
   NoCancel(const NoCancel&) = delete;
-  ~NoCancel() { pthread_setcancelstate(before_, nullptr); }
+  // Under asynchronous cancellation, a request that has come meanwhile takes effect here.
+  ~NoCancel() noexcept(false) { pthread_setcancelstate(before_, nullptr); }
 
  private:
   int before_ = 0;

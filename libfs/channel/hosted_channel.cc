@@ -1,5 +1,5 @@
 // The client's end of the hosted controller. It keeps no descriptor open: the locks that show it to
-// be alive are held by a mapping, which ends with the process or its next exec.
+// be alive are held by mappings, which end with the process or its next exec.
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -7,6 +7,8 @@
 #include <csignal>
 #include <map>
 
+#include "controller/rendezvous/custodian.h"
+#include "controller/rendezvous/keepers.h"
 #include "controller/rendezvous/truncation.h"
 #include "corestate/device/device_files.h"
 #include "libfs/base/no_cancel.h"
@@ -15,6 +17,8 @@
 #include "libfs/channel/channel.h"
 #include "libfs/channel/launch.h"
 #include "libfs/channel/mailboxes.h"
+#include "libfs/channel/patience.h"
+#include "libfs/channel/places.h"
 
 namespace arckfs_internal::libfs {
 namespace {
@@ -23,7 +27,6 @@ using namespace hosted;  // NOLINT(google-build-using-namespace)
 
 constexpr int64_t kPollNs = 500'000;
 constexpr int64_t kFirstDoubtNs = 5'000'000;
-constexpr int64_t kLastDoubtNs = 500'000'000;
 constexpr int64_t kGateNs = 2 * kNanosecondsPerSecond;
 constexpr int kLaunches = 8;
 constexpr const char* kUnreachable =
@@ -65,21 +68,40 @@ Result<Descriptor> meet_verifier(const PoolFile& pool) {
     if (!try_lock(pool.fd.get(), F_RDLCK, locks->clients)) {
       return system_failure("cannot lock the pool");
     }
-    if (is_locked(pool.fd.get(), locks->verifier)) return control;
+    if (is_locked(pool.fd.get(), locks->verifier)) {
+      if (!try_lock(pool.fd.get(), F_RDLCK, kClientLock))
+        return system_failure("cannot lock the pool");
+      return control;
+    }
     try_lock(pool.fd.get(), F_UNLCK, locks->clients);
   }
   return Failure{EBUSY, kUnreachable};
 }
 
-// If the keepers' file has been removed, waits for the verifier to start a custodian.
-Result<Descriptor> open_keeper(const PoolFile& pool) {
+// Returns step(), which gives ENOENT if a file in /dev/shm has been removed. It then waits for the
+// verifier to start a custodian.
+template <typename Step>
+auto despite_removal(const PoolFile& pool, Step step) -> decltype(step()) {
   for (int64_t waited_ns = 0; waited_ns < kGateNs;
        waited_ns += kFirstDoubtNs, sleep_ns(kFirstDoubtNs)) {
-    Result<Descriptor> keeper = pool.open_keepers();
-    if (keeper.ok() || keeper.failure().code != ENOENT) return keeper;
+    auto result = step();
+    if (result.ok() || result.failure().code != ENOENT) return result;
     RETURN_IF_FAILED(await_verifier(pool));
   }
   return Failure{EBUSY, kUnreachable};
+}
+
+Result<Descriptor> open_keeper(const PoolFile& pool) {
+  return despite_removal(pool, [&] { return pool.open_keepers(); });
+}
+
+// Makes a mapping that holds an open file's locks into one that a child does not inherit.
+Status keep_from_children(const Mapping& mapping) {
+  if (mapping.base() != nullptr && mprotect(mapping.base(), mapping.bytes(), PROT_NONE) == 0 &&
+      madvise(mapping.base(), mapping.bytes(), MADV_DONTFORK) == 0) {
+    return kOk;
+  }
+  return system_failure("cannot map the pool");
 }
 
 // A DAX device refuses a private mapping, and a noexec mount refuses one that can be executed.
@@ -111,19 +133,20 @@ class HostedChannel : public Channel {
   HostedChannel(std::shared_ptr<const Address> address, pid_t pid)
       : address_(std::move(address)), pid_(pid), pid_space_(own_pid_space()) {}
 
-  Status open(const arckfs_credentials& who) {
+  Status open(const arckfs_credentials& who, arckfs_client_standing standing) {
     Result<PoolFile> pool = address_->open();
     if (!pool.ok()) return pool.failure();
     if (Status entered = enter(*pool); !entered.ok()) return entered;
     Result<Descriptor> control = meet_verifier(*pool);
     Result<uint32_t> places = control.ok() ? places_in(*control) : control.failure();
     if (!places.ok()) return places.failure();
-    places_ = *places;
     Result<Mapping> header = Mapping::of_file(control->get(), sizeof(Header), 0);
     if (!header.ok()) return header.failure();
     header_ = &mappings_.add(std::move(*header));
+    places_ = Places(this->header(), *places, VALUE_OR_RETURN(read_life_table(*control)));
     if (Status mapped = map_pool(*pool); !mapped.ok()) return mapped;
-    if (Status claimed = claim(*pool, *control, who); !claimed.ok()) return claimed;
+    RETURN_IF_FAILED(lock_place(*pool, standing));
+    RETURN_IF_FAILED(claim(*control, who));
 
     facts_ = {"hosted",
               pool_.base(),
@@ -137,7 +160,7 @@ class HostedChannel : public Channel {
               shows_,
               &this->header().storage_error};
     if (static_cast<size_t>(facts_.persistence) >= kPersistenceNames.size()) {
-      return Failure{EPROTO, "the verifier's shared memory is damaged"};
+      return Failure{EPROTO, kDamagedControl};
     }
     return kOk;
   }
@@ -182,6 +205,7 @@ class HostedChannel : public Channel {
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
     mailboxes_->request(worker, request, reply);
   }
+  void withdraw(uint32_t worker) override { mailboxes_->withdraw(worker); }
   void nudge(arckfs_nudge what) override { mailboxes_->nudge(what); }
 
   int keep(std::span<const uint32_t> shares) override {
@@ -192,7 +216,28 @@ class HostedChannel : public Channel {
     for (const uint32_t share : shares) {
       if (!try_lock(keeper->get(), F_RDLCK, share)) return -errno;
     }
-    return keeper->release();
+    return enlist_keeper(header(), *keeper) ? keeper->release() : -errno;
+  }
+
+  Status find_room_for_child(bool has_keeper) override {
+    const int64_t needed = has_keeper ? 0 : 1;
+    const auto has_room = [&](uint64_t keepers) {
+      return std::cmp_greater_equal(places_.least_room() - needed, keepers);
+    };
+    if (has_room(most_keepers(header()))) return kOk;
+    const NoCancel no_cancel;
+    return with_spare_descriptors([&]() -> Status {
+      const PoolFile pool = VALUE_OR_RETURN(address_->open());
+      const Descriptor file = VALUE_OR_RETURN(open_keeper(pool));
+      for (Patience patience;;) {
+        // In this order, since a process closes its keeper only once it has its place.
+        const uint64_t keepers = count_keepers(header(), file);
+        if (has_room(keepers)) return kOk;
+        const int64_t room = VALUE_OR_RETURN(places_.room(pool));
+        if (std::cmp_greater_equal(room - needed, keepers)) return kOk;
+        if (room <= 0 || !patience.wait(kKeepersNs)) return places_.full();
+      }
+    });
   }
 
   bool show(std::byte* to, arckfs_extent pages, bool /*mapped*/) override {
@@ -220,7 +265,10 @@ class HostedChannel : public Channel {
   }
 
   void rouse() override { revive(0); }
-  void disown() override { life_.forget(); }
+  void disown() override {
+    life_.forget();
+    gate_.forget();
+  }
 
  private:
   Header& header() const { return *reinterpret_cast<Header*>(header_->base()); }
@@ -265,45 +313,32 @@ class HostedChannel : public Channel {
     return header().synchronous != 0 ? Mapping::kSynchronous : Mapping::kPlain;
   }
 
-  Status claim(const PoolFile& pool, const Descriptor& control, const arckfs_credentials& who) {
-    if (Status found = lock_slot(pool); !found.ok()) return found;
-    Result<Mapping> life = Mapping::of_pool(pool.fd.get(), kHugePageBytes, kind());
-    if (!life.ok()) return life.failure();
-    life_ = std::move(*life);
-    if (mprotect(life_.base(), life_.bytes(), PROT_NONE) != 0 ||
-        madvise(life_.base(), life_.bytes(), MADV_DONTFORK) != 0) {
-      return system_failure("cannot map the pool");
-    }
+  // The locks on `pool` are this client's own. One of a crowd takes the common ones instead, and
+  // its own then end as `pool` is closed.
+  Status lock_place(const PoolFile& pool, arckfs_client_standing standing) {
+    const LockedPlace place =
+        VALUE_OR_RETURN(despite_removal(pool, [&] { return places_.lock_one(pool, standing); }));
+    slot_ = place.number;
+    life_ = Mapping::holding(place.life.get());
+    RETURN_IF_FAILED(keep_from_children(life_));
+    Result<Descriptor> common = Descriptor();
+    if (slot_ >= kCrowd) common = ask_custodian(pool.identity(), Kept::kCommonLocks, pool.info);
+    const Descriptor& locks = common.ok() && common->valid() ? *common : pool.fd;
+    gate_ = VALUE_OR_RETURN(Mapping::of_pool(locks.get(), kHugePageBytes, kind()));
+    return keep_from_children(gate_);
+  }
+
+  Status claim(const Descriptor& control, const arckfs_credentials& who) {
     Result<Mapping> mapping = Mapping::of_file(control.get(), sizeof(Area), area_offset(slot_));
     if (!mapping.ok()) return mapping.failure();
     area_ = reinterpret_cast<Area*>(mappings_.add(std::move(*mapping)).base());
     if (!populate(&area(), 1) || !populate(area().control.leases, 1) || !introduce(who)) {
       return Failure{ENOSPC, "there is no room in /dev/shm"};
     }
-    store_once(header().claimed[slot_], 1);
+    header().claimed.add(slot_);
     mailboxes_.emplace(header(), area(), slot_,
                        [this](int64_t waited_ns) { return revive(waited_ns); });
     return kOk;
-  }
-
-  // The dead keep their slots until the verifier next looks, which is worth waiting for.
-  Status lock_slot(const PoolFile& pool) {
-    for (int64_t waited_ns = 0; waited_ns < kLastDoubtNs; waited_ns += kFirstDoubtNs) {
-      for (slot_ = 0; slot_ < places_; ++slot_) {
-        const uint8_t& claimed = header().claimed[slot_];
-        if (load_once(claimed) != 0 || !try_lock(pool.fd.get(), F_WRLCK, kClientLocks + slot_)) {
-          continue;
-        }
-        if (load_once(claimed) == 0) return kOk;
-        try_lock(pool.fd.get(), F_UNLCK, kClientLocks + slot_);
-      }
-      sleep_ns(kFirstDoubtNs);
-    }
-    const char* const why = places_ < ARCKFS_MAX_CLIENTS
-                                ? ", since its verifier was started under ulimit -f or ulimit -v"
-                                : "";
-    return Failure{EUSERS,
-                   "the pool has its limit of " + std::to_string(places_) + " clients" + why};
   }
 
   // False if the verifier is gone and cannot be brought back.
@@ -326,7 +361,8 @@ class HostedChannel : public Channel {
   }
 
   const std::shared_ptr<const Address> address_;
-  Mapping life_;  // first, so that it ends last
+  Mapping gate_;  // these two first, so that they end last
+  Mapping life_;
   Mapping pool_;
   ControlMappings mappings_;
   const Mapping* header_ = nullptr;
@@ -335,7 +371,7 @@ class HostedChannel : public Channel {
   std::map<uint32_t, arckfs_group*> groups_;
   const pid_t pid_;
   const uint32_t pid_space_;
-  uint32_t places_ = 0;
+  Places places_;
   uint32_t slot_ = 0;
   Facts::Shows shows_ = Facts::kAnyPages;
   Facts facts_{};
@@ -349,7 +385,7 @@ class HostedConnector : public Connector {
     const NoCancel no_cancel;
     return with_spare_descriptors([&, pid = getpid()]() -> Result<std::unique_ptr<Channel>> {
       auto channel = std::make_unique<HostedChannel>(address_, pid);
-      if (Status opened = channel->open(who); !opened.ok()) return opened.failure();
+      if (Status opened = channel->open(who, standing); !opened.ok()) return opened.failure();
       return std::unique_ptr<Channel>(std::move(channel));
     });
   }

@@ -13,15 +13,13 @@
 #include "libfs/base/no_cancel.h"
 #include "libfs/base/spare_descriptors.h"
 #include "libfs/channel/channel.h"
+#include "libfs/channel/patience.h"
 
 namespace arckfs_internal::libfs {
 namespace {
 
 // Shells take numbers up to 255, and a much higher one would make the kernel's table grow.
 constexpr rlim_t kDescriptorFloor = 400;
-// The dead keep their numbers until the module has reaped them.
-constexpr int64_t kBurialPollNs = 5'000'000;
-constexpr int kBurialPolls = 200;
 
 // The kept descriptor outlasts a chroot, and the path outlasts the descriptor.
 class PoolNode {
@@ -49,7 +47,11 @@ class PoolNode {
 
   // Returns a negative errno on failure. No other driver knows these commands.
   int call(unsigned long command, const void* argument) const {
-    const int result = ioctl(kept_, command, argument);
+    return call([&](int node) { return ioctl(node, command, argument); });
+  }
+  template <typename Ioctl>
+  int call(Ioctl send) const {
+    const int result = send(kept_);
     if (result >= 0) [[likely]] {
       return result;
     }
@@ -57,7 +59,7 @@ class PoolNode {
     if (still_kept()) return -error;
     const NoCancel no_cancel;
     const Descriptor fresh = reopen();
-    const int again = fresh.valid() ? ioctl(fresh.get(), command, argument) : -1;
+    const int again = fresh.valid() ? send(fresh.get()) : -1;
     return again >= 0 ? again : -errno;
   }
 
@@ -87,6 +89,27 @@ class PoolNode {
   int kept_ = -1;
   struct stat identity_ {};
 };
+
+// Whether the living leave room for `more` clients of that standing, and for one for each keeper if
+// `with_keepers`. The failure names the limit.
+Status check_census(const arckfs_census& census, arckfs_client_standing standing, uint32_t more,
+                    bool with_keepers = false) {
+  const auto fits = [&](const arckfs_headcount& heads, uint32_t places) {
+    return heads.clients + more + (with_keepers ? heads.keepers : 0) <=
+           arckfs_places_for(places, standing);
+  };
+  const bool is_root = census.is_root != 0;
+  if (const uint32_t own = arckfs_user_places(census.places); !is_root && !fits(census.own, own)) {
+    return Failure{EUSERS, "this user has its limit of " +
+                               std::to_string(arckfs_places_for(own, ARCKFS_NEWCOMER)) +
+                               " clients"};
+  }
+  const uint32_t places = census.places - (is_root ? 0 : ARCKFS_ROOT_CLIENTS);
+  if (fits(census.all, places) || (is_root && fits(census.own, ARCKFS_ROOT_CLIENTS))) return kOk;
+  return Failure{EUSERS, "the pool has its limit of " +
+                             std::to_string(arckfs_places_for(places, ARCKFS_NEWCOMER)) +
+                             " clients" + (is_root ? "" : ", beside root's")};
+}
 
 class KernelChannel : public Channel {
  public:
@@ -120,11 +143,18 @@ class KernelChannel : public Channel {
   }
 
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
-    const arckfs_asking asking{address(view_.base()), worker, address(&request), address(&reply)};
-    if (const int error = node_->call(ARCKFS_IOC_ASK, &asking)) {
-      reply = {};
-      reply.result = error == -ENOMEM ? error : -EIO;
-    }
+    Wait wait = wait_for(request);
+    int error = 0;
+    do {
+      const Wait::Terms terms = wait.terms();
+      const arckfs_asking asking{address(view_.base()),  worker,
+                                 address(&request),      address(&reply),
+                                 address(terms.alerted), static_cast<uint64_t>(terms.patience_ns)};
+      error = node_->call([&](int node) { return wait.sleep_in(node, ARCKFS_IOC_ASK, &asking); });
+    } while (error == -EINTR && !wait.is_due());
+    if (error == 0) return;
+    reply = {};
+    reply.result = error == -EINTR ? wait.end() : error == -ENOMEM ? error : -EIO;
   }
 
   void nudge(arckfs_nudge what) override {
@@ -135,6 +165,16 @@ class KernelChannel : public Channel {
   int keep(std::span<const uint32_t> shares) override {
     const arckfs_keeping keeping{address(view_.base()), shares.size(), address(shares.data())};
     return node_->call(ARCKFS_IOC_KEEP, &keeping);
+  }
+
+  Status find_room_for_child(bool has_keeper) override {
+    for (Patience patience;;) {
+      arckfs_census census{};
+      if (const int error = node_->call(ARCKFS_IOC_CENSUS, &census)) return errno_failure(-error);
+      RETURN_IF_FAILED(check_census(census, ARCKFS_NEWCOMER, 1));
+      Status room = check_census(census, ARCKFS_NEWCOMER, has_keeper ? 0 : 1, true);
+      if (room.ok() || !patience.wait(kKeepersNs)) return room;
+    }
   }
 
   int own_descriptor() const override { return node_->descriptor(); }
@@ -157,17 +197,34 @@ class KernelChannel : public Channel {
   const Facts facts_;
 };
 
-Result<Mapping> map_view(const Descriptor& node, const arckfs_superblock& superblock) {
+// Others may attach at the same moment, so it counts again once it has its place.
+Result<Mapping> map_view(const Descriptor& node, const arckfs_superblock& superblock,
+                         arckfs_client_standing standing) {
   const uint64_t bytes = ARCKFS_VIEW_POOL * kPageBytes + pool_bytes(superblock);
-  for (int polls = 0; polls < kBurialPolls; ++polls, sleep_ns(kBurialPollNs)) {
-    Result<Mapping> view = Mapping::of_pool(node.get(), bytes, Mapping::kPlain);
-    if (!view.ok() && view.failure().code == EPERM) {
-      return Failure{EPERM, "the kernel controller does not serve other user namespaces"};
+  const auto has_room = [&](uint32_t more) -> Status {
+    arckfs_census census{};
+    if (ioctl(node.get(), ARCKFS_IOC_CENSUS, &census) != 0)
+      return system_failure("cannot use the pool");
+    return check_census(census, standing, more);
+  };
+  for (Patience patience;;) {
+    if (const Status room = has_room(1); !room.ok()) {
+      if (patience.wait(patience_with_living_ns(standing))) continue;
+      return room.failure();
     }
-    if (view.ok() || view.failure().code != EUSERS) return view;
+    if (Result<Mapping> view = Mapping::of_pool(node.get(), bytes, Mapping::kPlain); view.ok()) {
+      if (has_room(0).ok()) return view;
+    } else if (view.failure().code == EPERM) {
+      return Failure{EPERM, "the kernel controller does not serve other user namespaces"};
+    } else if (view.failure().code != EUSERS) {
+      return view;
+    }
+    if (!patience.wait(kReapingNs)) {
+      return Failure{
+          EUSERS,
+          "the limit on clients is taken up by dead ones, which the verifier has not settled"};
+    }
   }
-  return Failure{EUSERS, "this user has its limit of " + std::to_string(ARCKFS_USER_CLIENTS) +
-                             " clients, or the pool has its own"};
 }
 
 class KernelConnector : public Connector {
@@ -190,7 +247,7 @@ class KernelConnector : public Connector {
     const auto uuid = std::to_array(pool->superblock.uuid);
     if (uuid != uuid_.value_or(uuid)) return Failure{ESTALE, "the pool has been replaced"};
     uuid_ = uuid;
-    Result<Mapping> view = map_view(*node, pool->superblock);
+    Result<Mapping> view = map_view(*node, pool->superblock, standing);
     if (!view.ok()) return view.failure();
     return std::unique_ptr<Channel>(
         std::make_unique<KernelChannel>(node_, std::move(*view), *pool));

@@ -2,9 +2,48 @@
 
 namespace arckfs_internal::libfs {
 
-Outcome Call::request(const arckfs_request& request, arckfs_reply& reply) {
-  if (!std::exchange(has_asked_, true)) store_once(worker.shared.call, now_ns(CLOCK_MONOTONIC));
+namespace {
+
+constexpr int64_t kNoMemoryNs = 1'000'000;  // before a request that must be made is made again
+
+// A call that a front end makes again, once it has run handlers, keeps its place among its rivals.
+uint64_t take_seniority() {
+  constexpr int64_t kSoonNs = 50'000'000;
+  const int64_t now = now_ns(CLOCK_MONOTONIC);
+  if (thread_waits.ended_ns == 0) return now;
+  return now - std::exchange(thread_waits.ended_ns, 0) < kSoonNs ? thread_waits.seniority_ns : now;
+}
+
+uint64_t subject_of(const arckfs_request& request) {
+  return join_halves(request.op == ARCKFS_OP_LEASE ? request.lease.file.inode : 0, request.op);
+}
+
+}  // namespace
+
+// Only a front end can have a call wait for room, since it must first give its worker back.
+void Call::send(const arckfs_request& request, arckfs_reply& reply) {
+  const bool counts =
+      thread_waits.mode == Waits::kMayEnd && !single_threaded() && !waits_for_lock(request);
+  if (counts && !client.admission.enter(worker.number, subject_of(request))) {
+    thread_waits.mode = Waits::kEndedForRoom;
+    thread_waits.subject = subject_of(request);
+  }
+  if (thread_waits.have_ended()) {
+    reply = {};
+    reply.result = -EINTR;
+    return;
+  }
   client.channel->request(worker.number, request, reply);
+  if (counts) client.admission.leave(worker.number, true);
+  if (thread_waits.mode == Waits::kEndedToRestart && !waits_for_lock(request)) {
+    thread_waits.ended_ns = now_ns(CLOCK_MONOTONIC);
+    thread_waits.seniority_ns = load_once(worker.shared.call);
+  }
+}
+
+Outcome Call::request(const arckfs_request& request, arckfs_reply& reply) {
+  if (!std::exchange(has_asked_, true)) store_once(worker.shared.call, take_seniority());
+  send(request, reply);
   if (reply.result == -EIO && pool.failed()) reply.result = -pool.error();
   // The module has seen the process's credentials change. The next attempt identifies it anew.
   if (reply.result == -EKEYEXPIRED) {
@@ -68,14 +107,30 @@ bool Call::note_gone(const Node& node) {
   return true;
 }
 
+// A change that was cut short may have left stores listed, and pages.
+void Call::note_eviction() {
+  evicted_ = worker.has_chores = true;
+  worker.change_.clear();
+  worker.dropped.clear();
+}
+
 // Follows an attempt that did not succeed, or that left chores. Returns kRetry once the next
 // attempt is worth making, and otherwise the call's outcome.
 Outcome Call::conclude(Outcome outcome) {
   now_ = 0;
   if (pool.failed()) return fail(pool.error());
+  if (std::exchange(evicted_, false)) {
+    evictions_ += evictions_ != UINT8_MAX ? 1 : 0;
+    // What an evicted attempt committed is whole and durable only once the controller has replayed
+    // its log and settled it. No request is answered before that, so this one asks for nothing.
+    std::optional<Uninterruptible> has_happened;
+    if (outcome != kRetry) has_happened.emplace();
+    arckfs_reply reply;
+    while ((reply = settle_quietly(kNoToken)).result == -ENOMEM && has_happened)
+      sleep_ns(kNoMemoryNs);
+    TRY(Outcome(reply.result));
+  }
   outcome = caller.conclude(*this, outcome);
-  // Nobody can tell how much of an evicted attempt reached the pool.
-  if (std::exchange(evicted_, false) && outcome != kRetry) return fail(EIO);
   if (outcome == kRetry) {
     outcome = prepare_next_attempt();
   } else if (std::exchange(worker.has_chores, false)) {
@@ -95,10 +150,7 @@ Outcome Call::prepare_next_attempt() {
   if (++attempts_ == kMostAttempts) return fail(EIO);
   if (attempts_ % kAttemptsPerYield == 0) sched_yield();
   if (std::exchange(had_no_grant_, false)) {
-    // A thread that is changing the client's user holds this lock until it has done.
-    if (const auto wait = client.identity.lock(*this); client.identity.is_changing()) {
-      return fail(EIO);  // the change of user has failed
-    }
+    TRY(client.identity.await_change(*this));
     // The controller renews the grant before it answers any request, so this one asks for nothing.
     if (client.leases.grant() == Serial{}) TRY(Outcome(settle_quietly(kNoToken).result));
   }

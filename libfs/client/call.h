@@ -32,7 +32,7 @@ class Call {
     if (has_asked_) [[unlikely]] {
       give_up_seniority();
     }
-    worker.give_back();
+    client.workers.give_back(worker);
   }
 
   // Repeats attempt() until its outcome is not kRetry.
@@ -61,6 +61,7 @@ class Call {
   // ---- Requests. The caller is in no WriteScope, and so has no name, file or range locked. ----
 
   // Waits for the controller's reply. A call's first request fixes its seniority among rivals.
+  // EINTR, with nothing changed, if a signal ends the wait; see libfs/base/wait.h.
   [[gnu::noinline]] Outcome request(const arckfs_request& request, arckfs_reply& reply);
   // For a request that names files by handles. kRetry if one of them has changed meanwhile.
   Outcome ask_verifier(const arckfs_request& request, arckfs_finding* finding = nullptr);
@@ -77,7 +78,7 @@ class Call {
   bool has_asked() const { return has_asked_; }
   void give_up_seniority() {
     has_asked_ = false;
-    store_once(worker.shared.call, 0);
+    store_fenced(worker.shared.call, 0);
     step_aside();
   }
   // Follows the end of whatever a rival may be waiting for, and tells the controller if one is.
@@ -90,6 +91,9 @@ class Call {
   // Counts pages that stay in use until that lease is settled. Once the client has many, the call
   // settles it before it returns.
   void note_unsettled_frees(Token token, uint64_t pages);
+  // Whether the client has been evicted in this attempt; and in how many earlier ones it was.
+  bool is_evicted() const { return evicted_; }
+  int evictions() const { return evictions_; }
   // Notes that the controller knows no such file. False if this call had found that out before.
   bool note_gone(const Node& node);
 
@@ -98,17 +102,24 @@ class Call {
   Worker& worker;
   Caller caller;
   Shortage shortage;
+  // enum arckfs_need, of what the path that is being walked leads to next. If the attempt is going
+  // to be refused, no rival need be disturbed.
+  uint8_t needs = 0;
+  InodeNumber named = kNoInode;  // that file, while it is being leased
 
  private:
   friend class WriteScope;
 
   [[gnu::noinline]] Outcome conclude(Outcome outcome);
   Outcome prepare_next_attempt();
+  void send(const arckfs_request& request, arckfs_reply& reply);
+  [[gnu::cold, gnu::noinline]] void note_eviction();
   [[gnu::cold, gnu::noinline]] void nudge() const;
 
   bool has_asked_ = false;
   bool had_no_grant_ = false;  // its last scope found the grant recalled, or the user changing
   bool evicted_ = false;       // the client was evicted during that scope
+  uint8_t evictions_ = 0;
   int attempts_ = 0;
   int64_t now_ = 0;
   Token settle_afterwards_ = kNoToken;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libfs/base/protection.h"
+#include "libfs/client/admission.h"
 #include "libfs/client/change_counts.h"
 #include "libfs/client/copy_threads.h"
 #include "libfs/client/guesses.h"
@@ -60,6 +61,9 @@ class Client {
   // A request for a lock has gone unanswered. It may yet be served, and so give a lock log to
   // another file just as a change is added to it.
   std::atomic<bool> lock_request_lost = false;
+  alignas(128) Admission admission{ARCKFS_MAX_WORKERS / 4, ARCKFS_MAX_WORKERS / 2};
+  // They are counted apart, since what ends their waits may be another of this client's requests.
+  Admission lock_waiters{ARCKFS_MAX_WORKERS / 4, ARCKFS_MAX_WORKERS * 3 / 8};
 
  private:
   Client(std::unique_ptr<Channel> connection, std::unique_ptr<Credentials> credentials,

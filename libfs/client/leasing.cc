@@ -43,13 +43,14 @@ void install(Call& call, const arckfs_lease_reply& reply) {
 }
 
 arckfs_lease_request lease_on(const arckfs_handle& file, arckfs_lease_mode mode = ARCKFS_READ) {
-  return {file, 0, 0, 0, 0, mode, 0};
+  return {file, 0, 0, 0, 0, mode, 0, 0};
 }
 
 // Makes one request, and installs its lease. EKEYREJECTED if the handle's proof is no longer good.
 Outcome ask_for_lease(Call& call, const arckfs_lease_request& lease) {
   arckfs_request asking = new_request(ARCKFS_OP_LEASE);
   asking.lease = lease;
+  asking.lease.needs = call.needs & (lease.file.inode == call.named ? ~0 : ARCKFS_TO_SEARCH);
   arckfs_reply reply;
   if (call.request(asking, reply).ok()) {
     // Another thread may be moving the client into a trust group. Wait until the client uses that
@@ -85,8 +86,8 @@ Outcome renew(Call& call, Node& node, arckfs_lease_mode mode, Token join, bool s
   Client& client = call.client;
   const Token before = node.token;
   if (join == kNoToken && !settled && client.leases.of(before).mode() >= mode) return kDone;
-  const arckfs_lease_request lease{handle_of(node),  0, 0, 0, bits_of(join), mode,
-                                   settled ? 1U : 0U};
+  const arckfs_lease_request lease{handle_of(node),   0, 0, 0, bits_of(join), mode,
+                                   uint16_t{settled}, 0};
   Outcome answer =
       client.nodes.get(node.inode) == &node ? ask_for_lease(call, lease) : fail(ESTALE);
   if (answer == fail(EKEYREJECTED)) answer = ask_as_opener(call, lease, 0, fail(ESTALE));

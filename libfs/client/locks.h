@@ -3,7 +3,7 @@
 #pragma once
 
 #include "corestate/base/mapping.h"
-#include "libfs/client/node.h"
+#include "libfs/client/turnstile.h"
 
 namespace arckfs_internal::libfs {
 
@@ -45,6 +45,20 @@ class Locks {
     return table()[RangeLock::kTableSize + (hash + directory.inode) % kNameLocks];
   }
 
+  // Whether threads sleep on the lock of that page.
+  bool is_crowded(const Node& node, uint64_t offset) const {
+    return of_page(node, offset).has_sleepers(group_.load(std::memory_order_relaxed) != nullptr);
+  }
+  // Comes before a call that changes the file at about that offset, and lasts until it has ended.
+  // Appends go one at a time anyway, so they keep to a turnstile for as long as it has threads.
+  std::optional<Turn> await_turn(const Node& node, uint64_t offset, bool appends) {
+    if (single_threaded() || !(node.lock.has_sleepers() || is_crowded(node, offset) ||
+                               (appends && turnstiles_.is_in_use(node)))) [[likely]] {
+      return std::nullopt;
+    }
+    return std::optional<Turn>(std::in_place, turnstiles_, node);
+  }
+
   // Moves whenever a member of the trust group changes these bytes, or the file's size.
   uint64_t group_version(InodeNumber inode, uint64_t from, uint64_t to) const {
     PaddedLock* const group = group_.load(std::memory_order_acquire);
@@ -69,6 +83,7 @@ class Locks {
   Mapping memory_ = Mapping::of_zeros((RangeLock::kTableSize + kNameLocks) * sizeof(PaddedLock));
   std::atomic<PaddedLock*> group_ = nullptr;
   std::atomic<uint32_t> client_ = 0;
+  alignas(128) Turnstiles turnstiles_;
 };
 
 }  // namespace arckfs_internal::libfs

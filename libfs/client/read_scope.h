@@ -14,17 +14,20 @@ namespace arckfs_internal::libfs {
 class LongRead {
  public:
   explicit LongRead(Call& call, uint32_t kind = ARCKFS_LONG_READ)
-      : announced_(call.worker.shared.announced),
-        is_outermost_(kind != 0 && call.has_asked() && load_once(announced_) == 0) {
-    if (is_outermost_) store_once(announced_, kind);
+      : call_(call), is_outermost_(kind != 0 && call.has_asked() && load_once(announced()) == 0) {
+    if (is_outermost_) store_once(announced(), kind);
   }
   LongRead(const LongRead&) = delete;
   ~LongRead() {
-    if (is_outermost_) store_once(announced_, 0);
+    if (!is_outermost_) return;
+    store_once(announced(), 0);
+    call_.step_aside();
   }
 
  private:
-  uint32_t& announced_;
+  uint32_t& announced() const { return call_.worker.shared.announced; }
+
+  const Call& call_;
   const bool is_outermost_;
 };
 

@@ -6,8 +6,7 @@
 #include <atomic>
 #include <utility>
 
-#include "corestate/base/mutex.h"
-#include "libfs/base/outcome.h"
+#include "libfs/base/request_mutex.h"
 #include "libfs/client/lease.h"
 
 namespace arckfs_internal::libfs {
@@ -21,7 +20,7 @@ struct SpaceDebts {
   // The latest grant that has drawn on the reserve. No file may grow until it is surrendered.
   std::atomic<Serial> reserve_user{};
   // Held by a call that has met ENOSPC, so that other threads do not take what it frees.
-  Mutex scarcity;
+  RequestMutex scarcity;
 };
 
 class Shortage {
@@ -29,6 +28,13 @@ class Shortage {
   void note(arckfs_grant_purpose purpose, size_t pages) {
     purpose_ = purpose;
     pages_ = std::min<size_t>(pages, UINT32_MAX);
+  }
+  // The call can do without the pages just noted, so nobody is to lose any for them. False if the
+  // pool has been found to have none to spare, and then none is fetched.
+  bool make_optional() {
+    if (has_none_to_spare_) pages_ = 0;
+    is_optional_ = pages_ != 0;
+    return !has_none_to_spare_;
   }
   // A call asks for striped pages once, and then makes do with any. False if it has asked already.
   bool note_stripes(size_t pages) {
@@ -43,7 +49,7 @@ class Shortage {
   Outcome make_room(Call& call);
 
  private:
-  Outcome fetch(Call& call, uint32_t need);
+  Outcome fetch(Call& call, uint32_t need, bool is_optional);
   void fetch_stripes(Call& call, uint32_t need);
 
   uint32_t pages_ = 0;
@@ -51,7 +57,9 @@ class Shortage {
   uint8_t purpose_ = 0;
   uint8_t surrenders_ = 0;
   bool asked_for_stripes_ = false;
-  std::unique_lock<Mutex> scarcity_;
+  bool is_optional_ = false;
+  bool has_none_to_spare_ = false;
+  std::unique_lock<RequestMutex> scarcity_;
 };
 
 }  // namespace arckfs_internal::libfs

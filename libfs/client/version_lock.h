@@ -1,14 +1,12 @@
 // Locks that writers take and readers only watch.
 #pragma once
 
-#include <sched.h>
-
 #include <algorithm>
 #include <optional>
 
-#include "corestate/base/futex.h"
 #include "corestate/base/mutex.h"
 #include "libfs/base/lanes.h"
+#include "libfs/base/sleepers.h"
 #include "libfs/channel/channel.h"
 
 namespace arckfs_internal::libfs {
@@ -19,29 +17,51 @@ struct LockOwner {
   Channel* channel = nullptr;
 };
 
-// A lock that is given in order of arrival, so nobody starves. The count of arrivals is its
-// version. Zeros are unlocked.
-//
-// One in a trust group's memory has no queue, and names its owner, so that the controller can free
-// it when that dies. Readers need not tell the two apart.
-class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
+// A lock whose count of acquisitions is its version. Zeros are unlocked.
+class ABSL_LOCKABLE alignas(uint64_t) VersionLock : SleepingLock<call_through_libc> {
  public:
   void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    const uint32_t mine =
-        single_threaded() ? issued_++ : __atomic_fetch_add(&issued_, 1, __ATOMIC_ACQ_REL);
-    if (load_once(served_) != mine) [[unlikely]] {
-      wait_for(mine);
+    single_threaded() ? take_alone() : take();
+  }
+  void unlock() ABSL_UNLOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS { release(); }
+  // For one that is held across requests. Gives `held` the lock; or is -EINTR, as a request would
+  // be.
+  int lock_into(std::unique_lock<VersionLock>& held) {
+    if (single_threaded() && !is_held()) [[likely]] {
+      take_alone();
+    } else if (const int error = take_unless_interrupted()) {
+      return error;
     }
+    held = {*this, std::adopt_lock};
+    return 0;
   }
-  void unlock() ABSL_UNLOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    store_once(served_, load_once(served_) + 1);
+  using SleepingLock::has_sleepers;
+
+  // Nothing while it is locked.
+  std::optional<uint64_t> version() const {
+    const uint32_t count = load_once(count_);
+    return count % 2 == 0 ? std::optional<uint64_t>(count) : std::nullopt;
   }
+  // The version that it has, or will have once it is unlocked.
+  uint64_t acquisitions() const { return (load_once(count_) + 1) & ~1U; }
+
+ protected:
+  using SleepingLock::count_;
+};
+
+// A lock in a table. One in a trust group's table names its owner, so that the controller can free
+// it when that dies. The name is where another lock has its sleepers, so those come after it.
+// Readers need not tell the two apart.
+class alignas(ARCKFS_LINE_BYTES) PaddedLock : public VersionLock {
+ public:
+  using VersionLock::lock;
+  using VersionLock::unlock;
 
   void lock(LockOwner owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     if (owner.id == 0) [[likely]] {
       return lock();
     }
-    if (!try_seize(owner.id)) wait_to_seize(owner);
+    if (members_.have_heir() || !try_seize(owner.id)) wait_to_seize(owner);
   }
   // An evicted owner may have lost it.
   void unlock(LockOwner owner) ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -50,32 +70,14 @@ class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
     }
     const uint64_t now = load_once(word());
     if (arckfs_lock_holder(now) == owner.id) change(now, arckfs_lock_word(now, 0));
+    if (members_.any()) members_.wake({count_, call_through_libc, true});
   }
-
-  // Nothing while it is locked.
-  std::optional<uint64_t> version() const {
-    const uint32_t issued = load_once(issued_);
-    return load_once(served_) == issued ? std::optional<uint64_t>(issued) : std::nullopt;
+  bool has_sleepers(bool in_group) const {
+    return in_group ? members_.any() : VersionLock::has_sleepers();
   }
-  uint64_t acquisitions() const { return load_once(issued_); }
 
  private:
   using Word [[gnu::may_alias]] = uint64_t;
-  static constexpr unsigned kTurnsBeforeRousing = 4096;
-
-  static void pause(unsigned turns) {
-    if (turns < 200) {
-      cpu::relax();
-    } else if (turns < 2000) {
-      sched_yield();
-    } else {
-      sleep_ns(50'000);
-    }
-  }
-
-  [[gnu::noinline]] void wait_for(uint32_t mine) const {
-    for (unsigned turns = 0; load_once(served_) != mine; ++turns) pause(turns);
-  }
 
   Word& word() { return *reinterpret_cast<Word*>(this); }
   bool change(uint64_t from, uint64_t to) {
@@ -84,19 +86,20 @@ class ABSL_LOCKABLE alignas(uint64_t) VersionLock {
   }
   bool try_seize(uint32_t id) {
     const uint64_t now = load_once(word());
-    return arckfs_lock_holder(now) == 0 && change(now, arckfs_lock_word(now + 1, id));
+    return arckfs_lock_holder(now) == 0 && change(now, arckfs_lock_word(now, id));
   }
-  // The owner may have died, and the controller too.
+  // The owner may have died, and the controller too. The controller wakes nobody as it frees a
+  // lock.
   [[gnu::noinline]] void wait_to_seize(LockOwner owner) {
-    for (unsigned turns = 1; !try_seize(owner.id); ++turns) {
-      pause(turns);
-      if (turns % kTurnsBeforeRousing == 0) owner.channel->rouse();
-    }
+    members_.wait(
+        {count_, call_through_libc, true}, [&] { return try_seize(owner.id); },
+        [&] { owner.channel->rouse(); });
   }
 
-  uint32_t issued_ = 0;
-  uint32_t served_ = 0;
+  Sleepers members_;
 };
+
+static_assert(sizeof(PaddedLock) == sizeof(arckfs_group::locks[0]));
 
 // Returns read() as of a moment when nobody held `lock`. It stores to nothing shared unless writers
 // keep getting in the way. read() must be safe on changing data, and may run several times.
@@ -122,12 +125,10 @@ template <typename Lock, typename Read>
   }
 }
 
-struct alignas(ARCKFS_LINE_BYTES) PaddedLock : VersionLock {};
-
 // Guards a file's size, holes and attributes: its node's lock, and in a trust group one more.
 class FileLock {
  public:
-  FileLock(VersionLock& own, VersionLock* shared, LockOwner owner)
+  FileLock(VersionLock& own, PaddedLock* shared, LockOwner owner)
       : own_(own), shared_(shared), owner_(owner) {}
 
   void lock() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -151,7 +152,7 @@ class FileLock {
 
  private:
   VersionLock& own_;
-  VersionLock* const shared_;
+  PaddedLock* const shared_;
   const LockOwner owner_;
 };
 

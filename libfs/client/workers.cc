@@ -15,16 +15,72 @@ bool Workers::add(uint32_t number) {
 }
 
 Worker& Workers::find() {
-  for (;; sleep_ns(50'000)) {
-    for (uint32_t number = 0; number < all_.size(); ++number) {
-      if (all_[number].load() == nullptr && !add(number)) break;
-      Worker& worker = *all_[number].load();
-      if (worker.epoch_.load() == 0 && worker.try_borrow(epoch_.load())) {
-        worker_hint = number;
-        return worker;
-      }
-    }
+  Worker* const idle = find_idle();
+  Worker& worker = idle != nullptr ? *idle : wait_for_one();
+  worker_hint = worker.number;
+  return worker;
+}
+
+Worker* Workers::find_idle() {
+  for (uint32_t number = 0; number < all_.size(); ++number) {
+    if (all_[number].load() == nullptr && !add(number)) break;
+    Worker& worker = *all_[number].load();
+    if (worker.epoch_.load() == 0 && worker.try_borrow(epoch_.load())) return &worker;
   }
+  return nullptr;
+}
+
+// A worker is either passed to the oldest waiter, or left idle for that one to find. It is left
+// only within kPassingNs of a passing or of the first waiter's arrival, so the oldest looks when it
+// becomes that and once more later, and nobody else looks at all.
+Worker& Workers::wait_for_one() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  constexpr int64_t kSecondLookNs = 10 * kPassingNs;
+  constexpr int64_t kLaterLookNs = kNanosecondsPerSecond;  // for a thread preempted as it left one
+  constexpr int64_t kNeverNs = 3600 * kNanosecondsPerSecond;
+  Waiter me;
+  std::unique_lock lock(waiting_);
+  const auto place = waiters_.insert(waiters_.end(), &me);
+  is_wanted_ = true;
+  for (int64_t look_ns = kSecondLookNs; me.given == nullptr;) {
+    int64_t sleep_ns = kNeverNs;
+    if (place == waiters_.begin()) {
+      if (Worker* const idle = find_idle()) {
+        remove_oldest();
+        return *idle;
+      }
+      sleep_ns = std::exchange(look_ns, std::min(look_ns * 4, kLaterLookNs));
+    }
+    const uint32_t calls = me.calls;
+    lock.unlock();
+    wait_on(me.calls, calls, sleep_ns);
+    lock.lock();
+  }
+  me.given->epoch_ = epoch_.load();
+  return *me.given;
+}
+
+void Workers::remove_oldest() {
+  waiters_.pop_front();
+  is_wanted_ = !waiters_.empty();
+  if (!waiters_.empty()) rouse(*waiters_.front());
+}
+
+void Workers::rouse(Waiter& waiter) {
+  store_once(waiter.calls, waiter.calls + 1);
+  wake(waiter.calls);
+}
+
+// To pass every worker on would cost a context switch for each call; to pass none would let the
+// threads that are running keep them for ever.
+void Workers::pass_on(Worker& worker) {
+  const int64_t now = now_ns(CLOCK_MONOTONIC);
+  if (now - passed_on_ns_.load(std::memory_order_relaxed) < kPassingNs) return worker.release();
+  passed_on_ns_.store(now, std::memory_order_relaxed);
+  const Guard lock(waiting_);
+  if (waiters_.empty()) return worker.release();
+  waiters_.front()->given = &worker;
+  rouse(*waiters_.front());
+  remove_oldest();
 }
 
 void Workers::discard(Worker& worker, void* object, size_t bytes, void (*destroy)(void*)) {

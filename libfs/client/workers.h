@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 
 #include "corestate/views/redo.h"
 #include "libfs/base/lanes.h"
@@ -24,7 +25,8 @@ class alignas(128) Worker {
     for (const Garbage& old : garbage_) old.destroy(old.object);
   }
 
-  void give_back() { epoch_.store(0, std::memory_order_release); }
+  // For a call that is about to sleep, and will not look again at anything that can be discarded.
+  void leave_epoch() { epoch_.store(UINT64_MAX, std::memory_order_release); }
 
   const uint32_t number;
   bool has_chores = false;  // for Call::conclude(), once the call has its result
@@ -35,6 +37,7 @@ class alignas(128) Worker {
   int32_t uncounted_nodes = 0;
 
  private:
+  friend class Call;
   friend class Workers;
   friend class WriteScope;
 
@@ -44,6 +47,7 @@ class alignas(128) Worker {
     void (*destroy)(void*);
   };
 
+  void release() { epoch_.store(0, std::memory_order_release); }
   bool try_borrow(uint64_t now) {
     uint64_t idle = 0;
     if (!single_threaded()) return epoch_.compare_exchange_strong(idle, now);
@@ -71,10 +75,16 @@ class Workers {
 
   // Workers are added in order. False if there is no memory.
   bool add(uint32_t number);
-  // Waits, if all are busy.
+  // Sleeps, if all are busy.
   Worker& borrow() {
     Worker* worker = all_[worker_hint].load(std::memory_order_acquire);
     return worker != nullptr && worker->try_borrow(epoch_.load()) ? *worker : find();
+  }
+  void give_back(Worker& worker) {
+    if (is_wanted_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return pass_on(worker);
+    }
+    worker.release();
   }
   // Deletes an object that nothing leads to any more, once every call now running has ended.
   template <typename T>
@@ -84,15 +94,32 @@ class Workers {
   uint64_t unused_pages(Serial grant) const;
 
  private:
+  static constexpr int64_t kPassingNs = 100'000;  // at least, between two passings of a worker
+
+  // A thread that has found every worker busy.
+  struct Waiter {
+    uint32_t calls = 0;  // counts the times that it has been woken
+    Worker* given = nullptr;
+  };
+
   [[gnu::noinline]] Worker& find();
+  Worker* find_idle();
+  Worker& wait_for_one();
+  [[gnu::noinline]] void pass_on(Worker& worker);
+  void remove_oldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(waiting_);
+  void rouse(Waiter& waiter) ABSL_EXCLUSIVE_LOCKS_REQUIRED(waiting_);
   void discard(Worker& worker, void* object, size_t bytes, void (*destroy)(void*));
 
   Channel& channel_;
   Pool& pool_;
   std::atomic<uint64_t> epoch_ = 1;
+  std::atomic<bool> is_wanted_ = false;  // there are waiters
   std::array<std::atomic<Worker*>, ARCKFS_MAX_WORKERS> all_{};
   Mutex adding_;
   PageDepot depot_;
+  Mutex waiting_;
+  std::list<Waiter*> waiters_ ABSL_GUARDED_BY(waiting_);  // the oldest first
+  std::atomic<int64_t> passed_on_ns_ = 0;
 };
 
 }  // namespace arckfs_internal::libfs

@@ -6,7 +6,9 @@
 // settle and the grant stays the client's until the scope ends.
 //
 // The exception is a scope that lasts so long that the module evicts its client. From then on the
-// pool reads as garbage and stores are lost, and the call fails with EIO.
+// pool reads as garbage and stores are lost. So a change takes effect only through commit() or
+// confirm(), which know whether it did. If it did, the change's result stands, and what follows the
+// commit must be something that a crash could leave undone. If not, the scope gives kRetry.
 #pragma once
 
 #include "libfs/client/leasing.h"
@@ -33,15 +35,12 @@ class WriteScope {
   template <typename Change>
   static Outcome of_grant(Call& call, Change change) {
     WriteScope scope(call, token_of_grant(call.client.leases.grant()));
-    return scope.is_good_ ? change(scope) : kRetry;
+    return scope.is_good_ ? scope.end(change(scope)) : kRetry;
   }
 
   WriteScope(const WriteScope&) = delete;
   ~WriteScope() {
     call.client.protection.forbid_stores();
-    if (evicted()) [[unlikely]] {
-      call.evicted_ = call.worker.has_chores = true;
-    }
     store_once(call.worker.shared.announced, 0);
     call.step_aside();
   }
@@ -50,10 +49,32 @@ class WriteScope {
   // The stores that will make the change visible, all at once.
   Change& change() const { return call.worker.change_; }
   PageSupply& pages() const { return call.worker.pages; }
-  // Makes those stores durably. Several need the log, and very many need overflow pages.
-  void commit() const {
-    change().overflow_pages() == 0 ? change().commit(pages().log) : commit_large(call);
+  // Makes those stores durably. Several need the log, and very many need overflow pages. kRetry if
+  // an eviction came first; none is made then.
+  Outcome commit() const {
+    if (!change().simple()) return change().empty() ? confirm() : commit_by_log();
+    uint64_t& word = change().only_word();
+    const uint64_t value = change().only_value();
+    change().clear();
+    return commit(word, value);
   }
+  // The same, for a change that is this one store. The caller has locked the word.
+  Outcome commit(uint64_t& word, uint64_t value) const {
+    if (!may_store(&word, 1)) [[unlikely]] {
+      return kRetry;
+    }
+    Change::commit_one(medium(), word, value);
+    has_happened_ = !evicted() || was_found(call, grant_, value);
+    return has_happened_ ? kDone : kRetry;
+  }
+  // Takes the place of commit() in a change that no one store decides, and that can be made again.
+  // If it is done, all that the scope has read was good, and all that it has stored is in the pool.
+  Outcome confirm() const {
+    has_happened_ = !evicted();
+    return has_happened_ ? kDone : kRetry;
+  }
+  // For a change that has turned out to have happened in some other way.
+  void count_as_committed() const { has_happened_ = true; }
 
   // A change makes sure of all its pages before it stores anything. These three give kRetry if the
   // worker lacks them, and they are then fetched before the next attempt.
@@ -89,7 +110,7 @@ class WriteScope {
   // may be garbage, and must not be stored outside the pool.
   bool evicted() const {
     cpu::order_loads();
-    return is_good_ && call.client.leases.evicted_since(grant_);
+    return call.client.leases.evicted_since(grant_);
   }
 
   Call& call;
@@ -116,19 +137,36 @@ class WriteScope {
     is_good_ = lease_.mode() == ARCKFS_WRITE && call.caller.is_known_to_verifier();
   }
 
+  // What the scope gives, once its change has come to `outcome`.
+  Outcome end(Outcome outcome) const {
+    if (!evicted()) [[likely]] {
+      return outcome;
+    }
+    call.note_eviction();
+    return has_happened_ ? outcome : kRetry;
+  }
+
   Lease lease_{0, kNoToken};
   bool is_good_ = false;
 
  private:
-  [[gnu::noinline]] static void commit_large(Call& call) {
-    Worker& worker = call.worker;
-    std::vector<PageNumber> overflow(worker.change_.overflow_pages());
-    for (PageNumber& page : overflow) page = worker.pages.take().number;
-    worker.change_.commit(worker.pages.log, overflow);
-    for (const PageNumber page : overflow) worker.pages.give_back(page);
+  class LogReferee;
+
+  // Tells the controller which words are about to decide the change. False if they may come from
+  // garbage. The note needs no fence: the controller cuts the thread off before it reads it, so it
+  // sees the note if any later store reached the pool.
+  bool may_store(const uint64_t* at, size_t words) const {
+    store_once(call.worker.shared.deciding, arckfs_deciding(medium().offset_of(at), words));
+    return !evicted();
   }
+  // For a thread that was evicted as it stored them: whether the controller found these there.
+  [[gnu::cold]] static bool was_found(const Call& call, Serial grant,
+                                      std::span<const uint64_t> words);
+  [[gnu::cold]] static bool was_found(const Call& call, Serial grant, uint64_t word);
+  Outcome commit_by_log() const;
 
   Serial grant_;
+  mutable bool has_happened_ = false;
 };
 
 // A WriteScope under one file's lease. It holds the locks that it takes until it ends, which is
@@ -153,7 +191,7 @@ class FileScope : public WriteScope {
   template <typename Change>
   static Outcome under(Call& call, Node& node, Token token, Confinement confined, Change change) {
     FileScope scope(call, node, token, confined);
-    return scope.is_good_ ? change(scope) : kRetry;
+    return scope.is_good_ ? scope.end(change(scope)) : kRetry;
   }
   template <typename Change>
   static Outcome under(Call& call, Node& node, Token token, Change change) {

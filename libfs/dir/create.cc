@@ -67,15 +67,25 @@ Node* build_file(const WriteScope& scope, const Node& directory, const Creation&
   return node;
 }
 
-// It takes no lock, since no other thread knows the node until the end.
-void make_known(Call& call, Node& node, Token token,
-                const Creation& creation) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  node.token = for_new_file(token);
+// Makes the new file known if decide() is done, and otherwise forgets it. It is listed as open
+// first, or a rival could remove and free it after an eviction that came between the two. It takes
+// no lock, since no other thread knows the node until the end.
+template <typename Decide>
+Outcome make_known(const WriteScope& scope, Node* node, const Creation& creation, Node*& out,
+                   Decide decide) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (creation.open != nullptr) {
-    node.opens = 1;
-    list_open(*creation.open, node.handle());
+    node->opens = 1;
+    list_open(*creation.open, node->handle());
   }
-  call.client.nodes.add_new(call, &node);
+  if (const Outcome decided = decide(); !decided.ok()) [[unlikely]] {
+    if (creation.open != nullptr) store_once(creation.open->inode, 0);
+    delete node;
+    return decided;
+  }
+  node->token = for_new_file(scope.token);
+  scope.call.client.nodes.add_new(scope.call, node);
+  out = node;
+  return kDone;
 }
 
 // The scope is that of the place's directory.
@@ -94,17 +104,17 @@ Outcome create_named(const WriteScope& scope, const Place& place, const Creation
   TRY(edit.open(nullptr));
   TRY(edit.reserve(pages_for(creation.contents.size())));
 
-  out = build_file(scope, *place.directory, creation);
+  edit.touch_directory();
+  Node* const node = build_file(scope, *place.directory, creation);
   arckfs_name_line* const line = edit.record().line;
   spread_name(line, place.name.text,
               [&](char* to, std::string_view part) { medium.put(to, part.data(), part.size()); });
   // The first line goes to the medium with its commit word.
   medium.write_back(line + 1, (lines_for(place.name.text.size()) - 1) * kLineBytes);
   medium.fence();  // a crash here leaves free lines, and pages that are still only granted
-  Change::commit_one(medium, line->word,
-                     CommitWord::make(place.name, out->inode, creation.mode).bits);
-
-  make_known(call, *out, scope.token, creation);
+  TRY(make_known(scope, node, creation, out, [&] {
+    return scope.commit(line->word, CommitWord::make(place.name, node->inode, creation.mode).bits);
+  }));
   edit.added(*out, out->is_directory() ? 1 : 0);
   return kDone;
 }
@@ -133,11 +143,10 @@ Outcome create_unnamed(Call& call, Node& directory, const Creation& creation, No
   if (!has_known_ids(call.caller.who())) return fail(EOVERFLOW);
   return WriteScope::of_grant(call, [&](const WriteScope& scope) {
     TRY(call.client.holds(directory) ? scope.need_pages(1) : kRetry);
-    out = build_file(scope, directory, creation);
-    out->links = 0;
+    Node* const node = build_file(scope, directory, creation);
+    node->links = 0;
     cpu::store_fence();  // other threads may not yet see what bypassed the cache
-    make_known(call, *out, scope.token, creation);
-    return kDone;
+    return make_known(scope, node, creation, out, [&] { return scope.confirm(); });
   });
 }
 

@@ -38,8 +38,12 @@ class NameEdit {
   const Record& record() const { return entry_.record; }
 
   // Sets lines aside for a new record, and grows the directory if need be. It leaves `spare_pages`
-  // in the worker's supply. Once it is done, the caller cannot retry: it must commit the record.
+  // in the worker's supply. Once it is done, the caller must commit the record. If that
+  // fails, the table has gone with the lease.
   Outcome reserve(size_t spare_pages);
+  // Moves the directory's times. It comes before the commit too, since an eviction loses what
+  // follows.
+  void touch_directory() { replaced(0); }
   // One of these follows the commit. They update the table of names, and the directory's times and
   // its link count, which moves by `subdirectories`.
   void added(const Node& file, int subdirectories);
@@ -60,6 +64,13 @@ class NameEdit {
 // ENOTEMPTY unless this new directory is empty. Otherwise it sets its link count to zero, so that
 // no other thread can add a name, and the caller must go on to remove it.
 Outcome close_if_empty(Call& call, Node& directory);
+
+// Comes before the removal of one of the file's names, for the same reason as touch_directory().
+inline void stamp_if_kept(Call& call, Node& file) {
+  if (file.links <= 1 || file.is_directory()) return;
+  const Guard lock(file.lock);
+  stamp(call, file);
+}
 
 // Follows the durable removal of one of the file's names.
 void drop_link(const WriteScope& scope, Node& file);

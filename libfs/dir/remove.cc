@@ -17,7 +17,9 @@ Outcome remove_name(Call& call, const Place& place, Node& file) {
     NameEdit edit(scope, place, token);
     TRY(edit.open(&file));
     if (file.is_directory()) TRY(file.is_new() ? close_if_empty(call, file) : kRetry);
-    Change::commit_one(scope.medium(), edit.record().line->word, 0);
+    edit.touch_directory();
+    stamp_if_kept(call, file);
+    TRY(scope.commit(edit.record().line->word, 0));
     edit.removed(file.is_directory() ? -1 : 0);
     drop_link(scope, file);
     return kDone;

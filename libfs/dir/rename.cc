@@ -168,11 +168,17 @@ class Rename {
     change.store(
         from.record().line->word,
         exchange_ ? CommitWord::make(from_.name, replaced_->inode, replaced_->type).bits : 0);
-    scope.commit();
-    note_renamed(scope, *moved_);
+    from.touch_directory();
+    to.touch_directory();
+    touch_renamed(scope, *moved_);
+    if (replaced_ != nullptr) {
+      exchange_ ? touch_renamed(scope, *replaced_) : stamp_if_kept(call_, *replaced_);
+    }
+    TRY(scope.commit());
+    call_.client.changes.note_moved(*moved_);
 
     if (exchange_) {
-      note_renamed(scope, *replaced_);
+      call_.client.changes.note_moved(*replaced_);
       to.replaced(0);
       from.replaced(0);
       return kDone;
@@ -188,8 +194,7 @@ class Rename {
   }
 
   // A rename moves the file's change time. Only a new file's is this client's to store.
-  void note_renamed(const WriteScope& scope, Node& node) const {
-    call_.client.changes.note_moved(node);
+  void touch_renamed(const WriteScope& scope, Node& node) const {
     if (node.is_new())
       return scope.medium().put(call_.client.inode_page(node).head.ctime_ns, call_.now());
     const Guard lock(node.lock);

@@ -86,8 +86,10 @@ Outcome Walk::try_path_cache(Node& start, std::string_view path, Node*& out) {
   const std::string_view way(path.data(), slash + 1);
   if (way.find_first_not_of('/') == way.npos) return kDone;
   Node* directory = nullptr;
+  const uint8_t needs = std::exchange(call_.needs, ARCKFS_TO_SEARCH);
   const Outcome found = resolver ? ask_plugin(resolver, *start, way, directory)
                                  : try_path_cache(*start, way, directory);
+  call_.needs = needs;
   // Only a walk of the whole path can say what is left of it, or find a forgotten directory again.
   if (!found.ok()) return found == fail(EREMOTE) || found == fail(ESTALE) ? kDone : found;
   if (directory == nullptr) return kDone;

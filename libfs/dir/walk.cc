@@ -89,7 +89,9 @@ NameTable* build_names(Call& call, Node& directory) {
     if (!scope.lasts()) continue;
     if (!record || out != nullptr) return kDone;
 
-    const Outcome leased = lease_named(call, directory, record.line, record.word.inode());
+    call.named = record.word.inode();
+    const Outcome leased = lease_named(call, directory, record.line, call.named);
+    call.named = kNoInode;
     // Another thread may have removed the name since; if not, the record itself is at fault.
     if (leased != fail(EIO) ||
         (scope.lasts() && load_once(record.line->word) == record.word.bits)) {
@@ -180,7 +182,10 @@ Outcome Walk::to_place(Node& start, std::string_view path, Place& out) {
     }
 
     Node* next = nullptr;
-    TRY(look_at(out, next));
+    const uint8_t needs = std::exchange(call_.needs, ARCKFS_TO_SEARCH);
+    const Outcome found = look_at(out, next);
+    call_.needs = needs;
+    TRY(found);
     if (next == nullptr) return fail(ENOENT);
     from_the_top = S_ISLNK(next->type);
     if (from_the_top) {
@@ -204,6 +209,7 @@ Outcome Walk::look_at(const Place& place, Node*& out) {
 Outcome Walk::resolve(Place& place, bool follow, Node*& out, bool creating) {
   for (;;) {
     if (creating && place.kind == Place::kName && place.slash) return fail(EISDIR);
+    if (place.slash && call_.needs != 0) call_.needs |= ARCKFS_IF_DIRECTORY;
     TRY(look_at(place, out));
     if (out == nullptr || !S_ISLNK(out->type) || !(follow || place.slash)) return kDone;
     std::string_view path;

@@ -27,20 +27,22 @@ Outcome set_locally(FileScope& scope, const arckfs_attribute_change& change) {
   arckfs_inode_head& head = scope.inode.head;
   const int64_t now = file_time_ns();
   const bool touch = (change.which & ARCKFS_SET_TOUCH) != 0;
-  medium.put(head.ctime_ns, now);
-  if (touch || (change.which & ARCKFS_SET_ATIME) != 0) {
-    medium.put(head.atime_ns, touch ? now : change.atime_ns);
-  }
-  if (touch || (change.which & ARCKFS_SET_MTIME) != 0) {
-    medium.put(head.mtime_ns, touch ? now : change.mtime_ns);
-  }
+  // Each time is put once the next is known, so that the last can decide a change of times alone.
+  std::pair last{&head.ctime_ns, now};
+  const auto set = [&](int64_t& word, int64_t time) {
+    medium.put(*last.first, last.second);
+    last = {&word, touch ? now : time};
+  };
+  if (touch || (change.which & ARCKFS_SET_ATIME) != 0) set(head.atime_ns, change.atime_ns);
+  if (touch || (change.which & ARCKFS_SET_MTIME) != 0) set(head.mtime_ns, change.mtime_ns);
   if (new_owner) scope.change().store(head.owner, join_halves(after.uid, after.gid));
   if (new_mode) scope.change().store(head.mode, after.mode);
   if (new_owner || new_mode) {
-    scope.commit();
+    medium.put(*last.first, last.second);
+    TRY(scope.commit());
   } else {
-    medium.write_back(&head, sizeof head);
-    medium.fence();
+    // The other times are in the same line.
+    TRY(scope.commit(reinterpret_cast<uint64_t&>(*last.first), last.second));
   }
   node.mode = after.mode;
   node.uid = after.uid;
@@ -112,7 +114,7 @@ Outcome set_attributes(Call& call, Node& node, const arckfs_attribute_change& ch
   const bool only_times = (change.which & (ARCKFS_SET_MODE | ARCKFS_SET_OWNER)) == 0;
   if (is_for_new_file(token) ||
       (only_times && lease.mode() == ARCKFS_WRITE && !may_have_mapped_stores(node, lease))) {
-    return FileScope::under(call, node, token,
+    return FileScope::under(call, node, token, only_times ? Confinement::to(node) : Confinement(),
                             [&](auto& scope) { return set_locally(scope, change); });
   }
 

@@ -104,7 +104,7 @@ Outcome write_groups(const FileScope& scope, Ranges ranges, uint64_t size, uint6
   TRY(write.reserve());
   for_each_group(ranges,
                  [&](Ranges group, uint64_t, uint64_t) { stage_group(scope, write, group, size); });
-  write.commit();
+  TRY(write.commit());
   const bool loses_pages = divide_up(size_after, kPageBytes) < divide_up(size, kPageBytes);
   if (loses_pages || (size_after < size && !write.can_replace_pages())) write.free_past_end();
   return kDone;
@@ -135,11 +135,14 @@ Outcome Batch::write(Call& call, Node& node) const {
   const bool resizes = size_ != ARCKFS_KEEP_SIZE;
   if (!resizes && ranges_.empty()) return kDone;
   const uint64_t to = resizes ? size_ : end_;
+  bool shrinks = false;
   TRY(with_file_locked(call, node, ranges_.empty() ? to : ranges_[0].offset, to,
                        resizes ? Space::kResizes : Space::kWrites, [&](auto& scope, uint64_t size) {
+                         shrinks = resizes && to < size;
                          return write_groups(scope, ranges_, size,
                                              resizes ? to : std::max(to, size));
                        }));
+  if (shrinks && call.is_evicted()) TRY(finish_shrinking(call, node, to));
   probe::write(call.client, bytes_);
   return kDone;
 }

@@ -55,7 +55,7 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
 // The bytes have been copied to where this one store will show them.
 inline Outcome commit_in_page(const FileScope& scope, uint64_t& word, uint64_t value,
                               size_t bytes) {
-  commit_data(scope, [&] { Change::commit_one(scope.medium(), word, value); });
+  TRY(commit_data(scope, [&] { return scope.commit(word, value); }));
   probe::call(scope.call.client);
   probe::write(scope.call.client, bytes);
   return done(bytes);
@@ -117,8 +117,9 @@ inline Outcome extend_in_page(FileScope& scope, const std::byte* from, size_t by
   }
   if (page.home == nullptr || page.map != 0) return kDeclined;
   medium.copy(page.home + end % kPageBytes, from, bytes);
+  TRY(commit_in_page(scope, scope.inode.head.size, end + bytes, bytes));
   turn.wrote_up_to(end + bytes);
-  return commit_in_page(scope, scope.inode.head.size, end + bytes, bytes);
+  return done(bytes);
 }
 
 // Runs write(scope) as a whole call. Declines unless the lease's policy is ARCKFS_SHADOW.
@@ -163,6 +164,7 @@ inline bool may_write_fast(const Client& client, const Node& node) {
   cpu::prefetch_to_store(entry);
   cpu::prefetch_to_store(&client.locks.of_page(node, offset));
   if (offset + bytes > load_once(client.inode_page(node).head.size)) return kDeclined;
+  if (!single_threaded() && client.locks.is_crowded(node, offset)) return kDeclined;
   return with_shadows(client, node, [&](FileScope& scope) {
     return overwrite_in_page(scope, from, bytes, offset);
   });

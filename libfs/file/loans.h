@@ -14,7 +14,6 @@ struct Loan {
   Pins::Slots slots;
   Mapping own;
   std::span<std::byte> shown;  // of a buffer: its pages of the pool, where the program sees them
-  Serial grant{};              // of a buffer: the one that its pages came from
   int setbacks = 0;            // attempts that have asked for something better
 };
 

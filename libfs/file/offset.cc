@@ -55,13 +55,15 @@ bool SharedOffset::has_happened(Mark mark, const OffsetFile& file) const {
 }
 
 SharedOffset::Mark SharedOffset::begin_overwrite(const WriteScope& scope, Mark mine,
-                                                 const OffsetFile& file,
-                                                 const Buffers& bytes) const {
+                                                 const OffsetFile& file, const Buffers& bytes,
+                                                 bool& changes_nothing) const {
   const uint64_t witness = find_witness(file, mine.offset, bytes);
   if (scope.evicted()) return mine;
   store_once(share_.witness, witness);
   const Mark marked{mine.offset, mine.turn | Mark::kOverwrites | 2 * bytes.bytes};
-  return exchange(mine, marked) ? marked : mine;
+  if (!exchange(mine, marked)) return mine;
+  changes_nothing = witness == kNoDifference;
+  return marked;
 }
 
 }  // namespace arckfs_internal::libfs

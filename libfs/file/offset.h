@@ -76,7 +76,7 @@ class SharedOffset {
 
   // For a write that has begun as `mine` and lies inside the file. Needs the lock of its range too.
   Mark begin_overwrite(const WriteScope& scope, Mark mine, const OffsetFile& file,
-                       const Buffers& bytes) const;
+                       const Buffers& bytes, bool& changes_nothing) const;
 
   // One attempt to wait for the write that `mark` shows, and to end it if its writer never will.
   Outcome await_write(Call& call, Node& node, Mark mark) const {
@@ -137,8 +137,9 @@ class WriteTurn {
         end_(mark_.offset) {}
   WriteTurn(const WriteTurn&) = delete;
   ~WriteTurn() {
-    if (position_.own_offset == nullptr || scope_.evicted() || is_too_late()) return;
+    if (position_.own_offset == nullptr || is_too_late()) return;
     if (position_.shared) {
+      // After an eviction this fails if another process has ended the write, as for one that died.
       SharedOffset(*position_.own_offset).move(mark_, end_);
     } else {
       store_once(position_.own_offset->offset, end_);
@@ -151,7 +152,14 @@ class WriteTurn {
   // Comes before a write that leaves the size as it is, under the lock of its range.
   void will_overwrite(const OffsetFile& file, const Buffers& bytes) {
     if (!position_.shared) return;
-    mark_ = SharedOffset(*position_.own_offset).begin_overwrite(scope_, mark_, file, bytes);
+    mark_ = SharedOffset(*position_.own_offset)
+                .begin_overwrite(scope_, mark_, file, bytes, changes_nothing_);
+  }
+  // For a write that has failed. Whether another process has moved the offset past it all the same,
+  // after an eviction, since the file showed its bytes already. It has then as good as happened.
+  bool was_passed() const {
+    if (!position_.shared || !changes_nothing_ || !scope_.evicted()) return false;
+    return !SharedOffset(*position_.own_offset).move(mark_, mark_.offset);
   }
   void wrote_up_to(uint64_t end) { end_ = static_cast<int64_t>(end); }
 
@@ -166,6 +174,7 @@ class WriteTurn {
   const WriteScope& scope_;
   SharedOffset::Mark mark_;
   int64_t end_;
+  bool changes_nothing_ = false;
 };
 
 }  // namespace arckfs_internal::libfs

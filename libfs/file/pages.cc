@@ -8,7 +8,7 @@ namespace {
 class Cut {
  public:
   Cut(const WriteScope& scope, PageIndex first)
-      : pool_(scope.medium()), freed_(scope.call.worker.dropped), first_(first) {}
+      : scope_(scope), pool_(scope.medium()), freed_(scope.call.worker.dropped), first_(first) {}
 
   void entries(std::span<arckfs_entry> entry, PageIndex start) {
     const bool stays = page_stays(start);
@@ -29,6 +29,7 @@ class Cut {
   IndexPage* enter(const PageNumber& pointer, Subtree tree) const {
     IndexPage* const page = pool_.find<IndexPage>(load_once(pointer));
     if (page == nullptr || tree.first + span_of(tree.height) <= first_) return nullptr;
+    if (scope_.evicted()) return nullptr;  // garbage can describe the whole pool
     return tree.depth == 0 || freed_.size() < pool_.end() ? page : nullptr;  // else the index loops
   }
 
@@ -52,6 +53,7 @@ class Cut {
   // Whether the page that describes the file from `start` on stays. For zero, that is the inode's.
   bool page_stays(PageIndex start) const { return start == 0 || start < first_; }
 
+  const WriteScope& scope_;
   Pool& pool_;
   std::vector<PageNumber>& freed_;
   const PageIndex first_;

@@ -7,11 +7,6 @@
 namespace arckfs_internal::libfs {
 namespace {
 
-// An evicted client's stores to its buffers may have been lost.
-bool is_spoilt(const Client& client, const Loan& loan) {
-  return !loan.runs.empty() && client.leases.evicted_since(loan.grant);
-}
-
 // Ends the pin. Whatever pages the loan still lists are then free for other uses.
 void unpin_buffer(Client& client, Loan& loan) {
   if (const std::span shown = std::exchange(loan.shown, {}); !shown.empty()) {
@@ -32,22 +27,9 @@ void end_buffer(const WriteScope& scope, Loan& loan, size_t used) {
   loan.runs.clear();
 }
 
-// Copies into a buffer's page what the file holds in the bytes [from, to) of its page at `start`.
-void complete_page(const FileScope& scope, uint64_t size, std::byte* page, uint64_t start,
-                   size_t from, size_t to) {
-  if (from >= to) return;
-  std::array<std::byte, kPageBytes> old;
-  const iovec part{old.data(), to - from};
-  std::fill_n(old.begin(), to - from, std::byte{0});
-  copy_out(scope.call.pool, scope.inode, {&part, to - from}, start + from,
-           std::min(start + to, size));
-  scope.medium().copy(page + from, old.data(), to - from);
-}
-
 // Copies the bytes instead, if the buffer's pages cannot become the file's.
 Outcome patch_locked(const FileScope& scope, uint64_t size, Loan& loan, uint64_t offset,
                      size_t bytes, bool streamed) {
-  if (is_spoilt(scope.call.client, loan)) return fail(EIO);
   const uint64_t end = offset + bytes;
   Write write(scope, size, std::max(size, end));
   if (loan.runs.empty() || (reinterpret_cast<uintptr_t>(loan.start) - offset) % kPageBytes != 0 ||
@@ -60,20 +42,17 @@ Outcome patch_locked(const FileScope& scope, uint64_t size, Loan& loan, uint64_t
   TRY(write.reserve());
   const arckfs_extent* run = loan.runs.data();
   uint32_t used = 0;
-  write.for_each_page(offset, end,
-                      [&](arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
-                        if (used == run->count) {
-                          ++run;
-                          used = 0;
-                        }
-                        const PageNumber page{run->first + used++};
-                        std::byte* const memory = &scope.medium().at(page);
-                        scope.medium().take_over(memory + from, to - from, streamed);
-                        complete_page(scope, size, memory, start, 0, from);
-                        complete_page(scope, size, memory, start, to, write.used_after(start));
-                        write.replace_page(entry, start, page);
-                      });
-  write.commit();
+  write.for_each_page(
+      offset, end, [&](arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
+        if (used == run->count) {
+          ++run;
+          used = 0;
+        }
+        const PageNumber page{run->first + used++};
+        scope.medium().take_over(&scope.medium().at(page) + from, to - from, streamed);
+        write.replace_page(entry, start, from, to, page);
+      });
+  TRY(write.commit());
   end_buffer(scope, loan, divide_up(end, kPageBytes) - offset / kPageBytes);
   return kDone;
 }
@@ -83,7 +62,6 @@ Outcome take_pages(const WriteScope& scope, size_t count, Loan& loan) {
   PageSupply& supply = scope.pages();
   TRY(scope.need_pages(count));
   loan.runs.clear();
-  loan.grant = supply.grant();
   if (const PageNumber first = supply.take_run(count)) {
     loan.runs.push_back({first, static_cast<uint32_t>(count)});
     return kDone;
@@ -117,13 +95,15 @@ Outcome take_buffer(Call& call, uint64_t offset, size_t bytes, Loan& loan) {
       loan.shown = {memory, count * kPageBytes};
     }
     loan.start = memory + offset % kPageBytes;
-    return kDone;
+    // After an eviction, the pin may have come too late to keep the pages.
+    const Outcome kept = scope.confirm();
+    if (!kept.ok()) unpin_buffer(call.client, loan);
+    return kept;
   });
 }
 
 void return_buffer(Call& call, Loan& loan) {
   const Outcome returned = WriteScope::of_grant(call, [&](const WriteScope& scope) {
-    if (is_spoilt(call.client, loan)) loan.runs.clear();
     end_buffer(scope, loan, 0);
     return kDone;
   });

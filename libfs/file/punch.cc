@@ -29,9 +29,8 @@ Outcome punch_locked(const FileScope& scope, uint64_t size, uint64_t from, uint6
     Buffers zeros(&part, part.iov_len);
     write.stage(zeros, begin);
   }
-  for (arckfs_entry* const entry : whole) write.clear_page(*entry);
-  write.commit();
-  return kDone;
+  for (arckfs_entry* const entry : whole) TRY(write.clear_page(*entry));
+  return write.commit();
 }
 
 }  // namespace

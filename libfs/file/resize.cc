@@ -45,14 +45,34 @@ void fill_holes(const FileScope& scope, PageIndex first, PageIndex end) {
 }  // namespace
 
 Outcome truncate_data(Call& call, Node& node, uint64_t size) {
-  return with_file_locked(call, node, size, size, Space::kResizes,
-                          [&](auto& scope, uint64_t before) {
-                            Write write(scope, before, size);
-                            TRY(write.reserve());
-                            write.commit();
-                            if (size <= before) write.free_past_end();
-                            return kDone;
-                          });
+  bool shrinks = false;
+  TRY(with_file_locked(call, node, size, size, Space::kResizes, [&](auto& scope, uint64_t before) {
+    Write write(scope, before, size);
+    TRY(write.reserve());
+    TRY(write.commit());
+    shrinks = size <= before;
+    if (shrinks) write.free_past_end();
+    return kDone;
+  }));
+  return shrinks && call.is_evicted() ? finish_shrinking(call, node, size) : kDone;
+}
+
+// The verifier has zeroed what a mapped file keeps.
+Outcome finish_shrinking(Call& call, Node& node, uint64_t size) {
+  const Uninterruptible has_happened;
+  const Outcome freed = call.run([&] {
+    if (call.is_evicted()) return kRetry;
+    return FileScope::within(call, node, [&](FileScope& scope) {
+      TRY(scope.lock_file());
+      TRY(scope.lock_range(size, ARCKFS_MAX_FILE_BYTES + 1));
+      if (scope.size() == size && scope.policy() < ARCKFS_IN_PLACE) {
+        FilePages(scope).remove_from(divide_up(size, kPageBytes));
+      }
+      return scope.confirm();
+    });
+  });
+  // The change has happened, so only the loss of the pool or of the change makes it fail.
+  return freed == fail(EIO) || freed == fail(EUCLEAN) ? freed : kDone;
 }
 
 Outcome allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool keep_size) {
@@ -61,8 +81,7 @@ Outcome allocate_data(Call& call, Node& node, uint64_t from, uint64_t to, bool k
     TRY(plan_holes(scope, write, from / kPageBytes, divide_up(to, kPageBytes)));
     TRY(write.reserve());
     fill_holes(scope, from / kPageBytes, divide_up(to, kPageBytes));
-    write.commit();
-    return kDone;
+    return write.commit();
   });
 }
 

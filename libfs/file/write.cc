@@ -150,7 +150,7 @@ void Write::zero(uint64_t from, uint64_t to) {
                           [&](std::byte* current, std::byte*, size_t begin, size_t end) {
                             medium_.zero(current + begin, end - begin);
                           });
-    return true;
+    return !scope_.evicted();  // garbage can describe terabytes
   };
   for_each_entry(medium_, scope_.inode, from / kPageBytes, divide_up(to, kPageBytes), zero_page);
 }
@@ -179,11 +179,6 @@ void Write::stage(Buffers& bytes, uint64_t offset, std::span<const std::byte> un
   }
 }
 
-// Puts a page in a hole. Past the end of the file, the new size is what shows it.
-void Write::link(arckfs_entry& entry, uint64_t start, PageNumber page) {
-  start < size_ ? change_.store(entry.pages, page) : entries_.put(entry, page);
-}
-
 void Write::fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to) {
   const PageSupply::Page page = pages_.take(start);
   std::byte* const memory = &medium_.at(page.number);
@@ -192,7 +187,8 @@ void Write::fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_
     medium_.zero(memory + to, std::max(used_after(start), to) - to);
   }
   copy_in(bytes, memory + from, to - from);
-  link(entry, start, page.number);
+  // Past the end of the file, the new size is what shows it.
+  start < size_ ? change_.store(entry.pages, page.number) : entries_.put(entry, page.number);
 }
 
 // The shadow is linked before the commit. With its map all zeros, it shows nothing until then.
@@ -239,12 +235,25 @@ void Write::copy_in(Buffers& bytes, std::byte* to, size_t count) {
   });
 }
 
+// Copies into `page` what the file holds in the bytes [from, to) of its page at `start`.
+void Write::complete_page(std::byte* page, uint64_t start, size_t from, size_t to) {
+  if (from >= to) return;
+  std::array<std::byte, kPageBytes> old;
+  const iovec part{old.data(), to - from};
+  std::fill_n(old.begin(), to - from, std::byte{0});
+  copy_out(medium_, scope_.inode, {&part, to - from}, start + from, std::min(start + to, size_));
+  medium_.copy(page + from, old.data(), to - from);
+}
+
 // A home page that the checkpoint names could not be reused yet. So it stays, and the new page
 // becomes its shadow, with every line current; the next patch can reuse that one at once.
-void Write::replace_page(arckfs_entry& entry, uint64_t start, PageNumber page) {
+void Write::replace_page(arckfs_entry& entry, uint64_t start, size_t from, size_t to,
+                         PageNumber page) {
+  complete_page(&medium_.at(page), start, 0, from);
+  complete_page(&medium_.at(page), start, to, used_after(start));
   const uint64_t before = load_once(entry.pages);
   pages_.note_added(page);
-  if (before == 0) return link(entry, start, page);
+  if (before == 0) return change_.store(entry.pages, page);
   const bool keeps_home =
       before != ARCKFS_LOST_PAGE && policy_ == ARCKFS_SHADOW && !pages_.is_added(home_of(before));
   const uint64_t map = keeps_home ? ~uint64_t{0} : 0;
@@ -254,33 +263,35 @@ void Write::replace_page(arckfs_entry& entry, uint64_t start, PageNumber page) {
   if (shadow_of(before) != 0) pages_.drop(shadow_of(before));
 }
 
-void Write::clear_page(arckfs_entry& entry) {
-  if (policy_ == ARCKFS_EXPOSED && cleared_ == kMostClearedAtOnce) commit();
+Outcome Write::clear_page(arckfs_entry& entry) {
+  if (policy_ == ARCKFS_EXPOSED && cleared_ == kMostClearedAtOnce) TRY(commit());
   ++cleared_;
   const uint64_t pages = load_once(entry.pages);
   if (is_in_place() && pages != ARCKFS_LOST_PAGE) {
     const DataPage page(medium_, entry);
     if (!page.damaged()) store_in_place(page.home, nullptr, kPageBytes);
-    return;
+    return kDone;
   }
   ++emptied_;
   pages_.drop(home_of(pages));
   if (shadow_of(pages) != 0) pages_.drop(shadow_of(pages));
   if (load_once(entry.map) != 0) change_.store(entry.map, 0);
   change_.store(entry.pages, 0);
+  return kDone;
 }
 
 // ---- Committing ----
 
-void Write::commit() {
+Outcome Write::commit() {
   if (size_after_ != size_) change_.store(scope_.inode.head.size, size_after_);
   entries_.write_back();
-  commit_data(scope_, [&] { scope_.commit(); });
+  TRY(commit_data(scope_, [&] { return scope_.commit(); }));
   if (const auto gained = static_cast<int64_t>(holes_ - healed_ - emptied_)) {
     pages_.count_data_pages(gained);
   }
   holes_ = healed_ = emptied_ = cleared_ = 0;
   if (!scope_.call.worker.dropped.empty()) pages_.release_dropped();
+  return kDone;
 }
 
 void Write::free_past_end() {

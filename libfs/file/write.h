@@ -51,14 +51,14 @@ uint64_t write_beside(Pool& medium, const DataPage& page, size_t from, size_t to
 }
 
 // The one commit sequence: make what has been staged durable, set the times, and then call
-// publish(), which durably makes the stores that show it.
+// publish(), which commits the stores that show it.
 template <typename Publish>
-inline void commit_data(const FileScope& scope, Publish publish) {
+inline Outcome commit_data(const FileScope& scope, Publish publish) {
   scope.call.client.changes.note_changed(scope.node);
   const int64_t now = file_time_ns();
   scope.medium().fence();  // a crash up to here leaves the file as it was
   touch(scope.medium(), scope.inode.head, now);
-  publish();
+  return publish();
 }
 
 // ---- The general path. ----
@@ -120,15 +120,16 @@ class Write {
   size_t used_after(uint64_t start) const {
     return std::min(std::max(size_after_, start) - start, kPageBytes);
   }
-  // Makes a granted page, which holds all its new bytes, the file's page at `start`.
-  void replace_page(arckfs_entry& entry, uint64_t start, PageNumber page);
-  // Makes a page read as zeros: a hole, unless the file is mapped.
-  void clear_page(arckfs_entry& entry);
+  // Makes a granted page the file's page at `start`. It holds the new bytes [from, to), and gets
+  // the rest here. Until the commit it is in no index, so it stays the caller's if that fails.
+  void replace_page(arckfs_entry& entry, uint64_t start, size_t from, size_t to, PageNumber page);
+  // Makes a page read as zeros: a hole, unless the file is mapped. kRetry as for commit().
+  Outcome clear_page(arckfs_entry& entry);
 
   // ---- Committing ----
 
-  // Makes all that has been staged visible and durable at once.
-  void commit();
+  // Makes all that has been staged visible and durable at once. kRetry if an eviction came first.
+  Outcome commit();
   // After that, gives up the pages past the new end. A crash before it leaves them to the file
   // until that is next truncated. A mapped file keeps them, and they read as zeros.
   void free_past_end();
@@ -145,7 +146,7 @@ class Write {
   }
   [[gnu::noinline]] Outcome copy_old_pages(uint64_t from, uint64_t to);
   [[gnu::noinline]] void zero(uint64_t from, uint64_t to);
-  void link(arckfs_entry& entry, uint64_t start, PageNumber page);
+  void complete_page(std::byte* page, uint64_t start, size_t from, size_t to);
   void fill_hole(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to);
   void overwrite(Buffers& bytes, arckfs_entry& entry, uint64_t start, size_t from, size_t to);
   [[gnu::noinline]] void overwrite_in_place(Buffers& bytes, const DataPage& page, size_t from,
@@ -183,5 +184,9 @@ class Write {
 // Writes one range of a file that is `size` bytes long, in a scope that has the range's lock.
 // kDeclined if that needs the file's lock, and the scope lacks it.
 Outcome write_range(const FileScope& scope, uint64_t size, Buffers& bytes, uint64_t offset);
+
+// Follows a change that has made the file `size` bytes long, and then been evicted. Frees the pages
+// past the end, unless the size has moved again.
+[[gnu::cold]] Outcome finish_shrinking(Call& call, Node& node, uint64_t size);
 
 }  // namespace arckfs_internal::libfs

@@ -58,7 +58,7 @@ Outcome change_locked(const FileScope& scope, std::string_view name,
     medium.fence();  // the page is whole before anything points to it
   }
   medium.put(scope.inode.head.ctime_ns, file_time_ns());
-  Change::commit_one(medium, scope.inode.xattrs, page);
+  TRY(scope.commit(scope.inode.xattrs, page));
   pages.count_data_pages((page != 0 ? 1 : 0) - (old != 0 ? 1 : 0));
   pages.drop(PageNumber(old));
   pages.release_dropped();
@@ -97,7 +97,7 @@ Outcome change_xattr(Call& call, Node& node, std::string_view name,
     TRY(edit_xattrs(before, after, name, value, how));
     return fail(EPERM);
   }
-  return FileScope::of(call, node, [&](FileScope& scope) {
+  return FileScope::within(call, node, [&](FileScope& scope) {
     TRY(scope.lock_file());
     TRY(check_may_change(call, node));
     return change_locked(scope, name, value, how);

@@ -4,6 +4,7 @@ namespace arckfs_internal::libfs {
 
 // A write lease that outlasted the pin would go on writing in place, and keep what it truncates.
 MappedFile::~MappedFile() {
+  const Uninterruptible scope;
   {
     const Guard lock(file->offset_lock);
     file->own.holds = 0;
@@ -29,8 +30,10 @@ int MappedFile::request(PageIndex first, PageIndex end, bool fill, uint32_t kind
 }
 
 // Pages can move only while nobody has the file pinned, so that comes last.
-int MappedFile::pin(arckfs_pin_kind kind, PageIndex first, PageIndex end, bool fill) {
-  const Guard lock(mutex_);
+int MappedFile::pin(arckfs_pin_kind kind, PageIndex first, PageIndex end,
+                    bool fill) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  std::unique_lock<RequestMutex> lock;
+  if (const int error = mutex_.lock_into(lock).result()) return error;
   if (kind <= kind_) return 0;
   if (file->node() == nullptr) return -EIO;
   if (slots_.empty() && !file->fs->client()->pins.set_aside(slots_)) return -ENOMEM;

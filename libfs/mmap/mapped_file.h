@@ -46,7 +46,7 @@ class MappedFile {
  private:
   int request(PageIndex first, PageIndex end, bool fill, uint32_t kind, uint32_t slot) const;
 
-  Mutex mutex_;  // held across requests
+  RequestMutex mutex_;
   Pins::Slots slots_ ABSL_GUARDED_BY(mutex_);
   std::atomic<uint32_t> kind_ = 0;  // of its pin, once it has one
 };

@@ -403,6 +403,7 @@ int show_regions(Span span, Showing showing) {
 bool answer_fault(const void* at, Showing showing) {
   static constinit thread_local std::pair<const void*, uint64_t> last
       [[gnu::tls_model("initial-exec")]] = {};
+  const Uninterruptible scope;
   const Span page = pages_around(at, 1);
   const std::vector<Region> there = regions_in(page);
   if (there.empty() || there[0].is_copy()) return false;

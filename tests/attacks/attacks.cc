@@ -30,7 +30,7 @@ void empty_and_remake_as(Scene& s, const char* path, mode_t type) {
 
 void keep_the_reserve(Scene& s) {
   arckfs_request request = new_request(ARCKFS_OP_GRANT);
-  request.grant = {ARCKFS_TO_OVERWRITE, arckfs_free_pages(&s.tables()), 0, 0, ARCKFS_ANYWHERE};
+  request.grant = {ARCKFS_TO_OVERWRITE, arckfs_free_pages(&s.tables()), 0, 0, ARCKFS_ANYWHERE, 0};
   const arckfs_grant_reply reply = s.ask(request).grant;
   arckfs_inode_page& inode = s.inode("mine/new");
   size_t taken = 0;

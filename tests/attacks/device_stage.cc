@@ -102,7 +102,7 @@ class DeviceStage : public Stage {
     struct stat device {};
     ARCKFS_CHECK(stat(device_path().c_str(), &device) == 0 && *stop_in_module(device.st_rdev));
     verifier_.join();
-    for (const arckfs_client_record& client : std::span(tables_.clients, ARCKFS_MAX_CLIENTS)) {
+    for (const arckfs_client_record& client : std::span(tables_.clients, tables_.client_count)) {
       ARCKFS_CHECK(client.serial == 0);
     }
   }

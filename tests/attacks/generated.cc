@@ -175,8 +175,14 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
           ? choose(ARCKFS_OP_RUN + 2)
           : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_PRIVILEGED})));
   if (request.op == ARCKFS_OP_LEASE) {
-    request.lease = {
-        handle(), choose(3) == 0 ? token() : 0, page(), small(70), token(), small(5), small(8) / 7};
+    request.lease = {handle(),
+                     choose(3) == 0 ? token() : 0,
+                     page(),
+                     small(70),
+                     token(),
+                     small(5),
+                     static_cast<uint16_t>(small(8) / 7),
+                     static_cast<uint16_t>(small(8) == 0 ? small(16) : 0)};
   } else if (request.op == ARCKFS_OP_SURVEY) {
     request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
   } else if (request.op == ARCKFS_OP_LOCATE) {
@@ -210,7 +216,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     request.finding.file = handle();
     place(request.finding.place);
   } else if (request.op == ARCKFS_OP_GRANT) {
-    request.grant = {small(4), small(5000), small(5000), small(5000), small(4)};
+    request.grant = {small(4), small(5000), small(5000), small(5000), small(4), small(2)};
   } else if (request.op == ARCKFS_OP_SHARE || request.op == ARCKFS_OP_IMPORT) {
     request.share = {small(70), small(4), {}};
     request.share.contents.directory = handle();

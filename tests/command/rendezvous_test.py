@@ -1,6 +1,8 @@
 """Programs and their children keep the pool, whatever happens to its names and their limits."""
 
 import os
+import select
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -21,7 +23,7 @@ class Rendezvous(CommandTest):
         self.pool = self.scratch / "home/pool"
         self.arckfs("mkfs", self.pool, "--size", "16M")
         info = self.pool.stat()
-        self.shared_name = f"arckfs-control-{info.st_dev}-{info.st_ino}-*"
+        self.shared_name = f"arckfs-*-{info.st_dev}-{info.st_ino}-*"
 
     def tearDown(self):
         if self.pool.exists():
@@ -32,12 +34,17 @@ class Rendezvous(CommandTest):
         return list(Path("/dev/shm").glob(self.shared_name))
 
     def shared_file(self, suffix):
-        (path,) = (path for path in self.shared_files() if path.suffix == suffix)
+        files = (path for path in self.shared_files() if not path.is_dir())
+        (path,) = (path for path in files if path.suffix == suffix)
         return path
+
+    def life_files(self):
+        (directory,) = (path for path in self.shared_files() if path.is_dir())
+        return directory
 
     def remove_shared_files(self):
         for path in self.shared_files():
-            path.unlink()
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def waiting_shell(self, then=WRITE_EVERY_WAY + "cat /arckfs/log"):
         script = f"exec 3>>/arckfs/log; echo ready; read -r _; {then}"
@@ -69,6 +76,22 @@ class Rendezvous(CommandTest):
             self.arckfs("stop", self.pool)
             self.wait_until(lambda: not self.shared_files())
 
+    def test_the_life_files_may_be_replaced(self):
+        shell = self.waiting_shell()
+        for path in self.life_files().iterdir():
+            path.unlink()
+            path.touch(0o600)
+        self.arckfs("run", "--pool", self.pool, "--", "touch", "/arckfs/by-a-newcomer")
+        os.kill(self.verifier, signal.SIGKILL)
+        self.expect_every_way(shell)
+
+    def test_clients_are_counted_with_no_verifier(self):
+        shell = self.waiting_shell("true")
+        os.kill(self.verifier, signal.SIGKILL)
+        self.wait_until(lambda: self.status("--no-start", self.pool)["controller"] == "none")
+        self.assertEqual(self.status("--no-start", self.pool)["clients"], 1)
+        shell.communicate("\n")
+
     def test_the_keepers_file_has_the_owner_and_mode_of_the_control_file(self):
         self.pool.chmod(0o664)
         shell = self.waiting_shell("true")
@@ -82,7 +105,9 @@ class Rendezvous(CommandTest):
 
     def test_a_keepers_file_that_others_can_write_is_refused(self):
         self.waiting_shell("true").communicate("\n")
-        os.kill(self.verifier, signal.SIGKILL)
+        with open(os.pidfd_open(self.verifier)) as verifier:
+            os.kill(self.verifier, signal.SIGKILL)
+            select.select([verifier], [], [])
         self.shared_file(".keepers").chmod(0o666)
         self.refused(125, "who may not use the pool", "run", "--pool", self.pool, "--", "true")
 
@@ -114,7 +139,7 @@ class Rendezvous(CommandTest):
 import socket, sys
 line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 line.connect(sys.argv[1])
-line.send(bytes(17))
+line.send(bytes(32))
 print(socket.recv_fds(line, 1, 1)[:2])"""
         self.assertEqual(
             self.finish(self.spawn(sys.executable, "-c", ask, address))[0], "(b'', [])\n"
@@ -146,7 +171,7 @@ print(socket.recv_fds(line, 1, 1)[:2])"""
         )
 
     def test_the_first_program_may_have_limits(self):
-        for limit in "-f 65536", "-v 524288", "-S -f 1":
+        for limit in "-f 65536", "-v 524288", "-S -f 1", "-n 24":
             script = f"exec 3>/arckfs/log 3>>/arckfs/log; {WRITE_EVERY_WAY} cat /arckfs/log"
             self.assertEqual(self.run_limited(limit, script), (EVERY_WAY, ""))
             self.arckfs("stop", self.pool)

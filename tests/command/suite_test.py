@@ -31,6 +31,9 @@ LIES = [
     ("share_file", "pwrite64:retval=4096:when=1+", "does not hold what was written"),
     ("share_directory", "unlink:retval=0:when=1", "wrong names"),
     ("take_turns", "pwrite64:retval=4096:when=2", "did not return what was written"),
+    ("lock_turns processes=2", "pwrite64:retval=8:when=2", "missed a turn"),
+    ("crowd_appends threads=2", "write:retval=16:when=1", "lacks a line"),
+    ("large_removal", "unlink:retval=0:when=1", "still there"),
     ("webserver", "read:retval=4096:when=20", "wrong contents"),
 ]
 
@@ -60,13 +63,15 @@ class Suite(BenchTest):
             chosen = [name for name in sections if name != "applications"]
             chosen += ["rocksdb_*", "sqlite_*", "redis", "pgbench", "-sfloor,tmpfs,aged,outside"]
         else:
-            slow = ["applications", "fio", "latency", "ageing", "zerocopy"]
+            slow = ["applications", "fio", "latency", "ageing", "zerocopy", "stalls"]
             chosen = [name for name in sections if name not in slow]
             chosen += [
                 "sqlite_wal",
                 "latency_mail",
                 "aged_create",
                 *["peek_4k", "patch_16k", "streamed_4096k", "base64_4k"],
+                *["crowd_lockf", "crowd_64_own*", "crowd_group", "two_settlings", "at_rest"],
+                *["beside_flock", "beside_64_one", "beside_hand_off", "beside_removal"],
                 "--sides=aged,outside",
                 "--threads=2",
             ]
@@ -157,14 +162,32 @@ class Suite(BenchTest):
         self.assertRegex(after, r"results metadata -->\n.*\n.*\n\| stat \|.*\n\n!\[.*metadata.svg")
         self.assertIn(">stat<", (self.outside / "charts/metadata.svg").read_text())
         self.assertEqual(after.partition("## Latency")[2], before.partition("## Latency")[2])
+        self.assertEqual(after.partition("## Metadata")[0], before.partition("## Metadata")[0])
+        self.assertRegex(after, r"metadata.svg\)\n\nFrom a run of its own, .* divided by 1000")
+
+        self.report.write_text(json.dumps(json.loads(self.report.read_text()) | {"whole": True}))
+        self.finish(self.start("--load", self.report, "--docs", page))
+        after = page.read_text()
+        self.assertRegex(after, r"results run -->\n.* divided by 1000.\nTargets met: \d of 1\.")
+        self.assertIn("metadata.svg)\n\n<!-- end -->", after)
+
+    def test_the_page_has_a_place_for_each_table(self):
+        listing = "from suite import model, rows\n" + (
+            "for section in rows.sections(model.Plan(1, [1, 2], ['peer'])):\n"
+            "    print(*(row.table or section.name for row in section.rows))"
+        )
+        tables = subprocess.check_output([sys.executable, "-Bc", listing], cwd=TOP / "bench")
+        places = re.findall(r"<!-- results (\w+) -->", (TOP / "docs/performance.md").read_text())
+        self.assertEqual({"run", *tables.decode().split()}, set(places))
 
     def test_workloads_notice_a_file_system_that_lies(self):
         strace = ["strace", "-f", "-o", "/dev/null", "-e"]
         if subprocess.run([*strace, "trace=none", "true"]).returncode != 0:
             self.skipTest("strace cannot trace here")
         settings = [f"file_bytes={MIB // 16}", "names=4", "calls=10", "milliseconds=1"]
-        for name, lie, complaint in LIES:
+        for workload, lie, complaint in LIES:
+            name, *more = workload.split()
             with self.subTest(name):
                 (self.scratch / name).mkdir()
-                liar = self.spawn(*strace, f"inject={lie}", WORKLOAD, name, name, *settings)
+                liar = self.spawn(*strace, f"inject={lie}", WORKLOAD, name, name, *settings, *more)
                 self.assertIn(complaint, self.finish(liar, 1)[1])

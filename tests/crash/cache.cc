@@ -22,15 +22,15 @@ Line torn(const std::vector<Line>& versions, Random& random) {
 
 bool same_site(Site a, Site b) { return a.line == b.line && std::strcmp(a.file, b.file) == 0; }
 
-void Cache::play(const Event& event) {
-  if (event.kind == Event::kStore) {
+void Cache::play(const TraceEvent& event) {
+  if (event.kind == TraceEvent::kStore) {
     std::vector<Line>& versions = unsafe_[event.first].versions;
     if (versions.empty()) versions.push_back(memory_.line(event.first));
     versions.push_back(event.content);
     return memory_.set(event.first, event.content);
   }
   if (ignored_ && same_site(*ignored_, event.site)) return;
-  if (event.kind == Event::kFence) return fence(event.thread);
+  if (event.kind == TraceEvent::kFence) return fence(event.thread);
   for (auto at = unsafe_.lower_bound(event.first);
        at != unsafe_.end() && at->first < event.first + event.lines; ++at) {
     at->second.written_back.emplace_back(event.thread, at->second.versions.size() - 1);

@@ -21,7 +21,7 @@ class Cache {
   Cache(Memory& memory, std::optional<Site> ignored) : memory_(memory), ignored_(ignored) {}
 
   // Afterwards the memory holds what the processor sees.
-  void play(const Event& event);
+  void play(const TraceEvent& event);
 
   // Calls visit() with the memory holding each of the images that a cut could leave now: all those
   // that keep whole stores, if there are at most `most`, or else about that many; and torn ones.

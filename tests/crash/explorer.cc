@@ -26,7 +26,7 @@ std::string name_of(Site site) {
   return path.substr(slash + 1) + ":" + std::to_string(site.line);
 }
 
-std::string describe_cut(const Cache& cache, const Event* before) {
+std::string describe_cut(const Cache& cache, const TraceEvent* before) {
   return "a cut " +
          (before != nullptr ? "before the fence at " + name_of(before->site) : "at the end") +
          ", with these stores kept (page:line):" + cache.describe_losses();
@@ -43,9 +43,9 @@ void Explorer::explore(uint64_t seed, const Effort& effort, std::optional<Site> 
   ignored_ = ignored;
   const Excursion excursion(memory_);
   Cache cache(memory_, ignored);
-  const std::span<const Event> events = history_.trace;
+  const std::span<const TraceEvent> events = history_.trace;
   size_t played = history_.setup_end;
-  for (const Event& event : events.first(played)) cache.play(event);
+  for (const TraceEvent& event : events.first(played)) cache.play(event);
   for (const Stretch& stretch : history_.stretches) {
     const Level level{stretch, stretch.operation->label, false};
     in_context([&] { walk(cache, events.subspan(played, stretch.end - played), level); },
@@ -55,10 +55,10 @@ void Explorer::explore(uint64_t seed, const Effort& effort, std::optional<Site> 
   memory_.check_all_recorded();
 }
 
-void Explorer::walk(Cache& cache, std::span<const Event> events, const Level& level) {
+void Explorer::walk(Cache& cache, std::span<const TraceEvent> events, const Level& level) {
   static const std::string after_a_kill = "(recovery after a kill)";
-  for (const Event& event : events) {
-    if (event.kind == Event::kFence) {
+  for (const TraceEvent& event : events) {
+    if (event.kind == TraceEvent::kFence) {
       cut(cache, level, &event);
       if (!level.deeper && level.stretch.outlasts_a_kill && effort_.kill_odds != 0 &&
           random_.one_in(effort_.kill_odds)) {
@@ -72,7 +72,7 @@ void Explorer::walk(Cache& cache, std::span<const Event> events, const Level& le
 }
 
 // `before` is a fence, or null at the end of the stretch.
-void Explorer::cut(const Cache& cache, const Level& level, const Event* before) {
+void Explorer::cut(const Cache& cache, const Level& level, const TraceEvent* before) {
   static const std::string after_a_cut = "(recovery after a cut)";
   const auto& allowed = before != nullptr ? level.stretch.allowed : level.stretch.afterwards;
   const auto check = [&] {
@@ -106,8 +106,8 @@ void Explorer::cut_recovery(Cache cache, const std::vector<Tree>& allowed,
 }
 
 void Explorer::note_sites(const Trace& trace) {
-  for (const Event& event : trace) {
-    if (event.kind == Event::kStore) continue;
+  for (const TraceEvent& event : trace) {
+    if (event.kind == TraceEvent::kStore) continue;
     const auto is_it = [&](Site site) { return same_site(site, event.site); };
     if (std::ranges::none_of(sites_, is_it)) sites_.push_back(event.site);
   }

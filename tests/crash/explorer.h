@@ -52,8 +52,8 @@ class Explorer {
     bool deeper;
   };
 
-  void walk(Cache& cache, std::span<const Event> events, const Level& level);
-  void cut(const Cache& cache, const Level& level, const Event* before);
+  void walk(Cache& cache, std::span<const TraceEvent> events, const Level& level);
+  void cut(const Cache& cache, const Level& level, const TraceEvent* before);
   void cut_recovery(Cache cache, const std::vector<Tree>& allowed, const std::string& label);
   void note_sites(const Trace& trace);
 
@@ -71,7 +71,7 @@ class Explorer {
 std::string name_of(Site site);
 
 // Of the image that the cache is showing. `before` is a fence, or null at the end.
-std::string describe_cut(const Cache& cache, const Event* before);
+std::string describe_cut(const Cache& cache, const TraceEvent* before);
 
 // Puts where() in front of a Violation from step().
 template <typename Step, typename Where>

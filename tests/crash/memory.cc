@@ -18,6 +18,8 @@ using namespace arckfs_internal::verifier;    // NOLINT(google-build-using-names
 namespace {
 
 int64_t file_seconds = 0;
+int64_t hurry_ms = 0;
+int64_t gained_ms = 0;
 thread_local bool second_thread = false;
 
 // Inlined, where the array's own comparison would call memcmp().
@@ -35,6 +37,7 @@ uint64_t hash_of(LineNumber number, const Line& content) {
 }  // namespace
 
 void set_file_time(int64_t seconds) { file_seconds = seconds; }
+void hurry_the_clock(int64_t milliseconds) { hurry_ms = milliseconds; }
 
 Memory::Memory(size_t bytes)
     : bytes_(bytes), recorded_(Mapping::of_zeros(bytes_)), nonzero_lines_(bytes_ / kPageBytes) {
@@ -126,7 +129,7 @@ void Memory::Thread::record_store(uint64_t offset, size_t bytes) {
     offset += count;
     if (same(content, memory_.line(number))) continue;
     memory_.record(number, content);
-    if (memory_.trace_ != nullptr) add({Event::kStore, 0, number, 1, {}, content});
+    if (memory_.trace_ != nullptr) add({TraceEvent::kStore, 0, number, 1, {}, content});
   }
 }
 
@@ -134,13 +137,13 @@ void Memory::Thread::written_back(uint64_t offset, size_t bytes, Site site) {
   if (bytes == 0) return;
   const LineNumber first = offset / kLineBytes;
   const LineNumber end = divide_up(offset + bytes, kLineBytes);
-  add({Event::kWriteBack, 0, first, end - first, site, {}});
+  add({TraceEvent::kWriteBack, 0, first, end - first, site, {}});
   if (memory_.interrupted_ == this && !second_thread) memory_.after_step_();
 }
 
-void Memory::Thread::fenced(Site site) { add({Event::kFence, 0, 0, 0, site, {}}); }
+void Memory::Thread::fenced(Site site) { add({TraceEvent::kFence, 0, 0, 0, site, {}}); }
 
-void Memory::Thread::add(Event event) {
+void Memory::Thread::add(TraceEvent event) {
   if (memory_.trace_ == nullptr) return;
   event.thread = number_ + (second_thread ? kThreads : 0);
   memory_.trace_->push_back(event);
@@ -151,7 +154,13 @@ void Memory::Thread::add(Event event) {
 // The linker sends the product's calls here.
 extern "C" int __real_clock_gettime(clockid_t clock, timespec* out);
 extern "C" int __wrap_clock_gettime(clockid_t clock, timespec* out) {
-  if (clock != CLOCK_REALTIME_COARSE) return __real_clock_gettime(clock, out);
-  *out = {arckfs_test::file_seconds, 0};
-  return 0;
+  if (clock == CLOCK_REALTIME_COARSE) {
+    *out = {arckfs_test::file_seconds, 0};
+    return 0;
+  }
+  const int result = __real_clock_gettime(clock, out);
+  if (clock == CLOCK_MONOTONIC && arckfs_test::hurry_ms != 0) {
+    out->tv_sec += (arckfs_test::gained_ms += arckfs_test::hurry_ms) / 1000;
+  }
+  return result;
 }

@@ -27,7 +27,7 @@ struct Violation : std::runtime_error {
 using Line = std::array<uint64_t, kLineBytes / sizeof(uint64_t)>;
 using LineNumber = uint32_t;
 
-struct Event {
+struct TraceEvent {
   enum Kind : uint8_t { kStore, kWriteBack, kFence };
   Kind kind;
   uint32_t thread;
@@ -36,7 +36,7 @@ struct Event {
   Site site;       // not of a store
   Line content;    // of the whole line, after a store
 };
-using Trace = std::vector<Event>;
+using Trace = std::vector<TraceEvent>;
 
 class Memory {
  public:
@@ -87,7 +87,7 @@ class Memory {
     void fenced(Site site) override;
 
    private:
-    void add(Event event);
+    void add(TraceEvent event);
     void record_store(uint64_t offset, size_t bytes);
 
     Memory& memory_;
@@ -135,5 +135,7 @@ class Excursion {
 
 // Sets the time that files are stamped with, so that a seed decides every byte of an image.
 void set_file_time(int64_t seconds);
+// From now on the monotonic clock gains that much whenever it is read.
+void hurry_the_clock(int64_t milliseconds);
 
 }  // namespace arckfs_test

@@ -15,7 +15,11 @@ namespace arckfs_test {
 namespace {
 
 // The sites in these must all be reached. Elsewhere, those that are reached are mutated.
-constexpr std::array kSearched{"corestate/", "libfs/"};
+constexpr std::array kSearched{"corestate/", "libfs/", "verifier/settle/"};
+
+// The end of the one line whose fence is only for speed: the commit that follows it starts with
+// another, on the same thread.
+constexpr std::string_view kForSpeed = "// here, since every other commit waits for the next one";
 
 // Fixed, so that whether a mutant dies is no matter of luck.
 constexpr uint64_t kSeed = 1;
@@ -31,13 +35,14 @@ std::set<std::string> sites_in_the_source() {
   const std::regex step(
       R"((pool_?|medium_?|medium\(\))\.(fence|write_back|take_over|store|copy|zero)\()");
   std::set<std::string> sites;
-  for (const char* top : {"corestate", "libfs"}) {
+  for (const char* top : {"corestate", "libfs", "verifier"}) {
     const std::filesystem::path source = ARCKFS_SOURCE_DIR;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(source / top)) {
       const std::string file = entry.path().lexically_relative(source);
       const auto covers = [&](const char* start) { return file.starts_with(start); };
       if (!entry.is_regular_file() || std::ranges::none_of(kSearched, covers)) continue;
-      if (file == "corestate/device/storage.cc") continue;  // tools_test.cc hunts there
+      if (file == "corestate/device/storage.cc") continue;       // tools_test.cc hunts there
+      if (file == "verifier/settle/mapped_stores.cc") continue;  // some are for msync alone
       int number = 0;
       for (const std::string& line : lines_of(file)) {
         ++number;
@@ -92,10 +97,15 @@ TEST(Mutants, EveryFenceAndWriteBackIsMissedWhenIgnored) {
     for (auto at = workloads.rbegin(); at != workloads.rend(); ++at)
       hunt.try_on(*at, {16, 0, 0, 0});
   }
+  for (const std::vector<Workload>& steps : stuck_calls())
+    hunt.try_on(steps.front(), {16, 0, 0, 0});
+  for (const Workload& workload : long_verdicts()) hunt.try_on(workload, {4, 0, 0, 0});
 
   size_t killed = 0;
   for (const auto& [site, killer] : hunt.killers) {
-    if (killer.empty()) {
+    if (text_at(site).ends_with(kForSpeed)) {
+      EXPECT_EQ(killer, "") << site << " is needed after all";
+    } else if (killer.empty()) {
       ADD_FAILURE() << "nothing fails without " << site
                     << "; either a workload is missing, or the step is redundant\n"
                     << text_at(site);

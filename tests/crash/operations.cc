@@ -144,6 +144,20 @@ arckfs_internal::libfs::Outcome put_slash_in_a_name(arckfs_internal::libfs::Call
   });
 }
 
+// Calls change(scope) under the file's write lease.
+template <typename Change>
+void change_directly(World& world, const std::string& path, Change change) {
+  using namespace arckfs_internal::libfs;  // NOLINT(google-build-using-namespace)
+  const bool is_directory = S_ISDIR(world.model.find(path)->mode);
+  const OpenFile open = open_file(root(world), path, is_directory ? O_RDONLY : O_RDWR);
+  World::agree(true, with_node(open.get(), [&](Call& call, Node& node) {
+                 return FileScope::of(call, node, [&](const FileScope& scope) {
+                   change(scope);
+                   return kDone;
+                 });
+               }));
+}
+
 int commit_path(World& world, const std::string& path) {
   return arckfs_commit(open_file(root(world), path, O_PATH | O_NOFOLLOW).get());
 }
@@ -636,9 +650,47 @@ Operation damage(const std::string& directory) {
           }};
 }
 
-Operation commit_damaged(const std::string& directory) {
-  return {text("commit the damaged", directory), [=](World& world) {
-            if (commit_path(world, directory) != -EUCLEAN) throw Violation("expected EUCLEAN");
+Operation damage_file(const std::string& file, const Operations& changes) {
+  return {text("change and damage", file), [=](World& world) {
+            Inode& inode = *world.model.find(file);
+            const Inode before = inode;
+            for (const Operation& change : changes) change.run(world);
+            change_directly(world, file, [](const auto& scope) {
+              scope.medium().store(scope.inode.head.mode, scope.inode.head.mode | S_ISUID);
+              scope.medium().fence();
+            });
+            inode = before;
+            world.model.roll_back();
+          }};
+}
+
+Operation commit_damaged(const std::string& path) {
+  return {text("commit the damaged", path), [=](World& world) {
+            if (commit_path(world, path) != -EUCLEAN) throw Violation("expected EUCLEAN");
+          }};
+}
+
+Operation unlink_unclaimed(const std::string& path) {
+  return {text("unlink, with no claim,", path), [=](World& world) {
+            const size_t slash = path.rfind('/');
+            const std::string name = path.substr(slash + 1);
+            change_directly(world, path.substr(0, slash), [&](const auto& scope) {
+              const arckfs_internal::DirectoryView view(scope.medium(), scope.node.inode);
+              scope.medium().store(view.find(arckfs_internal::Name(name)).line->word, 0);
+              scope.medium().fence();
+            });
+            world.model.remove(path, false);
+          }};
+}
+
+Operation chmod_in_the_cache(const std::string& file, mode_t mode, const Operation& then) {
+  return {text("chmod, in the cache,", file) + ", " + then.text, [=](World& world) {
+            change_directly(world, file, [&](const auto& scope) {
+              scope.medium().put(scope.inode.head.mode, S_IFREG | mode);
+            });
+            world.model.find(file)->mode = S_IFREG | mode;
+            world.also_allowed.push_back(world.model.tree());
+            then.run(world);
           }};
 }
 

@@ -107,6 +107,15 @@ Operation fail_to_grow(const std::string& file, const std::string& empty_directo
 Operation checkpoint();
 // Stores a '/' into a name. Every name changed since checkpoint() must be in this directory's set.
 Operation damage(const std::string& directory);
-Operation commit_damaged(const std::string& directory);
+// Makes changes to an adopted file's data, and then stores a mode in its inode, which undoes them.
+Operation damage_file(const std::string& file, const Operations& changes);
+Operation commit_damaged(const std::string& path);
+
+// ---- What the verifier accepts, though the library never does it ----
+
+// Removes an adopted file's name with no claim, so that other sets may have the file meanwhile.
+Operation unlink_unclaimed(const std::string& path);
+// Gives a new file a mode, in the cache alone. What follows must make that durable.
+Operation chmod_in_the_cache(const std::string& file, mode_t mode, const Operation& then);
 
 }  // namespace arckfs_test::op

@@ -28,15 +28,16 @@ class Campaign {
     }
   }
 
-  // Whether the counts mean anything.
-  bool whole() const { return only_ == nullptr && failures_ == 0; }
-
-  void report() const {
+  // Reports how many images there were, which must be at least so many.
+  void finish(uint64_t in_all, uint64_t of_each_label) const {
     for (const auto& [label, images] : tally.by_label()) {
       std::cout << std::setw(9) << images << "  " << label << '\n';
     }
     std::cout << std::setw(9) << tally.total() << "  distinct images, from " << workloads_
               << " workloads\n";
+    if (only_ != nullptr || failures_ != 0) return;
+    EXPECT_GE(tally.total(), in_all);
+    for (const auto& [label, images] : tally.by_label()) EXPECT_GE(images, of_each_label) << label;
   }
 
   const uint64_t seed = test_seed();
@@ -75,12 +76,36 @@ TEST(PowerCut, LeavesEveryCallWholeOrUndone) {
   }
   for (uint64_t i = 0; i < scaled(12, 300); ++i) campaign.explore(random_sequence(random), broad);
 
-  campaign.report();
-  if (!campaign.whole()) return;
-  EXPECT_GE(campaign.tally.total(), scaled(20'000, 1'000'000));
-  for (const auto& [label, images] : campaign.tally.by_label()) {
-    EXPECT_GE(images, scaled(20, 500)) << label;
+  campaign.finish(scaled(20'000, 1'000'000), scaled(20, 500));
+}
+
+TEST(PowerCut, LeavesVerdictsThatOverlapWholeOrUndone) {
+  const Effort effort = long_run() ? Effort{128, 8, 50, 1} : Effort{16, 4, 100, 8};
+  Campaign campaign;
+  Random random(campaign.seed);
+  for (const Workload& workload : parallel_cases()) campaign.explore(workload, effort);
+  for (uint64_t i = 0; i < scaled(20, 300); ++i) campaign.explore(shuffled_jobs(random), effort);
+  campaign.finish(500, 20);
+}
+
+TEST(PowerCut, LeavesLongVerdictsWholeOrUndone) {
+  const Effort effort = long_run() ? Effort{32, 4, 200, 20} : Effort{8, 2, 400, 40};
+  Campaign campaign;
+  for (const Workload& workload : long_verdicts()) campaign.explore(workload, effort);
+  campaign.finish(500, 20);
+}
+
+TEST(PowerCut, LeavesACallThatWasSettledAroundWholeOrUndone) {
+  const Effort effort = long_run() ? Effort{64, 8, 50, 1} : Effort{16, 4, 100, 8};
+  const std::vector<std::vector<Workload>> calls = stuck_calls();
+  Campaign campaign;
+  Random random(campaign.seed);
+  for (const std::vector<Workload>& steps : calls) {
+    for (const size_t step : choose(random, std::min<size_t>(3, steps.size()), steps.size())) {
+      campaign.explore(steps[step], effort);
+    }
   }
+  campaign.finish(500, 20);
 }
 
 // What the explorer says of a workload that ends with `last`, or nothing if it passes.
@@ -115,8 +140,9 @@ TEST(Explorer, GivesTheSameImagesForTheSameSeed) {
     Memory memory;
     Tally tally;
     Random random(seed);
-    const Workload workload = random_sequence(random);
-    Explorer(memory, workload, tally).explore(seed, {8, 4, 100, 20});
+    for (const Workload& workload : {random_sequence(random), shuffled_jobs(random)}) {
+      Explorer(memory, workload, tally).explore(seed, {8, 4, 100, 20});
+    }
     return tally.by_label();
   };
   const uint64_t seed = test_seed();

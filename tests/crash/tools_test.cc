@@ -1,9 +1,10 @@
-// Power cuts inside mkfs, grow, fsck --repair, and the opening and stopping of a pool.
+// Power cuts inside mkfs, grow, a migration, fsck --repair, and the opening and stopping of a pool.
 #include <gtest/gtest.h>
 
 #include <set>
 
 #include "admin/grow/grow.h"
+#include "admin/migrate/migrate.h"
 #include "admin/mkfs/blank.h"
 #include "admin/mkfs/mkfs.h"
 #include "admin/storage/copies.h"
@@ -11,6 +12,7 @@
 #include "tests/attacks/damage.h"
 #include "tests/crash/explorer.h"
 #include "tests/crash/operations.h"
+#include "tests/crash/released.h"
 #include "tests/crash/wrecks.h"
 #include "tests/support/geometry.h"
 
@@ -69,7 +71,7 @@ class Cuts {
     const Excursion excursion(memory_);
     Cache cache(memory_, ignored);
     std::set<std::pair<uint64_t, bool>> seen;
-    const auto cut = [&](const Event* before) {
+    const auto cut = [&](const TraceEvent* before) {
       cache.for_each_image(images, random, [&] {
         const uint64_t image = memory_.hash();
         if (!seen.emplace(image, before == nullptr).second) return;
@@ -80,8 +82,8 @@ class Cuts {
         in_context(step, [&] { return describe_cut(cache, before); });
       });
     };
-    for (const Event& event : trace_) {
-      if (event.kind == Event::kFence) cut(&event);
+    for (const TraceEvent& event : trace_) {
+      if (event.kind == TraceEvent::kFence) cut(&event);
       cache.play(event);
     }
     cut(nullptr);
@@ -90,8 +92,8 @@ class Cuts {
   // Tries ignoring each fence in `file` that has not yet been missed.
   void hunt(std::string_view file, const Check& check, std::map<std::string, bool>& missed) const {
     std::set<std::string> tried;
-    for (const Event& event : trace_) {
-      if (event.kind != Event::kFence || !std::string_view(event.site.file).ends_with(file))
+    for (const TraceEvent& event : trace_) {
+      if (event.kind != TraceEvent::kFence || !std::string_view(event.site.file).ends_with(file))
         continue;
       const std::string site = name_of(event.site);
       if (missed[site] || !tried.insert(site).second) continue;
@@ -203,6 +205,48 @@ TEST(PowerCut, InGrowLeavesEveryFileAtOneSizeOrTheOther) {
   report(tally);
   EXPECT_EQ(tally.by_label().size(), 2U);
   expect_all_missed(fences);
+}
+
+// As whatever opens a pool does. Returns whether it was of the old format.
+bool bring_up_to_date(Memory& memory) {
+  product::Result<arckfs_superblock> found = superblock_of(memory);
+  if (!found.ok() || !product::admin::restore_layout(*found).ok())
+    throw Violation("it does not open");
+  memory.record_next();
+  product::Pool pool(memory.bytes().data(), found->geometry, kMode);
+  product::catch_up_superblocks(pool, *found);
+  if (!product::admin::migrate(memory.bytes().data(), *found, kMode).ok()) {
+    throw Violation("it does not migrate");
+  }
+  return !product::is_current(*found);
+}
+
+// The released pools' test shows that an undisturbed migration leaves every file whole.
+TEST(PowerCut, InAMigrationLeavesWhatAnUndisturbedOneDoes) {
+  Tally tally;
+  for (const char* moment : {"at-work", "in-recovery"}) {
+    Memory::record_nothing();
+    const std::vector<std::byte> old = released_image(1, moment);
+    Memory memory(old.size());
+    memory.load(old);
+    const auto outcome = [&] {
+      const bool was_old = bring_up_to_date(memory);
+      return std::pair(memory.hash(), was_old);
+    };
+    const uint64_t whole = [&] {
+      const Excursion excursion(memory);
+      return outcome().first;
+    }();
+    const Cuts cuts(memory, [&] { ASSERT_TRUE(bring_up_to_date(memory)); });
+    cuts.explore(test_seed(), scaled(64, 2048), tally, [&](bool ended) {
+      const auto [image, was_old] = outcome();
+      if (image != whole) throw Violation("it differs");
+      if (ended && was_old) throw Violation("the migration did not last");
+      return was_old ? "format 1" : "format 2";
+    });
+  }
+  report(tally);
+  EXPECT_EQ(tally.by_label().size(), 2U);
 }
 
 TEST(PowerCut, InOpeningOrStoppingIsNeverTakenForACopy) {

@@ -1,77 +1,27 @@
-// Only one of the two threads runs at a time, so a seed still decides everything. The turn passes
-// after each step of the first, and whenever either yields because it waits for a lock.
+// The two threads take turns, and the turn also passes after each step of the first.
 #include "tests/crash/two_threads.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
-#include <semaphore.h>
 
 #include <thread>
 
 #include "libfs/client/copy_threads.h"
 #include "tests/crash/operations.h"
+#include "tests/crash/turns.h"
 
 namespace arckfs_test::op {
 namespace {
 
-class Turns {
- public:
-  static inline Turns* current = nullptr;
-
-  // Runs both to their ends, and throws what either threw.
-  static void run(World& world, const std::function<void()>& first,
-                  const std::function<void()>& second) {
-    Turns turns;
-    current = &turns;
-    std::thread thread([&] {
-      Memory::become_second_thread();
-      turns.second_.acquire();
-      turns.keeping_failure(second);
-      turns.second_ended_ = true;
-      turns.first_.release();
-    });
-    world.memory.interrupt(world.caller->recorder, [&] { turns.pass(); });
-    turns.keeping_failure(first);
-    world.memory.interrupt(nullptr, {});
-    while (!turns.second_ended_) turns.pass();
-    thread.join();
-    current = nullptr;
-    if (turns.failure_) std::rethrow_exception(turns.failure_);
-  }
-
-  // Returns when it is the caller's turn again.
-  void pass() {
-    if (second_ended_) return;
-    const bool first = std::this_thread::get_id() == first_id_;
-    (first ? second_ : first_).release();
-    (first ? first_ : second_).acquire();
-  }
-
- private:
-  // The standard semaphore itself yields as it waits.
-  struct Semaphore {
-    Semaphore() { sem_init(&count, 0, 0); }
-    void release() { sem_post(&count); }
-    void acquire() {
-      while (sem_wait(&count) != 0) continue;
-    }
-    sem_t count{};
+void take_turns(World& world, const std::function<void()>& first,
+                const std::function<void()>& second) {
+  const auto stepwise = [&] {
+    world.memory.interrupt(world.caller->recorder, [] { Turns::current->pass(); });
+    const absl::Cleanup stop = [&] { world.memory.interrupt(nullptr, {}); };
+    first();
   };
-
-  void keeping_failure(const std::function<void()>& work) {
-    try {
-      work();
-    } catch (const Violation&) {
-      failure_ = std::current_exception();
-    }
-  }
-
-  const std::thread::id first_id_ = std::this_thread::get_id();
-  Semaphore first_;
-  Semaphore second_;
-  bool second_ended_ = false;
-  std::exception_ptr failure_;
-};
+  Turns::run(stepwise, second);
+}
 
 std::string look_at(arckfs_file* root, Look look, const std::string& path) {
   if (look == Look::kStat) {
@@ -103,7 +53,7 @@ Operation watched(const Operation& operation, Look look, const std::string& path
               const absl::Cleanup note = [&] { returned = true; };
               operation.run(world);
             };
-            Turns::run(world, change, [&] {
+            take_turns(world, change, [&] {
               while ((seen = see()) == before && !returned) Turns::current->pass();
               world.sighting = {world.memory.events_traced(), path};
             });
@@ -114,7 +64,7 @@ Operation watched(const Operation& operation, Look look, const std::string& path
 Operation on_second_thread(const Operation& operation) {
   return {operation.text + ", on a second thread",
           [=](World& world) {
-            Turns::run(
+            take_turns(
                 world, [] {}, [&] { operation.run(world); });
           },
           operation.label};
@@ -141,7 +91,7 @@ Operation delegated(const Operation& operation) {
 
 Operation create_two_at_once(const std::string& first, const std::string& second) {
   return {"create " + first + " and " + second + " on two threads", [=](World& world) {
-            Turns::run(
+            take_turns(
                 world, [&] { create(first).run(world); },
                 [&] {
                   create(second).run(world);
@@ -159,7 +109,7 @@ Operation append_overtaking_write(const std::string& file, uint64_t offset, size
   return {overtaken.text + ", overtaken by an append", [=](World& world) {
             const std::string old =
                 look_at(world.caller->root(), Look::kRead, file).substr(offset, bytes);
-            Turns::run(
+            take_turns(
                 world, [&] { overtaken.run(world); }, [&] { append(file, 100).run(world); });
             Model::Inode& inode = *world.model.find(file);
             const Model::Inode both = inode;
@@ -170,11 +120,3 @@ Operation append_overtaking_write(const std::string& file, uint64_t offset, size
 }
 
 }  // namespace arckfs_test::op
-
-// The linker sends the product's calls here.
-extern "C" int __real_sched_yield();
-extern "C" int __wrap_sched_yield() {
-  if (arckfs_test::op::Turns::current == nullptr) return __real_sched_yield();
-  arckfs_test::op::Turns::current->pass();
-  return 0;
-}

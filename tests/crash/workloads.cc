@@ -3,6 +3,7 @@
 
 #include "tests/crash/operations.h"
 #include "tests/crash/two_threads.h"
+#include "tests/crash/verdicts.h"
 
 namespace arckfs_test {
 namespace {
@@ -295,7 +296,200 @@ std::vector<Workload> trust_group_cases() {
   return workloads;
 }
 
+// Adopted files, of which one has three names and one has two. Nobody holds a write lease.
+Start linked_files() {
+  return {"linked files",
+          {mkdir("a"), mkdir("b"), create("a/f"), append("a/f", 100), create("b/g"),
+           append("b/g", 100), create("thrice"), append("thrice", 100), link("thrice", "a/thrice"),
+           link("thrice", "b/thrice"), create("a/twice"), append("a/twice", 100),
+           link("a/twice", "b/twice"), hand_off(), detach()}};
+}
+
+Operations by_the_other(const Operations& operations) {
+  return Operations{change_places()} + operations + Operations{change_places()};
+}
+
+// What one client does to have a job of that kind, and what it must have done before.
+struct Errand {
+  Operations before;
+  Operation operation;
+  arckfs_upcall_kind job;
+  std::string changed{};  // a path, if the operation changes the tree
+};
+
+Errand settling(const Operations& before, const std::string& path) {
+  return {before, commit(path), ARCKFS_UP_SETTLE};
+}
+
+// Cutting a file to the size that it has only takes a write lease.
+Errand leasing(const std::string& file, uint64_t size) {
+  return {{}, truncate(file, size), ARCKFS_UP_CHECKPOINT};
+}
+
+Errand changing_mode(const std::string& path) {
+  return {{}, chmod(path, 0640), ARCKFS_UP_PRIVILEGED, path};
+}
+
+struct Pair {
+  Errand one;
+  Errand other;  // only this one may change the tree
+};
+
+// Those whose jobs may run at once.
+std::vector<Pair> independent_errands() {
+  const Errand names = settling({create("a/new"), append("a/new", 100), unlink("a/f")}, "a");
+  const Errand data = settling({write("b/g", 10, kPage)}, "b/g");
+  const Errand writing{{}, write("b/g", 10, 50), ARCKFS_UP_CHECKPOINT, "b/g"};
+  const auto unlinking = [](const std::string& directory, const std::string& name) {
+    return settling({unlink_unclaimed(directory + "/" + name)}, directory);
+  };
+  return {
+      {names, data},
+      {names, writing},
+      {leasing("a/f", 100), writing},
+      {leasing("a/f", 100), {{}, link("b/g", "b/link"), ARCKFS_UP_PRIVILEGED, "b/link"}},
+      {unlinking("a", "thrice"), unlinking("b", "thrice")},
+      {unlinking("a", "twice"), unlinking("b", "twice")},
+      {unlinking("a", "thrice"), settling({append("thrice", kPage)}, "thrice")},
+      {unlinking("a", "thrice"), changing_mode("thrice")},
+      {unlinking("a", "twice"), {{}, link("b/twice", "b/link"), ARCKFS_UP_PRIVILEGED, "b/link"}}};
+}
+
+// Those of which the second must wait for the first's job to end.
+std::vector<Pair> conflicting_errands() {
+  const Errand claiming = settling({unlink("a/thrice")}, "a");
+  return {{claiming, changing_mode("thrice")},
+          {claiming, {{}, unlink("b/thrice"), ARCKFS_UP_CHECKPOINT, "b/thrice"}},
+          {settling({write("thrice", 10, kPage)}, "thrice"), changing_mode("thrice")},
+          {leasing("thrice", 100), changing_mode("thrice")}};
+}
+
+Workload both(const Start& start, const Pair& pair, const char* label, const Operation& operation) {
+  Workload workload = from(start, {}, labelled(label, {operation, hand_off()}));
+  workload.setup = workload.setup + pair.one.before + by_the_other(pair.other.before);
+  return workload;
+}
+
+Workload paused(const Start& start, const Pair& pair, const char* label, Pause::Point first,
+                Pause::Point second, Overlap overlap) {
+  return both(
+      start, pair, label,
+      at_once({pair.one.operation, {pair.one.job, first}},
+              {pair.other.operation, {pair.other.job, second}}, overlap, pair.other.changed));
+}
+
 }  // namespace
+
+std::vector<Workload> parallel_cases() {
+  const char* const label = "two jobs at once";
+  std::vector<Workload> workloads;
+  const auto add = [&](const Pair& pair, Pause::Point first, Pause::Point second, Overlap what) {
+    workloads.push_back(paused(linked_files(), pair, label, first, second, what));
+  };
+  for (const Pair& pair : independent_errands()) {
+    add(pair, Pause::kChecked, Pause::kNowhere, Overlap::kCommits);
+    add(pair, Pause::kChecked, Pause::kChecked, Overlap::kStarts);
+    if (pair.one.job != ARCKFS_UP_CHECKPOINT || pair.other.job != ARCKFS_UP_CHECKPOINT) continue;
+    add(pair, Pause::kPromised, Pause::kNowhere, Overlap::kCommits);
+    add(pair, Pause::kPromised, Pause::kPromised, Overlap::kStarts);
+  }
+  for (const Pair& pair : conflicting_errands()) {
+    add(pair, Pause::kChecked, Pause::kNowhere, Overlap::kWaits);
+  }
+
+  const Operations large{create("large"), write("large", 0, 70 * kPage), hand_off()};
+  for (const auto& [before, path] :
+       {std::pair(truncate("large", 10), "large"), std::pair(unlink("large"), ".")}) {
+    workloads.push_back(from({"a large file", large}, {before},
+                             labelled("discard and zero", {discarding(commit(path))})));
+  }
+  return workloads;
+}
+
+Workload shuffled_jobs(Random& random) {
+  const Pair pair = random.pick(random.one_in(4) ? conflicting_errands() : independent_errands());
+  return both(
+      linked_files(), pair, "two jobs at once",
+      shuffled(pair.one.operation, pair.other.operation, random.next(), pair.other.changed));
+}
+
+std::vector<Workload> long_verdicts() {
+  // Each page of these two is a run, and so a record, of its own.
+  Operations woven{create("a/warp"), create("a/weft")};
+  for (uint64_t page = 0; page < ARCKFS_STEP_RECORDS / 2 + 30; ++page) {
+    for (const char* file : {"a/warp", "a/weft"}) {
+      woven.push_back(fallocate(file, page * kPage, kPage, false));
+    }
+  }
+  // Each write has a leaf of its own, which a checkpoint and a rollback copy.
+  constexpr uint64_t kLeaves = 260;
+  constexpr uint64_t kSparseBytes = kHeight1 + kLeaves * kLeafBytes;
+  const auto in_each_leaf = [](const std::string& file) {
+    Operations writes;
+    for (uint64_t leaf = 0; leaf < kLeaves; ++leaf) {
+      writes.push_back(write(file, kHeight1 + leaf * kLeafBytes, 8));
+    }
+    return writes;
+  };
+  const auto sparse = [&](const std::string& file) {
+    return Operations{create(file), truncate(file, kSparseBytes)} + in_each_leaf(file) +
+           Operations{checkpoint()};
+  };
+
+  const Errand accept = settling(woven, "a");
+  const Errand destroy{woven + Operations{commit("a"), unlink("a/warp"), unlink("a/weft")},
+                       commit("a"), ARCKFS_UP_DESTROY};
+  const Errand roll_back{sparse("a/s") + Operations{damage_file("a/s", in_each_leaf("a/s"))},
+                         commit_damaged("a/s"), ARCKFS_UP_SETTLE};
+  const Errand lease{sparse("a/s"), truncate("a/s", kSparseBytes), ARCKFS_UP_CHECKPOINT};
+  const Errand other_lease{sparse("b/s"), truncate("b/s", kSparseBytes), ARCKFS_UP_CHECKPOINT};
+  const Errand names = settling({create("b/new"), append("b/new", 100), unlink("b/g")}, "b");
+  const Errand writing{{}, write("b/g", 10, 50), ARCKFS_UP_CHECKPOINT, "b/g"};
+
+  std::vector<Workload> workloads;
+  const auto add = [&](const char* label, const Pair& pair, Pause::Point point, Overlap what) {
+    workloads.push_back(paused(linked_files(), pair, label, point, Pause::kNowhere, what));
+    workloads.back().explored.pop_back();
+  };
+  add("a long acceptance", {accept, names}, Pause::kBetweenSteps, Overlap::kCommits);
+  add("a long rollback", {roll_back, writing}, Pause::kBetweenSteps, Overlap::kCommits);
+  add("a long destruction", {destroy, writing}, Pause::kBetweenSteps, Overlap::kCommits);
+  add("a long checkpoint", {lease, writing}, Pause::kBetweenSteps, Overlap::kCommits);
+  add("a long checkpoint", {lease, other_lease}, Pause::kBetweenSteps, Overlap::kStarts);
+  return workloads;
+}
+
+std::vector<std::vector<Workload>> stuck_calls() {
+  const Start start{"new files in an adopted directory",
+                    {mkdir("d"), hand_off(), dirty_the_grant("d"), create("d/sibling"),
+                     append("d/sibling", 100), create("d/f"), append("d/f", kPage + 100),
+                     mkdir("d/n"), create("d/n/x"), append("d/n/x", 100), mkdir("d/m")}};
+  const auto in_a = [&](const char* label, const Operation& call) {
+    return from(start, {}, labelled(label, {call, hand_off()}));
+  };
+  const char* const file = "stuck in a new file";
+  const char* const directory = "stuck in a new directory";
+  Memory memory;
+  std::vector<std::vector<Workload>> calls;
+  for (const auto& [label, call] : {std::pair(file, write("d/f", 70, 100)),
+                                    {file, write("d/f", 100, 2 * kPage)},
+                                    {file, append("d/n/x", kPage)},
+                                    {file, truncate("d/f", 10)},
+                                    {directory, create("d/m/new")},
+                                    {directory, mkdir("d/n/new")},
+                                    {directory, unlink("d/n/x")},
+                                    {directory, rename("d/n/x", "d/m/y")}}) {
+    const size_t steps = confined_steps(memory, from(start, {}, {call}));
+    if (steps == 0) throw Violation(call.text + " is not confined");
+    calls.emplace_back();
+    for (size_t step = 0; step < steps; ++step) {
+      calls.back().push_back(in_a(label, stuck(call, step, "d/sibling")));
+    }
+  }
+  calls.push_back(
+      {in_a(file, chmod_in_the_cache("d/f", 0640, stuck(append("d/f", 100), 0, "d/sibling")))});
+  return calls;
+}
 
 std::vector<Workload> single_moves() {
   std::vector<Workload> workloads;

@@ -19,6 +19,16 @@ std::vector<Workload> special_cases();
 // Those in which a kill leaves the verifier most to write back. They are worth one at every fence.
 std::vector<Workload> kill_cases();
 
+// Two clients' jobs are carried out at once, in each order that matters; and pages are discarded.
+std::vector<Workload> parallel_cases();
+// One of those pairs of jobs, in a random order.
+Workload shuffled_jobs(Random& random);
+// Verdicts that go through the backlog, alone and with others between their steps. Their images are
+// slow to check.
+std::vector<Workload> long_verdicts();
+// For each of several calls on new files, a workload for each step at which it can be stuck.
+std::vector<std::vector<Workload>> stuck_calls();
+
 // A write of 1 to 130 bytes at an offset of 0 to 63: over data, at the end, and past it.
 inline constexpr size_t kSmallWrites = 130 * 64;
 Workload small_write(size_t number);

@@ -33,6 +33,7 @@ Process::Process(Memory& memory, Rig& rig, uid_t user, const char* trust_group)
 World::World(Memory& pool)
     : memory(pool),
       rig(recover(pool)),
+      verifier(arckfs_internal::Medium::next_recorder),
       caller(std::make_unique<Process>(pool, *rig, 0)),
       other(std::make_unique<Process>(pool, *rig, 0)) {}
 
@@ -42,6 +43,13 @@ void World::agree(bool should_succeed, int64_t result) {
   } else if (result >= 0) {
     throw Violation("the call should have failed");
   }
+}
+
+void World::check_views() const {
+  for (const Peeked& peeked : snapshots) {
+    if (peeked.snapshot.text() != peeked.bytes) throw Violation("a snapshot changed");
+  }
+  for (const auto& [name, mapping] : mapped) check_mapping(mapping);
 }
 
 History record(Memory& memory, const Workload& workload) {
@@ -58,10 +66,7 @@ History record(Memory& memory, const Workload& workload) {
     world.stored_to_a_mapping = false;
     try {
       operation.run(world);
-      for (const World::Peeked& peeked : world.snapshots) {
-        if (peeked.snapshot.text() != peeked.bytes) throw Violation("a snapshot changed");
-      }
-      for (const auto& [name, mapped] : world.mapped) check_mapping(mapped);
+      world.check_views();
     } catch (const Violation& violation) {
       throw Violation("with no cut, in " + operation.text + ": " + violation.what());
     }

@@ -60,9 +60,12 @@ struct World {
   explicit World(Memory& pool);
   // Throws unless the call and the model agree on whether it succeeds.
   static void agree(bool should_succeed, int64_t result);
+  // Throws unless every snapshot and mapping shows what it should.
+  void check_views() const;
 
   Memory& memory;
   std::unique_ptr<Rig> rig;
+  const arckfs_internal::Recorder* const verifier;  // and the core
   std::unique_ptr<Process> caller;
   std::unique_ptr<Process> other;
   std::map<std::string, Held> held;      // descriptors that outlast an operation

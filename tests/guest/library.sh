@@ -58,6 +58,14 @@ on_kernel() {
   share_preloaded 1 'Loader.Libraries*:Loader.AProgramAndItsWriters*'
   share_preloaded 3 'Loader.*-Loader.Libraries*:Loader.AProgramAndItsWriters*'
   share_preloaded 2 'HotSites.*'
+  share 1 waits-test --gtest_filter='-StoppedClient.*'
+  share 2 holdups-test
+  share_preloaded 2 'Waits.*Handler*'
+  if is_long; then
+    share 1 waits-test --gtest_filter='StoppedClient.*'
+    share_preloaded 1 'CtrlZ.*'
+    share 1 crowd-test
+  fi
   if is_long; then share 1 admin-test --gtest_filter='-Status.Shows*:*/FirstDies'; fi
   suites
   if is_long; then share 1 hardware-test; fi

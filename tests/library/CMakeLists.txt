@@ -40,6 +40,19 @@ arckfs_test(options-test LABELS library SOURCES protection_test.cc delegation_te
 arckfs_test(copy-threads-test LABELS library concurrent
   SOURCES concurrent/copy_threads_test.cc LIBRARIES arckfs-static)
 
+arckfs_test(crowds-test LABELS library concurrent
+  SOURCES concurrent/crowds_test.cc concurrent/sleepers_test.cc LIBRARIES arckfs-static)
+
 arckfs_test(concurrent-test LABELS library concurrent
   SOURCES concurrent/data_races_test.cc concurrent/name_races_test.cc
           concurrent/whole_writes_test.cc concurrent/zero_copy_races_test.cc)
+
+arckfs_test(crowd-test LABELS library SOURCES crowd_test.cc)
+
+arckfs_test(waits-test LABELS library
+  SOURCES nudges_test.cc stopped_client_test.cc waits_test.cc LIBRARIES arckfs-static)
+
+arckfs_test(holdups-test LABELS library
+  SOURCES queues_test.cc refusals_test.cc stuck_call_test.cc
+  LIBRARIES arckfs-static nlohmann_json::nlohmann_json)
+add_dependencies(holdups-test arckfs-command)

@@ -2,8 +2,8 @@
  * Announce, recall and death, on a processor that buffers stores as x86 does.
  *
  * Two clients share two files. The first has two threads and may be killed at any step; the second
- * has one. The inlines are named after the functions that they follow, in controller/core/ and
- * libfs/client/. Spin checks that:
+ * has one. The inlines follow functions in controller/core/ and libfs/client/, mostly by name.
+ * Spin checks that:
  *
  *   one_writer       no thread changes a file that another client is changing, or has changed
  *                    since it was verified;
@@ -14,9 +14,11 @@
  *   no deadlock      every living thread finishes, or Spin reports an invalid end state.
  *
  * Left out: priority holds, slices and seniority, which only delay a request, whereas here all are
- * served in any order; claims; a restart of the controller. Only the mixes of calls at the end of
- * this file are explored, more of them with LONG, and each call retries a bounded number of times,
- * so nothing is shown about starvation.
+ * served in any order; claims; a restart of the controller. The verifier's jobs are done on the
+ * spot, and what a client's chore does is done by requests, or by reap(). queues.pml has jobs, chores
+ * and wake-ups, and groups.pml has trust groups. Only the mixes of calls at the end of this file are
+ * explored, more of them with LONG, and each call retries a bounded number of times, so nothing is
+ * shown about starvation.
  *
  * Each of these switches breaks the protocol, and check.sh expects Spin to notice:
  * NO_ANNOUNCE_FENCE, NO_RECALL_FENCE, NO_SURRENDER_FENCE, NO_VALIDATION, NO_REPLAY,
@@ -71,8 +73,8 @@ typedef Mailbox {
 Mailbox mailbox[THREADS];
 
 /*
- * The controller polls, which Spin would never call a deadlock. So a request is offered again only
- * once something has happened. These are the threads whose requests have to wait until then.
+ * The threads whose requests are asleep. Here they are all woken whenever an announcement ends, a
+ * set settles, a request is answered or a thread dies. The controller wakes only those concerned.
  */
 byte stuck;
 
@@ -122,7 +124,7 @@ end:	do
 	od
 }
 
-/* ---- The controller: recall.c, client.c and lease.c ---- */
+/* ---- The controller: leases/set.c, leases/issue.c and clients/ ---- */
 
 byte held[CLIENTS * FILES]; /* a lease's mode, or zero */
 byte serial[CLIENTS * FILES];
@@ -201,7 +203,7 @@ inline settle(client, files)
 	member = 0
 }
 
-/* Sets `wait` if a thread has announced one of the files. Each load is a step of its own. */
+/* arckfs_announced(), which sets `wait` here. Each load is a step of its own. */
 inline await(client, files)
 {
 	wait = (BIT(memory[ANNOUNCED(2 * client)]) >> 1 & files) != 0;
@@ -324,7 +326,7 @@ active proctype Controller()
 		memory[GRANT(1)] = 1
 	}
 end:	do
-	:: atomic { DEAD(MORTAL) && !reaped -> reap() } /* arckfs_core_tend() */
+	:: atomic { DEAD(MORTAL) && !reaped -> reap() } /* arckfs_core_died() */
 	:: atomic {
 		if
 		:: OFFERED(0) -> serving = 0
@@ -390,7 +392,7 @@ next_round:		target = 0
 	od
 }
 
-/* ---- A client's thread: call.h, leases.cc, and the calls that use them ---- */
+/* ---- A client's thread: write_scope.h, leasing.cc, and the calls that use them ---- */
 
 byte node_token[CLIENTS * FILES];
 
@@ -426,7 +428,7 @@ inline request(what, which, how, with)
 		:: mailbox[thread].op == 0
 		fi;
 		if
-		:: how != 0 && mailbox[thread].token > NODE(which) && /* Call::install() */
+		:: how != 0 && mailbox[thread].token > NODE(which) && /* install() */
 		   MODE_OF(which, mailbox[thread].token) != 0 ->
 			NODE(which) = mailbox[thread].token
 		:: else
@@ -451,7 +453,7 @@ inline need(which, how)
 	(MODE_OF(file, token) == WRITE && MODE_OF(1 - file, NODE(1 - file)) == WRITE && \
 	 SET_OF(memory[SLOT(ME, 0)]) == SET_OF(memory[SLOT(ME, 1)]))
 
-/* Announcement::Announcement() */
+/* WriteScope::WriteScope() */
 inline announce()
 {
 #ifdef NO_ANNOUNCE_FENCE

@@ -24,20 +24,23 @@ bool locked_for_others(const char* name = "f") {
 }
 
 PRELOADED_TEST(Locks, AWaitNeverEndsByLockingAnotherFile) {
-  ASSERT_EQ(flock(create("f"), LOCK_EX), 0);
+  const int held = create("f");
+  ASSERT_EQ(flock(held, LOCK_EX), 0);
   const int waiting = open("f", O_RDWR);
+  const int kept = dup(waiting);
   const int host = create(on_host("h"));
-  std::atomic<pid_t> waiter = 0;
-  const std::jthread thread([&] {
-    waiter = gettid();
-    EXPECT_ERRNO(flock(waiting, LOCK_EX), EBADF);
-  });
-  // It sleeps between tries, and only then.
-  wait_until([&] {
-    return waiter != 0 && contents_of("/proc/self/task/" + std::to_string(waiter) + "/syscall")
-                              .starts_with(std::to_string(SYS_nanosleep) + " ");
-  });
+  std::jthread thread([&] { EXPECT_WORKS(flock(waiting, LOCK_EX)); });
+  const auto is_waiting = [] {
+    return output_of(built("arckfs") + " status --json").find(R"("for": "lock")") !=
+           std::string::npos;
+  };
+  wait_until(is_waiting);
   EXPECT_WORKS(dup2(host, waiting));
+  EXPECT_WORKS(flock(held, LOCK_UN));
+  thread.join();
+  EXPECT_WORKS(flock(open(on_host("h").c_str(), O_RDWR), LOCK_EX | LOCK_NB));
+  EXPECT_ERRNO(flock(held, LOCK_EX | LOCK_NB), EWOULDBLOCK);
+  EXPECT_WORKS(close(kept));
 }
 
 void tick(void (*handler)(int), int flags) {

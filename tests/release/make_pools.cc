@@ -16,6 +16,7 @@
 #include "admin/fsck/fsck.h"
 #include "admin/grow/grow.h"
 #include "admin/open/opening.h"
+#include "admin/storage/map_storage.h"
 #include "corestate/medium/medium.h"
 #include "tests/release/listing.h"
 #include "tests/support/command.h"
@@ -222,7 +223,7 @@ void cut_power_in_recovery(const fs::path& from, const fs::path& to) {
   const TempDirectory scratch;
   copy_devices(from, scratch.path());
   const std::string path = scratch.path() + "/pool";
-  auto storage = arckfs_internal::admin::open_out_of_service(path);
+  auto storage = arckfs_internal::admin::map_out_of_service(path);
   require(storage.ok(), "open");
   const auto& state =
       *reinterpret_cast<const arckfs_state*>(storage->base() + storage->geometry().state * kPage);

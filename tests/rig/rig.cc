@@ -1,7 +1,6 @@
 #include "tests/rig/rig.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "admin/mkfs/mkfs.h"
 #include "libfs/api/parts.h"
@@ -49,27 +48,43 @@ class Rig::DirectChannel : public Channel {
     return true;
   }
   arckfs_group* group(uint32_t number) override { return rig_.group(number); }
-  void nudge(arckfs_nudge) override {}
+  void nudge(arckfs_nudge what) override { arckfs_core_nudge(rig_.engine_->core(), seat_, what); }
   int keep(std::span<const uint32_t>) override { return -EOPNOTSUPP; }
   bool show(std::byte*, arckfs_extent, bool) override { return false; }
   void disown() override {}
 
-  // Nobody else is running, so a request that still waits after a few passes waits for a holder's
-  // slice to end, or for ever.
   void request(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) override {
-    const uint64_t call = facts_.control->workers[worker].call;
-    arckfs_origin origin{seat_, worker, ++sequence_, call, call, /*long ago*/ 0, identity_, 0};
-    constexpr int kPasses = 4 * ARCKFS_MAX_CLIENTS;
-    for (int pass = 0; pass < 2 * kPasses; ++pass) {
-      if (pass == kPasses)
-        std::this_thread::sleep_for(std::chrono::nanoseconds(ARCKFS_MAX_SLICE_NS));
-      arckfs_core_begin_pass(rig_.engine_->core());
-      if (arckfs_core_serve(rig_.engine_->core(), &origin, &request, &reply) == 0) return;
-    }
-    reply.result = -EDEADLK;
+    if (rig_.on_request) rig_.on_request(false);
+    serve(worker, request, reply);
+    if (rig_.on_request) rig_.on_request(true);
   }
 
  private:
+  void work() { rig_.crew != nullptr ? rig_.crew->work() : void(rig_.engine_->run_until_idle()); }
+
+  // Without a crew nobody else is running, so a request that still waits after a slice waits for
+  // ever.
+  void serve(uint32_t worker, const arckfs_request& request, arckfs_reply& reply) {
+    const uint64_t call = facts_.control->workers[worker].call;
+    arckfs_core* const core = rig_.engine_->core();
+    arckfs_pending pending;
+    pending.origin = {seat_, worker, ++sequence_, call, call, /*long ago*/ 0, identity_, 0};
+    pending.request = request;
+    arckfs_core_submit(core, &pending);
+    const auto horizon = [&] { return arckfs_now_ns() + rig_.patience_ns; };
+    uint64_t end_ns = horizon();
+    for (work(); std::erase(rig_.answered_, &pending) == 0; work()) {
+      if (arckfs_core_next_due(core) < end_ns) continue;
+      if (rig_.crew != nullptr && rig_.crew->await()) {
+        end_ns = horizon();
+        continue;
+      }
+      arckfs_core_withdraw(core, &pending);
+      pending.reply.result = -EDEADLK;
+    }
+    reply = pending.reply;
+  }
+
   Rig& rig_;
   const uint32_t seat_;
   Facts facts_{};
@@ -142,6 +157,12 @@ arckfs_sharing& Rig::sharing() { return *reinterpret_cast<arckfs_sharing*>(shari
 
 arckfs_group* Rig::group(uint32_t number) {
   return reinterpret_cast<arckfs_group*>(groups_.base()) + number;
+}
+
+void Rig::notice_deaths() {
+  for (uint32_t seat = 0; seat < seats_.size(); ++seat) {
+    if (!seats_[seat].alive) arckfs_core_died(engine_->core(), seat);
+  }
 }
 
 void Rig::client_reaped(uint32_t client) {

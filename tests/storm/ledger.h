@@ -46,6 +46,7 @@ struct WriterLedger {
   Versions region;
   Versions edition;
   Versions mark;
+  Versions sheet;
   std::atomic<uint64_t> records_begun;
   std::array<std::atomic<bool>, kMostRecords> record_acknowledged;
 
@@ -113,6 +114,8 @@ struct Ledger {
   std::array<std::atomic<uint64_t>, kCountNames.size()> counts;
   std::atomic<bool> over;
   std::array<bool, kWorkers> members;  // of one trust group
+  bool has_sheets;
+  std::array<std::atomic<bool>, kWriters> must_stamp;  // at the writer's next step
 };
 
 // Throws if a promise is broken, which ends the worker and so the storm.

@@ -7,15 +7,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <fstream>
 #include <iomanip>
 #include <map>
 #include <memory>
 
+#include "tests/storm/sheets.h"
 #include "tests/storm/worker.h"
 #include "tests/support/child.h"
 #include "tests/support/client.h"
+#include "tests/support/pool_file.h"
 #include "tests/support/seed.h"
 
 namespace arckfs_test {
@@ -76,6 +79,8 @@ class Storm {
 
   void run() {
     prepare_pool(pool_);
+    make_sheets(Client(pool_));
+    ledger_->has_sheets = true;
     for (bool& member : ledger_->members) member = trusting_ && !random_.one_in(4);
     for (size_t role = 0; role < kWorkers; ++role) start(role);
     while (kills_ < kKillsInStorm) {
@@ -112,8 +117,10 @@ class Storm {
 
   void disturb() {
     const size_t role = random_.below(kWorkers);
-    const uint64_t choice = random_.below(20);
-    if (choice < 9) {
+    const uint64_t choice = random_.below(22);
+    if (choice >= 20) {
+      strike_long_verdicts(role);
+    } else if (choice < 9) {
       // Usually once it is past its start.
       if (!random_.one_in(5)) let_work(role, 1);
       replace(role);
@@ -174,6 +181,39 @@ class Storm {
     stopped.resume();
   }
 
+  // Every writer has two long verdicts at once. The verifier is stopped in one, if that can be
+  // caught, and then it or a worker dies.
+  void strike_long_verdicts(size_t role) {
+    const Daemon& stopped = daemon();
+    for (std::atomic<bool>& must_stamp : ledger_->must_stamp) must_stamp = true;
+    for (uint64_t skipped = random_.below(2 * kWriters - 1); skipped != 0; --skipped) {
+      if (!await_backlog(true) || !await_backlog(false)) break;
+    }
+    await_backlog(true);
+    stopped.stop();
+    const bool kills_verifier = !random_.one_in(3);
+    if (!kills_verifier || random_.one_in(3)) replace(role);
+    if (!kills_verifier) {
+      tally_["interrupted backlogs that outlived a worker"] += has_backlog() ? 1 : 0;
+      return stopped.resume();
+    }
+    linger();
+    tally_["interrupted backlogs that outlived the verifier"] += has_backlog() ? 1 : 0;
+    kill_daemon();
+  }
+
+  bool has_backlog() const { return file_ && file_->state().backlog != 0; }
+
+  // False if it gives up.
+  bool await_backlog(bool wanted) const {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(10);
+    while (has_backlog() != wanted) {
+      if (std::chrono::steady_clock::now() > end) return false;
+      usleep(20);
+    }
+    return true;
+  }
+
   // Either everyone leaves in good order, or everything dies at once.
   void finish() {
     if (random_.one_in(2)) {
@@ -190,6 +230,7 @@ class Storm {
   Random random_;
   Tally& tally_;
   TempPool pool_;
+  const std::unique_ptr<PoolFile> file_ = on_device() ? nullptr : std::make_unique<PoolFile>(pool_);
   Shared<Ledger> ledger_;
   std::array<std::unique_ptr<Child>, kWorkers> workers_;
   std::unique_ptr<Daemon> daemon_;

@@ -7,6 +7,7 @@
 
 #include "tests/storm/estate.h"
 #include "tests/storm/shared_files.h"
+#include "tests/storm/sheets.h"
 
 namespace arckfs_test {
 namespace {
@@ -46,6 +47,9 @@ void play_role(const Client& client, Ledger& ledger, size_t role, Random& random
   SharedFiles shared(client, ledger);
   if (role >= kWriters) {
     for (; !ledger.over; ++ledger.steps.at(role)) {
+      if (ledger.has_sheets && random.one_in(20)) {
+        glance_at_sheet(client, ledger, random.below(kWriters), random);
+      }
       read_step(shared, directories, random);
       ledger.count(Count::kCheck);
     }
@@ -54,7 +58,11 @@ void play_role(const Client& client, Ledger& ledger, size_t role, Random& random
   Estate estate(directories, ledger, role);
   estate.check();
   shared.check_region(role);
-  for (; !ledger.over; ++ledger.steps.at(role)) write_step(shared, estate, role, random);
+  if (ledger.has_sheets) check_sheet(client, ledger, role);
+  for (; !ledger.over; ++ledger.steps.at(role)) {
+    if (ledger.must_stamp.at(role).exchange(false)) stamp_sheet(client, ledger, role);
+    write_step(shared, estate, role, random);
+  }
 }
 
 }  // namespace
@@ -80,7 +88,12 @@ void work(const TempPool& pool, Ledger& ledger, size_t role, uint64_t seed) {
 
 void audit(const TempPool& pool, Ledger& ledger) {
   const Client client(pool);
-  promise(client.list("/") == Names{"0", "1", "2", "log", "regions"}, "the root's names changed");
+  Names names{"0", "1", "2", "log", "regions"};
+  for (size_t writer = 0; ledger.has_sheets && writer < kWriters; ++writer) {
+    names.push_back(sheet_of(writer));
+    check_sheet(client, ledger, writer);
+  }
+  promise(client.list("/") == names, "the root's names changed");
   const std::vector<arck::File> directories = open_directories(client);
   SharedFiles shared(client, ledger);
   shared.check_log();

@@ -56,7 +56,7 @@ class Superblock : public testing::Test {
 
 TEST_F(Superblock, AnUnknownVersionOrFeatureIsRefusedByName) {
   EXPECT_EQ(refusal([](arckfs_superblock& s) { s.version = 9; }),
-            "the pool has format version 9; this ArckFS knows version 1");
+            "the pool has format version 9; this ArckFS knows up to version 2");
   const std::string unknown = "the pool uses an unknown feature (bit 3); it needs a newer ArckFS";
   EXPECT_EQ(refusal([](arckfs_superblock& s) { s.incompatible = 8; }), unknown);
   EXPECT_EQ(refusal([](arckfs_superblock& s) { s.read_only_compatible = 8; }), unknown);

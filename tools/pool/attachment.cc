@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "controller/rendezvous/live_copy.h"
+#include "libfs/internal.h"
 #include "tools/base/messages.h"
 #include "tools/pool/holders.h"
 
@@ -23,10 +24,10 @@ Failure attach_failure(const std::string& pool, int code) {
 
 }  // namespace
 
-Result<Attachment> Attachment::attach(const std::string& pool) {
+Result<Attachment> Attachment::attach(const std::string& pool, arckfs_client_standing standing) {
   arckfs* fs = nullptr;
   setenv(controller::kWarnedVariable, pool.c_str(), 1);  // the command warns, with its own escapes
-  const int result = arckfs_attach(pool.c_str(), nullptr, &fs);
+  const int result = libfs::attach_as(standing, pool.c_str(), nullptr, &fs);
   unsetenv(controller::kWarnedVariable);
   if (result < 0) return attach_failure(pool, -result);
   if (std::error_code ignored; controller::has_live_copy_mark(pool)) {

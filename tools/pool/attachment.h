@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "controller/abi/admission.h"
 #include "corestate/base/result.h"
 
 namespace arckfs_internal::tools {
@@ -13,7 +14,8 @@ namespace arckfs_internal::tools {
 // Failures name the pool.
 class Attachment {
  public:
-  static Result<Attachment> attach(const std::string& pool);
+  static Result<Attachment> attach(const std::string& pool,
+                                   arckfs_client_standing standing = ARCKFS_NEWCOMER);
 
   arckfs* get() const { return fs_.get(); }
 

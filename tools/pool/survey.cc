@@ -7,6 +7,7 @@
 #include "admin/open/opening.h"
 #include "controller/core/core.h"
 #include "controller/rendezvous/live_copy.h"
+#include "controller/rendezvous/lives.h"
 #include "controller/rendezvous/node.h"
 #include "corestate/views/rules.h"
 #include "libfs/internal.h"
@@ -89,7 +90,7 @@ void add_up_devices(Survey& survey, const arckfs_geometry& geometry, std::span<c
 }
 
 Result<Survey> survey_running(const std::string& pool, bool with_paths, const Progress& progress) {
-  Result<Attachment> attachment = Attachment::attach(pool);
+  Result<Attachment> attachment = Attachment::attach(pool, ARCKFS_INSPECTOR);
   progress();
   Result<arckfs_status> status = attachment.ok() ? attachment->status() : attachment.failure();
   if (!status.ok()) return status.failure();
@@ -158,10 +159,7 @@ Result<Survey> survey_stopped(const hosted::PoolFile& file, bool with_paths,
   survey.status.persistence = name_of(storage->persistence());
   survey.live_copy = controller::has_live_copy_mark(file.path);
   survey.status.emulated = storage->emulated() ? 1 : 0;
-  for (off_t client = 0; client < ARCKFS_MAX_CLIENTS; ++client) {
-    survey.status.clients +=
-        hosted::is_locked(file.fd.get(), hosted::kClientLocks + client) ? 1 : 0;
-  }
+  survey.status.clients = hosted::count_living(file);
   arckfs_tables tables{};
   arckfs_tables_locate(&tables, nullptr, storage->base(), &storage->geometry());
   read_tables(survey, tables);

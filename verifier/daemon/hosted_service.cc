@@ -38,12 +38,12 @@ Status serve_hosted(const hosted::PoolFile& pool, const Service& service) {
       std::bind_front(hosted::probe::settle, st_dev_of(*pool.superblock));
   verifier::MappedStores& mapped = engine->verifier().mapped_stores();
   if (server->starts_afresh()) mapped.assume_none_earlier();
-  server->admit_clients(engine->core());
+  server->start(*engine);
   RETURN_IF_FAILED(engine->recover());
   server->announce();
   service.ready();
   admin::UseCounter counter(storage);
-  server->run(engine->core(), engine->pool(), service.on_demand, service.interrupted, [&] {
+  server->run(service.on_demand, service.interrupted, [&] {
     counter.tick();
     service.alive();
   });

@@ -17,6 +17,7 @@ namespace arckfs_internal::service {
 namespace {
 
 constexpr uint64_t kTickNs = 200'000'000;
+constexpr int kWakeSignal = SIGURG;  // ends a thread's wait for an upcall
 
 // On a thread of its own, because the log's reader may itself be waiting for an upcall to end.
 class Log {
@@ -58,89 +59,124 @@ void exit_on_bus_error() {
   sigaction(SIGBUS, &action, nullptr);
 }
 
-// Why no upcall will come, from errno.
-Status end_of_upcalls() {
-  switch (errno) {
+// Why no upcall will come.
+Status end_of_upcalls(int error) {
+  switch (error) {
     case ESHUTDOWN:
       return kOk;
     case ENODEV:
-      return Failure{errno,
+      return Failure{error,
                      "a device of the pool has been removed, so the pool has been stopped; start "
                      "it again once the device is back"};
     case EHWPOISON:
-      return Failure{errno,
+      return Failure{error,
                      "the pool's metadata is poisoned, so the pool has been stopped; run 'arckfs "
                      "fsck --repair'"};
     default:
-      return system_failure("cannot hear from the module");
+      errno = error;
+      return system_failure("cannot talk to the module");
   }
 }
 
+// A verdict that the module refuses ends the upcall, and the service, by std::system_error.
+class ModuleLedger final : public verifier::Ledger {
+ public:
+  ModuleLedger(Pool& pool, arckfs_tables& tables, Mutex& backlog_lock, int control, uint64_t id)
+      : Ledger(pool, tables, backlog_lock), control_(control), id_(id) {}
+
+ private:
+  int promise(arckfs_reservation& reservation) override {
+    arckfs_reserving reserving{id_, reservation};
+    if (ioctl(control_, ARCKFS_IOC_RESERVE, &reserving) != 0) return -errno;
+    reservation = reserving.reservation;
+    return 0;
+  }
+
+  // The module may go on with another processor, whose fence is not this one's.
+  void commit_step(std::span<arckfs_journal_record> records) override {
+    pool().fence();
+    send({id_, records.size(), reinterpret_cast<uintptr_t>(records.data())});
+  }
+
+  void commit_backlog(uint64_t count) override { send({id_, count, 0}); }
+
+  void send(const arckfs_verdict& verdict) const {
+    if (ioctl(control_, ARCKFS_IOC_COMMIT, &verdict) != 0) {
+      throw std::system_error(errno, std::generic_category());
+    }
+  }
+
+  const int control_;
+  const uint64_t id_;
+};
+
 class Upcalls {
  public:
-  Upcalls(Descriptor control, const Storage& storage, bool locked)
-      : geometry_(storage.geometry()),
+  Upcalls(Descriptor control, const Storage& storage, bool locked, const Service& service)
+      : service_(service),
+        geometry_(storage.geometry()),
         pool_(storage.base(), geometry_, storage.persistence()),
         locked_(locked),
         counter_(storage),
         control_(std::move(control)) {
     arckfs_tables_locate(&tables_, controller::as_medium(pool_), storage.base(), &geometry_);
-    tables_.listener = this;
-    tables_.forward = [](void* self, const arckfs_journal_record* records, uint64_t count) {
-      return static_cast<Upcalls*>(self)->commit({records, count});
-    };
     verifier_.on_rollback = [this](const arckfs_rollback_record& record) { log_.add(record); };
-    inbox_->timeout_ns = kTickNs;
   }
 
   // On return the pool has no verifier.
-  Status run(const Service& service) {
-    Status status = answer_upcalls(service);
+  Status run() {
+    std::vector<std::jthread> others(controller::verifier_threads() - 1);
+    for (std::jthread& thread : others) thread = std::jthread([this] { work(); });
+    work();
+    for (std::jthread& thread : others) pthread_kill(thread.native_handle(), kWakeSignal);
+    others.clear();
     control_ = Descriptor();
-    return status;
+    return error_ != 0 ? end_of_upcalls(error_) : kOk;
   }
 
   // Only once the module has let go of the pool.
   void write_back_mapped_stores() { verifier_.mapped_stores().write_back(); }
 
  private:
-  Status answer_upcalls(const Service& service) {
-    for (; service.interrupted == 0; service.alive()) {
-      if (ioctl(control_.get(), ARCKFS_IOC_NEXT, inbox_.get()) != 0) {
-        if (errno != ETIME && errno != EINTR) return end_of_upcalls();
-        // Without the lock, only an upcall keeps the device from passing to `mkfs` meanwhile.
-        if (locked_) counter_.tick();
-        continue;
-      }
-      counter_.tick();
-      arckfs_upcall& upcall = inbox_->upcall;
-      ARCKFS_CHECK(arckfs_set_space(&tables_, &upcall.space) == 0);
-      const arckfs_credentials who{upcall.uid, upcall.gid, upcall.group_count, inbox_->groups};
-      upcall.result = arckfs_ask_verifier(&platform_, &upcall, &who, inbox_->numbers);
-      upcall.space = arckfs_get_space(&tables_);
-      if (ioctl(control_.get(), ARCKFS_IOC_ANSWER, &upcall) != 0) {
-        return system_failure("cannot answer the module");
-      }
+  void work() {
+    const auto inbox = std::make_unique_for_overwrite<arckfs_inbox>();
+    inbox->timeout_ns = kTickNs;
+    int error = 0;
+    try {
+      while (error == 0 && error_ == 0 && service_.interrupted == 0) error = answer_next(*inbox);
+    } catch (const std::system_error& refused) {
+      error = refused.code().value();
     }
-    return kOk;
+    int none = 0;
+    error_.compare_exchange_strong(none, error);
   }
 
-  int commit(std::span<const arckfs_journal_record> records) {
-    pool_.copy(tables_.journal, records.data(), records.size_bytes());
-    pool_.fence();
-    arckfs_verdict verdict{records.size(), arckfs_get_space(&tables_)};
-    if (ioctl(control_.get(), ARCKFS_IOC_COMMIT, &verdict) != 0) return -errno;
-    return arckfs_set_space(&tables_, &verdict.space);
+  // Returns an errno if there can be no more.
+  int answer_next(arckfs_inbox& inbox) {
+    const bool has_upcall = ioctl(control_.get(), ARCKFS_IOC_NEXT, &inbox) == 0;
+    if (!has_upcall && errno != ETIME && errno != EINTR) return errno;
+    if (const std::unique_lock lock(ticking_, std::try_to_lock); lock) {
+      // Without the lock, only an upcall keeps the device from passing to `mkfs` meanwhile.
+      if (has_upcall || locked_) counter_.tick();
+      service_.alive();
+    }
+    if (!has_upcall) return 0;
+    arckfs_upcall& upcall = inbox.upcall;
+    ModuleLedger ledger(pool_, tables_, verifier_.backlog_lock(), control_.get(), upcall.id);
+    const arckfs_credentials who{upcall.uid, upcall.gid, upcall.group_count, inbox.groups};
+    upcall.result = verifier_.carry_out(ledger, upcall, who, inbox.numbers);
+    return ioctl(control_.get(), ARCKFS_IOC_ANSWER, &upcall) == 0 ? 0 : errno;
   }
 
+  const Service& service_;
   const arckfs_geometry& geometry_;
   Pool pool_;
   const bool locked_;
+  Mutex ticking_;
   admin::UseCounter counter_;
   arckfs_tables tables_{};
   verifier::Verifier verifier_{pool_, tables_};
-  arckfs_platform platform_{nullptr, &verifier_};
-  const std::unique_ptr<arckfs_inbox> inbox_ = std::make_unique<arckfs_inbox>();
+  std::atomic<int> error_ = 0;  // the first
   Log log_{pool_, geometry_};
   Descriptor control_;  // closed before the log is waited for
 };
@@ -214,9 +250,10 @@ Status serve_in_kernel(const hosted::PoolFile& pool, const Service& service) {
   Descriptor control = VALUE_OR_RETURN(controller::open_module());
   RETURN_IF_FAILED(start_serving(control, pool, storage, locked, service.term_ns));
   exit_on_bus_error();
+  std::signal(kWakeSignal, [](int) {});
   service.ready();
-  Upcalls upcalls(std::move(control), storage, locked);
-  Status status = upcalls.run(service);
+  Upcalls upcalls(std::move(control), storage, locked, service);
+  Status status = upcalls.run();
   // A pool that is in use stays, and waits for its next verifier.
   const bool stopped =
       status.ok() && controller::stop_in_module(pool.info.st_rdev, ARCKFS_IOC_STOP_UNSERVED).ok();

@@ -96,6 +96,7 @@ void LogWriter::flush() {
 }
 
 void LogWriter::drain() {
+  const Guard guard(mutex_);
   std::array<char, 4096> chunk{};
   for (ssize_t bytes = 0; (bytes = read(lines_.get(), chunk.data(), chunk.size())) > 0;) {
     for (const char byte : std::string_view(chunk.data(), bytes)) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "controller/rendezvous/hosted.h"
+#include "corestate/base/mutex.h"
 
 namespace arckfs_internal::service {
 
@@ -28,6 +29,7 @@ class LogWriter {
 
   const std::string prefix_;
   const gid_t pool_group_;
+  Mutex mutex_;       // any thread may flush
   Descriptor lines_;  // the other end of standard error
   std::string unfinished_line_;
   Descriptor file_;

@@ -9,16 +9,16 @@ namespace arckfs_internal::verifier {
 namespace {
 
 constexpr size_t kMostRunsInLeaf = 4;
-constexpr int kMostRunsTried = 1 << 16;  // in one order, in search of long ones
 
 class Arrangement {
  public:
-  Arrangement(Pool& pool, arckfs_tables& tables, const arckfs_map_order& order)
-      : pool_(pool),
-        tables_(tables),
+  Arrangement(Ledger& ledger, const arckfs_map_order& order)
+      : ledger_(ledger),
+        pool_(ledger.pool()),
+        tables_(ledger.tables()),
         order_(order),
-        inode_(pool.inode_page(InodeNumber{order.inode})),
-        record_(tables.inodes[order.inode]),
+        inode_(pool_.inode_page(InodeNumber{order.inode})),
+        record_(tables_.inodes[order.inode]),
         room_(order.room) {}
 
   // Copies whatever a snapshot has of the file, and then readies the ordered range.
@@ -85,7 +85,7 @@ class Arrangement {
   int unshare_xattrs() {
     const auto old = PageNumber(inode_.xattrs);
     if (!is_in_snapshot(old) || !arckfs_owns(&tables_, order_.inode, ARCKFS_DATA, old)) return 0;
-    if (!spend(1)) return -ENOSPC;
+    if (!spend(1) || !ledger_.reserve(1)) return -ENOSPC;
     const PageNumber page = verdict_.take_free_page();
     substitute(page, old, true);
     verdict_.store(inode_.xattrs, page);
@@ -108,7 +108,9 @@ class Arrangement {
   // Arranges the file's pages in [index, end). With `fill`, holes get pages, and the index grows.
   int arrange(PageIndex index, PageIndex end, Move move, bool fill) {
     const auto add_index_page = [&](const PageNumber& pointer) {
-      return spend(1) ? verdict_.commit_index_page(InodeNumber{order_.inode}, pointer) : kNoPage;
+      return spend(1) && ledger_.reserve(1)
+                 ? verdict_.commit_index_page(InodeNumber{order_.inode}, pointer)
+                 : kNoPage;
     };
     while (index < end) {
       Run run = run_at(pool_, inode_, index);
@@ -130,9 +132,9 @@ class Arrangement {
     return page == order_.inode || arckfs_owns(&tables_, order_.inode, ARCKFS_INDEX, page);
   }
 
-  // Takes that many pages from the order's allowance. False if it, or the pool, has too few.
+  // Takes that many pages from the order's allowance. False if it has too few.
   bool spend(uint32_t pages) {
-    if (pages > room_ || !arckfs_has_free(&tables_, pages)) return false;
+    if (pages > room_) return false;
     room_ -= pages;
     return true;
   }
@@ -159,10 +161,10 @@ class Arrangement {
     if (!spend(holes + (move == Move::kInSnapshot ? pages : 0))) return -ENOSPC;
 
     bool moves = move == Move::kInSnapshot || (move == Move::kScattered && runs > kMostRunsInLeaf);
-    PageNumber next = find_run(holes + (moves ? pages : 0));
+    PageNumber next = ledger_.take_run(holes + (moves ? pages : 0));
     if (next == 0 && move == Move::kScattered && std::exchange(moves, false))
-      next = find_run(holes);
-    if (next == 0 && !arckfs_has_free(&tables_, holes + (moves ? pages : 0))) return -ENOSPC;
+      next = ledger_.take_run(holes);
+    if (next == 0 && !ledger_.reserve(holes + (moves ? pages : 0))) return -ENOSPC;
 
     for (const arckfs_entry& entry : entries) {
       const PageNumber old = home_of(entry.pages);
@@ -178,44 +180,31 @@ class Arrangement {
     return 0;
   }
 
-  // The first of that many adjacent free pages, or zero.
-  PageNumber find_run(uint32_t count) {
-    for (uint32_t seen = 0; count != 0 && tries_ > 0 && seen < arckfs_free_pages(&tables_);
-         --tries_) {
-      const arckfs_extent found = arckfs_find_free(&tables_, count);
-      const std::span owners(&tables_.owners[found.first], found.count);
-      if (std::ranges::count(owners, ARCKFS_FREE, &arckfs_owner::role) == count)
-        return PageNumber{found.first};
-      seen += found.count;
-    }
-    return kNoPage;
-  }
-
+  Ledger& ledger_;
   Pool& pool_;
   arckfs_tables& tables_;
   const arckfs_map_order& order_;
   arckfs_inode_page& inode_;
   const arckfs_inode_record& record_;
-  Verdict verdict_{tables_};
+  Verdict verdict_{ledger_};
   uint32_t room_;
-  int tries_ = kMostRunsTried;
 };
 
 }  // namespace
 
-int Verifier::map(const arckfs_map_order& order) {
+int Verifier::map(Ledger& ledger, const arckfs_map_order& order) {
   switch (order.kind) {
     case ARCKFS_FIND_STORES:
-      mapped_.update_times(InodeNumber{order.inode}, order.is_mapped_writable);
+      mapped_.update_times(ledger, InodeNumber{order.inode}, order.is_mapped_writable);
       return 0;
     case ARCKFS_WRITE_BACK:
       mapped_.write_back();
       return 0;
     case ARCKFS_TRIM:
-      Arrangement(pool_, tables_, order).trim();
+      Arrangement(ledger, order).trim();
       return 0;
     default:
-      Arrangement arrangement(pool_, tables_, order);
+      Arrangement arrangement(ledger, order);
       // First, since an upcall counts as done once it has committed anything.
       if (order.writable)
         arrangement.note_writable(

@@ -11,16 +11,16 @@ namespace {
 // error that must not be committed.
 class PrivilegedOperation {
  public:
-  PrivilegedOperation(const Pool& pool, arckfs_tables& tables, const arckfs_credentials& who,
-                      const arckfs_privileged_op& op, bool may_grow)
-      : verdict(tables),
-        pool_(pool),
-        tables_(tables),
+  PrivilegedOperation(Ledger& ledger, const arckfs_credentials& who, const arckfs_privileged_op& op,
+                      uint32_t reserve)
+      : verdict(ledger),
+        pool_(ledger.pool()),
+        tables_(ledger.tables()),
         who_(who),
         op_(op),
-        may_grow_(may_grow),
-        from_(pool, tables, verdict, op.from),
-        to_(pool, tables, verdict, op.to) {}
+        reserve_(reserve),
+        from_(verdict, op.from),
+        to_(verdict, op.to) {}
 
   int set_attributes() {
     const arckfs_inode_record* file = arckfs_inode(&tables_, op_.file.inode);
@@ -31,12 +31,10 @@ class PrivilegedOperation {
     arckfs_ownership ownership = ownership_of(*file);
     if (const int error = arckfs_change_attributes(&who_, &change, &ownership)) return error;
 
-    arckfs_inode_record record = *file;
-    record.mode = ownership.mode;
-    record.uid = ownership.uid;
-    record.gid = ownership.gid;
-    record.ctime_ns = now_;
-    verdict.store(*file, record);
+    verdict.store(file->mode, ownership.mode);
+    verdict.store(file->uid, ownership.uid);
+    verdict.store(file->gid, ownership.gid);
+    verdict.store(file->ctime_ns, now_);
     const arckfs_inode_head& head = pool_.inode_page(InodeNumber{op_.file.inode}).head;
     if ((change.which & ARCKFS_SET_TOUCH) != 0) {
       verdict.store(head.atime_ns, now_);
@@ -65,7 +63,7 @@ class PrivilegedOperation {
     }
     if (file->links >= ARCKFS_LINK_MAX) return -EMLINK;
     add_links(InodeNumber{op_.file.inode}, 1);
-    return to_.set(InodeNumber{op_.file.inode}, may_grow_);
+    return to_.set(InodeNumber{op_.file.inode}, reserve_);
   }
 
   int remove_directory() {
@@ -90,7 +88,7 @@ class PrivilegedOperation {
     from_.erase();
     if (new_parent || replaced != 0) add_links(from_.inode(), -1);
     if (new_parent && replaced == 0) add_links(to_.inode(), 1);
-    return to_.set(moved, may_grow_);
+    return to_.set(moved, reserve_);
   }
 
   int exchange() {
@@ -110,8 +108,8 @@ class PrivilegedOperation {
       add_links(from_.inode(), -1);
       add_links(to_.inode(), 1);
     }
-    const int error = from_.set(other, false);
-    return error != 0 ? error : to_.set(moved, false);
+    const int error = from_.set(other);
+    return error != 0 ? error : to_.set(moved);
   }
 
   Verdict verdict;
@@ -155,7 +153,7 @@ class PrivilegedOperation {
   const arckfs_tables& tables_;
   const arckfs_credentials& who_;
   const arckfs_privileged_op& op_;
-  const bool may_grow_;
+  const uint32_t reserve_;
   const int64_t now_ = file_time_ns();
   DirectoryEdit from_;
   DirectoryEdit to_;
@@ -163,9 +161,9 @@ class PrivilegedOperation {
 
 }  // namespace
 
-int Verifier::privileged(const arckfs_credentials& who, const arckfs_privileged_op& op,
-                         const uint64_t id[2], bool may_grow) {
-  PrivilegedOperation work(pool_, tables_, who, op, may_grow);
+int Verifier::privileged(Ledger& ledger, const arckfs_credentials& who,
+                         const arckfs_privileged_op& op, const uint64_t id[2], uint32_t reserve) {
+  PrivilegedOperation work(ledger, who, op, reserve);
   const int error = op.kind == ARCKFS_PRIV_SET          ? work.set_attributes()
                     : op.kind == ARCKFS_PRIV_LINK       ? work.link(false)
                     : op.kind == ARCKFS_PRIV_FIRST_LINK ? work.link(true)

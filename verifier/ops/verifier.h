@@ -1,5 +1,5 @@
-// The part of the trusted side that looks inside files. It serves the controller's upcalls, one at
-// a time: those that begin and end write leases as a Settler, and these on files that are settled.
+// The part of the trusted side that looks inside files. It serves the controller's upcalls: those
+// that begin and end write leases as a Settler, and these on files that are settled.
 #pragma once
 
 #include "verifier/settle/settler.h"
@@ -10,15 +10,20 @@ class Verifier : public Settler {
  public:
   using Settler::Settler;
 
+  // verifier.cc. Every upcall comes here, and several threads may at once. Returns its result.
+  int carry_out(Ledger& ledger, arckfs_upcall& upcall, const arckfs_credentials& who,
+                const uint32_t* numbers);
+
+ private:
   // privileged.cc. Checks and makes a change that no client may make by itself. Its verdict also
-  // stores `id`, which tells after a crash whether it was made. Only with `may_grow` does a
-  // directory get another page. Returns the negative errno that Linux would, or EAGAIN if a name or
-  // an owner is no longer what the client saw.
-  int privileged(const arckfs_credentials& who, const arckfs_privileged_op& op,
-                 const uint64_t id[2], bool may_grow);
+  // stores `id`, which tells after a crash whether it was made. A directory that grows leaves
+  // `reserve` pages free. Returns the negative errno that Linux would, or EAGAIN if a name or an
+  // owner is no longer what the client saw.
+  int privileged(Ledger& ledger, const arckfs_credentials& who, const arckfs_privileged_op& op,
+                 const uint64_t id[2], uint32_t reserve);
 
   // map.cc. Carries out an order that concerns a mapped file, or the stores made through mappings.
-  int map(const arckfs_map_order& order);
+  int map(Ledger& ledger, const arckfs_map_order& order);
 
   // find.cc. Completes a place in a settled directory: finds the inode of its name, or if it has an
   // inode, a name for that.

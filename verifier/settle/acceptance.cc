@@ -12,21 +12,20 @@ std::optional<bool> must_keep_shadow(const Pages& poisoned, const arckfs_entry& 
   return home ? std::optional(true) : std::nullopt;
 }
 
-Acceptance::Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
+Acceptance::Acceptance(Ledger& ledger, PageSet& seen, uint32_t client,
                        const arckfs_credentials& who, const Pages& poisoned)
-    : pool_(pool),
-      tables_(tables),
+    : pool_(ledger.pool()),
+      tables_(ledger.tables()),
       poisoned_(poisoned),
-      source_{pool, tables, client, seen, &marked_},
-      writer_{tables.clients[client].serial, who, {}},
-      verdict_(tables),
-      largest_(tables.state->largest) {}
+      source_{pool_, tables_, client, seen, &marked_},
+      writer_{tables_.clients[client].serial, who, {}},
+      verdict_(ledger) {}
 
 void Acceptance::forget_pages() {
   for (const PageNumber page : std::exchange(marked_, {})) source_.seen.erase(page);
 }
 
-Rule Acceptance::check_set(std::span<const uint32_t> records) {
+Rule Acceptance::check_set(std::span<const uint32_t> records, const arckfs_unfinished& unfinished) {
   for (const uint32_t lease : records) {
     const arckfs_inode_record& record = tables_.inodes[tables_.leases[lease].inode];
     if (S_ISDIR(record.mode) && (record.mode & S_ISGID) != 0) {
@@ -35,11 +34,27 @@ Rule Acceptance::check_set(std::span<const uint32_t> records) {
   }
   for (const uint32_t lease : records) ARCKFS_ALSO(check_leased(tables_.leases[lease]));
   // In the order of their names, which is mostly that of their pages. The list grows meanwhile.
-  for (size_t next = 0; next < newcomers_.size();) ARCKFS_ALSO(check_new(newcomers_[next++]));
+  for (size_t next = 0; next < newcomers_.size();) {
+    const Newcomer file = newcomers_[next++];
+    const bool is_unfinished =
+        std::ranges::count(std::span(unfinished.inodes, unfinished.count), file.word.inode()) != 0;
+    ARCKFS_ALSO(is_unfinished ? check_unfinished(file, unfinished) : check_new(file));
+  }
   ARCKFS_ALSO(check_link_changes(tables_, links_, culprit_));
   accept_links();
-  verdict_.store(tables_.state->largest, largest_);
+  verdict_.raise(tables_.state->largest, largest_);
   return Rule::kNone;
+}
+
+// A file that has lost its name may have one in an unfinished directory. And a new file there may
+// have its group from a directory that will not be in that one's set.
+bool Acceptance::depends_on_unfinished() const {
+  const auto is_foreign = [&](uint32_t gid) {
+    return writer_.who.uid != 0 && gid != writer_.who.gid;
+  };
+  return has_unfinished_directory_ &&
+         (std::ranges::any_of(links_, [](const auto& file) { return file.second < 0; }) ||
+          std::ranges::any_of(writer_.inherited_gids, is_foreign));
 }
 
 // A new file may have the group of a set-group-ID directory, but this one's directory is not known.
@@ -60,10 +75,9 @@ Rule Acceptance::check_stray(CommitWord word) {
   const InodeNumber inode = word.inode();
   writer_.inherited_gids.push_back(high_half(pool_.at<arckfs_inode_head>(page_of(inode)).owner));
   ARCKFS_ALSO(check_new({word, kNoInode}));
-  arckfs_inode_record record = tables_.inodes[inode];
-  if (!arckfs_may_set_gid(&writer_.who, record.gid)) record.gid = writer_.who.gid;
-  record.mode &= ~(S_ISUID | S_ISGID);
-  verdict_.store(tables_.inodes[inode], record);
+  const arckfs_inode_record& record = tables_.inodes[inode];
+  if (!arckfs_may_set_gid(&writer_.who, record.gid)) verdict_.store(record.gid, writer_.who.gid);
+  verdict_.store(record.mode, record.mode & ~(S_ISUID | S_ISGID));
   return Rule::kNone;
 }
 
@@ -71,7 +85,9 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   const InodeNumber inode{lease.inode};
   policy_ = arckfs_policy_in(lease.terms);
   source_.holder = arckfs_holder_in(lease.terms);
-  arckfs_inode_record record = tables_.inodes[inode];
+  // Another set's verdict may change the links and the change time of a file that is no directory.
+  const arckfs_inode_record& stored = tables_.inodes[inode];
+  arckfs_inode_record record = stored;
   const auto* before =
       pool_.find<arckfs_inode_page>(PageNumber{arckfs_checkpoint_of(&tables_, inode)});
   culprit_ = inode;
@@ -90,7 +106,46 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   ARCKFS_ALSO(follow_names(record));
   accept_pages(record);
   if (S_ISREG(record.mode)) note_truncated(before->head.size, record);
-  verdict_.store(tables_.inodes[inode], record);
+  verdict_.store(stored.data_pages, record.data_pages);
+  verdict_.store(stored.metadata_pages, record.metadata_pages);
+  if (S_ISDIR(record.mode)) verdict_.store(stored.links, record.links);
+  return Rule::kNone;
+}
+
+arckfs_inode_record Acceptance::record_for(const arckfs_inode_head& head,
+                                           InodeNumber parent) const {
+  arckfs_inode_record record = new_record(head, parent);
+  if (!S_ISDIR(record.mode) && (record.mode & S_IXGRP) != 0 &&
+      !arckfs_may_set_gid(&writer_.who, record.gid)) {
+    record.mode &= ~S_ISGID;
+  }
+  return record;
+}
+
+// A thread may be storing to the file meanwhile, so only what can never change is read.
+Rule Acceptance::check_unfinished(Newcomer file, const arckfs_unfinished& unfinished) {
+  const InodeNumber inode = file.word.inode();
+  ARCKFS_ALSO(check_gained_page(source_, inode, page_of(inode), ARCKFS_INODE));
+  arckfs_inode_head head = pool_.inode_page(inode).head;
+  head.size = 0;
+  ARCKFS_ALSO(check_new_fields(head, file.word.type()));
+  ARCKFS_ALSO(check_creator(writer_, head));
+  file_.reset(inode, file.word.type());
+  ARCKFS_ALSO(check_reserve(tables_, file_, ARCKFS_SHADOW));
+  if (!S_ISREG(head.mode) && !S_ISDIR(head.mode)) return Rule::kBadType;  // it cannot be empty
+  has_unfinished_directory_ |= S_ISDIR(head.mode);
+
+  const arckfs_inode_record record = record_for(head, file.parent);
+  pool_.copy(&tables_.inodes[inode], &record, sizeof record);
+  pool_.write_back(&pool_.inode_page(inode).head, sizeof head);
+  const PageNumber copy = verdict_.take_free_page();
+  verdict_.store(pool_.at<arckfs_inode_head>(copy), head);
+  verdict_.own(copy, ARCKFS_CHECKPOINT, inode);
+  verdict_.own(page_of(inode), ARCKFS_INODE, inode, copy);
+  verdict_.store(tables_.leases[unfinished.records[unfinished_]],
+                 {inode, copy, static_cast<uint16_t>(*source_.client),
+                  unfinished.slots[unfinished_], unfinished.slots[0], ARCKFS_SHADOW});
+  ++unfinished_;
   return Rule::kNone;
 }
 
@@ -102,11 +157,7 @@ Rule Acceptance::check_new(Newcomer file) {
   ARCKFS_ALSO(check_file(source_, nullptr, file_));
   ARCKFS_ALSO(check_creator(writer_, file_.head));
 
-  arckfs_inode_record record = new_record(file_.head, file.parent);
-  if (!S_ISDIR(file_.type) && (record.mode & S_IXGRP) != 0 &&
-      !arckfs_may_set_gid(&writer_.who, record.gid)) {
-    record.mode &= ~S_ISGID;
-  }
+  arckfs_inode_record record = record_for(file_.head, file.parent);
   ARCKFS_ALSO(check_reserve(tables_, file_, policy_));
   ARCKFS_ALSO(follow_names(record));
   verdict_.own(page_of(inode), ARCKFS_INODE, inode);
@@ -244,6 +295,7 @@ void Acceptance::note_truncated(uint64_t size_before, arckfs_inode_record& recor
 }
 
 void Acceptance::commit() {
+  forget_pages();
   // Which lines are current, which names live, and where a file ends may so far be known to the
   // cache alone.
   if (!folds_.empty() || !slack_.empty()) pool_.fence();
@@ -252,8 +304,6 @@ void Acceptance::commit() {
   verdict_.commit();
 }
 
-// This comes last, because a file that loses a name may itself be in the set, with its record
-// rewritten.
 void Acceptance::accept_links() {
   for (const auto& [inode, change] : links_) {
     const arckfs_inode_record& record = tables_.inodes[inode];

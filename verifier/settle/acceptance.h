@@ -17,21 +17,24 @@ std::optional<bool> must_keep_shadow(const Pages& poisoned, const arckfs_entry& 
 
 class Acceptance {
  public:
-  Acceptance(Pool& pool, arckfs_tables& tables, PageSet& seen, uint32_t client,
-             const arckfs_credentials& who, const Pages& poisoned);
+  Acceptance(Ledger& ledger, PageSet& seen, uint32_t client, const arckfs_credentials& who,
+             const Pages& poisoned);
   Acceptance(const Acceptance&) = delete;
   ~Acceptance() { forget_pages(); }
 
   // Each of these three checks something, and adds its acceptance to the verdict. If it finds a
   // rule broken, the verdict must not be committed.
   //
-  // The files of these lease records, and the new files beneath them.
-  Rule check_set(std::span<const uint32_t> records);
+  // The files of these lease records, and the new files beneath them. The caller has reserved a
+  // page for each that is unfinished.
+  Rule check_set(std::span<const uint32_t> records, const arckfs_unfinished& unfinished);
   // A new file with no name.
   Rule check_orphan(const arckfs_opened& file);
   // A new file, not a directory, that is to be given a name in lost+found.
   Rule check_stray(CommitWord word);
 
+  // After check_set(): whether what it left out may matter to the rest, or the rest to that.
+  bool depends_on_unfinished() const;
   // Empties the set of pages seen, for the next check.
   void forget_pages();
   // After a check that failed, the file at fault.
@@ -53,6 +56,10 @@ class Acceptance {
   Rule check_leased(const arckfs_lease_record& lease);
   // Compares a new file with an empty one, and adopts it: it gets a record, and owns its pages.
   Rule check_new(Newcomer file);
+  // Adopts a new file as empty, with a write lease whose checkpoint is the empty file.
+  Rule check_unfinished(Newcomer file, const arckfs_unfinished& unfinished);
+  // The record of a new file whose head has passed.
+  arckfs_inode_record record_for(const arckfs_inode_head& head, InodeNumber parent) const;
   // Counts each new name of an adopted file, and queues each new file to be checked.
   Rule follow_names(arckfs_inode_record& directory);
   // Gives the file the pages that it gained, folds its shadows, takes away the pages that it lost,
@@ -84,7 +91,9 @@ class Acceptance {
   std::vector<Newcomer> newcomers_;
   std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
   std::vector<std::span<std::byte>> slack_;
-  uint64_t largest_;  // as in arckfs_state
+  uint64_t largest_ = 0;     // as in arckfs_state
+  uint32_t unfinished_ = 0;  // of the files that have been adopted
+  bool has_unfinished_directory_ = false;
   InodeNumber culprit_ = kNoInode;
 };
 

@@ -47,12 +47,12 @@ class MetadataList {
 
 }  // namespace
 
-int Settler::checkpoint(uint32_t record, arckfs_lease_record lease, uint32_t mode) {
+int Settler::checkpoint(Ledger& ledger, uint32_t record, arckfs_lease_record lease, uint32_t mode) {
   const MetadataList metadata(pool_, tables_, InodeNumber{lease.inode});
   if (!metadata.sound()) return -EIO;
-  if (!arckfs_has_free(&tables_, metadata.pages().size())) return -ENOSPC;
+  if (!ledger.reserve(metadata.pages().size())) return -ENOSPC;
 
-  Verdict verdict(tables_);
+  Verdict verdict(ledger);
   mapped_.note_writer(InodeNumber{lease.inode});
   // Nothing can store through a mapping any more, so after this fsync has nothing to look for.
   if (const uint32_t& unflushed = tables_.inodes[lease.inode].unflushed;

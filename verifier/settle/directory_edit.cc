@@ -2,6 +2,8 @@
 
 namespace arckfs_internal::verifier {
 
+constexpr uint32_t kMostPagesToGrow = 4;  // one of names, and one at each level of the index
+
 arckfs_inode_record new_record(const arckfs_inode_head& head, InodeNumber parent) {
   arckfs_inode_record record{};
   record.generation = head.generation;
@@ -15,15 +17,16 @@ arckfs_inode_record new_record(const arckfs_inode_head& head, InodeNumber parent
   return record;
 }
 
-void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNumber inode,
-                    const arckfs_ownership& ownership, InodeNumber parent) {
+void make_directory(Verdict& verdict, InodeNumber inode, const arckfs_ownership& ownership,
+                    InodeNumber parent) {
+  Pool& pool = verdict.ledger().pool();
   const int64_t now = file_time_ns();
   // No client has the serial number zero. The root's handle needs no proof, and has no generation.
   const uint64_t generation = inode == pool.root() ? 0 : low_half(arckfs_random());
   const uint64_t owner = join_halves(ownership.uid, ownership.gid);
   const arckfs_inode_head head{0, now, now, now, generation, owner, ownership.mode, 0};
   const arckfs_inode_record record = new_record(head, parent);
-  pool.copy(&tables.inodes[inode], &record, sizeof record);
+  pool.copy(&verdict.ledger().tables().inodes[inode], &record, sizeof record);
   verdict.own(page_of(inode), ARCKFS_INODE, inode);
   verdict.store(pool.at<arckfs_inode_head>(page_of(inode)), head);
 }
@@ -48,12 +51,12 @@ int DirectoryEdit::open(const arckfs_credentials& who) {
   return arckfs_sticky_allows(&who, directory.mode, directory.uid, child->uid) ? 0 : -EPERM;
 }
 
-int DirectoryEdit::set(InodeNumber child, bool may_grow) {
+int DirectoryEdit::set(InodeNumber child, uint32_t leaving) {
   arckfs_name_line* line = found_.line;
   if (line == nullptr) {
     PageIndex pages = 0;
     line = find_room(pages);
-    if (line == nullptr && !may_grow) return -ENOSPC;
+    if (line == nullptr && !verdict_.ledger().reserve(kMostPagesToGrow, leaving)) return -ENOSPC;
     if (line == nullptr) line = grow(pages);
     if (line == nullptr) return -EIO;
     spread_name(line, name_.text, [&](char* to, std::string_view part) {

@@ -16,16 +16,15 @@ arckfs_inode_record new_record(const arckfs_inode_head& head, InodeNumber parent
 
 // Adds to the verdict an empty directory with no name yet, in the free page `inode`. Its record is
 // written at once.
-void make_directory(Pool& pool, arckfs_tables& tables, Verdict& verdict, InodeNumber inode,
-                    const arckfs_ownership& ownership, InodeNumber parent);
+void make_directory(Verdict& verdict, InodeNumber inode, const arckfs_ownership& ownership,
+                    InodeNumber parent);
 
 // Changes one name. Nobody holds a write lease on its directory. Call open() first.
 class DirectoryEdit {
  public:
-  DirectoryEdit(const Pool& pool, const arckfs_tables& tables, Verdict& verdict,
-                const arckfs_place& place)
-      : pool_(pool),
-        tables_(tables),
+  DirectoryEdit(Verdict& verdict, const arckfs_place& place)
+      : pool_(verdict.ledger().pool()),
+        tables_(verdict.ledger().tables()),
         verdict_(verdict),
         place_(place),
         name_({place.name, place.name_bytes}) {}
@@ -36,8 +35,9 @@ class DirectoryEdit {
   InodeNumber inode() const { return InodeNumber{place_.directory.inode}; }
   const arckfs_inode_record& record() const { return tables_.inodes[inode()]; }
 
-  // Makes the name, or leads it to another file. ENOSPC if that needs a page that it may not take.
-  int set(InodeNumber child, bool may_grow);
+  // Makes the name, or leads it to another file. ENOSPC if that needs pages, and would leave fewer
+  // than `leaving` free.
+  int set(InodeNumber child, uint32_t leaving = 0);
   // Removes the name, which exists.
   void erase();
 

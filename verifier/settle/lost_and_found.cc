@@ -18,14 +18,14 @@ constexpr arckfs_credentials kRoot{};
 bool LostAndFound::prepare(uint32_t uid, uint32_t gid) {
   if (!has_room()) return false;
   if (directory_ != 0 && names_ < kMostNames && tables_.inodes[directory_].uid == uid) return true;
-  Verdict verdict(tables_);
+  Verdict verdict(ledger_);
   directory_ = inode_in(verdict.take_free_page());
   names_ = 0;
-  make_directory(pool_, tables_, verdict, directory_, {S_IFDIR | S_IRWXU, uid, gid},
+  make_directory(verdict, directory_, {S_IFDIR | S_IRWXU, uid, gid},
                  InodeNumber(tables_.state->pending_salvage));
   verdict.store(tables_.state->pending_salvage, directory_);
   verdict.commit();
-  return true;
+  return has_room();
 }
 
 void LostAndFound::add(Verdict& verdict, InodeNumber inode, std::string_view old_name) {
@@ -40,13 +40,13 @@ int LostAndFound::name(Verdict& verdict, InodeNumber directory, std::string_view
   arckfs_place place{};
   place.directory.inode = directory;
   place.name_bytes = name.copy(place.name, sizeof place.name);
-  DirectoryEdit edit(pool_, tables_, verdict, place);
+  DirectoryEdit edit(verdict, place);
   if (const int error = edit.open(kRoot)) return error;
   if (S_ISDIR(tables_.inodes[inode].mode)) {
     verdict.store(tables_.inodes[inode].parent, directory);
     verdict.add_links(directory, 1);
   }
-  return edit.set(inode, true);
+  return edit.set(inode);
 }
 
 int LostAndFound::name_salvage(InodeNumber cleared, uint32_t& next) {
@@ -56,12 +56,11 @@ int LostAndFound::name_salvage(InodeNumber cleared, uint32_t& next) {
   if (pending_salvage == nullptr || root == nullptr || !S_ISDIR(pending_salvage->mode)) return -EIO;
   if (!has_room()) return -ENOSPC;
 
-  Verdict verdict(tables_);
+  Verdict verdict(ledger_);
   const Record found = DirectoryView(pool_, pool_.root()).find(Name(kName));
   if (!found) {
     const InodeNumber made = inode_in(verdict.take_free_page());
-    make_directory(pool_, tables_, verdict, made, {S_IFDIR | 0755, root->uid, root->gid},
-                   pool_.root());
+    make_directory(verdict, made, {S_IFDIR | 0755, root->uid, root->gid}, pool_.root());
     if (const int error = name(verdict, pool_.root(), kName, made)) return error;
     verdict.commit();
     next = made;

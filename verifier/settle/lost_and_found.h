@@ -13,7 +13,9 @@ namespace arckfs_internal::verifier {
 
 class LostAndFound {
  public:
-  LostAndFound(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables) {}
+  // It leaves that many pages free.
+  explicit LostAndFound(Ledger& ledger, uint32_t leaving = 0)
+      : ledger_(ledger), pool_(ledger.pool()), tables_(ledger.tables()), leaving_(leaving) {}
 
   // Makes sure of a directory for this user, with room for a name. False if the pool is full.
   bool prepare(uint32_t uid, uint32_t gid);
@@ -27,10 +29,12 @@ class LostAndFound {
  private:
   // Adds a name for `inode` to the verdict. EAGAIN if the name is taken.
   int name(Verdict& verdict, InodeNumber directory, std::string_view name, InodeNumber inode);
-  bool has_room() const { return arckfs_has_free(&tables_, ARCKFS_NAMING_PAGES); }
+  bool has_room() { return ledger_.reserve(ARCKFS_NAMING_PAGES, leaving_); }
 
+  Ledger& ledger_;
   Pool& pool_;
   arckfs_tables& tables_;
+  const uint32_t leaving_;
   InodeNumber directory_ = kNoInode;
   uint32_t names_ = 0;
 };

@@ -7,7 +7,7 @@
 namespace arckfs_internal::verifier {
 namespace {
 
-// Everyone waits while a file is read, so the commoner the occasion, the smaller the file.
+// Whoever needs a file waits while it is read, so the commoner the occasion, the smaller the file.
 constexpr uint32_t kMostPagesAtEachSync = (1 << 20) / kPageBytes;
 constexpr uint32_t kMostPagesAtMapping = (16 << 20) / kPageBytes;
 constexpr uint32_t kMostPagesEver = (256 << 20) / kPageBytes;
@@ -36,40 +36,56 @@ std::optional<uint64_t> MappedStores::digest_of(InodeNumber inode, uint32_t most
   return left != 0 ? std::optional(digest) : std::nullopt;
 }
 
+std::optional<MappedStores::File> MappedStores::find(InodeNumber inode) {
+  const Guard guard(mutex_);
+  const auto at = files_.find(inode);
+  return at != files_.end() ? std::optional(at->second) : std::nullopt;
+}
+
+void MappedStores::keep(InodeNumber inode, const File& file) {
+  const Guard guard(mutex_);
+  files_[inode] = file;
+}
+
+void MappedStores::forget(InodeNumber inode) {
+  const Guard guard(mutex_);
+  files_.erase(inode);
+}
+
 bool MappedStores::must_touch_at_mapping(InodeNumber inode, bool is_mapped_writable) {
-  const auto [at, is_new] = files_.try_emplace(inode);
-  File& file = at->second;
-  if (!is_new && file.mapped) return !file.digest;
-  file = {true, digest_of(inode, kMostPagesAtMapping)};
+  if (const std::optional<File> known = find(inode); known && known->mapped) return !known->digest;
+  const File file{true, digest_of(inode, kMostPagesAtMapping)};
+  keep(inode, file);
   // What an earlier verifier knew of the stores of others is lost.
   return is_mapped_writable || !file.digest;
 }
 
-void MappedStores::update_times(InodeNumber inode, bool is_mapped_writable) {
-  if (tables_.inodes[inode].unflushed == 0) return;
-  File& file = files_[inode];
+void MappedStores::update_times(Ledger& ledger, InodeNumber inode, bool is_mapped_writable) {
+  // The file may have been freed since its mapping ended.
+  if (arckfs_inode(&tables_, inode) == nullptr || tables_.inodes[inode].unflushed == 0) return;
+  const File file = find(inode).value_or(File{});
   if (!file.mapped) return;
   const bool is_small = tables_.inodes[inode].data_pages <= kMostPagesAtEachSync;
   const std::optional<uint64_t> now =
       file.digest || is_small ? digest_of(inode, kMostPagesEver) : std::nullopt;
   const bool changed = !file.digest || now != file.digest;
   const bool goes_on = is_small || (!changed && file.readings + 1 < kMostReadings);
-  file = {is_mapped_writable, goes_on ? now : std::nullopt, file.readings + 1};
+  keep(inode, {is_mapped_writable, goes_on ? now : std::nullopt, file.readings + 1});
   if (!changed) return;
 
-  Verdict verdict(tables_);
+  Verdict verdict(ledger);
   verdict.touch(pool_.at<arckfs_inode_head>(page_of(inode)));
   verdict.commit();
 }
 
 void MappedStores::note_time_set(InodeNumber inode) {
-  const auto at = files_.find(inode);
-  if (at != files_.end() && at->second.mapped) {
-    at->second = {true, digest_of(inode, kMostPagesEver)};
+  if (const std::optional<File> file = find(inode); file && file->mapped) {
+    keep(inode, {true, digest_of(inode, kMostPagesEver)});
   }
 }
 
 void MappedStores::note_writer(InodeNumber inode) {
+  const Guard guard(mutex_);
   if (const auto at = files_.find(inode); at != files_.end()) at->second.digest.reset();
 }
 
@@ -82,7 +98,7 @@ void MappedStores::write_back_times() {
   for (const arckfs_lease_record& lease : std::span(tables_.leases, tables_.lease_count)) {
     write_back_head(PageNumber{lease.inode});
   }
-  for (PageNumber page{tables_.usable}; tables_.set_bits[ARCKFS_MAP_GRANTED] != 0; ++page) {
+  for (PageNumber page{tables_.usable};; ++page) {
     page = PageNumber{arckfs_next_bit(&tables_, ARCKFS_MAP_GRANTED, page, true)};
     if (page == tables_.end) break;
     write_back_head(page);
@@ -99,15 +115,22 @@ void MappedStores::write_back() {
     const arckfs_inode_record* const record = arckfs_inode(&tables_, inode);
     return record != nullptr && record->unflushed != 0;
   };
+  const Guard only_one(writing_back_);
+  std::vector<InodeNumber> inodes;
   for (InodeNumber inode{tables_.usable}; !knows_all_ && inode < tables_.end; ++inode) {
-    if (is_unflushed(inode)) files_.try_emplace(inode);
+    if (is_unflushed(inode)) inodes.push_back(inode);
   }
   knows_all_ = true;
-  for (const auto& [inode, file] : files_) {
-    if (!is_unflushed(inode)) continue;
-    write_back_pages(pool_, pool_.inode_page(inode), 0, kMaxFilePages);
+  {
+    // Only one that is unmapped by now is done with.
+    const Guard guard(mutex_);
+    for (const InodeNumber inode : std::exchange(inodes, {})) files_.try_emplace(inode);
+    for (const auto& [inode, file] : files_) inodes.push_back(inode);
+    absl::erase_if(files_, [](const auto& entry) { return !entry.second.mapped; });
   }
-  absl::erase_if(files_, [](const auto& entry) { return !entry.second.mapped; });
+  for (const InodeNumber inode : inodes) {
+    if (is_unflushed(inode)) write_back_pages(pool_, pool_.inode_page(inode), 0, kMaxFilePages);
+  }
   write_back_times();
   pool_.fence();
 }

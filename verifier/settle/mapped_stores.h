@@ -8,11 +8,11 @@
 
 #include <optional>
 
-#include "controller/core/journal/tables.h"
-#include "corestate/views/pool.h"
+#include "verifier/settle/ledger.h"
 
 namespace arckfs_internal::verifier {
 
+// Threads may share it, but no two are concerned with one file at once.
 class MappedStores {
  public:
   MappedStores(Pool& pool, arckfs_tables& tables) : pool_(pool), tables_(tables) {}
@@ -21,13 +21,13 @@ class MappedStores {
   // move at once, because stores cannot be told from then on, or may have been missed.
   bool must_touch_at_mapping(InodeNumber inode, bool is_mapped_writable);
   // Moves the file's times if it has been stored to since they were last right.
-  void update_times(InodeNumber inode, bool is_mapped_writable);
+  void update_times(Ledger& ledger, InodeNumber inode, bool is_mapped_writable);
   // The modification time has just been set, so earlier stores must not move it.
   void note_time_set(InodeNumber inode);
   // The file is getting a write lease. A store may then put back just what a write has replaced.
   void note_writer(InodeNumber inode);
   // The file is gone, or is neither mapped nor waiting to be written back.
-  void forget(InodeNumber inode) { files_.erase(inode); }
+  void forget(InodeNumber inode);
 
   // Makes durable what has been stored through any mapping, and the times of every file.
   void write_back();
@@ -45,10 +45,15 @@ class MappedStores {
   // writer.
   std::optional<uint64_t> digest_of(InodeNumber inode, uint32_t most_pages) const;
   void write_back_times();
+  std::optional<File> find(InodeNumber inode);
+  void keep(InodeNumber inode, const File& file);
 
   Pool& pool_;
   arckfs_tables& tables_;
-  absl::btree_map<InodeNumber, File> files_;  // those that may have stores in the cache alone
+  Mutex writing_back_;
+  Mutex mutex_;
+  // Those that may have stores in the cache alone.
+  absl::btree_map<InodeNumber, File> files_ ABSL_GUARDED_BY(mutex_);
   bool knows_all_ = false;  // whether `files_` has those that an earlier verifier left
 };
 

@@ -43,11 +43,11 @@ std::vector<Settler::Stray> Settler::find_strays(uint32_t client,
   return strays;
 }
 
-void Settler::salvage(uint32_t client, const arckfs_credentials& who,
+void Settler::salvage(Ledger& ledger, uint32_t client, const arckfs_credentials& who,
                       std::span<const Stray> strays) {
-  LostAndFound lost_and_found(pool_, tables_);
+  LostAndFound lost_and_found(ledger, ARCKFS_RESERVE_PAGES);
   for (const Stray& stray : strays) {
-    Acceptance acceptance(pool_, tables_, seen_, client, who, poisoned);
+    Acceptance acceptance(ledger, seen_, client, who, poisoned);
     if (acceptance.check_stray(stray.word) != Rule::kNone) continue;
     // A client that only calls itself user 0 could not enter a directory of root's, so the
     // directory goes to the file's owner.
@@ -55,10 +55,7 @@ void Settler::salvage(uint32_t client, const arckfs_credentials& who,
         who.uid == 0 && anyone_may_be_user_zero
             ? load_once(pool_.at<arckfs_inode_head>(page_of(stray.word.inode())).owner)
             : join_halves(who.uid, who.gid);
-    if (arckfs_free_pages(&tables_) < ARCKFS_RESERVE_PAGES + ARCKFS_NAMING_PAGES ||
-        !lost_and_found.prepare(low_half(owner), high_half(owner))) {
-      return;
-    }
+    if (!lost_and_found.prepare(low_half(owner), high_half(owner))) return;
     lost_and_found.add(acceptance.verdict(), stray.word.inode(), stray.name);
     acceptance.commit();
   }

@@ -6,45 +6,40 @@
 #include "verifier/settle/settler.h"
 
 namespace arckfs_internal::verifier {
-namespace {
-
-// Whether `client` holds the lease, by itself or as a member of a trust group.
-bool may_write(const arckfs_tables& tables, const arckfs_lease_record& lease, uint32_t client) {
-  return arckfs_holder_in(lease.terms) == ARCKFS_TRUST_GROUP
-             ? arckfs_trusts(&tables, lease.client, client)
-             : lease.client == client;
-}
-
-}  // namespace
-
 // A log that reads as erased is erased again: its client may have died before that was durable.
-void Settler::replay(uint32_t client, PageNumber log) {
+void Settler::replay(uint32_t client, std::span<const uint32_t> logs,
+                     std::span<const uint32_t> records, bool client_lives) {
   // For each file that the client holds, whether its data pages are closed to it.
   absl::flat_hash_map<InodeNumber, bool> data_is_read_only;
-  const bool is_erased = pool_.at<arckfs_log_page>(log).checksum == 0;
-  for (const auto& lease : std::span(tables_.leases, is_erased ? 0 : tables_.lease_count)) {
-    if (lease.inode == 0 || !may_write(tables_, lease, client)) continue;
+  for (const uint32_t record : records) {
+    const arckfs_lease_record& lease = tables_.leases[record];
     data_is_read_only[InodeNumber{lease.inode}] =
         arckfs_policy_in(lease.terms) == ARCKFS_COPY_FIRST ||
         S_ISDIR(tables_.inodes[lease.inode].mode);
   }
-  // The log may store only where its writer could: to grants, and to files that it holds.
-  replay_log(pool_, log, [&](PageNumber page) {
-    const arckfs_owner& owner = tables_.owners[page];
+  // A log may store only where its writer could: to grants, and to files that it holds.
+  const auto may_write = [&](PageNumber page) {
+    const arckfs_owner owner = arckfs_owner_of(&tables_, page);
     if (owner.role == ARCKFS_GRANTED) return arckfs_trusts(&tables_, client, owner.owner);
     const auto file = data_is_read_only.find(InodeNumber{owner.owner});
     return owner.role >= ARCKFS_INODE && file != data_is_read_only.end() &&
            !(owner.role == ARCKFS_DATA && file->second);
-  });
+  };
+  for (const uint32_t log : logs) replay_log(pool_, PageNumber{log}, may_write, client_lives);
 }
 
-void Settler::settle(uint32_t client, const arckfs_credentials& who,
-                     std::span<const uint32_t> records, bool handoff) {
+int Settler::settle(Ledger& ledger, uint32_t client, const arckfs_credentials& who,
+                    std::span<const uint32_t> records, bool handoff,
+                    const arckfs_unfinished& unfinished) {
   const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
   const InodeNumber first{records.empty() ? 0 : tables_.leases[records[0]].inode};
-  Acceptance acceptance(pool_, tables_, seen_, client, who, poisoned);
-  const Rule rule = acceptance.check_set(records);
+  if (!ledger.reserve(unfinished.count)) return -EBUSY;
+  Acceptance acceptance(ledger, seen_, client, who, poisoned);
+  const Rule rule = acceptance.check_set(records, unfinished);
   acceptance.forget_pages();
+  if (unfinished.count != 0 && (rule != Rule::kNone || acceptance.depends_on_unfinished())) {
+    return -EBUSY;
+  }
   if (rule == Rule::kNone) {
     // The checks read the cache, so that is what must be on the medium once the verdict is.
     const auto write_back = [&](PageNumber original, PageNumber) {
@@ -54,12 +49,13 @@ void Settler::settle(uint32_t client, const arckfs_credentials& who,
     end_leases(acceptance.verdict(), records, handoff);
     acceptance.commit();
   } else {
-    roll_back(client, who, records, handoff, rule, acceptance.culprit());
+    roll_back(ledger, client, who, records, handoff, rule, acceptance.culprit());
   }
   if (on_settle) {
     on_settle(tables_.clients[client].pid, first, handoff, rule != Rule::kNone,
               now_ns(CLOCK_MONOTONIC) - start_ns);
   }
+  return 0;
 }
 
 void Settler::end_leases(Verdict& verdict, std::span<const uint32_t> records, bool handoff) const {
@@ -67,15 +63,15 @@ void Settler::end_leases(Verdict& verdict, std::span<const uint32_t> records, bo
     for_each_copy(tables_.leases[record], [&](PageNumber, PageNumber copy) { verdict.free(copy); });
     verdict.store(tables_.leases[record], {});
   }
-  const arckfs_state& state = *tables_.state;
-  verdict.store(state.verifications, state.verifications + 1);
-  verdict.store(state.handoffs, state.handoffs + (handoff ? 1 : 0));
+  verdict.add(tables_.state->verifications, 1);
+  if (handoff) verdict.add(tables_.state->handoffs, 1);
 }
 
-void Settler::roll_back(uint32_t client, const arckfs_credentials& who,
+void Settler::roll_back(Ledger& ledger, uint32_t client, const arckfs_credentials& who,
                         std::span<const uint32_t> records, bool handoff, Rule rule,
                         InodeNumber culprit) {
-  Verdict verdict(tables_);
+  const Guard guard(salvaging_);
+  Verdict verdict(ledger);
   std::vector<InodeNumber> directories;
   for (const uint32_t record : records) {
     const arckfs_lease_record& lease = tables_.leases[record];
@@ -88,9 +84,11 @@ void Settler::roll_back(uint32_t client, const arckfs_credentials& who,
   const arckfs_state& state = *tables_.state;
   const arckfs_lease_record& first = tables_.leases[records[0]];
   verdict.store(state.rollbacks, state.rollbacks + 1);
-  for (uint32_t number = 0; number < ARCKFS_MAX_CLIENTS; ++number) {
-    const uint64_t& count = tables_.clients[number].rollbacks;
-    if (may_write(tables_, first, number)) verdict.store(count, count + 1);
+  const bool is_shared = arckfs_holder_in(first.terms) == ARCKFS_TRUST_GROUP;
+  for (uint32_t number = 0; number < tables_.client_count; ++number) {
+    if (is_shared ? arckfs_trusts(&tables_, client, number) : number == client) {
+      verdict.add(tables_.clients[number].rollbacks, 1);
+    }
   }
   const arckfs_client_record& offender = tables_.clients[client];
   const InodeNumber adopted{arckfs_inode(&tables_, culprit) != nullptr ? culprit : first.inode};
@@ -101,7 +99,7 @@ void Settler::roll_back(uint32_t client, const arckfs_credentials& who,
   const std::vector<Stray> strays = find_strays(client, std::move(directories));
   verdict.commit();
   if (on_rollback) on_rollback(*arckfs_rollback_of_age(&state, 0));
-  salvage(client, who, strays);
+  salvage(ledger, client, who, strays);
 }
 
 }  // namespace arckfs_internal::verifier

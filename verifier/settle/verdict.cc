@@ -1,16 +1,6 @@
 #include "verifier/settle/verdict.h"
 
-#include <limits>
-
-#include "corestate/base/result.h"
-
 namespace arckfs_internal::verifier {
-
-PageNumber Verdict::take_free_page() {
-  const arckfs_extent found = arckfs_find_free(&tables_, 1);
-  ARCKFS_CHECK(found.count == 1);
-  return PageNumber{found.first};
-}
 
 PageNumber Verdict::commit_index_page(InodeNumber inode, const PageNumber& pointer) {
   const PageNumber page = add_page(inode, ARCKFS_INDEX, pointer);
@@ -29,13 +19,17 @@ void Verdict::add_run(const arckfs_journal_record& record) {
   if (!records_.empty()) {
     arckfs_journal_record& last = records_.back();
     if (last.action == record.action && last.role == record.role && last.value == record.value &&
-        last.page + last.count == record.page &&
-        last.count < std::numeric_limits<decltype(last.count)>::max()) {
+        last.page + last.count == record.page && last.count < ARCKFS_STEP_RUN) {
       ++last.count;
       return;
     }
   }
   records_.push_back(record);
+}
+
+void Verdict::change(arckfs_action action, const uint64_t& word, uint64_t value) {
+  arckfs_store_records(&tables_, &records_.emplace_back(), &word, &value, sizeof value);
+  records_.back().action = action;
 }
 
 void Verdict::store_bytes(const void* to, const void* from, size_t bytes) {
@@ -44,10 +38,12 @@ void Verdict::store_bytes(const void* to, const void* from, size_t bytes) {
     const auto* word = reinterpret_cast<const uint64_t*>(at & -sizeof(uint64_t));
     const size_t skipped = at % sizeof *word;
     const size_t count = std::min(bytes, sizeof *word - skipped);
-    uint64_t value = *word;
+    const uint64_t old = load_once(*word);
+    uint64_t value = old;
     std::memcpy(reinterpret_cast<char*>(&value) + skipped, in, count);
-    if (value != *word) {
-      arckfs_store_records(&tables_, &records_.emplace_back(), word, &value, sizeof value);
+    if (value != old) {
+      change(ARCKFS_DO_STORE, *word, value);
+      records_.back().role = ~(((1U << count) - 1) << skipped);  // the bytes that it spares
     }
     at += count;
     in += count;
@@ -56,7 +52,7 @@ void Verdict::store_bytes(const void* to, const void* from, size_t bytes) {
 }
 
 void Verdict::commit() {
-  ARCKFS_CHECK(arckfs_journal_commit(&tables_, records_.data(), records_.size()) == 0);
+  ledger_.commit(records_);
   records_.clear();
 }
 

@@ -6,21 +6,22 @@
 #include <algorithm>
 #include <vector>
 
-#include "controller/core/journal/tables.h"
-#include "corestate/views/pool.h"
+#include "verifier/settle/ledger.h"
 
 namespace arckfs_internal::verifier {
 
 using Pages = absl::btree_set<PageNumber>;
 
 // Nothing changes before commit(), so what a verdict has been told cannot be read back from the
-// pool.
+// pool. Other verdicts may be committed first: it stores only to what its own files have, and says
+// by how much a shared count is to change.
 class Verdict {
  public:
-  explicit Verdict(arckfs_tables& tables) : tables_(tables) {}
+  explicit Verdict(Ledger& ledger) : ledger_(ledger), tables_(ledger.tables()) {}
 
-  // A zeroed page for the verdict to own(). The caller has made sure that enough are free.
-  PageNumber take_free_page();
+  Ledger& ledger() const { return ledger_; }
+  // A zeroed page for the verdict to own(). The caller has reserved it.
+  PageNumber take_free_page() { return ledger_.take(); }
 
   void own(PageNumber page, arckfs_role role, uint32_t owner, uint32_t link = 0) {
     add_run({ARCKFS_DO_OWN, static_cast<uint8_t>(role), 1, page, join_halves(owner, link)});
@@ -32,13 +33,17 @@ class Verdict {
   void set_links(InodeNumber inode, uint32_t links) {
     records_.push_back({ARCKFS_DO_LINKS, 0, 0, inode, links});
   }
-  // At most once for each file, since it starts from the count that the pool holds.
+  // These three, at most once for each count.
   void add_links(InodeNumber inode, int64_t more) {
-    set_links(inode, std::clamp<int64_t>(tables_.inodes[inode].links + more, 0, ARCKFS_LINK_MAX));
+    records_.push_back({ARCKFS_DO_ADD_LINKS, 0, 0, inode, static_cast<uint64_t>(more)});
+  }
+  void add(const uint64_t& count, uint64_t more) { change(ARCKFS_DO_ADD, count, more); }
+  void raise(const uint64_t& count, uint64_t least) {
+    if (load_once(count) < least) change(ARCKFS_DO_RAISE, count, least);
   }
 
-  // Gives a file a zeroed page, and makes `pointer` lead to it. The caller has made sure that a
-  // page is free, and counts it.
+  // Gives a file a zeroed page, and makes `pointer` lead to it. The caller has reserved the page,
+  // and counts it.
   template <typename Pointer>
   PageNumber add_page(InodeNumber inode, arckfs_role role, const Pointer& pointer) {
     const PageNumber page = take_free_page();
@@ -56,11 +61,11 @@ class Verdict {
   void count_metadata(const arckfs_inode_record& file, uint32_t more_pages) {
     const uint32_t pages = file.metadata_pages + more_pages;
     store(file.metadata_pages, pages);
-    store(tables_.state->largest, std::max<uint64_t>(tables_.state->largest, pages));
+    raise(tables_.state->largest, pages);
   }
 
-  // Whole words are stored, if they differ from what the pool holds now. So a verdict must not
-  // store twice to one word.
+  // Only what differs from the pool as it is now is stored. So a verdict must not store twice to
+  // one byte.
   void store_bytes(const void* to, const void* from, size_t bytes);
   template <typename T>
   void store(const T& field, const std::type_identity_t<T>& value) {
@@ -73,7 +78,9 @@ class Verdict {
  private:
   // Lengthens the last record instead, if this one continues it.
   void add_run(const arckfs_journal_record& record);
+  void change(arckfs_action action, const uint64_t& word, uint64_t value);
 
+  Ledger& ledger_;
   arckfs_tables& tables_;
   std::vector<arckfs_journal_record> records_;
 };

@@ -2,8 +2,8 @@
  * Clients: their arrival, and all that takes something back from one. That needs the parts below
  * together, since a client that is dead or stuck in the way loses everything.
  *
- * So a function here that takes a request may reap or evict any client but the asker. After it has
- * said to wait, its caller must not touch a lease, a set or a client that it had found before.
+ * So a function here may find any client but the asker dead, or evict it. Its caller must then not
+ * touch a lease that it had found before. Only a client's own chore releases it.
  */
 #pragma once
 
@@ -17,7 +17,15 @@ struct clients {
 	struct space *space;
 	struct leases *leases;
 	struct filelocks *locks;
+
+	/* orphans.c */
+	struct chore sweeper;
+	struct arckfs_list watched; /* leftovers */
+
+	/* salvage.c */
+	bool naming_salvage;
 	bool cannot_name_salvage; /* the pool is damaged; a new try would only disturb the root */
+	uint32_t salvage_needs;	  /* a directory that must be free of leases, beside the root */
 };
 
 /* ---- identity.c ---- */
@@ -32,56 +40,84 @@ ARCKFS_RESULT arckfs_identify(struct request *request);
 /* Frees the locks in its trust group's memory that a client has, once it can make no change. */
 void arckfs_free_group_locks(const struct client *client);
 
-static inline uint32_t arckfs_group_number(uint64_t group)
-{
-	return group & ((1U << ARCKFS_GROUP_BITS) - 1);
-}
-
-/* ---- life.c. `request` may be null. ---- */
+/* ---- examine.c ---- */
 
 /*
- * Done if no thread has a change unfinished under a recalled set; or, if `set` is null, if no
- * thread of `client` has any. Otherwise it reaps that thread's client if it is dead, evicts it if
- * the request has waited a whole term, and says to wait.
+ * Tells each thread of a client that is being evicted whether its change happened. Call it once the
+ * client has been cut off, and before it loses a lease to write or a lock, or a log is replayed.
  */
-ARCKFS_RESULT arckfs_await(struct clients *clients, struct client *client, const struct set *set,
-			   struct request *request);
-/*
- * Leaves the client with a new, empty grant and no write lease; with `forget`, no lease at all. Its
- * open files that have no name are adopted.
- */
-ARCKFS_RESULT arckfs_surrender(struct clients *clients, struct client *client, bool forget,
-			       struct request *request);
-/*
- * Settles what each dead client but the asker has left, and releases it, as far as can be done now.
- */
-void arckfs_reap_the_dead(struct clients *clients, const struct request *request);
+void arckfs_examine(const struct leases *leases, const struct client *client);
 
-/* ---- recall.c. `request` may be null. ---- */
+/* ---- fall.c ---- */
 
-/* Ends a lease: at once if it is a reader's, and otherwise by recalling and settling its set. */
+/* Recalls all that a dead or evicted client holds. Its chore does the rest. */
+void arckfs_fall(struct clients *clients, struct client *client);
+/* Takes a death into account. It does nothing the second time. */
+void arckfs_note_death(struct clients *clients, struct client *client);
+/* Whether the client lives. If not, that has been taken into account. The asker counts as alive. */
+bool arckfs_check_alive(struct clients *clients, struct client *client);
+/* As arckfs_check_share(), having made sure that whoever lists it is alive. */
+bool arckfs_confirm_share(struct clients *clients, struct share *share);
+/* Waits until those who had died when the request first came here have been reaped. */
+ARCKFS_RESULT arckfs_await_the_dead(struct clients *clients, struct request *request);
+/*
+ * Waits for a client that has a change unfinished under a recalled set; or, if that is null, under
+ * its recalled grant. It evicts the client if a rival has waited a whole term. `request` may be
+ * null.
+ */
+ARCKFS_RESULT arckfs_await_change(struct clients *clients, struct client *client,
+				  const struct set *set, struct request *request);
+
+/* ---- recall.c. `request` may be null, but to clear a file. ---- */
+
+/* Ends a reader's lease. Any other's set is recalled and settled, and so it says to wait. */
 ARCKFS_RESULT arckfs_recall(struct clients *clients, struct lease *lease, struct request *request);
 /*
- * Ends the claims and write leases on a file, and with `readers_too` all its leases; but not
- * `spared`, which may be null. While it waits for another client, junior requests for the file wait
+ * Awaits the turn at a file, and ends its claims and write leases, and with `readers_too` all its
+ * leases; but not `spared`, which may be null. While it waits, junior requests for the file wait
  * behind it. They do not while it waits for the asker's own thread: no client is evicted for its
  * own request, so that wait might never end.
  */
 ARCKFS_RESULT arckfs_clear_file(struct clients *clients, uint32_t inode, const struct lease *spared,
 				bool readers_too, struct request *request);
-/* Settles those of the client's sets that have been recalled. */
+/* Settles those of the client's sets that have been recalled, one at a time. */
 ARCKFS_RESULT arckfs_finish_recalls(struct clients *clients, struct client *client,
 				    struct request *request);
+/*
+ * Ends the leases on a file as far as it can without waiting. Returns the set that is left, or
+ * null. Whoever waits for space waits for that to be verified.
+ */
+struct set *arckfs_start_clearing(struct clients *clients, uint32_t inode);
+
+/* ---- surrender.c ---- */
+
+/*
+ * Leaves the client with a new, empty grant and no write lease; with `forget`, no lease at all. Its
+ * open files that have no name are adopted. `request` is the client's own.
+ */
+ARCKFS_RESULT arckfs_surrender(struct clients *clients, struct request *request, bool forget);
+/* Finishes the surrender that somebody else has begun for the asker, if there is one. */
+ARCKFS_RESULT arckfs_await_renewal(struct clients *clients, struct request *request);
 /*
  * Gets back all the pages that can be had from other clients and from orphans. The asker keeps
  * what it has: it surrenders that itself, when it can start its call afresh.
  */
 ARCKFS_RESULT arckfs_make_room(struct clients *clients, struct request *request);
+/* Settles what has been recalled from the client; and releases it, if it is dead. */
+ARCKFS_RESULT arckfs_do_chore(struct clients *clients, struct client *client);
 
 /* ---- orphans.c ---- */
 
-/*
- * Frees the orphans, retired pages and cut pages that nobody needs, and names pending salvage. It
- * reaps and evicts nobody, and leaves what cannot be done now for the next time.
- */
-void arckfs_free_unneeded(struct clients *clients);
+/* Has the sweeper run, if it has anything to do. */
+void arckfs_start_sweeper(struct clients *clients);
+/* Resumes the chore `sweeper`. */
+void arckfs_sweep_leftovers(struct arckfs_waiter *waiter);
+/* Makes fresh those leftovers that have stopped being needed, of a few in turn; or of all. */
+void arckfs_look_at_leftovers(struct clients *clients, bool all);
+/* Frees what the dead have left, and the orphans, retired pages and cut pages that nobody needs. */
+ARCKFS_RESULT arckfs_free_unneeded(struct clients *clients, struct request *request);
+
+/* ---- salvage.c ---- */
+
+/* Takes a step towards moving pending salvage into lost+found, if one can be taken. */
+void arckfs_name_salvage(struct clients *clients);

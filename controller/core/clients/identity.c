@@ -59,7 +59,14 @@ int arckfs_admit(struct pool *pool, uint32_t number, struct arckfs_control *cont
 		.grant = &all->grant,
 		.holdings = &all->holdings,
 	};
+	all->pins.client = &all->client;
 	all->grant.from = pool->tables->end;
+	arckfs_init_waiter(&pool->queues, &all->client.chore.waiter, CHORE_RANK,
+			   all->client.chore.spots, pool->resume_chore);
+	if (control)
+		pool->living++;
+	else
+		arckfs_append(&pool->dead, &all->client.among_dead);
 	set_identity(&all->client, identity, groups);
 	pool->clients[number] = &all->client;
 	if (pool->clients_used <= number)
@@ -74,22 +81,27 @@ void arckfs_release_client(struct client *client)
 	pool->clients[client->number] = NULL;
 	while (pool->clients_used && !pool->clients[pool->clients_used - 1])
 		pool->clients_used--;
-	for (uint32_t chunk = 0; chunk < client->holdings->slots_used / LEASES_PER_CHUNK; chunk++)
-		arckfs_free(client->holdings->chunks[chunk]);
+	arckfs_leave(&pool->queues, &client->chore.waiter);
+	arckfs_unlink(&client->among_dead);
+	arckfs_unlink(&client->pins->among_holders);
+	arckfs_sparse_free(&client->holdings->slots);
+	arckfs_sparse_free(&client->listings);
+	arckfs_free(client->pins->held);
 	arckfs_free((void *)client->identity.credentials.groups);
 	arckfs_free(client);
 }
 
 /* The group that this user has for the key, or else a new one. Zero for no key. */
-static uint64_t choose_group(const struct pool *pool, const struct arckfs_credentials *who,
-			     uint64_t key)
+static uint64_t choose_group(struct pool *pool, const struct arckfs_credentials *who, uint64_t key)
 {
-	uint64_t taken[ARCKFS_GROUP_NUMBERS / 64 + 1] = {1};
+	uint64_t *taken = pool->groups_taken;
 	uint32_t number = 0;
 
 	key >>= ARCKFS_GROUP_BITS;
 	if (!key)
 		return 0;
+	__builtin_memset(taken, 0, sizeof(pool->groups_taken));
+	arckfs_set_bit(taken, 0);
 	for (uint32_t i = 0; i < pool->clients_used; i++) {
 		const struct arckfs_client_record *other = &pool->tables->clients[i];
 		const uint32_t its = arckfs_group_number(other->group);
@@ -161,12 +173,18 @@ int arckfs_identify(struct request *request)
 	struct arckfs_client_record record = *client->record;
 	const uint64_t old_group = record.group;
 	uint64_t serial = pool->tables->state->last_serial;
-	uint32_t *groups = copy_groups(identity);
 	struct arckfs_group *memory;
+	uint32_t *groups;
 
+	record.group = choose_group(pool, &identity->credentials, request->message->group_key);
+	/* Nobody joins a group whose granted pages the verifier is reading. */
+	if (record.group)
+		TRY(arckfs_await_turn(
+			&pool->queues,
+			arckfs_queue(ARCKFS_GROUP_TURN, arckfs_group_number(record.group))));
+	groups = copy_groups(identity);
 	if (!groups)
 		return -ENOMEM;
-	record.group = choose_group(pool, &identity->credentials, request->message->group_key);
 	*reply = (struct arckfs_identify_reply){client->number, arckfs_group_number(record.group)};
 	arckfs_free_group_locks(client);
 	memory = arckfs_set_group(pool->platform, client->number, reply->group);

@@ -54,7 +54,7 @@ static void end_delegation(struct filelocks *locks, struct arckfs_lock_delegatio
 
 void arckfs_end_delegations(struct filelocks *locks, const struct client *client, uint32_t inode)
 {
-	const bool all = (!client && !inode) || locks->sharing->locks_used >= FEW_LOCKS;
+	const bool all = (!client && !inode) || locks->lock_count >= FEW_LOCKS;
 
 	for (uint32_t i = 0; i < ARCKFS_MAX_LOCK_DELEGATIONS; i++) {
 		struct arckfs_lock_delegation *entry = &locks->sharing->delegations[i];
@@ -110,7 +110,7 @@ static void delegate(struct filelocks *locks, struct client *client,
 		client->lock_logs_backed =
 			arckfs_back(control->lock_logs, sizeof(control->lock_logs));
 	entry = free_delegation(locks, client);
-	if (!locks->backed || !client->lock_logs_backed || locks->sharing->locks_used >= FEW_LOCKS)
+	if (!locks->backed || !client->lock_logs_backed || locks->lock_count >= FEW_LOCKS)
 		return;
 	lock_log = &control->lock_logs[entry->lock_log];
 	STORE_ONCE(lock_log->written, 0);
@@ -124,13 +124,14 @@ static void delegate(struct filelocks *locks, struct client *client,
 	STORE_ONCE(control->lock_logs_used, ARCKFS_MAX_LOCK_LOGS);
 }
 
-/* Whether no other owner has a record lock anywhere on the lock's file. */
+/* Whether nobody waits at the lock's file, and no other owner has a record lock anywhere on it. */
 static bool is_alone(const struct filelocks *locks, struct arckfs_lock_record lock)
 {
 	lock.first = 0;
 	lock.last = __INT64_MAX__;
 	lock.type = ARCKFS_EXCLUSIVE;
-	return !arckfs_find_conflict(locks, &lock);
+	return !arckfs_has_lock_waiters(locks, lock.inode) &&
+	       !arckfs_next_conflict(locks, &lock, NULL);
 }
 
 int arckfs_take_lock(struct filelocks *locks, struct request *request,
@@ -139,14 +140,10 @@ int arckfs_take_lock(struct filelocks *locks, struct request *request,
 	const struct arckfs_lock_request *asked = &request->message->lock;
 	struct client *client = request->client;
 
-	/* Its owner waits no longer. */
-	if (!asked->only_test && wanted->type != ARCKFS_UNLOCKED &&
-	    client->refusal.inode == wanted->inode)
-		client->refusal.inode = 0;
-	if (asked->may_deadlock)
-		locks->waiters[wanted->share % MAX_WAITERS].wanted.share = 0;
-	if (!asked->only_test)
+	if (!asked->only_test) {
 		TRY(arckfs_set_lock(locks, *wanted));
+		arckfs_pass_on_locks(locks, wanted->inode);
+	}
 	if (asked->wants_lock_log && !wanted->whole_file && is_alone(locks, *wanted))
 		delegate(locks, client, wanted, asked->key, access);
 	return 0;

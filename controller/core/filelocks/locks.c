@@ -1,37 +1,20 @@
 /*
- * Advisory locks, for fcntl() and flock().
+ * The table of advisory locks.
  *
- * The table outlives a hosted controller, which may be killed at any line here. So a lock appears
- * with one store, what is added is added before anything is trimmed, and serving the request again
- * finishes the job.
+ * It outlives a hosted controller, which may be killed at any line here. So a lock appears with one
+ * store, what is added is added before anything is trimmed, and serving the request again finishes
+ * the job.
  */
 #include "controller/core/filelocks/filelocks.h"
 
-#define WAITER_NS 100000000
-#define SAME_WAIT_NS 1000000000 /* refusals this close together belong to one wait */
-#define MAX_DEADLOCK_OWNERS 16
-
-void arckfs_drop_unowned_locks(struct filelocks *locks)
-{
-	struct arckfs_sharing *sharing = locks->sharing;
-	uint32_t end = 0;
-
-	for (uint32_t i = 0; i < arckfs_locks_used(locks); i++) {
-		uint32_t share = sharing->locks[i].share;
-
-		if (share && share < ARCKFS_MAX_SHARES && sharing->shares[share].key)
-			end = i + 1;
-		else
-			STORE_ONCE(sharing->locks[i].share, 0);
-	}
-	STORE_ONCE(sharing->locks_used, end);
-}
+#define for_each_lock_near(each, locks, inode)                                                     \
+	for_each_in(each, &(locks)->by_file[(inode) % FILE_BUCKETS], held_lock, on_file)
 
 static bool same_file(const struct arckfs_lock_record *held,
 		      const struct arckfs_lock_record *wanted)
 {
-	return held->share && held->inode == wanted->inode &&
-	       held->generation == wanted->generation && held->whole_file == wanted->whole_file;
+	return held->inode == wanted->inode && held->generation == wanted->generation &&
+	       held->whole_file == wanted->whole_file;
 }
 
 static bool overlap(const struct arckfs_lock_record *a, const struct arckfs_lock_record *b)
@@ -39,24 +22,32 @@ static bool overlap(const struct arckfs_lock_record *a, const struct arckfs_lock
 	return a->first <= b->last && b->first <= a->last;
 }
 
-/* Of several, it gives the one that starts first, as Linux does among one owner's. */
-const struct arckfs_lock_record *arckfs_find_conflict(const struct filelocks *locks,
-						      const struct arckfs_lock_record *wanted)
+struct held_lock *arckfs_next_conflict(const struct filelocks *locks,
+				       const struct arckfs_lock_record *wanted,
+				       const struct held_lock *after)
 {
-	const struct arckfs_lock_record *found = NULL;
+	if (wanted->type == ARCKFS_UNLOCKED)
+		return NULL;
+	for_each_from(lock,
+		      after ? after->on_file.next
+			    : locks->by_file[wanted->inode % FILE_BUCKETS].first,
+		      held_lock, on_file)
+		if (same_file(lock->record, wanted) && lock->owner->number != wanted->share &&
+		    overlap(lock->record, wanted) &&
+		    (lock->record->type == ARCKFS_EXCLUSIVE || wanted->type == ARCKFS_EXCLUSIVE))
+			return lock;
+	return NULL;
+}
 
-	for (uint32_t i = 0; wanted->type != ARCKFS_UNLOCKED && i < arckfs_locks_used(locks); i++) {
-		const struct arckfs_lock_record *held = &locks->sharing->locks[i];
+struct held_lock *arckfs_find_conflict(const struct filelocks *locks,
+				       const struct arckfs_lock_record *wanted)
+{
+	struct held_lock *found = arckfs_next_conflict(locks, wanted, NULL);
 
-		if (!same_file(held, wanted) || held->share == wanted->share ||
-		    !overlap(held, wanted) ||
-		    (held->type != ARCKFS_EXCLUSIVE && wanted->type != ARCKFS_EXCLUSIVE))
-			continue;
-		if (held->first <= wanted->first)
-			return held;
-		if (!found || held->first < found->first)
-			found = held;
-	}
+	for (struct held_lock *other = found; found && found->record->first > wanted->first &&
+					      (other = arckfs_next_conflict(locks, wanted, other));)
+		if (other->record->first < found->record->first)
+			found = other;
 	return found;
 }
 
@@ -66,9 +57,9 @@ static bool is_at_limit(const struct filelocks *locks, uint32_t share)
 	const uint32_t uid = sharing->shares[share].uid;
 	uint32_t count = 0;
 
-	if (!uid || arckfs_locks_used(locks) < locks->pool->policy.most_locks)
+	if (!uid || locks->lock_count < locks->pool->policy.most_locks)
 		return false;
-	for (uint32_t i = 0; i < arckfs_locks_used(locks); i++) {
+	for (uint32_t i = 0; i < locks->locks_end; i++) {
 		const uint32_t owner = sharing->locks[i].share % ARCKFS_MAX_SHARES;
 
 		count += owner && sharing->shares[owner].uid == uid;
@@ -76,41 +67,67 @@ static bool is_at_limit(const struct filelocks *locks, uint32_t share)
 	return count >= locks->pool->policy.most_locks;
 }
 
-/* Enters a lock, with one store. Null if there is no room, or its user has too many. */
-static struct arckfs_lock_record *add(struct filelocks *locks, struct arckfs_lock_record lock)
+/* Makes the table's next entry one of the unused. */
+static struct held_lock *lengthen_locks(struct filelocks *locks)
 {
-	struct arckfs_lock_record *table = locks->sharing->locks;
-	uint32_t share = lock.share;
-	uint32_t i = 0;
+	struct held_lock *lock = arckfs_sparse_at(&locks->held, locks->locks_end, sizeof(*lock));
 
-	if (is_at_limit(locks, share))
-		return NULL;
-	while (i < arckfs_locks_used(locks) && table[i].share)
-		i++;
-	if (i == arckfs_locks_used(locks)) {
-		if (i == ARCKFS_MAX_LOCKS || !arckfs_back(&table[i], sizeof(lock)))
-			return NULL;
-		STORE_ONCE(locks->sharing->locks_used, i + 1);
-	}
-	lock.share = 0;
-	table[i] = lock;
-	STORE_ONCE(table[i].share, share);
-	return &table[i];
+	lock->record = &locks->sharing->locks[locks->locks_end++];
+	arckfs_append(&locks->unused_locks, &lock->of_owner);
+	return lock;
 }
 
-static bool same_owner(const struct arckfs_lock_record *held,
-		       const struct arckfs_lock_record *wanted)
+static void index_lock(struct filelocks *locks, struct held_lock *lock, struct share *owner)
 {
-	return same_file(held, wanted) && held->share == wanted->share;
+	lock->owner = owner;
+	arckfs_append(&owner->locks, &lock->of_owner);
+	arckfs_append(&locks->by_file[lock->record->inode % FILE_BUCKETS], &lock->on_file);
+	locks->lock_count++;
+}
+
+/* Enters a lock, with one store. Null if there is no room, or its user has too many. */
+static struct held_lock *add(struct filelocks *locks, struct arckfs_lock_record record,
+			     struct share *owner)
+{
+	struct held_lock *lock = CONTAINER(locks->unused_locks.last, held_lock, of_owner);
+
+	if (is_at_limit(locks, owner->number))
+		return NULL;
+	if (!lock) {
+		if (locks->locks_end == ARCKFS_MAX_LOCKS ||
+		    !arckfs_back(&locks->sharing->locks[locks->locks_end], sizeof(record)))
+			return NULL;
+		lock = lengthen_locks(locks);
+		STORE_ONCE(locks->sharing->locks_used, locks->locks_end);
+	}
+	record.share = 0;
+	*lock->record = record;
+	STORE_ONCE(lock->record->share, owner->number);
+	index_lock(locks, lock, owner);
+	return lock;
+}
+
+void arckfs_drop_lock(struct filelocks *locks, struct held_lock *lock)
+{
+	STORE_ONCE(lock->record->share, 0);
+	lock->owner = NULL;
+	arckfs_unlink(&lock->on_file);
+	arckfs_append(&locks->unused_locks, &lock->of_owner);
+	locks->lock_count--;
+}
+
+static bool same_owner(const struct held_lock *lock, const struct arckfs_lock_record *wanted)
+{
+	return lock->owner->number == wanted->share && same_file(lock->record, wanted);
 }
 
 /* Widens a lock over the owner's touching ones of the same type. */
 static void absorb_neighbours(const struct filelocks *locks, struct arckfs_lock_record *wanted)
 {
-	for (uint32_t i = 0; i < arckfs_locks_used(locks); i++) {
-		const struct arckfs_lock_record held = locks->sharing->locks[i];
+	for_each_lock_near(lock, locks, wanted->inode) {
+		const struct arckfs_lock_record held = *lock->record;
 
-		if (!same_owner(&held, wanted) || held.type != wanted->type || held.first < 0 ||
+		if (!same_owner(lock, wanted) || held.type != wanted->type || held.first < 0 ||
 		    held.first - 1 > wanted->last || wanted->first - 1 > held.last)
 			continue;
 		if (held.first < wanted->first)
@@ -122,26 +139,27 @@ static void absorb_neighbours(const struct filelocks *locks, struct arckfs_lock_
 
 int arckfs_set_lock(struct filelocks *locks, struct arckfs_lock_record wanted)
 {
-	struct arckfs_lock_record *added = NULL;
+	struct share *owner = arckfs_share_at(locks->pool, wanted.share);
+	struct held_lock *added = NULL;
 
-	absorb_neighbours(locks, &wanted);
 	if (wanted.type != ARCKFS_UNLOCKED) {
-		added = add(locks, wanted);
+		absorb_neighbours(locks, &wanted);
+		added = add(locks, wanted, owner);
 		if (!added)
 			return -ENOLCK;
 	}
-	for (uint32_t i = 0; i < arckfs_locks_used(locks); i++) {
-		struct arckfs_lock_record *held = &locks->sharing->locks[i];
+	for_each_lock_near(lock, locks, wanted.inode) {
+		struct arckfs_lock_record *held = lock->record;
 		struct arckfs_lock_record tail = *held;
 
-		if (held == added || !same_owner(held, &wanted) || !overlap(held, &wanted))
+		if (lock == added || !same_owner(lock, &wanted) || !overlap(held, &wanted))
 			continue;
 		if (held->first < wanted.first && held->last > wanted.last) {
 			tail.first = wanted.last + 1;
 			/* A lock that must be split is the only one touched, so this undoes all. */
-			if (!add(locks, tail)) {
+			if (!add(locks, tail, owner)) {
 				if (added)
-					STORE_ONCE(added->share, 0);
+					arckfs_drop_lock(locks, added);
 				return -ENOLCK;
 			}
 		}
@@ -150,69 +168,23 @@ int arckfs_set_lock(struct filelocks *locks, struct arckfs_lock_record wanted)
 		else if (held->last > wanted.last)
 			STORE_ONCE(held->first, wanted.last + 1);
 		else
-			STORE_ONCE(held->share, 0);
+			arckfs_drop_lock(locks, lock);
 	}
 	return 0;
 }
 
-/*
- * Notes that the lock's owner waits for it, and follows the chain of owners who wait for each
- * other. Nobody says when a wait is given up, so another owner's counts only if it has asked again
- * since this one last did.
- */
-static bool would_deadlock(struct filelocks *locks, const struct arckfs_lock_record *wanted)
+/* The last controller may have freed a share, and died before it had dropped the locks. */
+void arckfs_restore_locks(struct filelocks *locks)
 {
-	struct waiter *own = &locks->waiters[wanted->share % MAX_WAITERS];
-	const struct waiter before = *own;
-	const struct waiter *waiter = own;
+	const uint32_t used = arckfs_min(LOAD_ONCE(locks->sharing->locks_used), ARCKFS_MAX_LOCKS);
 
-	*own = (struct waiter){*wanted, arckfs_now_ns()};
-	if (!same_owner(&before.wanted, wanted) || own->asked_ns - before.asked_ns > WAITER_NS)
-		return false;
-	for (uint32_t steps = 0; steps < MAX_DEADLOCK_OWNERS; steps++) {
-		const struct arckfs_lock_record *held =
-			arckfs_find_conflict(locks, &waiter->wanted);
+	while (locks->locks_end < used) {
+		struct held_lock *lock = lengthen_locks(locks);
+		struct share *owner = arckfs_share_of(locks, LOAD_ONCE(lock->record->share));
 
-		if (!held)
-			break;
-		if (held->share == wanted->share) {
-			own->wanted.share = 0;
-			return true;
-		}
-		waiter = &locks->waiters[held->share % MAX_WAITERS];
-		if (waiter->wanted.share != held->share || waiter->asked_ns < before.asked_ns)
-			break;
+		if (owner)
+			index_lock(locks, lock, owner);
+		else
+			STORE_ONCE(lock->record->share, 0);
 	}
-	return false;
-}
-
-/* Remembers the refusal, so that a survey can tell who waits for whom. */
-static void note_refusal(struct refusal *refusal, const struct arckfs_lock_record *held)
-{
-	const uint64_t now_ns = arckfs_now_ns();
-
-	if (refusal->inode != held->inode || now_ns - refusal->last_ns > SAME_WAIT_NS)
-		refusal->first_ns = now_ns;
-	*refusal = (struct refusal){refusal->first_ns, now_ns, held->inode, held->share};
-}
-
-int arckfs_refuse_lock(struct filelocks *locks, struct request *request,
-		       const struct arckfs_lock_record *wanted)
-{
-	const struct arckfs_lock_record *held = arckfs_find_conflict(locks, wanted);
-	struct arckfs_lock_record *reply = &request->reply->lock;
-
-	if (request->message->lock.may_deadlock && would_deadlock(locks, wanted))
-		return -EDEADLK;
-	if (!request->message->lock.only_test)
-		note_refusal(&request->client->refusal, held);
-	/* Field by field: the padding is another client's. */
-	reply->first = held->first;
-	reply->last = held->last;
-	reply->pid = held->pid;
-	/* Zero, unless the asker must translate the number. */
-	if (wanted->pid_space && wanted->pid_space != held->pid_space)
-		reply->pid_space = held->pid_space;
-	reply->type = held->type;
-	return 0;
 }

@@ -1,97 +1,58 @@
-/*
- * Open files that outgrow one client: inherited ones, and owners of locks.
- *
- * A share lives while a client lists it or a descriptor keeps it. Whoever passes one on makes a
- * request between starting to hold it in the new way and ceasing to in the old, so a sweep, which
- * runs between requests, cannot miss it in both.
+/* Makes and passes on shares: open files that outgrow one client, being inherited or owning locks.
  */
 #include "controller/core/filelocks/filelocks.h"
 
-bool arckfs_sweep_shares(struct filelocks *locks)
+bool arckfs_has_room_for_share(const struct filelocks *locks, uint32_t uid)
 {
-	struct arckfs_sharing *sharing = locks->sharing;
-	uint32_t used = arckfs_shares_used(locks);
-	struct arckfs_opened open;
-	uint32_t last = 0;
-	bool *listed;
-
-	if (used <= 1)
-		return false;
-	listed = arckfs_alloc(used);
-	if (!listed)
-		return true;
-	for_each_client(client, locks->pool) {
-		arckfs_may_block(locks->pool->platform);
-		for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
-			if (open.share && open.share < used &&
-			    arckfs_share_given(locks->pool->platform, client->number, open.share))
-				listed[open.share] = true;
-	}
-	for (uint32_t i = 1; i < used; i++) {
-		if (!sharing->shares[i].key)
-			continue;
-		if (listed[i] || arckfs_share_kept(locks->pool->platform, i)) {
-			last = i;
-		} else {
-			STORE_ONCE(sharing->shares[i].key, 0);
-			arckfs_share_freed(locks->pool->platform, i);
-		}
-	}
-	arckfs_free(listed);
-	arckfs_drop_unowned_locks(locks);
-	STORE_ONCE(sharing->shares_used, last + 1);
-	arckfs_index_holds(locks->pool);
-	return last;
-}
-
-static uint32_t first_unused(const struct filelocks *locks)
-{
-	uint32_t number = 1;
-
-	while (number < arckfs_shares_used(locks) && locks->sharing->shares[number].key)
-		number++;
-	return number;
-}
-
-static bool has_most_shares(const struct filelocks *locks, uint32_t uid)
-{
-	const uint32_t used = arckfs_shares_used(locks);
+	const uint32_t most = locks->pool->policy.most_shares;
 	uint32_t count = 0;
 
-	for (uint32_t i = 1; uid && used > locks->pool->policy.most_shares && i < used; i++)
+	for (uint32_t i = 1; uid && locks->share_count >= most && i < locks->shares_end; i++)
 		count += locks->sharing->shares[i].key && locks->sharing->shares[i].uid == uid;
-	return count >= locks->pool->policy.most_shares;
+	return count < most && locks->share_count < ARCKFS_MAX_SHARES - 1;
 }
 
-bool arckfs_is_sweep_due(const struct filelocks *locks, uint32_t uid)
+/* Makes the table's next entry one of the unused. */
+static struct share *lengthen_shares(struct filelocks *locks)
 {
-	const uint32_t number = first_unused(locks);
+	struct share *share;
 
-	return (number >= locks->sharing->shares_used && number >= 256 &&
-		!(number & (number - 1))) ||
-	       has_most_shares(locks, uid);
+	locks->shares_end += !locks->shares_end;
+	share = arckfs_share_at(locks->pool, locks->shares_end);
+	share->number = locks->shares_end++;
+	arckfs_append(&locks->unused_shares, &share->unlisted);
+	return share;
 }
 
-/* The number for a new share of this user's, or zero if it can have none. */
-static uint32_t unused_share(struct filelocks *locks, uint32_t uid)
+/* An entry for a new share of this user's, or null if it can have none. */
+static struct share *unused_share(struct filelocks *locks, uint32_t uid)
 {
-	const uint32_t number = first_unused(locks);
+	if (!arckfs_has_room_for_share(locks, uid))
+		return NULL;
+	if (!locks->unused_shares.first) {
+		if (!arckfs_back(&locks->sharing->shares[locks->shares_end + !locks->shares_end],
+				 sizeof(struct arckfs_share)))
+			return NULL;
+		lengthen_shares(locks);
+		STORE_ONCE(locks->sharing->shares_used, locks->shares_end);
+	}
+	return CONTAINER(locks->unused_shares.first, share, unlisted);
+}
 
-	if (has_most_shares(locks, uid))
-		return 0;
-	if (number < arckfs_shares_used(locks))
-		return number;
-	if (number == ARCKFS_MAX_SHARES ||
-	    !arckfs_back(&locks->sharing->shares[number], sizeof(struct arckfs_share)))
-		return 0;
-	STORE_ONCE(locks->sharing->shares_used, number + 1);
-	return number;
+static void index_share(struct filelocks *locks, struct share *share, uint32_t inode)
+{
+	share->exists = true;
+	share->inode = inode;
+	locks->share_count++;
+	arckfs_unlink(&share->unlisted);
+	if (inode)
+		arckfs_append(&locks->pool->shares_by_file[inode % FILE_BUCKETS], &share->on_file);
 }
 
 int arckfs_make_share(struct filelocks *locks, struct request *request,
 		      const struct arckfs_share_request *asked)
 {
-	const struct client *client = request->client;
+	struct client *client = request->client;
 	const struct arckfs_share *given = &asked->contents;
 	struct arckfs_share_reply *reply = &request->reply->share;
 	struct arckfs_share contents = {
@@ -101,25 +62,30 @@ int arckfs_make_share(struct filelocks *locks, struct request *request,
 		.directory = {given->directory.inode, 0, given->directory.generation, 0},
 		.name_hash = given->name_hash,
 		.links = given->links,
+		.holds = locks->pool->policy.enforcing ? 0 : given->holds & ARCKFS_KEEPS_PAGES,
 	};
-	struct arckfs_share *share;
+	struct arckfs_share *record;
+	struct share *share;
 	struct arckfs_opened open;
 
 	if (!arckfs_read_open(client, asked->open, &open))
 		return -EINVAL;
 	TRY(arckfs_opened_file(client, &open, &contents.file));
-	reply->number = unused_share(locks, contents.uid);
-	if (!reply->number)
+	share = unused_share(locks, contents.uid);
+	if (!share)
 		return -ENFILE;
-	share = &locks->sharing->shares[reply->number];
-	*share = contents;
-	if (given->holds & ARCKFS_KEEPS_PAGES && !locks->pool->policy.enforcing)
-		arckfs_add_hold(locks->pool, share, ARCKFS_KEEPS_PAGES);
-	STORE_ONCE(share->key, arckfs_random() | 1);
-	if (!arckfs_share_give(locks->pool->platform, client->number, reply->number))
-		return -ENOMEM; /* and the next sweep frees it */
-	reply->contents = *share;
-	STORE_ONCE(client->control->opens[asked->open].share, reply->number);
+	record = &locks->sharing->shares[share->number];
+	*record = contents;
+	STORE_ONCE(record->key, arckfs_random() | 1);
+	index_share(locks, share, contents.file.inode);
+	if (!arckfs_share_give(locks->pool->platform, client->number, share->number)) {
+		arckfs_check_share(locks, share);
+		return -ENOMEM;
+	}
+	reply->number = share->number;
+	reply->contents = *record;
+	STORE_ONCE(client->control->opens[asked->open].share, share->number);
+	arckfs_list_share(locks, client, asked->open, share);
 	return 0;
 }
 
@@ -128,9 +94,9 @@ static uint32_t exec_lock_owner(const struct client *client)
 {
 	struct arckfs_opened open;
 
-	for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
-		if (!open.inode && open.needed & ARCKFS_UNLOCK_AT_EXEC && open.share &&
-		    arckfs_share_given(client->pool->platform, client->number, open.share))
+	for_each_in(listing, &client->listed, listing, of_client)
+		if (arckfs_read_open(client, listing->open, &open) && !open.inode &&
+		    open.needed & ARCKFS_UNLOCK_AT_EXEC && open.share == listing->share->number)
 			return open.share;
 	return 0;
 }
@@ -151,14 +117,16 @@ void arckfs_unlock_after_exec(struct filelocks *locks, const struct client *clie
 		all.inode = open.inode;
 		all.generation = open.generation;
 		arckfs_set_lock(locks, all);
+		arckfs_pass_on_locks(locks, open.inode);
 		STORE_ONCE(client->control->opens[i].needed, open.needed & ~ARCKFS_UNLOCK_AT_EXEC);
 	}
 }
 
 int arckfs_serve_import(struct filelocks *locks, struct request *request)
 {
-	const struct client *client = request->client;
+	struct client *client = request->client;
 	const struct arckfs_share_request *asked = &request->message->share;
+	struct share *share = arckfs_share_of(locks, asked->number);
 	struct arckfs_share_reply *reply = &request->reply->share;
 	const struct arckfs_handle *file = &reply->contents.file;
 	const struct arckfs_inode_record *record;
@@ -176,13 +144,11 @@ int arckfs_serve_import(struct filelocks *locks, struct request *request)
 		return -ESTALE;
 	if (!arckfs_share_give(locks->pool->platform, client->number, asked->number))
 		return -ENOMEM;
-	/* The old program may not have been reaped yet, and the new one may lock the same files. */
-	for (uint32_t i = 0; !file->inode && i < locks->pool->clients_used; i++) {
-		arckfs_may_block(locks->pool->platform);
-		if (locks->pool->clients[i] &&
-		    exec_lock_owner(locks->pool->clients[i]) == asked->number)
-			arckfs_unlock_after_exec(locks, locks->pool->clients[i]);
-	}
+	/* The old program's end may be yet to be noticed, and the new one may lock the same files.
+	 */
+	for_each_from(listing, file->inode ? NULL : share->listings.first, listing, of_share)
+		if (exec_lock_owner(listing->client) == asked->number)
+			arckfs_unlock_after_exec(locks, listing->client);
 	reply->number = asked->number;
 	reply->type = record ? record->mode & ARCKFS_TYPE_BITS : 0;
 	arckfs_write_open(client, asked->open, client->record->serial, *file);
@@ -191,5 +157,27 @@ int arckfs_serve_import(struct filelocks *locks, struct request *request)
 	STORE_ONCE(entry->generation, file->generation);
 	STORE_ONCE(entry->inode, file->inode);
 	STORE_ONCE(entry->share, asked->number);
+	arckfs_list_share(locks, client, asked->open, share);
 	return 0;
+}
+
+void arckfs_restore_shares(struct filelocks *locks)
+{
+	const uint32_t used = arckfs_min(LOAD_ONCE(locks->sharing->shares_used), ARCKFS_MAX_SHARES);
+	struct arckfs_opened open;
+
+	for (uint32_t i = 1; i < used; i++) {
+		struct share *share = lengthen_shares(locks);
+
+		if (LOAD_ONCE(locks->sharing->shares[i].key))
+			index_share(locks, share, LOAD_ONCE(locks->sharing->shares[i].file.inode));
+	}
+	arckfs_restore_locks(locks);
+	for_each_client(client, locks->pool)
+		for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
+			if (arckfs_share_of(locks, open.share))
+				arckfs_list_share(locks, client, i,
+						  arckfs_share_of(locks, open.share));
+	for (uint32_t i = 1; i < used; i++)
+		arckfs_check_share(locks, arckfs_share_at(locks->pool, i));
 }

@@ -5,20 +5,19 @@
 
 enum {
 	BATCH_RECORDS = 256, /* a change that need not be atomic commits this many at a time */
-	MAX_RECORD_PAGES = 0xffff,
 };
 
-/* It is empty between changes, and has room to relabel every lease, plus BATCH_RECORDS. */
+/* It is empty between changes. */
 struct batch {
 	struct arckfs_tables *tables;
-	struct arckfs_journal_record *records;
+	struct arckfs_journal_record records[BATCH_RECORDS];
 	uint32_t count;
 };
 
 /* Durable on return. It cannot fail: the core's own records are in bounds by construction. */
 static inline void arckfs_commit_batch(struct batch *batch)
 {
-	arckfs_journal_commit(batch->tables, batch->records, batch->count);
+	arckfs_commit_step(batch->tables, batch->records, batch->count);
 	batch->count = 0;
 }
 
@@ -38,7 +37,7 @@ static inline void arckfs_add_free(struct batch *batch, uint32_t page)
 	struct arckfs_journal_record *end = batch->records + batch->count;
 
 	if (batch->count && end[-1].page + end[-1].count == page &&
-	    end[-1].count < MAX_RECORD_PAGES) {
+	    end[-1].count < ARCKFS_STEP_RUN) {
 		end[-1].count++;
 		return;
 	}

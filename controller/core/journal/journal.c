@@ -10,12 +10,7 @@
  */
 #include "controller/core/journal/tables.h"
 
-static bool in_journal(const struct arckfs_tables *tables, uint32_t page)
-{
-	return page - tables->geometry.journal < tables->geometry.journal_pages;
-}
-
-static bool in_bounds(const struct arckfs_tables *tables,
+bool arckfs_in_bounds(const struct arckfs_tables *tables,
 		      const struct arckfs_journal_record *record)
 {
 	bool usable = arckfs_is_usable(tables, record->page);
@@ -27,14 +22,18 @@ static bool in_bounds(const struct arckfs_tables *tables,
 	case ARCKFS_DO_FREE:
 		return run_usable;
 	case ARCKFS_DO_STORE:
+	case ARCKFS_DO_ADD:
+	case ARCKFS_DO_RAISE:
 		return record->page >= tables->usable && record->page < tables->geometry.pages &&
-		       !in_journal(tables, record->page) && record->count < ARCKFS_PAGE_BYTES &&
-		       record->count % sizeof(uint64_t) == 0;
+		       !arckfs_holds_records(&tables->geometry, record->page) &&
+		       record->count < ARCKFS_PAGE_BYTES && record->count % sizeof(uint64_t) == 0;
 	case ARCKFS_DO_COPY:
 		return usable && arckfs_is_usable(tables, record->value) &&
 		       record->value != record->page;
 	case ARCKFS_DO_LINKS:
 		return usable && record->value <= ARCKFS_LINK_MAX;
+	case ARCKFS_DO_ADD_LINKS:
+		return usable;
 	default:
 		return false;
 	}
@@ -43,10 +42,10 @@ static bool in_bounds(const struct arckfs_tables *tables,
 static bool all_in_bounds(const struct arckfs_tables *tables,
 			  const struct arckfs_journal_record *records, uint64_t count)
 {
-	if (count > tables->journal_capacity)
+	if (count > (uint64_t)tables->geometry.journal_pages * ARCKFS_PAGE_BYTES / sizeof(*records))
 		return false;
 	for (uint64_t i = 0; i < count; i++)
-		if (!in_bounds(tables, &records[i]))
+		if (records[i].action > ARCKFS_DO_LINKS || !arckfs_in_bounds(tables, &records[i]))
 			return false;
 	return true;
 }
@@ -76,12 +75,6 @@ static void move_to(struct writer *writer, int stream, const void *at)
 	writer->dirty[stream] = line;
 }
 
-static void put(struct writer *writer, int stream, void *to, const void *from, size_t bytes)
-{
-	move_to(writer, stream, to);
-	arckfs_medium_put(writer->tables->medium, to, from, bytes);
-}
-
 static void finish(struct writer *writer)
 {
 	for (int stream = 0; stream < STREAMS; stream++)
@@ -102,23 +95,57 @@ static void set_bit(struct writer *writer, enum arckfs_bitmap map, uint32_t page
 	tables->set_bits[map] += value ? 1 : -1;
 }
 
+/* Keeps the counts of discarded and promised pages true, as a page gets a new owner. */
+static void recount(struct arckfs_tables *tables, uint32_t page, struct arckfs_owner owner)
+{
+	if (tables->discarded && arckfs_test_bit(tables->bitmaps[ARCKFS_MAP_ORPHAN], page))
+		tables->discarded -= arckfs_is_discarded(tables, page);
+	if (owner.role == ARCKFS_RETIRED && !owner.owner) {
+		if (!tables->discarded || tables->discarded_from > page)
+			tables->discarded_from = page;
+		if (!tables->discarded++ || tables->discarded_to <= page)
+			tables->discarded_to = page + 1;
+	}
+	if (tables->promised_pages && arckfs_test_bit(tables->promised, page)) {
+		arckfs_clear_bit(tables->promised, page);
+		tables->promised_pages--;
+	}
+}
+
 static void set_owners(struct writer *writer, const struct arckfs_journal_record *record,
 		       struct arckfs_owner owner)
 {
 	for (uint32_t page = record->page; page < record->page + record->count; page++) {
-		put(writer, OWNERS, &writer->tables->owners[page], &owner, sizeof(owner));
+		recount(writer->tables, page, owner);
+		move_to(writer, OWNERS, &writer->tables->owners[page]);
+		arckfs_medium_put_owner(writer->tables->medium, &writer->tables->owners[page],
+					owner);
 		set_bit(writer, ARCKFS_MAP_USED, page, owner.role != ARCKFS_FREE);
 		set_bit(writer, ARCKFS_MAP_GRANTED, page,
 			owner.role == ARCKFS_GRANTED || owner.role == ARCKFS_LOG);
-		if (owner.role == ARCKFS_FREE || owner.role == ARCKFS_RETIRED)
+		if (owner.role == ARCKFS_FREE || owner.role == ARCKFS_RETIRED ||
+		    owner.role == ARCKFS_BAD)
 			set_bit(writer, ARCKFS_MAP_ORPHAN, page, owner.role == ARCKFS_RETIRED);
 	}
+}
+
+/* The word as a record that stores to it leaves it. */
+static uint64_t stored(const uint64_t *word, const struct arckfs_journal_record *record)
+{
+	uint64_t spared = 0;
+
+	if (!record->role)
+		return record->value;
+	for (uint32_t byte = 0; byte < sizeof(*word); byte++)
+		spared |= (record->role >> byte & 1 ? 0xffULL : 0) << 8 * byte;
+	return (*word & spared) | (record->value & ~spared);
 }
 
 static void apply(struct writer *writer, const struct arckfs_journal_record *record)
 {
 	struct arckfs_tables *tables = writer->tables;
 	char *page = arckfs_page(tables, record->page);
+	uint64_t *word = (uint64_t *)(page + record->count);
 	uint32_t low = record->value;
 
 	switch (record->action) {
@@ -129,6 +156,8 @@ static void apply(struct writer *writer, const struct arckfs_journal_record *rec
 				   .link = record->value >> 32,
 				   .role = record->role,
 			   });
+		if (record->role == ARCKFS_RETIRED && tables->applied)
+			tables->applied(tables->listener, record);
 		break;
 	case ARCKFS_DO_FREE:
 		for (uint32_t i = 0; i < record->count; i++)
@@ -137,19 +166,20 @@ static void apply(struct writer *writer, const struct arckfs_journal_record *rec
 		set_owners(writer, record, (struct arckfs_owner){.role = ARCKFS_FREE});
 		break;
 	case ARCKFS_DO_STORE:
-		move_to(writer, OTHER, page + record->count);
-		arckfs_medium_put_word(tables->medium, (uint64_t *)(page + record->count),
-				       record->value);
+		move_to(writer, OTHER, word);
+		arckfs_medium_put_word(tables->medium, word, stored(word, record));
 		break;
 	case ARCKFS_DO_COPY:
 		arckfs_medium_copy(tables->medium, page, arckfs_page(tables, low),
 				   ARCKFS_PAGE_BYTES, ARCKFS_HERE);
 		break;
 	default:
-		put(writer, OTHER, &tables->inodes[record->page].links, &low, sizeof(low));
+		move_to(writer, OTHER, &tables->inodes[record->page]);
+		arckfs_medium_put(tables->medium, &tables->inodes[record->page].links, &low,
+				  sizeof(low));
 		set_bit(writer, ARCKFS_MAP_ORPHAN, record->page, !low);
-		if (tables->relinked)
-			tables->relinked(tables->listener, record->page);
+		if (tables->applied)
+			tables->applied(tables->listener, record);
 	}
 }
 
@@ -201,11 +231,8 @@ int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_jour
 		return -EINVAL;
 	if (!count)
 		return 0;
-	if (tables->forward)
-		return tables->forward(tables->listener, records, count);
-	if (records != tables->journal)
-		arckfs_medium_copy(tables->medium, tables->journal, records,
-				   count * sizeof(*records), ARCKFS_HERE);
+	arckfs_medium_copy(tables->medium, tables->journal, records, count * sizeof(*records),
+			   ARCKFS_HERE);
 	/* This also makes durable whatever the caller stored in preparation. */
 	arckfs_medium_fence(tables->medium, ARCKFS_HERE);
 	mark(tables, count);
@@ -215,21 +242,18 @@ int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_jour
 	return 0;
 }
 
-int arckfs_journal_recover(struct arckfs_tables *tables)
+int arckfs_journal_finish(struct arckfs_tables *tables)
 {
 	const uint64_t word = tables->state->journal;
 	const uint64_t count = word & ~ARCKFS_JOURNAL_FREEING;
-	const bool sound = all_in_bounds(tables, tables->journal, count);
 
-	if (sound) {
-		/* A verifier that was killed may have left the mark in the cache alone. */
-		mark(tables, word);
-		if (count && word == count)
-			play(tables, tables->journal, count, false);
-		if (tables->state->journal)
-			play(tables, tables->journal, count, true);
-	}
-	/* A repair needs the counts of a pool whose journal is refused. */
-	arckfs_tables_count(tables);
-	return sound ? 0 : -EUCLEAN;
+	if (!all_in_bounds(tables, tables->journal, count))
+		return -EUCLEAN;
+	/* A verifier that was killed may have left the mark in the cache alone. */
+	mark(tables, word);
+	if (count && word == count)
+		play(tables, tables->journal, count, false);
+	if (tables->state->journal)
+		play(tables, tables->journal, count, true);
+	return 0;
 }

@@ -23,12 +23,14 @@ void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *me
 	tables->end = geometry->state;
 	tables->root = geometry->root;
 	tables->lease_count = geometry->lease_count;
-	tables->journal_capacity = (uint64_t)geometry->journal_pages * ARCKFS_PAGE_BYTES /
+	tables->client_count = geometry->client_count;
+	tables->backlog_capacity = (uint64_t)geometry->backlog_pages * ARCKFS_PAGE_BYTES /
 				   sizeof(struct arckfs_journal_record);
 	tables->state = (void *)arckfs_page(tables, geometry->state);
 	tables->clients = (void *)arckfs_page(tables, geometry->clients);
 	tables->leases = (void *)arckfs_page(tables, geometry->leases);
 	tables->journal = (void *)arckfs_page(tables, geometry->journal);
+	tables->backlog = (void *)arckfs_page(tables, geometry->backlog);
 	tables->owners = (void *)arckfs_page(tables, geometry->owners);
 	tables->inodes = (void *)arckfs_page(tables, geometry->inodes);
 	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++)
@@ -40,7 +42,7 @@ int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *mediu
 		       const struct arckfs_geometry *geometry)
 {
 	arckfs_tables_locate(tables, medium, base, geometry);
-	return arckfs_journal_recover(tables);
+	return arckfs_tables_recover(tables);
 }
 
 uint32_t arckfs_count_bits(const uint64_t *bitmap, uint32_t from, uint32_t to)
@@ -57,24 +59,15 @@ void arckfs_tables_count(struct arckfs_tables *tables)
 	for (uint32_t map = 0; map < ARCKFS_BITMAPS; map++)
 		tables->set_bits[map] =
 			arckfs_count_bits(tables->bitmaps[map], tables->usable, tables->end);
-}
-
-struct arckfs_space arckfs_get_space(const struct arckfs_tables *tables)
-{
-	struct arckfs_space space = {.cursor = tables->cursor};
-
-	__builtin_memcpy(space.set_bits, tables->set_bits, sizeof(space.set_bits));
-	return space;
-}
-
-int arckfs_set_space(struct arckfs_tables *tables, const struct arckfs_space *space)
-{
-	if (space->cursor < tables->usable || space->cursor > tables->end ||
-	    space->set_bits[ARCKFS_MAP_USED] > tables->end - tables->usable)
-		return -EINVAL;
-	__builtin_memcpy(tables->set_bits, space->set_bits, sizeof(space->set_bits));
-	tables->cursor = space->cursor;
-	return 0;
+	tables->discarded = 0;
+	tables->discarded_from = tables->usable;
+	tables->discarded_to = tables->end;
+	for (uint32_t page = tables->usable; tables->set_bits[ARCKFS_MAP_ORPHAN]; page++) {
+		page = arckfs_next_bit(tables, ARCKFS_MAP_ORPHAN, page, true);
+		if (page == tables->end)
+			break;
+		tables->discarded += arckfs_is_discarded(tables, page);
+	}
 }
 
 uint32_t arckfs_next_bit(const struct arckfs_tables *tables, enum arckfs_bitmap map, uint32_t from,
@@ -90,16 +83,25 @@ uint32_t arckfs_next_bit(const struct arckfs_tables *tables, enum arckfs_bitmap 
 	return tables->end;
 }
 
+static uint32_t next_free(const struct arckfs_tables *tables, uint32_t from)
+{
+	for (; from < tables->end; from = (from | 63) + 1) {
+		const uint64_t free = ~arckfs_taken_around(tables, from) >> from % 64;
+
+		if (free)
+			return from + __builtin_ctzll(free);
+	}
+	return tables->end;
+}
+
 struct arckfs_extent arckfs_find_free(struct arckfs_tables *tables, uint32_t want)
 {
-	struct arckfs_extent found = {
-		.first = arckfs_next_bit(tables, ARCKFS_MAP_USED, tables->cursor, 0),
-	};
+	struct arckfs_extent found = {.first = next_free(tables, tables->cursor)};
 
 	if (found.first == tables->end)
-		found.first = arckfs_next_bit(tables, ARCKFS_MAP_USED, tables->usable, 0);
+		found.first = next_free(tables, tables->usable);
 	while (found.count < want && found.first + found.count < tables->end &&
-	       !arckfs_test_bit(tables->bitmaps[ARCKFS_MAP_USED], found.first + found.count))
+	       !arckfs_is_taken(tables, found.first + found.count))
 		found.count++;
 	tables->cursor = found.first + found.count;
 	return found;
@@ -110,7 +112,7 @@ bool arckfs_has_free(struct arckfs_tables *tables, uint32_t pages)
 	const uint32_t cursor = tables->cursor;
 	uint32_t confirmed = 0;
 
-	while (confirmed < pages && pages <= arckfs_free_pages(tables)) {
+	while (confirmed < pages && pages <= arckfs_zeroed_pages(tables)) {
 		const uint32_t page = arckfs_find_free(tables, 1).first;
 		uint64_t *word = &tables->bitmaps[ARCKFS_MAP_USED][page / 64];
 
@@ -156,6 +158,8 @@ bool arckfs_survey_region(const struct arckfs_tables *tables, uint32_t region,
 	fact->region.pages = end - start;
 	fact->region.free_pages =
 		end - start - arckfs_count_bits(tables->bitmaps[ARCKFS_MAP_USED], start, end);
+	if (tables->geometry.region_count == 1)
+		fact->region.free_pages += tables->discarded;
 	return true;
 }
 

@@ -14,6 +14,10 @@ enum {
 	ARCKFS_RESERVE_PAGES = 320,
 	/* For two new directories, each with a page and the index to reach it. */
 	ARCKFS_NAMING_PAGES = 16,
+	/* The most that is committed in one step. */
+	ARCKFS_STEP_RECORDS =
+		ARCKFS_JOURNAL_PAGES * ARCKFS_PAGE_BYTES / sizeof(struct arckfs_journal_record),
+	ARCKFS_STEP_RUN = 4096, /* pages in one record of a verdict */
 };
 
 struct arckfs_tables {
@@ -27,12 +31,14 @@ struct arckfs_tables {
 	uint32_t end;
 	uint32_t root;
 	uint32_t lease_count;
-	uint64_t journal_capacity;
+	uint32_t client_count;
+	uint64_t backlog_capacity;
 
 	struct arckfs_state *state;
 	struct arckfs_client_record *clients;
 	struct arckfs_lease_record *leases;
 	struct arckfs_journal_record *journal;
+	struct arckfs_journal_record *backlog;
 	uint64_t *bitmaps[ARCKFS_BITMAPS];
 	struct arckfs_owner *owners;
 	struct arckfs_inode_record *inodes;
@@ -40,17 +46,23 @@ struct arckfs_tables {
 	uint32_t set_bits[ARCKFS_BITMAPS];
 	uint32_t cursor; /* where the search for free pages resumes */
 
-	/* Told when an inode's links change, so that leases showing the old count can end. */
-	void (*relinked)(void *listener, uint32_t inode);
-	/* Set by a verifier whose controller is elsewhere, to have its verdicts committed there. */
-	int (*forward)(void *listener, const struct arckfs_journal_record *records, uint64_t count);
+	/* Discarded pages, and bounds on where they are. */
+	uint32_t discarded;
+	uint32_t discarded_from;
+	uint32_t discarded_to;
+	/* A bit for each free page that an upcall has reserved. Whoever promises supplies it. */
+	uint64_t *promised;
+	uint32_t promised_pages;
+
+	/* Told of each record that has changed an inode's links, or retired pages. */
+	void (*applied)(void *listener, const struct arckfs_journal_record *record);
 	void *listener;
 };
 
 /* Finds the tables, and touches nothing. The geometry has been checked. Every origin is `base`. */
 void arckfs_tables_locate(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 			  const struct arckfs_geometry *geometry);
-/* The same, and finishes the journal; -EUCLEAN if that is damaged. */
+/* The same, and then as arckfs_tables_recover(). */
 int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *medium, void *base,
 		       const struct arckfs_geometry *geometry);
 
@@ -58,15 +70,53 @@ int arckfs_tables_open(struct arckfs_tables *tables, struct arckfs_medium *mediu
 uint32_t arckfs_count_bits(const uint64_t *bitmap, uint32_t from, uint32_t to);
 void arckfs_tables_count(struct arckfs_tables *tables);
 
-/* Pass the counts and the cursor between the module and its verifier. -EINVAL if out of bounds. */
-struct arckfs_space arckfs_get_space(const struct arckfs_tables *tables);
-int arckfs_set_space(struct arckfs_tables *tables, const struct arckfs_space *space);
+/* ---- journal.c ---- */
 
-/* Applies the records all or none, durably. -EINVAL if one is out of bounds. */
+/* Whether a record of the journal, or of a verdict, stays within the pool. */
+bool arckfs_in_bounds(const struct arckfs_tables *tables,
+		      const struct arckfs_journal_record *record);
+/* Applies the records all or none, durably. -EINVAL if they are too many, or one is not allowed. */
 int arckfs_journal_commit(struct arckfs_tables *tables, const struct arckfs_journal_record *records,
 			  uint64_t count);
-/* Finishes a list that was committed before a crash, and counts the bits. -EUCLEAN if damaged. */
-int arckfs_journal_recover(struct arckfs_tables *tables);
+/* Finishes a list that was committed before a crash. -EUCLEAN if it is damaged. */
+int arckfs_journal_finish(struct arckfs_tables *tables);
+
+/* ---- steps.c ---- */
+
+/* Whether a verdict is small enough to be committed in one step. */
+bool arckfs_is_one_step(const struct arckfs_journal_record *records, uint64_t count);
+/* As arckfs_journal_commit(), for the records of a verdict, which it overwrites. */
+int arckfs_commit_step(struct arckfs_tables *tables, struct arckfs_journal_record *records,
+		       uint64_t count);
+/*
+ * Commits the verdict whose records lie durably in the backlog, and applies none of them yet.
+ * -EBUSY if the last is unfinished.
+ */
+int arckfs_start_backlog(struct arckfs_tables *tables, uint64_t count);
+/*
+ * Applies the backlog's next records. Returns 1 if some are left, 0 if not, or -EUCLEAN. `scratch`
+ * has room for ARCKFS_STEP_RECORDS.
+ */
+int arckfs_step_backlog(struct arckfs_tables *tables, struct arckfs_journal_record *scratch);
+/* Applies all that are left. */
+int arckfs_finish_backlog(struct arckfs_tables *tables);
+/* Zeroes and frees a few discarded pages. Returns whether any are left. */
+bool arckfs_zero_some(struct arckfs_tables *tables);
+/* Finishes the journal and the backlog, and counts the bits. -EUCLEAN if either is damaged. */
+int arckfs_tables_recover(struct arckfs_tables *tables);
+
+/* ---- promises.c ---- */
+
+/*
+ * Reserves pages, and lists them. -ENOSPC if there are too few; -EAGAIN if it has only got nearer
+ * to finding them, and should be called again.
+ */
+int arckfs_promise(struct arckfs_tables *tables, struct arckfs_reservation *reservation);
+/* Lets others have those of the pages that are still free. */
+void arckfs_break_promise(struct arckfs_tables *tables,
+			  const struct arckfs_reservation *reservation);
+
+/* ---- tables.c ---- */
 
 /* The first page from `from` on whose bit is `value`, or the end of the pool. */
 uint32_t arckfs_next_bit(const struct arckfs_tables *tables, enum arckfs_bitmap map, uint32_t from,
@@ -84,9 +134,29 @@ bool arckfs_has_free(struct arckfs_tables *tables, uint32_t pages);
  */
 struct arckfs_extent arckfs_find_free(struct arckfs_tables *tables, uint32_t want);
 
+/* Those that could be taken at once. */
+static inline uint32_t arckfs_zeroed_pages(const struct arckfs_tables *tables)
+{
+	return tables->end - tables->usable - tables->set_bits[ARCKFS_MAP_USED] -
+	       tables->promised_pages;
+}
+
+/* Those, and the ones that have only to be zeroed. */
 static inline uint32_t arckfs_free_pages(const struct arckfs_tables *tables)
 {
-	return tables->end - tables->usable - tables->set_bits[ARCKFS_MAP_USED];
+	return arckfs_zeroed_pages(tables) + tables->discarded;
+}
+
+/* For the 64 pages around this one, a bit that is set if the page cannot be taken. */
+static inline uint64_t arckfs_taken_around(const struct arckfs_tables *tables, uint32_t page)
+{
+	return tables->bitmaps[ARCKFS_MAP_USED][page / 64] |
+	       (tables->promised_pages ? tables->promised[page / 64] : 0);
+}
+
+static inline bool arckfs_is_taken(const struct arckfs_tables *tables, uint32_t page)
+{
+	return arckfs_taken_around(tables, page) >> page % 64 & 1;
 }
 
 static inline bool arckfs_is_usable(const struct arckfs_tables *tables, uint64_t page)
@@ -104,22 +174,55 @@ static inline void arckfs_set_bit(uint64_t *bitmap, uint32_t page)
 	bitmap[page / 64] |= 1ULL << page % 64;
 }
 
+static inline void arckfs_clear_bit(uint64_t *bitmap, uint32_t page)
+{
+	bitmap[page / 64] &= ~(1ULL << page % 64);
+}
+
 static inline uint32_t arckfs_min(uint32_t a, uint32_t b)
 {
 	return a < b ? a : b;
 }
 
+/*
+ * The verifier reads the table while the core commits, and must not take one page's old role with
+ * its new owner. The kernel reads it only under the core's lock.
+ */
+static inline struct arckfs_owner arckfs_owner_of(const struct arckfs_tables *tables, uint32_t page)
+{
+#ifdef __SSE2__
+	typedef uint64_t whole __attribute__((vector_size(sizeof(struct arckfs_owner))));
+	whole bits;
+	struct arckfs_owner owner;
+
+	__asm__ volatile("movdqa %1, %0" : "=x"(bits) : "m"(tables->owners[page]));
+	__builtin_memcpy(&owner, &bits, sizeof(owner));
+	return owner;
+#else
+	return tables->owners[page];
+#endif
+}
+
 static inline bool arckfs_owns(const struct arckfs_tables *tables, uint32_t owner,
 			       enum arckfs_role role, uint32_t page)
 {
-	return arckfs_is_usable(tables, page) && tables->owners[page].role == role &&
-	       tables->owners[page].owner == owner;
+	struct arckfs_owner found;
+
+	if (!arckfs_is_usable(tables, page))
+		return false;
+	found = arckfs_owner_of(tables, page);
+	return found.role == role && found.owner == owner;
+}
+
+static inline bool arckfs_is_discarded(const struct arckfs_tables *tables, uint32_t page)
+{
+	return arckfs_owns(tables, 0, ARCKFS_RETIRED, page);
 }
 
 /* Whether two clients are the same, or members of one trust group. */
 static inline bool arckfs_trusts(const struct arckfs_tables *tables, uint32_t one, uint32_t other)
 {
-	return one == other || (one < ARCKFS_MAX_CLIENTS && other < ARCKFS_MAX_CLIENTS &&
+	return one == other || (one < tables->client_count && other < tables->client_count &&
 				tables->clients[one].group &&
 				tables->clients[one].group == tables->clients[other].group);
 }
@@ -127,8 +230,12 @@ static inline bool arckfs_trusts(const struct arckfs_tables *tables, uint32_t on
 static inline bool arckfs_granted_to_group(const struct arckfs_tables *tables, uint32_t member,
 					   uint32_t page)
 {
-	return arckfs_is_usable(tables, page) && tables->owners[page].role == ARCKFS_GRANTED &&
-	       arckfs_trusts(tables, member, tables->owners[page].owner);
+	struct arckfs_owner found;
+
+	if (!arckfs_is_usable(tables, page))
+		return false;
+	found = arckfs_owner_of(tables, page);
+	return found.role == ARCKFS_GRANTED && arckfs_trusts(tables, member, found.owner);
 }
 
 /* A page from the reserve may only be a shadow or continue a log, so settling gives it back. */

@@ -21,46 +21,8 @@ static enum arckfs_data_policy choose_policy(struct pins *pins, const struct lea
 	return arckfs_snapshots_of(pins, lease->inode).count ? ARCKFS_COPY_FIRST : ARCKFS_SHADOW;
 }
 
-/*
- * Has the file checkpointed, so that it can be rolled back, and gives the lease its record. `set`
- * is the one that it is to be in, or null for a new one.
- *
- * A trust group holds only a regular file that settles by itself; and none with a snapshot, whose
- * writer must know which of its pages are new.
- */
-static ARCKFS_RESULT start_writing(struct leases *leases, struct lease *lease,
-				   const struct set *set, uint32_t mode_after)
-{
-	const enum arckfs_data_policy policy = choose_policy(leases->pins, lease);
-	const bool for_group = lease->client->record->group && lease->regular && !set &&
-			       policy != ARCKFS_COPY_FIRST;
-	const enum arckfs_holder holder = for_group ? ARCKFS_TRUST_GROUP : ARCKFS_ONE_CLIENT;
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_CHECKPOINT};
-
-	/* A mapping that has ended may owe its file new times. The verifier moves those first. */
-	arckfs_find_stores(leases->pins);
-	while (leases->writers[leases->record_hand])
-		leases->record_hand = (leases->record_hand + 1) % leases->pool->tables->lease_count;
-	upcall.checkpoint.record = leases->record_hand;
-	upcall.checkpoint.mode = mode_after;
-	upcall.checkpoint.lease = (struct arckfs_lease_record){
-		.inode = lease->inode,
-		.client = lease->client->number,
-		.slot = lease->slot,
-		.set = set ? set->leader->slot : lease->slot,
-		.terms = holder << 2 | policy,
-	};
-	TRY(arckfs_ask_verifier(leases->pool->platform, &upcall, NULL, NULL));
-	lease->policy = policy;
-	lease->holder = holder;
-	lease->record = leases->record_hand;
-	leases->writers[lease->record] = lease;
-	leases->records_taken++;
-	return 0;
-}
-
-/* Lets the client touch what the lease allows. False if it is the first time, with no memory. */
-static bool put_in_reach(const struct lease *lease)
+/* Lets the client touch what the lease allows. */
+static void put_in_reach(const struct lease *lease)
 {
 	const struct client *client = lease->client;
 	enum arckfs_reach reach =
@@ -71,20 +33,107 @@ static bool put_in_reach(const struct lease *lease)
 		reach = lease->regular && lease->policy != ARCKFS_COPY_FIRST
 				? ARCKFS_REACH_WRITE
 				: ARCKFS_REACH_METADATA;
-	return arckfs_set_reach(client->pool->platform, client->number, lease->inode, reach);
+	arckfs_set_reach(client->pool->platform, client->number, lease->inode, reach);
 }
 
-int arckfs_issue(struct leases *leases, struct client *to, const struct lease_order *order)
+static void put_in_force(struct leases *leases, struct lease *lease)
 {
-	struct lease *held = arckfs_lease_of(leases, to, order->inode);
-	struct lease *lease = held ? held : arckfs_add_lease(leases, to, order->inode);
-	struct set *set;
-	int error;
+	if (lease->policy >= ARCKFS_IN_PLACE)
+		lease->policy = arckfs_mapped_policy(leases, lease);
+	put_in_reach(lease);
+	arckfs_publish(lease);
+}
 
+/* Without a checkpoint the lease ends; or, if it is in another's set, stays there as a claim. */
+static void finish_checkpoint(struct arckfs_job *job, int result)
+{
+	struct leases *leases = job->part;
+	struct lease *lease = job->subject;
+	struct set *set = lease->set;
+
+	lease->starting = false;
+	set->starting--;
+	arckfs_wake_waiters_for(lease->client);
+	if (!job->committed) {
+		if (job->asker)
+			arckfs_conclude(leases->pool, job->asker, result < 0 ? result : -EIO);
+		if (set->leader == lease) {
+			arckfs_end_set(leases, set);
+			return;
+		}
+		arckfs_free_record(leases, lease->record);
+		lease->record = NO_RECORD;
+		lease->mode = ARCKFS_CLAIM;
+	}
+	if (set->state != SET_HELD)
+		return;
+	if (set->leader == lease)
+		set->since_ns = arckfs_now_ns();
+	put_in_force(leases, lease);
+}
+
+/*
+ * Makes the lease a writer's, in that set or a new one, and has the file checkpointed so that it
+ * can be rolled back.
+ *
+ * A trust group holds only a regular file that settles by itself; and none with a snapshot, whose
+ * writer must know which of its pages are new.
+ */
+static ARCKFS_RESULT start_writing(struct leases *leases, struct request *request,
+				   struct lease *lease, struct set *set, uint32_t mode_after)
+{
+	struct arckfs_job *job;
+
+	lease->policy = choose_policy(leases->pins, lease);
+	lease->holder = lease->client->record->group && lease->regular && !set &&
+					lease->policy != ARCKFS_COPY_FIRST
+				? ARCKFS_TRUST_GROUP
+				: ARCKFS_ONE_CLIENT;
+	lease->mode = ARCKFS_WRITE;
+	lease->record = arckfs_take_record(leases);
+	leases->writers[lease->record] = lease;
+	if (!lease->set)
+		arckfs_enter_set(leases, lease, set);
+	lease->starting = true;
+	lease->set->starting++;
+
+	/* A mapping that has ended may owe its file new times. The verifier moves those first. */
+	arckfs_find_stores(leases->pins);
+	job = arckfs_new_job(leases->pool, ARCKFS_UP_CHECKPOINT, 0, 1, finish_checkpoint);
+	job->part = leases;
+	job->subject = lease;
+	job->upcall.checkpoint.record = lease->record;
+	job->upcall.checkpoint.mode = mode_after;
+	job->upcall.checkpoint.lease = (struct arckfs_lease_record){
+		.inode = lease->inode,
+		.client = lease->client->number,
+		.slot = lease->slot,
+		.set = lease->set->leader->slot,
+		.terms = lease->holder << 2 | lease->policy,
+	};
+	arckfs_take_turn(job, arckfs_turn_at(lease->inode));
+	arckfs_want(leases->pool, lease->inode);
+	/* The room that it has made is for the checkpoint. */
+	if (request->standing->wants_space)
+		arckfs_retry_later(arckfs_wait_in(&leases->pool->queues,
+						  arckfs_queue(ARCKFS_SPACE_TURN, 0),
+						  ARCKFS_WAIT_TURN));
+	return arckfs_post_for(request, job);
+}
+
+int arckfs_issue(struct leases *leases, struct request *request, const struct lease_order *order)
+{
+	struct lease *held = arckfs_lease_of(leases, request->client, order->inode);
+	struct set *set = order->joined ? order->joined->set : NULL;
+	struct lease *lease;
+
+	if (held && held->set && set)
+		TRY(arckfs_join_sets(leases, set, held->set));
+	lease = held ? held : arckfs_add_lease(leases, request->client, order->inode);
 	if (!lease)
 		return -ENOMEM;
 	/* The set that it is in already; or else the one to join; or null, for a new one. */
-	set = lease->set || !order->joined ? lease->set : order->joined->set;
+	set = lease->set ? lease->set : set;
 	lease->regular = arckfs_is_regular(order->mode_after);
 	/* A reader's policy says only whether the file is mapped, and so cannot have snapshots. */
 	if (order->mode != ARCKFS_READ)
@@ -93,32 +142,18 @@ int arckfs_issue(struct leases *leases, struct client *to, const struct lease_or
 		lease->policy = ARCKFS_IN_PLACE;
 	else if (held && order->settled && !arckfs_is_mapped(leases->pins, lease->inode))
 		lease->policy = ARCKFS_SHADOW; /* the file's last mapping may have ended since */
-	/* What can fail for lack of memory does so before there is a checkpoint. */
-	error = held || put_in_reach(lease) ? 0 : -ENOMEM;
-	if (!error && order->mode == ARCKFS_WRITE && lease->mode != ARCKFS_WRITE)
-		error = start_writing(leases, lease, set, order->mode_after);
-	if (error) {
-		if (held)
-			arckfs_publish(lease);
-		else
-			arckfs_drop_lease(leases, lease);
-		return error;
-	}
-	if (order->mode > lease->mode)
-		lease->mode = order->mode;
 	if (order->access == ARCKFS_CONTENTS)
 		lease->access = ARCKFS_CONTENTS;
-	if (lease->policy >= ARCKFS_IN_PLACE)
-		lease->policy = arckfs_mapped_policy(leases, lease);
 	lease->settled = order->settled;
-	put_in_reach(lease);
-	if (order->mode != ARCKFS_READ && !lease->set) {
+	if (order->mode != ARCKFS_READ && !lease->set)
 		lease->claimed_ns = arckfs_now_ns();
-		arckfs_enter_set(lease, set);
-	}
-	if (order->joined)
-		arckfs_join_sets(leases, order->joined->set, lease->set);
-	arckfs_publish(lease);
+	if (order->mode == ARCKFS_WRITE && lease->mode != ARCKFS_WRITE)
+		return start_writing(leases, request, lease, set, order->mode_after);
+	if (order->mode > lease->mode)
+		lease->mode = order->mode;
+	if (order->mode != ARCKFS_READ && !lease->set)
+		arckfs_enter_set(leases, lease, set);
+	put_in_force(leases, lease);
 	return 0;
 }
 
@@ -147,16 +182,11 @@ int arckfs_seat(struct leases *leases, struct client *member, const struct lease
 		seat->access = ARCKFS_CONTENTS;
 		seat->policy = at->policy;
 		seat->holder = ARCKFS_TRUST_GROUP;
-		if (!put_in_reach(seat)) {
-			arckfs_drop_lease(leases, seat);
-			return -ENOMEM;
-		}
-		arckfs_enter_set(seat, at->set);
+		arckfs_enter_set(leases, seat, at->set);
 	}
-	if (mode == ARCKFS_WRITE) {
+	if (mode == ARCKFS_WRITE)
 		seat->mode = mode;
-		put_in_reach(seat);
-	}
+	put_in_reach(seat);
 	arckfs_publish(seat);
 	return 0;
 }

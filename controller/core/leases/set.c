@@ -1,80 +1,118 @@
 /*
- * A set's life: it is held, it is recalled, and it settles.
+ * A set's life: it is held, it is recalled, it falls quiet, and it is verified.
  *
  * A client's thread announces a slot, makes a full fence, and then checks its lease. A recall
  * zeroes the slots of a whole set, makes a full fence, and then looks for announcements. So either
  * the thread sees the recall or the recall sees the thread. Readers check after reading, and are
  * never waited for.
+ *
+ * A thread that is found is asked for a nudge. It looks for that wish with no fence, and so may
+ * miss one that comes just as it finishes. Whoever waits therefore looks again a little later.
  */
 #include "controller/core/leases/leases.h"
 
-void arckfs_enter_set(struct lease *lease, struct set *set)
+/* The smaller set is always the one that is joined to another, so no chain is longer. */
+#define MAX_JOINS 16
+
+void arckfs_move_set(struct set *set, enum set_state state)
+{
+	set->state = state;
+	arckfs_append(&set->leader->client->holdings->sets[state], &set->of_client);
+}
+
+void arckfs_enter_set(struct leases *leases, struct lease *lease, struct set *set)
 {
 	if (set) {
 		lease->next_in_set = set->leader->next_in_set;
 		set->leader->next_in_set = lease;
 	} else {
-		set = arckfs_set_at(lease->client, lease->slot);
-		*set = (struct set){
-			.state = SET_HELD, .leader = lease, .since_ns = arckfs_now_ns()};
-		lease->client->holdings->sets++;
+		set = arckfs_must_alloc(sizeof(*set));
+		*set = (struct set){.leader = lease, .since_ns = arckfs_now_ns()};
+		arckfs_move_set(set, SET_HELD);
+		if (lease->holder == ARCKFS_TRUST_GROUP)
+			arckfs_append(&leases->group_sets, &set->of_groups);
 	}
 	lease->set = set;
 	set->members++;
 }
 
-/* Marks the set as unused. Its leases stay linked, for the caller to move or to drop. */
-static void end_set(struct set *set)
+int arckfs_restore_set(struct leases *leases, struct lease *lease)
 {
-	set->leader->client->holdings->sets--;
-	set->leader->client->holdings->recalled_sets -= set->state == SET_RECALLED;
-	set->state = SET_UNUSED;
+	const struct arckfs_lease_record *records = leases->pool->tables->leases;
+	struct lease *leader = lease;
+
+	for (uint32_t joins = 0; records[leader->record].set != leader->slot; joins++) {
+		leader = arckfs_lease_at(lease->client, records[leader->record].set);
+		if (!leader || leader->record == NO_RECORD || joins > MAX_JOINS ||
+		    leader->holder == ARCKFS_TRUST_GROUP)
+			return -EUCLEAN;
+	}
+	if (lease->holder == ARCKFS_TRUST_GROUP &&
+	    !(leader == lease && lease->client->record->group))
+		return -EUCLEAN;
+	if (!leader->set)
+		arckfs_enter_set(leases, leader, NULL);
+	if (!lease->set)
+		arckfs_enter_set(leases, lease, leader->set);
+	arckfs_start_recall(lease->set);
+	return 0;
 }
 
-/* The smaller set takes the larger's number. */
-void arckfs_join_sets(struct leases *leases, struct set *one, struct set *other)
+static void free_set(struct set *set)
+{
+	arckfs_unlink(&set->of_client);
+	arckfs_unlink(&set->of_groups);
+	arckfs_free(set);
+}
+
+void arckfs_end_set(struct leases *leases, struct set *set)
+{
+	set->state = SET_DONE;
+	for (struct lease *lease = set->leader; lease; lease = lease->next_in_set)
+		arckfs_drop_lease(leases, lease);
+	free_set(set);
+}
+
+/* The smaller set takes the larger's number. In the pool, only its leader's record says so. */
+int arckfs_join_sets(struct leases *leases, struct set *one, struct set *other)
 {
 	struct set *large = one->members < other->members ? other : one;
 	struct set *small = large == one ? other : one;
 	struct pool *pool = leases->pool;
+	struct arckfs_lease_record *stored = &pool->tables->leases[small->leader->record];
+	struct arckfs_lease_record record = *stored;
 
 	if (large == small)
-		return;
-	for (const struct lease *lease = small->leader; lease; lease = lease->next_in_set) {
-		if (lease->record != NO_RECORD) {
-			struct arckfs_lease_record *stored = &pool->tables->leases[lease->record];
-			struct arckfs_lease_record record = *stored;
-
-			/* The journal stores words, and `set` is in the one that `client` starts.
-			 */
-			record.set = large->leader->slot;
-			arckfs_add_store(&pool->batch, &stored->client, &record.client,
-					 sizeof(uint64_t));
-		}
-	}
+		return 0;
+	if (large->starting || small->starting)
+		return arckfs_wait_for(large->leader->client, ARCKFS_WAIT_VERDICT);
+	/* The journal stores words, and `set` is in the one that `client` starts. */
+	record.set = large->leader->slot;
+	arckfs_add_store(&pool->batch, &stored->client, &record.client, sizeof(uint64_t));
 	arckfs_commit_batch(&pool->batch);
-	end_set(small);
 	for (struct lease *lease = small->leader, *next; lease; lease = next) {
 		next = lease->next_in_set;
-		arckfs_enter_set(lease, large);
+		arckfs_enter_set(leases, lease, large);
 		arckfs_publish(lease);
 	}
+	free_set(small);
+	return 0;
 }
 
 void arckfs_start_recall(struct set *set)
 {
 	if (set->state != SET_HELD)
 		return;
-	set->state = SET_RECALLED;
+	arckfs_move_set(set, SET_RECALLED);
 	set->since_ns = arckfs_now_ns();
-	set->leader->client->holdings->recalled_sets++;
+	arckfs_start_chore(set->leader->client);
 	for (const struct lease *lease = set->leader; lease; lease = lease->next_in_set)
 		if (lease->client->control)
 			STORE_ONCE(lease->client->control->leases[lease->slot], 0);
 	arckfs_full_fence();
 }
 
-void arckfs_end_stale_leases(void *leases, uint32_t inode)
+void arckfs_end_stale_leases(struct leases *leases, uint32_t inode)
 {
 	for (struct lease *lease = arckfs_first_lease(leases, inode), *next; lease; lease = next) {
 		next = arckfs_next_lease(lease);
@@ -85,19 +123,37 @@ void arckfs_end_stale_leases(void *leases, uint32_t inode)
 	}
 }
 
+static bool is_changing(const struct client *client, uint32_t worker, const struct set *set)
+{
+	const uint32_t slot = LOAD_ONCE(client->control->workers[worker].announced) - 1;
+
+	return slot < ARCKFS_MAX_LEASES &&
+	       (!set || arckfs_changing_set(arckfs_lease_at(client, slot)) == set);
+}
+
 /* A client that has fallen counts as being in every change, until its logs have been replayed. */
 bool arckfs_announced(const struct client *client, const struct set *set)
 {
 	if (client->fallen)
-		return true;
-	for (uint32_t i = 0, workers = arckfs_workers_of(client); i < workers; i++) {
-		const uint32_t slot = LOAD_ONCE(client->control->workers[i].announced) - 1;
-
-		if (slot < ARCKFS_MAX_LEASES &&
-		    (!set || arckfs_changing_set(arckfs_lease_at(client, slot)) == set))
+		return !client->replayed;
+	for (uint32_t i = 0, workers = arckfs_workers_of(client); i < workers; i++)
+		if (is_changing(client, i, set))
 			return true;
-	}
 	return false;
+}
+
+/* The slots of an earlier controller's seats are not known, so any announcement counts there. */
+static const struct set *as_announced(const struct set *set)
+{
+	return set && set->leader->holder == ARCKFS_TRUST_GROUP && !set->leader->serial ? NULL
+											: set;
+}
+
+void arckfs_ask_for_nudges(const struct client *client, const struct set *set)
+{
+	for (uint32_t i = 0, workers = arckfs_workers_of(client); i < workers; i++)
+		if (is_changing(client, i, as_announced(set)))
+			STORE_ONCE(client->control->workers[i].awaited, 1);
 }
 
 uint32_t arckfs_announced_file(const struct client *client)
@@ -129,74 +185,26 @@ struct client *arckfs_in_the_way(const struct leases *leases, const struct set *
 
 	if (leader->holder == ARCKFS_ONE_CLIENT)
 		return arckfs_announced(leader->client, set) ? leader->client : NULL;
-	/* The slots of an earlier controller's seats are not known, so any announcement counts. */
-	for_each_client(member, leases->pool)
-		if (!member->replayed && may_write_under(leases, member, leader) &&
-		    arckfs_announced(member, leader->serial ? set : NULL))
-			return member;
+	if (!leader->serial) {
+		for_each_client(member, leases->pool)
+			if (may_write_under(leases, member, leader) &&
+			    arckfs_announced(member, NULL))
+				return member;
+		return NULL;
+	}
+	for (const struct lease *seat = leader; seat; seat = seat->next_in_set)
+		if (seat->mode != ARCKFS_READ && arckfs_announced(seat->client, set))
+			return seat->client;
 	return NULL;
 }
 
 struct set *arckfs_next_group_set(const struct leases *leases, const struct client *member,
-				  uint32_t *record)
+				  const struct set *after)
 {
-	while (member->record->group && *record < leases->pool->tables->lease_count) {
-		const struct lease *lease = leases->writers[(*record)++];
-
-		if (lease && lease->holder == ARCKFS_TRUST_GROUP &&
-		    may_write_under(leases, member, lease))
-			return lease->set;
-	}
+	if (!member->record->group)
+		return NULL;
+	for_each_from(set, after ? after->of_groups.next : leases->group_sets.first, set, of_groups)
+		if (may_write_under(leases, member, set->leader))
+			return set;
 	return NULL;
-}
-
-/*
- * Notes what a settling took, which sets the length of slices. The module pauses a client's grant,
- * and its trust group's, while one of its sets is verified. A thread that was held up by that is
- * not at fault, so after a long verification its term starts again. That happens at most once in
- * two terms, or a client could put its eviction off for ever.
- */
-static void note_duration(struct leases *leases, const struct client *client, uint64_t start_ns)
-{
-	const struct pool *pool = leases->pool;
-	const uint64_t now_ns = arckfs_now_ns();
-
-	leases->settling_ns = now_ns - start_ns;
-	if (leases->settling_ns <= pool->policy.term_ns / 4)
-		return;
-	for_each_client(member, pool)
-		if (arckfs_trusts(pool->tables, client->number, member->number) &&
-		    now_ns - member->holdings->excused_ns > 2 * pool->policy.term_ns)
-			member->holdings->excused_ns = now_ns;
-}
-
-int arckfs_settle(struct leases *leases, struct set *set, bool handoff)
-{
-	struct arckfs_platform *platform = leases->pool->platform;
-	const struct client *client = set->leader->client;
-	const uint64_t start_ns = arckfs_now_ns();
-	struct arckfs_upcall upcall = {
-		.kind = ARCKFS_UP_SETTLE, .client = client->number, .handoff = handoff};
-	int error;
-
-	/*
-	 * An honest thread has stopped storing already. The module also unmaps the files, so that
-	 * no other can change what the verifier is about to check.
-	 */
-	for (struct lease *lease = set->leader; lease; lease = lease->next_in_set) {
-		arckfs_set_reach(platform, lease->client->number, lease->inode, ARCKFS_REACH_NONE);
-		arckfs_take_stamp(lease);
-		if (lease->record != NO_RECORD)
-			leases->scratch[upcall.number_count++] = lease->record;
-	}
-	error = arckfs_ask_verifier(platform, &upcall, &client->identity.credentials,
-				    leases->scratch);
-	note_duration(leases, client, start_ns);
-	if (error)
-		return ARCKFS_WAIT_VERIFIER;
-	arckfs_apply_stamps(leases->pool, set);
-	end_set(set);
-	for (struct lease *lease = set->leader; lease; lease = lease->next_in_set)
-		arckfs_drop_lease(leases, lease);
-	return 0;
 }

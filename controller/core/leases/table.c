@@ -1,34 +1,36 @@
 /* Keeps leases findable by file and by slot, and shows them to their clients. No policy is here. */
 #include "controller/core/leases/leases.h"
 
-static struct lease **bucket_of(const struct leases *leases, uint32_t inode)
+static struct lease **bucket_of(const struct leases *leases, const struct client *client,
+				uint32_t inode)
 {
-	return &leases->buckets[inode % leases->bucket_count];
+	return &leases->by_holder[(inode + client->number * 0x9e3779b1U) % leases->bucket_count];
 }
 
-static struct lease *skip_to(struct lease *lease, uint32_t inode)
+static struct lease *skip_to(const struct arckfs_item *node, uint32_t inode)
 {
-	while (lease && lease->inode != inode)
-		lease = lease->same_bucket;
-	return lease;
+	for_each_from(lease, node, lease, by_file)
+		if (lease->inode == inode)
+			return lease;
+	return NULL;
 }
 
 struct lease *arckfs_first_lease(const struct leases *leases, uint32_t inode)
 {
-	return skip_to(*bucket_of(leases, inode), inode);
+	return skip_to(leases->by_file[inode % leases->bucket_count].first, inode);
 }
 
 struct lease *arckfs_next_lease(const struct lease *lease)
 {
-	return skip_to(lease->same_bucket, lease->inode);
+	return skip_to(lease->by_file.next, lease->inode);
 }
 
 struct lease *arckfs_lease_of(const struct leases *leases, const struct client *of, uint32_t inode)
 {
-	struct lease *lease = arckfs_first_lease(leases, inode);
+	struct lease *lease = *bucket_of(leases, of, inode);
 
-	while (lease && lease->client != of)
-		lease = arckfs_next_lease(lease);
+	while (lease && (lease->client != of || lease->inode != inode))
+		lease = lease->same_bucket;
 	return lease;
 }
 
@@ -39,103 +41,126 @@ struct lease *arckfs_lease_by_token(const struct client *client, uint64_t token)
 	return lease && lease->serial == token >> ARCKFS_SERIAL_SHIFT ? lease : NULL;
 }
 
-static void set_aside(struct holdings *holdings, struct lease *lease)
+void arckfs_return_slot(struct client *client, struct lease *slot)
 {
-	lease->inode = 0;
-	lease->same_bucket = holdings->unused;
-	holdings->unused = lease;
+	slot->inode = 0;
+	slot->same_bucket = client->holdings->unused;
+	client->holdings->unused = slot;
 }
 
-/* Adds a chunk of unused slots. False if there is no memory. */
-static bool add_slots(struct holdings *holdings, struct arckfs_control *control)
+/* Adds a chunk of unused slots. False if there is no memory for them in the control area. */
+static bool add_slots(struct client *client)
 {
+	struct holdings *holdings = client->holdings;
+	struct arckfs_control *control = client->control;
 	const uint32_t first = holdings->slots_used;
-	struct chunk *chunk;
 
-	if (control && !arckfs_back(&control->leases[first], LEASES_PER_CHUNK * sizeof(uint64_t)))
+	if (control && !arckfs_back(&control->leases[first], SPARSE_CHUNK * sizeof(uint64_t)))
 		return false;
-	chunk = arckfs_alloc(sizeof(*chunk));
-	if (!chunk)
-		return false;
-	holdings->chunks[first / LEASES_PER_CHUNK] = chunk;
-	holdings->slots_used += LEASES_PER_CHUNK;
+	holdings->slots_used += SPARSE_CHUNK;
 	if (control && LOAD_ONCE(control->leases_used) < holdings->slots_used)
 		STORE_ONCE(control->leases_used, holdings->slots_used);
-	for (uint32_t i = LEASES_PER_CHUNK; i--;) {
-		chunk->leases[i].slot = first + i;
-		if (first + i != ARCKFS_GRANT_SLOT)
-			set_aside(holdings, &chunk->leases[i]);
+	for (uint32_t slot = holdings->slots_used; slot-- > first;) {
+		struct lease *lease = arckfs_sparse_at(&holdings->slots, slot, sizeof(*lease));
+
+		lease->slot = slot;
+		if (slot != ARCKFS_GRANT_SLOT)
+			arckfs_return_slot(client, lease);
 	}
 	return true;
 }
 
-/* Takes the slot that `link` leads to off the client's unused list, for a lease on the file. */
-static struct lease *take_slot(struct leases *leases, struct client *client, struct lease **link,
-			       uint32_t inode)
+struct lease *arckfs_borrow_slot(struct client *client)
 {
-	struct lease *lease = *link;
+	struct holdings *holdings = client->holdings;
+	struct lease *slot;
 
-	*link = lease->same_bucket;
+	if (!holdings->unused && (holdings->slots_used == ARCKFS_MAX_LEASES || !add_slots(client)))
+		return NULL;
+	slot = holdings->unused;
+	holdings->unused = slot->same_bucket;
+	return slot;
+}
+
+/* Makes a slot that has been taken out of the unused ones a read lease on the file. */
+static void fill_slot(struct leases *leases, struct client *client, struct lease *lease,
+		      uint32_t inode)
+{
+	struct arckfs_list *on_file = &leases->by_file[inode % leases->bucket_count];
+
 	*lease = (struct lease){
 		.client = client,
-		.same_bucket = *bucket_of(leases, inode),
+		.same_bucket = *bucket_of(leases, client, inode),
 		.inode = inode,
 		.record = NO_RECORD,
 		.slot = lease->slot,
 		.mode = ARCKFS_READ,
 		.access = ARCKFS_INODE_ONLY,
 	};
-	*bucket_of(leases, inode) = lease;
-	return lease;
+	*bucket_of(leases, client, inode) = lease;
+	arckfs_insert(on_file, &lease->by_file, on_file->first);
 }
 
 struct lease *arckfs_add_lease(struct leases *leases, struct client *client, uint32_t inode)
 {
-	struct holdings *holdings = client->holdings;
-	struct lease *lease;
+	struct lease *lease = arckfs_borrow_slot(client);
 
-	if (!holdings->unused &&
-	    (holdings->slots_used == ARCKFS_MAX_LEASES || !add_slots(holdings, client->control)))
-		return NULL;
-	lease = take_slot(leases, client, &holdings->unused, inode);
-	lease->serial = arckfs_next_serial(client);
+	if (lease) {
+		fill_slot(leases, client, lease, inode);
+		lease->serial = arckfs_next_serial(client);
+	}
 	return lease;
+}
+
+static void use_record(struct leases *leases, uint32_t record)
+{
+	arckfs_set_bit(leases->records_used, record);
+	leases->records_taken++;
+}
+
+uint32_t arckfs_take_record(struct leases *leases)
+{
+	while (arckfs_test_bit(leases->records_used, leases->record_hand))
+		leases->record_hand = (leases->record_hand + 1) % leases->pool->tables->lease_count;
+	use_record(leases, leases->record_hand);
+	return leases->record_hand;
+}
+
+void arckfs_free_record(struct leases *leases, uint32_t record)
+{
+	leases->writers[record] = NULL;
+	arckfs_clear_bit(leases->records_used, record);
+	leases->records_taken--;
 }
 
 int arckfs_restore_writer(struct leases *leases, uint32_t index)
 {
 	const struct arckfs_tables *tables = leases->pool->tables;
 	const struct arckfs_lease_record record = tables->leases[index];
-	const enum arckfs_holder holder = arckfs_holder_in(record.terms);
-	const bool leads = record.set == record.slot;
-	const struct lease *leader;
-	struct client *client;
+	struct client *client =
+		record.client < tables->client_count ? leases->pool->clients[record.client] : NULL;
 	struct lease **link;
 	struct lease *lease;
 
-	if (record.client >= ARCKFS_MAX_CLIENTS || !tables->clients[record.client].serial ||
-	    !arckfs_inode(tables, record.inode) || arckfs_first_lease(leases, record.inode))
+	if (!client || !client->record->serial || !arckfs_inode(tables, record.inode) ||
+	    arckfs_first_lease(leases, record.inode))
 		return -EUCLEAN;
-	client = leases->pool->clients[record.client];
 	while (client->holdings->slots_used <= record.slot)
-		if (!add_slots(client->holdings, client->control))
+		if (!add_slots(client))
 			return -ENOMEM;
 	for (link = &client->holdings->unused; *link && (*link)->slot != record.slot;)
 		link = &(*link)->same_bucket;
-	leader = arckfs_lease_at(client, record.set);
-	if (!*link || (holder == ARCKFS_TRUST_GROUP && !(leads && client->record->group)))
+	lease = *link;
+	if (!lease)
 		return -EUCLEAN;
-	if (!leads &&
-	    (!leader || leader->set->leader != leader || leader->holder == ARCKFS_TRUST_GROUP))
-		return -EUCLEAN;
-	lease = take_slot(leases, client, link, record.inode);
+	*link = lease->same_bucket;
+	fill_slot(leases, client, lease, record.inode);
 	lease->mode = ARCKFS_WRITE;
-	lease->holder = holder;
+	lease->access = ARCKFS_CONTENTS;
+	lease->holder = arckfs_holder_in(record.terms);
 	lease->record = index;
 	leases->writers[index] = lease;
-	leases->records_taken++;
-	arckfs_enter_set(lease, leads ? NULL : leader->set);
-	arckfs_start_recall(lease->set);
+	use_record(leases, index);
 	return 0;
 }
 
@@ -153,7 +178,7 @@ void arckfs_void_path_cache(struct client *client)
 void arckfs_drop_lease(struct leases *leases, struct lease *lease)
 {
 	struct client *client = lease->client;
-	struct lease **link = bucket_of(leases, lease->inode);
+	struct lease **link = bucket_of(leases, client, lease->inode);
 
 	if (client->control) {
 		STORE_ONCE(client->control->leases[lease->slot], 0);
@@ -166,18 +191,18 @@ void arckfs_drop_lease(struct leases *leases, struct lease *lease)
 	while (*link != lease)
 		link = &(*link)->same_bucket;
 	*link = lease->same_bucket;
-	if (lease->record != NO_RECORD) {
-		leases->writers[lease->record] = NULL;
-		leases->records_taken--;
-	}
+	arckfs_unlink(&lease->by_file);
+	if (lease->record != NO_RECORD)
+		arckfs_free_record(leases, lease->record);
 	/* Only a reader's seat leaves a set that goes on. */
-	if (lease->set && lease->set->state != SET_UNUSED) {
+	if (lease->set && lease->set->state != SET_DONE) {
 		for (link = &lease->set->leader; *link != lease;)
 			link = &(*link)->next_in_set;
 		*link = lease->next_in_set;
 		lease->set->members--;
 	}
-	set_aside(client->holdings, lease);
+	arckfs_reconsider(leases->pool, lease->inode);
+	arckfs_return_slot(client, lease);
 }
 
 /* A seat shows its own slot as its set's number, since the set is another client's. */

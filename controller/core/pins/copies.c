@@ -12,13 +12,13 @@
 static bool has_kept_too_long(struct pins *pins, const struct client *holder,
 			      const struct request *request)
 {
-	const struct arckfs_policy *policy = &pins->pool->policy;
+	struct pool *pool = pins->pool;
+	const uint64_t arrived_ns = request->origin->arrived_ns;
+	const uint64_t excused_ns =
+		pool->verifier_since_ns > arrived_ns ? pool->verifier_since_ns - arrived_ns : 0;
 
-	if (!arckfs_verifier_present(pins->pool->platform))
-		pins->unverified_ns = arckfs_now_ns();
-	return policy->enforcing && arckfs_uid_of(holder) &&
-	       arckfs_waited_ns(request) >= policy->term_ns &&
-	       arckfs_now_ns() - pins->unverified_ns >= policy->term_ns;
+	return pool->policy.enforcing && arckfs_uid_of(holder) && !arckfs_need_verifier(pool) &&
+	       !arckfs_may_wait(request, excused_ns + pool->policy.term_ns);
 }
 
 int arckfs_recall_copies(struct pins *pins, struct request *request, uint32_t inode, bool to_write)
@@ -38,13 +38,17 @@ int arckfs_recall_copies(struct pins *pins, struct request *request, uint32_t in
 		__atomic_compare_exchange_n(listed, &word, word | ARCKFS_COPY_WANTED, false,
 					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
 		if (has_kept_too_long(pins, pin.client, request)) {
-			held[pin.index / 64] &= ~(1ULL << pin.index % 64);
+			arckfs_clear_bit(held, pin.index);
 			__atomic_fetch_and(listed, ~ARCKFS_COPY_HELD, __ATOMIC_SEQ_CST);
 			continue;
 		}
-		request->contended = inode;
-		request->holder = 1 + pin.client->number;
-		result = ARCKFS_WAIT_HOLDER;
+		if (result)
+			continue;
+		arckfs_note_contended(request, inode);
+		request->standing->holder = 1 + pin.client->number;
+		/* A holder that ends its pin altogether does not say so. */
+		arckfs_back_off(&pins->pool->queues, request->origin->arrived_ns);
+		result = arckfs_wait_for(pin.client, ARCKFS_WAIT_HOLDER);
 	}
 	return result;
 }

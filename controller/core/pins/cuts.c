@@ -79,37 +79,72 @@ void arckfs_note_cut(struct pins *pins, const struct arckfs_cut *cut)
 		take_from_cuts(pins, cut);
 	else
 		add_cut(pins, cut);
+	arckfs_note_leftover(pins->pool, cut->inode);
+}
+
+bool arckfs_has_cuts(const struct pins *pins, uint32_t inode)
+{
+	if (!arckfs_leftover_of(pins->pool, inode))
+		return false;
+	for (uint32_t i = 0; i < arckfs_cuts_used(pins); i++)
+		if (pins->pool->sharing->cuts[i].inode == inode)
+			return true;
+	return false;
 }
 
 bool arckfs_has_cuts_due(struct pins *pins, uint32_t inode)
 {
-	for (uint32_t i = 0; i < arckfs_cuts_used(pins); i++)
-		if (pins->pool->sharing->cuts[i].inode == inode)
-			return !arckfs_is_mapped(pins, inode);
-	return false;
+	return arckfs_has_cuts(pins, inode) && !arckfs_is_mapped(pins, inode);
 }
 
-int arckfs_carry_out_cuts(struct pins *pins, uint32_t inode)
+static void remove_cut(const struct pins *pins, uint32_t index)
+{
+	struct arckfs_sharing *sharing = pins->pool->sharing;
+	const uint32_t used = arckfs_cuts_used(pins) - 1;
+
+	sharing->cuts[index] = sharing->cuts[used];
+	STORE_ONCE(sharing->cuts_used, used);
+}
+
+/* The cut stays listed until now, so that a hosted controller's successor would carry it out. */
+static void finish_trimming(struct arckfs_job *job, int result)
+{
+	const struct arckfs_map_order *order = &job->upcall.map;
+	const struct pins *pins = job->part;
+
+	for (uint32_t i = 0; i < arckfs_cuts_used(pins); i++) {
+		const struct arckfs_cut *cut = &pins->pool->sharing->cuts[i];
+
+		if (cut->inode == order->inode && cut->first == order->pages.first &&
+		    cut->end - cut->first == order->pages.count &&
+		    (cut->kind == ARCKFS_CUT_PUNCH) == order->and_zeros) {
+			remove_cut(pins, i);
+			return;
+		}
+	}
+}
+
+void arckfs_carry_out_cuts(struct pins *pins, uint32_t inode)
 {
 	const struct arckfs_inode_record *record = arckfs_inode(pins->pool->tables, inode);
-	struct arckfs_cut *const cuts = pins->pool->sharing->cuts;
 	struct arckfs_map_order order = {.kind = ARCKFS_TRIM, .inode = inode};
-	uint32_t used = arckfs_cuts_used(pins);
 
 	order.snapshots = arckfs_snapshots_of(pins, inode);
-	for (uint32_t i = used; i--;) {
-		const struct arckfs_cut cut = cuts[i];
+	for (uint32_t i = arckfs_cuts_used(pins); i--;) {
+		const struct arckfs_cut cut = pins->pool->sharing->cuts[i];
+		struct arckfs_job *job;
 
 		if (cut.inode != inode)
 			continue;
+		if (!record || record->generation != cut.generation ||
+		    !arckfs_is_regular(record->mode) || cut.first >= cut.end) {
+			remove_cut(pins, i);
+			continue;
+		}
 		order.pages = (struct arckfs_extent){cut.first, cut.end - cut.first};
 		order.and_zeros = cut.kind == ARCKFS_CUT_PUNCH;
-		if (record && record->generation == cut.generation &&
-		    arckfs_is_regular(record->mode) && cut.first < cut.end &&
-		    arckfs_waits(arckfs_give_order(pins, &order)))
-			return ARCKFS_WAIT_VERIFIER;
-		cuts[i] = cuts[--used];
-		STORE_ONCE(pins->pool->sharing->cuts_used, used);
+		job = arckfs_new_order(pins, &order, finish_trimming);
+		arckfs_note_frees_space(job);
+		arckfs_post(job);
 	}
-	return 0;
 }

@@ -16,13 +16,16 @@ struct pins {
 		struct stored_file *next;
 		uint32_t inode;
 	} * stored_files;
-	uint64_t unverified_ns; /* when a wait for a copy last found no verifier */
+	struct arckfs_list holders; /* the lists that have any */
 };
 
 /* Those of one client's listed pins that the core has accepted. */
 struct pin_list {
+	struct client *client;
+	struct arckfs_item among_holders;
 	uint32_t used;
-	uint64_t held[ARCKFS_MAX_PINS];
+	uint32_t room;
+	uint64_t *held;
 	uint64_t copies_held[ARCKFS_MAX_PINS / 64]; /* cleared for a copy that has been passed by */
 };
 
@@ -38,7 +41,6 @@ enum {
 struct pin_walk {
 	uint32_t inode;
 	uint32_t kinds;
-	uint32_t next_client;
 	uint32_t next_index;
 	struct client *client; /* these two are of the pin that was found */
 	uint32_t index;
@@ -52,9 +54,9 @@ bool arckfs_next_pin(struct pins *pins, struct pin_walk *walk);
 bool arckfs_is_mapped(struct pins *pins, uint32_t inode);
 /* Whether a client other than `except`, which may be null, has the file so mapped for writing. */
 bool arckfs_is_mapped_writable(struct pins *pins, uint32_t inode, const struct client *except);
-/* Lists a pin on a file for the client, and lets it reach the file's pages. May be -ENOMEM. */
-ARCKFS_RESULT arckfs_hold_file(struct pins *pins, struct client *client, uint32_t index,
-			       uint32_t kind, uint32_t inode);
+/* Lists a pin on a file for the client, and lets it reach the file's pages. */
+void arckfs_hold_file(struct pins *pins, struct client *client, uint32_t index, uint32_t kind,
+		      uint32_t inode);
 /* Accepts the client's snapshots of the file. Its lease has just stopped allowing new ones. */
 void arckfs_hold_snapshots(struct pins *pins, struct client *client, uint32_t inode);
 /* Accepts the client's buffers. None of its threads can list one now. */
@@ -69,11 +71,14 @@ void arckfs_refresh_pins(struct pins *pins, struct client *client);
 struct arckfs_extent arckfs_next_buffer(const struct client *client, uint32_t page);
 /* Covers each page that both the file and a snapshot have. No lease on it may allow a new one. */
 struct arckfs_extent arckfs_snapshots_of(struct pins *pins, uint32_t inode);
+/* Lets go of some pins that are no longer listed, in turn; or of all. */
+void arckfs_look_at_pins(struct pins *pins, bool all);
 /*
- * Sets in `kept` the bit of each page that a snapshot has, and of each file that has any pin; and
- * in `mapped` that of each file that is mapped, in the pool's pages or in a copy.
+ * Marks each leftover that is in a sweep as kept if its file has any pin, and as mapped if that is
+ * a mapping or a copy. For each page of a snapshot of such a file that lies in `pages`, it sets
+ * that bit of `snapshots`, counted from the first.
  */
-void arckfs_mark_pinned(struct pins *pins, uint64_t *kept, uint64_t *mapped);
+void arckfs_mark_pinned(struct pins *pins, struct arckfs_extent pages, uint64_t *snapshots);
 
 /* ---- copies.c ---- */
 
@@ -86,11 +91,12 @@ ARCKFS_RESULT arckfs_recall_copies(struct pins *pins, struct request *request, u
 
 /* ---- stores.c ---- */
 
-/* Has the verifier carry out an order, in steps of which each leaves the file's contents alone. */
-ARCKFS_RESULT arckfs_give_order(const struct pins *pins, const struct arckfs_map_order *order);
+/* Returns a job that carries out the order, with the turn at its file. */
+struct arckfs_job *arckfs_new_order(struct pins *pins, const struct arckfs_map_order *order,
+				    void (*finish)(struct arckfs_job *, int));
 /* Has the file looked at by the next arckfs_find_stores(). */
 void arckfs_expect_stores(struct pins *pins, uint32_t inode);
-/* Has the verifier look at the files that wait for it. With no verifier they go on waiting. */
+/* Posts a job for each such file. With no verifier they go on waiting, and hold nobody up. */
 void arckfs_find_stores(struct pins *pins);
 
 /* ---- cuts.c ---- */
@@ -101,8 +107,9 @@ void arckfs_find_stores(struct pins *pins);
 void arckfs_note_cut(struct pins *pins, const struct arckfs_cut *cut);
 /* Whether the file has cuts, and its last mapping has ended. */
 bool arckfs_has_cuts_due(struct pins *pins, uint32_t inode);
-/* Has the verifier free the file's cut pages. Nobody has it mapped, or has a lease on it. */
-ARCKFS_RESULT arckfs_carry_out_cuts(struct pins *pins, uint32_t inode);
+bool arckfs_has_cuts(const struct pins *pins, uint32_t inode);
+/* Posts jobs that free the file's cut pages. Nobody has it mapped, nor a lease or a job on it. */
+void arckfs_carry_out_cuts(struct pins *pins, uint32_t inode);
 
 static inline uint32_t arckfs_cuts_used(const struct pins *pins)
 {

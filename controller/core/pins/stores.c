@@ -4,11 +4,16 @@
  */
 #include "controller/core/pins/pins.h"
 
-int arckfs_give_order(const struct pins *pins, const struct arckfs_map_order *order)
+struct arckfs_job *arckfs_new_order(struct pins *pins, const struct arckfs_map_order *order,
+				    void (*finish)(struct arckfs_job *, int))
 {
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_MAP, .map = *order};
+	struct arckfs_job *job = arckfs_new_job(pins->pool, ARCKFS_UP_MAP, 0, 1, finish);
 
-	return arckfs_ask_verifier(pins->pool->platform, &upcall, NULL, NULL);
+	job->upcall.map = *order;
+	job->part = pins;
+	if (order->inode)
+		arckfs_take_turn(job, arckfs_turn_at(order->inode));
+	return job;
 }
 
 void arckfs_expect_stores(struct pins *pins, uint32_t inode)
@@ -18,28 +23,33 @@ void arckfs_expect_stores(struct pins *pins, uint32_t inode)
 	for (file = pins->stored_files; file; file = file->next)
 		if (file->inode == inode)
 			return;
-	file = arckfs_alloc(sizeof(*file));
-	if (!file)
-		return;
+	file = arckfs_must_alloc(sizeof(*file));
 	*file = (struct stored_file){pins->stored_files, inode};
 	pins->stored_files = file;
+}
+
+/* An earlier job may have had the file mapped. */
+static void look_for_mappers(struct arckfs_job *job)
+{
+	struct arckfs_map_order *order = &job->upcall.map;
+
+	order->is_mapped_writable = arckfs_is_mapped_writable(job->part, order->inode, NULL);
 }
 
 void arckfs_find_stores(struct pins *pins)
 {
 	while (pins->stored_files && arckfs_verifier_present(pins->pool->platform)) {
 		struct stored_file *file = pins->stored_files;
-		struct arckfs_map_order order = {.kind = ARCKFS_FIND_STORES, .inode = file->inode};
+		struct arckfs_job *job =
+			arckfs_new_order(pins,
+					 &(struct arckfs_map_order){.kind = ARCKFS_FIND_STORES,
+								    .inode = file->inode},
+					 NULL);
 
-		/* It is off the list first, since the next line may find more to add. */
+		job->prepare = look_for_mappers;
+		arckfs_note_frees_space(job);
+		arckfs_post(job);
 		pins->stored_files = file->next;
-		order.is_mapped_writable = arckfs_is_mapped_writable(pins, file->inode, NULL);
-		if (arckfs_inode(pins->pool->tables, file->inode) &&
-		    arckfs_waits(arckfs_give_order(pins, &order))) {
-			file->next = pins->stored_files;
-			pins->stored_files = file;
-			return;
-		}
 		arckfs_free(file);
 	}
 }

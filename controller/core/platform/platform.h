@@ -1,6 +1,6 @@
 /*
  * What the core needs from its surroundings. Each controller defines these functions, and calls the
- * core from one thread at a time.
+ * core from one thread at a time. None of them calls the core, but for arckfs_notice_deaths().
  */
 #pragma once
 
@@ -14,16 +14,16 @@ extern "C" {
 #endif
 
 /*
- * The core never waits for a client. A step that cannot be taken yet starts whatever will make it
- * possible, and returns what it waits for. The whole request is then offered again, in a later
- * pass.
+ * The core waits for nobody. A step that cannot be taken yet starts whatever will make it possible,
+ * joins the queue that will be woken then, and returns what it waits for. The whole request is
+ * offered again when it is woken.
  */
 enum arckfs_wait {
-	ARCKFS_WAIT_VERIFIER = 1, /* there is none, or it has just died */
-	ARCKFS_WAIT_HOLDER,	  /* a client must finish with a lease, a grant or a copy */
-	ARCKFS_WAIT_TURN,	  /* a more senior request wants the same file, or space */
-	ARCKFS_WAIT_THREAD,	  /* the work may be long, and arckfs_may_block() said no */
-	ARCKFS_WAIT_RETRY,	  /* nobody: what the request has seen has changed under it */
+	ARCKFS_WAIT_VERIFIER = 1, /* there is none */
+	ARCKFS_WAIT_VERDICT,	  /* the verifier has an upcall to carry out */
+	ARCKFS_WAIT_HOLDER,	  /* a client must finish with a lease, a grant, a copy or a lock */
+	ARCKFS_WAIT_TURN,  /* a more senior request, or an upcall, has the file or the space */
+	ARCKFS_WAIT_RETRY, /* nobody: it goes on after others, on a thread that may block */
 };
 
 /* The type of a step's result: zero when done, a negative errno, or an enum arckfs_wait. */
@@ -72,17 +72,25 @@ struct arckfs_origin {
 
 struct arckfs_platform;
 struct arckfs_medium;
+struct arckfs_pending;
 
 /* Returns zeroed memory, or null. */
 void *arckfs_alloc(size_t bytes);
+/* The same, but never null. It is for what is small, and must not be lost. */
+void *arckfs_must_alloc(size_t bytes);
 void arckfs_free(void *memory);
 uint64_t arckfs_now_ns(void);
 void arckfs_full_fence(void);
 uint64_t arckfs_keyed_hash(const uint64_t key[2], const void *from, size_t bytes);
 uint64_t arckfs_random(void);
 
+/* Copies from a page of the pool that a client chose. False if it is poisoned. */
+bool arckfs_load_untrusted(void *to, const void *from, size_t bytes);
 /* Stores are durable after the next fence; a put only if it has been written back by then. */
 void arckfs_medium_put(struct arckfs_medium *medium, void *to, const void *from, size_t bytes);
+/* Whoever loads all 16 bytes at once finds the old owner, the new one, or a free page. */
+void arckfs_medium_put_owner(struct arckfs_medium *medium, struct arckfs_owner *to,
+			     struct arckfs_owner owner);
 void arckfs_medium_put_word(struct arckfs_medium *medium, uint64_t *to, uint64_t value);
 void arckfs_medium_write_back(struct arckfs_medium *medium, const void *from, size_t bytes,
 			      const char *file, int line);
@@ -101,6 +109,8 @@ bool arckfs_may_block(struct arckfs_platform *platform);
 
 /* Whether the client lives. Once this is false, it can never store to the pool again. */
 bool arckfs_client_alive(struct arckfs_platform *platform, uint32_t client);
+/* Calls arckfs_core_died() for every client that has died by now and has not been reported. */
+void arckfs_notice_deaths(struct arckfs_platform *platform);
 /* Says that nothing is left of the client, and its number may be reused. */
 void arckfs_client_reaped(struct arckfs_platform *platform, uint32_t client);
 
@@ -115,15 +125,15 @@ enum arckfs_reach {
 
 /*
  * Sets which of a file's pages the client can touch; in force on return. Inode 0 stands for its
- * granted pages. False if there is no memory, which can happen only to a file's first reach.
+ * granted pages.
  */
-bool arckfs_set_reach(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
+void arckfs_set_reach(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
 		      enum arckfs_reach reach);
 /*
  * The same for the data pages of a file that the client has mapped: none, read or write. They are
  * reached in another way than under a lease, and no recall or eviction touches that.
  */
-bool arckfs_set_mapped(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
+void arckfs_set_mapped(struct arckfs_platform *platform, uint32_t client, uint32_t inode,
 		       enum arckfs_reach reach);
 /*
  * A client reaches the granted pages of its whole trust group. While they are paused, a thread of
@@ -151,16 +161,19 @@ bool arckfs_share_kept(struct arckfs_platform *platform, uint32_t share);
 /* Backs shared memory before its first use. False if there is no memory. */
 bool arckfs_back(const void *from, size_t bytes);
 
-/* Whether an upcall could be made now, from this thread. */
-bool arckfs_verifier_present(struct arckfs_platform *platform);
 /*
- * Makes an upcall, waits for it, and leaves the answer in it. `who` and `numbers` are null unless
- * its kind takes them. Returns ARCKFS_WAIT_VERIFIER, having changed nothing, if the verifier is
- * absent or dies before its verdict is committed. An enforcing controller pauses the grant of a
- * client whose pages the verifier is to read.
+ * Is called before anything is done for a request. Returns zero, or the error with which it is to
+ * end unserved: -EINTR, if it has been withdrawn.
  */
-ARCKFS_RESULT arckfs_ask_verifier(struct arckfs_platform *platform, struct arckfs_upcall *upcall,
-				  const struct arckfs_credentials *who, const uint32_t *numbers);
+ARCKFS_RESULT arckfs_take_up(struct arckfs_platform *platform, struct arckfs_pending *pending);
+/* Says that it waits, and that it will have no effect before it is next taken up. */
+void arckfs_put_down(struct arckfs_platform *platform, struct arckfs_pending *pending);
+/* Gives back a request that was submitted, with its reply filled in. */
+void arckfs_answer(struct arckfs_platform *platform, struct arckfs_pending *pending);
+/* Whether there is a verifier to take upcalls. */
+bool arckfs_verifier_present(struct arckfs_platform *platform);
+/* Says that arckfs_core_take_job() has something to give. */
+void arckfs_offer_job(struct arckfs_platform *platform);
 
 #ifdef __cplusplus
 }

@@ -12,6 +12,7 @@ int arckfs_resolve(struct clients *clients, struct request *request, struct arck
 	/* It may be a new file in a set that has been recalled, and is about to be adopted. */
 	if (arckfs_owns(tables, request->client->number, ARCKFS_GRANTED, handle->inode))
 		TRY(arckfs_finish_recalls(clients, request->client, request));
+	TRY(arckfs_await_adoption(clients->pool, handle->generation));
 	record = arckfs_inode(tables, handle->inode);
 	if (!record || record->generation != handle->generation)
 		return -ESTALE;
@@ -20,18 +21,37 @@ int arckfs_resolve(struct clients *clients, struct request *request, struct arck
 	return 0;
 }
 
+/* Only a lookup gets a handle on what was found. */
+static void finish_search(struct arckfs_job *job, int result)
+{
+	const struct arckfs_place *place = &job->upcall.place;
+	struct arckfs_pending *asker = job->asker;
+
+	if (!asker)
+		return;
+	asker->reply.finding.place = *place;
+	if (!result && asker->request.op == ARCKFS_OP_LOOKUP) {
+		if (arckfs_inode(job->pool->tables, place->inode))
+			asker->reply.finding.file = arckfs_make_handle(
+				job->pool->clients[asker->origin.client], place->inode, 0);
+		else
+			result = -EIO;
+	}
+	arckfs_conclude(job->pool, asker, result);
+}
+
 /* Settles the place's directory, and has the verifier fill in its name, or else its inode. */
 static ARCKFS_RESULT search(struct clients *clients, struct request *request,
-			    struct arckfs_place *place)
+			    const struct arckfs_place *place)
 {
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_FIND, .place = *place};
+	struct arckfs_job *job;
 
-	if (!arckfs_verifier_present(clients->pool->platform))
-		return ARCKFS_WAIT_VERIFIER;
+	TRY(arckfs_need_verifier(clients->pool));
 	TRY(arckfs_clear_file(clients, place->directory.inode, NULL, false, request));
-	TRY(arckfs_ask_verifier(clients->pool->platform, &upcall, NULL, NULL));
-	*place = upcall.place;
-	return 0;
+	job = arckfs_new_job(clients->pool, ARCKFS_UP_FIND, 0, 1, finish_search);
+	job->upcall.place = *place;
+	arckfs_take_turn(job, arckfs_turn_at(place->directory.inode));
+	return arckfs_post_for(request, job);
 }
 
 int arckfs_serve_lookup(struct clients *clients, struct request *request)
@@ -47,11 +67,7 @@ int arckfs_serve_lookup(struct clients *clients, struct request *request)
 	if (!(arckfs_allowed_to(request->client, directory) & ARCKFS_MAY_EXECUTE))
 		return -EACCES;
 	place->inode = 0;
-	TRY(search(clients, request, place));
-	if (!arckfs_inode(clients->pool->tables, place->inode))
-		return -EIO;
-	request->reply->finding.file = arckfs_make_handle(request->client, place->inode, 0);
-	return 0;
+	return search(clients, request, place);
 }
 
 /* As in Linux, whoever has a file open may learn its path. */
@@ -80,13 +96,21 @@ int arckfs_serve_name(struct clients *clients, struct request *request)
 	return search(clients, request, place);
 }
 
+static void finish_locating(struct arckfs_job *job, int result)
+{
+	if (job->asker)
+		job->asker->reply.location = job->upcall.location;
+	arckfs_pass_result_on(job, result);
+}
+
 int arckfs_serve_locate(struct clients *clients, struct request *request)
 {
-	struct arckfs_upcall upcall = {.kind = ARCKFS_UP_LOCATE,
-				       .location = request->message->location};
-	const int result = arckfs_ask_verifier(clients->pool->platform, &upcall,
-					       &request->client->identity.credentials, NULL);
+	struct arckfs_job *job;
 
-	request->reply->location = upcall.location;
-	return arckfs_waits(result) ? -ENOENT : result;
+	if (!arckfs_verifier_present(clients->pool->platform))
+		return -ENOENT;
+	job = arckfs_new_job(clients->pool, ARCKFS_UP_LOCATE, 0, 0, finish_locating);
+	job->upcall.location = request->message->location;
+	arckfs_act_for(job, request->client);
+	return arckfs_post_for(request, job);
 }

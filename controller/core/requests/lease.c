@@ -89,6 +89,14 @@ static bool may_have_more_slots(const struct client *client)
 	return own < ARCKFS_MAX_LEASES && users < client->pool->policy.most_leases;
 }
 
+/* Null stands for a slot or a record that has been set aside; another is then tried. */
+static ARCKFS_RESULT end_old_lease(struct clients *clients, struct request *request,
+				   struct lease *lease)
+{
+	return lease ? arckfs_recall(clients, lease, request)
+		     : arckfs_yield(&clients->pool->queues);
+}
+
 /* Makes sure of an unused slot and, for a writer, an unused lease record, by ending old leases. */
 static ARCKFS_RESULT free_slot(struct clients *clients, struct request *request, uint32_t mode)
 {
@@ -97,13 +105,13 @@ static ARCKFS_RESULT free_slot(struct clients *clients, struct request *request,
 
 	if (!held->unused && !may_have_more_slots(request->client)) {
 		held->slot_hand = held->slot_hand % (held->slots_used - 1) + 1;
-		TRY(arckfs_recall(clients, arckfs_lease_at(request->client, held->slot_hand),
-				  request));
+		TRY(end_old_lease(clients, request,
+				  arckfs_lease_at(request->client, held->slot_hand)));
 	}
 	if (mode != ARCKFS_WRITE || leases->records_taken < clients->pool->tables->lease_count)
 		return 0;
 	leases->record_hand = (leases->record_hand + 1) % clients->pool->tables->lease_count;
-	return arckfs_recall(clients, leases->writers[leases->record_hand], request);
+	return end_old_lease(clients, request, leases->writers[leases->record_hand]);
 }
 
 /* Seats the asker at its trust group's lease on the file, unless finding a slot ends that. */
@@ -116,7 +124,7 @@ static ARCKFS_RESULT take_seat(struct clients *clients, struct request *request,
 		TRY(free_slot(clients, request, ARCKFS_READ));
 	at = arckfs_group_lease(clients->leases, request->client, order->inode);
 	if (!at)
-		return ARCKFS_WAIT_RETRY;
+		return arckfs_yield(&clients->pool->queues);
 	return arckfs_seat(clients->leases, request->client, at, order->mode);
 }
 
@@ -128,21 +136,22 @@ static ARCKFS_RESULT ready_checkpoint(struct clients *clients, struct request *r
 	const struct arckfs_inode_record *record = &tables->inodes[inode];
 	const uint64_t generation = record->generation;
 
-	if (!arckfs_verifier_present(clients->pool->platform))
-		return ARCKFS_WAIT_VERIFIER;
+	TRY(arckfs_need_verifier(clients->pool));
+	/* A checkpoint would take what is being freed for a more senior request. */
+	TRY(arckfs_await_space_turn(request));
 	if (arckfs_free_pages(tables) >= record->metadata_pages)
 		return 0;
 	TRY(arckfs_make_room(clients, request));
 	/* Making room may have freed the file itself, so that its handle must be checked again. */
 	if (!arckfs_inode(tables, inode) || record->generation != generation)
-		return ARCKFS_WAIT_RETRY;
+		return arckfs_yield(&clients->pool->queues);
 	return 0;
 }
 
 /*
  * Grants a lease of the asker's own, in three steps: make sure of a checkpoint's room and a slot,
- * end the leases that are in the way, and issue. The first two can settle sets, the asker's among
- * them, so its lease on the file is looked up afresh after each.
+ * end the leases that are in the way, and issue. The first can end the asker's lease on the file,
+ * so that is looked up afresh.
  */
 static ARCKFS_RESULT take_turn(struct clients *clients, struct request *request,
 			       struct lease_order *order)
@@ -159,9 +168,8 @@ static ARCKFS_RESULT take_turn(struct clients *clients, struct request *request,
 		order->mode == ARCKFS_WRITE && arckfs_has_cuts_due(clients->pins, inode);
 
 	/* An older call of this client needs the file settled, and finishes first. */
-	if (held && held->settled && order->mode != ARCKFS_READ &&
-	    arckfs_has_priority(client, false, request))
-		return ARCKFS_WAIT_HOLDER;
+	if (held && held->settled && order->mode != ARCKFS_READ)
+		TRY(arckfs_await_priority(client, held, request));
 	if (!held || held->mode < order->mode || held->holder == ARCKFS_TRUST_GROUP) {
 		if (order->mode == ARCKFS_WRITE)
 			TRY(ready_checkpoint(clients, request, inode));
@@ -177,14 +185,40 @@ static ARCKFS_RESULT take_turn(struct clients *clients, struct request *request,
 	    (order->settled && held->set))
 		held = NULL;
 	TRY(arckfs_clear_file(clients, inode, held, order->mode != ARCKFS_READ, request));
-	if (cuts_first)
-		TRY(arckfs_carry_out_cuts(clients->pins, inode));
-	/* Settling others can have recalled the client's lease on the file, or the one to join. */
-	held = arckfs_lease_of(clients->leases, client, inode);
-	if (held && !arckfs_is_live(held))
-		return ARCKFS_WAIT_RETRY;
+	if (cuts_first) {
+		arckfs_carry_out_cuts(clients->pins, inode);
+		TRY(arckfs_await_turn(&clients->pool->queues, arckfs_turn_at(inode)));
+	}
 	order->joined = join ? live_writer(client, join) : NULL;
-	return join && !order->joined ? -EAGAIN : arckfs_issue(clients->leases, client, order);
+	return join && !order->joined ? -EAGAIN : arckfs_issue(clients->leases, request, order);
+}
+
+/*
+ * Refuses a call that will fail anyway, if a writer would be recalled for it. Otherwise the asker
+ * gets its lease, and can refuse the next such call by itself.
+ */
+static ARCKFS_RESULT check_needs(const struct clients *clients, const struct request *request,
+				 const struct arckfs_inode_record *record, uint32_t access)
+{
+	const struct arckfs_lease_request *asked = &request->message->lease;
+	const struct lease *lease = arckfs_first_lease(clients->leases, asked->file.inode);
+	uint32_t needed;
+
+	if (!lease || !lease->set || lease->client == request->client)
+		return 0;
+	if (arckfs_is_directory(record->mode))
+		needed = (asked->needs & ARCKFS_TO_SEARCH) |
+			 (asked->needs & ARCKFS_TO_LIST ? ARCKFS_MAY_READ : 0);
+	else if (arckfs_is_regular(record->mode) && !(asked->needs & ARCKFS_IF_DIRECTORY))
+		needed = asked->needs & (ARCKFS_TO_READ_FILE | ARCKFS_TO_WRITE_FILE);
+	else
+		return 0;
+	if (needed & ~access)
+		return -EACCES;
+	return asked->needs & ARCKFS_TO_OWN &&
+			       !arckfs_acts_as(&request->client->identity.credentials, record->uid)
+		       ? -EPERM
+		       : 0;
 }
 
 /* Fills in the reply for a lease that has been granted to a client with that access to its file. */
@@ -212,11 +246,9 @@ int arckfs_serve_lease(struct clients *clients, struct request *request)
 	const uint32_t mode = asked->mode;
 	struct lease_order order = {.inode = file.inode, .mode = mode, .settled = asked->settled};
 	const struct arckfs_inode_record *record;
+	struct lease *lease;
 	uint32_t access;
 
-	/* A senior request waits for space, and a checkpoint would take what is freed for it. */
-	if (mode == ARCKFS_WRITE && request->pass->space_wanted)
-		return ARCKFS_WAIT_TURN;
 	if (mode < ARCKFS_READ || mode > ARCKFS_WRITE || (mode == ARCKFS_READ && asked->join) ||
 	    (mode == ARCKFS_CLAIM && !asked->join) ||
 	    ((asked->parent || asked->settled) && mode != ARCKFS_READ))
@@ -224,6 +256,7 @@ int arckfs_serve_lease(struct clients *clients, struct request *request)
 	TRY(asked->parent ? check_name(clients, request) : arckfs_resolve(clients, request, &file));
 	record = &clients->pool->tables->inodes[file.inode];
 	access = arckfs_allowed_to(client, record) | (asked->parent ? 0 : file.access);
+	TRY(check_needs(clients, request, record, access));
 	order.access = arckfs_may_see(client, record, access) ? ARCKFS_CONTENTS : ARCKFS_INODE_ONLY;
 	order.mode_after = record->mode;
 	if (mode == ARCKFS_WRITE) {
@@ -243,8 +276,9 @@ int arckfs_serve_lease(struct clients *clients, struct request *request)
 		TRY(take_seat(clients, request, &order));
 	else
 		TRY(take_turn(clients, request, &order));
-	describe(arckfs_lease_of(clients->leases, client, file.inode), access,
-		 &request->reply->lease);
+	lease = arckfs_lease_of(clients->leases, client, file.inode);
+	arckfs_note_use(request, lease);
+	describe(lease, access, &request->reply->lease);
 	return 0;
 }
 
@@ -261,7 +295,17 @@ int arckfs_serve_join(struct clients *clients, struct request *request)
 	other = live_writer(request->client, tokens[1]);
 	if (!one || !other)
 		return -EAGAIN;
-	arckfs_join_sets(clients->leases, one->set, other->set);
+	arckfs_note_use(request, one);
+	arckfs_note_use(request, other);
+	return arckfs_join_sets(clients->leases, one->set, other->set);
+}
+
+/* Whoever has had a rollback finds what was salvaged in lost+found. Else, freeing can follow. */
+static ARCKFS_RESULT tidy_up(struct clients *clients, struct request *request)
+{
+	if (clients->pool->tables->state->pending_salvage)
+		return arckfs_free_unneeded(clients, request);
+	arckfs_start_sweeper(clients);
 	return 0;
 }
 
@@ -271,6 +315,13 @@ int arckfs_serve_commit(struct clients *clients, struct request *request)
 
 	if (arckfs_changing_set(lease))
 		TRY(arckfs_recall(clients, lease, request));
-	arckfs_free_unneeded(clients);
-	return 0;
+	return tidy_up(clients, request);
+}
+
+int arckfs_serve_surrender(struct clients *clients, struct request *request)
+{
+	if (!request->standing->surrendered)
+		TRY(arckfs_surrender(clients, request, request->message->forget));
+	request->standing->surrendered = true;
+	return tidy_up(clients, request);
 }

@@ -11,6 +11,15 @@
 /* How long to wait for a file to be closed. A mount hears of that after the program has gone. */
 #define LATE_CLOSE_NS 200000000
 
+/* Whether the request may yet wait for that. A close goes unreported, so it then looks again. */
+static inline bool arckfs_awaits_close(struct request *request)
+{
+	if (!arckfs_may_wait(request, LATE_CLOSE_NS))
+		return false;
+	arckfs_back_off(&request->client->pool->queues, request->origin->arrived_ns);
+	return true;
+}
+
 /* ---- find.c ---- */
 
 /* Checks that the handle names an adopted file, and leaves in it only the access that it proves. */
@@ -31,6 +40,8 @@ ARCKFS_RESULT arckfs_serve_lease(struct clients *clients, struct request *reques
 ARCKFS_RESULT arckfs_serve_join(struct clients *clients, struct request *request);
 /* Settles one of the asker's sets, unless that has happened already. */
 ARCKFS_RESULT arckfs_serve_commit(struct clients *clients, struct request *request);
+/* Settles all of them, and takes back the asker's unused pages. */
+ARCKFS_RESULT arckfs_serve_surrender(struct clients *clients, struct request *request);
 
 /* ---- map.c ---- */
 
@@ -55,7 +66,7 @@ ARCKFS_RESULT arckfs_serve_grant(struct clients *clients, struct request *reques
 /* Gives one of the asker's open files a share, having freed unused ones if there are many. */
 ARCKFS_RESULT arckfs_serve_share(struct clients *clients, struct request *request,
 				 const struct arckfs_share_request *asked);
-/* Takes, drops or tests a file lock. It never waits for one: the reply says what is in the way. */
+/* Takes, drops or tests a file lock. Unless it is to wait, the reply says what is in the way. */
 ARCKFS_RESULT arckfs_serve_lock(struct clients *clients, struct request *request);
 
 /* ---- run.c ---- */

@@ -8,13 +8,6 @@
  */
 #include "controller/core/requests/requests.h"
 
-/* Nobody reports a close or a death, so a share or an open file may have no holder. */
-static void forget_the_dead(struct clients *clients, const struct request *request)
-{
-	arckfs_reap_the_dead(clients, request);
-	arckfs_sweep_shares(clients->locks);
-}
-
 static bool is_share_of(const struct arckfs_share *share, const struct arckfs_handle *file)
 {
 	return share->key && share->file.inode == file->inode &&
@@ -37,46 +30,54 @@ static bool lists_as_writer(const struct client *client, const struct arckfs_han
 	return false;
 }
 
-static bool has_writer(const struct clients *clients, const struct arckfs_handle *file)
+/* Whether somebody has a share of the file with any of that access, or of those holds. */
+static bool has_share(struct clients *clients, const struct arckfs_handle *file, uint32_t access,
+		      uint32_t holds)
+{
+	const struct pool *pool = clients->pool;
+
+	for (struct share *share = NULL; (share = arckfs_next_share(pool, file->inode, share));) {
+		const struct arckfs_share *record = &pool->sharing->shares[share->number];
+
+		if (!is_share_of(record, file) ||
+		    !(record->file.access & access || record->holds & holds))
+			continue;
+		if (arckfs_confirm_share(clients, share))
+			return true;
+		share = NULL; /* others may have gone with it */
+	}
+	return false;
+}
+
+static bool has_writer(struct clients *clients, const struct arckfs_handle *file)
 {
 	for_each_client(client, clients->pool) {
 		arckfs_may_block(clients->pool->platform);
-		if (lists_as_writer(client, file))
+		if (lists_as_writer(client, file) && arckfs_check_alive(clients, client))
 			return true;
 	}
-	for (uint32_t i = 1; i < arckfs_shares_used(clients->locks); i++) {
-		const struct arckfs_share *share = &clients->pool->sharing->shares[i];
-
-		if (is_share_of(share, file) && share->file.access & ARCKFS_MAY_WRITE)
-			return true;
-	}
-	return false;
+	return has_share(clients, file, ARCKFS_MAY_WRITE, 0);
 }
 
 static ARCKFS_RESULT check_no_writers(struct clients *clients, struct request *request,
 				      const struct arckfs_handle *file)
 {
 	/* Whoever has opened a running file for writing is about to be refused. */
-	if (arckfs_is_running(clients->pool, file->inode) || !has_writer(clients, file))
+	if (has_share(clients, file, 0, ARCKFS_DENIES_WRITES) || !has_writer(clients, file))
 		return 0;
-	forget_the_dead(clients, request);
-	if (!has_writer(clients, file))
-		return 0;
-	if (arckfs_waited_ns(request) >= LATE_CLOSE_NS || lists_as_writer(request->client, file))
+	if (lists_as_writer(request->client, file) || !arckfs_awaits_close(request))
 		return -ETXTBSY;
 	return ARCKFS_WAIT_HOLDER;
 }
 
 static ARCKFS_RESULT check_not_running(struct clients *clients, struct request *request,
-				       uint32_t inode)
+				       const struct arckfs_handle *file)
 {
 	const struct lease *own;
 
-	if (arckfs_is_running(clients->pool, inode))
-		forget_the_dead(clients, request);
-	if (arckfs_is_running(clients->pool, inode))
+	if (has_share(clients, file, 0, ARCKFS_DENIES_WRITES))
 		return -ETXTBSY;
-	own = arckfs_lease_of(clients->leases, request->client, inode);
+	own = arckfs_lease_of(clients->leases, request->client, file->inode);
 	if (arckfs_is_live(own))
 		arckfs_publish(own);
 	return 0;
@@ -105,7 +106,7 @@ static ARCKFS_RESULT find_share(struct clients *clients, struct request *request
 		return -EINVAL;
 	if (!open.share)
 		return arckfs_serve_share(clients, request, asked);
-	if (open.share >= arckfs_shares_used(clients->locks) ||
+	if (!arckfs_share_of(clients->locks, open.share) ||
 	    !arckfs_share_given(pool->platform, request->client->number, open.share))
 		return -EINVAL;
 	reply->number = open.share;
@@ -113,7 +114,7 @@ static ARCKFS_RESULT find_share(struct clients *clients, struct request *request
 	return 0;
 }
 
-/* Reaping the dead issues no lease, so every lease is still marked when the share is. */
+/* No lease is issued in between, so every lease is still marked when the share is. */
 static ARCKFS_RESULT deny_writes(struct clients *clients, struct request *request,
 				 const struct arckfs_handle *file)
 {
@@ -125,8 +126,7 @@ static ARCKFS_RESULT deny_writes(struct clients *clients, struct request *reques
 	/* Only the file's own share keeps its inode from going to another file, with the hold. */
 	if (!is_share_of(&share->contents, file))
 		return -EINVAL;
-	arckfs_add_hold(clients->pool, &clients->pool->sharing->shares[share->number],
-			ARCKFS_DENIES_WRITES);
+	clients->pool->sharing->shares[share->number].holds |= ARCKFS_DENIES_WRITES;
 	return 0;
 }
 
@@ -139,9 +139,10 @@ int arckfs_serve_run(struct clients *clients, struct request *request)
 
 	if (asked->kind > ARCKFS_DENY_WRITES)
 		return -EINVAL;
+	TRY(arckfs_need_time(clients->pool));
 	TRY(arckfs_resolve(clients, request, &file));
 	if (asked->kind == ARCKFS_CHECK_NOT_RUNNING)
-		return check_not_running(clients, request, file.inode);
+		return check_not_running(clients, request, &file);
 	record = &pool->tables->inodes[file.inode];
 	if (!arckfs_is_regular(record->mode) ||
 	    (pool->policy.enforcing &&

@@ -3,6 +3,8 @@
 
 /* A directory page holds at least this many names, each with an inode page. */
 #define NAMES_PER_PAGE 12
+/* Everyone waits while pages are granted or freed. */
+#define PAGES_AT_ONCE (2 * ARCKFS_STEP_RUN)
 
 uint32_t arckfs_reserve(const struct arckfs_tables *tables)
 {
@@ -32,11 +34,17 @@ int arckfs_grant(struct space *space, struct client *client,
 	/* It gets more than it needs only while there is plenty. */
 	const uint32_t spare = arckfs_room_for(tables, ARCKFS_TO_GROW, asked->collected) / 8;
 	const uint32_t want = log ? 0 : arckfs_min(asked->want, spare);
-	const uint32_t pages =
-		arckfs_min(want > asked->need ? want : asked->need, MAX_RECORD_PAGES);
+	const uint32_t need = arckfs_min(asked->need, PAGES_AT_ONCE);
+	uint32_t pages = arckfs_min(arckfs_min(want, PAGES_AT_ONCE), arckfs_zeroed_pages(tables));
 
-	if (arckfs_room_for(tables, asked->purpose, asked->collected) < asked->need ||
-	    !arckfs_has_free(tables, pages))
+	if (arckfs_room_for(tables, asked->purpose, asked->collected) < asked->need)
+		return -ENOSPC;
+	if (arckfs_zeroed_pages(tables) < need) {
+		arckfs_zero_some(tables);
+		return arckfs_yield(&space->pool->queues);
+	}
+	pages = pages > need ? pages : need;
+	if (!arckfs_has_free(tables, pages))
 		return -ENOSPC;
 	client->grant->logs += log;
 	reply->token = arckfs_lease_word(client->grant->serial, ARCKFS_GRANT_SLOT, 0);
@@ -84,33 +92,62 @@ void arckfs_recall_grant(struct client *client)
 {
 	client->grant->serial = 0;
 	client->grant->recalled_ns = arckfs_now_ns();
-	STORE_ONCE(client->control->leases[ARCKFS_GRANT_SLOT], 0);
+	client->grant->opens_seen = client->grant->failed_adoptions = client->grant->freed_to = 0;
+	if (client->control)
+		STORE_ONCE(client->control->leases[ARCKFS_GRANT_SLOT], 0);
+	arckfs_start_chore(client);
 }
 
-void arckfs_free_grant(struct space *space, struct client *client)
+/* Frees some of the client's pages from that one on. Returns the page to go on from. */
+static uint32_t free_some(struct pool *pool, const struct client *client, uint32_t from)
 {
-	struct pool *pool = space->pool;
+	struct grant *grant = client->grant;
 	struct arckfs_extent buffer = {0, 0};
-	uint32_t kept_from = pool->tables->end;
-	uint32_t kept_to = 0;
+	uint32_t page = arckfs_next_granted(client, from);
 
-	arckfs_hold_buffers(space->pins, client);
-	arckfs_pause_grant(pool->platform, client->number, true);
-	for (uint32_t page = arckfs_next_granted(client, 0); page < pool->tables->end;
-	     page = arckfs_next_granted(client, page + 1)) {
+	for (uint32_t seen = 0; page < pool->tables->end && seen < PAGES_AT_ONCE;
+	     seen++, page = arckfs_next_granted(client, page + 1)) {
 		if (page >= (uint64_t)buffer.first + buffer.count)
 			buffer = arckfs_next_buffer(client, page);
 		if (page < buffer.first || pool->tables->owners[page].role == ARCKFS_LOG ||
 		    arckfs_is_from_reserve(pool->tables, page)) {
 			arckfs_add_free(&pool->batch, page);
 		} else {
-			kept_from = arckfs_min(kept_from, page);
-			kept_to = page + 1;
+			grant->kept_from = arckfs_min(grant->kept_from, page);
+			grant->kept_to = page + 1;
 		}
 	}
 	arckfs_commit_batch(&pool->batch);
+	return page;
+}
+
+int arckfs_free_grant(struct space *space, struct client *client)
+{
+	struct pool *pool = space->pool;
+	struct grant *grant = client->grant;
+
+	TRY(arckfs_await_turn(&pool->queues, arckfs_turn_at_grant(client)));
+	if (!grant->freed_to) {
+		arckfs_hold_buffers(space->pins, client);
+		grant->kept_from = pool->tables->end;
+		grant->kept_to = 0;
+	}
+	arckfs_pause_grant(pool->platform, client->number, true);
+	grant->freed_to = free_some(pool, client, grant->freed_to);
 	arckfs_pause_grant(pool->platform, client->number, false);
-	client->grant->from = kept_from;
-	client->grant->to = kept_to;
-	client->grant->logs = 0;
+	if (grant->freed_to < pool->tables->end)
+		return arckfs_yield(&pool->queues);
+	grant->freed_to = 0;
+	grant->from = grant->kept_from;
+	grant->to = grant->kept_to;
+	grant->logs = 0;
+	return 0;
+}
+
+void arckfs_zero_discarded(struct arckfs_waiter *waiter)
+{
+	struct pool *pool = CONTAINER(waiter, space, zeroing.waiter)->pool;
+
+	if (arckfs_zero_some(pool->tables))
+		arckfs_wake(&pool->queues, waiter);
 }

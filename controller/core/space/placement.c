@@ -23,13 +23,13 @@ static void add_grant(struct client *client, uint8_t role, struct arckfs_extent 
 static struct arckfs_extent find_before(const struct arckfs_tables *tables, uint32_t cursor,
 					uint32_t end, uint32_t want)
 {
-	const uint64_t *used = tables->bitmaps[ARCKFS_MAP_USED];
 	struct arckfs_extent found = {cursor, 0};
 
-	while (found.first < end && arckfs_test_bit(used, found.first))
-		found.first = ~used[found.first / 64] ? found.first + 1 : (found.first | 63) + 1;
+	while (found.first < end && arckfs_is_taken(tables, found.first))
+		found.first = ~arckfs_taken_around(tables, found.first) ? found.first + 1
+									: (found.first | 63) + 1;
 	while (found.count < want && found.first + found.count < end &&
-	       !arckfs_test_bit(used, found.first + found.count) &&
+	       !arckfs_is_taken(tables, found.first + found.count) &&
 	       tables->owners[found.first + found.count].role == ARCKFS_FREE)
 		found.count++;
 	return found;

@@ -11,15 +11,23 @@ struct space {
 		uint64_t full_until_ns; /* it is not searched again before then */
 	} regions[ARCKFS_MAX_REGIONS];
 	uint32_t next_stripe;
+	struct chore zeroing; /* of discarded pages */
 };
 
 /* The pages that one client may use as it likes. The table of owners says which they are. */
 struct grant {
 	uint64_t serial; /* zero while the grant is being taken back */
 	uint64_t recalled_ns;
+	uint64_t renewed_ns;
 	uint32_t from; /* bounds on the pages; `to` is zero if there are none */
 	uint32_t to;
 	uint32_t logs; /* how many of them are logs */
+	/* How far taking it back has got. */
+	uint32_t opens_seen;
+	uint32_t failed_adoptions;
+	uint32_t freed_to;
+	uint32_t kept_from; /* bounds on its buffers, as far as that */
+	uint32_t kept_to;
 };
 
 /* ---- grant.c ---- */
@@ -28,7 +36,7 @@ struct grant {
 uint32_t arckfs_reserve(const struct arckfs_tables *tables);
 /* How many pages can be had for that purpose, by a change that has `collected` in hand already. */
 uint32_t arckfs_room_for(const struct arckfs_tables *tables, uint32_t purpose, uint32_t collected);
-/* Grants pages as asked, durably, or fails with -ENOSPC. The request is valid. */
+/* Grants pages as asked, durably; or fails with -ENOSPC; or yields. The request is valid. */
 ARCKFS_RESULT arckfs_grant(struct space *space, struct client *client,
 			   const struct arckfs_grant_request *asked,
 			   struct arckfs_grant_reply *reply);
@@ -38,8 +46,13 @@ void arckfs_reach_grants(const struct client *client);
 uint32_t arckfs_next_granted(const struct client *client, uint32_t from);
 /* Zeroes a living client's grant slot. Every change checks that slot, so no new one starts. */
 void arckfs_recall_grant(struct client *client);
-/* Frees the client's pages, but for its buffers. It has no write lease, so no file uses them. */
-void arckfs_free_grant(struct space *space, struct client *client);
+/*
+ * Frees the client's pages, but for its buffers. It has no write lease, so no file uses them. It
+ * waits for the turn at them, and yields if they are many.
+ */
+ARCKFS_RESULT arckfs_free_grant(struct space *space, struct client *client);
+/* Resumes the chore `zeroing`. */
+void arckfs_zero_discarded(struct arckfs_waiter *waiter);
 
 /* ---- placement.c ---- */
 

@@ -1,11 +1,8 @@
 /*
  * Tells a client how the pool is being used. A survey changes nothing and waits for nobody, so it
- * is answered while a holder is stuck. It comes after the waiting requests, in the same pass.
+ * is answered while a holder is stuck.
  */
 #include "controller/core/status/status.h"
-
-/* Ten times as long as one who waits for a lock sleeps before it asks again. */
-#define STILL_ASKING_NS 100000000
 
 /* A subject is a client, a lock, a region or a rollback. A survey resumes within one. */
 enum {
@@ -13,8 +10,7 @@ enum {
 };
 
 struct survey {
-	const struct status *status;
-	const struct pass *pass;
+	const struct clients *clients;
 	const struct client *asker;
 	struct arckfs_survey_reply *reply;
 	uint32_t from;
@@ -41,25 +37,7 @@ static struct arckfs_process process_of(const struct client *client)
 /* Takes 1 + a client's number, or zero for none. */
 static const struct client *client_at(const struct pool *pool, uint32_t which)
 {
-	return which && which <= ARCKFS_MAX_CLIENTS ? pool->clients[which - 1] : NULL;
-}
-
-void arckfs_note_delay(const struct request *request)
-{
-	struct client *client = request->client;
-	struct delay delay = {request->pass->number, request->origin->arrived_ns, ARCKFS_FOR_TURN,
-			      request->contended, request->holder};
-
-	if (client->delay.pass == delay.pass)
-		return;
-	/* The kind is that of the root cause, which may be what a more senior request waits for. */
-	if (!request->holder && !arckfs_verifier_present(client->pool->platform))
-		delay.kind = ARCKFS_FOR_VERIFIER;
-	else if (request->contended)
-		delay.kind = ARCKFS_FOR_LEASE;
-	else if (request->pass->space_wanted)
-		delay.kind = ARCKFS_FOR_SPACE;
-	client->delay = delay;
+	return which && which <= pool->clients_used ? pool->clients[which - 1] : NULL;
 }
 
 /* Of another user's rollback, the file is told only to one who owns it or may read it. */
@@ -141,25 +119,9 @@ static void tell_of_leases(struct survey *survey, const struct client *client)
 	}
 }
 
-/* One of the clients that have the share; null while it is on its way to another. */
-static const struct client *holder_of_share(const struct pool *pool, uint32_t share)
-{
-	struct arckfs_opened open;
-
-	for_each_client(client, pool) {
-		if (!arckfs_share_given(pool->platform, client->number, share))
-			continue;
-		arckfs_may_block(pool->platform);
-		for (uint32_t i = 0; arckfs_read_open(client, i, &open); i++)
-			if (open.share == share)
-				return client;
-	}
-	return NULL;
-}
-
 static void tell_of_lock(struct survey *survey, const struct arckfs_lock_record *lock)
 {
-	const struct pool *pool = survey->asker->pool;
+	struct pool *pool = survey->asker->pool;
 	const uint32_t share = lock->share % ARCKFS_MAX_SHARES;
 	const uint32_t uid = pool->sharing->shares[share].uid;
 	const struct client *holder;
@@ -168,7 +130,7 @@ static void tell_of_lock(struct survey *survey, const struct arckfs_lock_record 
 	fact = share && may_know_of(survey->asker, uid) ? add_fact(survey, NULL) : NULL;
 	if (!fact)
 		return;
-	holder = holder_of_share(pool, share);
+	holder = arckfs_holder_of_share(arckfs_share_at(pool, share));
 	fact->who = holder ? shown_to(survey->asker, process_of(holder))
 			   : (struct arckfs_process){0, 0, uid};
 	fact->inode = lock->inode;
@@ -178,48 +140,62 @@ static void tell_of_lock(struct survey *survey, const struct arckfs_lock_record 
 	fact->lock.whole_file = lock->whole_file;
 }
 
-/* A user is told of a wait if either side of it is that user's. */
-static void tell_of_wait(struct survey *survey, const struct client *client,
-			 const struct client *holder, struct delay delay)
+/* The kind is that of the root cause, which may be what a more senior request waits for. */
+static enum arckfs_wait_kind kind_of_wait(const struct pool *pool,
+					  const struct arckfs_standing *standing)
 {
-	struct arckfs_fact *fact = is_shown(survey, client) || is_shown(survey, holder)
-					   ? add_fact(survey, client)
-					   : NULL;
-
-	if (!fact)
-		return;
-	fact->inode = delay.inode;
-	fact->wait.ns = arckfs_now_ns() - delay.since_ns;
-	fact->wait.kind = delay.kind;
-	fact->wait.has_holder = holder != NULL;
-	if (holder)
-		fact->wait.holder = shown_to(survey->asker, process_of(holder));
+	if (standing->lock.inode)
+		return ARCKFS_FOR_LOCK;
+	if (!standing->holder && !arckfs_verifier_present(pool->platform))
+		return ARCKFS_FOR_VERIFIER;
+	if (standing->inode && !standing->job)
+		return ARCKFS_FOR_LEASE;
+	if (standing->wants_space)
+		return ARCKFS_FOR_SPACE;
+	return standing->wait == ARCKFS_WAIT_VERDICT ? ARCKFS_FOR_VERIFIER : ARCKFS_FOR_TURN;
 }
 
 /* Who the client waits for. One that waits behind another request has met no holder itself. */
-static const struct client *holder_for(const struct leases *leases, const struct client *client)
+static const struct client *holder_for(const struct clients *clients, const struct client *client,
+				       const struct arckfs_standing *standing)
 {
-	const struct lease *lease = arckfs_first_lease(leases, client->delay.inode);
+	const enum arckfs_wait_kind kind = kind_of_wait(clients->pool, standing);
+	const struct lease *lease = arckfs_first_lease(clients->leases, standing->inode);
 
-	if (client->delay.holder || client->delay.kind != ARCKFS_FOR_LEASE)
-		return client_at(leases->pool, client->delay.holder);
+	if (kind == ARCKFS_FOR_LOCK) {
+		const struct held_lock *lock =
+			arckfs_find_conflict(clients->locks, &standing->lock);
+
+		return lock ? arckfs_holder_of_share(lock->owner) : NULL;
+	}
+	if (standing->holder || kind != ARCKFS_FOR_LEASE)
+		return client_at(clients->pool, standing->holder);
 	while (lease && lease->client == client)
 		lease = arckfs_next_lease(lease);
 	return lease ? lease->client : NULL;
 }
 
-static void tell_of_waits(struct survey *survey, const struct client *client)
+/* Tells of the client's oldest request. A user is told of a wait if either side is that user's. */
+static void tell_of_wait(struct survey *survey, const struct client *client)
 {
-	const struct refusal *refusal = &client->refusal;
+	const struct arckfs_pending *pending =
+		CONTAINER(client->requests.first, arckfs_pending, standing.of_client);
+	const struct client *holder;
+	struct arckfs_fact *fact;
 
-	if (client->delay.pass == survey->pass->number)
-		tell_of_wait(survey, client, holder_for(survey->status->leases, client),
-			     client->delay);
-	else if (refusal->inode && refusal->last_ns != refusal->first_ns &&
-		 arckfs_now_ns() - refusal->last_ns < STILL_ASKING_NS)
-		tell_of_wait(
-			survey, client, holder_of_share(client->pool, refusal->share),
-			(struct delay){0, refusal->first_ns, ARCKFS_FOR_LOCK, refusal->inode, 0});
+	if (!pending || !pending->standing.wait || client == survey->asker)
+		return;
+	holder = holder_for(survey->clients, client, &pending->standing);
+	fact = is_shown(survey, client) || is_shown(survey, holder) ? add_fact(survey, client)
+								    : NULL;
+	if (!fact)
+		return;
+	fact->inode = pending->standing.inode;
+	fact->wait.ns = arckfs_now_ns() - pending->origin.arrived_ns;
+	fact->wait.kind = kind_of_wait(client->pool, &pending->standing);
+	fact->wait.has_holder = holder != NULL;
+	if (holder)
+		fact->wait.holder = shown_to(survey->asker, process_of(holder));
 }
 
 /* Adds the facts of one subject. False past the last. */
@@ -240,10 +216,10 @@ static bool tell_of(struct survey *survey, uint32_t topic, uint32_t subject)
 		return subject < pool->clients_used;
 	case ARCKFS_ABOUT_WAITS:
 		if (client && client->control)
-			tell_of_waits(survey, client);
+			tell_of_wait(survey, client);
 		return subject < pool->clients_used;
 	case ARCKFS_ABOUT_LOCKS:
-		if (subject >= arckfs_locks_used(survey->status->locks))
+		if (subject >= survey->clients->locks->locks_end)
 			return false;
 		tell_of_lock(survey, &pool->sharing->locks[subject]);
 		return true;
@@ -259,16 +235,16 @@ static bool tell_of(struct survey *survey, uint32_t topic, uint32_t subject)
 	}
 }
 
-int arckfs_serve_survey(const struct status *status, struct request *request)
+int arckfs_serve_survey(const struct clients *clients, struct request *request)
 {
 	const struct arckfs_survey_request *asked = &request->message->survey;
-	struct survey survey = {
-		status, request->pass, request->client, &request->reply->survey, asked->from, 0};
+	struct survey survey = {clients, request->client, &request->reply->survey, asked->from, 0};
 
 	if (asked->topic > ARCKFS_ABOUT_ROLLBACKS)
 		return -EINVAL;
+	TRY(arckfs_need_time(clients->pool));
 	if (asked->topic == ARCKFS_ABOUT_LOCKS)
-		arckfs_end_delegations(status->locks, NULL, 0);
+		arckfs_end_delegations(clients->locks, NULL, 0);
 	for (uint32_t subject = asked->from / FACTS_PER_SUBJECT; !survey.reply->next; subject++) {
 		arckfs_may_block(request->client->pool->platform);
 		survey.at = subject * FACTS_PER_SUBJECT;
@@ -278,17 +254,25 @@ int arckfs_serve_survey(const struct status *status, struct request *request)
 	return 0;
 }
 
-uint32_t arckfs_pid_in_the_way(const struct request *request)
+/* A process that holds some request up; zero if none does, or it is withheld. */
+static uint32_t pid_in_the_way(const struct client *asker)
 {
-	const struct client *asker = request->client;
-	const struct client *holder = client_at(asker->pool, request->pass->holder);
+	/* Whoever waits for a holder also has a time at which to look again. */
+	for_each_in(waiter, &asker->pool->queues.timed, arckfs_waiter, timed) {
+		const struct client *holder =
+			waiter->rank == CHORE_RANK
+				? NULL
+				: client_at(asker->pool,
+					    CONTAINER(waiter, arckfs_standing, waiter)->holder);
 
-	return holder ? arckfs_pid_in(shown_to(asker, process_of(holder)),
-				      asker->identity.pid_space)
-		      : 0;
+		if (holder)
+			return arckfs_pid_in(shown_to(asker, process_of(holder)),
+					     asker->identity.pid_space);
+	}
+	return 0;
 }
 
-void arckfs_count_use(const struct client *asker, struct arckfs_status_reply *reply)
+static void count_use(const struct client *asker, struct arckfs_status_reply *reply)
 {
 	const struct arckfs_tables *tables = asker->pool->tables;
 	struct arckfs_fact last;
@@ -305,6 +289,16 @@ void arckfs_count_use(const struct client *asker, struct arckfs_status_reply *re
 		reply->last_rollback.pid = last.who.pid;
 		reply->last_rollback.uid = last.who.uid;
 	}
-	for_each_client(client, asker->pool)
-		reply->clients += client->control && client != asker;
+	reply->clients = asker->pool->living - 1;
+	reply->waiting_for_pid = pid_in_the_way(asker);
+}
+
+/* It is for diagnosing a verifier that hangs too, so it waits for half a term at most. */
+int arckfs_serve_status(struct clients *clients, struct request *request)
+{
+	TRY(arckfs_need_time(clients->pool));
+	if (arckfs_may_wait(request, clients->pool->policy.term_ns / 2))
+		TRY(arckfs_free_unneeded(clients, request));
+	count_use(request->client, &request->reply->status);
+	return 0;
 }

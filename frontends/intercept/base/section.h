@@ -2,7 +2,7 @@
 //
 // During one the thread's system calls go straight to the kernel, and its signal handlers and
 // cancellation wait. Unless a signal arrives, that costs no system call. Sections do not nest, and
-// nothing in one may wait for what the program itself would have to do.
+// a wait in one for what the program itself would have to do must end when a signal is held back.
 #pragma once
 
 #include <pthread.h>
@@ -44,6 +44,9 @@ struct Thread {
   Net net = Net::kNotYet;
   std::atomic<SignalMask> deferred{0};     // Pending, and blocked until the Section ends.
   std::atomic<unsigned> interruptions{0};  // Counts handlers run that lack SA_RESTART.
+  std::atomic<unsigned> handlers_run{0};   // Counts all of the program's.
+  std::atomic<unsigned> stops{0};          // Counts the times that it has stopped the process.
+  int64_t stopped_ns = 0;                  // How long the last of those lasted.
 };
 
 inline constinit thread_local Thread this_thread;
@@ -57,6 +60,11 @@ class Section {
     this_thread.set_inside(true);
     if (!libfs::single_threaded()) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   }
+
+  // For a wait in which the thread can be cancelled. libc then sends its signal, which ends the
+  // wait and is held back like any other.
+  struct Cancellable {};
+  explicit Section(Cancellable /*tag*/) : errno_(errno) { this_thread.set_inside(true); }
 
   [[gnu::always_inline]] ~Section() {
     errno = errno_;

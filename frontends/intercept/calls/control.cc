@@ -13,59 +13,71 @@
 namespace arckfs_internal::preload {
 namespace {
 
-constexpr long kFirstPauseNs = 50'000;
-constexpr long kLongestPauseNs = 10'000'000;
-
 // F_GETOWNER_UIDS, F_DUPFD_QUERY and F_CREATED_QUERY, which libc's headers lack.
 constexpr int kGetOwnerUids = 17;
 constexpr int kQueryDuplicate = 1027;
 constexpr int kQueryCreated = 1028;
 
-// Repeats `attempt(FileRef&)` until the lock is free. Between attempts the thread holds nothing, so
-// a signal handler may use the pool or jump away, and the thread may be cancelled.
-template <typename Attempt>
-long wait_for_lock(int descriptor, Attempt attempt) {
-  const unsigned interruptions = this_thread.interruptions.load();
-  // Another thread may give the number to another file meanwhile.
-  std::pair<OpenFile*, uint64_t> first{};
-  const auto attempt_same = [&](FileRef& file) -> long {
-    const std::pair now(file.shared(), file.shared()->uses);
-    if (first.first == nullptr) first = now;
-    return now == first ? attempt(file) : -EBADF;
-  };
-  for (timespec pause{0, kFirstPauseNs};;
-       pause.tv_nsec = std::min(2 * pause.tv_nsec, kLongestPauseNs)) {
-    const long result = on_descriptor(descriptor, attempt_same);
-    if (result == kPass && first.first != nullptr) return -EBADF;
-    if (result != -EAGAIN && result != -EACCES) return result;
-    const long slept = wait_in_kernel({SYS_nanosleep, {to_word(&pause)}});
-    if (this_thread.interruptions.load() != interruptions) return -EINTR;
-    if (slept == kRestart) return slept;
+// Runs `wait()`, which may take any time. A child that is forked meanwhile must not be left with
+// this thread's reference, or the open file and its locks would last as long as that child.
+template <typename Wait>
+int as_lock_sleeper(const FileRef& file, Wait wait) {
+  if (libfs::single_threaded()) return wait();
+  Process& process = this_process();
+  LockSleeper self{file.shared(), nullptr};
+  {
+    const Guard guard(process.lock);
+    self.next = std::exchange(process.lock_sleepers, &self);
   }
+  const int result = wait();
+  const Guard guard(process.lock);
+  LockSleeper** link = &process.lock_sleepers;
+  while (*link != &self) link = &(*link)->next;
+  *link = self.next;
+  return result;
 }
 
 long lock_whole_file(Call& call) {
   const int operation = call[1];
   if ((operation & LOCK_MAND) != 0)
     return kPass;  // Linux answers that without looking at the file.
-  const auto attempt = [&](FileRef& file) { return arckfs_flock(file.get(), operation | LOCK_NB); };
-  return (operation & LOCK_NB) != 0 ? on_descriptor(call[0], attempt)
-                                    : wait_for_lock(call[0], attempt);
+  return on_descriptor(call[0], [&](FileRef& file) {
+    const auto lock = [&] { return arckfs_flock(file.get(), operation); };
+    return (operation & (LOCK_NB | LOCK_UN)) != 0 ? lock() : as_lock_sleeper(file, lock);
+  });
 }
 
-int lock_range(FileRef& file, int command, struct flock* range, bool may_deadlock = false) {
+int lock_range(int descriptor, FileRef& file, int command, struct flock* range) {
   const bool asks = command == F_GETLK || command == F_OFD_GETLK;
   if (!(asks ? writable(range) : readable(range))) return is_path_only(file) ? -EBADF : -EFAULT;
-  if (command == F_SETLK) {
-    // libarckfs would take a vfork child's lock for its parent's.
-    if (this_process().shares_memory) return -ENOLCK;
-    this_process().used_record_locks.store(true, std::memory_order_relaxed);
-  }
-  const int result = arckfs_internal::libfs::lock_range(file.get(), command, range, may_deadlock);
-  if (command == F_SETLK && result == 0 && range->l_type != F_UNLCK) {
+  if (command != F_SETLK && command != F_SETLKW) return arckfs_lock(file.get(), command, range);
+  // libarckfs would take a vfork child's lock for its parent's.
+  if (this_process().shares_memory) return -ENOLCK;
+  this_process().used_record_locks.store(true, std::memory_order_relaxed);
+  struct flock given = *range;
+  const int result = arckfs_lock(file.get(), command, &given);
+  if (result != 0 || given.l_type == F_UNLCK) return result;
+  if (command == F_SETLK || descriptors().get(descriptor).shared() == file.shared()) {
     file.shared()->took_locks = true;
+    return 0;
   }
-  return result;
+  // Another thread has closed the descriptor meanwhile. As on Linux, the lock does not outlast
+  // that.
+  const libfs::Uninterruptible scope;
+  given.l_type = F_UNLCK;
+  arckfs_lock(file.get(), F_SETLK, &given);
+  return -EBADF;
+}
+
+// glibc 2.41 and later act on a cancellation only at their own instruction. Earlier ones have made
+// it asynchronous.
+long wait_for_range(Call& call) {
+  if (!descriptors().claims(call[0])) return kPass;
+  if (cancellation_used.load(std::memory_order_relaxed)) pthread_testcancel();
+  const Section section{Section::Cancellable{}};
+  FileRef file = descriptors().get(call[0]);
+  if (!file) return leave_closed(call[0]);
+  return as_lock_sleeper(file, [&] { return lock_range(call[0], file, call[1], call[2]); });
 }
 
 int exchange_write_hint(FileRef& file, int command, uint64_t* hint) {
@@ -84,7 +96,7 @@ long control_open_file(Call& call, FileRef& file) {
     case F_SETLK:
     case F_OFD_GETLK:
     case F_OFD_SETLK:
-      return lock_range(file, command, call[2]);
+      return lock_range(call[0], file, command, call[2]);
     case F_GET_RW_HINT:
     case F_SET_RW_HINT:
       return exchange_write_hint(file, command, call[2]);
@@ -125,12 +137,7 @@ long control_file(Call& call) {
   const int descriptor = call[0];
   const int command = call[1];
   if (may_be_fifo(descriptor) && is_about_record_lock(command)) return lock_host_range(call);
-  if (command == F_SETLKW || command == F_OFD_SETLKW) {
-    return wait_for_lock(descriptor, [&](FileRef& file) {
-      return lock_range(file, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, call[2],
-                        command == F_SETLKW);
-    });
-  }
+  if (command == F_SETLKW || command == F_OFD_SETLKW) return wait_for_range(call);
   const bool duplicates = command == F_DUPFD || command == F_DUPFD_CLOEXEC;
   const long result = on_descriptor(descriptor, [&](FileRef& file) -> long {
     Descriptors& table = descriptors();

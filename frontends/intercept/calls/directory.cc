@@ -37,6 +37,7 @@ long park() { return park_under("/dev/shm") == 0 ? 0 : park_under("/tmp"); }
 // Moves the kernel's working directory to the same one in the mount. The result is checked, since
 // the directory may have been renamed since its path was found.
 bool enter_in_mount(arckfs_file* directory) {
+  const libfs::Uninterruptible scope;
   std::string path;
   struct stat info {};
   return visible_path(directory, path) == 0 && arckfs_fstat(directory, &info) == 0 &&

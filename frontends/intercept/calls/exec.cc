@@ -162,6 +162,7 @@ long execute(const Exec& exec) {
   const long found = refuse_path(exec.call, program, EACCES);
   const bool names_pool = found == -EACCES;
   if (!names_pool && found != kPass) return found;
+  const libfs::Uninterruptible scope;
   if ((program.flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) != 0) {
     return names_pool ? -EINVAL : kPass;
   }

@@ -6,6 +6,8 @@
 // of the Process, which the parent discards on waking. New threads need nothing.
 #include <linux/sched.h>
 
+#include <memory>
+
 #include "frontends/intercept/base/heap.h"
 #include "frontends/intercept/base/user_memory.h"
 #include "frontends/intercept/dispatch/call.h"
@@ -13,6 +15,7 @@
 #include "frontends/intercept/exec/script.h"
 #include "frontends/intercept/process/net.h"
 #include "frontends/intercept/process/pool.h"
+#include "frontends/intercept/process/stops.h"
 
 namespace arckfs_internal::preload {
 namespace {
@@ -29,15 +32,37 @@ struct Fork {
 
 constinit thread_local Fork* latest_fork = nullptr;
 
+// Whether a child that the pool has no room for would be served by the mount.
+bool has_mount() { return pool.mount_device() != 0 && is_mounted(); }
+
+// For a child that shares memory, and so can only go on to start another program.
+int check_room_for_spawn() {
+  const Status room = pool.fs() != nullptr ? libfs::check_room_for_spawn(pool.fs()) : kOk;
+  return room.ok() || has_mount() ? 0 : pool.refuse_child(room.failure().cause);
+}
+
+int begin_library_fork() {
+  const Status begun = pool.fs() != nullptr ? libfs::begin_fork_within_limits(pool.fs()) : kOk;
+  if (begun.ok()) return 0;
+  if (!has_mount()) return pool.refuse_child(begun.failure().cause);
+  arckfs_fork_begin(pool.fs());
+  return 0;
+}
+
 // Takes all of the preload's locks and the library's, in the one order in which any may be taken.
-void lock_everything(Process& process) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+// If the pool has no room for the child, takes none and returns a negative errno.
+int lock_everything(Process& process) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   pool.attach_lock().lock();
-  if (pool.fs() != nullptr) arckfs_fork_begin(pool.fs());
+  if (const int error = begin_library_fork(); error < 0) {
+    pool.attach_lock().unlock();
+    return error;
+  }
   process.lock.lock();
   process.descriptors.lock().lock();
   process.descriptors.prepare_to_be_copied();
   FileRef::lock_unused();
   lock_heap();
+  return 0;
 }
 
 void unlock_everything(Process& process, bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -51,6 +76,10 @@ void unlock_everything(Process& process, bool in_child) ABSL_NO_THREAD_SAFETY_AN
     process.descriptors.cancel_reservations();
     process.shares_memory = false;
     process.used_record_locks = false;
+    for (LockSleeper* gone = std::exchange(process.lock_sleepers, nullptr); gone != nullptr;
+         gone = gone->next) {
+      FileRef::adopt(gone->file).reset();
+    }
   }
 }
 
@@ -62,6 +91,7 @@ Process* copy_for_child(Process& parent) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   child->directory.put(parent.directory.get());
   const Guard guard(parent.lock);
   child->actions = parent.actions;
+  child->defers_stops = parent.defers_stops.load();
   parent.descriptors.lock().lock();
   child->descriptors.copy_from(parent.descriptors);
   return child;
@@ -73,6 +103,7 @@ void discard(Process* child) {
     const Guard guard(pool.attach_lock());
     if (pool.fs() != nullptr) arckfs_umask(pool.fs(), child->parents_mask);
   }
+  if (pool.fs() != nullptr) defer_stops();  // The child may have attached it.
   child->descriptors.discard();
   child->directory.put({});
   delete child->departure;
@@ -81,24 +112,31 @@ void discard(Process* child) {
   delete child;
 }
 
-long begin(const Call& call, uint64_t flags) {
+// Returns kPassFork or a negative errno. Every signal is blocked.
+long prepare(const Call& call, uint64_t flags, SignalMask mask) {
   const bool shares_memory = (flags & CLONE_VM) != 0;
-  if (shares_memory && (flags & (CLONE_VFORK | CLONE_SETTLS | CLONE_FILES)) != CLONE_VFORK) {
+  const Section section;
+  if (const int error = shares_memory ? check_room_for_spawn() : 0; error < 0) return error;
+  provide_for_child(flags);
+  Process* child = shares_memory ? copy_for_child(this_process()) : nullptr;
+  auto fork = std::make_unique<Fork>(Fork{call.slot, mask, child, this_thread.borrower, latest_fork,
+                                          shares_memory ? &descriptors().lock() : nullptr,
+                                          (flags & CLONE_CLEAR_SIGHAND) == 0});
+  if (const int error = shares_memory ? 0 : lock_everything(this_process()); error < 0)
+    return error;
+  latest_fork = fork.release();
+  return kPassFork;
+}
+
+long begin(const Call& call, uint64_t flags) {
+  if ((flags & CLONE_VM) != 0 &&
+      (flags & (CLONE_VFORK | CLONE_SETTLS | CLONE_FILES)) != CLONE_VFORK) {
     return kPass;
   }
   const SignalMask mask = exchange_signal_mask(kAllSignals);
-  const Section section;
-  provide_for_child(flags);
-  Process* child = shares_memory ? copy_for_child(this_process()) : nullptr;
-  latest_fork = new Fork{call.slot,
-                         mask,
-                         child,
-                         this_thread.borrower,
-                         latest_fork,
-                         shares_memory ? &descriptors().lock() : nullptr,
-                         (flags & CLONE_CLEAR_SIGHAND) == 0};
-  if (!shares_memory) lock_everything(this_process());
-  return kPassFork;
+  const long result = prepare(call, flags, mask);
+  if (result != kPassFork) exchange_signal_mask(mask);
+  return result;
 }
 
 // Returns the signal mask to go on with.

@@ -46,6 +46,8 @@ long map_file(Call& call) {
   const int flags = call[3];
   const auto serve = [&](FileRef& file) {
     if ((flags & MAP_TYPE) != MAP_PRIVATE || call.integer(2) == PROT_READ) catch_faults();
+    std::optional<libfs::Uninterruptible> scope;  // A failure may have unmapped what was there.
+    if ((flags & MAP_FIXED) != 0) scope.emplace();
     void* start = nullptr;
     const int error = arckfs_mmap(file.get(), call[0], call[1], call[2], flags, call[5], &start);
     if (error == -ENODEV) explain_refusal();

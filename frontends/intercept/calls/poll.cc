@@ -9,6 +9,7 @@
 
 #include "frontends/intercept/base/scratch.h"
 #include "frontends/intercept/base/user_memory.h"
+#include "frontends/intercept/calls/sleeps.h"
 #include "frontends/intercept/dispatch/paths.h"
 
 namespace arckfs_internal::preload {
@@ -31,7 +32,7 @@ long wait_for_the_rest(Call call, std::span<pollfd> entries) {
     return entry;
   });
   call.arguments[0] = to_word(copy);
-  const long result = wait_in_kernel(call);
+  const long result = sleep_through_stops(call);
   if (!writable(&entries[0].revents, entries.size_bytes() - offsetof(pollfd, revents)))
     return -EFAULT;
   for (size_t index = 0; index < entries.size(); ++index)
@@ -108,11 +109,17 @@ long wait_for_events(Call& call) {
       call[0], [&](FileRef& file) { return is_path_only(file) ? as_if_closed(call, 0) : kPass; });
 }
 
+template <Handler kWait>
+long or_on_host(Call& call) {
+  const long result = kWait(call);
+  return result == kPass ? pass_through_stops(call) : result;
+}
+
 ROUTES kPollRoutes = std::to_array<Route>({
-    {SYS_poll, poll_files},
-    {SYS_ppoll, poll_files},
-    {SYS_select, select_files},
-    {SYS_pselect6, select_files},
+    {SYS_poll, or_on_host<poll_files>},
+    {SYS_ppoll, or_on_host<poll_files>},
+    {SYS_select, or_on_host<select_files>},
+    {SYS_pselect6, or_on_host<select_files>},
     {SYS_epoll_ctl, watch},
     {SYS_epoll_wait, wait_for_events},
     {SYS_epoll_pwait, wait_for_events},

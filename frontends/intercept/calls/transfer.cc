@@ -41,6 +41,7 @@ struct End {
   [[nodiscard]] bool has_bad_pointer() const { return offset != nullptr && !writable(offset); }
   // Zero for one that has none.
   [[nodiscard]] off_t position() const {
+    const libfs::Uninterruptible scope;
     return offset != nullptr ? *offset : std::max(perform(SYS_lseek, descriptor, 0, SEEK_CUR), 0L);
   }
   [[nodiscard]] bool can_address(size_t bytes) const {
@@ -105,12 +106,15 @@ long copy(const End& from, const End& to, size_t bytes) {
     long step = is_stream
                     ? perform(SYS_read, from.descriptor, buffer.get(), wanted)
                     : perform(SYS_pread64, from.descriptor, buffer.get(), wanted, start + done);
+    std::optional<libfs::Uninterruptible> scope;  // What a stream has given cannot be put back.
+    if (is_stream) scope.emplace();
     if (step > 0) step = write_to(to, buffer.get(), step);
     if (step <= 0) return done != 0 ? done : step;
     done += step;
     if (from.offset != nullptr) {
       *from.offset = start + done;
     } else if (!is_stream) {
+      scope.emplace();
       perform(SYS_lseek, from.descriptor, start + done, SEEK_SET);
     }
     if (step != wanted) break;
@@ -139,6 +143,7 @@ long drain(const End& pipe, const End& to, size_t bytes, unsigned flags) {
   const long error = perform(SYS_fallocate, to.descriptor, FALLOC_FL_KEEP_SIZE, start, fitting);
   if (error < 0) return error;
   const Scratch<char> buffer(kBufferBytes);
+  const libfs::Uninterruptible scope;
   const long read = perform(SYS_read, pipe.descriptor, buffer.get(), fitting);
   const long written = read > 0 ? write_to(to, buffer.get(), read) : read;
   if (fitting < queued) exceed_size_limit();

@@ -89,6 +89,7 @@ FileRef find_twinned(const Place& place, int flags, struct stat& status) {
 }
 
 void update_twin(arckfs_file* node, const struct stat& before) {
+  const libfs::Uninterruptible scope;
   if (S_ISSOCK(before.st_mode)) {
     update_socket_twin(node, before.st_uid);
   } else {

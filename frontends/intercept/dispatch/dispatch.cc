@@ -3,6 +3,7 @@
 
 #include "frontends/intercept/dispatch/call.h"
 #include "frontends/intercept/dispatch/host_links.h"
+#include "frontends/intercept/dispatch/interruption.h"
 #include "frontends/intercept/dispatch/mapped_buffers.h"
 #include "frontends/intercept/dispatch/mount.h"
 #include "frontends/intercept/dispatch/report.h"
@@ -46,14 +47,36 @@ Handler handler_for(long number) {
   return result == libfs::kMovedToMount ? follow_to_mount(call) : result;
 }
 
+// Word by word: wider loads would wait for the pushes that built the frame.
+[[gnu::always_inline]] inline Call call_in(const Frame& frame) {
+  const volatile long* saved = frame.arguments.data();
+  return {static_cast<int>(frame.number),
+          {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
+          frame.slot};
+}
+
+[[gnu::noinline, gnu::cold]] long restart_or_fail(const Frame& frame, Call& call, long result) {
+  while (libfs::thread_waits.have_ended()) {
+    result = after_ended_wait(static_cast<int>(frame.number), result);
+    if (result != kAgain) break;
+    libfs::thread_waits.mode = libfs::Waits::kMayEnd;
+    call = call_in(frame);
+    show_buffers(call);
+    result = dispatch(handlers[call.number], call);
+  }
+  return result;
+}
+
 long dispatch_frame(Frame* frame) {
-  // Word by word: wider loads would wait for the pushes that built the frame.
-  const volatile long* saved = frame->arguments.data();
-  Call call{static_cast<int>(frame->number),
-            {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5]},
-            frame->slot};
+  Call call = call_in(*frame);
   show_buffers(call);
-  const long result = dispatch(handlers[call.number], call);
+  // This may be a signal handler's call, between two Sections of another.
+  const libfs::Waits outer = std::exchange(libfs::thread_waits.mode, kWaitsOfCalls[call.number]);
+  long result = dispatch(handlers[call.number], call);
+  if (libfs::thread_waits.have_ended()) [[unlikely]] {
+    result = restart_or_fail(*frame, call, result);
+  }
+  libfs::thread_waits.mode = outer;
   if (result == -EIO) pool.explain_loss();
   if (tally != nullptr) [[unlikely]] {
     report_call(call, result);
@@ -66,6 +89,7 @@ long dispatch_frame(Frame* frame) {
 }  // namespace
 
 CallSet install_routes() {
+  let_signals_end_waits();
   CallSet calls;
   for (const Route& route : std::span(+kFirstRoute, +kEndOfRoutes)) {
     handlers[route.number] = route.handler;

@@ -62,13 +62,6 @@ bool leaves_links_alone(Hidden state) {
   return is_under_strict_filter() && (state == Hidden::kAbsent || state == Hidden::kMounted);
 }
 
-// A filter might judge another form of a call differently. So under one, each path is walked first,
-// and the kernel gets the call as the program made it.
-bool is_filtered() {
-  return main_process.has_filter.load(std::memory_order_relaxed) || this_process().has_filter ||
-         is_under_strict_filter();
-}
-
 bool has_hidden_directory() { return hidden() == Hidden::kEmpty || hidden() == Hidden::kOccupied; }
 
 // ---- Walking a path ----

@@ -13,6 +13,7 @@ void show_bytes(const void* at, size_t bytes) {
   const libfs::Span span = libfs::pages_around(at, bytes);
   if (!libfs::covered_regions.meet(span)) return;
   const Section section;
+  const libfs::Uninterruptible scope;
   libfs::show_regions(span, libfs::Showing::kAll);
 }
 

@@ -46,6 +46,7 @@ long lock_from_kernels_offset(const Call& call) {
   const long error = on_descriptor(call[0], [&](FileRef& file) -> long {
     // Another thread has closed the file that the call was about.
     if (!libfs::has_moved(file.get())) return -EBADF;
+    const libfs::Uninterruptible scope;
     return make_real(call[0], file) == 0 ? 0 : libfs::kMovedToMount;
   });
   if (error != 0) return error;

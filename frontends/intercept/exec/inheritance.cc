@@ -147,7 +147,7 @@ class Heir {
   [[nodiscard]] bool needs_keeper() const { return needs_keeper_; }
 
  private:
-  [[nodiscard]] int attach() const { return may_attach_ ? pool.attach() : kUseMount; }
+  [[nodiscard]] int attach() const { return may_attach_ ? pool.attach(ARCKFS_HEIR) : kUseMount; }
 
   void take_record_locks(const arckfs_ticket& ticket) {
     if (!same_process_) return;

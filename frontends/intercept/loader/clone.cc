@@ -117,10 +117,12 @@ long clone_sharing_memory(Context& parent, CloneRequest& request) {
   Frame frame = request.for_kernel(child);
   // Either way, every signal is blocked next. The child unblocks what its parent had deferred.
   const bool was_forked = child->was_forked;
-  if (was_forked) {
-    arckfs_preload_hook(&frame);
-  } else {
+  if (!was_forked) {
     child->first_mask = exchange_signal_mask(kAllSignals);
+  } else if (const long refusal = arckfs_preload_hook(&frame); refusal == -EAGAIN) {
+    const Section section;
+    release_context(*child);
+    return refusal;
   }
   const SignalMask mask = child->first_mask;
   child->deferred = parent.deferred;
@@ -139,7 +141,7 @@ long clone_sharing_memory(Context& parent, CloneRequest& request) {
 
 long clone_with_copy(Context& context, CloneRequest& request) {
   Frame frame = request.for_kernel(nullptr);
-  arckfs_preload_hook(&frame);
+  if (arckfs_preload_hook(&frame) == -EAGAIN) return -EAGAIN;  // the pool has no room for it
   frame.number = arckfs_preload_kernel(frame.number, frame.arguments.data());
   if (frame.number == 0) {
     forget_ending_threads();

@@ -13,6 +13,7 @@
 #include "frontends/intercept/loader/signal_frame.h"
 #include "frontends/intercept/process/faults.h"
 #include "frontends/intercept/process/net.h"
+#include "frontends/intercept/process/stops.h"
 #include "frontends/intercept/rewrite/hot_sites.h"
 
 namespace arckfs_internal::preload {
@@ -38,7 +39,10 @@ bool is_on_own_side(const Context& context, const greg_t* registers, long fs) {
 Action kernels_action(int signal, const Action& programs) {
   constexpr unsigned long kKeptFlags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_RESTART;
   const bool is_caught = programs.handler.is_function();
-  if (!is_caught && (kAlwaysCaught & bit_of(signal)) == 0) return programs;
+  if (!is_caught && (kAlwaysCaught & bit_of(signal)) == 0 &&
+      !defers_stop(signal, programs.handler)) {
+    return programs;
+  }
   const unsigned long flags = is_caught ? programs.handler.flags & kKeptFlags : SA_RESTART;
   return {{arckfs_loader_handler, flags | SA_SIGINFO | SA_ONSTACK | kHasRestorer},
           arckfs_loader_restorer,
@@ -88,7 +92,11 @@ void defer(Context& context, const siginfo_t& info, const Action& action, uconte
   context.reblocked |= mask_of(state) & bit;
   mask_of(state) |= bit;
   raise_again(info.si_signo, info);
-  if ((action.handler.flags & SA_RESTART) == 0) ++this_thread.interruptions;
+  libfs::thread_waits.alert();
+  if (action.handler.is_function()) {
+    ++this_thread.handlers_run;
+    if ((action.handler.flags & SA_RESTART) == 0) ++this_thread.interruptions;
+  }
   // The kernel goes back to the syscall of a call that it would restart.
   greg_t& next = state.uc_mcontext.gregs[REG_RIP];
   if (lies_between(next, arckfs_loader_wait_checks, arckfs_loader_wait_returns)) {
@@ -146,6 +154,10 @@ extern "C" void arckfs_loader_signal(int signal, siginfo_t* info, ucontext_t* st
   }
   if (answer_own_fault(signal, *info, *state)) return;
   const Action action = actions_of(this_context())[signal];
+  if (defers_stop(signal, action.handler)) {
+    if (!this_thread.is_inside()) return stop_process(*info);
+    if (is_stop_cancelled()) return;
+  }
   if (!is_own) return deliver(context, *info, action, *state);
   if (!is_fault(signal, *info)) return defer(context, *info, action, *state);
   if (signal != SIGSYS || !action.handler.is_function()) return take_default(signal, {}, *info);
@@ -153,6 +165,11 @@ extern "C" void arckfs_loader_signal(int signal, siginfo_t* info, ucontext_t* st
 }
 
 SignalMask never_blocked() { return kAlwaysCaught; }
+
+libfs::Signals held_back_signals() {
+  return demands_of(__atomic_load_n(&this_context().deferred, __ATOMIC_RELAXED),
+                    actions_of(this_context()));
+}
 
 long change_action(int signal, const Action* wanted, Action* previous) {
   const Guard guard(this_process().lock);

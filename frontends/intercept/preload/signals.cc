@@ -13,6 +13,7 @@
 
 #include "frontends/intercept/preload/net.h"
 #include "frontends/intercept/process/faults.h"
+#include "frontends/intercept/process/stops.h"
 #include "frontends/intercept/rewrite/hot_sites.h"
 
 namespace arckfs_internal::preload {
@@ -35,6 +36,7 @@ void defer(int signal, siginfo_t* info, ucontext_t* context, bool one_shot) {
   kernel(SYS_rt_sigprocmask, SIG_BLOCK, &bit, nullptr, sizeof(bit));  // In case of SA_NODEFER.
   context->uc_sigmask.__val[0] |= bit;
   this_thread.deferred |= bit;
+  libfs::thread_waits.alert();
   if (one_shot) {
     Action action{};
     kernel(SYS_rt_sigaction, signal, nullptr, &action, sizeof(action.mask));
@@ -44,17 +46,32 @@ void defer(int signal, siginfo_t* info, ucontext_t* context, bool one_shot) {
   raise_again(signal, *info);
 }
 
+// The kernel has put the default action back, which must be deferred in its turn.
+void reset_stop(int signal) {
+  const Section section;
+  Action action{};
+  if (change_action(signal, nullptr, &action) == 0) change_action(signal, &action, nullptr);
+}
+
 void on_signal(int signal, siginfo_t* info, void* context) {
   if (signal == SIGSYS && answer_trap(*info, *static_cast<ucontext_t*>(context))) return;
   if (answer_own_fault(signal, *info, *static_cast<ucontext_t*>(context))) return;
   const SignalHandler handler = this_process().actions[signal].handler;
   const bool stays_caught = is_always_caught(signal);
-  const bool one_shot = (handler.flags & SA_RESETHAND) != 0;
+  const bool one_shot = handler.is_function() && (handler.flags & SA_RESETHAND) != 0;
+  if (defers_stop(signal, handler)) {
+    if (!this_thread.is_inside()) return stop_process(*info);
+    if (is_stop_cancelled()) return;
+  }
   if (this_thread.is_inside() && !is_fault(signal, *info)) {
     return defer(signal, info, static_cast<ucontext_t*>(context), one_shot && !stays_caught);
   }
   if (stays_caught && !handler.is_function()) return take_default(signal, handler, *info);
   if (stays_caught && one_shot) this_process().actions[signal].handler.function = nullptr;
+  // Another thread has just changed the action, and the kernel knows the new one.
+  if (!handler.is_function()) return raise_again(signal, *info);
+  if (one_shot && is_stop_signal(signal)) reset_stop(signal);
+  ++this_thread.handlers_run;
   if ((handler.flags & SA_RESTART) == 0) ++this_thread.interruptions;
   // A call such as sigsuspend() may have blocked them. A second fault in a handler stays fatal.
   const SignalMask needed = (always_caught & bit_of(SIGBUS) & ~bit_of(signal)) |
@@ -92,13 +109,22 @@ void always_catch(int signal) {
 
 SignalMask never_blocked() { return bit_of(SIGBUS) | always_caught; }
 
+libfs::Signals held_back_signals() {
+  return demands_of(this_thread.deferred.load(std::memory_order_relaxed), this_process().actions);
+}
+
 long change_action(int signal, const Action* wanted, Action* previous) {
   Process& process = this_process();
   const Guard guard(process.lock);
   const SignalHandler old_handler = process.actions[signal].handler;
   Action action = wanted != nullptr ? *wanted : Action{};
   action.mask &= ~never_blocked();
-  if (wanted != nullptr && (action.handler.is_function() || is_always_caught(signal))) {
+  if (wanted != nullptr && defers_stop(signal, action.handler)) {
+    process.actions[signal].handler = action.handler;
+    action = {{on_signal, SA_SIGINFO | SA_RESTART | SA_ONSTACK | kHasRestorer},
+              libc_restorer,
+              ~never_blocked()};
+  } else if (wanted != nullptr && (action.handler.is_function() || is_always_caught(signal))) {
     if (signal == kCancelSignal) cancellation_used = true;
     process.actions[signal].handler = action.handler;
     if (!action.handler.is_function()) action = {{nullptr, SA_RESTART}, nullptr, 0};
@@ -115,6 +141,7 @@ long change_action(int signal, const Action* wanted, Action* previous) {
     previous->handler.flags &= ~SA_SIGINFO;
     previous->handler.flags |= old_handler.flags & (SA_SIGINFO | kResetFlag);
     if (!old_handler.is_function()) previous->handler.flags = old_handler.flags;
+    if (defers_stop(signal, old_handler)) previous->mask = 0;
   }
   return result;
 }

@@ -13,10 +13,11 @@
 #include "frontends/intercept/process/process.h"
 #include "frontends/intercept/process/settings.h"
 #include "frontends/intercept/process/signals.h"
+#include "frontends/intercept/process/stops.h"
 
 namespace arckfs_internal::preload {
 
-[[gnu::noinline]] int Pool::attach_slowly() {
+[[gnu::noinline]] int Pool::attach_slowly(arckfs_client_standing standing) {
   const Guard guard(attach_lock_);
   if (fs() != nullptr) return 0;
   const Plugin& plugin = settings->plugin;
@@ -33,7 +34,9 @@ namespace arckfs_internal::preload {
                                plugin.libfs == nullptr ? "arckfs" : nullptr, plugin.libfs,
                                settings->given(kTrustGroupVariable).c_str()};
   arckfs* attached = nullptr;
-  if (const int error = arckfs_attach(settings->pool.c_str(), &options, &attached); error < 0) {
+  if (const int error = libfs::attach_as(standing, settings->pool.c_str(), &options, &attached);
+      error < 0) {
+    if (libfs::thread_waits.have_ended()) return -EINTR;
     if (!is_mounted()) return fail_to_attach(error, arckfs_attach_error());
     shut_out_ = kernel(SYS_getpid);
     report_unattached("used the mount", arckfs_attach_error());
@@ -43,6 +46,7 @@ namespace arckfs_internal::preload {
     arckfs_detach(attached);
     return error;
   }
+  defer_stops();
   if (tally != nullptr && !libfs::traits_of(attached).is_protected) ++tally->unprotected;
   if (is_mounted()) mount_device_ = device_of_mount();
   fs_.store(attached, std::memory_order_release);
@@ -55,7 +59,7 @@ int Pool::fail_to_attach(int error, std::string_view cause) {
     report_unattached("was not served", cause);
   }
   // ENOENT and its like would be taken as facts about the caller's own path.
-  return error == -EACCES ? error : -EIO;
+  return error == -EACCES || error == -EUSERS ? error : -EIO;
 }
 
 // The mount is looked for each time. Without it, the kernel would use the host's directory.
@@ -76,6 +80,13 @@ void Pool::explain_loss() {
   if (cause.empty() || explained_loss_.exchange(true)) return;
   complain(settings->at, cause);
   report_unattached("was not served", cause);
+}
+
+int Pool::refuse_child(std::string_view limit) {
+  if (!explained_refusal_.exchange(true)) {
+    complain(settings->at, "cannot start another process: " + std::string(limit));
+  }
+  return -EAGAIN;
 }
 
 bool is_mounted() {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "controller/abi/admission.h"
 #include "frontends/intercept/base/hook.h"
 #include "frontends/intercept/base/lock.h"
 
@@ -15,7 +16,9 @@ inline constexpr int kUseMount = kPassFork - 1;
 class Pool {
  public:
   // Returns 0, kUseMount or a negative errno. The first failure is explained on standard error.
-  int attach() { return fs() != nullptr ? 0 : attach_slowly(); }
+  int attach(arckfs_client_standing standing = ARCKFS_UNDER_RUN) {
+    return fs() != nullptr ? 0 : attach_slowly(standing);
+  }
 
   // Whether paths in the pool are left to the kernel, since this process could not attach and the
   // mount is up. Needs no Section.
@@ -29,6 +32,9 @@ class Pool {
   // no Section.
   [[gnu::cold]] void explain_loss();
 
+  // For a fork or a spawn that this limit has stopped. Names it, once, and returns -EAGAIN.
+  [[gnu::cold]] int refuse_child(std::string_view limit);
+
   // Null until attached.
   [[nodiscard]] arckfs* fs() const { return fs_.load(std::memory_order_acquire); }
   [[nodiscard]] arckfs_file* root() const { return root_; }
@@ -39,7 +45,7 @@ class Pool {
   Lock& attach_lock() ABSL_LOCK_RETURNED(attach_lock_) { return attach_lock_; }
 
  private:
-  int attach_slowly();
+  int attach_slowly(arckfs_client_standing standing);
   int fail_to_attach(int error, std::string_view cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(attach_lock_);
   [[nodiscard, gnu::cold]] bool is_shut_out_beside_mount() const;
 
@@ -50,6 +56,7 @@ class Pool {
   Lock attach_lock_;
   bool complained_ ABSL_GUARDED_BY(attach_lock_) = false;
   std::atomic<bool> explained_loss_{false};
+  std::atomic<bool> explained_refusal_{false};
 };
 
 inline constinit Pool pool;

@@ -41,12 +41,21 @@ struct alignas(16) SpareStack {
   bool in_use = false;
 };
 
+// A thread that is waiting for a file lock. A forked child has its reference, but not the thread.
+struct LockSleeper {
+  OpenFile* file;
+  LockSleeper* next;
+};
+
 struct Process {
   Descriptors descriptors;
   WorkingDirectory directory;
   SignalActions actions{};  // As the program set them. The preload keeps only handlers.
   Lock lock;                // For writers of `directory` and `actions`, which are read without it.
 
+  LockSleeper* lock_sleepers = nullptr;  // Under that lock.
+
+  std::atomic<bool> defers_stops{false};  // See stops.h.
   std::atomic<bool> used_record_locks{false};
   std::atomic<bool> has_filter{false};  // By seccomp, which might punish the start of a thread.
   std::atomic<bool> has_strict_filter{false};  // It forbids what the net needs.
@@ -74,6 +83,13 @@ inline Process& this_process() {
 inline bool is_under_strict_filter() {
   return main_process.has_strict_filter.load(std::memory_order_relaxed) ||
          this_process().has_strict_filter.load(std::memory_order_relaxed);
+}
+
+// A filter might judge another form of a call differently. So under one, the kernel gets each call
+// as the program made it, and none that is newer.
+inline bool is_filtered() {
+  return main_process.has_filter.load(std::memory_order_relaxed) || this_process().has_filter ||
+         is_under_strict_filter();
 }
 
 inline Descriptors& descriptors() { return this_process().descriptors; }

@@ -10,8 +10,8 @@
  * Any call may fail with
  *   EUCLEAN  the verifier rolled back changes of this process (reported once for each rollback);
  *   ESTALE   the open file was among those changes;
- *   EIO      the medium failed, the verifier cannot be started, or the call was stuck for so long
- *            that the kernel controller evicted it.
+ *   EINTR    a handler without SA_RESTART ran while it waited, and nothing has changed;
+ *   EIO      the medium failed, or the verifier cannot be started.
  *
  * Open files survive fork() and share their offsets with the child, as descriptors do.
  *

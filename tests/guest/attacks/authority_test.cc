@@ -19,7 +19,7 @@ class Authority : public SharedPool {
 
 arckfs_request read_lease(const arckfs_handle& file) {
   arckfs_request request = new_request(ARCKFS_OP_LEASE);
-  request.lease = {file, 0, 0, 0, 0, ARCKFS_READ, 0};
+  request.lease = {file, 0, 0, 0, 0, ARCKFS_READ, 0, 0};
   return request;
 }
 
@@ -59,7 +59,8 @@ TEST_F(Authority, AnothersDescriptorHandleAndShareGiveNothing) {
     // It too makes its requests through the common descriptor.
     const arckfs_request request = read_lease(overheard->handle);
     arckfs_reply reply{};
-    const arckfs_asking asking{address(overheard->view), 0, address(&request), address(&reply)};
+    const arckfs_asking asking{address(overheard->view), 0, address(&request),
+                               address(&reply),          0, 0};
     EXPECT_EQ(error_of(ioctl(node.get(), ARCKFS_IOC_ASK, &asking)) + reply.result, 0);
     open.set();
     tried.wait();
@@ -71,7 +72,8 @@ TEST_F(Authority, AnothersDescriptorHandleAndShareGiveNothing) {
     become(kAttacker);
     arckfs_request request = read_lease(overheard->handle);
     arckfs_reply reply{};
-    const arckfs_asking asking{address(overheard->view), 0, address(&request), address(&reply)};
+    const arckfs_asking asking{address(overheard->view), 0, address(&request),
+                               address(&reply),          0, 0};
     EXPECT_EQ(error_of(ioctl(node.get(), ARCKFS_IOC_ASK, &asking)), ENXIO);
 
     const Intruder attacker(pool_);
@@ -127,18 +129,19 @@ TEST_F(Authority, OnlyAWholeSharedMappingIsAClient) {
 TEST_F(Authority, OneUserCannotTakeEveryPlace) {
   const Event full;
   const Event visited;
+  const rlimit plenty{2 * ARCKFS_USER_KEEPERS, 2 * ARCKFS_USER_KEEPERS};
+  require(setrlimit(RLIMIT_NOFILE, &plenty) == 0, "setrlimit");
   Child attacker(as(kAttacker, [&](const Intruder& client) {
-    int clients = 1;
+    uint32_t clients = 1;
     while (mmap(nullptr, client.whole_view().size(), PROT_NONE, MAP_SHARED, open_node().get(), 0) !=
            MAP_FAILED) {
       ++clients;
     }
     EXPECT_EQ(errno, EUSERS);
-    EXPECT_EQ(clients, ARCKFS_USER_CLIENTS);
+    const arckfs_geometry& geometry = client.inside().channel->facts().superblock.geometry;
+    EXPECT_EQ(clients, arckfs_user_places(arckfs_places_in(&geometry)));
 
     // A descriptor can be parked where no limit on open files counts it, so the module has its own.
-    const rlimit plenty{4096, 4096};
-    require(setrlimit(RLIMIT_NOFILE, &plenty) == 0, "setrlimit");
     int keepers = 0;
     int keeper = 0;
     while ((keeper = client.inside().channel->keep({})) >= 0) ++keepers;

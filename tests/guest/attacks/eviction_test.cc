@@ -7,6 +7,7 @@
 
 #include "tests/guest/attacks/intruder.h"
 #include "tests/support/seed.h"
+#include "tests/support/stalls.h"
 
 namespace arckfs_test {
 namespace {
@@ -47,6 +48,16 @@ TEST_F(Eviction, AWriterThatNeverEndsItsCallIsPassedBy) {
   expect_file('b');
 }
 
+// Each signal withdraws the rival's request, long before the term is up.
+TEST_F(Eviction, SignalsDoNotRestartARivalsTerm) {
+  StuckWriter writer(pool_.path(), "file");
+  run_as(kVictim, [](const Intruder& client) {
+    const Ticker ticker(std::chrono::milliseconds(10), SA_RESTART);
+    EXPECT_TRUE(client.read("file") == std::string(kBytes, 'a'));
+  });
+  writer.finish();
+}
+
 TEST_F(Eviction, OnlyRootMayReadWithoutEnd) {
   const Event reading;
   Child attacker(as(kAttacker, [&](const Intruder& client) {
@@ -66,8 +77,8 @@ TEST_F(Eviction, OnlyRootMayReadWithoutEnd) {
 }
 
 // Its source is a page that it cannot read, and its handler stops it there, in mid-write.
-TEST_F(Eviction, AnHonestWriterThatWasStoppedGetsAnErrorAndGoesOn) {
-  const Event failed;
+TEST_F(Eviction, AnHonestWriterThatWasStoppedGoesOnWithNoError) {
+  const Event written;
   const Event checked;
   const Event stopping;
   Child writer(as(kAttacker, [&](const Intruder& client) {
@@ -88,8 +99,9 @@ TEST_F(Eviction, AnHonestWriterThatWasStoppedGetsAnErrorAndGoesOn) {
     client.root().unlink("unnamed").value();
     client.create("earlier", "acknowledged");
 
-    EXPECT_FAILS(file.pwrite(source, kBytes, 0), EIO);
-    failed.set();
+    EXPECT_EQ(file.pwrite(source, kBytes, 0).value(), kBytes);
+    EXPECT_NE(client.control().evicted, 0U);
+    written.set();
     checked.wait();
     EXPECT_EQ(contents(unnamed), "kept");
     EXPECT_EQ(client.read("earlier"), "acknowledged");
@@ -98,15 +110,15 @@ TEST_F(Eviction, AnHonestWriterThatWasStoppedGetsAnErrorAndGoesOn) {
   stopping.wait(writer);
   expect_file('a');
   writer.resume();
-  failed.wait(writer);
-  expect_file('a');
+  written.wait(writer);
+  expect_file('b');
   checked.set();
   writer.join();
   expect_file('c');
 }
 
-// The fault comes before any thread is asked, so they all copy after the eviction.
-TEST_F(Eviction, AnEvictedWritersCopyThreadsChangeNothing) {
+// The fault comes before any thread is asked, so they all copy after the eviction, and then again.
+TEST_F(Eviction, AnEvictedWriteWithCopyThreadsIsMadeAgain) {
   static constexpr size_t kLarge = 512 * kKiB;
   const Event stopping;
   Child writer(as(kAttacker, [&](const Intruder&) {
@@ -119,13 +131,13 @@ TEST_F(Eviction, AnEvictedWritersCopyThreadsChangeNothing) {
       raise(SIGSTOP);
     });
     const Client client(pool_, ARCKFS_DELEGATE);
-    EXPECT_FAILS(client.open("file").pwrite(source, kLarge, 0), EIO);
+    EXPECT_EQ(client.open("file").pwrite(source, kLarge, 0).value(), kLarge);
   }));
   stopping.wait(writer);
   expect_file('a');
   writer.resume();
   writer.join();
-  expect_file('a');
+  EXPECT_TRUE(Client(pool_).read("file") == std::string(kLarge, '\0'));
 }
 
 class FrequentEviction : public Eviction {
@@ -133,13 +145,12 @@ class FrequentEviction : public Eviction {
   FrequentEviction() : Eviction("0.02") {}
 };
 
-// Makes a name, moves it and removes it. An evicted call may or may not have happened.
+// Makes a name, moves it and removes it. Each call fails unless the one before happened just once.
 void churn_names(const Intruder& client, const std::string& name) {
-  const auto allowed = [](int error) { return error == 0 || error == EIO || error == ENOENT; };
-  const arck::Result<arck::File> file = client.root().open("d/" + name, O_RDWR | O_CREAT);
-  EXPECT_PRED1(allowed, file ? file->pwrite("text", 4, 5000).error() : file.error());
-  EXPECT_PRED1(allowed, client.root().rename("d/" + name, client.root(), "e/" + name).error());
-  EXPECT_PRED1(allowed, client.root().unlink("e/" + name).error());
+  const arck::File file = client.root().open("d/" + name, O_RDWR | O_CREAT | O_EXCL).value();
+  EXPECT_OK(file.pwrite("text", 4, 5000));
+  EXPECT_OK(client.root().rename("d/" + name, client.root(), "e/" + name));
+  EXPECT_OK(client.root().unlink("e/" + name));
 }
 
 TEST_F(FrequentEviction, AWriterStoppedAtRandomTearsNothing) {
@@ -159,9 +170,8 @@ TEST_F(FrequentEviction, AWriterStoppedAtRandomTearsNothing) {
     const arck::File file = client.open("file");
     for (uint64_t evicted = 0; !done.is_set() && !HasFailure(); ++counts->rounds) {
       const std::string next(kBytes, static_cast<char>(counts->acknowledged + 1));
-      const int error = file.pwrite(next.data(), kBytes, 0).error();
-      EXPECT_TRUE(error == 0 || error == EIO) << error_name(error);
-      if (error == 0) ++counts->acknowledged;
+      EXPECT_OK(file.pwrite(next.data(), kBytes, 0));
+      ++counts->acknowledged;
       churn_names(client, std::to_string(counts->rounds % 7));
       counts->evictions += std::exchange(evicted, client.control().evicted) != evicted ? 1 : 0;
     }
@@ -175,7 +185,7 @@ TEST_F(FrequentEviction, AWriterStoppedAtRandomTearsNothing) {
     const std::string found = reader.read("file");
     EXPECT_TRUE(found == std::string(kBytes, found.at(0))) << "a write was torn";
     EXPECT_LE(static_cast<uint8_t>(found[0] - counts->acknowledged), 1) << "a write was lost";
-    EXPECT_LE(reader.list("d").size() + reader.list("e").size(), 14U);
+    EXPECT_LE(reader.list("d").size() + reader.list("e").size(), 1U);
     writer.resume();
   }
   done.set();

@@ -42,8 +42,8 @@ class Vandal {
     arckfs_request request = plausible_request(random);
     spoil(random, &request, random.one_in(2) ? 64 : sizeof request, random.below(4) / 2);
     arckfs_reply reply{};
-    arckfs_asking asking{address(&client_.control()), random.below(4), address(&request),
-                         address(&reply)};
+    arckfs_asking asking{
+        address(&client_.control()), random.below(4), address(&request), address(&reply), 0, 0};
     if (random.one_in(8)) spoil(random, &asking, offsetof(arckfs_asking, reply), 1);
     if (random.one_in(32)) asking.reply = address(client_.page(random.below(1024)));
     if (ioctl(node_.get(), ARCKFS_IOC_ASK, &asking) == 0 && reply.result == 0) ++served_;
@@ -98,7 +98,7 @@ class Vandal {
     const std::jthread asker([&, op = random.pick({ARCKFS_OP_IDENTIFY, ARCKFS_OP_STATUS})] {
       const arckfs_request request = arckfs_internal::libfs::new_request(op);
       arckfs_reply reply{};
-      const arckfs_asking asking{address(view), 0, address(&request), address(&reply)};
+      const arckfs_asking asking{address(view), 0, address(&request), address(&reply), 0, 0};
       ioctl(node_.get(), ARCKFS_IOC_ASK, &asking);
     });
     usleep(random.below(500));
@@ -119,8 +119,14 @@ class Vandal {
                                                             : random.between(2, ARCKFS_OP_RUN + 1));
     arckfs_request request = arckfs_internal::libfs::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
-      request.lease = {handle(),     0,           0, 0, random.one_in(3) ? token() : 0,
-                       1 + small(3), small(8) / 7};
+      request.lease = {handle(),
+                       0,
+                       0,
+                       0,
+                       random.one_in(3) ? token() : 0,
+                       1 + small(3),
+                       static_cast<uint16_t>(small(8) / 7),
+                       static_cast<uint16_t>(small(8) == 0 ? small(16) : 0)};
     } else if (op == ARCKFS_OP_SURVEY) {
       request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
     } else if (op == ARCKFS_OP_LOCATE) {
@@ -139,7 +145,7 @@ class Vandal {
       request.map = {
           handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};
     } else if (op == ARCKFS_OP_GRANT) {
-      request.grant = {small(3), small(3), small(64), 0, small(4)};
+      request.grant = {small(3), small(3), small(64), 0, small(4), small(2)};
     } else if (op == ARCKFS_OP_PRIVILEGED) {
       request.privileged = {1 + small(ARCKFS_PRIV_FIRST_LINK),
                             arckfs_internal::join_halves(geteuid(), getegid()),

@@ -38,12 +38,10 @@ class Memory : public SharedPool {
 };
 
 // Until the thread sleeps in the kernel in such a way.
-void wait_for_state(pid_t thread, char state) {
-  wait_until([&] {
-    std::string line;
-    std::getline(std::ifstream("/proc/" + std::to_string(thread) + "/stat"), line);
-    return line.at(line.rfind(')') + 2) == state;
-  });
+char state_of(pid_t thread) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(thread) + "/stat"), line);
+  return line.at(line.rfind(')') + 2);
 }
 
 TEST_F(Memory, TheControllersAreaAndAnothersFileAreOutOfReach) {
@@ -80,7 +78,7 @@ TEST_F(Memory, AFileThatMayOnlyBeWrittenIsRefused) {
   run_as(kAttacker, [](const Intruder& attacker) {
     EXPECT_FAILS(attacker.root().open("box", O_WRONLY), EACCES);
     arckfs_request request = arckfs_internal::libfs::new_request(ARCKFS_OP_LEASE);
-    request.lease = {attacker.open("box", O_PATH).get()->own.file, 0, 0, 0, 0, ARCKFS_WRITE, 0};
+    request.lease = {attacker.open("box", O_PATH).get()->own.file, 0, 0, 0, 0, ARCKFS_WRITE, 0, 0};
     EXPECT_EQ(attacker.ask(request).result, -EACCES);
     EXPECT_FALSE(attacker.finds(kSecret));
   });
@@ -262,7 +260,7 @@ TEST_F(Recall, AReadInFlightLandsElsewhere) {
           EXPECT_EQ(read(ends[0], page, 4), 4);
         });
         wait_until([&] { return thread != 0; });
-        wait_for_state(thread, 'S');
+        wait_until([&] { return state_of(thread) == 'S'; });
         return page;
       },
       [&](char*) {
@@ -314,7 +312,20 @@ TEST_F(Memory, ADeletedFileLeavesNothingInItsPages) {
   });
 }
 
-TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
+class WhileVerifying : public Memory {
+ protected:
+  // Stops the verifier as it reads that new directory. False if it was too quick to be caught.
+  bool expect_frozen(const std::string& name);
+};
+
+TEST_F(WhileVerifying, NoPageChanges) {
+  int tries = 0;
+  while (!expect_frozen("mine" + std::to_string(tries))) {
+    ASSERT_LT(++tries, 20) << "a store never waited for the verifier";
+  }
+}
+
+bool WhileVerifying::expect_frozen(const std::string& name) {
   struct Progress {
     std::atomic<pid_t> thread;
     std::atomic<uint32_t> old_page;
@@ -323,13 +334,17 @@ TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
   const Shared<Progress> progress;
   const Event storing;
   const Event verifier_stopped;
-  run_as(kAttacker, [](const Intruder& client) {
-    client.mkdir("mine");
-    client.create("mine/old", std::string(kPageBytes, '\0'));
+  const Event committed;
+  const Event checked;
+  run_as(kAttacker, [&](const Intruder& client) {
+    client.mkdir(name);
+    client.create(name + "/old", std::string(kPageBytes, '\0'));
   });
   Child attacker(as(kAttacker, [&](const Intruder& client) {
-    const arck::File directory = client.open("mine", O_RDONLY);
-    progress->new_page = client.page_of(client.create("mine/new", std::string(kPageBytes, '\0')));
+    const arck::File directory = client.open(name, O_RDONLY);
+    for (int i = 0; i < 300; ++i) client.create(name + "/" + std::to_string(i));
+    progress->new_page =
+        client.page_of(client.create(name + "/new", std::string(kPageBytes, '\0')));
     progress->old_page = client.page_of(directory);
     const std::jthread storer([&](const std::stop_token& stop) {
       progress->thread = gettid();
@@ -343,6 +358,8 @@ TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
     });
     verifier_stopped.wait();
     EXPECT_OK(directory.commit());
+    committed.set();
+    checked.wait();
   }));
   storing.wait(attacker);
   const Device device = medium();
@@ -359,16 +376,27 @@ TEST_F(Memory, NoPageChangesWhileTheVerifierReadsIt) {
 
   pool_.verifier().stop();
   verifier_stopped.set();
-  wait_for_state(progress->thread, 'D');
-  // It may only have been waiting for the pages to be withdrawn.
-  usleep(300'000);
-  wait_for_state(progress->thread, 'D');
+  const auto is_held_up = [&] {
+    if (state_of(progress->thread) != 'D') return false;
+    usleep(300'000);  // It may only have been waiting for the pages to be withdrawn.
+    return state_of(progress->thread) == 'D';
+  };
+  bool is_caught = false;
+  while (!committed.is_set() && !(is_caught = is_held_up())) {
+    pool_.verifier().resume();
+    usleep(300);
+    pool_.verifier().stop();
+  }
   const auto frozen = last_bytes();
   usleep(100'000);
-  EXPECT_EQ(last_bytes(), frozen);
+  const auto later = last_bytes();
   pool_.verifier().resume();
+  checked.set();
   attacker.join();
+  if (!is_caught) return false;
+  EXPECT_EQ(later, frozen);
   EXPECT_EQ(last_bytes().second, frozen.second);
+  return true;
 }
 
 TEST_F(Memory, RacingTheVerifierStealsNothing) {

@@ -150,7 +150,11 @@ TEST_F(Mapped, AKilledWriteIsWholeOrAbsentAndSparesLaterStores) {
 }
 
 struct Cut : TwoClients {
-  int64_t bytes_held() const { return two.stat("f").st_blocks * S_BLKSIZE; }
+  // statvfs() waits for whatever is being freed.
+  int64_t bytes_held() const {
+    free_bytes(two);
+    return two.stat("f").st_blocks * S_BLKSIZE;
+  }
   // As a pool that is short of space, or a tenth of a second, also would.
   void unmap() {
     mapping = {};
