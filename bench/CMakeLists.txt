@@ -6,13 +6,14 @@ link_libraries(arckfs-workloads)
 
 # For `arckfs bench` and the suite. It calls libc alone, so it runs on any file system.
 add_executable(arckfs-workload
-  ageing.cc data.cc filebench.cc names.cc sharing.cc ../corestate/medium/cpu.cc)
+  ageing.cc bystander.cc data.cc filebench.cc names.cc sharing.cc stalls.cc
+  ../corestate/medium/cpu.cc)
 install(TARGETS arckfs-workload DESTINATION libexec)
 
 # It calls the shared libraries. LD_LIBRARY_PATH, which outranks a RUNPATH but not an RPATH, can
 # give it those of another build.
 add_executable(arckfs-linked-workload
-  customfs.cc hand_off.cc options.cc zerocopy.cc zerocopy_work.cc)
+  customfs.cc hand_off.cc linked_stalls.cc options.cc zerocopy.cc zerocopy_work.cc)
 target_link_libraries(arckfs-linked-workload PRIVATE arckfs-kvfs absl::strings)
 target_link_options(arckfs-linked-workload PRIVATE LINKER:--enable-new-dtags)
 set_source_files_properties(zerocopy_work.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <err.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -116,6 +117,15 @@ Timing timed_in_threads(const Scale& scale, uint64_t each, Prepare prepare) {
 void in_processes(
     uint64_t count, const std::function<void(uint64_t)>& body,
     const std::function<void()>& meanwhile = [] {});
+
+// A value-initialised T that later children share with this process. It is never freed.
+template <typename T>
+T& shared_with_children() {
+  void* memory =
+      mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) err(1, "mmap");
+  return *new (memory) T();
+}
 
 // This process's resident memory that no file or other process shares.
 double private_bytes();

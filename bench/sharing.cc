@@ -1,7 +1,5 @@
 // Workloads in which two processes use one file or directory. Each opens it for itself, after a
 // third has made it, and that one checks it afterwards.
-#include <sys/mman.h>
-
 #include <array>
 
 #include "bench/paths.h"
@@ -20,13 +18,6 @@ struct Board {
   alignas(128) std::atomic<uint64_t> turn;
   std::array<Lap, kRivals> laps;
 
-  static Board& make() {
-    void* shared =
-        mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED) err(1, "mmap");
-    return *new (shared) Board();
-  }
-
   // Returns the time at which both were ready.
   uint64_t start() {
     ++ready;
@@ -38,7 +29,7 @@ struct Board {
 // Each process gets `call = prepare(rival)`, and makes call(0), call(1)... until the time is up.
 template <typename Prepare>
 std::array<Lap, kRivals> compete(const Scale& scale, Prepare prepare) {
-  Board& board = Board::make();
+  Board& board = shared_with_children<Board>();
   const auto run = [&](uint64_t rival) {
     auto call = prepare(rival);
     const uint64_t start = board.start();
@@ -114,7 +105,7 @@ Timing time_strict_turns(const Scale& scale) {
   make_file(contents);
   // Turn t writes version t + 1 to picks[t + 1].
   const std::vector<uint32_t> picks = random_picks(scale.calls + 1, contents.pieces());
-  Board& board = Board::make();
+  Board& board = shared_with_children<Board>();
   in_processes(kRivals, [&](uint64_t rival) {
     const OpenFile file("data");
     Piece piece(scale);

@@ -5,7 +5,7 @@ from dataclasses import replace
 from .model import AGED, ARCKFS, OTHER, OUTSIDE, Cell, Ratio, Row, Section
 from .workload import Internal
 
-NOT_TIMES = ["least_share", "private_mib", "bytes_per_name"]
+NOT_TIMES = ["least_share", "private_mib", "bytes_per_name", "percent"]
 RATIO = Ratio("Time / other (95% interval)", "This", "Other", at_most=1.05, interval=True)
 
 

@@ -36,9 +36,13 @@ def draw(rows: list[RowResult], path: Path) -> str:
 
 
 def write_page(page: Path, results: Results) -> None:
-    """Parts of the page that these results lack stay as they are."""
+    """Parts of the page that these results lack stay as they are. Its header tells of the last
+    whole run, so a table from any other says so itself."""
     shrunk = f", with sizes divided by {results['shrink']}" if results["shrink"] != 1 else ""
-    parts = {"run": f"Measured on {results['machine']}{shrunk}.\n{summary_of(results['rows'])}"}
+    where = results["machine"] + shrunk
+    parts = {}
+    if whole := results.get("whole"):
+        parts["run"] = f"The last whole run was on {where}.\n{summary_of(results['rows'])}"
     for name, rows in by_table(results["rows"]).items():
         parts[name] = table_of(rows)
         if name in CHARTED and all(row["ratios"] for row in rows):
@@ -46,6 +50,8 @@ def write_page(page: Path, results: Results) -> None:
             (page.parent / chart).parent.mkdir(exist_ok=True)
             with rc_context(STYLE):
                 parts[name] += f"\n\n![{draw(rows, page.parent / chart)}]({chart})"
+        if not whole:
+            parts[name] += f"\n\nFrom a run of its own, on {where}."
 
     text = page.read_text()
     for name, part in parts.items():

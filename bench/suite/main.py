@@ -178,7 +178,7 @@ def run_sections(sections: list[Section], options: argparse.Namespace) -> Result
         # The loader would fall back on this build's.
         raise ValueError(f"{setting.other_build} has no lib/libarckfs-kvfs.so.1; build all of it")
     machine = describe_machine(setting)
-    results = Results(machine=machine, shrink=options.shrink, seconds=0, rows=[])
+    results = Results(machine=machine, shrink=options.shrink, seconds=0, whole=False, rows=[])
     start, ticks = time.monotonic(), processor_ticks()
     for section in sections:
         before = time.monotonic()
@@ -193,6 +193,7 @@ def run_sections(sections: list[Section], options: argparse.Namespace) -> Result
         busy, stolen = (now - then for now, then in zip(processor_ticks(), ticks, strict=True))
         if stolen:
             results["machine"] = f"{machine}; the host withheld {stolen / busy:.0%} of the time"
+        results["whole"] = section is sections[-1] and not (options.rows or options.against)
         if options.json:
             options.json.write_text(json.dumps(results, indent=1) + "\n")
     return results
@@ -219,6 +220,7 @@ def main() -> int:
         plan = Plan(options.shrink, options.threads, list(dict(options.peer)))
         sections = choose(rows.sections(plan), options)
         if options.against:
+            sections = [section for section in sections if section.compared or options.rows]
             sections = [side_by_side(s, options.turns or 3, options.seconds) for s in sections]
         if options.list:
             list_rows(sections)

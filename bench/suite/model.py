@@ -80,6 +80,7 @@ class Section:
     first: dict[str, Job] = field(default_factory=dict)  # done once on a side, before its turns
     rounds: int = 1  # each has new pools, and all the turns
     seconds: float = 0  # in a round, a job takes more turns until it has had so long
+    compared: bool = True  # by --against, when that is given no rows
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Results(TypedDict):
     machine: str
     shrink: int
     seconds: float
+    whole: bool  # every row of the suite was run
     rows: list[RowResult]
 
 

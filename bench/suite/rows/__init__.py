@@ -1,7 +1,7 @@
 """Every row of the suite, and its target."""
 
 from ..model import Plan, Section
-from . import applications, calls, concurrency, costs, library, loader, patterns
+from . import applications, calls, concurrency, costs, library, loader, patterns, stalls
 
 
 def sections(plan: Plan) -> list[Section]:
@@ -12,6 +12,7 @@ def sections(plan: Plan) -> list[Section]:
         concurrency.threads,
         concurrency.sharing,
         concurrency.hand_off,
+        stalls.stalls,
         costs.amplification,
         costs.start_up,
         loader.loader,
