@@ -16,9 +16,10 @@ namespace arckfs_internal::hosted {
 namespace {
 
 constexpr int64_t kSpinNs = 200'000;  // after a request, since waking costs fifty microseconds
-// A thread that gets its processor late has had more than its share of it, so it stops spinning.
+// A thread that gets its processor late has had more than its share of it, so it spins less.
 constexpr int64_t kLateNs = 300'000;
-constexpr int64_t kNoSpinNs = 200'000'000;
+constexpr int64_t kLateSpinNs = 15'000;
+constexpr int64_t kLateForNs = 200'000'000;
 constexpr int64_t kTimerSpinNs = 30'000;  // a sleep would overshoot so short a time
 constexpr int64_t kTimerSlackNs = 5'000;
 constexpr int64_t kRoundsNs = 100'000'000;
@@ -248,8 +249,9 @@ void Server::await(uint64_t due_ns) {
   const bool may_spin = sched_getcpu() != asker_processor_.load(std::memory_order_relaxed);
   for (int64_t now = now_ns(CLOCK_MONOTONIC); now < until_ns && !has_mail();
        now = now_ns(CLOCK_MONOTONIC)) {
-    if (may_spin && now - late_ns_.load(std::memory_order_relaxed) > kNoSpinNs &&
-        (now - answered_ns_.load(std::memory_order_relaxed) < kSpinNs ||
+    const bool was_late = now - late_ns_.load(std::memory_order_relaxed) < kLateForNs;
+    if (may_spin &&
+        (now - answered_ns_.load(std::memory_order_relaxed) < (was_late ? kLateSpinNs : kSpinNs) ||
          until_ns - now < kTimerSpinNs)) {
       cpu::relax();
       continue;
