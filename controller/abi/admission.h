@@ -23,6 +23,7 @@ enum arckfs_client_standing {
 	ARCKFS_UNDER_RUN, /* a program that `arckfs run` has led to, at its first use of the pool */
 	ARCKFS_HEIR,	  /* it has inherited open files, by a fork or an exec */
 	ARCKFS_INSPECTOR, /* `arckfs status`, and its like */
+	ARCKFS_ONLOOKER,  /* an inspector that fails rather than start a verifier */
 };
 
 /* How many of these places can be taken, once a client of that standing has one. */

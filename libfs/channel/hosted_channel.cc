@@ -34,13 +34,14 @@ constexpr const char* kUnreachable =
     "ArckFS; all who use a hosted pool must share /dev/shm";
 
 // The caller holds the gate, so a verifier that is ready stays unless it is killed.
-Status await_verifier(const PoolFile& pool) {
+Status await_verifier(const PoolFile& pool, arckfs_client_standing standing) {
   Status launched = kOk;
   for (int launches = 0; !is_locked(pool.fd.get(), kReadyLock);) {
     if (is_locked(pool.fd.get(), kVerifierLock)) {
       sleep_ns(kPollNs);
       continue;
     }
+    if (standing == ARCKFS_ONLOOKER) return Failure{ESRCH, "the verifier has gone"};
     if (!launched.ok() && (launched.failure().code != EINTR || launches >= kLaunches)) {
       return Failure{launched.failure().code == EINTR ? EIO : launched.failure().code,
                      launched.failure().cause};
@@ -53,10 +54,10 @@ Status await_verifier(const PoolFile& pool) {
 
 // Opens the control file that the verifier serves. It may seem to serve another by dying just then,
 // or because the file has been removed, and it has yet to start a custodian.
-Result<Descriptor> meet_verifier(const PoolFile& pool) {
+Result<Descriptor> meet_verifier(const PoolFile& pool, arckfs_client_standing standing) {
   for (int64_t waited_ns = 0; waited_ns < kGateNs;
        waited_ns += kFirstDoubtNs, sleep_ns(kFirstDoubtNs)) {
-    if (Status ready = await_verifier(pool); !ready.ok()) return ready.failure();
+    RETURN_IF_FAILED(await_verifier(pool, standing));
     Result<Descriptor> control = pool.open_control();
     if (!control.ok() && control.failure().code == ENOENT) continue;
     // A verifier leaves when it finds its file truncated, and the next makes another if it can.
@@ -81,18 +82,15 @@ Result<Descriptor> meet_verifier(const PoolFile& pool) {
 // Returns step(), which gives ENOENT if a file in /dev/shm has been removed. It then waits for the
 // verifier to start a custodian.
 template <typename Step>
-auto despite_removal(const PoolFile& pool, Step step) -> decltype(step()) {
+auto despite_removal(const PoolFile& pool, arckfs_client_standing standing, Step step)
+    -> decltype(step()) {
   for (int64_t waited_ns = 0; waited_ns < kGateNs;
        waited_ns += kFirstDoubtNs, sleep_ns(kFirstDoubtNs)) {
     auto result = step();
     if (result.ok() || result.failure().code != ENOENT) return result;
-    RETURN_IF_FAILED(await_verifier(pool));
+    RETURN_IF_FAILED(await_verifier(pool, standing));
   }
   return Failure{EBUSY, kUnreachable};
-}
-
-Result<Descriptor> open_keeper(const PoolFile& pool) {
-  return despite_removal(pool, [&] { return pool.open_keepers(); });
 }
 
 // Makes a mapping that holds an open file's locks into one that a child does not inherit.
@@ -130,14 +128,14 @@ Result<Mapping> map_private_window(const DeviceFiles& devices, const arckfs_geom
 
 class HostedChannel : public Channel {
  public:
-  HostedChannel(std::shared_ptr<const Address> address, pid_t pid)
-      : address_(std::move(address)), pid_(pid), pid_space_(own_pid_space()) {}
+  HostedChannel(std::shared_ptr<const Address> address, pid_t pid, arckfs_client_standing standing)
+      : address_(std::move(address)), pid_(pid), pid_space_(own_pid_space()), standing_(standing) {}
 
-  Status open(const arckfs_credentials& who, arckfs_client_standing standing) {
+  Status open(const arckfs_credentials& who) {
     Result<PoolFile> pool = address_->open();
     if (!pool.ok()) return pool.failure();
     if (Status entered = enter(*pool); !entered.ok()) return entered;
-    Result<Descriptor> control = meet_verifier(*pool);
+    Result<Descriptor> control = meet_verifier(*pool, standing_);
     Result<uint32_t> places = control.ok() ? places_in(*control) : control.failure();
     if (!places.ok()) return places.failure();
     Result<Mapping> header = Mapping::of_file(control->get(), sizeof(Header), 0);
@@ -145,7 +143,7 @@ class HostedChannel : public Channel {
     header_ = &mappings_.add(std::move(*header));
     places_ = Places(this->header(), *places, VALUE_OR_RETURN(read_life_table(*control)));
     if (Status mapped = map_pool(*pool); !mapped.ok()) return mapped;
-    RETURN_IF_FAILED(lock_place(*pool, standing));
+    RETURN_IF_FAILED(lock_place(*pool));
     RETURN_IF_FAILED(claim(*control, who));
 
     facts_ = {"hosted",
@@ -274,6 +272,10 @@ class HostedChannel : public Channel {
   Header& header() const { return *reinterpret_cast<Header*>(header_->base()); }
   Area& area() const { return *area_; }
 
+  Result<Descriptor> open_keeper(const PoolFile& pool) const {
+    return despite_removal(pool, standing_, [&] { return pool.open_keepers(); });
+  }
+
   // A verifier on its way out holds the gate for a moment; fsck and mkfs hold it for longer.
   static Status enter(const PoolFile& pool) {
     for (int64_t waited_ns = 0; !try_lock(pool.fd.get(), F_RDLCK, kGateLock);
@@ -315,9 +317,9 @@ class HostedChannel : public Channel {
 
   // The locks on `pool` are this client's own. One of a crowd takes the common ones instead, and
   // its own then end as `pool` is closed.
-  Status lock_place(const PoolFile& pool, arckfs_client_standing standing) {
-    const LockedPlace place =
-        VALUE_OR_RETURN(despite_removal(pool, [&] { return places_.lock_one(pool, standing); }));
+  Status lock_place(const PoolFile& pool) {
+    const LockedPlace place = VALUE_OR_RETURN(
+        despite_removal(pool, standing_, [&] { return places_.lock_one(pool, standing_); }));
     slot_ = place.number;
     life_ = Mapping::holding(place.life.get());
     RETURN_IF_FAILED(keep_from_children(life_));
@@ -351,7 +353,7 @@ class HostedChannel : public Channel {
     const Status revived = with_spare_descriptors([&] {
       Result<PoolFile> pool = address_->open();
       can_open = pool.ok();
-      return can_open ? await_verifier(*pool) : pool.failure();
+      return can_open ? await_verifier(*pool, standing_) : pool.failure();
     });
     if (can_open) return revived.ok();
     // A process that can no longer open the pool can still be served, but cannot start a verifier.
@@ -371,6 +373,7 @@ class HostedChannel : public Channel {
   std::map<uint32_t, arckfs_group*> groups_;
   const pid_t pid_;
   const uint32_t pid_space_;
+  const arckfs_client_standing standing_;
   Places places_;
   uint32_t slot_ = 0;
   Facts::Shows shows_ = Facts::kAnyPages;
@@ -384,8 +387,8 @@ class HostedConnector : public Connector {
   Result<std::unique_ptr<Channel>> connect(const arckfs_credentials& who) override {
     const NoCancel no_cancel;
     return with_spare_descriptors([&, pid = getpid()]() -> Result<std::unique_ptr<Channel>> {
-      auto channel = std::make_unique<HostedChannel>(address_, pid);
-      if (Status opened = channel->open(who, standing); !opened.ok()) return opened.failure();
+      auto channel = std::make_unique<HostedChannel>(address_, pid, standing);
+      if (Status opened = channel->open(who); !opened.ok()) return opened.failure();
       return std::unique_ptr<Channel>(std::move(channel));
     });
   }

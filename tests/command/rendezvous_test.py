@@ -1,5 +1,6 @@
 """Programs and their children keep the pool, whatever happens to its names and their limits."""
 
+import json
 import os
 import select
 import shutil
@@ -53,6 +54,11 @@ class Rendezvous(CommandTest):
         self.verifier = self.status(self.pool)["daemon_pid"]
         return shell
 
+    def kill_verifier(self):
+        with open(os.pidfd_open(self.verifier)) as verifier:
+            os.kill(self.verifier, signal.SIGKILL)
+            select.select([verifier], [], [])
+
     def expect_every_way(self, shell):
         self.assertEqual(shell.communicate("\n"), (EVERY_WAY, ""))
 
@@ -92,6 +98,16 @@ class Rendezvous(CommandTest):
         self.assertEqual(self.status("--no-start", self.pool)["clients"], 1)
         shell.communicate("\n")
 
+    def test_no_start_replaces_no_verifier_that_dies_as_it_asks(self):
+        for locks_tested in range(1, 8):
+            shell = self.waiting_shell("true")
+            asking = ["status", "--no-start", "--json", self.pool]
+            status = self.start_and_pause("fcntl", locks_tested, self.pool, *asking)
+            self.kill_verifier()
+            self.assertEqual(json.loads(self.finish(self.resume(status))[0])["controller"], "none")
+            self.assertEqual(self.status("--no-start", self.pool)["controller"], "none")
+            shell.communicate("\n")
+
     def test_the_keepers_file_has_the_owner_and_mode_of_the_control_file(self):
         self.pool.chmod(0o664)
         shell = self.waiting_shell("true")
@@ -105,9 +121,7 @@ class Rendezvous(CommandTest):
 
     def test_a_keepers_file_that_others_can_write_is_refused(self):
         self.waiting_shell("true").communicate("\n")
-        with open(os.pidfd_open(self.verifier)) as verifier:
-            os.kill(self.verifier, signal.SIGKILL)
-            select.select([verifier], [], [])
+        self.kill_verifier()
         self.shared_file(".keepers").chmod(0o666)
         self.refused(125, "who may not use the pool", "run", "--pool", self.pool, "--", "true")
 

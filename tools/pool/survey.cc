@@ -89,8 +89,10 @@ void add_up_devices(Survey& survey, const arckfs_geometry& geometry, std::span<c
   }
 }
 
-Result<Survey> survey_running(const std::string& pool, bool with_paths, const Progress& progress) {
-  Result<Attachment> attachment = Attachment::attach(pool, ARCKFS_INSPECTOR);
+Result<Survey> survey_running(const std::string& pool, bool may_start, bool with_paths,
+                              const Progress& progress) {
+  Result<Attachment> attachment =
+      Attachment::attach(pool, may_start ? ARCKFS_INSPECTOR : ARCKFS_ONLOOKER);
   progress();
   Result<arckfs_status> status = attachment.ok() ? attachment->status() : attachment.failure();
   if (!status.ok()) return status.failure();
@@ -177,14 +179,16 @@ Result<Survey> take_survey(const std::string& pool, bool may_start, bool with_pa
   const std::optional<std::string> node = controller::node_of(pool);
   const bool named_by_node = controller::medium_of(pool) != pool;
   if ((node && access(node->c_str(), F_OK) == 0) || (may_start && !named_by_node)) {
-    return survey_running(pool, with_paths, progress);
+    return survey_running(pool, may_start, with_paths, progress);
   }
   Result<hosted::PoolFile> file = hosted::PoolFile::open(controller::medium_of(pool));
-  if (file.ok() && hosted::is_locked(file->fd.get(), hosted::kReadyLock)) {
-    return survey_running(file->path, with_paths, progress);
+  const auto has_verifier = [&] { return hosted::is_locked(file->fd.get(), hosted::kReadyLock); };
+  if (file.ok() && has_verifier()) {
+    Result<Survey> survey = survey_running(file->path, false, with_paths, progress);
+    if (survey.ok() || has_verifier()) return survey;  // or else it has left, or died, meanwhile
   }
   if (!file.ok() && named_by_node) {
-    return survey_running(pool, with_paths, progress);  // which says why not
+    return survey_running(pool, may_start, with_paths, progress);  // which says why not
   }
   Result<Survey> survey = file.ok() ? survey_stopped(*file, with_paths, progress) : file.failure();
   if (!survey.ok()) return about(pool, survey.failure());
