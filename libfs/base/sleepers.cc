@@ -107,15 +107,8 @@ class Sleepers::Waiter {
     }
     if (unchanged_ns >= kStuckNs) when_stuck();
 
-    // A release that is under way may miss kAsleep, so whoever has just set that looks again.
-    const bool is_sure_of_waking = !lock_.is_shared && !is_heir_ && word == kAsleep;
     const int64_t waited_ns = start_ns - since_ns_;
-    int64_t timeout_ns = is_sure_of_waking                 ? most_ns
-                         : count % 2 == 0 && word >= kHeir ? kFirstTimeoutNs
-                         : !is_heir_ && (word & kResting) != 0
-                             ? kLastTimeoutNs
-                             : std::clamp(waited_ns, kFirstTimeoutNs, kLastTimeoutNs);
-    if (most_ns != 0) timeout_ns = std::min(timeout_ns, most_ns);
+    const int64_t timeout_ns = timeout_for(word, count, waited_ns, most_ns);
     const long result = is_heir_ ? futex(lock_, lock_.count, FUTEX_WAIT, count, timeout_ns)
                                  : futex(lock_, word_, FUTEX_WAIT, word | kAsleep, timeout_ns);
     if (result == -EINTR && wait != nullptr) wait->note_handler(timeout_ns == 0);
@@ -139,6 +132,20 @@ class Sleepers::Waiter {
   static constexpr int64_t kStuckNs = 100'000'000;
   static constexpr int64_t kFirstPollNs = 50'000;
   static constexpr int64_t kLastPollNs = 100'000'000;
+
+  // How long to sleep, given the word and the count as last seen. Zero is until woken.
+  int64_t timeout_for(uint32_t word, uint32_t count, int64_t waited_ns, int64_t most_ns) const {
+    // A release that is under way may miss kAsleep, so whoever has just set that looks again.
+    const bool is_sure_of_waking = !lock_.is_shared && !is_heir_ && word == kAsleep;
+    if (is_sure_of_waking) return most_ns;
+    int64_t timeout_ns = std::clamp(waited_ns, kFirstTimeoutNs, kLastTimeoutNs);
+    if (count % 2 == 0 && word >= kHeir) {
+      timeout_ns = kFirstTimeoutNs;  // the lock is free, and its heirs may be gone
+    } else if (!is_heir_ && (word & kResting) != 0) {
+      timeout_ns = kLastTimeoutNs;  // the one that rests will wake the next
+    }
+    return most_ns != 0 ? std::min(timeout_ns, most_ns) : timeout_ns;
+  }
 
   // Whether running threads keep the lock so busy that one more would only get in their way.
   bool is_saturated() const {

@@ -9,7 +9,7 @@
 // for other programs. So while running threads saturate a lock that has sleepers, newcomers sleep,
 // and the one sleeper that was woken *rests* briefly before it becomes an heir.
 //
-// Any waiter may vanish, in a fork or by dying, so whoever relies on another sleeps with a timeout.
+// Any waiter may be stopped or die, so whoever relies on another sleeps with a timeout.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -90,6 +90,11 @@ class SleepingLock {
     if (sleepers_.any()) [[unlikely]] {
       wake();
     }
+  }
+
+  // For the child of a fork, in which the threads that were waiting do not exist.
+  void forget_sleepers() {
+    if (sleepers_.any()) sleepers_ = {};
   }
 
   bool is_held() const { return load_once(count_) % 2 != 0; }

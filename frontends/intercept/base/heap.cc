@@ -149,9 +149,9 @@ void lock_heap() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   arena_lock.lock();
 }
 
-void unlock_heap() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  arena_lock.unlock();
-  for (Lane& lane : lanes) lane.lock.unlock();
+void unlock_heap(bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  arena_lock.unlock_after_fork(in_child);
+  for (Lane& lane : lanes) lane.lock.unlock_after_fork(in_child);
 }
 
 }  // namespace arckfs_internal::preload

@@ -10,6 +10,6 @@ void* map_pages(size_t bytes);
 
 // Bracket a fork, so that the child's heap is whole. These locks are taken after all others.
 void lock_heap();
-void unlock_heap();
+void unlock_heap(bool in_child);
 
 }  // namespace arckfs_internal::preload

@@ -19,6 +19,11 @@ class ABSL_LOCKABLE Lock : libfs::SleepingLock<arckfs_preload_kernel> {
   void unlock() ABSL_UNLOCK_FUNCTION() {
     if (is_held()) release();
   }
+
+  void unlock_after_fork(bool in_child) ABSL_UNLOCK_FUNCTION() {
+    if (in_child) forget_sleepers();
+    unlock();
+  }
 };
 
 }  // namespace arckfs_internal::preload

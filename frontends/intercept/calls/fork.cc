@@ -66,12 +66,12 @@ int lock_everything(Process& process) ABSL_NO_THREAD_SAFETY_ANALYSIS {
 }
 
 void unlock_everything(Process& process, bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  unlock_heap();
-  FileRef::unlock_unused();
-  process.descriptors.lock().unlock();
-  process.lock.unlock();
+  unlock_heap(in_child);
+  FileRef::unlock_unused(in_child);
+  process.descriptors.lock().unlock_after_fork(in_child);
+  process.lock.unlock_after_fork(in_child);
   if (pool.fs() != nullptr) arckfs_fork_end(pool.fs(), in_child ? 1 : 0);
-  pool.attach_lock().unlock();
+  pool.attach_lock().unlock_after_fork(in_child);
   if (in_child) {
     process.descriptors.cancel_reservations();
     process.shares_memory = false;

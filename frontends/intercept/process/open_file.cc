@@ -44,8 +44,8 @@ void FileRef::lock_unused() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   for (Unused& unused : unused_files) unused.lock.lock();
 }
 
-void FileRef::unlock_unused() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  for (Unused& unused : unused_files) unused.lock.unlock();
+void FileRef::unlock_unused(bool in_child) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  for (Unused& unused : unused_files) unused.lock.unlock_after_fork(in_child);
 }
 
 }  // namespace arckfs_internal::preload

@@ -71,7 +71,7 @@ class FileRef {
 
   // The unused OpenFiles are locked across a fork.
   static void lock_unused();
-  static void unlock_unused();
+  static void unlock_unused(bool in_child);
 
  private:
   explicit FileRef(OpenFile* open) : open_(open) {}

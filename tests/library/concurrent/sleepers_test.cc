@@ -144,5 +144,18 @@ TEST_F(Sleeping, AnHeirThatAForkLeftBehindKeepsNobodyOut) {
   lock.release();
 }
 
+TEST_F(Sleeping, AChildForgetsThoseWhoWaitedInItsParent) {
+  lock.take();
+  const std::jthread thread = heir();
+  in_child([&] {
+    lock.forget_sleepers();
+    lock.release();
+    const int sleeps = kernel.sleeps;
+    lock.take();
+    EXPECT_EQ(kernel.sleeps, sleeps);
+  });
+  lock.release();
+}
+
 }  // namespace
 }  // namespace arckfs_test
