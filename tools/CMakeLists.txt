@@ -30,7 +30,7 @@ file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
 add_executable(arckfs-command
   main.cc grammar.cc
   bench.cc fsck.cc kv.cc grow.cc log.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc transfer.cc
-  bench_arena.cc mount_options.cc report.cc stand_by.cc
+  bench_arena.cc bench_everyday.cc mount_options.cc report.cc stand_by.cc
   base/installation.cc base/layout.cc base/memory.cc base/messages.cc base/size.cc base/suggest.cc
   pool/attachment.cc pool/holders.cc pool/pool_choice.cc pool/pool_image.cc
   top/monitor.cc top/report.cc ../frontends/common/program.cc)

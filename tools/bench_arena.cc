@@ -38,7 +38,7 @@ std::atomic<pid_t> running_child;
 void note_signal(int number) {
   const int saved_errno = errno;
   caught_signal = number;
-  if (const pid_t child = running_child; child != 0) kill(child, SIGKILL);
+  if (const pid_t child = running_child; child != 0) kill(-child, SIGKILL);
   errno = saved_errno;
 }
 
@@ -61,13 +61,19 @@ Result<std::string> capture(std::vector<std::string> words) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  // In a process group of its own, so that a signal can end its children too.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   pid_t child = 0;
-  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  const int error = posix_spawn(&child, argv[0], &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   if (error != 0) return about(words[0], errno_failure(error));
 
   running_child = child;
+  if (caught_signal != 0) kill(-child, SIGKILL);  // it came before the handler knew of the child
   std::string output;
   char chunk[256];
   for (ssize_t bytes; (bytes = read(ends[0], chunk, sizeof chunk)) > 0;)
@@ -82,6 +88,10 @@ Result<std::string> capture(std::vector<std::string> words) {
 }
 
 }  // namespace
+
+void show_progress(const std::string& text) {
+  if (isatty(STDERR_FILENO)) std::fprintf(stderr, "\r\033[K%s", text.c_str());
+}
 
 Arena::Arena() { handle_ending_signals(note_signal); }
 
@@ -116,7 +126,7 @@ Status Arena::prepare(const std::string& parent, uint64_t pool_bytes) {
   std::string scratch = fs::canonical(parent) / "arckfs-bench-XXXXXX";
   if (mkdtemp(scratch.data()) == nullptr) return system_failure("making a directory in " + parent);
   scratch_ = scratch;
-  fs::create_directory(scratch_ + "/tmpfs");
+  fs::create_directory(directory(Side::kTmpfs));
 
   Result<admin::Formatted> made =
       admin::format_pool(pool(), {.bytes = pool_bytes, .persistence = Persistence::kFlush});
@@ -128,13 +138,12 @@ Status Arena::prepare(const std::string& parent, uint64_t pool_bytes) {
 }
 
 Result<Turn> Arena::take_turn(Side side, const Workload& workload, bench::Scale scale) {
-  const std::string doing =
-      fmt::format("{} on {}", workload.title, side == Side::kTmpfs ? "tmpfs" : "ArckFS");
+  const std::string doing = fmt::format("{} on {}", workload.title, name_of(side));
   scale.io_bytes = workload.io_bytes;
   std::vector<std::string> words{workload.kind};
   for (const auto& [name, field] : bench::kScaleSettings)
     words.push_back(fmt::format("{}={}", name, scale.*field));
-  Result<std::string> output = run_program(side, words);
+  Result<std::string> output = run_workload(side, words);
   const auto settled_ns = static_cast<double>(now_ns(CLOCK_MONOTONIC));
   if (!output.ok()) return about(doing, output.failure());
 
@@ -146,23 +155,25 @@ Result<Turn> Arena::take_turn(Side side, const Workload& workload, bench::Scale 
   } catch (const nlohmann::json::exception&) {
     return about(doing, {EIO, "unexpected output: " + *output});
   }
-  if (Result<std::string> cleared = run_program(side, {"clear"}); !cleared.ok()) {
+  if (Result<std::string> cleared = run_workload(side, {"clear"}); !cleared.ok()) {
     return about("clearing up after " + doing, cleared.failure());
   }
   return turn;
 }
 
-Result<std::string> Arena::run_program(Side side, const std::vector<std::string>& arguments) {
+Result<std::string> Arena::run_workload(Side side, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {program_, directory(side)});
+  return run(side, std::move(arguments));
+}
+
+Result<std::string> Arena::run(Side side, std::vector<std::string> words) {
   if (caught_signal != 0) return Failure{EINTR, "interrupted"};
-  // The kernel has no such directory, so a preload that failed to load cannot go unnoticed.
-  const std::string at = scratch_ + "/arckfs";
-  std::vector<std::string> words{program_, scratch_ + "/tmpfs"};
   if (side == Side::kArckfs) {
-    words = {command_path(), "run", "--pool", pool(), "--at", at, "--", program_, at};
+    words.insert(words.begin(),
+                 {command_path(), "run", "--pool", pool(), "--at", directory(side), "--"});
   }
-  words.insert(words.end(), arguments.begin(), arguments.end());
   Result<std::string> output = capture(std::move(words));
-  if (!output.ok()) return output;
+  if (!output.ok() || side == Side::kTmpfs) return output;
   if (Status settled = wait_until_settled(); !settled.ok()) return settled.failure();
   return output;
 }

@@ -27,4 +27,6 @@ def side_by_side(section: Section, turns: int, seconds: float) -> Section:
             rows.setdefault(
                 cell, Row(name, name, cells, [RATIO], f"{section.name}, 2 builds", skipped)
             )
-    return replace(section, rows=[*rows.values()], turns=turns, rounds=2, seconds=seconds / 2)
+    return replace(
+        section, rows=[*rows.values()], turns=turns, rounds=2, seconds=seconds / 2, summaries=[]
+    )

@@ -18,7 +18,7 @@ from .against import side_by_side
 from .arena import Setting
 from .model import ARCKFS, OTHER, SIDES, Plan, Section, TurnFailed
 from .process import run
-from .results import Results, RowResult
+from .results import Results, RowResult, summarise
 from .tables import by_table, summary_of, table_of
 from .turns import measure
 
@@ -187,6 +187,8 @@ def run_sections(sections: list[Section], options: argparse.Namespace) -> Result
                 print(f"Skipped {row.name}: {row.skipped}.")
         runnable = [row for row in section.rows if not row.skipped]
         found = list(measure(replace(section, rows=runnable), setting)) if runnable else []
+        summaries = [summarise(summary, section.name, found) for summary in section.summaries]
+        found += filter(None, summaries)
         print_tables(found, f", {time.monotonic() - before:.0f} s")
         results["rows"] += found
         results["seconds"] = time.monotonic() - start

@@ -70,6 +70,17 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Summary:
+    """The geometric mean of some rows' first ratios, or the lowest. It needs all of those rows."""
+
+    name: str
+    title: str
+    rows: list[str]
+    worst: bool = False
+    at_least: float | None = None
+
+
+@dataclass(frozen=True)
 class Section:
     """Rows that take their turns together, on a new pool."""
 
@@ -81,6 +92,7 @@ class Section:
     rounds: int = 1  # each has new pools, and all the turns
     seconds: float = 0  # in a round, a job takes more turns until it has had so long
     compared: bool = True  # by --against, when that is given no rows
+    summaries: list[Summary] = field(default_factory=list)  # in the table of the section's name
 
 
 @dataclass(frozen=True)

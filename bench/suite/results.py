@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-from .model import Ratio
+from .model import Ratio, Summary
 
 
 class Spread(TypedDict):
@@ -29,6 +29,7 @@ class RatioResult(TypedDict):
     at_most: float | None
     at_least: float | None
     met: bool | None
+    row: NotRequired[str]  # from which a summary took it
 
 
 class RowResult(TypedDict):
@@ -74,3 +75,23 @@ def ratio_of(ratio: Ratio, cells: dict[str, CellResult]) -> RatioResult:
     return RatioResult(
         title=ratio.title, value=value, at_most=ratio.at_most, at_least=ratio.at_least, met=met
     )
+
+
+def summarise(summary: Summary, table: str, rows: list[RowResult]) -> RowResult | None:
+    """A mean is taken turn by turn. The worst row is the one with the lowest median."""
+    ratios = {row["name"]: row["ratios"][0] for row in rows if row["ratios"]}
+    if not summary.rows or not ratios.keys() >= set(summary.rows):
+        return None
+    title = ratios[summary.rows[0]]["title"]
+    ratio = RatioResult(title=title, value=None, at_most=None, at_least=summary.at_least, met=None)
+    values = {name: value for name in summary.rows if (value := ratios[name]["value"])}
+    if len(values) == len(summary.rows):
+        if summary.worst:
+            ratio["row"] = min(values, key=lambda name: values[name]["median"])
+            ratio["value"] = values[ratio["row"]]
+        else:
+            turns = zip(*(value["turns"] for value in values.values()), strict=True)
+            ratio["value"] = spread_of([statistics.geometric_mean(turn) for turn in turns])
+    if ratio["value"] and summary.at_least:
+        ratio["met"] = ratio["value"]["median"] >= summary.at_least
+    return RowResult(name=summary.name, title=summary.title, table=table, cells={}, ratios=[ratio])

@@ -17,6 +17,8 @@ def describe(ratio: RatioResult) -> str:
     text = f"{value['median']:.3f}" if close else number(value["median"])
     if len(value["turns"]) > 1:
         text += f" ({number(value['low'])}–{number(value['high'])})"
+    if "row" in ratio:
+        text += f" in `{ratio['row']}`"
     if ratio["met"] is None:
         return text
     bound = f"≥ {ratio['at_least']:g}" if ratio["at_most"] is None else f"≤ {ratio['at_most']:g}"
@@ -37,7 +39,7 @@ def columns_of(row: RowResult) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def table_of(rows: list[RowResult], corner: str = "", pad: bool = False) -> str:
-    """With a line below it for each cell that failed."""
+    """With a line below it for each failure."""
     parts = [columns_of(row) for row in rows]
     titles = list(dict.fromkeys(title for half in (0, 1) for part in parts for title in part[half]))
     if "Deferred" in titles:  # which the first row may lack
@@ -55,12 +57,13 @@ def table_of(rows: list[RowResult], corner: str = "", pad: bool = False) -> str:
     text = [f"| {' | '.join(line)} |" for line in lines]
     if not pad:
         text.insert(1, "|---|" + "--:|" * len(titles))
-    failures = dict.fromkeys(
-        f"- {row['title']} failed on {cell['side']}: {ascii(cell['failure'])}"
-        for row in rows
-        for cell in row["cells"].values()
-        if cell["failure"]
-    )
+    failed: dict[str, dict[str, None]] = {}  # the rows' titles, for each failure
+    for row in rows:
+        for cell in row["cells"].values():
+            if cell["failure"]:
+                how = f"failed on {cell['side']}: {ascii(cell['failure'])}"
+                failed.setdefault(how, {})[row["title"]] = None
+    failures = [f"- {'; '.join(which)} {how}" for how, which in failed.items()]
     return "\n".join([*text, "", *failures]).strip()
 
 

@@ -63,7 +63,7 @@ class Suite(BenchTest):
             chosen = [name for name in sections if name != "applications"]
             chosen += ["rocksdb_*", "sqlite_*", "redis", "pgbench", "-sfloor,tmpfs,aged,outside"]
         else:
-            slow = ["applications", "fio", "latency", "ageing", "zerocopy", "stalls"]
+            slow = ["applications", "fio", "latency", "ageing", "zerocopy", "stalls", "everyday"]
             chosen = [name for name in sections if name not in slow]
             chosen += [
                 "sqlite_wal",
@@ -92,6 +92,23 @@ class Suite(BenchTest):
         self.assertIn("does not hold what was written", lost["cells"]["other"]["failure"])
         self.assertIsNone(lost["ratios"][0]["met"])
         self.assertIsNotNone(read["ratios"][0]["met"])
+
+    def test_everyday_jobs_are_summarised(self):
+        rows = {row["name"]: row["ratios"][0] for row in self.rows("everyday")}
+        mean, worst, start = (rows.pop(f"everyday_{x}") for x in ["mean", "worst", "worst_start"])
+        speeds = {name: rows[name]["value"]["median"] for name in rows if "_mean" not in name}
+        self.assertIn("generated_git_checkout", speeds)
+        self.assertAlmostEqual(mean["value"]["median"], statistics.geometric_mean(speeds.values()))
+        self.assertEqual(mean["met"], mean["value"]["median"] >= 2)
+        self.assertEqual(min(speeds[worst["row"]], speeds[start["row"]]), min(speeds.values()))
+        self.assertRegex(start["row"], "_(make|wc)$")
+
+    def test_an_everyday_job_with_a_wrong_result_is_named(self):
+        self.spoil_find_in_pools()
+        self.finish(self.start("generated_find"), 1)
+        cells = json.loads(self.report.read_text())["rows"][0]["cells"]
+        self.assertEqual(cells["ArckFS"]["failure"], "tar_x: its result differs from that on tmpfs")
+        self.assert_nothing_left()
 
     def other_build(self, *copied):
         """It shares this build's files, except for those named."""
@@ -174,7 +191,8 @@ class Suite(BenchTest):
     def test_the_page_has_a_place_for_each_table(self):
         listing = "from suite import model, rows\n" + (
             "for section in rows.sections(model.Plan(1, [1, 2], ['peer'])):\n"
-            "    print(*(row.table or section.name for row in section.rows))"
+            "    print(*(row.table or section.name for row in section.rows))\n"
+            "    print(*(section.name for _ in section.summaries))"
         )
         tables = subprocess.check_output([sys.executable, "-Bc", listing], cwd=TOP / "bench")
         places = re.findall(r"<!-- results (\w+) -->", (TOP / "docs/performance.md").read_text())

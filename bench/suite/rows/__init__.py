@@ -1,11 +1,12 @@
 """Every row of the suite, and its target."""
 
 from ..model import Plan, Section
-from . import applications, calls, concurrency, costs, library, loader, patterns, stalls
+from . import applications, calls, concurrency, costs, everyday, library, loader, patterns, stalls
 
 
 def sections(plan: Plan) -> list[Section]:
     makers = [
+        everyday.everyday,
         calls.data,
         calls.metadata,
         calls.latency,
