@@ -6,8 +6,8 @@ link_libraries(arckfs-workloads)
 
 # For `arckfs bench` and the suite. It calls libc alone, so it runs on any file system.
 add_executable(arckfs-workload
-  ageing.cc bystander.cc data.cc filebench.cc names.cc sharing.cc source_tree.cc stalls.cc
-  ../corestate/medium/cpu.cc)
+  ageing.cc bystander.cc data.cc filebench.cc large_directory.cc names.cc sharing.cc
+  source_tree.cc stalls.cc ../corestate/medium/cpu.cc)
 install(TARGETS arckfs-workload DESTINATION libexec)
 configure_file(everyday.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/arckfs-everyday COPYONLY)
 install(PROGRAMS everyday.sh DESTINATION libexec RENAME arckfs-everyday)

@@ -68,6 +68,7 @@ every() {
 
 prepare() {
   cd "$inputs"
+  echo TODO >tree/NOTES # so that grep finds something in any tree
   # Old times, so that git need not read again the files that are as new as its index.
   tar -cf tree.tar --sort=name --mtime=@1700000000 --owner=0 --group=0 tree
   # Only names that make and xargs take as they are.
@@ -115,7 +116,7 @@ run() {
   case $1 in
   tar_x) exec tar -xf "$inputs/tree.tar" ;;
   find) exec find tree -type f -size +8k ;;
-  grep) exec grep -rc return tree ;;
+  grep) exec grep -r TODO tree ;;
   du) exec du -a tree ;;
   tar_c) exec tar -cf tree.tar tree ;;
   cp_r) exec cp -r tree copy ;;

@@ -25,6 +25,7 @@ struct Scale {
   uint64_t kvfs = 0;      // call KVFS in place of the library's open, read, write and close
   uint64_t libc = 0;      // call libc in place of the library
   uint64_t flock = 0;     // lock by flock() in place of lockf()
+  uint64_t busy = 0;      // time by the first processor's busy time, in place of the clock
 
   uint64_t processes = 0;     // in a crowd, in place of threads
   uint64_t waiters = 0;       // for a lock, besides those
@@ -51,6 +52,7 @@ inline constexpr std::pair<std::string_view, uint64_t Scale::*> kScaleSettings[]
     {"kvfs", &Scale::kvfs},
     {"libc", &Scale::libc},
     {"flock", &Scale::flock},
+    {"busy", &Scale::busy},
     {"processes", &Scale::processes},
     {"waiters", &Scale::waiters},
     {"hold_us", &Scale::hold_us},

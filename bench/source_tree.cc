@@ -12,6 +12,7 @@ namespace arckfs_internal::bench {
 namespace {
 
 constexpr uint64_t kNamesPerDirectory = 12;
+constexpr uint64_t kNamesPerNote = 16;  // for grep to find
 constexpr std::array kSourceWords{"buffer", "const",  "count", "error", "for",    "if",
                                   "index",  "length", "lock",  "node",  "return", "size_t",
                                   "static", "struct", "table", "void"};
@@ -48,7 +49,7 @@ Timing source_tree(const Scale& scale) {
       return;
     }
     path += kSourceEndings[random() % kSourceEndings.size()];
-    const std::string text = source_text(random);
+    const std::string text = source_text(random) + (number % kNamesPerNote == 0 ? "// TODO\n" : "");
     const int file = must(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0644), "create");
     expect(must(write(file, text.data(), text.size()), "write") == std::ssize(text), "short write");
     must(close(file), "close");

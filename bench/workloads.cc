@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <fstream>
 #include <map>
 #include <string_view>
 
@@ -17,6 +18,18 @@ namespace arckfs_internal::bench {
 namespace {
 
 std::string reported;
+bool uses_busy_time = false;
+
+// The seventh figure of the first processor in /proc/schedstat.
+uint64_t busy_ns() {
+  usleep(100);  // the kernel adds a process's time when it sleeps
+  std::ifstream statistics("/proc/schedstat");
+  for (std::string word; statistics >> word && word != "cpu0";) continue;
+  uint64_t figure = 0;
+  for (int i = 0; i < 7; ++i) statistics >> figure;
+  expect(statistics.good(), "cannot read /proc/schedstat");
+  return figure;
+}
 
 auto& all_workloads() {
   static std::map<std::string_view, Workloads::Function> all;
@@ -56,6 +69,7 @@ int run_workload(std::span<char*> arguments) try {
   expect(arguments.size() >= 3, "expected DIR NAME [SETTING=NUMBER]..., or DIR clear");
   const std::string_view name = arguments[2];
   const Scale scale = scale_from(arguments.subspan(3));
+  uses_busy_time = scale.busy != 0;
   must(chdir(arguments[1]), arguments[1]);
   if (name == "clear") {
     clear();
@@ -86,6 +100,7 @@ void report(const std::string& name, double value) {
 }
 
 uint64_t monotonic_ns() {
+  if (uses_busy_time) return busy_ns();
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 

@@ -42,7 +42,8 @@ struct Workloads {
 // it.
 void report(const std::string& name, double value);
 
-// Comparable between processes.
+// Comparable between processes. With the setting `busy` it is slow, and stands still while the
+// first processor is idle.
 uint64_t monotonic_ns();
 
 }  // namespace arckfs_internal::bench

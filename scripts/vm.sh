@@ -23,6 +23,9 @@ the ARCKFS_* and GTEST_* variables.
   --nvdimm FILE       keep the NVDIMM in FILE, which is made and formatted if it is missing
   --second FILE       add an NVDIMM, /dev/dax1.0, kept in FILE; with "-", it is not kept
   --numa              make two NUMA nodes, each with a processor and one of the NVDIMMs
+  --count-instructions
+                      use one processor, whose clock advances a nanosecond for each instruction;
+                      the busy time in /proc/schedstat is then a count, which repeats within 4%
   --size SIZE         of a new NVDIMM (default 512M)
   --share DIR         let the guest write to DIR
   --append ARGUMENTS  add to the kernel's command line, such as slub_debug=FZPU
@@ -40,13 +43,14 @@ unavailable() { (die "no guest can be made: $*") || exit 77; }
 absolute() { (cd "$caller_directory" && realpath -m -- "$1"); }
 
 series=${ARCKFS_GUEST_KERNEL:-$default_series}
-bare='' numa='' build='' nvdimm='' second='' size=512M share='' append='' log=''
+bare='' numa='' counting='' build='' nvdimm='' second='' size=512M share='' append='' log=''
 while [[ ${1-} == -* ]]; do
   case $1 in
     --) shift && break ;;
     -h | --help) usage && exit ;;
     --bare) bare=1 && shift && continue ;;
     --numa) numa=1 && shift && continue ;;
+    --count-instructions) counting=1 && shift && continue ;;
     --kernel) series=${2-} ;;
     --build) build=$(absolute "${2:-.}") ;;
     --nvdimm) nvdimm=$(absolute "${2:-.}") ;;
@@ -61,6 +65,7 @@ while [[ ${1-} == -* ]]; do
   shift 2
 done
 [[ -v suite_of[$series] ]] || fail "--kernel takes one of: ${!suite_of[*]}"
+[[ -z $numa || -z $counting ]] || fail "--numa needs two processors, and --count-instructions one"
 (($# > 0)) || [[ -t 0 ]] || fail "a shell needs a terminal; give a command instead"
 
 prepare_host() {
@@ -109,12 +114,19 @@ add_nvdimm() {
 }
 
 describe_machine() {
-  local verbosity=loglevel=5 node
+  local verbosity=loglevel=5 node processors
   [[ -z $log ]] || verbosity=ignore_loglevel
+  # shellcheck disable=SC2054
+  if [[ -n $counting ]]; then
+    # Without erms and fsrm, copies move words; `rep movsb` would count once for each byte.
+    processors=(-accel tcg,thread=single -icount shift=0,sleep=off -rtc clock=vm
+      -cpu max,la57=off,erms=off,fsrm=off -smp 1)
+  else
+    processors=(-accel tcg,thread=multi -cpu max,la57=off -smp "2${numa:+,sockets=2}")
+  fi
   # With norandmaps, code that was translated for one process serves the next.
   # shellcheck disable=SC2054
-  qemu=(qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot
-    -accel tcg,thread=multi -cpu max,la57=off -smp "2${numa:+,sockets=2}"
+  qemu=(qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot "${processors[@]}"
     -machine q35,nvdimm=on,nvdimm-persistence=mem-ctrl,sata=off
     -m 2G,slots=2,maxmem=256G
     -kernel "$cache/$series/vmlinux" -initrd "$initramfs" -serial "file:$exchange/console"

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from .model import AGED, ARCKFS, OTHER, OUTSIDE, Cell, Ratio, Row, Section
+from .rows.module import Guest
 from .workload import Internal
 
 NOT_TIMES = ["least_share", "private_mib", "bytes_per_name", "percent"]
+NOT_TIMES += [f"{part}_kib" for part in ["private", "tables", "control", "verifier", "total"]]
 RATIO = Ratio("Time / other (95% interval)", "This", "Other", at_most=1.05, interval=True)
 
 
@@ -24,6 +26,8 @@ def side_by_side(section: Section, turns: int, seconds: float) -> Section:
             skipped = row.skipped
             if isinstance(cell.job, Internal):
                 skipped = "its program has this build's library and verifier inside it"
+            if isinstance(cell.job, Guest):
+                skipped = "its guest has this tree's module"
             rows.setdefault(
                 cell, Row(name, name, cells, [RATIO], f"{section.name}, 2 builds", skipped)
             )

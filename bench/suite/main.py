@@ -77,7 +77,12 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("rows", nargs="*", metavar="ROW", help="rows, sections or patterns (default: all)")
+    add(
+        "rows",
+        nargs="*",
+        metavar="ROW",
+        help="rows, sections or patterns (default: all but module)",
+    )
     add("-l", "--list", action="store_true", help="list the rows and their jobs, and run nothing")
     add("-s", "--sides", type=lambda text: text.split(","), help="only these, besides arckfs")
     add("-t", "--turns", type=positive, help="for every row (default: its section's, up to 5)")
@@ -108,6 +113,7 @@ def choose(sections: list[Section], options: argparse.Namespace) -> list[Section
     chosen = []
     for section in sections:
         sides = {ARCKFS, *(options.sides or set(known) - section.on_request)}
+        by_default = not options.rows and (options.list or not section.only_if_named)
         kept = []
         for row in section.rows:
             names = [row.name, section.name]
@@ -115,7 +121,7 @@ def choose(sections: list[Section], options: argparse.Namespace) -> list[Section
             unused -= patterns
             cells = {title: cell for title, cell in row.cells.items() if cell.side in sides}
             ratios = [r for r in row.ratios if r.over in cells and r.under in [None, *cells]]
-            if (patterns or not options.rows) and (ratios or any(c.shown for c in cells.values())):
+            if (patterns or by_default) and (ratios or any(c.shown for c in cells.values())):
                 kept.append(replace(row, cells=cells, ratios=ratios))
         if kept:
             chosen.append(replace(section, rows=kept, turns=options.turns or section.turns))

@@ -92,6 +92,7 @@ class Section:
     rounds: int = 1  # each has new pools, and all the turns
     seconds: float = 0  # in a round, a job takes more turns until it has had so long
     compared: bool = True  # by --against, when that is given no rows
+    only_if_named: bool = False  # a run of every row leaves it out
     summaries: list[Summary] = field(default_factory=list)  # in the table of the section's name
 
 

@@ -59,16 +59,18 @@ def started(command: Command, stop: int = signal.SIGKILL, **options: Any) -> Ite
                     os.killpg(process.pid, signal.SIGKILL)
 
 
-def run(command: Command, text: str = "", **options: Any) -> str:
+def run(
+    command: Command, text: str = "", limit_seconds: int = LIMIT_SECONDS, **options: Any
+) -> str:
     """Gives a program `text`, and returns what it prints. Nothing here runs in the meantime, and
     it returns at once when the program ends, so the call can be timed."""
     with memory_file() as given, memory_file() as output:
         given.write(text.encode())
         given.seek(0)
-        with started(command, signal.SIGKILL, stdin=given, stdout=output, **options) as running:
+        with started(command, stdin=given, stdout=output, **options) as running:
             with open(os.pidfd_open(running.process.pid)) as ending:
-                if not select.select([ending], [], [], LIMIT_SECONDS)[0]:
-                    raise TurnFailed(f"not finished after {LIMIT_SECONDS} s")
+                if not select.select([ending], [], [], limit_seconds)[0]:
+                    raise TurnFailed(f"not finished after {limit_seconds} s")
             if running.process.wait() != 0:
                 raise running.failure()
         return text_of(output)

@@ -34,6 +34,7 @@ LIES = [
     ("lock_turns processes=2", "pwrite64:retval=8:when=2", "missed a turn"),
     ("crowd_appends threads=2", "write:retval=16:when=1", "lacks a line"),
     ("large_removal", "unlink:retval=0:when=1", "still there"),
+    ("large_directory", "getdents64:retval=0:when=1", "wrong names"),
     ("webserver", "read:retval=4096:when=20", "wrong contents"),
 ]
 
@@ -60,10 +61,19 @@ class Suite(BenchTest):
     def test_its_rows_run(self):
         sections = re.findall(r"^\w+$", self.arckfs("--list"), re.MULTILINE)
         if LONG:
-            chosen = [name for name in sections if name != "applications"]
+            chosen = [name for name in sections if name not in ["applications", "module"]]
             chosen += ["rocksdb_*", "sqlite_*", "redis", "pgbench", "-sfloor,tmpfs,aged,outside"]
         else:
-            slow = ["applications", "fio", "latency", "ageing", "zerocopy", "stalls", "everyday"]
+            slow = [
+                "applications",
+                "fio",
+                "latency",
+                "ageing",
+                "zerocopy",
+                "stalls",
+                "everyday",
+                "module",
+            ]
             chosen = [name for name in sections if name not in slow]
             chosen += [
                 "sqlite_wal",
@@ -71,6 +81,7 @@ class Suite(BenchTest):
                 "aged_create",
                 *["peek_4k", "patch_16k", "streamed_4096k", "base64_4k"],
                 *["crowd_lockf", "crowd_64_own*", "crowd_group", "two_settlings", "at_rest"],
+                "crowd_log_own",
                 *["beside_flock", "beside_64_one", "beside_hand_off", "beside_removal"],
                 "--sides=aged,outside",
                 "--threads=2",
@@ -109,6 +120,17 @@ class Suite(BenchTest):
         cells = json.loads(self.report.read_text())["rows"][0]["cells"]
         self.assertEqual(cells["ArckFS"]["failure"], "tar_x: its result differs from that on tmpfs")
         self.assert_nothing_left()
+
+    def test_the_modules_rows_run_only_if_named(self):
+        choice = "from suite import main, model, rows\n" + (
+            "options = main.make_parser().parse_args()\n"
+            "sections = rows.sections(model.Plan(1, [1, 2], []))\n"
+            "print(*(section.name for section in main.choose(sections, options)))"
+        )
+        for names, runs in [([], False), (["module_rm"], True)]:
+            command = [sys.executable, "-Bc", choice, "--build", BUILD, *names]
+            chosen = subprocess.check_output(command, cwd=TOP / "bench", text=True).split()
+            self.assertEqual("module" in chosen, runs)
 
     def other_build(self, *copied):
         """It shares this build's files, except for those named."""

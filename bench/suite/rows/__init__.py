@@ -1,7 +1,19 @@
 """Every row of the suite, and its target."""
 
 from ..model import Plan, Section
-from . import applications, calls, concurrency, costs, everyday, library, loader, patterns, stalls
+from . import (
+    applications,
+    calls,
+    clients,
+    concurrency,
+    costs,
+    everyday,
+    library,
+    loader,
+    module,
+    patterns,
+    stalls,
+)
 
 
 def sections(plan: Plan) -> list[Section]:
@@ -13,7 +25,9 @@ def sections(plan: Plan) -> list[Section]:
         concurrency.threads,
         concurrency.sharing,
         concurrency.hand_off,
+        concurrency.large_directory,
         stalls.stalls,
+        clients.clients,
         costs.amplification,
         costs.start_up,
         loader.loader,
@@ -27,5 +41,6 @@ def sections(plan: Plan) -> list[Section]:
         library.zerocopy,
         library.options,
         costs.recovery,
+        module.module,
     ]
     return [make(plan) for make in makers]

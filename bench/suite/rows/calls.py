@@ -58,7 +58,7 @@ def metadata(plan: Plan) -> Section:
     for name in ["stat", "open", "unlink"]:
         job = on_names(plan, name)(foreign=1)
         title = f"first {name} of another process's file"
-        rows.append(beside_kernel(f"{name}_foreign", title, job))
+        rows.append(beside_kernel(f"{name}_foreign", title, job, 4))
     return Section("metadata", rows)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..model import ARCKFS, DISK, FLOOR, GIB, MIB, TMPFS, Cell, Plan, Ratio, Row, Section
 from ..workload import Linked, Workload
 from .common import NAMES, beside_kernel, for_every_core, on_file, on_names, scaling, thread_counts
+from .costs import slowdown
 
 
 def threads(plan: Plan) -> Section:
@@ -43,7 +44,8 @@ def sharing(plan: Plan) -> Section:
     job = Workload("take_turns")(file_bytes=plan.size(2 * MIB), calls=plan.count(100_000, 16))
     grouped = replace(job, trust_group=True)
     rows.append(beside_kernel("turns_group", "strict turns, trust group", grouped, 1))
-    rows.append(beside_kernel("turns", "strict turns, no group", job(calls=plan.count(2000, 16))))
+    apart = job(calls=plan.count(2000, 16))
+    rows.append(beside_kernel("turns", "strict turns, no group", apart, 0.3))
     return Section("sharing", rows, turns=3, on_request=frozenset([DISK]))
 
 
@@ -63,4 +65,26 @@ def hand_off(plan: Plan) -> Section:
         job = Linked("hand_off")(file_bytes=plan.size(size), calls=plan.count(calls, 8))
         cells = {column: Cell(ARCKFS, job, figure) for column, figure in columns.items()}
         rows.append(Row(f"hand_off_{name}", title, cells))
-    return Section("hand_off", rows, turns=1)
+    small, large = rows
+    large.cells["Small"] = replace(small.cells["Whole"], shown=False)
+    large.ratios.append(Ratio("Whole / 2 MiB's", "Whole", "Small", at_most=1.5))
+    return Section("hand_off", rows, turns=3)
+
+
+def large_directory(plan: Plan) -> Section:
+    job = Workload("large_directory")(calls=plan.count(200, 8), milliseconds=2000)
+    large, small = job(names=plan.count(1_000_000)), job(names=plan.count(1000))
+    rows = []
+    for name, title, figure in [
+        ("directory_turn", "Two processes create in turn", "turn_ns"),
+        ("directory_lookup", "A new process's first lookup", "lookup_ns"),
+    ]:
+        cells = {
+            "A million names": Cell(ARCKFS, large, figure),
+            "A thousand": Cell(ARCKFS, small, figure),
+        }
+        rows.append(slowdown(name, title, cells, 2))
+    cells = {"Memory": Cell(ARCKFS, large, "private_mib", shown=False)}
+    ratios = [Ratio("Private MiB", "Memory", at_most=16)]
+    rows.append(Row("directory_memory", "A new process looks up every name", cells, ratios))
+    return Section("large_directory", rows, turns=3)

@@ -21,6 +21,7 @@ from ..model import (
     Row,
     Section,
 )
+from ..process import run
 from ..workload import Internal, Workload
 from .calls import data_jobs, metadata_jobs
 from .common import CALLS, on_file, on_names
@@ -66,12 +67,32 @@ class Copies:
         return {"ns": (ended_ns - start_ns) / self.count} | place.deferred(ended_ns, self.count)
 
 
+@dataclass(frozen=True)
+class Launches:
+    """A plain shell runs `true` so many times: in a pool, each by an `arckfs run` of its own."""
+
+    count: int
+
+    def room(self) -> int:
+        return 0
+
+    def run(self, place: Place) -> Figures:
+        loop = 'left=$0; while [ $((left -= 1)) -ge 0 ]; do "$@"; done'
+        start_ns = time.monotonic_ns()
+        run(["sh", "-ec", loop, str(self.count), *place.command("/bin/true")])
+        ended_ns = time.monotonic_ns()
+        return {"ns": (ended_ns - start_ns) / self.count} | place.deferred(ended_ns, self.count)
+
+
 def start_up(plan: Plan) -> Section:
     def row(name: str, title: str, side: str, job: Job, at_most: float) -> Row:
         cells = {"Preloaded": Cell(side, job), "Plain tmpfs": Cell(TMPFS, job)}
         return slowdown(name, title, cells, at_most)
 
-    rows = [row("copies", "`cp` and `cmp` in the pool", ARCKFS, Copies(plan.count(100, 2)), 1.5)]
+    rows = [
+        row("copies", "`cp` and `cmp` in the pool", ARCKFS, Copies(plan.count(100, 2)), 1.25),
+        row("run_true", "`arckfs run -- true`", ARCKFS, Launches(plan.count(100, 2)), 4),
+    ]
     for name, title, job in [
         ("stat", "stat", on_names(plan, "stat", CALLS // 2)(absolute=1)),
         ("open", "open and close", on_names(plan, "open", CALLS // 2)(absolute=1)),

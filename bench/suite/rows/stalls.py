@@ -75,6 +75,10 @@ def stalls(plan: Plan) -> Section:
     crowds.append(crowd_row("crowd_processes", title, job, None))
     grouped = replace(job, trust_group=True)
     crowds.append(crowd_row("crowd_group", "The same, in a trust group", grouped, None))
+    many = plan.count(1000, 3)
+    for kind, words, apart in [("one", "one descriptor", 0), ("own", "a descriptor each", 1)]:
+        job = replace(appends, more_room=many * PROCESS_BYTES)(processes=many, apart=apart)
+        crowds.append(crowd_row(f"crowd_log_{kind}", f"1,000 processes append, {words}", job))
 
     job = Workload("large_hand_off")(names=plan.count(1_000_000))
     title = "A million new files are handed off"
