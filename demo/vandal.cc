@@ -15,6 +15,7 @@ Outcome put_slash_in_a_name(Call& call, Node& directory) {
     const Record victim =
         DirectoryView(call.pool, directory.inode).find_if([](Record) { return true; });
     if (!victim) return fail(ENOENT);
+    if (scope.lease().copies_on_write()) return fail(EFBIG);  // its pages have no checkpoint
     scope.medium().store(victim.line->name[0], '/');
     scope.medium().fence();
     return kDone;

@@ -7,11 +7,11 @@ add_library(arckfs-libfs OBJECT
   client/shortage.cc client/teams.cc client/workers.cc client/write_scope.cc
   file/attributes.cc file/batch.cc file/mapped.cc file/offset.cc file/pages.cc file/patch.cc
   file/punch.cc file/read.cc file/resize.cc file/snapshot.cc file/transfer.cc file/write.cc
-  file/long_write.cc file/write_data.cc file/xattrs.cc
+  file/long_write.cc file/write_data.cc file/xattrs.cc file/page_copies.cc
   dir/create.cc dir/edit.cc dir/find_path.cc dir/list.cc dir/name_table.cc dir/remove.cc
   dir/rename.cc dir/resolver.cc dir/walk.cc
   attachment/attachment.cc
-  api/waits.cc base/wait.cc client/admission.cc
+  api/waits.cc client/ahead.cc base/wait.cc client/admission.cc
   mmap/mapped_file.cc mmap/private_copy.cc mmap/regions.cc
   api/attach.cc api/attributes.cc api/cursor.cc api/fork.cc api/io.cc api/locks.cc api/mmap.cc
   api/names.cc api/nodes.cc api/open.cc api/plugin.cc api/sharing.cc api/status.cc api/view.cc

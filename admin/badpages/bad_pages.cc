@@ -81,9 +81,8 @@ class BadPageRemoval {
     return arckfs_owns(&tables_, inode_, role, page) && poisoned_.contains(page);
   }
 
-  // A full pool must still have room for this file's checkpoint.
   bool has_room_for_index_page() {
-    had_room_ = had_room_ && ledger_.reserve(1, ARCKFS_RESERVE_PAGES + record_.metadata_pages);
+    had_room_ = had_room_ && ledger_.reserve(1, ARCKFS_RESERVE_PAGES);
     return had_room_;
   }
 

@@ -8,7 +8,9 @@
 namespace arckfs_internal::admin {
 
 // The link keeps one damaged byte from making an inode look like a bad page.
-constexpr arckfs_owner owner_of_bad_page(PageNumber page) { return {page, ~page, ARCKFS_BAD, {}}; }
+constexpr arckfs_owner owner_of_bad_page(PageNumber page) {
+  return {page, ~page, ARCKFS_BAD, {}, 0};
+}
 
 inline bool is_bad_page(const arckfs_tables& tables, PageNumber page) {
   return arckfs_owns(&tables, page, ARCKFS_BAD, page) &&

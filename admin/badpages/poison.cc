@@ -31,9 +31,9 @@ void for_each_poisoned_head(const Storage& storage, Visit visit) {
 const char* words_for(uint8_t role) {
   static constexpr const char* kUnderWay = "work that was under way";
   static constexpr std::array kWords{
-      "nothing",   kUnderWay, kUnderWay,       "a checkpoint",
-      "nothing",   "nothing", "the inode of ", "part of the index of ",
-      "names in ", "data of "};
+      "nothing",   kUnderWay,  kUnderWay,           "a checkpoint",
+      "nothing",   "nothing",  "the inode of ",     "part of the index of ",
+      "names in ", "data of ", "the name index of "};
   static_assert(kWords.size() == ARCKFS_ROLES);
   return role < ARCKFS_ROLES ? kWords[role] : kUnderWay;
 }
@@ -124,7 +124,7 @@ std::vector<std::string> describe_poison(const Pool& pool, const arckfs_geometry
   for (const PageNumber page : has_tables && !made_safe ? poisoned : verifier::Pages()) {
     const arckfs_owner& owner = owners[page];
     if (owner.role == ARCKFS_CHECKPOINT || owner.role == ARCKFS_GRANTED) unreadable.insert(0);
-    if (owner.role >= ARCKFS_INODE && owner.role != ARCKFS_DATA && pool.usable(owner.owner) &&
+    if (owner.role >= ARCKFS_INODE && owner.role < ARCKFS_DATA && pool.usable(owner.owner) &&
         (owner.role == ARCKFS_DIRECTORY || S_ISDIR(records[owner.owner].mode))) {
       unreadable.insert(owner.owner);
     }

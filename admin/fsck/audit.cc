@@ -5,6 +5,7 @@
 #include "admin/badpages/bad_pages.h"
 #include "admin/badpages/poison.h"
 #include "admin/fsck/fsck.h"
+#include "admin/fsck/name_index.h"
 #include "corestate/base/mutex.h"
 #include "verifier/engine.h"
 
@@ -96,8 +97,11 @@ class Check {
     const arckfs_owner& owner = tables_.owners[page];
     const bool free = owner.role == ARCKFS_FREE;
     if (!is_all_zero(owner.spare, sizeof owner.spare) ||
-        (free && !is_all_zero(&owner, sizeof owner))) {
+        (free && !is_all_zero(&owner, sizeof owner)) ||
+        (owner.checksum != 0 && owner.role != ARCKFS_INDEX && owner.role != ARCKFS_DIRECTORY)) {
       problem("page", page, "its entry in the table of owners is damaged");
+    } else if (owner.checksum != 0 && owner.checksum != page_checksum(&pool_.at(page))) {
+      problem("page", page, "its checksum is wrong, so it has changed since it was verified");
     }
     if (bit(ARCKFS_MAP_USED, page) == free || bit(ARCKFS_MAP_GRANTED, page) ||
         bit(ARCKFS_MAP_ORPHAN, page)) {
@@ -117,7 +121,7 @@ class Check {
     const Rule rule = verifier::check_file({pool_, tables_, std::nullopt, seen_}, nullptr, file);
     if (rule != Rule::kNone) problem("inode", page_of(inode), name_of(rule));
     uint32_t subdirectories = 0;
-    for (const Record name : file.names_gained) {
+    for (const auto& [name, position] : file.names_gained) {
       const InodeNumber child = name.word.inode();
       const Rule broken = arckfs_inode(&tables_, child) == nullptr
                               ? Rule::kForeignInode
@@ -131,6 +135,9 @@ class Check {
     }
     if (rule != Rule::kNone) return;
 
+    if (S_ISDIR(record.mode) && !is_name_index_sound(pool_, tables_, seen_, file)) {
+      problem("inode", page_of(inode), "its name index disagrees with its names");
+    }
     if (!file.missing.empty()) {
       const Guard lock(mutex_);
       losses_[inode] = file.missing;

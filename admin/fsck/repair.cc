@@ -128,7 +128,7 @@ class Repair {
   }
   bool take(PageNumber page, InodeNumber inode, arckfs_role role) {
     if (!may_take(page, inode)) return false;
-    owners_[page] = {inode, 0, static_cast<uint8_t>(role), {}};
+    owners_[page] = {inode, 0, static_cast<uint8_t>(role), {}, 0};
     if (options_.progress && ++pages_taken_ % 4096 == 0) {
       options_.progress("repairing files", std::min(1.0, static_cast<double>(pages_taken_) /
                                                              tables_.set_bits[ARCKFS_MAP_USED]));
@@ -189,7 +189,7 @@ class Repair {
     record.parent = S_ISDIR(type) ? parent : kNoInode;
     record.metadata_pages = 1;
     mend(tables_.inodes[inode], record);
-    owners_[inode] = {inode, 0, ARCKFS_INODE, {}};
+    owners_[inode] = {inode, 0, ARCKFS_INODE, {}, 0};
 
     arckfs_inode_head head = page.head;
     head.generation = record.generation;
@@ -197,6 +197,7 @@ class Repair {
     if (verifier::check_new_fields(head, type) != Rule::kNone) head.mode = record.mode;
     mend(page.head, head);
     mend(page.tally, 0);
+    mend(page.name_index, 0);
     mend(page.spare, {});
     pending_.push_back(inode);
   }
@@ -220,8 +221,6 @@ class Repair {
       }
       if (S_ISDIR(record_.mode)) mend_directory();
       mend(tables_.inodes[inode_], record_);
-      mend(tables_.state->largest,
-           std::max<uint64_t>(tables_.state->largest, record_.metadata_pages));
     }
   }
 
@@ -310,6 +309,9 @@ class Repair {
     pool_.fence();  // nothing points to a page by the time that it has no owner
     // An inode's entry makes the old entries that name it credible, so those go first.
     for (PageNumber page = pool_.first(); page < pool_.end(); ++page) {
+      if (owners_[page].role == ARCKFS_INDEX || owners_[page].role == ARCKFS_DIRECTORY) {
+        owners_[page].checksum = page_checksum(&pool_.at(page));
+      }
       if (owners_[page].role != ARCKFS_INODE) mend_owner(page);
     }
     pool_.fence();
@@ -352,7 +354,6 @@ class Repair {
 void forget_clients(Pool& pool, const arckfs_geometry& geometry) {
   arckfs_state& state = pool.at<arckfs_state>(PageNumber{geometry.state});
   pool.store(state.pending_salvage, 0);
-  pool.store(state.largest, 0);
   pool.store(state.backlog_done, 0);
   pool.store(state.backlog, 0);
   pool.zero(&pool.at(PageNumber{geometry.leases}),
@@ -405,6 +406,11 @@ Result<uint64_t> repair(std::byte* base, const arckfs_superblock& superblock, Pe
     verifier::Verdict verdict(ledger);
     lost_and_found.add(verdict, inode);
     verdict.commit();
+  }
+  for (PageNumber page = pool.first(); page < pool.end(); ++page) {
+    const arckfs_inode_record* const file = arckfs_inode(&tables, page);
+    if (file != nullptr && S_ISDIR(file->mode))
+      verifier::IndexUpdate(ledger, inode_in(page)).carry_out();
   }
   if (pool.failed()) return write_failure(pool.error());
   return lost.size();

@@ -7,7 +7,7 @@
 #include "controller/abi/lease.h"
 
 enum {
-	ARCKFS_ABI_VERSION = 17,
+	ARCKFS_ABI_VERSION = 18,
 	ARCKFS_MAX_WORKERS = 256,    /* calls that one client has running at once */
 	ARCKFS_MAX_LEASES = 1 << 16, /* of one client; past that, old ones are recalled */
 	ARCKFS_MAX_OPENS = 1 << 16,  /* of one client */

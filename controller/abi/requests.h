@@ -22,7 +22,8 @@ enum arckfs_op {
 	ARCKFS_OP_LOCATE, /* a path to a file, if the client could find it by listing directories */
 	ARCKFS_OP_SYNC,
 	ARCKFS_OP_CUT,
-	ARCKFS_OP_RUN, /* keeps a running program and its file's writers apart */
+	ARCKFS_OP_RUN,	 /* keeps a running program and its file's writers apart */
+	ARCKFS_OP_AHEAD, /* leases on the files that one directory page names */
 };
 
 /* What a call is about to need, of a regular file or of a directory. */
@@ -44,6 +45,22 @@ struct arckfs_lease_request {
 	uint32_t mode;
 	uint16_t settled; /* to read a file that nobody is writing, not even the asker */
 	uint16_t needs;	  /* enum arckfs_need */
+};
+
+enum {
+	ARCKFS_MOST_AHEAD = 32,
+	/* Once a client has this many slots, its oldest read leases make way for those taken ahead.
+	 */
+	ARCKFS_SLOTS_FOR_AHEAD = 16384,
+};
+
+/* Asks for as many as can be had at once, with nobody disturbed, from that line on and round. */
+struct arckfs_ahead_request {
+	uint64_t parent; /* the directory's token */
+	uint32_t page;
+	uint32_t line;
+	uint32_t mode; /* to read; or to claim, in the directory's set */
+	uint32_t only_directories;
 };
 
 /* Readies some pages of a regular file for mapping, and pins the whole file. */
@@ -99,7 +116,6 @@ struct arckfs_grant_request {
 	uint32_t purpose;
 	uint32_t need; /* fewer may come in one reply, but ENOSPC means that there are fewer */
 	uint32_t want;
-	uint32_t collected; /* pages already in hand for the same change */
 	uint32_t placement;
 	uint32_t is_optional; /* nonzero: no other client is to lose anything for these pages */
 };

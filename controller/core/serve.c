@@ -52,6 +52,9 @@ static ARCKFS_RESULT dispatch(struct arckfs_core *core, struct request *request)
 	case ARCKFS_OP_LEASE:
 		TRY(await_lost_claims(core, request));
 		return arckfs_serve_lease(clients, request);
+	case ARCKFS_OP_AHEAD:
+		TRY(await_lost_claims(core, request));
+		return arckfs_serve_ahead(clients, request);
 	case ARCKFS_OP_JOIN:
 		return arckfs_serve_join(clients, request);
 	case ARCKFS_OP_COMMIT:
@@ -111,7 +114,7 @@ static void offer_request(struct arckfs_waiter *waiter)
 	if (standing->job)
 		return;
 	arckfs_begin_offer(&pool->queues, waiter, &offer);
-	__builtin_memset(&pending->reply, 0, sizeof(pending->reply));
+	__builtin_memset(&pending->reply, 0, arckfs_reply_bytes(pending->request.op));
 	standing->inode = standing->holder = 0;
 	standing->wants_space = false;
 	pool->asker = client;

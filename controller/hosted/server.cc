@@ -162,7 +162,7 @@ void Server::answer(arckfs_pending& pending) {
   if (machinery_->medium().failed()) pending.reply.result = -machinery_->medium().error();
   Mailbox& mailbox = mailbox_of(origin);
   asker_processor_.store(load_once(mailbox.processor), std::memory_order_relaxed);
-  std::memcpy(&mailbox.reply, &pending.reply, reply_bytes(pending.request.op));
+  std::memcpy(&mailbox.reply, &pending.reply, arckfs_reply_bytes(pending.request.op));
   store_fenced(mailbox.answered, low_half(origin.sequence));
   if (load_once(mailbox.sleeping) != 0) wake(mailbox.answered);
   has_answered_ = true;
@@ -189,7 +189,7 @@ void Server::take(uint32_t client, uint32_t worker) {
   pending.origin = {client, worker, sequence, call, call, arckfs_now_ns(), identity(client), 0};
   pending.request.op = load_once(mailbox.request.op);
   std::memcpy(&pending.request.forget, &mailbox.request.forget,
-              request_bytes(pending.request.op) - offsetof(arckfs_request, forget));
+              arckfs_request_bytes(pending.request.op) - offsetof(arckfs_request, forget));
   arckfs_core_submit(core_, &pending);
 }
 

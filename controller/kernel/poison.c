@@ -18,7 +18,7 @@ static bool holds_metadata(const struct arckfs_tables *tables, u32 page)
 		return true;
 	role = READ_ONCE(tables->owners[page].role);
 	return role == ARCKFS_CHECKPOINT || role == ARCKFS_INODE || role == ARCKFS_INDEX ||
-	       role == ARCKFS_DIRECTORY;
+	       role == ARCKFS_DIRECTORY || role == ARCKFS_NAMES;
 }
 
 static void lose_page(struct arckfs_platform *pool, u32 page)

@@ -59,7 +59,7 @@ int arckfs_take_up(struct arckfs_platform *pool, struct arckfs_pending *in_core)
 		return -EPROTO;
 	if (op != ARCKFS_OP_LEASE && op != ARCKFS_OP_PRIVILEGED && op != ARCKFS_OP_LOOKUP &&
 	    op != ARCKFS_OP_MAP && op != ARCKFS_OP_SURVEY && op != ARCKFS_OP_LOCATE &&
-	    op != ARCKFS_OP_RUN)
+	    op != ARCKFS_OP_RUN && op != ARCKFS_OP_AHEAD)
 		return 0;
 	return same_user(pending->cred, client->identified) ? 0 : -EKEYEXPIRED;
 }
@@ -255,7 +255,7 @@ long arckfs_ask(struct arckfs_client *client, const struct arckfs_asking *asking
 	if (!error)
 		renumber_reply(&pending->in_core.request, &pending->in_core.reply);
 	if (!error && copy_to_user(u64_to_user_ptr(asking->reply), &pending->in_core.reply,
-				   sizeof(pending->in_core.reply)))
+				   arckfs_reply_bytes(pending->in_core.request.op)))
 		error = -EFAULT;
 	kref_put(&pending->refs, free_pending);
 	return error;

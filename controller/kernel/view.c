@@ -357,12 +357,15 @@ static struct access reach_over(const struct arckfs_client *client, u64 page, bo
 	struct arckfs_owner owner;
 	struct reach *reach;
 	unsigned int version;
+	bool is_checkpointed;
 
 	if (!arckfs_is_usable(&pool->tables, page))
 		return none;
 	do {
 		version = raw_read_seqcount_begin(&pool->medium.puts);
 		owner = pool->tables.owners[page];
+		is_checkpointed = owner.role >= ARCKFS_INODE && owner.role < ARCKFS_DATA &&
+				  arckfs_checkpoint_of(&pool->tables, page);
 	} while (read_seqcount_retry(&pool->medium.puts, version));
 
 	if (mapped && owner.role != ARCKFS_DATA)
@@ -379,11 +382,14 @@ static struct access reach_over(const struct arckfs_client *client, u64 page, bo
 	if (!reach || reach->level == ARCKFS_REACH_NONE ||
 	    (reach->level == ARCKFS_REACH_INODE && page != reach->inode))
 		return none;
-	return (struct access){
-		.reach = reach,
-		.writable = reach->level == ARCKFS_REACH_WRITE ||
-			    (reach->level == ARCKFS_REACH_METADATA && owner.role != ARCKFS_DATA),
-	};
+	/* A verified metadata page may be changed only if it could be put back. */
+	if (owner.role >= ARCKFS_INODE && owner.role != ARCKFS_DATA)
+		return (struct access){
+			.reach = reach,
+			.writable = is_checkpointed && (reach->level == ARCKFS_REACH_WRITE ||
+							reach->level == ARCKFS_REACH_METADATA),
+		};
+	return (struct access){.reach = reach, .writable = reach->level == ARCKFS_REACH_WRITE};
 }
 
 /* Whether the fault is in the library's own mapping. */

@@ -25,18 +25,6 @@ struct Mailbox {
   alignas(64) uint32_t in_hand;
 };
 
-// Each line that crosses between processors costs, and the commonest messages are short.
-inline size_t request_bytes(uint32_t op) {
-  return op <= ARCKFS_OP_GRANT  ? offsetof(arckfs_request, lease) + sizeof(arckfs_lease_request)
-         : op == ARCKFS_OP_LOCK ? offsetof(arckfs_request, lock) + sizeof(arckfs_lock_request)
-                                : sizeof(arckfs_request);
-}
-inline size_t reply_bytes(uint32_t op) {
-  return op < ARCKFS_OP_GRANT   ? offsetof(arckfs_reply, lease) + sizeof(arckfs_lease_reply)
-         : op == ARCKFS_OP_LOCK ? offsetof(arckfs_reply, lock) + sizeof(arckfs_lock_record)
-                                : sizeof(arckfs_reply);
-}
-
 inline constexpr uint32_t kMaxGroups = 65536;
 
 // One client's part of the control file. It is all zeros when the client claims it.

@@ -194,6 +194,7 @@ enum arckfs_role {
 	ARCKFS_INDEX,
 	ARCKFS_DIRECTORY,
 	ARCKFS_DATA,
+	ARCKFS_NAMES, /* part of a directory's name index */
 	ARCKFS_ROLES
 };
 
@@ -205,7 +206,8 @@ struct arckfs_owner {
 	 */
 	uint32_t link;
 	uint8_t role;
-	uint8_t spare[7]; /* for a reference count and a checksum */
+	uint8_t spare[3];  /* for a reference count */
+	uint32_t checksum; /* of an index or directory page as it was last verified; or zero */
 };
 static_assert(sizeof(struct arckfs_owner) == 16, "four to a line");
 
@@ -226,12 +228,22 @@ struct arckfs_inode_record {
 	uint32_t uid;
 	uint32_t gid;
 	uint32_t data_pages;
-	uint32_t metadata_pages; /* the size of a checkpoint */
+	uint32_t metadata_pages; /* its inode, index and directory pages */
 	uint32_t parent;	 /* directories only */
 	uint32_t unflushed;	 /* 1: stores through a mapping may be in the cache alone */
 	uint32_t spare[4];	 /* for a project and a snapshot epoch */
 };
 static_assert(sizeof(struct arckfs_inode_record) == ARCKFS_LINE_BYTES, "one line");
+
+enum {
+	ARCKFS_SMALL_METADATA_PAGES = 8
+};
+
+/* A large directory has a name index. */
+static inline bool arckfs_is_large(const struct arckfs_inode_record *file)
+{
+	return file->metadata_pages > ARCKFS_SMALL_METADATA_PAGES;
+}
 
 struct arckfs_client_record {
 	uint32_t serial; /* zero: unused */
@@ -266,6 +278,16 @@ static inline enum arckfs_data_policy arckfs_policy_in(uint32_t terms)
 static inline enum arckfs_holder arckfs_holder_in(uint32_t terms)
 {
 	return (enum arckfs_holder)(terms >> 2 & 1);
+}
+
+/*
+ * Whether a new write lease checkpoints only the inode page. Its holder then copies any other
+ * metadata page before it changes that.
+ */
+static inline bool arckfs_copies_on_write(const struct arckfs_inode_record *file,
+					  enum arckfs_holder holder)
+{
+	return arckfs_is_large(file) && holder == ARCKFS_ONE_CLIENT;
 }
 
 /*
@@ -310,7 +332,7 @@ struct arckfs_state {
 	uint64_t last_serial;
 	/* The latest privileged operation: its client and worker, and then its number. */
 	uint64_t last_privileged[2];
-	uint64_t largest; /* the most metadata pages that any file has had */
+	uint64_t unused; /* not zero in a pool that was made in format 1 */
 	/* Salvaged directories that are not yet in lost+found, chained by `parent`. */
 	uint64_t pending_salvage;
 	uint64_t handoffs;
@@ -341,7 +363,6 @@ enum arckfs_action {
 	ARCKFS_DO_LINKS, /* the inode gets `value` links */
 	/* These are only in verdicts and the backlog. The journal gets what they come to. */
 	ARCKFS_DO_ADD,	     /* `value` is added to the word at byte `count` of the page */
-	ARCKFS_DO_RAISE,     /* that word becomes at least `value` */
 	ARCKFS_DO_ADD_LINKS, /* the inode gains `value` links, which may be negative */
 };
 
@@ -396,7 +417,9 @@ struct arckfs_inode_page {
 	struct arckfs_inode_head head;
 	uint64_t xattrs; /* a data page of extended attributes, or zero */
 	int64_t tally;	 /* data pages that a trust group has added; zero once settled */
-	uint64_t spare[46];
+	uint64_t
+		name_index; /* the root page of a directory's, or zero; only the verifier sets it */
+	uint64_t spare[45];
 	struct arckfs_entry direct[ARCKFS_DIRECT_ENTRIES];
 	uint32_t subtrees[ARCKFS_SUBTREES];
 };
@@ -435,6 +458,37 @@ static inline uint32_t arckfs_word_inode(uint64_t word)
 {
 	return (uint32_t)word;
 }
+
+/* As in a mode. */
+static inline uint32_t arckfs_word_type(uint64_t word)
+{
+	return (word >> 40 & 0xf) << 12;
+}
+
+enum {
+	ARCKFS_NAME_LISTS = 1016,
+	ARCKFS_PAGE_SLOTS = ARCKFS_PAGE_BYTES / sizeof(uint64_t),
+	ARCKFS_MOST_PROBES = 1024, /* no name lies this far from its first slot */
+};
+
+/*
+ * The root of a name index. Each of its lists is a page of page numbers. In order, those are the
+ * pages of slots, and then the pages of rooms.
+ *
+ * A slot is zero, or hash << 32 | 1 + the position of a record: its page in the directory, times
+ * 64, plus its line. The hash is the low half of the name's XXH3-64 under `key`. A room is a byte
+ * for one directory page: how many lines the longest record that fits there has.
+ */
+struct arckfs_name_index {
+	uint64_t key;
+	uint64_t complete; /* zero while the slots and rooms cannot be relied on */
+	uint32_t names;
+	uint32_t slot_pages; /* a power of two */
+	uint32_t room_pages;
+	uint32_t spare;
+	uint32_t lists[ARCKFS_NAME_LISTS];
+};
+static_assert(sizeof(struct arckfs_name_index) == ARCKFS_PAGE_BYTES, "one page");
 
 enum {
 	ARCKFS_LOG_WORDS = 510

@@ -41,7 +41,7 @@ struct CommitWord {
 
   InodeNumber inode() const { return InodeNumber{arckfs_word_inode(bits)}; }
   size_t name_bytes() const { return bits >> 32 & 0xff; }
-  mode_t type() const { return (bits >> 40 & 0xf) << 12; }
+  mode_t type() const { return arckfs_word_type(bits); }
   size_t lines() const { return lines_for(name_bytes()); }
   uint64_t low_hash() const { return bits >> 44; }
   // The length and the hash: what equal names have in common.
@@ -94,6 +94,20 @@ struct Record {
   CommitWord word;
 };
 
+// A record's page in its directory, times 64, plus its line.
+using Position = uint32_t;
+inline constexpr PageIndex kMostDirectoryPages = (uint64_t{1} << 32) / ARCKFS_PAGE_LINES - 1;
+
+constexpr Position position_of(PageIndex page, size_t line) {
+  return page * ARCKFS_PAGE_LINES + line;
+}
+constexpr PageIndex page_index_of(Position position) { return position / ARCKFS_PAGE_LINES; }
+
+struct Entry {
+  Record record;
+  Position position = 0;
+};
+
 inline Record record_at(arckfs_name_line& line) { return {&line, {load_once(line.word)}}; }
 
 // Calls write(destination, bytes) for each line's share of the name.
@@ -142,24 +156,50 @@ class DirectoryView {
     return entry != nullptr ? pool_.find<DirectoryPage>(home_of(load_once(entry->pages))) : nullptr;
   }
 
+  arckfs_name_line* line_at(Position position) const {
+    DirectoryPage* const lines = page(page_index_of(position));
+    return lines != nullptr ? &(*lines)[position % ARCKFS_PAGE_LINES] : nullptr;
+  }
+  // It looks at few of the pages, and so takes the directory to have no holes.
+  PageIndex page_count() const {
+    PageIndex count = 0;
+    PageIndex step = 1;
+    for (; page(count + step - 1) != nullptr; step *= 2) count += step;
+    while ((step /= 2) != 0) count += page(count + step - 1) != nullptr ? step : 0;
+    return count;
+  }
+
+  // Calls visit(entry) for each record, while it returns true.
+  template <typename Visit>
+  bool for_each(Visit visit) const {
+    for (PageIndex index = 0; DirectoryPage* const lines = page(index); ++index) {
+      const auto visit_record = [&](Record record) {
+        return visit(Entry{record, position_of(index, record.line - lines->data())});
+      };
+      if (!for_each_record(*lines, 0, visit_record)) return false;
+    }
+    return true;
+  }
   // The first record for which test(record) holds.
   template <typename Test>
   Record find_if(Test test) const {
     Record found;
-    for (PageIndex index = 0; !found; ++index) {
-      DirectoryPage* lines = page(index);
-      if (lines == nullptr) break;
-      for_each_record(*lines, 0, [&](Record record) {
-        if (test(record)) found = record;
-        return !found;
-      });
-    }
+    for_each([&](const Entry& entry) {
+      if (test(entry.record)) found = entry.record;
+      return !found;
+    });
     return found;
   }
 
-  Record find(const Name& name) const {
-    return find_if([&](Record record) { return record.has(name); });
+  Entry find_entry(const Name& name) const {
+    Entry found;
+    for_each([&](const Entry& entry) {
+      if (entry.record.has(name)) found = entry;
+      return !found.record;
+    });
+    return found;
   }
+  Record find(const Name& name) const { return find_entry(name).record; }
   bool empty() const {
     return !find_if([](Record) { return true; });
   }

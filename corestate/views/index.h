@@ -130,6 +130,27 @@ struct Run {
   }
 }
 
+// Calls visit(pointer, height) for each index page that describes any of the pages [first, end),
+// from the top down, and perhaps more than once. It follows each pointer as visit() leaves it.
+template <typename Visit>
+void for_each_index_page(const Pool& pool, arckfs_inode_page& inode, PageIndex first, PageIndex end,
+                         Visit visit) {
+  for (first = std::max<PageIndex>(first, ARCKFS_DIRECT_ENTRIES);
+       first < std::min(end, kMaxFilePages);) {
+    const Subtree subtree = subtree_of(first);
+    PageNumber* pointer = subtrees_of(inode) + subtree.number;
+    PageIndex within = first - subtree.first;
+    int height = subtree.height;
+    for (; pool.usable(load_once(*pointer)); within %= span_of(--height)) {
+      visit(*pointer, height);
+      auto* const children = pool.find<PageNumber>(load_once(*pointer));
+      if (height == 1 || children == nullptr) break;
+      pointer = children + within / span_of(height - 1);
+    }
+    first += span_of(height) - within;
+  }
+}
+
 // Adds the index pages that `run` lacks, from the top down, and returns the run with its entries.
 // add_page(pointer) makes `pointer` lead to a zeroed page, and returns that page. If it returns
 // zero instead, the result has no entries. New pages are not read, so the stores may be deferred.

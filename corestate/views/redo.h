@@ -75,7 +75,8 @@ class Change {
   [[gnu::noinline]] bool commit(PageNumber log, std::span<const PageNumber> overflow = {},
                                 const Referee* referee = nullptr);
   // Durably makes one store, which needs no log.
-  static void commit_one(Pool& pool, uint64_t& word, uint64_t value) {
+  template <typename Word>
+  static void commit_one(Pool& pool, Word& word, std::type_identity_t<Word> value) {
     pool.store(word, value);
     pool.fence();
   }

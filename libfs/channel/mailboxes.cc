@@ -63,7 +63,7 @@ void Mailboxes::request(uint32_t worker, const arckfs_request& request, arckfs_r
   // hung. A call that abandoned each of its requests would never finish.
   const bool is_slow = mailbox.withdrawn == low_half(mailbox.posted) &&
                        mailbox.request.op == request.op && mailbox.reply.result != -EINTR;
-  cpu::copy(&mailbox.request, &request, hosted::request_bytes(request.op));
+  cpu::copy(&mailbox.request, &request, arckfs_request_bytes(request.op));
   store_once(mailbox.processor, sched_getcpu());
   store_once(mailbox.posted, mailbox.posted + 1);
   post(worker);
@@ -74,7 +74,7 @@ void Mailboxes::request(uint32_t worker, const arckfs_request& request, arckfs_r
     if (end == End::kVerifierLost) return refuse(reply, -EIO);
     if (end == End::kTimeIsUp || mailbox.reply.result == -EINTR) return refuse(reply, wait.end());
   }
-  cpu::copy(&reply, &mailbox.reply, hosted::reply_bytes(request.op));
+  cpu::copy(&reply, &mailbox.reply, arckfs_reply_bytes(request.op));
 }
 
 void Mailboxes::withdraw(uint32_t worker) {

@@ -40,7 +40,9 @@ class Lease {
 
   bool shows_contents() const { return *this && access() == ARCKFS_CONTENTS; }
   bool is_mapped() const { return policy() >= ARCKFS_IN_PLACE; }
-  bool allows_snapshots() const { return (word_ & ARCKFS_PINNABLE) != 0; }
+  bool allows_snapshots() const { return mode() == ARCKFS_READ && (word_ & ARCKFS_PINNABLE) != 0; }
+  // Of a write lease.
+  bool copies_on_write() const { return (word_ & ARCKFS_COPY_ON_WRITE) != 0; }
   bool may_be_running() const { return (word_ & ARCKFS_RUNNING) != 0; }
   // Whether anyone can be changing the file under it: this client, or a member of its trust group.
   bool may_have_writer() const { return mode() != ARCKFS_READ || holder() == ARCKFS_TRUST_GROUP; }

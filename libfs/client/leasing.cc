@@ -1,12 +1,12 @@
 #include "libfs/client/leasing.h"
 
 namespace arckfs_internal::libfs {
-namespace {
 
-// Copies a lease's record into the file's node, which it makes if need be, and drops what the node
-// had cached under an earlier lease. It does nothing if the new lease has ended already.
 void install(Call& call, const arckfs_lease_reply& reply) {
   Client& client = call.client;
+  // Another thread may be moving the client into a trust group. Wait until the client uses that
+  // group's locks, or a write under this lease would exclude no other member.
+  if (client.identity.is_changing()) client.identity.lock(call);
   const arckfs_inode_record& record = reply.record;
   const Token token{reply.token};
   // While the lease holds the file exists, so a node of another generation is a dead file's.
@@ -22,7 +22,7 @@ void install(Call& call, const arckfs_lease_reply& reply) {
     // Another thread has installed this lease or a later one, and may have changed the file since.
     if (serial_of(node->token) >= serial_of(token)) return;
     node->token = kNoToken;  // so that a reader discards what it sees of the next lines
-    if (NameIndex* names = node->names) {
+    if (CachedNames* names = node->names) {
       node->names = nullptr;
       call.discard(names, names->bytes());
     }
@@ -42,6 +42,8 @@ void install(Call& call, const arckfs_lease_reply& reply) {
   }
 }
 
+namespace {
+
 arckfs_lease_request lease_on(const arckfs_handle& file, arckfs_lease_mode mode = ARCKFS_READ) {
   return {file, 0, 0, 0, 0, mode, 0, 0};
 }
@@ -52,12 +54,7 @@ Outcome ask_for_lease(Call& call, const arckfs_lease_request& lease) {
   asking.lease = lease;
   asking.lease.needs = call.needs & (lease.file.inode == call.named ? ~0 : ARCKFS_TO_SEARCH);
   arckfs_reply reply;
-  if (call.request(asking, reply).ok()) {
-    // Another thread may be moving the client into a trust group. Wait until the client uses that
-    // group's locks, or a write under this lease would exclude no other member.
-    if (call.client.identity.is_changing()) call.client.identity.lock(call);
-    install(call, reply.lease);
-  }
+  if (call.request(asking, reply).ok()) install(call, reply.lease);
   const Outcome answer = call.report_rollback(reply);
   return answer == fail(EAGAIN) ? kRetry : answer;
 }

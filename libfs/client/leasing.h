@@ -8,6 +8,10 @@
 
 namespace arckfs_internal::libfs {
 
+// Copies a lease's record into the file's node, which it makes if need be, and drops what the node
+// had cached under an earlier lease. It does nothing if the new lease has ended already.
+void install(Call& call, const arckfs_lease_reply& reply);
+
 // Asks for a lease in at least that mode, unless the node has one. `join` is a write lease whose
 // set it must be in. With `settled`, nobody may be writing the file, not even this client.
 // kRetry if the lease ended before the node could take it up; ESTALE if the file is gone.

@@ -12,8 +12,8 @@
 namespace arckfs_internal::libfs {
 
 // What libfs/dir/ has built from a directory's pages. It is thrown away with the lease.
-struct NameIndex {
-  virtual ~NameIndex() = default;
+struct CachedNames {
+  virtual ~CachedNames() = default;
   virtual size_t bytes() const = 0;
 };
 
@@ -47,10 +47,12 @@ struct WatchedHandle {
 };
 
 struct Node {
+  static constexpr uint8_t kMissesOneAtATime = 2;
+
   Node(InodeNumber number, mode_t file_type, uint64_t born)
       : inode(number), type(file_type & S_IFMT), generation(born) {}
   Node(const Node&) = delete;
-  ~Node() { delete static_cast<NameIndex*>(names); }
+  ~Node() { delete static_cast<CachedNames*>(names); }
 
   bool is_directory() const { return S_ISDIR(type); }
   bool is_new() const { return is_for_new_file(token); }
@@ -72,10 +74,12 @@ struct Node {
   Watched<uint32_t> links;
   Watched<int64_t> ctime_ns;
   Watched<uint32_t> data_pages;  // under a trust group's lease, as of its start
-  Watched<uint32_t> access;      // of its handle
+  Watched<uint8_t> access;       // of its handle
+  // Of a directory: how many of its files have been leased by name, up to kMissesOneAtATime.
+  std::atomic<uint8_t> misses = 0;
   Watched<uint64_t> proof;
   WatchedHandle parent;  // of a directory
-  Watched<NameIndex*> names;
+  Watched<CachedNames*> names;
   uint32_t opens ABSL_GUARDED_BY(lock) = 0;
   bool cached ABSL_GUARDED_BY(lock) = true;  // it is freed once it is neither cached nor open
   bool has_subtrees = false;                 // known only of a new file

@@ -34,6 +34,8 @@ Node* NodeCache::get_or_add(Call& call, InodeNumber inode, mode_t type, uint64_t
   auto made = std::make_unique<Node>(inode, type, generation);
   if (!nodes_.at(page_of(inode)).compare_exchange_strong(node, made.get())) return node;
   count(call, 1);
+  ++met_;
+  if (is_due_for_sweep()) call.worker.has_chores = true;
   return made.release();
 }
 
@@ -46,13 +48,24 @@ void NodeCache::forget(Call& call, Node& node) {
   if (node.opens == 0) call.discard(&node);
 }
 
-// A node can be rebuilt only from a fresh lease, so all leases go first.
-void NodeCache::trim(Call& call) {
-  if (count_ <= kMostNodes || !call.surrender(true).ok()) return;
+// A sweep looks at every node, so it waits until a fair part of them are new.
+bool NodeCache::is_due_for_sweep() const {
+  return met_ > std::max<int64_t>(ARCKFS_SLOTS_FOR_AHEAD, count_ / 2);
+}
+
+// A node can be rebuilt only from a fresh lease, so one whose lease lasts must stay.
+void NodeCache::forget_unused(Call& call, bool only_regular) {
   nodes_.for_each_nonzero([&](Node* node) {
+    if (only_regular && (!S_ISREG(node->type) || node->is_new() || call.client.holds(*node)))
+      return;
     const Guard lock(node->lock);
     if (node->opens == 0 && !call.client.holds(*node)) forget(call, *node);
   });
+}
+
+void NodeCache::trim(Call& call) {
+  if (is_due_for_sweep() && met_.exchange(0) != 0) forget_unused(call, true);
+  if (count_ > kMostNodes && call.surrender(true).ok()) forget_unused(call, false);
 }
 
 uint64_t NodeCache::new_generation(Call& call) {

@@ -24,16 +24,20 @@ class NodeCache {
   Node* get_or_add(Call& call, InodeNumber inode, mode_t type, uint64_t generation);
   // The node loses its lease, and is freed once no open file has it.
   void forget(Call& call, Node& node) ABSL_EXCLUSIVE_LOCKS_REQUIRED(node.lock);
-  // Forgets every node that is not open, if there are too many. It makes a request.
+  // Now and then forgets the regular files whose leases have ended. If there are too many nodes
+  // even so, it makes a request, and forgets every one that is not open.
   void trim(Call& call);
   // For a new file. No other file of the pool has had it.
   uint64_t new_generation(Call& call);
 
  private:
   void count(Call& call, int32_t more);
+  bool is_due_for_sweep() const;
+  void forget_unused(Call& call, bool only_regular);
 
   PageMap<Node*> nodes_;
   alignas(128) std::atomic<int64_t> count_ = 0;
+  std::atomic<int64_t> met_ = 0;  // files of others, since the last sweep
   std::atomic<uint32_t> generations_ = 0;
 };
 

@@ -45,12 +45,11 @@ Outcome Shortage::fetch(Call& call, uint32_t need, bool is_optional) {
   std::unique_lock<RequestMutex> turn;
   if (!scarcity_) TRY(debts.scarcity.lock_into(turn));
   while (log ? pages.log == 0 : pages.count() < need) {
-    arckfs_grant_request wanted{purpose_, need, 0, 0, ARCKFS_ANYWHERE, is_optional ? 1U : 0U};
+    arckfs_grant_request wanted{purpose_, need, 0, ARCKFS_ANYWHERE, is_optional ? 1U : 0U};
     if (unsigned node = 0; call.client.has_several_devices && getcpu(nullptr, &node) == 0) {
       wanted.placement = ARCKFS_ON_NODE + node;
     }
     if (!log) {
-      wanted.collected = pages.count() + pages.striped_count();
       wanted.need -= pages.count();
       wanted.want = pages.next_want();
     }
@@ -73,8 +72,8 @@ void Shortage::fetch_stripes(Call& call, uint32_t need) {
   PageSupply& pages = call.worker.pages;
   for (arckfs_reply reply; pages.striped_count() < need;) {
     const uint32_t have = pages.striped_count();
-    const arckfs_grant_request wanted{ARCKFS_TO_GROW, need - have,    4 * ARCKFS_STRIPE_PAGES,
-                                      have,           ARCKFS_STRIPED, 1};
+    const arckfs_grant_request wanted{ARCKFS_TO_GROW, need - have, 4 * ARCKFS_STRIPE_PAGES,
+                                      ARCKFS_STRIPED, 1};
     if (!ask_for_pages(call, wanted, reply).ok() || reply.grant.count == 0) return;
     for (uint32_t i = 0; i < reply.grant.count; ++i) pages.add_striped(reply.grant.extents[i]);
   }

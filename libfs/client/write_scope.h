@@ -206,6 +206,7 @@ class FileScope : public WriteScope {
   arckfs_data_policy policy() const { return lease_.policy(); }
   // Whether the members of a trust group write under this lease too.
   arckfs_holder holder() const { return lease_.holder(); }
+  Lease lease() const { return lease_; }
   uint64_t size() const { return load_once(inode.head.size); }
 
   // Locks the file's size, holes and attributes. It lets go of a range first, since that lock comes
@@ -217,9 +218,10 @@ class FileScope : public WriteScope {
     return node.token == token ? check_seat() : kRetry;
   }
   bool has_file_lock() const { return file_lock_.has_value(); }
-  // Locks the bytes [from, to), which are not empty. The scope has no range yet. kRetry as for
-  // check_seat().
+  // Locks the bytes [from, to), which are not empty. It lets go of any other range first. kRetry as
+  // for check_seat().
   Outcome lock_range(uint64_t from, uint64_t to) {
+    unlock_range();
     range_lock_.emplace(call.range_lock(node, from, to)).lock();
     return check_seat();
   }

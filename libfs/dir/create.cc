@@ -102,7 +102,7 @@ Outcome create_named(const WriteScope& scope, const Place& place, const Creation
   const Guard lock(call.client.locks.of_name(*place.directory, place.name.hash));
   NameEdit edit(scope, place, scope.token);
   TRY(edit.open(nullptr));
-  TRY(edit.reserve(pages_for(creation.contents.size())));
+  TRY(edit.reserve(pages_for(creation.contents.size()), ARCKFS_TO_GROW));
 
   edit.touch_directory();
   Node* const node = build_file(scope, *place.directory, creation);

@@ -1,6 +1,6 @@
 #include "libfs/dir/edit.h"
 
-#include "libfs/file/pages.h"
+#include "libfs/client/ahead.h"
 
 namespace arckfs_internal::libfs {
 
@@ -16,9 +16,27 @@ Outcome check_removal(Call& call, const Node& directory, const Node& file) {
              : fail(EPERM);
 }
 
+Outcome claim_neighbours(Call& call, const Place& place) {
+  constexpr uint32_t kClaimsOneAtATime = 2;
+  Node& directory = *place.directory;
+  const Token token = directory.token;
+  NameTable* const names = table_of(directory);
+  if (names == nullptr || is_for_new_file(token) ||
+      call.client.leases.of(token).mode() != ARCKFS_WRITE ||
+      names->count_claim() < kClaimsOneAtATime) {
+    return kDone;
+  }
+  const Entry entry = names->find(place.name);
+  return entry.record ? lease_ahead(call, token, verified_line(directory, entry), ARCKFS_CLAIM)
+                      : kDone;
+}
+
 Outcome NameEdit::open(const Node* expected) {
   names_ = names_of(call_, directory_);
-  if (names_ == nullptr || directory_.token != token_) return kRetry;
+  // A recall must not hide from one thread that the others are copying pages, or that they are not.
+  const Lease lease = call_.client.leases.of(token_);
+  if (names_ == nullptr || directory_.token != token_ || !lease) return kRetry;
+  pages_.emplace(scope_, directory_, token_, lease);
   entry_ = names_->find(name_);
   if (expected == nullptr) return entry_.record ? kRetry : check_edit(call_, directory_);
   if (!entry_.record || call_.client.nodes.get(entry_.record.word.inode()) != expected) {
@@ -27,28 +45,57 @@ Outcome NameEdit::open(const Node* expected) {
   return check_removal(call_, directory_, *expected);
 }
 
-Outcome NameEdit::reserve(size_t spare_pages) {
-  TRY(scope_.need_pages(spare_pages));
+PageCopies NameEdit::copies_for(PageIndex page) const {
+  PageCopies copies(*pages_);
+  copies.plan(page, page + 1);
+  return copies;
+}
+
+// Another thread may have copied the page since open().
+void NameEdit::copy_page_of_record() {
+  const PageIndex page = page_index_of(entry_.position);
+  if (PageCopies copies = copies_for(page); copies.count() != 0) {
+    const Guard lock(names_->lock());
+    names_->note_original(page);
+    copies.make();
+  }
+  if (arckfs_name_line* const line = names_->line_at(entry_.position)) entry_.record.line = line;
+}
+
+Outcome NameEdit::grow(size_t spare_pages) {
+  const PageIndex index = names_->pages();
+  if (!names_->can_grow()) return fail(ENOSPC);
+  const Run run = run_at(call_.pool, call_.client.inode_page(directory_), index);
+  PageCopies copies = copies_for(index);
+  TRY(scope_.need_pages(spare_pages + 1 + run.missing_height + copies.count()));
+  copies.make();
+  arckfs_entry& entry = *pages_->make_run(index).entries;
+  const PageNumber page = scope_.pages().take_zeroed(scope_.medium());
+  scope_.medium().fence();  // the page is zero before anything points to it
+  // Durable at once, since another thread may commit a name in it before this one does.
+  Change::commit_one(scope_.medium(), entry.pages, page);
+  pages_->note_added(page);
+  names_->add_page();
+  return kDone;
+}
+
+// It asks for all its pages at once, since one that drew on the reserve could not go on to grow.
+Outcome NameEdit::reserve(size_t spare_pages, arckfs_grant_purpose purpose) {
   const Guard lock(names_->lock());
   if (directory_.links == 0) return fail(ENOENT);
-  const size_t lines = lines_for(name_.text.size());
-  std::optional<Position> position = names_->reserve(lines);
-  while (!position) {
-    const PageIndex index = names_->pages();
-    if (!names_->can_grow()) return fail(ENOSPC);
-    const Run run = run_at(call_.pool, call_.client.inode_page(directory_), index);
-    TRY(scope_.need_pages(spare_pages + 1 + run.missing_height));
-    arckfs_entry& entry = *FilePages(scope_, directory_, token_).make_run(index).entries;
-    const PageNumber page = scope_.pages().take_zeroed(scope_.medium());
-    scope_.medium().fence();  // the page is zero before anything points to it
-    // Durable at once, since another thread may commit a name in it before this one does.
-    Change::commit_one(scope_.medium(), entry.pages, page);
-    names_->add_page();
-    position = names_->reserve(lines);
+  std::optional<Position> position;
+  while (!(position = names_->find_room(lines_for(name_.text.size())))) TRY(grow(spare_pages));
+  if (pages_->copies_on_write()) [[unlikely]] {
+    PageCopies copies = copies_for(page_index_of(*position));
+    TRY(scope_.need_pages(spare_pages + copies.count(), purpose));
+    if (copies.count() != 0) names_->note_original(page_index_of(*position));
+    copies.make();
+  } else {
+    TRY(scope_.need_pages(spare_pages, purpose));
   }
   entry_ = {{names_->line_at(*position), {}}, *position};
   if (!entry_.record) return fail(EIO);
-  hint_ = &names_->insert(call_, name_.hash, *position);
+  hint_ = &names_->insert(call_, name_, *position);
   return kDone;
 }
 

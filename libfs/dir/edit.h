@@ -4,6 +4,7 @@
 #include "libfs/client/write_scope.h"
 #include "libfs/dir/stamps.h"
 #include "libfs/dir/walk.h"
+#include "libfs/file/page_copies.h"
 
 namespace arckfs_internal::libfs {
 
@@ -12,10 +13,18 @@ Outcome check_edit(Call& call, const Node& directory);
 // The same, and whether this file's name may be removed.
 Outcome check_removal(Call& call, const Node& directory, const Node& file);
 
+// A client that keeps removing or renaming a directory's files claims several at a time.
+[[gnu::noinline]] Outcome claim_neighbours(Call& call, const Place& place);
+
 // Takes the lease that lets a file lose its name in the directory of `writer`. Until that settles
 // nobody else sees the file, so nobody sees a stale link count or change time. A file that will
 // still have a name, because it `only_moves` or has another, also gets an entry for its stamp.
-inline Outcome claim(Call& call, Node& file, Token writer, bool only_moves = false) {
+inline Outcome claim(Call& call, const Place& place, Node& file, Token writer,
+                     bool only_moves = false) {
+  if (!file.is_new() && !file.is_directory() &&
+      !call.client.leases.are_joined(writer, file.token, ARCKFS_CLAIM)) {
+    TRY(claim_neighbours(call, place));
+  }
   TRY(need_joined(call, file, ARCKFS_CLAIM, writer));
   const bool keeps_a_name = only_moves || (file.links > 1 && !file.is_directory());
   return keeps_a_name ? reserve_stamp(call, file) : kDone;
@@ -37,10 +46,20 @@ class NameEdit {
   Outcome open(const Node* expected);
   const Record& record() const { return entry_.record; }
 
-  // Sets lines aside for a new record, and grows the directory if need be. It leaves `spare_pages`
-  // in the worker's supply. Once it is done, the caller must commit the record. If that
-  // fails, the table has gone with the lease.
-  Outcome reserve(size_t spare_pages);
+  // How many pages make_writable() needs. They may come from the reserve.
+  size_t pages_to_copy() const {
+    return pages_->copies_on_write() ? copies_for(page_index_of(entry_.position)).count() : 0;
+  }
+  // Lets the record that open() found be stored to.
+  void make_writable() {
+    if (pages_->copies_on_write()) [[unlikely]] {
+      copy_page_of_record();
+    }
+  }
+  // Sets lines aside for a new record, and grows the directory if need be. It leaves `spare_pages`,
+  // which are for that purpose, in the worker's supply. Once it is done, the caller must commit the
+  // record. If that fails, the table has gone with the lease.
+  Outcome reserve(size_t spare_pages, arckfs_grant_purpose purpose);
   // Moves the directory's times. It comes before the commit too, since an eviction loses what
   // follows.
   void touch_directory() { replaced(0); }
@@ -51,12 +70,18 @@ class NameEdit {
   void replaced(int subdirectories);
 
  private:
+  PageCopies copies_for(PageIndex page) const;
+  [[gnu::noinline]] void copy_page_of_record();
+  // Under the table's lock.
+  Outcome grow(size_t spare_pages);
+
   const WriteScope& scope_;
   Call& call_ = scope_.call;
   Node& directory_;
   const Name& name_;
   const Token token_;
   NameTable* names_ = nullptr;
+  std::optional<FilePages> pages_;
   Entry entry_;
   std::atomic<InodeNumber>* hint_ = nullptr;
 };

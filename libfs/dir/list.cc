@@ -99,6 +99,8 @@ void for_each_name(Call& call, Node& directory, uint64_t from, Visit visit) {
   if (packer.full && packer.used == 0) return fail(EINVAL);
   if (damage != 0 && packer.used == 0) return fail(EUCLEAN);
   cookie = next;
+  // Whoever lists a directory mostly goes on to its files.
+  if (directory.misses < Node::kMissesOneAtATime) directory.misses = Node::kMissesOneAtATime;
   return done(packer.used);
 }
 

@@ -1,25 +1,20 @@
-// A directory's names, by hash, and its free lines. Names themselves stay in the pool.
+// A directory's names, by hash, and its free lines. Names themselves stay in the pool. If the
+// directory has a name index, the table holds only the names that this client has added since, and
+// the free lines of the pages that it has used.
 //
 // find() takes no lock; its caller validates the result against the name's lock. The rest needs the
 // table's own, which comes before any node's.
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 
-#include "corestate/views/directory.h"
+#include "corestate/views/name_index.h"
 #include "libfs/client/call.h"
 
 namespace arckfs_internal::libfs {
 
-// A record's page in its directory, times 64, plus its line.
-using Position = uint32_t;
-
-struct Entry {
-  Record record;
-  Position position = 0;
-};
-
-class NameTable final : public NameIndex {
+class NameTable final : public CachedNames {
  public:
   // Null if the lease ended meanwhile.
   static std::unique_ptr<NameTable> build(Call& call, Node& directory);
@@ -32,25 +27,36 @@ class NameTable final : public NameIndex {
     return find(name, [](InodeNumber) {});
   }
 
+  // Of a new directory.
   bool empty() const { return records_ == 0; }
   size_t bytes() const override { return slots_.load()->bytes(); }
-  PageIndex pages() const { return rooms_.size(); }
-  bool can_grow() const { return pages() < (uint64_t{1} << 32) / ARCKFS_PAGE_LINES - 1; }
+  PageIndex pages() const { return indexed_pages_ + rooms_.size(); }
+  bool can_grow() const { return pages() < kMostDirectoryPages; }
 
-  // Sets lines aside for a record. Nothing if no page has room.
-  std::optional<Position> reserve(size_t lines);
+  // Where a record of that many lines could go. Nothing if no page has room.
+  std::optional<Position> find_room(size_t lines);
   void add_page(uint64_t free_lines = ~uint64_t{0});
-  arckfs_name_line* line_at(Position position) const {
-    DirectoryPage* page = view_.page(position / ARCKFS_PAGE_LINES);
-    return page != nullptr ? &(*page)[position % ARCKFS_PAGE_LINES] : nullptr;
-  }
+  arckfs_name_line* line_at(Position position) const { return view_.line_at(position); }
+  // Comes before a page is copied, and so before any change to it.
+  void note_original(PageIndex page);
+  // The record's line in the page that the verifier passed, even if this client has copied that.
+  const arckfs_name_line* verified_line(const Entry& entry) const;
 
-  // The name stays locked until its record is durable. Returns where to say which file it names.
-  std::atomic<InodeNumber>& insert(Call& call, uint64_t hash, Position position);
+  // Takes the lines that find_room() gave. The name stays locked until its record is durable.
+  // Returns where to say which file it names.
+  std::atomic<InodeNumber>& insert(Call& call, const Name& name, Position position);
   // Once the record's removal is durable. Frees its lines.
   void erase(const Name& name, Position position);
 
   VersionLock& lock() { return lock_; }
+  // Notes that a lookup there lacks a lease. It needs no lock.
+  bool is_worth_leasing_ahead(Position position) {
+    const Position last = last_miss_.exchange(position, std::memory_order_relaxed);
+    return indexed_pages_ * ARCKFS_PAGE_LINES <= ARCKFS_SLOTS_FOR_AHEAD ||
+           position - last <= 2 * ARCKFS_PAGE_LINES;
+  }
+  // Counts a file that is claimed under this lease. It needs no lock.
+  uint32_t count_claim() { return claims_.fetch_add(1, std::memory_order_relaxed); }
   // Asks for the lines that a change of this name will store to. It needs no lock.
   void fetch_for_change(const Name& name) const {
     const Slots& slots = *slots_.load(std::memory_order_acquire);
@@ -79,24 +85,34 @@ class NameTable final : public NameIndex {
   };
 
   NameTable(const Pool& pool, InodeNumber inode) : view_(pool, inode), slots_(new Slots(16)) {}
+  std::atomic<InodeNumber>& add_name(Call& call, uint64_t hash, Position position);
   std::atomic<InodeNumber>& fill_slot(Slots& slots, uint64_t value);
-  void list(uint32_t page);
+  Room& room_of(PageIndex page);
+  void list(uint32_t page, Room& room);
 
   const DirectoryView view_;
   std::atomic<Slots*> slots_;
+  std::optional<NameIndex> index_;
   // Between what lookups read and what changes store.
   [[maybe_unused]] std::array<std::byte, 2 * kLineBytes> gap_;
   VersionLock lock_;
   size_t slots_used_ = 0;  // erased ones too
-  size_t records_ = 0;     // reserved ones too
-  std::vector<Room> rooms_;
+  size_t records_ = 0;     // those that it has slots for
+  std::atomic<uint32_t> claims_ = 0;
+  std::atomic<Position> last_miss_ = 0;
+  PageIndex indexed_pages_ = 0;  // those that the index describes
+  std::vector<Room> rooms_;      // of the pages after them
+  std::unordered_map<PageIndex, Room> indexed_rooms_;
+  // For each length of record: the index has not yet been asked about the pages before this one.
+  std::array<PageIndex, kMaxRecordLines> unasked_{};
+  std::unordered_map<PageIndex, const DirectoryPage*> originals_;
   // Every page with room for a record of n + 1 lines, and some that have since filled.
   std::array<std::vector<uint32_t>, kMaxRecordLines> with_room_;
 };
 
 // Null if the directory has none yet.
 inline NameTable* table_of(const Node& directory) {
-  return static_cast<NameTable*>(static_cast<NameIndex*>(directory.names));
+  return static_cast<NameTable*>(static_cast<CachedNames*>(directory.names));
 }
 
 template <typename Ahead>
@@ -106,7 +122,7 @@ Entry NameTable::find(const Name& name, Ahead ahead) const {
   __builtin_prefetch(&slots.hints[hash & slots.mask]);
   for (size_t i = hash;; ++i) {
     const uint64_t slot = slots.at[i & slots.mask].load(std::memory_order_acquire);
-    if (slot == 0) return {};
+    if (slot == 0) return index_ ? index_->find(name) : Entry();
     if (high_half(slot) != hash || slot == kErased) continue;
     if (arckfs_name_line* line = line_at(low_half(slot) - 1)) {
       __builtin_prefetch(line);

@@ -9,13 +9,15 @@ Outcome remove_name(Call& call, const Place& place, Node& file) {
   Node& directory = *place.directory;
   TRY(need_to_write(call, directory));
   const Token token = directory.token;
-  TRY(claim(call, file, token));
+  TRY(claim(call, place, file, token));
   const Confinement confined = file.is_new() ? Confinement::to(directory) : Confinement();
   return FileScope::under(call, directory, token, confined, [&](const FileScope& scope) {
     if (!scope.covers(file.token, ARCKFS_CLAIM)) return kRetry;
     const Guard lock(call.client.locks.of_name(directory, place.name.hash));
     NameEdit edit(scope, place, token);
     TRY(edit.open(&file));
+    TRY(scope.need_pages(edit.pages_to_copy(), ARCKFS_TO_OVERWRITE));
+    edit.make_writable();
     if (file.is_directory()) TRY(file.is_new() ? close_if_empty(call, file) : kRetry);
     edit.touch_directory();
     stamp_if_kept(call, file);

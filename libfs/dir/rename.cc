@@ -120,8 +120,8 @@ class Rename {
     TRY(need_to_write(call_, *from_.directory));
     const Token token = from_.directory->token;
     TRY(need_joined(call_, *to_.directory, ARCKFS_WRITE, token));
-    TRY(claim(call_, *moved_, token, /*only_moves=*/true));
-    if (replaced_ != nullptr) TRY(claim(call_, *replaced_, token, /*only_moves=*/exchange_));
+    TRY(claim(call_, from_, *moved_, token, /*only_moves=*/true));
+    if (replaced_ != nullptr) TRY(claim(call_, to_, *replaced_, token, /*only_moves=*/exchange_));
 
     const auto is_plain = [](const Node* node) {
       return node == nullptr || (node->is_new() && !node->is_directory());
@@ -156,13 +156,18 @@ class Rename {
 
     Change& change = scope.change();
     if (replaced_ == nullptr) {
-      TRY(to.reserve(0));
+      TRY(to.reserve(from.pages_to_copy(), ARCKFS_TO_OVERWRITE));
       spread_name(to.record().line, to_.name.text, [&](char* line, std::string_view part) {
         change.copy(line, part.data(), part.size());
       });
-    } else if (replaced_->is_directory() && !exchange_) {
-      TRY(replaced_->is_new() ? close_if_empty(call_, *replaced_) : kRetry);
+    } else {
+      TRY(scope.need_pages(from.pages_to_copy() + to.pages_to_copy(), ARCKFS_TO_OVERWRITE));
+      to.make_writable();
+      if (replaced_->is_directory() && !exchange_) {
+        TRY(replaced_->is_new() ? close_if_empty(call_, *replaced_) : kRetry);
+      }
     }
+    from.make_writable();
     change.store(to.record().line->word,
                  CommitWord::make(to_.name, moved_->inode, moved_->type).bits);
     change.store(

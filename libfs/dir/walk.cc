@@ -1,5 +1,6 @@
 #include "libfs/dir/walk.h"
 
+#include "libfs/client/ahead.h"
 #include "libfs/file/data.h"
 
 namespace arckfs_internal::libfs {
@@ -39,7 +40,42 @@ constexpr uint8_t kColdSearches = 8;
   return answer == fail(ESTALE) || !call.client.still_holds(directory, token) ? kRetry : answer;
 }
 
+// Whether the client is likely to want the files that are named near that position. In a directory
+// with more names than it would keep leases, that is only so if it is going through them in order.
+bool is_going_through(Node& directory, Position position) {
+  if (directory.misses < Node::kMissesOneAtATime) {
+    ++directory.misses;
+    return false;
+  }
+  NameTable* const names = table_of(directory);
+  return names == nullptr || names->is_worth_leasing_ahead(position);
+}
+
+// Leases the file of a record that look_up() has found, and perhaps its neighbours.
+[[gnu::noinline]] Outcome lease_found(Call& call, Node& directory, const Entry& found) {
+  const InodeNumber inode = found.record.word.inode();
+  const arckfs_name_line* const line = verified_line(directory, found);
+  const Token token = directory.token;
+  if (!is_for_new_file(token) && call.client.nodes.get(inode) == nullptr &&
+      is_going_through(directory, found.position)) {
+    TRY(lease_ahead(call, token, line, ARCKFS_READ, S_ISDIR(found.record.word.type())));
+    const Node* const node = call.client.nodes.get(inode);
+    if (node != nullptr && call.client.holds(*node)) return kDone;
+  }
+  call.named = inode;
+  const Outcome leased = lease_named(call, directory, line, inode);
+  call.named = kNoInode;
+  return leased;
+}
+
 }  // namespace
+
+const arckfs_name_line* verified_line(Node& directory, const Entry& entry) {
+  NameTable* const names = table_of(directory);
+  if (names == nullptr) return entry.record.line;
+  const Guard lock(names->lock());
+  return names->verified_line(entry);
+}
 
 void describe(const Place& place, const Node* file, arckfs_place& out) {
   out.directory = handle_of(*place.directory);
@@ -75,23 +111,24 @@ NameTable* build_names(Call& call, Node& directory) {
       continue;
     }
     const ReadScope scope(call, directory, token);
-    if (directory.names == nullptr && directory.searches++ >= kColdSearches) {
+    if (directory.names == nullptr &&
+        (directory.searches++ >= kColdSearches || load_once(scope.inode.name_index) != 0)) {
       names_of(call, directory);
     }
-    const Record record = read_consistently(client.locks.of_name(directory, name.hash), [&] {
+    const Entry entry = read_consistently(client.locks.of_name(directory, name.hash), [&] {
       const NameTable* names = table_of(directory);
-      const Record found = names != nullptr ? names->find(name, fetch_ahead).record
-                                            : DirectoryView(call.pool, directory.inode).find(name);
-      out = found ? client.nodes.get(found.word.inode()) : nullptr;
+      const Entry found = names != nullptr
+                              ? names->find(name, fetch_ahead)
+                              : DirectoryView(call.pool, directory.inode).find_entry(name);
+      out = found.record ? client.nodes.get(found.record.word.inode()) : nullptr;
       if (out != nullptr && !client.holds(*out)) out = nullptr;
       return found;
     });
     if (!scope.lasts()) continue;
+    const Record record = entry.record;
     if (!record || out != nullptr) return kDone;
 
-    call.named = record.word.inode();
-    const Outcome leased = lease_named(call, directory, record.line, call.named);
-    call.named = kNoInode;
+    const Outcome leased = lease_found(call, directory, entry);
     // Another thread may have removed the name since; if not, the record itself is at fault.
     if (leased != fail(EIO) ||
         (scope.lasts() && load_once(record.line->word) == record.word.bits)) {

@@ -20,6 +20,9 @@ inline NameTable* names_of(Call& call, Node& directory) {
   return names != nullptr ? names : build_names(call, directory);
 }
 
+// The line at which the controller would find a record of that directory. Takes the table's lock.
+const arckfs_name_line* verified_line(Node& directory, const Entry& entry);
+
 // The file of that name, with a read lease; or null. Checks search permission.
 Outcome look_up(Call& call, Node& directory, const Name& name, Node*& out);
 // EACCES if the controller refuses it, as it may for a directory that cannot be searched.

@@ -101,12 +101,14 @@ Outcome write_groups(const FileScope& scope, Ranges ranges, uint64_t size, uint6
   TRY(planned);
   if (write.heals() && skips_lost_bytes(scope, ranges, size)) return fail(EIO);
   write.plan_unchanged(ranges.size());
+  const bool loses_pages = divide_up(size_after, kPageBytes) < divide_up(size, kPageBytes);
+  const bool frees = loses_pages || (size_after < size && !write.can_replace_pages());
+  if (frees) write.plan_freeing();
   TRY(write.reserve());
   for_each_group(ranges,
                  [&](Ranges group, uint64_t, uint64_t) { stage_group(scope, write, group, size); });
   TRY(write.commit());
-  const bool loses_pages = divide_up(size_after, kPageBytes) < divide_up(size, kPageBytes);
-  if (loses_pages || (size_after < size && !write.can_replace_pages())) write.free_past_end();
+  if (frees) write.free_past_end();
   return kDone;
 }
 

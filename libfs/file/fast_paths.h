@@ -68,7 +68,9 @@ inline Outcome overwrite_in_page(FileScope& scope, const std::byte* from, size_t
   Pool& medium = scope.medium();
   TRY(scope.lock_range(offset, offset + 1));
   arckfs_entry* const entry = entry_for(client, scope.node, offset, bytes);
-  if (entry == nullptr || offset + bytes > scope.size()) return kDeclined;
+  const FilePages pages(scope);
+  if (entry == nullptr || offset + bytes > scope.size() || !pages.may_store_to(*entry))
+    return kDeclined;
   DataPage page(medium, *entry);
   if (page.damaged()) return kDeclined;
   if (page.shadow == nullptr) {
@@ -77,7 +79,7 @@ inline Outcome overwrite_in_page(FileScope& scope, const std::byte* from, size_t
       return kDeclined;
     }
     // It reaches the medium no later than the map, which is in the same line.
-    medium.put(entry->pages, join_halves(home, FilePages(scope).take(offset).number));
+    medium.put(entry->pages, join_halves(home, pages.take(offset).number));
     page = {medium, *entry};
     if (page.home == nullptr || page.shadow == nullptr) return kDeclined;  // evicted
   }
@@ -108,8 +110,8 @@ inline Outcome extend_in_page(FileScope& scope, const std::byte* from, size_t by
   TRY(scope.lock_range(end, end + 1));
   DataPage page(medium, *entry);
   if (load_once(entry->pages) == 0 && end % kPageBytes == 0 && !client.has_several_devices) {
-    TRY(scope.need_pages(1));
     const FilePages pages(scope);
+    TRY(pages.may_store_to(*entry) ? scope.need_pages(1) : kDeclined);
     const PageNumber fresh = pages.take(end).number;
     medium.store(entry->pages, fresh);
     pages.count_data_pages(1);

@@ -39,10 +39,23 @@ size_t index_pages_missing(const Run& run, PageIndex count);
 class FilePages {
  public:
   explicit FilePages(const FileScope& scope)
-      : scope_(scope), node_(scope.node), token_(scope.token), holder_(scope.holder()) {}
+      : FilePages(scope, scope.node, scope.token, scope.lease()) {}
   // For a directory in the scope's set, under that lease; or, by default, for a new file.
-  FilePages(const WriteScope& scope, Node& node, Token token = for_new_file(kNoToken))
-      : scope_(scope), node_(node), token_(token), holder_(ARCKFS_ONE_CLIENT) {}
+  FilePages(const WriteScope& scope, Node& node, Token token = for_new_file(kNoToken),
+            Lease lease = {0, kNoToken})
+      : scope_(scope),
+        node_(node),
+        token_(token),
+        holder_(lease.holder()),
+        copies_on_write_(lease.copies_on_write() && !is_for_new_file(token)) {}
+
+  // If so, a verified index or directory page must be copied before it is changed: see PageCopies.
+  bool copies_on_write() const { return copies_on_write_; }
+  bool may_store_to(const arckfs_entry& entry) const {
+    if (!copies_on_write_) return true;
+    const PageNumber page = scope_.call.pool.page_at(&entry);
+    return page == page_of(node_.inode) || is_added(page);
+  }
 
   // Takes a page from the client's supply, for the data at that offset.
   PageSupply::Page take(uint64_t offset) const {
@@ -55,7 +68,7 @@ class FilePages {
   // snapshot, so it can be changed without a copy, and reused as soon as it is dropped.
   void note_added(PageNumber page) const {
     if (is_for_new_file(token_)) return;
-    scope_.call.client.added_under.at(page).store(token_, std::memory_order_relaxed);
+    scope_.call.client.added_under.at(page).store(token_, std::memory_order_release);
   }
   bool is_added(PageNumber page) const {
     return is_for_new_file(token_) || scope_.call.client.added_under.get(page) == token_;
@@ -75,16 +88,20 @@ class FilePages {
 
   // As run_at(), but adds any index pages that are missing on the way.
   Run make_run(PageIndex index) const;
-  // Durably removes every page from `first` on, and releases them.
+  // Durably removes every page from `first` on, and releases them. The index pages that describe
+  // `first` have been copied, if need be.
   void remove_from(PageIndex first, bool and_xattrs = false) const;
 
  private:
+  friend class PageCopies;
+
   arckfs_inode_page& inode() const { return scope_.call.client.inode_page(node_); }
 
   const WriteScope& scope_;
   Node& node_;
   const Token token_;
   const arckfs_holder holder_;
+  const bool copies_on_write_;
 };
 
 }  // namespace arckfs_internal::libfs

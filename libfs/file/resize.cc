@@ -12,12 +12,14 @@ Outcome plan_holes(const FileScope& scope, Write& write, PageIndex first, PageIn
     const Run run = run_at(scope.call.pool, scope.inode, index);
     const PageIndex count = std::min(run.count, end - index);
     if (run.damaged()) return fail(EIO);
+    const size_t needed_before = needed;
     if (run.entries == nullptr) needed += index_pages_missing(run, count);
     for (PageIndex i = 0; run.entries != nullptr && i < count; ++i) {
       if (load_once(run.entries[i].pages) == 0) continue;
       --needed;
       if (index + i >= PageSupply::kFirstStriped) --striped;
     }
+    if (needed + count != needed_before) write.plan_entries(index, index + count);
     index += count;
   }
   write.plan_extra(needed, striped);
@@ -48,9 +50,10 @@ Outcome truncate_data(Call& call, Node& node, uint64_t size) {
   bool shrinks = false;
   TRY(with_file_locked(call, node, size, size, Space::kResizes, [&](auto& scope, uint64_t before) {
     Write write(scope, before, size);
+    shrinks = size <= before;
+    if (shrinks) write.plan_freeing();
     TRY(write.reserve());
     TRY(write.commit());
-    shrinks = size <= before;
     if (shrinks) write.free_past_end();
     return kDone;
   }));
@@ -66,7 +69,10 @@ Outcome finish_shrinking(Call& call, Node& node, uint64_t size) {
       TRY(scope.lock_file());
       TRY(scope.lock_range(size, ARCKFS_MAX_FILE_BYTES + 1));
       if (scope.size() == size && scope.policy() < ARCKFS_IN_PLACE) {
-        FilePages(scope).remove_from(divide_up(size, kPageBytes));
+        Write write(scope, size, size);
+        write.plan_freeing();
+        TRY(write.reserve());
+        write.free_past_end();
       }
       return scope.confirm();
     });

@@ -31,6 +31,17 @@ Outcome Write::plan_replacing(uint64_t from, uint64_t to) {
   return kDone;
 }
 
+void Write::plan_freeing() {
+  const PageIndex first = divide_up(size_after_, kPageBytes);
+  if (!is_in_place()) return copies_.plan(first, first + 1);
+  if (!pages_.copies_on_write()) return;
+  for_each_entry(medium_, scope_.inode, first, divide_up(size_, kPageBytes),
+                 [&](PageIndex index, arckfs_entry& entry) {
+                   if (load_once(entry.pages) == ARCKFS_LOST_PAGE) copies_.plan(index, index + 1);
+                   return !scope_.evicted();
+                 });
+}
+
 void Write::plan_clearing(size_t pages) {
   if (policy_ == ARCKFS_EXPOSED) {
     pages = std::min(pages, kMostClearedAtOnce);
@@ -83,6 +94,7 @@ Outcome Write::count_range(uint64_t from, uint64_t to) {
     }
     index += count;
   }
+  if (!is_in_place() || holes_ != holes_before) copies_.plan(first, end);
   // Each page inside the file may need a store to its entry. One past the end needs none.
   if (from < size_ || holes_ != holes_before) {
     stores_ += std::clamp(divide_up(size_, kPageBytes), first, end) - first;
@@ -103,10 +115,11 @@ Outcome Write::reserve() {
                           : unshare(planned_end_, size_after_));
   const size_t data_pages = replaces_pages_ ? 0 : shadows_ + holes_ + extra_;
   const bool grows = (replaces_pages_ ? index_pages_ : holes_ + extra_) != 0;
-  TRY(scope_.need_pages(index_pages_ + data_pages + Change::overflow_pages(stores_),
-                        replaces_pages_ ? 0 : striped_,
-                        grows ? ARCKFS_TO_GROW : ARCKFS_TO_OVERWRITE));
+  TRY(scope_.need_pages(
+      copies_.count() + index_pages_ + data_pages + Change::overflow_pages(stores_),
+      replaces_pages_ ? 0 : striped_, grows ? ARCKFS_TO_GROW : ARCKFS_TO_OVERWRITE));
   if (stores_ > 1) TRY(scope_.need_log());
+  copies_.make();
   // Before any staging, which may carry the bytes after a range over to the other copy of a line.
   for (const auto& [from, to] : gaps_) zero(from, to);
   if (size_after_ > planned_end_) zero(planned_end_, size_after_);
@@ -116,23 +129,29 @@ Outcome Write::reserve() {
 // Swaps each page of [from, to) that a snapshot may have for a copy. The file reads the same with
 // or without each swap, so they need no log. The old pages stay until the file is settled.
 Outcome Write::copy_old_pages(uint64_t from, uint64_t to) {
-  std::vector<std::pair<arckfs_entry*, PageNumber>> swaps;
+  std::vector<std::pair<PageIndex, PageNumber>> swaps;
+  PageCopies index_pages(pages_);
   for_each_entry(medium_, scope_.inode, from / kPageBytes, divide_up(to, kPageBytes),
-                 [&](PageIndex, arckfs_entry& entry) {
+                 [&](PageIndex index, arckfs_entry& entry) {
                    const uint64_t page = load_once(entry.pages);
-                   if (medium_.usable(page) && !pages_.is_added(PageNumber(page)))
-                     swaps.emplace_back(&entry, home_of(page));
+                   if (medium_.usable(page) && !pages_.is_added(PageNumber(page))) {
+                     swaps.emplace_back(index, home_of(page));
+                     index_pages.plan(index, index + 1);
+                   }
                    return swaps.size() < medium_.end();
                  });
   if (swaps.empty()) return kDone;
-  TRY(scope_.need_pages(swaps.size()));
-  for (auto& [entry, page] : swaps) {
+  if (index_pages.count() != 0 && !scope_.has_file_lock()) return kDeclined;
+  TRY(scope_.need_pages(swaps.size() + index_pages.count()));
+  index_pages.make();
+  for (auto& [index, page] : swaps) {
     const std::byte* const old = &medium_.at(std::exchange(page, scope_.pages().take().number));
     pages_.note_added(page);
     medium_.copy(&medium_.at(page), old, kPageBytes);
   }
   medium_.fence();  // each copy is whole before anything points to it
-  for (const auto& [entry, page] : swaps) medium_.store(entry->pages, page);
+  for (const auto& [index, page] : swaps)
+    medium_.store(pages_.make_run(index).entries->pages, page);
   medium_.fence();  // another thread may now append to a copy
   scope_.call.note_unsettled_frees(scope_.token, swaps.size());
   return kDone;
@@ -278,6 +297,13 @@ Outcome Write::clear_page(arckfs_entry& entry) {
   if (load_once(entry.map) != 0) change_.store(entry.map, 0);
   change_.store(entry.pages, 0);
   return kDone;
+}
+
+void Write::clear_subtrees(std::span<PageNumber* const> pointers, std::span<const PageNumber> pages,
+                           size_t entries) {
+  for (PageNumber* const pointer : pointers) change_.zero(pointer, sizeof *pointer);
+  for (const PageNumber page : pages) pages_.drop(page);
+  emptied_ += entries;
 }
 
 // ---- Committing ----

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "libfs/file/data.h"
-#include "libfs/file/pages.h"
+#include "libfs/file/page_copies.h"
 #include "libfs/file/transfer.h"
 
 namespace arckfs_internal::libfs {
@@ -63,9 +63,9 @@ inline Outcome commit_data(const FileScope& scope, Publish publish) {
 
 // ---- The general path. ----
 
-// The scope holds the lock of every range that is changed; and the file's, to change the size or to
-// fill a hole. The steps come in this order: plan each range, reserve, stage each range, commit.
-// Ranges are given in ascending order, and no two touch the same page.
+// The scope holds the lock of every range that is changed; and the file's, to change the size to
+// fill a hole, or to copy an index page. The steps come in this order: plan each range, reserve,
+// stage each range, commit. Ranges are given in ascending order, and no two touch the same page.
 class Write {
  public:
   // The file is `size` bytes long, and will be `size_after`.
@@ -80,7 +80,11 @@ class Write {
   Outcome plan(uint64_t from, uint64_t to);
   // The same, for replace_page() on each page that the range touches. It must be the only range.
   Outcome plan_replacing(uint64_t from, uint64_t to);
-  // The same, for that many calls of clear_page().
+  // The same, for the caller's own stores to the entries of the pages [first, end).
+  void plan_entries(PageIndex first, PageIndex end) { copies_.plan(first, end); }
+  // The same, for free_past_end().
+  void plan_freeing();
+  // The same, for that many calls of clear_page(), and pointers for clear_subtrees().
   void plan_clearing(size_t pages);
   // The same, for that many more stretches of `unchanged` bytes in the ranges.
   void plan_unchanged(size_t stretches) { plan_in_place(stretches, 0); }
@@ -89,13 +93,14 @@ class Write {
     extra_ += pages;
     striped_ += striped;
   }
-  bool fills_holes() const { return holes_ != 0; }
+  bool needs_file_lock() const { return holes_ != 0 || copies_.count() != 0; }
   // Whether it replaces a page that was lost to poison.
   bool heals() const { return healed_ != 0; }
   // False for a mapped file, whose pages must stay where they are.
   bool can_replace_pages() const { return !is_in_place(); }
-  // Ends the planning. kRetry if the worker lacks pages. Otherwise no later step can fail, and it
-  // zeroes what the new size will show between the ranges.
+  // Ends the planning. kRetry if the worker lacks pages. Otherwise no later step can fail. It
+  // copies the index pages that must be copied, and zeroes what the new size will show between the
+  // ranges.
   Outcome reserve();
 
   // ---- Staging ----
@@ -125,6 +130,11 @@ class Write {
   void replace_page(arckfs_entry& entry, uint64_t start, size_t from, size_t to, PageNumber page);
   // Makes a page read as zeros: a hole, unless the file is mapped. kRetry as for commit().
   Outcome clear_page(arckfs_entry& entry);
+
+  // Takes whole subtrees from a file that is not mapped. They have these pages, and that many
+  // entries in use.
+  void clear_subtrees(std::span<PageNumber* const> pointers, std::span<const PageNumber> pages,
+                      size_t entries);
 
   // ---- Committing ----
 
@@ -159,6 +169,7 @@ class Write {
   Change& change_ = scope_.change();
   const arckfs_data_policy policy_ = scope_.policy();
   const FilePages pages_{scope_};
+  PageCopies copies_{pages_};
   EntryStores entries_{medium_};
   const uint64_t size_;
   const uint64_t size_after_;

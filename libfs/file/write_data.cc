@@ -9,7 +9,7 @@ namespace arckfs_internal::libfs {
   if (end > size && !scope.has_file_lock()) return kDeclined;
   Write write(scope, size, std::max(size, end));
   TRY(write.plan(offset, end));
-  if (write.fills_holes() && !scope.has_file_lock()) return kDeclined;
+  if (write.needs_file_lock() && !scope.has_file_lock()) return kDeclined;
   TRY(write.reserve());
   write.stage(bytes, offset);
   return write.commit();

@@ -30,7 +30,7 @@ void empty_and_remake_as(Scene& s, const char* path, mode_t type) {
 
 void keep_the_reserve(Scene& s) {
   arckfs_request request = new_request(ARCKFS_OP_GRANT);
-  request.grant = {ARCKFS_TO_OVERWRITE, arckfs_free_pages(&s.tables()), 0, 0, ARCKFS_ANYWHERE, 0};
+  request.grant = {ARCKFS_TO_OVERWRITE, arckfs_free_pages(&s.tables()), 0, ARCKFS_ANYWHERE, 0};
   const arckfs_grant_reply reply = s.ask(request).grant;
   arckfs_inode_page& inode = s.inode("mine/new");
   size_t taken = 0;
@@ -76,7 +76,8 @@ const std::vector<Attack> kAttacks = {
   {"size past the limit", kBadSize, [](Scene& s) { s.inode("mine/small").head.size = ~0ULL; }},
   {"empty symbolic link", kBadSize, [](Scene& s) { s.inode("mine/newlink").head.size = 0; }},
   {"directory with a size", kBadSize, [](Scene& s) { s.inode("mine").head.size = 1; }},
-  {"spare word set", kSpareBits, [](Scene& s) { s.inode("mine/small").spare[45] = 1; }},
+  {"spare word set", kSpareBits, [](Scene& s) { s.inode("mine/small").spare[44] = 1; }},
+  {"a name index of its own making", kSpareBits, [](Scene& s) { s.inode("mine").name_index = s.granted_page(); }},
   {"device number on a file", kSpareBits, [](Scene& s) { s.inode("mine/new").head.device = 1; }},
   {"unknown type", kBadType, [](Scene& s) { empty_and_remake_as(s, "mine/new", 0170000); }},
   {"map without a shadow", kBadEntry, [](Scene& s) { s.inode("mine/small").direct[1].map = 1; }},

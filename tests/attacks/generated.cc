@@ -61,7 +61,7 @@ void Arsenal::add_inode(const std::string& path) {
   arckfs_inode_page& inode = scene_.inode(path);
   auto* word = reinterpret_cast<uint64_t*>(&inode.head);
   for (const char* name : {"size", "atime", "mtime", "ctime", "generation", "owner", "mode",
-                           "device", "xattrs", "tally", "spare"}) {
+                           "device", "xattrs", "tally", "name_index", "spare"}) {
     fields_.push_back({path + ":" + name, word++, 8});
   }
   for (const size_t i : {0, 1}) add_entry(path + ":direct" + std::to_string(i), inode.direct[i]);
@@ -172,7 +172,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
 
   arckfs_request request = new_request(static_cast<arckfs_op>(
       choose(2) != 0
-          ? choose(ARCKFS_OP_RUN + 2)
+          ? choose(ARCKFS_OP_AHEAD + 2)
           : pick(choose, std::array<uint64_t, 2>{ARCKFS_OP_LEASE, ARCKFS_OP_PRIVILEGED})));
   if (request.op == ARCKFS_OP_LEASE) {
     request.lease = {handle(),
@@ -183,6 +183,8 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                      small(5),
                      static_cast<uint16_t>(small(8) / 7),
                      static_cast<uint16_t>(small(8) == 0 ? small(16) : 0)};
+  } else if (request.op == ARCKFS_OP_AHEAD) {
+    request.ahead = {token(), page(), small(70), small(5), small(2)};
   } else if (request.op == ARCKFS_OP_SURVEY) {
     request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
   } else if (request.op == ARCKFS_OP_LOCATE) {
@@ -216,7 +218,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
     request.finding.file = handle();
     place(request.finding.place);
   } else if (request.op == ARCKFS_OP_GRANT) {
-    request.grant = {small(4), small(5000), small(5000), small(5000), small(4), small(2)};
+    request.grant = {small(4), small(5000), small(5000), small(4), small(2)};
   } else if (request.op == ARCKFS_OP_SHARE || request.op == ARCKFS_OP_IMPORT) {
     request.share = {small(70), small(4), {}};
     request.share.contents.directory = handle();

@@ -30,7 +30,7 @@ class Rivals : public testing::Test {
   }
   arckfs_reply grant(arckfs_grant_purpose purpose, uint32_t pages) const {
     arckfs_request request = new_request(ARCKFS_OP_GRANT);
-    request.grant = {purpose, pages, pages, 0, ARCKFS_ANYWHERE, 0};
+    request.grant = {purpose, pages, pages, ARCKFS_ANYWHERE, 0};
     return ask(request);
   }
   arckfs_reply lease(const arckfs_handle& file, arckfs_lease_mode mode, uint64_t join = 0) const {
@@ -379,7 +379,7 @@ class Groups : public Rivals {
 
   static PageNumber page_of(const Visitor& holder) {
     arckfs_request request = new_request(ARCKFS_OP_GRANT);
-    request.grant = {ARCKFS_TO_GROW, 1, 1, 0, ARCKFS_ANYWHERE, 0};
+    request.grant = {ARCKFS_TO_GROW, 1, 1, ARCKFS_ANYWHERE, 0};
     arckfs_reply reply;
     std::ignore = Call(*holder.fs->client()).request(request, reply);
     return PageNumber{reply.grant.extents[0].first};

@@ -166,13 +166,13 @@ InodeNumber Scene::number(std::string_view path) {
 
 PageNumber Scene::granted_page() {
   arckfs_request request = new_request(ARCKFS_OP_GRANT);
-  request.grant = {ARCKFS_TO_GROW, 1, 1, 0, ARCKFS_ANYWHERE, 0};
+  request.grant = {ARCKFS_TO_GROW, 1, 1, ARCKFS_ANYWHERE, 0};
   return PageNumber{ask(request).grant.extents[0].first};
 }
 
 arckfs_log_page& Scene::log() {
   arckfs_request request = new_request(ARCKFS_OP_GRANT);
-  request.grant = {ARCKFS_TO_LOG, 1, 1, 0, ARCKFS_ANYWHERE, 0};
+  request.grant = {ARCKFS_TO_LOG, 1, 1, ARCKFS_ANYWHERE, 0};
   return pool().at<arckfs_log_page>(PageNumber{ask(request).grant.extents[0].first});
 }
 

@@ -281,6 +281,11 @@ std::vector<Workload> mapping_cases() {
   }
   add("store to a mapping", {map("f"), change_places()}, {write_over_a_store("f")});
   add("sync the pool", {}, {write("f", 0, 10), fsync("f", true)});
+  for (const Start& start : starts()) {
+    workloads.push_back(from(
+        start, {},
+        labelled("sync the pool", {write("f", 100, 4 * kPage), create("d/n"), fsync("f", true)})));
+  }
   add("sync the pool", {create("n")}, {append("n", 10), fsync("n", true)});
   return workloads;
 }
@@ -293,6 +298,49 @@ std::vector<Workload> trust_group_cases() {
   for (const Operations& before : {Operations{}, {map("f")}}) {
     workloads.push_back(from(starts()[1], before, labelled("members take turns", turns)));
   }
+  return workloads;
+}
+
+// Each is large enough that its writer copies its metadata pages, and the directory has a name
+// index.
+std::vector<Workload> large_file_cases() {
+  constexpr uint64_t kLeaves = ARCKFS_SMALL_METADATA_PAGES;
+  constexpr uint64_t kDeep = kHeight2 + kLeafBytes;
+  Operations sparse{create("f"), write("f", kDeep, kPage + 100)};
+  for (uint64_t leaf = 0; leaf < kLeaves; ++leaf)
+    sparse.push_back(write("f", kHeight1 + leaf * kLeafBytes, 100));
+  const Operations adopt{hand_off(), detach(), dirty_the_grant(".")};
+  const Start file{"a large file", sparse + adopt};
+  std::vector<Workload> workloads;
+  for (const Operations& changes :
+       {Operations{write("f", kHeight1 + 10, 20), write("f", kHeight1 + 2 * kPage, 10)},
+        {write("f", kDeep + 10, kPage), append("f", kPage)},
+        {truncate("f", kDeep + 10)},
+        {truncate("f", kHeight1 + kLeafBytes + 10), append("f", kPage)},
+        {punch("f", kHeight1 + 50, 2 * kLeafBytes), write("f", kHeight1 + kLeafBytes, 10)},
+        {punch("f", kDeep, 2 * kPage)},
+        {fallocate("f", kDeep + kLeafBytes, kPage, true)},
+        {patch("f", kDeep, kPage)}}) {
+    workloads.push_back(
+        from(file, {}, labelled("change a large file", changes + Operations{commit("f")})));
+  }
+  workloads.push_back(from(
+      file, {fill_the_pool()},
+      labelled("full pool", {write("f", kDeep, 10), truncate("f", kHeight1 + 10), commit("f")})));
+
+  const size_t names = kNamesPerPage * ARCKFS_SMALL_METADATA_PAGES;
+  const auto name = [](size_t number) { return "d/" + long_name(std::to_string(number)); };
+  const Operations filled = fill("d", names) + Operations{create("f")};
+  const Start directory{"a large directory", filled + adopt};
+  const char* const changed = "change a large directory";
+  for (const Operations& changes :
+       {Operations{create("d/new"), create(name(names))},
+        {unlink(name(0)), rename(name(20), name(names)), rename(name(40), name(60))},
+        {link("f", "d/link"), link("f", name(names))}}) {
+    workloads.push_back(from(directory, {}, labelled(changed, changes + Operations{commit("d")})));
+  }
+  workloads.push_back(
+      from({"a large new directory", filled}, {}, labelled(changed, {commit(".")})));
   return workloads;
 }
 
@@ -421,7 +469,7 @@ std::vector<Workload> long_verdicts() {
       woven.push_back(fallocate(file, page * kPage, kPage, false));
     }
   }
-  // Each write has a leaf of its own, which a checkpoint and a rollback copy.
+  // Each write has a leaf of its own, which a trust group's checkpoint and rollback copy.
   constexpr uint64_t kLeaves = 260;
   constexpr uint64_t kSparseBytes = kHeight1 + kLeaves * kLeafBytes;
   const auto in_each_leaf = [](const std::string& file) {
@@ -432,8 +480,8 @@ std::vector<Workload> long_verdicts() {
     return writes;
   };
   const auto sparse = [&](const std::string& file) {
-    return Operations{create(file), truncate(file, kSparseBytes)} + in_each_leaf(file) +
-           Operations{checkpoint()};
+    return Operations{trust_each_other(), create(file), truncate(file, kSparseBytes)} +
+           in_each_leaf(file) + Operations{checkpoint()};
   };
 
   const Errand accept = settling(woven, "a");
@@ -509,7 +557,8 @@ Workload pair_of_moves(size_t number) {
 
 std::vector<Workload> special_cases() {
   std::vector<Workload> workloads;
-  for (const auto& cases : {zero_copy_cases(), mapping_cases(), trust_group_cases()}) {
+  for (const auto& cases :
+       {zero_copy_cases(), mapping_cases(), trust_group_cases(), large_file_cases()}) {
     workloads.insert(workloads.end(), cases.begin(), cases.end());
   }
   const auto add = [&](const char* label, const Operations& before, const Operations& explored) {

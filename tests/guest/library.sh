@@ -28,6 +28,7 @@ suites() {
   share 24 library-test --gtest_filter='-*Examples*' # those test the compiler's command lines
   share 24 zerocopy-test
   share 6 sharing-test
+  share 3 large-test
   share 4 running-test
   share_preloaded 3 'Mappings.*:Protecting.AWildStoreFaults'
   share 2 options-test --gtest_filter='*.AWildStore*:*.WhatIsLent*:*.AnyMix*'

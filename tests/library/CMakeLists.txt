@@ -23,6 +23,8 @@ arckfs_test(sharing-test LABELS library
           sharing/trust_groups_test.cc
   LIBRARIES arckfs-kvfs)
 
+arckfs_test(large-test LABELS library concurrent SOURCES large_directories_test.cc large_files_test.cc)
+
 arckfs_test(running-test LABELS library SOURCES running_test.cc LIBRARIES arckfs-static)
 
 arckfs_test(placement-test LABELS library SOURCES placement_test.cc)

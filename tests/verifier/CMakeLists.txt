@@ -1,5 +1,5 @@
 arckfs_test(corestate-test LABELS verifier SOURCES corestate_test.cc LIBRARIES arckfs-test-rig)
-arckfs_test(verifier-test LABELS verifier SOURCES locate_test.cc reserve_test.cc
+arckfs_test(verifier-test LABELS verifier SOURCES ahead_test.cc large_test.cc locate_test.cc
             LIBRARIES arckfs-test-attacks)
 
 # Beyond its own platform interface, the core may need only what a freestanding compiler may call.

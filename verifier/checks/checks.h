@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "controller/core/journal/tables.h"
-#include "corestate/views/directory.h"
+#include "corestate/views/name_index.h"
 #include "corestate/views/rules.h"
 #include "corestate/views/xattrs.h"
 
@@ -60,6 +60,12 @@ struct Difference {
     PageNumber page;
     arckfs_role role;
     PageIndex index;  // of a data page; kMaxFilePages for that of extended attributes
+    bool is_copy;     // it takes the place of a verified metadata page
+  };
+  // An index or directory page that is new, or differs from its verified contents.
+  struct Changed {
+    PageNumber page;
+    PageNumber before;  // the page that was in its position, or zero
   };
   struct Shadowed {
     arckfs_entry* where;
@@ -69,10 +75,7 @@ struct Difference {
   struct Lines {
     DirectoryPage* before;  // either may be null
     DirectoryPage* now;
-
-    bool changed() const {
-      return before == nullptr || now == nullptr || std::memcmp(before, now, kPageBytes) != 0;
-    }
+    PageIndex index;
   };
 
   // Empties the lists for another file, and keeps their memory.
@@ -88,9 +91,10 @@ struct Difference {
   std::vector<PageNumber> lost;    // pages that the file had, and has no more
   std::vector<PageIndex> missing;  // in fsck, the entries that are marked as lost to poison
   std::vector<Shadowed> shadowed;
-  std::vector<Lines> directory;  // every page, changed or not
-  std::vector<Record> names_gained;
-  std::vector<Record> names_lost;
+  std::vector<Changed> changed;
+  std::vector<Lines> directory;  // its changed pages
+  std::vector<Entry> names_gained;
+  std::vector<Entry> names_lost;
 };
 
 // I1, in fields.cc. The size and spare fields of a copy of an inode page suit a file of this type.
@@ -99,8 +103,9 @@ Rule check_fields(const arckfs_inode_page& now, mode_t type);
 Rule check_new_fields(const arckfs_inode_head& head, mode_t named_type);
 
 // I1, in names.cc. The directory's changed pages parse, and its new names are valid and unique.
-// Needs check_pages() to have listed its pages. Fills in the names gained and lost.
-Rule check_names(Difference& difference);
+// Needs check_pages() to have listed those pages. Fills in the names gained and lost. `index` is of
+// the verified names.
+Rule check_names(const Pool& pool, const std::optional<NameIndex>& index, Difference& difference);
 
 constexpr PageIndex most_data_pages(mode_t type) {
   return S_ISREG(type) ? kMaxFilePages : S_ISLNK(type) ? 1 : 0;
@@ -144,7 +149,7 @@ Rule check_creator(const Writer& writer, const arckfs_inode_head& head);
 Rule check_xattr_change(const Writer& writer, const arckfs_inode_record& file);
 Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
                    const arckfs_inode_record& file);
-// The file keeps no page that was lent from the reserve. `policy` is that of its lease.
+// The file has not grown by a page that was lent from the reserve. `policy` is that of its lease.
 Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_data_policy policy);
 
 }  // namespace arckfs_internal::verifier

@@ -11,6 +11,7 @@ void Difference::reset(InodeNumber number, mode_t mode) {
   lost.clear();
   missing.clear();
   shadowed.clear();
+  changed.clear();
   directory.clear();
   names_gained.clear();
   names_lost.clear();
@@ -22,8 +23,15 @@ Rule check_file(const Source& source, const arckfs_inode_page* before, Differenc
   difference.xattrs = now.xattrs;
   if (before == nullptr) ARCKFS_ALSO(check_new_fields(now.head, difference.type));
   ARCKFS_ALSO(check_fields(now, difference.type));
+  // fsck, which has no client, checks a directory's name index by itself.
+  if (source.client || !S_ISDIR(difference.type)) {
+    ARCKFS_REQUIRE(now.name_index == (before != nullptr ? before->name_index : 0), kSpareBits);
+  }
   ARCKFS_ALSO(check_pages(source, before, now, difference));
-  return S_ISDIR(difference.type) ? check_names(difference) : Rule::kNone;
+  if (!S_ISDIR(difference.type)) return Rule::kNone;
+  return check_names(
+      source.pool, before != nullptr ? NameIndex::of(source.pool, difference.inode) : std::nullopt,
+      difference);
 }
 
 }  // namespace arckfs_internal::verifier

@@ -44,8 +44,10 @@ Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_d
     return policy == ARCKFS_COPY_FIRST && borrowed(shadow_of(page.entry.pages)) &&
            arckfs_owns(&tables, file.inode, ARCKFS_DATA, home_of(page.entry.pages));
   };
-  const bool spent = borrowed(page_of(file.inode)) ||
-                     std::ranges::any_of(file.gained, borrowed, &Difference::Gained::page) ||
+  const auto grown_by = [&](const Difference::Gained& page) {
+    return !page.is_copy && borrowed(page.page);
+  };
+  const bool spent = borrowed(page_of(file.inode)) || std::ranges::any_of(file.gained, grown_by) ||
                      std::ranges::any_of(file.shadowed, kept_for_good);
   ARCKFS_REQUIRE(!spent, kReserveSpent);
   return Rule::kNone;

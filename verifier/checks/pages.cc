@@ -1,9 +1,9 @@
 // I2: every page of a file is one that it had, in the same position, or one granted to its writer;
 // and none is used twice.
 //
-// Pages that a checkpoint names never move, so the two indexes are walked side by side, and an
-// unchanged leaf costs one memcmp. Each page is marked before it is followed, which bounds the
-// walk.
+// The verified index and the present one are walked side by side. A page that has no checkpoint
+// could not be stored to, so if it is still in its place, all beneath it is passed over. Each page
+// is marked before it is followed, which bounds the walk.
 #include "verifier/checks/checks.h"
 
 namespace arckfs_internal::verifier {
@@ -21,9 +21,7 @@ bool mark(const Source& source, PageNumber page) {
 // the walk a private copy of each page, so that every word is read once.
 class Comparison {
  public:
-  // The verified state is in a checkpoint, or else in the file itself.
-  Comparison(const Source& source, Difference& difference, bool checkpointed)
-      : source_(source), out_(difference), checkpointed_(checkpointed) {}
+  Comparison(const Source& source, Difference& difference) : source_(source), out_(difference) {}
 
   Rule run(const arckfs_inode_page& before, arckfs_inode_page& now) {
     ARCKFS_ALSO(
@@ -39,11 +37,16 @@ class Comparison {
   IndexPage* enter(PageNumber now, Subtree tree) {
     const PageNumber before = verified_pointers_[tree.depth][tree.number];
     if ((before == 0 && now == 0) || broken_ != Rule::kNone) return nullptr;
+    if (is_untouched(before, now)) {
+      pass_over(tree);
+      return nullptr;
+    }
     broken_ = replace(before, now, ARCKFS_INDEX, 0);
     if (broken_ != Rule::kNone) return nullptr;
     const IndexPage* old = verified<IndexPage>(before, ARCKFS_INDEX);
     IndexPage* const live = source_.pool.find<IndexPage>(now);
     if (old == nullptr && live == nullptr) return nullptr;
+    note_if_changed(before, old, now, live);
     if (old == nullptr) old = empty_page();
     verified_pointers_[tree.depth + 1] = old->children;
     verified_entries_ = old->entries;
@@ -64,15 +67,40 @@ class Comparison {
     if (!arckfs_owns(&source_.tables, out_.inode, role, page) || !mark(source_, page)) {
       return nullptr;
     }
-    return source_.pool.find<Page>(
-        checkpointed_ ? PageNumber{arckfs_checkpoint_of(&source_.tables, page)} : page);
+    return &source_.pool.at<Page>(PageNumber{arckfs_verified_page(&source_.tables, page)});
+  }
+
+  bool is_untouched(PageNumber before, PageNumber now) const {
+    return before == now && source_.pool.usable(now) &&
+           arckfs_checkpoint_of(&source_.tables, now) == 0;
+  }
+  // A directory can go on past an untouched subtree only if that is full.
+  void pass_over(Subtree tree) {
+    const PageIndex end = tree.first + span_of(tree.height);
+    if (!S_ISDIR(out_.type)) return;
+    broken_ = follow_on(tree.first);
+    if (DirectoryView(source_.pool, out_.inode).page(end - 1) != nullptr) directory_pages_ = end;
+  }
+  // Clients stop at the first hole, so names past it would be hidden.
+  Rule follow_on(PageIndex index) {
+    ARCKFS_REQUIRE(index == directory_pages_++, kBadEntry);
+    return Rule::kNone;
+  }
+  // Returns whether a metadata page's contents differ. Either may be null.
+  bool note_if_changed(PageNumber before, const void* old, PageNumber now, const void* live) {
+    const bool differs = old == nullptr || live == nullptr || before != now ||
+                         std::memcmp(old, live, kPageBytes) != 0;
+    if (differs && live != nullptr)
+      out_.changed.push_back({now, old != nullptr ? before : kNoPage});
+    return differs;
   }
 
   // Accounts for one pointer: the file loses the page that it led to, and claims the new one.
   Rule replace(PageNumber before, PageNumber now, arckfs_role role, PageIndex index) {
     if (before == now) return Rule::kNone;
     int64_t& count = role == ARCKFS_DATA ? out_.data_pages : out_.metadata_pages;
-    if (arckfs_owns(&source_.tables, out_.inode, role, before)) {
+    const bool had_page = arckfs_owns(&source_.tables, out_.inode, role, before);
+    if (had_page) {
       out_.lost.push_back(before);
       --count;
     }
@@ -86,7 +114,7 @@ class Comparison {
       return Rule::kNone;
     }
     ARCKFS_ALSO(check_gained_page(source_, out_.inode, now, role));
-    out_.gained.push_back({now, role, index});
+    out_.gained.push_back({now, role, index, had_page && role != ARCKFS_DATA});
     ++count;
     return Rule::kNone;
   }
@@ -120,17 +148,17 @@ class Comparison {
     const PageNumber page = home_of(now.pages);
     ARCKFS_REQUIRE(shadow_of(now.pages) == 0 && now.map == 0, kBadEntry);
     if (before == 0 && page == 0) return Rule::kNone;
-    // Clients stop at the first hole, so names past it would be hidden.
-    ARCKFS_REQUIRE(page == 0 || index == directory_pages_++, kBadEntry);
+    if (page != 0) ARCKFS_ALSO(follow_on(index));
+    if (is_untouched(before, page)) return Rule::kNone;
     ARCKFS_ALSO(replace(before, page, ARCKFS_DIRECTORY, index));
-    out_.directory.push_back({verified<DirectoryPage>(before, ARCKFS_DIRECTORY),
-                              source_.pool.find<DirectoryPage>(page)});
+    const Difference::Lines lines{verified<DirectoryPage>(before, ARCKFS_DIRECTORY),
+                                  source_.pool.find<DirectoryPage>(page), index};
+    if (note_if_changed(before, lines.before, page, lines.now)) out_.directory.push_back(lines);
     return Rule::kNone;
   }
 
   const Source& source_;
   Difference& out_;
-  const bool checkpointed_;
   PageIndex directory_pages_ = 0;
   Rule broken_ = Rule::kNone;
   // By depth, for the pages that the walk is in.
@@ -164,13 +192,13 @@ Rule check_new_inode(const Source& source, InodeNumber inode) {
 Rule check_pages(const Source& source, const arckfs_inode_page* before, arckfs_inode_page& now,
                  Difference& difference) {
   if (before == nullptr) before = reinterpret_cast<const arckfs_inode_page*>(kZeroPage);
-  return Comparison(source, difference, true).run(*before, now);
+  return Comparison(source, difference).run(*before, now);
 }
 
 void list_pages(const Source& source, Difference& difference) {
   const arckfs_inode_page before = source.pool.inode_page(difference.inode);
   arckfs_inode_page nothing{};
-  Comparison(source, difference, false).run(before, nothing);
+  Comparison(source, difference).run(before, nothing);
 }
 
 }  // namespace arckfs_internal::verifier

@@ -9,7 +9,9 @@ int Verifier::find(arckfs_place& place) const {
   const DirectoryView directory(pool_, InodeNumber{place.directory.inode});
   const Record found =
       place.inode == 0
-          ? directory.find(Name({place.name, place.name_bytes}))
+          ? find_settled(pool_, InodeNumber{place.directory.inode},
+                         Name({place.name, place.name_bytes}))
+                .record
           : directory.find_if([&](Record record) { return record.word.inode() == place.inode; });
   if (!found) return -ENOENT;
   NameBuffer buffer;

@@ -42,7 +42,6 @@ Rule Acceptance::check_set(std::span<const uint32_t> records, const arckfs_unfin
   }
   ARCKFS_ALSO(check_link_changes(tables_, links_, culprit_));
   accept_links();
-  verdict_.raise(tables_.state->largest, largest_);
   return Rule::kNone;
 }
 
@@ -96,7 +95,7 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   ARCKFS_ALSO(check_file(source_, before, file_));
   ARCKFS_ALSO(check_fixed_fields(before->head, file_.head));
   if (before->xattrs != file_.xattrs) ARCKFS_ALSO(check_xattr_change(writer_, record));
-  for (const Record lost : file_.names_lost) {
+  for (const auto& [lost, position] : file_.names_lost) {
     if (const arckfs_inode_record* child = arckfs_inode(&tables_, lost.word.inode())) {
       ARCKFS_ALSO(check_removal(writer_, record, *child));
       --links_[lost.word.inode()];
@@ -168,7 +167,7 @@ Rule Acceptance::check_new(Newcomer file) {
 }
 
 Rule Acceptance::follow_names(arckfs_inode_record& directory) {
-  for (const Record gained : file_.names_gained) {
+  for (const auto& [gained, position] : file_.names_gained) {
     const InodeNumber child = gained.word.inode();
     if (arckfs_inode(&tables_, child) != nullptr) {
       ARCKFS_ALSO(check_target(tables_, file_.inode, gained.word));
@@ -199,7 +198,7 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   for (const PageNumber page : file_.lost) lose(page);
 
   for (const Difference::Lines& page : file_.directory) {
-    if (page.now != nullptr && page.changed()) note_dead_names(*page.now);
+    if (page.now != nullptr) note_dead_names(*page.now);
   }
   // A page that was granted may hold another file's data past this one's end.
   const PageIndex last = file_.head.size / kPageBytes;
@@ -212,7 +211,18 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   verdict_.store(pool_.inode_page(file_.inode).tally, 0);
   record.data_pages += file_.data_pages;
   record.metadata_pages += file_.metadata_pages;
-  largest_ = std::max<uint64_t>(largest_, record.metadata_pages);
+  for (const Difference::Changed& changed : file_.changed)
+    verdict_.sum(changed.page, changed.before);
+  if (S_ISDIR(record.mode)) note_names(record);
+}
+
+void Acceptance::note_names(const arckfs_inode_record& directory) {
+  if (!arckfs_is_large(&directory) && pool_.inode_page(file_.inode).name_index == 0) return;
+  if (file_.directory.empty() && NameIndex::of(pool_, file_.inode)) return;
+  IndexUpdate& update = verdict_.update_index_of(file_.inode);
+  for (const Entry& lost : file_.names_lost) update.erase(lost);
+  for (const Entry& gained : file_.names_gained) update.insert(gained);
+  for (const Difference::Lines& page : file_.directory) update.note_page(page.index);
 }
 
 // The lease's policy covers only the data pages that the file had when the lease began.

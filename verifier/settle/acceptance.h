@@ -65,6 +65,8 @@ class Acceptance {
   // Gives the file the pages that it gained, folds its shadows, takes away the pages that it lost,
   // and brings the counts in `record` up to date.
   void accept_pages(arckfs_inode_record& record);
+  // Has the verdict bring a directory's name index up to date.
+  void note_names(const arckfs_inode_record& directory);
   // Chooses the copy of a shadowed page that stays. The file loses the other. If the shadow stays,
   // it is added to `new_homes`.
   void fold(const Difference::Shadowed& shadowed, std::vector<PageNumber>& new_homes);
@@ -91,7 +93,6 @@ class Acceptance {
   std::vector<Newcomer> newcomers_;
   std::vector<std::pair<DataPage, std::byte*>> folds_;  // and the copy that is kept
   std::vector<std::span<std::byte>> slack_;
-  uint64_t largest_ = 0;     // as in arckfs_state
   uint32_t unfinished_ = 0;  // of the files that have been adopted
   bool has_unfinished_directory_ = false;
   InodeNumber culprit_ = kNoInode;

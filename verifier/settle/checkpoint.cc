@@ -6,17 +6,21 @@
 namespace arckfs_internal::verifier {
 namespace {
 
-// Lists a settled file's metadata pages. Under the hosted controller a stray store can reach even a
-// verified file, so each page is checked to be its own, and the count to be the recorded one.
+// Lists the pages of a settled file that a checkpoint copies. Under the hosted controller a stray
+// store can reach even a verified file, so each page is checked to be its own, and the count to be
+// the recorded one.
 class MetadataList {
  public:
-  MetadataList(const Pool& pool, const arckfs_tables& tables, InodeNumber inode)
+  MetadataList(const Pool& pool, const arckfs_tables& tables, InodeNumber inode,
+               arckfs_holder holder)
       : pool_(pool), tables_(tables), inode_(inode), record_(tables.inodes[inode]) {
     add(page_of(inode), ARCKFS_INODE);
+    if (arckfs_copies_on_write(&record_, holder)) return;
     walk_index(pool, pool.inode_page(inode), *this);
+    sound_ = sound_ && pages_.size() == record_.metadata_pages;
   }
 
-  bool sound() const { return sound_ && pages_.size() == record_.metadata_pages; }
+  bool sound() const { return sound_; }
   const std::vector<PageNumber>& pages() const { return pages_; }
 
   IndexPage* enter(PageNumber page, Subtree) {
@@ -48,7 +52,8 @@ class MetadataList {
 }  // namespace
 
 int Settler::checkpoint(Ledger& ledger, uint32_t record, arckfs_lease_record lease, uint32_t mode) {
-  const MetadataList metadata(pool_, tables_, InodeNumber{lease.inode});
+  const MetadataList metadata(pool_, tables_, InodeNumber{lease.inode},
+                              arckfs_holder_in(lease.terms));
   if (!metadata.sound()) return -EIO;
   if (!ledger.reserve(metadata.pages().size())) return -ENOSPC;
 

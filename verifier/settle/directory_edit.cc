@@ -40,28 +40,30 @@ int DirectoryEdit::open(const arckfs_credentials& who) {
   const arckfs_ownership directory = ownership_of(record());
   if (!arckfs_may_change_names(arckfs_allowed_by(&who, &directory))) return -EACCES;
 
-  found_ = DirectoryView(pool_, inode()).find(name_);
-  if (found_.word.inode() != place_.inode) return -EAGAIN;
-  if (!found_) return 0;
+  found_ = find_settled(pool_, inode(), name_);
+  if (found_.record.word.inode() != place_.inode) return -EAGAIN;
+  if (!found_.record) return 0;
   const arckfs_inode_record* child = arckfs_inode(&tables_, place_.inode);
   if (child == nullptr ||
-      !arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_at(found_.line))) {
+      !arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_at(found_.record.line))) {
     return -EIO;
   }
   return arckfs_sticky_allows(&who, directory.mode, directory.uid, child->uid) ? 0 : -EPERM;
 }
 
 int DirectoryEdit::set(InodeNumber child, uint32_t leaving) {
-  arckfs_name_line* line = found_.line;
+  arckfs_name_line* line = found_.record.line;
   if (line == nullptr) {
-    PageIndex pages = 0;
-    line = find_room(pages);
+    const Entry room = find_room();
+    line = room.record.line;
     if (line == nullptr && !verdict_.ledger().reserve(kMostPagesToGrow, leaving)) return -ENOSPC;
-    if (line == nullptr) line = grow(pages);
+    if (line == nullptr) line = grow(page_index_of(room.position));
     if (line == nullptr) return -EIO;
     spread_name(line, name_.text, [&](char* to, std::string_view part) {
       verdict_.store_bytes(to, part.data(), part.size());
     });
+    if (IndexUpdate* update = index_update(room.position))
+      update->insert(name_.text, room.position);
   }
   verdict_.store(line->word, CommitWord::make(name_, child, tables_.inodes[child].mode).bits);
   verdict_.touch(page().head);
@@ -69,20 +71,35 @@ int DirectoryEdit::set(InodeNumber child, uint32_t leaving) {
 }
 
 void DirectoryEdit::erase() {
-  for (size_t i = 0; i < found_.word.lines(); ++i) verdict_.store(found_.line[i], {});
+  for (size_t i = 0; i < found_.record.word.lines(); ++i) verdict_.store(found_.record.line[i], {});
+  if (IndexUpdate* update = index_update(found_.position)) update->erase(found_);
   verdict_.touch(page().head);
 }
 
-arckfs_name_line* DirectoryEdit::find_room(PageIndex& pages) const {
+IndexUpdate* DirectoryEdit::index_update(Position changed) {
+  if (record().metadata_pages + kMostPagesToGrow <= ARCKFS_SMALL_METADATA_PAGES) return nullptr;
+  IndexUpdate& update = verdict_.update_index_of(inode());
+  update.note_page(page_index_of(changed));
+  return &update;
+}
+
+Entry DirectoryEdit::find_room() const {
   const DirectoryView view(pool_, inode());
-  for (; DirectoryPage* lines = view.page(pages); ++pages) {
-    const size_t line = find_lines(free_lines(*lines), lines_for(name_.text.size()));
-    if (line < lines->size() &&
+  const std::optional<NameIndex> names = NameIndex::of(pool_, inode());
+  const size_t needed = lines_for(name_.text.size());
+  const PageIndex pages = view.page_count();
+  for (PageIndex end = pages; end != 0;) {
+    const std::optional<PageIndex> index = names ? names->find_room(needed, end) : end - 1;
+    if (!index) break;
+    DirectoryPage* const lines = view.page(end = *index);
+    const size_t line =
+        lines != nullptr ? find_lines(free_lines(*lines), needed) : size_t{ARCKFS_PAGE_LINES};
+    if (line < ARCKFS_PAGE_LINES &&
         arckfs_owns(&tables_, inode(), ARCKFS_DIRECTORY, pool_.page_at(lines))) {
-      return &(*lines)[line];
+      return {{&(*lines)[line], {}}, position_of(*index, line)};
     }
   }
-  return nullptr;
+  return {{}, position_of(pages, 0)};
 }
 
 arckfs_name_line* DirectoryEdit::grow(PageIndex index) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controller/abi/attributes.h"
-#include "corestate/views/directory.h"
+#include "corestate/views/name_index.h"
 #include "verifier/settle/verdict.h"
 
 namespace arckfs_internal::verifier {
@@ -42,10 +42,12 @@ class DirectoryEdit {
   void erase();
 
  private:
-  // Free lines for the name; or null, and then `pages` is how many the directory has.
-  arckfs_name_line* find_room(PageIndex& pages) const;
+  // Free lines for the name; or none, and then the position is that of the directory's end.
+  Entry find_room() const;
   // Adds a page at the directory's end, and returns its first line. Null if the index is damaged.
   arckfs_name_line* grow(PageIndex index);
+  // Null unless the directory has a name index, or may be about to need one.
+  IndexUpdate* index_update(Position changed);
   arckfs_inode_page& page() const { return pool_.inode_page(inode()); }
 
   const Pool& pool_;
@@ -53,7 +55,7 @@ class DirectoryEdit {
   Verdict& verdict_;
   const arckfs_place& place_;
   const Name name_;
-  Record found_;
+  Entry found_;
 };
 
 }  // namespace arckfs_internal::verifier

@@ -9,7 +9,7 @@ namespace arckfs_internal::verifier {
 namespace {
 
 constexpr std::string_view kName = "lost+found";
-// Adding a name reads the whole directory, so a large one would take quadratic time.
+// On a pool that has no room for name indexes, adding a name reads the whole directory.
 constexpr uint32_t kMostNames = 2000;
 constexpr arckfs_credentials kRoot{};
 

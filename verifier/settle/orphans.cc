@@ -20,6 +20,8 @@ void Settler::destroy(Ledger& ledger, std::span<const uint32_t> inodes) {
     const InodeNumber inode{number};
     file.reset(inode, tables_.inodes[inode].mode);
     list_pages(source, file);
+    for_each_page_of_index(pool_, tables_, inode,
+                           [&](PageNumber page) { file.lost.push_back(page); });
     mapped_.forget(inode);
     std::ranges::sort(file.lost);
     file.lost.erase(std::unique(file.lost.begin(), file.lost.end()), file.lost.end());

@@ -17,13 +17,14 @@ void Settler::replay(uint32_t client, std::span<const uint32_t> logs,
         arckfs_policy_in(lease.terms) == ARCKFS_COPY_FIRST ||
         S_ISDIR(tables_.inodes[lease.inode].mode);
   }
-  // A log may store only where its writer could: to grants, and to files that it holds.
+  // A log may store only where its writer could: to grants, and to the data and the checkpointed
+  // pages of files that it holds.
   const auto may_write = [&](PageNumber page) {
     const arckfs_owner owner = arckfs_owner_of(&tables_, page);
     if (owner.role == ARCKFS_GRANTED) return arckfs_trusts(&tables_, client, owner.owner);
     const auto file = data_is_read_only.find(InodeNumber{owner.owner});
-    return owner.role >= ARCKFS_INODE && file != data_is_read_only.end() &&
-           !(owner.role == ARCKFS_DATA && file->second);
+    if (owner.role < ARCKFS_INODE || file == data_is_read_only.end()) return false;
+    return owner.role == ARCKFS_DATA ? !file->second : arckfs_checkpoint_of(&tables_, page) != 0;
   };
   for (const uint32_t log : logs) replay_log(pool_, PageNumber{log}, may_write, client_lives);
 }

@@ -1,11 +1,13 @@
 // Collects changes to the pool, which the journal then makes all at once.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 
 #include <algorithm>
 #include <vector>
 
+#include "verifier/settle/index_update.h"
 #include "verifier/settle/ledger.h"
 
 namespace arckfs_internal::verifier {
@@ -33,14 +35,18 @@ class Verdict {
   void set_links(InodeNumber inode, uint32_t links) {
     records_.push_back({ARCKFS_DO_LINKS, 0, 0, inode, links});
   }
-  // These three, at most once for each count.
+  // These two, at most once for each count.
   void add_links(InodeNumber inode, int64_t more) {
     records_.push_back({ARCKFS_DO_ADD_LINKS, 0, 0, inode, static_cast<uint64_t>(more)});
   }
   void add(const uint64_t& count, uint64_t more) { change(ARCKFS_DO_ADD, count, more); }
-  void raise(const uint64_t& count, uint64_t least) {
-    if (load_once(count) < least) change(ARCKFS_DO_RAISE, count, least);
-  }
+
+  // Gives an index or directory page the checksum of what it holds once the verdict is committed.
+  // If it was made from a verified page, `original`, whose checksum is wrong, so is its own. Any
+  // other page that has a checksum keeps it true through store().
+  void sum(PageNumber page, PageNumber original = kNoPage);
+  // Where to list what the verdict does to a directory's names. Good until the next call.
+  IndexUpdate& update_index_of(InodeNumber directory);
 
   // Gives a file a zeroed page, and makes `pointer` lead to it. The caller has reserved the page,
   // and counts it.
@@ -48,6 +54,7 @@ class Verdict {
   PageNumber add_page(InodeNumber inode, arckfs_role role, const Pointer& pointer) {
     const PageNumber page = take_free_page();
     own(page, role, inode);
+    if (role == ARCKFS_INDEX || role == ARCKFS_DIRECTORY) sum(page);
     store(pointer, page);
     return page;
   }
@@ -56,12 +63,8 @@ class Verdict {
   // Sets a file's modification and change times to now.
   void touch(const arckfs_inode_head& head);
 
-  // Adds to a file's count of metadata pages, and keeps `largest` true: the reserve must cover the
-  // checkpoint of the largest file.
   void count_metadata(const arckfs_inode_record& file, uint32_t more_pages) {
-    const uint32_t pages = file.metadata_pages + more_pages;
-    store(file.metadata_pages, pages);
-    raise(tables_.state->largest, pages);
+    store(file.metadata_pages, file.metadata_pages + more_pages);
   }
 
   // Only what differs from the pool as it is now is stored. So a verdict must not store twice to
@@ -72,17 +75,22 @@ class Verdict {
     store_bytes(&field, &value, sizeof value);
   }
 
-  // Makes every change, durably and all or none, and empties the verdict.
+  // Makes every change, durably and all or none, and empties the verdict. Name indexes follow.
   void commit();
 
  private:
   // Lengthens the last record instead, if this one continues it.
   void add_run(const arckfs_journal_record& record);
   void change(arckfs_action action, const uint64_t& word, uint64_t value);
+  void add_checksums();
+  // By how much a verified page's checksum is wrong.
+  uint32_t damage_to(PageNumber page) const;
 
   Ledger& ledger_;
   arckfs_tables& tables_;
   std::vector<arckfs_journal_record> records_;
+  absl::btree_map<PageNumber, uint32_t> summed_;  // with the damage that each carries over
+  std::vector<IndexUpdate> updates_;
 };
 
 }  // namespace arckfs_internal::verifier

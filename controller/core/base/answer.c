@@ -50,7 +50,7 @@ void arckfs_conclude(struct pool *pool, struct arckfs_pending *pending, int resu
 		note_withdrawal(client, pending);
 	/* A half-filled reply might tell of a file that the client was then refused. */
 	if (result)
-		__builtin_memset(&pending->reply, 0, sizeof(pending->reply));
+		__builtin_memset(&pending->reply, 0, arckfs_reply_bytes(pending->request.op));
 	pending->reply.result = result;
 	pending->reply.serial = client->record->serial;
 	pending->reply.rollbacks = client->record->rollbacks;

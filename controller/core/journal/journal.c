@@ -23,7 +23,6 @@ bool arckfs_in_bounds(const struct arckfs_tables *tables,
 		return run_usable;
 	case ARCKFS_DO_STORE:
 	case ARCKFS_DO_ADD:
-	case ARCKFS_DO_RAISE:
 		return record->page >= tables->usable && record->page < tables->geometry.pages &&
 		       !arckfs_holds_records(&tables->geometry, record->page) &&
 		       record->count < ARCKFS_PAGE_BYTES && record->count % sizeof(uint64_t) == 0;
@@ -129,18 +128,6 @@ static void set_owners(struct writer *writer, const struct arckfs_journal_record
 	}
 }
 
-/* The word as a record that stores to it leaves it. */
-static uint64_t stored(const uint64_t *word, const struct arckfs_journal_record *record)
-{
-	uint64_t spared = 0;
-
-	if (!record->role)
-		return record->value;
-	for (uint32_t byte = 0; byte < sizeof(*word); byte++)
-		spared |= (record->role >> byte & 1 ? 0xffULL : 0) << 8 * byte;
-	return (*word & spared) | (record->value & ~spared);
-}
-
 static void apply(struct writer *writer, const struct arckfs_journal_record *record)
 {
 	struct arckfs_tables *tables = writer->tables;
@@ -167,7 +154,7 @@ static void apply(struct writer *writer, const struct arckfs_journal_record *rec
 		break;
 	case ARCKFS_DO_STORE:
 		move_to(writer, OTHER, word);
-		arckfs_medium_put_word(tables->medium, word, stored(word, record));
+		arckfs_medium_put_word(tables->medium, word, arckfs_word_after(*word, record));
 		break;
 	case ARCKFS_DO_COPY:
 		arckfs_medium_copy(tables->medium, page, arckfs_page(tables, low),

@@ -69,11 +69,6 @@ static void resolve(const struct arckfs_tables *tables, struct arckfs_journal_re
 		record->action = ARCKFS_DO_STORE;
 		record->value += word_at(tables, record);
 		break;
-	case ARCKFS_DO_RAISE:
-		record->action = ARCKFS_DO_STORE;
-		if (record->value < word_at(tables, record))
-			record->value = word_at(tables, record);
-		break;
 	case ARCKFS_DO_ADD_LINKS:
 		record->action = ARCKFS_DO_LINKS;
 		record->value = links_after(tables, record);

@@ -8,9 +8,7 @@ extern "C" {
 #endif
 
 enum {
-	/*
-	 * Never part of a file: for the shadows of a 1 MiB overwrite, logs and small checkpoints.
-	 */
+	/* The least reserve: for the shadows of a 1 MiB overwrite, logs, checkpoints and copies. */
 	ARCKFS_RESERVE_PAGES = 320,
 	/* For two new directories, each with a page and the index to reach it. */
 	ARCKFS_NAMING_PAGES = 16,
@@ -147,6 +145,12 @@ static inline uint32_t arckfs_free_pages(const struct arckfs_tables *tables)
 	return arckfs_zeroed_pages(tables) + tables->discarded;
 }
 
+/* What growth leaves free, so that a full pool can still be overwritten, and deleted from. */
+static inline uint32_t arckfs_reserve(const struct arckfs_tables *tables)
+{
+	return ARCKFS_RESERVE_PAGES + tables->end / 128;
+}
+
 /* For the 64 pages around this one, a bit that is set if the page cannot be taken. */
 static inline uint64_t arckfs_taken_around(const struct arckfs_tables *tables, uint32_t page)
 {
@@ -238,7 +242,10 @@ static inline bool arckfs_granted_to_group(const struct arckfs_tables *tables, u
 	return found.role == ARCKFS_GRANTED && arckfs_trusts(tables, member, found.owner);
 }
 
-/* A page from the reserve may only be a shadow or continue a log, so settling gives it back. */
+/*
+ * A page from the reserve may only be a shadow, continue a log, or replace a metadata page. So
+ * settling gives it, or another, back.
+ */
 static inline bool arckfs_is_from_reserve(const struct arckfs_tables *tables, uint32_t page)
 {
 	return tables->owners[page].role == ARCKFS_GRANTED && tables->owners[page].link;
@@ -259,10 +266,30 @@ static inline uint32_t arckfs_checkpoint_of(const struct arckfs_tables *tables, 
 	return arckfs_owns(tables, page, ARCKFS_CHECKPOINT, copy) ? copy : 0;
 }
 
+/* Where the verified contents of one of a file's metadata pages are. */
+static inline uint32_t arckfs_verified_page(const struct arckfs_tables *tables, uint32_t page)
+{
+	const uint32_t copy = arckfs_checkpoint_of(tables, page);
+
+	return copy ? copy : page;
+}
+
 static inline char *arckfs_page(const struct arckfs_tables *tables, uint32_t page)
 {
 	return tables->origins[arckfs_region_of(&tables->geometry, page)] +
 	       (uint64_t)page * ARCKFS_PAGE_BYTES;
+}
+
+/* The word as a record that stores to it leaves it. */
+static inline uint64_t arckfs_word_after(uint64_t word, const struct arckfs_journal_record *record)
+{
+	uint64_t spared = 0;
+
+	if (!record->role)
+		return record->value;
+	for (uint32_t byte = 0; byte < sizeof(word); byte++)
+		spared |= (record->role >> byte & 1 ? 0xffULL : 0) << 8 * byte;
+	return (word & spared) | (record->value & ~spared);
 }
 
 /* Fills `out` with one record for each word of `bytes`, which stores that word at `to`. */

@@ -64,6 +64,7 @@ static void finish_checkpoint(struct arckfs_job *job, int result)
 		arckfs_free_record(leases, lease->record);
 		lease->record = NO_RECORD;
 		lease->mode = ARCKFS_CLAIM;
+		lease->copy_on_write = false;
 	}
 	if (set->state != SET_HELD)
 		return;
@@ -77,18 +78,24 @@ static void finish_checkpoint(struct arckfs_job *job, int result)
  * can be rolled back.
  *
  * A trust group holds only a regular file that settles by itself; and none with a snapshot, whose
- * writer must know which of its pages are new.
+ * writer must know which of its pages are new. Nor could its members tell which metadata pages have
+ * been copied, so it needs room for a whole checkpoint.
  */
 static ARCKFS_RESULT start_writing(struct leases *leases, struct request *request,
 				   struct lease *lease, struct set *set, uint32_t mode_after)
 {
+	const struct arckfs_tables *tables = leases->pool->tables;
+	const struct arckfs_inode_record *file = &tables->inodes[lease->inode];
+	const bool fits_whole =
+		!arckfs_is_large(file) || arckfs_free_pages(tables) >= file->metadata_pages;
 	struct arckfs_job *job;
 
 	lease->policy = choose_policy(leases->pins, lease);
 	lease->holder = lease->client->record->group && lease->regular && !set &&
-					lease->policy != ARCKFS_COPY_FIRST
+					lease->policy != ARCKFS_COPY_FIRST && fits_whole
 				? ARCKFS_TRUST_GROUP
 				: ARCKFS_ONE_CLIENT;
+	lease->copy_on_write = arckfs_copies_on_write(file, lease->holder);
 	lease->mode = ARCKFS_WRITE;
 	lease->record = arckfs_take_record(leases);
 	leases->writers[lease->record] = lease;

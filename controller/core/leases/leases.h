@@ -54,8 +54,9 @@ struct lease {
 	uint32_t inode;	 /* zero: unused */
 	uint32_t record; /* of a write lease, in the pool; or NO_RECORD */
 	uint16_t slot;
-	bool regular;	/* the file is a regular one */
-	bool settled;	/* it was last asked for with no writer allowed, not even the asker */
+	bool regular;	    /* the file is a regular one */
+	bool settled;	    /* it was last asked for with no writer allowed, not even the asker */
+	bool copy_on_write; /* its checkpoint has only the inode page */
 	bool starting;	/* its file is being checkpointed, and its slot shows what it was before */
 	uint8_t mode;	/* enum arckfs_lease_mode */
 	uint8_t access; /* enum arckfs_page_access */

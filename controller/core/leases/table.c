@@ -215,7 +215,8 @@ void arckfs_publish(const struct lease *lease)
 				(running ? ARCKFS_RUNNING : 0) |
 				lease->policy << ARCKFS_POLICY_SHIFT |
 				lease->holder << ARCKFS_HOLDER_SHIFT |
-				(allows_snapshots(lease) ? ARCKFS_PINNABLE : 0);
+				(allows_snapshots(lease) ? ARCKFS_PINNABLE : 0) |
+				(lease->copy_on_write ? ARCKFS_COPY_ON_WRITE : 0);
 
 	STORE_ONCE(lease->client->control->leases[lease->slot],
 		   arckfs_lease_word(lease->serial, lease->set ? first->slot : 0, fields));

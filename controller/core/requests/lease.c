@@ -14,6 +14,32 @@ static struct lease *live_writer(const struct client *client, uint64_t token)
 	return lease->holder == ARCKFS_ONE_CLIENT ? lease : NULL;
 }
 
+const struct arckfs_name_line *arckfs_verified_names(const struct lease *directory, uint32_t page)
+{
+	const struct arckfs_tables *tables = directory->client->pool->tables;
+
+	if (!arckfs_owns(tables, directory->inode, ARCKFS_DIRECTORY, page))
+		return NULL;
+	return (void *)arckfs_page(tables, arckfs_verified_page(tables, page));
+}
+
+int arckfs_check_search(const struct lease *directory, uint32_t line)
+{
+	const struct client *client;
+
+	if (!arckfs_is_live(directory))
+		return -EAGAIN;
+	if (line >= ARCKFS_PAGE_LINES)
+		return -EINVAL;
+	client = directory->client;
+	return directory->access == ARCKFS_CONTENTS &&
+			       arckfs_allowed_to(client,
+						 &client->pool->tables->inodes[directory->inode]) &
+				       ARCKFS_MAY_EXECUTE
+		       ? 0
+		       : -EACCES;
+}
+
 /*
  * For a request by name: checks the record that the client points to, in the directory's verified
  * state. If the name is newer than that, the directory is settled, and the client asks again.
@@ -21,27 +47,13 @@ static struct lease *live_writer(const struct client *client, uint64_t token)
 static ARCKFS_RESULT check_name(struct clients *clients, struct request *request)
 {
 	const struct arckfs_lease_request *asked = &request->message->lease;
-	const struct arckfs_tables *tables = clients->pool->tables;
 	struct lease *parent = arckfs_lease_by_token(request->client, asked->parent);
 	const struct arckfs_name_line *lines;
-	uint32_t page = asked->page;
 
-	if (!arckfs_is_live(parent))
-		return -EAGAIN;
-	if (asked->line >= ARCKFS_PAGE_LINES)
-		return -EINVAL;
-	if (parent->access != ARCKFS_CONTENTS ||
-	    !(arckfs_allowed_to(request->client, &tables->inodes[parent->inode]) &
-	      ARCKFS_MAY_EXECUTE))
-		return -EACCES;
-	if (!arckfs_owns(tables, parent->inode, ARCKFS_DIRECTORY, page))
-		page = 0;
-	else if (parent->mode == ARCKFS_WRITE)
-		page = arckfs_checkpoint_of(tables, page);
-
-	lines = (void *)arckfs_page(tables, page);
-	if (page && arckfs_word_inode(LOAD_ONCE(lines[asked->line].word)) == asked->file.inode &&
-	    arckfs_inode(tables, asked->file.inode))
+	TRY(arckfs_check_search(parent, asked->line));
+	lines = arckfs_verified_names(parent, asked->page);
+	if (lines && arckfs_word_inode(LOAD_ONCE(lines[asked->line].word)) == asked->file.inode &&
+	    arckfs_inode(clients->pool->tables, asked->file.inode))
 		return 0;
 	if (parent->mode != ARCKFS_WRITE)
 		return -EIO;
@@ -76,7 +88,7 @@ static bool may_claim(const struct clients *clients, const struct client *client
 	       (inode != clients->pool->tables->root && parent && parent->mode == ARCKFS_WRITE);
 }
 
-static bool may_have_more_slots(const struct client *client)
+bool arckfs_may_have_more_slots(const struct client *client)
 {
 	const uint32_t own = client->holdings->slots_used;
 	uint32_t users = 0;
@@ -103,7 +115,7 @@ static ARCKFS_RESULT free_slot(struct clients *clients, struct request *request,
 	struct holdings *held = request->client->holdings;
 	struct leases *leases = clients->leases;
 
-	if (!held->unused && !may_have_more_slots(request->client)) {
+	if (!held->unused && !arckfs_may_have_more_slots(request->client)) {
 		held->slot_hand = held->slot_hand % (held->slots_used - 1) + 1;
 		TRY(end_old_lease(clients, request,
 				  arckfs_lease_at(request->client, held->slot_hand)));
@@ -139,7 +151,7 @@ static ARCKFS_RESULT ready_checkpoint(struct clients *clients, struct request *r
 	TRY(arckfs_need_verifier(clients->pool));
 	/* A checkpoint would take what is being freed for a more senior request. */
 	TRY(arckfs_await_space_turn(request));
-	if (arckfs_free_pages(tables) >= record->metadata_pages)
+	if (arckfs_free_pages(tables) >= (arckfs_is_large(record) ? 1 : record->metadata_pages))
 		return 0;
 	TRY(arckfs_make_room(clients, request));
 	/* Making room may have freed the file itself, so that its handle must be checked again. */

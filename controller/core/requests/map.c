@@ -83,7 +83,7 @@ static ARCKFS_RESULT arrange(struct clients *clients, struct request *request, u
 	if (writable)
 		order.mode = arckfs_mode_after_write(&request->client->identity.credentials,
 						     record->mode, record->gid);
-	order.room = arckfs_room_for(pool->tables, ARCKFS_TO_GROW, 0);
+	order.room = arckfs_room_for(pool->tables, ARCKFS_TO_GROW);
 	order.may_move = !arckfs_is_mapped(clients->pins, inode);
 	order.is_mapped_writable = arckfs_is_mapped_writable(clients->pins, inode, NULL);
 	arckfs_find_stores(clients->pins);

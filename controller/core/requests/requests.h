@@ -20,6 +20,11 @@ static inline bool arckfs_awaits_close(struct request *request)
 	return true;
 }
 
+/* ---- ahead.c ---- */
+
+/* Grants leases on files that the asker is likely to want next. It never waits. */
+ARCKFS_RESULT arckfs_serve_ahead(struct clients *clients, struct request *request);
+
 /* ---- find.c ---- */
 
 /* Checks that the handle names an adopted file, and leaves in it only the access that it proves. */
@@ -34,6 +39,11 @@ ARCKFS_RESULT arckfs_serve_locate(struct clients *clients, struct request *reque
 
 /* ---- lease.c ---- */
 
+/* Whether a request may point at that line of a page of this directory, which may be null. */
+ARCKFS_RESULT arckfs_check_search(const struct lease *directory, uint32_t line);
+/* The verified lines of a page; or null, unless it is one of the directory's verified pages. */
+const struct arckfs_name_line *arckfs_verified_names(const struct lease *directory, uint32_t page);
+bool arckfs_may_have_more_slots(const struct client *client);
 /* Grants a lease or a seat, having ended the leases that it conflicts with. */
 ARCKFS_RESULT arckfs_serve_lease(struct clients *clients, struct request *request);
 /* Makes two of the asker's write leases settle as one. -EAGAIN if either has been recalled. */

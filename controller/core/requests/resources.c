@@ -21,7 +21,7 @@ int arckfs_serve_grant(struct clients *clients, struct request *request)
 	TRY(arckfs_await_space_turn(request));
 	/* Whoever asks for stripes can make do with any pages, and will ask for those. */
 	if (!striped && !asked->is_optional &&
-	    arckfs_room_for(tables, asked->purpose, asked->collected) < asked->need)
+	    arckfs_room_for(tables, asked->purpose) < asked->need)
 		TRY(arckfs_make_room(clients, request));
 	return arckfs_grant(clients->space, request->client, asked, &request->reply->grant);
 }

@@ -1,28 +1,14 @@
 /* Decides how many pages a client gets, and takes back those that it has not used. */
 #include "controller/core/space/space.h"
 
-/* A directory page holds at least this many names, each with an inode page. */
-#define NAMES_PER_PAGE 12
 /* Everyone waits while pages are granted or freed. */
 #define PAGES_AT_ONCE (2 * ARCKFS_STEP_RUN)
 
-uint32_t arckfs_reserve(const struct arckfs_tables *tables)
+uint32_t arckfs_room_for(const struct arckfs_tables *tables, uint32_t purpose)
 {
-	uint32_t largest = arckfs_min(tables->state->largest, tables->end / 4);
+	const uint32_t free = arckfs_free_pages(tables);
+	const uint32_t kept = purpose == ARCKFS_TO_GROW ? arckfs_reserve(tables) : 0;
 
-	return ARCKFS_RESERVE_PAGES + (largest > tables->end / 128 ? largest : tables->end / 128);
-}
-
-/* Growth also leaves room to checkpoint a directory that the granted pages may by now make up. */
-uint32_t arckfs_room_for(const struct arckfs_tables *tables, uint32_t purpose, uint32_t collected)
-{
-	uint32_t free = arckfs_free_pages(tables);
-	uint32_t granted = tables->set_bits[ARCKFS_MAP_GRANTED];
-	uint32_t kept = 0;
-
-	if (purpose == ARCKFS_TO_GROW)
-		kept = arckfs_reserve(tables) +
-		       (granted - arckfs_min(granted, collected)) / NAMES_PER_PAGE;
 	return free > kept ? free - kept : 0;
 }
 
@@ -32,12 +18,12 @@ int arckfs_grant(struct space *space, struct client *client,
 	struct arckfs_tables *tables = space->pool->tables;
 	const bool log = asked->purpose == ARCKFS_TO_LOG;
 	/* It gets more than it needs only while there is plenty. */
-	const uint32_t spare = arckfs_room_for(tables, ARCKFS_TO_GROW, asked->collected) / 8;
+	const uint32_t spare = arckfs_room_for(tables, ARCKFS_TO_GROW) / 8;
 	const uint32_t want = log ? 0 : arckfs_min(asked->want, spare);
 	const uint32_t need = arckfs_min(asked->need, PAGES_AT_ONCE);
 	uint32_t pages = arckfs_min(arckfs_min(want, PAGES_AT_ONCE), arckfs_zeroed_pages(tables));
 
-	if (arckfs_room_for(tables, asked->purpose, asked->collected) < asked->need)
+	if (arckfs_room_for(tables, asked->purpose) < asked->need)
 		return -ENOSPC;
 	if (arckfs_zeroed_pages(tables) < need) {
 		arckfs_zero_some(tables);
@@ -48,8 +34,7 @@ int arckfs_grant(struct space *space, struct client *client,
 		return -ENOSPC;
 	client->grant->logs += log;
 	reply->token = arckfs_lease_word(client->grant->serial, ARCKFS_GRANT_SLOT, 0);
-	reply->from_reserve =
-		!log && arckfs_room_for(tables, ARCKFS_TO_GROW, asked->collected) < asked->need;
+	reply->from_reserve = !log && arckfs_room_for(tables, ARCKFS_TO_GROW) < asked->need;
 	arckfs_take_pages(space, client, asked->placement, pages, log ? ARCKFS_LOG : ARCKFS_GRANTED,
 			  reply);
 	arckfs_reach_grants(client);

@@ -32,10 +32,8 @@ struct grant {
 
 /* ---- grant.c ---- */
 
-/* What growth leaves free, so that a full pool can still be overwritten, and deleted from. */
-uint32_t arckfs_reserve(const struct arckfs_tables *tables);
-/* How many pages can be had for that purpose, by a change that has `collected` in hand already. */
-uint32_t arckfs_room_for(const struct arckfs_tables *tables, uint32_t purpose, uint32_t collected);
+/* How many pages can be had for that purpose. */
+uint32_t arckfs_room_for(const struct arckfs_tables *tables, uint32_t purpose);
 /* Grants pages as asked, durably; or fails with -ENOSPC; or yields. The request is valid. */
 ARCKFS_RESULT arckfs_grant(struct space *space, struct client *client,
 			   const struct arckfs_grant_request *asked,

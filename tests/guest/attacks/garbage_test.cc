@@ -115,8 +115,8 @@ class Vandal {
       return arckfs_lease_word(word >> ARCKFS_SERIAL_SHIFT, slot, 0);
     };
     // Identifying would void the handles.
-    const auto op = static_cast<arckfs_op>(random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE}
-                                                            : random.between(2, ARCKFS_OP_RUN + 1));
+    const auto op = static_cast<arckfs_op>(
+        random.one_in(3) ? uint64_t{ARCKFS_OP_LEASE} : random.between(2, ARCKFS_OP_AHEAD + 1));
     arckfs_request request = arckfs_internal::libfs::new_request(op);
     if (op == ARCKFS_OP_LEASE) {
       request.lease = {handle(),
@@ -127,6 +127,8 @@ class Vandal {
                        1 + small(3),
                        static_cast<uint16_t>(small(8) / 7),
                        static_cast<uint16_t>(small(8) == 0 ? small(16) : 0)};
+    } else if (op == ARCKFS_OP_AHEAD) {
+      request.ahead = {token(), ARCKFS_FIRST_USABLE + small(200), small(70), small(4), small(2)};
     } else if (op == ARCKFS_OP_SURVEY) {
       request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
     } else if (op == ARCKFS_OP_LOCATE) {
@@ -145,7 +147,7 @@ class Vandal {
       request.map = {
           handle(), {0, small(9)}, small(ARCKFS_PIN_WRITABLE_COPY + 1), small(8), small(2)};
     } else if (op == ARCKFS_OP_GRANT) {
-      request.grant = {small(3), small(3), small(64), 0, small(4), small(2)};
+      request.grant = {small(3), small(3), small(64), small(4), small(2)};
     } else if (op == ARCKFS_OP_PRIVILEGED) {
       request.privileged = {1 + small(ARCKFS_PRIV_FIRST_LINK),
                             arckfs_internal::join_halves(geteuid(), getegid()),

@@ -35,7 +35,7 @@ std::vector<uint32_t> Intruder::take_pages(uint32_t most) const {
   std::vector<uint32_t> pages;
   arckfs_request request = arckfs_internal::libfs::new_request(ARCKFS_OP_GRANT);
   for (uint32_t need = most; need != 0 && pages.size() < most;) {
-    request.grant = {ARCKFS_TO_OVERWRITE, need, need, 0, ARCKFS_ANYWHERE, 0};
+    request.grant = {ARCKFS_TO_OVERWRITE, need, need, ARCKFS_ANYWHERE, 0};
     const arckfs_reply reply = ask(request);
     if (reply.result != 0) need /= 2;
     for (const arckfs_extent extent : std::span(reply.grant.extents, reply.grant.count)) {

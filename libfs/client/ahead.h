@@ -1,0 +1,13 @@
+// Gets leases on files that a call does not need, but that the next calls are likely to.
+#pragma once
+
+#include "libfs/client/call.h"
+
+namespace arckfs_internal::libfs {
+
+// Makes one request, for the files that are named from that verified line on, in the directory of
+// that lease. Any of them may be left out, even the first. `mode` is to read, or to claim.
+[[gnu::noinline]] Outcome lease_ahead(Call& call, Token directory, const arckfs_name_line* line,
+                                      arckfs_lease_mode mode, bool only_directories = false);
+
+}  // namespace arckfs_internal::libfs
