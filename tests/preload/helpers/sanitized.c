@@ -29,8 +29,13 @@ static void* use_files(void* name) {
   return NULL;
 }
 
+/* The sanitizer can miss two stores that are made at the same instant. So the threads take turns,
+ * in a way that orders nothing. */
 static void* race(void* unused) {
-  ++unguarded;
+  static int is_taken;
+  while (__atomic_exchange_n(&is_taken, 1, __ATOMIC_RELAXED) != 0) continue;
+  ++*(volatile int*)&unguarded;
+  __atomic_store_n(&is_taken, 0, __ATOMIC_RELAXED);
   return unused;
 }
 
