@@ -11,6 +11,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <numeric>
 #include <thread>
 
 #include "tests/preload/bare_calls.h"
@@ -217,6 +218,31 @@ LOADER_TEST(Net, RegistersAreAsAfterASyscall) {
     EXPECT_EQ(after, before);
   }
   EXPECT_TRUE(contents_of("f") == data);
+}
+
+// A stat of a host path takes the short way, which one that finds nothing leaves again.
+LOADER_TEST(Net, AStatKeepsTheVectors) {
+  if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
+  using Vectors = std::array<uint64_t, 16>;
+  Vectors before{};
+  std::iota(before.begin(), before.end(), 1);
+  for (const std::string& path : {on_host(""), on_host("missing"), in_pool()}) {
+    for (int round = 0; round < 2; ++round) {
+      Vectors after{};
+      struct stat status {};
+      long result = SYS_newfstatat;
+      asm volatile(
+          ".irp n, 0, 1, 2, 3; vmovdqu 32 * \\n(%[before]), %%ymm\\n; .endr;"
+          "xor %%r10d, %%r10d; syscall;"
+          ".irp n, 0, 1, 2, 3; vmovdqu %%ymm\\n, 32 * \\n(%[after]); .endr; vzeroupper"
+          : "+a"(result)
+          : "D"(long{AT_FDCWD}), "S"(path.c_str()),
+            "d"(&status), [before] "r"(&before), [after] "r"(&after)
+          : "rcx", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3", "memory", "cc");
+      EXPECT_EQ(result, path.ends_with("missing") ? -ENOENT : 0) << path;
+      EXPECT_EQ(after, before) << path;
+    }
+  }
 }
 
 LOADER_TEST(Net, AThreadThatWaitsInlineCanBeCancelled) {

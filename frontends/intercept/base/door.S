@@ -13,6 +13,16 @@ global arckfs_preload_kernel, function
 	.cfi_endproc
 	.size arckfs_preload_kernel, . - arckfs_preload_kernel
 
+/* long arckfs_preload_return(long result) */
+global arckfs_preload_return, function
+	.cfi_startproc
+	mov %rdi, %rax
+	restore rcx
+	.cfi_register %rip, %rcx
+	jmp *%rcx
+	.cfi_endproc
+	.size arckfs_preload_return, . - arckfs_preload_return
+
 /* long arckfs_preload_on_stack(Frame* frame, long (*function)(Frame*), void* top) */
 global arckfs_preload_on_stack, function
 	.cfi_startproc

@@ -39,6 +39,10 @@ extern "C" long arckfs_preload_kernel(long number, const long* arguments);
 // The `syscall; ret` that it jumps to. With a net, this is one that the net lets through.
 extern "C" const void* arckfs_preload_door;
 
+// Returns its argument by a jump. After a system call that is predicted, and a `ret` is not, so a
+// function that has made one can end with a tail call of this.
+extern "C" long arckfs_preload_return(long result);
+
 template <typename... Words>
 long kernel(long number, Words... words) {
   const Arguments arguments{to_word(words)...};

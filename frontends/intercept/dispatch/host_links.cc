@@ -404,16 +404,20 @@ PathArgument path_of_open(const Call& call, uint64_t flags) {
 
 [[gnu::flatten]] long take_short_way(Frame* frame, long (*usual_way)(Frame*)) {
   if (!suits_short_way(*frame)) return usual_way(frame);
-  // Word by word: wider loads would wait for the pushes that built the frame.
-  const volatile long* const words = frame->arguments.data();
-  const Call call{static_cast<int>(frame->number),
-                  {words[0], words[1], words[2], words[3], words[4]},
-                  frame->slot};
-  const long result = call.number == SYS_openat
-                          ? make_open(call)
-                          : arckfs_preload_kernel(call.number, call.arguments.data());
-  if (is_last_word(*frame, result)) return result;
-  return result >= 0 || may_meet_link(call[0], call[1], true) ? usual_way(frame) : result;
+  const auto number = static_cast<int>(frame->number);
+  const long* const words = frame->arguments.data();
+  long result = 0;
+  if (number == SYS_openat) {
+    // Word by word: wider loads would wait for the pushes that built the frame.
+    const volatile long* const each = words;
+    result = make_open({number, {each[0], each[1], each[2], each[3]}, frame->slot});
+  } else {
+    result = arckfs_preload_kernel(number, words);
+  }
+  if (is_last_word(*frame, result)) return arckfs_preload_return(result);
+  const bool is_in_doubt = result >= 0 || may_meet_link(static_cast<int>(words[0]),
+                                                        from_word<const char*>(words[1]), true);
+  return is_in_doubt ? usual_way(frame) : result;
 }
 
 [[gnu::noinline]] long open_on_host(Call& call) {

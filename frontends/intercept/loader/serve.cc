@@ -49,10 +49,17 @@ void prepare_to_serve() {
   set_filter(served);
 }
 
-// These two run with the program's %fs.
+// These two run with the program's %fs, and with only the SSE registers saved. So they must not be
+// compiled to use wider ones, or to call libc.
 extern "C" __attribute__((no_stack_protector)) bool arckfs_loader_suits_short_way(
     const Context* context) {
-  return context->own_fs == context->thread_state && suits_short_way(context->program.frame);
+#if defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__) && !defined(__AVX__)
+  constexpr bool kKeepsToSse = true;
+#else
+  constexpr bool kKeepsToSse = false;
+#endif
+  return kKeepsToSse && context->own_fs == context->thread_state &&
+         suits_short_way(context->program.frame);
 }
 
 extern "C" __attribute__((no_stack_protector)) bool arckfs_loader_ends_short_way(Context* context,

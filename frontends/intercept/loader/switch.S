@@ -46,6 +46,20 @@
 	mov \offset(%rsp), %\register
 .endm
 
+.macro each_sse step
+	.irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+	\step \n
+	.endr
+.endm
+
+.macro put_sse n
+	movaps %xmm\n, CONTEXT_VECTORS + 16 * \n(%rsp)
+.endm
+
+.macro get_sse n
+	movaps CONTEXT_VECTORS + 16 * \n(%rsp), %xmm\n
+.endm
+
 /* Takes the program's flags and stack, and leaves the address to resume at in the register. */
 .macro back_to_program resume
 	btl $10, CONTEXT_FLAGS(%rsp)
@@ -86,11 +100,16 @@ global arckfs_loader_enter, function
 	test %al, %al
 	jz arckfs_loader_leaving
 
-	each_kept put
-	lea CONTEXT_VECTORS(%rsp), %rsi
-	call arckfs_preload_save_vectors
+	.irp number, __NR_newfstatat, __NR_openat, __NR_statx
+	cmpl $\number, CONTEXT_NUMBER(%rsp)
+	je .Lshort_way
+	.endr
+	jmp .Lserve
 
-/* The short way of host_links.h, with no change of %fs and no return to mispredict. */
+/* The short way of host_links.h, with no change of %fs and no return to mispredict. Of the vector
+ * registers it changes only what SSE can. */
+.Lshort_way:
+	each_sse put_sse
 	mov %rsp, %rdi
 	call arckfs_loader_suits_short_way
 	test %al, %al
@@ -106,11 +125,15 @@ global arckfs_loader_short_way_returns, notype
 	call arckfs_loader_ends_short_way
 	test %al, %al
 	jz arckfs_loader_usual_way
-	lea CONTEXT_VECTORS(%rsp), %rsi
-	call arckfs_preload_restore_vectors
+	each_sse get_sse
 	jmp arckfs_loader_leaving
 
 global arckfs_loader_usual_way, notype
+	each_sse get_sse
+.Lserve:
+	each_kept put
+	lea CONTEXT_VECTORS(%rsp), %rsi
+	call arckfs_preload_save_vectors
 	rdfsbase %rax
 	put CONTEXT_FS, rax
 	get CONTEXT_OWN_FS, rax
