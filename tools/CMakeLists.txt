@@ -27,23 +27,40 @@ list(TRANSFORM calls REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"
 list(JOIN calls "\n" calls)
 file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
 
-add_executable(arckfs-command
-  main.cc grammar.cc
+# What the executable needs for a plain `run`. Of this, the parts that it reaches must need no shared
+# library but libc.
+add_library(arckfs-launch OBJECT
+  launch.cc base/installation.cc base/messages.cc
+  pool/attachment.cc pool/holders.cc pool/pool_choice.cc ../frontends/common/program.cc)
+target_compile_options(arckfs-launch PRIVATE -Os -g1)
+
+add_library(arckfs-subcommands MODULE
+  command_line.cc grammar.cc
   bench.cc fsck.cc kv.cc grow.cc log.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc transfer.cc
   bench_arena.cc bench_everyday.cc mount_options.cc report.cc stand_by.cc
-  base/installation.cc base/layout.cc base/memory.cc base/messages.cc base/size.cc base/suggest.cc
-  pool/attachment.cc pool/holders.cc pool/pool_choice.cc pool/pool_image.cc
-  top/monitor.cc top/report.cc ../frontends/common/program.cc)
-set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs)
-target_compile_definitions(arckfs-command PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
-target_include_directories(arckfs-command PRIVATE ${PROJECT_BINARY_DIR})
-target_link_libraries(arckfs-command PRIVATE
-  arckfs-status arckfs-transfer arckfs-kvfs-static arckfs-static arckfs-verification
+  base/layout.cc base/memory.cc base/size.cc base/suggest.cc pool/pool_image.cc
+  top/monitor.cc top/report.cc)
+set_target_properties(arckfs-subcommands PROPERTIES OUTPUT_NAME arckfs-command
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_compile_definitions(arckfs-subcommands PRIVATE ARCKFS_VERSION="${PROJECT_VERSION}")
+target_include_directories(arckfs-subcommands PRIVATE ${PROJECT_BINARY_DIR})
+target_link_libraries(arckfs-subcommands PRIVATE
+  arckfs-launch arckfs-status arckfs-transfer arckfs-kvfs-static arckfs-static arckfs-verification
   absl::cleanup absl::strings CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_options(arckfs-subcommands PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Nothing here is hot, and optimising CLI11 and the JSON library would triple the build time.
-target_compile_options(arckfs-command PRIVATE -O0 -g1)
-add_dependencies(arckfs-command arckfs arckfs-fuse arckfs-tracer arckfs-verifier arckfs-workload
-                 fpfs)
+target_compile_options(arckfs-subcommands PRIVATE -O0 -g1)
+install(TARGETS arckfs-subcommands LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+add_executable(arckfs-command main.cc)
+set_target_properties(arckfs-command PROPERTIES OUTPUT_NAME arckfs INSTALL_RPATH "")
+target_link_libraries(arckfs-command PRIVATE arckfs-launch arckfs-static)
+if(NOT ARCKFS_SANITIZE)
+  target_link_options(arckfs-command PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+add_dependencies(arckfs-command arckfs arckfs-fuse arckfs-subcommands arckfs-tracer arckfs-verifier
+                 arckfs-workload fpfs)
 if(TARGET arckfs-preload)
   add_dependencies(arckfs-command arckfs-preload)
 endif()

@@ -8,6 +8,7 @@
 #include "admin/grow/grow.h"
 #include "admin/mkfs/mkfs.h"
 #include "tools/base/size.h"
+#include "tools/launch.h"
 #include "tools/pool/pool_choice.h"
 #include "verifier/daemon/log.h"
 
@@ -15,11 +16,6 @@ namespace arckfs_internal::tools {
 
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
-
-// `run` exits as env(1) does.
-inline constexpr int kRunFailed = 125;
-inline constexpr int kRunCannotExecute = 126;
-inline constexpr int kRunNotFound = 127;
 
 // `fsck` exits as fsck(8) does.
 inline constexpr int kFsckRepaired = 1;
@@ -49,16 +45,6 @@ struct TopOptions {
   bool json = false;
   double interval_seconds = 1;
   std::vector<std::string> probes;  // files that hold a copy of the library
-};
-
-struct RunOptions {
-  std::string at = "/arckfs";
-  std::string libfs;  // empty for $ARCKFS_LIBFS
-  bool trust_group = false;
-  std::optional<bool> protect;  // these two are otherwise left to the environment
-  std::optional<bool> delegate;
-  bool io_uring = false;
-  bool report = false;
 };
 
 struct MountOptions {

@@ -42,6 +42,16 @@ class Install(CommandTest):
             (prefix / part).unlink()
             self.refused(125, f"incomplete installation: .*{part}", "run", "--", "true")
 
+    def test_a_plain_run_does_not_load_the_other_subcommands(self):
+        prefix = self.install()
+        pool = self.make_pool("named")
+        (prefix / "lib/libarckfs-command.so").unlink()
+        self.arckfs("run", "--at", "/m", "--trust-group", "--pool", pool, "--", "test", "-d", "/m")
+        self.refused(125, "missing: .*No such file", "run", "--pool", "missing", "--", "true")
+        incomplete = "incomplete installation: .*libarckfs-command.so"
+        self.refused(125, incomplete, "run", "--pool", pool, "--report", "--", "true")
+        self.refused(127, incomplete, "fsck", pool)
+
     def test_a_prefix_that_cannot_be_preloaded_is_named(self):
         self.install("with space")
         self.refused(125, "space or a colon", "run", "--", "true")

@@ -9,6 +9,7 @@
 namespace arckfs_internal::tools {
 
 // Paths from the directory that holds the command.
+inline constexpr const char* kCommandPart = "../lib/libarckfs-command.so";
 inline constexpr const char* kExecPart = "../libexec/arckfs-exec";
 inline constexpr const char* kFusePart = "../libexec/arckfs-fuse";
 inline constexpr const char* kLibraryPart = "../lib/libarckfs.so.1";

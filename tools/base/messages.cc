@@ -1,9 +1,9 @@
 // Turns bytes, such as file names, into lines that a terminal or a JSON reader can take.
 #include "tools/base/messages.h"
 
-#include <absl/strings/escaping.h>
 #include <pwd.h>
 
+#include <array>
 #include <clocale>
 #include <cstdio>
 #include <cwchar>
@@ -17,6 +17,16 @@ bool shows_as_itself(wchar_t c) {
   return iswprint(c) != 0 && c != L'\\' &&
          !(c == 0x61c || c == 0x200b || c == 0x200e || c == 0x200f || c == 0xfeff ||
            (c >= 0x202a && c <= 0x202e) || (c >= 0x2060 && c <= 0x2069));
+}
+
+std::string escape(unsigned char byte) {
+  constexpr std::string_view kNamed = "\n\r\t\\";
+  if (const size_t at = kNamed.find(static_cast<char>(byte)); at != kNamed.npos) {
+    return {'\\', "nrt\\"[at]};
+  }
+  std::array<char, sizeof "\\xff"> text{};
+  std::snprintf(text.data(), text.size(), "\\x%02x", byte);
+  return text.data();
 }
 
 }  // namespace
@@ -35,7 +45,7 @@ std::string printable(std::string_view bytes) {
       text += bytes.substr(0, length);
       bytes.remove_prefix(length);
     } else {
-      text += absl::CHexEscape({bytes.data(), 1});
+      text += escape(bytes[0]);
       bytes.remove_prefix(1);
     }
   }

@@ -1,13 +1,11 @@
 #include "tools/pool/holders.h"
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
-#include <fmt/core.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -15,6 +13,7 @@
 
 #include "controller/rendezvous/node.h"
 #include "tools/base/messages.h"
+#include "tools/base/split.h"
 #include "tools/pool/processes.h"
 #include "tools/pool/survey.h"
 
@@ -52,13 +51,15 @@ std::vector<fs::path> entries_of(const fs::path& directory) {
 // A client keeps no descriptor, only mappings. On btrfs and overlayfs, the device that is listed
 // for a mapping is not the one that stat() gives.
 bool has_mapped(const fs::path& process, const HeldFile& file) {
-  const std::string inode = fmt::format(" {} ", file.info.st_ino);
-  const std::string device =
-      fmt::format(" {:02x}:{:02x}", major(file.info.st_dev), minor(file.info.st_dev));
+  const std::string inode = " " + std::to_string(file.info.st_ino) + " ";
+  std::array<char, 24> device{};
+  std::snprintf(device.data(), device.size(), " %02x:%02x", major(file.info.st_dev),
+                minor(file.info.st_dev));
   std::ifstream maps(process / "maps");
   for (std::string line; std::getline(maps, line);) {
     if (line.find(inode) == line.npos) continue;
-    if (line.find(device + inode) != line.npos || line.ends_with(' ' + file.path)) return true;
+    if (line.find(device.data() + inode) != line.npos || line.ends_with(' ' + file.path))
+      return true;
   }
   return false;
 }
@@ -66,7 +67,7 @@ bool has_mapped(const fs::path& process, const HeldFile& file) {
 // Whether the process holds a lock on the file. Examines only descriptors that have a lock, since
 // another may be on a mount that hangs.
 bool has_locked(const fs::path& process, const HeldFile& file) {
-  const std::string inode = fmt::format(":{} ", file.info.st_ino);
+  const std::string inode = ":" + std::to_string(file.info.st_ino) + " ";
   return std::ranges::any_of(entries_of(process / "fdinfo"), [&](const fs::path& fd) {
     const std::string facts = contents_of(fd);
     struct stat info {};
@@ -93,8 +94,8 @@ void add_visible_holders(Holders& holders, const std::string& path) {
   if (stat(file.path.c_str(), &file.info) != 0) return;
   const fs::path self = fs::read_symlink("/proc/self", ignored);
   for (const fs::path& process : entries_of("/proc")) {
-    uint32_t pid = 0;
-    if (absl::SimpleAtoi(process.filename().string(), &pid) && process.filename() != self &&
+    const uint32_t pid = std::strtoul(process.filename().c_str(), nullptr, 10);
+    if (pid != 0 && process.filename() != self &&
         (has_mapped(process, file) || has_locked(process, file))) {
       holders[pid] = user_of_process(process);
     }
@@ -136,7 +137,7 @@ std::string role_of(uint32_t pid) {
   std::string name = contents_of(process / "comm");
   if (name.empty()) return "?";
   name.pop_back();
-  const std::vector<std::string> words = absl::StrSplit(contents_of(process / "cmdline"), '\0');
+  const std::vector<std::string> words = split(contents_of(process / "cmdline"), {"\0", 1});
   if (name == "arckfs-fuse" && words.size() > 2) name = "the mount at " + words[2];
   if (name == "arckfs" && words.size() > 1 && !words[1].starts_with('-')) name += " " + words[1];
   if (name.size() > kMostRoleBytes) name = name.substr(0, kMostRoleBytes) + "...";
@@ -144,11 +145,12 @@ std::string role_of(uint32_t pid) {
 }
 
 std::string describe_holder(uint32_t pid, uid_t user) {
-  if (pid == 0) return fmt::format("a process of {} in another pid namespace", user_name(user));
+  if (pid == 0) return "a process of " + user_name(user) + " in another pid namespace";
+  const std::string number = std::to_string(pid);
   const bool stopped =
-      contents_of(fmt::format("/proc/{}/status", pid)).find("\nState:\tT") != std::string::npos;
-  return fmt::format("process {} ({}, {}{})", pid, role_of(pid), user_name(user),
-                     stopped ? ", stopped" : "");
+      contents_of("/proc/" + number + "/status").find("\nState:\tT") != std::string::npos;
+  return "process " + number + " (" + role_of(pid) + ", " + user_name(user) +
+         (stopped ? ", stopped)" : ")");
 }
 
 Failure name_holders(Failure failure, Holders holders) {
@@ -163,11 +165,11 @@ Failure name_holders(Failure failure, Holders holders) {
     if (names.size() < kMostNamedHolders) names.push_back(describe_holder(pid, user));
   }
   if (holders.size() > names.size())
-    names.push_back(fmt::format("and {} more", holders.size() - names.size()));
+    names.push_back("and " + std::to_string(holders.size() - names.size()) + " more");
   if (holders.empty())
     names.emplace_back("a process that you cannot see, of another user or container");
   failure.cause += failure.cause.ends_with("in use") ? " by " : "; it is held by ";
-  failure.cause += absl::StrJoin(names, ", ");
+  for (const std::string& name : names) failure.cause += (&name == names.data() ? "" : ", ") + name;
   return failure;
 }
 

@@ -5,7 +5,6 @@
 #include "tools/pool/pool_choice.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -36,7 +35,7 @@ NamedPool asked_for(const NamedPool& named) {
 }
 
 std::string default_directory() {
-  return fmt::format("{}/arckfs-user-{}", shared_memory_directory(), geteuid());
+  return shared_memory_directory() + "/arckfs-user-" + std::to_string(geteuid());
 }
 
 std::string default_pool() { return default_directory() + "/pool"; }
@@ -45,11 +44,11 @@ Status check_private(const std::string& directory) {
   struct stat found {};
   if (lstat(directory.c_str(), &found) != 0) return system_failure(directory);
   const auto refuse = [&](const std::string& why) {
-    return Failure{EPERM, fmt::format("{} {}, so it cannot hold your default pool; name a pool, or "
-                                      "set ARCKFS_SHM_DIR",
-                                      directory, why)};
+    return Failure{EPERM,
+                   directory + " " + why +
+                       ", so it cannot hold your default pool; name a pool, or set ARCKFS_SHM_DIR"};
   };
-  if (found.st_uid != geteuid()) return refuse(fmt::format("belongs to user {}", found.st_uid));
+  if (found.st_uid != geteuid()) return refuse("belongs to user " + std::to_string(found.st_uid));
   if (!S_ISDIR(found.st_mode)) return refuse("is not a directory");
   if ((found.st_mode & (S_IWGRP | S_IWOTH)) != 0) return refuse("is writable by others");
   return kOk;
@@ -78,12 +77,12 @@ Status make_default_pool_if_missing() {
   Result<admin::Formatted> made =
       admin::format_pool(pool, {.bytes = bytes, .persistence = Persistence::kVolatile});
   if (!made.ok()) {
-    return about(fmt::format("making the default pool in {}, which has {} free",
-                             shared_memory_directory(), format_size(room)),
+    return about("making the default pool in " + shared_memory_directory() + ", which has " +
+                     format_size(room) + " free",
                  made.failure());
   }
-  complain(fmt::format("made the default pool {} ({}); it is volatile: a reboot erases it", pool,
-                       format_size(made->bytes)));
+  complain("made the default pool " + pool + " (" + format_size(made->bytes) +
+           "); it is volatile: a reboot erases it");
   return kOk;
 }
 
