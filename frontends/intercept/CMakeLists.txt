@@ -13,6 +13,7 @@ add_library(arckfs-door OBJECT base/door.S base/system.cc base/vectors.S)
 
 # The rewriter of libc stands alone, so that it can be tested with a hook that only counts.
 add_library(arckfs-rewrite OBJECT
+  rewrite/cache.cc
   rewrite/entry.S
   rewrite/image.cc
   rewrite/note.cc

@@ -109,7 +109,8 @@ TEST(Rewriter, ANoteWithAGoodSealIsStillChecked) {
   ASSERT_EQ(good.count, 2U);
   const auto accepted = [&](const Plan& plan) {
     Plan copy{};
-    return read_note(write_note(image, {}, plan), image, {}, copy);
+    return read_note(write_note(image, {}, plan), image, {}, copy) &&
+           code_at_sites(image, copy) == copy.code;
   };
   const auto accepted_with = [&](std::initializer_list<Site> sites) {
     Plan plan{};

@@ -4,6 +4,8 @@
 
 #include "frontends/intercept/rewrite/plan.h"
 
+extern "C" const Elf64_Ehdr __ehdr_start;  // This library's, from the linker.
+
 namespace arckfs_internal::preload {
 namespace {
 
@@ -46,6 +48,20 @@ int visit_object(dl_phdr_info* object, size_t /*size*/, void* result) {
 }
 
 }  // namespace
+
+std::string_view own_build_id() {
+  // The notes follow the header, in the first segment.
+  const long base = to_word(&__ehdr_start);
+  const auto* const segments = from_word<const Elf64_Phdr*>(base + to_word(__ehdr_start.e_phoff));
+  for (const Elf64_Phdr& segment : std::span(segments, __ehdr_start.e_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const std::span notes(from_word<const uint8_t*>(base + to_word(segment.p_offset)),
+                          segment.p_filesz);
+    const std::string_view id = find_build_id(notes, segment.p_align == 8 ? 8 : 4);
+    if (!id.empty()) return id;
+  }
+  return {};
+}
 
 Image find_libc() {
   Image image;

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -71,26 +70,6 @@ bool protect(std::span<uint8_t> code, int protection) {
   return kernel(SYS_mprotect, pages.data(), pages.size(), protection) == 0;
 }
 
-// Copying a run of pages in one call costs a third as much as a fault for each. It need not
-// succeed.
-void make_private(const uint8_t* from, const uint8_t* to) {
-  const long start = to_word(from) & -kPageBytes;
-  kernel(SYS_madvise, start, to_word(to) - start, MADV_POPULATE_WRITE);
-}
-
-void make_sites_private(const Image& libc, std::span<const Site> sites) {
-  for (auto first = sites.begin(); first != sites.end();) {
-    auto last = std::adjacent_find(first, sites.end(), [](const Site& one, const Site& next) {
-      return next.start() / kPageBytes > one.end() / kPageBytes + 1;
-    });
-    if (last == sites.end()) --last;
-    if (last->start() - first->start() >= kPageBytes) {
-      make_private(&libc.text[first->start()], &libc.text[last->syscall]);
-    }
-    first = last + 1;
-  }
-}
-
 // `text` is libc's code, or a copy that will take its place.
 void write_jumps(uint8_t* text, const Image& libc, const Plan& plan) {
   const long shift = to_word(libc.text.data()) - to_word(text);
@@ -132,6 +111,18 @@ bool patch_a_copy(const Image& libc, const Plan& plan, std::span<uint8_t> slots)
 
 }  // namespace
 
+bool copy_pages_of_sites(const Image& libc, const Plan& plan) {
+  if (!protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC)) return false;
+  for (const Site& site : plan.sites())
+    asm volatile("orb $0, %0" : "+m"(libc.text[site.start()]) : : "cc");
+  return true;
+}
+
+void protect_code(const Image& libc) {
+  if (!protect(libc.text, PROT_READ | PROT_EXEC))
+    cannot_rewrite("cannot protect libc's code again");
+}
+
 uint64_t code_at_sites(const Image& libc, const Plan& plan) {
   const char* text = reinterpret_cast<const char*>(libc.text.data());
   uint64_t code = frontends::fingerprint({});
@@ -153,7 +144,7 @@ bool patch(const Image& libc, const Plan& plan) {
   }
   find_vector_registers();
   arckfs_preload_wide_vectors = plan.wide_vectors;
-  make_private(slots.data(), slots.data() + slots.size());
+  kernel(SYS_madvise, slots.data(), slots.size(), MADV_POPULATE_WRITE);  // It need not succeed.
   for (uint8_t* slot = slots.data(); const Site& site : plan.sites()) {
     fill_slot(slot, &libc.text[site.syscall], site);
     slot += SLOT_BYTES;
@@ -162,10 +153,8 @@ bool patch(const Image& libc, const Plan& plan) {
       !protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC)) {
     return patch_a_copy(libc, plan, slots);
   }
-  make_sites_private(libc, plan.sites());
   write_jumps(libc.text.data(), libc, plan);
-  if (!protect(libc.text, PROT_READ | PROT_EXEC))
-    cannot_rewrite("cannot protect libc's code again");
+  protect_code(libc);
   return true;
 }
 

@@ -34,6 +34,9 @@ struct Image {
   std::string_view build_id;              // Empty if there is none.
 };
 
+// The build ID of the preload itself. Empty if there is none.
+std::string_view own_build_id();
+
 // Has no text if libc has an unknown layout.
 Image find_libc();
 
@@ -63,12 +66,22 @@ struct Plan {
 // Finds each site that may make one of `calls`, in order of address, or gives up. Loads Zydis.
 void make_plan(const Image& libc, const CallSet& calls, Plan& plan);
 
+// Gives the process its own copy of each page that has a site. That is cheapest before the page is
+// first read. If it returns true, libc's code is writable until protect_code() or a patch().
+bool copy_pages_of_sites(const Image& libc, const Plan& plan);
+void protect_code(const Image& libc);
+
 // A fingerprint of the bytes that are at the sites now.
 uint64_t code_at_sites(const Image& libc, const Plan& plan);
 
-// A plan as text. Reading fails unless patch() can carry out the result.
+// A plan as text. Reading fails unless the result is for this libc, and its sites fit in that.
 std::string write_note(const Image& libc, const CallSet& calls, const Plan& plan);
 bool read_note(std::string_view note, const Image& libc, const CallSet& calls, Plan& plan);
+
+// A note in a directory of the user's. Loading gives the empty string if there is none to be
+// trusted.
+std::string load_note(const std::string& directory, const Image& libc);
+void store_note(const std::string& directory, const Image& libc, std::string_view note);
 
 // Declines, with libc as it was, if the sites no longer hold the code that was planned for.
 bool patch(const Image& libc, const Plan& plan);

@@ -72,12 +72,21 @@ bool rewrite_libc(const CallSet& calls, std::string& note) {
   if (!libfs::single_threaded()) return decline("another library has already started a thread");
   const Image libc = find_libc();
   if (libc.text.empty()) return decline("libc has an unknown layout");
+  const std::string cache = note.starts_with('/') ? note : "";
+  if (!cache.empty()) note = load_note(cache, libc);
   Plan plan;
-  if (!read_note(note, libc, calls, plan)) {
+  const bool is_noted = read_note(note, libc, calls, plan);
+  const bool is_writable = is_noted && copy_pages_of_sites(libc, plan);
+  const auto plan_afresh = [&] {
     if (!plan_in_child(libc, calls, plan)) return false;
     note = write_note(libc, calls, plan);
-  }
-  return patch(libc, plan);
+    if (!cache.empty()) store_note(cache, libc, note);
+    return true;
+  };
+  const bool is_planned = (is_noted && code_at_sites(libc, plan) == plan.code) || plan_afresh();
+  if (is_planned && patch(libc, plan)) return true;
+  if (is_writable) protect_code(libc);
+  return false;
 }
 
 }  // namespace arckfs_internal::preload
