@@ -43,6 +43,8 @@ struct PoolTraits {
   bool may_be_passed_by = false;
 };
 PoolTraits traits_of(arckfs* fs);
+// Needs no lease. Zero if the child of a fork cannot attach.
+uint32_t root_inode(arckfs* fs);
 // Why the files that this process inherited by a fork give EIO; or empty. Takes no lock.
 std::string_view loss_at_fork(const arckfs* fs);
 // Text that leads the next program to the same pool, even if that is renamed or removed.

@@ -23,6 +23,7 @@ constexpr int64_t kLateForNs = 200'000'000;
 constexpr int64_t kTimerSpinNs = 30'000;  // a sleep would overshoot so short a time
 constexpr int64_t kTimerSlackNs = 5'000;
 constexpr int64_t kRoundsNs = 100'000'000;
+constexpr uint32_t kRecycledAreas = 16;  // a new client takes the lowest free place
 constexpr int64_t kIdleNs = 5 * kNanosecondsPerSecond;
 
 // Clears the bits, and calls visit(number) for each that was set.
@@ -32,6 +33,32 @@ void drain(uint64_t (&words)[kWords], Visit visit) {
 }
 
 uint32_t key_of(uint32_t client, uint32_t worker) { return client * ARCKFS_MAX_WORKERS + worker; }
+
+// Makes an area all zeros. If `recycles`, the pages that nearly every client uses stay allocated
+// for the next. The first page goes first, so that the counts never cover entries that have gone.
+void wipe(Area& area, bool recycles) {
+  auto* const start = reinterpret_cast<std::byte*>(&area);
+  size_t done = 0;
+  const auto free_until = [&](size_t end) {
+    if (end > done) ARCKFS_CHECK(madvise(start + done, end - done, MADV_REMOVE) == 0);
+  };
+  const auto clear = [&](const auto& part) {
+    const size_t offset = reinterpret_cast<const std::byte*>(&part) - start;
+    const size_t first = std::max<size_t>(done, offset / kPageBytes * kPageBytes);
+    free_until(first);
+    done = divide_up(offset + sizeof part, kPageBytes) * kPageBytes;
+    std::memset(start + first, 0, done - first);
+  };
+  // Only such a client has surely backed them all. A store to a hole could raise SIGBUS.
+  if (recycles && load_once(area.control.workers_used) != 0 &&
+      load_once(area.control.opens_used) != 0) {
+    clear(area.pending);
+    clear(area.control.leases[0]);
+    clear(area.control.opens[0]);
+    clear(area.mailboxes[0]);
+  }
+  free_until(sizeof area);
+}
 
 // With the announcements and the lists of open files gone, nothing can safely be settled or freed.
 [[noreturn]] void leave_at_once() {
@@ -129,14 +156,21 @@ void Server::notice_deaths() {
 
 void Server::client_reaped(uint32_t client) {
   if (!is_claimed(client)) return;  // it predates this control file
-  ARCKFS_CHECK(madvise(&area(client), sizeof(Area), MADV_REMOVE) == 0);
+  wipe(area(client), client < kRecycledAreas);
   header().claimed.remove(client);
   deaths_->forget(client);
 }
 
-bool Server::share_kept(uint32_t share) { return is_locked(control_.keepers.get(), share); }
+// A keeper has one lock for each run of shares, and an import may ask about hundreds of them.
+bool Server::share_kept(uint32_t share) {
+  if (kept_for_import_ && kept_for_import_->contains(share)) return true;
+  const LockedBytes found = find_lock(control_.keepers.get(), share);
+  if (kept_for_import_) kept_for_import_ = found;
+  return found.contains(share);
+}
 
 int Server::take_up(arckfs_pending& pending) {
+  if (pending.request.op == ARCKFS_OP_IMPORT) kept_for_import_.emplace();
   Mailbox& mailbox = mailbox_of(pending.origin);
   // An earlier verifier may have carried it out, so it is too late to withdraw unless it must wait.
   if (load_once(mailbox.in_hand) == low_half(pending.origin.sequence)) return 0;
@@ -145,6 +179,7 @@ int Server::take_up(arckfs_pending& pending) {
 }
 
 void Server::put_down(arckfs_pending& pending) {
+  kept_for_import_.reset();
   const arckfs_origin& origin = pending.origin;
   store_once(mailbox_of(origin).in_hand, 0);
   if (load_once(mailbox_of(origin).withdrawn) != low_half(origin.sequence)) return;
@@ -153,6 +188,7 @@ void Server::put_down(arckfs_pending& pending) {
 }
 
 void Server::answer(arckfs_pending& pending) {
+  kept_for_import_.reset();
   const arckfs_origin& origin = pending.origin;
   if (origin.contended != 0) {
     probe::recall_wait(st_dev_, origin.identity.pid, origin.contended,

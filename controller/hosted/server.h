@@ -88,6 +88,8 @@ class Server final : public controller::Host, private Duties {
   // The requests that the core has, by client and worker; and memory for the next.
   absl::flat_hash_map<uint32_t, std::unique_ptr<arckfs_pending>> requests_;
   std::unique_ptr<arckfs_pending> spare_;
+  // Only while an import is being carried out: the keeper's lock that was last found.
+  std::optional<LockedBytes> kept_for_import_;
   int64_t needed_ns_ = 0;
   bool has_answered_ = false;  // since attend() last looked
   // These four are also for await().

@@ -42,14 +42,21 @@ bool only_for_users_of(const struct stat& shared, const struct stat& pool) {
   return trusted_owner && (shared.st_mode & (same_group ? S_IWOTH : S_IWOTH | S_IWGRP)) == 0;
 }
 
-bool try_lock(int fd, short type, off_t byte) {
-  struct flock lock = range(type, byte, 1);
+bool try_lock(int fd, short type, off_t byte, off_t count) {
+  struct flock lock = range(type, byte, count);
   return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 
 bool is_locked(int fd, off_t byte, off_t count) {
   struct flock lock = range(F_WRLCK, byte, count);
   return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+LockedBytes find_lock(int fd, off_t byte) {
+  struct flock lock = range(F_WRLCK, byte, 1);
+  if (fcntl(fd, F_OFD_GETLK, &lock) != 0) return {byte, 1};
+  if (lock.l_type == F_UNLCK) return {};
+  return lock.l_len > 0 ? LockedBytes{lock.l_start, lock.l_len} : LockedBytes{byte, 1};
 }
 
 bool lock_as_client(const Descriptor& pool, const ControlLocks& locks) {
@@ -99,7 +106,7 @@ Result<PoolFile> PoolFile::open(const std::string& path) {
 Result<PoolFile> PoolFile::of(const std::string& path, Descriptor fd) {
   PoolFile pool{path, std::move(fd), {}, {}};
   if (fstat(pool.fd.get(), &pool.info) != 0) return system_failure("cannot open the pool");
-  RETURN_IF_FAILED(controller::refuse_second_node(pool.fd));
+  if (S_ISCHR(pool.info.st_mode)) RETURN_IF_FAILED(controller::refuse_second_node(pool.fd));
   pool.superblock = VALUE_OR_RETURN(read_superblock(pool.fd.get()));
   return pool;
 }

@@ -41,9 +41,17 @@ struct ControlLocks {
 // The inode of this process's pid namespace, or zero if /proc does not say.
 uint32_t own_pid_space();
 
-bool try_lock(int fd, short type, off_t byte);
+bool try_lock(int fd, short type, off_t byte, off_t count = 1);
 // By another open file description. An error counts as locked, so that nobody is taken for dead.
 bool is_locked(int fd, off_t byte, off_t count = 1);
+struct LockedBytes {
+  bool contains(off_t byte) const { return byte >= first && byte - first < count; }
+
+  off_t first = 0;
+  off_t count = 0;
+};
+// The same for one byte, but gives the extent of a lock that covers it; or nothing.
+LockedBytes find_lock(int fd, off_t byte);
 // Of a pool's own file. Each client of ArckFS 1.0 locks a byte of its own from kClientLock on.
 inline bool has_clients(int pool) { return is_locked(pool, kClientLock, ARCKFS_MAX_CLIENTS); }
 

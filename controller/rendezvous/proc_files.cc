@@ -10,6 +10,8 @@
 
 #include <array>
 #include <charconv>
+#include <cstdlib>
+#include <cstring>
 
 namespace arckfs_internal::controller {
 namespace {
@@ -65,10 +67,12 @@ std::string_view status_field(std::string_view status, std::string_view name) {
   return status.substr(0, status.find('\n'));
 }
 
+// The link reads as "pid:[4026531836]". To follow it, the kernel would have to make an inode.
 uint32_t namespace_inode(const char* path) {
-  struct stat info {};
-  syscall(SYS_stat, path, &info);
-  return info.st_ino;
+  std::array<char, 32> text{};
+  syscall(SYS_readlinkat, AT_FDCWD, path, text.data(), text.size() - 1);
+  const char* const bracket = std::strchr(text.data(), '[');
+  return bracket != nullptr ? std::strtoul(bracket + 1, nullptr, 10) : 0;
 }
 
 uint32_t find_pid(uint32_t space, uint32_t pid) {

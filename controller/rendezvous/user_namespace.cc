@@ -239,9 +239,10 @@ uint32_t IdMap::to_outside(uint32_t inside) const {
 
 const UserNamespace* UserNamespace::current(std::optional<OwnIds> before) {
   constexpr const char* kOwn = "/proc/self/ns/user";
+  if (namespace_inode(kOwn) == kFirstNamespaceInode || own_ids_are("1")) return nullptr;
   struct stat own {};
   const bool has_proc = syscall(SYS_stat, kOwn, &own) == 0;
-  if (own.st_ino == kFirstNamespaceInode || own_ids_are("1")) return nullptr;
+  if (own.st_ino == kFirstNamespaceInode) return nullptr;
   if (!has_proc) return guess_without_proc();
   const UserNamespace* known = latest_namespace;
   if (known != nullptr && known->inode != own.st_ino) known = nullptr;

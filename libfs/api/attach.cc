@@ -35,8 +35,14 @@ int refuse(std::string_view pool, const Failure& failure) {
   return refuse({failure.code, shown + ": " + failure.cause});
 }
 
-// umask() can read the mask only by changing it, under every other thread's feet.
+// umask() can read the mask only by changing it, under the feet of other threads and of signal
+// handlers. An interceptor holds the handlers back.
 mode_t process_umask() {
+  if (Credentials::sees_every_change && single_threaded()) {
+    const mode_t mask = umask(0777);
+    umask(mask);
+    return mask;
+  }
   const Descriptor status(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
   std::array<char, 256> text{};
   const char* line = status.valid() && read(status.get(), text.data(), text.size() - 1) > 0

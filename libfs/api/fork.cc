@@ -42,16 +42,13 @@ void secure_views(const arckfs& fs) {
 
 // A file that cannot be passed on stays without a node, and so fails with EIO.
 void start_afresh(arckfs& fs) {
-  struct Inherited {
-    arckfs_file* file;
-    uint32_t share;
-    uint64_t key;
-  };
-  std::vector<Inherited> inherited;
+  std::vector<InheritedFile> inherited;
   for (arckfs_file& file : fs.files) {
-    if (file.opened.exchange(nullptr) != nullptr && file.is_shared() && fs.fork_keeper.ok()) {
-      inherited.push_back({&file, file.share, file.own.key});
+    const Node* const node = file.opened.exchange(nullptr);
+    if (node != nullptr && file.is_shared() && fs.fork_keeper.ok()) {
+      inherited.push_back({&file, node->type});
     }
+    file.is_ready_to_pass.store(false, std::memory_order_relaxed);
     file.shared = &file.own;
     std::construct_at(&file.offset_lock);
   }
@@ -65,17 +62,8 @@ void start_afresh(arckfs& fs) {
   if (!fs.fork_keeper.ok()) note_loss(fs, fs.fork_keeper.failure().cause);
   if (inherited.empty()) return;
   if (fs.reconnect() == nullptr) return note_loss(fs, arckfs_attach_error());
-  Call call(*fs.client_);
-  for (const auto& [file, share, key] : inherited) {
-    Node* node = nullptr;
-    const int error = list_reaches(call.client, file->number)
-                          ? static_cast<int>(take_share(call, *file, share, key, node).result())
-                          : -ENOMEM;
-    if (error == 0) {
-      file->opened = node;
-    } else {
-      note_loss(fs, errno_failure(-error).cause);
-    }
+  if (const int error = take_shares(*fs.client_, inherited); error < 0) {
+    note_loss(fs, errno_failure(-error).cause);
   }
 }
 

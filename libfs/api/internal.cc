@@ -47,6 +47,11 @@ PoolTraits traits_of(arckfs* fs) {
           client->protection.is_whole(), user.under_module && !user.privileged};
 }
 
+uint32_t root_inode(arckfs* fs) {
+  const Client* const client = fs->client();
+  return client != nullptr ? client->pool().root() : InodeNumber{};
+}
+
 std::string_view loss_at_fork(const arckfs* fs) { return fs->loss_at_fork; }
 
 std::string bookmark_of(const arckfs* fs) { return fs->connector->bookmark(); }

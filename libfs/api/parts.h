@@ -22,8 +22,14 @@ Result<const arckfs_libfs*> load_libfs(const std::string& name);
 
 // sharing.cc. Gives the file a share, if it has none. Needs its offset_lock.
 Outcome share(Call& call, arckfs_file& file);
-// Lists `file`, which is new to this client, as holding that share.
-Outcome take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node);
+struct InheritedFile {
+  arckfs_file* file;  // has the parent's `share` and `own`, and no node
+  mode_t type;
+};
+// Opens them all in the new client of a forked child, with a request for every few hundred. There
+// is at least one, and their numbers ascend. Returns 0, or the negative errno of one that is left
+// out.
+int take_shares(Client& client, std::span<const InheritedFile> files);
 // A new file, not yet published, that holds a ticket's share. It has no node if that owns locks.
 int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node);
 // Shares the files, and returns a mapping that keeps their shares alive in any process that

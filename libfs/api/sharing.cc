@@ -43,6 +43,19 @@ Outcome share(Call& call, arckfs_file& file) {
   return kDone;
 }
 
+namespace {
+
+// The controller has listed the share in the file's entry.
+Outcome accept_share(Call& call, arckfs_file& file, uint32_t number, mode_t type, Node*& node) {
+  file.share = number;
+  file.shared = &call.client.channel->facts().share(number);
+  file.is_ready_to_pass = true;
+  file.own.file = handle_in(call.client.control.opens[file.number]);
+  if (file.own.file.inode == 0) return kDone;
+  node = open_node(call, file.own.file, type);
+  return node != nullptr ? kDone : fail(ESTALE);
+}
+
 Outcome take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key, Node*& node) {
   const Uninterruptible scope;
   arckfs_request request = new_request(ARCKFS_OP_IMPORT);
@@ -51,18 +64,49 @@ Outcome take_share(Call& call, arckfs_file& file, uint32_t number, uint64_t key,
   request.share.contents.key = key;
   arckfs_reply reply;
   TRY(call.request(request, reply));
-  file.share = number;
-  file.shared = &call.client.channel->facts().share(number);
   // Not from the shared copy, which its other holders can write.
   file.own = reply.share.contents;
-  file.own.file = handle_in(call.client.control.opens[file.number]);
-  if (file.own.file.inode == 0) return kDone;
-  node = open_node(call, file.own.file, reply.share.type);
-  return node != nullptr ? kDone : fail(ESTALE);
+  return accept_share(call, file, number, reply.share.type, node);
+}
+
+}  // namespace
+
+int take_shares(Client& client, std::span<const InheritedFile> files) {
+  const Uninterruptible scope;
+  if (!list_reaches(client, files.back().file->number)) return -ENOMEM;
+  for (const auto& [file, type] : files) {
+    arckfs_opened& entry = client.control.opens[file->number];
+    store_once(entry.generation, file->share);
+    store_once(entry.proof, file->own.key);
+    file->own.directory.access = 0;  // the proof was for the parent
+    file->own.directory.proof = 0;
+  }
+  Call call(client);
+  int error = 0;
+  uint32_t asked_until = 0;
+  for (const auto& [file, type] : files) {
+    if (file->number >= asked_until) {
+      arckfs_request request = new_request(ARCKFS_OP_IMPORT);
+      request.share.open = file->number;
+      arckfs_reply reply;
+      asked_until = call.request(request, reply).ok() ? reply.share.number : UINT32_MAX;
+    }
+    // One that was left out is asked for by itself, which also tells why.
+    Node* node = nullptr;
+    const Outcome taken = load_once(client.control.opens[file->number].share) == file->share
+                              ? accept_share(call, *file, file->share, type, node)
+                              : take_share(call, *file, file->share, file->own.key, node);
+    if (taken.ok()) {
+      file->opened = node;
+    } else {
+      error = static_cast<int>(taken.result());
+    }
+  }
+  return error;
 }
 
 int import_share(arckfs& fs, const arckfs_ticket& ticket, arckfs_file*& file, Node*& node) {
-  if (ticket.opaque[0] >= ARCKFS_MAX_SHARES) return -ESTALE;
+  if (ticket.opaque[0] == 0 || ticket.opaque[0] >= ARCKFS_MAX_SHARES) return -ESTALE;
   Client* client = fs.client();
   if (client == nullptr) return -EIO;
   file = fs.new_file(*client);
@@ -94,20 +138,27 @@ Outcome export_files(Client& client, std::span<arckfs_file* const> files, arckfs
                      Keep keep) {
   const Uninterruptible scope;
   std::vector<uint32_t> numbers;
+  std::vector<arckfs_file*> unready;
   bool any_new = false;
   for (arckfs_file* file : files) {
-    const Guard lock(file->offset_lock);
-    Call call(client);
-    TRY(share(call, *file));
+    if (!file->is_ready_to_pass) {
+      const Guard lock(file->offset_lock);
+      Call call(client);
+      TRY(share(call, *file));
+      any_new = any_new || (file->node() != nullptr && awaits_adoption(call, *file->node()));
+      unready.push_back(file);
+    }
     numbers.push_back(file->share);
     if (tickets != nullptr) *tickets++ = {{file->share, file->own.key}};
-    any_new |= file->node() != nullptr && awaits_adoption(call, *file->node());
   }
   TRY(Outcome(keep(numbers)));
-  // The controller must hear a request while the keeper and this client both hold the shares.
+  // Either request waits for a grant that is being taken back, and so for its files' adoption. It
+  // also brings back a verifier that has died: until the heir attaches, there may be no client.
   Call call(client);
   arckfs_reply reply;
-  return any_new ? call.surrender() : call.request(new_request(ARCKFS_OP_COMMIT), reply);
+  TRY(any_new ? call.surrender() : call.request(new_request(ARCKFS_OP_COMMIT), reply));
+  for (arckfs_file* file : unready) file->is_ready_to_pass = true;
+  return kDone;
 }
 
 }  // namespace

@@ -49,6 +49,8 @@ arckfs_file* arckfs::find_file() {
   while (files.size() < first + kBatch) {
     arckfs_file& file = files.emplace_back();
     file.fs = this;
+    file.name_text =
+        static_cast<char*>(name_memory.allocate(ARCKFS_NAME_MAX, alignof(arckfs_file)));
     file.number = files.size() - 1;
   }
   Shelf& shelf = shelves[this_lane()];
@@ -84,6 +86,7 @@ Node* arckfs::free_file(arckfs_file* file) {
   file->opened.store(nullptr, std::memory_order_relaxed);
   file->shared.store(&file->own, std::memory_order_relaxed);
   file->share = 0;
+  file->is_ready_to_pass.store(false, std::memory_order_relaxed);
   file->acting = nullptr;
   shelf.unused.push_back(file);
   return node;

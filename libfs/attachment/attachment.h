@@ -3,6 +3,9 @@
 
 #include <arckfs/process.h>
 
+#include <deque>
+#include <memory_resource>
+
 #include "libfs/base/attach_lock.h"
 #include "libfs/client/probes.h"
 #include "libfs/dir/walk.h"
@@ -37,10 +40,10 @@ struct alignas(64) arckfs_file {
   }
   // Null in the child of a fork that could not attach.
   arckfs_internal::libfs::Node* node() const { return opened.load(std::memory_order_acquire); }
-  std::string_view name() const { return {name_text.data(), name_bytes}; }
+  std::string_view name() const { return {name_text, name_bytes}; }
   void set_name(std::string_view name) {
-    name_bytes = std::min(name.size(), name_text.size());
-    arckfs_internal::cpu::copy(name_text.data(), name.data(), name_bytes);
+    name_bytes = std::min(name.size(), size_t{ARCKFS_NAME_MAX});
+    arckfs_internal::cpu::copy(name_text, name.data(), name_bytes);
   }
 
   arckfs* fs = nullptr;
@@ -54,11 +57,13 @@ struct alignas(64) arckfs_file {
   std::atomic<arckfs_internal::libfs::Node*> opened = nullptr;
   std::atomic<arckfs_share*> shared = &own;
   uint32_t share = 0;
+  // It has a share and has been adopted, as it must be for another process to take it.
+  std::atomic<bool> is_ready_to_pass = false;
   arckfs_internal::libfs::VersionLock offset_lock;  // also guards `share`; taken before any other
   arckfs_share own{};                               // its handles never change
   // The name by which it was opened, if this process knows of one.
   uint8_t name_bytes = 0;
-  std::array<char, ARCKFS_NAME_MAX> name_text;
+  char* name_text = nullptr;  // has room for ARCKFS_NAME_MAX bytes
 };
 
 struct arckfs {
@@ -96,7 +101,11 @@ struct arckfs {
   };
   // These are all held across a fork, the mutex first. A file is closed under its shelf's lock.
   std::mutex files_mutex;
-  std::deque<arckfs_file> files;
+  // The child of a fork stores to every file, and copies each page that has one. So they lie close
+  // together, and their names elsewhere.
+  std::pmr::monotonic_buffer_resource file_memory{std::pmr::new_delete_resource()};
+  std::pmr::monotonic_buffer_resource name_memory{std::pmr::new_delete_resource()};
+  std::pmr::deque<arckfs_file> files{&file_memory};
   arckfs_internal::libfs::PerLane<Shelf> shelves;
   std::atomic<bool> forking = false;
   // Keeps the shares of its open files until the child has them.

@@ -64,6 +64,12 @@ bool Address::read_bookmark(std::string_view text) {
 
 std::string Address::present_path() const {
   if (marker_.base() == nullptr) return path_;
+  // A process's first look into its own part of /proc takes ten times as long as this.
+  if (struct stat info{}; lstat(path_.c_str(), &info) == 0 &&
+                          info.st_dev == known_.identity.device &&
+                          info.st_ino == known_.identity.inode) {
+    return path_;
+  }
   const auto from = reinterpret_cast<uintptr_t>(marker_.base());
   const std::string link =
       "/proc/self/map_files/" + in_hex(from) + "-" + in_hex(from + marker_.bytes());

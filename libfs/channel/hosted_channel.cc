@@ -95,8 +95,7 @@ auto despite_removal(const PoolFile& pool, arckfs_client_standing standing, Step
 
 // Makes a mapping that holds an open file's locks into one that a child does not inherit.
 Status keep_from_children(const Mapping& mapping) {
-  if (mapping.base() != nullptr && mprotect(mapping.base(), mapping.bytes(), PROT_NONE) == 0 &&
-      madvise(mapping.base(), mapping.bytes(), MADV_DONTFORK) == 0) {
+  if (mapping.base() != nullptr && madvise(mapping.base(), mapping.bytes(), MADV_DONTFORK) == 0) {
     return kOk;
   }
   return system_failure("cannot map the pool");
@@ -211,8 +210,13 @@ class HostedChannel : public Channel {
     Result<PoolFile> pool = address_->open();
     Result<Descriptor> keeper = pool.ok() ? open_keeper(*pool) : pool.failure();
     if (!keeper.ok()) return -keeper.failure().code;
-    for (const uint32_t share : shares) {
-      if (!try_lock(keeper->get(), F_RDLCK, share)) return -errno;
+    std::vector<uint32_t> sorted(shares.begin(), shares.end());
+    std::ranges::sort(sorted);
+    for (auto first = sorted.begin(); first != sorted.end();) {
+      auto last = first;
+      while (last + 1 != sorted.end() && last[1] - *last <= 1) ++last;
+      if (!try_lock(keeper->get(), F_RDLCK, *first, *last - *first + 1)) return -errno;
+      first = last + 1;
     }
     return enlist_keeper(header(), *keeper) ? keeper->release() : -errno;
   }
@@ -326,7 +330,13 @@ class HostedChannel : public Channel {
     Result<Descriptor> common = Descriptor();
     if (slot_ >= kCrowd) common = ask_custodian(pool.identity(), Kept::kCommonLocks, pool.info);
     const Descriptor& locks = common.ok() && common->valid() ? *common : pool.fd;
-    gate_ = VALUE_OR_RETURN(Mapping::of_pool(locks.get(), kHugePageBytes, kind()));
+    if (S_ISREG(pool.info.st_mode)) {
+      gate_ = Mapping::holding(locks.get());
+    } else {  // a DAX device refuses a mapping of one page
+      gate_ = VALUE_OR_RETURN(Mapping::of_pool(locks.get(), kHugePageBytes, kind()));
+      if (mprotect(gate_.base(), gate_.bytes(), PROT_NONE) != 0)
+        return system_failure("cannot map the pool");
+    }
     return keep_from_children(gate_);
   }
 

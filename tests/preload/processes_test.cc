@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <filesystem>
+#include <map>
 #include <thread>
 
 #include "tests/preload/harness.h"
@@ -26,6 +27,46 @@ PRELOADED_TEST(Processes, ForkSharesOffsetsAndNothingElse) {
   child.join();
   for (const char* prefix : {"child", "parent"}) {
     each_name(prefix, [](const std::string& name) { EXPECT_EQ(contents_of(name), name); });
+  }
+}
+
+// More than one request takes, with gaps. The second child's have all been passed on before.
+PRELOADED_TEST(Processes, AChildKeepsHundredsOfFilesThatItsParentRemoves) {
+  std::map<int, std::string> names;
+  for (int index = 0; index < 900; ++index) {
+    const std::string name = std::to_string(index);
+    names[create(name, name)] = name;
+  }
+  in_child([] {});
+  std::erase_if(names,
+                [](const auto& each) { return each.first % 7 == 0 && close(each.first) == 0; });
+  std::array<int, 2> ends{};
+  EXPECT_WORKS(pipe(ends.data()));
+  Child child([&] {
+    EXPECT_EQ(get(ends[0], 1), "!");
+    for (const auto& [file, name] : names) {
+      EXPECT_EQ(lseek(file, 0, SEEK_CUR), std::ssize(name) + 1);
+      EXPECT_WORKS(lseek(file, 0, SEEK_SET));
+      EXPECT_EQ(get(file, 10), name + "+");
+    }
+  });
+  for (const auto& [file, name] : names) {
+    put(file, "+");
+    EXPECT_WORKS(unlink(name.c_str()));
+    EXPECT_WORKS(close(file));
+  }
+  put(ends[1], "!");
+  child.join();
+}
+
+// The second file has the first's place in the library, and is new.
+PRELOADED_TEST(Processes, AFileThatFollowsOneThatWasPassedOnIsPassedOnToo) {
+  for (const char* name : {"first", "second"}) {
+    const int file = create(name, "A");
+    in_child([&] { put(file, "B"); });
+    put(file, "C");
+    EXPECT_WORKS(close(file));
+    EXPECT_EQ(contents_of(name), "ABC");
   }
 }
 

@@ -133,7 +133,13 @@ bool arckfs_has_room_for_share(const struct filelocks *locks, uint32_t uid);
 /* Makes a share of one of the asker's open files. -ENFILE if it may have no more. */
 ARCKFS_RESULT arckfs_make_share(struct filelocks *locks, struct request *request,
 				const struct arckfs_share_request *asked);
-/* Lists a share that a descriptor keeps as open in the asker, who has shown its key. */
+/*
+ * Lists a share that a descriptor keeps as open in the asker, who has shown its key.
+ *
+ * A request for share 0 is for many. From its entry on, each unused entry that has a share's number
+ * in `generation` and its key in `proof` gets that share, or is left as it is. The reply's number
+ * is the first entry that has not been looked at. -ESTALE if no entry got one.
+ */
 ARCKFS_RESULT arckfs_serve_import(struct filelocks *locks, struct request *request);
 /* Drops the record locks on the files that the client's exec has closed, if it made one. */
 void arckfs_unlock_after_exec(struct filelocks *locks, const struct client *client);

@@ -122,43 +122,73 @@ void arckfs_unlock_after_exec(struct filelocks *locks, const struct client *clie
 	}
 }
 
-int arckfs_serve_import(struct filelocks *locks, struct request *request)
+static int import_share(struct filelocks *locks, struct client *client, uint32_t open,
+			uint32_t number, uint64_t key, struct arckfs_share_reply *reply)
 {
-	struct client *client = request->client;
-	const struct arckfs_share_request *asked = &request->message->share;
-	struct share *share = arckfs_share_of(locks, asked->number);
-	struct arckfs_share_reply *reply = &request->reply->share;
+	struct share *share = arckfs_share_of(locks, number);
 	const struct arckfs_handle *file = &reply->contents.file;
+	struct arckfs_opened *entry = &client->control->opens[open];
 	const struct arckfs_inode_record *record;
-	struct arckfs_opened *entry;
-	struct arckfs_opened open;
 
-	if (!arckfs_read_open(client, asked->open, &open))
-		return -EINVAL;
-	if (!arckfs_is_key(locks, asked->number, asked->contents.key) ||
-	    !arckfs_share_kept(locks->pool->platform, asked->number))
+	if (!arckfs_is_key(locks, number, key) || !arckfs_share_kept(locks->pool->platform, number))
 		return -ESTALE;
-	reply->contents = locks->sharing->shares[asked->number];
+	reply->contents = locks->sharing->shares[number];
 	record = arckfs_inode(locks->pool->tables, file->inode);
 	if (file->inode && !(record && record->generation == file->generation))
 		return -ESTALE;
-	if (!arckfs_share_give(locks->pool->platform, client->number, asked->number))
+	if (!arckfs_share_give(locks->pool->platform, client->number, number))
 		return -ENOMEM;
 	/* The old program's end may be yet to be noticed, and the new one may lock the same files.
 	 */
 	for_each_from(listing, file->inode ? NULL : share->listings.first, listing, of_share)
-		if (exec_lock_owner(listing->client) == asked->number)
+		if (exec_lock_owner(listing->client) == number)
 			arckfs_unlock_after_exec(locks, listing->client);
-	reply->number = asked->number;
+	reply->number = number;
 	reply->type = record ? record->mode & ARCKFS_TYPE_BITS : 0;
-	arckfs_write_open(client, asked->open, client->record->serial, *file);
-	entry = &client->control->opens[asked->open];
+	arckfs_write_open(client, open, client->record->serial, *file);
 	STORE_ONCE(entry->needed, file->access);
 	STORE_ONCE(entry->generation, file->generation);
 	STORE_ONCE(entry->inode, file->inode);
-	STORE_ONCE(entry->share, asked->number);
-	arckfs_list_share(locks, client, asked->open, share);
+	STORE_ONCE(entry->share, number);
+	arckfs_list_share(locks, client, open, share);
 	return 0;
+}
+
+/* Other requests wait while one is served. */
+enum {
+	ENTRIES_AT_ONCE = 512
+};
+
+static int import_listed(struct filelocks *locks, struct request *request, uint32_t first)
+{
+	struct arckfs_share_reply unused;
+	struct arckfs_opened open;
+	bool any = false;
+	uint32_t i = first;
+
+	for (; i - first < ENTRIES_AT_ONCE && arckfs_read_open(request->client, i, &open); i++) {
+		if (open.inode || open.share || open.generation >= ARCKFS_MAX_SHARES)
+			continue;
+		any |= !import_share(locks, request->client, i, open.generation, open.proof,
+				     &unused);
+	}
+	if (!any)
+		return -ESTALE;
+	request->reply->share.number = i;
+	return 0;
+}
+
+int arckfs_serve_import(struct filelocks *locks, struct request *request)
+{
+	const struct arckfs_share_request *asked = &request->message->share;
+	struct arckfs_opened open;
+
+	if (!arckfs_read_open(request->client, asked->open, &open))
+		return -EINVAL;
+	if (!asked->number)
+		return import_listed(locks, request, asked->open);
+	return import_share(locks, request->client, asked->open, asked->number, asked->contents.key,
+			    &request->reply->share);
 }
 
 void arckfs_restore_shares(struct filelocks *locks)

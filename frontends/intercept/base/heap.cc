@@ -22,8 +22,12 @@ namespace {
 // Directly precedes what the caller gets.
 struct alignas(__STDCPP_DEFAULT_NEW_ALIGNMENT__) Header {
   char* block;
-  size_t bytes : 56;
-  size_t lane : 8;
+  // The block's size, and below that its lane. A store to a bit-field would first load the word,
+  // and so take two faults in a fresh page.
+  size_t word;
+
+  [[nodiscard]] size_t bytes() const { return word >> 8; }
+  [[nodiscard]] uint8_t lane() const { return static_cast<uint8_t>(word); }
 };
 
 struct FreeBlock {
@@ -107,7 +111,7 @@ void* try_allocate(size_t wanted, size_t alignment) {
   char* block = small ? take_small(lanes[lane], bytes) : map_large(bytes);
   if (block == nullptr) return nullptr;
   char* object = block + alignment - (to_word(block) & (alignment - 1));
-  new (object - sizeof(Header)) Header{block, bytes, lane};
+  new (object - sizeof(Header)) Header{block, bytes << 8 | lane};
   return object;
 }
 
@@ -121,13 +125,13 @@ void* allocate(size_t wanted, size_t alignment) {
 void release(void* object) {
   if (object == nullptr) return;
   const Header header = static_cast<Header*>(object)[-1];
-  if (header.bytes > kLargestBlock) {
-    kernel(SYS_munmap, header.block, size_t{header.bytes});
+  if (header.bytes() > kLargestBlock) {
+    kernel(SYS_munmap, header.block, header.bytes());
     return;
   }
-  Lane& lane = lanes[header.lane];
+  Lane& lane = lanes[header.lane()];
   const Guard guard(lane.lock);
-  FreeBlock*& first = lane.free[class_of(header.bytes)];
+  FreeBlock*& first = lane.free[class_of(header.bytes())];
   first = new (header.block) FreeBlock{first};
 }
 

@@ -59,7 +59,7 @@ struct statx extend(const struct stat& status) {
   out.stx_mask = STATX_BASIC_STATS | STATX_MNT_ID;
   out.stx_mnt_id = mount_id_of_pool();
   out.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT;
-  if (status.st_ino == libfs::handle_of(pool.root()).inode) {
+  if (status.st_ino == libfs::root_inode(pool.fs())) {
     out.stx_attributes = STATX_ATTR_MOUNT_ROOT;
   }
   out.stx_blksize = status.st_blksize;

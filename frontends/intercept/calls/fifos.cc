@@ -151,7 +151,7 @@ long lock_host_range(Call& call) {
 // A handle is good only for the client that got it, so after a fork or an exec the verifier is
 // asked for a path.
 FileRef find_fifo(arckfs_node id) {
-  if (pool.attach() != 0) return {};
+  if (pool.open_root() != 0) return {};
   const arckfs_handle recent = [&] {
     const Guard guard(main_process.lock);
     return recent_fifo(id.inode);
@@ -175,7 +175,7 @@ bool stat_fifo(const Call& call, struct stat& status) {
   const Section section;
   const std::optional<arckfs_node> id = node_of_pipe(call[0]);
   struct stat root {};
-  if (!id || pool.attach() != 0 || arckfs_fstat(pool.root(), &root) < 0) return false;
+  if (!id || pool.open_root() != 0 || arckfs_fstat(pool.root(), &root) < 0) return false;
   if (const FileRef node = find_fifo(*id); !node || arckfs_fstat(node.get(), &status) < 0) {
     // The twin is all that is left of it.
     if (kernel(SYS_fstat, call[0], &status) < 0) return false;

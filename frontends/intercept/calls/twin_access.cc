@@ -42,12 +42,13 @@ Audience who_reaches(arckfs_file* node) {
   path.resize(std::max<ssize_t>(arckfs_path(node, path.data(), path.size()), 0));
   // With an ACL, the mode of the pool's file does not say who gets past.
   audience.closed =
-      libfs::traits_of(pool.fs()).under_module || path.empty() ||
+      libfs::traits_of(pool.fs()).under_module || path.empty() || pool.open_root() != 0 ||
       kernel(SYS_getxattr, settings->pool.c_str(), "system.posix_acl_access", nullptr, 0) > 0;
   audience.pass(status_of_pool_file(), kReadAndWrite);
   for (size_t slash = path.find('/'); slash != path.npos; slash = path.find('/', slash + 1)) {
     struct stat gate {};
-    arckfs_stat(pool.root(), ("." + path.substr(0, slash)).c_str(), &gate, 0);
+    if (pool.root() != nullptr)
+      arckfs_stat(pool.root(), ("." + path.substr(0, slash)).c_str(), &gate, 0);
     audience.pass(gate, S_IXOTH);
   }
   return audience;

@@ -52,7 +52,7 @@ std::string line_for_pool(OwnFile table) {
   const std::string options(kMountOptions);
   if (table == OwnFile::kMounts) return source + ' ' + at + " arckfs " + options + " 0 0\n";
   struct stat root {};
-  if (pool.attach() < 0 || arckfs_fstat(pool.root(), &root) < 0) return {};
+  if (pool.open_root() < 0 || arckfs_fstat(pool.root(), &root) < 0) return {};
   const dev_t device = pool.mount_device() != 0 ? pool.mount_device() : root.st_dev;
   return std::to_string(mount_id_of_pool()) + ' ' + std::to_string(parent_mount_id()) + ' ' +
          std::to_string(major(device)) + ':' + std::to_string(minor(device)) + " / " + at + ' ' +

@@ -193,7 +193,7 @@ Place::Place(const Entrance& entrance) : path(entrance.rest) {
     return;
   }
   if (entrance.kind == Entrance::kRoot) {
-    error = pool.attach();
+    error = pool.open_root();
     if (error == 0) directory = pool.root();
     return;
   }

@@ -211,8 +211,13 @@ void take_through_mount(int holder, const arckfs_ticket& ticket) {
 void provide_for_child(uint64_t flags) {
   if (pool.fs() == nullptr) return;
   libfs::listen_for_loss_at_fork(go_on_through_mount);
-  if (pool.mount_device() == 0) return;
   const bool shares_memory = (flags & CLONE_VM) != 0;
+  // With a file to inherit, the child attaches at once, while it has its parent's rights.
+  if (!shares_memory && this_process().directory.empty()) {
+    const libfs::Uninterruptible scope;
+    pool.open_root();
+  }
+  if (pool.mount_device() == 0) return;
   const Descriptors& table = descriptors();
   for (int descriptor = 0; (flags & CLONE_NEWNS) != 0 && descriptor < table.end(); ++descriptor) {
     const FileRef file = table.get(descriptor);

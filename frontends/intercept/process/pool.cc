@@ -42,15 +42,20 @@ namespace arckfs_internal::preload {
     report_unattached("used the mount", arckfs_attach_error());
     return kUseMount;
   }
-  if (const int error = arckfs_root(attached, &root_); error < 0) {
-    arckfs_detach(attached);
-    return error;
-  }
   defer_stops();
   if (tally != nullptr && !libfs::traits_of(attached).is_protected) ++tally->unprotected;
   if (is_mounted()) mount_device_ = device_of_mount();
   fs_.store(attached, std::memory_order_release);
   return 0;
+}
+
+[[gnu::noinline]] int Pool::open_root_slowly() {
+  if (const int error = attach(); error != 0) return error;
+  const Guard guard(attach_lock_);
+  arckfs_file* opened = root();
+  const int error = opened == nullptr ? arckfs_root(fs(), &opened) : 0;
+  if (error == 0) root_.store(opened, std::memory_order_release);
+  return error;
 }
 
 int Pool::fail_to_attach(int error, std::string_view cause) {

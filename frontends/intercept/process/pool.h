@@ -19,6 +19,9 @@ class Pool {
   int attach(arckfs_client_standing standing = ARCKFS_UNDER_RUN) {
     return fs() != nullptr ? 0 : attach_slowly(standing);
   }
+  // Attaches, and opens the root directory. That takes a request, which a program that keeps to the
+  // files and the directory that it inherited can do without.
+  int open_root() { return root() != nullptr ? 0 : open_root_slowly(); }
 
   // Whether paths in the pool are left to the kernel, since this process could not attach and the
   // mount is up. Needs no Section.
@@ -37,7 +40,8 @@ class Pool {
 
   // Null until attached.
   [[nodiscard]] arckfs* fs() const { return fs_.load(std::memory_order_acquire); }
-  [[nodiscard]] arckfs_file* root() const { return root_; }
+  // Null until open_root() has succeeded.
+  [[nodiscard]] arckfs_file* root() const { return root_.load(std::memory_order_acquire); }
   // The st_dev of the mount that the pool had when it was attached, or zero.
   [[nodiscard]] dev_t mount_device() const { return mount_device_; }
 
@@ -46,11 +50,12 @@ class Pool {
 
  private:
   int attach_slowly(arckfs_client_standing standing);
+  int open_root_slowly();
   int fail_to_attach(int error, std::string_view cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(attach_lock_);
   [[nodiscard, gnu::cold]] bool is_shut_out_beside_mount() const;
 
   std::atomic<arckfs*> fs_{nullptr};
-  arckfs_file* root_ = nullptr;
+  std::atomic<arckfs_file*> root_{nullptr};
   dev_t mount_device_ = 0;
   std::atomic<long> shut_out_{0};  // The process that could not attach. Its children try afresh.
   Lock attach_lock_;
