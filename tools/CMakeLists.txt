@@ -27,8 +27,7 @@ list(TRANSFORM calls REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "{\\2, \"\\1\"
 list(JOIN calls "\n" calls)
 file(CONFIGURE OUTPUT call_names.inc CONTENT "${calls}\n")
 
-# What the executable needs for a plain `run`. Of this, the parts that it reaches must need no shared
-# library but libc.
+# What the executable needs for a plain `run`. It must need no shared library but libc.
 add_library(arckfs-launch OBJECT
   launch.cc base/installation.cc base/messages.cc
   pool/attachment.cc pool/holders.cc pool/pool_choice.cc ../frontends/common/program.cc)
@@ -38,7 +37,8 @@ add_library(arckfs-subcommands MODULE
   command_line.cc grammar.cc
   bench.cc fsck.cc kv.cc grow.cc log.cc mkfs.cc mount.cc run.cc status.cc stop.cc top.cc transfer.cc
   bench_arena.cc bench_everyday.cc mount_options.cc report.cc stand_by.cc
-  base/layout.cc base/memory.cc base/size.cc base/suggest.cc pool/pool_image.cc
+  base/layout.cc base/memory.cc base/size.cc base/suggest.cc
+  pool/clients.cc pool/default_pool.cc pool/pool_image.cc
   top/monitor.cc top/report.cc)
 set_target_properties(arckfs-subcommands PROPERTIES OUTPUT_NAME arckfs-command
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,21 +1,17 @@
 #include "tools/pool/holders.h"
 
 #include <sys/sysmacros.h>
-#include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <sstream>
 
 #include "controller/rendezvous/node.h"
 #include "tools/base/messages.h"
 #include "tools/base/split.h"
-#include "tools/pool/processes.h"
-#include "tools/pool/survey.h"
 
 namespace arckfs_internal::tools {
 namespace {
@@ -24,10 +20,6 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMostNamedHolders = 5;
 constexpr size_t kMostRoleBytes = 80;
-constexpr unsigned kAskingSeconds = 2;
-
-// Users by pid. A pid of zero stands for those that have no number in this namespace.
-using Holders = std::map<uint32_t, uid_t>;
 
 struct HeldFile {
   std::string path;
@@ -88,49 +80,6 @@ uid_t user_of_process(const fs::path& process) {
   return effective;
 }
 
-void add_visible_holders(Holders& holders, const std::string& path) {
-  std::error_code ignored;
-  HeldFile file{fs::canonical(controller::medium_of(path), ignored), {}};
-  if (stat(file.path.c_str(), &file.info) != 0) return;
-  const fs::path self = fs::read_symlink("/proc/self", ignored);
-  for (const fs::path& process : entries_of("/proc")) {
-    const uint32_t pid = std::strtoul(process.filename().c_str(), nullptr, 10);
-    if (pid != 0 && process.filename() != self &&
-        (has_mapped(process, file) || has_locked(process, file))) {
-      holders[pid] = user_of_process(process);
-    }
-  }
-}
-
-// The controller knows other users' processes, and the module's clients. A child asks it, because
-// only a fatal signal ends the wait for a verifier that is stopped.
-void add_clients(Holders& holders, const std::string& pool) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
-  const Descriptor from(ends[0]);
-  const pid_t child = fork();
-  if (child == 0) {
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, nullptr);
-    std::signal(SIGALRM, SIG_DFL);
-    alarm(kAskingSeconds);
-    Result<Survey> survey = take_survey(pool, false, false, [] {});
-    if (!survey.ok()) _exit(EXIT_FAILURE);
-    Processes processes;
-    for (const arckfs_fact& client : survey->about(ARCKFS_ABOUT_CLIENTS)) {
-      const std::array<uint32_t, 2> who{processes.pid_of(client.who), client.who.uid};
-      if (std::cmp_not_equal(who[0], getpid()) && write(ends[1], &who, sizeof who) < 0) break;
-    }
-    _exit(EXIT_SUCCESS);
-  }
-  close(ends[1]);
-  for (std::array<uint32_t, 2> who{}; read(from.get(), &who, sizeof who) == sizeof who;) {
-    holders.emplace(who[0], who[1]);
-  }
-  if (child > 0) waitpid(child, nullptr, 0);
-}
-
 // A command's name; or for one of ours, what it is doing. Bytes, not text.
 std::string role_of(uint32_t pid) {
   const fs::path process = "/proc/" + std::to_string(pid);
@@ -153,6 +102,22 @@ std::string describe_holder(uint32_t pid, uid_t user) {
          (stopped ? ", stopped)" : ")");
 }
 
+}  // namespace
+
+void add_visible_holders(Holders& holders, const std::string& path) {
+  std::error_code ignored;
+  HeldFile file{fs::canonical(controller::medium_of(path), ignored), {}};
+  if (stat(file.path.c_str(), &file.info) != 0) return;
+  const fs::path self = fs::read_symlink("/proc/self", ignored);
+  for (const fs::path& process : entries_of("/proc")) {
+    const uint32_t pid = std::strtoul(process.filename().c_str(), nullptr, 10);
+    if (pid != 0 && process.filename() != self &&
+        (has_mapped(process, file) || has_locked(process, file))) {
+      holders[pid] = user_of_process(process);
+    }
+  }
+}
+
 Failure name_holders(Failure failure, Holders holders) {
   // A verifier stays only for its clients, so it is to blame only if it has none.
   const auto is_verifier = [](const auto& holder) {
@@ -171,20 +136,6 @@ Failure name_holders(Failure failure, Holders holders) {
   failure.cause += failure.cause.ends_with("in use") ? " by " : "; it is held by ";
   for (const std::string& name : names) failure.cause += (&name == names.data() ? "" : ", ") + name;
   return failure;
-}
-
-}  // namespace
-
-Failure with_holders(Failure failure, const std::string& pool,
-                     const std::vector<std::string>& more_devices) {
-  if (failure.code != EBUSY) return failure;
-  Holders holders;
-  add_visible_holders(holders, pool);
-  for (const std::string& device : more_devices) add_visible_holders(holders, device);
-  add_clients(holders, pool);
-  // EBUSY also refuses a device that is named twice.
-  if (holders.empty() && failure.cause.find("in use") == std::string::npos) return failure;
-  return name_holders(std::move(failure), std::move(holders));
 }
 
 Failure with_visible_holders(Failure failure, const std::string& pool) {

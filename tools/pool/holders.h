@@ -1,6 +1,10 @@
 // Says which processes keep a pool busy.
 #pragma once
 
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,5 +19,10 @@ Failure with_holders(Failure failure, const std::string& pool,
 
 // The same from /proc alone, for when the controller cannot be reached.
 Failure with_visible_holders(Failure failure, const std::string& pool);
+
+// The steps of those two. A pid of zero stands for those that have no number in this namespace.
+using Holders = std::map<uint32_t, uid_t>;  // users by pid
+void add_visible_holders(Holders& holders, const std::string& path);
+Failure name_holders(Failure failure, Holders holders);
 
 }  // namespace arckfs_internal::tools

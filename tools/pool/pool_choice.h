@@ -18,6 +18,13 @@ Result<std::string> choose_pool(const NamedPool& named);
 // Makes the default pool if it is wanted and missing, and says so on standard error.
 Result<std::string> choose_or_make_pool(const NamedPool& named);
 
+// The steps of those two.
+NamedPool asked_for(const NamedPool& named);  // nothing, if that is the default pool
+std::string default_directory();
+std::string default_pool();
+Status check_private(const std::string& directory);
+bool is_missing(const std::string& path);
+
 // Where the command puts pools of its own making: $ARCKFS_SHM_DIR, else /dev/shm.
 std::string shared_memory_directory();
 
