@@ -74,7 +74,8 @@ class Cost(CommandTest):
 
     def test_the_command_starts_without_libbpf(self):
         self.assertIn("libbpf", self.output_of("ldd", BUILD / "lib/libarckfs-tracer.so"))
-        self.assertNotIn("libbpf", self.output_of("ldd", BUILD / "bin/arckfs"))
+        for part in ["bin/arckfs", "lib/libarckfs-command.so"]:
+            self.assertNotIn("libbpf", self.output_of("ldd", BUILD / part))
 
     def test_each_probe_is_in_one_place_behind_a_semaphore(self):
         for library in [BUILD / "lib/libarckfs.so", BUILD / "lib/libarckfs-preload.so"]:
