@@ -161,7 +161,7 @@ void Server::client_reaped(uint32_t client) {
   deaths_->forget(client);
 }
 
-// A keeper has one lock for each run of shares, and an import may ask about hundreds of them.
+// A keeper has one lock for each run of shares, and an import may ask about thousands of them.
 bool Server::share_kept(uint32_t share) {
   if (kept_for_import_ && kept_for_import_->contains(share)) return true;
   const LockedBytes found = find_lock(control_.keepers.get(), share);

@@ -26,7 +26,7 @@ struct InheritedFile {
   arckfs_file* file;  // has the parent's `share` and `own`, and no node
   mode_t type;
 };
-// Opens them all in the new client of a forked child, with a request for every few hundred. There
+// Opens them all in the new client of a forked child, thousands with each request. There
 // is at least one, and their numbers ascend. Returns 0, or the negative errno of one that is left
 // out.
 int take_shares(Client& client, std::span<const InheritedFile> files);

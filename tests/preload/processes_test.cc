@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <filesystem>
 #include <map>
@@ -31,9 +32,15 @@ PRELOADED_TEST(Processes, ForkSharesOffsetsAndNothingElse) {
 }
 
 // More than one request takes, with gaps. The second child's have all been passed on before.
-PRELOADED_TEST(Processes, AChildKeepsHundredsOfFilesThatItsParentRemoves) {
+PRELOADED_TEST(Processes, AChildKeepsThousandsOfFilesThatItsParentRemoves) {
+  constexpr int kFiles = 2200;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max < kFiles + 100) GTEST_SKIP() << "ulimit -Hn is too low";
+  limit.rlim_cur = limit.rlim_max;
+  EXPECT_WORKS(setrlimit(RLIMIT_NOFILE, &limit));
   std::map<int, std::string> names;
-  for (int index = 0; index < 900; ++index) {
+  for (int index = 0; index < kFiles; ++index) {
     const std::string name = std::to_string(index);
     names[create(name, name)] = name;
   }

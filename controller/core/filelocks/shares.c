@@ -156,7 +156,7 @@ static int import_share(struct filelocks *locks, struct client *client, uint32_t
 
 /* Other requests wait while one is served. */
 enum {
-	ENTRIES_AT_ONCE = 512
+	ENTRIES_AT_ONCE = 2048
 };
 
 static int import_listed(struct filelocks *locks, struct request *request, uint32_t first)
@@ -169,6 +169,7 @@ static int import_listed(struct filelocks *locks, struct request *request, uint3
 	for (; i - first < ENTRIES_AT_ONCE && arckfs_read_open(request->client, i, &open); i++) {
 		if (open.inode || open.share || open.generation >= ARCKFS_MAX_SHARES)
 			continue;
+		arckfs_may_block(locks->pool->platform);
 		any |= !import_share(locks, request->client, i, open.generation, open.proof,
 				     &unused);
 	}
