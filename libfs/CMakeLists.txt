@@ -9,7 +9,7 @@ add_library(arckfs-libfs OBJECT
   file/punch.cc file/read.cc file/resize.cc file/snapshot.cc file/transfer.cc file/write.cc
   file/long_write.cc file/write_data.cc file/xattrs.cc file/page_copies.cc
   dir/create.cc dir/edit.cc dir/find_path.cc dir/list.cc dir/name_table.cc dir/remove.cc
-  dir/rename.cc dir/resolver.cc dir/walk.cc
+  dir/link.cc dir/permits.cc dir/rename.cc dir/resolver.cc dir/walk.cc
   attachment/attachment.cc
   api/waits.cc client/ahead.cc base/wait.cc client/admission.cc
   mmap/mapped_file.cc mmap/private_copy.cc mmap/regions.cc

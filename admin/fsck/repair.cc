@@ -198,6 +198,8 @@ class Repair {
     mend(page.head, head);
     mend(page.tally, 0);
     mend(page.name_index, 0);
+    mend(page.is_linked, 0);
+    mend(page.new_modes, {});
     mend(page.spare, {});
     pending_.push_back(inode);
   }

@@ -17,8 +17,8 @@ enum arckfs_lease_mode {
 /*
  * The controller publishes each lease in a slot, and recalls it by storing zero. A slot's word is
  *
- *     bits  63-24   23-8  7                        6       5-4          3        2       1-0
- *           serial  set   pinnable, copy on write  holder  data policy  running  access  mode
+ *     bits  63-24   23-8  7        6       5-4          3        2       1-0
+ *           serial  set   by mode  holder  data policy  running  access  mode
  *
  * The client's token is serial << 24 | slot << 8. Serials are never reused. Slot 0 is the lease on
  * the client's granted pages.
@@ -31,6 +31,7 @@ enum {
 	ARCKFS_HOLDER_SHIFT = 6,
 	ARCKFS_PINNABLE = 1 << 7,      /* a reader may list snapshots of the file */
 	ARCKFS_COPY_ON_WRITE = 1 << 7, /* a writer's checkpoint has only the inode page */
+	ARCKFS_PERMIT = 1 << 7, /* a claim lets its holder link the file, or change its mode */
 	ARCKFS_SERIAL_SHIFT = 24,
 };
 

@@ -54,13 +54,20 @@ enum {
 	ARCKFS_SLOTS_FOR_AHEAD = 16384,
 };
 
+enum arckfs_ahead_kind {
+	ARCKFS_AHEAD_READS,
+	ARCKFS_AHEAD_DIRECTORIES, /* the same, of only those */
+	ARCKFS_AHEAD_CLAIMS,
+	ARCKFS_AHEAD_PERMITS,
+};
+
 /* Asks for as many as can be had at once, with nobody disturbed, from that line on and round. */
 struct arckfs_ahead_request {
 	uint64_t parent; /* the directory's token */
 	uint32_t page;
 	uint32_t line;
-	uint32_t mode; /* to read; or to claim, in the directory's set */
-	uint32_t only_directories;
+	uint64_t join; /* for claims and permits, the token of a write lease */
+	uint32_t kind;
 };
 
 /* Readies some pages of a regular file for mapping, and pins the whole file. */

@@ -269,7 +269,12 @@ enum arckfs_holder {
 	ARCKFS_TRUST_GROUP, /* any member of the client's group, each with its own pages */
 };
 
-/* A lease record's `terms` are its holder << 2 | its data policy. */
+/*
+ * A lease record's `terms` are its holder << 2 | its data policy. Or they are this, and it is a
+ * permit: it has no checkpoint, and lets its set give the file more names, or a new mode.
+ */
+#define ARCKFS_PERMIT_TERMS 8
+
 static inline enum arckfs_data_policy arckfs_policy_in(uint32_t terms)
 {
 	return (enum arckfs_data_policy)(terms & 3);
@@ -413,13 +418,22 @@ struct arckfs_inode_head {
 };
 static_assert(sizeof(struct arckfs_inode_head) == ARCKFS_LINE_BYTES, "one line");
 
+enum {
+	ARCKFS_NEW_MODES = 32,
+	ARCKFS_PLAIN_MODE_BITS = 01777, /* all that a new mode may have */
+};
+
 struct arckfs_inode_page {
 	struct arckfs_inode_head head;
 	uint64_t xattrs; /* a data page of extended attributes, or zero */
 	int64_t tally;	 /* data pages that a trust group has added; zero once settled */
 	uint64_t
 		name_index; /* the root page of a directory's, or zero; only the verifier sets it */
-	uint64_t spare[45];
+	/* These two are zero once it has settled. */
+	uint64_t is_linked; /* nonzero: a new file that may have several names */
+	uint64_t
+		new_modes[ARCKFS_NEW_MODES]; /* in a directory: mode << 32 | inode, under permits */
+	uint64_t spare[12];
 	struct arckfs_entry direct[ARCKFS_DIRECT_ENTRIES];
 	uint32_t subtrees[ARCKFS_SUBTREES];
 };

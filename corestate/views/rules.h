@@ -29,7 +29,8 @@ namespace arckfs_internal::inline corestate {
   RULE(kForgedDevice, 17, "I4: device made without privilege") \
   RULE(kFixedField, 18, "I4: owner, mode or generation was rewritten") \
   RULE(kSticky, 19, "I4: name taken from a sticky directory") \
-  RULE(kReserveSpent, 20, "I4: the reserve was spent on growth")
+  RULE(kReserveSpent, 20, "I4: the reserve was spent on growth") \
+  RULE(kNoPermit, 21, "I4: mode changed without a permit")
 // clang-format on
 
 #define ARCKFS_RULE_NUMBER(rule, number, words) rule = number,

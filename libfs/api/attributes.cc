@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "libfs/api/paths.h"
+#include "libfs/dir/names.h"
 
 namespace arckfs_internal::libfs {
 namespace {
@@ -11,9 +12,11 @@ namespace {
 int change(arckfs_file* dir, const char* path, int flags, const arckfs_attribute_change& change) {
   return with_path(
       dir, path, flags,
-      [&](Call& call, Node& file) {
+      [&](Call& call, Node& file, const Place& place) {
         if ((change.which & ARCKFS_SET_MODE) != 0 && S_ISLNK(file.type)) return fail(EOPNOTSUPP);
-        return set_attributes(call, file, change);
+        const Outcome direct =
+            change.which == ARCKFS_SET_MODE ? change_mode(call, place, file, change) : kDeclined;
+        return direct != kDeclined ? direct : set_attributes(call, file, change);
       },
       change.which != ARCKFS_SET_TOUCH ? ARCKFS_TO_OWN : 0);
 }

@@ -85,15 +85,16 @@ int arckfs_link(arckfs_file* from_dir, const char* from, arckfs_file* to_dir, co
   const int path_flags =
       (flags & AT_EMPTY_PATH) | ((flags & AT_SYMLINK_FOLLOW) != 0 ? 0 : AT_SYMLINK_NOFOLLOW);
   bool first = false;
-  const int failure = with_path(from_dir, from, path_flags, [&](Call& call, Node& file) {
-    Path path(call, *to_dir, to);
-    Place place;
-    TRY(path.to_place(place));
-    TRY(check_vacant(path.walk, place, S_IFREG));
-    first = &file == from_dir->node() && (from_dir->status() & arckfs_file::kLinkable) != 0;
-    TRY(first ? check_group_is_kept(call, file, *place.directory) : kDone);
-    return link(call, file, place, first);
-  });
+  const int failure =
+      with_path(from_dir, from, path_flags, [&](Call& call, Node& file, const Place& found) {
+        Path path(call, *to_dir, to);
+        Place place;
+        TRY(path.to_place(place));
+        TRY(check_vacant(path.walk, place, S_IFREG));
+        first = &file == from_dir->node() && (from_dir->status() & arckfs_file::kLinkable) != 0;
+        TRY(first ? check_group_is_kept(call, file, *place.directory) : kDone);
+        return link(call, found, file, place, first);
+      });
   if (failure == 0 && first) from_dir->change_status(arckfs_file::kLinkable, 0);
   return failure;
 }

@@ -22,12 +22,16 @@ class Path {
     return walk.to_place(*start, path, out);
   }
 
-  // `flags` are kPathFlags.
+  // `flags` are kPathFlags. An empty path leaves the place with no directory.
   Outcome to_file(int flags, Node*& out) {
+    Place place;
+    return to_file(flags, out, place);
+  }
+  Outcome to_file(int flags, Node*& out, Place& place) {
     std::string_view path;
     TRY(begin(out, path));
     if (path.empty() && (flags & AT_EMPTY_PATH) != 0) return kDone;
-    return walk.to_file(*out, path, (flags & AT_SYMLINK_NOFOLLOW) == 0, out);
+    return walk.to_file(*out, path, (flags & AT_SYMLINK_NOFOLLOW) == 0, out, place);
   }
 
   Walk walk;
@@ -46,7 +50,8 @@ class Path {
   const char* const text_;
 };
 
-// Makes a call of attempt(call, file), on the file that a path names.
+// Makes a call of attempt(call, file), on the file that a path names. If it takes one more
+// argument, that is the place at which the file was found.
 template <typename Attempt>
 int64_t with_path(arckfs_file* dir, const char* path, int flags, Attempt attempt,
                   uint8_t needs = 0) {
@@ -54,10 +59,16 @@ int64_t with_path(arckfs_file* dir, const char* path, int flags, Attempt attempt
     if ((flags & ~kPathFlags) != 0) return fail(EINVAL);
     Node* file = nullptr;
     call.needs = needs;
-    const Outcome found = Path(call, *dir, path).to_file(flags, file);
+    Path walked(call, *dir, path);
+    Place place;
+    const Outcome found = walked.to_file(flags, file, place);
     call.needs = 0;
     TRY(found);
-    return attempt(call, *file);
+    if constexpr (std::is_invocable_v<Attempt, Call&, Node&, const Place&>) {
+      return attempt(call, *file, place);
+    } else {
+      return attempt(call, *file);
+    }
   });
 }
 

@@ -24,19 +24,19 @@ arckfs_lease_reply in_full(const arckfs_short_lease& lease, const arckfs_handle&
 }  // namespace
 
 Outcome lease_ahead(Call& call, Token directory, const arckfs_name_line* line,
-                    arckfs_lease_mode mode, bool only_directories) {
+                    arckfs_ahead_kind kind, Token join) {
   arckfs_request request = new_request(ARCKFS_OP_AHEAD);
   request.ahead.parent = bits_of(directory);
   request.ahead.page = call.pool.page_at(line);
   request.ahead.line = call.pool.offset_of(line) % kPageBytes / kLineBytes;
-  request.ahead.mode = mode;
-  request.ahead.only_directories = only_directories ? 1 : 0;
+  request.ahead.join = bits_of(join);
+  request.ahead.kind = kind;
   arckfs_reply reply;
   const Outcome answer = call.request(request, reply);
   if (!answer.ok()) return answer == fail(EAGAIN) ? kRetry : answer;
   const size_t count = std::min<size_t>(reply.ahead.count, ARCKFS_MOST_AHEAD);
   for (const arckfs_short_lease& lease : std::span(reply.ahead.leases, count)) {
-    if (mode == ARCKFS_READ) __builtin_prefetch(&call.pool.inode_page(InodeNumber{lease.inode}));
+    if (join == kNoToken) __builtin_prefetch(&call.pool.inode_page(InodeNumber{lease.inode}));
     install(call, in_full(lease, reply.ahead.parent));
   }
   return call.report_rollback(reply);

@@ -58,6 +58,7 @@ class Client {
   alignas(128) Guesses guesses;
   alignas(128) SpaceDebts debts;
   std::atomic<uint64_t> rollbacks_reported = 0;
+  std::atomic<int> permit_credit = 0;  // see libfs/dir/permits.cc
   // A request for a lock has gone unanswered. It may yet be served, and so give a lock log to
   // another file just as a change is added to it.
   std::atomic<bool> lock_request_lost = false;

@@ -41,6 +41,7 @@ class Lease {
   bool shows_contents() const { return *this && access() == ARCKFS_CONTENTS; }
   bool is_mapped() const { return policy() >= ARCKFS_IN_PLACE; }
   bool allows_snapshots() const { return mode() == ARCKFS_READ && (word_ & ARCKFS_PINNABLE) != 0; }
+  bool is_permit() const { return mode() == ARCKFS_CLAIM && (word_ & ARCKFS_PERMIT) != 0; }
   // Of a write lease.
   bool copies_on_write() const { return (word_ & ARCKFS_COPY_ON_WRITE) != 0; }
   bool may_be_running() const { return (word_ & ARCKFS_RUNNING) != 0; }

@@ -1,4 +1,4 @@
-// Makes files and links. A new file is built in granted pages, and one store gives it a name.
+// Makes files. A new file is built in granted pages, and one store gives it a name.
 #include "libfs/dir/edit.h"
 #include "libfs/dir/names.h"
 #include "libfs/file/pages.h"
@@ -92,7 +92,6 @@ Outcome make_known(const WriteScope& scope, Node* node, const Creation& creation
 Outcome create_named(const WriteScope& scope, const Place& place, const Creation& creation,
                      Node*& out) {
   Call& call = scope.call;
-  Pool& medium = scope.medium();
   if (!has_known_ids(call.caller.who())) return fail(EOVERFLOW);
   if ((S_ISCHR(creation.mode) || S_ISBLK(creation.mode)) &&
       (arckfs_global_caps(&call.caller.who()) & ARCKFS_CAP_MKNOD) == 0) {
@@ -106,15 +105,8 @@ Outcome create_named(const WriteScope& scope, const Place& place, const Creation
 
   edit.touch_directory();
   Node* const node = build_file(scope, *place.directory, creation);
-  arckfs_name_line* const line = edit.record().line;
-  spread_name(line, place.name.text,
-              [&](char* to, std::string_view part) { medium.put(to, part.data(), part.size()); });
-  // The first line goes to the medium with its commit word.
-  medium.write_back(line + 1, (lines_for(place.name.text.size()) - 1) * kLineBytes);
-  medium.fence();  // a crash here leaves free lines, and pages that are still only granted
-  TRY(make_known(scope, node, creation, out, [&] {
-    return scope.commit(line->word, CommitWord::make(place.name, node->inode, creation.mode).bits);
-  }));
+  edit.write_name();
+  TRY(make_known(scope, node, creation, out, [&] { return edit.commit_name(*node); }));
   edit.added(*out, out->is_directory() ? 1 : 0);
   return kDone;
 }
@@ -148,23 +140,6 @@ Outcome create_unnamed(Call& call, Node& directory, const Creation& creation, No
     cpu::store_fence();  // other threads may not yet see what bypassed the cache
     return make_known(scope, node, creation, out, [&] { return scope.confirm(); });
   });
-}
-
-Outcome link(Call& call, Node& file, const Place& place, bool may_be_first) {
-  TRY(need_to_read(call, file));
-  const arckfs_ownership ownership = file.ownership();
-  if (!arckfs_may_link(&call.caller.who(), &ownership)) return fail(EPERM);
-  TRY(check_edit(call, *place.directory));
-  if (file.is_directory()) return fail(EPERM);
-  if (file.links == 0 && !may_be_first) return fail(ENOENT);
-  TRY(need_adopted(call, file));
-  TRY(need_adopted(call, *place.directory));
-
-  arckfs_request request = new_request(ARCKFS_OP_PRIVILEGED);
-  request.privileged.kind = may_be_first ? ARCKFS_PRIV_FIRST_LINK : ARCKFS_PRIV_LINK;
-  request.privileged.file = handle_of(file);
-  describe(place, nullptr, request.privileged.to);
-  return call.ask_verifier(request);
 }
 
 }  // namespace arckfs_internal::libfs

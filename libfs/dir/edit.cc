@@ -23,12 +23,13 @@ Outcome claim_neighbours(Call& call, const Place& place) {
   NameTable* const names = table_of(directory);
   if (names == nullptr || is_for_new_file(token) ||
       call.client.leases.of(token).mode() != ARCKFS_WRITE ||
-      names->count_claim() < kClaimsOneAtATime) {
+      (directory.misses < Node::kMissesOneAtATime && names->count_claim() < kClaimsOneAtATime)) {
     return kDone;
   }
   const Entry entry = names->find(place.name);
-  return entry.record ? lease_ahead(call, token, verified_line(directory, entry), ARCKFS_CLAIM)
-                      : kDone;
+  return entry.record
+             ? lease_ahead(call, token, verified_line(directory, entry), ARCKFS_AHEAD_CLAIMS, token)
+             : kDone;
 }
 
 Outcome NameEdit::open(const Node* expected) {
@@ -106,6 +107,10 @@ void NameEdit::added(const Node& file, int subdirectories) {
 
 void NameEdit::removed(int subdirectories) {
   replaced(subdirectories);
+  give_lines_back();
+}
+
+void NameEdit::give_lines_back() {
   const Guard lock(names_->lock());
   names_->erase(name_, entry_.position);
 }
@@ -136,6 +141,7 @@ void drop_link(const WriteScope& scope, Node& file) {
   const Guard lock(file.lock);
   call.client.changes.note_moved(file);
   if (file.links != 0) file.links = file.links - 1;
+  if (file.is_new() && file.links != 0 && !file.is_directory()) return;
   stamp(call, file);
   if (!file.is_new()) {
     if (file.links == 0) call.note_unsettled_frees(scope.token, uint64_t{file.data_pages} + 1);

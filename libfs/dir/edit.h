@@ -60,6 +60,22 @@ class NameEdit {
   // which are for that purpose, in the worker's supply. Once it is done, the caller must commit the
   // record. If that fails, the table has gone with the lease.
   Outcome reserve(size_t spare_pages, arckfs_grant_purpose purpose);
+  // These two follow it, for a record that is made by itself. The first ends with a fence.
+  void write_name() const {
+    Pool& medium = scope_.medium();
+    arckfs_name_line* const line = entry_.record.line;
+    spread_name(line, name_.text,
+                [&](char* to, std::string_view part) { medium.put(to, part.data(), part.size()); });
+    // The first line goes to the medium with its commit word.
+    medium.write_back(line + 1, (lines_for(name_.text.size()) - 1) * kLineBytes);
+    medium.fence();  // a crash here leaves free lines, and pages that are still only granted
+  }
+  Outcome commit_name(const Node& file) const {
+    return scope_.commit(entry_.record.line->word,
+                         CommitWord::make(name_, file.inode, file.type).bits);
+  }
+  // For a record that is not going to be committed after all.
+  void give_lines_back();
   // Moves the directory's times. It comes before the commit too, since an eviction loses what
   // follows.
   void touch_directory() { replaced(0); }
@@ -90,11 +106,19 @@ class NameEdit {
 // no other thread can add a name, and the caller must go on to remove it.
 Outcome close_if_empty(Call& call, Node& directory);
 
+// Moves the change time of a file that gains, loses or changes a name. Only a new file's is this
+// client's to store. Under the file's lock.
+inline void touch_linked(const WriteScope& scope, Node& file) {
+  Call& call = scope.call;
+  file.is_new() ? scope.medium().put(call.client.inode_page(file).head.ctime_ns, call.now())
+                : stamp(call, file);
+}
+
 // Comes before the removal of one of the file's names, for the same reason as touch_directory().
-inline void stamp_if_kept(Call& call, Node& file) {
+inline void stamp_if_kept(const WriteScope& scope, Node& file) {
   if (file.links <= 1 || file.is_directory()) return;
   const Guard lock(file.lock);
-  stamp(call, file);
+  touch_linked(scope, file);
 }
 
 // Follows the durable removal of one of the file's names.

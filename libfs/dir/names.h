@@ -19,7 +19,15 @@ Outcome create(Call& call, const Place& place, const Creation& creation, Node*& 
 Outcome create_unnamed(Call& call, Node& directory, const Creation& creation, Node*& out);
 // Checks that a place is one where a file of this type could be made.
 Outcome check_vacant(Walk& walk, const Place& place, mode_t type);
-Outcome link(Call& call, Node& file, const Place& place, bool may_be_first);
+
+// link.cc. `from` is where the file was found, if it was found by name.
+Outcome link(Call& call, const Place& from, Node& file, const Place& to, bool may_be_first);
+
+// permits.cc. These give kDeclined if the change is better left to the verifier.
+// Gets a permit for an adopted file, in one set with the write lease on `directory`.
+Outcome need_permit(Call& call, const Place& place, Node& file, Node& directory);
+Outcome change_mode(Call& call, const Place& place, Node& file,
+                    const arckfs_attribute_change& change);
 
 // remove.cc
 Outcome unlink(Call& call, const Place& place);

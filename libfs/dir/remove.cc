@@ -20,7 +20,7 @@ Outcome remove_name(Call& call, const Place& place, Node& file) {
     edit.make_writable();
     if (file.is_directory()) TRY(file.is_new() ? close_if_empty(call, file) : kRetry);
     edit.touch_directory();
-    stamp_if_kept(call, file);
+    stamp_if_kept(scope, file);
     TRY(scope.commit(edit.record().line->word, 0));
     edit.removed(file.is_directory() ? -1 : 0);
     drop_link(scope, file);

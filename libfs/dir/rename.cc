@@ -177,7 +177,7 @@ class Rename {
     to.touch_directory();
     touch_renamed(scope, *moved_);
     if (replaced_ != nullptr) {
-      exchange_ ? touch_renamed(scope, *replaced_) : stamp_if_kept(call_, *replaced_);
+      exchange_ ? touch_renamed(scope, *replaced_) : stamp_if_kept(scope, *replaced_);
     }
     TRY(scope.commit());
     call_.client.changes.note_moved(*moved_);
@@ -198,12 +198,9 @@ class Rename {
     return kDone;
   }
 
-  // A rename moves the file's change time. Only a new file's is this client's to store.
-  void touch_renamed(const WriteScope& scope, Node& node) const {
-    if (node.is_new())
-      return scope.medium().put(call_.client.inode_page(node).head.ctime_ns, call_.now());
+  static void touch_renamed(const WriteScope& scope, Node& node) {
     const Guard lock(node.lock);
-    stamp(call_, node);
+    touch_linked(scope, node);
   }
 
   Call& call_;

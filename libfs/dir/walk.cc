@@ -58,7 +58,9 @@ bool is_going_through(Node& directory, Position position) {
   const Token token = directory.token;
   if (!is_for_new_file(token) && call.client.nodes.get(inode) == nullptr &&
       is_going_through(directory, found.position)) {
-    TRY(lease_ahead(call, token, line, ARCKFS_READ, S_ISDIR(found.record.word.type())));
+    TRY(lease_ahead(
+        call, token, line,
+        S_ISDIR(found.record.word.type()) ? ARCKFS_AHEAD_DIRECTORIES : ARCKFS_AHEAD_READS));
     const Node* const node = call.client.nodes.get(inode);
     if (node != nullptr && call.client.holds(*node)) return kDone;
   }
@@ -255,9 +257,8 @@ Outcome Walk::resolve(Place& place, bool follow, Node*& out, bool creating) {
   }
 }
 
-[[gnu::flatten]] Outcome Walk::to_file(Node& start, std::string_view path, bool follow,
-                                       Node*& out) {
-  Place place;
+[[gnu::flatten]] Outcome Walk::to_file(Node& start, std::string_view path, bool follow, Node*& out,
+                                       Place& place) {
   TRY(to_place(start, path, place));
   TRY(resolve(place, follow, out));
   if (out == nullptr) return fail(ENOENT);

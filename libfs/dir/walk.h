@@ -113,8 +113,13 @@ class Walk {
   Outcome look_at(const Place& place, Node*& out);
   // The same, following links if `follow` or a slash says so, which moves `place` along.
   Outcome resolve(Place& place, bool follow, Node*& out, bool creating = false);
-  // All of the above, for a file that must exist.
-  [[gnu::noinline]] Outcome to_file(Node& start, std::string_view path, bool follow, Node*& out);
+  // All of the above, for a file that must exist. `place` is where it was found.
+  [[gnu::noinline]] Outcome to_file(Node& start, std::string_view path, bool follow, Node*& out,
+                                    Place& place);
+  Outcome to_file(Node& start, std::string_view path, bool follow, Node*& out) {
+    Place place;
+    return to_file(start, path, follow, out, place);
+  }
 
   // After EREMOTE: what was left of the path.
   std::string_view outside() const { return outside_; }

@@ -61,7 +61,7 @@ void Arsenal::add_inode(const std::string& path) {
   arckfs_inode_page& inode = scene_.inode(path);
   auto* word = reinterpret_cast<uint64_t*>(&inode.head);
   for (const char* name : {"size", "atime", "mtime", "ctime", "generation", "owner", "mode",
-                           "device", "xattrs", "tally", "name_index", "spare"}) {
+                           "device", "xattrs", "tally", "name_index", "is_linked", "new_modes"}) {
     fields_.push_back({path + ":" + name, word++, 8});
   }
   for (const size_t i : {0, 1}) add_entry(path + ":direct" + std::to_string(i), inode.direct[i]);
@@ -184,7 +184,7 @@ arckfs_request Arsenal::make_request(const Choose& choose) const {
                      static_cast<uint16_t>(small(8) / 7),
                      static_cast<uint16_t>(small(8) == 0 ? small(16) : 0)};
   } else if (request.op == ARCKFS_OP_AHEAD) {
-    request.ahead = {token(), page(), small(70), small(5), small(2)};
+    request.ahead = {token(), page(), small(70), token(), small(ARCKFS_AHEAD_PERMITS + 2)};
   } else if (request.op == ARCKFS_OP_SURVEY) {
     request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
   } else if (request.op == ARCKFS_OP_LOCATE) {

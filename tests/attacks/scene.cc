@@ -193,6 +193,17 @@ void Scene::forge_log(std::span<const uint64_t> words, PageNumber next) {
   page.checksum = checksum(&page.used, 8 + words.size_bytes()) | 1;
 }
 
+InodeNumber Scene::permit(const std::string& directory, const std::string& name) {
+  const arck::File parent = attacker->root.open(directory, O_RDONLY).value();
+  const Record found = record(directory + "/" + name);
+  arckfs_request request = new_request(ARCKFS_OP_AHEAD);
+  request.ahead = {bits_of(parent.get()->node()->token), pool().page_at(found.line),
+                   static_cast<uint32_t>(pool().offset_of(found.line) % kPageBytes / kLineBytes),
+                   token(), ARCKFS_AHEAD_PERMITS};
+  ARCKFS_CHECK(ask(request).result == 0);
+  return found.word.inode();
+}
+
 arckfs_reply Scene::ask(const arckfs_request& request) {
   arckfs_reply reply;
   std::ignore = Call(*attacker->fs->client()).request(request, reply);

@@ -91,6 +91,8 @@ class Scene {
                              mode_t type);
   // Writes a log whose checksum is right. If `next` is 1, the log continues in itself.
   void forge_log(std::span<const uint64_t> words, PageNumber next = kNoPage);
+  // Asks for permits from that name on. Returns its file, whether or not that got one.
+  InodeNumber permit(const std::string& directory, const std::string& name);
   arckfs_reply ask(const arckfs_request& request);
   // The attacker's own, for a file that it can reach.
   arckfs_handle handle(const std::string& path);

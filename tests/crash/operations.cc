@@ -584,6 +584,10 @@ Operation trust_each_other() {
           }};
 }
 
+Operation earn_permits() {
+  return {"earn permits", [](World& world) { world.caller->fs()->client()->permit_credit = 64; }};
+}
+
 Operation leave_the_fast_paths() {
   return {"leave the fast paths",
           [](World& world) { world.caller->fs()->client()->has_fast_paths = false; }};

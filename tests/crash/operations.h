@@ -92,6 +92,8 @@ Operation detach(uid_t successor = 0);
 Operation trust_each_other();
 // Leaves the caller no page that is still zero, by filling a file in `directory` and removing it.
 Operation dirty_the_grant(const std::string& directory);
+// The caller asks for permits at its next few links and changes of mode, as if it had made many.
+Operation earn_permits();
 // Until the caller next attaches, each of its calls takes the general path.
 Operation leave_the_fast_paths();
 

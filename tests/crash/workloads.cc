@@ -76,7 +76,8 @@ const std::vector<Start>& starts() {
         {"adopted files", tree + adopt},
         {"new files, no fast paths", tree + Operations{leave_the_fast_paths()}},
         {"new files, recycled pages, FPFS", tree + recycle},
-        {"adopted files, recycled pages, FPFS", tree + adopt + recycle}};
+        {"adopted files, recycled pages, FPFS, permits",
+         tree + adopt + recycle + Operations{earn_permits()}}};
   }();
   return all;
 }
@@ -139,6 +140,7 @@ const std::vector<Operations>& moves() {
       labelled("map", {map("f")}),
       labelled("chmod", {chmod("f", 04750)}),
       labelled("chmod", {chmod("d", 01777)}),
+      labelled("chmod", {chmod("d/x", 0640)}),
       labelled("chown", {chown("f", 7, 8)}),
       labelled("utimens", {set_mtime("f", 12345)}),
       labelled("fsync", {write("f", 5, 1), fsync("f")}),
@@ -341,6 +343,26 @@ std::vector<Workload> large_file_cases() {
   }
   workloads.push_back(
       from({"a large new directory", filled}, {}, labelled(changed, {commit(".")})));
+  return workloads;
+}
+
+// Links and changes of mode that the client makes by itself.
+std::vector<Workload> permit_cases() {
+  std::vector<Workload> workloads;
+  for (const Operations& changes :
+       {Operations{link("f", "d/one"), link("f", "empty/two"), link("g", "d/three"), hand_off()},
+        {link("d/x", "one"), unlink("d/x"), append("one", 10), hand_off()},
+        {link("g", "d/one"), rename("d/one", "f"), unlink("g"), detach()},
+        {chmod("f", 0600), chmod("g", 0444), link("g", "d/one"), detach()},
+        {chmod("g", 0600), unlink("g"), commit(".")},
+        {mkdir("new"), link("g", "new/one"), create("new/two"), link("new/two", "d/three"),
+         commit("d")}}) {
+    for (const Start& start : {starts().front(), starts().back()})
+      workloads.push_back(from(start, {}, labelled("several links and modes", changes)));
+  }
+  const Operations undone{checkpoint(), link("g", "d/one"), chmod("d/x", 0600)};
+  workloads.push_back(
+      from(starts().back(), undone, labelled("rollback", {damage("d"), commit_damaged("d")})));
   return workloads;
 }
 
@@ -557,8 +579,8 @@ Workload pair_of_moves(size_t number) {
 
 std::vector<Workload> special_cases() {
   std::vector<Workload> workloads;
-  for (const auto& cases :
-       {zero_copy_cases(), mapping_cases(), trust_group_cases(), large_file_cases()}) {
+  for (const auto& cases : {zero_copy_cases(), mapping_cases(), trust_group_cases(),
+                            large_file_cases(), permit_cases()}) {
     workloads.insert(workloads.end(), cases.begin(), cases.end());
   }
   const auto add = [&](const char* label, const Operations& before, const Operations& explored) {

@@ -68,5 +68,50 @@ TEST_F(Ahead, AFileThatAnotherReadsIsNotClaimed) {
   EXPECT_EQ(open.stat()->st_nlink, 0U);
 }
 
+TEST_F(Ahead, ManyFilesTakeFewRequestsToLink) {
+  owner.root.mkdir("e", 0777).value();
+  for (int number = 0; number < kFiles; ++number)
+    owner.root.link(name(number), "e/" + std::to_string(number)).value();
+  EXPECT_LE(requests, kFiles / 6);
+  for (int number = 0; number < kFiles; ++number) {
+    ASSERT_EQ(reader.root.stat("e/" + std::to_string(number))->st_nlink, 2U);
+    ASSERT_EQ(reader.root.stat(name(number))->st_nlink, 2U);
+  }
+}
+
+TEST_F(Ahead, ManyFilesTakeFewRequestsToChangeMode) {
+  for (int number = 0; number < kFiles; ++number) owner.root.chmod(name(number), 0600).value();
+  EXPECT_LE(requests, kFiles / 4);
+  for (int number = kFiles; number-- != 0;) {
+    ASSERT_EQ(reader.root.open(name(number), O_RDONLY).error(), EACCES);
+    ASSERT_EQ(owner.root.stat(name(number))->st_mode, S_IFREG | 0600);
+  }
+}
+
+TEST_F(Ahead, AModeThatAPermitChangedHoldsAtOnce) {
+  const arck::File open = reader.root.open(name(30), O_PATH).value();
+  const timespec before = open.stat()->st_ctim;
+  for (int number = 0; number <= 30; ++number) owner.root.chmod(name(number), 0).value();
+  EXPECT_EQ(owner.root.open(name(29), O_RDONLY).error(), EACCES);
+  EXPECT_EQ(open.stat()->st_mode, S_IFREG);
+  const timespec after = open.stat()->st_ctim;
+  EXPECT_GE(std::pair(after.tv_sec, after.tv_nsec), std::pair(before.tv_sec, before.tv_nsec));
+}
+
+TEST_F(Ahead, OnlyAnOwnerChangesModes) {
+  for (int number = 0; number < 20; ++number)
+    ASSERT_EQ(reader.root.chmod(name(number), 0777).error(), EPERM);
+}
+
+TEST_F(Ahead, ANewFileIsLinkedWithNoRequest) {
+  owner.write("d/new", "text");
+  requests = 0;
+  owner.root.link("d/new", "d/second").value();
+  owner.root.link("d/new", "d/third").value();
+  owner.root.unlink("d/new").value();
+  EXPECT_EQ(requests, 0);
+  EXPECT_EQ(reader.root.stat("d/third")->st_nlink, 2U);
+}
+
 }  // namespace
 }  // namespace arckfs_test

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <atomic>
 #include <optional>
@@ -85,7 +86,9 @@ struct Difference {
   mode_t type = 0;
   arckfs_inode_head head{};
   uint64_t xattrs = 0;
-  int64_t data_pages = 0;  // more than before
+  bool is_linked = false;
+  std::vector<uint64_t> new_modes;  // as in its inode page, but for the zeros
+  int64_t data_pages = 0;           // more than before
   int64_t metadata_pages = 0;
   std::vector<Gained> gained;
   std::vector<PageNumber> lost;    // pages that the file had, and has no more
@@ -131,9 +134,14 @@ Rule check_target(const arckfs_tables& tables, InodeNumber directory, CommitWord
 // The names that each adopted file has gained across a whole set, less those that it has lost. In
 // order, so that the same history always gives the same verdict.
 using LinkChanges = absl::btree_map<InodeNumber, int64_t>;
-// No file has gained a name, and no directory has lost its own. `culprit` is the file at fault.
+// For each file that a set has a permit for, whether its mode has been changed.
+using Permits = absl::flat_hash_map<InodeNumber, bool>;
+// No file has gained a name without a permit, and no directory has lost its own. `culprit` is the
+// file at fault.
 Rule check_link_changes(const arckfs_tables& tables, const LinkChanges& changes,
-                        InodeNumber& culprit);
+                        const Permits& permits, InodeNumber& culprit);
+// A further name of a new file has the type of its first.
+Rule check_same_type(CommitWord word, mode_t type);
 
 // I4, in ownership.cc. The client whose changes are being checked.
 struct Writer {
@@ -149,6 +157,8 @@ Rule check_creator(const Writer& writer, const arckfs_inode_head& head);
 Rule check_xattr_change(const Writer& writer, const arckfs_inode_record& file);
 Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
                    const arckfs_inode_record& file);
+// An entry of a directory's new modes has a permit, which it uses up.
+Rule check_new_mode(Permits& permits, uint64_t entry);
 // The file has not grown by a page that was lent from the reserve. `policy` is that of its lease.
 Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_data_policy policy);
 

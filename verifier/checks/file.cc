@@ -12,6 +12,7 @@ void Difference::reset(InodeNumber number, mode_t mode) {
   missing.clear();
   shadowed.clear();
   changed.clear();
+  new_modes.clear();
   directory.clear();
   names_gained.clear();
   names_lost.clear();
@@ -26,6 +27,11 @@ Rule check_file(const Source& source, const arckfs_inode_page* before, Differenc
   // fsck, which has no client, checks a directory's name index by itself.
   if (source.client || !S_ISDIR(difference.type)) {
     ARCKFS_REQUIRE(now.name_index == (before != nullptr ? before->name_index : 0), kSpareBits);
+  }
+  difference.is_linked = now.is_linked != 0;
+  if (!is_all_zero(now.new_modes, sizeof now.new_modes)) {
+    ARCKFS_REQUIRE(before != nullptr && S_ISDIR(difference.type), kSpareBits);
+    std::ranges::remove_copy(now.new_modes, std::back_inserter(difference.new_modes), 0U);
   }
   ARCKFS_ALSO(check_pages(source, before, now, difference));
   if (!S_ISDIR(difference.type)) return Rule::kNone;

@@ -37,6 +37,14 @@ Rule check_removal(const Writer& writer, const arckfs_inode_record& directory,
   return Rule::kNone;
 }
 
+// The controller gives a permit only to the file's owner.
+Rule check_new_mode(Permits& permits, uint64_t entry) {
+  ARCKFS_REQUIRE(high_half(entry) <= ARCKFS_PLAIN_MODE_BITS, kSpareBits);
+  const auto permit = permits.find(InodeNumber{low_half(entry)});
+  ARCKFS_REQUIRE(permit != permits.end() && !std::exchange(permit->second, true), kNoPermit);
+  return Rule::kNone;
+}
+
 // A shadow is given back when it is folded, unless a snapshot keeps the home page.
 Rule check_reserve(const arckfs_tables& tables, const Difference& file, arckfs_data_policy policy) {
   const auto borrowed = [&](PageNumber page) { return arckfs_is_from_reserve(&tables, page); };

@@ -28,31 +28,47 @@ void Acceptance::forget_pages() {
 Rule Acceptance::check_set(std::span<const uint32_t> records, const arckfs_unfinished& unfinished) {
   for (const uint32_t lease : records) {
     const arckfs_inode_record& record = tables_.inodes[tables_.leases[lease].inode];
+    if (tables_.leases[lease].terms == ARCKFS_PERMIT_TERMS)
+      permits_[InodeNumber{tables_.leases[lease].inode}] = false;
     if (S_ISDIR(record.mode) && (record.mode & S_ISGID) != 0) {
       writer_.inherited_gids.push_back(record.gid);
     }
   }
-  for (const uint32_t lease : records) ARCKFS_ALSO(check_leased(tables_.leases[lease]));
-  // In the order of their names, which is mostly that of their pages. The list grows meanwhile.
-  for (size_t next = 0; next < newcomers_.size();) {
-    const Newcomer file = newcomers_[next++];
-    const bool is_unfinished =
-        std::ranges::count(std::span(unfinished.inodes, unfinished.count), file.word.inode()) != 0;
-    ARCKFS_ALSO(is_unfinished ? check_unfinished(file, unfinished) : check_new(file));
+  for (const uint32_t lease : records) {
+    if (tables_.leases[lease].terms != ARCKFS_PERMIT_TERMS)
+      ARCKFS_ALSO(check_leased(tables_.leases[lease]));
   }
-  ARCKFS_ALSO(check_link_changes(tables_, links_, culprit_));
+  // In the order of their names, which is mostly that of their pages. The list grows meanwhile.
+  for (size_t next = 0; next < newcomers_.size();)
+    ARCKFS_ALSO(check_newcomer(newcomers_[next++], unfinished));
+  ARCKFS_ALSO(check_link_changes(tables_, links_, permits_, culprit_));
   accept_links();
   return Rule::kNone;
 }
 
-// A file that has lost its name may have one in an unfinished directory. And a new file there may
-// have its group from a directory that will not be in that one's set.
+Rule Acceptance::check_newcomer(Newcomer file, const arckfs_unfinished& unfinished) {
+  const InodeNumber inode = file.word.inode();
+  if (const auto known = linked_.find(inode); known != linked_.end()) {
+    culprit_ = inode;
+    if (++known->second.more_names >= ARCKFS_LINK_MAX) return Rule::kExtraName;
+    return check_same_type(file.word, known->second.type);
+  }
+  if (std::ranges::count(std::span(unfinished.inodes, unfinished.count), inode) != 0)
+    return check_unfinished(file, unfinished);
+  ARCKFS_ALSO(check_new(file));
+  if (file_.is_linked && !S_ISDIR(file_.type)) linked_[inode] = {file_.type, 0};
+  return Rule::kNone;
+}
+
+// A file that has lost a name, or been linked, may have one in an unfinished directory. And a new
+// file there may have its group from a directory that will not be in that one's set.
 bool Acceptance::depends_on_unfinished() const {
   const auto is_foreign = [&](uint32_t gid) {
     return writer_.who.uid != 0 && gid != writer_.who.gid;
   };
   return has_unfinished_directory_ &&
-         (std::ranges::any_of(links_, [](const auto& file) { return file.second < 0; }) ||
+         (!permits_.empty() || !linked_.empty() || has_unfinished_link_ ||
+          std::ranges::any_of(links_, [](const auto& file) { return file.second < 0; }) ||
           std::ranges::any_of(writer_.inherited_gids, is_foreign));
 }
 
@@ -103,11 +119,25 @@ Rule Acceptance::check_leased(const arckfs_lease_record& lease) {
   }
   ARCKFS_ALSO(check_reserve(tables_, file_, policy_));
   ARCKFS_ALSO(follow_names(record));
+  ARCKFS_ALSO(accept_new_modes());
   accept_pages(record);
   if (S_ISREG(record.mode)) note_truncated(before->head.size, record);
   verdict_.store(stored.data_pages, record.data_pages);
   verdict_.store(stored.metadata_pages, record.metadata_pages);
   if (S_ISDIR(record.mode)) verdict_.store(stored.links, record.links);
+  return Rule::kNone;
+}
+
+Rule Acceptance::accept_new_modes() {
+  for (const uint64_t entry : file_.new_modes) {
+    ARCKFS_ALSO(check_new_mode(permits_, entry));
+    const InodeNumber inode{low_half(entry)};
+    if (arckfs_inode(&tables_, inode) == nullptr) continue;
+    const uint32_t& mode = tables_.inodes[inode].mode;
+    verdict_.store(mode, (mode & S_IFMT) | high_half(entry));
+    links_.try_emplace(inode);  // so that its change time moves
+  }
+  if (!file_.new_modes.empty()) verdict_.store(pool_.inode_page(file_.inode).new_modes, {});
   return Rule::kNone;
 }
 
@@ -133,6 +163,7 @@ Rule Acceptance::check_unfinished(Newcomer file, const arckfs_unfinished& unfini
   ARCKFS_ALSO(check_reserve(tables_, file_, ARCKFS_SHADOW));
   if (!S_ISREG(head.mode) && !S_ISDIR(head.mode)) return Rule::kBadType;  // it cannot be empty
   has_unfinished_directory_ |= S_ISDIR(head.mode);
+  has_unfinished_link_ |= load_once(pool_.inode_page(inode).is_linked) != 0;
 
   const arckfs_inode_record record = record_for(head, file.parent);
   pool_.copy(&tables_.inodes[inode], &record, sizeof record);
@@ -209,6 +240,7 @@ void Acceptance::accept_pages(arckfs_inode_record& record) {
   }
 
   verdict_.store(pool_.inode_page(file_.inode).tally, 0);
+  if (file_.is_linked) verdict_.store(pool_.inode_page(file_.inode).is_linked, 0);
   record.data_pages += file_.data_pages;
   record.metadata_pages += file_.metadata_pages;
   for (const Difference::Changed& changed : file_.changed)
@@ -320,6 +352,9 @@ void Acceptance::accept_links() {
     verdict_.store(record.ctime_ns, file_time_ns());
     if (S_ISDIR(record.mode)) continue;  // it has only been renamed
     verdict_.add_links(inode, change);
+  }
+  for (const auto& [inode, file] : linked_) {
+    if (file.more_names != 0) verdict_.add_links(inode, file.more_names);
   }
 }
 

@@ -56,6 +56,10 @@ class Acceptance {
   Rule check_leased(const arckfs_lease_record& lease);
   // Compares a new file with an empty one, and adopts it: it gets a record, and owns its pages.
   Rule check_new(Newcomer file);
+  // Either of those; or counts one more name of a new file that has been checked.
+  Rule check_newcomer(Newcomer file, const arckfs_unfinished& unfinished);
+  // Gives files the modes that a directory lists.
+  Rule accept_new_modes();
   // Adopts a new file as empty, with a write lease whose checkpoint is the empty file.
   Rule check_unfinished(Newcomer file, const arckfs_unfinished& unfinished);
   // The record of a new file whose head has passed.
@@ -87,6 +91,12 @@ class Acceptance {
   Source source_;
   Writer writer_;
   LinkChanges links_;
+  Permits permits_;
+  struct Linked {
+    mode_t type;
+    int64_t more_names;
+  };
+  absl::btree_map<InodeNumber, Linked> linked_;  // the new files that may have several names
   Verdict verdict_;
   Difference file_;
   arckfs_data_policy policy_ = ARCKFS_SHADOW;  // of the file's lease
@@ -95,6 +105,7 @@ class Acceptance {
   std::vector<std::span<std::byte>> slack_;
   uint32_t unfinished_ = 0;  // of the files that have been adopted
   bool has_unfinished_directory_ = false;
+  bool has_unfinished_link_ = false;  // an unfinished file may have several names
   InodeNumber culprit_ = kNoInode;
 };
 

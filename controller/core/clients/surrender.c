@@ -17,7 +17,7 @@ static uint32_t list_records(const struct leases *leases, const struct client *c
 	for (uint32_t slot = 0; slot < client->holdings->slots_used; slot++) {
 		const struct lease *lease = arckfs_lease_at(client, slot);
 
-		if (!lease || lease->record == NO_RECORD || lease->starting ||
+		if (!lease || lease->mode != ARCKFS_WRITE || lease->starting ||
 		    lease->holder != ARCKFS_ONE_CLIENT)
 			continue;
 		if (records)

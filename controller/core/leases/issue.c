@@ -164,6 +164,30 @@ int arckfs_issue(struct leases *leases, struct request *request, const struct le
 	return 0;
 }
 
+void arckfs_make_permits(struct leases *leases, struct lease *const *claims, uint32_t count)
+{
+	struct pool *pool = leases->pool;
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct lease *claim = claims[i];
+		const struct arckfs_lease_record record = {
+			.inode = claim->inode,
+			.client = claim->client->number,
+			.slot = claim->slot,
+			.set = claim->set->leader->slot,
+			.terms = ARCKFS_PERMIT_TERMS,
+		};
+
+		claim->record = arckfs_take_record(leases);
+		leases->writers[claim->record] = claim;
+		arckfs_add_store(&pool->batch, &pool->tables->leases[claim->record], &record,
+				 sizeof(record));
+	}
+	arckfs_commit_batch(&pool->batch);
+	for (uint32_t i = 0; i < count; i++)
+		arckfs_publish(claims[i]);
+}
+
 /* While a trust group holds a file, every lease on it is the group's or a seat at that. */
 struct lease *arckfs_group_lease(const struct leases *leases, const struct client *member,
 				 uint32_t inode)

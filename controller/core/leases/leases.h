@@ -52,7 +52,7 @@ struct lease {
 	struct lease *next_in_set;
 	uint64_t serial; /* zero if it was rebuilt from its record */
 	uint32_t inode;	 /* zero: unused */
-	uint32_t record; /* of a write lease, in the pool; or NO_RECORD */
+	uint32_t record; /* of a write lease or a permit, in the pool; or NO_RECORD */
 	uint16_t slot;
 	bool regular;	    /* the file is a regular one */
 	bool settled;	    /* it was last asked for with no writer allowed, not even the asker */
@@ -124,6 +124,12 @@ static inline struct set *arckfs_changing_set(const struct lease *lease)
 	return lease && lease->mode != ARCKFS_READ ? lease->set : NULL;
 }
 
+/* If so, the file's record may be out of date until the lease's set has settled. */
+static inline bool arckfs_is_permit(const struct lease *lease)
+{
+	return lease && lease->mode == ARCKFS_CLAIM && lease->record != NO_RECORD;
+}
+
 static inline bool arckfs_is_seat(const struct lease *lease)
 {
 	return lease->holder == ARCKFS_TRUST_GROUP && lease != lease->set->leader;
@@ -153,8 +159,8 @@ void arckfs_return_slot(struct client *client, struct lease *slot);
 uint32_t arckfs_take_record(struct leases *leases);
 void arckfs_free_record(struct leases *leases, uint32_t record);
 /*
- * Makes a write lease, in no set yet, of a record that the pool has. Its client has been admitted.
- * -EUCLEAN if the record is damaged.
+ * Makes a write lease or a permit, in no set yet, of a record that the pool has. Its client has
+ * been admitted. -EUCLEAN if the record is damaged.
  */
 ARCKFS_RESULT arckfs_restore_writer(struct leases *leases, uint32_t index);
 /*
@@ -190,6 +196,8 @@ struct lease_order {
  */
 ARCKFS_RESULT arckfs_issue(struct leases *leases, struct request *request,
 			   const struct lease_order *order);
+/* Makes permits of these live claims, of one client, durably. A record is free for each. */
+void arckfs_make_permits(struct leases *leases, struct lease *const *claims, uint32_t count);
 /* The live lease on the file that the client's trust group holds, or null. */
 struct lease *arckfs_group_lease(const struct leases *leases, const struct client *member,
 				 uint32_t inode);

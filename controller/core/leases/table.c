@@ -155,7 +155,7 @@ int arckfs_restore_writer(struct leases *leases, uint32_t index)
 		return -EUCLEAN;
 	*link = lease->same_bucket;
 	fill_slot(leases, client, lease, record.inode);
-	lease->mode = ARCKFS_WRITE;
+	lease->mode = record.terms == ARCKFS_PERMIT_TERMS ? ARCKFS_CLAIM : ARCKFS_WRITE;
 	lease->access = ARCKFS_CONTENTS;
 	lease->holder = arckfs_holder_in(record.terms);
 	lease->record = index;
@@ -216,7 +216,8 @@ void arckfs_publish(const struct lease *lease)
 				lease->policy << ARCKFS_POLICY_SHIFT |
 				lease->holder << ARCKFS_HOLDER_SHIFT |
 				(allows_snapshots(lease) ? ARCKFS_PINNABLE : 0) |
-				(lease->copy_on_write ? ARCKFS_COPY_ON_WRITE : 0);
+				(lease->copy_on_write ? ARCKFS_COPY_ON_WRITE : 0) |
+				(arckfs_is_permit(lease) ? ARCKFS_PERMIT : 0);
 
 	STORE_ONCE(lease->client->control->leases[lease->slot],
 		   arckfs_lease_word(lease->serial, lease->set ? first->slot : 0, fields));

@@ -25,6 +25,18 @@ static bool is_free_to_claim(struct clients *clients, const struct client *clien
 		(any->client == client && !any->set && !any->settled && !arckfs_next_lease(any)));
 }
 
+/* A set's permits end all at once, and others' write leases need records too. */
+#define MOST_MEMBERS ARCKFS_MAX_STAMPS
+
+static bool may_have_permit(const struct clients *clients, const struct request *request,
+			    const struct set *set, const struct arckfs_inode_record *file)
+{
+	return arckfs_acts_as(&request->client->identity.credentials, file->uid) && file->links &&
+	       set->members < MOST_MEMBERS &&
+	       clients->leases->records_taken + request->reply->ahead.count <
+		       clients->pool->tables->lease_count / 2;
+}
+
 static bool is_undisturbed(struct clients *clients, uint32_t inode)
 {
 	struct pin_walk pin = {.inode = inode, .kinds = PINS_COPIES | PINS_MAPPINGS};
@@ -76,18 +88,21 @@ static void describe_briefly(const struct lease *lease, uint32_t access,
 
 /* Null if the file is left out. */
 static struct lease *lease_one(struct clients *clients, struct request *request,
-			       struct lease *parent, uint32_t inode)
+			       const struct lease *parent, struct lease *joined, uint32_t inode)
 {
 	struct arckfs_ahead_reply *reply = &request->reply->ahead;
 	struct client *client = request->client;
 	const struct arckfs_inode_record *record = arckfs_inode(clients->pool->tables, inode);
-	struct lease_order order = {.inode = inode, .mode = request->message->ahead.mode};
-	const bool claims = order.mode == ARCKFS_CLAIM;
+	struct lease_order order = {
+		.inode = inode, .mode = joined ? ARCKFS_CLAIM : ARCKFS_READ, .joined = joined};
 	struct lease *lease;
 	uint32_t access;
 
-	if (!record || !(claims ? is_free_to_claim : is_free_to_read)(clients, client, inode) ||
+	if (!record || !(joined ? is_free_to_claim : is_free_to_read)(clients, client, inode) ||
 	    !is_undisturbed(clients, inode))
+		return NULL;
+	if (request->message->ahead.kind == ARCKFS_AHEAD_PERMITS &&
+	    !may_have_permit(clients, request, joined->set, record))
 		return NULL;
 	access = arckfs_allowed_to(client, record);
 	/* The reply has one handle for the way up from every directory. */
@@ -96,7 +111,6 @@ static struct lease *lease_one(struct clients *clients, struct request *request,
 		return NULL;
 	order.access = arckfs_may_see(client, record, access) ? ARCKFS_CONTENTS : ARCKFS_INODE_ONLY;
 	order.mode_after = record->mode;
-	order.joined = claims ? parent : NULL;
 	if ((!arckfs_lease_of(clients->leases, client, inode) && !find_slot(clients, client)) ||
 	    arckfs_issue(clients->leases, request, &order))
 		return NULL;
@@ -111,20 +125,27 @@ int arckfs_serve_ahead(struct clients *clients, struct request *request)
 	struct arckfs_ahead_reply *reply = &request->reply->ahead;
 	const struct arckfs_tables *tables = clients->pool->tables;
 	struct lease *parent = arckfs_lease_by_token(request->client, asked->parent);
+	struct lease *joined = NULL;
+	struct lease *granted[ARCKFS_MOST_AHEAD];
 	const struct arckfs_name_line *lines;
 	uint32_t inodes[ARCKFS_PAGE_LINES];
 
 	TRY(arckfs_check_search(parent, asked->line));
-	if (asked->mode != ARCKFS_READ &&
-	    (asked->mode != ARCKFS_CLAIM || parent->mode != ARCKFS_WRITE))
+	if (asked->kind > ARCKFS_AHEAD_PERMITS)
 		return -EINVAL;
+	if (asked->kind >= ARCKFS_AHEAD_CLAIMS) {
+		joined = arckfs_live_writer(request->client, asked->join);
+		if (!joined)
+			return -EAGAIN;
+	}
 	lines = arckfs_verified_names(parent, asked->page);
 	if (!lines)
 		return 0;
 	for (uint32_t i = 0; i < ARCKFS_PAGE_LINES; i++) {
 		const uint64_t word = LOAD_ONCE(lines[(asked->line + i) % ARCKFS_PAGE_LINES].word);
 
-		inodes[i] = !asked->only_directories || arckfs_is_directory(arckfs_word_type(word))
+		inodes[i] = asked->kind != ARCKFS_AHEAD_DIRECTORIES ||
+					    arckfs_is_directory(arckfs_word_type(word))
 				    ? arckfs_word_inode(word)
 				    : 0;
 		if (!arckfs_is_usable(tables, inodes[i]))
@@ -133,11 +154,15 @@ int arckfs_serve_ahead(struct clients *clients, struct request *request)
 		__builtin_prefetch(&tables->inodes[inodes[i]]);
 	}
 	for (uint32_t i = 0; i < ARCKFS_PAGE_LINES && reply->count < ARCKFS_MOST_AHEAD; i++) {
-		struct lease *lease = lease_one(clients, request, parent, inodes[i]);
+		struct lease *lease = lease_one(clients, request, parent, joined, inodes[i]);
 
 		if (lease && !i)
 			arckfs_note_use(request, lease);
+		if (lease)
+			granted[reply->count - 1] = lease;
 	}
+	if (asked->kind == ARCKFS_AHEAD_PERMITS)
+		arckfs_make_permits(clients->leases, granted, reply->count);
 	reply->parent = arckfs_make_handle(request->client, parent->inode, 0);
 	return 0;
 }

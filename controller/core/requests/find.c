@@ -1,6 +1,13 @@
 /* Finds files: by handle, and through the verifier in directories that a client may not read. */
 #include "controller/core/requests/requests.h"
 
+int arckfs_settle_permit(struct clients *clients, struct request *request, uint32_t inode)
+{
+	if (!arckfs_is_permit(arckfs_first_lease(clients->leases, inode)))
+		return 0;
+	return arckfs_clear_file(clients, inode, NULL, false, request);
+}
+
 int arckfs_resolve(struct clients *clients, struct request *request, struct arckfs_handle *handle)
 {
 	const struct arckfs_tables *tables = clients->pool->tables;
@@ -16,6 +23,7 @@ int arckfs_resolve(struct clients *clients, struct request *request, struct arck
 	record = arckfs_inode(tables, handle->inode);
 	if (!record || record->generation != handle->generation)
 		return -ESTALE;
+	TRY(arckfs_settle_permit(clients, request, handle->inode));
 	/* Nobody can keep a directory open for writing. */
 	handle->access = arckfs_is_directory(record->mode) ? access & ARCKFS_MAY_READ : access;
 	return 0;

@@ -4,8 +4,7 @@
 /* A client may have this many, however many its user has. */
 #define ASSURED_LEASES 4096
 
-/* The token's lease, if it is a live write lease that may be joined to another; or null. */
-static struct lease *live_writer(const struct client *client, uint64_t token)
+struct lease *arckfs_live_writer(const struct client *client, uint64_t token)
 {
 	struct lease *lease = arckfs_lease_by_token(client, token);
 
@@ -54,7 +53,7 @@ static ARCKFS_RESULT check_name(struct clients *clients, struct request *request
 	lines = arckfs_verified_names(parent, asked->page);
 	if (lines && arckfs_word_inode(LOAD_ONCE(lines[asked->line].word)) == asked->file.inode &&
 	    arckfs_inode(clients->pool->tables, asked->file.inode))
-		return 0;
+		return arckfs_settle_permit(clients, request, asked->file.inode);
 	if (parent->mode != ARCKFS_WRITE)
 		return -EIO;
 	TRY(arckfs_recall(clients, parent, request));
@@ -201,7 +200,7 @@ static ARCKFS_RESULT take_turn(struct clients *clients, struct request *request,
 		arckfs_carry_out_cuts(clients->pins, inode);
 		TRY(arckfs_await_turn(&clients->pool->queues, arckfs_turn_at(inode)));
 	}
-	order->joined = join ? live_writer(client, join) : NULL;
+	order->joined = join ? arckfs_live_writer(client, join) : NULL;
 	return join && !order->joined ? -EAGAIN : arckfs_issue(clients->leases, request, order);
 }
 
@@ -276,7 +275,7 @@ int arckfs_serve_lease(struct clients *clients, struct request *request)
 		order.mode_after = arckfs_mode_after_write(&client->identity.credentials,
 							   record->mode, record->gid);
 	}
-	if ((asked->join && !live_writer(client, asked->join)) ||
+	if ((asked->join && !arckfs_live_writer(client, asked->join)) ||
 	    (mode == ARCKFS_CLAIM && !may_claim(clients, client, file.inode)))
 		return -EAGAIN;
 	TRY(arckfs_recall_copies(clients->pins, request, file.inode, mode == ARCKFS_WRITE));
@@ -297,14 +296,14 @@ int arckfs_serve_lease(struct clients *clients, struct request *request)
 int arckfs_serve_join(struct clients *clients, struct request *request)
 {
 	const uint64_t *tokens = request->message->tokens;
-	struct lease *one = live_writer(request->client, tokens[0]);
+	struct lease *one = arckfs_live_writer(request->client, tokens[0]);
 	struct lease *other = arckfs_lease_by_token(request->client, tokens[1]);
 
 	/* A trust group's lease cannot be joined. It ends, so that the client asks for its own. */
 	if (one && other && other->holder == ARCKFS_TRUST_GROUP)
 		TRY(arckfs_recall(clients, other, request));
-	one = live_writer(request->client, tokens[0]);
-	other = live_writer(request->client, tokens[1]);
+	one = arckfs_live_writer(request->client, tokens[0]);
+	other = arckfs_live_writer(request->client, tokens[1]);
 	if (!one || !other)
 		return -EAGAIN;
 	arckfs_note_use(request, one);

@@ -27,6 +27,9 @@ ARCKFS_RESULT arckfs_serve_ahead(struct clients *clients, struct request *reques
 
 /* ---- find.c ---- */
 
+/* Makes sure that the file's record has its true mode, whoever has had a permit to change that. */
+ARCKFS_RESULT arckfs_settle_permit(struct clients *clients, struct request *request,
+				   uint32_t inode);
 /* Checks that the handle names an adopted file, and leaves in it only the access that it proves. */
 ARCKFS_RESULT arckfs_resolve(struct clients *clients, struct request *request,
 			     struct arckfs_handle *handle);
@@ -43,6 +46,8 @@ ARCKFS_RESULT arckfs_serve_locate(struct clients *clients, struct request *reque
 ARCKFS_RESULT arckfs_check_search(const struct lease *directory, uint32_t line);
 /* The verified lines of a page; or null, unless it is one of the directory's verified pages. */
 const struct arckfs_name_line *arckfs_verified_names(const struct lease *directory, uint32_t page);
+/* The token's lease, if it is a live write lease that may be joined to another; or null. */
+struct lease *arckfs_live_writer(const struct client *client, uint64_t token);
 bool arckfs_may_have_more_slots(const struct client *client);
 /* Grants a lease or a seat, having ended the leases that it conflicts with. */
 ARCKFS_RESULT arckfs_serve_lease(struct clients *clients, struct request *request);

@@ -128,7 +128,8 @@ class Vandal {
                        static_cast<uint16_t>(small(8) / 7),
                        static_cast<uint16_t>(small(8) == 0 ? small(16) : 0)};
     } else if (op == ARCKFS_OP_AHEAD) {
-      request.ahead = {token(), ARCKFS_FIRST_USABLE + small(200), small(70), small(4), small(2)};
+      request.ahead = {token(), ARCKFS_FIRST_USABLE + small(200), small(70), token(),
+                       small(ARCKFS_AHEAD_PERMITS + 2)};
     } else if (op == ARCKFS_OP_SURVEY) {
       request.survey = {small(ARCKFS_ABOUT_ROLLBACKS + 2), small(70)};
     } else if (op == ARCKFS_OP_LOCATE) {
