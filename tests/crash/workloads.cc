@@ -43,6 +43,13 @@ Operations fill(const std::string& directory, size_t names) {
   return operations;
 }
 
+Operations by_the_other(const Operations& operations) {
+  return Operations{change_places()} + operations + Operations{change_places()};
+}
+
+// Nobody gets a permit for a file that another client reads.
+Operations allow_permits() { return by_the_other({detach()}) + Operations{earn_permits()}; }
+
 struct Start {
   std::string name;
   Operations setup;
@@ -76,8 +83,7 @@ const std::vector<Start>& starts() {
         {"adopted files", tree + adopt},
         {"new files, no fast paths", tree + Operations{leave_the_fast_paths()}},
         {"new files, recycled pages, FPFS", tree + recycle},
-        {"adopted files, recycled pages, FPFS, permits",
-         tree + adopt + recycle + Operations{earn_permits()}}};
+        {"adopted files, recycled pages, FPFS, permits", tree + adopt + recycle + allow_permits()}};
   }();
   return all;
 }
@@ -360,7 +366,8 @@ std::vector<Workload> permit_cases() {
     for (const Start& start : {starts().front(), starts().back()})
       workloads.push_back(from(start, {}, labelled("several links and modes", changes)));
   }
-  const Operations undone{checkpoint(), link("g", "d/one"), chmod("d/x", 0600)};
+  const Operations undone =
+      Operations{checkpoint()} + allow_permits() + Operations{link("g", "d/one")};
   workloads.push_back(
       from(starts().back(), undone, labelled("rollback", {damage("d"), commit_damaged("d")})));
   return workloads;
@@ -373,10 +380,6 @@ Start linked_files() {
            append("b/g", 100), create("thrice"), append("thrice", 100), link("thrice", "a/thrice"),
            link("thrice", "b/thrice"), create("a/twice"), append("a/twice", 100),
            link("a/twice", "b/twice"), hand_off(), detach()}};
-}
-
-Operations by_the_other(const Operations& operations) {
-  return Operations{change_places()} + operations + Operations{change_places()};
 }
 
 // What one client does to have a job of that kind, and what it must have done before.

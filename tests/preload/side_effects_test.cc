@@ -92,7 +92,7 @@ PRELOADED_TEST(SideEffects, AnAttributeNeverCostsAFileItsSetIdBits) {
   const int file = create("tool");
   EXPECT_WORKS(fchmod(file, 04755));
   EXPECT_WORKS(fsetxattr(file, "user.a", "1", 1, 0));
-  EXPECT_WORKS(link("tool", "adopted"));
+  in_child([] { EXPECT_WORKS(access("tool", F_OK)); });  // so that it is adopted
   EXPECT_ERRNO(fsetxattr(file, "user.b", "2", 1, 0), EPERM);
   EXPECT_EQ(status_of("tool").st_mode & ALLPERMS, 04755U);
 }

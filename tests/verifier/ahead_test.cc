@@ -71,7 +71,7 @@ TEST_F(Ahead, AFileThatAnotherReadsIsNotClaimed) {
 TEST_F(Ahead, ManyFilesTakeFewRequestsToLink) {
   owner.root.mkdir("e", 0777).value();
   for (int number = 0; number < kFiles; ++number)
-    owner.root.link(name(number), "e/" + std::to_string(number)).value();
+    owner.root.link(name(number), owner.root, "e/" + std::to_string(number)).value();
   EXPECT_LE(requests, kFiles / 6);
   for (int number = 0; number < kFiles; ++number) {
     ASSERT_EQ(reader.root.stat("e/" + std::to_string(number))->st_nlink, 2U);
@@ -106,8 +106,8 @@ TEST_F(Ahead, OnlyAnOwnerChangesModes) {
 TEST_F(Ahead, ANewFileIsLinkedWithNoRequest) {
   owner.write("d/new", "text");
   requests = 0;
-  owner.root.link("d/new", "d/second").value();
-  owner.root.link("d/new", "d/third").value();
+  owner.root.link("d/new", owner.root, "d/second").value();
+  owner.root.link("d/new", owner.root, "d/third").value();
   owner.root.unlink("d/new").value();
   EXPECT_EQ(requests, 0);
   EXPECT_EQ(reader.root.stat("d/third")->st_nlink, 2U);

@@ -18,6 +18,7 @@ class Large : public testing::Test {
       root.link("other/file", root, name(number)).value();
     for (off_t leaf = 1; leaf <= 20; ++leaf) scene.attacker->write("mine/long", "x", leaf << 20);
     settle("mine").value();
+    settle("mine/wide").value();
   }
 
   arck::Result<void> settle(const std::string& path) { return root.open(path, O_RDONLY)->commit(); }
