@@ -170,8 +170,9 @@ verifier::Pages mark_bad_untouched(Pool& pool, const arckfs_geometry& geometry,
   for (const InodeNumber inode : owners_of(tables, left, ARCKFS_INODE, ARCKFS_DIRECTORY)) {
     files.erase(inode);
   }
-  for (const auto& lease : std::span(tables.leases, tables.lease_count))
-    files.erase(InodeNumber{lease.inode});
+  for (const auto& lease : std::span(tables.leases, tables.lease_count)) {
+    if (lease.terms != ARCKFS_PERMIT_TERMS) files.erase(InodeNumber{lease.inode});
+  }
   for (const InodeNumber inode : files) BadPageRemoval(ledger, left, inode).run();
   drop_bad();
   return left;

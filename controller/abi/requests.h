@@ -182,7 +182,7 @@ struct arckfs_finding {
 
 struct arckfs_share_request {
 	uint32_t open;	 /* the entry in the control area that is to list it */
-	uint32_t number; /* to import, with contents.key */
+	uint32_t number; /* to import, with contents.key; or zero for many */
 	struct arckfs_share contents;
 };
 

@@ -25,6 +25,11 @@ inline Token token_of_grant(Serial grant) {
 constexpr Token for_new_file(Token token) { return Token{bits_of(token) | 1}; }
 constexpr bool is_for_new_file(Token token) { return (bits_of(token) & 1) != 0; }
 
+// Names no lease, but keeps a slow thread from installing the token's lease again. A node that has
+// one must stay for as long as that lease may last.
+inline Token spent(Token token) { return token_of_grant(serial_of(token)); }
+inline bool is_spent(Token token) { return token != kNoToken && token == spent(token); }
+
 // One lease, as its slot showed it at one instant. Its mode is zero if it had ended.
 class Lease {
  public:

@@ -59,6 +59,7 @@ void NodeCache::forget_unused(Call& call, bool only_regular) {
     if (only_regular && (!S_ISREG(node->type) || node->is_new() || call.client.holds(*node)))
       return;
     const Guard lock(node->lock);
+    if (only_regular && is_spent(node->token)) return;
     if (node->opens == 0 && !call.client.holds(*node)) forget(call, *node);
   });
 }

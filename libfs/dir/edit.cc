@@ -157,6 +157,8 @@ void destroy(const WriteScope& scope, Node& file) {
   // First, so that readers who get here by name discard what they read.
   scope.call.client.nodes.forget(scope.call, file);
   FilePages(scope, file).remove_from(0, true);
+  if (uint64_t& is_linked = scope.call.client.inode_page(file).is_linked; is_linked != 0)
+    Change::commit_one(scope.medium(), is_linked, 0);  // the page is reused as if it were zero
   scope.pages().give_back_inode(page_of(file.inode));
 }
 

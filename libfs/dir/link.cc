@@ -41,7 +41,7 @@ Outcome by_ourselves(Call& call, const Place& from, Node& file, const Place& to)
   Node& directory = *to.directory;
   if (file.links == 0 || file.links >= kMostLinks) return kDeclined;
   if (file.is_new()) {
-    TRY(need_to_write(call, directory));
+    TRY(try_to_write(call, directory));
     TRY(need_joined(call, file, ARCKFS_CLAIM, directory.token));
   } else {
     TRY(need_permit(call, from, file, directory));

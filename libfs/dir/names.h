@@ -24,6 +24,8 @@ Outcome check_vacant(Walk& walk, const Place& place, mode_t type);
 Outcome link(Call& call, const Place& from, Node& file, const Place& to, bool may_be_first);
 
 // permits.cc. These give kDeclined if the change is better left to the verifier.
+// Gets the write lease on a directory, which the verifier could do without.
+Outcome try_to_write(Call& call, Node& directory);
 // Gets a permit for an adopted file, in one set with the write lease on `directory`.
 Outcome need_permit(Call& call, const Place& place, Node& file, Node& directory);
 Outcome change_mode(Call& call, const Place& place, Node& file,

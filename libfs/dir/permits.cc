@@ -50,19 +50,24 @@ Outcome list_new_mode(FileScope& scope, Node& file, const arckfs_attribute_chang
   stamp(call, file);
   TRY(scope.commit(*unused, join_halves(file.inode, after.mode & ~S_IFMT)));
   // The file's handle is of its old mode, so its next use must ask for a lease, and so settle it.
-  // This token names no lease, and keeps a slow thread from installing the permit again.
-  file.token = token_of_grant(serial_of(token));
+  file.token = spent(token);
   call.client.changes.note_moved(file);
   return kDone;
 }
 
 }  // namespace
 
+Outcome try_to_write(Call& call, Node& directory) {
+  const Outcome leased = need_to_write(call, directory);
+  return leased == fail(EACCES) || leased == fail(ENOSPC) || leased == fail(EIO) ? kDeclined
+                                                                                 : leased;
+}
+
 Outcome need_permit(Call& call, const Place& place, Node& file, Node& directory) {
   Client& client = call.client;
   if (!has_permit(client, file, directory.token) && is_worth_asking(call, place, file, directory)) {
     add_credit(client, -kPriceOfPermits);
-    TRY(need_to_write(call, directory));
+    TRY(try_to_write(call, directory));
     const Token parent = place.directory->token;
     const NameTable* const names = names_of(call, *place.directory);
     const Entry entry = names != nullptr ? names->find(place.name) : Entry();

@@ -31,6 +31,7 @@ void PageCopies::make_copies() {
   const auto replace = [&](PageNumber& pointer, PageNumber original, int) {
     if (scope.evicted()) return;  // garbage can describe the whole pool
     const PageNumber copy = scope.pages().take().number;
+    scope.call.client.added_under.at(copy) = kNoToken;  // it may have been added, and dropped
     medium.copy(&medium.at(copy), &medium.at(original), kPageBytes);
     medium.fence();  // the copy is whole before anything points to it
     Change::commit_one(medium, pointer, copy);

@@ -366,6 +366,11 @@ std::vector<Workload> permit_cases() {
     for (const Start& start : {starts().front(), starts().back()})
       workloads.push_back(from(start, {}, labelled("several links and modes", changes)));
   }
+  // With no fresh page left, the file's inode page is the next to be taken as zeros.
+  workloads.push_back(from(
+      starts().back(), {dirty_the_grant("d"), create("d/o"), link("d/o", "d/p"), unlink("d/o")},
+      labelled("several links and modes",
+               {unlink("d/p"), fallocate("d/x", 0, 2 * kPage, false), hand_off()})));
   const Operations undone =
       Operations{checkpoint()} + allow_permits() + Operations{link("g", "d/one")};
   workloads.push_back(
@@ -537,6 +542,7 @@ std::vector<std::vector<Workload>> stuck_calls() {
                     {mkdir("d"), hand_off(), dirty_the_grant("d"), create("d/sibling"),
                      append("d/sibling", 100), create("d/f"), append("d/f", kPage + 100),
                      mkdir("d/n"), create("d/n/x"), append("d/n/x", 100), mkdir("d/m")}};
+  const Start linked{start.name, start.setup + Operations{link("d/f", "d/second")}};
   const auto in_a = [&](const char* label, const Operation& call) {
     return from(start, {}, labelled(label, {call, hand_off()}));
   };
@@ -559,6 +565,8 @@ std::vector<std::vector<Workload>> stuck_calls() {
       calls.back().push_back(in_a(label, stuck(call, step, "d/sibling")));
     }
   }
+  calls.push_back(
+      {from(linked, {}, labelled(file, {stuck(append("d/f", 100), 0, "d/sibling"), hand_off()}))});
   calls.push_back(
       {in_a(file, chmod_in_the_cache("d/f", 0640, stuck(append("d/f", 100), 0, "d/sibling")))});
   return calls;

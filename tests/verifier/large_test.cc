@@ -61,6 +61,14 @@ TEST_F(Large, ARollbackBringsBackTheOriginalPages) {
   EXPECT_EQ(scene.finish(Scene::kDeath).harm, "");
 }
 
+TEST_F(Large, AnEmptyLeafPastADirectorysEndHarmsNoLaterWriter) {
+  root.unlink(name(0)).value();
+  scene.inode("mine/wide").subtrees[5] = scene.granted_page();
+  settle("mine/wide").value();
+  root.unlink(name(1)).value();
+  EXPECT_TRUE(settle("mine/wide"));
+}
+
 TEST_F(Large, ANameInAnUntouchedPageCannotBeRepeated) {
   const std::string fresh = "199" + std::string(kLongName.size(), 'f');
   scene.attacker->write("mine/wide/" + fresh, "");

@@ -146,7 +146,7 @@ void read_tables(Survey& survey, const arckfs_tables& tables) {
     status.rollback_uid = rollbacks[0].who.uid;
   }
   for (const arckfs_lease_record& lease : std::span(tables.leases, tables.lease_count)) {
-    survey.unsettled_files += lease.inode != 0 ? 1 : 0;
+    survey.unsettled_files += lease.inode != 0 && lease.terms != ARCKFS_PERMIT_TERMS ? 1 : 0;
   }
 }
 

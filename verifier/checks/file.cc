@@ -29,10 +29,12 @@ Rule check_file(const Source& source, const arckfs_inode_page* before, Differenc
     ARCKFS_REQUIRE(now.name_index == (before != nullptr ? before->name_index : 0), kSpareBits);
   }
   difference.is_linked = now.is_linked != 0;
-  if (!is_all_zero(now.new_modes, sizeof now.new_modes)) {
-    ARCKFS_REQUIRE(before != nullptr && S_ISDIR(difference.type), kSpareBits);
+  const bool has_modes = !is_all_zero(now.new_modes, sizeof now.new_modes);
+  ARCKFS_REQUIRE(
+      before != nullptr ? !has_modes || S_ISDIR(difference.type) : !has_modes && now.tally == 0,
+      kSpareBits);
+  if (has_modes)
     std::ranges::remove_copy(now.new_modes, std::back_inserter(difference.new_modes), 0U);
-  }
   ARCKFS_ALSO(check_pages(source, before, now, difference));
   if (!S_ISDIR(difference.type)) return Rule::kNone;
   return check_names(

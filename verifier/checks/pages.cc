@@ -74,12 +74,14 @@ class Comparison {
     return before == now && source_.pool.usable(now) &&
            arckfs_checkpoint_of(&source_.tables, now) == 0;
   }
-  // A directory can go on past an untouched subtree only if that is full.
+  // A directory can go on past an untouched subtree only if that is full. An empty one may lie
+  // anywhere.
   void pass_over(Subtree tree) {
     const PageIndex end = tree.first + span_of(tree.height);
-    if (!S_ISDIR(out_.type)) return;
+    const DirectoryView view(source_.pool, out_.inode);
+    if (!S_ISDIR(out_.type) || view.page(tree.first) == nullptr) return;
     broken_ = follow_on(tree.first);
-    if (DirectoryView(source_.pool, out_.inode).page(end - 1) != nullptr) directory_pages_ = end;
+    if (view.page(end - 1) != nullptr) directory_pages_ = end;
   }
   // Clients stop at the first hole, so names past it would be hidden.
   Rule follow_on(PageIndex index) {

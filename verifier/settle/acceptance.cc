@@ -53,9 +53,9 @@ Rule Acceptance::check_newcomer(Newcomer file, const arckfs_unfinished& unfinish
     if (++known->second.more_names >= ARCKFS_LINK_MAX) return Rule::kExtraName;
     return check_same_type(file.word, known->second.type);
   }
-  if (std::ranges::count(std::span(unfinished.inodes, unfinished.count), inode) != 0)
-    return check_unfinished(file, unfinished);
-  ARCKFS_ALSO(check_new(file));
+  const bool is_unfinished =
+      std::ranges::count(std::span(unfinished.inodes, unfinished.count), inode) != 0;
+  ARCKFS_ALSO(is_unfinished ? check_unfinished(file, unfinished) : check_new(file));
   if (file_.is_linked && !S_ISDIR(file_.type)) linked_[inode] = {file_.type, 0};
   return Rule::kNone;
 }
@@ -67,7 +67,7 @@ bool Acceptance::depends_on_unfinished() const {
     return writer_.who.uid != 0 && gid != writer_.who.gid;
   };
   return has_unfinished_directory_ &&
-         (!permits_.empty() || !linked_.empty() || has_unfinished_link_ ||
+         (!permits_.empty() || !linked_.empty() ||
           std::ranges::any_of(links_, [](const auto& file) { return file.second < 0; }) ||
           std::ranges::any_of(writer_.inherited_gids, is_foreign));
 }
@@ -163,7 +163,7 @@ Rule Acceptance::check_unfinished(Newcomer file, const arckfs_unfinished& unfini
   ARCKFS_ALSO(check_reserve(tables_, file_, ARCKFS_SHADOW));
   if (!S_ISREG(head.mode) && !S_ISDIR(head.mode)) return Rule::kBadType;  // it cannot be empty
   has_unfinished_directory_ |= S_ISDIR(head.mode);
-  has_unfinished_link_ |= load_once(pool_.inode_page(inode).is_linked) != 0;
+  file_.is_linked = load_once(pool_.inode_page(inode).is_linked) != 0;
 
   const arckfs_inode_record record = record_for(head, file.parent);
   pool_.copy(&tables_.inodes[inode], &record, sizeof record);
@@ -354,7 +354,8 @@ void Acceptance::accept_links() {
     verdict_.add_links(inode, change);
   }
   for (const auto& [inode, file] : linked_) {
-    if (file.more_names != 0) verdict_.add_links(inode, file.more_names);
+    // Its record means nothing until the verdict.
+    if (file.more_names != 0) pool_.store(tables_.inodes[inode].links, 1 + file.more_names);
   }
 }
 

@@ -94,7 +94,7 @@ class Acceptance {
   Permits permits_;
   struct Linked {
     mode_t type;
-    int64_t more_names;
+    uint32_t more_names;
   };
   absl::btree_map<InodeNumber, Linked> linked_;  // the new files that may have several names
   Verdict verdict_;
@@ -105,7 +105,6 @@ class Acceptance {
   std::vector<std::span<std::byte>> slack_;
   uint32_t unfinished_ = 0;  // of the files that have been adopted
   bool has_unfinished_directory_ = false;
-  bool has_unfinished_link_ = false;  // an unfinished file may have several names
   InodeNumber culprit_ = kNoInode;
 };
 

@@ -116,6 +116,10 @@ bool IndexUpdate::empty_slot(uint64_t value) {
 }
 
 void IndexUpdate::rebuild() {
+  constexpr uint32_t kFewestPages = 4;
+  const arckfs_tables& tables = ledger_.tables();
+  if (root() == nullptr && arckfs_free_pages(&tables) < arckfs_reserve(&tables) + kFewestPages)
+    return;
   const DirectoryView view(pool_, directory_);
   const uint64_t key = arckfs_random();
   std::vector<uint64_t> values;

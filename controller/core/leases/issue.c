@@ -87,7 +87,8 @@ static ARCKFS_RESULT start_writing(struct leases *leases, struct request *reques
 	const struct arckfs_tables *tables = leases->pool->tables;
 	const struct arckfs_inode_record *file = &tables->inodes[lease->inode];
 	const bool fits_whole =
-		!arckfs_is_large(file) || arckfs_free_pages(tables) >= file->metadata_pages;
+		!arckfs_is_large(file) ||
+		arckfs_free_pages(tables) >= file->metadata_pages + ARCKFS_RESERVE_PAGES;
 	struct arckfs_job *job;
 
 	lease->policy = choose_policy(leases->pins, lease);
