@@ -34,7 +34,7 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 add_compile_options(-Wall -Wextra -fno-strict-aliasing -ffunction-sections -fdata-sections)
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Werror=thread-safety>)
-add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--build-id)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/libfs/include)
 if(ARCKFS_SANITIZE)
   add_compile_options(-fsanitize=${ARCKFS_SANITIZE} -fno-sanitize-recover=all

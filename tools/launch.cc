@@ -77,13 +77,14 @@ void start_trust_group() {
 }
 
 // The preload keeps there what it learns by disassembling libc. A nested run has that already.
-void name_cache_of_sites() {
+void name_cache_of_sites(const std::string& at) {
   std::string cache = variable("XDG_CACHE_HOME");
   if (!cache.starts_with('/')) {
     if (!variable("HOME").starts_with('/')) return;
     cache = variable("HOME") + "/.cache";
   }
-  setenv("ARCKFS_SITES", (cache + "/arckfs").c_str(), 0);
+  cache = fs::path(cache + "/arckfs").lexically_normal();
+  if (!(cache + '/').starts_with(at + '/')) setenv("ARCKFS_SITES", cache.c_str(), 0);
 }
 
 // The file that execvp() would run for the command; or empty.
@@ -171,7 +172,7 @@ Status prepare_environment(const RunOptions& options,
   // It leads to an outer run's pool, which may once have had this name.
   if (getenv("ARCKFS_BOOKMARK") != nullptr) setenv("ARCKFS_BOOKMARK", "", 1);
   setenv("ARCKFS_AT", mount_point.c_str(), 1);
-  name_cache_of_sites();
+  name_cache_of_sites(mount_point);
   setenv("LD_PRELOAD", preloads.c_str(), 1);
   return kOk;
 }

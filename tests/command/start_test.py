@@ -76,6 +76,26 @@ class Start(CommandTest):
         self.use_pool()
         self.assertEqual(list(self.home.iterdir()), [])
 
+    @needs_root
+    def test_another_users_link_is_not_followed(self):
+        (self.scratch / "target").mkdir(0o700)
+        (self.home / ".cache").symlink_to(self.scratch / "target")
+        os.chown(self.home / ".cache", ORDINARY_UID, -1, follow_symlinks=False)
+        self.use_pool()
+        self.assertEqual(list((self.scratch / "target").iterdir()), [])
+
+    def test_nothing_is_made_under_the_pools_place(self):
+        self.arckfs("run", "--pool", "pool", "--at", str(self.home), "--", "true")
+        self.assertEqual(list(self.home.iterdir()), [])
+
+    def test_the_umask_does_not_spoil_the_cache(self):
+        holder = self.hold("pool")
+        self.environment["XDG_CACHE_HOME"] = str(self.home / "other")
+        self.command = ["sh", "-c", 'umask 177; exec "$@"', "sh", *self.command]
+        self.arckfs("run", "--pool", "pool", "--", "true")
+        self.assertEqual((self.home / "other").stat().st_mode & 0o777, 0o700)
+        self.finish(holder)
+
     def test_a_missing_home_is_not_made(self):
         self.home.rmdir()
         self.use_pool()

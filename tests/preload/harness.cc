@@ -27,6 +27,7 @@ constexpr const char* kInnerVariable = "ARCKFS_TEST_PRELOADED";
   umask(022);
   setenv(kInnerVariable, "1", 1);
   setenv("HELPERS", HELPERS, 1);
+  setenv("ARCKFS_SITES", ARCKFS_COMMAND "-sites", 1);  // and not in the user's own cache
   setenv("ARCKFS", ARCKFS_COMMAND, 1);
   setenv("TESTS", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
   if (chdir(pool.directory().c_str()) == 0) execv(words[0], const_cast<char**>(words.data()));

@@ -162,12 +162,17 @@ enum {
 static int import_listed(struct filelocks *locks, struct request *request, uint32_t first)
 {
 	struct arckfs_share_reply unused;
+	const struct share *share;
 	struct arckfs_opened open;
 	bool any = false;
 	uint32_t i = first;
 
 	for (; i - first < ENTRIES_AT_ONCE && arckfs_read_open(request->client, i, &open); i++) {
 		if (open.inode || open.share || open.generation >= ARCKFS_MAX_SHARES)
+			continue;
+		/* A fork passes on no owner of record locks, and each of those takes a search. */
+		share = arckfs_share_of(locks, open.generation);
+		if (!share || !share->inode)
 			continue;
 		arckfs_may_block(locks->pool->platform);
 		any |= !import_share(locks, request->client, i, open.generation, open.proof,

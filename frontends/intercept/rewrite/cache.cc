@@ -24,6 +24,13 @@ bool is_private(long descriptor, mode_t type) {
          info.st_uid == kernel(SYS_geteuid) && (info.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
+// Root may run with another user's HOME, where a link could lead to a directory of root's.
+bool is_someone_elses(const std::string& path) {
+  struct stat info {};
+  return kernel(SYS_newfstatat, AT_FDCWD, path.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+         info.st_uid != kernel(SYS_geteuid);
+}
+
 // Makes the last `levels` of the path if they are missing. Negative unless the result is private.
 long open_private_directory(const std::string& path, int levels) {
   constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
@@ -32,7 +39,8 @@ long open_private_directory(const std::string& path, int levels) {
     const size_t slash = path.rfind('/');
     const long parent = open_private_directory(path.substr(0, slash), levels - 1);
     if (parent < 0) return parent;
-    kernel(SYS_mkdirat, parent, &path[slash + 1], 0700);
+    if (kernel(SYS_mkdirat, parent, &path[slash + 1], 0700) == 0)
+      kernel(SYS_fchmodat, parent, &path[slash + 1], 0700);  // whatever the umask
     directory = kernel(SYS_openat, parent, &path[slash + 1], kFlags);
     kernel(SYS_close, parent);
   }
@@ -57,6 +65,8 @@ void store_note(const std::string& directory, const Image& libc, std::string_vie
   rlimit limit{};  // A write past it would raise SIGXFSZ.
   kernel(SYS_getrlimit, RLIMIT_FSIZE, &limit);
   if (libc.build_id.empty() || limit.rlim_cur < note.size()) return;
+  if (is_someone_elses(directory) || is_someone_elses(directory.substr(0, directory.rfind('/'))))
+    return;
   const long parent = open_private_directory(directory, 2);
   if (parent < 0) return;
   const std::string name = file_name(libc);
