@@ -50,7 +50,7 @@ void NodeCache::forget(Call& call, Node& node) {
 
 // A sweep looks at every node, so it waits until a fair part of them are new.
 bool NodeCache::is_due_for_sweep() const {
-  return met_ > std::max<int64_t>(ARCKFS_SLOTS_FOR_AHEAD, count_ / 2);
+  return met_ > std::max<int64_t>(ARCKFS_SLOTS_FOR_AHEAD, count_ / 8);
 }
 
 // A node can be rebuilt only from a fresh lease, so one whose lease lasts must stay.
