@@ -15,5 +15,5 @@ target_compile_definitions(arckfs-attacks PRIVATE
 
 add_test(NAME Mutants.NoShippedProgramCanTurnACheckOff
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/no_switch.sh $<TARGET_FILE:arckfs-attacks>
-                 $<TARGET_FILE:arckfs-verifier> $<TARGET_FILE:arckfs-command>)
+                 $<TARGET_FILE:arckfs-verifier> $<TARGET_FILE:arckfs-subcommands>)
 set_tests_properties(Mutants.NoShippedProgramCanTurnACheckOff PROPERTIES LABELS attacks)

@@ -92,7 +92,8 @@ PRELOADED_TEST(SideEffects, AnAttributeNeverCostsAFileItsSetIdBits) {
   const int file = create("tool");
   EXPECT_WORKS(fchmod(file, 04755));
   EXPECT_WORKS(fsetxattr(file, "user.a", "1", 1, 0));
-  in_child([] { EXPECT_WORKS(access("tool", F_OK)); });  // so that it is adopted
+  // The verifier moves a directory, and adopts the new files first.
+  ASSERT_TRUE(mkdir("a", 0777) == 0 && mkdir("b", 0777) == 0 && rename("a", "b/a") == 0);
   EXPECT_ERRNO(fsetxattr(file, "user.b", "2", 1, 0), EPERM);
   EXPECT_EQ(status_of("tool").st_mode & ALLPERMS, 04755U);
 }
