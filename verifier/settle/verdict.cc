@@ -1,7 +1,5 @@
 #include "verifier/settle/verdict.h"
 
-#include <ranges>
-
 namespace arckfs_internal::verifier {
 
 PageNumber Verdict::commit_index_page(InodeNumber inode, const PageNumber& pointer) {
@@ -98,7 +96,7 @@ void Verdict::add_checksums() {
 
 // An index is marked as incomplete by the verdict that makes it so.
 IndexUpdate& Verdict::update_index_of(InodeNumber directory) {
-  for (IndexUpdate& update : updates_ | std::views::reverse | std::views::take(2)) {
+  for (IndexUpdate& update : std::span(updates_).last(std::min<size_t>(2, updates_.size()))) {
     if (update.directory() == directory) return update;
   }
   IndexUpdate& update = updates_.emplace_back(ledger_, directory);
