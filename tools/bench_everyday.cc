@@ -10,6 +10,7 @@
 
 #include "bench/quantile.h"
 #include "bench/workloads.h"
+#include "corestate/base/units.h"
 #include "tools/base/installation.h"
 #include "tools/base/messages.h"
 
