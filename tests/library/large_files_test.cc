@@ -175,6 +175,19 @@ TEST(ASparseFile, ThatFillsThePoolCanBeChangedAndGivesAllItsRoomBack) {
   EXPECT_GE(free_bytes(client), room - 64 * kKiB);
 }
 
+// A whole checkpoint of the file would fit in the reserve, and leave no room for shadows.
+TEST(ASparseFile, OfATrustGroupCanBeOverwrittenInAFullPool) {
+  const TempPool pool({.bytes = 16 * kMiB});
+  const Client member(pool, 0, "group");
+  const arck::File file = member.create("sparse", pattern(0, kLeaves));
+  for (int64_t leaf = 0; leaf < 300; ++leaf) write_at(file, kLeaves + leaf * kMiB, "x");
+  const arck::File ballast = member.create("ballast");
+  for (int64_t end = 0; ballast.fallocate(0, end, kPage);) end += kPage;
+  ASSERT_OK(member.root().commit());
+  write_at(file, 0, pattern(1, kLeaves));
+  EXPECT_TRUE(read_at(file, 0, kLeaves) == pattern(1, kLeaves));
+}
+
 TEST(AQueueFile, TakesNoMoreRoomAsItAges) {
   const TempPool pool({.bytes = 16 * kMiB});
   const Client client(pool);
