@@ -198,7 +198,7 @@ off_t take_offset(arckfs_file* file) {
 using namespace arckfs_internal;  // NOLINT(google-build-using-namespace)
 using namespace libfs;            // NOLINT(google-build-using-namespace)
 
-ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset) {
+[[gnu::flatten]] ssize_t arckfs_pread(arckfs_file* file, void* to, size_t bytes, off_t offset) {
   if (const Node* node = file != nullptr && file->readable ? file->node() : nullptr;
       node != nullptr && to != nullptr &&
       read_in_page(*file->fs->client_, *node, static_cast<std::byte*>(to), bytes, offset).ok()) {

@@ -20,8 +20,8 @@ inline arckfs_entry* entry_for(const Client& client, const Node& node, uint64_t 
 }
 
 // It asks for nothing, and the open file keeps the node, so it needs no Call.
-[[gnu::flatten]] inline Outcome read_in_page(Client& client, const Node& node, std::byte* to,
-                                             size_t bytes, uint64_t offset) {
+[[gnu::always_inline]] inline Outcome read_in_page(Client& client, const Node& node, std::byte* to,
+                                                   size_t bytes, uint64_t offset) {
   client.protection.allow_loads();
   const Pool& pool = client.pool();
   const Token token = node.token;

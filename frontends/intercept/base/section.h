@@ -54,9 +54,21 @@ inline constinit thread_local Thread this_thread;
 // Set when libc installs its handler, as it does before the first pthread_cancel().
 inline constinit std::atomic<bool> cancellation_used{false};
 
+// Finds errno with no call, which would cost its caller several stores. It lies at the same
+// distance from every thread's pointer.
+[[gnu::always_inline]] inline int& errno_of_this_thread() {
+  static constinit std::atomic<ptrdiff_t> known{0};
+  char* const base = static_cast<char*>(__builtin_thread_pointer());
+  ptrdiff_t distance = known.load(std::memory_order_relaxed);
+  if (distance == 0) [[unlikely]] {
+    known.store(distance = reinterpret_cast<char*>(&errno) - base, std::memory_order_relaxed);
+  }
+  return *reinterpret_cast<int*>(base + distance);
+}
+
 class Section {
  public:
-  [[gnu::always_inline]] Section() : errno_(errno) {
+  [[gnu::always_inline]] Section() : errno_(errno_of_this_thread()) {
     this_thread.set_inside(true);
     if (!libfs::single_threaded()) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   }
@@ -67,7 +79,7 @@ class Section {
   explicit Section(Cancellable /*tag*/) : errno_(errno) { this_thread.set_inside(true); }
 
   [[gnu::always_inline]] ~Section() {
-    errno = errno_;
+    errno_of_this_thread() = errno_;
     this_thread.set_inside(false);
     if (cancel_state_ != PTHREAD_CANCEL_DISABLE) allow_cancellation();
     if (this_thread.deferred.load(std::memory_order_relaxed) != 0) {
